@@ -1,0 +1,65 @@
+"""Blob: the box that a workspace keeps under each name."""
+
+from caffe_lite._ext.array cimport Array
+from caffe_lite._ext.tensor_impl cimport describe, dtype_code
+
+
+cdef class Blob:
+    """Blob(content=None): holds any one object, most often a tensor."""
+
+    def __init__(self, content=None):
+        self.reset(content)
+
+    cpdef void reset(self, content=None):
+        """Replaces the content; with None, empties the blob."""
+        self.tensor = &(<Tensor>content).impl.state if isinstance(content, Tensor) and content else NULL
+        self.content = content
+
+    @property
+    def empty(self):
+        return self.content is None
+
+    @property
+    def type_name(self):
+        return "nothing" if self.content is None else type(self.content).__name__
+
+    def is_type(self, kind):
+        return isinstance(self.content, kind)
+
+    def is_tensor(self, device=None):
+        return self.tensor != NULL and device in (None, self.content.device)
+
+    def get(self, kind=object):
+        """The content, which must be there and of this type."""
+        if self.content is None or not isinstance(self.content, kind):
+            raise TypeError(f"the blob holds {self.type_name}, not {kind.__name__}")
+        return self.content
+
+    def get_mutable(self, kind):
+        """The content if it is of this type, or else a new `kind()` that replaces it."""
+        if not isinstance(self.content, kind):
+            self.reset(kind())
+        return self.content
+
+    cpdef Tensor get_mutable_tensor(self, device="cpu", shape=None, dtype=None):
+        """The blob's tensor, or a new one if it holds none on this device.
+
+        With a shape and a dtype the tensor takes them and has memory: its old buffer, where that can serve.
+        """
+        cdef Array like
+        cdef Tensor tensor = self.content if self.is_tensor(device) else Tensor(device=device)
+        describe(&like, tensor.shape if shape is None else shape, dtype_code(dtype))
+        if dtype is None:
+            tensor.impl.resize(&like)
+        else:
+            tensor.impl.prepare(&like)
+        self.reset(tensor)
+        return tensor
+
+    def swap(self, Blob other not None):
+        mine = self.content
+        self.reset(other.content)
+        other.reset(mine)
+
+    def __repr__(self):
+        return f"Blob({self.content!r})"

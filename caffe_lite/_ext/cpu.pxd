@@ -1,0 +1,19 @@
+from libc.stdint cimport int64_t
+
+ctypedef int (*Task)(void* context, int64_t index) noexcept nogil
+
+# The chosen instruction set's table from kernels/isa/<topic>.c.
+cdef const void* table(const char* topic) except NULL
+
+# See pool.h and platform.h.
+cdef int parallel(int64_t count, Task task, void* context) noexcept nogil
+cdef int threads() noexcept nogil
+cdef void* scratch(size_t nbytes) noexcept nogil
+cdef int64_t take_ticket(int64_t* counter) noexcept nogil
+cdef void* allocate(size_t nbytes) noexcept nogil
+cdef void release(void* memory) noexcept nogil
+cdef double now() noexcept nogil
+
+# Starts flushing denormals, and returns the mode to restore.
+cdef unsigned long long flush_denormals() noexcept nogil
+cdef void restore_float_mode(unsigned long long mode) noexcept nogil

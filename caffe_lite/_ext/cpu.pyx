@@ -1,0 +1,105 @@
+"""The one extension that the C kernels and the thread pool are linked into; the others cimport it."""
+
+import operator
+import os
+
+from libc.stdint cimport uint64_t
+
+
+cdef extern from "pool.h" nogil:
+    enum: CL_MAX_THREADS
+    void cl_pool_init()
+    void cl_set_threads(int count)
+    int cl_threads()
+    int cl_parallel(int64_t count, Task task, void* context)
+    void* cl_scratch(size_t nbytes)
+    int64_t cl_take_ticket(int64_t* counter)
+    void* cl_allocate(size_t nbytes)
+    void cl_free(void* memory)
+    double cl_now()
+    uint64_t cl_get_float_mode()
+    void cl_set_float_mode(uint64_t mode)
+    uint64_t cl_flushing_denormals(uint64_t mode)
+
+cdef extern from "dispatch.h":
+    const char* cl_usable_isa(int index)
+    const void* cl_find_table(const char* isa, const char* topic)
+
+
+def usable_isas():
+    """The instruction sets that this build has and this CPU runs, best first."""
+    names = []
+    while cl_usable_isa(len(names)) != NULL:
+        names.append(cl_usable_isa(len(names)).decode())
+    return names
+
+
+def set_num_threads(count):
+    """Sets how many threads, the caller included, may work on one operator."""
+    if not 1 <= operator.index(count) <= CL_MAX_THREADS:
+        raise ValueError(f"the number of threads must be from 1 to {CL_MAX_THREADS}, not {count}")
+    cl_set_threads(count)
+
+
+def get_num_threads():
+    """How many threads, the caller included, may work on one operator."""
+    return cl_threads()
+
+
+cdef default_threads():
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if asked.isdecimal() and int(asked) > 0:
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+ISA = os.environ.get("CAFFE_LITE_ISA", "").lower() or usable_isas()[0]
+if ISA not in usable_isas():
+    raise ImportError(f"CAFFE_LITE_ISA is {ISA!r}, but this machine runs only {', '.join(usable_isas())}")
+cl_pool_init()
+cl_set_threads(min(default_threads(), CL_MAX_THREADS))
+
+
+cdef const void* table(const char* topic) except NULL:
+    cdef const void* found = cl_find_table(ISA.encode(), topic)
+    if found == NULL:
+        raise ImportError(f"no {ISA} kernels for {topic.decode()}")
+    return found
+
+
+cdef int parallel(int64_t count, Task task, void* context) noexcept nogil:
+    return cl_parallel(count, task, context)
+
+
+cdef int threads() noexcept nogil:
+    return cl_threads()
+
+
+cdef void* scratch(size_t nbytes) noexcept nogil:
+    return cl_scratch(nbytes)
+
+
+cdef int64_t take_ticket(int64_t* counter) noexcept nogil:
+    return cl_take_ticket(counter)
+
+
+cdef void* allocate(size_t nbytes) noexcept nogil:
+    return cl_allocate(nbytes)
+
+
+cdef void release(void* memory) noexcept nogil:
+    cl_free(memory)
+
+
+cdef double now() noexcept nogil:
+    return cl_now()
+
+
+cdef unsigned long long flush_denormals() noexcept nogil:
+    cdef uint64_t mode = cl_get_float_mode()
+    cl_set_float_mode(cl_flushing_denormals(mode))
+    return mode
+
+
+cdef void restore_float_mode(unsigned long long mode) noexcept nogil:
+    cl_set_float_mode(mode)

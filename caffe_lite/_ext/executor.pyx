@@ -1,0 +1,370 @@
+"""Runs a list of bound steps in C, without the GIL.
+
+A step remembers the shapes that it was bound for. While they hold, running it is a few comparisons and a call;
+when they don't, it takes the GIL and asks its binder again.
+"""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy, memset
+
+from caffe_lite._ext cimport cpu
+from caffe_lite._ext.array cimport MAX_RANK, Array
+from caffe_lite._ext.blob cimport Blob
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Context, Kernel, fail, free_temporaries, out_of_memory
+from caffe_lite._ext.storage cimport Buffer
+from caffe_lite._ext.tensor cimport Tensor
+from caffe_lite._ext.tensor_impl cimport (
+    TensorImpl, TensorState, count_items, describe, dtype_code, prepare_in_place,
+)
+
+cdef enum:
+    SMALL_VALUE = 128  # bytes; a watched input up to this size is compared by content
+    WORK_BETWEEN_CLOCKS = 1 << 18  # output items
+    ANY_INPUT = -2
+    NO_INPUT = -1
+
+cdef double SECONDS_BETWEEN_POLLS = 0.1
+
+
+# The data of an input that the binder read.
+cdef struct Watch:
+    Buffer* buffer
+    void* data
+    uint64_t version
+    char value[SMALL_VALUE]
+
+cdef struct Port:
+    TensorState** tensor
+    # Inputs:
+    Watch* watch
+    bint ragged
+    # Outputs:
+    bint sized
+    uint32_t open_axes  # a bit for each dimension that the kernel sets
+    int in_place  # the input whose memory this output may be written over
+    int updates  # the input whose values this output starts with
+
+
+class KernelError(RuntimeError):
+    """A loop's complaint about its data; `culprit` is the index of the input, or -1."""
+
+    def __init__(self, message, culprit):
+        super().__init__(message)
+        self.culprit = culprit
+
+
+cdef inline int64_t nbytes(const Array* array) noexcept nogil:
+    return array.size * array.itemsize
+
+
+cdef inline bint same_from(const Array* a, const Array* b, int first) noexcept nogil:
+    cdef int axis
+    if a.dtype != b.dtype or a.rank != b.rank:
+        return False
+    for axis in range(first, a.rank):
+        if a.shape[axis] != b.shape[axis]:
+            return False
+    return True
+
+
+cdef inline bint unchanged(const Watch* watch, const TensorState* tensor) noexcept nogil:
+    if nbytes(&tensor.array) <= SMALL_VALUE:
+        return tensor.array.size == 0 or memcmp(watch.value, tensor.array.data, nbytes(&tensor.array)) == 0
+    return (tensor.buffer == watch.buffer and tensor.array.data == watch.data
+            and tensor.buffer.version == watch.version and not tensor.buffer.outside_writers)
+
+
+@cython.final
+cdef class Step:
+    """Step(binder, inputs, outputs): one operator on its blobs.
+
+    `binder.bind(blobs)` gives a Binding (see ops/binding.py), and `binder.explain(error)` the exception
+    to raise for a failure.
+    """
+
+    cdef Call call
+    cdef Port* ports  # the inputs, then the outputs
+    cdef Watch* watches
+    cdef void* kernel  # NULL while unbound, and for a Python function
+    cdef bint bound, guarded
+    cdef readonly object binder
+    cdef readonly tuple inputs, outputs
+    cdef object action
+    cdef list watched  # keeps each watched storage's address from being reused
+    cdef list displaced  # storages that inputs still point into, after outputs moved out of them
+
+    def __cinit__(self, binder, inputs, outputs):
+        self.binder, self.inputs, self.outputs, self.displaced = binder, tuple(inputs), tuple(outputs), []
+        cdef Blob blob
+        cdef int index
+        blobs = self.inputs + self.outputs
+        self.ports = <Port*>PyMem_Calloc(len(blobs) + 1, sizeof(Port))
+        self.call.inputs = <Array*>PyMem_Calloc(len(blobs) + 1, sizeof(Array))
+        if self.ports == NULL or self.call.inputs == NULL:
+            raise MemoryError()
+        self.call.input_count, self.call.output_count = len(self.inputs), len(self.outputs)
+        self.call.outputs = self.call.inputs + self.call.input_count
+        self.call.size_output, self.call.step = size_output, <void*>self
+        for index in range(len(blobs)):
+            blob = <Blob?>blobs[index]
+            self.ports[index].tensor = &blob.tensor
+
+    def __dealloc__(self):
+        PyMem_Free(self.ports)
+        PyMem_Free(self.call.inputs)
+        PyMem_Free(self.watches)
+
+    cdef int bind(self) except -1:
+        self.bound, self.kernel = False, NULL
+        binding = self.binder.bind(self.inputs)
+        self.action = binding.action
+        self.guarded = binding.outputs is not None
+        if self.guarded:
+            self.note_inputs(binding)
+            if isinstance(self.action, Kernel):
+                self.note_outputs(binding)
+                self.kernel = <void*>self.action
+        self.bound = True
+        return 0
+
+    cdef int note_inputs(self, binding) except -1:
+        cdef TensorState* tensor
+        cdef Watch* watch
+        cdef int index
+        for index in range(self.call.input_count):
+            if self.ports[index].tensor[0] == NULL:
+                raise TypeError(f"input {index} is not a tensor")
+            self.call.inputs[index] = self.ports[index].tensor[0].array
+            self.ports[index].watch = NULL
+            self.ports[index].ragged = index in binding.ragged and self.call.inputs[index].rank > 0
+        PyMem_Free(self.watches)
+        self.watched = []
+        self.watches = watch = <Watch*>PyMem_Calloc(len(binding.watched), sizeof(Watch))
+        if watch == NULL:
+            raise MemoryError()
+        for index in binding.watched:
+            tensor = self.ports[index].tensor[0]
+            self.ports[index].watch, self.ports[index].ragged = watch, False
+            if nbytes(&tensor.array) > SMALL_VALUE:
+                watch.buffer, watch.data, watch.version = tensor.buffer, tensor.array.data, tensor.buffer.version
+                self.watched.append((<TensorImpl>tensor.impl).storage)
+            elif tensor.array.size:
+                memcpy(watch.value, tensor.array.data, nbytes(&tensor.array))
+            watch += 1
+        return 0
+
+    cdef int note_outputs(self, binding) except -1:
+        cdef Port* port
+        cdef int index
+        for index in range(self.call.output_count):
+            spec, port = binding.outputs[index], &self.ports[self.call.input_count + index]
+            describe(&self.call.outputs[index], [size or 0 for size in spec.dims], dtype_code(spec.dtype))
+            port.open_axes = sum([1 << axis for axis, size in enumerate(spec.dims) if size is None])
+            port.updates = binding.updates.get(index, NO_INPUT)
+            port.in_place = binding.in_place.get(index, port.updates)
+        return 0
+
+    cdef inline bint inputs_fit(self) noexcept nogil:
+        """Points the call at the inputs' data; False if the binding doesn't cover them."""
+        cdef const Array* ragged = NULL
+        cdef const TensorState* tensor
+        cdef Array* seen
+        cdef Port* port
+        cdef int index
+        for index in range(self.call.input_count):
+            port, seen = &self.ports[index], &self.call.inputs[index]
+            tensor = port.tensor[0]
+            if tensor == NULL or not same_from(&tensor.array, seen, port.ragged):
+                return False
+            if tensor.buffer == NULL and tensor.array.size:
+                return False
+            if port.watch and not unchanged(port.watch, tensor):
+                return False
+            if port.ragged:
+                if ragged and ragged.shape[0] != tensor.array.shape[0]:
+                    return False
+                ragged = &tensor.array
+                seen.shape[0], seen.size = ragged.shape[0], ragged.size
+            seen.data = tensor.array.data
+        return True
+
+    cdef inline bint clashes(self, int index, const TensorState* tensor) noexcept nogil:
+        """Whether writing an output into this tensor would destroy an input, or another output."""
+        cdef const Array* wanted = &self.call.outputs[index]
+        cdef const Array* other
+        cdef char* start = <char*>tensor.array.data
+        cdef char* end = start + max(nbytes(wanted), nbytes(&tensor.array))
+        cdef int allowed = self.ports[self.call.input_count + index].in_place
+        cdef int at
+        for at in range(self.call.input_count + self.call.output_count):
+            other = &self.call.inputs[at]
+            if other == wanted or other.data == NULL or other.size == 0:
+                continue
+            if <char*>other.data < end and start < <char*>other.data + nbytes(other):
+                if at >= self.call.input_count or not (allowed == at or allowed == ANY_INPUT):
+                    return True
+                if other.data != start or other.size != wanted.size or other.dtype != wanted.dtype:
+                    return True
+        return False
+
+    cdef int allocate(self, int index) noexcept:
+        """The slow way to an output's memory."""
+        cdef Tensor tensor = (<Blob>self.outputs[index]).get_mutable_tensor()
+        self.displaced.append(tensor.impl.storage)
+        if self.clashes(index, &tensor.impl.state):
+            tensor.impl.attach(None, 0)
+        try:
+            tensor.impl.prepare(&self.call.outputs[index])
+        except MemoryError:
+            return out_of_memory(&self.call, nbytes(&self.call.outputs[index]))
+        return OK
+
+    cdef inline int place(self, int index) noexcept nogil:
+        """Gives an output its shape and memory."""
+        cdef Port* port = &self.ports[self.call.input_count + index]
+        cdef Array* output = &self.call.outputs[index]
+        cdef TensorState* tensor = port.tensor[0]
+        if tensor == NULL or self.clashes(index, tensor) or not prepare_in_place(tensor, output):
+            self.call.context.displaced = True
+            with gil:
+                if self.allocate(index):
+                    return FAILED
+        output.data = port.tensor[0].array.data
+        port.sized = True
+        if port.updates >= 0 and output.size and output.data != self.call.inputs[port.updates].data:
+            memcpy(output.data, self.call.inputs[port.updates].data,
+                   min(nbytes(output), nbytes(&self.call.inputs[port.updates])))
+        return OK
+
+    cdef inline int launch(self, Context* context) noexcept nogil:
+        cdef Port* ports = self.ports + self.call.input_count
+        cdef int index, status = OK
+        self.call.context = context
+        for index in range(self.call.output_count):
+            self.call.outputs[index].data, ports[index].sized = NULL, False
+        for index in range(self.call.output_count):
+            if status == OK and not ports[index].open_axes:
+                status = self.place(index)
+        if status == OK:
+            status = (<Kernel>self.kernel).run(&self.call)
+        for index in range(self.call.output_count):
+            if status == OK and not ports[index].sized:
+                status = fail(&self.call, -1, "the kernel gave output %lld no size", index, 0)
+        if context.temporaries:
+            free_temporaries(context)
+        if context.displaced:
+            context.displaced = False
+            with gil:
+                self.displaced.clear()
+        return status
+
+
+cdef int size_output(Call* call, int index, const int64_t* sizes) noexcept nogil:
+    cdef Port* port = &(<Step>call.step).ports[call.input_count + index]
+    cdef Array* output = &call.outputs[index]
+    cdef int64_t before = output.size
+    cdef int axis
+    for axis in range(MAX_RANK):
+        if port.open_axes >> axis & 1:
+            output.shape[axis] = sizes[0]
+            sizes += 1
+    if not count_items(output):
+        return fail(call, -1, "output %lld would have a negative size, or too many elements", index, 0)
+    if port.sized and output.size <= before:
+        port.tensor[0].array = output[0]
+        return OK
+    return (<Step>call.step).place(index)
+
+
+@cython.final
+cdef class Program:
+    """Program(steps, flush_denormals=False). One thread at a time may run it, or touch its blobs."""
+
+    cdef readonly tuple steps
+    cdef void** order
+    cdef Py_ssize_t count
+    cdef bint flush, running
+
+    def __cinit__(self, steps, bint flush_denormals=False):
+        self.steps, self.flush = tuple(steps), flush_denormals
+        self.order = <void**>PyMem_Calloc(len(self.steps) + 1, sizeof(void*))
+        if self.order == NULL:
+            raise MemoryError()
+        for step in self.steps:
+            self.order[self.count] = <void*><Step?>step
+            self.count += 1
+
+    def __dealloc__(self):
+        PyMem_Free(self.order)
+
+    def run(self, int64_t times=1):
+        cdef Context context
+        cdef Py_ssize_t at = 0
+        cdef Step step
+        if self.running:
+            raise RuntimeError("the net is already running")
+        self.running = True
+        try:
+            while times > 0 and self.count:
+                memset(&context, 0, sizeof(context))
+                with nogil:
+                    at = self.run_bound(&context, at, &times)
+                PyErr_CheckSignals()
+                if times == 0:
+                    break
+                step = self.steps[at]
+                try:
+                    self.attend(step, &context)
+                except Exception as error:
+                    raise step.binder.explain(error) from error.__cause__
+                at += 1
+                if at == self.count:
+                    at, times = 0, times - 1
+        finally:
+            self.running = False
+
+    cdef Py_ssize_t run_bound(self, Context* context, Py_ssize_t at, int64_t* times) noexcept nogil:
+        """Runs from step `at` until the end, a step that needs Python, or the time to poll for signals."""
+        cdef uint64_t mode = cpu.flush_denormals() if self.flush else 0
+        cdef double deadline = 0
+        cdef int64_t work = 0
+        cdef void* step
+        while times[0] > 0:
+            step = self.order[at]
+            if (<Step>step).kernel == NULL or not (<Step>step).inputs_fit() or (<Step>step).launch(context):
+                break
+            work += 256 + (<Step>step).call.inputs[0].size + (<Step>step).call.outputs[0].size
+            at += 1
+            if at == self.count:
+                at, times[0] = 0, times[0] - 1
+            if work > WORK_BETWEEN_CLOCKS:
+                work = 0
+                if deadline == 0:
+                    deadline = cpu.now() + SECONDS_BETWEEN_POLLS
+                elif cpu.now() > deadline:
+                    break
+        if self.flush:
+            cpu.restore_float_mode(mode)
+        return at
+
+    cdef int attend(self, Step step, Context* context) except -1:
+        """Does the step that `run_bound` stopped at, or raises its failure."""
+        cdef uint64_t mode
+        if not context.failures:
+            if not step.bound or (step.guarded and not step.inputs_fit()):
+                step.bind()
+            if step.kernel == NULL:
+                step.action(step.inputs, step.outputs)
+                return 0
+            with nogil:
+                mode = cpu.flush_denormals() if self.flush else 0
+                step.launch(context)
+                if self.flush:
+                    cpu.restore_float_mode(mode)
+        if context.failures:
+            message = context.message.decode(errors="replace")
+            raise MemoryError(message) if context.no_memory else KernelError(message, context.culprit)
+        return 0

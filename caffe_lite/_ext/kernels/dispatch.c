@@ -1,0 +1,81 @@
+#include "dispatch.h"
+
+#include <string.h>
+
+/* One line for each file in isa/. */
+#define TOPICS(X, isa) \
+    X(vector, isa)     \
+    /* end */
+
+typedef struct {
+    const char *isa, *topic;
+    const void *table;
+} entry;
+
+#define DECLARE(topic, isa) extern const struct cl_##topic cl_##topic##_##isa;
+#define ENTRY(topic, isa) {#isa, #topic, &cl_##topic##_##isa},
+
+TOPICS(DECLARE, avx512)
+TOPICS(DECLARE, avx2)
+TOPICS(DECLARE, neon)
+TOPICS(DECLARE, portable)
+
+static const entry tables[] = {
+#ifdef CL_HAS_AVX512
+    TOPICS(ENTRY, avx512)
+#endif
+#ifdef CL_HAS_AVX2
+    TOPICS(ENTRY, avx2)
+#endif
+#ifdef CL_HAS_NEON
+    TOPICS(ENTRY, neon)
+#endif
+    TOPICS(ENTRY, portable)
+};
+
+#ifdef CL_HAS_AVX2
+#ifdef _MSC_VER
+static void cpuid(unsigned leaf, unsigned registers[4]) { __cpuidex((int *)registers, (int)leaf, 0); }
+static uint64_t saved_state(void) { return _xgetbv(0); }
+#else
+#include <cpuid.h>
+static void cpuid(unsigned leaf, unsigned r[4]) { __cpuid_count(leaf, 0, r[0], r[1], r[2], r[3]); }
+static uint64_t saved_state(void) {
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return (uint64_t)high << 32 | low;
+}
+#endif
+
+static int has_all(uint64_t bits, uint64_t wanted) { return (bits & wanted) == wanted; }
+
+/* Whether the CPU has AVX with FMA, F16C and these leaf-7 features, and the system saves these registers. */
+static int x86_runs(unsigned features, unsigned state) {
+    unsigned r[4];
+    cpuid(0, r);
+    if (r[0] < 7) return 0;
+    cpuid(1, r);
+    if (!has_all(r[2], 1u << 12 | 1u << 27 | 1u << 28 | 1u << 29) || !has_all(saved_state(), state)) return 0;
+    cpuid(7, r);
+    return has_all(r[1], features);
+}
+#endif
+
+const char *cl_usable_isa(int index) {
+#ifdef CL_HAS_AVX512
+    if (x86_runs(1u << 5 | 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31, 0xE6) && index-- == 0) return "avx512";
+#endif
+#ifdef CL_HAS_AVX2
+    if (x86_runs(1u << 5, 0x06) && index-- == 0) return "avx2";
+#endif
+#ifdef CL_HAS_NEON
+    if (index-- == 0) return "neon";
+#endif
+    return index == 0 ? "portable" : NULL;
+}
+
+const void *cl_find_table(const char *isa, const char *topic) {
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
+        if (!strcmp(tables[i].isa, isa) && !strcmp(tables[i].topic, topic)) return tables[i].table;
+    return NULL;
+}

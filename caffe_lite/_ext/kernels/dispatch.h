@@ -1,0 +1,13 @@
+/* Which instruction sets this CPU runs, and each one's kernel tables. */
+#ifndef CL_DISPATCH_H
+#define CL_DISPATCH_H
+
+#include "platform.h"
+
+/* The name of the index-th usable instruction set, best first; NULL past the last. */
+const char *cl_usable_isa(int index);
+
+/* The table that isa/<topic>.c defines for an instruction set; NULL if there is none. */
+const void *cl_find_table(const char *isa, const char *topic);
+
+#endif

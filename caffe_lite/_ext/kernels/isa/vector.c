@@ -1,0 +1,53 @@
+#include "vector.h"
+
+#include <string.h>
+
+#include "simd/functions.h"
+
+/* Each is a name and an expression in the vectors x, p and q. */
+#define MAPS(X)                       \
+    X(relu, v_max(v_zero(), x))       \
+    X(clip, v_min(q, v_max(p, x)))    \
+    X(leaky_relu, v_select(v_less(x, v_zero()), v_mul(x, p), x)) \
+    X(sigmoid, v_div(v_set(1), v_add(v_set(1), v_exp(v_sub(v_zero(), x))))) \
+    X(exp, v_exp(x))                  \
+    X(log, v_log(x))
+
+#define DEFINE_MAP(name, expression)                                                                      \
+    CL_INLINE vf name##_of(vf x, vf p, vf q) { return (void)p, (void)q, expression; }                     \
+    static void map_##name(const float *x, float *y, int64_t count, float p, float q) {                   \
+        int64_t i = 0;                                                                                    \
+        for (; i + VL <= count; i += VL) v_store(y + i, name##_of(v_load(x + i), v_set(p), v_set(q)));    \
+        int tail = (int)(count - i);                                                                      \
+        if (tail) v_store_n(y + i, name##_of(v_load_n(x + i, tail), v_set(p), v_set(q)), tail);           \
+    }
+MAPS(DEFINE_MAP)
+
+static cl_map find_map(const char *wanted) {
+#define MATCH(name, expression) if (!strcmp(wanted, #name)) return map_##name;
+    MAPS(MATCH)
+    return NULL;
+}
+
+CL_INLINE void transpose_block(const float *x, int64_t x_stride, float *y, int64_t y_stride, int rows, int columns) {
+    vf block[VL];
+    CL_UNROLL for (int i = 0; i < VL; i++) block[i] = i < rows ? v_load_some(x + i * x_stride, columns) : v_zero();
+    v_transpose(block);
+    CL_UNROLL for (int j = 0; j < VL; j++) if (j < columns) v_store_some(y + j * y_stride, block[j], rows);
+}
+
+static void transpose(const float *x, int64_t x_stride, float *y, int64_t y_stride, int64_t rows, int64_t columns) {
+    enum { SQUARE = 32 }; /* whole cache lines on both sides, and few enough for power-of-two strides */
+    for (int64_t top = 0; top < rows; top += SQUARE)
+        for (int64_t left = 0; left < columns; left += SQUARE)
+            for (int64_t j = left; j < cl_min(columns, left + SQUARE); j += VL)
+                for (int64_t i = top; i < cl_min(rows, top + SQUARE); i += VL) {
+                    const float *from = x + i * x_stride + j;
+                    float *to = y + j * y_stride + i;
+                    int height = (int)cl_min(VL, rows - i), width = (int)cl_min(VL, columns - j);
+                    if (height == VL && width == VL) transpose_block(from, x_stride, to, y_stride, VL, VL);
+                    else transpose_block(from, x_stride, to, y_stride, height, width);
+                }
+}
+
+const cl_vector CL_ISA_NAME(cl_vector) = {.find_map = find_map, .transpose = transpose};

@@ -1,0 +1,51 @@
+/* What differs between compilers and operating systems, outside of threads. */
+#ifndef CL_PLATFORM_H
+#define CL_PLATFORM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__x86_64__) || defined(_M_X64)
+#define CL_X86 1
+#endif
+
+#ifdef _MSC_VER
+#include <intrin.h>
+#define CL_INLINE static __forceinline
+#define CL_THREAD_LOCAL __declspec(thread)
+#define CL_UNROLL
+#define CL_RESTRICT __restrict
+#ifdef CL_X86
+#define cl_prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+#define cl_prefetch_l2(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
+#else
+#define cl_prefetch(address) __prefetch(address)
+#define cl_prefetch_l2(address) __prefetch(address)
+#endif
+#else
+#define CL_INLINE static inline __attribute__((always_inline))
+#define CL_THREAD_LOCAL _Thread_local
+#define CL_UNROLL _Pragma("GCC unroll 32")
+#define CL_RESTRICT __restrict__
+#define cl_prefetch(address) __builtin_prefetch(address, 0, 3)
+#define cl_prefetch_l2(address) __builtin_prefetch(address, 0, 2)
+#endif
+
+CL_INLINE int64_t cl_min(int64_t a, int64_t b) { return a < b ? a : b; }
+CL_INLINE int64_t cl_max(int64_t a, int64_t b) { return a > b ? a : b; }
+CL_INLINE int64_t cl_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+CL_INLINE int64_t cl_round_up(int64_t a, int64_t b) { return cl_ceil_div(a, b) * b; }
+
+/* 64-byte-aligned memory, on huge pages where it is large; NULL when there is none. */
+void *cl_allocate(size_t bytes);
+void cl_free(void *memory);
+
+/* The thread's floating-point control word. */
+uint64_t cl_get_float_mode(void);
+void cl_set_float_mode(uint64_t mode);
+uint64_t cl_flushing_denormals(uint64_t mode);
+
+/* Seconds on a monotonic clock. */
+double cl_now(void);
+
+#endif

@@ -1,0 +1,29 @@
+/* The thread pool, and each thread's scratch memory. */
+#ifndef CL_POOL_H
+#define CL_POOL_H
+
+#include "platform.h"
+
+enum { CL_MAX_THREADS = 256 };
+
+/* Does one piece of a job, and returns nonzero if it failed. */
+typedef int (*cl_task)(void *context, int64_t index);
+
+/* Call once, before anything else here. */
+void cl_pool_init(void);
+void cl_set_threads(int count);
+int cl_threads(void);
+
+/* Runs task(context, i) for every i below count, in the caller's floating-point mode; nonzero if any failed.
+ * Each thread starts on a contiguous share and then takes from the others' ends. When the pool is already at
+ * work, for another caller or for this one, the caller runs all of the tasks itself. */
+int cl_parallel(int64_t count, cl_task task, void *context);
+
+/* The calling thread's scratch memory, valid until its next call; NULL when there is no memory.
+ * The contents survive a call that asks for no more than before. */
+void *cl_scratch(size_t bytes);
+
+/* Adds one to *counter atomically and returns what it held. */
+int64_t cl_take_ticket(int64_t *counter);
+
+#endif

@@ -1,0 +1,66 @@
+#include <immintrin.h>
+
+#define CL_ISA_NAME(name) name##_avx512
+enum { VL = 16, V_REGISTERS = 32 };
+typedef __m512 vf;
+typedef __mmask16 vmask;
+
+CL_INLINE vf v_zero(void) { return _mm512_setzero_ps(); }
+CL_INLINE vf v_set(float x) { return _mm512_set1_ps(x); }
+CL_INLINE vf v_load(const float *from) { return _mm512_loadu_ps(from); }
+CL_INLINE void v_store(float *to, vf x) { _mm512_storeu_ps(to, x); }
+CL_INLINE vf v_load_n(const float *from, int n) { return _mm512_maskz_loadu_ps((vmask)((1u << n) - 1), from); }
+CL_INLINE void v_store_n(float *to, vf x, int n) { _mm512_mask_storeu_ps(to, (vmask)((1u << n) - 1), x); }
+CL_INLINE vf v_load_u8(const uint8_t *from) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from)));
+}
+CL_INLINE vf v_load_half(const uint16_t *from) { return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from)); }
+CL_INLINE void v_store_half(uint16_t *to, vf x) { _mm256_storeu_si256((__m256i *)to, _mm512_cvtps_ph(x, 0)); }
+
+CL_INLINE vf v_add(vf a, vf b) { return _mm512_add_ps(a, b); }
+CL_INLINE vf v_sub(vf a, vf b) { return _mm512_sub_ps(a, b); }
+CL_INLINE vf v_mul(vf a, vf b) { return _mm512_mul_ps(a, b); }
+CL_INLINE vf v_div(vf a, vf b) { return _mm512_div_ps(a, b); }
+CL_INLINE vf v_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+CL_INLINE vf v_fnma(vf a, vf b, vf c) { return _mm512_fnmadd_ps(a, b, c); }
+CL_INLINE vf v_sqrt(vf x) { return _mm512_sqrt_ps(x); }
+CL_INLINE vf v_abs(vf x) { return _mm512_abs_ps(x); }
+CL_INLINE vf v_max(vf a, vf b) { return _mm512_max_ps(a, b); }
+CL_INLINE vf v_min(vf a, vf b) { return _mm512_min_ps(a, b); }
+CL_INLINE vf v_max_nan(vf a, vf b) { return _mm512_mask_max_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b); }
+
+CL_INLINE vmask v_less(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
+CL_INLINE vmask v_equal(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ); }
+CL_INLINE vf v_select(vmask where, vf a, vf b) { return _mm512_mask_blend_ps(where, b, a); }
+
+CL_INLINE vf v_round(vf x) { return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
+CL_INLINE vf v_pow2(vf n) { return _mm512_scalef_ps(v_set(1), n); }
+CL_INLINE vf v_exponent(vf x) { return _mm512_getexp_ps(x); }
+CL_INLINE vf v_mantissa(vf x) { return _mm512_getmant_ps(x, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero); }
+
+CL_INLINE float v_sum(vf x) { return _mm512_reduce_add_ps(x); }
+CL_INLINE float v_largest(vf x) { return _mm512_reduce_max_ps(x); }
+
+CL_INLINE void v_transpose(vf rows[VL]) {
+    vf pairs[16], quads[16];
+    CL_UNROLL for (int i = 0; i < 16; i += 2) {
+        pairs[i] = _mm512_unpacklo_ps(rows[i], rows[i + 1]);
+        pairs[i + 1] = _mm512_unpackhi_ps(rows[i], rows[i + 1]);
+    }
+    CL_UNROLL for (int i = 0; i < 16; i += 4) {
+        quads[i] = _mm512_shuffle_ps(pairs[i], pairs[i + 2], 0x44);
+        quads[i + 1] = _mm512_shuffle_ps(pairs[i], pairs[i + 2], 0xEE);
+        quads[i + 2] = _mm512_shuffle_ps(pairs[i + 1], pairs[i + 3], 0x44);
+        quads[i + 3] = _mm512_shuffle_ps(pairs[i + 1], pairs[i + 3], 0xEE);
+    }
+    CL_UNROLL for (int i = 0; i < 4; i++) {
+        vf top_even = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0x88);
+        vf top_odd = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0xDD);
+        vf bottom_even = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0x88);
+        vf bottom_odd = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0xDD);
+        rows[i] = _mm512_shuffle_f32x4(top_even, bottom_even, 0x88);
+        rows[i + 4] = _mm512_shuffle_f32x4(top_odd, bottom_odd, 0x88);
+        rows[i + 8] = _mm512_shuffle_f32x4(top_even, bottom_even, 0xDD);
+        rows[i + 12] = _mm512_shuffle_f32x4(top_odd, bottom_odd, 0xDD);
+    }
+}

@@ -1,0 +1,39 @@
+/* The vector type `vf` of VL floats, its comparison result `vmask`, and their operations, for the instruction set
+ * being compiled. Every simd/<isa>.h gives the same names:
+ *
+ *   v_load_n, v_store_n    touch only the first n lanes, 0 < n <= VL; the other lanes load as zero
+ *   v_load_u8, v_load_half, v_store_half    convert VL items
+ *   v_fma(a, b, c)         a * b + c; v_fnma is c - a * b
+ *   v_max(a, b), v_min     give NaN when b is NaN, so put the data second; v_max_nan gives NaN for either
+ *   v_select(m, a, b)      a where m, else b
+ *   v_round                to the nearest integer, for magnitudes below 2^22
+ *   v_pow2(n)              2^n for whole n in [-126, 127]
+ *   v_exponent, v_mantissa of a positive normal x = mantissa * 2^exponent, with the mantissa in [1, 2)
+ *   v_sum, v_largest       across the lanes
+ *   v_transpose            of VL vectors, in place
+ */
+#ifndef CL_SIMD_H
+#define CL_SIMD_H
+
+#include "platform.h"
+
+#if defined(CL_ISA_AVX512)
+#include "avx512.h"
+#elif defined(CL_ISA_AVX2)
+#include "avx2.h"
+#elif defined(CL_ISA_NEON)
+#include "neon.h"
+#else
+#include "portable.h"
+#endif
+
+/* Up to `left` items: a whole vector, or the tail of a row. */
+CL_INLINE vf v_load_some(const float *from, int64_t left) {
+    return left >= VL ? v_load(from) : v_load_n(from, (int)left);
+}
+CL_INLINE void v_store_some(float *to, vf x, int64_t left) {
+    if (left >= VL) v_store(to, x);
+    else v_store_n(to, x, (int)left);
+}
+
+#endif

@@ -1,0 +1,3 @@
+from caffe_lite._ext.kernel import Kernel
+
+class Tile(Kernel): ...

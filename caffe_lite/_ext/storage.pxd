@@ -1,0 +1,23 @@
+from libc.stdint cimport int64_t, uint64_t
+
+cdef struct Buffer:
+    char* data
+    int64_t nbytes
+    uint64_t version
+    int64_t outside_writers  # live writable views, and owners that may write, which `version` cannot see
+    bint read_only
+
+
+cdef class Storage:
+    cdef Buffer buffer
+    cdef readonly str device
+    cdef object owner  # keeps borrowed memory alive; None when the memory is this object's own
+    cdef object strings  # the object array behind a bytes tensor
+    cdef dict derived
+    cdef uint64_t derived_version
+    cdef object view(self, int64_t offset, tuple shape, dtype, bint writable)
+
+
+cdef str checked_device(device)
+cdef Storage borrowed(size_t address, int64_t nbytes, owner, bint read_only)
+cdef Storage holding_strings(strings)

@@ -1,0 +1,113 @@
+"""Reference-counted memory. Tensors and NumPy views each hold the Storage, so neither can outlive it."""
+
+import numpy as np
+
+cimport cython
+from cpython.buffer cimport PyBuffer_FillInfo
+
+from caffe_lite._ext cimport cpu
+
+
+cdef str checked_device(device):
+    if device == "cpu":
+        return "cpu"
+    if isinstance(device, str) and device.partition(":")[0] in ("cuda", "hip"):
+        raise RuntimeError(f"device {device!r} is not available: this build of caffe_lite runs on the CPU only")
+    raise ValueError(f"unknown device {device!r}; the CPU is 'cpu'")
+
+
+@cython.no_gc_clear
+cdef class Storage:
+    """Storage(nbytes, device="cpu"): a raw, 64-byte-aligned buffer with a write version."""
+
+    def __init__(self, int64_t nbytes, device="cpu"):
+        if self.device is not None:
+            raise TypeError("a Storage is initialised once")
+        if nbytes < 0:
+            raise ValueError(f"a Storage cannot have {nbytes} bytes")
+        self.device = checked_device(device)
+        self.buffer.data = <char*>cpu.allocate(nbytes)
+        if self.buffer.data == NULL:
+            raise MemoryError(f"cannot allocate {nbytes:,} bytes")
+        self.buffer.nbytes = nbytes
+
+    def __dealloc__(self):
+        if self.owner is None:
+            cpu.release(self.buffer.data)
+
+    @property
+    def nbytes(self):
+        return self.buffer.nbytes
+
+    @property
+    def data_ptr(self):
+        return <size_t>self.buffer.data
+
+    @property
+    def version(self):
+        """Goes up when an operator writes the memory, and when a writable view of it is made or dropped."""
+        return self.buffer.version
+
+    def derive(self, key, make):
+        """`make()`, kept under `key` until the memory changes: the home of packed weights."""
+        if self.buffer.outside_writers:
+            return make()
+        if self.derived is None or self.derived_version != self.buffer.version:
+            self.derived, self.derived_version = {}, self.buffer.version
+        kept = self.derived
+        return kept[key] if key in kept else kept.setdefault(key, make())
+
+    def window(self, int64_t offset, int64_t nbytes):
+        """A Storage on part of this one's memory, with a version of its own."""
+        if self.strings is not None or not 0 <= nbytes <= self.buffer.nbytes - offset or offset < 0:
+            raise ValueError(f"no window of {nbytes} bytes at {offset} in a Storage of {self.buffer.nbytes}")
+        return borrowed(<size_t>self.buffer.data + offset, nbytes, self, self.buffer.read_only)
+
+    cdef object view(self, int64_t offset, tuple shape, dtype, bint writable):
+        cdef Export export
+        writable = writable and not self.buffer.read_only
+        if self.strings is not None:
+            self.buffer.version += writable
+            array = self.strings[offset:offset + np.prod(shape, dtype=np.int64)].reshape(shape)
+            array.flags.writeable = writable
+            return array
+        export = Export.__new__(Export)
+        export.storage, export.writable = self, writable
+        self.buffer.outside_writers += writable
+        self.buffer.version += writable
+        return np.ndarray(shape, dtype, export, offset * dtype.itemsize)
+
+    def __repr__(self):
+        return f"Storage({self.buffer.nbytes}, device={self.device!r})"
+
+
+@cython.no_gc_clear
+cdef class Export:
+    """The base of a NumPy view: keeps the Storage alive, and counts as a writer while it lives."""
+
+    cdef Storage storage
+    cdef bint writable
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        if self.storage is None:
+            raise BufferError("no memory to export")
+        PyBuffer_FillInfo(view, self, self.storage.buffer.data, self.storage.buffer.nbytes, not self.writable, flags)
+
+    def __dealloc__(self):
+        if self.storage is not None:
+            self.storage.buffer.outside_writers -= self.writable
+            self.storage.buffer.version += self.writable
+
+
+cdef Storage borrowed(size_t address, int64_t nbytes, owner, bint read_only):
+    cdef Storage storage = Storage.__new__(Storage)
+    storage.owner, storage.device = (owner,), "cpu"
+    storage.buffer.data, storage.buffer.nbytes, storage.buffer.read_only = <char*>address, nbytes, read_only
+    storage.buffer.outside_writers = 1
+    return storage
+
+
+cdef Storage holding_strings(strings):
+    cdef Storage storage = borrowed(strings.ctypes.data, strings.nbytes, strings, not strings.flags.writeable)
+    storage.strings = strings.reshape(-1)
+    return storage

@@ -1,0 +1,302 @@
+"""Tensor: the handle on a TensorImpl, and its Python interface."""
+
+import math
+import operator
+
+import numpy as np
+
+from libc.stdint cimport int64_t
+
+from caffe_lite._ext.array cimport BYTES, NO_TYPE, Array
+from caffe_lite._ext.storage cimport Storage, borrowed, holding_strings
+from caffe_lite._ext.tensor_impl cimport capacity, describe, dtype_code
+
+
+cdef class Tensor:
+    """Tensor(shape=(0,), dtype=None, device="cpu"): a contiguous array whose memory is allocated on first write.
+
+    `Tensor(impl)` is another handle on an existing TensorImpl.
+    """
+
+    def __cinit__(self, shape=None, dtype=None, device="cpu"):
+        self.impl = shape if isinstance(shape, TensorImpl) else TensorImpl(device)
+        if shape is not None and shape is not self.impl:
+            self.resize(shape)
+        if dtype is not None:
+            self.checked().set_dtype(dtype_code(dtype))
+
+    @staticmethod
+    def undefined():
+        """The one tensor that stands for no tensor. It is false, and cannot be changed."""
+        return UNDEFINED
+
+    @staticmethod
+    def from_numpy(array):
+        """A tensor on the array's own memory, which must be contiguous, aligned and in native byte order."""
+        if not isinstance(array, np.ndarray):
+            raise TypeError(f"from_numpy takes a NumPy array, not {type(array).__name__}")
+        if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative) or array.dtype.kind in "SU":
+            raise ValueError(
+                "from_numpy shares memory, so it needs a C-contiguous, aligned array of native numbers or of bytes "
+                "objects; Tensor().copy_from(array) takes any array"
+            )
+        cdef Tensor tensor = Tensor(array.shape, array.dtype)
+        cdef Storage storage
+        if array.dtype.hasobject:
+            if not all([isinstance(item, bytes) for item in array.flat]):
+                raise TypeError("an object array must hold only bytes")
+            storage = holding_strings(np.asarray(array))
+        else:
+            address, read_only = array.__array_interface__["data"]
+            storage = borrowed(address, array.nbytes, array, read_only)
+        tensor.impl.attach(storage, 0)
+        return tensor
+
+    cdef TensorImpl checked(self):
+        if self.impl is UNDEFINED.impl:
+            raise RuntimeError("the tensor is undefined")
+        return self.impl
+
+    cdef TensorImpl with_rows(self):
+        if self.checked().state.array.rank == 0:
+            raise ValueError("a scalar tensor has no rows")
+        return self.impl
+
+    @property
+    def defined(self):
+        return self.impl is not UNDEFINED.impl
+
+    @property
+    def device(self):
+        return self.impl.device
+
+    @property
+    def dtype(self):
+        """A NumPy dtype (`object` for bytes), or None before the first write."""
+        return self.impl.dtype
+
+    @property
+    def shape(self):
+        return self.impl.shape
+
+    @property
+    def ndim(self):
+        return self.impl.state.array.rank
+
+    @property
+    def size(self):
+        return self.impl.state.array.size
+
+    @property
+    def strides(self):
+        """In items."""
+        sizes = [max(size, 1) for size in self.shape]
+        return tuple([math.prod(sizes[axis + 1:]) for axis in range(len(sizes))])
+
+    @property
+    def itemsize(self):
+        return self.impl.state.array.itemsize
+
+    @property
+    def nbytes(self):
+        return self.impl.state.array.size * self.impl.state.array.itemsize
+
+    @property
+    def capacity_nbytes(self):
+        return capacity(&self.impl.state)
+
+    @property
+    def storage(self):
+        """None until memory is allocated."""
+        return self.impl.storage
+
+    @property
+    def storage_offset(self):
+        """In items."""
+        return self.impl.offset()
+
+    @property
+    def data_ptr(self):
+        return <size_t>self.impl.state.array.data
+
+    @property
+    def version(self):
+        return self.impl.state.buffer.version if self.impl.state.buffer else 0
+
+    def mutable_data(self, dtype=None):
+        """A writable NumPy view, of memory that is allocated now if need be. Its items are not initialised."""
+        cdef TensorImpl impl = self.checked()
+        cdef Array like = impl.state.array
+        if dtype is not None:
+            like.dtype = dtype_code(dtype)
+        if like.dtype == NO_TYPE:
+            raise TypeError("the tensor has no dtype yet: give one to mutable_data")
+        impl.prepare(&like)
+        return impl.view(True)
+
+    def numpy(self, *, writable=True):
+        """A view of the data. While a writable one lives, nothing computed from the data is cached."""
+        return self.checked().view(writable)
+
+    def resize(self, shape):
+        """Sets the shape. The memory, with its data, is kept by the keep-on-shrink rule."""
+        cdef Array like
+        describe(&like, shape, NO_TYPE)
+        self.checked().resize(&like)
+
+    def resize_like(self, Tensor other not None):
+        self.resize(other.checked().shape)
+
+    def reshape(self, shape):
+        """Sets a shape with the same number of items."""
+        cdef Array like
+        describe(&like, shape, NO_TYPE)
+        if like.size != self.checked().state.array.size:
+            raise ValueError(f"cannot reshape {self.shape} to {shape}: the number of items differs; resize allows it")
+        self.impl.resize(&like)
+
+    def extend(self, rows, growth_pct=50):
+        """Adds uninitialised rows. When they don't fit, the capacity grows by at least `growth_pct` percent."""
+        cdef TensorImpl impl = self.with_rows()
+        cdef Array like
+        if operator.index(rows) < 0 or not 0 <= growth_pct < math.inf:
+            raise ValueError(f"cannot extend by {rows} rows with a growth of {growth_pct}%")
+        old_rows, *row = self.shape
+        describe(&like, (old_rows + rows, *row), NO_TYPE)
+        if impl.storage is not None and like.size * impl.state.array.itemsize > capacity(&impl.state):
+            self.reserve_space(max(old_rows + rows, math.ceil(old_rows * (100 + growth_pct) / 100)))
+        impl.state.reserved = True
+        impl.resize(&like)
+
+    def extend_to(self, rows, growth_pct=50):
+        if rows < self.with_rows().shape[0]:
+            raise ValueError(f"cannot extend {self.shape[0]} rows to {rows}; shrink_to removes rows")
+        self.extend(rows - self.shape[0], growth_pct)
+
+    def reserve_space(self, rows):
+        """Makes room for this many rows, keeping the shape and the data."""
+        cdef TensorImpl impl = self.with_rows()
+        cdef Array room
+        if impl.state.array.dtype == NO_TYPE:
+            raise TypeError("the tensor has no dtype yet, so the size of a row is unknown")
+        describe(&room, (rows, *self.shape[1:]), impl.state.array.dtype)
+        if impl.storage is None or room.size * room.itemsize > capacity(&impl.state):
+            impl.allocate(max(room.size, impl.state.array.size))
+        impl.state.reserved = True
+
+    def shrink_to(self, rows):
+        """Keeps the first rows, and all of the memory."""
+        cdef TensorImpl impl = self.with_rows()
+        if not 0 <= operator.index(rows) <= self.shape[0]:
+            raise ValueError(f"cannot shrink {self.shape[0]} rows to {rows}")
+        impl.state.array.size = rows * self.size_from_dim(1)
+        impl.state.array.shape[0] = rows
+
+    def copy_from(self, source):
+        """Takes the shape, dtype and values of a tensor or of any array. Text becomes UTF-8 bytes."""
+        cdef TensorImpl impl = self.checked()
+        cdef Array like
+        array = source.numpy(writable=False) if isinstance(source, Tensor) else np.asarray(source)
+        if array.dtype.kind in "OSU":
+            array = as_bytes(array)
+        describe(&like, array.shape, dtype_code(array.dtype.newbyteorder("=")))
+        impl.prepare(&like)
+        impl.view(True)[...] = array
+
+    def clone(self):
+        copy = Tensor(device=self.device)
+        copy.copy_from(self)
+        return copy
+
+    def share_data(self, Tensor source not None):
+        """Uses the memory and dtype of a tensor with as many items; the shape stays."""
+        cdef TensorImpl impl = self.checked(), other = source.checked()
+        cdef int64_t offset = other.offset()
+        if other.state.array.size != impl.state.array.size:
+            raise ValueError(f"a tensor of shape {self.shape} cannot share the data of one of shape {source.shape}")
+        if other.storage is None and other.state.array.size:
+            raise RuntimeError("the source tensor has no data yet")
+        impl.state.array.dtype, impl.state.array.itemsize = other.state.array.dtype, other.state.array.itemsize
+        impl.attach(other.storage, offset)
+
+    def share_storage(self, Storage storage not None, dtype, offset=0):
+        """Uses the storage's memory from item `offset` on; the shape stays."""
+        cdef TensorImpl impl = self.checked()
+        cdef Array like
+        describe(&like, self.shape, dtype_code(dtype))
+        if like.dtype in (NO_TYPE, BYTES) or storage.strings is not None or storage.buffer.data == NULL:
+            raise TypeError("only allocated memory that holds numbers can be shared")
+        if operator.index(offset) < 0 or (offset + like.size) * like.itemsize > storage.buffer.nbytes:
+            raise ValueError(f"{like.size} items of {np.dtype(dtype)} at {offset} don't fit in {storage.nbytes} bytes")
+        if <size_t>storage.buffer.data % like.itemsize:
+            raise ValueError(f"the memory is not aligned for {np.dtype(dtype)}")
+        impl.state.array.dtype, impl.state.array.itemsize = like.dtype, like.itemsize
+        impl.attach(storage, offset)
+
+    def share_external_pointer(self, size_t address, dtype, owner, capacity_nbytes=None):
+        """Uses the memory at `address`, and keeps `owner` alive for as long as anything does; the shape stays."""
+        if address == 0:
+            raise ValueError("the address is null")
+        nbytes = self.size * np.dtype(dtype).itemsize if capacity_nbytes is None else capacity_nbytes
+        self.share_storage(borrowed(address, nbytes, owner, False), dtype)
+
+    def free_memory(self):
+        """Lets go of the storage; the shape and dtype stay."""
+        self.checked().attach(None, 0)
+
+    def size_from_dim(self, first):
+        return math.prod(self.shape[checked_bound(first, self.ndim):])
+
+    def size_to_dim(self, end):
+        return math.prod(self.shape[:checked_bound(end, self.ndim)])
+
+    def size_between_dim(self, one, other):
+        """The product of the dimensions strictly between two axes."""
+        low, high = sorted([checked_bound(one, self.ndim - 1), checked_bound(other, self.ndim - 1)])
+        return math.prod(self.shape[low + 1:high])
+
+    def canonical_axis_index(self, axis):
+        if not -self.ndim <= operator.index(axis) < self.ndim:
+            raise IndexError(f"axis {axis} is out of range for {self.ndim} dimensions")
+        return axis % self.ndim
+
+    def debug_string(self):
+        if not self.defined:
+            return "undefined tensor"
+        kind = {None: "untyped", np.dtype(object): "bytes"}.get(self.dtype, self.dtype)
+        memory = "not allocated" if self.storage is None else f"capacity {self.capacity_nbytes} bytes"
+        return f"{kind}{list(self.shape)} on {self.device}, {memory}"
+
+    def __array__(self, dtype=None, copy=None):
+        array = self.numpy()
+        return array.astype(dtype or array.dtype, copy=bool(copy))
+
+    def __bool__(self):
+        return self.defined
+
+    def __copy__(self):
+        return Tensor(self.impl)
+
+    def __deepcopy__(self, memo):
+        return self.clone() if self.defined else self
+
+    def __repr__(self):
+        return f"<Tensor: {self.debug_string()}>"
+
+
+cdef checked_bound(axis, int last):
+    if not 0 <= operator.index(axis) <= last:
+        raise IndexError(f"dimension {axis} is not between 0 and {last}")
+    return axis
+
+
+cdef as_bytes(array):
+    strings = np.empty(array.size, object)
+    for at, item in enumerate(array.flat):
+        if not isinstance(item, (bytes, str)):
+            raise TypeError(f"an object array must hold bytes or str, not {type(item).__name__}")
+        strings[at] = item.encode() if isinstance(item, str) else bytes(item)
+    return strings.reshape(array.shape)
+
+
+cdef Tensor UNDEFINED = Tensor()

@@ -1,0 +1,231 @@
+"""A tensor's shape, dtype and memory, and the rules for when that memory is kept."""
+
+import operator
+
+import numpy as np
+
+from libc.string cimport memcpy
+
+from caffe_lite._ext.array cimport (
+    BOOL, BYTES, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, MAX_RANK, NO_TYPE, UINT8, UINT16,
+)
+from caffe_lite._ext.storage cimport checked_device, holding_strings
+
+# Small enough that no count of bytes overflows.
+cdef int64_t MAX_ITEMS = (<int64_t>1 << 59) - 1
+RANK_LIMIT = MAX_RANK
+
+DTYPES = {
+    code: np.dtype(name)
+    for code, name in [
+        (FLOAT16, "float16"), (FLOAT32, "float32"), (FLOAT64, "float64"), (INT8, "int8"), (INT16, "int16"),
+        (INT32, "int32"), (INT64, "int64"), (UINT8, "uint8"), (UINT16, "uint16"), (BOOL, "bool"), (BYTES, "object"),
+    ]
+}
+cdef dict dtypes = DTYPES
+cdef dict codes = {dtype: code for code, dtype in dtypes.items()}
+
+cdef bint keep_on_shrink = True
+cdef int64_t max_slack = 0x7FFFFFFFFFFFFFFF
+
+
+cdef class Flags:
+    """When a tensor that shrinks keeps its memory."""
+
+    @property
+    def keep_on_shrink(self):
+        return keep_on_shrink
+
+    @keep_on_shrink.setter
+    def keep_on_shrink(self, bint keep):
+        global keep_on_shrink
+        keep_on_shrink = keep
+
+    @property
+    def max_keep_on_shrink_memory(self):
+        """The most unused bytes that a tensor keeps."""
+        return max_slack
+
+    @max_keep_on_shrink_memory.setter
+    def max_keep_on_shrink_memory(self, nbytes):
+        global max_slack
+        if operator.index(nbytes) < 0:
+            raise ValueError(f"max_keep_on_shrink_memory cannot be {nbytes}")
+        max_slack = nbytes
+
+    def __repr__(self):
+        return f"flags(keep_on_shrink={self.keep_on_shrink}, max_keep_on_shrink_memory={max_slack})"
+
+
+flags = Flags()
+
+
+cdef int dtype_code(dtype) except -1:
+    if dtype is None:
+        return NO_TYPE
+    dtype = np.dtype(dtype)
+    code = BYTES if dtype.kind == "S" else codes.get(dtype)
+    if code is None:
+        raise TypeError(f"a tensor cannot hold {dtype}: it takes float16/32/64, int8/16/32/64, uint8/16, bool or bytes")
+    return code
+
+
+cdef object dtype_of(int code):
+    return dtypes.get(code)
+
+
+cdef tuple shape_of(const Array* array):
+    return tuple([array.shape[axis] for axis in range(array.rank)])
+
+
+cdef bint count_items(Array* array) noexcept nogil:
+    """Sets `size` from the shape. False if a dimension is negative, or the nonzero ones multiply past the limit."""
+    cdef int64_t product = 1
+    cdef bint empty = False
+    cdef int axis
+    for axis in range(array.rank):
+        if array.shape[axis] == 0:
+            empty = True
+        elif array.shape[axis] < 0 or array.shape[axis] > MAX_ITEMS // product:
+            return False
+        else:
+            product *= array.shape[axis]
+    array.size = 0 if empty else product
+    return True
+
+
+cdef int describe(Array* array, shape, int dtype) except -1:
+    sizes = [operator.index(size) for size in (shape if hasattr(shape, "__iter__") else (shape,))]
+    if len(sizes) > MAX_RANK:
+        raise ValueError(f"a tensor has at most {MAX_RANK} dimensions, not {len(sizes)}")
+    array.data, array.rank, array.dtype = NULL, len(sizes), dtype
+    array.itemsize = dtypes[dtype].itemsize if dtype else 0
+    for axis, size in enumerate(sizes):
+        if size < 0:
+            raise ValueError(f"the shape {sizes} has a negative dimension")
+        array.shape[axis] = min(size, MAX_ITEMS + 1)
+    if not count_items(array):
+        raise MemoryError(f"a tensor of shape {sizes} has too many elements")
+    return 0
+
+
+cdef int64_t capacity(const TensorState* state) noexcept nogil:
+    return state.buffer.nbytes - (<char*>state.array.data - state.buffer.data) if state.buffer else 0
+
+
+cdef inline bint keeps_buffer(const TensorState* state, int64_t count) noexcept nogil:
+    if state.buffer == NULL or count == state.array.size:
+        return True
+    cdef int64_t slack = capacity(state) - count * state.array.itemsize
+    return slack >= 0 and (state.reserved or (keep_on_shrink and slack <= max_slack))
+
+
+cdef inline void set_shape(Array* array, const Array* like) noexcept nogil:
+    cdef int axis
+    array.size, array.rank = like.size, like.rank
+    for axis in range(like.rank):
+        array.shape[axis] = like.shape[axis]
+
+
+cdef bint prepare_in_place(TensorState* state, const Array* like) noexcept nogil:
+    """TensorImpl.prepare where that needs no new memory; False where it does."""
+    if state.buffer == NULL or state.buffer.read_only or state.array.dtype != like.dtype:
+        return False
+    if not keeps_buffer(state, like.size):
+        return False
+    set_shape(&state.array, like)
+    state.buffer.version += 1
+    return True
+
+
+cdef class TensorImpl:
+    """TensorImpl(device="cpu"): the shape, dtype and storage that Tensor handles share."""
+
+    def __cinit__(self, device="cpu"):
+        self.device = checked_device(device)
+        self.state.array.rank = 1
+        self.state.impl = <void*>self
+
+    @property
+    def shape(self):
+        return shape_of(&self.state.array)
+
+    @property
+    def dtype(self):
+        return dtype_of(self.state.array.dtype)
+
+    def __repr__(self):
+        return f"TensorImpl(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+    cdef int64_t offset(self) noexcept:
+        """In items, from the start of the storage."""
+        if self.state.buffer == NULL:
+            return 0
+        return (<char*>self.state.array.data - self.state.buffer.data) // self.state.array.itemsize
+
+    cdef void attach(self, Storage storage, int64_t offset) noexcept:
+        if storage is None:
+            self.state.buffer, self.state.array.data = NULL, NULL
+        else:
+            self.state.buffer = &storage.buffer
+            self.state.array.data = storage.buffer.data + offset * self.state.array.itemsize
+        self.storage = storage
+
+    cdef int resize(self, const Array* like) except -1:
+        if not keeps_buffer(&self.state, like.size):
+            self.attach(None, 0)
+        set_shape(&self.state.array, like)
+        return 0
+
+    cdef int set_dtype(self, int dtype) except -1:
+        """Memory that only this tensor holds is kept for a new plain dtype that fits in it."""
+        cdef Array* array = &self.state.array
+        if dtype == array.dtype:
+            return 0
+        cdef int itemsize = dtypes[dtype].itemsize
+        cdef bint plain = dtype != BYTES and self.storage is not None and self.storage.owner is None
+        if not (plain and sole_holder(self) and self.offset() == 0 and array.size * itemsize <= capacity(&self.state)):
+            self.attach(None, 0)
+        array.dtype, array.itemsize = dtype, itemsize
+        return 0
+
+    cdef int allocate(self, int64_t count) except -1:
+        """Moves to new memory for `count` items, with the data that it had."""
+        cdef Array* array = &self.state.array
+        cdef Storage storage
+        if array.dtype == BYTES:
+            storage = holding_strings(np.full(count, b"", object))
+            if self.storage is not None:
+                storage.strings[:array.size] = self.view(False).reshape(-1)
+        else:
+            storage = Storage(count * array.itemsize, self.device)
+            if self.storage is not None and array.size:
+                memcpy(storage.buffer.data, array.data, array.size * array.itemsize)
+        if self.storage is not None:
+            storage.buffer.version = self.state.buffer.version
+        self.attach(storage, 0)
+        return 0
+
+    cdef int prepare(self, const Array* like) except -1:
+        """Takes `like`'s shape and dtype, with memory that may be written."""
+        self.resize(like)
+        self.set_dtype(like.dtype)
+        if self.storage is None or self.state.buffer.read_only:
+            self.allocate(like.size)
+        self.state.buffer.version += 1
+        return 0
+
+    cdef object view(self, bint writable):
+        if self.storage is not None:
+            return self.storage.view(self.offset(), self.shape, self.dtype, writable)
+        if self.state.array.size:
+            raise RuntimeError(f"the tensor of shape {self.shape} has no data yet; mutable_data(dtype) allocates it")
+        return np.empty(self.shape, self.dtype if self.state.array.dtype else np.float32)
+
+
+cdef extern from "Python.h":
+    Py_ssize_t Py_REFCNT(void* anything)
+
+
+cdef bint sole_holder(TensorImpl impl) noexcept:
+    return Py_REFCNT(<void*>impl.storage) == 1

@@ -1,0 +1,136 @@
+"""Ties an operator to the tensors in its blobs, for the executor, and words its failures."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.executor import KernelError, Program, Step
+from caffe_lite._ext.kernel import Kernel
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.ops.dtypes import BYTES, INT64, Array
+from caffe_lite.ops.operator import Action, Operator, in_python
+from caffe_lite.ops.spec import OperatorError, Spec
+from caffe_lite.proto import caffe2_pb2
+
+ANY_INPUT = -2  # as a value of `in_place`
+
+
+@dataclass
+class Binding:
+    """What a Step runs, and for how long that stays valid. The other fields are as in Operator."""
+
+    action: Kernel | Action
+    outputs: Sequence[Spec] | None = None  # None for an action that accepts any inputs
+    in_place: Mapping[int, int] = field(default_factory=dict)
+    updates: Mapping[int, int] = field(default_factory=dict)
+    ragged: Collection[int] = ()
+    watched: Collection[int] = ()  # the inputs whose values went into the binding
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where an operator stands, for messages."""
+
+    definition: caffe2_pb2.OperatorDef
+    net: str | None = None
+    index: int = 0
+
+    def __str__(self) -> str:
+        names = list(self.definition.output)
+        where = [] if self.net is None else [f"operator {self.index} of net {self.net!r}"]
+        where += [f"named {self.definition.name!r}"] if self.definition.name else []
+        where += [f"writing {', '.join(map(repr, names[:3]))}{', ...' * (len(names) > 3)}"] if names else []
+        return f"{self.definition.type} ({', '.join(where)})" if where else self.definition.type
+
+    def failure(self, error: Exception) -> Exception:
+        """The RuntimeError or MemoryError that the user sees."""
+        cause = str(error) if isinstance(error, RuntimeError | MemoryError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, KernelError) and 0 <= error.culprit < len(self.definition.input):
+            cause = f"{self.definition.input[error.culprit]!r}: {cause}"
+        return (MemoryError if isinstance(error, MemoryError) else RuntimeError)(f"{self}: {cause}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise self.failure(error) from error.__cause__
+
+
+def spec_of(blob: Blob, name: str) -> Spec:
+    if blob.empty:
+        raise OperatorError(f"input {name!r} has no value: it was never fed or computed")
+    if not blob.is_tensor():
+        raise OperatorError(f"input {name!r} holds {blob.type_name}, not a tensor")
+    tensor: Tensor = blob.get()
+    if tensor.storage is None and tensor.size:
+        raise OperatorError(f"input {name!r} has a shape but no data")
+    return Spec.of(tensor, name)
+
+
+class FixedBinder:
+    """Gives a Step the same binding every time."""
+
+    def __init__(self, binding: Binding, place: Place) -> None:
+        self.binding, self.place = binding, place
+
+    def bind(self, blobs: Sequence[Blob]) -> Binding:
+        return self.binding
+
+    def explain(self, error: Exception) -> Exception:
+        return self.place.failure(error)
+
+
+class OperatorBinder:
+    """Binds an operator anew for whatever its blobs hold."""
+
+    def __init__(self, operator: Operator, place: Place) -> None:
+        self.operator, self.place = operator, place
+
+    def bind(self, blobs: Sequence[Blob]) -> Binding:
+        operator = self.operator
+        inputs = [spec_of(blob, name) for blob, name in zip(blobs, operator.definition.input)]
+        outputs = operator.infer_all(inputs)
+        action = operator.cpu(*inputs)
+        if isinstance(action, Kernel) and any(spec.dtype == BYTES for spec in (*inputs, *outputs)):
+            action = in_python(lambda *arrays: self._run_on_strings(arrays, outputs))
+        watched = [index for index, spec in enumerate(inputs) if spec.value_read]
+        ragged = operator.ragged if isinstance(action, Kernel) else ()
+        return Binding(action, outputs, operator.in_place, operator.updates, ragged, watched)
+
+    def explain(self, error: Exception) -> Exception:
+        return self.place.failure(error)
+
+    def _run_on_strings(self, arrays: Sequence[Array], outputs: Sequence[Spec]) -> list[Array]:
+        """A kernel sees each string as its int64 rank among the inputs' strings, with 0 for the empty one."""
+        strings = sorted({b""}.union(*(array.flat for array in arrays if array.dtype == BYTES)))
+        ranks = {string: rank for rank, string in enumerate(strings)}
+        if not any(array.dtype == BYTES for array in arrays):
+            raise OperatorError("it cannot make a bytes tensor")
+        numbered = [
+            np.array([ranks[item] for item in array.flat], INT64).reshape(array.shape)
+            if array.dtype == BYTES
+            else array
+            for array in arrays
+        ]
+        results = [Blob() for _ in outputs]
+        binder = _Unexplained(self.operator, self.place)
+        Program([Step(binder, [Blob(Tensor.from_numpy(array)) for array in numbered], results)]).run()
+        table = np.array(strings, BYTES)
+        found = [blob.get().numpy() for blob in results]
+        return [
+            table[array.ravel()].reshape(array.shape) if spec.dtype == BYTES else array
+            for spec, array in zip(outputs, found)
+        ]
+
+
+class _Unexplained(OperatorBinder):
+    """For a step inside another, which words the failure."""
+
+    def explain(self, error: Exception) -> Exception:
+        return error

@@ -1,0 +1,127 @@
+"""The arguments that all image operators share, and the geometry of a sliding window."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from caffe_lite.ops import Operator, Spec, arg, require
+
+# Keeps every product of a window's sizes within what the kernels' integers hold.
+SIZE_LIMIT = 1 << 24
+
+
+class LegacyPad(IntEnum):
+    NOT_SET = 0
+    VALID = 1
+    SAME = 2
+    CAFFE_POOLING = 3
+
+
+class ImageOperator(Operator):
+    """An operator on a batch of images with any number of spatial dimensions, in either order."""
+
+    order: str = arg("NCHW", "`NCHW` (channels first) or `NHWC` (channels last).")
+
+    def check_arguments(self) -> None:
+        require(self.order.upper() in ("NCHW", "NHWC"), f"order must be NCHW or NHWC, not {self.order!r}")
+
+    @property
+    def channels_last(self) -> bool:
+        return self.order.upper() == "NHWC"
+
+    def split_shape(self, x: Spec) -> tuple[int, int, tuple[int, ...]]:
+        """The batch size, the channels and the spatial sizes."""
+        x.expect(min_rank=2)
+        return (x.shape[0], x.shape[-1], x.shape[1:-1]) if self.channels_last else (*x.shape[:2], x.shape[2:])
+
+    def join_shape(self, batch: int, channels: int, sizes: tuple[int, ...]) -> tuple[int, ...]:
+        return (batch, *sizes, channels) if self.channels_last else (batch, channels, *sizes)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A window's path along one spatial dimension: step i starts at `i * stride - before`.
+
+    SAME padding with a stride beyond the kernel makes `before` negative.
+    """
+
+    size: int
+    steps: int
+    kernel: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+
+    @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+
+class WindowOperator(ImageOperator):
+    """As in Caffe2, the `_h` and `_w` arguments count only as a pair, and the four `pad_` ones only all together."""
+
+    kernel: int | None = arg(None, "The window's size in every dimension.")
+    kernel_h: int | None = arg(None, "The window's height.")
+    kernel_w: int | None = arg(None, "The window's width.")
+    kernels: tuple[int, ...] = arg((), "The window's size in each dimension.")
+    stride: int | None = arg(None, "The step in every dimension; 1 by default.")
+    stride_h: int | None = arg(None, "The step down.")
+    stride_w: int | None = arg(None, "The step across.")
+    strides: tuple[int, ...] = arg((), "The step in each dimension.")
+    dilation: int | None = arg(None, "The distance between the window's taps in every dimension; 1 by default.")
+    dilation_h: int | None = arg(None, "The distance between rows of taps.")
+    dilation_w: int | None = arg(None, "The distance between columns of taps.")
+    dilations: tuple[int, ...] = arg((), "The distance between taps in each dimension.")
+    pad: int | None = arg(None, "The padding on every side; 0 by default.")
+    pad_t: int | None = arg(None, "The padding at the top.")
+    pad_l: int | None = arg(None, "The padding at the left.")
+    pad_b: int | None = arg(None, "The padding at the bottom.")
+    pad_r: int | None = arg(None, "The padding at the right.")
+    pads: tuple[int, ...] = arg((), "The padding before each dimension, then after each.")
+    legacy_pad: int = arg(0, "1: none (VALID). 2: enough for size / stride steps (SAME). 3: round up, as Caffe pools.")
+
+    def check_arguments(self) -> None:
+        super().check_arguments()
+        require(self.legacy_pad in list(LegacyPad), f"legacy_pad must be from 0 to 3, not {self.legacy_pad}")
+
+    def setting(self, name: str, count: int, default: int, sides: str = "hw") -> tuple[int, ...]:
+        """`count` values from whichever form of an argument was given."""
+        single, by_side = getattr(self, name), tuple(getattr(self, f"{name}_{side}") for side in sides)
+        values: tuple[int, ...] = getattr(self, f"{name}s")
+        if not values:
+            values = (
+                by_side if single is None and None not in by_side else (default if single is None else single,) * count
+            )
+        require(len(values) == count, f"{name} has {len(values)} values, but the input's dimensions call for {count}")
+        require(all(0 <= value < SIZE_LIMIT for value in values), f"{name} {list(values)} is negative or too large")
+        return values
+
+    def paddings(self, dimensions: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Before and after each dimension."""
+        pads = self.setting("pad", 2 * dimensions, 0, "tlbr")
+        automatic = self.legacy_pad in (LegacyPad.VALID, LegacyPad.SAME)
+        require(not (automatic and any(pads)), "padding cannot be given together with legacy_pad VALID or SAME")
+        return pads[:dimensions], pads[dimensions:]
+
+    def axes(self, sizes: tuple[int, ...], kernels: tuple[int, ...] | None = None) -> tuple[Axis, ...]:
+        """The window on an image of these sizes. `kernels` overrides the arguments."""
+        count = len(sizes)
+        kernels = self.setting("kernel", count, 0) if kernels is None else kernels
+        strides, dilations = self.setting("stride", count, 1), self.setting("dilation", count, 1)
+        for name, values in (("kernel", kernels), ("stride", strides), ("dilation", dilations)):
+            require(all(values), f"{name} must be given and positive, not {list(values)}")
+        return tuple(map(self._axis, sizes, kernels, strides, dilations, *self.paddings(count)))
+
+    def _axis(self, size: int, kernel: int, stride: int, dilation: int, before: int, after: int) -> Axis:
+        span = (kernel - 1) * dilation + 1
+        if self.legacy_pad == LegacyPad.SAME:
+            steps = -(-size // stride)
+            return Axis(size, steps, kernel, stride, dilation, int(((steps - 1) * stride + span - size) / 2))
+        if self.legacy_pad == LegacyPad.CAFFE_POOLING:
+            steps = -(-(size + 2 * before - span) // stride) + 1
+            steps -= before > 0 and (steps - 1) * stride >= size + before
+        else:
+            steps = (size + before + after - span) // stride + 1
+        require(steps > 0, f"a window that spans {span} doesn't fit in a size of {size} padded by {before} and {after}")
+        return Axis(size, steps, kernel, stride, dilation, before)

@@ -1,0 +1,162 @@
+"""Operator: the base of every schema. A subclass holds an operator's document, arguments, checks, cost and binding."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.kernel import Kernel
+from caffe_lite.ops.arguments import Argument
+from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.spec import OperatorError, Spec, require
+from caffe_lite.proto import caffe2_pb2
+
+# Python that does a step's work, given its input and output blobs.
+Action = Callable[[Sequence[Blob], Sequence[Blob]], None]
+
+
+class Cost(NamedTuple):
+    flops: int
+    bytes_written: int
+    bytes_read: int
+    params_bytes: int
+
+
+class Operator:
+    """One use of an operator, with its arguments read. The subclass's docstring is the operator's document."""
+
+    # Names, in order: `name?` may be left out, `name+` stands for one or more and `name*` for any number.
+    inputs: ClassVar[str] = "X"
+    outputs: ClassVar[str] = "Y"
+    # {output: input} where the kernel may write one over the other. Any other in-place use goes through new memory.
+    in_place: ClassVar[Mapping[int, int]] = {}
+    # {output: input} where the kernel only changes part of an output, which starts with the input's values.
+    updates: ClassVar[Mapping[int, int]] = {}
+    # Inputs whose first dimensions, as long as they equal each other, may change without binding again.
+    # No known output size and no kernel argument may depend on them.
+    ragged: ClassVar[tuple[int, ...]] = ()
+    # The inputs that are learnt, for `cost`.
+    parameters: ClassVar[tuple[int, ...]] = ()
+
+    def __init__(self, definition: caffe2_pb2.OperatorDef) -> None:
+        self.definition = definition
+        self.type = definition.type
+        self.input_count, self.output_count = len(definition.input), len(definition.output)
+        _check_count("input", self.input_count, self.inputs)
+        _check_count("output", self.output_count, self.outputs)
+        require(len(set(definition.output)) == self.output_count, "two outputs have the same name")
+        given = {argument.name: argument for argument in definition.arg}
+        for attribute, declared in self.arguments().items():
+            setattr(self, attribute, declared.read(given.get(declared.name)))
+        self.check_arguments()
+
+    @classmethod
+    @cache
+    def arguments(cls) -> dict[str, Argument]:
+        """The declared arguments, by attribute. Any others in a definition are ignored, as in Caffe2."""
+        found = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
+        return {name: value for name, value in found.items() if isinstance(value, Argument)}
+
+    def check_arguments(self) -> None:
+        """Raises OperatorError for arguments that are wrong whatever the inputs."""
+
+    def infer(self, *inputs: Any, **_: Any) -> Spec | Sequence[Spec]:
+        """Checks the inputs' Specs and gives the outputs'. Specs for optional outputs that are absent are dropped."""
+        raise NotImplementedError
+
+    def cpu(self, *inputs: Any, **_: Any) -> Kernel | Action:
+        """What computes the outputs, for Specs that `infer` accepted: a Kernel, or `in_python` for a cold path."""
+        raise NotImplementedError
+
+    def flops(self, *inputs: Any, **_: Any) -> int:
+        """Zero suits an operator that only moves data."""
+        return 0
+
+    @property
+    def is_pure(self) -> bool:
+        """False if it draws random numbers or does more than write its outputs, so that it is never folded."""
+        return True
+
+    @property
+    def is_view(self) -> bool:
+        """True if output 0 has exactly input 0's bytes, so that a Predictor need not copy them."""
+        return False
+
+    @property
+    def is_elementwise(self) -> bool:
+        """True if, given inputs of one shape, each output item depends only on the input items in its place."""
+        return False
+
+    def infer_all(self, inputs: Sequence[Spec]) -> list[Spec]:
+        """`infer`, as one Spec for each of this definition's outputs."""
+        found = self.infer(*inputs)
+        specs = [found] if isinstance(found, Spec) else list(found)
+        require(len(specs) >= self.output_count, f"it has {len(specs)} outputs here, not {self.output_count}")
+        return [Spec(spec.dims, spec.dtype, name) for spec, name in zip(specs, self.definition.output)]
+
+    def cost(self, inputs: Sequence[Spec]) -> Cost:
+        """An output whose size depends on the data counts as empty."""
+        written = sum(spec.nbytes for spec in self.infer_all(inputs) if spec.known)
+        learnt = sum(spec.nbytes for index, spec in enumerate(inputs) if index in self.parameters)
+        return Cost(self.flops(*inputs), written, sum(spec.nbytes for spec in inputs), learnt)
+
+
+class Runnable(Protocol):
+    def run(self, times: int = 1) -> None: ...
+
+
+class Scope(Protocol):
+    """What a BlobOperator may ask of its workspace."""
+
+    def find_blob(self, name: str) -> Blob | None: ...
+    def create_blob(self, name: str) -> Blob: ...
+    def make_net(self, definition: caffe2_pb2.NetDef) -> Runnable: ...
+    def child(self, forwarded: Mapping[str, str] | None = None) -> Scope: ...
+
+
+class BlobOperator(Operator):
+    """An operator on the blobs themselves, which need not hold tensors, or on its workspace."""
+
+    def prepare(self, scope: Scope) -> Action:
+        """Called once, when the net is created."""
+        raise NotImplementedError
+
+    def infer(self, *inputs: Any, **_: Any) -> Spec | Sequence[Spec]:
+        """By default nothing is known of the outputs."""
+        return [Spec([None])] * self.output_count
+
+    @property
+    def is_pure(self) -> bool:
+        return False
+
+
+def in_python(compute: Callable[..., Array | Sequence[Array]]) -> Action:
+    """An Action that gives `compute` the inputs as read-only arrays, and copies what it returns to the outputs."""
+
+    def action(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+        results = compute(*(blob.get().numpy(writable=False) for blob in inputs))
+        arrays = [np.array(result) for result in (results if isinstance(results, list | tuple) else [results])]
+        for blob, array in zip(outputs, arrays):
+            blob.get_mutable_tensor().copy_from(array)
+
+    return action
+
+
+@cache
+def count_range(signature: str) -> tuple[int, float]:
+    """The fewest and the most blobs that a value of `inputs` or `outputs` allows."""
+    names = signature.split()
+    unbounded = any(name[-1] in "+*" for name in names)
+    return sum(name[-1] not in "?*" for name in names), math.inf if unbounded else len(names)
+
+
+def _check_count(what: str, count: int, signature: str) -> None:
+    fewest, most = count_range(signature)
+    if not fewest <= count <= most:
+        wanted = fewest if fewest == most else f"at least {fewest}" if most == math.inf else f"{fewest} to {most}"
+        raise OperatorError(f"it takes {wanted} {what}{'s' * (most != 1)} ({signature or 'none'}), not {count}")

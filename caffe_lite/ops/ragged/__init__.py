@@ -1,0 +1,1 @@
+"""Operators on rows that are grouped by lengths, ranges or segment ids."""

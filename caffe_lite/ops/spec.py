@@ -1,0 +1,126 @@
+"""Spec: what is known of a tensor when an operator is bound."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar, cast
+
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.ops.dtypes import FLOAT32, Array, DType, name_of
+
+T = TypeVar("T")
+
+
+class OperatorError(RuntimeError):
+    """A cause, without the operator's name: whoever runs the operator adds that."""
+
+
+class ValueNotKnownError(Exception):
+    """An operator needs an input's values to tell its output's shape, and only the input's shape is known."""
+
+
+def require(condition: object, cause: str) -> None:
+    if not condition:
+        raise OperatorError(cause)
+
+
+class Spec:
+    """A shape and a dtype.
+
+    An output's shape has None for a size that depends on the data; its kernel then sets it. The shapes that `infer`
+    and `cpu` are given are complete.
+    """
+
+    __slots__ = ("base", "dims", "dtype", "name", "shape", "tensor", "value_read")
+
+    def __init__(
+        self, shape: Iterable[int | None], dtype: DType = FLOAT32, name: str = "", tensor: Tensor | None = None
+    ) -> None:
+        self.dims = tuple(shape)
+        self.shape = cast("tuple[int, ...]", self.dims)
+        self.dtype = dtype
+        self.name = name
+        self.tensor = tensor
+        self.value_read = False
+        self.base: Spec | None = None
+
+    @classmethod
+    def of(cls, tensor: Tensor, name: str = "") -> Spec:
+        return cls(tensor.shape, FLOAT32 if tensor.dtype is None else tensor.dtype, name, tensor)
+
+    @property
+    def known(self) -> bool:
+        return None not in self.dims
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In items."""
+        return tuple(self.size_from(axis + 1) for axis in range(self.rank))
+
+    @property
+    def value(self) -> Array:
+        """The tensor's data, read-only. Reading it makes the step bind again whenever the data changes."""
+        return self._read().numpy(writable=False)
+
+    def derive(self, key: Hashable, make: Callable[[Array], T]) -> T:
+        """`make(self.value)`, kept with the tensor's memory until that changes; for packed weights."""
+        tensor = self._read()
+        if tensor.storage is None:
+            return make(self.value)
+        return tensor.storage.derive((key, self.shape, self.dtype, tensor.storage_offset), lambda: make(self.value))
+
+    def _read(self) -> Tensor:
+        if self.tensor is None:
+            raise ValueNotKnownError(self.name)
+        self.value_read = True
+        return self.tensor
+
+    def size_to(self, axis: int) -> int:
+        return math.prod(self.shape[:axis])
+
+    def size_from(self, axis: int) -> int:
+        return math.prod(self.shape[axis:])
+
+    def axis(self, axis: int, *, past_end: bool = False) -> int:
+        """The axis counted from the front; with `past_end` the rank itself is allowed."""
+        if not -self.rank <= axis < self.rank + past_end:
+            raise OperatorError(f"axis {axis} is out of range for {self}")
+        return axis + self.rank if axis < 0 else axis
+
+    def expect(
+        self, *dtypes: DType, rank: int | None = None, min_rank: int = 0, shape: Iterable[int] | None = None
+    ) -> None:
+        """Raises unless the tensor has one of the dtypes, if any are given, and this rank and shape."""
+        if dtypes and self.dtype not in dtypes:
+            raise OperatorError(f"{self} must be {' or '.join(map(name_of, dtypes))}")
+        if rank is not None and self.rank != rank:
+            raise OperatorError(f"{self} must have {rank} dimension{'s' * (rank != 1)}")
+        if self.rank < min_rank:
+            raise OperatorError(f"{self} must have at least {min_rank} dimension{'s' * (min_rank != 1)}")
+        if shape is not None and self.shape != (wanted := tuple(shape)):
+            raise OperatorError(f"{self} must have shape {list(wanted)}")
+
+    def viewed(self, *shape: int) -> Spec:
+        """The same memory under another shape, as an operand in a Pipeline."""
+        if math.prod(shape) != self.size:
+            raise OperatorError(f"{self} cannot be seen as {list(shape)}")
+        view = Spec(shape, self.dtype, self.name)
+        view.base = self.base or self
+        return view
+
+    def __repr__(self) -> str:
+        described = f"{name_of(self.dtype)}[{', '.join('?' if size is None else str(size) for size in self.dims)}]"
+        return f"{self.name!r} ({described})" if self.name else described

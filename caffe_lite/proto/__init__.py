@@ -1,0 +1,1 @@
+"""Caffe2's messages, and reading and writing them."""

@@ -1,0 +1,98 @@
+"""Workspace: named blobs and the nets that run on them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.ops.devices import device_of
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.runtime.locks import Lock
+from caffe_lite.runtime.net import Net
+
+
+class Workspace:
+    """A child sees its parent's blobs, or only those that `forwarded` maps from its own names to the parent's.
+
+    Threads may share a workspace: a family of workspaces has one lock, and they take turns.
+    """
+
+    def __init__(self, parent: Workspace | None = None, forwarded: Mapping[str, str] | None = None) -> None:
+        self.lock: Lock = parent.lock if parent else Lock()
+        self.nets: dict[str, Net] = {}
+        self._parent = parent if forwarded is None else None
+        self._blobs: dict[str, Blob] = {}
+        for name, outer in (forwarded or {}).items():
+            if parent is None or (blob := parent.find_blob(outer)) is None:
+                raise RuntimeError(f"blob {outer!r} does not exist in the parent workspace")
+            self._blobs[name] = blob
+
+    def child(self, forwarded: Mapping[str, str] | None = None) -> Workspace:
+        return Workspace(self, forwarded)
+
+    def blob_names(self) -> list[str]:
+        return sorted({*self._blobs, *(self._parent.blob_names() if self._parent else ())})
+
+    def find_blob(self, name: str) -> Blob | None:
+        blob = self._blobs.get(name)
+        return self._parent.find_blob(name) if blob is None and self._parent else blob
+
+    def create_blob(self, name: str) -> Blob:
+        """The blob of this name, which is made if neither this workspace nor a parent has it."""
+        return self.find_blob(name) or self.create_local_blob(name)
+
+    def create_local_blob(self, name: str) -> Blob:
+        """This workspace's own blob of this name, which hides a parent's."""
+        return self._blobs.setdefault(name, Blob())
+
+    def remove_blob(self, name: str) -> bool:
+        return self._blobs.pop(name, None) is not None
+
+    def feed(self, name: str, value: object, device_option: caffe2_pb2.DeviceOption | None = None) -> None:
+        """Copies an array or a tensor into a blob. A lone string is stored as bytes, not as a tensor."""
+        with self.lock:
+            try:
+                if isinstance(value, str | bytes):
+                    self.create_blob(name).reset(value.encode() if isinstance(value, str) else bytes(value))
+                    return
+                blob = self.find_blob(name)
+                device = device_of(device_option) if device_option else "cpu"
+                tensor = blob.get() if blob and blob.is_tensor(device) else Tensor(device=device)
+                tensor.copy_from(value if isinstance(value, Tensor) else np.asarray(value))
+            except (TypeError, ValueError, RuntimeError) as error:
+                raise RuntimeError(f"cannot feed blob {name!r}: {error}") from None
+            self.create_blob(name).reset(tensor)
+
+    def fetch(self, name: str) -> Any:
+        """A copy of a tensor as an array, or whatever else the blob holds."""
+        with self.lock:
+            blob = self.find_blob(name)
+            if blob is None:
+                raise RuntimeError(f"blob {name!r} does not exist in the workspace")
+            if blob.empty:
+                raise RuntimeError(f"blob {name!r} has no value: it was never fed or computed")
+            return blob.get().numpy(writable=False).copy() if blob.is_tensor() else blob.get()
+
+    def make_net(self, definition: caffe2_pb2.NetDef) -> Net:
+        """A net on this workspace's blobs, from a definition that the caller will not change."""
+        with self.lock:
+            return Net(definition, self, self.lock)
+
+    def create_net(self, definition: caffe2_pb2.NetDef, *, overwrite: bool = False) -> Net:
+        """Makes a net from a copy of the definition, and keeps it under its name."""
+        if not definition.HasField("name"):
+            raise RuntimeError("the net has no name")
+        if definition.name in self.nets and not overwrite:
+            raise RuntimeError(f"the workspace already has a net named {definition.name!r}; pass overwrite=True")
+        own = caffe2_pb2.NetDef()
+        own.CopyFrom(definition)
+        net = self.nets[definition.name] = self.make_net(own)
+        return net
+
+    def run_operator(self, definition: caffe2_pb2.OperatorDef) -> None:
+        with self.lock:
+            Net(caffe2_pb2.NetDef(op=[definition]), self, self.lock, lone=True).run()
