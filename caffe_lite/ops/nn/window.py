@@ -33,7 +33,9 @@ class ImageOperator(Operator):
     def split_shape(self, x: Spec) -> tuple[int, int, tuple[int, ...]]:
         """The batch size, the channels and the spatial sizes."""
         x.expect(min_rank=2)
-        return (x.shape[0], x.shape[-1], x.shape[1:-1]) if self.channels_last else (*x.shape[:2], x.shape[2:])
+        if self.channels_last:
+            return x.shape[0], x.shape[-1], x.shape[1:-1]
+        return x.shape[0], x.shape[1], x.shape[2:]
 
     def join_shape(self, batch: int, channels: int, sizes: tuple[int, ...]) -> tuple[int, ...]:
         return (batch, *sizes, channels) if self.channels_last else (batch, channels, *sizes)
