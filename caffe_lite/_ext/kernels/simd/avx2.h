@@ -1,4 +1,5 @@
 #include <immintrin.h>
+#include <string.h>
 
 #define CL_ISA_NAME(name) name##_avx2
 enum { VL = 8, V_REGISTERS = 16 };
@@ -26,6 +27,19 @@ CL_INLINE vf v_load_u8(const uint8_t *from) {
 }
 CL_INLINE vf v_load_half(const uint16_t *from) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)); }
 CL_INLINE void v_store_half(uint16_t *to, vf x) { _mm_storeu_si128((__m128i *)to, _mm256_cvtps_ph(x, 0)); }
+CL_INLINE vf v_set_half(uint16_t x) { return _mm256_cvtph_ps(_mm_set1_epi16((short)x)); }
+CL_INLINE vf v_load_u4(const uint8_t *from) {
+    int32_t word;
+    memcpy(&word, from, 4);
+    __m256i low = _mm256_srlv_epi32(_mm256_set1_epi32(word), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    return _mm256_cvtepi32_ps(_mm256_and_si256(low, _mm256_set1_epi32(15)));
+}
+CL_INLINE vf v_load_u2(const uint8_t *from) {
+    int16_t word;
+    memcpy(&word, from, 2);
+    __m256i low = _mm256_srlv_epi32(_mm256_set1_epi16(word), _mm256_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14));
+    return _mm256_permutevar_ps(_mm256_setr_ps(0, 1, 2, 3, 0, 1, 2, 3), low);
+}
 
 CL_INLINE vf v_add(vf a, vf b) { return _mm256_add_ps(a, b); }
 CL_INLINE vf v_sub(vf a, vf b) { return _mm256_sub_ps(a, b); }

@@ -1,4 +1,5 @@
 #include <immintrin.h>
+#include <string.h>
 
 #define CL_ISA_NAME(name) name##_avx512
 enum { VL = 16, V_REGISTERS = 32 };
@@ -16,6 +17,20 @@ CL_INLINE vf v_load_u8(const uint8_t *from) {
 }
 CL_INLINE vf v_load_half(const uint16_t *from) { return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from)); }
 CL_INLINE void v_store_half(uint16_t *to, vf x) { _mm256_storeu_si256((__m256i *)to, _mm512_cvtps_ph(x, 0)); }
+CL_INLINE vf v_set_half(uint16_t x) { return _mm512_cvtph_ps(_mm256_set1_epi16((short)x)); }
+CL_INLINE vf v_load_u4(const uint8_t *from) {
+    int32_t words[2];
+    memcpy(words, from, 8);
+    __m512i all = _mm512_mask_set1_epi32(_mm512_set1_epi32(words[0]), 0xFF00, words[1]);
+    __m512i low = _mm512_srlv_epi32(all, _mm512_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28, 0, 4, 8, 12, 16, 20, 24, 28));
+    return _mm512_permutexvar_ps(low, _mm512_setr_ps(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
+}
+CL_INLINE vf v_load_u2(const uint8_t *from) {
+    int32_t word;
+    memcpy(&word, from, 4);
+    __m512i shifts = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    return _mm512_permutevar_ps(_mm512_setr4_ps(0, 1, 2, 3), _mm512_srlv_epi32(_mm512_set1_epi32(word), shifts));
+}
 
 CL_INLINE vf v_add(vf a, vf b) { return _mm512_add_ps(a, b); }
 CL_INLINE vf v_sub(vf a, vf b) { return _mm512_sub_ps(a, b); }

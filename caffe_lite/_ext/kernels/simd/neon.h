@@ -29,6 +29,16 @@ CL_INLINE vf v_load_u8(const uint8_t *from) {
 }
 CL_INLINE vf v_load_half(const uint16_t *from) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from))); }
 CL_INLINE void v_store_half(uint16_t *to, vf x) { vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(x))); }
+CL_INLINE vf v_set_half(uint16_t x) { return vcvt_f32_f16(vreinterpret_f16_u16(vdup_n_u16(x))); }
+CL_INLINE vf v_load_u4(const uint8_t *from) {
+    static const int32_t shifts[4] = {0, -4, -8, -12};
+    uint32x4_t all = vdupq_n_u32((uint32_t)(from[0] | from[1] << 8));
+    return vcvtq_f32_u32(vandq_u32(vshlq_u32(all, vld1q_s32(shifts)), vdupq_n_u32(15)));
+}
+CL_INLINE vf v_load_u2(const uint8_t *from) {
+    static const int32_t shifts[4] = {0, -2, -4, -6};
+    return vcvtq_f32_u32(vandq_u32(vshlq_u32(vdupq_n_u32(from[0]), vld1q_s32(shifts)), vdupq_n_u32(3)));
+}
 
 CL_INLINE vf v_add(vf a, vf b) { return vaddq_f32(a, b); }
 CL_INLINE vf v_sub(vf a, vf b) { return vsubq_f32(a, b); }
