@@ -1,0 +1,56 @@
+#include "binary.h"
+
+#include <string.h>
+
+#include "simd/simd.h"
+
+/* Each is a name and an expression in the vectors a and b. */
+#define FUNCTIONS(X)        \
+    X(add, v_add(a, b))     \
+    X(sub, v_sub(a, b))     \
+    X(mul, v_mul(a, b))     \
+    X(div, v_div(a, b))     \
+    X(max, v_max_nan(a, b)) \
+    X(min, v_select(v_equal(a, a), v_min(a, b), a))
+
+CL_INLINE void apply(const cl_operands *operands, vf (*function)(vf, vf), int a_step, int b_step) {
+    const cl_operands o = *operands;
+    int64_t whole = o.columns / VL * VL;
+    int tail = (int)(o.columns - whole);
+    for (int64_t row = 0; row < o.rows; row++) {
+        const float *a = (const float *)o.a + row * o.a_stride, *b = (const float *)o.b + row * o.b_stride;
+        float *y = (float *)o.y + row * o.columns;
+        vf a0 = v_set(*a), b0 = v_set(*b);
+        for (int64_t j = 0; j < whole; j += VL)
+            v_store(y + j, function(a_step ? v_load(a + j) : a0, b_step ? v_load(b + j) : b0));
+        if (tail) {
+            vf last = function(a_step ? v_load_n(a + whole, tail) : a0, b_step ? v_load_n(b + whole, tail) : b0);
+            v_store_n(y + whole, last, tail);
+        }
+    }
+}
+
+#define DEFINE(name, expression)                                \
+    static inline vf name##_of(vf a, vf b) { return expression; } \
+    static void binary_##name(const cl_operands *operands) {    \
+        if (!operands->a_step) apply(operands, name##_of, 0, 1); \
+        else if (!operands->b_step) apply(operands, name##_of, 1, 0); \
+        else apply(operands, name##_of, 1, 1);                  \
+    }
+FUNCTIONS(DEFINE)
+
+static cl_binary_function find(const char *wanted) {
+#define MATCH(name, expression) if (!strcmp(wanted, #name)) return binary_##name;
+    FUNCTIONS(MATCH)
+    return NULL;
+}
+
+static void blend(const float *a, float a_weight, const float *b, float b_weight, float *y, int64_t count) {
+    vf p = v_set(a_weight), q = v_set(b_weight);
+    int64_t i = 0;
+    for (; i + VL <= count; i += VL) v_store(y + i, v_fma(v_load(b + i), q, v_mul(v_load(a + i), p)));
+    int tail = (int)(count - i);
+    if (tail) v_store_n(y + i, v_fma(v_load_n(b + i, tail), q, v_mul(v_load_n(a + i, tail), p)), tail);
+}
+
+const cl_binary CL_ISA_NAME(cl_binary) = {.find = find, .blend = blend};

@@ -1,0 +1,21 @@
+"""The CPU loops of the math family, among them the broadcast and reduce engines that other families use too."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from caffe_lite._ext cimport cpu
+from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Array, number
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail
+
+cdef enum:
+    BLOCK = 4096  # the items in one piece of a long run
+
+
+cdef inline int64_t ceil_div(int64_t a, int64_t b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef inline char* item_at(const Array* array, int64_t at) noexcept nogil:
+    return <char*>array.data + at * array.itemsize
+
+
+include "math/broadcast.pxi"

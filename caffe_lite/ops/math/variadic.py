@@ -1,0 +1,101 @@
+"""Elementwise functions of any number of tensors of one shape."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from caffe_lite._ext.ops import math as loops
+from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, register, require
+from caffe_lite.ops.broadcast import broadcast, with_constant
+from caffe_lite.ops.copies import plain_copy
+from caffe_lite.ops.dtypes import FLOAT32, NUMBERS, REALS, DType
+
+
+class Fold(Operator):
+    """A subclass names a function of ops/broadcast.py."""
+
+    inputs = "X+"
+    in_place = {0: 0}
+    function: ClassVar[str]
+    dtypes: ClassVar[tuple[DType, ...]] = NUMBERS
+
+    def infer(self, first: Spec, *others: Spec) -> Spec:
+        for x in others:
+            first.expect(*self.dtypes)
+            x.expect(first.dtype, shape=first.shape)
+        return first
+
+    def cpu(self, first: Spec, *others: Spec) -> Kernel:
+        return loops.Fold(self.function) if others else plain_copy(first.size)
+
+    def flops(self, first: Spec, *others: Spec) -> int:
+        return first.size * len(others)
+
+    @property
+    def is_elementwise(self) -> bool:
+        return True
+
+
+@register("Sum", "SumInt")
+class Sum(Fold):
+    """The elementwise sum of tensors of one shape and dtype."""
+
+    function = "add"
+
+
+@register()
+class Max(Fold):
+    """The elementwise maximum of tensors of one shape and dtype; NaN where any is NaN."""
+
+    function = "max"
+
+
+@register()
+class Min(Fold):
+    """The elementwise minimum of tensors of one shape and dtype; NaN where any is NaN."""
+
+    function = "min"
+
+
+@register()
+class Mean(Fold):
+    """The elementwise mean of tensors of one shape and dtype."""
+
+    function = "add"
+    dtypes = REALS
+
+    def cpu(self, first: Spec, *others: Spec) -> Kernel:
+        if not others:
+            return super().cpu(first)
+        y = Spec(first.shape, first.dtype)
+        pipeline = Pipeline([first, *others], [y])
+        pipeline.add(super().cpu(first, *others), [first, *others], [y])
+        pipeline.add(with_constant("div", y, 1 + len(others)), [y], [y])
+        return pipeline.kernel()
+
+    def flops(self, first: Spec, *others: Spec) -> int:
+        return first.size * (1 + len(others))
+
+
+@register()
+class WeightedSum(Operator):
+    """X0 * w0 + X1 * w1 + ..., from the inputs X0, w0, X1, w1, ...; the X have one shape, and each w has one item."""
+
+    inputs = "X0 w0 more*"
+    in_place = {0: 0}
+
+    def check_arguments(self) -> None:
+        require(self.input_count % 2 == 0, f"it takes pairs of a tensor and a weight, not {self.input_count} inputs")
+
+    def infer(self, *inputs: Spec) -> Spec:
+        for x, weight in zip(inputs[::2], inputs[1::2]):
+            x.expect(FLOAT32, shape=inputs[0].shape)
+            weight.expect(FLOAT32)
+            require(weight.size == 1, f"the weight {weight} must have one item")
+        return inputs[0]
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        return loops.WeightedSum() if len(inputs) > 2 else broadcast("mul", inputs[0].shape, ())
+
+    def flops(self, *inputs: Spec) -> int:
+        return inputs[0].size * (len(inputs) - 1)
