@@ -1,0 +1,1 @@
+"""Operators that make, reshape, join, index and convert tensors."""

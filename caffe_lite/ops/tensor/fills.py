@@ -1,0 +1,209 @@
+"""Operators that fill a new tensor with given values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from caffe_lite._ext.ops.engines import Constant, StridedCopy
+from caffe_lite.ops import Action, Kernel, Operator, OperatorError, Pipeline, Spec, arg, in_python, register, require
+from caffe_lite.ops.dtypes import (
+    BOOL,
+    BY_CODE,
+    BYTES,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INDICES,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    Array,
+    DType,
+    name_of,
+)
+from caffe_lite.proto import caffe2_pb2
+
+
+def dtype_of_code(code: int) -> DType:
+    require(code in BY_CODE, f"{code} is not the TensorProto.DataType code of a dtype that tensors hold")
+    return BY_CODE[code]
+
+
+def _array_of(argument: caffe2_pb2.Argument | None, dtype: DType) -> Array:
+    """An argument's one or many values as a vector of `dtype`, which must be able to hold them."""
+    given = [] if argument is None else [pair for pair in argument.ListFields() if pair[0].name != "name"]
+    if argument is None or not given:
+        return np.empty(0, dtype)
+    field = given[0][0].name
+    values: Sequence[Any] = [given[0][1]] if field in ("f", "i", "s") else given[0][1]
+    cause = f"argument {argument.name!r} holds values that are not {name_of(dtype)}"
+    require(field in (("s", "strings") if dtype == BYTES else ("f", "floats", "i", "ints")), cause)
+    stored = np.fromiter(values, {"f": FLOAT32, "i": INT64, "s": BYTES}[field[0]], len(values))
+    with np.errstate(all="ignore"):
+        array = stored.astype(dtype, copy=False)
+    require(dtype.kind not in "iu" or np.array_equal(array, stored), cause)
+    return array
+
+
+class Fill(Operator):
+    """The base of operators that take their output's shape from an argument or from their first input."""
+
+    inputs = "like?"
+    shape: tuple[int, ...] = arg((), "The output's shape, when there is no input; a scalar by default.")
+    extra_shape: tuple[int, ...] = arg((), "Dimensions to put after those that the input gives.")
+    input_as_shape: bool = arg(False, "Whether the first input is a vector of sizes, not a tensor of the wanted shape.")
+
+    def output_shape(self, like: Spec | None = None, *others: Spec) -> list[int]:
+        if like is None:
+            require(not self.extra_shape and not self.input_as_shape, "extra_shape and input_as_shape need an input")
+            shape = list(self.shape)
+        else:
+            require(not self.shape, "give the argument `shape` or an input, not both")
+            if self.input_as_shape:
+                like.expect(*INDICES, rank=1)
+            shape = [*(like.value.tolist() if self.input_as_shape else like.shape), *self.extra_shape]
+        require(min(shape, default=0) >= 0, f"the shape {shape} has a negative size")
+        return shape
+
+
+class _ValueFill(Fill):
+    value: caffe2_pb2.Argument | None = arg(None, "The value; zero or the empty string by default.")
+    dtype: int | None = arg(None, "A TensorProto.DataType code. By default int64 for an integer `value`, else float32.")
+
+    @cached_property
+    def item(self) -> Array:
+        """The value, as a vector of one item of the output's dtype."""
+        whole = self.value is not None and self.value.HasField("i")
+        dtype = (INT64 if whole else FLOAT32) if self.dtype is None else dtype_of_code(self.dtype)
+        if self.value is None:
+            return np.full(1, b"" if dtype == BYTES else 0, dtype)
+        item = _array_of(self.value, dtype)
+        require(item.size == 1, f"argument 'value' must hold one value, not {item.size}")
+        return item
+
+
+@register()
+class ConstantFill(_ValueFill):
+    """Fills a tensor with one value: the argument, or a second input of one item and of the output's dtype."""
+
+    inputs = "like? value?"
+
+    def infer(self, *inputs: Spec) -> Spec:
+        for value in inputs[1:]:
+            value.expect(self.item.dtype)
+            require(value.size == 1, f"{value} must have one item")
+        return Spec(self.output_shape(*inputs), self.item.dtype)
+
+    def cpu(self, *inputs: Spec) -> Kernel | Action:
+        y = self.infer(*inputs)
+        if y.dtype == BYTES:
+            return in_python(lambda *given: np.full(y.shape, (given[1:] or [self.item])[0].item(), BYTES))
+        if len(inputs) < 2:
+            return Constant(self.item)
+        pipeline = Pipeline(inputs, [y])
+        pipeline.add(StridedCopy([y.size], [0], [1]), [inputs[1]], [y])
+        return pipeline.kernel()
+
+
+@register()
+class Float16ConstantFill(Fill):
+    """Fills a float16 tensor with one value."""
+
+    value: float = arg(0.0, "The value.")
+
+    def infer(self, *like: Spec) -> Spec:
+        return Spec(self.output_shape(*like), FLOAT16)
+
+    def cpu(self, *like: Spec) -> Kernel:
+        with np.errstate(over="ignore"):
+            return Constant(np.array(self.value, FLOAT16))
+
+
+class _GivenFill(Fill):
+    values: caffe2_pb2.Argument | None = arg(None, "One value for each item of the output, in row-major order.")
+    output_dtype: DType
+
+    @cached_property
+    def items(self) -> Array:
+        return _array_of(self.values, self.output_dtype)
+
+    def infer(self, *like: Spec) -> Spec:
+        shape = self.output_shape(*like)
+        if math.prod(shape) != self.items.size:
+            raise OperatorError(f"the shape {shape} needs {math.prod(shape)} values, but there are {self.items.size}")
+        return Spec(shape, self.items.dtype)
+
+    def cpu(self, *like: Spec) -> Kernel | Action:
+        if self.items.dtype == BYTES:
+            shape = self.output_shape(*like)
+            return in_python(lambda *_: self.items.reshape(shape))
+        return Constant(self.items)
+
+
+@register()
+class GivenTensorFill(_GivenFill):
+    """Makes a tensor of the given values: how an init net holds weights."""
+
+    dtype: int = arg(1, "A TensorProto.DataType code; float32 by default.")
+
+    def check_arguments(self) -> None:
+        self.output_dtype = dtype_of_code(self.dtype)
+
+
+@register()
+class GivenTensorDoubleFill(_GivenFill):
+    """Makes a float64 tensor of the given values, which the file holds as float32."""
+
+    output_dtype = FLOAT64
+
+
+@register()
+class GivenTensorInt16Fill(_GivenFill):
+    """Makes an int16 tensor of the given values."""
+
+    output_dtype = INT16
+
+
+@register()
+class GivenTensorIntFill(_GivenFill):
+    """Makes an int32 tensor of the given values."""
+
+    output_dtype = INT32
+
+
+@register()
+class GivenTensorInt64Fill(_GivenFill):
+    """Makes an int64 tensor of the given values."""
+
+    output_dtype = INT64
+
+
+@register()
+class GivenTensorBoolFill(_GivenFill):
+    """Makes a bool tensor of the given values."""
+
+    output_dtype = BOOL
+
+
+@register()
+class GivenTensorStringFill(_GivenFill):
+    """Makes a bytes tensor of the given strings."""
+
+    output_dtype = BYTES
+
+
+@register()
+class GivenTensorByteStringToUInt8Fill(_GivenFill):
+    """Makes a uint8 tensor of the bytes of one string, which is all that `values` holds."""
+
+    @cached_property
+    def items(self) -> Array:
+        strings = _array_of(self.values, BYTES)
+        require(strings.size == 1, f"argument 'values' must hold one string, not {strings.size}")
+        return np.frombuffer(strings[0], UINT8)
