@@ -11,6 +11,7 @@ import numpy as np
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.kernel import Kernel
+from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.arguments import Argument
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.ops.spec import OperatorError, Spec, require
@@ -18,6 +19,8 @@ from caffe_lite.proto import caffe2_pb2
 
 # Python that does a step's work, given its input and output blobs.
 Action = Callable[[Sequence[Blob], Sequence[Blob]], None]
+
+ITEM_LIMIT = 2**59 - 1  # as in TensorImpl; checked before a kernel is made with sizes that would overflow
 
 
 class Cost(NamedTuple):
@@ -97,6 +100,11 @@ class Operator:
         found = self.infer(*inputs)
         specs = [found] if isinstance(found, Spec) else list(found)
         require(len(specs) >= self.output_count, f"it has {len(specs)} outputs here, not {self.output_count}")
+        for spec in specs[: self.output_count]:
+            if spec.rank > RANK_LIMIT:
+                raise OperatorError(f"a tensor has at most {RANK_LIMIT} dimensions, but an output needs {spec.rank}")
+            if math.prod(filter(None, spec.dims)) > ITEM_LIMIT:
+                raise MemoryError(f"an output of {spec} has too many elements")
         return [Spec(spec.dims, spec.dtype, name) for spec, name in zip(specs, self.definition.output)]
 
     def cost(self, inputs: Sequence[Spec]) -> Cost:
