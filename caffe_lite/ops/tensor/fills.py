@@ -103,7 +103,7 @@ class ConstantFill(_ValueFill):
     def cpu(self, *inputs: Spec) -> Kernel | Action:
         y = self.infer(*inputs)
         if y.dtype == BYTES:
-            return in_python(lambda *given: np.full(y.shape, (given[1:] or [self.item])[0].item(), BYTES))
+            return in_python(lambda *given: np.full(y.shape, (given[1:] or [self.item])[0].reshape(())))
         if len(inputs) < 2:
             return Constant(self.item)
         pipeline = Pipeline(inputs, [y])

@@ -148,7 +148,9 @@ class Reshape(View):
     shape: tuple[int, ...] | None = arg(None, "The new shape, unless an input gives it.")
 
     def check_arguments(self) -> None:
-        require((self.shape is None) == (self.input_count == 2), "it needs either the argument `shape` or a second input")
+        require(
+            (self.shape is None) == (self.input_count == 2), "it needs either the argument `shape` or a second input"
+        )
 
     def infer(self, x: Spec, new_shape: Spec | None = None) -> tuple[Spec, Spec]:
         if new_shape is None:
