@@ -4,6 +4,7 @@
 
 /* One line for each file in isa/. */
 #define TOPICS(X, isa) \
+    X(embedding, isa)  \
     X(vector, isa)     \
     X(binary, isa)     \
     /* end */

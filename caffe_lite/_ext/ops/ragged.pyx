@@ -1,11 +1,28 @@
 """The CPU loops of the ragged family."""
 
-from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memset
 
-from caffe_lite._ext.array cimport row_size
-from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, size_rows
+from caffe_lite._ext cimport cpu
+from caffe_lite._ext.array cimport Array, integer_at, row_size
+from caffe_lite._ext.embedding cimport cl_bag_reducer, cl_bags, cl_embedding, cl_row_format
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, size_rows, temporary
 from caffe_lite._ext.ops.lengths cimport offsets_of
+
+cdef int64_t MAX_LENGTH = <int64_t>1 << 59
+
+
+cdef inline int64_t row_bytes(const Array* array) noexcept nogil:
+    return row_size(array) * array.itemsize
+
+
+cdef inline void copy_bytes(void* target, const void* source, int64_t nbytes) noexcept nogil:
+    """An empty tensor's NULL is safe here, as it is not in memcpy."""
+    if nbytes:
+        memcpy(target, source, nbytes)
+
+
+include "ragged/segments.pxi"
 
 
 cdef class Tile(Kernel):

@@ -1,0 +1,159 @@
+#include "embedding.h"
+
+#include <string.h>
+
+#include "simd/functions.h"
+
+enum {
+    BLOCK = 8,         /* the vectors of a row that one pass over a bag keeps in registers */
+    AHEAD = 16,        /* positions between a row's prefetch and its use */
+    LINE = 64,         /* bytes in a cache line */
+    BIAS_PERIOD = 128, /* rows; the sums of scaled items and of biases cancel, so neither may grow for longer */
+};
+
+CL_INLINE int is_fused(cl_row_format format) { return format >= CL_ROWS_FUSED8; }
+
+CL_INLINE int64_t bytes_of(cl_row_format format, int64_t items) { return items * (32 >> format) >> 3; }
+
+CL_INLINE vf load_items(cl_row_format format, const uint8_t *from) {
+    switch (format) {
+    case CL_ROWS_FLOAT: return v_load((const float *)from);
+    case CL_ROWS_HALF: return v_load_half((const uint16_t *)from);
+    case CL_ROWS_FUSED8: return v_load_u8(from);
+    case CL_ROWS_FUSED4: return v_load_u4(from);
+    default: return v_load_u2(from);
+    }
+}
+
+/* `lanes` items, at most VL. */
+CL_INLINE vf load_some_items(cl_row_format format, const uint8_t *from, int lanes) {
+    if (lanes >= VL) return load_items(format, from);
+    if (format == CL_ROWS_FLOAT) return v_load_n((const float *)from, lanes);
+    uint16_t copy[VL] = {0};
+    memcpy(copy, from, (size_t)bytes_of(format, lanes));
+    return load_items(format, (const uint8_t *)copy);
+}
+
+/* The scale (0) or the bias (1) of the fused row that ends here. */
+CL_INLINE vf load_coefficient(cl_row_format format, const uint8_t *row_end, int which) {
+    float single;
+    uint16_t half;
+    if (format == CL_ROWS_FUSED8) return memcpy(&single, row_end - 8 + 4 * which, 4), v_set(single);
+    return memcpy(&half, row_end - 4 + 2 * which, 2), v_set_half(half);
+}
+
+CL_INLINE uint64_t id_at(const cl_bags *bags, int64_t position) {
+    if (!bags->ids) return (uint64_t)position;
+    if (bags->id_bytes == 8) return (uint64_t)((const int64_t *)bags->ids)[position];
+    return (uint64_t)((const int32_t *)bags->ids)[position];
+}
+
+/* The id is not yet checked, which is safe: a prefetch never faults. */
+CL_INLINE void prefetch_row(const cl_bags *bags, cl_row_format format, int64_t position, int64_t skip, int64_t bytes) {
+    uintptr_t row = (uintptr_t)bags->table + id_at(bags, position) * (uint64_t)bags->row_bytes;
+    CL_UNROLL for (int64_t at = 0; at < bytes; at += LINE) cl_prefetch((const void *)(row + skip + at));
+    cl_prefetch((const void *)(row + (is_fused(format) ? bags->row_bytes : skip + bytes) - 1));
+}
+
+/* One bag, and how far the positions may be read ahead. */
+typedef struct {
+    int64_t first, end, horizon;
+    float *output;
+} span;
+
+/* One pass over a bag, for `vectors` vectors of `lanes` items from `column`. It prefetches the same columns of later
+ * positions, in this bag or the next ones, so that the memory is never idle. */
+CL_INLINE int64_t reduce_columns(const cl_bags *bags, cl_row_format format, int largest, span bag, int64_t column,
+                                 int vectors, int lanes) {
+    const int64_t skip = bytes_of(format, column), step = bytes_of(format, VL);
+    vf totals[BLOCK];
+    CL_UNROLL for (int v = 0; v < vectors; v++) totals[v] = v_set(largest && bag.first < bag.end ? -INFINITY : 0);
+    for (int64_t at = bag.first; at < bag.end;) {
+        const int64_t stop = is_fused(format) ? cl_min(bag.end, at + BIAS_PERIOD) : bag.end;
+        vf bias = v_zero();
+        for (; at < stop; at++) {
+            if (at + AHEAD < bag.horizon) prefetch_row(bags, format, at + AHEAD, skip, vectors * step);
+            const uint64_t id = id_at(bags, at);
+            if (id >= (uint64_t)bags->rows) return at;
+            const uint8_t *row = (const uint8_t *)bags->table + id * (uint64_t)bags->row_bytes;
+            vf weight = v_set(bags->weights ? bags->weights[at] : 1);
+            if (is_fused(format)) {
+                bias = v_fma(weight, load_coefficient(format, row + bags->row_bytes, 1), bias);
+                weight = v_mul(weight, load_coefficient(format, row + bags->row_bytes, 0));
+            }
+            CL_UNROLL for (int v = 0; v < vectors; v++) {
+                vf items = load_some_items(format, row + skip + v * step, lanes);
+                totals[v] = largest ? v_max_nan(totals[v], items) : v_fma(items, weight, totals[v]);
+            }
+        }
+        if (is_fused(format)) {
+            CL_UNROLL for (int v = 0; v < vectors; v++) totals[v] = v_add(totals[v], bias);
+        }
+    }
+    vf factor = v_set(bags->reducer == CL_BAG_MEAN ? 1.0f / (float)cl_max(1, bag.end - bag.first) : 1);
+    CL_UNROLL for (int v = 0; v < vectors; v++)
+        v_store_some(bag.output + column + v * VL, v_mul(totals[v], factor), lanes);
+    return -1;
+}
+
+/* The last vector of a row overlaps the one before, so that only rows narrower than a vector need partial loads. */
+CL_INLINE int64_t reduce_bag(const cl_bags *bags, cl_row_format format, int largest, span bag) {
+    const int64_t width = bags->width;
+    int64_t column = 0, wrong = -1;
+    if (width < VL) return reduce_columns(bags, format, largest, bag, 0, 1, (int)width);
+    while (column < width && wrong < 0) {
+        const int64_t left = (width - column) / VL;
+        const int vectors = left >= BLOCK ? BLOCK : left >= 4 ? 4 : left >= 2 ? 2 : 1;
+        switch (vectors) {
+        case BLOCK: wrong = reduce_columns(bags, format, largest, bag, column, BLOCK, VL); break;
+        case 4: wrong = reduce_columns(bags, format, largest, bag, column, 4, VL); break;
+        case 2: wrong = reduce_columns(bags, format, largest, bag, column, 2, VL); break;
+        default: wrong = reduce_columns(bags, format, largest, bag, cl_min(column, width - VL), 1, VL);
+        }
+        column += vectors * VL;
+    }
+    return wrong;
+}
+
+/* Turns a bag's maxima into the logarithm of the sum or mean of its exponentials. */
+static int64_t finish_log_exp(const cl_bags *bags, span bag) {
+    const float divisor = bags->reducer == CL_BAG_LOG_MEAN_EXP ? (float)(bag.end - bag.first) : 1;
+    for (int64_t column = 0; column < bags->width; column += VL) {
+        const int64_t left = bags->width - column;
+        vf largest = v_load_some(bag.output + column, left), total = v_zero();
+        for (int64_t at = bag.first; at < bag.end; at++) {
+            const uint64_t id = id_at(bags, at);
+            if (id >= (uint64_t)bags->rows) return at;
+            vf items = v_load_some((const float *)bags->table + id * (uint64_t)bags->width + column, left);
+            total = v_add(total, v_exp(v_sub(items, largest)));
+        }
+        vf result = v_add(largest, v_log(v_div(total, v_set(divisor))));
+        v_store_some(bag.output + column, v_select(v_less(v_abs(largest), v_set(INFINITY)), result, largest), left);
+    }
+    return -1;
+}
+
+CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int largest, int64_t begin, int64_t end) {
+    const cl_bags bags = *given; /* a copy that no store can alias */
+    int64_t wrong = -1;
+    for (int64_t b = begin; b < end && wrong < 0; b++) {
+        span bag = {bags.offsets[b], bags.offsets[b + 1], bags.offsets[end], bags.output + b * bags.width};
+        wrong = reduce_bag(&bags, format, largest, bag);
+        if (largest && bags.reducer != CL_BAG_MAX && bag.first < bag.end && wrong < 0)
+            wrong = finish_log_exp(given, bag);
+    }
+    return wrong;
+}
+
+static int64_t reduce(const cl_bags *bags, int64_t begin, int64_t end) {
+    if (bags->reducer >= CL_BAG_MAX) return reduce_bags(bags, CL_ROWS_FLOAT, 1, begin, end);
+    switch (bags->format) {
+    case CL_ROWS_FLOAT: return reduce_bags(bags, CL_ROWS_FLOAT, 0, begin, end);
+    case CL_ROWS_HALF: return reduce_bags(bags, CL_ROWS_HALF, 0, begin, end);
+    case CL_ROWS_FUSED8: return reduce_bags(bags, CL_ROWS_FUSED8, 0, begin, end);
+    case CL_ROWS_FUSED4: return reduce_bags(bags, CL_ROWS_FUSED4, 0, begin, end);
+    default: return reduce_bags(bags, CL_ROWS_FUSED2, 0, begin, end);
+    }
+}
+
+const cl_embedding CL_ISA_NAME(cl_embedding) = {.reduce = reduce};
