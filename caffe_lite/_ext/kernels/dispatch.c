@@ -5,6 +5,7 @@
 /* One line for each file in isa/. */
 #define TOPICS(X, isa) \
     X(embedding, isa)  \
+    X(norm, isa)       \
     X(vector, isa)     \
     X(binary, isa)     \
     /* end */

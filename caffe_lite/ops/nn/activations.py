@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from caffe_lite.ops import arg, register
+from caffe_lite.ops import arg, register, require
 from caffe_lite.ops.elementwise import FloatMap
 
 
@@ -29,3 +29,17 @@ class Sigmoid(FloatMap):
     """1 / (1 + exp(-X))."""
 
     function = "sigmoid"
+
+
+@register()
+class ReluN(FloatMap):
+    """X clipped to the range from 0 to `n`. NaN stays NaN."""
+
+    function = "clip"
+    n: float = arg(6.0, "The largest output.")
+
+    def check_arguments(self) -> None:
+        require(self.n > 0, f"n must be positive, not {self.n:g}")
+
+    def coefficients(self) -> tuple[float, ...]:
+        return (0, self.n)

@@ -1,0 +1,31 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from caffe_lite._ext.kernel import Kernel
+
+class ChannelMap(Kernel):
+    def __init__(self, channels: int, inner: int) -> None: ...
+
+class GivenBatchNorm(ChannelMap):
+    def __init__(self, channels: int, inner: int, epsilon: float, momentum: float, count: float) -> None: ...
+
+class Standardize(Kernel):
+    def __init__(
+        self, samples: int, runs: int, groups: int, members: int, inner: int, epsilon: float, momentum: float = 0
+    ) -> None: ...
+
+class RowKernel(Kernel):
+    def __init__(self, rows: int, width: int) -> None: ...
+
+class Softmax(RowKernel): ...
+class Gate(RowKernel): ...
+
+class RowNorm(RowKernel):
+    def __init__(self, rows: int, width: int, epsilon: float, centered: bool, affine: bool) -> None: ...
+
+class UnitNorm(Kernel):
+    def __init__(self, length: int, inner: int, p: int, least: float) -> None: ...
+
+class Drop(Kernel):
+    def __init__(self, ratio: float, stream: NDArray[Any]) -> None: ...

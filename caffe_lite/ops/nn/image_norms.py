@@ -1,0 +1,116 @@
+"""Normalisations of images: over the batch, over each channel, or over groups of channels."""
+
+from __future__ import annotations
+
+import math
+
+from caffe_lite._ext.ops import nn
+from caffe_lite.ops import REQUIRED, Kernel, Spec, arg, register, require
+from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.nn.channels import ChannelOperator
+
+
+class ImageNorm(ChannelOperator):
+    in_place = {0: 0}
+    parameters = (1, 2)
+    epsilon: float = arg(1e-5, "Added to the variance.")
+
+    def check_arguments(self) -> None:
+        super().check_arguments()
+        require(self.epsilon >= 0, f"epsilon must not be negative, but it is {self.epsilon:g}")
+
+    def flops(self, x: Spec, *others: Spec) -> int:
+        return 4 * x.size
+
+
+@register()
+class SpatialBN(ImageNorm):
+    """Batch normalisation: (X - mean) / sqrt(var + epsilon) * scale + bias, for each channel.
+
+    X has any number of spatial dimensions, and all the other inputs and outputs but Y are [C].
+
+    With `is_test`, the inputs `mean` and `var` are the statistics, and Y is the only output. Without it the
+    statistics are those of X, and there are five outputs: `running_mean` and `running_var`, usually written over
+    `mean` and `var`, move towards the batch's mean and unbiased variance, and `saved_mean` and `saved_inv_std` are
+    what Y was made with. An empty `mean` or `var` then counts as zeros, and an empty batch leaves them as they are.
+    """
+
+    inputs = "X scale bias mean var sums? sumsq?"
+    outputs = "Y running_mean? running_var? saved_mean? saved_inv_std?"
+    in_place = {0: 0, 1: 3, 2: 4, 3: 5, 4: 6}
+    is_test: bool = arg(REQUIRED, "Whether to use the given statistics rather than the batch's.")
+    momentum: float = arg(0.9, "The share of the old value in a running statistic.")
+    num_batches: int = arg(
+        1, "Above 1, training takes its statistics from `sums` and `sumsq`, which cover this many batches like X."
+    )
+
+    def check_arguments(self) -> None:
+        super().check_arguments()
+        wanted = "1 output with" if self.is_test else "5 outputs without"
+        require(self.output_count == (1 if self.is_test else 5), f"it has {wanted} is_test, not {self.output_count}")
+        require(0 <= self.momentum <= 1, f"momentum must be from 0 to 1, not {self.momentum:g}")
+        require(self.input_count == 7 or not self.takes_sums, "num_batches above 1 needs the inputs sums and sumsq")
+
+    @property
+    def takes_sums(self) -> bool:
+        return self.num_batches > 1 and not self.is_test
+
+    def infer(self, x: Spec, scale: Spec, bias: Spec, mean: Spec, var: Spec, *sums: Spec) -> list[Spec]:
+        running = [spec for spec in (mean, var) if self.is_test or spec.size]
+        self.expect_channels(x, scale, bias, *running, *(sums if self.takes_sums else ()))
+        each = Spec([scale.size], FLOAT32)
+        return [x, mean if mean.size else each, var if var.size else each, each, each]
+
+    def cpu(self, x: Spec, *others: Spec) -> Kernel:
+        outer, channels, inner = self.layout(x)
+        if self.is_test or self.takes_sums:
+            return nn.GivenBatchNorm(channels, inner, self.epsilon, self.momentum, outer * inner * self.num_batches)
+        return nn.Standardize(1, outer, channels, 1, inner, self.epsilon, self.momentum)
+
+
+class SampleNorm(ImageNorm):
+    """Statistics of each image's groups of channels."""
+
+    inputs = "X scale bias"
+    outputs = "Y mean? inv_std?"
+
+    def groups(self, channels: int) -> int:
+        raise NotImplementedError
+
+    def infer(self, x: Spec, scale: Spec, bias: Spec) -> list[Spec]:
+        self.expect_channels(x, scale, bias)
+        statistic = Spec([x.shape[0], self.groups(scale.size)])
+        return [x, statistic, statistic]
+
+    def cpu(self, x: Spec, scale: Spec, bias: Spec) -> Kernel:
+        batch, channels, sizes = self.split_shape(x)
+        if x.size == 0 and self.output_count == 1:
+            return Kernel()
+        runs, inner = (math.prod(sizes), 1) if self.channels_last else (1, math.prod(sizes))
+        groups = self.groups(channels)
+        return nn.Standardize(batch, runs, groups, channels // max(groups, 1), inner, self.epsilon)
+
+
+@register()
+class InstanceNorm(SampleNorm):
+    """Brings each channel of each image to mean 0 and variance 1, then applies `scale` [C] and `bias` [C].
+
+    `mean` and `inv_std`, which is 1 / sqrt(variance + epsilon), are [N, C].
+    """
+
+    def groups(self, channels: int) -> int:
+        return channels
+
+
+@register()
+class GroupNorm(SampleNorm):
+    """Brings each image's groups of adjacent channels to mean 0 and variance 1, then applies `scale` and `bias` [C].
+
+    `mean` and `inv_std`, which is 1 / sqrt(variance + epsilon), are [N, group].
+    """
+
+    group: int = arg(32, "The number of groups, which must divide C.")
+
+    def groups(self, channels: int) -> int:
+        require(self.group > 0 and channels % self.group == 0, f"{channels} channels don't make {self.group} groups")
+        return self.group
