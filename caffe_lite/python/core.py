@@ -2,17 +2,100 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import Any
+
 from caffe_lite.ops import registry
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.python import handles as C
+from caffe_lite.python.dataflow import get_op_ids_in_path, get_output_producers, get_ssa, get_undefined_blobs
+from caffe_lite.python.global_init import GlobalInit
+from caffe_lite.python.net import Net
+from caffe_lite.python.references import BlobReference, CreateOperator, ScopedBlobReference, ScopedName
+from caffe_lite.python.scope import DeviceScope, NameScope
+
+__all__ = [
+    "BlobReference",
+    "C",
+    "CreateOperator",
+    "DataType",
+    "DeviceOption",
+    "DeviceScope",
+    "GlobalInit",
+    "IsGPUDeviceType",
+    "IsOperator",
+    "IsOperatorWithEngine",
+    "NameScope",
+    "Net",
+    "ScopedBlobReference",
+    "ScopedName",
+    "device_option_equal",
+    "get_net_name",
+    "get_op_ids_in_path",
+    "get_output_producers",
+    "get_ssa",
+    "get_undefined_blobs",
+    "output_to_list",
+]
+
+DataType = IntEnum("DataType", caffe2_pb2.TensorProto.DataType.items())  # type: ignore[misc]
 
 
 def IsOperator(op_type: str) -> bool:
     return registry.find(op_type) is not None
 
 
-class Net:
-    def __init__(self, proto: caffe2_pb2.NetDef) -> None:
-        self._net = proto
+def IsOperatorWithEngine(op_type: str, engine: str) -> bool:
+    """Only the default engine exists; an operator that names another runs on it too."""
+    return engine in ("", "DEFAULT") and IsOperator(op_type)
 
-    def Proto(self) -> caffe2_pb2.NetDef:
-        return self._net
+
+def IsGPUDeviceType(device_type: int) -> bool:
+    return device_type in (caffe2_pb2.CUDA, caffe2_pb2.HIP)
+
+
+def DeviceOption(
+    device_type: int,
+    device_id: int = 0,
+    random_seed: int | None = None,
+    node_name: str | None = None,
+    numa_node_id: int | None = None,
+    extra_info: Iterable[str] | None = None,
+) -> caffe2_pb2.DeviceOption:
+    return caffe2_pb2.DeviceOption(
+        device_type=device_type,
+        device_id=device_id,
+        random_seed=random_seed,
+        node_name=node_name,
+        numa_node_id=numa_node_id,
+        extra_info=extra_info,
+    )
+
+
+def device_option_equal(
+    opt1: caffe2_pb2.DeviceOption | None,
+    opt2: caffe2_pb2.DeviceOption | None,
+    ignore_node_name: bool = True,
+    ignore_random_seed: bool = True,
+) -> bool:
+    """Whether both name one device. The CPU is one device, whatever its id."""
+
+    def identity(option: caffe2_pb2.DeviceOption | None) -> object:
+        return option and (
+            option.device_type,
+            option.device_type != caffe2_pb2.CPU and option.device_id,
+            ignore_node_name or option.node_name,
+            ignore_random_seed or option.random_seed,
+        )
+
+    return identity(opt1) == identity(opt2)
+
+
+def get_net_name(netlike: Net | caffe2_pb2.NetDef | str) -> str:
+    return netlike.name if isinstance(netlike, caffe2_pb2.NetDef) else str(netlike)
+
+
+def output_to_list(op_output: Any) -> list[BlobReference]:
+    """What an operator method returned, as a list."""
+    return [op_output] if isinstance(op_output, BlobReference) else list(op_output or ())

@@ -1,40 +1,253 @@
-"""The current workspace, and running things in it."""
+"""The current workspace, which all threads share, and running things in it.
+
+Nets and operators may be given as objects, as messages or as serialized bytes. Name scopes do not apply here.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import os
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from caffe_lite.graph.inference import infer_specs
-from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import BY_CODE, CODES
+from caffe_lite.ops import Spec, registry
+from caffe_lite.ops.binding import Place, spec_of
+from caffe_lite.ops.dtypes import BY_CODE, CODES, FLOAT32
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.runtime.predictor import Predictor as Predictor
-from caffe_lite.runtime.workspace import Workspace
+from caffe_lite.python import handles as C
+from caffe_lite.python.global_init import GlobalInit as GlobalInit
+from caffe_lite.python.handles import NetSource, OperatorSource, as_proto, blob_name
+from caffe_lite.python.handles import Workspace as Workspace
+from caffe_lite.python.net import Net
+from caffe_lite.python.references import Name, text_of
+from caffe_lite.python.scope import CurrentNameScope
 
-_current = Workspace()
+if TYPE_CHECKING:
+    from caffe_lite.runtime import predictor
 
-
-def ResetWorkspace() -> None:
-    global _current
-    _current = Workspace()
-
-
-def FeedBlob(name: object, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> None:
-    _current.feed(str(name), arr, device_option)
-
-
-def FetchBlob(name: object) -> Any:
-    return _current.fetch(str(name))
+has_gpu_support = has_cuda_support = has_hip_support = False
+GpuDeviceType = caffe2_pb2.CUDA
+GetNameScope = CurrentNameScope
 
 
-def RunNetOnce(net: caffe2_pb2.NetDef) -> None:
-    _current.make_net(net).run()
+def NumGpuDevices() -> int:
+    return 0
+
+
+NumCudaDevices = NumGpuDevices
+
+
+def RegisteredOperators() -> list[str]:
+    return list(registry.all_schemas())
+
+
+# Named workspaces
+
+_current_name = "default"
+_workspaces = {_current_name: Workspace.current}
+
+
+def Workspaces() -> list[str]:
+    return sorted(_workspaces)
+
+
+def CurrentWorkspace() -> str:
+    return _current_name
+
+
+def SwitchWorkspace(name: str, create_if_missing: bool | None = None) -> None:
+    global _current_name
+    if name not in _workspaces:
+        if not create_if_missing:
+            raise RuntimeError(f"there is no workspace named {name!r}; pass create_if_missing=True to make it")
+        _workspaces[name] = Workspace()
+    _current_name, Workspace.current = name, _workspaces[name]
+
+
+@contextmanager
+def WorkspaceGuard(workspace_name: str) -> Iterator[None]:
+    """Makes this workspace, which is created if need be, the current one for the length of a `with` block."""
+    outer = _current_name
+    SwitchWorkspace(workspace_name, True)
+    try:
+        yield
+    finally:
+        SwitchWorkspace(outer)
+
+
+def ResetWorkspace(root_folder: str | os.PathLike[str] | None = None) -> bool:
+    """Replaces the current workspace by an empty one. A root folder that is given is created."""
+    fresh = Workspace()
+    fresh.root_folder = RootFolder() if root_folder is None else os.fspath(root_folder)
+    if root_folder is not None:
+        os.makedirs(root_folder, exist_ok=True)
+    _workspaces[_current_name] = Workspace.current = fresh
+    return True
+
+
+def RootFolder() -> str:
+    return Workspace.current.root_folder
+
+
+# Blobs
+
+
+def Blobs() -> list[str]:
+    return Workspace.current.runtime.blob_names()
+
+
+def HasBlob(name: Name) -> bool:
+    return Workspace.current.has_blob(name)
+
+
+def CreateBlob(name: Name) -> bool:
+    Workspace.current.create_blob(name)
+    return True
+
+
+def ResetBlob(name: Name) -> None:
+    """Empties a blob, which frees its memory."""
+    workspace = Workspace.current.runtime
+    with workspace.lock:
+        workspace.get_blob(blob_name(name)).reset()
+
+
+def FeedBlob(name: Name, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
+    """Copies an array, of any strides and byte order, or a Tensor into a blob. A lone string is kept as bytes."""
+    return Workspace.current.feed_blob(name, arr, device_option)
+
+
+def FetchBlob(name: Name) -> Any:
+    """A copy of a tensor as an array, or whatever else the blob holds."""
+    return Workspace.current.fetch_blob(name)
+
+
+def FetchBlobs(names: Iterable[Name]) -> list[Any]:
+    return [FetchBlob(name) for name in names]
+
+
+class _Blobs(MutableMapping[str, Any]):
+    """The current workspace as a dictionary."""
+
+    def __getitem__(self, name: Name) -> Any:
+        return FetchBlob(name)
+
+    def __setitem__(self, name: Name, value: object) -> None:
+        FeedBlob(name, value)
+
+    def __delitem__(self, name: Name) -> None:
+        Workspace.current.remove_blob(name)
+
+    def __contains__(self, name: Any) -> bool:
+        return HasBlob(name)
+
+    def get(self, name: Name, default: Any = None) -> Any:
+        return FetchBlob(name) if HasBlob(name) else default
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(Blobs())
+
+    def __len__(self) -> int:
+        return len(Blobs())
+
+
+blobs = _Blobs()
+
+
+# Running
+
+
+def RunOperatorOnce(operator: OperatorSource) -> bool:
+    return RunOperatorMultiple(operator, 1)
+
+
+def RunOperatorMultiple(operator: OperatorSource, num_runs: int) -> bool:
+    Workspace.current.runtime.run_operator(as_proto(operator, caffe2_pb2.OperatorDef), num_runs)
+    return True
+
+
+def RunOperatorsOnce(operators: Iterable[OperatorSource]) -> bool:
+    return all(RunOperatorOnce(operator) for operator in operators)
+
+
+def Nets() -> list[str]:
+    return C.nets()
+
+
+def GetNetName(net: Net | caffe2_pb2.NetDef | str | bytes) -> str:
+    return net.name if isinstance(net, caffe2_pb2.NetDef) else text_of(net)
+
+
+def CreateNet(net: NetSource, overwrite: bool = False, input_blobs: Iterable[Name] | None = None) -> bool:
+    """Keeps a copy of the net for RunNet. Its inputs must exist, or be among `input_blobs`; they may be fed later."""
+    for name in input_blobs or ():
+        CreateBlob(name)
+    Workspace.current.create_net(net, overwrite)
+    return True
+
+
+def RunNet(name: Net | caffe2_pb2.NetDef | str | bytes, num_iter: int = 1, allow_fail: bool = False) -> bool:
+    """Runs a net that CreateNet made. An operator's error is raised whatever `allow_fail` is, as in Caffe2."""
+    key = name if type(name) is str else GetNetName(name)
+    net = Workspace.current.runtime.nets.get(key)
+    if net is None:
+        raise RuntimeError(f"the workspace has no net named {key[:80]!r}, only {Nets()}; CreateNet makes one")
+    net.run(num_iter)
+    return True
+
+
+def RunNetOnce(net: NetSource) -> bool:
+    Workspace.current.runtime.run_net_once(as_proto(net, caffe2_pb2.NetDef))
+    return True
+
+
+def Predictor(init_net: NetSource, predict_net: NetSource, **options: Any) -> predictor.Predictor:
+    """A model with weights of its own; `run` takes a list or a dictionary of inputs, and gives a list of outputs."""
+    from caffe_lite.runtime import predictor
+
+    nets = [net if isinstance(net, bytes) else as_proto(net, caffe2_pb2.NetDef) for net in (init_net, predict_net)]
+    return predictor.Predictor(*nets, **options)
+
+
+# Shapes and costs
 
 
 def InferShapesAndTypes(
-    nets: Sequence[Any], blob_dimensions: Mapping[str, Sequence[int]], blob_types: Mapping[str, int]
+    nets: Iterable[NetSource],
+    blob_dimensions: Mapping[Any, Sequence[int]] | None = None,
+    nets_proto: bool = False,
+    blob_types: Mapping[Any, int] | None = None,
 ) -> tuple[dict[str, list[int]], dict[str, int]]:
-    given = {name: Spec(shape, BY_CODE[blob_types[name]], name) for name, shape in blob_dimensions.items()}
-    specs = infer_specs([net.Proto() for net in nets], given)
+    """The shape and the DataType of each blob after the nets, but for those whose shapes depend on unknown data.
+
+    It starts from `blob_dimensions`, or else from the workspace's tensors. A blob that is not in `blob_types` has its
+    type in the workspace; failing that it is float, unless an operator that reads it needs integers.
+    """
+    definitions = [as_proto(net, caffe2_pb2.NetDef) for net in nets]
+    workspace = Workspace.current.runtime
+    with workspace.lock:
+        held = workspace.specs()
+        dtypes = {name: spec.dtype for name, spec in held.items()}
+        for name, code in (blob_types or {}).items():
+            if code not in BY_CODE:
+                raise RuntimeError(f"blob {blob_name(name)!r} has the type {code!r}, which is no tensor's DataType")
+            dtypes[blob_name(name)] = BY_CODE[code]
+        if blob_dimensions is not None:
+            shapes = {blob_name(name): [int(size) for size in shape] for name, shape in blob_dimensions.items()}
+            given = {name: Spec(shape, dtypes.get(name, FLOAT32), name) for name, shape in shapes.items()}
+        else:
+            given = {n: s if s.dtype == dtypes[n] else Spec(s.shape, dtypes[n], n) for n, s in held.items()}
+        specs = infer_specs(definitions, given, untyped=given.keys() - dtypes.keys())
     return {name: list(spec.shape) for name, spec in specs.items()}, {name: CODES[s.dtype] for name, s in specs.items()}
+
+
+def GetOperatorCost(operator: OperatorSource, blobs: Iterable[Name]) -> tuple[int, int, int]:
+    """The flops, the bytes written and the bytes read, with these blobs of the workspace as its inputs."""
+    definition = as_proto(operator, caffe2_pb2.OperatorDef)
+    names, workspace = [blob_name(name) for name in blobs], Workspace.current.runtime
+    with workspace.lock, Place(definition).blamed():
+        if len(names) != len(definition.input):
+            raise RuntimeError(f"it has {len(definition.input)} inputs, but {len(names)} blobs are given")
+        cost = registry.create(definition).cost([spec_of(workspace.get_blob(name), name) for name in names])
+    return cost.flops, cost.bytes_written, cost.bytes_read

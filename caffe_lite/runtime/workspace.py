@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite.ops import Spec
 from caffe_lite.ops.devices import device_of
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.locks import Lock
@@ -41,6 +40,11 @@ class Workspace:
         blob = self._blobs.get(name)
         return self._parent.find_blob(name) if blob is None and self._parent else blob
 
+    def get_blob(self, name: str) -> Blob:
+        if (blob := self.find_blob(name)) is None:
+            raise RuntimeError(f"blob {name!r} does not exist in the workspace")
+        return blob
+
     def create_blob(self, name: str) -> Blob:
         """The blob of this name, which is made if neither this workspace nor a parent has it."""
         return self.find_blob(name) or self.create_local_blob(name)
@@ -52,7 +56,7 @@ class Workspace:
     def remove_blob(self, name: str) -> bool:
         return self._blobs.pop(name, None) is not None
 
-    def feed(self, name: str, value: object, device_option: caffe2_pb2.DeviceOption | None = None) -> None:
+    def feed(self, name: str, value: Any, device_option: caffe2_pb2.DeviceOption | None = None) -> None:
         """Copies an array or a tensor into a blob. A lone string is stored as bytes, not as a tensor."""
         with self.lock:
             try:
@@ -62,7 +66,7 @@ class Workspace:
                 blob = self.find_blob(name)
                 device = device_of(device_option) if device_option else "cpu"
                 tensor = blob.get() if blob and blob.is_tensor(device) else Tensor(device=device)
-                tensor.copy_from(value if isinstance(value, Tensor) else np.asarray(value))
+                tensor.copy_from(value)
             except (TypeError, ValueError, RuntimeError) as error:
                 raise RuntimeError(f"cannot feed blob {name!r}: {error}") from None
             self.create_blob(name).reset(tensor)
@@ -70,12 +74,15 @@ class Workspace:
     def fetch(self, name: str) -> Any:
         """A copy of a tensor as an array, or whatever else the blob holds."""
         with self.lock:
-            blob = self.find_blob(name)
-            if blob is None:
-                raise RuntimeError(f"blob {name!r} does not exist in the workspace")
+            blob = self.get_blob(name)
             if blob.empty:
                 raise RuntimeError(f"blob {name!r} has no value: it was never fed or computed")
             return blob.get().numpy(writable=False).copy() if blob.is_tensor() else blob.get()
+
+    def specs(self) -> dict[str, Spec]:
+        """A Spec, with the values, for each tensor that has data. Hold the lock for as long as they are used."""
+        tensors = {name: blob.get() for name in self.blob_names() if (blob := self.get_blob(name)).is_tensor()}
+        return {name: Spec.of(tensor, name) for name, tensor in tensors.items() if tensor.storage or not tensor.size}
 
     def make_net(self, definition: caffe2_pb2.NetDef) -> Net:
         """A net on this workspace's blobs, from a definition that the caller will not change."""
@@ -86,13 +93,25 @@ class Workspace:
         """Makes a net from a copy of the definition, and keeps it under its name."""
         if not definition.HasField("name"):
             raise RuntimeError("the net has no name")
-        if definition.name in self.nets and not overwrite:
-            raise RuntimeError(f"the workspace already has a net named {definition.name!r}; pass overwrite=True")
         own = caffe2_pb2.NetDef()
         own.CopyFrom(definition)
-        net = self.nets[definition.name] = self.make_net(own)
+        with self.lock:
+            if own.name in self.nets and not overwrite:
+                raise RuntimeError(f"the workspace already has a net named {own.name!r}; pass overwrite=True")
+            net = self.nets[own.name] = self._checked_net(own)
         return net
 
-    def run_operator(self, definition: caffe2_pb2.OperatorDef) -> None:
+    def run_net_once(self, definition: caffe2_pb2.NetDef) -> None:
         with self.lock:
-            Net(caffe2_pb2.NetDef(op=[definition]), self, self.lock, lone=True).run()
+            self._checked_net(definition).run()
+
+    def run_operator(self, definition: caffe2_pb2.OperatorDef, times: int = 1) -> None:
+        with self.lock:
+            Net(caffe2_pb2.NetDef(op=[definition]), self, self.lock, lone=True).run(times)
+
+    def _checked_net(self, definition: caffe2_pb2.NetDef) -> Net:
+        net = self.make_net(definition)
+        for name in definition.external_output:
+            if self.find_blob(name) is None and name not in definition.external_input:
+                raise RuntimeError(f"no operator of net {definition.name!r} writes its external output {name!r}")
+        return net

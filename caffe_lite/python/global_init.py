@@ -1,0 +1,35 @@
+"""Caffe2's command-line flags."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from caffe_lite._ext.cpu import set_num_threads
+from caffe_lite._ext.tensor_impl import flags
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in ("true", "1", "false", "0"):
+        raise ValueError(text)
+    return text.lower() in ("true", "1")
+
+
+def GlobalInit(args: Iterable[str]) -> None:
+    """Applies the flags for keep-on-shrink and for threads, and ignores all others. It may be called at any time."""
+    import argparse
+
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--caffe2_keep_on_shrink", dest="keep", type=boolean, nargs="?", const=True)
+    parser.add_argument("--caffe2_max_keep_on_shrink_memory", dest="slack", type=int)
+    parser.add_argument("--caffe2_omp_num_threads", dest="omp", type=int, default=0)
+    parser.add_argument("--caffe2_mkl_num_threads", dest="mkl", type=int, default=0)
+    try:
+        given, _ = parser.parse_known_args(list(args))
+        if (threads := max(given.omp, given.mkl)) > 0:
+            set_num_threads(threads)
+        if given.slack is not None:
+            flags.max_keep_on_shrink_memory = given.slack
+        if given.keep is not None:
+            flags.keep_on_shrink = given.keep
+    except (argparse.ArgumentError, ValueError) as error:
+        raise RuntimeError(f"GlobalInit: {error}") from None

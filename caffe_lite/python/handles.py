@@ -1,0 +1,116 @@
+"""Workspaces and blobs as objects, which Caffe2 has under `workspace.C`."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+from google.protobuf.message import DecodeError
+
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.python import scope
+from caffe_lite.python.net import Net as NetBuilder
+from caffe_lite.python.references import BlobReference, Name, text_of
+from caffe_lite.runtime import workspace as runtime
+from caffe_lite.runtime.net import Net
+
+NetSource: TypeAlias = NetBuilder | caffe2_pb2.NetDef | bytes
+OperatorSource: TypeAlias = caffe2_pb2.OperatorDef | bytes
+Definition = TypeVar("Definition", caffe2_pb2.NetDef, caffe2_pb2.OperatorDef)
+
+
+def as_proto(source: object, kind: type[Definition]) -> Definition:
+    """The message itself, an object's `Proto()`, or parsed bytes. A message of Caffe2's own class is converted."""
+    if isinstance(source, NetBuilder):
+        source = source._net  # Proto() would cost the builder its index
+    elif hasattr(source, "Proto"):
+        source = source.Proto()
+    if isinstance(source, kind):
+        return source
+    if type(source).__name__ == kind.__name__:
+        source = source.SerializeToString()  # type: ignore[attr-defined]
+    if not isinstance(source, bytes):
+        raise TypeError(f"expected a {kind.__name__} or its serialized bytes, not {type(source).__name__}")
+    try:
+        return kind.FromString(source)
+    except DecodeError:
+        raise RuntimeError(f"the {len(source):,} bytes are not a serialized {kind.__name__}") from None
+
+
+def blob_name(name: Name) -> str:
+    if type(name) is str:
+        return name
+    if not isinstance(name, str | bytes | BlobReference):
+        raise TypeError(f"a blob is named by a string or a BlobReference, not by {type(name).__name__}")
+    return text_of(name)
+
+
+class Blob:
+    """The blob of one name in one workspace."""
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        self._workspace, self._name = workspace, name
+
+    def feed(self, arg: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
+        return self._workspace.feed_blob(self._name, arg, device_option)
+
+    def fetch(self) -> Any:
+        return self._workspace.fetch_blob(self._name)
+
+    def is_tensor(self) -> bool:
+        return self._workspace.runtime.get_blob(self._name).is_tensor()
+
+
+class Workspace:
+    """Workspace(), or Workspace(parent): a child, which reads and writes its parent's blobs and keeps new ones."""
+
+    current: ClassVar[Workspace]  # the one that the functions of `workspace` act on
+
+    def __init__(self, parent: Workspace | None = None) -> None:
+        self.runtime: runtime.Workspace = runtime.Workspace(parent.runtime if parent else None)
+        self.root_folder: str = parent.root_folder if parent else "."
+
+    @property
+    def blobs(self) -> dict[str, Blob]:
+        return {name: Blob(self, name) for name in self.runtime.blob_names()}
+
+    @property
+    def nets(self) -> dict[str, Net]:
+        return dict(self.runtime.nets)
+
+    def has_blob(self, name: Name) -> bool:
+        return self.runtime.find_blob(blob_name(name)) is not None
+
+    def create_blob(self, name: Name) -> Blob:
+        self.runtime.create_blob(blob_name(name))
+        return Blob(self, blob_name(name))
+
+    def remove_blob(self, blob: Name) -> None:
+        self.runtime.remove_blob(blob_name(blob))
+
+    def feed_blob(self, name: Name, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
+        self.runtime.feed(blob_name(name), arr, device_option or scope.CurrentDeviceScope())
+        return True
+
+    def fetch_blob(self, name: Name) -> Any:
+        name = blob_name(name)
+        if self.runtime.get_blob(name).empty:  # programs fetch every blob in a loop, so this is no error in Caffe2
+            return f"{name} has no value: it was never fed or computed".encode()
+        return self.runtime.fetch(name)
+
+    def create_net(self, net: NetSource, overwrite: bool = False) -> Net:
+        return self.runtime.create_net(as_proto(net, caffe2_pb2.NetDef), overwrite=overwrite)
+
+    def run(self, obj: NetSource | caffe2_pb2.OperatorDef) -> None:
+        """Runs an operator or a net once."""
+        if isinstance(obj, caffe2_pb2.OperatorDef):
+            self.runtime.run_operator(obj)
+        else:
+            self.runtime.run_net_once(as_proto(obj, caffe2_pb2.NetDef))
+
+
+Workspace.current = Workspace()
+
+
+def nets() -> list[str]:
+    """The names of the current workspace's nets."""
+    return sorted(Workspace.current.runtime.nets)

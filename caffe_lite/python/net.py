@@ -1,0 +1,345 @@
+"""Net: builds a NetDef. `core` exports it."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from caffe_lite.ops import registry
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.arguments import make_argument
+from caffe_lite.python import dataflow, scope
+from caffe_lite.python.references import (
+    BlobReference,
+    CreateOperator,
+    Name,
+    Names,
+    ScopedBlobReference,
+    ScopedName,
+    check_method,
+    scoped_names,
+    text_of,
+)
+from caffe_lite.runtime.locks import Lock
+
+Remap = Callable[[caffe2_pb2.OperatorDef, str, Mapping[str, str]], None]
+
+_net_names: dict[str, int] = {}  # each name in use, and the last suffix that was tried on it
+_naming = Lock()
+
+
+def _unused_net_name(base: str) -> str:
+    with _naming:
+        name = base
+        while name in _net_names:
+            _net_names[base] += 1
+            name = f"{base}_{_net_names[base]}"
+        _net_names[name] = 0
+        return name
+
+
+class _Index:
+    """What a net defines, so that adding an operator need not read those before it."""
+
+    def __init__(self, net: caffe2_pb2.NetDef) -> None:
+        self.inputs = set(net.external_input)
+        self.written = {name for operator in net.op for name in operator.output}
+        self.tried: dict[object, int] = {}  # where the search for each kind of unused name stopped
+
+
+class Net:
+    """Net(name), or Net(proto) on a copy of a NetDef. A name that another Net has taken gets a suffix.
+
+    Each operator is a method: `net.FC(["x", "w", "b"], "y", axis=1)`. The outputs may be names, a count, or left out
+    for one. It returns a BlobReference, a tuple of them, or None. An input that the net doesn't define yet becomes an
+    external input.
+    """
+
+    def __init__(self, name_or_proto: str | caffe2_pb2.NetDef, inplace: bool = False) -> None:
+        if isinstance(name_or_proto, str):
+            self._net = caffe2_pb2.NetDef(name=name_or_proto)
+        elif not isinstance(name_or_proto, caffe2_pb2.NetDef):
+            raise TypeError(f"a Net is made from a name or a NetDef, not from {type(name_or_proto).__name__}")
+        elif inplace:
+            self._net = name_or_proto
+        else:
+            self._net = caffe2_pb2.NetDef()
+            self._net.CopyFrom(name_or_proto)
+        self._known: _Index | None = None
+        self._reserved: set[str] = set()
+        self._attributes: defaultdict[str, list[Any]] = defaultdict(list)
+        numbered = re.compile(re.escape(self._net.name) + r"_blob_(\d+)")
+        matches = [numbered.match(name) for name in self.UsedBlobNames()]
+        self._next_number = max((int(match[1]) + 1 for match in matches if match), default=0)
+        self._net.name = _unused_net_name(self._net.name)
+
+    def Proto(self) -> caffe2_pb2.NetDef:
+        """The NetDef itself. It may be edited, so the next method that looks for a blob reads it all again."""
+        self._known = None
+        return self._net
+
+    def Name(self) -> str:
+        return self._net.name
+
+    def __str__(self) -> str:
+        return self._net.name
+
+    def __repr__(self) -> str:
+        return f"<Net {self._net.name!r} of {len(self._net.op)} operators>"
+
+    @property
+    def _index(self) -> _Index:
+        if self._known is None:
+            self._known = _Index(self._net)
+        return self._known
+
+    # Operators
+
+    def __getattr__(self, op_type: str) -> Callable[..., Any]:
+        check_method(self, op_type)
+        return partial(self._add_operator, op_type)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *registry.all_schemas()]
+
+    def _add_operator(self, op_type: str, /, inputs: Names, outputs: Names | int | None = None, **kwargs: Any) -> Any:
+        if outputs is None:
+            outputs = self.NextName(op_type)
+        elif isinstance(outputs, int):
+            outputs = [self.NextName(op_type, index) for index in range(outputs)]
+        operator = CreateOperator(op_type, inputs, outputs, **kwargs)
+        for name in operator.input:
+            if not self.BlobIsDefined(name):
+                self.AddExternalInput(name)
+        self.extend_ops([operator])
+        results = tuple(BlobReference(name, self) for name in operator.output)
+        return results[0] if len(results) == 1 else results or None
+
+    def extend_ops(self, new_ops: Iterable[caffe2_pb2.OperatorDef]) -> None:
+        operators = list(new_ops)
+        self._net.op.extend(operators)
+        self._index.written.update(name for operator in operators for name in operator.output)
+
+    def insert_op_at_idx(self, op: caffe2_pb2.OperatorDef, op_idx: int) -> None:
+        self._net.op.insert(op_idx, op)
+        self._index.written.update(op.output)
+
+    def AppendNet(self, net: Net, device_option: caffe2_pb2.DeviceOption | None = None) -> Net:
+        """Adds the other net's operators, on this device if one is given, and its external inputs and outputs."""
+        other, first = net._net, len(self._net.op)
+        for name in other.external_input:
+            if not self.BlobIsDefined(name):
+                self.AddExternalInput(name)
+        outputs = set(self._net.external_output)
+        self._net.external_output.extend([name for name in other.external_output if name not in outputs])
+        self.extend_ops(other.op)
+        if device_option is not None:
+            for operator in self._net.op[first:]:
+                operator.device_option.CopyFrom(device_option)
+        return self
+
+    def Const(self, array: ArrayLike, blob_out: Name | None = None, dtype: DTypeLike | None = None) -> Any:
+        """A blob with these values: as bool, bytes, int64, int32 for narrower integers, or else float32."""
+        values = np.asarray(array, dtype)
+        integers = "Int" if np.can_cast(values.dtype, np.int32) else "Int64"
+        kinds = {"b": "Bool", "i": integers, "u": integers, "S": "String", "U": "String", "O": "String"}
+        fill = f"GivenTensor{kinds.get(values.dtype.kind, '')}Fill"
+        return self._add_operator(fill, [], blob_out or 1, shape=values.shape, values=values)
+
+    def LogInfo(self, *msg_or_blobs: object) -> None:
+        """Prints each message or blob when the net runs."""
+        for item in msg_or_blobs:
+            blob = item if isinstance(item, BlobReference) else self.Const(str(item), self.NextName("log"))
+            self._add_operator("Print", blob, [])
+
+    # Blobs
+
+    def BlobIsDefined(self, blob: Name) -> bool:
+        """Whether it is an external input or some operator's output."""
+        name, index = text_of(blob), self._index
+        return name in index.written or name in index.inputs
+
+    def UsesBlob(self, blob: Name) -> bool:
+        """Whether it is an external input or some operator's input."""
+        name = text_of(blob)
+        return name in self._index.inputs or any(name in operator.input for operator in self._net.op)
+
+    def UsedBlobNames(self) -> set[str]:
+        names = {*self._net.external_input, *self._net.external_output}
+        return names.union(*(operator.input for operator in self._net.op), self._index.written)
+
+    def GetBlobRef(self, blob_name: Name) -> BlobReference:
+        if not self.BlobIsDefined(blob_name):
+            raise KeyError(f"net {self.Name()!r} does not define blob {text_of(blob_name)!r}")
+        return BlobReference(blob_name, self)
+
+    def NextName(self, prefix: str | None = None, output_id: int | None = None) -> str:
+        """A name that, under the current name scope, the net doesn't define."""
+        if not prefix:
+            self._next_number += 1
+            return f"{self._net.name}_blob_{self._next_number - 1}"
+        base, end = f"{self._net.name}/{prefix}", "" if output_id is None else f":{output_id}"
+        key = (scope.CurrentNameScope(), base, end)
+        number = self._index.tried.get(key, 1)
+        while self.BlobIsDefined(ScopedName(name := f"{base}_{number}{end}" if number > 1 else base + end)):
+            number += 1
+        self._index.tried[key] = number
+        return name
+
+    def NextBlob(self, prefix: str = "unnamed") -> BlobReference:
+        """A blob that the net doesn't define, and that no earlier call gave."""
+        name = base = text_of(prefix)
+        number = self._index.tried.get(base, 0)
+        while name in self._reserved or self.BlobIsDefined(name):
+            name, number = f"{base}_auto_{number}", number + 1
+        self._index.tried[base] = number
+        self._reserved.add(name)
+        return BlobReference(name)
+
+    def NextScopedBlob(self, prefix: str = "unnamed") -> BlobReference:
+        return self.NextBlob(ScopedName(prefix))
+
+    # External inputs and outputs
+
+    @property
+    def external_inputs(self) -> list[BlobReference]:
+        return [BlobReference(name) for name in self._net.external_input]
+
+    @property
+    def external_outputs(self) -> list[BlobReference]:
+        return [BlobReference(name) for name in self._net.external_output]
+
+    def is_external_input(self, blob: Name) -> bool:
+        return text_of(blob) in self._index.inputs
+
+    def AddExternalInput(self, *inputs: Name) -> Any:
+        """Returns a BlobReference, or a list for several. The name scope does not apply."""
+        for name in map(text_of, inputs):
+            if name in self._index.inputs:
+                raise AssertionError(f"net {self.Name()!r} already has the external input {name!r}")
+            self._index.inputs.add(name)
+            self._net.external_input.append(name)
+        references = [BlobReference(name, self) for name in inputs]
+        return references[0] if len(references) == 1 else references
+
+    def AddExternalOutput(self, *outputs: Name) -> None:
+        self._check_defined(outputs)
+        self._net.external_output.extend(map(text_of, outputs))
+
+    AddExternalInputs = AddExternalInput
+    AddExternalOutputs = AddExternalOutput
+
+    def AddScopedExternalInputs(self, *inputs: str) -> list[BlobReference]:
+        return [self.AddExternalInput(ScopedBlobReference(name)) for name in inputs]
+
+    def AddScopedExternalOutputs(self, *outputs: str) -> None:
+        self.AddExternalOutput(*scoped_names(outputs))
+
+    def _check_defined(self, blobs: Iterable[Name]) -> None:
+        for blob in blobs:
+            if not self.BlobIsDefined(blob):
+                raise AssertionError(f"net {self.Name()!r} does not define blob {text_of(blob)!r}")
+
+    # Copies
+
+    def Clone(
+        self,
+        name: str,
+        blob_remap: Mapping[Any, Any] | None = None,
+        op_id_mask: Iterable[int] | None = None,
+        remap_funcs: Mapping[str, Remap] | None = None,
+        keep_schema: bool = True,
+        update_external_list: bool = False,
+    ) -> Net:
+        """A copy with blobs renamed, and only the operators at `op_id_mask`.
+
+        `remap_funcs[type](operator, prefix, blob_remap)` may edit each copied operator. `update_external_list` works
+        the external inputs and outputs out anew.
+        """
+        names = {text_of(old): text_of(new) for old, new in (blob_remap or {}).items()}
+        proto = caffe2_pb2.NetDef()
+        proto.CopyFrom(self._net)
+        proto.name = name
+        if op_id_mask is not None:
+            del proto.op[:]
+            proto.op.extend(self._net.op[index] for index in op_id_mask)
+        dataflow.rename_blobs(proto, names)
+        for operator in proto.op:
+            if remap_funcs and operator.type in remap_funcs:
+                remap_funcs[operator.type](operator, name and name + "/", names)
+        if update_external_list:
+            proto.external_input[:], proto.external_output[:] = dataflow.free_ends(proto)
+        clone = Net(proto, inplace=True)
+        clone._attributes.update({key: list(values) for key, values in self._attributes.items()})
+        return clone
+
+    def ClonePartial(
+        self,
+        name: str,
+        inputs: Mapping[Any, Any] | Sequence[Any],
+        outputs: Sequence[Name],
+        remap_funcs: Mapping[str, Remap] | None = None,
+    ) -> tuple[Net, list[BlobReference]]:
+        """A copy of the operators that lead from `inputs` to `outputs`, and its outputs.
+
+        `inputs` holds names, or maps them to new ones. The blobs that the copy writes get the prefix `name/`.
+        """
+        pairs = (
+            inputs.items() if isinstance(inputs, Mapping) else [x if isinstance(x, tuple) else (x, x) for x in inputs]
+        )
+        given = {text_of(old): text_of(new) for old, new in pairs}
+        wanted = list(map(text_of, outputs))
+        self._check_defined(wanted)
+        ssa, versions = dataflow.get_ssa(self._net)
+        if unknown := [blob for blob in given if blob not in versions]:
+            raise AssertionError(f"net {self.Name()!r} does not use blob {unknown[0]!r}")
+        kept = dataflow.get_op_ids_in_path(ssa, versions, given, wanted)
+        if set(kept) & set(dataflow.get_op_ids_in_path(ssa, versions, [], given)):
+            raise AssertionError("an operator that the outputs need also helps to compute one of the given inputs")
+        free = dict.fromkeys(blob for index in kept for blob, version in ssa[index][0] if version == 0)
+        shared = {blob: blob for blob in free} | given
+        names = {blob: f"{name}/{blob}" if name else blob for blob in versions} | shared
+        clone = self.Clone(name, names, kept, remap_funcs)
+        proto = clone.Proto()
+        proto.external_input[:] = list(dict.fromkeys([*given.values(), *shared.values()]))
+        proto.external_output[:] = [names[blob] for blob in wanted]
+        return clone, [BlobReference(blob, clone) for blob in proto.external_output]
+
+    # Settings
+
+    def AddArgument(self, arg_name: str, arg_value: object) -> None:
+        self._net.arg.append(make_argument(arg_name, arg_value))
+
+    def add_attribute(self, name: str, obj: object) -> None:
+        """Attaches any object to the Net. Clones have it too; the NetDef does not."""
+        self._attributes[name].append(obj)
+
+    def get_attributes(self, name: str) -> list[Any]:
+        return self._attributes.get(name, [])
+
+    def set_rand_seed(self, seed: int = 100, sequence_seed: bool = True, seed_on_op_def: bool = False) -> None:
+        """Seeds each operator so far: with `seed` plus its place, plus a hash of its definition, or plus nothing."""
+        if sequence_seed and seed_on_op_def:
+            raise AssertionError("choose one of sequence_seed and seed_on_op_def")
+        for index, operator in enumerate(self._net.op):
+            operator.device_option.ClearField("random_seed")
+            step = zlib.crc32(operator.SerializeToString()) if seed_on_op_def else index * sequence_seed
+            operator.device_option.random_seed = (seed + step) % 2**32
+
+    def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
+        self._net.device_option.CopyFrom(caffe2_pb2.DeviceOption(device_type=caffe2_pb2.CUDA, device_id=gpu_id))
+        for operator in self._net.op if use_cudnn else ():
+            operator.engine = "CUDNN"
+
+    def RunAllOnMKL(self) -> None:
+        self._net.device_option.CopyFrom(caffe2_pb2.DeviceOption(device_type=caffe2_pb2.MKLDNN))
+
+    def RunAllOnIDEEP(self) -> None:
+        self._net.device_option.CopyFrom(caffe2_pb2.DeviceOption(device_type=caffe2_pb2.IDEEP))

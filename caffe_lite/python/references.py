@@ -1,0 +1,145 @@
+"""Blob names, and operators on them. `core` exports the public names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from caffe_lite.ops import registry
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.arguments import make_argument
+from caffe_lite.python import scope
+
+if TYPE_CHECKING:
+    from caffe_lite.python.net import Net
+
+Name: TypeAlias = "str | bytes | BlobReference"
+Names: TypeAlias = "Name | Sequence[Name]"
+
+
+def text_of(name: object) -> str:
+    return name.decode() if isinstance(name, bytes) else str(name)
+
+
+def check_method(owner: object, name: str) -> None:
+    """Raises AttributeError unless the name is an operator's."""
+    if name.startswith("_"):
+        raise AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}")
+    if registry.find(name) is None:
+        import difflib
+
+        similar = difflib.get_close_matches(name, dir(owner), n=3)
+        hint = f"; did you mean {' or '.join(similar)}?" if similar else ""
+        raise AttributeError(f"{name} is neither a method of {type(owner).__name__} nor a registered operator{hint}")
+
+
+class BlobReference:
+    """A blob's full name, which no name scope changes, and the net that it came from.
+
+    It equals its name, and has each operator as a method: `x.Add(y, "z")` is `net.Add([x, y], "z")`.
+    """
+
+    def __init__(self, name: object, net: Net | None = None) -> None:
+        self._name = text_of(name)
+        self._from_net = net
+        self.meta: dict[str, Any] = {}
+
+    def Net(self) -> Net | None:
+        return self._from_net
+
+    def GetNameScope(self) -> str:
+        return self._name[: self._name.rfind("/") + 1]
+
+    def GetUnscopedName(self) -> str:
+        return self._name.rpartition("/")[2]
+
+    def __getattr__(self, op_type: str) -> Callable[..., Any]:
+        check_method(self, op_type)
+        if (net := self._from_net) is None:
+            raise AttributeError(f"{self!r} belongs to no net; call net.{op_type}(...) instead")
+
+        def add_operator(inputs: Names = (), *args: Any, **kwargs: Any) -> Any:
+            return getattr(net, op_type)([self, *scoped_names(inputs)], *args, **kwargs)
+
+        return add_operator
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *registry.all_schemas()]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, str | bytes | BlobReference) and self._name == text_of(other)
+
+    def __hash__(self) -> int:
+        return hash(self._name)
+
+    def __add__(self, suffix: str) -> BlobReference:
+        return BlobReference(self._name + _affix(suffix), self._from_net)
+
+    def __radd__(self, prefix: str) -> BlobReference:
+        return BlobReference(_affix(prefix) + self._name, self._from_net)
+
+    def __str__(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return f'BlobReference("{self._name}")'
+
+
+def _affix(text: object) -> str:
+    if not isinstance(text, str):
+        raise RuntimeError(f"only a string can be joined to a blob's name, not {text!r}; net.Add adds blobs")
+    return text
+
+
+def ScopedName(name: str) -> str:
+    """The name under the current name scope."""
+    return scope.CurrentNameScope() + name
+
+
+def ScopedBlobReference(name: str, *args: Any, **kwargs: Any) -> BlobReference:
+    return BlobReference(ScopedName(name), *args, **kwargs)
+
+
+def scoped_names(blobs: Names, net: Net | None = None) -> list[BlobReference]:
+    """One name or several as references: strings go under the name scope, and references are taken as they are."""
+    found = []
+    for blob in blobs if isinstance(blobs, Iterable) and not isinstance(blobs, str | bytes) else [blobs]:
+        if isinstance(blob, str | bytes):
+            blob = ScopedBlobReference(text_of(blob), net)
+        elif not isinstance(blob, BlobReference):
+            raise TypeError(f"a blob is named by a string or a BlobReference, not by {type(blob).__name__}")
+        found.append(blob)
+    return found
+
+
+def CreateOperator(
+    operator_type: str,
+    inputs: Names,
+    outputs: Names,
+    name: str = "",
+    control_input: Names | None = None,
+    device_option: caffe2_pb2.DeviceOption | None = None,
+    arg: Iterable[caffe2_pb2.Argument] | None = None,
+    engine: str | None = None,
+    debug_info: str | None = None,
+    **kwargs: Any,
+) -> caffe2_pb2.OperatorDef:
+    """An OperatorDef under the current scopes.
+
+    Other keywords become its arguments, unless they are None; `random_seed` goes into its device option.
+    """
+    seed = kwargs.pop("random_seed", None)
+    operator = caffe2_pb2.OperatorDef(
+        type=operator_type,
+        name=name,
+        input=map(str, scoped_names(inputs)),
+        output=map(str, scoped_names(outputs)),
+        control_input=map(str, scoped_names(control_input or ())),
+        device_option=scope.CurrentDeviceScope() if device_option is None else device_option,
+        arg=[*(arg or ()), *(make_argument(key, value) for key, value in kwargs.items() if value is not None)],
+        engine=engine,
+        debug_info=debug_info,
+    )
+    if seed is not None:
+        operator.device_option.random_seed = seed
+    return operator
