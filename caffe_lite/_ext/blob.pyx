@@ -31,7 +31,9 @@ cdef class Blob:
 
     def get(self, kind=object):
         """The content, which must be there and of this type."""
-        if self.content is None or not isinstance(self.content, kind):
+        if self.content is None:
+            raise TypeError("the blob is empty")
+        if not isinstance(self.content, kind):
             raise TypeError(f"the blob holds {self.type_name}, not {kind.__name__}")
         return self.content
 

@@ -4,6 +4,8 @@ A step remembers the shapes that it was bound for. While they hold, running it i
 when they don't, it takes the GIL and asks its binder again.
 """
 
+import os
+
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
@@ -11,7 +13,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from caffe_lite._ext cimport cpu
-from caffe_lite._ext.array cimport MAX_RANK, Array
+from caffe_lite._ext.array cimport BYTES, MAX_RANK, Array
 from caffe_lite._ext.blob cimport Blob
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Context, Kernel, fail, free_temporaries, out_of_memory
 from caffe_lite._ext.storage cimport Buffer
@@ -27,6 +29,18 @@ cdef enum:
     NO_INPUT = -1
 
 cdef double SECONDS_BETWEEN_POLLS = 0.1
+
+# Goes up in the child of a fork, where the runs of the parent's other threads never end.
+cdef int64_t generation = 1
+
+
+def _after_fork():
+    global generation
+    generation += 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 # The data of an input that the binder read.
@@ -71,6 +85,8 @@ cdef inline bint same_from(const Array* a, const Array* b, int first) noexcept n
 
 
 cdef inline bint unchanged(const Watch* watch, const TensorState* tensor) noexcept nogil:
+    if tensor.array.dtype == BYTES:  # another string may have come to the same address
+        return False
     if nbytes(&tensor.array) <= SMALL_VALUE:
         return tensor.array.size == 0 or memcmp(watch.value, tensor.array.data, nbytes(&tensor.array)) == 0
     return (tensor.buffer == watch.buffer and tensor.array.data == watch.data
@@ -286,7 +302,8 @@ cdef class Program:
     cdef readonly tuple steps
     cdef void** order
     cdef Py_ssize_t count
-    cdef bint flush, running
+    cdef bint flush
+    cdef int64_t running  # the generation in which the current run began, or 0
 
     def __cinit__(self, steps, bint flush_denormals=False):
         self.steps, self.flush = tuple(steps), flush_denormals
@@ -304,9 +321,9 @@ cdef class Program:
         cdef Context context
         cdef Py_ssize_t at = 0
         cdef Step step
-        if self.running:
+        if self.running == generation:
             raise RuntimeError("the net is already running")
-        self.running = True
+        self.running = generation
         try:
             while times > 0 and self.count:
                 memset(&context, 0, sizeof(context))
@@ -324,7 +341,7 @@ cdef class Program:
                 if at == self.count:
                     at, times = 0, times - 1
         finally:
-            self.running = False
+            self.running = 0
 
     cdef Py_ssize_t run_bound(self, Context* context, Py_ssize_t at, int64_t* times) noexcept nogil:
         """Runs from step `at` until the end, a step that needs Python, or the time to poll for signals."""

@@ -8,6 +8,10 @@ from cpython.buffer cimport PyBuffer_FillInfo
 from caffe_lite._ext cimport cpu
 
 
+cdef extern from "Python.h":
+    Py_ssize_t Py_REFCNT(void* anything)
+
+
 cdef str checked_device(device):
     if device == "cpu":
         return "cpu"
@@ -49,33 +53,35 @@ cdef class Storage:
         return self.buffer.version
 
     def derive(self, key, make):
-        """`make()`, kept under `key` until the memory changes: the home of packed weights."""
+        """`make()`, kept under `key` until the memory changes: the home of packed weights.
+
+        A result that holds a view of this memory is not kept, because the two could never be freed.
+        """
         if self.buffer.outside_writers:
             return make()
         if self.derived is None or self.derived_version != self.buffer.version:
             self.derived, self.derived_version = {}, self.buffer.version
         kept = self.derived
-        return kept[key] if key in kept else kept.setdefault(key, make())
+        if key in kept:
+            return kept[key]
+        cdef Py_ssize_t holders = Py_REFCNT(<void*>self)
+        made = make()
+        return made if Py_REFCNT(<void*>self) > holders else kept.setdefault(key, made)
 
     def window(self, int64_t offset, int64_t nbytes):
-        """A Storage on part of this one's memory, with a version of its own."""
-        if self.strings is not None or not 0 <= nbytes <= self.buffer.nbytes - offset or offset < 0:
+        """A Storage on part of this one's memory, with a version of its own. It counts as a writable view."""
+        if self.strings is not None or offset < 0 or not 0 <= nbytes <= self.buffer.nbytes - offset:
             raise ValueError(f"no window of {nbytes} bytes at {offset} in a Storage of {self.buffer.nbytes}")
-        return borrowed(<size_t>self.buffer.data + offset, nbytes, self, self.buffer.read_only)
+        return borrowed(<size_t>self.buffer.data + offset, nbytes, exported(self, True), self.buffer.read_only)
 
     cdef object view(self, int64_t offset, tuple shape, dtype, bint writable):
-        cdef Export export
         writable = writable and not self.buffer.read_only
         if self.strings is not None:
             self.buffer.version += writable
             array = self.strings[offset:offset + np.prod(shape, dtype=np.int64)].reshape(shape)
             array.flags.writeable = writable
             return array
-        export = Export.__new__(Export)
-        export.storage, export.writable = self, writable
-        self.buffer.outside_writers += writable
-        self.buffer.version += writable
-        return np.ndarray(shape, dtype, export, offset * dtype.itemsize)
+        return np.ndarray(shape, dtype, exported(self, writable), offset * dtype.itemsize)
 
     def __repr__(self):
         return f"Storage({self.buffer.nbytes}, device={self.device!r})"
@@ -97,6 +103,14 @@ cdef class Export:
         if self.storage is not None:
             self.storage.buffer.outside_writers -= self.writable
             self.storage.buffer.version += self.writable
+
+
+cdef Export exported(Storage storage, bint writable):
+    cdef Export export = Export.__new__(Export)
+    export.storage, export.writable = storage, writable
+    storage.buffer.outside_writers += writable
+    storage.buffer.version += writable
+    return export
 
 
 cdef Storage borrowed(size_t address, int64_t nbytes, owner, bint read_only):

@@ -35,7 +35,7 @@ cdef class Tensor:
         """A tensor on the array's own memory, which must be contiguous, aligned and in native byte order."""
         if not isinstance(array, np.ndarray):
             raise TypeError(f"from_numpy takes a NumPy array, not {type(array).__name__}")
-        if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative) or array.dtype.kind in "SU":
+        if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative) or array.dtype.kind in "STU":
             raise ValueError(
                 "from_numpy shares memory, so it needs a C-contiguous, aligned array of native numbers or of bytes "
                 "objects; Tensor().copy_from(array) takes any array"
@@ -159,7 +159,8 @@ cdef class Tensor:
         """Adds uninitialised rows. When they don't fit, the capacity grows by at least `growth_pct` percent."""
         cdef TensorImpl impl = self.with_rows()
         cdef Array like
-        if operator.index(rows) < 0 or not 0 <= growth_pct < math.inf:
+        rows, growth_pct = operator.index(rows), float(growth_pct)
+        if rows < 0 or not 0 <= growth_pct < math.inf:
             raise ValueError(f"cannot extend by {rows} rows with a growth of {growth_pct}%")
         old_rows, *row = self.shape
         describe(&like, (old_rows + rows, *row), NO_TYPE)
@@ -169,6 +170,7 @@ cdef class Tensor:
         impl.resize(&like)
 
     def extend_to(self, rows, growth_pct=50):
+        rows = operator.index(rows)
         if rows < self.with_rows().shape[0]:
             raise ValueError(f"cannot extend {self.shape[0]} rows to {rows}; shrink_to removes rows")
         self.extend(rows - self.shape[0], growth_pct)
@@ -187,7 +189,8 @@ cdef class Tensor:
     def shrink_to(self, rows):
         """Keeps the first rows, and all of the memory."""
         cdef TensorImpl impl = self.with_rows()
-        if not 0 <= operator.index(rows) <= self.shape[0]:
+        rows = operator.index(rows)
+        if not 0 <= rows <= self.shape[0]:
             raise ValueError(f"cannot shrink {self.shape[0]} rows to {rows}")
         impl.state.array.size = rows * self.size_from_dim(1)
         impl.state.array.shape[0] = rows
@@ -197,15 +200,16 @@ cdef class Tensor:
         cdef TensorImpl impl = self.checked()
         cdef Array like
         array = source.numpy(writable=False) if isinstance(source, Tensor) else np.asarray(source)
-        if array.dtype.kind in "OSU":
+        if array.dtype.kind in "OSTU":
             array = as_bytes(array)
         describe(&like, array.shape, dtype_code(array.dtype.newbyteorder("=")))
         impl.prepare(&like)
         impl.view(True)[...] = array
 
     def clone(self):
-        copy = Tensor(device=self.device)
-        copy.copy_from(self)
+        copy = Tensor(self.checked().shape, self.dtype, self.device)
+        if self.storage is not None:
+            copy.copy_from(self)
         return copy
 
     def share_data(self, Tensor source not None):
@@ -226,7 +230,8 @@ cdef class Tensor:
         describe(&like, self.shape, dtype_code(dtype))
         if like.dtype in (NO_TYPE, BYTES) or storage.strings is not None or storage.buffer.data == NULL:
             raise TypeError("only allocated memory that holds numbers can be shared")
-        if operator.index(offset) < 0 or (offset + like.size) * like.itemsize > storage.buffer.nbytes:
+        offset = operator.index(offset)
+        if offset < 0 or (offset + like.size) * like.itemsize > storage.buffer.nbytes:
             raise ValueError(f"{like.size} items of {np.dtype(dtype)} at {offset} don't fit in {storage.nbytes} bytes")
         if <size_t>storage.buffer.data % like.itemsize:
             raise ValueError(f"the memory is not aligned for {np.dtype(dtype)}")
@@ -268,8 +273,11 @@ cdef class Tensor:
         return f"{kind}{list(self.shape)} on {self.device}, {memory}"
 
     def __array__(self, dtype=None, copy=None):
-        array = self.numpy()
-        return array.astype(dtype or array.dtype, copy=bool(copy))
+        array = self.numpy(writable=not copy)
+        dtype = array.dtype if dtype is None else dtype
+        if copy is False and dtype != array.dtype:
+            raise ValueError(f"a tensor of {array.dtype} cannot be seen as {dtype} without a copy")
+        return array.astype(dtype, copy=bool(copy))
 
     def __bool__(self):
         return self.defined

@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 
+from libc.stdint cimport INT64_MAX
 from libc.string cimport memcpy
 
 from caffe_lite._ext.array cimport (
@@ -26,7 +27,7 @@ cdef dict dtypes = DTYPES
 cdef dict codes = {dtype: code for code, dtype in dtypes.items()}
 
 cdef bint keep_on_shrink = True
-cdef int64_t max_slack = 0x7FFFFFFFFFFFFFFF
+cdef int64_t max_slack = INT64_MAX
 
 
 cdef class Flags:
@@ -51,7 +52,7 @@ cdef class Flags:
         global max_slack
         if operator.index(nbytes) < 0:
             raise ValueError(f"max_keep_on_shrink_memory cannot be {nbytes}")
-        max_slack = nbytes
+        max_slack = min(operator.index(nbytes), INT64_MAX)
 
     def __repr__(self):
         return f"flags(keep_on_shrink={self.keep_on_shrink}, max_keep_on_shrink_memory={max_slack})"
@@ -113,11 +114,14 @@ cdef int64_t capacity(const TensorState* state) noexcept nogil:
     return state.buffer.nbytes - (<char*>state.array.data - state.buffer.data) if state.buffer else 0
 
 
-cdef inline bint keeps_buffer(const TensorState* state, int64_t count) noexcept nogil:
-    if state.buffer == NULL or count == state.array.size:
-        return True
-    cdef int64_t slack = capacity(state) - count * state.array.itemsize
+cdef inline bint suits(const TensorState* state, int64_t nbytes) noexcept nogil:
+    """The keep-on-shrink rule: whether the buffer holds this many bytes without too much to spare."""
+    cdef int64_t slack = capacity(state) - nbytes
     return slack >= 0 and (state.reserved or (keep_on_shrink and slack <= max_slack))
+
+
+cdef inline bint keeps_buffer(const TensorState* state, int64_t count) noexcept nogil:
+    return state.buffer == NULL or count == state.array.size or suits(state, count * state.array.itemsize)
 
 
 cdef inline void set_shape(Array* array, const Array* like) noexcept nogil:
@@ -178,13 +182,13 @@ cdef class TensorImpl:
         return 0
 
     cdef int set_dtype(self, int dtype) except -1:
-        """Memory that only this tensor holds is kept for a new plain dtype that fits in it."""
+        """Memory that only this tensor holds is kept for a new plain dtype that it suits."""
         cdef Array* array = &self.state.array
         if dtype == array.dtype:
             return 0
         cdef int itemsize = dtypes[dtype].itemsize
         cdef bint plain = dtype != BYTES and self.storage is not None and self.storage.owner is None
-        if not (plain and sole_holder(self) and self.offset() == 0 and array.size * itemsize <= capacity(&self.state)):
+        if not (plain and sole_holder(self) and self.offset() == 0 and suits(&self.state, array.size * itemsize)):
             self.attach(None, 0)
         array.dtype, array.itemsize = dtype, itemsize
         return 0
@@ -208,8 +212,11 @@ cdef class TensorImpl:
 
     cdef int prepare(self, const Array* like) except -1:
         """Takes `like`'s shape and dtype, with memory that may be written."""
-        self.resize(like)
-        self.set_dtype(like.dtype)
+        if like.dtype == self.state.array.dtype:
+            self.resize(like)
+        else:
+            set_shape(&self.state.array, like)
+            self.set_dtype(like.dtype)
         if self.storage is None or self.state.buffer.read_only:
             self.allocate(like.size)
         self.state.buffer.version += 1
