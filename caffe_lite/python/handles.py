@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import scope
 from caffe_lite.python.net import Net as NetBuilder
-from caffe_lite.python.references import BlobReference, Name, text_of
+from caffe_lite.python.references import BlobName, BlobReference, text_of
 from caffe_lite.runtime import workspace as runtime
 from caffe_lite.runtime.net import Net
 
@@ -36,7 +36,7 @@ def as_proto(source: object, kind: type[Definition]) -> Definition:
         raise RuntimeError(f"the {len(source):,} bytes are not a serialized {kind.__name__}") from None
 
 
-def blob_name(name: Name) -> str:
+def blob_name(name: BlobName) -> str:
     if type(name) is str:
         return name
     if not isinstance(name, str | bytes | BlobReference):
@@ -77,21 +77,21 @@ class Workspace:
     def nets(self) -> dict[str, Net]:
         return dict(self.runtime.nets)
 
-    def has_blob(self, name: Name) -> bool:
+    def has_blob(self, name: BlobName) -> bool:
         return self.runtime.find_blob(blob_name(name)) is not None
 
-    def create_blob(self, name: Name) -> Blob:
+    def create_blob(self, name: BlobName) -> Blob:
         self.runtime.create_blob(blob_name(name))
         return Blob(self, blob_name(name))
 
-    def remove_blob(self, blob: Name) -> None:
+    def remove_blob(self, blob: BlobName) -> None:
         self.runtime.remove_blob(blob_name(blob))
 
-    def feed_blob(self, name: Name, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
+    def feed_blob(self, name: BlobName, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
         self.runtime.feed(blob_name(name), arr, device_option or scope.CurrentDeviceScope())
         return True
 
-    def fetch_blob(self, name: Name) -> Any:
+    def fetch_blob(self, name: BlobName) -> Any:
         name = blob_name(name)
         if self.runtime.get_blob(name).empty:  # programs fetch every blob in a loop, so this is no error in Caffe2
             return f"{name} has no value: it was never fed or computed".encode()

@@ -19,8 +19,8 @@ from caffe_lite.python import dataflow, scope
 from caffe_lite.python.references import (
     BlobReference,
     CreateOperator,
-    Name,
-    Names,
+    BlobName,
+    BlobNames,
     ScopedBlobReference,
     ScopedName,
     check_method,
@@ -109,7 +109,7 @@ class Net:
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *registry.all_schemas()]
 
-    def _add_operator(self, op_type: str, /, inputs: Names, outputs: Names | int | None = None, **kwargs: Any) -> Any:
+    def _add_operator(self, op_type: str, /, inputs: BlobNames, outputs: BlobNames | int | None = None, **kwargs: Any) -> Any:
         if outputs is None:
             outputs = self.NextName(op_type)
         elif isinstance(outputs, int):
@@ -145,7 +145,7 @@ class Net:
                 operator.device_option.CopyFrom(device_option)
         return self
 
-    def Const(self, array: ArrayLike, blob_out: Name | None = None, dtype: DTypeLike | None = None) -> Any:
+    def Const(self, array: ArrayLike, blob_out: BlobName | None = None, dtype: DTypeLike | None = None) -> Any:
         """A blob with these values: as bool, bytes, int64, int32 for narrower integers, or else float32."""
         values = np.asarray(array, dtype)
         integers = "Int" if np.can_cast(values.dtype, np.int32) else "Int64"
@@ -161,12 +161,12 @@ class Net:
 
     # Blobs
 
-    def BlobIsDefined(self, blob: Name) -> bool:
+    def BlobIsDefined(self, blob: BlobName) -> bool:
         """Whether it is an external input or some operator's output."""
         name, index = text_of(blob), self._index
         return name in index.written or name in index.inputs
 
-    def UsesBlob(self, blob: Name) -> bool:
+    def UsesBlob(self, blob: BlobName) -> bool:
         """Whether it is an external input or some operator's input."""
         name = text_of(blob)
         return name in self._index.inputs or any(name in operator.input for operator in self._net.op)
@@ -175,7 +175,7 @@ class Net:
         names = {*self._net.external_input, *self._net.external_output}
         return names.union(*(operator.input for operator in self._net.op), self._index.written)
 
-    def GetBlobRef(self, blob_name: Name) -> BlobReference:
+    def GetBlobRef(self, blob_name: BlobName) -> BlobReference:
         if not self.BlobIsDefined(blob_name):
             raise KeyError(f"net {self.Name()!r} does not define blob {text_of(blob_name)!r}")
         return BlobReference(blob_name, self)
@@ -216,10 +216,10 @@ class Net:
     def external_outputs(self) -> list[BlobReference]:
         return [BlobReference(name) for name in self._net.external_output]
 
-    def is_external_input(self, blob: Name) -> bool:
+    def is_external_input(self, blob: BlobName) -> bool:
         return text_of(blob) in self._index.inputs
 
-    def AddExternalInput(self, *inputs: Name) -> Any:
+    def AddExternalInput(self, *inputs: BlobName) -> Any:
         """Returns a BlobReference, or a list for several. The name scope does not apply."""
         for name in map(text_of, inputs):
             if name in self._index.inputs:
@@ -229,7 +229,7 @@ class Net:
         references = [BlobReference(name, self) for name in inputs]
         return references[0] if len(references) == 1 else references
 
-    def AddExternalOutput(self, *outputs: Name) -> None:
+    def AddExternalOutput(self, *outputs: BlobName) -> None:
         self._check_defined(outputs)
         self._net.external_output.extend(map(text_of, outputs))
 
@@ -242,7 +242,7 @@ class Net:
     def AddScopedExternalOutputs(self, *outputs: str) -> None:
         self.AddExternalOutput(*scoped_names(outputs))
 
-    def _check_defined(self, blobs: Iterable[Name]) -> None:
+    def _check_defined(self, blobs: Iterable[BlobName]) -> None:
         for blob in blobs:
             if not self.BlobIsDefined(blob):
                 raise AssertionError(f"net {self.Name()!r} does not define blob {text_of(blob)!r}")
@@ -284,7 +284,7 @@ class Net:
         self,
         name: str,
         inputs: Mapping[Any, Any] | Sequence[Any],
-        outputs: Sequence[Name],
+        outputs: Sequence[BlobName],
         remap_funcs: Mapping[str, Remap] | None = None,
     ) -> tuple[Net, list[BlobReference]]:
         """A copy of the operators that lead from `inputs` to `outputs`, and its outputs.

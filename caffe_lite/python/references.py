@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from caffe_lite.ops import registry
 from caffe_lite.proto import caffe2_pb2
@@ -13,8 +13,8 @@ from caffe_lite.python import scope
 if TYPE_CHECKING:
     from caffe_lite.python.net import Net
 
-Name: TypeAlias = "str | bytes | BlobReference"
-Names: TypeAlias = "Name | Sequence[Name]"
+BlobName: TypeAlias = "str | bytes | BlobReference"
+BlobNames: TypeAlias = "BlobName | Sequence[BlobName]"
 
 
 def text_of(name: object) -> str:
@@ -58,7 +58,7 @@ class BlobReference:
         if (net := self._from_net) is None:
             raise AttributeError(f"{self!r} belongs to no net; call net.{op_type}(...) instead")
 
-        def add_operator(inputs: Names = (), *args: Any, **kwargs: Any) -> Any:
+        def add_operator(inputs: BlobNames = (), *args: Any, **kwargs: Any) -> Any:
             return getattr(net, op_type)([self, *scoped_names(inputs)], *args, **kwargs)
 
         return add_operator
@@ -100,10 +100,11 @@ def ScopedBlobReference(name: str, *args: Any, **kwargs: Any) -> BlobReference:
     return BlobReference(ScopedName(name), *args, **kwargs)
 
 
-def scoped_names(blobs: Names, net: Net | None = None) -> list[BlobReference]:
+def scoped_names(blobs: BlobNames, net: Net | None = None) -> list[BlobReference]:
     """One name or several as references: strings go under the name scope, and references are taken as they are."""
     found = []
-    for blob in blobs if isinstance(blobs, Iterable) and not isinstance(blobs, str | bytes) else [blobs]:
+    alone = isinstance(blobs, str | bytes) or not isinstance(blobs, Iterable)
+    for blob in cast("Iterable[object]", [blobs] if alone else blobs):
         if isinstance(blob, str | bytes):
             blob = ScopedBlobReference(text_of(blob), net)
         elif not isinstance(blob, BlobReference):
@@ -114,10 +115,10 @@ def scoped_names(blobs: Names, net: Net | None = None) -> list[BlobReference]:
 
 def CreateOperator(
     operator_type: str,
-    inputs: Names,
-    outputs: Names,
+    inputs: BlobNames,
+    outputs: BlobNames,
     name: str = "",
-    control_input: Names | None = None,
+    control_input: BlobNames | None = None,
     device_option: caffe2_pb2.DeviceOption | None = None,
     arg: Iterable[caffe2_pb2.Argument] | None = None,
     engine: str | None = None,

@@ -20,7 +20,7 @@ from caffe_lite.python.global_init import GlobalInit as GlobalInit
 from caffe_lite.python.handles import NetSource, OperatorSource, as_proto, blob_name
 from caffe_lite.python.handles import Workspace as Workspace
 from caffe_lite.python.net import Net
-from caffe_lite.python.references import Name, text_of
+from caffe_lite.python.references import BlobName, text_of
 from caffe_lite.python.scope import CurrentNameScope
 
 if TYPE_CHECKING:
@@ -97,52 +97,52 @@ def Blobs() -> list[str]:
     return Workspace.current.runtime.blob_names()
 
 
-def HasBlob(name: Name) -> bool:
+def HasBlob(name: BlobName) -> bool:
     return Workspace.current.has_blob(name)
 
 
-def CreateBlob(name: Name) -> bool:
+def CreateBlob(name: BlobName) -> bool:
     Workspace.current.create_blob(name)
     return True
 
 
-def ResetBlob(name: Name) -> None:
+def ResetBlob(name: BlobName) -> None:
     """Empties a blob, which frees its memory."""
     workspace = Workspace.current.runtime
     with workspace.lock:
         workspace.get_blob(blob_name(name)).reset()
 
 
-def FeedBlob(name: Name, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
+def FeedBlob(name: BlobName, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
     """Copies an array, of any strides and byte order, or a Tensor into a blob. A lone string is kept as bytes."""
     return Workspace.current.feed_blob(name, arr, device_option)
 
 
-def FetchBlob(name: Name) -> Any:
+def FetchBlob(name: BlobName) -> Any:
     """A copy of a tensor as an array, or whatever else the blob holds."""
     return Workspace.current.fetch_blob(name)
 
 
-def FetchBlobs(names: Iterable[Name]) -> list[Any]:
+def FetchBlobs(names: Iterable[BlobName]) -> list[Any]:
     return [FetchBlob(name) for name in names]
 
 
 class _Blobs(MutableMapping[str, Any]):
     """The current workspace as a dictionary."""
 
-    def __getitem__(self, name: Name) -> Any:
+    def __getitem__(self, name: BlobName) -> Any:
         return FetchBlob(name)
 
-    def __setitem__(self, name: Name, value: object) -> None:
+    def __setitem__(self, name: BlobName, value: object) -> None:
         FeedBlob(name, value)
 
-    def __delitem__(self, name: Name) -> None:
+    def __delitem__(self, name: BlobName) -> None:
         Workspace.current.remove_blob(name)
 
     def __contains__(self, name: Any) -> bool:
         return HasBlob(name)
 
-    def get(self, name: Name, default: Any = None) -> Any:
+    def get(self, name: BlobName, default: Any = None) -> Any:
         return FetchBlob(name) if HasBlob(name) else default
 
     def __iter__(self) -> Iterator[str]:
@@ -179,7 +179,7 @@ def GetNetName(net: Net | caffe2_pb2.NetDef | str | bytes) -> str:
     return net.name if isinstance(net, caffe2_pb2.NetDef) else text_of(net)
 
 
-def CreateNet(net: NetSource, overwrite: bool = False, input_blobs: Iterable[Name] | None = None) -> bool:
+def CreateNet(net: NetSource, overwrite: bool = False, input_blobs: Iterable[BlobName] | None = None) -> bool:
     """Keeps a copy of the net for RunNet. Its inputs must exist, or be among `input_blobs`; they may be fed later."""
     for name in input_blobs or ():
         CreateBlob(name)
@@ -242,7 +242,7 @@ def InferShapesAndTypes(
     return {name: list(spec.shape) for name, spec in specs.items()}, {name: CODES[s.dtype] for name, s in specs.items()}
 
 
-def GetOperatorCost(operator: OperatorSource, blobs: Iterable[Name]) -> tuple[int, int, int]:
+def GetOperatorCost(operator: OperatorSource, blobs: Iterable[BlobName]) -> tuple[int, int, int]:
     """The flops, the bytes written and the bytes read, with these blobs of the workspace as its inputs."""
     definition = as_proto(operator, caffe2_pb2.OperatorDef)
     names, workspace = [blob_name(name) for name in blobs], Workspace.current.runtime
