@@ -31,13 +31,29 @@ class BuildExtensions(build_ext):
         super().run()
 
     def build_extensions(self) -> None:
+        self.translate()
         dialect = "msvc" if self.compiler.compiler_type == "msvc" else "gnu"
         for extension in self.extensions:
             extension.extra_compile_args = BUILD["flags"][dialect]
+            extension.extra_link_args = BUILD["link"][dialect]
             if extension.name == module_name(KERNELS["extension"]):
                 extension.extra_objects = self.compile_kernels(dialect)
                 extension.depends += extension.extra_objects
         super().build_extensions()
+
+    def translate(self) -> None:
+        """Runs Cython, which an sdist or the metadata alone doesn't need."""
+        translated = cythonize(
+            self.extensions,
+            build_dir="build/cython",
+            compiler_directives=parse_directive_list(BUILD["directives"]),
+            nthreads=self.parallel,
+            force=self.force,
+            quiet=True,
+        )
+        sources = {extension.name: extension.sources for extension in translated}
+        for extension in self.extensions:
+            extension.sources = sources[extension.name]
 
     def compile_kernels(self, dialect: str) -> list[str]:
         machine = BUILD["machines"].get(sysconfig.get_platform().rsplit("-", 1)[-1])
@@ -69,10 +85,4 @@ extensions = [
 ]
 
 if __name__ == "__main__":  # Cython's worker processes import this file again on Windows and macOS.
-    directives = parse_directive_list(BUILD["directives"])
-    setup(
-        ext_modules=cythonize(
-            extensions, build_dir="build/cython", compiler_directives=directives, nthreads=os.cpu_count(), quiet=True
-        ),
-        cmdclass={"build_ext": BuildExtensions},
-    )
+    setup(ext_modules=extensions, cmdclass={"build_ext": BuildExtensions})
