@@ -27,6 +27,11 @@ CL_INLINE vf v_load_u8(const uint8_t *from) {
 }
 CL_INLINE vf v_load_half(const uint16_t *from) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)); }
 CL_INLINE void v_store_half(uint16_t *to, vf x) { _mm_storeu_si128((__m128i *)to, _mm256_cvtps_ph(x, 0)); }
+CL_INLINE void v_store_u8(uint8_t *to, vf x) {
+    __m256i whole = _mm256_cvtps_epi32(x);
+    __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1));
+    _mm_storel_epi64((__m128i *)to, _mm_packus_epi16(shorts, shorts));
+}
 CL_INLINE vf v_set_half(uint16_t x) { return _mm256_cvtph_ps(_mm_set1_epi16((short)x)); }
 CL_INLINE vf v_load_u4(const uint8_t *from) {
     int32_t word;

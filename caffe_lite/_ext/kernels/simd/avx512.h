@@ -17,6 +17,9 @@ CL_INLINE vf v_load_u8(const uint8_t *from) {
 }
 CL_INLINE vf v_load_half(const uint16_t *from) { return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from)); }
 CL_INLINE void v_store_half(uint16_t *to, vf x) { _mm256_storeu_si256((__m256i *)to, _mm512_cvtps_ph(x, 0)); }
+CL_INLINE void v_store_u8(uint8_t *to, vf x) {
+    _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(x)));
+}
 CL_INLINE vf v_set_half(uint16_t x) { return _mm512_cvtph_ps(_mm256_set1_epi16((short)x)); }
 CL_INLINE vf v_load_u4(const uint8_t *from) {
     int32_t words[2];

@@ -29,6 +29,11 @@ CL_INLINE vf v_load_u8(const uint8_t *from) {
 }
 CL_INLINE vf v_load_half(const uint16_t *from) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from))); }
 CL_INLINE void v_store_half(uint16_t *to, vf x) { vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(x))); }
+CL_INLINE void v_store_u8(uint8_t *to, vf x) {
+    uint16x4_t shorts = vmovn_u32(vcvtnq_u32_f32(x));
+    uint32_t four = vget_lane_u32(vreinterpret_u32_u8(vmovn_u16(vcombine_u16(shorts, shorts))), 0);
+    memcpy(to, &four, 4);
+}
 CL_INLINE vf v_set_half(uint16_t x) { return vcvt_f32_f16(vreinterpret_f16_u16(vdup_n_u16(x))); }
 CL_INLINE vf v_load_u4(const uint8_t *from) {
     static const int32_t shifts[4] = {0, -4, -8, -12};

@@ -40,6 +40,10 @@ CL_INLINE vf v_load_u8(const uint8_t *from) { EACH(from[i]); }
 static inline vf v_load_u4(const uint8_t *from) { EACH((float)(from[i / 2] >> i % 2 * 4 & 15)); }
 static inline vf v_load_u2(const uint8_t *from) { EACH((float)(from[0] >> i * 2 & 3)); }
 static inline vf v_set_half(uint16_t x) { return v_set(cl_half_to_float(x)); }
+/* Adding 2^23 leaves the rounded value in the low bits. */
+static inline void v_store_u8(uint8_t *to, vf x) {
+    for (int i = 0; i < VL; i++) to[i] = (uint8_t)cl_float_bits(LANE(x) + 8388608.0f);
+}
 static inline vf v_load_half(const uint16_t *from) { EACH(cl_half_to_float(from[i])); }
 static inline void v_store_half(uint16_t *to, vf x) {
     for (int i = 0; i < VL; i++) to[i] = cl_float_to_half(LANE(x));
