@@ -6,6 +6,7 @@
 #define TOPICS(X, isa) \
     X(embedding, isa)  \
     X(norm, isa)       \
+    X(patches, isa)    \
     X(vector, isa)     \
     X(binary, isa)     \
     /* end */

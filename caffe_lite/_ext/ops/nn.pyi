@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -29,3 +30,26 @@ class UnitNorm(Kernel):
 
 class Drop(Kernel):
     def __init__(self, ratio: float, stream: NDArray[Any]) -> None: ...
+
+class Patches(Kernel):
+    def __init__(self, planes: int, depth: int, channels_last: bool, axes: Sequence[Any], fold: bool) -> None: ...
+
+class PowerPool(Kernel):
+    def __init__(self, depth: int, axes: Sequence[Any], p: float) -> None: ...
+
+class Regrid(Kernel):
+    def __init__(
+        self, height: int, width: int, depth: int, rows: NDArray[Any], columns: NDArray[Any], fill: float = 0
+    ) -> None: ...
+
+class Bilinear(Kernel):
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        depth: int,
+        rows: NDArray[Any],
+        row_shares: NDArray[Any],
+        columns: NDArray[Any],
+        column_shares: NDArray[Any],
+    ) -> None: ...

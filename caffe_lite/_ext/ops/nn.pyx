@@ -1,14 +1,17 @@
-"""The CPU loops of the nn family, apart from convolution, pooling and matrix products. All are for float32."""
+"""The CPU loops of the nn family, for float32: normalising, padding, resizing and taking patches."""
 
-from libc.math cimport sqrt
+from libc.math cimport fabs, pow, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 from caffe_lite._ext cimport cpu
-from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, temporary
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, out_of_memory, temporary
 from caffe_lite._ext.norm cimport cl_channel_map, cl_channels, cl_merge_moments, cl_moments, cl_norm
 from caffe_lite._ext.ops.random cimport next_key, random_unit
+from caffe_lite._ext.patches cimport cl_inside, cl_patches, cl_slide, cl_span
 
 cdef const cl_norm* norm = <const cl_norm*>cpu.table("norm")
+cdef const cl_patches* patches = <const cl_patches*>cpu.table("patches")
 
 
 cdef inline const float* source(Call* call, int index) noexcept nogil:
@@ -21,4 +24,6 @@ cdef inline float* target(Call* call, int index) noexcept nogil:
 
 
 include "nn/channels.pxi"
+include "nn/grids.pxi"
 include "nn/rows.pxi"
+include "nn/windows.pxi"

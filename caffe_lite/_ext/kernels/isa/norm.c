@@ -1,6 +1,6 @@
 #include "norm.h"
 
-#include "simd/functions.h"
+#include "simd/activations.h"
 
 /* Sums are kept in floats over BLOCK items of a run or BAND rows of a column, and in doubles beyond. */
 enum { BLOCK = 2048, BAND = 128, STRIP = 512, NARROW = 64 };
@@ -260,8 +260,8 @@ static void softmax(const float *x, float *y, int64_t rows, int64_t count) {
 
 static void gate(const float *x, const float *gates, float *y, int64_t count) {
     for (int64_t i = 0; i < count; i += VL) {
-        vf divisor = v_add(v_set(1), v_exp(v_sub(v_zero(), v_load_some(gates + i, count - i))));
-        v_store_some(y + i, v_div(v_load_some(x + i, count - i), divisor), count - i);
+        int64_t left = count - i;
+        v_store_some(y + i, v_gated(v_load_some(x + i, left), v_sub(v_zero(), v_load_some(gates + i, left))), left);
     }
 }
 

@@ -2,12 +2,22 @@
 
 #include <string.h>
 
-#include "simd/functions.h"
+#include "simd/activations.h"
 
 /* Each is a name and an expression in the vectors x, p and q. */
 #define MAPS(X)                       \
     X(relu, v_max(v_zero(), x))       \
     X(clip, v_min(q, v_max(p, x)))    \
+    X(thresholded_relu, v_select(v_less(p, x), x, v_select(v_equal(x, x), v_zero(), x))) \
+    X(hard_sigmoid, v_clip(v_fma(x, p, q), 0, 1)) \
+    X(selu, v_selu(x, p, q))          \
+    X(tanh, v_tanh(x))                \
+    X(softplus, v_softplus(x))        \
+    X(softsign, v_softsign(x))        \
+    X(swish, v_swish(x))              \
+    X(mish, v_mish(x))                \
+    X(gelu, v_gelu(x))                \
+    X(fast_gelu, v_fast_gelu(x))      \
     X(leaky_relu, v_select(v_less(x, v_zero()), v_mul(x, p), x)) \
     X(sigmoid, v_div(v_set(1), v_add(v_set(1), v_exp(v_sub(v_zero(), x))))) \
     X(exp, v_exp(x))                  \

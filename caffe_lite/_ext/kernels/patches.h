@@ -1,0 +1,36 @@
+/* Copying the patches that a window sees out of an image, and adding them back. */
+#ifndef CL_PATCHES_H
+#define CL_PATCHES_H
+
+#include "platform.h"
+
+/* A window's path along one dimension: tap k of step i is at i * stride + k * dilation - before. */
+typedef struct cl_slide {
+    int64_t size, steps, kernel, stride, dilation, before;
+} cl_slide;
+
+typedef struct cl_span {
+    int64_t first, end;
+} cl_span;
+
+/* The i below `count` for which start + i * step lies from 0 up to `size`. */
+CL_INLINE cl_span cl_inside(int64_t start, int64_t step, int64_t count, int64_t size) {
+    cl_span span = {0, count};
+    if (start < 0) span.first = cl_min(count, step == 1 ? -start : cl_ceil_div(-start, step));
+    if (start + (count - 1) * step >= size)
+        span.end = cl_max(span.first, step == 1 ? size - start : cl_ceil_div(size - start, step));
+    return span;
+}
+
+/* `path` is the way down, then the way across. Taps outside the image are zero, and are not added back. */
+typedef struct cl_patches {
+    /* Between one channel [height, width] and its patches [taps down, taps across, steps down, steps across]. */
+    void (*unfold_plane)(const float *image, float *patches, const cl_slide *path);
+    void (*fold_plane)(const float *patches, float *image, const cl_slide *path);
+    /* Between [height, width, channels] and [steps down, steps across, taps down, taps across, channels].
+     * Each writes one row of its result. */
+    void (*unfold_row)(const float *image, float *patches, const cl_slide *path, int64_t channels, int64_t row);
+    void (*fold_row)(const float *patches, float *image, const cl_slide *path, int64_t channels, int64_t row);
+} cl_patches;
+
+#endif

@@ -1,0 +1,93 @@
+# Loops under a sliding window. Images are [planes, spatial sizes..., depth]: the depth is 1 for channels first.
+
+
+cdef cl_slide slide_of(axis):
+    return cl_slide(axis.size, axis.steps, axis.kernel, axis.stride, axis.dilation, axis.before)
+
+
+cdef class Patches(Kernel):
+    """Patches(planes, depth, channels_last, axes, fold): Im2Col, or with `fold` Col2Im. The output isn't empty."""
+
+    cdef cl_slide path[2]
+    cdef int64_t planes, depth, rows, image_size, patches_size
+    cdef bint fold, by_rows
+
+    def __init__(self, int64_t planes, int64_t depth, bint channels_last, axes, bint fold):
+        down, across = axes
+        self.path[0], self.path[1] = slide_of(down), slide_of(across)
+        self.planes, self.depth, self.by_rows, self.fold = planes, depth, channels_last, fold
+        self.rows = (down.size if fold else down.steps) if channels_last else 1
+        self.image_size = down.size * across.size * depth
+        self.patches_size = down.steps * across.steps * down.kernel * across.kernel * depth
+
+    cdef int run(self, Call* call) noexcept nogil:
+        return self.split(call, NULL, self.planes * self.rows, 10 + self.patches_size // self.rows // 4)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef const float* x
+        cdef float* y
+        cdef int64_t at
+        for at in range(begin, end):
+            x = source(call, 0) + at // self.rows * (self.patches_size if self.fold else self.image_size)
+            y = target(call, 0) + at // self.rows * (self.image_size if self.fold else self.patches_size)
+            if self.by_rows:
+                (patches.fold_row if self.fold else patches.unfold_row)(x, y, self.path, self.depth, at % self.rows)
+            else:
+                (patches.fold_plane if self.fold else patches.unfold_plane)(x, y, self.path)
+        return OK
+
+
+cdef class PowerPool(Kernel):
+    """PowerPool(depth, axes, p): the Lp norm under a window in three dimensions."""
+
+    cdef cl_slide path[3]
+    cdef int64_t depth, cost
+    cdef double p
+
+    def __init__(self, int64_t depth, axes, double p):
+        self.depth, self.p, self.cost = depth, p, depth
+        for at, axis in enumerate(axes):
+            self.path[at] = slide_of(axis)
+            self.cost *= min(axis.kernel, axis.size)
+
+    cdef int run(self, Call* call) noexcept nogil:
+        return self.split(call, NULL, call.outputs[0].size // max(self.depth, 1), 20 + self.cost)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef double* totals = <double*>cpu.scratch(self.depth * sizeof(double))
+        cdef const cl_slide* path = self.path
+        cdef cl_span taps[3]
+        cdef int64_t starts[3]
+        cdef int64_t at, plane, i, j, k, c, line
+        cdef int axis
+        if totals == NULL:
+            return out_of_memory(call, self.depth * sizeof(double))
+        for at in range(begin, end):
+            plane = at
+            for axis in range(2, -1, -1):
+                starts[axis] = plane % path[axis].steps * path[axis].stride - path[axis].before
+                taps[axis] = cl_inside(starts[axis], path[axis].dilation, path[axis].kernel, path[axis].size)
+                plane //= path[axis].steps
+            for c in range(self.depth):
+                totals[c] = 0
+            for i in range(taps[0].first, taps[0].end):
+                for j in range(taps[1].first, taps[1].end):
+                    line = plane * path[0].size + starts[0] + i * path[0].dilation
+                    line = (line * path[1].size + starts[1] + j * path[1].dilation) * path[2].size + starts[2]
+                    for k in range(taps[2].first, taps[2].end):
+                        add_powers(source(call, 0) + (line + k * path[2].dilation) * self.depth, totals, self.depth,
+                                   self.p)
+            for c in range(self.depth):
+                target(call, 0)[at * self.depth + c] = <float>(
+                    sqrt(totals[c]) if self.p == 2 else pow(totals[c], 1 / self.p))
+        return OK
+
+
+cdef inline void add_powers(const float* x, double* totals, int64_t count, double p) noexcept nogil:
+    cdef int64_t at
+    if p == 2:
+        for at in range(count):
+            totals[at] += <double>x[at] * x[at]
+    else:
+        for at in range(count):
+            totals[at] += fabs(x[at]) if p == 1 else pow(fabs(x[at]), p)

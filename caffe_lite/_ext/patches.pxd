@@ -1,0 +1,25 @@
+# kernels/patches.h. Declarations only: `<const cl_patches*>cpu.table("patches")` is the table.
+from libc.stdint cimport int64_t
+
+cdef extern from "patches.h" nogil:
+    ctypedef struct cl_slide:
+        int64_t size
+        int64_t steps
+        int64_t kernel
+        int64_t stride
+        int64_t dilation
+        int64_t before
+
+    ctypedef struct cl_span:
+        int64_t first
+        int64_t end
+
+    cl_span cl_inside(int64_t start, int64_t step, int64_t count, int64_t size)
+
+    ctypedef struct cl_patches:
+        void (*unfold_plane)(const float* image, float* patches, const cl_slide* path) noexcept nogil
+        void (*fold_plane)(const float* patches, float* image, const cl_slide* path) noexcept nogil
+        void (*unfold_row)(
+            const float* image, float* patches, const cl_slide* path, int64_t channels, int64_t row) noexcept nogil
+        void (*fold_row)(
+            const float* patches, float* image, const cl_slide* path, int64_t channels, int64_t row) noexcept nogil

@@ -1,0 +1,98 @@
+"""The patches under a sliding window: copied out, added back, or reduced to their norms."""
+
+from __future__ import annotations
+
+import math
+
+from caffe_lite._ext.ops import nn
+from caffe_lite.ops import Kernel, Spec, arg, register, require
+from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.nn.window import SIZE_LIMIT, Axis, WindowOperator
+
+
+class PatchOperator(WindowOperator):
+    """Unlike in a convolution, an argument for one side counts on its own, and overrides the general one."""
+
+    def setting(self, name: str, count: int, default: int, sides: str = "hw") -> tuple[int, ...]:
+        general = super().setting(name, count, default, sides)
+        by_side = [getattr(self, f"{name}_{side}") for side in sides]
+        values = tuple(other if own is None else own for own, other in zip(by_side, general))
+        require(min(values) >= 0 and max(values) < SIZE_LIMIT, f"{name} {list(values)} is negative or too large")
+        return values
+
+    def patches_of(self, image: Spec) -> Spec:
+        image.expect(rank=4)
+        batch, channels, sizes = self.split_shape(image)
+        down, across = self.axes(sizes)
+        return Spec(self.join_shape(batch, channels * down.kernel * across.kernel, (down.steps, across.steps)))
+
+    def kernel_for(self, image: Spec, *, fold: bool) -> Kernel:
+        batch, channels, sizes = self.split_shape(image)
+        if (image if fold else self.patches_of(image)).size == 0:
+            return Kernel()
+        planes, depth = (batch, channels) if self.channels_last else (batch * channels, 1)
+        return nn.Patches(planes, depth, self.channels_last, self.axes(sizes), fold)
+
+
+@register()
+class Im2Col(PatchOperator):
+    """Copies the window's patch at each step, with zeros for the padding.
+
+    [N, C, H, W] becomes [N, C * kH * kW, steps down, steps across], and [N, H, W, C] becomes
+    [N, steps down, steps across, kH * kW * C].
+    """
+
+    def infer(self, x: Spec) -> Spec:
+        x.expect(FLOAT32)
+        return self.patches_of(x)
+
+    def cpu(self, x: Spec) -> Kernel:
+        return self.kernel_for(x, fold=False)
+
+
+@register()
+class Col2Im(PatchOperator):
+    """Adds patches, laid out as Im2Col gives them, back into an image of zeros. Only the shape of `like` is used."""
+
+    inputs = "X like"
+
+    def infer(self, x: Spec, like: Spec) -> Spec:
+        x.expect(FLOAT32)
+        wanted = self.patches_of(like)
+        require(x.size == wanted.size, f"{x} must hold the {list(wanted.shape)} patches of {like}")
+        return Spec(like.shape)
+
+    def cpu(self, x: Spec, like: Spec) -> Kernel:
+        return self.kernel_for(like, fold=True)
+
+    def flops(self, x: Spec, like: Spec) -> int:
+        return x.size
+
+
+@register()
+class LpPool(WindowOperator):
+    """The Lp norm, (sum of |X| ^ p) ^ (1 / p), under a window on each channel. X has 1 to 3 spatial dimensions."""
+
+    p: float = arg(2.0, "The order of the norm.")
+    global_pooling: bool = arg(False, "Whether the window is the whole image.")
+
+    def check_arguments(self) -> None:
+        super().check_arguments()
+        require(0 < self.p < math.inf, f"p must be positive and finite, not {self.p:g}")
+
+    def window(self, x: Spec) -> tuple[Axis, ...]:
+        sizes = self.split_shape(x)[2]
+        require(1 <= len(sizes) <= 3, f"{x} must have 3 to 5 dimensions")
+        return tuple(Axis(size, 1, size) for size in sizes) if self.global_pooling else self.axes(sizes)
+
+    def infer(self, x: Spec) -> Spec:
+        x.expect(FLOAT32)
+        batch, channels, _ = self.split_shape(x)
+        return Spec(self.join_shape(batch, channels, tuple(axis.steps for axis in self.window(x))))
+
+    def cpu(self, x: Spec) -> Kernel:
+        axes = (Axis(1, 1), Axis(1, 1), *self.window(x))[-3:]
+        return nn.PowerPool(x.shape[-1] if self.channels_last else 1, axes, self.p)
+
+    def flops(self, x: Spec) -> int:
+        return self.infer(x).size * math.prod(axis.kernel for axis in self.window(x))

@@ -1,0 +1,94 @@
+"""Resizing images."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from caffe_lite._ext.ops import nn
+from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
+from caffe_lite.ops.dtypes import FLOAT32, INT64, Array
+from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
+
+
+def scaled(size: int, scale: float) -> int:
+    """Sizes and positions are worked out in float32, whose rounding decides which pixel is the nearest."""
+    require(scale > 0, f"a scale must be positive, not {scale:g}")
+    require(size * scale < SIZE_LIMIT, f"a size of {size} times {scale:g} is too large")
+    return int(np.float32(size * scale))
+
+
+class Resize(ImageOperator):
+    inputs = "X scales?"
+    height_scale: float = arg(1.0, "The factor for the height, unless the input `scales` is given.")
+    width_scale: float = arg(1.0, "The factor for the width, unless the input `scales` is given.")
+
+    def factors(self, scales: Spec | None) -> list[float]:
+        if scales is None:
+            return [self.height_scale, self.width_scale]
+        scales.expect(FLOAT32, shape=[2])
+        return [float(scale) for scale in scales.value]
+
+    def infer(self, x: Spec, scales: Spec | None = None) -> Spec:
+        x.expect(FLOAT32, rank=4)
+        batch, channels, sizes = self.split_shape(x)
+        return Spec(self.join_shape(batch, channels, tuple(map(scaled, sizes, self.factors(scales)))))
+
+    def cpu(self, x: Spec, scales: Spec | None = None) -> Kernel:
+        if self.infer(x, scales).size == 0:
+            return Kernel()
+        _, channels, (height, width) = self.split_shape(x)
+        return self.resizer(height, width, channels if self.channels_last else 1, *self.factors(scales))
+
+    def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
+        raise NotImplementedError
+
+
+@register()
+class ResizeNearest(Resize):
+    """Resizes 2-D images: output row i is input row floor(i / scale), and likewise for the columns.
+
+    The output's height and width are the input's times their scales, rounded down. `scales` is [height, width].
+    """
+
+    def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
+        def nearest(size: int, scale: float) -> Array:
+            positions = np.arange(scaled(size, scale), dtype=FLOAT32) / np.float32(scale)
+            return positions.astype(INT64).clip(0, size - 1)
+
+        return nn.Regrid(height, width, depth, nearest(height, down), nearest(width, across))
+
+
+@register()
+class UpsampleBilinear(Resize):
+    """Resizes 2-D images by bilinear interpolation, with the corner pixels of the input and the output aligned.
+
+    The output's height and width are the input's times their scales, rounded down. `scales` is [height, width].
+    """
+
+    def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
+        def neighbours(size: int, scale: float) -> tuple[Array, Array]:
+            shares, before = np.modf(np.linspace(0, size - 1, scaled(size, scale)))
+            return before.astype(INT64), shares.astype(FLOAT32)
+
+        return nn.Bilinear(height, width, depth, *neighbours(height, down), *neighbours(width, across))
+
+    def flops(self, x: Spec, scales: Spec | None = None) -> int:
+        return 6 * self.infer(x, scales).size
+
+
+@register()
+class UpsampleNearest(Operator):
+    """Repeats each item `scale` times along each of the last two dimensions, as Detectron's feature pyramids do."""
+
+    scale: int = arg(2, "The factor for the height and the width.")
+
+    def infer(self, x: Spec) -> Spec:
+        x.expect(FLOAT32, min_rank=2)
+        return Spec([*x.shape[:-2], *(scaled(size, self.scale) for size in x.shape[-2:])])
+
+    def cpu(self, x: Spec) -> Kernel:
+        if x.size == 0:
+            return Kernel()
+        height, width = x.shape[-2:]
+        rows, columns = (np.arange(size, dtype=INT64).repeat(self.scale) for size in (height, width))
+        return nn.Regrid(height, width, 1, rows, columns)

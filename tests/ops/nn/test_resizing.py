@@ -1,0 +1,43 @@
+import numpy as np
+from harness import Case, Refusal, f32, floats, run_all
+
+X = floats(2, 3, 5, 11)
+
+
+def nearest(x, axis, scale):
+    return x.take([int(at / scale) for at in range(int(x.shape[axis] * scale))], axis)
+
+
+def bilinear(x, axis, scale):
+    size, count = x.shape[axis], int(x.shape[axis] * scale)
+    places = np.arange(count) * (size - 1) / max(count - 1, 1)
+    return np.apply_along_axis(lambda line: np.interp(places, np.arange(size), line), axis, x)
+
+
+def resize_cases(kind, along, x, down, across):
+    y = along(along(x, 2, down), 3, across)
+    yield Case(kind, [x], y, height_scale=down, width_scale=across)
+    yield Case(kind, [np.moveaxis(x, 1, -1), f32([down, across])], np.moveaxis(y, 1, -1), order="NHWC", width_scale=9.0)
+
+
+CASES = [
+    *(
+        case
+        for kind, along in (("ResizeNearest", nearest), ("UpsampleBilinear", bilinear))
+        for x, down, across in [(X, 2.0, 2.0), (X, 1.75, 0.625), (X, 0.25, 3.0), (floats(1, 2, 1, 1), 3.0, 2.0)]
+        for case in resize_cases(kind, along, x, down, across)
+    ),
+    *resize_cases("ResizeNearest", nearest, floats(1, 3, 101, 150), 3.0, 2.0),
+    Case("ResizeNearest", [X], X[:, :, :0], height_scale=0.1),
+    # In float32, 10 * 0.7 is 7; the exact product of those two floats is just below.
+    Case("ResizeNearest", [X[..., :10]], X[..., [0, 1, 2, 4, 5, 7, 8]], width_scale=0.7),
+    Case("UpsampleNearest", [X], X.repeat(2, 2).repeat(2, 3)),
+    Case("UpsampleNearest", [X[0]], X[0].repeat(3, 1).repeat(3, 2), scale=3),
+    Refusal("ResizeNearest", [X], "scale must be positive", width_scale=-1.0),
+    Refusal("ResizeNearest", [X, f32([np.nan, 1])], "scale must be positive"),
+    Refusal("UpsampleBilinear", [X, f32([1e30, 1])], "too large"),
+    Refusal("UpsampleBilinear", [X, f32([2])], r"must have shape \[2\]"),
+    Refusal("UpsampleNearest", [X], "scale must be positive", scale=0),
+]
+
+test_case = run_all(CASES)
