@@ -7,6 +7,7 @@
     X(embedding, isa)  \
     X(norm, isa)       \
     X(patches, isa)    \
+    X(detection, isa)  \
     X(vector, isa)     \
     X(binary, isa)     \
     /* end */

@@ -1,0 +1,28 @@
+# kernels/detection.h. Declarations only: `<const cl_detection*>cpu.table("detection")` is the table.
+from libc.stdint cimport int64_t, uint8_t
+
+cdef extern from "detection.h" nogil:
+    ctypedef struct cl_tap:
+        int64_t offset
+        float weight
+
+    enum:
+        CL_LEFT
+        CL_TOP
+        CL_RIGHT
+        CL_BOTTOM
+        CL_AREA
+        CL_BOX_FIELDS
+
+    ctypedef struct cl_detection:
+        void (*blend)(
+            const float* x, const cl_tap* rows, int64_t row_count, const cl_tap* columns, int64_t column_count,
+            float* y, int64_t channels) noexcept nogil
+        int (*overlaps)(
+            const float* box, const float* boxes, int64_t stride, int64_t count, float plus, float threshold,
+            float* ratios) noexcept nogil
+        void (*unpack_pixels)(
+            const uint8_t* pixels, const float* mean, const float* noise, int64_t noise_stride, float* planes,
+            int64_t stride, int64_t count) noexcept nogil
+        void (*pack_pixels)(
+            const float* planes, int64_t stride, const float* mean, uint8_t* pixels, int64_t count) noexcept nogil

@@ -1,0 +1,63 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from caffe_lite._ext.kernel import Kernel
+
+class BoxCoder:
+    def __init__(self, rotated: bool, plus: bool, angle_bounds: tuple[float, float], clip_angle: float) -> None: ...
+
+class TransformBoxes(Kernel):
+    def __init__(self, coder: BoxCoder, weights: Sequence[float], apply_scale: bool) -> None: ...
+
+class Propose(Kernel):
+    def __init__(
+        self, coder: BoxCoder, stride: float, min_size: float, threshold: float, considered: int, most: int
+    ) -> None: ...
+
+class Suppress(Kernel):
+    def __init__(
+        self,
+        *,
+        rotated: bool,
+        plus: bool,
+        score_threshold: float,
+        threshold: float,
+        limit: int,
+        method: str,
+        sigma: float,
+        floor: float,
+        first_column: int,
+        shared_boxes: bool,
+        first_label: int,
+    ) -> None: ...
+
+class Pyramid(Kernel):
+    def __init__(
+        self, collects: bool, levels: int = 0, canonical_index: int = 0, canonical_scale: float = 1, plus: bool = True
+    ) -> None: ...
+
+class PermuteRows(Kernel): ...
+
+class AlignUpright(Kernel):
+    def __init__(self, channels_last: bool, scale: float, samples: int, aligned: bool) -> None: ...
+
+class AlignRotated(Kernel):
+    def __init__(self, channels_last: bool, scale: float, samples: int, aligned: bool) -> None: ...
+
+class PoolLargest(Kernel):
+    def __init__(self, scale: float) -> None: ...
+
+class PoolByPosition(Kernel):
+    def __init__(self, scale: float) -> None: ...
+
+class Integrate(Kernel): ...
+
+class FindKeypoints(Kernel):
+    def __init__(self, softmax: bool) -> None: ...
+
+class UnpackPixels(Kernel):
+    def __init__(self, noise: NDArray[Any]) -> None: ...
+
+class PackPixels(Kernel): ...
