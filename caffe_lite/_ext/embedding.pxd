@@ -6,7 +6,8 @@ cdef extern from "embedding.h" nogil:
         pass
 
     ctypedef enum cl_bag_reducer:
-        pass
+        CL_BAG_SUM
+        CL_BAG_MEAN
 
     ctypedef struct cl_bags:
         const void* table

@@ -5,6 +5,7 @@
 /* One line for each file in isa/. */
 #define TOPICS(X, isa) \
     X(embedding, isa)  \
+    X(quantize, isa)   \
     X(norm, isa)       \
     X(patches, isa)    \
     X(detection, isa)  \

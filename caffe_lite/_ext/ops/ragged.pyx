@@ -1,14 +1,19 @@
 """The CPU loops of the ragged family."""
 
-from libc.stdint cimport int32_t, int64_t
+import numpy as np
+
+from libc.math cimport powf
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
 from caffe_lite._ext cimport cpu
-from caffe_lite._ext.array cimport Array, integer_at, row_size
-from caffe_lite._ext.embedding cimport cl_bag_reducer, cl_bags, cl_embedding, cl_row_format
-from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, size_rows, temporary
+from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, Array, extent, integer_at, number, row_size
+from caffe_lite._ext.embedding cimport CL_BAG_MEAN, CL_BAG_SUM, cl_bag_reducer, cl_bags, cl_embedding, cl_row_format
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
 from caffe_lite._ext.ops.lengths cimport offsets_of
 
+# Counts are kept below this, so that sums of a few cannot overflow.
 cdef int64_t MAX_LENGTH = <int64_t>1 << 59
 
 
@@ -22,25 +27,24 @@ cdef inline void copy_bytes(void* target, const void* source, int64_t nbytes) no
         memcpy(target, source, nbytes)
 
 
+cdef inline void clear(Array* array) noexcept nogil:
+    if array.size:
+        memset(array.data, 0, array.size * array.itemsize)
+
+
+cdef int put_integer(Call* call, int index, int64_t at, int64_t value) noexcept nogil:
+    """Sets an item of an int32 or int64 output."""
+    if call.outputs[index].dtype != INT32:
+        (<int64_t*>call.outputs[index].data)[at] = value
+    elif value > INT32_MAX:
+        return fail(call, -1, "%lld is too large for int32", value, 0)
+    else:
+        (<int32_t*>call.outputs[index].data)[at] = <int32_t>value
+    return OK
+
+
 include "ragged/segments.pxi"
-
-
-cdef class Tile(Kernel):
-    """data [rows, ...], lengths [rows] -> [sum of lengths, ...]"""
-
-    cdef int run(self, Call* call) noexcept nogil:
-        cdef int64_t rows = call.inputs[1].size
-        cdef const int64_t* offsets = offsets_of(call, 1, -1)
-        if offsets == NULL or size_rows(call, 0, offsets[rows]):
-            return FAILED
-        if call.outputs[0].size == 0:
-            return OK
-        return self.split(call, <void*>offsets, rows, 1 + call.outputs[0].size // rows)
-
-    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef const int64_t* offsets = <const int64_t*>shared
-        cdef int64_t row, copy, nbytes = row_size(&call.inputs[0]) * call.inputs[0].itemsize
-        for row in range(begin, end):
-            for copy in range(offsets[row], offsets[row + 1]):
-                memcpy(<char*>call.outputs[0].data + copy * nbytes, <char*>call.inputs[0].data + row * nbytes, nbytes)
-        return OK
+include "ragged/runs.pxi"
+include "ragged/lengths.pxi"
+include "ragged/scatter.pxi"
+include "ragged/ranking.pxi"

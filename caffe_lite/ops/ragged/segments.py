@@ -6,9 +6,8 @@ import math
 from typing import ClassVar
 
 from caffe_lite._ext.ops import ragged
-from caffe_lite.ops import Kernel, Operator, Spec, arg, register
+from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT16, FLOAT32, INDICES
-from caffe_lite.ops.spec import require
 
 _RESULTS = {
     "Sum": "The sum",
@@ -24,9 +23,10 @@ SUMS = ("Sum", "WeightedSum", "Mean")
 class Reduction(Operator):
     """A subclass is one way to group rows; `define` makes its operators."""
 
-    grouping: ClassVar[str]  # the last input's name
+    grouping: ClassVar[str]  # the name of the input that groups the rows
     grouping_doc: ClassVar[str]
     data_doc: ClassVar[str] = "`data` [rows, ...] is float32, or float16 for a sum or a mean."
+    extra_inputs: ClassVar[tuple[str, ...]] = ()
     engine: ClassVar[type[ragged.Segments]]
     reducer: ClassVar[str]
     # Which inputs these are; 0 where there is none.
@@ -35,21 +35,22 @@ class Reduction(Operator):
     outputs = "reduced"
 
     @classmethod
-    def define(cls, name: str, reducer: str, *, sparse: bool) -> None:
+    def define(cls, name: str, reducer: str, *, sparse: bool, **attributes: object) -> None:
+        """Registers a subclass with these class attributes; a `sparse` one looks its rows up by `indices`."""
         weighted = reducer == "WeightedSum"
         inputs = ["data", *["weights"] * weighted, *["indices"] * sparse, cls.grouping]
         rows = "the rows of `data` that `indices` [n] names" if sparse else "the rows of `data`"
         summary = f"{_RESULTS[reducer]} of each segment of {rows}, as float32 [segments, ...]."
         members = {
-            "__doc__": f"{summary}\n\n{cls.data_doc}\n{cls.grouping_doc}",
-            "inputs": " ".join(inputs),
+            "__doc__": f"{summary}\n\n{attributes.get('data_doc', cls.data_doc)}\n{cls.grouping_doc}",
+            "inputs": " ".join([*inputs, *cls.extra_inputs]),
             "reducer": reducer.removeprefix("Weighted"),
             "weights": int(weighted),
             "indices": sparse * (1 + weighted),
             "ragged": tuple(range(sparse, len(inputs) - (cls.grouping == "lengths"))),
             "parameters": (0,) * sparse,
         }
-        register()(type(name, (cls,), members))
+        register()(type(name, (cls,), members | attributes))
 
     def rows(self, data: Spec) -> tuple[str, tuple[int, ...]]:
         """Checks the data, and gives the format and the shape of a row."""

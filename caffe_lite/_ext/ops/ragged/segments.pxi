@@ -88,6 +88,36 @@ cdef class ByLengthsAndPlace(ByLengths):
         return OK
 
 
+cdef class ByLengthsPruned(Segments):
+    """After the lengths comes a map from indices to rows, with -1 for a row of zeros that was left out."""
+
+    cdef int group(self, Call* call, cl_bags* bags, int64_t positions) noexcept nogil:
+        cdef const Array* mapping = &call.inputs[call.input_count - 1]
+        cdef int64_t bag, at, row, first = 0, end, kept = 0
+        cdef int64_t* offsets = <int64_t*>offsets_of(call, call.input_count - 2, positions)
+        cdef int64_t* ids = <int64_t*>temporary(call, positions, sizeof(int64_t))
+        cdef float* weights = <float*>temporary(call, positions, sizeof(float))
+        cdef float share = 1
+        if offsets == NULL or ids == NULL or weights == NULL:
+            return FAILED
+        bags.offsets = offsets
+        if mapping.size == 1 and integer_at(mapping, 0) == 0:  # how a table with nothing left out is marked
+            return OK
+        for bag in range(call.outputs[0].shape[0]):
+            end = offsets[bag + 1]
+            if bags.reducer == CL_BAG_MEAN:
+                share = <float>1 / max(1, end - first)
+            for at in range(first, end):
+                row = integer_at(&call.inputs[self.indices], at)
+                if not 0 <= row < mapping.size:
+                    return fail(call, self.indices, "index %lld is out of range for %lld rows", row, mapping.size)
+                ids[kept], weights[kept] = integer_at(mapping, row), bags.weights[at] if self.weights else share
+                kept += ids[kept] != -1
+            first, offsets[bag + 1] = end, kept
+        bags.ids, bags.id_bytes, bags.weights, bags.reducer = ids, sizeof(int64_t), weights, CL_BAG_SUM
+        return OK
+
+
 cdef class BySortedIds(Segments):
     cdef int group(self, Call* call, cl_bags* bags, int64_t positions) noexcept nogil:
         cdef int last = call.input_count - 1

@@ -1,0 +1,19 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from caffe_lite._ext.kernel import Kernel
+
+class ConvertHalf(Kernel):
+    def __init__(self, limit: float = ...) -> None: ...
+
+class FusedRows(Kernel):
+    def __init__(self, bits: int, half_scale: bool) -> None: ...
+
+class Fuse(FusedRows): ...
+class Unfuse(FusedRows): ...
+
+class PackPlanes(Kernel):
+    def __init__(self, bits: int, stream: NDArray[Any] | None) -> None: ...
+
+class UnpackPlanes(Kernel): ...

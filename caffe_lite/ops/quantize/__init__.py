@@ -1,0 +1,1 @@
+"""Row-wise quantized tables, their embedding bags, and float16."""
