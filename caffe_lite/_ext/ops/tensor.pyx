@@ -1,12 +1,28 @@
 """The CPU loops of the tensor family."""
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.math cimport log, sqrt
+from libc.stdint cimport INT32_MIN, INT64_MIN, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
-from caffe_lite._ext.array cimport Array, extent, integer_at
-from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, temporary
+from caffe_lite._ext cimport cpu
+from caffe_lite._ext.array cimport (
+    BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, MAX_RANK, UINT8, UINT16, Array, extent, integer_at,
+    number, row_size,
+)
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
+from caffe_lite._ext.ops.random cimport next_key, random_bits, random_unit
+
+cdef extern from "half.h" nogil:
+    float cl_half_to_float(uint16_t half)
+    uint16_t cl_float_to_half(float x)
+    uint32_t cl_float_bits(float x)
+
+cdef extern from "platform.h" nogil:
+    void cl_prefetch(const void* address)
 
 ctypedef fused item:
+    uint8_t
+    uint16_t
     uint32_t
     uint64_t
 
@@ -23,5 +39,17 @@ cdef inline void move(char* y, const char* x, int64_t nbytes) noexcept nogil:
         memcpy(y, x, nbytes)
 
 
+cdef inline void set_integer(Array* array, int64_t at, int64_t value) noexcept nogil:
+    """For an int32 or int64 array."""
+    if array.dtype == INT32:
+        (<int32_t*>array.data)[at] = <int32_t>value
+    else:
+        (<int64_t*>array.data)[at] = value
+
+
 include "tensor/joining.pxi"
 include "tensor/indexing.pxi"
+include "tensor/masks.pxi"
+include "tensor/sorting.pxi"
+include "tensor/casting.pxi"
+include "tensor/fills.pxi"

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from caffe_lite._ext.ops import tensor
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
 from caffe_lite.ops import Action, Kernel, Operator, OperatorError, Pipeline, Spec, arg, in_python, register, require
 from caffe_lite.ops.dtypes import (
     BOOL,
-    BY_CODE,
     BYTES,
     FLOAT16,
     FLOAT32,
@@ -22,17 +22,14 @@ from caffe_lite.ops.dtypes import (
     INT16,
     INT32,
     INT64,
+    NUMBERS,
     UINT8,
     Array,
     DType,
     name_of,
 )
+from caffe_lite.ops.tensor.reading import dtype_of_code, integers_of, single_value
 from caffe_lite.proto import caffe2_pb2
-
-
-def dtype_of_code(code: int) -> DType:
-    require(code in BY_CODE, f"{code} is not the TensorProto.DataType code of a dtype that tensors hold")
-    return BY_CODE[code]
 
 
 def _array_of(argument: caffe2_pb2.Argument | None, dtype: DType) -> Array:
@@ -65,9 +62,7 @@ class Fill(Operator):
             shape = list(self.shape)
         else:
             require(not self.shape, "give the argument `shape` or an input, not both")
-            if self.input_as_shape:
-                like.expect(*INDICES, rank=1)
-            shape = [*(like.value.tolist() if self.input_as_shape else like.shape), *self.extra_shape]
+            shape = [*(integers_of(like) if self.input_as_shape else like.shape), *self.extra_shape]
         require(min(shape, default=0) >= 0, f"the shape {shape} has a negative size")
         return shape
 
@@ -109,6 +104,69 @@ class ConstantFill(_ValueFill):
         pipeline = Pipeline(inputs, [y])
         pipeline.add(StridedCopy([y.size], [0], [1]), [inputs[1]], [y])
         return pipeline.kernel()
+
+
+@register()
+class DiagonalFill(_ValueFill):
+    """Puts `value` where all of an item's indices are equal, and zeros elsewhere.
+
+    The output is a matrix, or has more dimensions that are all of one size.
+    """
+
+    def infer(self, *like: Spec) -> Spec:
+        y = Spec(self.output_shape(*like), self.item.dtype)
+        require(y.rank == 2 or (y.rank > 2 and len(set(y.shape)) == 1), f"{y} is neither a matrix nor a cube")
+        require(y.dtype != BYTES, "it cannot make a bytes tensor")
+        return y
+
+    def cpu(self, *like: Spec) -> Kernel:
+        y, value = self.infer(*like), Spec([1], self.item.dtype)
+        pipeline = Pipeline(like, [y])
+        pipeline.add(Constant(np.zeros(1, y.dtype)), [], [y])
+        pipeline.add(Constant(self.item), [], [value])
+        pipeline.add(StridedCopy([min(y.shape)], [0], [sum(y.strides)]), [value], [y])
+        return pipeline.kernel()
+
+
+@register()
+class RangeFill(Fill):
+    """Fills a float32 tensor with 0, 1, 2 and so on, in row-major order."""
+
+    def infer(self, *like: Spec) -> Spec:
+        return Spec(self.output_shape(*like))
+
+    def cpu(self, *like: Spec) -> Kernel:
+        return tensor.Ramp(np.array([0, 1], FLOAT32))
+
+
+@register()
+class Range(Operator):
+    """The vector start, start + step, and so on, that ends before `stop`.
+
+    The inputs are `stop`, or `start` and `stop`, or those and `step`: single numbers of the output's dtype.
+    """
+
+    inputs = "start? stop step?"
+
+    @staticmethod
+    def _terms(*inputs: Spec) -> Array:
+        """start, stop and step."""
+        inputs[0].expect(*NUMBERS)
+        given = [single_value(term, inputs[0].dtype) for term in inputs]
+        return np.array([0, *given, 1] if len(given) == 1 else [*given, 1][:3], inputs[0].dtype)
+
+    def infer(self, *inputs: Spec) -> Spec:
+        start, stop, step = terms = self._terms(*inputs)
+        require(step != 0, "the step cannot be 0")
+        if terms.dtype in INDICES:
+            return Spec([max(0, -((int(start) - int(stop)) // int(step)))], terms.dtype)
+        with np.errstate(all="ignore"):
+            steps = (stop - start) / step
+        require(np.isfinite([*terms, steps]).all(), f"the range from {start} to {stop} by {step} is not finite")
+        return Spec([max(0, math.ceil(steps))], terms.dtype)
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        return tensor.Ramp(self._terms(*inputs)[[0, 2]])
 
 
 @register()

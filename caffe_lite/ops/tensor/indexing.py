@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from caffe_lite._ext.ops import tensor
-from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
+from caffe_lite.ops import Kernel, Operator, OperatorError, Spec, arg, register, require
 from caffe_lite.ops.dtypes import INDICES
 
 
@@ -49,3 +49,69 @@ class BatchGather(_Gathering):
 
     axis = 1
     wrap_indices = False
+
+
+class _Updating(Operator):
+    outputs = "updated"
+    updates = {0: 0}
+
+
+@register()
+class ScatterAssign(_Updating):
+    """Replaces the rows of `data` at `indices` by `slices`, which holds a row's items for each index, in any shape.
+
+    The last of repeated indices wins.
+    """
+
+    inputs = "data indices slices"
+
+    def infer(self, data: Spec, indices: Spec, slices: Spec) -> Spec:
+        data.expect(min_rank=1)
+        indices.expect(*INDICES)
+        slices.expect(data.dtype)
+        require(slices.size == indices.size * data.size_from(1), f"{slices} must hold {indices.size} rows of {data}")
+        return data
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        return tensor.AssignRows(same_row=False)
+
+
+@register()
+class CopyRowsToTensor(_Updating):
+    """Replaces each row of `data` [n, width] at `indices` [k] by the one `row` [width]."""
+
+    inputs = "data indices row"
+
+    def infer(self, data: Spec, indices: Spec, row: Spec) -> Spec:
+        data.expect(rank=2)
+        indices.expect(*INDICES, rank=1)
+        row.expect(data.dtype, shape=data.shape[1:])
+        return data
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        return tensor.AssignRows(same_row=True)
+
+
+@register()
+class Scatter(_Updating):
+    """Writes single items: for axis 1 of three, `data[i, indices[i, j, k], k] = values[i, j, k]`.
+
+    All have one rank. `indices` is no larger than `values`, nor, except along the axis, than `data`.
+    The last of repeated indices wins.
+    """
+
+    inputs = "data indices values"
+    axis: int = arg(1, "The axis that `indices` gives positions along.")
+
+    def infer(self, data: Spec, indices: Spec, values: Spec) -> Spec:
+        indexed = data.axis(self.axis)
+        indices.expect(*INDICES, rank=data.rank)
+        values.expect(data.dtype, rank=data.rank)
+        for axis, size in enumerate(indices.shape):
+            for other in [values] if axis == indexed else [values, data]:
+                if size > other.shape[axis]:
+                    raise OperatorError(f"{indices} is larger than {other} along axis {axis}")
+        return data
+
+    def cpu(self, data: Spec, indices: Spec, values: Spec) -> Kernel:
+        return tensor.Scatter(data.axis(self.axis))

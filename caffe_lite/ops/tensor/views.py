@@ -9,7 +9,8 @@ import numpy as np
 from caffe_lite._ext.ops.engines import Constant
 from caffe_lite.ops import REQUIRED, Action, Kernel, Operator, OperatorError, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.copies import plain_copy
-from caffe_lite.ops.dtypes import INDICES, INT64
+from caffe_lite.ops.dtypes import INT64
+from caffe_lite.ops.tensor.reading import integers_of
 
 
 class View(Operator):
@@ -155,8 +156,7 @@ class Reshape(View):
     def infer(self, x: Spec, new_shape: Spec | None = None) -> tuple[Spec, Spec]:
         if new_shape is None:
             return _reshaped(x, list(self.shape or ())), Spec([x.rank], INT64)
-        new_shape.expect(*INDICES, rank=1)
-        return _reshaped(x, new_shape.value.tolist()), Spec([x.rank], new_shape.dtype)
+        return _reshaped(x, integers_of(new_shape)), Spec([x.rank], new_shape.dtype)
 
     def cpu(self, x: Spec, *new_shape: Spec) -> Kernel:
         if self.output_count == 1:

@@ -1,5 +1,8 @@
 # Reading and writing at given indices.
 
+cdef enum:
+    ROWS_AHEAD = 12
+
 
 cdef const int64_t* checked_indices(Call* call, int index, int64_t size, bint wrap) noexcept nogil:
     """Input `index` as positions below `size`; with `wrap`, negative ones count from the end.
@@ -37,6 +40,7 @@ cdef void gather(
         gather_items(<uint64_t*>y, <const uint64_t*>x, positions, count)
     else:
         for at in range(count):
+            cl_prefetch(x + positions[min(at + ROWS_AHEAD, count - 1)] * nbytes)
             move(y + at * nbytes, x + positions[at] * nbytes, nbytes)
 
 
@@ -71,4 +75,56 @@ cdef class Gather(Kernel):
                    <const char*>data.data + outer * data.shape[self.axis] * nbytes,
                    <const int64_t*>shared + (begin if self.match_outer else first), taken, inner, data.itemsize)
             begin, outer, first = begin + taken, outer + 1, 0
+        return OK
+
+
+cdef class AssignRows(Kernel):
+    """AssignRows(same_row): output[indices[i]] = rows[i], or the one row given. The last of repeated indices wins."""
+
+    cdef bint same_row
+
+    def __init__(self, bint same_row):
+        self.same_row = same_row
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef const Array* y = &call.outputs[0]
+        cdef int64_t at, nbytes = row_size(y) * y.itemsize, step = 0 if self.same_row else nbytes
+        cdef const int64_t* positions = checked_indices(call, 1, y.shape[0], False)
+        if positions == NULL:
+            return FAILED
+        for at in range(call.inputs[1].size):
+            move(<char*>y.data + positions[at] * nbytes, <const char*>call.inputs[2].data + at * step, nbytes)
+        return OK
+
+
+cdef class Scatter(Kernel):
+    """Scatter(axis): output[i, with indices[i] along the axis] = updates[i], for each index i of `indices`."""
+
+    cdef int axis
+
+    def __init__(self, int axis):
+        self.axis = axis
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef const Array* y = &call.outputs[0]
+        cdef const Array* indices = &call.inputs[1]
+        cdef const Array* updates = &call.inputs[2]
+        cdef int64_t index[MAX_RANK]
+        cdef int64_t at, source, target
+        cdef int axis
+        cdef const int64_t* positions = checked_indices(call, 1, y.shape[self.axis], False)
+        if positions == NULL:
+            return FAILED
+        memset(index, 0, sizeof(index))
+        for at in range(indices.size):
+            source = target = 0
+            for axis in range(y.rank):
+                source = source * updates.shape[axis] + index[axis]
+                target = target * y.shape[axis] + (positions[at] if axis == self.axis else index[axis])
+            move(<char*>y.data + target * y.itemsize, <const char*>updates.data + source * y.itemsize, y.itemsize)
+            for axis in range(y.rank - 1, -1, -1):
+                index[axis] += 1
+                if index[axis] < indices.shape[axis]:
+                    break
+                index[axis] = 0
         return OK

@@ -1,0 +1,161 @@
+# The largest items, and the distinct ones.
+
+
+cdef inline uint64_t ranking(float x, int64_t position) noexcept nogil:
+    """Larger for a larger value, with NaN above all, and among equal values for an earlier position."""
+    cdef uint32_t bits = cl_float_bits(x), magnitude = bits & 0x7FFFFFFFU
+    cdef uint32_t order = 0x80000000U - magnitude if bits >> 31 else 0x80000000U + magnitude
+    return <uint64_t>(0xFFFFFFFFU if magnitude > 0x7F800000U else order) << 32 | <uint32_t>~position
+
+
+cdef inline void sift_down(uint64_t* heap, int64_t size, int64_t at, uint64_t value) noexcept nogil:
+    """Puts `value` in the place of item `at` of a heap that has its least item on top."""
+    cdef int64_t child = 2 * at + 1
+    while child < size:
+        child += heap[min(child + 1, size - 1)] < heap[child]
+        if value <= heap[child]:
+            break
+        heap[at] = heap[child]
+        at, child = child, 2 * child + 1
+    heap[at] = value
+
+
+cdef void largest(const float* x, int64_t count, int64_t stride, int64_t k, uint64_t* found) noexcept nogil:
+    """The positions of the k largest of `count` items, the largest first; 0 < k <= count < 2^32."""
+    cdef int64_t at
+    cdef uint64_t rank
+    cdef float least
+    for at in range(k):
+        found[at] = ranking(x[at * stride], at)
+    for at in range(k // 2 - 1, -1, -1):
+        sift_down(found, k, at, found[at])
+    least = x[<uint32_t>~found[0] * stride]
+    for at in range(k, count):
+        if not x[at * stride] <= least:
+            rank = ranking(x[at * stride], at)
+            if rank > found[0]:
+                sift_down(found, k, 0, rank)
+                least = x[<uint32_t>~found[0] * stride]
+    for at in range(k - 1, -1, -1):
+        rank = found[0]
+        sift_down(found, at, 0, found[at])
+        found[at] = <uint32_t>~rank
+
+
+cdef class TopK(Kernel):
+    """TopK(axis): x [outer, n, inner] -> values, positions and flat positions, each [outer, k, inner]"""
+
+    cdef int axis
+
+    def __init__(self, int axis):
+        self.axis = axis
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t k = call.outputs[0].shape[self.axis], count = call.inputs[0].shape[self.axis]
+        return self.split(call, NULL, call.outputs[0].size // k, count + 32 * k)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef const float* x = <const float*>call.inputs[0].data
+        cdef int64_t k = call.outputs[0].shape[self.axis], count = call.inputs[0].shape[self.axis]
+        cdef int64_t inner = extent(call.inputs, self.axis + 1, call.inputs[0].rank), kept = min(k, count)
+        cdef int64_t line, place, source, target, position
+        cdef uint64_t* found = <uint64_t*>cpu.scratch((kept + 1) * sizeof(uint64_t))
+        if found == NULL:
+            return out_of_memory(call, kept * sizeof(uint64_t))
+        for line in range(begin, end):
+            source, target = line // inner * count * inner + line % inner, line // inner * k * inner + line % inner
+            if kept:
+                largest(x + source, count, inner, kept, found)
+            for place in range(k):
+                position = <int64_t>found[place] if place < kept else -1
+                (<float*>call.outputs[0].data)[target] = x[source + position * inner] if place < kept else 0
+                (<int64_t*>call.outputs[1].data)[target] = position
+                if call.output_count > 2:
+                    (<int64_t*>call.outputs[2].data)[target] = source + position * inner if place < kept else -1
+                target += inner
+        return OK
+
+
+cdef class FlexibleTopK(Kernel):
+    """x [rows, n], k [rows] -> values and positions, each [sum of k]"""
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t row, k, rows = call.inputs[1].size, count = call.inputs[0].shape[call.inputs[0].rank - 1]
+        cdef int64_t* offsets = <int64_t*>temporary(call, rows + 1, sizeof(int64_t))
+        if offsets == NULL:
+            return FAILED
+        offsets[0] = 0
+        for row in range(rows):
+            k = integer_at(&call.inputs[1], row)
+            if not 0 < k <= count:
+                return fail(call, 1, "k is %lld, but must be from 1 to the %lld items of a row", k, count)
+            offsets[row + 1] = offsets[row] + k
+        if size_rows(call, 0, offsets[rows]) or size_rows(call, 1, offsets[rows]):
+            return FAILED
+        return self.split(call, offsets, rows, 4 * count)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef const int64_t* offsets = <const int64_t*>shared
+        cdef int64_t row, at, count = call.inputs[0].shape[call.inputs[0].rank - 1]
+        cdef uint64_t* positions = <uint64_t*>call.outputs[1].data
+        cdef const float* x
+        for row in range(begin, end):
+            x = <const float*>call.inputs[0].data + row * count
+            largest(x, count, 1, offsets[row + 1] - offsets[row], positions + offsets[row])
+            for at in range(offsets[row], offsets[row + 1]):
+                (<float*>call.outputs[0].data)[at] = x[positions[at]]
+        return OK
+
+
+cdef struct Keyed:
+    uint64_t key
+    int64_t position
+
+
+cdef Keyed* radix_sorted(Keyed* items, Keyed* spare, int64_t count) noexcept nogil:
+    """Sorts by key, a byte at a time, skipping bytes that all keys share. The result is in one of the two arrays."""
+    cdef int64_t starts[257]
+    cdef int64_t at
+    cdef uint64_t varying = 0
+    cdef int shift, digit
+    for at in range(count):
+        varying |= items[at].key ^ items[0].key
+    for shift in range(0, 64, 8):
+        if not varying >> shift & 255:
+            continue
+        memset(starts, 0, sizeof(starts))
+        for at in range(count):
+            starts[(items[at].key >> shift & 255) + 1] += 1
+        for digit in range(256):
+            starts[digit + 1] += starts[digit]
+        for at in range(count):
+            digit = items[at].key >> shift & 255
+            spare[starts[digit]] = items[at]
+            starts[digit] += 1
+        items, spare = spare, items
+    return items
+
+
+cdef class Unique(Kernel):
+    """x [n] -> its distinct values in ascending order, and each item's place among them [n]"""
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t at, distinct = 0, count = call.inputs[0].size
+        cdef uint64_t sign = <uint64_t>1 << 63
+        cdef Keyed* items = <Keyed*>temporary(call, 2 * count, sizeof(Keyed))
+        if items == NULL:
+            return FAILED
+        for at in range(count):
+            items[at] = Keyed(<uint64_t>integer_at(call.inputs, at) ^ sign, at)
+        items = radix_sorted(items, items + count, count)
+        for at in range(count):
+            if at == 0 or items[at].key != items[distinct - 1].key:
+                items[distinct].key = items[at].key
+                distinct += 1
+            if call.output_count > 1:
+                (<int32_t*>call.outputs[1].data)[items[at].position] = <int32_t>(distinct - 1)
+        if size_rows(call, 0, distinct):
+            return FAILED
+        for at in range(distinct):
+            set_integer(call.outputs, at, <int64_t>(items[at].key ^ sign))
+        return OK

@@ -1,0 +1,1 @@
+"""Operators that run other nets, and those that report on tensors."""

@@ -1,0 +1,51 @@
+"""Converting between dtypes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from caffe_lite._ext.ops import tensor
+from caffe_lite.ops import Action, Kernel, Operator, Spec, arg, in_python, register, require
+from caffe_lite.ops.copies import plain_copy
+from caffe_lite.ops.dtypes import BYTES, FLOAT32, Array
+from caffe_lite.ops.tensor.reading import dtype_of_code
+from caffe_lite.proto import caffe2_pb2
+
+
+def _as_text(x: Array) -> Array:
+    pattern = b"%f" if x.dtype.kind == "f" else b"%d"
+    return np.array([pattern % item for item in x.ravel().tolist()], BYTES).reshape(x.shape)
+
+
+@register()
+class Cast(Operator):
+    """Converts each item to another dtype.
+
+    A float loses its fraction, and an integer that doesn't fit wraps. NaN, and a float beyond int32 (for int64, beyond
+    that), converts as that type's least value does. float16 goes by way of float32. Numbers become bytes in decimal,
+    floats with six places; bytes become nothing else.
+    """
+
+    to: caffe2_pb2.Argument | None = arg(None, 'A TensorProto.DataType code, or its name, as in "float" (the default).')
+
+    def check_arguments(self) -> None:
+        self.dtype = FLOAT32
+        if self.to is not None and self.to.HasField("i"):
+            self.dtype = dtype_of_code(self.to.i)
+        elif self.to is not None:
+            name, codes = self.to.s.decode(errors="replace").upper(), dict(caffe2_pb2.TensorProto.DataType.items())
+            require(name in codes, f"argument 'to' must be a TensorProto.DataType code, or one of {', '.join(codes)}")
+            self.dtype = dtype_of_code(codes[name])
+
+    def infer(self, x: Spec) -> Spec:
+        require(x.dtype != BYTES or self.dtype == BYTES, f"{x} cannot be converted to numbers")
+        return Spec(x.shape, self.dtype)
+
+    def cpu(self, x: Spec) -> Kernel | Action:
+        if x.dtype == self.dtype:
+            return plain_copy(x.size)
+        return in_python(_as_text) if self.dtype == BYTES else tensor.Cast()
+
+    @property
+    def is_elementwise(self) -> bool:
+        return True

@@ -1,0 +1,25 @@
+"""Reading the small inputs and the arguments that decide an output's shape or dtype."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from caffe_lite.ops import Spec, require
+from caffe_lite.ops.dtypes import BY_CODE, INDICES, DType
+
+
+def single_value(spec: Spec, *dtypes: DType) -> Any:
+    """The item of an input that has one, in any shape, as a Python value."""
+    spec.expect(*dtypes)
+    require(spec.size == 1, f"{spec} must have one item")
+    return spec.value.item()
+
+
+def integers_of(vector: Spec) -> list[int]:
+    vector.expect(*INDICES, rank=1)
+    return list(vector.value.tolist())
+
+
+def dtype_of_code(code: int) -> DType:
+    require(code in BY_CODE, f"{code} is not the TensorProto.DataType code of a dtype that tensors hold")
+    return BY_CODE[code]
