@@ -67,7 +67,6 @@ class Workspace:
 
     def __init__(self, parent: Workspace | None = None) -> None:
         self.runtime: runtime.Workspace = runtime.Workspace(parent.runtime if parent else None)
-        self.root_folder: str = parent.root_folder if parent else "."
 
     @property
     def blobs(self) -> dict[str, Blob]:

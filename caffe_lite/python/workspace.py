@@ -79,7 +79,7 @@ def WorkspaceGuard(workspace_name: str) -> Iterator[None]:
 def ResetWorkspace(root_folder: str | os.PathLike[str] | None = None) -> bool:
     """Replaces the current workspace by an empty one. A root folder that is given is created."""
     fresh = Workspace()
-    fresh.root_folder = RootFolder() if root_folder is None else os.fspath(root_folder)
+    fresh.runtime.root_folder = RootFolder() if root_folder is None else os.fspath(root_folder)
     if root_folder is not None:
         os.makedirs(root_folder, exist_ok=True)
     _workspaces[_current_name] = Workspace.current = fresh
@@ -87,7 +87,7 @@ def ResetWorkspace(root_folder: str | os.PathLike[str] | None = None) -> bool:
 
 
 def RootFolder() -> str:
-    return Workspace.current.root_folder
+    return Workspace.current.runtime.root_folder
 
 
 # Blobs

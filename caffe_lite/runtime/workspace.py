@@ -23,6 +23,7 @@ class Workspace:
     def __init__(self, parent: Workspace | None = None, forwarded: Mapping[str, str] | None = None) -> None:
         self.lock: Lock = parent.lock if parent else Lock()
         self.nets: dict[str, Net] = {}
+        self.root_folder: str = parent.root_folder if parent else "."  # where operators write their logs
         self._parent = parent if forwarded is None else None
         self._blobs: dict[str, Blob] = {}
         for name, outer in (forwarded or {}).items():
