@@ -164,6 +164,22 @@ class Case:
             assert_own_words(error, self.kind)
 
 
+class Scenario(Case):
+    """A Case for an operator whose outputs are random, or not tensors: `test(workspace)` checks them after one run."""
+
+    def __init__(self, kind, inputs, test, /, *, outputs=("out0",), **arguments):
+        super().__init__(kind, inputs, tuple(np.empty(0) for _ in outputs), **arguments)
+        self.test, self.outputs = test, outputs
+
+    def check(self):
+        assert registry.find(self.kind).__doc__
+        definition = self.definition(self.outputs)
+        definition.device_option.random_seed = 1
+        workspace, net = prepared(definition, self.inputs)
+        net.run()
+        self.test(workspace)
+
+
 def assert_own_words(error, kind):
     """The message names the operator, and is not a stray Python exception."""
     assert kind in str(error)

@@ -42,9 +42,9 @@ class Cast(Operator):
         return Spec(x.shape, self.dtype)
 
     def cpu(self, x: Spec) -> Kernel | Action:
-        if x.dtype == self.dtype:
-            return plain_copy(x.size)
-        return in_python(_as_text) if self.dtype == BYTES else tensor.Cast()
+        if self.dtype == BYTES:
+            return in_python(np.copy if x.dtype == BYTES else _as_text)
+        return plain_copy(x.size) if x.dtype == self.dtype else tensor.Cast()
 
     @property
     def is_elementwise(self) -> bool:

@@ -140,7 +140,7 @@ class XavierFill(_FloatFill):
 
 @register()
 class MSRAFill(_FloatFill):
-    """Fills float32 weights [outputs, inputs, ...] normally around 0, with a variance of 2 / (the items of one input)."""
+    """Fills float32 weights [outputs, inputs, ...] normally around 0, with variance 2 / (the items of one input)."""
 
     min_rank = 2
 

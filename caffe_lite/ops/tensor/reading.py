@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from caffe_lite.ops import Spec, require
+from caffe_lite.ops import OperatorError, Spec, require
 from caffe_lite.ops.dtypes import BY_CODE, INDICES, DType
 
 
 def single_value(spec: Spec, *dtypes: DType) -> Any:
     """The item of an input that has one, in any shape, as a Python value."""
     spec.expect(*dtypes)
-    require(spec.size == 1, f"{spec} must have one item")
+    if spec.size != 1:
+        raise OperatorError(f"{spec} must have one item")
     return spec.value.item()
 
 
