@@ -9,6 +9,7 @@ import argparse
 import faulthandler
 import os
 import sys
+import tempfile
 
 import numpy as np
 from harness import all_cases, assert_own_words, names, prepared
@@ -27,7 +28,8 @@ def pick(rng, options):
 def spoil_array(rng, array):
     way = rng.integers(6)
     if way == 0:
-        return pick(rng, [array[..., None], array[None], array.reshape(-1), np.resize(array, ())])
+        scalar = np.resize(array, ()) if array.size or array.dtype != object else array
+        return pick(rng, [array[..., None], array[None], array.reshape(-1), scalar])
     if way == 1 and array.dtype != object:
         return array.astype(pick(rng, DTYPES))
     if way <= 3 and array.ndim:
@@ -121,4 +123,10 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:  # for the logs of operators that are told to write them
+        start = os.getcwd()
+        os.chdir(folder)
+        try:
+            main()
+        finally:
+            os.chdir(start)

@@ -17,10 +17,10 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.python import dataflow, scope
 from caffe_lite.python.references import (
-    BlobReference,
-    CreateOperator,
     BlobName,
     BlobNames,
+    BlobReference,
+    CreateOperator,
     ScopedBlobReference,
     ScopedName,
     check_method,
@@ -109,7 +109,9 @@ class Net:
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *registry.all_schemas()]
 
-    def _add_operator(self, op_type: str, /, inputs: BlobNames, outputs: BlobNames | int | None = None, **kwargs: Any) -> Any:
+    def _add_operator(
+        self, op_type: str, /, inputs: BlobNames, outputs: BlobNames | int | None = None, **kwargs: Any
+    ) -> Any:
         if outputs is None:
             outputs = self.NextName(op_type)
         elif isinstance(outputs, int):

@@ -7,8 +7,8 @@ import numpy as np
 from caffe_lite._ext.ops import nn
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite.ops import Action, Kernel, Operator, Pipeline, Spec, arg, in_python, register, require
-from caffe_lite.ops.dtypes import FLOAT32, REALS
 from caffe_lite.ops.broadcast import with_constant
+from caffe_lite.ops.dtypes import FLOAT32, REALS
 from caffe_lite.ops.elementwise import FloatMap
 from caffe_lite.ops.math.variadic import Sum
 

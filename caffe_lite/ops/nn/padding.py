@@ -11,7 +11,6 @@ from caffe_lite.ops.dtypes import FLOAT32, INT64, Array
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
 
 
-
 def padded_indices(size: int, before: int, after: int, mode: str) -> Array:
     """Where each padded position comes from; -1 for the constant."""
     at = np.arange(-before, size + after, dtype=INT64)
