@@ -17,3 +17,6 @@ cdef double now() noexcept nogil
 # Starts flushing denormals, and returns the mode to restore.
 cdef unsigned long long flush_denormals() noexcept nogil
 cdef void restore_float_mode(unsigned long long mode) noexcept nogil
+
+# See chain.h.
+cdef int run_chain(const void* links, int count, const void* images) noexcept nogil

@@ -21,6 +21,9 @@ cdef extern from "pool.h" nogil:
     void cl_set_float_mode(uint64_t mode)
     uint64_t cl_flushing_denormals(uint64_t mode)
 
+cdef extern from "chain.h" nogil:
+    int cl_run_chain(const void* links, int count, const void* images)
+
 cdef extern from "dispatch.h":
     const char* cl_usable_isa(int index)
     const void* cl_find_table(const char* isa, const char* topic)
@@ -103,3 +106,7 @@ cdef unsigned long long flush_denormals() noexcept nogil:
 
 cdef void restore_float_mode(unsigned long long mode) noexcept nogil:
     cl_set_float_mode(mode)
+
+
+cdef int run_chain(const void* links, int count, const void* images) noexcept nogil:
+    return cl_run_chain(links, count, images)

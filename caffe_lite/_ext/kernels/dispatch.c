@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* One line for each file in isa/. */
+/* One line for each table that a file in isa/ defines. */
 #define TOPICS(X, isa) \
     X(embedding, isa)  \
     X(quantize, isa)   \
@@ -11,6 +11,8 @@
     X(detection, isa)  \
     X(vector, isa)     \
     X(binary, isa)     \
+    X(layers, isa)     \
+    X(matmul, isa)     \
     /* end */
 
 typedef struct {

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import IntEnum
 
 from caffe_lite.ops import Operator, Spec, arg, require
+from caffe_lite.ops.layers.base import Axis as Axis
 
 # Keeps every product of a window's sizes within what the kernels' integers hold.
 SIZE_LIMIT = 1 << 24
@@ -39,25 +39,6 @@ class ImageOperator(Operator):
 
     def join_shape(self, batch: int, channels: int, sizes: tuple[int, ...]) -> tuple[int, ...]:
         return (batch, *sizes, channels) if self.channels_last else (batch, channels, *sizes)
-
-
-@dataclass(frozen=True)
-class Axis:
-    """A window's path along one spatial dimension: step i starts at `i * stride - before`.
-
-    SAME padding with a stride beyond the kernel makes `before` negative.
-    """
-
-    size: int
-    steps: int
-    kernel: int = 1
-    stride: int = 1
-    dilation: int = 1
-    before: int = 0
-
-    @property
-    def span(self) -> int:
-        return (self.kernel - 1) * self.dilation + 1
 
 
 class WindowOperator(ImageOperator):

@@ -1,0 +1,151 @@
+#include "chain.h"
+
+#include "pool.h"
+
+enum { WORTH_A_TASK = 4000 /* nanoseconds */, TASKS_PER_THREAD = 4, LINE_FLOATS = 16 };
+
+typedef struct {
+    const cl_link *links;
+    int count;
+    cl_image input, output, residual;
+    int64_t units, unit_tasks, part_tasks;
+} job;
+
+static int64_t slabs_per_image(const cl_layer *layer) { return cl_ceil_div(layer->y.steps, layer->tile); }
+
+static int64_t share(int64_t total, int64_t index, int64_t shares) { return total * index / shares; }
+
+static int run_alone(void *context, int64_t task) {
+    const job *all = context;
+    const cl_link *link = all->links;
+    int64_t units = task % all->unit_tasks, parts = task / all->unit_tasks;
+    cl_work work = {
+        all->input,
+        all->output,
+        all->residual,
+        share(all->units, units, all->unit_tasks),
+        share(all->units, units + 1, all->unit_tasks),
+        share(link->layout.parts, parts, all->part_tasks),
+        share(link->layout.parts, parts + 1, all->part_tasks),
+        cl_scratch((size_t)link->layout.scratch_floats * sizeof(float)),
+    };
+    if (work.scratch) link->kernel->run(link->layer, &work);
+    return !work.scratch;
+}
+
+/* Threads share out whichever is larger, the weights or the pixels, and each reads all of the other. */
+static void divide(job *all, int64_t threads) {
+    const cl_layer *layer = all->links->layer;
+    const cl_layout *layout = &all->links->layout;
+    int64_t input_floats = layer->batch * layer->y.size * layer->x.size * layer->inputs;
+    int64_t worth = cl_max(1, (int64_t)((double)all->units * (double)layout->unit_cost / WORTH_A_TASK));
+    all->unit_tasks = all->part_tasks = 1;
+    if (threads == 1) return;
+    threads = cl_min(threads, worth);
+    int64_t weight_limit = layer->kind == CL_WINOGRAD ? 8 * input_floats : input_floats;
+    if (layout->weight_floats > weight_limit || all->units < threads) {
+        all->part_tasks = cl_min(threads, layout->parts);
+        all->unit_tasks = cl_min(cl_ceil_div(threads, all->part_tasks), all->units);
+    } else {
+        int64_t blocks = cl_min(all->units / cl_max(layer->block, 1), worth / 4);
+        all->unit_tasks = threads * cl_max(1, cl_min(TASKS_PER_THREAD, blocks / threads));
+    }
+}
+
+/* The rows of all images are numbered in one run, for the output and for the input. */
+static int64_t first_input_row(const cl_layer *layer, int64_t slab) {
+    int64_t slabs = slabs_per_image(layer), top = slab % slabs * layer->tile * layer->y.stride - layer->y.before;
+    return slab / slabs * layer->y.size + cl_min(cl_max(top, 0), layer->y.size);
+}
+
+static int64_t end_input_row(const cl_layer *layer, int64_t slab) {
+    int64_t slabs = slabs_per_image(layer), last = (slab % slabs + 1) * layer->tile - 1;
+    int64_t bottom = last * layer->y.stride - layer->y.before + cl_span(&layer->y);
+    return slab / slabs * layer->y.size + cl_min(cl_max(bottom, 0), layer->y.size);
+}
+
+static int64_t slab_of_row(const cl_layer *layer, int64_t row) {
+    return row / layer->y.steps * slabs_per_image(layer) + row % layer->y.steps / layer->tile;
+}
+
+/* Enough for the rows that one band of `reader` needs, and for `writer`'s last slab to end past them. */
+static int64_t ring_rows(const cl_link *writer, const cl_link *reader) {
+    const cl_layer *layer = reader->layer;
+    int64_t slabs = slabs_per_image(layer), step = layer->tile * layer->y.stride;
+    int64_t borders = layer->batch > 1 ? cl_ceil_div(reader->band - 1, slabs) : 0;
+    int64_t rows = reader->band * step - layer->y.stride + cl_span(&layer->y);
+    rows += borders * cl_max(0, layer->y.size - slabs * step) + writer->layer->tile - 1;
+    return cl_min(rows, layer->batch * layer->y.size);
+}
+
+typedef struct {
+    const cl_link *links;
+    cl_work works[CL_MAX_LINKS];
+    int64_t next[CL_MAX_LINKS]; /* each link's first slab that is still to do */
+} progress;
+
+/* Runs a link up to a slab, a band at a time, drawing each band's input from the links before it. */
+static void advance(progress *state, int index, int64_t end) {
+    const cl_link *link = &state->links[index];
+    cl_work *work = &state->works[index];
+    while (state->next[index] < end) {
+        int64_t first = state->next[index], stop = cl_min(end, first + link->band), ring = work->output.ring;
+        if (ring && link->layer->kind == CL_DIRECT) stop = cl_min(stop, (first / ring + 1) * ring);
+        int64_t needed = index ? end_input_row(link->layer, stop - 1) : 0;
+        if (needed) advance(state, index - 1, slab_of_row(link[-1].layer, needed - 1) + 1);
+        work->begin = first * link->layout.units_per_slab;
+        work->end = stop * link->layout.units_per_slab;
+        link->kernel->run(link->layer, work);
+        state->next[index] = stop;
+    }
+}
+
+static int run_bands(void *context, int64_t task) {
+    const job *all = context;
+    int last = all->count - 1;
+    progress state = {.links = all->links};
+    int64_t floats = 0, starts[CL_MAX_LINKS];
+    for (int i = 0; i <= last; i++) floats = cl_max(floats, all->links[i].layout.scratch_floats);
+    for (int i = 0; i < last; i++) {
+        const cl_layer *layer = all->links[i].layer;
+        cl_image *ring = &state.works[i].output;
+        ring->pitch = cl_round_up(layer->outputs, LINE_FLOATS / 2);
+        ring->row_pitch = cl_round_up(ring->pitch * layer->x.steps, LINE_FLOATS);
+        if (layer->kind == CL_DIRECT) ring->row_pitch = ring->pitch * layer->x.steps; /* it writes across rows */
+        ring->ring = ring_rows(&all->links[i], &all->links[i + 1]);
+        starts[i] = cl_round_up(floats, LINE_FLOATS);
+        floats = starts[i] + ring->ring * ring->row_pitch;
+    }
+    float *scratch = cl_scratch((size_t)floats * sizeof(float));
+    if (!scratch) return 1;
+    state.works[last].output = all->output;
+    state.works[last].residual = all->residual;
+    for (int i = 0; i <= last; i++) {
+        cl_work *work = &state.works[i];
+        if (i < last) work->output.data = scratch + starts[i];
+        work->input = i ? work[-1].output : all->input;
+        work->end_part = all->links[i].layout.parts;
+        work->scratch = scratch;
+    }
+    state.next[last] = share(all->units, task, all->unit_tasks);
+    for (int i = last; i > 0; i--)
+        state.next[i - 1] = slab_of_row(all->links[i - 1].layer, first_input_row(all->links[i].layer, state.next[i]));
+    advance(&state, last, share(all->units, task + 1, all->unit_tasks));
+    return 0;
+}
+
+int cl_run_chain(const cl_link *links, int count, const cl_image images[3]) {
+    const cl_link *last = &links[count - 1];
+    job all = {links, count, images[0], images[1], images[2], last->layer->batch * slabs_per_image(last->layer), 1, 1};
+    int64_t threads = cl_threads();
+    if (!all.units || !last->layer->x.steps || !last->layer->outputs) return 0;
+    if (count == 1) {
+        all.units *= last->layout.units_per_slab;
+        divide(&all, threads);
+        return cl_parallel(all.unit_tasks * all.part_tasks, run_alone, &all);
+    }
+    /* A task repeats the rows that it shares with the one above, so tasks stay tall. */
+    if (threads > 1) all.unit_tasks = threads * cl_max(1, cl_min(TASKS_PER_THREAD, all.units / threads / 64));
+    all.unit_tasks = cl_min(all.unit_tasks, all.units);
+    return cl_parallel(all.unit_tasks, run_bands, &all);
+}

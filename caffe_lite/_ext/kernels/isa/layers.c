@@ -1,0 +1,19 @@
+#include "layers.h"
+
+#include "panel.h"
+
+#define KINDS(X)                         \
+    X(CL_DIRECT, cl_direct)              \
+    X(CL_WINOGRAD, cl_winograd)          \
+    X(CL_DEPTHWISE, cl_depthwise)        \
+    X(CL_MAX_POOL, cl_max_pool)          \
+    X(CL_AVERAGE_POOL, cl_average_pool)  \
+    X(CL_CHANNEL_MAP, cl_channel_map)    \
+    X(CL_LOCAL_NORM, cl_local_norm)      \
+    X(CL_SPACE_TO_DEPTH, cl_space_to_depth)
+#define DECLARE(kind, name) extern const cl_layer_kernel CL_ISA_NAME(name);
+#define ENTRY(kind, name) [kind] = &CL_ISA_NAME(name),
+
+KINDS(DECLARE)
+
+const cl_layers CL_ISA_NAME(cl_layers) = {{KINDS(ENTRY)}, VL, PANEL_VECTORS * VL};

@@ -1,0 +1,167 @@
+#include "matmul.h"
+
+#include "panel.h"
+#include "pool.h"
+#include "simd/activation.h"
+
+enum {
+    DOT_ROWS = 4,        /* up to this many rows, a transposed b is read in place */
+    DOT_COLUMNS = V_REGISTERS == 32 ? 4 : 2,
+    BLOCK_ROWS = 192,
+    BLOCK_DEPTH = 512,
+    WORTH_A_TASK = 1 << 18 /* multiplications */
+};
+
+typedef struct {
+    const cl_matrices *shape;
+    const float *a, *b;
+    float *c;
+    const int64_t *offsets;
+    int64_t count, product_tasks, row_tasks, column_tasks;
+} job;
+
+typedef struct {
+    const float *a, *b;
+    float *c;
+} operands;
+
+/* Dot products of `rows` rows of a with `columns` rows of a transposed b. */
+CL_INLINE void dot_tile(const cl_matrices *shape, const float *a, const float *b, float *sums, int rows, int columns) {
+    vf totals[DOT_ROWS][VL < 8 ? VL : 8];
+    int64_t depth = shape->depth, k = 0;
+    CL_UNROLL for (int m = 0; m < rows; m++) CL_UNROLL for (int n = 0; n < columns; n++) totals[m][n] = v_zero();
+#define DOT_STEP(load)                                                                                           \
+    CL_UNROLL for (int n = 0; n < columns; n++) {                                                                \
+        vf weights = load(b + n * depth + k);                                                                    \
+        CL_UNROLL for (int m = 0; m < rows; m++) totals[m][n] = v_fma(load(a + m * depth + k), weights, totals[m][n]); \
+    }
+#define LOAD_TAIL(from) v_load_n(from, (int)(depth - k))
+    for (; k + VL <= depth; k += VL) DOT_STEP(v_load)
+    if (k < depth) DOT_STEP(LOAD_TAIL)
+    CL_UNROLL for (int m = 0; m < rows; m++)
+        CL_UNROLL for (int n = 0; n < columns; n++) sums[m * VL + n] = v_sum(totals[m][n]);
+}
+
+CL_INLINE void dot_columns(const cl_matrices *shape, operands o, int64_t first, int64_t end, int rows) {
+    const int together = rows == 1 ? (VL < 8 ? VL : 8) : rows == 2 ? 4 : DOT_COLUMNS;
+    for (int64_t column = first; column < end; column += VL) {
+        float sums[DOT_ROWS * VL] = {0};
+        int64_t present = cl_min(VL, end - column), n = 0;
+        const float *b = o.b + column * shape->depth;
+        for (; n + together <= present; n += together) dot_tile(shape, o.a, b + n * shape->depth, sums + n, rows, together);
+        for (; n < present; n++) dot_tile(shape, o.a, b + n * shape->depth, sums + n, rows, 1);
+        for (int m = 0; m < rows; m++) {
+            vf result = v_add(v_load(sums + m * VL), v_bias(shape->bias, column));
+            v_activate(&result, 1, 1, &shape->activation, column);
+            v_store_some(o.c + m * shape->columns + column, result, present);
+        }
+    }
+}
+
+static void pack_panel(const cl_matrices *shape, const float *b, cl_panel panel, int64_t from, int64_t depth, float *to) {
+    if (!shape->transposed_b) {
+        for (int64_t k = 0; k < depth; k++)
+            for (int v = 0; v < panel.width; v += VL)
+                v_store(to + k * panel.width + v,
+                        v_load_some(b + (from + k) * shape->columns + panel.first + v, panel.columns - v));
+        return;
+    }
+    for (int v = 0; v < panel.width; v += VL)
+        for (int64_t k = 0; k < depth; k += VL) {
+            const float *source = b + (panel.first + v) * shape->depth + from + k;
+            vf block[VL];
+            CL_UNROLL for (int i = 0; i < VL; i++)
+                block[i] = v + i < panel.columns ? v_load_some(source + i * shape->depth, depth - k) : v_zero();
+            v_transpose(block);
+            CL_UNROLL for (int i = 0; i < VL; i++) v_store(to + (k + i) * panel.width + v, block[i]);
+        }
+}
+
+typedef struct {
+    float panel[BLOCK_DEPTH * WIDEST_PANEL * VL];
+    float a[BLOCK_ROWS * BLOCK_DEPTH]; /* a block of a transposed a, whose long strides would thrash the cache */
+    const float *rows[BLOCK_ROWS];
+    int32_t offsets[BLOCK_DEPTH];
+} working_memory;
+
+static void find_rows(const cl_matrices *shape, const float *a, int64_t top, int64_t rows, int64_t from, int64_t depth,
+                      working_memory *memory) {
+    if (!shape->transposed_a) {
+        for (int64_t m = 0; m < rows; m++) memory->rows[m] = a + (top + m) * shape->depth + from;
+        return;
+    }
+    for (int64_t m = 0; m < rows; m += VL) {
+        for (int64_t k = 0; k < depth; k++)
+            v_store(memory->a + m * depth + k * VL, v_load_some(a + (from + k) * shape->rows + top + m, rows - m));
+        for (int lane = 0; lane < VL; lane++) memory->rows[m + lane] = memory->a + m * depth + lane;
+    }
+}
+
+static void multiply_panels(const cl_matrices *shape, operands o, int64_t top, int64_t bottom, int64_t first_panel,
+                            int64_t end_panel, working_memory *memory) {
+    static const cl_activation none = {CL_IDENTITY, 0, 0, NULL};
+    cl_product product = {.rows = memory->rows, .offsets = memory->offsets, .weights = memory->panel,
+                          .output_pitch = shape->columns, .residual_pitch = shape->columns,
+                          .ahead = (uintptr_t)memory->offsets};
+    for (int64_t rows; top < bottom; top += rows) {
+        rows = cl_ceil_div(bottom - top, cl_ceil_div(bottom - top, BLOCK_ROWS));
+        for (int64_t from = 0; from == 0 || from < shape->depth; from += BLOCK_DEPTH) {
+            product.depth = cl_min(BLOCK_DEPTH, shape->depth - from);
+            product.bias = from ? NULL : shape->bias;
+            product.activation = from + BLOCK_DEPTH < shape->depth ? &none : &shape->activation;
+            find_rows(shape, o.a, top, rows, from, product.depth, memory);
+            for (int64_t index = first_panel; index < end_panel; index++) {
+                cl_panel panel = panel_at(shape->columns, index);
+                pack_panel(shape, o.b, panel, from, product.depth, memory->panel);
+                product.columns = panel.columns;
+                product.channel = panel.first;
+                product.output = o.c + top * shape->columns + panel.first;
+                product.residual = from ? product.output : NULL;
+                multiply_panel(&product, rows);
+            }
+        }
+    }
+}
+
+static int by_dots(const cl_matrices *shape) {
+    return shape->transposed_b && shape->rows <= DOT_ROWS && (!shape->transposed_a || shape->rows == 1);
+}
+
+static int run_task(void *context, int64_t task) {
+    const job *all = context;
+    const cl_matrices *shape = all->shape;
+    int64_t across = task % all->column_tasks, down = task / all->column_tasks % all->row_tasks;
+    int64_t share = task / all->column_tasks / all->row_tasks, panels = panel_count(shape->columns);
+    int64_t first_panel = panels * across / all->column_tasks, end_panel = panels * (across + 1) / all->column_tasks;
+    cl_panel last = panel_at(shape->columns, end_panel - 1);
+    int64_t first = panel_at(shape->columns, first_panel).first, end = last.first + last.columns;
+    working_memory *memory = cl_scratch(sizeof(working_memory));
+    if (!memory) return 1;
+    for (int k = 0; k < cl_min(BLOCK_DEPTH, shape->depth); k++) memory->offsets[k] = shape->transposed_a ? k * VL : k;
+    for (int64_t i = all->count * share / all->product_tasks; i < all->count * (share + 1) / all->product_tasks; i++) {
+        operands o = {all->a + all->offsets[2 * i], all->b + all->offsets[2 * i + 1], all->c + i * shape->rows * shape->columns};
+        if (!by_dots(shape))
+            multiply_panels(shape, o, shape->rows * down / all->row_tasks, shape->rows * (down + 1) / all->row_tasks,
+                            first_panel, end_panel, memory);
+        else if (shape->rows == 1) dot_columns(shape, o, first, end, 1);
+        else if (shape->rows == 2) dot_columns(shape, o, first, end, 2);
+        else if (shape->rows == 3) dot_columns(shape, o, first, end, 3);
+        else dot_columns(shape, o, first, end, 4);
+    }
+    return 0;
+}
+
+static int multiply(const cl_matrices *shape, const float *a, const float *b, float *c, const int64_t *offsets,
+                    int64_t count) {
+    if (!count || !shape->rows || !shape->columns) return 0;
+    double work = (double)count * (double)cl_max(shape->rows, 8) * (double)shape->columns * (double)shape->depth;
+    int64_t tasks = cl_threads() == 1 ? 1 : 4 * cl_threads();
+    if (work < (double)tasks * WORTH_A_TASK) tasks = 1 + (int64_t)(work / WORTH_A_TASK);
+    job all = {shape, a, b, c, offsets, count, cl_min(count, tasks), 1, 1};
+    tasks = cl_ceil_div(tasks, all.product_tasks);
+    all.row_tasks = cl_max(1, cl_min(tasks, shape->rows / (BLOCK_ROWS / 2)));
+    all.column_tasks = cl_min(cl_ceil_div(tasks, all.row_tasks), panel_count(shape->columns));
+    return cl_parallel(all.product_tasks * all.row_tasks * all.column_tasks, run_task, &all);
+}
+
+const cl_matmul CL_ISA_NAME(cl_matmul) = {multiply};

@@ -1,0 +1,76 @@
+#include "panel.h"
+
+#include "simd/activation.h"
+
+CL_INLINE void finish_tile(const cl_product *p, vf sums[][WIDEST_PANEL], int64_t row, int height, int vectors) {
+    int last = vectors - 1, tail = p->columns - last * VL;
+    if (p->residual) {
+        const float *residual = p->residual + row * p->residual_pitch;
+        CL_UNROLL for (int m = 0; m < height; m++, residual += p->residual_pitch) {
+            CL_UNROLL for (int v = 0; v < last; v++) sums[m][v] = v_add(sums[m][v], v_load(residual + v * VL));
+            sums[m][last] = v_add(sums[m][last], v_load_some(residual + last * VL, tail));
+        }
+    }
+    CL_UNROLL for (int v = 0; v < vectors; v++)
+        v_activate(&sums[0][0] + v, height, WIDEST_PANEL, p->activation, p->channel + v * VL);
+    int64_t pitch = p->output_pitch;
+    float *output = p->output + row * pitch;
+    if (tail == VL) {
+        CL_UNROLL for (int m = 0; m < height; m++, output += pitch)
+            CL_UNROLL for (int v = 0; v < vectors; v++) v_store(output + v * VL, sums[m][v]);
+    } else {
+        CL_UNROLL for (int m = 0; m < height; m++, output += pitch) {
+            CL_UNROLL for (int v = 0; v < last; v++) v_store(output + v * VL, sums[m][v]);
+            v_store_n(output + last * VL, sums[m][last], tail);
+        }
+    }
+}
+
+CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors, int fetching) {
+    vf sums[8][WIDEST_PANEL];
+    const float *rows[8];
+    CL_UNROLL for (int m = 0; m < height; m++) rows[m] = p->rows[row + m] + p->shift;
+    CL_UNROLL for (int v = 0; v < vectors; v++) {
+        vf bias = v_bias(p->bias, p->channel + v * VL);
+        CL_UNROLL for (int m = 0; m < height; m++) sums[m][v] = bias;
+    }
+    const float *weights = p->weights;
+    uintptr_t ahead = p->ahead, ahead_step = p->ahead_step;
+    for (const int32_t *offset = p->offsets, *end = offset + p->depth; offset != end; offset++) {
+        vf columns[WIDEST_PANEL];
+        int64_t at = *offset;
+        CL_UNROLL for (int v = 0; v < vectors; v++) columns[v] = v_load(weights + v * VL);
+        weights += vectors * VL;
+        if (fetching) cl_prefetch_l2((const void *)ahead), ahead += ahead_step;
+        CL_UNROLL for (int m = 0; m < height; m++) {
+            vf item = v_set(rows[m][at]);
+            CL_UNROLL for (int v = 0; v < vectors; v++) sums[m][v] = v_fma(item, columns[v], sums[m][v]);
+        }
+    }
+    if (fetching) p->ahead = ahead;
+    finish_tile(p, sums, row, height, vectors);
+}
+
+typedef void (*tiles_function)(cl_product *product, int64_t row, int64_t end);
+
+#define DEFINE_TILES(height, vectors)                                             \
+    static void tiles_##height##x##vectors(cl_product *p, int64_t row, int64_t end) { \
+        if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)              \
+            for (; row < end; row += height) multiply_tile(p, row, height, vectors, 1); \
+    }
+#define NAME_TILES(height, vectors) tiles_##height##x##vectors,
+#define HEIGHTS(X, vectors) \
+    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors) X(7, vectors) X(8, vectors)
+#define SHAPES(X) HEIGHTS(X, 1) HEIGHTS(X, 2) HEIGHTS(X, 3) HEIGHTS(X, 4)
+SHAPES(DEFINE_TILES)
+static const tiles_function tiles[] = {SHAPES(NAME_TILES)};
+
+/* A short tile cannot keep the multipliers busy, so the remainder is spread over several. */
+void multiply_panel(cl_product *product, int64_t rows) {
+    int vectors = (product->columns + VL - 1) / VL;
+    const tiles_function *by_height = tiles + (vectors - 1) * 8;
+    uint32_t count = ((uint32_t)rows + TILE_ROWS(vectors) - 1) / TILE_ROWS(vectors);
+    uint32_t height = (uint32_t)rows / count, taller = (uint32_t)rows % count, split = taller * (height + 1);
+    if (taller) by_height[height](product, 0, split);
+    by_height[height - 1](product, split, rows);
+}

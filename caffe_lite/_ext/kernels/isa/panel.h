@@ -1,0 +1,63 @@
+/* The matrix-product microkernel under convolution, FC and MatMul.
+ *
+ * The columns of the right-hand matrix are packed in panels of a few vectors: [depth][vectors * VL], padded with
+ * zeros. The left-hand matrix is never packed: its item (m, k) is rows[m][shift + offsets[k]], which describes a
+ * plain or transposed matrix, a convolution's window and a channel shuffle alike.
+ */
+#ifndef CL_PANEL_H
+#define CL_PANEL_H
+
+#include "layers.h"
+#include "simd/simd.h"
+
+/* The usual width of a panel in vectors. With 16 registers an odd one out joins the last panel. */
+enum { PANEL_VECTORS = V_REGISTERS == 32 ? 4 : 2, WIDEST_PANEL = V_REGISTERS == 32 ? 4 : 3 };
+
+typedef struct {
+    int64_t first; /* column */
+    int columns;   /* that exist */
+    int width;     /* in floats, with the padding */
+} cl_panel;
+
+CL_INLINE int64_t panel_count(int64_t columns) {
+    int64_t vectors = cl_ceil_div(columns, VL);
+    return WIDEST_PANEL > PANEL_VECTORS ? cl_max(vectors / PANEL_VECTORS, vectors > 0)
+                                        : cl_ceil_div(vectors, PANEL_VECTORS);
+}
+
+/* The panels differ by one vector at most, and the wider ones come last. */
+CL_INLINE cl_panel panel_at(int64_t columns, int64_t index) {
+    int64_t vectors = cl_ceil_div(columns, VL), count = panel_count(columns);
+    int64_t narrow = vectors / count, wide_from = count - vectors % count;
+    int64_t first = (index * narrow + cl_max(0, index - wide_from)) * VL, width = (narrow + (index >= wide_from)) * VL;
+    return (cl_panel){first, (int)cl_min(width, columns - first), (int)width};
+}
+
+/* The most rows that a tile of this many vectors holds in registers. */
+#define TILE_ROWS(vectors) (V_REGISTERS == 32 ? ((vectors) == 4 ? 6 : 8) : (vectors) == 1 ? 8 : 12 / (vectors))
+
+/* output = activation(rows x weights + bias + residual), for one panel. */
+typedef struct {
+    const float *const *rows;
+    const int32_t *offsets;
+    int64_t shift, depth;
+    const float *weights;
+    int columns;
+    int64_t channel; /* of the first column, in the bias and the activation */
+    const float *bias, *residual;
+    const cl_activation *activation;
+    float *output;
+    int64_t output_pitch, residual_pitch;
+    /* Weights to fetch for later: each step in depth of each tile moves this on by ahead_step bytes. */
+    uintptr_t ahead, ahead_step;
+} cl_product;
+
+#define multiply_panel CL_ISA_NAME(cl_multiply_panel)
+void multiply_panel(cl_product *product, int64_t rows);
+
+/* The `ahead_step` at which working through a panel's tiles fetches as many bytes as the panel has. */
+CL_INLINE uintptr_t fetch_step(int width, int64_t rows) {
+    return (uintptr_t)cl_min(64, cl_ceil_div(width * (int)sizeof(float), cl_ceil_div(rows, TILE_ROWS(width / VL))));
+}
+
+#endif

@@ -1,0 +1,120 @@
+/* Layers without a sliding window: per-channel maps, local response normalisation, and space to depth. */
+#include <string.h>
+
+#include "simd/activation.h"
+#include "simd/functions.h"
+#include "window.h"
+
+static cl_layout map_layout(const cl_layer *layer) { return rows_layout(layer, 4); }
+
+CL_INLINE void map_vector(const cl_layer *layer, const float *from, const float *residual, float *to, int64_t c,
+                          int present) {
+    vf x = v_load_some(from + c, present);
+    if (layer->scale) x = v_fma(x, v_load(layer->scale + c), v_load(layer->shift + c));
+    if (residual) x = v_add(x, v_load_some(residual + c, present));
+    v_activate(&x, 1, 1, &layer->activation, c);
+    v_store_some(to + c, x, present);
+}
+
+/* output = activation(input * scale + shift + residual) */
+static void run_map(const cl_layer *given, const cl_work *work) {
+    const cl_layer layer = *given; /* the stores cannot change a copy, so its fields stay in registers */
+    int64_t first = first_channel(work), end = end_channel(&layer, work);
+    for (int64_t row = work->begin; row < work->end; row++) {
+        const float *from = cl_row(&work->input, row), *residual = work->residual.data ? cl_row(&work->residual, row) : NULL;
+        float *to = cl_row(&work->output, row);
+        for (int64_t x = 0; x < layer.x.steps; x++, from += work->input.pitch, to += work->output.pitch) {
+            const float *added = residual ? residual + x * work->residual.pitch : NULL;
+            int64_t c = first;
+            for (; c + VL <= end; c += VL) map_vector(&layer, from, added, to, c, VL);
+            if (c < end) map_vector(&layer, from, added, to, c, (int)(end - c));
+        }
+    }
+}
+
+/* Two pixels' squares, each between zeros: one is written while the other is read, so no load waits for a store. */
+static int64_t squares_floats(const cl_layer *layer) { return cl_round_up(layer->outputs + layer->neighbours + VL, 16); }
+
+static cl_layout norm_layout(const cl_layer *layer) {
+    cl_layout found = rows_layout(layer, 16 + layer->neighbours);
+    found.parts = 1;
+    found.scratch_floats = 2 * squares_floats(layer);
+    return found;
+}
+
+CL_INLINE void square_pixel(const float *from, float *to, int64_t channels) {
+    for (int64_t c = 0; c < channels; c += VL) {
+        vf x = v_load_some(from + c, channels - c);
+        v_store(to + c, v_mul(x, x));
+    }
+}
+
+CL_INLINE void normalise_pixel(const cl_layer *layer, const float *from, const float *squares, float *to,
+                               int64_t neighbours) {
+    int64_t channels = layer->outputs;
+    vf alpha = v_set(layer->alpha), bias = v_set(layer->norm_bias);
+    float beta = layer->beta;
+    int gives_scale = layer->gives_scale;
+    for (int64_t c = 0; c < channels; c += VL) {
+        vf sum = v_load(squares + c), x = v_load_some(from + c, channels - c);
+        for (int64_t i = 1; i < neighbours; i++) sum = v_add(sum, v_load(squares + c + i));
+        vf base = v_fma(sum, alpha, bias);
+        if (gives_scale) {
+            x = base;
+        } else if (beta == 0.75f) {
+            vf root = v_sqrt(base);
+            x = v_div(x, v_mul(root, v_sqrt(root)));
+        } else if (beta != 0) {
+            x = v_mul(x, v_exp(v_mul(v_log(base), v_set(-beta))));
+        }
+        v_store_some(to + c, x, channels - c);
+    }
+}
+
+static void run_norm(const cl_layer *layer, const cl_work *work) {
+    int64_t pitch = work->input.pitch, size = squares_floats(layer), side = layer->neighbours / 2;
+    memset(work->scratch, 0, 2 * (size_t)size * sizeof(float));
+    for (int64_t row = work->begin; row < work->end; row++) {
+        const float *from = cl_row(&work->input, row);
+        float *to = cl_row(&work->output, row);
+        square_pixel(from, work->scratch + side, layer->outputs);
+        for (int64_t x = 0; x < layer->x.steps; x++, from += pitch, to += work->output.pitch) {
+            const float *squares = work->scratch + x % 2 * size;
+            if (x + 1 < layer->x.steps) square_pixel(from + pitch, work->scratch + (x + 1) % 2 * size + side, layer->outputs);
+            if (layer->neighbours == 5) normalise_pixel(layer, from, squares, to, 5);
+            else normalise_pixel(layer, from, squares, to, layer->neighbours);
+        }
+    }
+}
+
+static cl_layout depth_layout(const cl_layer *layer) {
+    cl_layout found = rows_layout(layer, 2 * VL);
+    found.parts = 1;
+    return found;
+}
+
+/* Channels-first input; output channel (c, i, j) of a pixel is channel c at tap (i, j) of its window, or zero. */
+static void run_depth(const cl_layer *layer, const cl_work *work) {
+    const cl_axis *ay = &layer->y, *ax = &layer->x;
+    int64_t pitch = work->output.pitch, stride = ax->stride, steps = ax->steps;
+    for (int64_t row = work->begin; row < work->end; row++) {
+        float *to = cl_row(&work->output, row);
+        for (int64_t c = 0; c < layer->inputs; c++)
+            for (int64_t i = 0; i < ay->kernel; i++) {
+                int64_t y = row % ay->steps * ay->stride - ay->before + i, inside = y >= 0 && y < ay->size;
+                const float *from = work->input.data + ((row / ay->steps * layer->inputs + c) * ay->size + inside * y) * ax->size;
+                for (int64_t j = 0; j < ax->kernel; j++, to++) {
+                    int64_t shift = j - ax->before, x = 0;
+                    int64_t first = cl_min(steps, cl_ceil_div(cl_max(0, -shift), stride));
+                    int64_t end = inside ? cl_min(steps, cl_ceil_div(cl_max(0, ax->size - shift), stride)) : 0;
+                    for (; x < first; x++) to[x * pitch] = 0;
+                    for (; x < end; x++) to[x * pitch] = from[x * stride + shift];
+                    for (; x < steps; x++) to[x * pitch] = 0;
+                }
+            }
+    }
+}
+
+const cl_layer_kernel CL_ISA_NAME(cl_channel_map) = {map_layout, run_map, NULL};
+const cl_layer_kernel CL_ISA_NAME(cl_local_norm) = {norm_layout, run_norm, NULL};
+const cl_layer_kernel CL_ISA_NAME(cl_space_to_depth) = {depth_layout, run_depth, NULL};

@@ -1,0 +1,121 @@
+/* Max and average pooling. Windows are clipped to the image, and a NaN anywhere in one gives NaN. */
+#include <float.h>
+#include <math.h>
+
+#include "simd/activation.h"
+#include "window.h"
+
+static cl_layout layout(const cl_layer *layer) {
+    return rows_layout(layer, 2 + cl_min(layer->y.kernel, layer->y.size) * cl_min(layer->x.kernel, layer->x.size));
+}
+
+enum { GROUP = 4 /* vectors at a time */, ROWS_AT_HAND = 16 };
+
+typedef struct {
+    const cl_layer *layer;
+    const cl_image *input;
+    const float *rows[ROWS_AT_HAND];
+    int64_t top, height, left, width;
+    float scale;
+} clipped_window;
+
+/* An average adds up each row first, which keeps the error of a large window small. */
+CL_INLINE void pool_vectors(const clipped_window *w, float *to, int64_t c, int vectors, int present, int is_max) {
+    vf total[GROUP], line[GROUP];
+    int64_t pitch = w->input->pitch;
+    CL_UNROLL for (int v = 0; v < vectors; v++) total[v] = v_set(!is_max ? 0 : w->height ? -INFINITY : -FLT_MAX);
+    for (int64_t i = 0; i < w->height; i++) {
+        const float *from = (i < ROWS_AT_HAND ? w->rows[i] : cl_row(w->input, w->top + i)) + w->left * pitch + c;
+        CL_UNROLL for (int v = 0; v < vectors; v++) line[v] = v_load_some(from + v * VL, present);
+        for (int64_t j = 1; j < w->width; j++) {
+            CL_UNROLL for (int v = 0; v < vectors; v++) {
+                vf item = v_load_some(from + j * pitch + v * VL, present);
+                line[v] = is_max ? v_max_nan(line[v], item) : v_add(line[v], item);
+            }
+        }
+        CL_UNROLL for (int v = 0; v < vectors; v++)
+            total[v] = is_max ? v_max_nan(total[v], line[v]) : v_add(total[v], line[v]);
+    }
+    CL_UNROLL for (int v = 0; v < vectors; v++) {
+        vf result = is_max ? total[v] : v_mul(total[v], v_set(w->scale));
+        v_activate(&result, 1, 1, &w->layer->activation, c + v * VL);
+        v_store_some(to + c + v * VL, result, present);
+    }
+}
+
+CL_INLINE void pool_row(const cl_layer *layer, const cl_work *work, int64_t row, int is_max) {
+    taps down = taps_of(&layer->y, row % layer->y.steps);
+    clipped_window w = {layer, &work->input, .top = row / layer->y.steps * layer->y.size + down.origin + down.first};
+    for (int64_t i = 0; i < cl_min(down.end - down.first, ROWS_AT_HAND); i++) w.rows[i] = cl_row(w.input, w.top + i);
+    int64_t end = end_channel(layer, work);
+    float *to = cl_row(&work->output, row);
+    for (int64_t x = 0; x < layer->x.steps; x++, to += work->output.pitch) {
+        taps across = taps_of(&layer->x, x);
+        w.left = across.origin + across.first;
+        w.width = across.end - across.first;
+        w.height = w.width ? down.end - down.first : 0;
+        w.scale = 1.0f / (float)(layer->count_padding ? layer->y.kernel * layer->x.kernel : w.height * w.width);
+        int64_t c = first_channel(work);
+        for (; c + GROUP * VL <= end; c += GROUP * VL) pool_vectors(&w, to, c, GROUP, VL, is_max);
+        for (; c < end; c += VL) pool_vectors(&w, to, c, 1, (int)cl_min(VL, end - c), is_max);
+    }
+}
+
+enum { RUN = 4 };
+
+CL_INLINE int64_t inside(int64_t at, int64_t size) { return cl_min(cl_max(at, 0), size - 1); }
+
+/* A 3 x 3 maximum for RUN outputs, which share their columns. Reading the edge twice stands in for clipping. */
+CL_INLINE void max_run(const cl_layer *layer, const cl_work *work, const float *const rows[3], int64_t x, float *to,
+                       int stride) {
+    const int count = (RUN - 1) * stride + 3;
+    const cl_activation activation = layer->activation;
+    int64_t columns[2 * RUN + 1], pitch = work->output.pitch, end = end_channel(layer, work);
+    CL_UNROLL for (int j = 0; j < count; j++)
+        columns[j] = inside(x * stride - layer->x.before + j, layer->x.size) * work->input.pitch;
+    for (int64_t next = first_channel(work); next < end; next += VL) {
+        int64_t c = cl_min(next, end - VL);
+        const float *top = rows[0] + c, *middle = rows[1] + c, *bottom = rows[2] + c;
+        vf tallest[2 * RUN + 1], results[RUN];
+        CL_UNROLL for (int j = 0; j < count; j++)
+            tallest[j] = v_max_nan(v_max_nan(v_load(top + columns[j]), v_load(middle + columns[j])), v_load(bottom + columns[j]));
+        CL_UNROLL for (int i = 0; i < RUN; i++) {
+            const vf *three = tallest + i * stride; /* with stride 1, neighbours share the inner maximum */
+            results[i] = i % 2 ? v_max_nan(v_max_nan(three[0], three[1]), three[2])
+                               : v_max_nan(three[0], v_max_nan(three[1], three[2]));
+        }
+        v_activate(results, RUN, 1, &activation, c);
+        CL_UNROLL for (int i = 0; i < RUN; i++) v_store(to + i * pitch + c, results[i]);
+    }
+}
+
+static int three_and_never_outside(const cl_axis *axis) {
+    return axis->kernel == 3 && axis->before < 3 && axis->size && (axis->steps - 1) * axis->stride - axis->before < axis->size;
+}
+
+static void run_max(const cl_layer *layer, const cl_work *work) {
+    int in_runs = three_and_never_outside(&layer->y) && three_and_never_outside(&layer->x) && layer->x.stride <= 2 &&
+                  layer->x.steps >= RUN && end_channel(layer, work) - first_channel(work) >= VL;
+    for (int64_t row = work->begin; row < work->end; row++) {
+        if (!in_runs) {
+            pool_row(layer, work, row, 1);
+            continue;
+        }
+        const float *rows[3];
+        int64_t image = row / layer->y.steps, top = row % layer->y.steps * layer->y.stride - layer->y.before;
+        for (int i = 0; i < 3; i++) rows[i] = cl_row(&work->input, image * layer->y.size + inside(top + i, layer->y.size));
+        float *output = cl_row(&work->output, row);
+        for (int64_t next = 0; next < layer->x.steps; next += RUN) {
+            int64_t x = cl_min(next, layer->x.steps - RUN);
+            if (layer->x.stride == 1) max_run(layer, work, rows, x, output + x * work->output.pitch, 1);
+            else max_run(layer, work, rows, x, output + x * work->output.pitch, 2);
+        }
+    }
+}
+
+static void run_average(const cl_layer *layer, const cl_work *work) {
+    for (int64_t row = work->begin; row < work->end; row++) pool_row(layer, work, row, 0);
+}
+
+const cl_layer_kernel CL_ISA_NAME(cl_max_pool) = {layout, run_max, NULL};
+const cl_layer_kernel CL_ISA_NAME(cl_average_pool) = {layout, run_average, NULL};

@@ -1,0 +1,216 @@
+/* Winograd convolution, for square kernels with stride 1.
+ *
+ * A block of tiles is transformed once. Then each panel of output channels takes one product for every position in
+ * a tile and is transformed back at once, so that the weights stream through in order and the products stay in cache.
+ */
+#include <string.h>
+
+#include "panel.h"
+#include "simd/activation.h"
+#include "winograd_transforms.h"
+
+enum { LINE_FLOATS = 16 };
+
+/* Scratch holds row pointers, a pixel of zeros, inputs [position][tile][channel] and sums [position][tile][column]. */
+typedef struct {
+    int64_t channels, tile_pitch, input_pitch, sum_pitch;
+    int64_t zeros, inputs, sums, end;
+} areas;
+
+/* An odd number of cache lines, so that the positions fall into different sets. */
+static int64_t odd_lines(int64_t floats) { return (cl_ceil_div(floats, LINE_FLOATS) | 1) * LINE_FLOATS; }
+
+static areas areas_of(const cl_layer *layer, int64_t tiles) {
+    areas a = {.channels = layer->inputs / layer->groups};
+    a.tile_pitch = cl_round_up(a.channels, VL);
+    a.input_pitch = odd_lines(tiles * a.tile_pitch);
+    a.sum_pitch = odd_lines(tiles * WIDEST_PANEL * VL);
+    a.zeros = cl_round_up(2 * tiles, LINE_FLOATS);
+    a.inputs = a.zeros + cl_round_up(a.channels, LINE_FLOATS);
+    a.sums = a.inputs + layer->points * layer->points * a.input_pitch;
+    a.end = a.sums + layer->points * layer->points * a.sum_pitch;
+    return a;
+}
+
+static cl_layout layout(const cl_layer *layer) {
+    int64_t columns = layer->outputs / layer->groups;
+    int64_t weights = layer->points * layer->points * layer->inputs * cl_round_up(columns, VL);
+    return (cl_layout){
+        .units_per_slab = cl_ceil_div(layer->x.steps, layer->tile),
+        .parts = layer->groups * panel_count(columns),
+        .scratch_floats = areas_of(layer, layer->block).end,
+        .weight_floats = weights,
+        .unit_cost = 1 + weights / (4 * VL),
+    };
+}
+
+/* A panel is [position][input channel][output channel]. */
+static void pack(const cl_layer *layer, const float *weights, const float *scales, float *packed) {
+    int points = (int)layer->points, taps = (int)layer->y.kernel;
+    int64_t columns = layer->outputs / layer->groups, channels = layer->inputs / layer->groups;
+    float matrix[MOST_POINTS][MOST_POINTS];
+    weight_matrix(points, taps, matrix);
+    for (int64_t part = 0; part < layer->groups * panel_count(columns); part++) {
+        cl_panel panel = panel_at(columns, part % panel_count(columns));
+        int64_t first = part / panel_count(columns) * columns + panel.first;
+        for (int64_t channel = 0; channel < channels; channel++)
+            for (int v = 0; v < panel.width; v += VL) {
+                float kernel[MOST_POINTS * MOST_POINTS][VL];
+                memset(kernel, 0, (size_t)(taps * taps) * sizeof *kernel);
+                for (int lane = 0; lane < cl_min(VL, panel.columns - v); lane++) {
+                    const float *from = weights + ((first + v + lane) * channels + channel) * taps * taps;
+                    float scale = scales ? scales[first + v + lane] : 1;
+                    for (int tap = 0; tap < taps * taps; tap++) kernel[tap][lane] = from[tap] * scale;
+                }
+                for (int i = 0; i < points; i++) {
+                    vf row[MOST_POINTS];
+                    for (int x = 0; x < taps; x++) {
+                        row[x] = v_zero();
+                        for (int y = 0; y < taps; y++) row[x] = v_fma(v_set(matrix[i][y]), v_load(kernel[y * taps + x]), row[x]);
+                    }
+                    for (int j = 0; j < points; j++) {
+                        vf sum = v_zero();
+                        for (int x = 0; x < taps; x++) sum = v_fma(v_set(matrix[j][x]), row[x], sum);
+                        v_store(packed + ((i * points + j) * channels + channel) * panel.width + v, sum);
+                    }
+                }
+            }
+        packed += points * points * channels * panel.width;
+    }
+}
+
+/* A tile's image, and the row and column of its first output. */
+typedef struct {
+    int64_t image, y, x;
+} corner;
+
+static corner corner_of(const cl_layer *layer, int64_t tile) {
+    int64_t across = cl_ceil_div(layer->x.steps, layer->tile), down = cl_ceil_div(layer->y.steps, layer->tile);
+    return (corner){tile / across / down, tile / across % down * layer->tile, tile % across * layer->tile};
+}
+
+CL_INLINE void next_corner(const cl_layer *layer, corner *at) {
+    if ((at->x += layer->tile) < layer->x.steps) return;
+    at->x = 0;
+    if ((at->y += layer->tile) >= layer->y.steps) at->y = 0, at->image++;
+}
+
+CL_INLINE void input_vector(const float *const *pixels, int64_t c, int present, float *to, int64_t pitch, int points) {
+    vf half[MOST_POINTS][MOST_POINTS], d[MOST_POINTS], t[MOST_POINTS];
+    for (int y = 0; y < points; y++) {
+        CL_UNROLL for (int x = 0; x < points; x++) d[x] = v_load_some(pixels[y * points + x] + c, present);
+        transform_input(d, half[y], points);
+    }
+    for (int x = 0; x < points; x++) {
+        CL_UNROLL for (int y = 0; y < points; y++) d[y] = half[y][x];
+        transform_input(d, t, points);
+        CL_UNROLL for (int y = 0; y < points; y++) v_store(to + (y * points + x) * pitch, t[y]);
+    }
+}
+
+CL_INLINE void transform_inputs(const cl_layer *layer, const cl_work *work, const areas *a, int64_t group,
+                                corner at, int64_t count, int points) {
+    const float *pixels[MOST_POINTS * MOST_POINTS], *zeros = work->scratch + a->zeros;
+    int64_t channels = a->channels, whole = channels / VL * VL, pitch = a->input_pitch;
+    for (int64_t tile = 0; tile < count; tile++, next_corner(layer, &at)) {
+        for (int i = 0; i < points; i++) {
+            int64_t y = at.y + i - layer->y.before, x = at.x - layer->x.before;
+            int inside = y >= 0 && y < layer->y.size;
+            const float *row = inside ? cl_row(&work->input, at.image * layer->y.size + y) + group * channels : zeros;
+            CL_UNROLL for (int j = 0; j < points; j++, x++)
+                pixels[i * points + j] = inside && x >= 0 && x < layer->x.size ? row + x * work->input.pitch : zeros;
+        }
+        float *to = work->scratch + a->inputs + tile * a->tile_pitch;
+        for (int64_t c = 0; c < whole; c += VL) input_vector(pixels, c, VL, to + c, pitch, points);
+        if (whole < channels) input_vector(pixels, whole, (int)(channels - whole), to + whole, pitch, points);
+    }
+}
+
+CL_INLINE void transform_outputs(const cl_layer *layer, const cl_work *work, const areas *a, cl_panel panel,
+                                 corner at, int64_t count, int points, int size) {
+    const cl_activation activation = layer->activation;
+    int64_t sum_pitch = a->sum_pitch, pitch = work->output.pitch, residual_pitch = work->residual.pitch;
+    for (int64_t tile = 0; tile < count; tile++, next_corner(layer, &at)) {
+        int height = (int)cl_min(size, layer->y.steps - at.y), width = (int)cl_min(size, layer->x.steps - at.x);
+        int64_t top = at.image * layer->y.steps + at.y;
+        float *rows[MOST_POINTS];
+        for (int y = 0; y < height; y++) rows[y] = cl_row(&work->output, top + y) + at.x * pitch;
+        for (int v = 0; v < panel.columns; v += VL) {
+            const float *sums = work->scratch + a->sums + tile * panel.width + v;
+            int64_t channel = panel.first + v, present = panel.columns - v;
+            vf half[MOST_POINTS][MOST_POINTS], m[MOST_POINTS], out[MOST_POINTS], bias = v_bias(layer->bias, channel);
+            for (int x = 0; x < points; x++) {
+                CL_UNROLL for (int y = 0; y < points; y++) m[y] = v_load(sums + (y * points + x) * sum_pitch);
+                transform_output(m, half[x], points, size);
+            }
+            for (int y = 0; y < height; y++) {
+                CL_UNROLL for (int x = 0; x < points; x++) m[x] = half[x][y];
+                transform_output(m, out, points, size);
+                CL_UNROLL for (int x = 0; x < size; x++) out[x] = v_add(out[x], bias);
+                if (work->residual.data) {
+                    const float *residual = cl_row(&work->residual, top + y) + at.x * residual_pitch + channel;
+                    CL_UNROLL for (int x = 0; x < size; x++)
+                        if (x < width) out[x] = v_add(out[x], v_load_some(residual + x * residual_pitch, present));
+                }
+                v_activate(out, size, 1, &activation, channel);
+                float *to = rows[y] + channel;
+                if (width == size && present >= VL) {
+                    CL_UNROLL for (int x = 0; x < size; x++) v_store(to + x * pitch, out[x]);
+                } else {
+                    CL_UNROLL for (int x = 0; x < size; x++) if (x < width) v_store_some(to + x * pitch, out[x], present);
+                }
+            }
+        }
+    }
+}
+
+static void inputs_of_block(const cl_layer *layer, const cl_work *work, const areas *a, int64_t group, corner at,
+                            int64_t count) {
+    if (layer->points == 4) transform_inputs(layer, work, a, group, at, count, 4);
+    else if (layer->points == 6) transform_inputs(layer, work, a, group, at, count, 6);
+    else transform_inputs(layer, work, a, group, at, count, 8);
+}
+
+static void outputs_of_block(const cl_layer *layer, const cl_work *work, const areas *a, cl_panel panel, corner at,
+                             int64_t count) {
+#define FORM(POINTS, TILE) \
+    if (layer->points == POINTS && layer->tile == TILE) transform_outputs(layer, work, a, panel, at, count, POINTS, TILE);
+    FORM(4, 2) FORM(6, 2) FORM(6, 3) FORM(6, 4) FORM(8, 4) FORM(8, 5) FORM(8, 6)
+}
+
+enum { FETCH_DISTANCE = 8192 /* bytes */ };
+
+static void run(const cl_layer *layer, const cl_work *work) {
+    static const cl_activation none = {CL_IDENTITY, 0, 0, NULL};
+    int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns);
+    int64_t positions = layer->points * layer->points;
+    for (int64_t first = work->begin, count; first < work->end; first += count) {
+        int64_t left = work->end - first;
+        count = cl_min(cl_round_up(cl_ceil_div(left, cl_ceil_div(left, layer->block)), 6), cl_min(left, layer->block));
+        areas a = areas_of(layer, count);
+        corner at = corner_of(layer, first);
+        const float **rows = (const float **)work->scratch;
+        for (int64_t tile = 0; tile < count; tile++) rows[tile] = work->scratch + a.inputs + tile * a.tile_pitch;
+        memset(work->scratch + a.zeros, 0, (size_t)a.channels * sizeof(float));
+        cl_product product = {.rows = rows, .offsets = layer->offsets, .depth = a.channels, .activation = &none};
+        for (int64_t part = work->first_part; part < work->end_part; part++) {
+            int64_t group = part / panels;
+            if (part == work->first_part || part % panels == 0) inputs_of_block(layer, work, &a, group, at, count);
+            cl_panel panel = panel_at(columns, part % panels);
+            int64_t matrix_floats = a.channels * panel.width;
+            product.weights = layer->weights + (group * cl_round_up(columns, VL) + panel.first) * positions * a.channels;
+            product.output_pitch = product.columns = panel.width;
+            product.ahead_step = fetch_step(panel.width, count);
+            for (int64_t position = 0; position < positions; position++, product.weights += matrix_floats) {
+                product.shift = position * a.input_pitch;
+                product.output = work->scratch + a.sums + position * a.sum_pitch;
+                product.ahead = (uintptr_t)product.weights + (uintptr_t)cl_max(FETCH_DISTANCE, matrix_floats * 4);
+                multiply_panel(&product, count);
+            }
+            panel.first += group * columns;
+            outputs_of_block(layer, work, &a, panel, at, count);
+        }
+    }
+}
+
+const cl_layer_kernel CL_ISA_NAME(cl_winograd) = {layout, run, pack};

@@ -1,0 +1,76 @@
+/* Winograd's one-dimensional transforms, for 4, 6 and 8 points.
+ *
+ * The points are 0, then pairs +p and -p, then infinity. The pairs' product is 1, which keeps the numbers near 1
+ * and the rounding error small.
+ */
+#ifndef CL_WINOGRAD_TRANSFORMS_H
+#define CL_WINOGRAD_TRANSFORMS_H
+
+#include "simd/simd.h"
+
+enum { MOST_POINTS = 8 };
+
+CL_INLINE double pair_point(int points, int pair) {
+    if (points == 6) return pair ? 1.4142135623730951 : 0.7071067811865476;
+    return pair == 0 ? 1 : pair == 1 ? 0.5 : 2;
+}
+
+CL_INLINE vf v_scaled_add(double factor, vf x, vf sum) {
+    return factor == 1 ? v_add(x, sum) : v_fma(v_set((float)factor), x, sum);
+}
+
+CL_INLINE void plus_and_minus(vf even, double point, vf odd, vf *t) {
+    t[0] = v_scaled_add(point, odd, even);
+    t[1] = point == 1 ? v_sub(even, odd) : v_fnma(v_set((float)point), odd, even);
+}
+
+/* t[i] is d against the coefficients of the polynomial that vanishes at every other finite point. */
+CL_INLINE void transform_input(const vf *d, vf *t, int points) {
+    if (points == 4) {
+        t[0] = v_sub(d[2], d[0]);
+        plus_and_minus(d[2], 1, d[1], t + 1);
+        t[3] = v_sub(d[3], d[1]);
+    } else if (points == 6) {
+        t[0] = v_fnma(v_set(2.5f), d[2], v_add(d[0], d[4]));
+        plus_and_minus(v_fnma(v_set(2), d[2], d[4]), pair_point(6, 0), v_fnma(v_set(2), d[1], d[3]), t + 1);
+        plus_and_minus(v_fnma(v_set(0.5f), d[2], d[4]), pair_point(6, 1), v_fnma(v_set(0.5f), d[1], d[3]), t + 3);
+        t[5] = v_fnma(v_set(2.5f), d[3], v_add(d[1], d[5]));
+    } else {
+        t[0] = v_fma(v_set(5.25f), v_sub(d[2], d[4]), v_sub(d[6], d[0]));
+        CL_UNROLL for (int pair = 0; pair < 3; pair++) {
+            double point = pair_point(8, pair), low = 1 / (point * point);
+            vf middle = v_set((float)(5.25 - point * point));
+            vf even = v_fnma(middle, d[4], v_scaled_add(low, d[2], d[6]));
+            plus_and_minus(even, point, v_fnma(middle, d[3], v_scaled_add(low, d[1], d[5])), t + 1 + 2 * pair);
+        }
+        t[7] = v_fma(v_set(5.25f), v_sub(d[3], d[5]), v_sub(d[7], d[1]));
+    }
+}
+
+/* y[i] is the sum of m[j] times point j to the power i. */
+CL_INLINE void transform_output(const vf *m, vf *y, int points, int tile) {
+    CL_UNROLL for (int pair = 0; pair < points / 2 - 1; pair++) {
+        vf sum = v_add(m[1 + 2 * pair], m[2 + 2 * pair]), difference = v_sub(m[1 + 2 * pair], m[2 + 2 * pair]);
+        double power = 1;
+        CL_UNROLL for (int i = 0; i < tile; i++, power *= pair_point(points, pair)) {
+            vf term = i % 2 ? difference : sum;
+            if (pair) y[i] = v_scaled_add(power, term, y[i]);
+            else if (i == 0 || i == tile - 1) y[i] = v_scaled_add(power, term, m[i ? points - 1 : 0]);
+            else y[i] = power == 1 ? term : v_mul(v_set((float)power), term);
+        }
+    }
+}
+
+/* The matrix that takes `taps` weights to the points. */
+static void weight_matrix(int points, int taps, float matrix[MOST_POINTS][MOST_POINTS]) {
+    double at[MOST_POINTS] = {0};
+    for (int i = 1; i < points - 1; i++) at[i] = (i % 2 ? 1 : -1) * pair_point(points, (i - 1) / 2);
+    for (int i = 0; i < points - 1; i++) {
+        double entry = 1;
+        for (int other = 0; other < points - 1; other++) entry /= other == i ? 1 : at[i] - at[other];
+        for (int j = 0; j < taps; j++, entry *= at[i]) matrix[i][j] = (float)entry;
+    }
+    for (int j = 0; j < taps; j++) matrix[points - 1][j] = j == taps - 1;
+}
+
+#endif

@@ -1,0 +1,107 @@
+/* Layers on channels-last float images: convolution, pooling and per-channel maps, alone or chained over bands. */
+#ifndef CL_LAYERS_H
+#define CL_LAYERS_H
+
+#include "platform.h"
+
+/* A window's path along one dimension: step i starts at i * stride - before. */
+typedef struct {
+    int64_t size, steps, kernel, stride, dilation, before;
+} cl_axis;
+
+enum { CL_IDENTITY, CL_RELU, CL_CLAMP, CL_SLOPES };
+
+typedef struct {
+    int kind;
+    float low, high;
+    const float *slopes;
+} cl_activation;
+
+enum {
+    CL_DIRECT,
+    CL_WINOGRAD,
+    CL_DEPTHWISE,
+    CL_MAX_POOL,
+    CL_AVERAGE_POOL,
+    CL_CHANNEL_MAP,
+    CL_LOCAL_NORM,
+    CL_SPACE_TO_DEPTH,
+    CL_LAYER_KINDS
+};
+
+/* Every per-channel array has at least CL_CHANNEL_SLACK floats after its last channel. */
+enum { CL_CHANNEL_SLACK = 16 };
+
+typedef struct {
+    int kind;
+    int64_t batch, inputs, outputs, groups; /* inputs and outputs count channels */
+    cl_axis y, x;
+    const float *weights, *bias; /* the bias may be NULL */
+    cl_activation activation;    /* after the bias and the residual */
+
+    /* CL_DIRECT and CL_CHANNEL_MAP: the input first becomes prologue(input * scale + shift), if scale is set. */
+    const float *scale, *shift;
+    cl_activation prologue;
+
+    /* CL_DIRECT and CL_WINOGRAD: for each group, how far each weight's input lies from its window's first float. */
+    const int32_t *offsets;
+    int64_t block; /* the pixels or tiles that share a pass over the weights */
+
+    /* CL_DIRECT */
+    int planar;          /* the input is channels-first */
+    int64_t staged_rows; /* the padded input rows that are copied to scratch at a time; 0 reads the input itself */
+    int64_t strip;       /* the pixels that go through `chunk` panels before the next ones do */
+    int64_t chunk;
+
+    /* CL_WINOGRAD: an input tile is points x points, and an output tile is tile x tile. Elsewhere tile is 1. */
+    int64_t points, tile;
+
+    int count_padding; /* CL_AVERAGE_POOL */
+
+    /* CL_LOCAL_NORM: y = x * (norm_bias + alpha * the sum of squares over `neighbours` channels) ^ -beta */
+    int64_t neighbours;
+    float alpha, beta, norm_bias;
+    int gives_scale; /* y is the bracket alone */
+} cl_layer;
+
+/* A batch's rows, one image after another. Pixels lie `pitch` floats apart. With a ring, row r is in slot r % ring. */
+typedef struct {
+    float *data;
+    int64_t pitch, row_pitch, ring;
+} cl_image;
+
+CL_INLINE float *cl_row(const cl_image *image, int64_t row) {
+    return image->data + (image->ring ? row % image->ring : row) * image->row_pitch;
+}
+
+CL_INLINE int64_t cl_span(const cl_axis *axis) { return (axis->kernel - 1) * axis->dilation + 1; }
+
+/* How a layer's work divides. A slab is `tile` output rows of one image; its units are pixels, tiles or a whole row.
+ * The parts divide the output channels. */
+typedef struct {
+    int64_t units_per_slab, parts;
+    int64_t scratch_floats;
+    int64_t weight_floats;
+    int64_t unit_cost; /* about the nanoseconds of one unit, over all parts */
+} cl_layout;
+
+/* Some units and parts of a layer. The residual's data is NULL if there is none; it may be the output. */
+typedef struct {
+    cl_image input, output, residual;
+    int64_t begin, end, first_part, end_part;
+    float *scratch;
+} cl_work;
+
+typedef struct {
+    cl_layout (*layout)(const cl_layer *layer);
+    void (*run)(const cl_layer *layer, const cl_work *work);
+    /* Lays out weights [outputs][inputs / groups][y.kernel][x.kernel], each output's times its scale if given. */
+    void (*pack)(const cl_layer *layer, const float *weights, const float *scales, float *packed);
+} cl_layer_kernel;
+
+typedef struct cl_layers {
+    const cl_layer_kernel *kinds[CL_LAYER_KINDS];
+    int lanes, panel_lanes;
+} cl_layers;
+
+#endif

@@ -1,0 +1,41 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from caffe_lite._ext.kernel import Kernel
+from caffe_lite._ext.storage import Storage
+
+LANES: int
+PANEL_LANES: int
+MAX_LINKS: int
+
+class Layer:
+    def __init__(
+        self, kind: str, batch: int, y: object, x: object, inputs: int, outputs: int, **fields: object
+    ) -> None: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def tile(self) -> int: ...
+    def pack(self, weights: NDArray[Any], scales: NDArray[Any] | None) -> Storage: ...
+    def use(self, packed: Storage) -> None: ...
+
+class Chain(Kernel):
+    def __init__(self, layers: Sequence[Layer], bands: Sequence[int], places: Sequence[tuple[int, int]]) -> None: ...
+    @property
+    def layers(self) -> tuple[Layer, ...]: ...
+
+class MatMul(Kernel):
+    def __init__(
+        self,
+        rows: int,
+        columns: int,
+        depth: int,
+        offsets: ArrayLike,
+        *,
+        transposed_a: bool = False,
+        transposed_b: bool = False,
+        bias: NDArray[Any] | None = None,
+        activation: object = None,
+    ) -> None: ...

@@ -1,0 +1,113 @@
+"""Transposed convolution, as an ordinary one that makes all of a stride's phases at once."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from caffe_lite._ext.ops.engines import StridedCopy
+from caffe_lite.ops import Kernel, Pipeline, Spec, arg, copies, register, require
+from caffe_lite.ops.dtypes import FLOAT32, Array
+from caffe_lite.ops.layers.base import Axis, chain
+from caffe_lite.ops.layers.convolution import Convolution
+from caffe_lite.ops.layers.pipeline import read_channels_last
+from caffe_lite.ops.nn.convolution import FilterOperator, convolution, unfold_depth
+from caffe_lite.ops.nn.window import LegacyPad
+
+
+@register()
+class ConvTranspose(FilterOperator):
+    """Spreads each pixel of X [N, M, ...] through `filter` [M, C / group, ...] and adds `bias` [C], giving [N, C, ...].
+
+    A size becomes (size - 1) * stride + (kernel - 1) * dilation + 1 + adj, less the padding. As in Caffe2, `legacy_pad`
+    VALID and SAME both mean no padding. In NHWC order the channels are last in X, Y and `filter`.
+    """
+
+    adj: int | None = arg(None, "Extra output at the end of every dimension, at most the stride; 0 by default.")
+    adj_h: int | None = arg(None, "Extra rows.")
+    adj_w: int | None = arg(None, "Extra columns.")
+    adjs: tuple[int, ...] = arg((), "Extra output in each dimension.")
+
+    def window(self, x: Spec, w: Spec) -> list[Axis]:
+        """The axes of the convolution that this is the transpose of: `size` is the output's."""
+        kernels, sizes = self.kernels_of(x, w), self.split_shape(x)[2]
+        count = len(sizes)
+        strides, dilations = self.setting("stride", count, 1), self.setting("dilation", count, 1)
+        require(all((*kernels, *strides, *dilations, *sizes)), "sizes, kernels, strides and dilations must be positive")
+        require(self.legacy_pad != LegacyPad.CAFFE_POOLING, "legacy_pad 3 is only for pooling")
+        axes = []
+        settings = zip(sizes, kernels, strides, dilations, self.setting("adj", count, 0), *self.paddings(count))
+        for steps, kernel, stride, dilation, adj, before, after in settings:
+            require(adj <= stride, f"adj {adj} is larger than the stride {stride}")
+            size = (steps - 1) * stride + (kernel - 1) * dilation + 1 + adj - before - after
+            require(size > 0, f"a padding of {before} and {after} leaves no output")
+            axes.append(Axis(size, steps, kernel, stride, dilation, before))
+        return axes
+
+    def infer(self, x: Spec, w: Spec, bias: Spec | None = None) -> Spec:
+        axes = self.window(x, w)
+        (batch, channels, _), (filters, per_group, _) = self.split_shape(x), self.split_shape(w)
+        require(channels == filters > 0, f"{x} must have one channel for each of the filters in {w}")
+        require(channels % self.group == 0, f"the channels of {x} don't divide into {self.group} groups")
+        if bias is not None:
+            bias.expect(FLOAT32, shape=[per_group * self.group])
+        return Spec(self.join_shape(batch, per_group * self.group, tuple(axis.size for axis in axes)))
+
+    def phase_axes(self, x: Spec, w: Spec) -> tuple[Axis, ...]:
+        """Step q gives the outputs from q * stride on, counted before the padding is cut off."""
+        found = []
+        for axis in self.window(x, w):
+            kernel, skipped = math.ceil(axis.span / axis.stride), axis.before // axis.stride
+            steps = math.ceil((axis.before + axis.size) / axis.stride) - skipped
+            found.append(Axis(axis.steps, steps, kernel, before=kernel - 1 - skipped))
+        return tuple(found)
+
+    def layer(self, x: Spec, w: Spec, bias: Spec | None = None) -> Convolution:
+        """Its output channels are [group, phase in each dimension, channel]."""
+        axes, phases, groups = self.window(x, w), self.phase_axes(x, w), self.group
+        (batch, inputs, _), columns = self.split_shape(x), self.split_shape(w)[1]
+        count, phase_count = len(axes), math.prod(axis.stride for axis in axes)
+
+        def by_phase(weights: Array) -> Array:
+            sizes = [(phase.kernel, axis.stride) for phase, axis in zip(phases, axes)]
+            spread = np.zeros((inputs, columns, *map(math.prod, sizes)), FLOAT32)
+            spread[(..., *(slice(0, axis.span, axis.dilation) for axis in axes))] = weights
+            split = spread.reshape(groups, inputs // groups, columns, *(size for pair in sizes for size in pair))
+            taps = range(3, 3 + 2 * count, 2)
+            return np.flip(split, tuple(taps)).transpose(0, *(axis + 1 for axis in taps), 2, 1, *taps)
+
+        filters = self.filters(w).then(("phases", *((axis.stride, axis.dilation) for axis in axes)), by_phase)
+        values = None if bias is None else np.repeat(bias.value.reshape(groups, 1, -1), phase_count, 1).ravel()
+        return convolution(batch, inputs, groups * phase_count * columns, phases, groups, filters, values)
+
+    def interleave(self, pipeline: Pipeline, x: Spec, w: Spec, phased: Spec, y: Spec) -> None:
+        """Puts the result of `layer` in order, in a channels-last `y`."""
+        axes, phases = self.window(x, w), self.phase_axes(x, w)
+        count, columns = len(axes), self.split_shape(w)[1]
+        phased = phased.viewed(y.shape[0], *(p.steps for p in phases), self.group, *(a.stride for a in axes), columns)
+        pairs = [axis for at in range(count) for axis in (1 + at, count + 2 + at)]
+        order = [0, *pairs, count + 1, phased.rank - 1]
+        whole = Spec([y.shape[0], *(p.steps * a.stride for p, a in zip(phases, axes)), y.shape[-1]])
+        pipeline.add(copies.transpose(phased, order), [phased], [y if whole.shape == y.shape else whole])
+        if whole.shape != y.shape:
+            start = sum(axis.before % axis.stride * stride for axis, stride in zip(axes, whole.strides[1:]))
+            pipeline.add(StridedCopy(y.shape, whole.strides, y.strides, start), [whole], [y])
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        (x, w), y = inputs[:2], self.infer(*inputs)
+        if y.size == 0:
+            return Kernel()
+        pipeline, layer = Pipeline(inputs, [y]), self.layer(*inputs)
+        source = read_channels_last(pipeline, x, self.channels_last)
+        source = unfold_depth(pipeline, source, self.phase_axes(x, w)[:-2], self.group)
+        phased = Spec(layer.output_shape)
+        pipeline.add(chain([layer]), [source], [phased])
+        result = y if self.channels_last else copies.transposed(y, copies.to_channels_last(y.rank))
+        self.interleave(pipeline, x, w, phased, result)
+        if result is not y:
+            pipeline.add(copies.transpose(result, copies.to_channels_first(y.rank)), [result], [y])
+        return pipeline.kernel()
+
+    def flops(self, x: Spec, w: Spec, bias: Spec | None = None) -> int:
+        return 2 * x.size * w.size_from(1)

@@ -1,0 +1,145 @@
+"""Convolution in any number of dimensions."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from caffe_lite._ext.ops.engines import Constant, StridedCopy
+from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
+from caffe_lite.ops.dtypes import FLOAT32, Array
+from caffe_lite.ops.layers.base import RELU, Activation, Axis
+from caffe_lite.ops.layers.convolution import Convolution, Filters
+from caffe_lite.ops.layers.pipeline import read_channels_last, write_layer
+from caffe_lite.ops.nn.window import WindowOperator
+
+
+class FilterOperator(WindowOperator):
+    """What convolution and its transpose share."""
+
+    inputs = "X filter bias?"
+    parameters = (1, 2)
+    group: int = arg(1, "The number of equal parts that the channels are split into, each with filters of its own.")
+
+    def check_arguments(self) -> None:
+        super().check_arguments()
+        require(self.group > 0, f"group must be positive, not {self.group}")
+
+    def kernels_of(self, x: Spec, w: Spec) -> tuple[int, ...]:
+        """The filter's spatial sizes, checked against the arguments."""
+        x.expect(FLOAT32, min_rank=3)
+        w.expect(FLOAT32, rank=x.rank)
+        found = self.split_shape(w)[2]
+        asked = self.setting("kernel", len(found), 0)
+        require(asked == found or not any(asked), f"{w} doesn't have the kernel size {list(asked)}")
+        return found
+
+    def filters(self, w: Spec) -> Filters:
+        """With the channel dimensions first."""
+        return Filters(w).then("NHWC", lambda raw: np.moveaxis(raw, -1, 1)) if self.channels_last else Filters(w)
+
+
+@register("Conv", "Conv1D", "Conv2D", "Conv3D")
+class Conv(FilterOperator):
+    """Convolves X [N, C, ...] with `filter` [M, C / group, ...] and adds `bias` [M], giving [N, M, ...].
+
+    In NHWC order the channels are last in X, Y and `filter`. The kernel size may be left to the filter's shape.
+    """
+
+    activation: Activation | None = None
+
+    def window(self, x: Spec, w: Spec) -> tuple[Axis, ...]:
+        return self.axes(self.split_shape(x)[2], self.kernels_of(x, w))
+
+    def infer(self, x: Spec, w: Spec, bias: Spec | None = None) -> Spec:
+        axes = self.window(x, w)
+        (batch, channels, _), (outputs, per_group, _) = self.split_shape(x), self.split_shape(w)
+        require(channels == per_group * self.group, f"{x} must have {per_group * self.group} channels for {w}")
+        require(outputs % self.group == 0, f"the filters of {w} don't divide into {self.group} groups")
+        require(channels > 0, f"{x} has no channels")
+        if bias is not None:
+            bias.expect(FLOAT32, shape=[outputs])
+        return Spec(self.join_shape(batch, outputs, tuple(axis.steps for axis in axes)))
+
+    def layer(self, x: Spec, w: Spec, bias: Spec | None = None) -> Convolution:
+        """For a 2-D convolution."""
+        batch, channels, _ = self.split_shape(x)
+        values = None if bias is None else bias.value
+        layer = convolution(batch, channels, w.shape[0], self.window(x, w), self.group, self.filters(w), values)
+        return replace(layer, activation=self.activation)
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        x, y = inputs[0], self.infer(*inputs)
+        if y.size == 0:
+            return Kernel()
+        pipeline, layer = Pipeline(inputs, [y]), self.layer(*inputs)
+        if x.rank <= 4 and not self.channels_last and layer.prefers_planar:
+            layer = replace(layer, planar=True)
+        else:
+            x = read_channels_last(pipeline, x, self.channels_last)
+            x = unfold_depth(pipeline, x, self.window(*inputs[:2])[:-2], self.group)
+        write_layer(pipeline, layer, x, y, self.channels_last)
+        return pipeline.kernel()
+
+    def flops(self, x: Spec, w: Spec, bias: Spec | None = None) -> int:
+        return 2 * self.infer(x, w).size * w.size_from(1)
+
+
+@register()
+class ConvRelu(Conv):
+    """Conv, then Relu."""
+
+    activation = RELU
+
+
+def convolution(
+    batch: int, inputs: int, outputs: int, axes: tuple[Axis, ...], groups: int, filters: Filters, bias: Array | None
+) -> Convolution:
+    """The 2-D layer for a convolution in any number of dimensions, on the result of `unfold_depth`."""
+    *depths, y, x = (Axis.plain(1), *axes) if len(axes) == 1 else axes
+    taps = math.prod(axis.kernel for axis in depths)
+
+    def flatten(weights: Array) -> Array:
+        by_tap = weights.reshape(outputs, inputs // groups, taps, y.kernel, x.kernel).swapaxes(1, 2)
+        return by_tap.reshape(outputs, -1, y.kernel, x.kernel)
+
+    return Convolution(
+        batch=batch * math.prod(axis.steps for axis in depths),
+        y=y,
+        x=x,
+        inputs=inputs * taps,
+        outputs=outputs,
+        groups=groups,
+        filters=filters.then("flat", flatten),
+        bias=bias,
+    )
+
+
+def unfold_depth(pipeline: Pipeline, x: Spec, depths: tuple[Axis, ...], groups: int) -> Spec:
+    """Turns the steps of all but the last two spatial dimensions into images, and their taps into channels."""
+    if not depths:
+        return x
+    batch, pixels, channels = x.shape[0], x.shape[-3] * x.shape[-2], x.shape[-1]
+    x = x.viewed(batch, *(axis.size for axis in depths), pixels, groups, channels // groups)
+    if any(axis.padded for axis in depths):
+        x = _pad(pipeline, x, depths)
+    strides = x.strides[1:-3]
+    unfolded = Spec([batch, *(a.steps for a in depths), pixels, groups, *(a.kernel for a in depths), x.shape[-1]])
+    steps = [axis.stride * stride for axis, stride in zip(depths, strides)]
+    taps = [axis.dilation * stride for axis, stride in zip(depths, strides)]
+    source = [x.strides[0], *steps, *x.strides[-3:-1], *taps, 1]
+    pipeline.add(StridedCopy(unfolded.shape, source, unfolded.strides), [x], [unfolded])
+    return unfolded
+
+
+def _pad(pipeline: Pipeline, x: Spec, depths: tuple[Axis, ...]) -> Spec:
+    padded = Spec([x.shape[0], *(axis.reach for axis in depths), *x.shape[-3:]])
+    kept = [max(0, min(axis.size + axis.before, axis.reach) - max(axis.before, 0)) for axis in depths]
+    source = sum(max(-axis.before, 0) * stride for axis, stride in zip(depths, x.strides[1:]))
+    target = sum(max(axis.before, 0) * stride for axis, stride in zip(depths, padded.strides[1:]))
+    pipeline.add(Constant(np.float32(0)), [], [padded])
+    copy = StridedCopy([x.shape[0], *kept, *x.shape[-3:]], x.strides, padded.strides, source, target)
+    pipeline.add(copy, [x], [padded])
+    return padded

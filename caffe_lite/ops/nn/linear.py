@@ -1,0 +1,166 @@
+"""Fully connected layers and matrix products."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from caffe_lite._ext.ops import layers as native
+from caffe_lite.ops import Action, Kernel, Operator, OperatorError, Spec, arg, in_python, register, require
+from caffe_lite.ops.dtypes import FLOAT32, REALS, Array
+from caffe_lite.ops.layers.base import Activation, Axis, chain
+from caffe_lite.ops.layers.convolution import Convolution, Filters
+
+# Up to this many rows, reading the weights once as they are beats a packed copy.
+FEW_ROWS = 4
+
+
+@register()
+class FC(Operator):
+    """Y = X Wᵀ + b. X is seen as a matrix [M, K] split at `axis`, and W as [N, K] split at `axis_w`.
+
+    Y has X's dimensions before `axis`, then N.
+    """
+
+    inputs = "X W b"
+    parameters = (1, 2)
+    transposed: ClassVar[bool] = False
+    activation: Activation | None = None  # set by the Predictor's passes
+    axis: int = arg(1, "Where X's dimensions split into rows and columns.")
+    axis_w: int = arg(1, "Where W's dimensions split into rows and columns.")
+
+    def sizes(self, x: Spec, w: Spec) -> tuple[int, int, int]:
+        """Rows, columns and depth."""
+        axis, axis_w = x.axis(self.axis), w.axis(self.axis_w)
+        columns, depth = (w.size_to(axis_w), w.size_from(axis_w))[:: -1 if self.transposed else 1]
+        require(x.size_from(axis) == depth, f"{x} has {x.size_from(axis)} values in a row, but {w} takes {depth}")
+        return x.size_to(axis), columns, depth
+
+    def infer(self, x: Spec, w: Spec, b: Spec) -> Spec:
+        for spec in (x, w, b):
+            spec.expect(FLOAT32)
+        columns = self.sizes(x, w)[1]
+        require(b.size == columns, f"{b} must have {columns} values for {w}")
+        return Spec([*x.shape[: x.axis(self.axis)], columns])
+
+    def cpu(self, x: Spec, w: Spec, b: Spec) -> Kernel:
+        rows, columns, depth = self.sizes(x, w)
+        bias, transposed = b.value.ravel(), self.transposed
+        if not columns * depth * rows or (rows <= FEW_ROWS and not transposed):
+            epilogue = {"bias": bias, "activation": self.activation}
+            return native.MatMul(rows, columns, depth, [(0, 0)], transposed_b=not transposed, **epilogue)
+
+        def matrix(raw: Array) -> Array:
+            return raw.reshape(depth, columns).T if transposed else raw
+
+        layer = Convolution(
+            batch=1,
+            y=Axis.plain(1),
+            x=Axis.plain(rows),
+            inputs=depth,
+            outputs=columns,
+            filters=Filters(w, matrix, ("matrix", transposed, depth)),
+            bias=bias,
+            activation=self.activation,
+        )
+        return chain([layer])
+
+    def flops(self, x: Spec, w: Spec, b: Spec) -> int:
+        rows, columns, depth = self.sizes(x, w)
+        return rows * columns * (2 * depth + 1)
+
+
+@register()
+class FCTransposed(FC):
+    """FC with W as [K, N]: Y = X W + b."""
+
+    transposed = True
+
+
+class Product(Operator):
+    inputs = "A B"
+    trans_a: bool = arg(False, "Use A transposed.")
+    trans_b: bool = arg(False, "Use B transposed.")
+
+    def stacks(self, a: Spec, b: Spec) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Both inputs' shapes as stacks of matrices, before any transposition."""
+        raise NotImplementedError
+
+    def sizes(self, a: Spec, b: Spec) -> tuple[tuple[int, ...], int, int, int]:
+        """The output's stack, rows and columns, and the depth."""
+        a.expect(*REALS)
+        b.expect(a.dtype)
+        shape_a, shape_b = self.stacks(a, b)
+        rows, depth = shape_a[-2:][:: -1 if self.trans_a else 1]
+        depth_b, columns = shape_b[-2:][:: -1 if self.trans_b else 1]
+        require(depth == depth_b, f"{a} has an inner size of {depth}, but {b} has {depth_b}")
+        try:
+            return np.broadcast_shapes(shape_a[:-2], shape_b[:-2]), rows, columns, depth
+        except ValueError:
+            raise OperatorError(f"the leading dimensions of {a} and {b} don't broadcast") from None
+
+    def cpu(self, a: Spec, b: Spec, *like: Spec) -> Kernel | Action:
+        (stack, *sizes), shapes, (y,) = self.sizes(a, b), self.stacks(a, b), self.infer_all([a, b, *like])
+        if y.size == 0:
+            return Kernel()
+        if a.dtype != FLOAT32:
+
+            def compute(*arrays: Array) -> Array:
+                stacks = zip(arrays, shapes, (self.trans_a, self.trans_b))
+                left, right = (x.reshape(shape).swapaxes(-1, -2 if flip else -1) for x, shape, flip in stacks)
+                return np.reshape(left @ right, y.shape)
+
+            return in_python(compute)
+        starts = [np.arange(math.prod(shape[:-2])).reshape(shape[:-2]) * math.prod(shape[-2:]) for shape in shapes]
+        offsets = np.stack([np.broadcast_to(start, stack).ravel() for start in starts], axis=1)
+        rows, columns, depth = sizes
+        if math.prod(shapes[1][:-2]) == 1 and not self.trans_a:  # one B for all: the stack of A is one tall matrix
+            rows, offsets = rows * len(offsets), offsets[:1]
+        return native.MatMul(rows, columns, depth, offsets, transposed_a=self.trans_a, transposed_b=self.trans_b)
+
+    def flops(self, a: Spec, b: Spec, *like: Spec) -> int:
+        stack, *sizes = self.sizes(a, b)
+        return 2 * math.prod(stack) * math.prod(sizes)
+
+
+@register()
+class MatMul(Product):
+    """The product of A and B, each seen as a matrix split at its axis. Y is [M, N], or has the shape of `like`."""
+
+    inputs = "A B like?"
+
+    axis_a: int = arg(1, "Where A's dimensions split into rows and columns.")
+    axis_b: int = arg(1, "Where B's dimensions split into rows and columns.")
+
+    def stacks(self, a: Spec, b: Spec) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        at_a, at_b = a.axis(self.axis_a, past_end=True), b.axis(self.axis_b, past_end=True)
+        return (a.size_to(at_a), a.size_from(at_a)), (b.size_to(at_b), b.size_from(at_b))
+
+    def infer(self, a: Spec, b: Spec, like: Spec | None = None) -> Spec:
+        y = Spec(self.sizes(a, b)[1:3], a.dtype)
+        return y if like is None else y.viewed(*like.shape)
+
+
+@register()
+class BatchMatMul(Product):
+    """Products of the matrices in the last two dimensions of A [..., M, K] and B [..., K, N], giving [..., M, N].
+
+    A vector stands for one row of A or one column of B, and that dimension is dropped; two vectors give [1].
+    """
+
+    broadcast: bool = arg(False, "Let the leading dimensions broadcast as in NumPy; otherwise they must be equal.")
+
+    def stacks(self, a: Spec, b: Spec) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        a.expect(min_rank=1)
+        b.expect(min_rank=1)
+        if min(a.rank, b.rank) > 1 and not self.broadcast:
+            alike = a.shape[:-2] == b.shape[:-2] or np.prod(a.shape[:-2]) == np.prod(b.shape[:-2]) == 1
+            require(alike, f"the leading dimensions of {a} and {b} differ, which needs broadcast=1")
+        shape_a = a.shape if a.rank > 1 else (1, a.size)[:: -1 if self.trans_a else 1]
+        return shape_a, b.shape if b.rank > 1 else (b.size, 1)[:: -1 if self.trans_b else 1]
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        stack, rows, columns, _ = self.sizes(a, b)
+        return Spec([*stack, *[rows] * (a.rank > 1), *[columns] * (b.rank > 1)] or [1], a.dtype)

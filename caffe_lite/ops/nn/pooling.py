@@ -1,0 +1,76 @@
+"""Max and average pooling in any number of dimensions."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar
+
+from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
+from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.layers.base import Axis, Pooling, chain
+from caffe_lite.ops.layers.pipeline import read_channels_last, write_layer
+from caffe_lite.ops.nn.window import WindowOperator
+
+
+class Pool(WindowOperator):
+    average: ClassVar[bool]
+    count_include_pad = False
+    global_pooling: bool = arg(False, "One window over the whole image, whatever the kernel size.")
+
+    def window(self, x: Spec) -> tuple[Axis, ...]:
+        x.expect(FLOAT32, min_rank=3)
+        sizes = self.split_shape(x)[2]
+        if self.global_pooling:
+            require(all(sizes), f"{x} has no pixels to pool")
+            return tuple(Axis(size, 1, size) for size in sizes)
+        axes = self.axes(sizes)
+        require(all(axis.dilation == 1 for axis in axes), "pooling takes no dilation")
+        pads = [*zip(axes * 2, sum(self.paddings(len(axes)), ()))]
+        require(all(pad < axis.kernel for axis, pad in pads), "the padding must be smaller than the kernel")
+        return axes
+
+    def infer(self, x: Spec) -> Spec:
+        axes = self.window(x)
+        return Spec(self.join_shape(*self.split_shape(x)[:2], tuple(axis.steps for axis in axes)))
+
+    def _pass(self, batch: int, y: Axis, x: Axis, channels: int) -> Pooling:
+        settings = {"average": self.average, "count_padding": self.count_include_pad}
+        return Pooling(batch=batch, y=y, x=x, inputs=channels, outputs=channels, **settings)
+
+    def layer(self, x: Spec) -> Pooling:
+        """For the last two spatial dimensions."""
+        batch, channels, _ = self.split_shape(x)
+        *depths, down, across = (Axis.plain(1), *self.window(x))
+        return self._pass(batch * math.prod(axis.size for axis in depths), down, across, channels)
+
+    def cpu(self, x: Spec) -> Kernel:
+        y = self.infer(x)
+        if y.size == 0:
+            return Kernel()
+        pipeline, layer, depths = Pipeline([x], [y]), self.layer(x), list(self.window(x)[:-2])
+        source = read_channels_last(pipeline, x, self.channels_last)
+        while depths:  # a window is the product of its sides, so each further dimension is pooled by itself
+            axis, pooled = depths.pop(), Spec(layer.output_shape)
+            pipeline.add(chain([layer]), [source], [pooled])
+            batch = x.shape[0] * math.prod(outer.size for outer in depths)
+            source, layer = pooled, self._pass(batch, axis, Axis.plain(layer.y.steps * layer.x.steps), layer.outputs)
+        write_layer(pipeline, layer, source, y, self.channels_last)
+        return pipeline.kernel()
+
+    def flops(self, x: Spec) -> int:
+        return self.infer(x).size * math.prod(axis.kernel for axis in self.window(x))
+
+
+@register("MaxPool", "MaxPool1D", "MaxPool2D", "MaxPool3D")
+class MaxPool(Pool):
+    """The largest value in each window of X [N, C, ...]. Padding plays no part, and a NaN in a window gives NaN."""
+
+    average = False
+
+
+@register("AveragePool", "AveragePool1D", "AveragePool2D", "AveragePool3D")
+class AveragePool(Pool):
+    """The mean of each window of X [N, C, ...]."""
+
+    average = True
+    count_include_pad: bool = arg(False, "Divide by the whole window's size, not by the part inside the image.")

@@ -1,0 +1,119 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from harness import Case, Refusal, assert_same, floats, prepared, run, run_all
+from windows import convolve, convolve_transposed, in_both_orders, last
+
+from caffe_lite.ops import Spec, registry
+from caffe_lite.proto.arguments import make_operator
+from caffe_lite import Tensor
+
+
+def conv(kind, x_shape, w_shape, **arguments):
+    inputs = [floats(*x_shape), floats(*w_shape), floats(w_shape[0])]
+    return in_both_orders(Case, kind, inputs, partial(convolve, **arguments), kernels=w_shape[2:], **arguments)
+
+
+def transposed(x_shape, w_shape, **arguments):
+    inputs = [floats(*x_shape), floats(*w_shape), floats(w_shape[1] * arguments.get("group", 1))]
+    return in_both_orders(Case, "ConvTranspose", inputs, partial(convolve_transposed, **arguments), **arguments)
+
+
+X, W = floats(2, 3, 7, 6), floats(4, 3, 3, 3)
+
+CASES = [
+    *conv("Conv", (2, 3, 7, 6), (5, 3, 3, 2), strides=[2, 1], pads=[1, 0, 2, 1]),
+    *conv("Conv", (1, 6, 8, 8), (9, 2, 3, 3), group=3, dilations=[2, 1]),
+    *conv("Conv", (2, 11, 6, 9), (11, 1, 3, 3), group=11, pads=[1] * 4),
+    *conv("Conv2D", (2, 10, 5, 5), (20, 10, 1, 1), strides=[2, 2]),
+    *conv("Conv1D", (2, 5, 11), (4, 5, 3), strides=[2], pads=[2, 1]),
+    *conv("Conv3D", (2, 4, 5, 4, 6), (6, 2, 2, 3, 2), group=2, strides=[2, 1, 2], dilations=[2, 1, 1], pads=[1] * 6),
+    *conv("Conv", (1, 2, 3, 4, 3, 3), (3, 2, 2, 2, 2, 2)),
+    Case("Conv", [X, W], partial(convolve, strides=2, pads=1), kernel=3, stride=2, pad=1),
+    Case("Conv", [X, W], partial(convolve, strides=2, pads=[1, 0, 1, 1]), kernel=3, stride=2, legacy_pad=2),
+    Case("Conv", [X, W], partial(convolve, dilations=2, pads=2), kernel=3, dilation=2, legacy_pad=2),
+    Case("Conv", [X, W], convolve, kernel_h=3, kernel_w=3, legacy_pad=1),
+    Case("Conv", [X, W], partial(convolve, pads=[1, 2, 0, 1]), pad_t=1, pad_l=2, pad_b=0, pad_r=1),
+    Case("Conv", [X[:0], W], np.zeros((0, 4, 5, 4), np.float32), kernel=3),
+    Case("ConvRelu", [X, W], lambda x, w: np.maximum(convolve(x, w), 0), kernel=3),
+    *transposed((2, 3, 4, 5), (3, 4, 3, 3), strides=[2, 2], pads=[1, 0, 0, 1], adjs=[1, 0]),
+    *transposed((1, 4, 3, 3), (4, 3, 2, 3), strides=[3, 1], dilations=[2, 2], group=2),
+    *transposed((1, 2, 3, 3), (2, 2, 2, 2), strides=[2, 2]),
+    *transposed((2, 2, 5), (2, 3, 4), strides=[2], pads=[5, 1]),
+    *transposed((1, 2, 3, 2, 3), (2, 2, 3, 2, 1), strides=[2, 1, 2], pads=[3, 0, 0, 0, 1, 0]),
+    Case("ConvTranspose", [X, floats(3, 2, 3, 3)], partial(convolve_transposed, strides=2), stride=2, legacy_pad=2),
+    Refusal("Conv", [X, floats(4, 2, 3, 3)], "must have 2 channels"),
+    Refusal("Conv", [X, W], "doesn't have the kernel size", kernel=2),
+    Refusal("Conv", [X, floats(4, 3, 9, 9)], "doesn't fit"),
+    Refusal("Conv", [X, W], "group must be positive", group=0),
+    Refusal("Conv", [X, W], "dilation must be given and positive", dilation=0),
+    Refusal("Conv", [X, W, floats(3)], r"must have shape \[4\]"),
+    Refusal("Conv", [X, W], "together with legacy_pad", pad=1, legacy_pad=2),
+    Refusal("ConvTranspose", [X, floats(3, 1, 1, 1)], "leaves no output", pad=4),
+    Refusal("ConvTranspose", [X, floats(3, 1, 1, 1)], "larger than the stride", adj=2),
+]
+
+test_case = run_all(CASES)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_random_convolutions(seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*options):
+        return int(rng.choice(options))
+
+    group, depthwise = pick(1, 1, 1, 2, 3), seed % 4 == 0
+    inputs, outputs = pick(1, 3, 8, 20, 37), pick(1, 7, 16, 24, 40, 70)
+    if depthwise:
+        group, inputs, outputs = pick(3, 8, 20, 70), 1, 1
+    kernels = [pick(1, 3, 3, 4, 5, 7)] * 2 if seed % 5 else [pick(1, 2, 3), pick(1, 3, 5)]
+    settings = {
+        "strides": [pick(1, 1, 1, 2, 3)] * 2,
+        "dilations": [pick(1, 1, 1, 1, 2)] * 2,
+        "pads": [pick(0, kernels[side % 2] // 2, kernels[side % 2] // 2, 3) for side in range(4)],
+        "group": group,
+    }
+    sizes = [(kernel - 1) * settings["dilations"][0] + pick(1, 2, 7, 14, 23) for kernel in kernels]
+    x, w = floats(pick(1, 2, 5), group * inputs, *sizes), floats(group * outputs, inputs, *kernels)
+    bias = floats(len(w))
+    want = convolve(x.astype(float), w, bias, **settings)
+    assert_same(run("Conv", [x, w, bias], **settings)[0], want)
+    assert_same(run("Conv", [last(x), last(w), bias], order="NHWC", **settings)[0], last(want))
+
+
+@pytest.mark.parametrize(("kernel", "points"), [(3, 4), (3, 6), (3, 8), (4, 6), (4, 8), (5, 6), (5, 8)])
+def test_every_winograd_form(kernel, points, monkeypatch):
+    monkeypatch.setattr("caffe_lite.ops.layers.convolution.Convolution._best_form", lambda self: (0, points))
+    x, w, bias = floats(3, 42, 19, 26), floats(54, 21, kernel, kernel), floats(54)
+    settings = {"pads": [2, 0, 1, 3], "group": 2}
+    assert_same(run("Conv", [x, w, bias], **settings)[0], convolve(x.astype(float), w, bias, **settings))
+
+
+def kinds(x_shape, w_shape, **arguments):
+    operator = registry.create(make_operator("Conv", ["x", "w"], ["y"], arguments))
+    layer = operator.layer(Spec(x_shape), Spec.of(Tensor.from_numpy(floats(*w_shape))))
+    return [(part.kind, part.tile) for part in layer.lower()]
+
+
+def test_the_algorithm_follows_from_the_shapes():
+    assert kinds((1, 64, 56, 56), (64, 64, 3, 3), pad=1) in ([("winograd", 4)], [("winograd", 6)])
+    assert kinds((1, 256, 7, 7), (256, 256, 3, 3), pad=1) == [("winograd", 2)]
+    assert kinds((1, 64, 56, 56), (64, 64, 3, 3), stride=2) == [("direct", 1)]
+    assert kinds((1, 64, 3, 3), (64, 64, 3, 3)) == [("direct", 1)]
+    assert kinds((1, 64, 9, 9), (64, 1, 3, 3), group=64) == [("depthwise", 1)]
+
+
+def test_changed_weights_are_packed_again():
+    x, w = floats(1, 8, 5, 5), floats(8, 8, 3, 3)
+    workspace, net = prepared(make_operator("Conv", ["x", "w"], ["y"]), [x, w])
+    net.run()
+    workspace.feed("w", 2 * w)
+    net.run()
+    assert_same(workspace.fetch("y"), convolve(x, 2 * w))
+    view = workspace.find_blob("w").get().numpy()
+    for factor in (3, 4):
+        view[...] = factor * w
+        net.run()
+        assert_same(workspace.fetch("y"), convolve(x, factor * w))

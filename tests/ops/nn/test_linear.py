@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from harness import Case, Refusal, assert_same, floats, run, run_all
+
+
+def connected(x, w, b):
+    return x @ w.T + b
+
+
+CASES = [
+    Case("FC", [floats(1, 37), floats(21, 37), floats(21)], connected),
+    Case("FC", [floats(9, 2, 3), floats(5, 6), floats(5)], lambda x, w, b: connected(x.reshape(9, 6), w, b)),
+    Case("FC", [floats(2, 3, 4), floats(2, 3, 4), floats(6)], lambda x, w, b: connected(x, w.reshape(6, 4), b), axis=2, axis_w=2),
+    Case("FC", [floats(0, 3), floats(2, 3), floats(2)], connected),
+    Case("FC", [floats(6, 0), floats(2, 0), floats(2)], connected),
+    Case("FCTransposed", [floats(2, 7), floats(7, 19), floats(19)], lambda x, w, b: x @ w + b),
+    Case("MatMul", [floats(5, 7), floats(7, 3)], np.matmul),
+    Case("MatMul", [floats(7, 5), floats(3, 7)], lambda a, b: a.T @ b.T, trans_a=1, trans_b=1),
+    Case("MatMul", [floats(2, 3, 4), floats(2, 2, 5)], lambda a, b: a.reshape(6, 4) @ b.reshape(4, 5), axis_a=2, axis_b=2),
+    Case("MatMul", [floats(6, 4), floats(4, 5), floats(2, 3, 5)], lambda a, b, like: (a @ b).reshape(like.shape)),
+    Case("MatMul", [floats(2, 4, dtype=float), floats(3, 4, dtype=float)], lambda a, b: a @ b.T, trans_b=1),
+    Case("BatchMatMul", [floats(3, 9, 16), floats(3, 9, 16, seed=1)], lambda a, b: a @ b.swapaxes(1, 2), trans_b=1),
+    Case("BatchMatMul", [floats(2, 1, 3, 4), floats(5, 4, 2)], np.matmul, broadcast=1),
+    Case("BatchMatMul", [floats(2, 3, 4), floats(4, 5)], np.matmul, broadcast=1),
+    Case("BatchMatMul", [floats(2, 3, 4), floats(4)], np.matmul),
+    Case("BatchMatMul", [floats(3), floats(2, 3, 4)], np.matmul, trans_a=1),
+    Case("BatchMatMul", [floats(3), floats(3, seed=1)], lambda a, b: [a @ b]),
+    Refusal("FC", [floats(2, 3), floats(4, 5), floats(4)], "has 3 values in a row, but .* takes 5"),
+    Refusal("FC", [floats(2, 3, dtype=float), floats(4, 3), floats(4)], "must be float32"),
+    Refusal("MatMul", [floats(2, 3), floats(2, 3)], "inner size of 3"),
+    Refusal("BatchMatMul", [floats(2, 2, 3), floats(1, 3, 2)], "needs broadcast=1"),
+    Refusal("BatchMatMul", [floats(2, 2, 3), floats(3, 3, 2)], "don't broadcast", broadcast=1),
+]
+
+test_case = run_all(CASES)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_products(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns, depth = rng.choice([1, 2, 3, 4, 5, 13, 200]), rng.choice([1, 9, 24, 70, 130]), rng.choice([1, 7, 64, 1100])
+    a, b, bias = floats(rows, depth), floats(depth, columns, seed=1), floats(columns)
+    want, flip_a, flip_b = a.astype(float) @ b, seed % 2, seed // 2 % 2
+    assert_same(run("MatMul", [a.T if flip_a else a, b.T if flip_b else b], trans_a=flip_a, trans_b=flip_b)[0], want)
+    assert_same(run("FC", [a, b.T, bias])[0], want + bias)
+    assert_same(run("FCTransposed", [a, b, bias])[0], want + bias)
