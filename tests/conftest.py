@@ -1,0 +1,52 @@
+import os
+import subprocess
+import sys
+import textwrap
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# `python -m pytest` puts the checkout first on the path. Unless it was built in place, test the installed package.
+if not any((ROOT / "caffe_lite" / "_ext" / f"cpu{suffix}").exists() for suffix in EXTENSION_SUFFIXES):
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--generate", action="store_true", help="rewrite the files in tests/serialized")
+
+
+def pytest_configure():
+    """Child processes test the same copy of the package."""
+    import caffe_lite
+
+    folders = [str(Path(caffe_lite.__file__).parent.parent), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+
+
+@pytest.fixture
+def flags():
+    """`caffe_lite.flags`. They and the number of threads are put back after the test."""
+    import caffe_lite
+
+    flags, threads = caffe_lite.flags, caffe_lite.get_num_threads()
+    before = flags.keep_on_shrink, flags.max_keep_on_shrink_memory
+    yield flags
+    flags.keep_on_shrink, flags.max_keep_on_shrink_memory = before
+    caffe_lite.set_num_threads(threads)
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs code in a new process, with these environment variables, and gives what it prints."""
+
+    def run(code, **variables):
+        command = [sys.executable, "-c", textwrap.dedent(code)]
+        environment = {**os.environ, **variables}
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run
