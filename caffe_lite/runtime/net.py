@@ -28,7 +28,7 @@ def make_step(definition: caffe2_pb2.OperatorDef, place: Place, scope: Scope) ->
 class Net:
     """Runs its operators in order, whatever the net's `type`. Every blob stays fetchable."""
 
-    def __init__(self, definition: caffe2_pb2.NetDef, scope: Scope, lock: Lock, *, lone: bool = False) -> None:
+    def __init__(self, definition: caffe2_pb2.NetDef, scope: Scope, lock: Lock, *, lone: bool = False, flush_denormals: bool = False) -> None:
         """`definition` must not change afterwards. `lone` leaves the net out of the messages about its one operator."""
         self.definition, self._lock = definition, lock
         steps = []
@@ -36,7 +36,7 @@ class Net:
             place = Place(operator, None if lone else definition.name, index)
             with place.blamed():
                 steps.append(make_step(on_net_device(operator, definition), place, scope))
-        self._program = Program(steps)
+        self._program = Program(steps, flush_denormals)
 
     def run(self, times: int = 1) -> None:
         with self._lock:

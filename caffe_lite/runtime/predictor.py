@@ -4,31 +4,138 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike
 
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.graph.compiler import Stage
+from caffe_lite.graph.segments import Segment, instructions_of, needs_blobs, walk
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.runtime.net import Net
+from caffe_lite.graph.passes.constants import Constants
+from caffe_lite.runtime.session import Session
+from caffe_lite.runtime.weights import InitNet, run_init_net
 from caffe_lite.runtime.workspace import Workspace
 
-NetSource = bytes | caffe2_pb2.NetDef
+Inputs = Sequence[ArrayLike | Tensor] | Mapping[str, ArrayLike | Tensor]
 
 
-def _parsed(net: NetSource) -> caffe2_pb2.NetDef:
-    return caffe2_pb2.NetDef.FromString(net if isinstance(net, bytes) else net.SerializeToString())
+def _own_copy(net: bytes | caffe2_pb2.NetDef) -> caffe2_pb2.NetDef:
+    try:
+        return caffe2_pb2.NetDef.FromString(net.SerializeToString() if isinstance(net, caffe2_pb2.NetDef) else net)
+    except DecodeError as error:
+        raise RuntimeError(f"the predict net is not a valid NetDef: {error}") from None
+
+
+def _as_tensor(name: str, value: ArrayLike | Tensor) -> Tensor:
+    """On the array's own memory where that will do: a run never writes to its inputs."""
+    try:
+        array = value.numpy(writable=False) if isinstance(value, Tensor) else np.asarray(value)
+        if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative and array.dtype.kind in "fiub":
+            return Tensor.from_numpy(array)
+        tensor = Tensor()
+        tensor.copy_from(array)
+        return tensor
+    except (TypeError, ValueError) as error:
+        raise RuntimeError(f"cannot feed input {name!r}: {error}") from None
 
 
 class Predictor:
-    def __init__(self, init_net: NetSource, predict_net: NetSource, *, optimize: bool = True) -> None:
-        self._weights = Workspace()
-        self._weights.make_net(_parsed(init_net)).run()
-        self.net = _parsed(predict_net)
-        known = set(self._weights.blob_names())
-        self.input_names = [name for name in self.net.external_input if name not in known]
-        self.output_names = list(self.net.external_output)
+    """Runs `init_net` once, and `predict_net` on every call; each is a NetDef or its serialized bytes.
 
-    def run(self, inputs: Sequence[ArrayLike] | Mapping[str, ArrayLike]) -> list[Array]:
-        with self._weights.lock:
-            for name, value in inputs.items() if isinstance(inputs, Mapping) else zip(self.input_names, inputs):
-                self._weights.feed(name, value)
-            self._weights.make_net(self.net).run()
-            return [self._weights.fetch(name) for name in self.output_names]
+    Any number of threads may call `run` at once. With `optimize=False` the net runs operator by operator, as in a
+    workspace, and calls take turns; so does a net that keeps state in its weights or uses blobs that aren't values.
+    """
+
+    def __init__(self, init_net: InitNet, predict_net: bytes | caffe2_pb2.NetDef, *, optimize: bool = True) -> None:
+        self.net = _own_copy(predict_net)
+        instructions = instructions_of(self.net)
+        self._workspace = Workspace()
+        run_init_net(init_net, self._workspace)
+        blobs = {name: self._workspace.create_blob(name) for name in self._workspace.blob_names()}
+        self._constants = Constants({name: blob.get() for name, blob in blobs.items() if blob.is_tensor()})
+
+        last_output = list(self.net.op[-1].output[:1]) if self.net.op else []
+        self.output_names: list[str] = list(self.net.external_output) or last_output
+        self._segment = Segment(instructions, self.output_names)
+        self._accepted = {*self.net.external_input, *blobs, *(n for each in walk(instructions) for n in each.reads)}
+        self._state = {name for each in walk(instructions) for name in each.writes} & blobs.keys() & self._segment.needs
+        compilable = not needs_blobs(self._segment.instructions)
+        plain = all(blobs[name].is_tensor() for name in blobs.keys() & self._segment.needs)
+        self._optimize = optimize and compilable and plain
+        # What every call must give. Only a net's declaration tells what the nets inside its operators read.
+        wanted = self._segment.inputs(self.net.external_input) if compilable else self.net.external_input
+        self.input_names: list[str] = [name for name in wanted if name not in blobs]
+        self._idle: list[Session] = []
+        self._nets: dict[frozenset[str], tuple[Workspace, Net]] = {}
+
+    def run(self, inputs: Inputs) -> list[Array]:
+        """The arrays for `output_names`, which belong to the caller.
+
+        A dict names its inputs, and may replace weights for this call. A list follows the net's `external_input`,
+        as in Caffe2, or `input_names` where weights stand before those.
+        """
+        tensors = {name: _as_tensor(name, value) for name, value in self._named(inputs).items()}
+        if self._optimize and self._state <= tensors.keys():
+            return self._run_compiled(tensors)
+        return self._run_in_workspace(tensors)
+
+    __call__ = run
+
+    def stages(self) -> list[Stage]:
+        """The plans that the last call's thread has compiled, the most recently used last; for inspection."""
+        return [stage for session in self._idle[-1:] for stage, _ in session.stages.values()]
+
+    def _named(self, inputs: Inputs) -> Mapping[str, ArrayLike | Tensor]:
+        if isinstance(inputs, Mapping):
+            named = {str(name): value for name, value in inputs.items()}
+        elif isinstance(inputs, np.ndarray | Tensor):
+            raise TypeError("the inputs go in a list or a dict, even when there is only one")
+        else:
+            names = self.net.external_input[: len(inputs)]
+            if len(names) < len(inputs) or not set(names) >= set(self.input_names):
+                names = self.input_names
+            if len(names) != len(inputs):
+                raise RuntimeError(f"the net takes the inputs {self.input_names}, but {len(inputs)} were given")
+            named = dict(zip(names, inputs))
+        if unknown := sorted(named.keys() - self._accepted):
+            raise RuntimeError(f"the net has no input {unknown[0]!r}; it takes {self.input_names}")
+        if missing := [name for name in self.input_names if name not in named]:
+            raise RuntimeError(f"input {missing[0]!r} was not given; the net takes {self.input_names}")
+        return named
+
+    def _run_compiled(self, tensors: dict[str, Tensor]) -> list[Array]:
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            session = Session(self._constants)
+        try:
+            session.run(self._segment, tensors)
+        finally:
+            self._idle.append(session)
+        return [self._result(name, tensors) for name in self.output_names]
+
+    def _result(self, name: str, tensors: dict[str, Tensor]) -> Array:
+        tensor = tensors.get(name) or self._constants.weights.get(name)
+        if tensor is None:
+            raise RuntimeError(f"output {name!r} has no value: the net never computed it")
+        return tensor.numpy(writable=False).copy()
+
+    def _run_in_workspace(self, tensors: dict[str, Tensor]) -> list[Array]:
+        """The inputs live in a child workspace, so that one that replaces a weight does so for this call only."""
+        with self._workspace.lock:
+            names = frozenset(tensors)
+            if names not in self._nets:
+                child = self._workspace.child()
+                for name in names:
+                    child.create_local_blob(name)
+                for name in self._accepted:
+                    child.create_blob(name)
+                self._nets = {names: (child, Net(self.net, child, child.lock, flush_denormals=True))}
+            child, net = self._nets[names]
+            for name, tensor in tensors.items():
+                child.feed(name, tensor)
+            net.run()
+            return [child.fetch(name) for name in self.output_names]

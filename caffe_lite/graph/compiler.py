@@ -1,0 +1,92 @@
+"""Optimizes a graph, and makes a runnable Stage of it."""
+
+from __future__ import annotations
+
+from collections.abc import MutableMapping
+
+import numpy as np
+
+from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.executor import Program, Step
+from caffe_lite._ext.storage import Storage
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.graph.ir import Graph, KernelNode, LayerNode, Node, OperatorNode, TransposeNode, Value
+from caffe_lite.graph.memory import plan_memory
+from caffe_lite.graph.passes import bands, dead_code, epilogues, joins, layout, linear, pool_order, prologues, shuffles
+from caffe_lite.ops import Kernel, copies
+from caffe_lite.ops.binding import ANY_INPUT, Binding, FixedBinder, OperatorBinder
+from caffe_lite.ops.layers.base import chain
+
+PASSES = (
+    dead_code.remove_identities,
+    linear.fuse_linear,
+    layout.to_channels_last,
+    dead_code.remove_dead_nodes,
+    epilogues.fuse_epilogues,
+    pool_order.pool_before_convolving,
+    shuffles.fold_shuffles,
+    prologues.fuse_prologues,
+    dead_code.remove_dead_nodes,
+    joins.join_in_place,
+    bands.chain_in_bands,
+)
+
+
+def optimize(graph: Graph) -> None:
+    with np.errstate(all="ignore"):
+        for rewrite in PASSES:
+            rewrite(graph)
+
+
+def _kernel(node: Node) -> Kernel:
+    if isinstance(node, LayerNode):
+        roots = [value.root() for value in (node.inputs[0], node.outputs[0], *node.inputs[1:])]
+        return chain(node.layers, [(start, root.spec.shape[3]) for root, start in roots])
+    if isinstance(node, TransposeNode):
+        axes = copies.to_channels_last(4) if node.to_last else copies.to_channels_first(4)
+        return copies.transpose(node.inputs[0].spec, axes)
+    assert isinstance(node, KernelNode)
+    return node.kernel
+
+
+class Stage:
+    """A graph as steps on blobs of its own, for one thread at a time. It runs once `attach` has given it an arena."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.memory = graph, plan_memory(graph)
+        self._blobs: dict[Value, Blob] = {}
+        self.program = Program(map(self._step, graph.nodes), flush_denormals=True)
+        self._inputs = [(name, self._blob(value)) for name, value in graph.inputs.items()]
+        self._outputs = [(name, self._blob(value)) for name, value in graph.outputs.items()]
+        passing = [value for value in (*graph.inputs.values(), *graph.outputs.values()) if not value.is_constant]
+        self._passing = list(map(self._blob, passing))
+
+    def _blob(self, value: Value) -> Blob:
+        root = value.root()[0]
+        return self._blobs.get(root) or self._blobs.setdefault(root, Blob(root.spec.tensor))
+
+    def _step(self, node: Node) -> Step:
+        inputs, outputs = map(self._blob, node.inputs), map(self._blob, node.outputs)
+        if isinstance(node, OperatorNode):
+            return Step(OperatorBinder(node.operator, node.place), inputs, outputs)
+        with node.place.blamed():
+            binding = Binding(_kernel(node), [node.outputs[0].root()[0].spec], in_place={0: ANY_INPUT})
+        return Step(FixedBinder(binding, node.place), inputs, outputs)
+
+    def attach(self, arena: Storage) -> None:
+        for value, offset in self.memory.offsets.items():
+            tensor = Tensor(value.spec.shape)
+            tensor.share_storage(arena.window(offset, value.spec.nbytes), value.spec.dtype)
+            self._blob(value).reset(tensor)
+
+    def run(self, tensors: MutableMapping[str, Tensor]) -> None:
+        """Reads its inputs from `tensors` and adds its outputs, and keeps hold of neither."""
+        try:
+            for name, blob in self._inputs:
+                blob.reset(tensors[name])
+            self.program.run()
+            for name, blob in self._outputs:
+                tensors[name] = blob.get()
+        finally:
+            for blob in self._passing:
+                blob.reset()

@@ -1,0 +1,1 @@
+"""The rewrites that make a graph fast. graph/compiler.py gives their order."""

@@ -1,0 +1,48 @@
+"""Chains layers, so that a large image between them exists only as a few rows that stay in cache."""
+
+from __future__ import annotations
+
+import math
+
+from caffe_lite._ext.ops.layers import MAX_LINKS
+from caffe_lite.graph.ir import Graph, LayerNode, Node, Uses
+from caffe_lite.ops.layers.base import Layer
+from caffe_lite.ops.layers.convolution import Convolution
+
+# In floats.
+SMALLEST_IMAGE = 48 << 10  # a smaller one stays in cache anyway
+MOST_WEIGHTS = 64 << 10  # every band reads them all again
+TALLEST_WINDOW = 5
+
+
+def _is_light(layer: Layer) -> bool:
+    """Whether moving its data costs more than its arithmetic."""
+    return not isinstance(layer, Convolution) or layer.is_depthwise
+
+
+def _weights(layer: Layer) -> int:
+    if not isinstance(layer, Convolution):
+        return 0
+    direct = layer.outputs * layer.inputs // layer.groups * layer.y.kernel * layer.x.kernel
+    return direct if layer.is_direct or layer.is_depthwise else 4 * direct
+
+
+def _worth_chaining(before: list[Layer], after: Layer) -> bool:
+    if not (_is_light(before[-1]) or _is_light(after)) or after.y.span > TALLEST_WINDOW:
+        return False
+    small = math.prod(before[-1].output_shape) < SMALLEST_IMAGE
+    return not small and len(before) < MAX_LINKS - 1 and sum(map(_weights, [*before, after])) <= MOST_WEIGHTS
+
+
+def chain_in_bands(graph: Graph) -> None:
+    uses = Uses(graph)
+    absorbed: set[Node] = set()
+    for node in graph.nodes:
+        if not isinstance(node, LayerNode) or node.inputs[0].home:
+            continue
+        planar = isinstance(node.layer, Convolution) and node.layer.planar
+        feeder = uses.feeder(node.inputs[0], LayerNode)
+        if feeder and len(feeder.inputs) == 1 and not planar and _worth_chaining(feeder.layers, node.layer):
+            node.layers, node.inputs[0], node.place = feeder.layers + node.layers, feeder.inputs[0], feeder.place
+            absorbed.add(feeder)
+    graph.remove(absorbed)

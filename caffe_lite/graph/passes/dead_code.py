@@ -1,0 +1,30 @@
+"""Removes what changes nothing: operators that only copy, such as Dropout in test mode, and results never read."""
+
+from __future__ import annotations
+
+from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
+
+
+def remove_identities(graph: Graph) -> None:
+    uses = Uses(graph)
+    same: dict[Value, Value] = {}
+    removed: set[Node] = set()
+    for node in graph.nodes:
+        if isinstance(node, OperatorNode) and node.operator.is_view and uses.only_first_is_read(node):
+            x, y = node.inputs[0], node.outputs[0]
+            if y.spec.known and (x.spec.shape, x.spec.dtype) == (y.spec.shape, y.spec.dtype):
+                same[y] = same.get(x, x)
+                removed.add(node)
+    graph.remove(removed)
+    graph.substitute(same)
+
+
+def remove_dead_nodes(graph: Graph) -> None:
+    needed = set(graph.outputs.values())
+    dead: set[Node] = set()
+    for node in reversed(graph.nodes):
+        if needed.isdisjoint(node.outputs) and (not isinstance(node, OperatorNode) or node.operator.is_pure):
+            dead.add(node)
+        else:
+            needed.update(node.inputs)
+    graph.remove(dead)

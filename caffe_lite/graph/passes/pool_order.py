@@ -1,0 +1,35 @@
+"""Averages before a pointwise convolution instead of after it. Both are linear, and fewer pixels are convolved."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from caffe_lite.graph.ir import Graph, LayerNode, Uses
+from caffe_lite.ops import Spec
+from caffe_lite.ops.layers.base import Axis, Pooling
+from caffe_lite.ops.layers.convolution import Convolution
+
+
+def _keeps_a_constant(pool: Pooling) -> bool:
+    """Whether the average of an image that is the same everywhere, as the bias is, comes out the same."""
+    axes = pool.y, pool.x
+    if pool.count_padding:
+        return not any(axis.padded for axis in axes)
+    return all(axis.before < axis.kernel and axis.reach - axis.span - axis.before < axis.size for axis in axes)
+
+
+def pool_before_convolving(graph: Graph) -> None:
+    uses = Uses(graph)
+    for node in graph.nodes:
+        if not (isinstance(node, LayerNode) and isinstance(pool := node.layer, Pooling) and pool.average):
+            continue
+        feeder = uses.feeder(node.inputs[0], LayerNode)
+        if not (feeder and isinstance(conv := feeder.layer, Convolution) and len(feeder.inputs) == 1):
+            continue
+        linear = conv.is_pointwise and conv.y.stride == conv.x.stride == 1 and not conv.activation
+        if linear and _keeps_a_constant(pool) and pool.y.steps * pool.x.steps < pool.y.size * pool.x.size:
+            first = replace(pool, inputs=conv.inputs, outputs=conv.inputs, activation=None)
+            y, x = Axis.plain(pool.y.steps), Axis.plain(pool.x.steps)
+            feeder.layers, node.layers = [first], [replace(conv, y=y, x=x, activation=pool.activation)]
+            feeder.place, node.place = node.place, feeder.place
+            feeder.outputs[0].spec = Spec(first.output_shape)

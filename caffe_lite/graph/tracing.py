@@ -1,0 +1,61 @@
+"""Turns the start of a segment into a Graph, for inputs of given shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.graph.ir import Graph, Node, OperatorNode, Value
+from caffe_lite.graph.passes.constants import Constants
+from caffe_lite.graph.segments import Instruction, Segment
+from caffe_lite.ops import OperatorError, Spec
+from caffe_lite.ops.nn.window import ImageOperator
+from caffe_lite.ops.spec import ValueNotKnownError
+
+
+def trace(segment: Segment, given: Mapping[str, Tensor], constants: Constants) -> tuple[Graph, Segment]:
+    """The graph goes up to an If, or to an image operator whose input's shape depends on data; also gives the rest."""
+    inputs = {name: Value(_shape_of(given[name], name)) for name in segment.needs if name in given}
+    values, written = dict(inputs), set()
+    nodes: list[Node] = []
+
+    def read(name: str) -> Value:
+        if name not in values:
+            if name not in constants.weights:
+                raise OperatorError(f"input {name!r} has no value: it was never fed or computed")
+            values[name] = Value(Spec.of(constants.weights[name], name))
+        return values[name]
+
+    count = 0
+    for instruction in segment.instructions:
+        if instruction.branches:
+            break
+        with instruction.place.blamed():
+            sources = list(map(read, instruction.reads))
+            if isinstance(instruction.operator, ImageOperator) and not all(value.spec.known for value in sources):
+                break
+            specs = _infer(instruction, [value.spec for value in sources])
+        folded = constants.fold(instruction, [value.spec for value in sources])
+        results = list(map(Value, specs if folded is None else folded))
+        if folded is None:
+            nodes.append(OperatorNode(sources, results, instruction.place, instruction.operator))
+        values.update(zip(instruction.writes, results))
+        written.update(instruction.writes)
+        count += 1
+    rest = segment.after(count)
+    return Graph(inputs, nodes, {name: values[name] for name in rest.needs if name in written}), rest
+
+
+def _shape_of(tensor: Tensor, name: str) -> Spec:
+    spec = Spec.of(tensor, name)
+    spec.tensor = None
+    return spec
+
+
+def _infer(instruction: Instruction, inputs: list[Spec]) -> list[Spec]:
+    try:
+        if all(spec.known for spec in inputs):
+            return instruction.operator.infer_all(inputs)
+    except ValueNotKnownError:
+        pass
+    return [Spec([None], name=name) for name in instruction.writes]

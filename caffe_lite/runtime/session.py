@@ -1,0 +1,67 @@
+"""Session: one thread's compiled plans for a predict net, and the memory that they share."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+
+from caffe_lite._ext.storage import Storage
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.graph.compiler import Stage, optimize
+from caffe_lite.graph.passes.constants import Constants
+from caffe_lite.graph.segments import Segment
+from caffe_lite.graph.tracing import trace
+from caffe_lite.ops import OperatorError, Spec, require
+from caffe_lite.ops.dtypes import BOOL
+
+MOST_STAGES = 128
+
+
+class Session:
+    """A net runs as stages, each planned for its inputs' shapes; most nets are one stage. The oldest plans go first."""
+
+    def __init__(self, constants: Constants) -> None:
+        self._constants = constants
+        self.stages: OrderedDict[object, tuple[Stage, Segment]] = OrderedDict()
+        self.arena = Storage(0)
+
+    def run(self, segment: Segment, tensors: dict[str, Tensor]) -> None:
+        """Adds the results to `tensors`, which starts with the inputs."""
+        while segment.instructions:
+            if segment.branches:
+                segment = segment.branches[self._condition(segment, tensors)]
+            else:
+                stage, segment = self._stage(segment, tensors)
+                stage.run(tensors)
+
+    def _condition(self, segment: Segment, tensors: dict[str, Tensor]) -> bool:
+        instruction = segment.instructions[0]
+        (name,) = instruction.reads
+        with instruction.place.blamed():
+            tensor = tensors.get(name) or self._constants.weights.get(name)
+            if tensor is None:
+                raise OperatorError(f"input {name!r} has no value: it was never fed or computed")
+            condition = Spec.of(tensor, name)
+            require(condition.dtype == BOOL and condition.size == 1, f"the condition {condition} must be one bool")
+            return bool(condition.value.item())
+
+    def _stage(self, segment: Segment, tensors: dict[str, Tensor]) -> tuple[Stage, Segment]:
+        ragged = segment.ragged
+        shapes = [(name, t.dtype, t.ndim, t.shape[name in ragged :]) for name, t in tensors.items()]
+        key = segment, *(shape for shape in shapes if shape[0] in segment.needs)
+        if key in self.stages:
+            self.stages.move_to_end(key)
+            return self.stages[key]
+        graph, rest = trace(segment, tensors, self._constants)
+        optimize(graph)
+        stage = Stage(graph)
+        if len(self.stages) == MOST_STAGES:
+            self.stages.popitem(last=False)
+        kept = [kept for kept, _ in self.stages.values()]
+        nbytes = max(each.memory.nbytes for each in (stage, *kept))
+        if nbytes != self.arena.nbytes:
+            self.arena = Storage(nbytes)
+            for each in kept:
+                each.attach(self.arena)
+        stage.attach(self.arena)
+        self.stages[key] = stage, rest
+        return stage, rest

@@ -1,0 +1,109 @@
+"""The layout, epilogue, prologue, pool order and shuffle passes."""
+
+import numpy as np
+import pytest
+from nets import Model
+
+ACTIVATIONS = {
+    "Relu": lambda m, x: m.Relu(x, to=x),
+    "ReluN": lambda m, x: m.ReluN(x, n=0.5),
+    "Clip": lambda m, x: m.Clip(x, min=-0.2, max=0.3),
+    "LeakyRelu": lambda m, x: m.LeakyRelu(x, alpha=0.1),
+    "PRelu": lambda m, x: m.PRelu(x, m.weight(20)),
+}
+
+
+def inner(steps):
+    assert steps[0] == steps[-1] == "Transpose"
+    return steps[1:-1]
+
+
+def test_one_layout_runs_through_the_net():
+    m = Model()
+    x = m.Tanh(m.conv(m.input(2, 8, 9, 9), 8, 12, 3))
+    x = m.ResizeNearest(m.LRN(x, size=3, alpha=0.1, beta=0.75), width_scale=2.0, height_scale=2.0)
+    y = m.MaxPool(m.Mul(x, x), kernel=2)
+    assert inner(m.steps(y)) == ["Convolution", "Tanh", "LocalNorm", "ResizeNearest", "Mul", "Pooling"]
+
+
+def test_a_channels_last_net_is_never_transposed():
+    m = Model()
+    x = m.norm(m.conv(m.input(2, 9, 9, 8), 8, 12, 3, order="NHWC"), 12, order="NHWC")
+    x = m.Relu(m.Mul(x, m.weight(12), broadcast=1))
+    assert m.steps(m.AveragePool(x, kernel=2, order="NHWC")) == ["Convolution", "Pooling"]
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(("kernel", "size"), [(1, 7), (3, 3), (3, 17)])
+def test_everything_after_a_convolution_folds_into_it(activation, kernel, size):
+    m = Model()
+    x = m.input(2, 20, size, size)
+    y = m.Add(m.Mul(m.norm(m.conv(x, 20, 20, kernel), 20), m.weight(20, 1, 1)), m.weight(20), broadcast=1, axis=1)
+    y = m.Sum(m.AffineChannel(y, m.weight(20), m.weight(20)), x)
+    assert inner(m.steps(ACTIVATIONS[activation](m, y))) == ["Convolution"]
+
+
+def test_a_value_from_the_middle_stops_the_folding():
+    m = Model()
+    x = m.conv(m.input(1, 8, 5, 5), 8, 8)
+    assert m.steps(x, m.Relu(m.norm(x, 8))) == ["Transpose", "Convolution", "Transpose", "ChannelMap", "Transpose"]
+
+
+def test_nothing_folds_past_an_activation():
+    m = Model()
+    x = m.Relu(m.conv(m.input(1, 8, 5, 5), 8, 8))
+    assert inner(m.steps(m.norm(x, 8))) == ["Convolution", "ChannelMap"]
+
+
+def test_a_constant_for_each_column_is_no_channel_map():
+    m = Model()
+    assert m.steps(m.Mul(m.conv(m.input(1, 8, 8, 8), 8, 8), m.weight(8)))[-1] == "Mul"
+
+
+def test_fused_activations_keep_nan():
+    m = Model()
+    y = m.Relu(m.conv(m.input(1, 8, 3, 3), 8, 8))
+    m.feeds["data"][0, 0, 1, 1] = np.nan
+    assert np.isnan(m.predictor(y).run(m.feeds)[0]).sum() == 8
+
+
+@pytest.mark.parametrize("kernel", [1, 3])
+def test_norm_then_convolve_is_one_step_and_leaves_the_padding_zero(kernel):
+    m = Model()
+    x = m.MaxPool(m.input(2, 13, 8, 8), kernel=2)
+    y = m.conv(m.Relu(m.norm(x, 13)), 13, 8, kernel, stride=2)
+    assert inner(m.steps(y)) == ["Pooling", "Convolution"]
+
+
+@pytest.mark.parametrize(("kernel", "stride", "size"), [(3, 2, 9), (7, 2, 60), (11, 4, 90), (5, 1, 30)])
+def test_the_first_layer_reads_its_input_as_it_is(kernel, stride, size):
+    m = Model()
+    y = m.conv(m.input(2, 3, size, size + 3), 3, 48, kernel, stride=stride)
+    assert m.steps(y) == ["Convolution", "Transpose"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "order"),
+    [
+        ({"pad": 1}, ["Pooling", "Convolution"]),
+        ({"count_include_pad": 1}, ["Pooling", "Convolution"]),
+        ({"pad": 1, "count_include_pad": 1}, ["Convolution", "Pooling"]),
+    ],
+)
+def test_an_average_moves_before_a_pointwise_convolution(settings, order):
+    m = Model()
+    y = m.AveragePool(m.conv(m.input(2, 8, 9, 9), 8, 12), kernel=3, stride=2, **settings)
+    assert inner(m.steps(m.Relu(y))) == order
+
+
+def test_a_shuffle_is_carried_into_the_next_grouped_convolution():
+    m = Model()
+    x = m.ChannelShuffle(m.Relu(m.conv(m.input(2, 12, 6, 6), 12, 15, group=3)), group=3)
+    x = m.PRelu(m.norm(m.conv(x, 15, 15, 3, group=15), 15), m.weight(15))
+    assert inner(m.steps(m.conv(x, 15, 9, group=3))) == ["Convolution"] * 3
+
+
+def test_a_shuffle_whose_result_is_needed_stays():
+    m = Model()
+    x = m.ChannelShuffle(m.conv(m.input(1, 12, 6, 6), 12, 12), group=3)
+    assert "ChannelShuffle" in m.steps(x, m.conv(x, 12, 9, group=3))

@@ -1,0 +1,67 @@
+"""Constant folding, dead code and the linear pass."""
+
+import numpy as np
+from nets import Model
+
+
+def test_operators_on_weights_alone_run_once():
+    m = Model()
+    weights = m.Mul(m.Transpose(m.weight(3, 3, 3, 4), axes=[3, 2, 0, 1]), m.ConstantFill(shape=[1], value=2.0))
+    y = m.Conv(m.input(1, 3, 6, 6), weights, kernel=3)
+    assert m.steps(y) == ["Convolution", "Transpose"]
+
+
+def test_random_fills_are_not_folded():
+    m = Model()
+    predictor = m.predictor(m.Add(m.input(50), m.UniformFill(shape=[50], min=0.0, max=1.0)))
+    assert not np.array_equal(predictor.run(m.feeds)[0], predictor.run(m.feeds)[0])
+
+
+def test_dropout_and_unread_operators_go():
+    m = Model()
+    x = m.input(2, 5)
+    m.Accuracy(x, "label")
+    y = m.Dropout(m.Relu(x), to=["y", "mask"], is_test=1)
+    predictor = m.predictor(y)
+    np.testing.assert_array_equal(predictor.run(m.feeds)[0], np.maximum(m.feeds[x], 0))
+    assert len(predictor.stages()[0].graph.nodes) == 1
+
+
+def test_dropout_stays_when_its_mask_is_read():
+    m = Model()
+    assert m.steps(m.Dropout(m.input(2, 5), to=["y", "mask"], is_test=1), "mask") == ["Dropout"]
+
+
+def test_an_output_may_be_an_input_a_weight_or_another_output():
+    m = Model()
+    x, w = m.input(2, 5), m.weight(3)
+    y = m.Relu(x)
+    assert m.steps(m.Copy(x), m.Copy(w), w, y, m.Copy(y), y) == ["Relu"]
+
+
+def test_squeeze_matmul_add_and_relu_become_one_fc():
+    m = Model()
+    x = m.Squeeze(m.Sigmoid(m.input(6, 9, 1, 1)), dims=[2, 3])
+    y = m.Relu(m.Add(m.MatMul(x, m.weight(9, 20)), m.weight(20), broadcast=1))
+    stage = m.check(m.Sigmoid(y))
+    assert [node.operator.type for node in stage.graph.nodes] == ["Sigmoid", "Squeeze", "FCTransposed", "Sigmoid"]
+    squeeze = stage.graph.nodes[1]
+    assert stage.memory.offsets[squeeze.inputs[0]] == stage.memory.offsets[squeeze.outputs[0]]
+
+
+def test_a_stack_times_one_matrix_becomes_an_fc():
+    m = Model()
+    y = m.BatchMatMul(m.input(2, 3, 9), m.weight(4, 9), trans_b=1, broadcast=1)
+    assert m.steps(m.LeakyRelu(m.Add(m.weight(4), y), alpha=0.2)) == ["FC"]
+
+
+def test_a_product_that_is_read_twice_keeps_its_value():
+    m = Model()
+    y = m.FC(m.input(2, 9), m.weight(4, 9), m.weight(4))
+    assert m.steps(y, m.Relu(y)) == ["FC", "Relu"]
+
+
+def test_a_constant_for_each_row_is_no_bias():
+    m = Model()
+    y = m.FC(m.input(4, 9), m.weight(4, 9), m.weight(4))
+    assert m.steps(m.Add(y, m.weight(4), broadcast=1, axis=0)) == ["FC", "Add"]
