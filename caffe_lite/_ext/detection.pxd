@@ -13,8 +13,22 @@ cdef extern from "detection.h" nogil:
         CL_BOTTOM
         CL_AREA
         CL_BOX_FIELDS
+        CL_BOX_BLOCK
+
+    ctypedef struct cl_coding:
+        int fields
+        float plus
+        float factors[4]
+        float lowest_angle
+        float highest_angle
+        float clip_angle
+
+    ctypedef float cl_box_row[CL_BOX_BLOCK]
 
     ctypedef struct cl_detection:
+        void (*move_boxes)(
+            const cl_coding* coding, const float* size, float scale, cl_box_row* centred, cl_box_row* boxes,
+            int64_t count) noexcept nogil
         void (*blend)(
             const float* x, const cl_tap* rows, int64_t row_count, const cl_tap* columns, int64_t column_count,
             float* y, int64_t channels) noexcept nogil

@@ -12,7 +12,23 @@ typedef struct {
 /* A list of boxes is five rows of floats, `stride` apart, in this order. */
 enum { CL_LEFT, CL_TOP, CL_RIGHT, CL_BOTTOM, CL_AREA, CL_BOX_FIELDS };
 
+/* How deltas apply to boxes. */
+typedef struct {
+    int fields;       /* 4, or 5 for rotated boxes */
+    float plus;       /* a side's length less the difference of its ends */
+    float factors[4]; /* of dx, dy, dw and dh */
+    float lowest_angle, highest_angle, clip_angle;
+} cl_coding;
+
+/* A block of boxes has a row for each field. */
+enum { CL_BOX_BLOCK = 128 };
+typedef float cl_box_row[CL_BOX_BLOCK];
+
 typedef struct cl_detection {
+    /* Replaces each delta in `boxes` by what it makes of the box in `centred` (centre, size and any angle), clipped to
+     * an image whose width and height are `size`, and scaled. Upright boxes come out as corners. */
+    void (*move_boxes)(const cl_coding *coding, const float size[2], float scale, cl_box_row *centred,
+                       cl_box_row *boxes, int64_t count);
     /* y[c] = the sum over every row r and column k of r.weight * k.weight * x[r.offset + k.offset + c]. */
     void (*blend)(const float *x, const cl_tap *rows, int64_t row_count, const cl_tap *columns, int64_t column_count,
                   float *y, int64_t channels);

@@ -10,7 +10,8 @@ from libc.string cimport memcpy, memmove, memset
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport FLOAT32, Array, extent, integer_at, row_size
 from caffe_lite._ext.detection cimport (
-    CL_AREA, CL_BOTTOM, CL_BOX_FIELDS, CL_LEFT, CL_RIGHT, CL_TOP, cl_detection, cl_tap,
+    CL_AREA, CL_BOTTOM, CL_BOX_BLOCK, CL_BOX_FIELDS, CL_LEFT, CL_RIGHT, CL_TOP, cl_box_row, cl_coding, cl_detection,
+    cl_tap,
 )
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
 from caffe_lite._ext.vector cimport cl_map, cl_vector
@@ -22,6 +23,14 @@ cdef const cl_vector* vector = <const cl_vector*>cpu.table("vector")
 cdef enum:
     UPRIGHT = 4
     ROTATED = 5
+
+
+cdef inline float at_most(float value, float limit) noexcept nogil:
+    return limit if limit < value else value
+
+
+cdef inline float within(float value, float limit) noexcept nogil:
+    return 0 if value < 0 else at_most(value, limit)
 
 
 cdef inline void* scratch(Call* call, double nbytes) noexcept nogil:

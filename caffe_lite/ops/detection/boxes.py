@@ -12,6 +12,7 @@ from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32
 
 UPRIGHT, ROTATED = 4, 5
+UNIT_WEIGHTS = (1.0, 1.0, 1.0, 1.0)
 # The kernels keep an index in 32 bits.
 INDEX_LIMIT = 1 << 31
 
@@ -41,9 +42,9 @@ class BoxRegression(BoxOperator):
             f"angle_bound_hi - angle_bound_lo must be a positive multiple of 180, not {period}",
         )
 
-    def coder(self, rotated: bool) -> detection.BoxCoder:
+    def coder(self, rotated: bool, weights: tuple[float, ...] = UNIT_WEIGHTS) -> detection.BoxCoder:
         bounds = (self.angle_bound_lo, self.angle_bound_hi) if self.angle_bound_on else (-math.inf, math.inf)
-        return detection.BoxCoder(rotated, self.legacy_plus_one, bounds, self.clip_angle_thresh)
+        return detection.BoxCoder(rotated, self.legacy_plus_one, weights, bounds, self.clip_angle_thresh)
 
 
 @register()
@@ -59,7 +60,7 @@ class BBoxTransform(BoxRegression):
     inputs = "rois deltas im_info"
     outputs = "boxes roi_batch_splits?"
 
-    weights: tuple[float, ...] = arg((1.0, 1.0, 1.0, 1.0), "The divisors of dx, dy, dw and dh.")
+    weights: tuple[float, ...] = arg(UNIT_WEIGHTS, "The divisors of dx, dy, dw and dh.")
     apply_scale: bool = arg(True, "Whether the boxes are in the scaled image, as the RoIs are, or in the original.")
     rotated: bool = arg(False, "Whether the boxes are rotated.")
 
@@ -78,7 +79,7 @@ class BBoxTransform(BoxRegression):
         return [Spec(deltas.shape), Spec(im_info.shape[:1])]
 
     def cpu(self, rois: Spec, deltas: Spec, im_info: Spec) -> Kernel:
-        return detection.TransformBoxes(self.coder(self.rotated), self.weights, self.apply_scale)
+        return detection.TransformBoxes(self.coder(self.rotated, self.weights), self.apply_scale)
 
     def flops(self, rois: Spec, deltas: Spec, im_info: Spec) -> int:
         return deltas.size

@@ -1,3 +1,4 @@
+import itertools
 import math
 from functools import partial
 
@@ -64,7 +65,7 @@ def nearest(values):
 
 def bins_of(start, length, count, size):
     edges = start + np.arange(count + 1) * length / count
-    return [slice(*np.clip([math.floor(a), math.ceil(b)], 0, size)) for a, b in zip(edges, edges[1:])]
+    return [slice(*np.clip([math.floor(a), math.ceil(b)], 0, size)) for a, b in itertools.pairwise(edges)]
 
 
 def pool_largest(x, rois, pooled_h=1, pooled_w=1, spatial_scale=1):

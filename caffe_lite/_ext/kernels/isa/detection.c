@@ -2,7 +2,47 @@
 
 #include <string.h>
 
-#include "simd/simd.h"
+#include "simd/functions.h"
+
+#define LARGEST_LOG_GROWTH 4.13516656f /* ln(1000 / 16) */
+#define DEGREES_PER_RADIAN 57.2957795f
+
+CL_INLINE vf wrapped(const cl_coding *coding, vf angle) {
+    vf low = v_set(coding->lowest_angle), high = v_set(coding->highest_angle), period = v_sub(high, low);
+    vf lowered = v_select(v_less(high, angle), v_sub(angle, period), angle);
+    return v_select(v_less(angle, low), v_add(angle, period), lowered);
+}
+
+static void move_boxes(const cl_coding *coding, const float size[2], float scale, cl_box_row *centred,
+                       cl_box_row *boxes, int64_t count) {
+    int rotated = coding->fields == 5;
+    vf plus = v_set(coding->plus), half = v_set(0.5f);
+    for (int64_t i = 0; i < count; i += VL) {
+        int64_t left = count - i;
+        vf angle = v_zero();
+        if (rotated) {
+            vf turn = v_load_some(boxes[4] + i, left);
+            angle = wrapped(coding, v_fma(turn, v_set(DEGREES_PER_RADIAN), v_load_some(centred[4] + i, left)));
+            v_store(boxes[4] + i, angle);
+        }
+        CL_UNROLL for (int axis = 0; axis < 2; axis++) {
+            vf shift = v_mul(v_load_some(boxes[axis] + i, left), v_set(coding->factors[axis]));
+            vf growth = v_mul(v_load_some(boxes[2 + axis] + i, left), v_set(coding->factors[2 + axis]));
+            vf side = v_load_some(centred[2 + axis] + i, left);
+            vf centre = v_fma(shift, side, v_load_some(centred[axis] + i, left));
+            side = v_mul(side, v_exp(v_min(v_set(LARGEST_LOG_GROWTH), growth)));
+            vf reach = v_mul(half, rotated ? v_sub(side, plus) : side), last = v_sub(v_set(size[axis]), plus);
+            vf low = v_sub(centre, reach), high = rotated ? v_add(centre, reach) : v_sub(v_add(centre, reach), plus);
+            low = v_max(v_zero(), v_min(last, low));
+            high = v_max(v_zero(), v_min(last, high));
+            vmask slanted = v_less(v_set(coding->clip_angle), v_abs(angle));
+            vf first = rotated ? v_select(slanted, centre, v_mul(half, v_add(low, high))) : low;
+            vf second = rotated ? v_select(slanted, side, v_add(v_sub(high, low), plus)) : high;
+            v_store(boxes[axis] + i, v_mul(first, v_set(scale)));
+            v_store(boxes[2 + axis] + i, v_mul(second, v_set(scale)));
+        }
+    }
+}
 
 enum { WIDEST = 8 }; /* the vectors that `blend` sums at a time */
 
@@ -93,4 +133,9 @@ static void pack_pixels(const float *planes, int64_t stride, const float mean[3]
 }
 
 const cl_detection CL_ISA_NAME(cl_detection) = {
-    .blend = blend, .overlaps = overlaps, .unpack_pixels = unpack_pixels, .pack_pixels = pack_pixels};
+    .move_boxes = move_boxes,
+    .blend = blend,
+    .overlaps = overlaps,
+    .unpack_pixels = unpack_pixels,
+    .pack_pixels = pack_pixels,
+};

@@ -1,5 +1,8 @@
 # Loops over each plane of an NCHW tensor: IntegralImage and HeatmapMaxKeypoint.
 
+cdef cl_map exponential = vector.find_map("exp")
+
+
 cdef class Integrate(Kernel):
     """[N, C, H, W] -> [N, C, H + 1, W + 1]"""
 

@@ -1,36 +1,18 @@
 # Boxes that a net gives as changes to other boxes: BBoxTransform and GenerateProposals.
 
-cdef cl_map exponential = vector.find_map("exp")
-cdef float LARGEST_LOG_GROWTH = 4.135166556742356  # ln(1000 / 16)
-
-cdef struct Coding:
-    int fields
-    float plus
-    float lowest_angle
-    float highest_angle
-    float clip_angle
-
-
 cdef class BoxCoder:
-    """BoxCoder(rotated, plus, angle_bounds, clip_angle): how deltas apply to a box, and how it is clipped."""
+    """BoxCoder(rotated, plus, weights, angle_bounds, clip_angle): how deltas apply to a box, and how it is clipped."""
 
-    cdef Coding coding
+    cdef cl_coding coding
 
-    def __init__(self, bint rotated, bint plus, angle_bounds, float clip_angle):
-        lowest, highest = angle_bounds
-        self.coding = Coding(ROTATED if rotated else UPRIGHT, plus, lowest, highest, clip_angle)
-
-
-cdef inline float at_most(float value, float limit) noexcept nogil:
-    return limit if limit < value else value
+    def __init__(self, bint rotated, bint plus, weights, angle_bounds, float clip_angle):
+        self.coding.fields, self.coding.plus = ROTATED if rotated else UPRIGHT, plus
+        self.coding.factors = [1 / weight for weight in weights]
+        self.coding.lowest_angle, self.coding.highest_angle = angle_bounds
+        self.coding.clip_angle = clip_angle
 
 
-cdef inline float within(float value, float limit) noexcept nogil:
-    value = at_most(value, limit)
-    return 0 if value < 0 else value
-
-
-cdef inline void centre_box(const Coding* coding, const float* box, float* centred) noexcept nogil:
+cdef inline void centre_box(const cl_coding* coding, const float* box, float* centred) noexcept nogil:
     """Gives a box of either kind as its centre, its size and any angle."""
     cdef int axis
     if coding.fields == ROTATED:
@@ -41,50 +23,32 @@ cdef inline void centre_box(const Coding* coding, const float* box, float* centr
         centred[axis] = box[axis] + <float>0.5 * centred[2 + axis]
 
 
-cdef inline void move_upright(
-    const float* centred, const float* shift, const float* growth, const float* last, float plus, float* box
-) noexcept nogil:
-    cdef float centre, half
-    cdef int axis
-    for axis in range(2):
-        centre = shift[axis] * centred[2 + axis] + centred[axis]
-        half = <float>0.5 * growth[axis] * centred[2 + axis]
-        box[axis], box[2 + axis] = within(centre - half, last[axis]), within(centre + half - plus, last[axis])
+cdef inline void to_block(const float* boxes, int fields, int64_t count, cl_box_row* block) noexcept nogil:
+    cdef int64_t k
+    for k in range(count):
+        block[0][k], block[1][k] = boxes[k * fields], boxes[k * fields + 1]
+        block[2][k], block[3][k] = boxes[k * fields + 2], boxes[k * fields + 3]
+        if fields == ROTATED:
+            block[4][k] = boxes[k * fields + 4]
 
 
-cdef inline void move_rotated(
-    const Coding* coding, const float* centred, const float* shift, const float* growth, float radians,
-    const float* last, float* box,
-) noexcept nogil:
-    cdef float half, low, high, angle = centred[4] + radians * <float>(180 / M_PI)
-    cdef int axis
-    if angle < coding.lowest_angle:
-        angle += coding.highest_angle - coding.lowest_angle
-    elif angle > coding.highest_angle:
-        angle -= coding.highest_angle - coding.lowest_angle
-    box[4] = angle
-    for axis in range(2):
-        box[axis], box[2 + axis] = shift[axis] * centred[2 + axis] + centred[axis], growth[axis] * centred[2 + axis]
-        if fabsf(angle) <= coding.clip_angle:
-            half = (box[2 + axis] - coding.plus) / 2
-            low, high = within(box[axis] - half, last[axis]), within(box[axis] + half, last[axis])
-            box[axis], box[2 + axis] = (low + high) / 2, high - low + coding.plus
-
-
-cdef enum:
-    CLASSES_AT_ONCE = 128
+cdef inline void from_block(cl_box_row* block, int64_t first, int64_t count, int fields, float* boxes) noexcept nogil:
+    cdef int64_t k
+    for k in range(count):
+        boxes[k * fields], boxes[k * fields + 1] = block[0][first + k], block[1][first + k]
+        boxes[k * fields + 2], boxes[k * fields + 3] = block[2][first + k], block[3][first + k]
+        if fields == ROTATED:
+            boxes[k * fields + 4] = block[4][first + k]
 
 
 cdef class TransformBoxes(Kernel):
     """rois [R, (1 +) fields], deltas [R, classes * fields], im_info [N, 3] -> boxes like deltas, counts [N]"""
 
-    cdef Coding coding
-    cdef float[4] factors
+    cdef cl_coding coding
     cdef bint apply_scale
 
-    def __init__(self, BoxCoder coder, weights, bint apply_scale):
+    def __init__(self, BoxCoder coder, bint apply_scale):
         self.coding, self.apply_scale = coder.coding, apply_scale
-        self.factors = [1 / weight for weight in weights]
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t row, image, rows = call.inputs[0].shape[0], images = call.inputs[2].shape[0]
@@ -116,37 +80,33 @@ cdef class TransformBoxes(Kernel):
     cdef void transform(
         self, const float* roi, const float* info, const float* deltas, int64_t classes, float* boxes
     ) noexcept nogil:
-        cdef Coding coding = self.coding
-        cdef float[2 * CLASSES_AT_ONCE] growth
-        cdef float[ROTATED] original, centred, box
-        cdef float[4] factors
-        cdef float[2] shift, last
-        cdef float scale = info[2] if self.apply_scale else 1
+        cdef cl_box_row[ROTATED] origins, block
+        cdef float[ROTATED] original, centred
+        cdef float[2] size
         cdef int64_t k, count
-        cdef int i
-        memcpy(factors, self.factors, sizeof(factors))
-        for i in range(coding.fields):
+        cdef int i, fields = self.coding.fields
+        for i in range(fields):
             original[i] = roi[i] / info[2] if i < 4 else roi[i]
-        centre_box(&coding, original, centred)
+        centre_box(&self.coding, original, centred)
+        for i in range(fields):
+            for k in range(min(classes, <int64_t>CL_BOX_BLOCK)):
+                origins[i][k] = centred[i]
         for i in range(2):
-            last[i] = <float>floor(info[1 - i] / info[2] + 0.5) - coding.plus
+            size[i] = <float>floor(info[1 - i] / info[2] + 0.5)
         while classes:
-            count = min(classes, <int64_t>CLASSES_AT_ONCE)
-            for k in range(count):
-                for i in range(2):
-                    growth[2 * k + i] = at_most(deltas[k * coding.fields + 2 + i] * factors[2 + i], LARGEST_LOG_GROWTH)
-            exponential(growth, growth, 2 * count, 0, 0)
-            for k in range(count):
-                shift[0], shift[1] = deltas[0] * factors[0], deltas[1] * factors[1]
-                if coding.fields == ROTATED:
-                    move_rotated(&coding, centred, shift, &growth[2 * k], deltas[4], last, box)
-                    boxes[4] = box[4]
-                else:
-                    move_upright(centred, shift, &growth[2 * k], last, coding.plus, box)
-                for i in range(4):
-                    boxes[i] = box[i] * scale
-                deltas += coding.fields
-                boxes += coding.fields
+            count = min(classes, <int64_t>CL_BOX_BLOCK)
+            # With the number of fields as a constant, the compiler vectorises these copies.
+            if fields == UPRIGHT:
+                to_block(deltas, UPRIGHT, count, block)
+            else:
+                to_block(deltas, ROTATED, count, block)
+            kernels.move_boxes(&self.coding, size, info[2] if self.apply_scale else 1, origins, block, count)
+            if fields == UPRIGHT:
+                from_block(block, 0, count, UPRIGHT, boxes)
+            else:
+                from_block(block, 0, count, ROTATED, boxes)
+            deltas += count * fields
+            boxes += count * fields
             classes -= count
 
 
@@ -156,7 +116,7 @@ cdef class Propose(Kernel):
     Of each image's `considered` best anchors it keeps `most` at most, and decodes only those that it gets to.
     """
 
-    cdef Coding coding
+    cdef cl_coding coding
     cdef float stride, min_size, threshold
     cdef int64_t considered, most
 
@@ -187,6 +147,7 @@ cdef class Propose(Kernel):
         cdef Ranked* order = <Ranked*>scratch(call, 2 * count * sizeof(Ranked) + list_bytes(self.most, fields))
         cdef const float* scores
         cdef float* roi
+        cdef cl_box_row[ROTATED] block
         cdef BoxList kept
         if order == NULL:
             return FAILED
@@ -197,8 +158,11 @@ cdef class Propose(Kernel):
             sort_best(order, order + count, count, self.considered)
             kept = empty_list(order + 2 * count, self.most, fields, self.coding.plus)
             for i in range(self.considered):
+                if i % CL_BOX_BLOCK == 0:
+                    self.decode(call, image, order + i, min(self.considered - i, <int64_t>CL_BOX_BLOCK), block)
                 roi = <float*>call.outputs[0].data + (image * self.most + kept.count) * (1 + fields)
-                if self.decode(call, image, index_of(order[i]), roi + 1) and admit(&kept, roi + 1, self.threshold):
+                from_block(block, i % CL_BOX_BLOCK, 1, fields, roi + 1)
+                if self.is_usable(call, image, roi + 1) and admit(&kept, roi + 1, self.threshold):
                     roi[0] = image
                     (<float*>call.outputs[1].data)[image * self.most + kept.count - 1] = score_of(order[i])
                     if kept.count == self.most:
@@ -206,33 +170,34 @@ cdef class Propose(Kernel):
             (<int64_t*>shared)[image] = kept.count
         return OK
 
-    cdef bint decode(self, Call* call, int64_t image, int64_t index, float* box) noexcept nogil:
-        """The box of a score; False if it is too small or its centre is past the image."""
-        cdef const Coding* coding = &self.coding
-        cdef int64_t width = call.inputs[0].shape[3], pixels = call.inputs[0].shape[2] * width
-        cdef int64_t kind = index // pixels, pixel = index % pixels
+    cdef void decode(
+        self, Call* call, int64_t image, const Ranked* order, int64_t count, cl_box_row* block
+    ) noexcept nogil:
+        """The boxes of some of an image's scores."""
+        cdef int i, fields = self.coding.fields
+        cdef int64_t k, kind, pixel, width = call.inputs[0].shape[3], pixels = call.inputs[0].shape[2] * width
+        cdef const float* deltas = <const float*>call.inputs[1].data + image * row_size(&call.inputs[1])
         cdef const float* info = <const float*>call.inputs[2].data + 3 * image
-        cdef const float* deltas = <const float*>call.inputs[1].data + pixel
+        cdef cl_box_row[ROTATED] origins
         cdef float[ROTATED] anchor, centred
-        cdef float[2] corner, shift, growth, last
-        cdef int axis
-        deltas += (image * call.inputs[0].shape[1] + kind) * coding.fields * pixels
-        memcpy(anchor, <const float*>call.inputs[3].data + kind * coding.fields, coding.fields * sizeof(float))
-        corner[0], corner[1] = pixel % width * self.stride, pixel // width * self.stride
-        for axis in range(2):
-            anchor[axis] += corner[axis]
-            if coding.fields == UPRIGHT:
-                anchor[2 + axis] += corner[axis]
-            shift[axis] = deltas[axis * pixels]
-            growth[axis] = expf(at_most(deltas[(2 + axis) * pixels], LARGEST_LOG_GROWTH))
-            last[axis] = truncf(info[1 - axis]) - coding.plus
-        centre_box(coding, anchor, centred)
-        if coding.fields == ROTATED:
-            move_rotated(coding, centred, shift, growth, deltas[4 * pixels], last, box)
-        else:
-            move_upright(centred, shift, growth, last, coding.plus, box)
-        centre_box(coding, box, centred)
-        for axis in range(2):
-            if not (centred[2 + axis] >= self.min_size * info[2] and centred[axis] < info[1 - axis]):
-                return False
-        return True
+        cdef float[2] corner, size
+        for k in range(count):
+            kind, pixel = index_of(order[k]) // pixels, index_of(order[k]) % pixels
+            corner[0], corner[1] = pixel % width * self.stride, pixel // width * self.stride
+            for i in range(fields):
+                anchor[i] = (<const float*>call.inputs[3].data)[kind * fields + i]
+                if i < 2 or fields == UPRIGHT:
+                    anchor[i] += corner[i & 1]
+            centre_box(&self.coding, anchor, centred)
+            for i in range(fields):
+                origins[i][k], block[i][k] = centred[i], deltas[(kind * fields + i) * pixels + pixel]
+        size[0], size[1] = truncf(info[1]), truncf(info[0])
+        kernels.move_boxes(&self.coding, size, 1, origins, block, count)
+
+    cdef inline bint is_usable(self, Call* call, int64_t image, const float* box) noexcept nogil:
+        """False if the box is too small, or its centre is past the image."""
+        cdef const float* info = <const float*>call.inputs[2].data + 3 * image
+        cdef float least = self.min_size * info[2]
+        cdef float[ROTATED] centred
+        centre_box(&self.coding, box, centred)
+        return centred[0] < info[1] and centred[1] < info[0] and centred[2] >= least and centred[3] >= least

@@ -62,15 +62,15 @@ cdef class Suppress(Kernel):
         cdef float threshold = self.score_threshold
         cdef const float* scores
         cdef Group* group
-        # The places in `scores` of one image's candidates.
-        cdef uint32_t* places = <uint32_t*>temporary(call, call.inputs[0].size + 1, sizeof(uint32_t))
-        cdef Ranked* items = <Ranked*>temporary(call, call.inputs[0].size, sizeof(Ranked))
-        if places == NULL or items == NULL:
-            return -1
+        cdef uint32_t* places  # in `scores`, of one image's candidates
+        cdef Ranked* items
         for image in range(images):
             count = split_at(&call.inputs[2], image) if call.input_count > 2 else rows
             if not 0 <= count <= rows - first:
                 fail(call, 2, "split %lld is not a count of the %lld boxes that are left", image, rows - first)
+                return -1
+            places = <uint32_t*>scratch(call, count * classes * sizeof(uint32_t))
+            if places == NULL:
                 return -1
             scores = <const float*>call.inputs[0].data + first * (classes + 1) + self.first_column
             group, found = groups + image * classes, 0
@@ -78,19 +78,23 @@ cdef class Suppress(Kernel):
                 for k in range(row * (classes + 1), row * (classes + 1) + classes):
                     places[found] = <uint32_t>k
                     found += scores[k] > threshold
+            items = <Ranked*>temporary(call, found, sizeof(Ranked))
+            if items == NULL:
+                return -1
             for k in range(classes):
                 group[k] = Group(NULL, 0, first)
             for i in range(found):
                 group[places[i] % <uint32_t>(classes + 1)].count += 1
             for k in range(classes):
-                group[k].items = items + total
-                total += group[k].count
+                group[k].items = items
+                items += group[k].count
                 group[k].count = 0
             for i in range(found):
                 row, k = places[i] // <uint32_t>(classes + 1), places[i] % <uint32_t>(classes + 1)
                 group[k].items[group[k].count] = ranked(scores[places[i]], row)
                 group[k].count += 1
             first += count
+            total += found
         if first != rows:
             fail(call, 2, "the splits add up to %lld, but there are %lld boxes", first, rows)
             return -1
