@@ -7,6 +7,7 @@ Both operands have one dtype. The functions, by the dtypes that they take:
     mod floor_mod              int32, int64
     and or xor                 int32, int64, bool
     eq ne lt le gt ge          all five; the output is bool
+    the rest of kernels/isa/binary.c    float32
 """
 
 from __future__ import annotations

@@ -13,6 +13,7 @@
     X(binary, isa)     \
     X(layers, isa)     \
     X(matmul, isa)     \
+    X(reduce, isa)     \
     /* end */
 
 typedef struct {

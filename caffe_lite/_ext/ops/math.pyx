@@ -1,10 +1,12 @@
 """The CPU loops of the math family, among them the broadcast and reduce engines that other families use too."""
 
+from libc.math cimport INFINITY, pow, powf, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
 
 from caffe_lite._ext cimport cpu
-from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Array, number
-from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail
+from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Array, integer_at, number
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, temporary
 
 cdef enum:
     BLOCK = 4096  # the items in one piece of a long run
@@ -19,3 +21,5 @@ cdef inline char* item_at(const Array* array, int64_t at) noexcept nogil:
 
 
 include "math/broadcast.pxi"
+include "math/reduce.pxi"
+include "math/unary.pxi"

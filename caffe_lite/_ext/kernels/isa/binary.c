@@ -2,7 +2,13 @@
 
 #include <string.h>
 
-#include "simd/simd.h"
+#include "simd/activations.h"
+
+/* ln(1 + e^x) - x * target, without overflow. */
+CL_INLINE vf logistic_loss(vf x, vf target) {
+    vf slope = v_sub(v_select(v_less(x, v_zero()), v_zero(), v_set(1)), target);
+    return v_fma(x, slope, v_softplus(v_sub(v_zero(), v_abs(x))));
+}
 
 /* Each is a name and an expression in the vectors a and b. */
 #define FUNCTIONS(X)        \
@@ -11,6 +17,9 @@
     X(mul, v_mul(a, b))     \
     X(div, v_div(a, b))     \
     X(max, v_max_nan(a, b)) \
+    X(logistic, logistic_loss(a, b)) \
+    X(logistic_log_d, v_mul(v_fma(b, v_set(2), v_set(-1)), v_softplus(v_sub(v_zero(), a)))) \
+    X(logistic_unjoined, v_fnma(a, b, v_mul(v_sub(v_set(1), b), v_softplus(a)))) \
     X(min, v_select(v_equal(a, a), v_min(a, b), a))
 
 CL_INLINE void apply(const cl_operands *operands, vf (*function)(vf, vf), int a_step, int b_step) {

@@ -3,9 +3,35 @@
 #include <string.h>
 
 #include "simd/activations.h"
+#include "simd/special.h"
 
 /* Each is a name and an expression in the vectors x, p and q. */
 #define MAPS(X)                       \
+    X(scale, v_mul(x, p))             \
+    X(abs, v_abs(x))                  \
+    X(square, v_mul(x, x))            \
+    X(cube, v_mul(v_mul(x, x), x))    \
+    X(sqrt, v_sqrt(x))                \
+    X(half_power, v_select(v_equal(x, v_set(-INFINITY)), v_abs(x), v_abs(v_sqrt(x)))) \
+    X(rsqrt, v_div(v_set(1), v_sqrt(x))) \
+    X(reciprocal, v_div(v_set(1), x)) \
+    X(cbrt, v_cbrt(x))                \
+    X(sign, v_odd(x, v_select(v_less(v_zero(), v_abs(x)), v_set(1), v_zero()))) \
+    X(floor, v_floor(x))              \
+    X(ceil, v_negate(v_floor(v_negate(x)))) \
+    X(replace_nan, v_select(v_equal(x, x), x, p)) \
+    X(log1p, v_log1p(x))         \
+    X(floored_log, v_log(v_max(p, x))) \
+    X(logit, v_logit(v_min(q, v_max(p, x)))) \
+    X(erf, v_erf(x))       \
+    X(sin, v_sin(x))                  \
+    X(cos, v_cos(x))                  \
+    X(tan, v_tan(x))                  \
+    X(asin, v_asin(x))                \
+    X(acos, v_acos(x))                \
+    X(atan, v_atan(x))                \
+    X(sinh, v_sinh(x))                \
+    X(cosh, v_hyperbolic(x, 1))       \
     X(relu, v_max(v_zero(), x))       \
     X(clip, v_min(q, v_max(p, x)))    \
     X(thresholded_relu, v_select(v_less(p, x), x, v_select(v_equal(x, x), v_zero(), x))) \

@@ -6,13 +6,6 @@
 
 CL_INLINE vf v_clip(vf x, float low, float high) { return v_min(v_set(high), v_max(v_set(low), x)); }
 
-/* The coefficients start with the highest power's. */
-CL_INLINE vf v_polynomial(vf x, const float *coefficients, int count) {
-    vf result = v_set(coefficients[0]);
-    CL_UNROLL for (int i = 1; i < count; i++) result = v_fma(result, x, v_set(coefficients[i]));
-    return result;
-}
-
 /* exp(x) - 1, for magnitudes up to 80. */
 CL_INLINE vf v_bounded_expm1(vf x) {
     static const float series[] = {1.0f / 5040, 1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1};

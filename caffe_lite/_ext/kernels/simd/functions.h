@@ -10,6 +10,13 @@
 #define LN2_HIGH 0.693359375f
 #define LN2_LOW -2.12194440e-4f
 
+/* The coefficients start with the highest power's. */
+CL_INLINE vf v_polynomial(vf x, const float *coefficients, int count) {
+    vf result = v_set(coefficients[0]);
+    CL_UNROLL for (int i = 1; i < count; i++) result = v_fma(result, x, v_set(coefficients[i]));
+    return result;
+}
+
 CL_INLINE vf v_exp(vf x) {
     x = v_min(v_set(89), v_max(v_set(-104), x));
     vf n = v_round(v_mul(x, v_set(1.44269504f)));

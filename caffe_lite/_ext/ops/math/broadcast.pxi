@@ -1,13 +1,10 @@
 # Elementwise functions of two or more tensors.
-from libc.math cimport pow, powf
-from libc.string cimport memcpy
-
 from caffe_lite._ext.binary cimport cl_binary, cl_binary_function, cl_operands
 
 cdef const cl_binary* binary = <const cl_binary*>cpu.table("binary")
 
 cdef enum:
-    ADD, SUB, MUL, DIV, MAX, MIN, POW, MOD, FLOOR_MOD, AND, OR, XOR, EQ, NE, LT, LE, GT, GE
+    ADD, SUB, MUL, DIV, MAX, MIN, POW, MOD, FLOOR_MOD, AND, OR, XOR, EQ, NE, LT, LE, GT, GE, FLOATS_ONLY
 
 BINARY_NAMES = "add sub mul div max min pow mod floor_mod and or xor eq ne lt le gt ge".split()
 
@@ -111,13 +108,14 @@ cdef bint apply_plainly(int function, const cl_operands* o, operand* repeated) n
 
 
 cdef class Binary(Kernel):
-    """The base of kernels that apply one of BINARY_NAMES."""
+    """The base of kernels that apply one of BINARY_NAMES, or on float32 any function of kernels/isa/binary.c."""
 
     cdef int function
     cdef cl_binary_function on_floats
 
     def __init__(self, str name):
-        self.function, self.on_floats = BINARY_NAMES.index(name), binary.find(name.encode())
+        self.on_floats = binary.find(name.encode())
+        self.function = FLOATS_ONLY if self.on_floats and name not in BINARY_NAMES else BINARY_NAMES.index(name)
 
     cdef inline int apply(self, Call* call, const cl_operands* operands) noexcept nogil:
         cdef float floats[REPEATS]
@@ -142,7 +140,7 @@ cdef class Binary(Kernel):
         return OK if done else fail(call, 1, "integer division by zero", 0, 0)
 
     cdef int run(self, Call* call) noexcept nogil:
-        cdef int64_t cost = 8 * BLOCK if self.function == POW else BLOCK // 4 * call.input_count
+        cdef int64_t cost = 4 * BLOCK if self.function in (POW, FLOATS_ONLY) else BLOCK // 4 * call.input_count
         return self.split(call, NULL, ceil_div(call.outputs[0].size, BLOCK), cost)
 
 
@@ -182,7 +180,8 @@ cdef class Broadcast(Binary):
         while at < stop:
             rest, column = at // width, at % width
             rest, row = rest // self.sizes[1], rest % self.sizes[1]
-            a, b = column * operands.a_step + row * operands.a_stride, column * operands.b_step + row * operands.b_stride
+            a = column * operands.a_step + row * operands.a_stride
+            b = column * operands.b_step + row * operands.b_stride
             for loop in range(2, self.loops):
                 rest, index = rest // self.sizes[loop], rest % self.sizes[loop]
                 a, b = a + index * self.a_strides[loop], b + index * self.b_strides[loop]

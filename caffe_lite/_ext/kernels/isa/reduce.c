@@ -1,0 +1,117 @@
+#include "reduce.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "simd/simd.h"
+
+/* How terms combine. The least item is minus the largest of the negated ones. */
+enum { SUM, LARGEST, LEAST };
+/* The steps of four vectors that a float accumulator takes before it is added to a double. */
+enum { STEPS = 32 };
+
+CL_INLINE vf squared(vf x) { return v_mul(x, x); }
+
+/* Each is a name, how it combines, its second operand, and an expression in the vectors a and b. */
+#define TERMS(X)                                               \
+    X(sum, SUM, CL_UNUSED, a)                                  \
+    X(abs, SUM, CL_UNUSED, v_abs(a))                           \
+    X(square, SUM, CL_UNUSED, squared(a))                      \
+    X(max, LARGEST, CL_UNUSED, a)                              \
+    X(min, LEAST, CL_UNUSED, v_mul(a, v_set(-1)))              \
+    X(deviation, SUM, CL_EACH_TOTAL, squared(v_sub(a, b)))     \
+    X(scaled_square, SUM, CL_EACH_TOTAL, squared(v_mul(a, b))) \
+    X(product, SUM, CL_EACH_ITEM, v_mul(a, b))                 \
+    X(distance, SUM, CL_EACH_ITEM, v_abs(v_sub(a, b)))         \
+    X(squared_distance, SUM, CL_EACH_ITEM, squared(v_sub(a, b)))
+
+typedef vf (*term_function)(vf a, vf b);
+
+CL_INLINE vf neutral(int kind) { return v_set(kind == SUM ? 0 : -INFINITY); }
+CL_INLINE vf combine(int kind, vf a, vf b) { return kind == SUM ? v_add(a, b) : v_max_nan(a, b); }
+
+CL_INLINE float across(int kind, vf x) {
+    if (kind == SUM) return v_sum(x);
+    float nan_or_zero = v_sum(v_select(v_equal(x, x), v_zero(), x));
+    return nan_or_zero != 0 ? nan_or_zero : kind == LEAST ? -v_largest(x) : v_largest(x);
+}
+
+#define TERM(at, left) \
+    term(v_load_some(a + (at), left), operand == CL_EACH_ITEM ? v_load_some(b + (at), left) : fixed)
+
+CL_INLINE void fold_rows(term_function term, int kind, int operand, const float *a, const float *b, int64_t stride,
+                         int64_t count, int64_t outputs, double *totals) {
+    static const float lanes[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    int64_t tail = count % VL, fours = count / (4 * VL) * (4 * VL);
+    vmask in_tail = v_less(v_load(lanes), v_set((float)tail));
+    for (int64_t i = 0; i < outputs; i++) {
+        vf fixed = v_set(operand == CL_EACH_TOTAL ? b[i] : 0), rest = neutral(kind);
+        int64_t at = i * stride, end = at + fours;
+        double total = 0;
+        while (at < end) {
+            vf parts[4] = {neutral(kind), neutral(kind), neutral(kind), neutral(kind)};
+            for (int64_t stop = cl_min(end, at + STEPS * 4 * VL); at < stop; at += 4 * VL)
+                CL_UNROLL for (int k = 0; k < 4; k++) parts[k] = combine(kind, parts[k], TERM(at + k * VL, VL));
+            vf block = combine(kind, combine(kind, parts[0], parts[1]), combine(kind, parts[2], parts[3]));
+            if (kind == SUM && at < end) total += v_sum(block);
+            else rest = combine(kind, rest, block);
+        }
+        for (end = i * stride + count - tail; at < end; at += VL) rest = combine(kind, rest, TERM(at, VL));
+        if (tail) rest = combine(kind, rest, v_select(in_tail, TERM(at, tail), neutral(kind)));
+        totals[i] = kind == SUM ? total + across(kind, rest) : across(kind, rest);
+    }
+}
+
+/* Folds 1 or 4 rows into the `left` accumulators from column i on; those have room for a whole vector. */
+CL_INLINE void fold_strip(term_function term, int kind, int operand, const float *a, const float *b, int64_t stride,
+                          int64_t row, int rows, int64_t i, int64_t left, float *partial) {
+    int64_t at = row * stride + i;
+    vf fixed = operand == CL_EACH_TOTAL ? v_load_some(b + i, left) : v_zero(), x = TERM(at, left);
+    if (rows == 4) {
+        vf lower = combine(kind, TERM(at + 2 * stride, left), TERM(at + 3 * stride, left));
+        x = combine(kind, combine(kind, x, TERM(at + stride, left)), lower);
+    }
+    v_store(partial + i, combine(kind, v_load(partial + i), x));
+}
+
+CL_INLINE void fold_band(term_function term, int kind, int operand, const float *a, const float *b, int64_t stride,
+                         int64_t row, int rows, int64_t outputs, float *partial) {
+    int64_t i = 0;
+    for (; i + VL <= outputs; i += VL) fold_strip(term, kind, operand, a, b, stride, row, rows, i, VL, partial);
+    if (i < outputs) fold_strip(term, kind, operand, a, b, stride, row, rows, i, outputs % VL, partial);
+}
+
+CL_INLINE void fold_columns(term_function term, int kind, int operand, const float *a, const float *b, int64_t stride,
+                            int64_t count, int64_t outputs, double *totals) {
+    float partial[CL_MAX_TOTALS];
+    int64_t row = 0;
+    memset(totals, 0, outputs * sizeof *totals);
+    do {
+        int64_t stop = kind == SUM ? cl_min(count, row + 4 * STEPS) : count;
+        for (int64_t i = 0; i < outputs; i += VL) v_store(partial + i, neutral(kind));
+        for (; row + 4 <= stop; row += 4) fold_band(term, kind, operand, a, b, stride, row, 4, outputs, partial);
+        for (; row < stop; row++) fold_band(term, kind, operand, a, b, stride, row, 1, outputs, partial);
+        for (int64_t i = 0; i < outputs; i++) totals[i] += kind == LEAST ? -partial[i] : partial[i];
+    } while (row < count);
+}
+
+#define PARAMETERS const float *a, const float *b, int64_t stride, int64_t count, int64_t outputs, double *totals
+#define DEFINE(name, kind, operand, expression)                                        \
+    static inline vf name##_of(vf a, vf b) { return (void)b, expression; }             \
+    static void name##_rows(PARAMETERS) {                                              \
+        fold_rows(name##_of, kind, operand, a, b, stride, count, outputs, totals);     \
+    }                                                                                  \
+    static void name##_columns(PARAMETERS) {                                           \
+        fold_columns(name##_of, kind, operand, a, b, stride, count, outputs, totals);  \
+    }
+TERMS(DEFINE)
+
+static const cl_term *find(const char *wanted) {
+#define ENTRY(name, kind, operand, expression) {#name, operand, name##_rows, name##_columns},
+    static const cl_term terms[] = {TERMS(ENTRY)};
+    for (size_t i = 0; i < sizeof terms / sizeof *terms; i++)
+        if (!strcmp(wanted, terms[i].name)) return &terms[i];
+    return NULL;
+}
+
+const cl_reduce CL_ISA_NAME(cl_reduce) = {.find = find};

@@ -1,0 +1,23 @@
+from caffe_lite._ext.kernel import Kernel
+
+LEAST_PROBABILITY: float
+
+class LabelCrossEntropy(Kernel): ...
+
+class SoftmaxLoss(Kernel):
+    def __init__(
+        self, classes: int, inner: int, scale: float, soft: bool = False, skips: bool = False, by_count: bool = False
+    ) -> None: ...
+
+class Accuracy(Kernel):
+    def __init__(self, top: int) -> None: ...
+
+class ClassAccuracy(Kernel): ...
+
+class Hinge(Kernel):
+    def __init__(self, margin: float) -> None: ...
+
+class TwoClasses(Kernel): ...
+
+class PaddedDot(Kernel):
+    def __init__(self, padding: float, replicate: bool) -> None: ...

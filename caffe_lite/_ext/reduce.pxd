@@ -1,0 +1,20 @@
+# kernels/reduce.h. Declarations only: `<const cl_reduce*>cpu.table("reduce")` is the table.
+from libc.stdint cimport int64_t
+
+cdef extern from "reduce.h" nogil:
+    enum:
+        CL_MAX_TOTALS
+        CL_UNUSED
+        CL_EACH_TOTAL
+        CL_EACH_ITEM
+
+    ctypedef void (*cl_fold)(
+        const float* a, const float* b, int64_t stride, int64_t count, int64_t outputs, double* totals) noexcept nogil
+
+    ctypedef struct cl_term:
+        int operand
+        cl_fold rows
+        cl_fold columns
+
+    ctypedef struct cl_reduce:
+        const cl_term* (*find)(const char* name) noexcept nogil

@@ -1,0 +1,1 @@
+"""Losses, distances and measures of accuracy."""

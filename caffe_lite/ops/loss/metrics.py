@@ -1,0 +1,89 @@
+"""Measures of a whole batch."""
+
+from __future__ import annotations
+
+from caffe_lite._ext.ops import loss as loops
+from caffe_lite._ext.ops.engines import Map
+from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register
+from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32
+from caffe_lite.ops.reduction import reduce
+
+
+class Mean(Operator):
+    """The base of the scalars that come from a mean over all of X."""
+
+    def infer(self, x: Spec) -> Spec:
+        x.expect(FLOAT32)
+        return Spec(())
+
+    def flops(self, x: Spec) -> int:
+        return x.size
+
+
+@register()
+class AveragedLoss(Mean):
+    """The mean of all of X, as a scalar; zero if X is empty."""
+
+    def cpu(self, x: Spec) -> Kernel:
+        return reduce("sum", x, range(x.rank), mean=True)
+
+
+@register()
+class Perplexity(Mean):
+    """exp(-mean(ln X)) as a scalar, where X holds the probabilities that a model gave to the true labels."""
+
+    def cpu(self, x: Spec) -> Kernel:
+        logs, y = Spec([x.size]), Spec(())
+        pipeline = Pipeline([x], [y])
+        pipeline.add(Map("log"), [x], [logs])
+        pipeline.add(reduce("sum", logs, [0], mean=True, scale=-1), [logs], [y])
+        pipeline.add(Map("exp"), [y], [y])
+        return pipeline.kernel()
+
+
+class Ranking(Operator):
+    """The base of the measures of where the true label's score ranks."""
+
+    inputs = "scores labels"
+
+    def check(self, scores: Spec, labels: Spec) -> None:
+        scores.expect(FLOAT32, rank=2)
+        labels.expect(*INDICES, shape=scores.shape[:1])
+
+    def flops(self, scores: Spec, labels: Spec) -> int:
+        return scores.size
+
+
+@register()
+class Accuracy(Ranking):
+    """scores [N, D], labels [N] -> a scalar: the share of rows whose label is among the `top_k` best scores.
+
+    A tie goes to the earlier class, and a label whose score is NaN is a miss. With no rows the result is NaN.
+    """
+
+    outputs = "accuracy"
+    top_k: int = arg(1, "How many of the best scores count as a hit.")
+
+    def infer(self, scores: Spec, labels: Spec) -> Spec:
+        self.check(scores, labels)
+        return Spec(())
+
+    def cpu(self, scores: Spec, labels: Spec) -> Kernel:
+        return loops.Accuracy(self.top_k)
+
+
+@register()
+class MultiClassAccuracy(Ranking):
+    """scores [N, D], labels [N] -> accuracies [D], int32 amounts [D].
+
+    For each class: the share of its rows in which it has the best score (0 if it has no rows), and their number.
+    """
+
+    outputs = "accuracies amounts"
+
+    def infer(self, scores: Spec, labels: Spec) -> tuple[Spec, Spec]:
+        self.check(scores, labels)
+        return Spec(scores.shape[1:]), Spec(scores.shape[1:], INT32)
+
+    def cpu(self, scores: Spec, labels: Spec) -> Kernel:
+        return loops.ClassAccuracy()

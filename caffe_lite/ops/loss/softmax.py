@@ -1,0 +1,99 @@
+"""Softmax together with its cross entropy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from caffe_lite._ext.ops.engines import Map
+from caffe_lite._ext.ops.loss import SoftmaxLoss
+from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
+from caffe_lite.ops.broadcast import broadcast
+from caffe_lite.ops.dtypes import FLOAT32, INDICES
+from caffe_lite.ops.reduction import reduce, reduced
+
+
+class SoftmaxAndLoss(Operator):
+    """A subclass sees the logits as [outer, classes, inner]."""
+
+    inputs = "logits labels weights?"
+    outputs = "softmax loss"
+    scale: float = arg(1.0, "What the loss is multiplied by; not negative.")
+    order: str = arg("NCHW", "Only NCHW.")
+
+    def check_arguments(self) -> None:
+        require(self.scale >= 0, f"scale must not be negative, but is {self.scale:g}")
+        require(self.order == "NCHW", f"order must be NCHW, not {self.order!r}")
+
+    def compute(self, inputs: Sequence[Spec], shape: tuple[int, int, int], loss: Kernel) -> Kernel:
+        x, labels, *weights = inputs
+        p, mean = Spec(shape), Spec(())
+        largest, sums = reduced(p, [1]), reduced(p, [1])
+        pipeline = Pipeline(inputs, [p, mean, Spec([0])][: self.output_count])
+        pipeline.add(reduce("max", p, [1]), [x], [largest])
+        pipeline.add(broadcast("sub", shape, largest.shape), [x, largest], [p])
+        pipeline.add(Map("exp"), [p], [p])
+        pipeline.add(reduce("sum", p, [1]), [p], [sums])
+        pipeline.add(broadcast("div", shape, sums.shape), [p, sums], [p])
+        pipeline.add(loss, [x, labels, largest, sums, *weights], [mean])
+        return pipeline.kernel()
+
+    def flops(self, x: Spec, *_: Spec) -> int:
+        return x.size
+
+
+@register()
+class SoftmaxWithLoss(SoftmaxAndLoss):
+    """The softmax of the logits, seen as [N, D], and its mean cross entropy with the labels, a scalar.
+
+    `labels` holds N classes, or with `label_prob` N distributions over D classes, against which probabilities count as
+    at least 1e-20. `weights` [N] makes the mean a weighted one; the loss is 0 if they sum to 0.
+    A third output is empty.
+    """
+
+    outputs = "softmax loss unused?"
+    axis: int = arg(1, "The first of the axes that make up D.")
+    label_prob: bool = arg(False, "The labels are probabilities, whose rows sum to 1.")
+    average_by_batch_size: bool = arg(False, "Divide the weighted sum by N, and not by the sum of the weights.")
+
+    def infer(self, x: Spec, labels: Spec, weights: Spec | None = None) -> list[Spec]:
+        x.expect(FLOAT32)
+        axis = x.axis(self.axis)
+        rows = x.size_to(axis)
+        if self.label_prob:
+            labels.expect(FLOAT32)
+            require((labels.size_to(axis), labels.size) == (rows, x.size), f"{labels} must have the shape of {x}")
+        else:
+            labels.expect(*INDICES)
+            require(labels.size == rows, f"{labels} must have {rows} items, one for each row of {x}")
+        if weights is not None:
+            weights.expect(FLOAT32)
+            require(weights.size == rows, f"{weights} must have {rows} items, one for each row of {x}")
+        return [x, Spec(()), Spec([0])]
+
+    def cpu(self, x: Spec, *others: Spec) -> Kernel:
+        axis = x.axis(self.axis)
+        classes = x.size_from(axis)
+        loss = SoftmaxLoss(classes, 1, self.scale, soft=self.label_prob, by_count=self.average_by_batch_size)
+        return self.compute([x, *others], (x.size_to(axis), classes, 1), loss)
+
+
+@register()
+class SpatialSoftmaxWithLoss(SoftmaxAndLoss):
+    """The softmax of logits [N, C, H, W] over C, and its mean cross entropy with labels [N, H, W], a scalar.
+
+    Pixels labelled -1 are left out, and probabilities count as at least 1e-20. `weights` [N, H, W] makes the mean a
+    weighted one; the loss is 0 if they sum to 0.
+    """
+
+    def infer(self, x: Spec, labels: Spec, weights: Spec | None = None) -> list[Spec]:
+        x.expect(FLOAT32, rank=4)
+        labels.expect(*INDICES, shape=(x.shape[0], *x.shape[2:]))
+        if weights is not None:
+            weights.expect(FLOAT32)
+            require(weights.size == labels.size, f"{weights} must have one item for each of {labels}")
+        return [x, Spec(())]
+
+    def cpu(self, x: Spec, *others: Spec) -> Kernel:
+        images, classes, pixels = x.shape[0], x.shape[1], x.size_from(2)
+        loss = SoftmaxLoss(classes, pixels, self.scale, skips=True)
+        return self.compute([x, *others], (images, classes, pixels), loss)
