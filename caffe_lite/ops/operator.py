@@ -41,8 +41,8 @@ class Operator:
     # {output: input} where the kernel only changes part of an output, which starts with the input's values.
     updates: ClassVar[Mapping[int, int]] = {}
     # Inputs whose first dimensions, as long as they equal each other, may change without binding again.
-    # No known output size and no kernel argument may depend on them.
-    ragged: ClassVar[tuple[int, ...]] = ()
+    # No known output size and no kernel argument may depend on them. `check_arguments` may set it.
+    ragged: tuple[int, ...] = ()
     # The inputs that are learnt, for `cost`.
     parameters: ClassVar[tuple[int, ...]] = ()
 
