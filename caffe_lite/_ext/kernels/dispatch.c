@@ -4,6 +4,9 @@
 
 /* One line for each table that a file in isa/ defines. */
 #define TOPICS(X, isa) \
+    X(box_cox, isa)    \
+    X(optimizer, isa)  \
+    X(sequence, isa)   \
     X(embedding, isa)  \
     X(quantize, isa)   \
     X(norm, isa)       \

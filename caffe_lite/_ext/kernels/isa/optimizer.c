@@ -1,0 +1,245 @@
+#include "optimizer.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "half.h"
+#include "simd/simd.h"
+
+typedef const cl_rule_settings *settings;
+
+/* One vector of each operand. */
+typedef struct {
+    vf in[CL_RULE_INPUTS], out[CL_RULE_OUTPUTS], squares;
+} lanes;
+
+/* Defines the rule `name`, which applies `name##_of` to each vector; the outputs after `required` are optional. */
+#define DEFINE_RULE(name, inputs, required, outputs)                                                   \
+    CL_INLINE void name##_at(lanes *x, const cl_rule_operands *at, int64_t i, int left, settings s) {  \
+        CL_UNROLL for (int k = 0; k < inputs; k++) x->in[k] = v_load_some((const float *)at->in[k] + i, left); \
+        name##_of(x, s);                                                                               \
+        CL_UNROLL for (int k = 0; k < outputs; k++)                                                    \
+            if (k < required || at->out[k]) v_store_some((float *)at->out[k] + i, x->out[k], left);    \
+    }                                                                                                  \
+    static float name(const cl_rule_operands *operands, int64_t count, settings given) {               \
+        const cl_rule_operands at = *operands; /* copies, which no store can alias */                  \
+        const cl_rule_settings s = *given;                                                             \
+        lanes x;                                                                                       \
+        x.squares = v_zero();                                                                          \
+        int64_t i = 0;                                                                                 \
+        for (; i + VL <= count; i += VL) name##_at(&x, &at, i, VL, &s);                                \
+        if (i < count) name##_at(&x, &at, i, (int)(count - i) % VL, &s);                               \
+        return v_sum(x.squares);                                                                       \
+    }
+
+CL_INLINE vf scaled(float factor, vf x) { return v_mul(v_set(factor), x); }
+CL_INLINE vf blend(float kept, vf old, vf next) { return v_fma(v_set(kept), old, scaled(1 - kept, next)); }
+CL_INLINE vf root_then_epsilon(vf x, settings s) { return v_add(v_sqrt(x), v_set(s->epsilon)); }
+CL_INLINE vf epsilon_then_root(vf x, settings s) { return v_sqrt(v_add(x, v_set(s->epsilon))); }
+/* x moved `by` towards zero, but not past it. */
+CL_INLINE vf shrunk(vf x, float by) { return v_sub(x, v_min(v_set(by), v_max(v_set(-by), x))); }
+
+/* The sum of the squares of x + factor * y, or of x where y is NULL. */
+CL_INLINE float squares_of(const float *x, float factor, const float *y, int64_t count) {
+    vf sums[4] = {v_zero(), v_zero(), v_zero(), v_zero()};
+    int64_t i = 0;
+    for (; i + 4 * VL <= count; i += 4 * VL)
+        CL_UNROLL for (int k = 0; k < 4; k++) {
+            vf item = v_load(x + i + k * VL);
+            if (y) item = v_fma(v_set(factor), v_load(y + i + k * VL), item);
+            sums[k] = v_fma(item, item, sums[k]);
+        }
+    for (; i < count; i += VL) {
+        vf item = v_load_some(x + i, count - i);
+        if (y) item = v_fma(v_set(factor), v_load_some(y + i, count - i), item);
+        sums[0] = v_fma(item, item, sums[0]);
+    }
+    return v_sum(v_add(v_add(sums[0], sums[1]), v_add(sums[2], sums[3])));
+}
+
+static float sum_of_squares(const float *x, int64_t count) { return squares_of(x, 0, NULL, count); }
+
+/* Rules for each item on its own. */
+
+/* param, moment, grad -> param, moment, effective rate?, update? */
+CL_INLINE void adagrad_of(lanes *x, settings s) {
+    vf grad = v_fma(v_set(s->weight_decay), x->in[0], x->in[2]);
+    x->out[1] = v_fma(grad, grad, scaled(s->decay, x->in[1]));
+    x->out[2] = v_div(v_set(s->rate), root_then_epsilon(x->out[1], s));
+    x->out[3] = v_mul(x->out[2], grad);
+    x->out[0] = v_add(x->in[0], x->out[3]);
+}
+DEFINE_RULE(adagrad, 3, 2, 4)
+
+/* param, moment, moment of the steps, grad -> the first three */
+CL_INLINE void adadelta_of(lanes *x, settings s) {
+    x->out[1] = blend(s->decay, x->in[1], v_mul(x->in[3], x->in[3]));
+    vf step = v_mul(v_div(epsilon_then_root(x->in[2], s), epsilon_then_root(x->out[1], s)), x->in[3]);
+    x->out[2] = blend(s->decay, x->in[2], v_mul(step, step));
+    x->out[0] = v_fma(v_set(s->rate), step, x->in[0]);
+}
+DEFINE_RULE(adadelta, 4, 3, 3)
+
+/* param, first moment, second moment, grad -> the first three, step? */
+CL_INLINE void adam_step(lanes *x, settings s, int adaptive) {
+    x->out[1] = blend(s->momentum, x->in[1], x->in[3]);
+    x->out[2] = blend(s->decay, x->in[2], v_mul(x->in[3], x->in[3]));
+    x->out[3] = scaled(s->correction, x->out[1]);
+    if (adaptive) x->out[3] = v_div(x->out[3], root_then_epsilon(x->out[2], s));
+    x->out[0] = v_fma(v_set(s->rate), x->out[3], x->in[0]);
+}
+CL_INLINE void adam_of(lanes *x, settings s) { adam_step(x, s, 1); }
+DEFINE_RULE(adam, 4, 3, 4)
+CL_INLINE void adam_unadapted_of(lanes *x, settings s) { adam_step(x, s, 0); }
+DEFINE_RULE(adam_unadapted, 4, 3, 4)
+
+/* param, first moment, second moment, grad -> the first three */
+CL_INLINE void decay_adagrad_of(lanes *x, settings s) {
+    x->out[1] = blend(s->momentum, x->in[1], x->in[3]);
+    x->out[2] = v_fma(x->in[3], x->in[3], x->in[2]);
+    vf step = v_div(scaled(s->correction, x->out[1]), root_then_epsilon(x->out[2], s));
+    x->out[0] = v_fma(v_set(s->rate), v_fma(v_set(s->weight_decay), x->in[0], step), x->in[0]);
+}
+DEFINE_RULE(decay_adagrad, 4, 3, 3)
+
+/* grad, moment -> step, moment; `correction` is the share of the moment's change that the step looks ahead by. */
+CL_INLINE void momentum_of(lanes *x, settings s) {
+    x->out[1] = v_fma(v_set(s->rate), x->in[0], scaled(s->momentum, x->in[1]));
+    x->out[0] = x->out[1];
+    if (s->correction != 0) x->out[0] = v_fma(v_set(s->correction), v_sub(x->out[1], x->in[1]), x->out[1]);
+}
+DEFINE_RULE(momentum, 2, 2, 2)
+
+/* grad, moment, param -> step, moment, param */
+CL_INLINE void momentum_update_of(lanes *x, settings s) {
+    momentum_of(x, s);
+    x->out[2] = v_sub(x->in[2], x->out[0]);
+}
+DEFINE_RULE(momentum_update, 3, 3, 3)
+
+/* grad, mean square, moment -> step, mean square, moment */
+CL_INLINE void rms_prop_of(lanes *x, settings s) {
+    x->out[1] = blend(s->decay, x->in[1], v_mul(x->in[0], x->in[0]));
+    vf step = v_div(scaled(s->rate, x->in[0]), epsilon_then_root(x->out[1], s));
+    x->out[0] = x->out[2] = v_fma(v_set(s->momentum), x->in[2], step);
+}
+DEFINE_RULE(rms_prop, 3, 3, 3)
+
+/* param, grad -> param, update? */
+CL_INLINE void descend_of(lanes *x, settings s) {
+    x->squares = v_fma(x->in[1], x->in[1], x->squares);
+    x->out[1] = scaled(s->rate, x->in[1]);
+    x->out[0] = v_add(x->in[0], x->out[1]);
+}
+DEFINE_RULE(descend, 2, 1, 2)
+
+/* param -> param */
+CL_INLINE void scale_of(lanes *x, settings s) { x->out[0] = scaled(s->correction, x->in[0]); }
+DEFINE_RULE(scale, 1, 1, 1)
+CL_INLINE void shrink_of(lanes *x, settings s) { x->out[0] = shrunk(x->in[0], s->lambda1); }
+DEFINE_RULE(shrink, 1, 1, 1)
+CL_INLINE void clip_of(lanes *x, settings s) { x->out[0] = v_min(v_set(s->high), v_max(v_set(s->low), x->in[0])); }
+DEFINE_RULE(clip, 1, 1, 1)
+
+/* param, n, z, grad -> the first three */
+CL_INLINE void ftrl_apart_of(lanes *x, settings s) {
+    float inverse_rate = 1 / s->rate;
+    x->out[1] = v_fma(x->in[3], x->in[3], x->in[1]);
+    vf root = v_sqrt(x->out[1]), sigma = scaled(inverse_rate, v_sub(root, v_sqrt(x->in[1])));
+    x->out[2] = v_fnma(sigma, x->in[0], v_add(x->in[2], x->in[3]));
+    vf excess = shrunk(v_sub(v_zero(), x->out[2]), s->lambda1);
+    vf param = v_div(excess, v_fma(v_add(root, v_set(s->beta)), v_set(inverse_rate), v_set(s->lambda2)));
+    x->out[0] = v_select(v_equal(excess, v_zero()), v_zero(), param);
+}
+DEFINE_RULE(ftrl_apart, 4, 3, 3)
+
+/* param, pairs of n and z, grad -> the first two */
+static float ftrl(const cl_rule_operands *at, int64_t count, settings s) {
+    enum { PIECE = 256 };
+    float n[PIECE], z[PIECE];
+    for (int64_t first = 0; first < count; first += PIECE) {
+        int64_t size = cl_min(PIECE, count - first);
+        const float *pairs = (const float *)at->in[1] + 2 * first;
+        float *new_pairs = (float *)at->out[1] + 2 * first;
+        cl_rule_operands apart = {{(const float *)at->in[0] + first, n, z, (const float *)at->in[2] + first},
+                                  {(float *)at->out[0] + first, n, z}};
+        for (int64_t i = 0; i < size; i++) n[i] = pairs[2 * i], z[i] = pairs[2 * i + 1];
+        ftrl_apart(&apart, size, s);
+        for (int64_t i = 0; i < size; i++) new_pairs[2 * i] = n[i], new_pairs[2 * i + 1] = z[i];
+    }
+    return 0;
+}
+
+/* Rules for whole rows. */
+
+CL_INLINE void decayed_descent_of(lanes *x, settings s) {
+    x->out[0] = v_fma(v_set(s->rate), v_fma(v_set(s->weight_decay), x->in[0], x->in[1]), x->in[0]);
+}
+DEFINE_RULE(decayed_descent, 2, 1, 1)
+
+/* param, the row's moment, grad, the row's float64 count or NULL -> the first two; `decay` is the count's half-life. */
+static float row_adagrad(const cl_rule_operands *at, int64_t count, settings given) {
+    cl_rule_settings s = *given;
+    const double *seen = at->in[3];
+    if (seen && *seen > 0) s.weight_decay *= (float)(s.decay / *seen);
+    float squares = s.weight_decay == 0 ? sum_of_squares(at->in[2], count)
+                                        : squares_of(at->in[2], s.weight_decay, at->in[0], count);
+    float moment = *(float *)at->out[1] = *(const float *)at->in[1] + squares / (float)count;
+    s.rate /= sqrtf(moment) + s.epsilon;
+    return decayed_descent(&(cl_rule_operands){{at->in[0], at->in[2]}, {at->out[0]}}, count, &s);
+}
+
+CL_INLINE void averaged_descent_of(lanes *x, settings s) {
+    x->out[1] = blend(s->momentum, x->in[1], x->in[2]);
+    x->out[2] = scaled(s->correction, x->out[1]);
+    x->out[0] = v_fma(v_set(s->rate), x->out[2], x->in[0]);
+}
+DEFINE_RULE(averaged_descent, 3, 2, 3)
+
+/* param, first moment, the row's second moment, grad -> the first three, step? */
+static float row_adam(const cl_rule_operands *at, int64_t count, settings given) {
+    cl_rule_settings s = *given;
+    float mean_square = sum_of_squares(at->in[3], count) / (float)count;
+    float moment = *(float *)at->out[2] = s.decay * *(const float *)at->in[2] + (1 - s.decay) * mean_square;
+    s.correction /= sqrtf(moment) + s.epsilon;
+    cl_rule_operands rest = {{at->in[0], at->in[1], at->in[3]}, {at->out[0], at->out[1], at->out[3]}};
+    return averaged_descent(&rest, count, &s);
+}
+
+/* What gives a row the norm `high`, unless its norm is at most `low`. */
+static float norm_factor(float squares, settings s) {
+    float norm = sqrtf(squares);
+    return norm <= s->low ? 1 : s->high / (norm + 1e-12f);
+}
+
+/* param -> param */
+static float normalize(const cl_rule_operands *at, int64_t count, settings s) {
+    return scale(at, count, &(cl_rule_settings){.correction = norm_factor(sum_of_squares(at->in[0], count), s)});
+}
+
+/* The same in float16. */
+static float normalize_half(const cl_rule_operands *at, int64_t count, settings s) {
+    const uint16_t *x = at->in[0];
+    uint16_t *y = at->out[0];
+    int64_t whole = count / VL * VL;
+    vf sums = v_zero();
+    for (int64_t i = 0; i < whole; i += VL) sums = v_fma(v_load_half(x + i), v_load_half(x + i), sums);
+    float squares = v_sum(sums);
+    for (int64_t i = whole; i < count; i++) squares += cl_half_to_float(x[i]) * cl_half_to_float(x[i]);
+    float factor = norm_factor(squares, s);
+    for (int64_t i = 0; i < whole; i += VL) v_store_half(y + i, scaled(factor, v_load_half(x + i)));
+    for (int64_t i = whole; i < count; i++) y[i] = cl_float_to_half(factor * cl_half_to_float(x[i]));
+    return 0;
+}
+
+#define RULES(X)                                                                                              \
+    X(adagrad) X(adadelta) X(adam) X(adam_unadapted) X(decay_adagrad) X(momentum) X(momentum_update) X(rms_prop) \
+    X(descend) X(scale) X(shrink) X(clip) X(ftrl) X(row_adagrad) X(row_adam) X(normalize) X(normalize_half)
+
+static cl_rule find_rule(const char *wanted) {
+#define MATCH(name) if (!strcmp(wanted, #name)) return name;
+    RULES(MATCH)
+    return NULL;
+}
+
+const cl_optimizer CL_ISA_NAME(cl_optimizer) = {.find_rule = find_rule, .sum_of_squares = sum_of_squares};

@@ -1,0 +1,170 @@
+# The engine that applies a rule to a whole parameter, or to the rows that a list of indices names.
+
+cdef enum:
+    OPERANDS = 8  # a rule's inputs, then its outputs
+    BATCH = 512  # the positions that a thread sifts for its own rows at a time
+    AHEAD = 8  # rows
+    PREFETCHED_BYTES = 512  # of a longer row, the hardware fetches the rest
+
+cdef dict NO_SETTINGS = dict.fromkeys(
+    "rate epsilon weight_decay momentum decay correction beta lambda1 lambda2 low high".split(), 0)
+
+
+# A piece is a block of a dense parameter, or one row of a sparse one.
+cdef struct Job:
+    cl_rule rule
+    cl_rule_settings settings
+    char* data[OPERANDS]
+    int64_t by_piece[OPERANDS]  # the bytes from one piece of an operand to the next
+    int64_t by_row[OPERANDS]  # the same, for an operand that the indices point into
+    int64_t pieces, width, size
+    const int64_t* rows  # the checked indices; NULL for a dense update
+    int64_t shares
+    float* squares  # where each piece's result goes, unless NULL
+
+
+cdef inline void apply(const Job* job, int64_t piece, int64_t row, int64_t count) noexcept nogil:
+    cdef cl_rule_operands operands
+    cdef int at, other
+    for at in range(CL_RULE_INPUTS):
+        other = CL_RULE_INPUTS + at
+        operands.inputs[at] = job.data[at] + piece * job.by_piece[at] + row * job.by_row[at]
+        operands.outputs[at] = job.data[other] + piece * job.by_piece[other] + row * job.by_row[other]
+    cdef float squares = job.rule(&operands, count, &job.settings)
+    if job.squares:
+        job.squares[piece] = squares
+
+
+cdef inline void prefetch_row(const Job* job, int64_t piece) noexcept nogil:
+    cdef const char* start
+    cdef int64_t line
+    cdef int at
+    for at in range(CL_RULE_INPUTS):
+        start = job.data[at] + job.rows[piece] * job.by_row[at] + piece * job.by_piece[at]
+        for line in range((min(job.by_row[at] + job.by_piece[at], PREFETCHED_BYTES) + 63) >> 6):
+            cl_prefetch(start + 64 * line)
+
+
+cdef void apply_to_share(const Job* job, int64_t first_share, int64_t end_share) noexcept nogil:
+    """Every row belongs to one share, so a repeated index is applied in order, by one thread."""
+    cdef int64_t mine[BATCH]
+    cdef int64_t batch, piece, count, share, at
+    for batch in range((job.pieces + BATCH - 1) // BATCH):
+        count = 0
+        for piece in range(batch * BATCH, min((batch + 1) * BATCH, job.pieces)):
+            # Runs of 16 rows stay together, since one value a row fills a cache line with as many.
+            share = <uint64_t>(<uint32_t>(job.rows[piece] >> 4) * <uint32_t>0x9E3779B1) * job.shares >> 32
+            mine[count] = piece
+            count += (first_share <= share) & (share < end_share)
+        for at in range(-AHEAD, count):
+            if at + AHEAD < count:
+                prefetch_row(job, mine[at + AHEAD])
+            if at >= 0:
+                apply(job, mine[at], job.rows[mine[at]], job.width)
+
+
+cdef cl_rule rule_named(str name) except NULL:
+    cdef cl_rule rule = kernels.find_rule(name.encode())
+    if rule == NULL:
+        raise KeyError(name)
+    return rule
+
+
+cdef class Update(Kernel):
+    """Update(rule, settings, layout): a rule of kernels/isa/optimizer.c; see Layout in ops/optimizer/base.py."""
+
+    cdef cl_rule rule
+    cdef cl_rule_settings settings
+    cdef int places[OPERANDS]
+    cdef bint is_output[OPERANDS]
+    cdef bint is_table[OPERANDS]
+    cdef int param, rate, indices, iteration
+
+    def __init__(self, str rule, dict settings, layout):
+        self.rule, self.settings = rule_named(rule), NO_SETTINGS | settings
+        self.param, self.indices = layout.param, layout.indices
+        self.rate, self.iteration = layout.rate, layout.iteration
+        for at in range(OPERANDS):
+            self.places[at] = NONE
+        # A table is read from its output, so that a repeated index sees the earlier update.
+        outputs = {source: output for output, source in layout.tables.items()}
+        for at, place in enumerate(layout.inputs):
+            self.places[at], self.is_output[at] = outputs.get(place, place), place in outputs
+            self.is_table[at] = place != layout.grad
+        for at, place in enumerate(layout.outputs, CL_RULE_INPUTS):
+            self.places[at], self.is_output[at], self.is_table[at] = place, True, place in layout.tables
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef Job job
+        if self.prepare(call, &job) or self.adjust(call, &job):
+            return FAILED
+        return self.launch(call, &job)
+
+    cdef int adjust(self, Call* call, Job* job) noexcept nogil:
+        """For a subclass, to change the rule or its settings for this run."""
+        return OK
+
+    cdef int prepare(self, Call* call, Job* job) noexcept nogil:
+        """Checks everything, and writes to no output."""
+        cdef const Array* param = &call.inputs[self.param]
+        cdef int at
+        job.rule, job.settings, job.squares, job.rows = self.rule, self.settings, NULL, NULL
+        job.size, job.width, job.pieces = param.size, BLOCK, (param.size + BLOCK - 1) // BLOCK
+        if self.rate != NONE:
+            job.settings.rate = scalar(call, self.rate)
+        if self.indices != NONE and self.read_rows(call, job):
+            return FAILED
+        for at in range(OPERANDS):
+            if self.attach(call, job, at, self.places[at]):
+                return FAILED
+        return OK
+
+    cdef int read_rows(self, Call* call, Job* job) noexcept nogil:
+        cdef const Array* indices = &call.inputs[self.indices]
+        cdef int64_t* rows = <int64_t*>temporary(call, indices.size, sizeof(int64_t))
+        cdef int64_t at, limit = call.inputs[self.param].shape[0]
+        if rows == NULL:
+            return FAILED
+        for at in range(indices.size):
+            rows[at] = integer_at(indices, at)
+            if not 0 <= rows[at] < limit:
+                return fail(call, self.indices, "index %lld is out of range for %lld rows", rows[at], limit)
+        job.rows, job.width, job.pieces = rows, row_size(&call.inputs[self.param]), indices.size
+        return OK
+
+    cdef int attach(self, Call* call, Job* job, int at, int place) noexcept nogil:
+        """Makes an input or an output the job's operand `at`."""
+        cdef const Array* array
+        job.data[at], job.by_piece[at], job.by_row[at] = NULL, 0, 0
+        if place == NONE or job.pieces == 0:
+            return OK
+        array = &call.outputs[place] if self.is_output[at] else &call.inputs[place]
+        job.data[at] = <char*>array.data
+        if job.rows == NULL:
+            job.by_piece[at] = array.size // job.size * array.itemsize * BLOCK
+        elif self.is_table[at]:
+            job.by_row[at] = array.size // call.inputs[self.param].shape[0] * array.itemsize
+        elif array.size == job.pieces * job.width:
+            job.by_piece[at] = job.width * array.itemsize
+        else:
+            return fail(call, NONE if self.is_output[at] else place, "%lld indices need a row of %lld items each",
+                        job.pieces, job.width)
+        return OK
+
+    cdef int launch(self, Call* call, Job* job) noexcept nogil:
+        if job.size == 0:
+            return OK
+        if job.rows == NULL:
+            return self.split(call, job, job.pieces, BLOCK // 2)
+        job.shares = cpu.threads()
+        return self.split(call, job, job.shares, job.pieces * (16 + job.width) // job.shares)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef const Job* job = <const Job*>shared
+        cdef int64_t piece
+        if job.rows:
+            apply_to_share(job, begin, end)
+        else:
+            for piece in range(begin, end):
+                apply(job, piece, 0, min(job.width, job.size - piece * job.width))
+        return OK

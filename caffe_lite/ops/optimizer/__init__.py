@@ -1,0 +1,1 @@
+"""Operators that update parameters from their gradients, and the learning rates that drive them."""

@@ -1,0 +1,1 @@
+"""Operators on sequences of time steps: recurrent cells, packing, masks and CTC decoders."""
