@@ -93,8 +93,9 @@ class Tile(_Tiling):
 
     def repeats(self, x: Spec, *others: Spec) -> list[int]:
         given = [single_value(spec, *INDICES) for spec in others]
-        tiles, axis = *given, *(self.tiles, self.axis)[len(given) :]
-        require(tiles is not None, "it needs `tiles`, as an argument or as an input")
+        tiles, axis = given[0] if given else self.tiles, given[1] if len(given) > 1 else self.axis
+        if tiles is None:
+            raise OperatorError("it needs `tiles`, as an argument or as an input")
         repeats = [1] * x.rank
         repeats[x.axis(axis)] = tiles
         return repeats

@@ -64,6 +64,15 @@ CASES = [
     Scenario(
         "UniqueUniformFill", [], follows(uniform(-BIG, BIG), (999,), np.int64), shape=[999], min=-BIG, max=BIG, dtype=10
     ),
+    Scenario(
+        "UniqueUniformFill",
+        [],
+        follows(uniform(-(2**63), 2**63), (999,), np.int64),
+        shape=[999],
+        min=-(2**63),
+        max=2**63 - 1,
+        dtype=10,
+    ),
     Case("UniformFill", [floats(2, 3), f32(2), f32(1)], floats(0, 3)),
     Case("UniformIntFill", [floats(2, 3), i32(2), i32(1)], np.empty((0, 3), np.int32)),
     Case("UniformIntFill", [], i32([4, 4]), shape=[2], min=4, max=4),

@@ -97,16 +97,18 @@ cdef class UniformIntegers(Draws):
     """UniformIntegers(stream, low, high), both included, in int32 or int64."""
 
     cdef int64_t low
-    cdef uint64_t span, mask
+    cdef uint64_t span
+    cdef uint64_t last_fair  # bits above this would favour the low values
 
     def __init__(self, stream, low, high):
-        self.stream, self.low, self.span, self.mask = stream, low, high - low, 2 ** (high - low).bit_length() - 1
+        self.stream, self.low, self.span = stream, low, high - low
+        self.last_fair = UINT64_MAX - (<object>UINT64_MAX + 1) % (high - low + 1)
 
     cdef inline int64_t draw(self, uint64_t key, uint64_t index) noexcept nogil:
         cdef uint64_t bits = random_bits(key, index)
-        while bits & self.mask > self.span:
+        while bits > self.last_fair:
             bits = random_bits(bits, index)
-        return <int64_t>(<uint64_t>self.low + (bits & self.mask))
+        return <int64_t>(<uint64_t>self.low + (bits if self.span == UINT64_MAX else bits % (self.span + 1)))
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef int64_t at
