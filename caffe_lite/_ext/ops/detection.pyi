@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 from caffe_lite._ext.kernel import Kernel
 
 class BoxCoder:
-    def __init__(self, rotated: bool, plus: bool, weights: Sequence[float], angle_bounds: tuple[float, float], clip_angle: float) -> None: ...
+    def __init__(
+        self, rotated: bool, plus: bool, weights: Sequence[float], angle_bounds: tuple[float, float], clip_angle: float
+    ) -> None: ...
 
 class TransformBoxes(Kernel):
     def __init__(self, coder: BoxCoder, apply_scale: bool) -> None: ...
@@ -37,8 +39,6 @@ class Pyramid(Kernel):
     def __init__(
         self, collects: bool, levels: int = 0, canonical_index: int = 0, canonical_scale: float = 1, plus: bool = True
     ) -> None: ...
-
-class PermuteRows(Kernel): ...
 
 class AlignUpright(Kernel):
     def __init__(self, channels_last: bool, scale: float, samples: int, aligned: bool) -> None: ...

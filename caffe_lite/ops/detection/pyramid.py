@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from caffe_lite._ext.ops import detection
+from caffe_lite._ext.ops import detection, tensor
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.detection.boxes import INDEX_LIMIT, BoxOperator, capped
 from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32
@@ -122,4 +122,4 @@ class BatchPermutation(Operator):
         return Spec(x.shape, x.dtype)
 
     def cpu(self, x: Spec, indices: Spec) -> Kernel:
-        return detection.PermuteRows()
+        return tensor.Gather(0, wrap=False, match_outer=False)

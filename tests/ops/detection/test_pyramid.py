@@ -50,7 +50,7 @@ CASES = [
     ),
     Case("BatchPermutation", [floats(4, 3, 2), i32([2, 0, 3, 1])], lambda x, indices: x[indices]),
     Case("BatchPermutation", [strings([b"a", b"b"]), i64([1, 1])], lambda x, indices: x[indices]),
-    Refusal("BatchPermutation", [floats(2, 3), i32([0, 2])], "'in1': index 2 is out of range for 2 rows"),
+    Refusal("BatchPermutation", [floats(2, 3), i32([0, 2])], "'in1': index 2 is out of range"),
 ]
 
 test_case = run_all(CASES)

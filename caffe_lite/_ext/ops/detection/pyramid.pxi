@@ -1,4 +1,4 @@
-# Moving RoIs between the levels of a feature pyramid, and putting their features back in order.
+# Moving RoIs between the levels of a feature pyramid.
 
 cdef enum:
     ROI_COLUMNS = 5
@@ -76,21 +76,4 @@ cdef class Pyramid(Kernel):
                 ROI_BYTES)
             restore[i] = <int32_t>(firsts[level] + counts[level])
             counts[level] += 1
-        return OK
-
-
-cdef class PermuteRows(Kernel):
-    """X [N, ...], indices [N] -> [N, ...]"""
-
-    cdef int run(self, Call* call) noexcept nogil:
-        return self.split(call, NULL, call.inputs[1].size, 1 + row_size(&call.inputs[0]) // 4)
-
-    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef int64_t row, source, nbytes = row_size(&call.inputs[0]) * call.inputs[0].itemsize
-        for row in range(begin, end):
-            source = integer_at(&call.inputs[1], row)
-            if not 0 <= source < call.inputs[1].size:
-                return fail(call, 1, "index %lld is out of range for %lld rows", source, call.inputs[1].size)
-            if nbytes:
-                memcpy(<char*>call.outputs[0].data + row * nbytes, <char*>call.inputs[0].data + source * nbytes, nbytes)
         return OK
