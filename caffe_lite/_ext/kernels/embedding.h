@@ -15,8 +15,8 @@ typedef struct {
     int64_t rows, row_bytes, width;
     cl_row_format format;
     cl_bag_reducer reducer;
-    const void *ids; /* the row at each position; NULL for the position itself */
-    int id_bytes;
+    const void *ids;        /* the row at each position */
+    int id_bytes;           /* 4 or 8; with 0 there are no ids, and a position is its row */
     const float *weights;   /* for each position, or NULL */
     const int64_t *offsets; /* bag b is the positions from offsets[b] up to offsets[b + 1] */
     float *output;          /* [bags, width] */

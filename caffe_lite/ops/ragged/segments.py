@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import ClassVar
 
 from caffe_lite._ext.ops import ragged
-from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
+from caffe_lite.ops import Cost, Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT16, FLOAT32, INDICES
 
 _RESULTS = {
@@ -83,6 +84,12 @@ class Reduction(Operator):
 
     def flops(self, *inputs: Spec) -> int:
         return inputs[self.indices].shape[0] * math.prod(self.rows(inputs[0])[1]) * (2 if self.weights else 1)
+
+    def cost(self, inputs: Sequence[Spec]) -> Cost:
+        """A lookup reads only the rows that it names."""
+        cost, data = super().cost(inputs), inputs[0]
+        read = inputs[self.indices].shape[0] * data.size_from(1) * data.dtype.itemsize
+        return cost._replace(bytes_read=cost.bytes_read - data.nbytes + read)
 
 
 class LengthsReduction(Reduction):

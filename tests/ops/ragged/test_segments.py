@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from harness import Case, Refusal, assert_same, f32, floats, i32, i64, integers, prepared, run, run_all
 
+from caffe_lite.ops import Spec, registry
 from caffe_lite.proto.arguments import make_operator
 
 REDUCERS = {
@@ -102,3 +103,9 @@ def test_one_net_follows_batches_of_changing_size():
         workspace.feed("lengths", lengths)
         net.run()
         assert_same(workspace.fetch("out"), by_lengths(table[indices], lengths))
+
+
+def test_a_lookup_costs_only_the_rows_that_it_reads():
+    operator = registry.create(make_operator("SparseLengthsSum", ["table", "indices", "lengths"], ["out"], {}))
+    cost = operator.cost([Spec([900, 8]), Spec([5], LENGTHS.dtype), Spec([2], LENGTHS.dtype)])
+    assert cost == (5 * 8, 4 * 2 * 8, 4 * (5 * 8 + 5 + 2), 4 * 900 * 8)

@@ -13,6 +13,7 @@ enum {
 
 CL_INLINE int is_fused(cl_row_format format) { return format >= CL_ROWS_FUSED8; }
 
+/* Each format has half the bits of the one before. */
 CL_INLINE int64_t bytes_of(cl_row_format format, int64_t items) { return items * (32 >> format) >> 3; }
 
 CL_INLINE vf load_items(cl_row_format format, const uint8_t *from) {
@@ -43,7 +44,7 @@ CL_INLINE vf load_coefficient(cl_row_format format, const uint8_t *row_end, int 
 }
 
 CL_INLINE uint64_t id_at(const cl_bags *bags, int64_t position) {
-    if (!bags->ids) return (uint64_t)position;
+    if (!bags->id_bytes) return (uint64_t)position;
     if (bags->id_bytes == 8) return (uint64_t)((const int64_t *)bags->ids)[position];
     return (uint64_t)((const int32_t *)bags->ids)[position];
 }
@@ -133,8 +134,12 @@ static int64_t finish_log_exp(const cl_bags *bags, span bag) {
     return -1;
 }
 
-CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int largest, int64_t begin, int64_t end) {
-    const cl_bags bags = *given; /* a copy that no store can alias */
+/* A `plain_id_bytes` other than 0 says that the ids have that size and that there are no weights. The loop is then
+ * shorter, so the CPU has more rows in flight. */
+CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int largest, int plain_id_bytes,
+                              int64_t begin, int64_t end) {
+    cl_bags bags = *given; /* a copy that no store can alias */
+    if (plain_id_bytes) bags.id_bytes = plain_id_bytes, bags.weights = NULL;
     int64_t wrong = -1;
     for (int64_t b = begin; b < end && wrong < 0; b++) {
         span bag = {bags.offsets[b], bags.offsets[b + 1], bags.offsets[end], bags.output + b * bags.width};
@@ -146,13 +151,16 @@ CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int la
 }
 
 static int64_t reduce(const cl_bags *bags, int64_t begin, int64_t end) {
-    if (bags->reducer >= CL_BAG_MAX) return reduce_bags(bags, CL_ROWS_FLOAT, 1, begin, end);
+    if (bags->reducer >= CL_BAG_MAX) return reduce_bags(bags, CL_ROWS_FLOAT, 1, 0, begin, end);
     switch (bags->format) {
-    case CL_ROWS_FLOAT: return reduce_bags(bags, CL_ROWS_FLOAT, 0, begin, end);
-    case CL_ROWS_HALF: return reduce_bags(bags, CL_ROWS_HALF, 0, begin, end);
-    case CL_ROWS_FUSED8: return reduce_bags(bags, CL_ROWS_FUSED8, 0, begin, end);
-    case CL_ROWS_FUSED4: return reduce_bags(bags, CL_ROWS_FUSED4, 0, begin, end);
-    default: return reduce_bags(bags, CL_ROWS_FUSED2, 0, begin, end);
+    case CL_ROWS_FLOAT:
+        if (bags->id_bytes == 8 && !bags->weights) return reduce_bags(bags, CL_ROWS_FLOAT, 0, 8, begin, end);
+        if (bags->id_bytes == 4 && !bags->weights) return reduce_bags(bags, CL_ROWS_FLOAT, 0, 4, begin, end);
+        return reduce_bags(bags, CL_ROWS_FLOAT, 0, 0, begin, end);
+    case CL_ROWS_HALF: return reduce_bags(bags, CL_ROWS_HALF, 0, 0, begin, end);
+    case CL_ROWS_FUSED8: return reduce_bags(bags, CL_ROWS_FUSED8, 0, 0, begin, end);
+    case CL_ROWS_FUSED4: return reduce_bags(bags, CL_ROWS_FUSED4, 0, 0, begin, end);
+    default: return reduce_bags(bags, CL_ROWS_FUSED2, 0, 0, begin, end);
     }
 }
 
