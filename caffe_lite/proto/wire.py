@@ -42,6 +42,14 @@ class SplitNet:
     net: caffe2_pb2.NetDef
     weights: dict[int, Floats] = field(default_factory=dict)
 
+    def joined(self) -> caffe2_pb2.NetDef:
+        """The whole net."""
+        net = caffe2_pb2.NetDef()
+        net.CopyFrom(self.net)
+        for index, values in self.weights.items():
+            net.op[index].arg.add(name="values", floats=values.ravel().tolist())
+        return net
+
 
 class _Field(NamedTuple):
     tag: int

@@ -1,0 +1,120 @@
+"""Finds and reads a model's files, and says what is wrong with those that aren't nets."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError
+
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.wire import SplitNet, TruncatedError, split_net
+
+_SUFFIXES = (".pb", ".pbtxt", ".prototxt")  # in order of preference
+_USUAL_NAMES = (("init_net", "predict_net"), ("model_init", "model"), ("exec_net", "predict_net"))
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_OTHER_FORMATS = {
+    rb"version https://git-lfs": "a Git LFS pointer, not the net itself: run `git lfs pull` in its repository",
+    rb"\s*<(?i:!doctype|html|\?xml)": "a web page, not a net: download the raw file instead",
+    rb"PK\x03\x04|\x1f\x8b": "an archive, not a Caffe2 net",
+    rb"\x08[\x01-\x20]\x12": "an ONNX model, not a Caffe2 net",
+}
+
+
+def find_nets(folder: Path) -> tuple[Path, Path]:
+    """The folder's init net and predict net."""
+    if not folder.exists():
+        raise FileNotFoundError(f"{folder} does not exist")
+    if not folder.is_dir():
+        raise ValueError(f"{folder} is one file: give the model's folder, or its init net and then its predict net")
+    files = {
+        path.stem: path
+        for suffix in reversed(_SUFFIXES)
+        for path in sorted(folder.iterdir())
+        if path.suffix == suffix and not path.name.startswith(".")
+    }
+    for init, predict in _USUAL_NAMES:
+        if init in files and predict in files:
+            return files[init], files[predict]
+    inits = [path for stem, path in files.items() if "init" in stem.lower()]
+    others = [path for path in files.values() if path not in inits]
+    predicts = [path for path in others if "predict" in path.stem.lower()] or others
+    if len(inits) == len(predicts) == 1:
+        return inits[0], predicts[0]
+    names = ", ".join(sorted(path.name for path in files.values()))
+    if inits and predicts:
+        raise ValueError(f"{folder} holds several models ({names}): give one's init net and predict net")
+    missing = " and ".join(name for name, found in (("init_net.pb", inits), ("predict_net.pb", predicts)) if not found)
+    raise FileNotFoundError(f"{folder} is missing {missing}" + (f"; it has {names}" if names else ""))
+
+
+def decode_text(data: bytes) -> str:
+    """The contents of a text file from any system, with plain newlines."""
+    text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig", errors="replace")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _is_text(head: bytes) -> bool:
+    """A binary net's first operator starts with a control character, and a net with none has no colon or brace."""
+    plain = not re.search(rb"[\x00-\x08\x0e-\x1f]", head) and re.search(rb"[:{#]", head)
+    return bool(plain) or head.startswith(_UTF16_MARKS)
+
+
+def _read_text(path: Path, text: str) -> caffe2_pb2.NetDef:
+    try:
+        return text_format.Parse(text, caffe2_pb2.NetDef(), allow_unknown_field=True)
+    except RecursionError:
+        raise ValueError(f"{path} is nested too deeply") from None
+    except (text_format.ParseError, ValueError) as error:
+        if text.count("{") > text.count("}"):
+            raise ValueError(f"{path} is truncated, or lacks a closing brace: {error!s:.200}") from None
+        raise ValueError(f"{path} is not a valid text net: {error!s:.200}") from None
+
+
+def _read_binary(path: Path, data: bytes) -> SplitNet:
+    try:
+        return split_net(data)
+    except DecodeError as error:
+        if data[0] not in b"\x0a\x12":  # the tags of a net's name and operators
+            raise ValueError(f"{path} is not a Caffe2 net") from None
+        fault = "truncated" if isinstance(error, TruncatedError) else "corrupt"
+        raise ValueError(f"{path} is {fault}: {error}") from None
+
+
+def read_net(path: Path) -> SplitNet:
+    """Binary or text, whatever the file's name."""
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist")
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder: give it alone, or give two files")
+    data = path.read_bytes()
+    if not data or data.isspace():
+        raise ValueError(f"{path} is empty")
+    head = data[:4096]
+    for signature, what in _OTHER_FORMATS.items():
+        if re.match(signature, head):
+            raise ValueError(f"{path} is {what}")
+    split = SplitNet(_read_text(path, decode_text(data))) if _is_text(head) else _read_binary(path, data)
+    if not all(isinstance(name, str) for name in _names(split.net)):  # protobuf gives bytes where UTF-8 is invalid
+        raise ValueError(f"{path} is corrupt: it has a name that is not UTF-8")
+    return split
+
+
+def nested_nets(net: caffe2_pb2.NetDef) -> Iterator[caffe2_pb2.NetDef]:
+    """The net, and those in its operators' arguments at any depth."""
+    pending = [net]
+    while pending:
+        yield (net := pending.pop())
+        for operator in net.op:
+            for argument in operator.arg:
+                pending += [argument.n, *argument.nets] if argument.HasField("n") else argument.nets
+
+
+def _names(outermost: caffe2_pb2.NetDef) -> Iterator[object]:
+    for net in nested_nets(outermost):
+        yield from (*net.external_input, *net.external_output)
+        for operator in net.op:
+            yield from (operator.type, *operator.input, *operator.output)

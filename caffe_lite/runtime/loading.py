@@ -1,0 +1,145 @@
+"""`load`: a model's files as a predictor."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from caffe_lite.ops import Spec, registry
+from caffe_lite.ops.dtypes import Array
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.files import find_nets, nested_nets, read_net
+from caffe_lite.proto.wire import SplitNet
+from caffe_lite.runtime.inputs import expected_inputs
+from caffe_lite.runtime.predictor import Inputs, Predictor
+
+_FILE_OPERATORS = {"Save", "Load", "Checkpoint", "CreateDB", "DBExists", "CreateTextFileReader"}
+_DEVICE_COPIES = {"CopyCPUToGPU", "CopyGPUToCPU"}
+
+
+class Model(Predictor):
+    """A Predictor that knows what its inputs should be, and converts them where that is unambiguous."""
+
+    def __init__(self, init_net: SplitNet, predict_net: caffe2_pb2.NetDef, *, optimize: bool = True) -> None:
+        super().__init__(init_net, predict_net, optimize=optimize)
+        self.expected = expected_inputs(init_net.net, self.net, self.input_names)
+        self._filled = {name for operator in init_net.net.op for name in operator.output}
+
+    def check_input_name(self, name: str) -> None:
+        """Raises unless `run` takes an input of this name."""
+        if name not in self._accepted:
+            raise RuntimeError(f"the model has no input {name!r}; it takes {listed(list(self.expected))}")
+
+    def run(self, inputs: Inputs) -> list[Array]:
+        """The outputs, in the order of `output_names`. A list of inputs follows the order of `expected`."""
+        if isinstance(inputs, np.ndarray):
+            inputs = [inputs]
+        if not isinstance(inputs, Mapping):
+            if len(inputs) > len(self.expected):
+                return super().run(inputs)
+            inputs = dict(zip(self.expected, inputs))
+        for name in inputs:
+            self.check_input_name(name)
+        if missing := [name for name in self.expected if name not in inputs and name not in self._filled]:
+            raise RuntimeError(self._lack(missing))
+        arrays = {
+            name: expected.convert(np.asarray(inputs[name]))
+            for name, expected in self.expected.items()
+            if name in inputs
+        }
+        try:
+            return super().run({**inputs, **arrays})
+        except RuntimeError as error:
+            for name, array in arrays.items():
+                if not self.expected[name].fits(array):
+                    given = Spec(array.shape, array.dtype)
+                    raise RuntimeError(
+                        f"input {name!r} is {given}, but should be {self.expected[name]}: {error}"
+                    ) from None
+            raise
+
+    __call__ = run
+
+    def _lack(self, missing: Sequence[str]) -> str:
+        learnt = {
+            name
+            for operator in self.net.op
+            if (schema := registry.find(operator.type))
+            for index, name in enumerate(operator.input)
+            if index in schema.parameters
+        }
+        if weights := [name for name in missing if name in learnt]:
+            return f"the init net lacks the weights {listed(weights)}: it is truncated, or belongs to another model"
+        return f"no value was given for {listed(missing)}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few, for a message."""
+    return (", ".join(map(repr, names[:5])) or "none") + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def _needs_inputs(net: caffe2_pb2.NetDef) -> bool:
+    made: set[str] = set()
+    for operator in net.op:
+        if not made.issuperset(operator.input):
+            return True
+        made.update(operator.output)
+    return False
+
+
+def _check_roles(init: caffe2_pb2.NetDef, init_path: Path, predict: caffe2_pb2.NetDef, predict_path: Path) -> None:
+    if _needs_inputs(init):
+        if not _needs_inputs(predict):
+            raise ValueError(f"the files are swapped: {init_path} is the predict net, and {predict_path} the init net")
+        raise ValueError(f"{init_path} is not an init net: it reads blobs that it doesn't make")
+    if not predict.op:
+        raise ValueError(f"{predict_path} has no operators: it is truncated, or not a Caffe2 net")
+    if not any(operator.input for operator in predict.op):
+        raise ValueError(f"{predict_path} is not a predict net: it only fills blobs, as an init net does")
+    if not predict.external_input and not predict.external_output:
+        raise ValueError(f"{predict_path} is truncated, or was saved without external_input and external_output")
+
+
+def _refuse_file_access(net: caffe2_pb2.NetDef, path: Path) -> None:
+    for operator in net.op:
+        logs = any(given.name == "to_file" and (given.i or given.f) for given in operator.arg)
+        if logs or operator.type in _FILE_OPERATORS:
+            raise ValueError(f"{path} uses {operator.type}, but a loaded model may not read or write files")
+
+
+def _move_to_cpu(net: caffe2_pb2.NetDef) -> None:
+    for option in (net.device_option, *(operator.device_option for operator in net.op)):
+        if option.device_type != caffe2_pb2.CPU:
+            option.device_type = caffe2_pb2.CPU
+            option.ClearField("device_id")
+    for operator in net.op:
+        if operator.type in _DEVICE_COPIES:
+            operator.type = "Copy"
+
+
+def load(
+    path: str | os.PathLike[str],
+    predict_path: str | os.PathLike[str] | None = None,
+    *,
+    device: str | None = None,
+    optimize: bool = True,
+) -> Model:
+    """Opens a model's folder, or its init net and its predict net; each may be binary or text.
+
+    `device="cpu"` runs a model that was saved for a GPU. A missing file raises FileNotFoundError, and a bad one
+    ValueError.
+    """
+    if device not in (None, "cpu"):
+        raise ValueError(f"device must be 'cpu' or None, not {device!r}")
+    init_file, predict_file = find_nets(Path(path)) if predict_path is None else (Path(path), Path(predict_path))
+    init, predict = read_net(init_file), read_net(predict_file)
+    _check_roles(init.net, init_file, predict.net, predict_file)
+    for outermost, file in ((init.net, init_file), (predict.net, predict_file)):
+        for net in nested_nets(outermost):
+            _refuse_file_access(net, file)
+            if device == "cpu":
+                _move_to_cpu(net)
+    return Model(init, predict.joined(), optimize=optimize)
