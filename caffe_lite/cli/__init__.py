@@ -1,0 +1,39 @@
+"""The `caffe-lite` command. Each subcommand is a module with `add_arguments` and `main`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from caffe_lite import __version__
+from caffe_lite.cli import bench, info, ops, run
+from caffe_lite.cli.display import complain
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        complain(f"{message} (see `{self.prog} --help`)")
+        sys.exit(2)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _Parser(prog="caffe-lite", description="Runs Caffe2 models.")
+    parser.add_argument("--version", action="version", version=f"caffe_lite {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, module in {"run": run, "bench": bench, "ops": ops, "info": info}.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(main=module.main)
+    parser.set_defaults(main=lambda _: parser.print_help())
+    options = parser.parse_args(arguments)
+    try:
+        options.main(options)
+    except KeyboardInterrupt:
+        return 130
+    except (OSError, ValueError, RuntimeError, MemoryError) as error:
+        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
+        complain((named or str(error) or "out of memory").replace("caffe_lite.load(..., device='cpu')", "--device cpu"))
+        return 1
+    return 0

@@ -1,0 +1,39 @@
+"""Printing. Names and labels come from users' files, so they are never read as markup or as terminal codes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from caffe_lite.ops import Spec
+from caffe_lite.ops.dtypes import Array
+
+
+def console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def plain(text: str, style: str = "") -> Text:
+    """With control characters escaped."""
+    return Text("".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text), style)
+
+
+def complain(message: str) -> None:
+    console(stderr=True).print(Text("error:", "bold red"), plain(message), soft_wrap=True)
+
+
+def described(array: Array) -> str:
+    return str(Spec(array.shape, array.dtype))
+
+
+def print_facts(facts: Iterable[tuple[str, str]]) -> None:
+    """Names and values, in two columns."""
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, value in facts:
+        table.add_row(plain(name), plain(value))
+    console().print(table)

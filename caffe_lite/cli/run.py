@@ -1,0 +1,132 @@
+"""Run a model, and print its top classes or save its outputs."""
+
+from __future__ import annotations
+
+import argparse
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from caffe_lite.cli import model as shared
+from caffe_lite.cli.display import console, described, plain
+from caffe_lite.ops.dtypes import BYTES, Array
+from caffe_lite.proto.files import decode_text
+from caffe_lite.runtime.loading import listed
+
+_ITEMS_SHOWN = 8  # of a batch
+_BAR_WIDTH = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_arguments(parser)
+    group = parser.add_argument_group("results")
+    group.add_argument("--labels", type=Path, metavar="FILE", help="a class a line (default: the model's labels.txt)")
+    group.add_argument("--top", type=shared.positive, default=5, metavar="K", help="how many classes to print (5)")
+    group.add_argument("-o", "--output", type=Path, metavar="FILE", help="save all outputs as .npz, or the one as .npy")
+
+
+def _read_labels(options: argparse.Namespace) -> list[str]:
+    path = options.labels or (options.model.parent if options.predict else options.model) / "labels.txt"
+    if not options.labels and not path.is_file():
+        return []
+    return [line.strip() for line in decode_text(path.read_bytes()).rstrip().split("\n")]
+
+
+def _check_destination(path: Path, names: Sequence[str]) -> None:
+    if path.suffix not in (".npy", ".npz"):
+        raise ValueError(f"--output must be named .npz or .npy, not {path}")
+    if path.suffix == ".npy" and len(names) > 1:
+        raise ValueError(f"a .npy file holds one array, but the model's outputs are {listed(names)}: save them as .npz")
+
+
+def _save(path: Path, outputs: Mapping[str, Array]) -> None:
+    """Strings get a fixed width, so that the file needs no pickle."""
+    arrays = {name: array.astype("S") if array.dtype == BYTES else array for name, array in outputs.items()}
+    if path.suffix == ".npy":
+        np.save(path, next(iter(arrays.values())))
+        return
+    with zipfile.ZipFile(path, "w") as archive:  # np.savez would mistake outputs named `file` or `allow_pickle`
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array)
+
+
+def _as_scores(array: Array) -> Array | None:
+    """The array as [items, classes], if it has such a shape."""
+    rows = np.atleast_2d(array)
+    suits = array.dtype.kind == "f" and rows.size and rows.shape[1] > 1 and rows.size == len(rows) * rows.shape[1]
+    return rows.reshape(rows.shape[:2]) if suits else None
+
+
+def _are_probabilities(scores: Array) -> bool:
+    return bool(((scores >= 0) & (scores <= 1)).all() and np.allclose(scores.sum(1, np.float64), 1, atol=1e-2))
+
+
+def _class_table(scores: Array, labels: Sequence[str], top: int) -> Table:
+    probabilities, batched, named = _are_probabilities(scores), len(scores) > 1, len(labels) == scores.shape[1]
+    mark = "#" if console().options.ascii_only else "■"
+    table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
+    for heading in ["item"] * batched + ["class"] + ["label"] * named + ["score"]:
+        table.add_column(heading, justify="left" if heading == "label" else "right", no_wrap=heading != "label")
+    if probabilities:
+        table.add_column(overflow="crop", no_wrap=True)
+    for item, row in enumerate(scores[:_ITEMS_SHOWN]):
+        for rank, index in enumerate(np.argsort(-row, kind="stable")[:top]):
+            score = float(row[index])
+            cells = [Text("" if rank else str(item))] * batched + [Text(str(index))]
+            cells += [plain(labels[index])] if named else []
+            cells += [Text(f"{score:.2%}" if probabilities else f"{score:.5g}")]
+            cells += [Text(mark * round(score * _BAR_WIDTH), "green")] if probabilities else []
+            table.add_row(*cells, style="" if rank else "bold")
+    return table
+
+
+def _print_output(array: Array, labels: Sequence[str], top: int, *, alone: bool) -> None:
+    scores = _as_scores(array)
+    if scores is not None and (
+        scores.shape[1] == len(labels) or _are_probabilities(scores) or (alone and array.ndim > 1)
+    ):
+        console().print(_class_table(scores, labels, top))
+        if len(scores) > _ITEMS_SHOWN:
+            console().print(f"  and {len(scores) - _ITEMS_SHOWN} more items; --output saves them all", style="dim")
+    elif array.size:
+        values = np.array2string(array.ravel(), console().width - 2, 5, threshold=24, edgeitems=4)
+        console().print(Padding(values, (0, 0, 0, 2), expand=False))
+    if array.dtype.kind == "f" and (bad := np.count_nonzero(~np.isfinite(array))):
+        console().print(f"  {bad} of its values are NaN or infinite", style="yellow")
+
+
+def _print_heading(role: str, name: str, array: Array, note: str = "") -> None:
+    parts = Text(f"{role:6}", "dim"), plain(name, "bold cyan"), plain(f"{described(array)} {note}".rstrip())
+    console().print(*parts, soft_wrap=True)
+
+
+def main(options: argparse.Namespace) -> None:
+    model = shared.open_model(options)
+    labels = _read_labels(options)
+    if options.output:
+        _check_destination(options.output, list(dict.fromkeys(model.output_names)))
+    inputs = shared.read_inputs(model, options)
+    if not inputs and model.expected:
+        name = next(iter(model.expected))
+        raise ValueError(f"{shared.wanted(model, name)}: add --input {name}=FILE")
+    results = model.run({name: given.array for name, given in inputs.items()})
+    outputs = {name: np.asarray(result) for name, result in zip(model.output_names, results)}
+    if options.output:
+        _save(options.output, outputs)
+    for name, given in inputs.items():
+        _print_heading("input", name, given.array, f"from {given.source}")
+    for name, array in outputs.items():
+        _print_heading("output", name, array)
+        _print_output(array, labels, options.top, alone=len(outputs) == 1)
+    if options.output:
+        console().print(Text("saved ", "dim"), plain(str(options.output)), soft_wrap=True)
+    counts = [scores.shape[1] for array in outputs.values() if (scores := _as_scores(array)) is not None]
+    if options.labels and len(labels) not in counts:
+        found = f"the model has {counts[0]} classes" if counts else "no output holds scores"
+        raise ValueError(f"{options.labels} has {len(labels)} labels, but {found}")
