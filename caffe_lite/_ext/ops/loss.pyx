@@ -107,11 +107,15 @@ cdef class SoftmaxLoss(Kernel):
 cdef inline bint is_among_best(const float* scores, int64_t classes, int64_t label, int64_t top) noexcept nogil:
     """A tie goes to the earlier class, and a NaN score is never among the best."""
     cdef float score = scores[label]
-    cdef int64_t at, ahead = 0
-    for at in range(label):
-        ahead += scores[at] >= score
-    for at in range(label + 1, classes):
-        ahead += scores[at] > score
+    cdef int64_t at, first = 0, end, ahead = 0
+    cdef int32_t found
+    while first < classes and ahead < top:
+        found, end = 0, min(first + 64, classes)
+        for at in range(first, min(end, label)):
+            found += scores[at] >= score
+        for at in range(max(first, label + 1), end):
+            found += scores[at] > score
+        first, ahead = end, ahead + found
     return ahead < top and score == score
 
 

@@ -19,6 +19,7 @@ CASES = [
     Case("Perplexity", [floats(5000, low=0.01)], lambda x: np.prod(x ** (-1 / x.size))),
     Case("Perplexity", [floats(0)], f32(1)),
     *(Case("Accuracy", [TIED_SCORES, LABELS], hits(TIED_SCORES, LABELS, top).mean(), top_k=top) for top in (1, 3, 9)),
+    Case("Accuracy", [floats(50, 200), LABELS * 49], lambda scores, labels: hits(scores, labels, 90).mean(), top_k=90),
     Case("Accuracy", [f32([[np.nan, np.nan], [0, 1]]), i32([0, 1])], f32(0.5)),
     Case("Accuracy", [floats(0, 2), i32([])], f32(np.nan)),
     Case("MultiClassAccuracy", [TIED_SCORES, LABELS], by_class),

@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 from harness import Case, Refusal, assert_same, f32, floats, i32, i64, integers, run, run_all
@@ -29,6 +31,10 @@ CASES = [
     Case("Mul", [X, floats(3)], lambda a, b: a * b[:, None, None], broadcast=1, axis_str="C"),
     Case("Div", [X, floats(5)], np.divide, broadcast=1, axis_str="C", order="NHWC"),
     Case("Add", [floats(3), floats(1, 1, 1)], lambda a, b: a + b.item(), broadcast=1),
+    *(
+        Case("Sub", [floats(*a), floats(*b, seed=1)], np.subtract)
+        for a, b in permutations([(3001, 3), (3001, 1), (3,), (2, 1, 3)], 2)
+    ),
     Case("Add", [floats(0, 3), floats(3)], np.add),
     *(
         Case(kind, inputs, reference)

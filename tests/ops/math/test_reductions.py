@@ -34,6 +34,7 @@ CASES = [
     ),
     *(over(kind, x, axes) for kind in list(REFERENCES)[:3] for x in WIDE for axes in ([0], [1, 3])),
     *(over(kind, WITH_NAN, [axis]) for kind in REFERENCES for axis in (0, 1)),
+    *(over(kind, x.reshape(-1)[:size], []) for kind in list(REFERENCES)[:3] for x in WIDE for size in (5, 64)),
     *(over(kind, WITH_NAN.astype(np.float64), [1]) for kind in ("ReduceMax", "ReduceMin")),
     over("ReduceL2", f32(-3), []),
     over("ReduceMax", f32([[-np.inf] * 3, [-5] * 3]), [1]),

@@ -39,12 +39,40 @@ CL_INLINE void apply(const cl_operands *operands, vf (*function)(vf, vf), int a_
     }
 }
 
-#define DEFINE(name, expression)                                \
-    static inline vf name##_of(vf a, vf b) { return expression; } \
-    static void binary_##name(const cl_operands *operands) {    \
-        if (!operands->a_step) apply(operands, name##_of, 0, 1); \
-        else if (!operands->b_step) apply(operands, name##_of, 1, 0); \
-        else apply(operands, name##_of, 1, 1);                  \
+enum { BATCH = 128 };
+
+/* An operand's `rows` rows from `first` on, side by side. `copy` has room for BATCH vectors. */
+static const float *packed(const float *x, int64_t stride, int64_t step, int64_t first, int64_t rows, int columns,
+                           float *copy) {
+    x += first * stride;
+    if (step && stride == columns) return x;
+    if (stride == 0 && first > 0) return copy; /* as the batch before left it */
+    for (int64_t row = 0; row < rows; row++, x += stride)
+        v_store(copy + row * columns, step ? v_load_n(x, columns) : v_set(*x));
+    return copy;
+}
+
+/* Rows that are shorter than a vector go through `function` in batches, each as one long row. */
+static void apply_to_short_rows(const cl_operands *o, cl_binary_function function) {
+    float a[BATCH * VL], b[BATCH * VL];
+    for (int64_t first = 0; first < o->rows; first += BATCH) {
+        int64_t rows = cl_min(BATCH, o->rows - first);
+        cl_operands flat = {
+            .a = packed(o->a, o->a_stride, o->a_step, first, rows, (int)o->columns, a),
+            .b = packed(o->b, o->b_stride, o->b_step, first, rows, (int)o->columns, b),
+            .y = (float *)o->y + first * o->columns,
+            .rows = 1, .columns = rows * o->columns, .a_step = 1, .b_step = 1};
+        function(&flat);
+    }
+}
+
+#define DEFINE(name, expression)                                                     \
+    static inline vf name##_of(vf a, vf b) { return expression; }                    \
+    static void binary_##name(const cl_operands *o) {                                \
+        if (o->columns < VL && o->rows >= 16) apply_to_short_rows(o, binary_##name); \
+        else if (!o->a_step) apply(o, name##_of, 0, 1);                              \
+        else if (!o->b_step) apply(o, name##_of, 1, 0);                              \
+        else apply(o, name##_of, 1, 1);                                              \
     }
 FUNCTIONS(DEFINE)
 

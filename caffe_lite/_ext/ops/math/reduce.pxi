@@ -8,6 +8,7 @@ cdef enum:
     TILE_ITEMS = 1 << 14  # the items that a tile of short rows covers
     CHUNK_ITEMS = 1 << 16  # the least that is worth a partial total
     ENOUGH_TILES = 64
+    LANES = 16
 
 # A float sum of squares outside these bounds has overflowed or lost terms, and is redone on scaled items.
 cdef double SMALLEST_SQUARES = 2.0 ** -80, SCALE_UP = 2.0 ** 90, SCALE_DOWN = 2.0 ** -70
@@ -22,6 +23,10 @@ ctypedef fused wide:
     int64_t
 
 
+cdef inline int total_dtype(const Array* x) noexcept nogil:
+    return FLOAT64 if x.dtype in (FLOAT32, FLOAT64) else INT64
+
+
 cdef inline bint is_nan(double x) noexcept nogil:
     return x != x
 
@@ -31,20 +36,20 @@ cdef inline void fold_items(
 ) noexcept nogil:
     """totals[i] = the ADD, MAX or MIN of x[j * stride + i], for j below `count`, which is positive."""
     cdef int64_t i, j
-    cdef wide item, total
-    cdef int64_t first, band = count if width == 1 else 8
+    cdef wide item
     for i in range(width):
         totals[i] = 0 if function == ADD else <wide>x[i]
-    for first in range(ceil_div(count, band)):
+    for j in range(count):
+        if function == ADD and not square:
+            for i in range(width):
+                totals[i] += <wide>x[j * stride + i]
+            continue
         for i in range(width):
-            total = totals[i]
-            for j in range(first * band, min(first * band + band, count)):
-                item = <wide>x[j * stride + i]
-                if function == ADD:
-                    total += item * item if square else item
-                elif is_nan(item) or (item > total if function == MAX else item < total):
-                    total = item
-            totals[i] = total
+            item = <wide>x[j * stride + i]
+            if square:
+                totals[i] += item * item
+            elif is_nan(item) or (item > totals[i] if function == MAX else item < totals[i]):
+                totals[i] = item
 
 
 cdef void fold_plainly(
@@ -58,6 +63,19 @@ cdef void fold_plainly(
         fold_items(function, square, <const int32_t*>x, stride, count, width, <int64_t*>totals)
     else:
         fold_items(function, square, <const int64_t*>x, stride, count, width, <int64_t*>totals)
+
+
+cdef void fold_row(int function, bint square, const Array* x, int64_t at, int64_t count, Total* total) noexcept nogil:
+    """`fold_plainly` for one contiguous run. A long one goes as LANES columns, which don't wait for each other."""
+    cdef Total lanes[LANES + 1]
+    cdef int64_t rest = count % LANES
+    if count < 2 * LANES:
+        fold_plainly(function, square, x.dtype, item_at(x, at), 1, count, 1, total)
+        return
+    fold_plainly(function, square, x.dtype, item_at(x, at), LANES, count // LANES, LANES, lanes)
+    if rest:
+        fold_plainly(function, square, x.dtype, item_at(x, at + count - rest), 1, rest, 1, &lanes[LANES])
+    fold_plainly(function, False, total_dtype(x), lanes, 1, LANES + (rest > 0), 1, total)
 
 
 cdef void store_totals(const Total* totals, int64_t width, double divisor, Array* y, int64_t at) noexcept nogil:
@@ -116,7 +134,7 @@ cdef class Reduce(Kernel):
         cdef Total totals[CL_MAX_TOTALS]
         cdef Total* partials = NULL  # [chunks, outputs]
         cdef int64_t piece, first, width, outputs = self.outer * self.inner
-        cdef int dtype = FLOAT64 if call.inputs[0].dtype in (FLOAT32, FLOAT64) else INT64
+        cdef int dtype = total_dtype(&call.inputs[0])
         if self.chunks > 1:
             partials = <Total*>temporary(call, self.chunks * outputs, sizeof(Total))
             if partials == NULL:
@@ -160,8 +178,7 @@ cdef class Reduce(Kernel):
             fold_plainly(self.function, self.square, x.dtype, item_at(x, at), self.inner, count, width, totals)
         else:
             for i in range(width):
-                fold_plainly(
-                    self.function, self.square, x.dtype, item_at(x, at + i * self.count), 1, count, 1, totals + i)
+                fold_row(self.function, self.square, x, at + i * self.count, count, totals + i)
 
     cdef inline void fold_floats(
         self, const cl_term* term, const float* a, const float* b, int64_t count, int64_t width, double* totals
