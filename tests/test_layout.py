@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -19,3 +20,9 @@ def test_a_folder_imports_only_from_those_above_it(folder):
 
 def test_every_extension_has_a_stub():
     assert [path for path in SOURCE.rglob("*.pyx") if not path.with_suffix(".pyi").exists()] == []
+
+
+def test_a_source_folder_that_was_never_built_says_so(python, tmp_path):
+    shutil.copytree(SOURCE, tmp_path / "caffe_lite", ignore=shutil.ignore_patterns("*.so", "*.pyd", "ops", "kernels"))
+    code = "try: import caffe_lite\nexcept ImportError as error: print(error)"
+    assert "has no compiled extensions" in python(code)
