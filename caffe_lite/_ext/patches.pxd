@@ -19,7 +19,9 @@ cdef extern from "patches.h" nogil:
     ctypedef struct cl_patches:
         void (*unfold_plane)(const float* image, float* patches, const cl_slide* path) noexcept nogil
         void (*fold_plane)(const float* patches, float* image, const cl_slide* path) noexcept nogil
-        void (*unfold_row)(
-            const float* image, float* patches, const cl_slide* path, int64_t channels, int64_t row) noexcept nogil
-        void (*fold_row)(
-            const float* patches, float* image, const cl_slide* path, int64_t channels, int64_t row) noexcept nogil
+        void (*unfold_rows)(
+            const float* image, float* patches, const cl_slide* path, int64_t channels, cl_span band) noexcept nogil
+        void (*fold_rows)(
+            const float* patches, float* image, const cl_slide* path, int64_t channels, cl_span band) noexcept nogil
+        void (*interleave)(const float* x, int64_t stride, float* y, int64_t count, int planes) noexcept nogil
+        void (*deinterleave)(const float* x, float* y, int64_t stride, int64_t count, int planes) noexcept nogil

@@ -1,4 +1,4 @@
-/* Copying the patches that a window sees out of an image, and adding them back. */
+/* Copying the patches that a window sees out of an image, adding them back, and interleaving channels. */
 #ifndef CL_PATCHES_H
 #define CL_PATCHES_H
 
@@ -28,9 +28,12 @@ typedef struct cl_patches {
     void (*unfold_plane)(const float *image, float *patches, const cl_slide *path);
     void (*fold_plane)(const float *patches, float *image, const cl_slide *path);
     /* Between [height, width, channels] and [steps down, steps across, taps down, taps across, channels].
-     * Each writes one row of its result. */
-    void (*unfold_row)(const float *image, float *patches, const cl_slide *path, int64_t channels, int64_t row);
-    void (*fold_row)(const float *patches, float *image, const cl_slide *path, int64_t channels, int64_t row);
+     * Each writes a band of rows of its result. */
+    void (*unfold_rows)(const float *image, float *patches, const cl_slide *path, int64_t channels, cl_span band);
+    void (*fold_rows)(const float *patches, float *image, const cl_slide *path, int64_t channels, cl_span band);
+    /* Between 2 to 4 planes of `count` items, which start `stride` apart, and [count, planes]. */
+    void (*interleave)(const float *x, int64_t stride, float *y, int64_t count, int planes);
+    void (*deinterleave)(const float *x, float *y, int64_t stride, int64_t count, int planes);
 } cl_patches;
 
 #endif

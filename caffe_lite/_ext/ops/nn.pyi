@@ -53,3 +53,6 @@ class Bilinear(Kernel):
         columns: NDArray[Any],
         column_shares: NDArray[Any],
     ) -> None: ...
+
+class NarrowTranspose(Kernel):
+    def __init__(self, rows: int, columns: int) -> None: ...

@@ -10,6 +10,9 @@ from caffe_lite._ext.norm cimport cl_channel_map, cl_channels, cl_merge_moments,
 from caffe_lite._ext.ops.random cimport next_key, random_unit
 from caffe_lite._ext.patches cimport cl_inside, cl_patches, cl_slide, cl_span
 
+cdef enum:
+    PIECE = 4096  # the items in one piece of a long run
+
 cdef const cl_norm* norm = <const cl_norm*>cpu.table("norm")
 cdef const cl_patches* patches = <const cl_patches*>cpu.table("patches")
 

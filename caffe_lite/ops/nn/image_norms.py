@@ -37,7 +37,8 @@ class SpatialBN(ImageNorm):
 
     inputs = "X scale bias mean var sums? sumsq?"
     outputs = "Y running_mean? running_var? saved_mean? saved_inv_std?"
-    in_place = {0: 0, 1: 3, 2: 4, 3: 5, 4: 6}
+    in_place = {0: 0, 3: 5, 4: 6}
+    updates = {1: 3, 2: 4}
     is_test: bool = arg(REQUIRED, "Whether to use the given statistics rather than the batch's.")
     momentum: float = arg(0.9, "The share of the old value in a running statistic.")
     num_batches: int = arg(

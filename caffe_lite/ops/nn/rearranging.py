@@ -4,37 +4,42 @@ from __future__ import annotations
 
 import math
 
+from caffe_lite._ext.ops.nn import NarrowTranspose
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.copies import to_channels_first, to_channels_last, transpose, transposed
+from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.nn.window import ImageOperator
 
 
-class OrderSwitch(Operator):
-    def axes(self, rank: int) -> tuple[int, ...]:
-        raise NotImplementedError
+def swap(x: Spec, outer: int, rows: int, columns: int, inner: int = 1) -> Kernel:
+    """Exchanges the middle dimensions of X seen as [outer, rows, columns, inner]."""
+    if x.dtype == FLOAT32 and inner == 1 and 2 <= min(rows, columns) <= 4:
+        return NarrowTranspose(rows, columns)
+    return transpose(x.viewed(outer, rows, columns, inner), (0, 2, 1, 3))
+
+
+@register()
+class NCHW2NHWC(Operator):
+    """Moves the channels last: [N, C, ...] becomes [N, ..., C], with one or more spatial dimensions."""
 
     def infer(self, x: Spec) -> Spec:
         x.expect(min_rank=3)
-        return transposed(x, self.axes(x.rank))
+        return transposed(x, to_channels_last(x.rank))
 
     def cpu(self, x: Spec) -> Kernel:
-        return transpose(x, self.axes(x.rank))
+        return swap(x, x.shape[0], x.shape[1], x.size_from(2))
 
 
 @register()
-class NCHW2NHWC(OrderSwitch):
-    """Moves the channels last: [N, C, ...] becomes [N, ..., C], with one or more spatial dimensions."""
-
-    def axes(self, rank: int) -> tuple[int, ...]:
-        return to_channels_last(rank)
-
-
-@register()
-class NHWC2NCHW(OrderSwitch):
+class NHWC2NCHW(Operator):
     """Moves the channels first: [N, ..., C] becomes [N, C, ...], with one or more spatial dimensions."""
 
-    def axes(self, rank: int) -> tuple[int, ...]:
-        return to_channels_first(rank)
+    def infer(self, x: Spec) -> Spec:
+        x.expect(min_rank=3)
+        return transposed(x, to_channels_first(x.rank))
+
+    def cpu(self, x: Spec) -> Kernel:
+        return swap(x, x.shape[0], math.prod(x.shape[1:-1]), x.shape[-1])
 
 
 @register()
@@ -51,4 +56,4 @@ class ChannelShuffle(ImageOperator):
     def cpu(self, x: Spec) -> Kernel:
         batch, channels, sizes = self.split_shape(x)
         outer, inner = (batch * math.prod(sizes), 1) if self.channels_last else (batch, math.prod(sizes))
-        return transpose(x.viewed(outer, self.group, channels // self.group, inner), (0, 2, 1, 3))
+        return swap(x, outer, self.group, channels // self.group, inner)

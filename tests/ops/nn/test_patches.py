@@ -41,6 +41,8 @@ def both_ways(x, window, **arguments):
 
 
 X = floats(2, 5, 9, 20)
+# With a large enough image, threads share each image's rows.
+BANDED = {"order": "NHWC", "kernels": [4, 3], "strides": [2, 1], "dilations": [3, 1], "pads": [2, 1, 0, 1]}
 POOLS = [
     (floats(2, 7, 9), {"kernels": [3], "strides": [2], "p": 1.0}),
     (X, {"kernels": [3, 2], "pads": [1, 0, 4, 1], "strides": [1, 2]}),
@@ -58,6 +60,7 @@ CASES = [
         ]
         for case in both_ways(X, {"order": order, **window}, order=order, **arguments)
     ),
+    *both_ways(floats(2, 41, 30, 24), BANDED, **BANDED),
     *(
         Case("LpPool", [x], partial(lp_pool, order=order, **arguments), order=order, **arguments)
         for order in ("NCHW", "NHWC")

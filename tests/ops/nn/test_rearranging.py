@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 from harness import Case, Refusal, floats, integers, run_all
 
-IMAGES = [floats(2, 3, 7), floats(2, 3, 41, 43), floats(1, 70, 9, 33), floats(2, 5, 3, 4, 9), floats(2, 1, 4, 4)]
+IMAGES = [floats(2, 3, 7), floats(3, 3, 101, 103), floats(1, 70, 9, 33), floats(2, 5, 3, 4, 9), floats(2, 1, 4, 4)]
 IMAGES += [floats(2, channels, 5, 13) for channels in (2, 4, 7)] + [integers(2, 3, 4, 5, below=256, dtype=np.uint8)]
 
 

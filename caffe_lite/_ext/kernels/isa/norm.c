@@ -3,7 +3,7 @@
 #include "simd/activations.h"
 
 /* Sums are kept in floats over BLOCK items of a run or BAND rows of a column, and in doubles beyond. */
-enum { BLOCK = 2048, BAND = 128, STRIP = 512, NARROW = 64 };
+enum { BLOCK = 2048, BAND = 128, STRIP = 512, NARROW = 64, LINE = 16 };
 
 /* The first `count` lanes of x, and `rest` in the others. */
 CL_INLINE vf first_lanes(vf x, int64_t count, vf rest) {
@@ -111,8 +111,8 @@ CL_INLINE cl_moments about(double center, double count, double distances, double
     return (cl_moments){count, center + error, spread < 0 ? 0 : spread};
 }
 
-/* Two passes, of which the second finds the block in the cache. */
-static cl_moments block_moments(const float *x, int64_t runs, int64_t stride, int64_t count) {
+/* Two passes. The second finds the block in the cache, and meanwhile fetches the one `ahead` items on. */
+static cl_moments block_moments(const float *x, int64_t runs, int64_t stride, int64_t count, int64_t ahead) {
     vf total = v_zero();
     for (int64_t run = 0; run < runs; run++) total = v_add(total, lane_sums(VALUES, x + run * stride, count));
     float mean = v_sum(total) / (float)(runs * count);
@@ -122,6 +122,7 @@ static cl_moments block_moments(const float *x, int64_t runs, int64_t stride, in
         int64_t i = 0;
         for (; i + 2 * VL <= count; i += 2 * VL) {
             CL_UNROLL for (int k = 0; k < 2; k++) {
+                if (k * VL % LINE == 0) cl_prefetch(from + ahead + i + k * VL);
                 vf distance = v_sub(v_load(from + i + k * VL), center);
                 sums[k] = v_add(sums[k], distance), squares[k] = v_fma(distance, distance, squares[k]);
             }
@@ -140,12 +141,14 @@ static cl_moments moments(const float *x, int64_t runs, int64_t stride, int64_t 
     for (int64_t run = 0; run < runs; run += together)
         for (int64_t i = 0; i < count; i += BLOCK) {
             int64_t height = cl_min(together, runs - run), width = cl_min(BLOCK, count - i);
-            cl_merge_moments(&result, block_moments(x + run * stride + i, height, stride, width));
+            int64_t ahead = i + width < count ? width : run + height < runs ? height * stride - i : 0;
+            cl_merge_moments(&result, block_moments(x + run * stride + i, height, stride, width, ahead));
         }
     return result;
 }
 
-/* Adds to `sums` each column's values; or with `centers`, its distances from them, and their squares to `squares`. */
+/* Adds to `sums` each column's values; or with `centers`, its distances from them, and their squares to `squares`.
+ * That second pass also fetches the next band. */
 CL_INLINE void add_rows(const float *x, int rows, int64_t stride, int64_t width, const float *centers, float *sums,
                         float *squares) {
     for (int64_t j = 0; j < width; j += VL) {
@@ -153,6 +156,7 @@ CL_INLINE void add_rows(const float *x, int rows, int64_t stride, int64_t width,
         CL_UNROLL for (int i = 0; i < rows; i++) {
             vf value = v_load_some(x + i * stride + j, width - j);
             if (centers) value = v_sub(value, v_load(centers + j)), square = v_fma(value, value, square);
+            if (centers && j % LINE == 0) cl_prefetch_l2(x + (BAND + i) * stride + j);
             sum = v_add(sum, value);
         }
         v_store(sums + j, v_add(v_load(sums + j), sum));

@@ -5,6 +5,7 @@
 #include "simd/simd.h"
 
 /* Runs are mostly too short for a call of memcpy or memset to pay. The last vector of a run overlaps the others. */
+enum { LONG_RUN = 128 };
 
 CL_INLINE void clear_run(float *to, int64_t count) {
     if (count < VL) {
@@ -18,6 +19,10 @@ CL_INLINE void clear_run(float *to, int64_t count) {
 CL_INLINE void copy_run(const float *from, float *to, int64_t count) {
     if (count < VL) {
         if (count > 0) v_store_n(to, v_load_n(from, (int)count), (int)count);
+        return;
+    }
+    if (count >= LONG_RUN) {
+        memcpy(to, from, (size_t)count * sizeof(float));
         return;
     }
     for (int64_t i = 0; i + VL < count; i += VL) v_store(to + i, v_load(from + i));
@@ -37,6 +42,15 @@ CL_INLINE void add_run(const float *from, float *to, int64_t count) {
 /* The compiler vectorises this for a constant stride. */
 CL_INLINE void gather_run(const float *CL_RESTRICT from, int64_t stride, float *CL_RESTRICT to, int64_t count) {
     for (int64_t i = 0; i < count; i++) to[i] = from[i * stride];
+}
+
+CL_INLINE void copy_rows(const float *from, int64_t from_row, int64_t stride, float *to, int64_t to_row, int64_t rows,
+                         int64_t count) {
+    for (int64_t row = 0; row < rows; row++) {
+        if (stride == 1) copy_run(from + row * from_row, to + row * to_row, count);
+        else if (stride == 2) gather_run(from + row * from_row, 2, to + row * to_row, count);
+        else gather_run(from + row * from_row, stride, to + row * to_row, count);
+    }
 }
 
 CL_INLINE cl_span steps_inside(cl_slide path, int64_t tap) {
@@ -66,14 +80,10 @@ static void unfold_plane(const float *image, float *patches, const cl_slide *pat
             const float *from = image + place(down, rows.first, i) * across.size + place(across, columns.first, j);
             float *to = patches + rows.first * width + columns.first, *end = to + (height - 1) * width + count;
             clear_run(patches, to - patches);
-            if (one_run) memcpy(to, from, (size_t)(end - to) * sizeof(float));
-            for (int64_t row = 0; row < height; row++, from += down.stride * across.size, to += width) {
-                if (row && count < width) clear_run(to - (width - count), width - count);
-                if (one_run) continue;
-                if (across.stride == 1) copy_run(from, to, count);
-                else if (across.stride == 2) gather_run(from, 2, to, count);
-                else gather_run(from, across.stride, to, count);
-            }
+            if (one_run) copy_run(from, to, end - to);
+            else copy_rows(from, down.stride * across.size, across.stride, to, width, height, count);
+            for (int64_t gap = count; gap < width; gap++)
+                for (int64_t row = 0; row + 1 < height; row++) to[row * width + gap] = 0;
             clear_run(end, patches + area - end);
         }
 }
@@ -94,51 +104,96 @@ static void fold_plane(const float *patches, float *image, const cl_slide *path)
         }
 }
 
-static void unfold_row(const float *image, float *patches, const cl_slide *path, int64_t channels, int64_t row) {
+/* Asks for the memory that a sweep up to `end` will reach a little after `count` items from `at`. */
+CL_INLINE void prefetch_ahead(const float *at, int64_t count, const float *end) {
+    enum { AHEAD = 512, LINE = 16 };
+    int64_t stop = cl_min(AHEAD + count, end - at);
+    for (int64_t i = AHEAD; i < stop; i += LINE) cl_prefetch(at + i);
+}
+
+static void unfold_rows(const float *image, float *patches, const cl_slide *path, int64_t channels, cl_span band) {
     cl_slide down = path[0], across = path[1];
-    cl_span rows = taps_inside(down, row);
     int64_t line = across.kernel * channels, patch = down.kernel * line;
-    patches += row * across.steps * patch;
-    for (int64_t step = 0; step < across.steps; step++, patches += patch) {
-        cl_span taps = taps_inside(across, step);
-        int64_t count = taps.end - taps.first;
-        if (count < across.kernel || rows.end - rows.first < down.kernel) clear_run(patches, patch);
-        for (int64_t i = rows.first; count && i < rows.end; i++) {
-            const float *from = image + (place(down, row, i) * across.size + place(across, step, taps.first)) * channels;
-            float *to = patches + i * line + taps.first * channels;
-            if (across.dilation == 1) copy_run(from, to, count * channels);
-            else
-                for (int64_t j = 0; j < count; j++)
-                    copy_run(from + j * across.dilation * channels, to + j * channels, channels);
+    patches += band.first * across.steps * patch;
+    for (int64_t row = band.first; row < band.end; row++) {
+        cl_span rows = taps_inside(down, row);
+        for (int64_t step = 0; step < across.steps; step++, patches += patch) {
+            cl_span taps = taps_inside(across, step);
+            int64_t count = taps.end - taps.first, left = place(across, step, taps.first);
+            if (count < across.kernel || rows.end - rows.first < down.kernel) clear_run(patches, patch);
+            for (int64_t i = rows.first; count && i < rows.end; i++) {
+                const float *from = image + (place(down, row, i) * across.size + left) * channels;
+                float *to = patches + i * line + taps.first * channels;
+                if (across.dilation == 1) copy_run(from, to, count * channels);
+                else copy_rows(from, across.dilation * channels, 1, to, channels, count, channels);
+            }
         }
     }
 }
 
-static void fold_row(const float *patches, float *image, const cl_slide *path, int64_t channels, int64_t row) {
+/* The patches are read in order, so a pixel's sum is the same whichever band it falls in. */
+static void fold_rows(const float *patches, float *image, const cl_slide *path, int64_t channels, cl_span band) {
     cl_slide down = path[0], across = path[1];
-    int64_t line = across.kernel * channels, patch = down.kernel * line;
-    image += row * across.size * channels;
-    clear_run(image, across.size * channels);
-    for (int64_t i = 0; i < down.kernel; i++) {
-        int64_t distance = row - place(down, 0, i), step_down = distance / down.stride;
-        if (distance < 0 || distance % down.stride || step_down >= down.steps) continue;
+    int64_t line = across.kernel * channels, patch = down.kernel * line, width = across.size * channels;
+    const float *end = patches + down.steps * across.steps * patch;
+    image += band.first * width;
+    down.before += band.first, down.size = band.end - band.first;
+    int64_t cleared = 0;
+    for (int64_t row = 0; row < down.steps; row++) {
+        cl_span rows = taps_inside(down, row);
+        if (rows.first == rows.end) continue;
+        int64_t reach = cl_max(cleared, (place(down, row, rows.end - 1) + 1) * width);
+        clear_run(image + cleared, reach - cleared), cleared = reach;
         for (int64_t step = 0; step < across.steps; step++) {
             cl_span taps = taps_inside(across, step);
-            int64_t count = taps.end - taps.first;
-            if (!count) continue;
-            const float *from = patches + (step_down * across.steps + step) * patch + i * line + taps.first * channels;
-            float *to = image + place(across, step, taps.first) * channels;
-            if (across.dilation == 1) add_run(from, to, count * channels);
-            else
-                for (int64_t j = 0; j < count; j++)
-                    add_run(from + j * channels, to + j * across.dilation * channels, channels);
+            int64_t count = taps.end - taps.first, left = place(across, step, taps.first);
+            for (int64_t i = rows.first; count && i < rows.end; i++) {
+                const float *from = patches + (row * across.steps + step) * patch + i * line + taps.first * channels;
+                float *to = image + place(down, row, i) * width + left * channels;
+                prefetch_ahead(from, line, end);
+                if (across.dilation == 1) add_run(from, to, count * channels);
+                else
+                    for (int64_t j = 0; j < count; j++)
+                        add_run(from + j * channels, to + j * across.dilation * channels, channels);
+            }
         }
     }
+    clear_run(image + cleared, down.size * width - cleared);
+}
+
+/* The compiler turns these into shuffles for a constant number of planes. */
+CL_INLINE void zip(const float *CL_RESTRICT x, int64_t stride, float *CL_RESTRICT y, int64_t count, int planes) {
+    for (int64_t i = 0; i < count; i++) {
+        CL_UNROLL for (int k = 0; k < planes; k++) y[i * planes + k] = x[k * stride + i];
+    }
+}
+
+CL_INLINE void unzip(const float *CL_RESTRICT x, float *CL_RESTRICT a, float *CL_RESTRICT b, float *CL_RESTRICT c,
+                     float *CL_RESTRICT d, int64_t count, int planes) {
+    for (int64_t i = 0; i < count; i++) {
+        a[i] = x[i * planes], b[i] = x[i * planes + 1];
+        if (planes > 2) c[i] = x[i * planes + 2];
+        if (planes > 3) d[i] = x[i * planes + 3];
+    }
+}
+
+static void interleave(const float *x, int64_t stride, float *y, int64_t count, int planes) {
+    if (planes == 2) zip(x, stride, y, count, 2);
+    else if (planes == 3) zip(x, stride, y, count, 3);
+    else zip(x, stride, y, count, 4);
+}
+
+static void deinterleave(const float *x, float *y, int64_t stride, int64_t count, int planes) {
+    if (planes == 2) unzip(x, y, y + stride, NULL, NULL, count, 2);
+    else if (planes == 3) unzip(x, y, y + stride, y + 2 * stride, NULL, count, 3);
+    else unzip(x, y, y + stride, y + 2 * stride, y + 3 * stride, count, 4);
 }
 
 const cl_patches CL_ISA_NAME(cl_patches) = {
     .unfold_plane = unfold_plane,
     .fold_plane = fold_plane,
-    .unfold_row = unfold_row,
-    .fold_row = fold_row,
+    .unfold_rows = unfold_rows,
+    .fold_rows = fold_rows,
+    .interleave = interleave,
+    .deinterleave = deinterleave,
 };

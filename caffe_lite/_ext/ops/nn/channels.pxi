@@ -1,7 +1,6 @@
 # Per-channel maps and normalisations. A tensor is [batch, channels, inner]: channels last has inner = 1.
 
 cdef enum:
-    PIECE = 4096  # items
     MAX_BANDS = 32  # the most pieces that one sample's pixels are summed in
 
 

@@ -1,4 +1,4 @@
-# Loops that give an image another height and width. Images are [planes, height, width, depth], and outputs not empty.
+# Loops that put pixels on another grid. Images are [planes, height, width, depth], and no output is empty.
 
 
 cdef class Regrid(Kernel):
@@ -131,3 +131,38 @@ cdef inline void blend(const float* a, const float* b, float share, float* y, in
     cdef int64_t at
     for at in range(count):
         y[at] = rest * a[at] + share * b[at]
+
+
+cdef class NarrowTranspose(Kernel):
+    """NarrowTranspose(rows, columns): transposes each matrix of x [..., rows, columns], one of whose sizes is 2 to 4.
+
+    Square tiles would be mostly empty.
+    """
+
+    cdef int64_t length, pieces
+    cdef int planes
+    cdef bint from_planes
+
+    def __init__(self, int64_t rows, int64_t columns):
+        self.planes, self.length, self.from_planes = min(rows, columns), max(rows, columns), rows < columns
+        self.pieces = (self.length + PIECE - 1) // PIECE
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t matrices = call.inputs[0].size // (self.planes * self.length)
+        return self.split(call, NULL, matrices * self.pieces, 5 + self.planes * min(self.length, PIECE) // 4)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef int64_t start = begin // self.pieces * self.planes * self.length, first = begin % self.pieces * PIECE
+        cdef const float* x = source(call, 0) + start
+        cdef float* y = target(call, 0) + start
+        cdef int64_t count
+        for _ in range(end - begin):
+            count = min(PIECE, self.length - first)
+            if self.from_planes:
+                patches.interleave(x + first, self.length, y + first * self.planes, count, self.planes)
+            else:
+                patches.deinterleave(x + first * self.planes, y + first, self.length, count, self.planes)
+            first += count
+            if first == self.length:
+                x, y, first = x + self.planes * self.length, y + self.planes * self.length, 0
+        return OK

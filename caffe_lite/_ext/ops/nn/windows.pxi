@@ -26,12 +26,14 @@ cdef class Patches(Kernel):
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef const float* x
         cdef float* y
-        cdef int64_t at
-        for at in range(begin, end):
-            x = source(call, 0) + at // self.rows * (self.patches_size if self.fold else self.image_size)
-            y = target(call, 0) + at // self.rows * (self.image_size if self.fold else self.patches_size)
+        cdef cl_span band
+        cdef int64_t plane
+        for plane in range(begin // self.rows, (end - 1) // self.rows + 1):
+            x = source(call, 0) + plane * (self.patches_size if self.fold else self.image_size)
+            y = target(call, 0) + plane * (self.image_size if self.fold else self.patches_size)
             if self.by_rows:
-                (patches.fold_row if self.fold else patches.unfold_row)(x, y, self.path, self.depth, at % self.rows)
+                band = cl_span(max(begin - plane * self.rows, 0), min(end - plane * self.rows, self.rows))
+                (patches.fold_rows if self.fold else patches.unfold_rows)(x, y, self.path, self.depth, band)
             else:
                 (patches.fold_plane if self.fold else patches.unfold_plane)(x, y, self.path)
         return OK
