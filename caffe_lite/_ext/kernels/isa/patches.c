@@ -1,11 +1,11 @@
 #include "patches.h"
 
-#include <string.h>
-
 #include "simd/simd.h"
 
+/* Patches are swept in order, and fetched AHEAD items early, a cache LINE at a time. */
+enum { AHEAD = 1024, LINE = 16 };
+
 /* Runs are mostly too short for a call of memcpy or memset to pay. The last vector of a run overlaps the others. */
-enum { LONG_RUN = 128 };
 
 CL_INLINE void clear_run(float *to, int64_t count) {
     if (count < VL) {
@@ -21,11 +21,13 @@ CL_INLINE void copy_run(const float *from, float *to, int64_t count) {
         if (count > 0) v_store_n(to, v_load_n(from, (int)count), (int)count);
         return;
     }
-    if (count >= LONG_RUN) {
-        memcpy(to, from, (size_t)count * sizeof(float));
-        return;
+    int64_t i = 0;
+    for (; i + LINE < count; i += LINE) {
+        cl_prefetch(to + i + AHEAD);
+        CL_UNROLL for (int k = 0; k < LINE; k += VL) v_store(to + i + k, v_load(from + i + k));
     }
-    for (int64_t i = 0; i + VL < count; i += VL) v_store(to + i, v_load(from + i));
+    cl_prefetch(to + i + AHEAD);
+    for (; i + VL < count; i += VL) v_store(to + i, v_load(from + i));
     v_store(to + count - VL, v_load(from + count - VL));
 }
 
@@ -35,7 +37,14 @@ CL_INLINE void add_run(const float *from, float *to, int64_t count) {
         return;
     }
     vf last = v_add(v_load(to + count - VL), v_load(from + count - VL));
-    for (int64_t i = 0; i + VL < count; i += VL) v_store(to + i, v_add(v_load(to + i), v_load(from + i)));
+    int64_t i = 0;
+    for (; i + LINE < count; i += LINE) {
+        cl_prefetch(from + i + AHEAD);
+        CL_UNROLL for (int k = 0; k < LINE; k += VL)
+            v_store(to + i + k, v_add(v_load(to + i + k), v_load(from + i + k)));
+    }
+    cl_prefetch(from + i + AHEAD);
+    for (; i + VL < count; i += VL) v_store(to + i, v_add(v_load(to + i), v_load(from + i)));
     v_store(to + count - VL, last);
 }
 
@@ -104,13 +113,6 @@ static void fold_plane(const float *patches, float *image, const cl_slide *path)
         }
 }
 
-/* Asks for the memory that a sweep up to `end` will reach a little after `count` items from `at`. */
-CL_INLINE void prefetch_ahead(const float *at, int64_t count, const float *end) {
-    enum { AHEAD = 512, LINE = 16 };
-    int64_t stop = cl_min(AHEAD + count, end - at);
-    for (int64_t i = AHEAD; i < stop; i += LINE) cl_prefetch(at + i);
-}
-
 static void unfold_rows(const float *image, float *patches, const cl_slide *path, int64_t channels, cl_span band) {
     cl_slide down = path[0], across = path[1];
     int64_t line = across.kernel * channels, patch = down.kernel * line;
@@ -135,7 +137,6 @@ static void unfold_rows(const float *image, float *patches, const cl_slide *path
 static void fold_rows(const float *patches, float *image, const cl_slide *path, int64_t channels, cl_span band) {
     cl_slide down = path[0], across = path[1];
     int64_t line = across.kernel * channels, patch = down.kernel * line, width = across.size * channels;
-    const float *end = patches + down.steps * across.steps * patch;
     image += band.first * width;
     down.before += band.first, down.size = band.end - band.first;
     int64_t cleared = 0;
@@ -150,7 +151,6 @@ static void fold_rows(const float *patches, float *image, const cl_slide *path, 
             for (int64_t i = rows.first; count && i < rows.end; i++) {
                 const float *from = patches + (row * across.steps + step) * patch + i * line + taps.first * channels;
                 float *to = image + place(down, row, i) * width + left * channels;
-                prefetch_ahead(from, line, end);
                 if (across.dilation == 1) add_run(from, to, count * channels);
                 else
                     for (int64_t j = 0; j < count; j++)
