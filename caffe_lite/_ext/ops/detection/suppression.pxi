@@ -1,5 +1,8 @@
 # BoxWithNMSLimit.
 
+cdef extern from "platform.h" nogil:
+    void cl_prefetch_l2(const void* address) noexcept
+
 cdef enum Method:
     HARD
     LINEAR
@@ -106,7 +109,8 @@ cdef class Suppress(Kernel):
         return <const float*>call.inputs[1].data + group.first_row * call.inputs[1].shape[1] + column
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef int64_t at, classes = call.inputs[0].shape[1] - 1
+        cdef int64_t at, i, classes = call.inputs[0].shape[1] - 1, stride = call.inputs[1].shape[1]
+        cdef const float* column
         cdef Group* group
         cdef Ranked* spare
         cdef BoxList boxes
@@ -117,13 +121,15 @@ cdef class Suppress(Kernel):
             spare = <Ranked*>scratch(call, group.count * sizeof(Ranked) + list_bytes(group.count, self.fields))
             if spare == NULL:
                 return FAILED
+            column = self.boxes_of(call, group, at % classes)
+            for i in range(group.count):
+                cl_prefetch_l2(column + index_of(group.items[i]) * stride)
             boxes = empty_list(spare + group.count, group.count, self.fields, self.plus)
             if self.method == HARD:
                 sort_ranked(group.items, spare, group.count)
-                self.discard(group, self.boxes_of(call, group, at % classes), call.inputs[1].shape[1], &boxes)
+                self.discard(group, column, stride, &boxes)
             else:
-                self.decay(
-                    group, self.boxes_of(call, group, at % classes), call.inputs[1].shape[1], &boxes, <float*>spare)
+                self.decay(group, column, stride, &boxes, <float*>spare)
         return OK
 
     cdef void discard(self, Group* group, const float* boxes, int64_t stride, BoxList* kept) noexcept nogil:
