@@ -88,8 +88,9 @@ def test_rows_of_every_width(bits):
         (fused,) = run(f"FloatTo{stem}", [x])
         assert_same(fused, fuse(x, bits, COEFFICIENTS[bits]))
         assert_same(run(f"{stem}ToFloat", [fused])[0], unfuse(fused, bits, COEFFICIENTS[bits]))
-        case = bag_case(bits, "WeightedSum", width=width)
-        assert_same(run(case.kind, case.inputs)[0], case.expected()[0])
+        for reducer in "Sum", "WeightedSum", "Mean":
+            case = bag_case(bits, reducer, width=width)
+            assert_same(run(case.kind, case.inputs)[0], case.expected()[0])
 
 
 @pytest.mark.parametrize("bits", COEFFICIENTS)

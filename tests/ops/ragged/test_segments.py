@@ -85,8 +85,9 @@ test_case = run_all(CASES)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_bags_of_every_width(dtype):
-    indices = integers(25, below=9)
+@pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
+def test_bags_of_every_width(dtype, index_dtype):
+    indices = integers(25, below=9, dtype=index_dtype)
     for width in [*range(1, 70), 127, 128, 129, 255, 300]:
         table = floats(9, width, dtype=dtype)
         assert_same(run("SparseLengthsSum", [table, indices, LENGTHS])[0], by_lengths(table[indices], LENGTHS))

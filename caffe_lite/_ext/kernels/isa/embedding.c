@@ -97,6 +97,17 @@ CL_INLINE int64_t reduce_columns(const cl_bags *bags, cl_row_format format, int 
     return -1;
 }
 
+/* An unweighted lookup gets a loop for each size of id. That is shorter, so the CPU has more rows in flight. */
+CL_INLINE int64_t reduce_wide(const cl_bags *bags, cl_row_format format, int largest, span bag, int64_t column,
+                              int vectors) {
+    if (largest || bags->weights || !bags->id_bytes)
+        return reduce_columns(bags, format, largest, bag, column, vectors, VL);
+    cl_bags plain = *bags;
+    plain.weights = NULL;
+    if (bags->id_bytes == 8) return plain.id_bytes = 8, reduce_columns(&plain, format, 0, bag, column, vectors, VL);
+    return plain.id_bytes = 4, reduce_columns(&plain, format, 0, bag, column, vectors, VL);
+}
+
 /* The last vector of a row overlaps the one before, so that only rows narrower than a vector need partial loads. */
 CL_INLINE int64_t reduce_bag(const cl_bags *bags, cl_row_format format, int largest, span bag) {
     const int64_t width = bags->width;
@@ -106,8 +117,8 @@ CL_INLINE int64_t reduce_bag(const cl_bags *bags, cl_row_format format, int larg
         const int64_t left = (width - column) / VL;
         const int vectors = left >= BLOCK ? BLOCK : left >= 4 ? 4 : left >= 2 ? 2 : 1;
         switch (vectors) {
-        case BLOCK: wrong = reduce_columns(bags, format, largest, bag, column, BLOCK, VL); break;
-        case 4: wrong = reduce_columns(bags, format, largest, bag, column, 4, VL); break;
+        case BLOCK: wrong = reduce_wide(bags, format, largest, bag, column, BLOCK); break;
+        case 4: wrong = reduce_wide(bags, format, largest, bag, column, 4); break;
         case 2: wrong = reduce_columns(bags, format, largest, bag, column, 2, VL); break;
         default: wrong = reduce_columns(bags, format, largest, bag, cl_min(column, width - VL), 1, VL);
         }
@@ -134,12 +145,8 @@ static int64_t finish_log_exp(const cl_bags *bags, span bag) {
     return -1;
 }
 
-/* A `plain_id_bytes` other than 0 says that the ids have that size and that there are no weights. The loop is then
- * shorter, so the CPU has more rows in flight. */
-CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int largest, int plain_id_bytes,
-                              int64_t begin, int64_t end) {
-    cl_bags bags = *given; /* a copy that no store can alias */
-    if (plain_id_bytes) bags.id_bytes = plain_id_bytes, bags.weights = NULL;
+CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int largest, int64_t begin, int64_t end) {
+    const cl_bags bags = *given; /* a copy that no store can alias */
     int64_t wrong = -1;
     for (int64_t b = begin; b < end && wrong < 0; b++) {
         span bag = {bags.offsets[b], bags.offsets[b + 1], bags.offsets[end], bags.output + b * bags.width};
@@ -151,16 +158,13 @@ CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int la
 }
 
 static int64_t reduce(const cl_bags *bags, int64_t begin, int64_t end) {
-    if (bags->reducer >= CL_BAG_MAX) return reduce_bags(bags, CL_ROWS_FLOAT, 1, 0, begin, end);
+    if (bags->reducer >= CL_BAG_MAX) return reduce_bags(bags, CL_ROWS_FLOAT, 1, begin, end);
     switch (bags->format) {
-    case CL_ROWS_FLOAT:
-        if (bags->id_bytes == 8 && !bags->weights) return reduce_bags(bags, CL_ROWS_FLOAT, 0, 8, begin, end);
-        if (bags->id_bytes == 4 && !bags->weights) return reduce_bags(bags, CL_ROWS_FLOAT, 0, 4, begin, end);
-        return reduce_bags(bags, CL_ROWS_FLOAT, 0, 0, begin, end);
-    case CL_ROWS_HALF: return reduce_bags(bags, CL_ROWS_HALF, 0, 0, begin, end);
-    case CL_ROWS_FUSED8: return reduce_bags(bags, CL_ROWS_FUSED8, 0, 0, begin, end);
-    case CL_ROWS_FUSED4: return reduce_bags(bags, CL_ROWS_FUSED4, 0, 0, begin, end);
-    default: return reduce_bags(bags, CL_ROWS_FUSED2, 0, 0, begin, end);
+    case CL_ROWS_FLOAT: return reduce_bags(bags, CL_ROWS_FLOAT, 0, begin, end);
+    case CL_ROWS_HALF: return reduce_bags(bags, CL_ROWS_HALF, 0, begin, end);
+    case CL_ROWS_FUSED8: return reduce_bags(bags, CL_ROWS_FUSED8, 0, begin, end);
+    case CL_ROWS_FUSED4: return reduce_bags(bags, CL_ROWS_FUSED4, 0, begin, end);
+    default: return reduce_bags(bags, CL_ROWS_FUSED2, 0, begin, end);
     }
 }
 
