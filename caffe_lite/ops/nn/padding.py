@@ -18,7 +18,8 @@ def padded_indices(size: int, before: int, after: int, mode: str) -> Array:
         return np.where((at >= 0) & (at < size), at, -1)
     if mode == "edge" or size == 1:
         return at.clip(0, size - 1)
-    return np.abs((at + size - 1) % (2 * size - 2) - (size - 1))
+    at %= 2 * size - 2
+    return np.where(at < size, at, 2 * size - 2 - at)
 
 
 class Padding(ImageOperator):

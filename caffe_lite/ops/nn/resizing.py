@@ -52,8 +52,8 @@ class ResizeNearest(Resize):
 
     def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
         def nearest(size: int, scale: float) -> Array:
-            positions = np.arange(scaled(size, scale), dtype=FLOAT32) / np.float32(scale)
-            return positions.astype(INT64).clip(0, size - 1)
+            positions: Array = np.arange(scaled(size, scale), dtype=FLOAT32) / np.float32(scale)
+            return np.where(positions < size, positions, size - 1).astype(INT64)
 
         return nn.Regrid(height, width, depth, nearest(height, down), nearest(width, across))
 

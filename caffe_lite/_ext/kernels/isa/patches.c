@@ -122,13 +122,15 @@ static void unfold_rows(const float *image, float *patches, const cl_slide *path
         for (int64_t step = 0; step < across.steps; step++, patches += patch) {
             cl_span taps = taps_inside(across, step);
             int64_t count = taps.end - taps.first, left = place(across, step, taps.first);
-            if (count < across.kernel || rows.end - rows.first < down.kernel) clear_run(patches, patch);
+            float *written = patches;
             for (int64_t i = rows.first; count && i < rows.end; i++) {
                 const float *from = image + (place(down, row, i) * across.size + left) * channels;
                 float *to = patches + i * line + taps.first * channels;
+                clear_run(written, to - written), written = to + count * channels;
                 if (across.dilation == 1) copy_run(from, to, count * channels);
                 else copy_rows(from, across.dilation * channels, 1, to, channels, count, channels);
             }
+            clear_run(written, patches + patch - written);
         }
     }
 }
