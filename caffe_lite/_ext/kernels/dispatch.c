@@ -4,7 +4,7 @@
 
 /* One line for each table that a file in isa/ defines. */
 #define TOPICS(X, isa) \
-    X(box_cox, isa)    \
+    X(columns, isa)    \
     X(optimizer, isa)  \
     X(sequence, isa)   \
     X(embedding, isa)  \

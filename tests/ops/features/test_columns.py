@@ -121,9 +121,9 @@ test_case = run_all(CASES)
 
 @pytest.mark.parametrize("seed", range(5))
 def test_batch_bucketize_with_ties_and_any_number_of_boundaries(seed):
-    lengths = integers(12, below=40, seed=seed)
-    boundaries = np.concatenate([np.sort(f32(integers(int(n), below=30, seed=seed))) for n in lengths])
-    inputs = [f32(integers(131, 5, below=32, seed=seed) - 1), integers(12, below=5, seed=seed), boundaries, lengths]
+    lengths = integers(12, below=20, seed=seed) ** 2
+    boundaries = np.concatenate([np.sort(f32(integers(int(n), below=300, seed=seed))) for n in lengths])
+    inputs = [f32(integers(131, 5, below=302, seed=seed) - 1), integers(12, below=5, seed=seed), boundaries, lengths]
     assert_same(*run("BatchBucketize", inputs), batch_bucketize(*inputs))
 
 

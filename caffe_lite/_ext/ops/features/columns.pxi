@@ -1,35 +1,13 @@
 # Loops that place each value of a column among that column's sorted boundaries, and other maps of dense features.
 
-cdef enum:
-    BAND = 64  # the rows that are searched together
-    WAYS = 8  # the searches that are interleaved, which hides each one's latency
 
-
-cdef inline void count_below(const float* bounds, int64_t size, const float* x, int32_t* y, int rows) noexcept nogil:
-    """How many of the sorted bounds are less than each x, without branching on it. Rounds `rows` up to WAYS."""
-    cdef int64_t found[WAYS]
-    cdef int64_t left, half
-    cdef int group, way
-    for group in range((rows + WAYS - 1) // WAYS):
-        for way in range(WAYS):
-            found[way] = 0
-        left = size + 1
-        while left > 1:
-            half = left >> 1
-            for way in range(WAYS):
-                found[way] += half & -<int64_t>(bounds[found[way] + half - 1] < x[group * WAYS + way])
-            left -= half
-        for way in range(WAYS):
-            y[group * WAYS + way] = <int32_t>found[way]
-
-
-# Up to BAND rows of one searched column.
+# Up to CL_BAND rows of one searched column.
 cdef struct Band:
     int64_t row, search  # the first row, and which of the searches this is
     int64_t offset, size  # of the search's bounds
     int rows
-    float x[BAND]
-    int32_t below[BAND]
+    float x[CL_BAND]
+    int32_t below[CL_BAND]
 
 
 cdef class Search(Kernel):
@@ -50,7 +28,7 @@ cdef class Search(Kernel):
         if call.outputs[0].size == 0:
             return OK
         cdef int64_t rows = call.inputs[0].size // self.width
-        return self.split(call, NULL, (rows + BAND - 1) // BAND, 3 * BAND * self.columns.shape[0])
+        return self.split(call, NULL, (rows + CL_BAND - 1) // CL_BAND, 2 * CL_BAND * self.columns.shape[0])
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef int64_t at, search, width = self.width, rows = call.inputs[0].size // width
@@ -59,14 +37,14 @@ cdef class Search(Kernel):
         cdef Band band
         memset(band.x, 0, sizeof(band.x))
         for at in range(begin, end):
-            band.row, band.rows = at * BAND, <int>min(BAND, rows - at * BAND)
+            band.row, band.rows = at * CL_BAND, <int>min(CL_BAND, rows - at * CL_BAND)
             for search in range(self.columns.shape[0]):
                 band.search, band.offset = search, self.offsets[search]
                 band.size = self.offsets[search + 1] - band.offset
                 x = <const float*>call.inputs[0].data + band.row * width + self.columns[search]
                 for row in range(band.rows):
                     band.x[row] = x[row * width]
-                count_below(&self.bounds[band.offset], band.size, band.x, band.below, band.rows)
+                kernels.count_below(&self.bounds[band.offset], band.size, band.x, band.below)
                 self.emit(&band, call.outputs[0].data)
         return OK
 
@@ -84,10 +62,10 @@ cdef class Buckets(Search):
         self.nan_is_last = nan_is_last
 
     cdef void emit(self, const Band* band, void* output) noexcept nogil:
-        cdef int64_t row, width = self.columns.shape[0]
+        cdef int64_t row, rows = band.rows, width = self.columns.shape[0]
         cdef int32_t* y = <int32_t*>output + band.row * width + band.search
         cdef int32_t for_nan = <int32_t>band.size if self.nan_is_last else 0
-        for row in range(band.rows):
+        for row in range(rows):
             y[row * width] = band.below[row] if band.x[row] == band.x[row] else for_nan
 
 
@@ -193,9 +171,6 @@ cdef class EvenHistogram(Kernel):
         return OK
 
 
-cdef const cl_box_cox* box_cox = <const cl_box_cox*>cpu.table("box_cox")
-
-
 cdef class BoxCox(Kernel):
     """x [rows, width], powers [width], shifts [width] -> y"""
 
@@ -207,8 +182,8 @@ cdef class BoxCox(Kernel):
         cdef double x, power
         for row in range(begin, end):
             if call.inputs[0].dtype == FLOAT32:
-                box_cox.transform(<const float*>call.inputs[0].data + row * width, <const float*>call.inputs[1].data,
-                                  <const float*>call.inputs[2].data, <float*>call.outputs[0].data + row * width, width)
+                kernels.box_cox(<const float*>call.inputs[0].data + row * width, <const float*>call.inputs[1].data,
+                                <const float*>call.inputs[2].data, <float*>call.outputs[0].data + row * width, width)
                 continue
             for at in range(width):
                 x = real_at(&call.inputs[0], row * width + at) + real_at(&call.inputs[2], at)

@@ -35,20 +35,12 @@ cdef inline void apply(const Job* job, int64_t piece, int64_t row, int64_t count
         job.squares[piece] = squares
 
 
-cdef inline void prefetch_row(const Job* job, int64_t piece) noexcept nogil:
-    cdef const char* start
-    cdef int64_t line
-    cdef int at
-    for at in range(CL_RULE_INPUTS):
-        start = job.data[at] + job.rows[piece] * job.by_row[at] + piece * job.by_piece[at]
-        for line in range((min(job.by_row[at] + job.by_piece[at], PREFETCHED_BYTES) + 63) >> 6):
-            cl_prefetch(start + 64 * line)
-
-
 cdef void apply_to_share(const Job* job, int64_t first_share, int64_t end_share) noexcept nogil:
     """Every row belongs to one share, so a repeated index is applied in order, by one thread."""
     cdef int64_t mine[BATCH]
-    cdef int64_t batch, piece, count, share, at
+    cdef int64_t batch, piece, count, share, at, line
+    cdef const char* start
+    cdef int operand
     for batch in range((job.pieces + BATCH - 1) // BATCH):
         count = 0
         for piece in range(batch * BATCH, min((batch + 1) * BATCH, job.pieces)):
@@ -57,8 +49,13 @@ cdef void apply_to_share(const Job* job, int64_t first_share, int64_t end_share)
             mine[count] = piece
             count += (first_share <= share) & (share < end_share)
         for at in range(-AHEAD, count):
+            # Not a function of its own: GCC drops calls to one that only prefetches.
             if at + AHEAD < count:
-                prefetch_row(job, mine[at + AHEAD])
+                piece = mine[at + AHEAD]
+                for operand in range(CL_RULE_INPUTS):
+                    start = job.data[operand] + job.rows[piece] * job.by_row[operand]
+                    for line in range((min(job.by_row[operand], PREFETCHED_BYTES) + 63) >> 6):
+                        cl_prefetch(start + 64 * line)
             if at >= 0:
                 apply(job, mine[at], job.rows[mine[at]], job.width)
 
