@@ -4,21 +4,22 @@ from libc.stdint cimport int64_t
 cdef extern from "optimizer.h" nogil:
     enum:
         CL_RULE_INPUTS
-        CL_RULE_OUTPUTS
+        CL_RULE_OPERANDS
 
     ctypedef struct cl_rule_settings:
         float rate, epsilon, weight_decay, momentum, decay, correction, beta, lambda1, lambda2, low, high
 
-    ctypedef struct cl_rule_operands:
-        const void* inputs "in"[CL_RULE_INPUTS]
-        void* outputs "out"[CL_RULE_OUTPUTS]
+    ctypedef struct cl_update:
+        cl_rule_settings settings
+        char* data[CL_RULE_OPERANDS]
+        int64_t by_piece[CL_RULE_OPERANDS]
+        int64_t by_row[CL_RULE_OPERANDS]
+        const int64_t* rows
+        float* squares
 
-    ctypedef float (*cl_rule)(
-        const cl_rule_operands* operands, int64_t count, const cl_rule_settings* settings) noexcept nogil
+    ctypedef void (*cl_rule)(
+        const cl_update* update, const int64_t* pieces, int64_t count, int64_t width) noexcept nogil
 
     ctypedef struct cl_optimizer:
         cl_rule (*find_rule)(const char* name) noexcept nogil
         float (*sum_of_squares)(const float* x, int64_t count) noexcept nogil
-
-cdef extern from "platform.h" nogil:
-    void cl_prefetch(const void* address) noexcept

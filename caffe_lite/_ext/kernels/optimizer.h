@@ -4,7 +4,7 @@
 
 #include "platform.h"
 
-enum { CL_RULE_INPUTS = 4, CL_RULE_OUTPUTS = 4 };
+enum { CL_RULE_INPUTS = 4, CL_RULE_OPERANDS = 8 };
 
 /* Each rule reads only some of these. */
 typedef struct cl_rule_settings {
@@ -16,14 +16,19 @@ typedef struct cl_rule_settings {
     float low, high;
 } cl_rule_settings;
 
-/* In the order that isa/optimizer.c gives for each rule. An output may be an input, and an optional one NULL. */
-typedef struct cl_rule_operands {
-    const void *in[CL_RULE_INPUTS];
-    void *out[CL_RULE_OUTPUTS];
-} cl_rule_operands;
+/* A rule's inputs, and from CL_RULE_INPUTS on its outputs, in the order that isa/optimizer.c gives. An output may be
+ * an input, and an optional operand NULL. A piece is a block of a dense parameter, or one index of a sparse update. */
+typedef struct cl_update {
+    cl_rule_settings settings;
+    char *data[CL_RULE_OPERANDS];
+    int64_t by_piece[CL_RULE_OPERANDS]; /* the bytes from one piece of an operand to the next */
+    int64_t by_row[CL_RULE_OPERANDS];   /* the same, for an operand that the indices point into */
+    const int64_t *rows;                /* each piece's index; NULL for a dense update */
+    float *squares;                     /* NULL, or where `descend` puts each piece's sum of squared gradients */
+} cl_update;
 
-/* Updates `count` items. Returns the sum of the gradient's squares if the optimizer needs that, and otherwise 0. */
-typedef float (*cl_rule)(const cl_rule_operands *operands, int64_t count, const cl_rule_settings *settings);
+/* Updates `width` items in each of the listed pieces, in order. */
+typedef void (*cl_rule)(const cl_update *update, const int64_t *pieces, int64_t count, int64_t width);
 
 typedef struct cl_optimizer {
     /* The rule of this name; NULL if there is none. */

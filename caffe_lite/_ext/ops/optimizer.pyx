@@ -2,12 +2,13 @@
 
 from libc.math cimport M_PI, cos, fabs, floor, fmax, fmin, isinf, log, pow, sqrt
 from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport FLOAT32, Array, integer_at, row_size
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, temporary
 from caffe_lite._ext.optimizer cimport (
-    CL_RULE_INPUTS, CL_RULE_OUTPUTS, cl_optimizer, cl_prefetch, cl_rule, cl_rule_operands, cl_rule_settings,
+    CL_RULE_INPUTS, CL_RULE_OPERANDS, cl_optimizer, cl_rule, cl_rule_settings, cl_update,
 )
 
 cdef const cl_optimizer* kernels = <const cl_optimizer*>cpu.table("optimizer")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import optimizer
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import INDICES, REALS
+from caffe_lite.ops.dtypes import FLOAT32, INDICES, REALS
 from caffe_lite.ops.optimizer.base import Layout, Optimizer, expect_scalar, expect_slices
 
 
@@ -87,8 +87,9 @@ class ScatterWeightedSum(Operator):
             expect_scalar(factor)
         return table
 
-    def cpu(self, *inputs: Spec) -> Kernel:
-        return optimizer.ScatterWeightedSum("descend", {}, Layout([0, 3], [0], indices=2, grad=3, tables=self.updates))
+    def cpu(self, table: Spec, *others: Spec) -> Kernel:
+        rule = "descend" if table.dtype == FLOAT32 else "descend_double"
+        return optimizer.ScatterWeightedSum(rule, {}, Layout([0, 3], [0], indices=2, grad=3, tables=self.updates))
 
     def flops(self, *inputs: Spec) -> int:
         return inputs[3].size * (self.input_count - 2)

@@ -8,28 +8,58 @@
 
 typedef const cl_rule_settings *settings;
 
+enum { INPUTS = CL_RULE_INPUTS, OUTPUTS = CL_RULE_OPERANDS - CL_RULE_INPUTS };
+enum { AHEAD = 8 }; /* how many short rows ahead to prefetch */
+
+/* One piece of each operand, and the inputs of a later piece, to prefetch. */
+typedef struct {
+    const void *in[INPUTS], *next[INPUTS];
+    void *out[OUTPUTS];
+} piece;
+
 /* One vector of each operand. */
 typedef struct {
-    vf in[CL_RULE_INPUTS], out[CL_RULE_OUTPUTS], squares;
+    vf in[INPUTS], out[OUTPUTS], squares;
 } lanes;
 
-/* Defines the rule `name`, which applies `name##_of` to each vector; the outputs after `required` are optional. */
-#define DEFINE_RULE(name, inputs, required, outputs)                                                   \
-    CL_INLINE void name##_at(lanes *x, const cl_rule_operands *at, int64_t i, int left, settings s) {  \
-        CL_UNROLL for (int k = 0; k < inputs; k++) x->in[k] = v_load_some((const float *)at->in[k] + i, left); \
-        name##_of(x, s);                                                                               \
-        CL_UNROLL for (int k = 0; k < outputs; k++)                                                    \
-            if (k < required || at->out[k]) v_store_some((float *)at->out[k] + i, x->out[k], left);    \
-    }                                                                                                  \
-    static float name(const cl_rule_operands *operands, int64_t count, settings given) {               \
-        const cl_rule_operands at = *operands; /* copies, which no store can alias */                  \
-        const cl_rule_settings s = *given;                                                             \
-        lanes x;                                                                                       \
-        x.squares = v_zero();                                                                          \
-        int64_t i = 0;                                                                                 \
-        for (; i + VL <= count; i += VL) name##_at(&x, &at, i, VL, &s);                                \
-        if (i < count) name##_at(&x, &at, i, (int)(count - i) % VL, &s);                               \
-        return v_sum(x.squares);                                                                       \
+CL_INLINE char *operand(const cl_update *update, int k, int64_t at) {
+    return update->data[k] + at * update->by_piece[k] + (update->rows ? update->rows[at] : 0) * update->by_row[k];
+}
+
+/* Defines the rule `name`, which applies `name##_on` to each piece. */
+#define DEFINE_RULE(name)                                                                                \
+    static void name(const cl_update *given, const int64_t *pieces, int64_t count, int64_t width) {      \
+        const cl_update update = *given; /* a copy, which no store can alias */                          \
+        int64_t ahead = width <= 64 ? AHEAD : 1 + AHEAD * 64 / width;                                    \
+        for (int64_t i = 0; i < count; i++) {                                                            \
+            int64_t now = pieces[i], later = pieces[cl_min(i + ahead, count - 1)];                       \
+            piece at;                                                                                    \
+            CL_UNROLL for (int k = 0; k < INPUTS; k++) at.in[k] = operand(&update, k, now);              \
+            CL_UNROLL for (int k = 0; k < INPUTS; k++) at.next[k] = operand(&update, k, later);          \
+            CL_UNROLL for (int k = 0; k < OUTPUTS; k++) at.out[k] = operand(&update, INPUTS + k, now);   \
+            float squares = name##_on(&at, width, &update.settings);                                     \
+            if (update.squares) update.squares[now] = squares;                                           \
+        }                                                                                                \
+    }
+
+/* Defines `name##_on`, which applies `name##_of` to each vector; the outputs after `required` are optional. */
+#define DEFINE_LOOP(name, inputs, required, outputs)                                                     \
+    CL_INLINE void name##_at(lanes *x, const piece *at, int64_t i, int left, settings s) {               \
+        CL_UNROLL for (int k = 0; k < inputs; k++) {                                                     \
+            cl_prefetch((const float *)at->next[k] + i);                                                 \
+            x->in[k] = v_load_some((const float *)at->in[k] + i, left);                                  \
+        }                                                                                                \
+        name##_of(x, s);                                                                                 \
+        CL_UNROLL for (int k = 0; k < outputs; k++)                                                      \
+            if (k < required || at->out[k]) v_store_some((float *)at->out[k] + i, x->out[k], left);      \
+    }                                                                                                    \
+    CL_INLINE float name##_on(const piece *at, int64_t count, settings s) {                              \
+        lanes x;                                                                                         \
+        x.squares = v_zero();                                                                            \
+        int64_t i = 0;                                                                                   \
+        for (; i + VL <= count; i += VL) name##_at(&x, at, i, VL, s);                                    \
+        if (i < count) name##_at(&x, at, i, (int)(count - i) & (VL - 1), s);                             \
+        return v_sum(x.squares);                                                                         \
     }
 
 CL_INLINE vf scaled(float factor, vf x) { return v_mul(v_set(factor), x); }
@@ -69,7 +99,7 @@ CL_INLINE void adagrad_of(lanes *x, settings s) {
     x->out[3] = v_mul(x->out[2], grad);
     x->out[0] = v_add(x->in[0], x->out[3]);
 }
-DEFINE_RULE(adagrad, 3, 2, 4)
+DEFINE_LOOP(adagrad, 3, 2, 4)
 
 /* param, moment, moment of the steps, grad -> the first three */
 CL_INLINE void adadelta_of(lanes *x, settings s) {
@@ -78,7 +108,7 @@ CL_INLINE void adadelta_of(lanes *x, settings s) {
     x->out[2] = blend(s->decay, x->in[2], v_mul(step, step));
     x->out[0] = v_fma(v_set(s->rate), step, x->in[0]);
 }
-DEFINE_RULE(adadelta, 4, 3, 3)
+DEFINE_LOOP(adadelta, 4, 3, 3)
 
 /* param, first moment, second moment, grad -> the first three, step? */
 CL_INLINE void adam_step(lanes *x, settings s, int adaptive) {
@@ -89,9 +119,9 @@ CL_INLINE void adam_step(lanes *x, settings s, int adaptive) {
     x->out[0] = v_fma(v_set(s->rate), x->out[3], x->in[0]);
 }
 CL_INLINE void adam_of(lanes *x, settings s) { adam_step(x, s, 1); }
-DEFINE_RULE(adam, 4, 3, 4)
+DEFINE_LOOP(adam, 4, 3, 4)
 CL_INLINE void adam_unadapted_of(lanes *x, settings s) { adam_step(x, s, 0); }
-DEFINE_RULE(adam_unadapted, 4, 3, 4)
+DEFINE_LOOP(adam_unadapted, 4, 3, 4)
 
 /* param, first moment, second moment, grad -> the first three */
 CL_INLINE void decay_adagrad_of(lanes *x, settings s) {
@@ -100,7 +130,7 @@ CL_INLINE void decay_adagrad_of(lanes *x, settings s) {
     vf step = v_div(scaled(s->correction, x->out[1]), root_then_epsilon(x->out[2], s));
     x->out[0] = v_fma(v_set(s->rate), v_fma(v_set(s->weight_decay), x->in[0], step), x->in[0]);
 }
-DEFINE_RULE(decay_adagrad, 4, 3, 3)
+DEFINE_LOOP(decay_adagrad, 4, 3, 3)
 
 /* grad, moment -> step, moment; `correction` is the share of the moment's change that the step looks ahead by. */
 CL_INLINE void momentum_of(lanes *x, settings s) {
@@ -108,14 +138,14 @@ CL_INLINE void momentum_of(lanes *x, settings s) {
     x->out[0] = x->out[1];
     if (s->correction != 0) x->out[0] = v_fma(v_set(s->correction), v_sub(x->out[1], x->in[1]), x->out[1]);
 }
-DEFINE_RULE(momentum, 2, 2, 2)
+DEFINE_LOOP(momentum, 2, 2, 2)
 
 /* grad, moment, param -> step, moment, param */
 CL_INLINE void momentum_update_of(lanes *x, settings s) {
     momentum_of(x, s);
     x->out[2] = v_sub(x->in[2], x->out[0]);
 }
-DEFINE_RULE(momentum_update, 3, 3, 3)
+DEFINE_LOOP(momentum_update, 3, 3, 3)
 
 /* grad, mean square, moment -> step, mean square, moment */
 CL_INLINE void rms_prop_of(lanes *x, settings s) {
@@ -123,7 +153,7 @@ CL_INLINE void rms_prop_of(lanes *x, settings s) {
     vf step = v_div(scaled(s->rate, x->in[0]), epsilon_then_root(x->out[1], s));
     x->out[0] = x->out[2] = v_fma(v_set(s->momentum), x->in[2], step);
 }
-DEFINE_RULE(rms_prop, 3, 3, 3)
+DEFINE_LOOP(rms_prop, 3, 3, 3)
 
 /* param, grad -> param, update? */
 CL_INLINE void descend_of(lanes *x, settings s) {
@@ -131,15 +161,15 @@ CL_INLINE void descend_of(lanes *x, settings s) {
     x->out[1] = scaled(s->rate, x->in[1]);
     x->out[0] = v_add(x->in[0], x->out[1]);
 }
-DEFINE_RULE(descend, 2, 1, 2)
+DEFINE_LOOP(descend, 2, 1, 2)
 
 /* param -> param */
 CL_INLINE void scale_of(lanes *x, settings s) { x->out[0] = scaled(s->correction, x->in[0]); }
-DEFINE_RULE(scale, 1, 1, 1)
+DEFINE_LOOP(scale, 1, 1, 1)
 CL_INLINE void shrink_of(lanes *x, settings s) { x->out[0] = shrunk(x->in[0], s->lambda1); }
-DEFINE_RULE(shrink, 1, 1, 1)
+DEFINE_LOOP(shrink, 1, 1, 1)
 CL_INLINE void clip_of(lanes *x, settings s) { x->out[0] = v_min(v_set(s->high), v_max(v_set(s->low), x->in[0])); }
-DEFINE_RULE(clip, 1, 1, 1)
+DEFINE_LOOP(clip, 1, 1, 1)
 
 /* param, n, z, grad -> the first three */
 CL_INLINE void ftrl_apart_of(lanes *x, settings s) {
@@ -151,20 +181,23 @@ CL_INLINE void ftrl_apart_of(lanes *x, settings s) {
     vf param = v_div(excess, v_fma(v_add(root, v_set(s->beta)), v_set(inverse_rate), v_set(s->lambda2)));
     x->out[0] = v_select(v_equal(excess, v_zero()), v_zero(), param);
 }
-DEFINE_RULE(ftrl_apart, 4, 3, 3)
+DEFINE_LOOP(ftrl_apart, 4, 3, 3)
 
 /* param, pairs of n and z, grad -> the first two */
-static float ftrl(const cl_rule_operands *at, int64_t count, settings s) {
-    enum { PIECE = 256 };
-    float n[PIECE], z[PIECE];
-    for (int64_t first = 0; first < count; first += PIECE) {
-        int64_t size = cl_min(PIECE, count - first);
+CL_INLINE float ftrl_on(const piece *at, int64_t count, settings s) {
+    enum { RUN = 256 };
+    float n[RUN], z[RUN];
+    for (int64_t first = 0; first < count; first += RUN) {
+        int64_t size = cl_min(RUN, count - first);
         const float *pairs = (const float *)at->in[1] + 2 * first;
         float *new_pairs = (float *)at->out[1] + 2 * first;
-        cl_rule_operands apart = {{(const float *)at->in[0] + first, n, z, (const float *)at->in[2] + first},
-                                  {(float *)at->out[0] + first, n, z}};
+        const float *next_pairs = (const float *)at->next[1] + 2 * first;
+        piece apart = {
+            {(const float *)at->in[0] + first, n, z, (const float *)at->in[2] + first},
+            {(const float *)at->next[0] + first, next_pairs, next_pairs + size, (const float *)at->next[2] + first},
+            {(float *)at->out[0] + first, n, z}};
         for (int64_t i = 0; i < size; i++) n[i] = pairs[2 * i], z[i] = pairs[2 * i + 1];
-        ftrl_apart(&apart, size, s);
+        ftrl_apart_on(&apart, size, s);
         for (int64_t i = 0; i < size; i++) new_pairs[2 * i] = n[i], new_pairs[2 * i + 1] = z[i];
     }
     return 0;
@@ -175,10 +208,10 @@ static float ftrl(const cl_rule_operands *at, int64_t count, settings s) {
 CL_INLINE void decayed_descent_of(lanes *x, settings s) {
     x->out[0] = v_fma(v_set(s->rate), v_fma(v_set(s->weight_decay), x->in[0], x->in[1]), x->in[0]);
 }
-DEFINE_RULE(decayed_descent, 2, 1, 1)
+DEFINE_LOOP(decayed_descent, 2, 1, 1)
 
 /* param, the row's moment, grad, the row's float64 count or NULL -> the first two; `decay` is the count's half-life. */
-static float row_adagrad(const cl_rule_operands *at, int64_t count, settings given) {
+CL_INLINE float row_adagrad_on(const piece *at, int64_t count, settings given) {
     cl_rule_settings s = *given;
     const double *seen = at->in[3];
     if (seen && *seen > 0) s.weight_decay *= (float)(s.decay / *seen);
@@ -186,7 +219,8 @@ static float row_adagrad(const cl_rule_operands *at, int64_t count, settings giv
                                         : squares_of(at->in[2], s.weight_decay, at->in[0], count);
     float moment = *(float *)at->out[1] = *(const float *)at->in[1] + squares / (float)count;
     s.rate /= sqrtf(moment) + s.epsilon;
-    return decayed_descent(&(cl_rule_operands){{at->in[0], at->in[2]}, {at->out[0]}}, count, &s);
+    cl_prefetch(at->next[1]);
+    return decayed_descent_on(&(piece){{at->in[0], at->in[2]}, {at->next[0], at->next[2]}, {at->out[0]}}, count, &s);
 }
 
 CL_INLINE void averaged_descent_of(lanes *x, settings s) {
@@ -194,16 +228,19 @@ CL_INLINE void averaged_descent_of(lanes *x, settings s) {
     x->out[2] = scaled(s->correction, x->out[1]);
     x->out[0] = v_fma(v_set(s->rate), x->out[2], x->in[0]);
 }
-DEFINE_RULE(averaged_descent, 3, 2, 3)
+DEFINE_LOOP(averaged_descent, 3, 2, 3)
 
 /* param, first moment, the row's second moment, grad -> the first three, step? */
-static float row_adam(const cl_rule_operands *at, int64_t count, settings given) {
+CL_INLINE float row_adam_on(const piece *at, int64_t count, settings given) {
     cl_rule_settings s = *given;
     float mean_square = sum_of_squares(at->in[3], count) / (float)count;
     float moment = *(float *)at->out[2] = s.decay * *(const float *)at->in[2] + (1 - s.decay) * mean_square;
     s.correction /= sqrtf(moment) + s.epsilon;
-    cl_rule_operands rest = {{at->in[0], at->in[1], at->in[3]}, {at->out[0], at->out[1], at->out[3]}};
-    return averaged_descent(&rest, count, &s);
+    cl_prefetch(at->next[2]);
+    piece rest = {{at->in[0], at->in[1], at->in[3]},
+                  {at->next[0], at->next[1], at->next[3]},
+                  {at->out[0], at->out[1], at->out[3]}};
+    return averaged_descent_on(&rest, count, &s);
 }
 
 /* What gives a row the norm `high`, unless its norm is at most `low`. */
@@ -213,12 +250,12 @@ static float norm_factor(float squares, settings s) {
 }
 
 /* param -> param */
-static float normalize(const cl_rule_operands *at, int64_t count, settings s) {
-    return scale(at, count, &(cl_rule_settings){.correction = norm_factor(sum_of_squares(at->in[0], count), s)});
+CL_INLINE float normalize_on(const piece *at, int64_t count, settings s) {
+    return scale_on(at, count, &(cl_rule_settings){.correction = norm_factor(sum_of_squares(at->in[0], count), s)});
 }
 
 /* The same in float16. */
-static float normalize_half(const cl_rule_operands *at, int64_t count, settings s) {
+CL_INLINE float normalize_half_on(const piece *at, int64_t count, settings s) {
     const uint16_t *x = at->in[0];
     uint16_t *y = at->out[0];
     int64_t whole = count / VL * VL;
@@ -232,9 +269,22 @@ static float normalize_half(const cl_rule_operands *at, int64_t count, settings 
     return 0;
 }
 
+/* scale and descend in float64. */
+CL_INLINE float scale_double_on(const piece *at, int64_t count, settings s) {
+    for (int64_t i = 0; i < count; i++) ((double *)at->out[0])[i] = s->correction * ((const double *)at->in[0])[i];
+    return 0;
+}
+CL_INLINE float descend_double_on(const piece *at, int64_t count, settings s) {
+    const double *param = at->in[0], *grad = at->in[1];
+    for (int64_t i = 0; i < count; i++) ((double *)at->out[0])[i] = param[i] + s->rate * grad[i];
+    return 0;
+}
+
 #define RULES(X)                                                                                              \
     X(adagrad) X(adadelta) X(adam) X(adam_unadapted) X(decay_adagrad) X(momentum) X(momentum_update) X(rms_prop) \
-    X(descend) X(scale) X(shrink) X(clip) X(ftrl) X(row_adagrad) X(row_adam) X(normalize) X(normalize_half)
+    X(descend) X(scale) X(shrink) X(clip) X(ftrl) X(row_adagrad) X(row_adam) X(normalize) X(normalize_half) \
+    X(scale_double) X(descend_double)
+RULES(DEFINE_RULE)
 
 static cl_rule find_rule(const char *wanted) {
 #define MATCH(name) if (!strcmp(wanted, #name)) return name;

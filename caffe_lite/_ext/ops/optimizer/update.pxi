@@ -1,63 +1,31 @@
 # The engine that applies a rule to a whole parameter, or to the rows that a list of indices names.
 
 cdef enum:
-    OPERANDS = 8  # a rule's inputs, then its outputs
-    BATCH = 512  # the positions that a thread sifts for its own rows at a time
-    AHEAD = 8  # rows
-    PREFETCHED_BYTES = 512  # of a longer row, the hardware fetches the rest
+    BATCH = 2048  # the indices that a thread sifts for its own rows at a time
 
 cdef dict NO_SETTINGS = dict.fromkeys(
     "rate epsilon weight_decay momentum decay correction beta lambda1 lambda2 low high".split(), 0)
 
 
-# A piece is a block of a dense parameter, or one row of a sparse one.
 cdef struct Job:
     cl_rule rule
-    cl_rule_settings settings
-    char* data[OPERANDS]
-    int64_t by_piece[OPERANDS]  # the bytes from one piece of an operand to the next
-    int64_t by_row[OPERANDS]  # the same, for an operand that the indices point into
-    int64_t pieces, width, size
-    const int64_t* rows  # the checked indices; NULL for a dense update
+    cl_update update
+    int64_t pieces, width, size  # the last two count the items of a piece, and of the parameter
     int64_t shares
-    float* squares  # where each piece's result goes, unless NULL
 
 
-cdef inline void apply(const Job* job, int64_t piece, int64_t row, int64_t count) noexcept nogil:
-    cdef cl_rule_operands operands
-    cdef int at, other
-    for at in range(CL_RULE_INPUTS):
-        other = CL_RULE_INPUTS + at
-        operands.inputs[at] = job.data[at] + piece * job.by_piece[at] + row * job.by_row[at]
-        operands.outputs[at] = job.data[other] + piece * job.by_piece[other] + row * job.by_row[other]
-    cdef float squares = job.rule(&operands, count, &job.settings)
-    if job.squares:
-        job.squares[piece] = squares
-
-
-cdef void apply_to_share(const Job* job, int64_t first_share, int64_t end_share) noexcept nogil:
+cdef void apply_to_shares(const Job* job, int64_t first_share, int64_t end_share) noexcept nogil:
     """Every row belongs to one share, so a repeated index is applied in order, by one thread."""
     cdef int64_t mine[BATCH]
-    cdef int64_t batch, piece, count, share, at, line
-    cdef const char* start
-    cdef int operand
+    cdef int64_t batch, piece, count, share
     for batch in range((job.pieces + BATCH - 1) // BATCH):
         count = 0
         for piece in range(batch * BATCH, min((batch + 1) * BATCH, job.pieces)):
             # Runs of 16 rows stay together, since one value a row fills a cache line with as many.
-            share = <uint64_t>(<uint32_t>(job.rows[piece] >> 4) * <uint32_t>0x9E3779B1) * job.shares >> 32
+            share = <uint64_t>(<uint32_t>(job.update.rows[piece] >> 4) * <uint32_t>0x9E3779B1) * job.shares >> 32
             mine[count] = piece
             count += (first_share <= share) & (share < end_share)
-        for at in range(-AHEAD, count):
-            # Not a function of its own: GCC drops calls to one that only prefetches.
-            if at + AHEAD < count:
-                piece = mine[at + AHEAD]
-                for operand in range(CL_RULE_INPUTS):
-                    start = job.data[operand] + job.rows[piece] * job.by_row[operand]
-                    for line in range((min(job.by_row[operand], PREFETCHED_BYTES) + 63) >> 6):
-                        cl_prefetch(start + 64 * line)
-            if at >= 0:
-                apply(job, mine[at], job.rows[mine[at]], job.width)
+        job.rule(&job.update, mine, count, job.width)
 
 
 cdef cl_rule rule_named(str name) except NULL:
@@ -72,16 +40,16 @@ cdef class Update(Kernel):
 
     cdef cl_rule rule
     cdef cl_rule_settings settings
-    cdef int places[OPERANDS]
-    cdef bint is_output[OPERANDS]
-    cdef bint is_table[OPERANDS]
+    cdef int places[CL_RULE_OPERANDS]
+    cdef bint is_output[CL_RULE_OPERANDS]
+    cdef bint is_table[CL_RULE_OPERANDS]
     cdef int param, rate, indices, iteration
 
     def __init__(self, str rule, dict settings, layout):
         self.rule, self.settings = rule_named(rule), NO_SETTINGS | settings
         self.param, self.indices = layout.param, layout.indices
         self.rate, self.iteration = layout.rate, layout.iteration
-        for at in range(OPERANDS):
+        for at in range(CL_RULE_OPERANDS):
             self.places[at] = NONE
         # A table is read from its output, so that a repeated index sees the earlier update.
         outputs = {source: output for output, source in layout.tables.items()}
@@ -105,13 +73,14 @@ cdef class Update(Kernel):
         """Checks everything, and writes to no output."""
         cdef const Array* param = &call.inputs[self.param]
         cdef int at
-        job.rule, job.settings, job.squares, job.rows = self.rule, self.settings, NULL, NULL
+        memset(job, 0, sizeof(Job))
+        job.rule, job.update.settings = self.rule, self.settings
         job.size, job.width, job.pieces = param.size, BLOCK, (param.size + BLOCK - 1) // BLOCK
         if self.rate != NONE:
-            job.settings.rate = scalar(call, self.rate)
+            job.update.settings.rate = scalar(call, self.rate)
         if self.indices != NONE and self.read_rows(call, job):
             return FAILED
-        for at in range(OPERANDS):
+        for at in range(CL_RULE_OPERANDS):
             if self.attach(call, job, at, self.places[at]):
                 return FAILED
         return OK
@@ -126,23 +95,22 @@ cdef class Update(Kernel):
             rows[at] = integer_at(indices, at)
             if not 0 <= rows[at] < limit:
                 return fail(call, self.indices, "index %lld is out of range for %lld rows", rows[at], limit)
-        job.rows, job.width, job.pieces = rows, row_size(&call.inputs[self.param]), indices.size
+        job.update.rows, job.width, job.pieces = rows, row_size(&call.inputs[self.param]), indices.size
         return OK
 
     cdef int attach(self, Call* call, Job* job, int at, int place) noexcept nogil:
         """Makes an input or an output the job's operand `at`."""
         cdef const Array* array
-        job.data[at], job.by_piece[at], job.by_row[at] = NULL, 0, 0
         if place == NONE or job.pieces == 0:
             return OK
         array = &call.outputs[place] if self.is_output[at] else &call.inputs[place]
-        job.data[at] = <char*>array.data
-        if job.rows == NULL:
-            job.by_piece[at] = array.size // job.size * array.itemsize * BLOCK
+        job.update.data[at] = <char*>array.data
+        if job.update.rows == NULL:
+            job.update.by_piece[at] = array.size // job.size * array.itemsize * BLOCK
         elif self.is_table[at]:
-            job.by_row[at] = array.size // call.inputs[self.param].shape[0] * array.itemsize
+            job.update.by_row[at] = array.size // call.inputs[self.param].shape[0] * array.itemsize
         elif array.size == job.pieces * job.width:
-            job.by_piece[at] = job.width * array.itemsize
+            job.update.by_piece[at] = job.width * array.itemsize
         else:
             return fail(call, NONE if self.is_output[at] else place, "%lld indices need a row of %lld items each",
                         job.pieces, job.width)
@@ -151,7 +119,7 @@ cdef class Update(Kernel):
     cdef int launch(self, Call* call, Job* job) noexcept nogil:
         if job.size == 0:
             return OK
-        if job.rows == NULL:
+        if job.update.rows == NULL:
             return self.split(call, job, job.pieces, BLOCK // 2)
         job.shares = cpu.threads()
         return self.split(call, job, job.shares, job.pieces * (16 + job.width) // job.shares)
@@ -159,9 +127,9 @@ cdef class Update(Kernel):
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef const Job* job = <const Job*>shared
         cdef int64_t piece
-        if job.rows:
-            apply_to_share(job, begin, end)
+        if job.update.rows:
+            apply_to_shares(job, begin, end)
         else:
             for piece in range(begin, end):
-                apply(job, piece, 0, min(job.width, job.size - piece * job.width))
+                job.rule(&job.update, &piece, 1, min(job.width, job.size - piece * job.width))
         return OK

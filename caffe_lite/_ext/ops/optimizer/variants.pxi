@@ -12,7 +12,8 @@ cdef class CorrectedUpdate(Update):
         return OK
 
     cdef void correct(self, Job* job, double steps) noexcept nogil:
-        job.settings.correction = sqrt(1 - pow(job.settings.decay, steps)) / (1 - pow(job.settings.momentum, steps))
+        cdef cl_rule_settings* settings = &job.update.settings
+        settings.correction = sqrt(1 - pow(settings.decay, steps)) / (1 - pow(settings.momentum, steps))
 
 
 cdef cl_rule adam_unadapted = rule_named("adam_unadapted")
@@ -22,21 +23,23 @@ cdef class RectifiedUpdate(CorrectedUpdate):
     """RAdam (Liu et al., 2019), which ignores the second moment until that has averaged over enough steps."""
 
     cdef void correct(self, Job* job, double steps) noexcept nogil:
-        cdef double left = pow(job.settings.decay, steps), limit = 2 / (1 - <double>job.settings.decay) - 1
+        cdef cl_rule_settings* settings = &job.update.settings
+        cdef double left = pow(settings.decay, steps), limit = 2 / (1 - <double>settings.decay) - 1
         cdef double span = limit - 2 * steps * left / (1 - left)
         if span >= 5:
             CorrectedUpdate.correct(self, job, steps)
-            job.settings.correction *= sqrt((span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span))
+            settings.correction *= sqrt((span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span))
         else:
-            job.rule, job.settings.correction = adam_unadapted, 1 / (1 - pow(job.settings.momentum, steps))
+            job.rule, settings.correction = adam_unadapted, 1 / (1 - pow(settings.momentum, steps))
 
 
 cdef class ClipByScaling(Update):
     """x, value, factor? -> x, scaled by the limit over the value if that is less than 1. The limit is `high`."""
 
     cdef int adjust(self, Call* call, Job* job) noexcept nogil:
-        cdef float value = scalar(call, 1), limit = job.settings.high * (scalar(call, 2) if call.input_count > 2 else 1)
-        job.settings.correction = limit / value if value > limit else 1
+        cdef float value = scalar(call, 1)
+        cdef float limit = job.update.settings.high * (scalar(call, 2) if call.input_count > 2 else 1)
+        job.update.settings.correction = limit / value if value > limit else 1
         return OK
 
 
@@ -50,42 +53,27 @@ cdef class Wngrad(Update):
         cdef Job job
         if self.prepare(call, &job):
             return FAILED
-        job.squares = <float*>temporary(call, job.pieces, sizeof(float))
-        job.settings.rate /= divisor + job.settings.epsilon
-        if job.squares == NULL or self.launch(call, &job):
+        job.update.squares = <float*>temporary(call, job.pieces, sizeof(float))
+        job.update.settings.rate /= divisor + job.update.settings.epsilon
+        if job.update.squares == NULL or self.launch(call, &job):
             return FAILED
         for piece in range(job.pieces if job.size else 0):
-            squares += job.squares[piece]
+            squares += job.update.squares[piece]
         if squares:
-            divisor += squares / (divisor if job.rows else divisor + job.settings.epsilon)
+            divisor += squares / (divisor if job.update.rows else divisor + job.update.settings.epsilon)
         (<float*>call.outputs[1].data)[0] = divisor
         if call.output_count > 2:
-            (<float*>call.outputs[2].data)[0] = job.settings.rate
+            (<float*>call.outputs[2].data)[0] = job.update.settings.rate
         return OK
 
 
-cdef float scale_doubles(const cl_rule_operands* at, int64_t count, const cl_rule_settings* settings) noexcept nogil:
-    cdef int64_t item
-    for item in range(count):
-        (<double*>at.outputs[0])[item] *= settings.correction
-    return 0
-
-
-cdef float add_doubles(const cl_rule_operands* at, int64_t count, const cl_rule_settings* settings) noexcept nogil:
-    cdef int64_t item
-    for item in range(count):
-        (<double*>at.outputs[0])[item] += settings.rate * (<const double*>at.inputs[1])[item]
-    return 0
-
-
-cdef cl_rule scale_floats = rule_named("scale")
+cdef cl_rule scale = rule_named("scale"), scale_double = rule_named("scale_double")
 
 
 cdef class ScatterWeightedSum(Update):
     """table, weight, indices, then pairs of slices and their weight: scales the rows, then adds each of the slices."""
 
     cdef int run(self, Call* call) noexcept nogil:
-        cdef bint floats = call.inputs[0].dtype == FLOAT32
         cdef int place
         cdef Job job
         if self.prepare(call, &job):
@@ -93,12 +81,13 @@ cdef class ScatterWeightedSum(Update):
         for place in range(3, call.input_count, 2):
             if self.attach(call, &job, 1, place):
                 return FAILED
-        job.rule, job.settings.correction = scale_floats if floats else scale_doubles, scalar(call, 1)
-        if job.settings.correction != 1 and self.launch(call, &job):
+        job.rule = scale if call.inputs[0].dtype == FLOAT32 else scale_double
+        job.update.settings.correction = scalar(call, 1)
+        if job.update.settings.correction != 1 and self.launch(call, &job):
             return FAILED
-        job.rule = self.rule if floats else add_doubles
+        job.rule = self.rule
         for place in range(3, call.input_count, 2):
-            job.settings.rate = scalar(call, place + 1)
+            job.update.settings.rate = scalar(call, place + 1)
             if self.attach(call, &job, 1, place) or self.launch(call, &job):
                 return FAILED
         return OK
