@@ -46,7 +46,7 @@ CL_INLINE char *operand(const cl_update *update, int k, int64_t at) {
 #define DEFINE_LOOP(name, inputs, required, outputs)                                                     \
     CL_INLINE void name##_at(lanes *x, const piece *at, int64_t i, int left, settings s) {               \
         CL_UNROLL for (int k = 0; k < inputs; k++) {                                                     \
-            cl_prefetch((const float *)at->next[k] + i);                                                 \
+            if (i % 16 == 0) cl_prefetch((const float *)at->next[k] + i);                                \
             x->in[k] = v_load_some((const float *)at->in[k] + i, left);                                  \
         }                                                                                                \
         name##_of(x, s);                                                                                 \
