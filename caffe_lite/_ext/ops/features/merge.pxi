@@ -130,7 +130,8 @@ cdef class MergeFeatures(Kernel):
                         source.used += length
                         set_integer(&call.outputs[2], entries, length)
                     for output in range(call.output_count - first_payload):
-                        copy_items(&call.outputs[first_payload + output], values, &source.payload[output], start, length)
+                        copy_items(call.outputs + first_payload + output, values, source.payload + output,
+                                   start, length)
                     entries, values = entries + 1, values + length
             if set_length(call, 0, example, entries - before):
                 return FAILED
