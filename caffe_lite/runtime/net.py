@@ -28,7 +28,15 @@ def make_step(definition: caffe2_pb2.OperatorDef, place: Place, scope: Scope) ->
 class Net:
     """Runs its operators in order, whatever the net's `type`. Every blob stays fetchable."""
 
-    def __init__(self, definition: caffe2_pb2.NetDef, scope: Scope, lock: Lock, *, lone: bool = False, flush_denormals: bool = False) -> None:
+    def __init__(
+        self,
+        definition: caffe2_pb2.NetDef,
+        scope: Scope,
+        lock: Lock,
+        *,
+        lone: bool = False,
+        flush_denormals: bool = False,
+    ) -> None:
         """`definition` must not change afterwards. `lone` leaves the net out of the messages about its one operator."""
         self.definition, self._lock = definition, lock
         steps = []
