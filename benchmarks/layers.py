@@ -18,6 +18,8 @@ from caffe_lite._ext.ops.layers import Chain
 from caffe_lite.graph.compiler import Stage
 from caffe_lite.graph.ir import LayerNode, Node, OperatorNode
 from caffe_lite.ops.layers.convolution import Convolution
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.runtime.predictor import Predictor
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.runtime.workspace import Workspace
 
@@ -35,7 +37,7 @@ def fc_time(rows: int, columns: int, depth: int, times: int) -> float:
     workspace = Workspace()
     for name, shape in {"x": (rows, depth), "w": (columns, depth), "b": (columns,)}.items():
         workspace.feed(name, np.ones(shape, np.float32))
-    net = workspace.make_net(caffe_lite.proto.caffe2_pb2.NetDef(op=[make_operator("FC", "xwb", "y")]))
+    net = workspace.make_net(caffe2_pb2.NetDef(op=[make_operator("FC", "xwb", "y")]))
     return best_time(net.run, times)
 
 
@@ -84,7 +86,9 @@ class TimedProgram:
         self.stamps.append(stamps)
 
 
-def profile(predictor: caffe_lite.Predictor, inputs: dict[str, np.ndarray], runs: int) -> list[tuple[str, str, float, int, int]]:
+def profile(
+    predictor: Predictor, inputs: dict[str, np.ndarray], runs: int
+) -> list[tuple[str, str, float, int, int]]:
     """Each step's kind, sizes, seconds (the lower quartile), flops and bytes."""
     predictor.run(inputs)
     timed = []
@@ -118,7 +122,8 @@ def main() -> None:
     print(f"{'steps':>5} {'ms':>8} {'GFLOP/s':>8} {'of peak':>7} {'GB/s':>6}")
     for label, (count, seconds, flops, nbytes) in rows.items():
         rate = flops / seconds / 1e9
-        print(f"{count:5.0f} {seconds * 1e3:8.3f} {rate:8.1f} {rate / peak_flops:7.0%} {nbytes / seconds / 1e9:6.1f}  {label}")
+        speeds = f"{rate:8.1f} {rate / peak_flops:7.0%} {nbytes / seconds / 1e9:6.1f}"
+        print(f"{count:5.0f} {seconds * 1e3:8.3f} {speeds}  {label}")
 
 
 if __name__ == "__main__":

@@ -35,7 +35,12 @@ def convolve(x, w, bias=None, *, strides=1, dilations=1, pads=0, group=1):
 
 def convolve_transposed(x, w, bias=None, *, strides=1, dilations=1, pads=0, adjs=0, group=1):
     count, sizes = x.ndim - 2, x.shape[2:]
-    strides, dilations, pads, adjs = each(strides, count), each(dilations, count), each(pads, 2 * count), each(adjs, count)
+    strides, dilations, pads, adjs = (
+        each(strides, count),
+        each(dilations, count),
+        each(pads, 2 * count),
+        each(adjs, count),
+    )
     full = [(n - 1) * s + (k - 1) * d + 1 + a for n, s, k, d, a in zip(sizes, strides, w.shape[2:], dilations, adjs)]
     y = np.zeros((len(x), w.shape[1] * group, *full))
     for tap in itertools.product(*map(range, w.shape[2:])):

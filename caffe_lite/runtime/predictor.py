@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.compiler import Stage
+from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.segments import Segment, instructions_of, needs_blobs, walk
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.net import Net
-from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.runtime.session import Session
 from caffe_lite.runtime.weights import InitNet, run_init_net
 from caffe_lite.runtime.workspace import Workspace

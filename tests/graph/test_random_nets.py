@@ -29,7 +29,9 @@ class RandomNet:
     def grow(self):
         x = self.pick(*list(self.blobs)[-2:], self.pick(*self.blobs))
         self.to = self.pick(None, None, None, x, self.pick(*self.blobs))
-        rule = self.pick(*[self.convolve] * 3, self.depthwise, self.pool, *[self.map] * 3, self.add, self.join, self.other)
+        rule = self.pick(
+            *[self.convolve] * 3, self.depthwise, self.pool, *[self.map] * 3, self.add, self.join, self.other
+        )
         y, *form = rule(x, *self.blobs[x])
         self.blobs.pop(y, None)
         self.blobs[y] = tuple(form)
@@ -38,9 +40,19 @@ class RandomNet:
         return self.pick(*(group for group in (1, 1, 2, 3, 4) if channels % group == 0))
 
     def convolve(self, x, channels, halved):
-        group, stride, kernel, dilation = self.divisor(channels), self.pick(1, 1, 2), self.pick(1, 1, 3, 3, 5), self.pick(1, 1, 1, 2)
+        group, stride, kernel, dilation = (
+            self.divisor(channels),
+            self.pick(1, 1, 2),
+            self.pick(1, 1, 3, 3, 5),
+            self.pick(1, 1, 1, 2),
+        )
         outputs = group * self.pick(1, 5, 8, 24, 35)
-        settings = {"stride": stride, "dilation": dilation, "pad": kernel // 2 * dilation, "bias": self.pick(True, False)}
+        settings = {
+            "stride": stride,
+            "dilation": dilation,
+            "pad": kernel // 2 * dilation,
+            "bias": self.pick(True, False),
+        }
         y = self.m.conv(x, channels, outputs, kernel, group, order=self.order, to=self.to, **settings)
         return y, outputs, halved + stride - 1
 

@@ -118,7 +118,16 @@ class LocalNorm(Layer):
     def lower(self) -> list[native.Layer]:
         reached = min(self.neighbours, 2 * self.inputs - 1)
         alpha = self.alpha / self.neighbours
-        return [self._native("local_norm", neighbours=reached, alpha=alpha, beta=self.beta, norm_bias=self.bias, gives_scale=self.gives_scale)]
+        return [
+            self._native(
+                "local_norm",
+                neighbours=reached,
+                alpha=alpha,
+                beta=self.beta,
+                norm_bias=self.bias,
+                gives_scale=self.gives_scale,
+            )
+        ]
 
 
 # The pixels that a chained layer does at a time: enough to pay for a pass over its weights.

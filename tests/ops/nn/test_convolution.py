@@ -5,9 +5,9 @@ import pytest
 from harness import Case, Refusal, assert_same, floats, prepared, run, run_all
 from windows import convolve, convolve_transposed, in_both_orders, last
 
+from caffe_lite import Tensor
 from caffe_lite.ops import Spec, registry
 from caffe_lite.proto.arguments import make_operator
-from caffe_lite import Tensor
 
 
 def conv(kind, x_shape, w_shape, **arguments):

@@ -10,13 +10,21 @@ def connected(x, w, b):
 CASES = [
     Case("FC", [floats(1, 37), floats(21, 37), floats(21)], connected),
     Case("FC", [floats(9, 2, 3), floats(5, 6), floats(5)], lambda x, w, b: connected(x.reshape(9, 6), w, b)),
-    Case("FC", [floats(2, 3, 4), floats(2, 3, 4), floats(6)], lambda x, w, b: connected(x, w.reshape(6, 4), b), axis=2, axis_w=2),
+    Case(
+        "FC",
+        [floats(2, 3, 4), floats(2, 3, 4), floats(6)],
+        lambda x, w, b: connected(x, w.reshape(6, 4), b),
+        axis=2,
+        axis_w=2,
+    ),
     Case("FC", [floats(0, 3), floats(2, 3), floats(2)], connected),
     Case("FC", [floats(6, 0), floats(2, 0), floats(2)], connected),
     Case("FCTransposed", [floats(2, 7), floats(7, 19), floats(19)], lambda x, w, b: x @ w + b),
     Case("MatMul", [floats(5, 7), floats(7, 3)], np.matmul),
     Case("MatMul", [floats(7, 5), floats(3, 7)], lambda a, b: a.T @ b.T, trans_a=1, trans_b=1),
-    Case("MatMul", [floats(2, 3, 4), floats(2, 2, 5)], lambda a, b: a.reshape(6, 4) @ b.reshape(4, 5), axis_a=2, axis_b=2),
+    Case(
+        "MatMul", [floats(2, 3, 4), floats(2, 2, 5)], lambda a, b: a.reshape(6, 4) @ b.reshape(4, 5), axis_a=2, axis_b=2
+    ),
     Case("MatMul", [floats(6, 4), floats(4, 5), floats(2, 3, 5)], lambda a, b, like: (a @ b).reshape(like.shape)),
     Case("MatMul", [floats(2, 4, dtype=float), floats(3, 4, dtype=float)], lambda a, b: a @ b.T, trans_b=1),
     Case("BatchMatMul", [floats(3, 9, 16), floats(3, 9, 16, seed=1)], lambda a, b: a @ b.swapaxes(1, 2), trans_b=1),
@@ -38,7 +46,11 @@ test_case = run_all(CASES)
 @pytest.mark.parametrize("seed", range(60))
 def test_random_products(seed):
     rng = np.random.default_rng(seed)
-    rows, columns, depth = rng.choice([1, 2, 3, 4, 5, 13, 200]), rng.choice([1, 9, 24, 70, 130]), rng.choice([1, 7, 64, 1100])
+    rows, columns, depth = (
+        rng.choice([1, 2, 3, 4, 5, 13, 200]),
+        rng.choice([1, 9, 24, 70, 130]),
+        rng.choice([1, 7, 64, 1100]),
+    )
     a, b, bias = floats(rows, depth), floats(depth, columns, seed=1), floats(columns)
     want, flip_a, flip_b = a.astype(float) @ b, seed % 2, seed // 2 % 2
     assert_same(run("MatMul", [a.T if flip_a else a, b.T if flip_b else b], trans_a=flip_a, trans_b=flip_b)[0], want)
