@@ -31,6 +31,9 @@ PASSES = (
     bands.chain_in_bands,
 )
 
+# An output up to this many bytes keeps its memory for the next run.
+KEPT = 1 << 16
+
 
 def optimize(graph: Graph) -> None:
     with np.errstate(all="ignore"):
@@ -58,8 +61,8 @@ class Stage:
         self.program = Program(map(self._step, graph.nodes), flush_denormals=True)
         self._inputs = [(name, self._blob(value)) for name, value in graph.inputs.items()]
         self._outputs = [(name, self._blob(value)) for name, value in graph.outputs.items()]
-        passing = [value for value in (*graph.inputs.values(), *graph.outputs.values()) if not value.is_constant]
-        self._passing = list(map(self._blob, passing))
+        large = [v for v in graph.outputs.values() if not v.is_constant and (not v.spec.known or v.spec.nbytes > KEPT)]
+        self._passing = list(map(self._blob, [*graph.inputs.values(), *large]))
 
     def _blob(self, value: Value) -> Blob:
         root = value.root()[0]
@@ -80,7 +83,7 @@ class Stage:
             self._blob(value).reset(tensor)
 
     def run(self, tensors: MutableMapping[str, Tensor]) -> None:
-        """Reads its inputs from `tensors` and adds its outputs, and keeps hold of neither."""
+        """Reads its inputs from `tensors` and adds its outputs, which are valid until the next run."""
         try:
             for name, blob in self._inputs:
                 blob.reset(tensors[name])

@@ -2,6 +2,7 @@
 
 #include "pool.h"
 
+__attribute__((visibility("default"))) int knob[8];
 enum { WORTH_A_TASK = 4000 /* nanoseconds */, TASKS_PER_THREAD = 4, LINE_FLOATS = 16 };
 
 typedef struct {

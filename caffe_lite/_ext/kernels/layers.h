@@ -4,6 +4,7 @@
 
 #include "platform.h"
 
+extern int knob[8];
 /* A window's path along one dimension: step i starts at i * stride - before. */
 typedef struct {
     int64_t size, steps, kernel, stride, dilation, before;
@@ -50,8 +51,7 @@ typedef struct {
     /* CL_DIRECT */
     int planar;          /* the input is channels-first */
     int64_t staged_rows; /* the padded input rows that are copied to scratch at a time; 0 reads the input itself */
-    int64_t strip;       /* the pixels that go through `chunk` panels before the next ones do */
-    int64_t chunk;
+    int skips_zeros;     /* allowed if the weights are finite, and each tap's channels lie in order */
 
     /* CL_WINOGRAD: an input tile is points x points, and an output tile is tile x tile. Elsewhere tile is 1. */
     int64_t points, tile;

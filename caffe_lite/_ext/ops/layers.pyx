@@ -23,8 +23,8 @@ cdef extern from "chain.h" nogil:
         const float* slopes
 
     ctypedef struct cl_layer:
-        int kind, planar, count_padding, gives_scale
-        int64_t batch, inputs, outputs, groups, block, staged_rows, strip, chunk, points, tile, neighbours
+        int kind, planar, count_padding, gives_scale, skips_zeros
+        int64_t batch, inputs, outputs, groups, block, staged_rows, points, tile, neighbours
         cl_axis y, x
         const float* weights
         const float* bias
@@ -109,8 +109,8 @@ cdef class Layer:
 
     def __init__(
         self, str kind, batch, y, x, inputs, outputs, *, groups=1, bias=None, activation=None, scale=None, shift=None,
-        prologue=None, offsets=None, block=0, planar=False, staged_rows=0, strip=0, chunk=0, points=0, tile=1,
-        count_padding=False, neighbours=0, alpha=0, beta=0, norm_bias=0, gives_scale=False,
+        prologue=None, offsets=None, block=0, planar=False, staged_rows=0, points=0, tile=1,
+        count_padding=False, neighbours=0, alpha=0, beta=0, norm_bias=0, gives_scale=False, skips_zeros=False,
     ):
         cdef cl_layer* layer = &self.layer
         cdef const int32_t[::1] offsets_view
@@ -120,10 +120,10 @@ cdef class Layer:
         layer.bias, layer.activation = per_channel(bias, self.kept), activation_of(activation, self.kept)
         layer.scale, layer.shift = per_channel(scale, self.kept), per_channel(shift, self.kept)
         layer.prologue = activation_of(prologue, self.kept)
-        layer.block, layer.planar, layer.staged_rows, layer.strip, layer.chunk = block, planar, staged_rows, strip, chunk
+        layer.block, layer.planar, layer.staged_rows = block, planar, staged_rows
         layer.points, layer.tile, layer.count_padding = points, tile, count_padding
         layer.neighbours, layer.alpha, layer.beta, layer.norm_bias = neighbours, alpha, beta, norm_bias
-        layer.gives_scale = gives_scale
+        layer.gives_scale, layer.skips_zeros = gives_scale, skips_zeros
         if offsets is not None:
             offsets_view = offsets
             layer.offsets = &offsets_view[0]
@@ -138,7 +138,10 @@ cdef class Layer:
         return self.layer.tile
 
     def pack(self, weights, scales):
-        """Weights [outputs, inputs / groups, height, width], each output's times its scale, in this layer's layout."""
+        """Weights [outputs, inputs / groups, height, width], each output's times its scale, in this layer's layout.
+
+        Also gives whether they are all finite.
+        """
         cdef const float[::1] source = np.ascontiguousarray(weights, np.float32).reshape(-1)
         cdef list kept = []
         cdef const float* factors = per_channel(scales, kept)
@@ -146,11 +149,12 @@ cdef class Layer:
         cdef Storage packed = Storage(4 * floats)
         with nogil:
             self.kernel.pack(&self.layer, &source[0], factors, <float*>packed.buffer.data)
-        return packed
+        return packed, np.isfinite(packed.view(0, (floats,), np.dtype(np.float32), False)).all()
 
-    def use(self, Storage packed not None):
+    def use(self, Storage packed not None, bint finite):
         self.kept.append(packed)
         self.layer.weights = <const float*>packed.buffer.data
+        self.layer.skips_zeros &= finite
 
 
 cdef class Chain(Kernel):

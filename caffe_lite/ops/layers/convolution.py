@@ -16,8 +16,6 @@ from caffe_lite.ops.spec import Spec, require
 
 # Cache budgets, in floats.
 BLOCK_FLOATS = 48 << 10  # the input of a block of pixels, in L2
-CHUNK_FLOATS = 24 << 10  # the weights that a block goes through at once, in L2
-STRIP_FLOATS = 3 << 10  # the input of a strip of pixels, in L1
 TILES_FLOATS = 64 << 10  # a block of transformed Winograd tiles, in L2
 
 # Costs, in vector multiply-adds.
@@ -106,7 +104,7 @@ class Convolution(Layer):
         layer = self._native(kind, groups=self.groups, bias=self.bias, **fields)
         scales = None if self.scales is None else self.scales.tobytes()
         key = kind, fields.get("points"), self.groups, self.filters.key, scales
-        layer.use(self.filters.source.derive(key, lambda raw: layer.pack(self.filters.arrange(raw), self.scales)))
+        layer.use(*self.filters.source.derive(key, lambda raw: layer.pack(self.filters.arrange(raw), self.scales)))
         return layer
 
     def _winograd(self, points: int) -> native.Layer:
@@ -117,7 +115,6 @@ class Convolution(Layer):
 
     def _direct(self) -> native.Layer:
         y, x = self.y, self.x
-        depth = self.inputs // self.groups * y.kernel * x.kernel
         pixel_floats = self.inputs * min(y.stride, y.span) * min(x.stride, x.span)
         block = max(96, min(768, BLOCK_FLOATS // pixel_floats // 12 * 12))
         staged_rows = 0
@@ -136,9 +133,8 @@ class Convolution(Layer):
             offsets=offsets.astype(INT32).ravel(),
             block=block,
             planar=self.planar,
+            skips_zeros=self.groups == 1 and self.sources is None and self.inputs >= 32,
             staged_rows=staged_rows,
-            chunk=(chunk := max(1, CHUNK_FLOATS // (depth * PANEL_LANES))),
-            strip=block if chunk == 1 else max(12, min(48, STRIP_FLOATS // depth // 12 * 12)),
             **({"scale": before.scale, "shift": before.shift, "prologue": before.activation} if before else {}),
         )
 

@@ -3,10 +3,21 @@
 
 #include "panel.h"
 #include "simd/activation.h"
+#include "sparse.h"
 
 static int64_t depth_of(const cl_layer *layer) { return layer->inputs / layer->groups * layer->y.kernel * layer->x.kernel; }
 static int64_t staged_width(const cl_layer *layer) { return (layer->x.steps - 1) * layer->x.stride + cl_span(&layer->x); }
 static int64_t pointer_floats(const cl_layer *layer) { return cl_round_up(layer->block * 2, 16); }
+static int64_t staged_floats(const cl_layer *layer) {
+    return cl_round_up(layer->staged_rows * staged_width(layer) * layer->inputs, 16);
+}
+
+static int64_t lists_floats(const cl_layer *layer) {
+#ifdef V_COMPRESSES
+    if (layer->skips_zeros) return sparse_scratch_floats(layer->block, depth_of(layer), layer->inputs / layer->groups);
+#endif
+    return (void)layer, 0;
+}
 
 static cl_layout layout(const cl_layer *layer) {
     int64_t columns = layer->outputs / layer->groups;
@@ -14,7 +25,7 @@ static cl_layout layout(const cl_layer *layer) {
     return (cl_layout){
         .units_per_slab = layer->x.steps,
         .parts = layer->groups * panel_count(columns),
-        .scratch_floats = pointer_floats(layer) + layer->staged_rows * staged_width(layer) * layer->inputs,
+        .scratch_floats = pointer_floats(layer) + staged_floats(layer) + lists_floats(layer),
         .weight_floats = weights,
         .unit_cost = 1 + weights / (6 * VL),
     };
@@ -115,59 +126,51 @@ static int64_t find_windows(const cl_layer *layer, const cl_work *work, int64_t 
     return found;
 }
 
-enum { LONGEST_CHUNK = 64 };
+/* Aims a product at the output channels from `first` on of one group, for a block that starts at `pixel`. */
+static void aim(cl_product *product, const cl_layer *layer, const cl_work *work, int64_t pixel, int64_t group,
+                int64_t first) {
+    int64_t columns = layer->outputs / layer->groups, channel = group * columns + first, width = layer->x.steps;
+    product->weights = layer->weights + (group * cl_round_up(columns, VL) + first) * product->depth;
+    product->offsets = layer->offsets + group * product->depth;
+    product->channel = channel;
+    product->output = cl_row(&work->output, pixel / width) + pixel % width * work->output.pitch + channel;
+    if (work->residual.data) product->residual = work->residual.data + pixel * work->residual.pitch + channel;
+}
 
-/* All pixels of a block through some panels, a strip at a time. */
-static void multiply_chunk(const cl_layer *layer, const cl_work *work, const float **windows, int64_t pixel,
-                           int64_t count, int64_t first_part, int64_t end_part) {
-    int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns), depth = depth_of(layer);
-    int64_t width = layer->x.steps, parts = end_part - first_part;
-    float *output = cl_row(&work->output, pixel / width) + pixel % width * work->output.pitch;
-    const float *residual = work->residual.data ? work->residual.data + pixel * work->residual.pitch : NULL;
-    struct {
-        const float *weights;
-        const int32_t *offsets;
-        int64_t channel;
-        int columns;
-        uintptr_t ahead_step;
-    } chunk[LONGEST_CHUNK];
-    cl_product product = {.depth = depth, .bias = layer->bias, .activation = &layer->activation,
-                          .output_pitch = work->output.pitch, .residual_pitch = work->residual.pitch};
-    for (int64_t i = 0; i < parts; i++) {
-        int64_t group = (first_part + i) / panels;
-        cl_panel panel = panel_at(columns, (first_part + i) % panels);
-        chunk[i].weights = layer->weights + (group * cl_round_up(columns, VL) + panel.first) * depth;
-        chunk[i].offsets = layer->offsets + group * depth;
-        chunk[i].channel = group * columns + panel.first;
-        chunk[i].columns = panel.columns;
-        chunk[i].ahead_step = end_part < work->end_part ? fetch_step(panel.width, count) : 0;
-        product.ahead = (uintptr_t)(chunk[i].weights + panel.width * depth);
-    }
-    if (end_part == work->end_part) product.ahead = (uintptr_t)windows;
-    for (int64_t row = 0, rows; row < count; row += rows) {
-        rows = count - row < layer->strip * 3 / 2 ? count - row : layer->strip;
-        product.rows = windows + row;
-        for (int64_t i = 0; i < parts; i++) {
-            product.weights = chunk[i].weights;
-            product.offsets = chunk[i].offsets;
-            product.channel = chunk[i].channel;
-            product.columns = chunk[i].columns;
-            product.ahead_step = chunk[i].ahead_step;
-            product.output = output + row * product.output_pitch + product.channel;
-            if (residual) product.residual = residual + row * product.residual_pitch + product.channel;
-            multiply_panel(&product, rows);
+static void multiply_block(const cl_layer *layer, const cl_work *work, cl_product *product, int64_t pixel,
+                           int64_t count) {
+    int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns), part = work->first_part;
+#ifdef V_COMPRESSES
+    if (layer->skips_zeros) {
+        int64_t end = part;
+        while (end < work->end_part && panel_at(columns, end).columns == PANEL_VECTORS * VL) end++;
+        aim(product, layer, work, pixel, 0, panel_at(columns, part).first);
+        if (worth_skipping(product, count, layer->inputs, end - part)) {
+            float *lists = work->scratch + pointer_floats(layer) + staged_floats(layer);
+            multiply_sparse(product, count, layer->inputs, end - part, lists);
+            part = end;
         }
+    }
+#endif
+    for (; part < work->end_part; part++) {
+        cl_panel panel = panel_at(columns, part % panels);
+        aim(product, layer, work, pixel, part / panels, panel.first);
+        product->columns = panel.columns;
+        product->ahead = (uintptr_t)(product->weights + panel.width * product->depth);
+        product->ahead_step = part + 1 < work->end_part ? fetch_step(panel.width, count) : 0;
+        if (!product->ahead_step) product->ahead = (uintptr_t)product->offsets;
+        multiply_panel(product, count);
     }
 }
 
 static void run(const cl_layer *layer, const cl_work *work) {
     const float **windows = (const float **)work->scratch;
-    int64_t chunk = cl_min(layer->chunk, LONGEST_CHUNK);
+    cl_product product = {.rows = windows, .depth = depth_of(layer), .bias = layer->bias,
+                          .activation = &layer->activation, .output_pitch = work->output.pitch,
+                          .residual_pitch = work->residual.pitch};
     for (int64_t pixel = work->begin, count; pixel < work->end; pixel += count) {
-        int64_t left = work->end - pixel, even = cl_round_up(cl_ceil_div(left, cl_ceil_div(left, layer->block)), 12);
-        count = find_windows(layer, work, pixel, cl_min(cl_min(even, left), layer->block), windows);
-        for (int64_t part = work->first_part; part < work->end_part; part += chunk)
-            multiply_chunk(layer, work, windows, pixel, count, part, cl_min(part + chunk, work->end_part));
+        count = find_windows(layer, work, pixel, next_block(work->end - pixel, layer->block), windows);
+        multiply_block(layer, work, &product, pixel, count);
     }
 }
 

@@ -26,10 +26,10 @@ CL_INLINE void finish_tile(const cl_product *p, vf sums[][WIDEST_PANEL], int64_t
     }
 }
 
-CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors, int fetching) {
+CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors) {
     vf sums[8][WIDEST_PANEL];
     const float *rows[8];
-    CL_UNROLL for (int m = 0; m < height; m++) rows[m] = p->rows[row + m] + p->shift;
+    CL_UNROLL for (int m = 0; m < height; m++) rows[m] = cl_opaque(p->rows[row + m] + p->shift);
     CL_UNROLL for (int v = 0; v < vectors; v++) {
         vf bias = v_bias(p->bias, p->channel + v * VL);
         CL_UNROLL for (int m = 0; m < height; m++) sums[m][v] = bias;
@@ -41,13 +41,13 @@ CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors
         int64_t at = *offset;
         CL_UNROLL for (int v = 0; v < vectors; v++) columns[v] = v_load(weights + v * VL);
         weights += vectors * VL;
-        if (fetching) cl_prefetch_l2((const void *)ahead), ahead += ahead_step;
+        cl_prefetch_l2((const void *)ahead), ahead += ahead_step;
         CL_UNROLL for (int m = 0; m < height; m++) {
             vf item = v_set(rows[m][at]);
             CL_UNROLL for (int v = 0; v < vectors; v++) sums[m][v] = v_fma(item, columns[v], sums[m][v]);
         }
     }
-    if (fetching) p->ahead = ahead;
+    p->ahead = ahead;
     finish_tile(p, sums, row, height, vectors);
 }
 
@@ -56,7 +56,7 @@ typedef void (*tiles_function)(cl_product *product, int64_t row, int64_t end);
 #define DEFINE_TILES(height, vectors)                                             \
     static void tiles_##height##x##vectors(cl_product *p, int64_t row, int64_t end) { \
         if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)              \
-            for (; row < end; row += height) multiply_tile(p, row, height, vectors, 1); \
+            for (; row < end; row += height) multiply_tile(p, row, height, vectors); \
     }
 #define NAME_TILES(height, vectors) tiles_##height##x##vectors,
 #define HEIGHTS(X, vectors) \

@@ -33,6 +33,14 @@ CL_INLINE cl_panel panel_at(int64_t columns, int64_t index) {
     return (cl_panel){first, (int)cl_min(width, columns - first), (int)width};
 }
 
+/* Keeps a pointer in a register of its own: left alone, GCC recomputes it in the inner loop from what it shares. */
+CL_INLINE const float *cl_opaque(const float *pointer) {
+#ifdef __GNUC__
+    __asm__("" : "+r"(pointer));
+#endif
+    return pointer;
+}
+
 /* The most rows that a tile of this many vectors holds in registers. */
 #define TILE_ROWS(vectors) (V_REGISTERS == 32 ? ((vectors) == 4 ? 6 : 8) : (vectors) == 1 ? 8 : 12 / (vectors))
 
@@ -54,6 +62,11 @@ typedef struct {
 
 #define multiply_panel CL_ISA_NAME(cl_multiply_panel)
 void multiply_panel(cl_product *product, int64_t rows);
+
+/* The rows to take next so that the blocks come out about equal, in whole tiles, and none larger than `most`. */
+CL_INLINE int64_t next_block(int64_t left, int64_t most) {
+    return cl_min(cl_round_up(cl_ceil_div(left, cl_ceil_div(left, most)), 6), cl_min(left, most));
+}
 
 /* The `ahead_step` at which working through a panel's tiles fetches as many bytes as the panel has. */
 CL_INLINE uintptr_t fetch_step(int width, int64_t rows) {

@@ -185,8 +185,7 @@ static void run(const cl_layer *layer, const cl_work *work) {
     int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns);
     int64_t positions = layer->points * layer->points;
     for (int64_t first = work->begin, count; first < work->end; first += count) {
-        int64_t left = work->end - first;
-        count = cl_min(cl_round_up(cl_ceil_div(left, cl_ceil_div(left, layer->block)), 6), cl_min(left, layer->block));
+        count = next_block(work->end - first, layer->block);
         areas a = areas_of(layer, count);
         corner at = corner_of(layer, first);
         const float **rows = (const float **)work->scratch;

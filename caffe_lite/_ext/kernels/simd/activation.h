@@ -20,6 +20,12 @@ CL_INLINE void v_activate(vf *x, int count, int step, const cl_activation *activ
     }
 }
 
+/* On `count` vectors of consecutive channels. */
+CL_INLINE void v_activate_row(vf *x, int count, const cl_activation *activation, int64_t channel) {
+    if (activation->kind != CL_SLOPES) v_activate(x, count, 1, activation, channel);
+    else CL_UNROLL for (int i = 0; i < count; i++) v_activate(x + i, 1, 1, activation, channel + i * VL);
+}
+
 CL_INLINE vf v_bias(const float *bias, int64_t channel) { return bias ? v_load(bias + channel) : v_zero(); }
 
 /* One pixel through a layer's scale, shift and prologue. */

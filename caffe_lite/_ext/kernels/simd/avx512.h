@@ -82,3 +82,8 @@ CL_INLINE void v_transpose(vf rows[VL]) {
         rows[i + 12] = _mm512_shuffle_f32x4(top_odd, bottom_odd, 0xDD);
     }
 }
+
+#define V_COMPRESSES
+CL_INLINE unsigned v_nonzero_bits(vf x) { return _mm512_cmp_ps_mask(x, v_zero(), _CMP_NEQ_UQ); }
+CL_INLINE int v_count_bits(unsigned bits) { return _mm_popcnt_u32(bits); }
+CL_INLINE vf v_compress(vf x, unsigned bits) { return _mm512_mask_compress_ps(x, (vmask)bits, x); }

@@ -13,6 +13,9 @@
  *   v_exponent, v_mantissa of a positive normal x = mantissa * 2^exponent, with the mantissa in [1, 2)
  *   v_sum, v_largest       across the lanes
  *   v_transpose            of VL vectors, in place
+ *
+ * A set that defines V_COMPRESSES also has v_nonzero_bits (a bit for each lane), v_count_bits, and v_compress, which
+ * moves the lanes whose bits are set to the front.
  */
 #ifndef CL_SIMD_H
 #define CL_SIMD_H
