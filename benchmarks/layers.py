@@ -19,8 +19,8 @@ from caffe_lite.graph.compiler import Stage
 from caffe_lite.graph.ir import LayerNode, Node, OperatorNode
 from caffe_lite.ops.layers.convolution import Convolution
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.runtime.predictor import Predictor
 from caffe_lite.proto.arguments import make_operator
+from caffe_lite.runtime.predictor import Predictor
 from caffe_lite.runtime.workspace import Workspace
 
 
@@ -86,9 +86,7 @@ class TimedProgram:
         self.stamps.append(stamps)
 
 
-def profile(
-    predictor: Predictor, inputs: dict[str, np.ndarray], runs: int
-) -> list[tuple[str, str, float, int, int]]:
+def profile(predictor: Predictor, inputs: dict[str, np.ndarray], runs: int) -> list[tuple[str, str, float, int, int]]:
     """Each step's kind, sizes, seconds (the lower quartile), flops and bytes."""
     predictor.run(inputs)
     timed = []

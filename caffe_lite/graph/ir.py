@@ -30,7 +30,8 @@ class Value:
         """The outermost image that holds this one, and the first channel in it."""
         value, start = self, 0
         while value.home:
-            value, start = value.home[0], start + value.home[1]
+            value, first = value.home
+            start += first
         return value, start
 
 

@@ -78,15 +78,15 @@ def plan_memory(graph: Graph) -> MemoryPlan:
     taken: list[tuple[int, int]] = []
     for index, node in enumerate(graph.nodes):
         for output in node.outputs:
-            value = owners.get(output.root()[0])
-            if value and value not in spans:
-                start, size = 0, -(-value.spec.nbytes // ALIGNMENT) * ALIGNMENT
+            owner = owners.get(output.root()[0])
+            if owner and owner not in spans:
+                start, size = 0, -(-owner.spec.nbytes // ALIGNMENT) * ALIGNMENT
                 for begin, end in taken:
                     if begin - start >= size:
                         break
                     start = end
-                spans[value] = start, start + size
-                bisect.insort(taken, spans[value])
+                spans[owner] = start, start + size
+                bisect.insort(taken, spans[owner])
         for value in ending[index]:
             taken.remove(spans[value])
     offsets = {value: spans[owner][0] for value, owner in owners.items()}

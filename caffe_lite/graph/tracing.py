@@ -16,7 +16,8 @@ from caffe_lite.ops.spec import ValueNotKnownError
 def trace(segment: Segment, given: Mapping[str, Tensor], constants: Constants) -> tuple[Graph, Segment]:
     """The graph goes up to an If, or to an image operator whose input's shape depends on data; also gives the rest."""
     inputs = {name: Value(_shape_of(given[name], name)) for name in segment.needs if name in given}
-    values, written = dict(inputs), set()
+    values = dict(inputs)
+    written: set[str] = set()
     nodes: list[Node] = []
 
     def read(name: str) -> Value:

@@ -62,7 +62,7 @@ class Predictor:
         self._segment = Segment(instructions, self.output_names)
         self._accepted = {*self.net.external_input, *blobs, *(n for each in walk(instructions) for n in each.reads)}
         self._state = {name for each in walk(instructions) for name in each.writes} & blobs.keys() & self._segment.needs
-        compilable = not needs_blobs(self._segment.instructions)
+        compilable = not needs_blobs(instructions)
         plain = all(blobs[name].is_tensor() for name in blobs.keys() & self._segment.needs)
         self._optimize = optimize and compilable and plain
         # What every call must give. Only a net's declaration tells what the nets inside its operators read.

@@ -29,16 +29,12 @@ def test_a_concat_whose_sizes_are_read_stays():
 
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(("batch", "size", "stride"), [(1, 57, 1), (2, 45, 2), (70, 6, 2)])
-def test_an_inverted_residual_block_runs_in_bands(threads, batch, size, stride):
+def test_an_inverted_residual_block_runs_in_bands(threads, batch, size, stride, flags):
     m = Model()
     x = m.Relu(m.conv(m.input(batch, 8, size, size), 8, 100))
     x = m.Relu(m.conv(x, 100, 100, 3, group=100, stride=stride))
-    before = caffe_lite.get_num_threads()
     caffe_lite.set_num_threads(threads)
-    try:
-        assert m.steps(m.conv(x, 100, 8))[1].startswith("Convolution+Convolution")
-    finally:
-        caffe_lite.set_num_threads(before)
+    assert m.steps(m.conv(x, 100, 8))[1].startswith("Convolution+Convolution")
 
 
 def test_a_long_net_needs_two_buffers():

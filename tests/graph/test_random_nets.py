@@ -105,15 +105,8 @@ class RandomNet:
         return y, channels, halved
 
 
-@pytest.fixture
-def threads():
-    before = caffe_lite.get_num_threads()
-    yield caffe_lite.set_num_threads
-    caffe_lite.set_num_threads(before)
-
-
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_NETS", 250))))
-def test_optimizing_changes_no_result(seed, threads, monkeypatch):
+def test_optimizing_changes_no_result(seed, flags, monkeypatch):
     if seed % 2:  # chain small images too, in thin bands
         monkeypatch.setattr("caffe_lite.graph.passes.bands.SMALLEST_IMAGE", 0)
         monkeypatch.setattr("caffe_lite.ops.layers.base.BAND_PIXELS", 24)
@@ -123,9 +116,9 @@ def test_optimizing_changes_no_result(seed, threads, monkeypatch):
     for _ in range(2):
         shape = net.shape(net.pick(1, 1, 2, 5), net.pick(1, 6, 13, 30), net.pick(1, 7, 16, 29))
         feeds = {"data": net.m.rng.uniform(-1, 1, shape).astype(np.float32)}
-        threads(1)
+        caffe_lite.set_num_threads(1)
         alone = fast.run(feeds)
-        threads(3)
+        caffe_lite.set_num_threads(3)
         for got, again, want in zip(alone, fast.run(feeds), plain.run(feeds), strict=True):
             assert_same(got, want, 1e-4)
             np.testing.assert_array_equal(got, again)

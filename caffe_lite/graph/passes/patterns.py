@@ -64,8 +64,8 @@ def affine_of(node: OperatorNode, axis: int) -> tuple[Value, Array, Array] | Non
             if any(size != 1 for at, size in enumerate(shape) if at != axis):
                 return None
             vector = vectors()[0] * ones
-            forms = {"Mul": (vector, 0), "Div": (1 / vector, 0), "Add": (1, vector), "Sub": (1, -vector)}
-            scale, shift = (part * ones for part in forms[operator.type])
+            scale = {"Mul": vector, "Div": 1 / vector}.get(operator.type, ones)
+            shift = {"Add": vector, "Sub": -vector}.get(operator.type, 0 * ones)
         case _:
             return None
     representable = np.isfinite([scale.astype(FLOAT32), shift.astype(FLOAT32)]).all()

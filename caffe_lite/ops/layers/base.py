@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from caffe_lite._ext.ops import layers as native
 from caffe_lite.ops.dtypes import Array
@@ -76,9 +77,10 @@ class Layer:
         """The C layers that do this one's work, in order."""
         raise NotImplementedError
 
-    def _native(self, kind: str, **fields: object) -> native.Layer:
-        sizes = self.batch, self.y, self.x, self.inputs, self.outputs
-        return native.Layer(kind, *sizes, activation=self.activation, **fields)
+    def _native(self, kind: str, **fields: Any) -> native.Layer:
+        return native.Layer(
+            kind, self.batch, self.y, self.x, self.inputs, self.outputs, activation=self.activation, **fields
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -72,7 +72,7 @@ class ConvTranspose(FilterOperator):
         def by_phase(weights: Array) -> Array:
             sizes = [(phase.kernel, axis.stride) for phase, axis in zip(phases, axes)]
             spread = np.zeros((inputs, columns, *map(math.prod, sizes)), FLOAT32)
-            spread[(..., *(slice(0, axis.span, axis.dilation) for axis in axes))] = weights
+            spread[(slice(None),) * 2 + tuple(slice(0, axis.span, axis.dilation) for axis in axes)] = weights
             split = spread.reshape(groups, inputs // groups, columns, *(size for pair in sizes for size in pair))
             taps = range(3, 3 + 2 * count, 2)
             return np.flip(split, tuple(taps)).transpose(0, *(axis + 1 for axis in taps), 2, 1, *taps)

@@ -49,8 +49,9 @@ class FC(Operator):
         rows, columns, depth = self.sizes(x, w)
         bias, transposed = b.value.ravel(), self.transposed
         if not columns * depth * rows or (rows <= FEW_ROWS and not transposed):
-            epilogue = {"bias": bias, "activation": self.activation}
-            return native.MatMul(rows, columns, depth, [(0, 0)], transposed_b=not transposed, **epilogue)
+            return native.MatMul(
+                rows, columns, depth, [(0, 0)], transposed_b=not transposed, bias=bias, activation=self.activation
+            )
 
         def matrix(raw: Array) -> Array:
             return raw.reshape(depth, columns).T if transposed else raw

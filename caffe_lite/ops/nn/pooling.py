@@ -34,8 +34,8 @@ class Pool(WindowOperator):
         return Spec(self.join_shape(*self.split_shape(x)[:2], tuple(axis.steps for axis in axes)))
 
     def _pass(self, batch: int, y: Axis, x: Axis, channels: int) -> Pooling:
-        settings = {"average": self.average, "count_padding": self.count_include_pad}
-        return Pooling(batch=batch, y=y, x=x, inputs=channels, outputs=channels, **settings)
+        average, count = self.average, self.count_include_pad
+        return Pooling(batch=batch, y=y, x=x, inputs=channels, outputs=channels, average=average, count_padding=count)
 
     def layer(self, x: Spec) -> Pooling:
         """For the last two spatial dimensions."""
