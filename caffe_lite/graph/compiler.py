@@ -12,7 +12,18 @@ from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.ir import Graph, KernelNode, LayerNode, Node, OperatorNode, TransposeNode, Value
 from caffe_lite.graph.memory import plan_memory
-from caffe_lite.graph.passes import bands, dead_code, epilogues, joins, layout, linear, pool_order, prologues, shuffles
+from caffe_lite.graph.passes import (
+    bands,
+    dead_code,
+    epilogues,
+    joins,
+    layout,
+    linear,
+    pool_order,
+    prologues,
+    shuffles,
+    zero_rows,
+)
 from caffe_lite.ops import Kernel, copies
 from caffe_lite.ops.binding import ANY_INPUT, Binding, FixedBinder, OperatorBinder
 from caffe_lite.ops.layers.base import chain
@@ -22,7 +33,9 @@ PASSES = (
     linear.fuse_linear,
     layout.to_channels_last,
     dead_code.remove_dead_nodes,
+    joins.activate_before_joining,
     epilogues.fuse_epilogues,
+    zero_rows.skip_zero_rows,
     pool_order.pool_before_convolving,
     shuffles.fold_shuffles,
     prologues.fuse_prologues,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 
+from caffe_lite._ext.cpu import get_num_threads
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.compiler import Stage, optimize
@@ -47,7 +48,7 @@ class Session:
     def _stage(self, segment: Segment, tensors: dict[str, Tensor]) -> tuple[Stage, Segment]:
         ragged = segment.ragged
         shapes = [(name, t.dtype, t.ndim, t.shape[name in ragged :]) for name, t in tensors.items()]
-        key = segment, *(shape for shape in shapes if shape[0] in segment.needs)
+        key = segment, get_num_threads(), *(shape for shape in shapes if shape[0] in segment.needs)
         if key in self.stages:
             self.stages.move_to_end(key)
             return self.stages[key]

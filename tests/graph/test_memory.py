@@ -61,3 +61,10 @@ def test_a_view_keeps_its_source_from_being_overwritten():
     stage = m.check(m.MatMul(y, view))
     tanh = stage.graph.nodes[2]
     assert stage.memory.offsets[tanh.outputs[0]] != stage.memory.offsets[tanh.inputs[0]]
+
+
+def test_an_activation_of_a_concat_fuses_into_its_inputs():
+    m = Model()
+    x = m.input(1, 8, 4, 4)
+    y = m.Relu(m.Concat(m.conv(x, 8, 3), m.AveragePool(x, kernel=3, pad=1)))
+    assert m.steps(y) == ["Transpose", "Convolution", "Pooling", "Transpose"]

@@ -1,6 +1,7 @@
 """Constant folding, dead code and the linear pass."""
 
 import numpy as np
+import pytest
 from nets import Model
 
 
@@ -65,3 +66,15 @@ def test_a_constant_for_each_row_is_no_bias():
     m = Model()
     y = m.FC(m.input(4, 9), m.weight(4, 9), m.weight(4))
     assert m.steps(m.Add(y, m.weight(4), broadcast=1, axis=0)) == ["FC", "Add"]
+
+
+@pytest.mark.parametrize("finite", [True, False])
+def test_a_large_fc_after_a_relu_skips_zeros_unless_a_weight_is_infinite(finite, monkeypatch):
+    monkeypatch.setattr("caffe_lite.graph.passes.zero_rows.FEWEST_WEIGHTS", 100)
+    m = Model()
+    x = m.MaxPool(m.Relu(m.conv(m.input(1, 8, 4, 4), 8, 10)), kernel=2)
+    w = m.weight(4100 if finite else 5, 90)
+    if not finite:
+        m.init.op[-1].arg[1].floats[:90] = [np.inf] * 90
+    fc = m.check(m.Relu(m.FC(x, w, m.weight(4100 if finite else 5)))).graph.nodes[-1]
+    assert fc.operator.skips_zeros == finite

@@ -2,14 +2,14 @@
 
 #include "pool.h"
 
-__attribute__((visibility("default"))) int knob[8];
-enum { WORTH_A_TASK = 4000 /* nanoseconds */, TASKS_PER_THREAD = 4, LINE_FLOATS = 16 };
+enum { WORTH_A_TASK = 4000 /* nanoseconds */, TASKS_PER_THREAD = 8, WEIGHTS_IN_CACHE = 1 << 16, LINE_FLOATS = 16 };
 
 typedef struct {
     const cl_link *links;
     int count;
     cl_image input, output, residual;
     int64_t units, unit_tasks, part_tasks;
+    int64_t serial; /* tells this job from all others */
 } job;
 
 static int64_t slabs_per_image(const cl_layer *layer) { return cl_ceil_div(layer->y.steps, layer->tile); }
@@ -34,22 +34,24 @@ static int run_alone(void *context, int64_t task) {
     return !work.scratch;
 }
 
-/* Threads share out whichever is larger, the weights or the pixels, and each reads all of the other. */
+/* Threads share out the pixels, so that each finds its own in its cache from layer to layer. Where the weights
+ * outweigh them, or they are too few to fill the tiles, threads share out the output channels first. */
 static void divide(job *all, int64_t threads) {
     const cl_layer *layer = all->links->layer;
     const cl_layout *layout = &all->links->layout;
+    int64_t worth = 1 + (int64_t)((double)all->units * (double)layout->unit_cost / WORTH_A_TASK);
+    if ((threads = cl_min(threads, worth)) == 1) return;
+    int winograd = layer->kind == CL_WINOGRAD;
+    int64_t fewest = winograd ? 12 : layer->kind == CL_DIRECT ? 24 : 1;
     int64_t input_floats = layer->batch * layer->y.size * layer->x.size * layer->inputs;
-    int64_t worth = cl_max(1, (int64_t)((double)all->units * (double)layout->unit_cost / WORTH_A_TASK));
-    all->unit_tasks = all->part_tasks = 1;
-    if (threads == 1) return;
-    threads = cl_min(threads, worth);
-    int64_t weight_limit = layer->kind == CL_WINOGRAD ? 8 * input_floats : input_floats;
-    if (layout->weight_floats > weight_limit || all->units < threads) {
+    if (layout->weight_floats > (winograd ? 32 : 4) * input_floats || all->units < threads * fewest) {
         all->part_tasks = cl_min(threads, layout->parts);
         all->unit_tasks = cl_min(cl_ceil_div(threads, all->part_tasks), all->units);
     } else {
-        int64_t blocks = cl_min(all->units / cl_max(layer->block, 1), worth / 4);
-        all->unit_tasks = threads * cl_max(1, cl_min(TASKS_PER_THREAD, blocks / threads));
+        /* Every task reads all of the weights. */
+        int64_t least = layout->weight_floats < WEIGHTS_IN_CACHE ? cl_max(fewest, winograd * 24) : layer->block;
+        int64_t tasks = cl_min(all->units / cl_max(least, 1), worth / 4);
+        all->unit_tasks = threads * cl_max(1, cl_min(TASKS_PER_THREAD, tasks / threads));
     }
 }
 
@@ -80,6 +82,7 @@ static int64_t ring_rows(const cl_link *writer, const cl_link *reader) {
 }
 
 typedef struct {
+    int64_t serial; /* of the job */
     const cl_link *links;
     cl_work works[CL_MAX_LINKS];
     int64_t next[CL_MAX_LINKS]; /* each link's first slab that is still to do */
@@ -101,10 +104,10 @@ static void advance(progress *state, int index, int64_t end) {
     }
 }
 
-static int run_bands(void *context, int64_t task) {
-    const job *all = context;
+/* Lays out the thread's rings, and starts every link where the last one's slab `first` needs it. */
+static int start_bands(const job *all, int64_t first, progress *started) {
     int last = all->count - 1;
-    progress state = {.links = all->links};
+    progress state = {.serial = all->serial, .links = all->links};
     int64_t floats = 0, starts[CL_MAX_LINKS];
     for (int i = 0; i <= last; i++) floats = cl_max(floats, all->links[i].layout.scratch_floats);
     for (int i = 0; i < last; i++) {
@@ -128,16 +131,26 @@ static int run_bands(void *context, int64_t task) {
         work->end_part = all->links[i].layout.parts;
         work->scratch = scratch;
     }
-    state.next[last] = share(all->units, task, all->unit_tasks);
+    state.next[last] = first;
     for (int i = last; i > 0; i--)
         state.next[i - 1] = slab_of_row(all->links[i - 1].layer, first_input_row(all->links[i].layer, state.next[i]));
-    advance(&state, last, share(all->units, task + 1, all->unit_tasks));
+    *started = state;
+    return 0;
+}
+
+/* A thread that takes the task below its last one carries on; any other repeats the rows that bands share. */
+static int run_bands(void *context, int64_t task) {
+    static CL_THREAD_LOCAL progress state;
+    const job *all = context;
+    int64_t first = share(all->units, task, all->unit_tasks);
+    if ((state.serial != all->serial || state.next[all->count - 1] != first) && start_bands(all, first, &state)) return 1;
+    advance(&state, all->count - 1, share(all->units, task + 1, all->unit_tasks));
     return 0;
 }
 
 int cl_run_chain(const cl_link *links, int count, const cl_image images[3]) {
     const cl_link *last = &links[count - 1];
-    job all = {links, count, images[0], images[1], images[2], last->layer->batch * slabs_per_image(last->layer), 1, 1};
+    job all = {links, count, images[0], images[1], images[2], last->layer->batch * slabs_per_image(last->layer), 1, 1, 0};
     int64_t threads = cl_threads();
     if (!all.units || !last->layer->x.steps || !last->layer->outputs) return 0;
     if (count == 1) {
@@ -145,8 +158,9 @@ int cl_run_chain(const cl_link *links, int count, const cl_image images[3]) {
         divide(&all, threads);
         return cl_parallel(all.unit_tasks * all.part_tasks, run_alone, &all);
     }
-    /* A task repeats the rows that it shares with the one above, so tasks stay tall. */
-    if (threads > 1) all.unit_tasks = threads * cl_max(1, cl_min(TASKS_PER_THREAD, all.units / threads / 64));
+    static int64_t serials;
+    all.serial = 1 + cl_take_ticket(&serials);
+    if (threads > 1) all.unit_tasks = threads * cl_max(1, cl_min(2 * TASKS_PER_THREAD, all.units / threads / last->band));
     all.unit_tasks = cl_min(all.unit_tasks, all.units);
     return cl_parallel(all.unit_tasks, run_bands, &all);
 }

@@ -4,7 +4,6 @@
 
 #include "platform.h"
 
-extern int knob[8];
 /* A window's path along one dimension: step i starts at i * stride - before. */
 typedef struct {
     int64_t size, steps, kernel, stride, dilation, before;

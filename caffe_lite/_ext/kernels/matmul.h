@@ -9,6 +9,7 @@
 typedef struct {
     int64_t rows, columns, depth;
     int transposed_a, transposed_b;
+    int skips_zeros; /* b is finite, so its rows that only zeros multiply need not be read */
     const float *bias;
     cl_activation activation;
 } cl_matrices;

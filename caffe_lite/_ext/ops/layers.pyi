@@ -38,4 +38,5 @@ class MatMul(Kernel):
         transposed_b: bool = False,
         bias: NDArray[Any] | None = None,
         activation: object = None,
+        skips_zeros: bool = False,
     ) -> None: ...

@@ -58,7 +58,7 @@ cdef extern from "chain.h" nogil:
 cdef extern from "matmul.h" nogil:
     ctypedef struct cl_matrices:
         int64_t rows, columns, depth
-        int transposed_a, transposed_b
+        int transposed_a, transposed_b, skips_zeros
         const float* bias
         cl_activation activation
 
@@ -206,10 +206,10 @@ cdef class MatMul(Kernel):
     cdef list kept
 
     def __init__(self, rows, columns, depth, offsets, *, transposed_a=False, transposed_b=False, bias=None,
-                 activation=None):
+                 activation=None, skips_zeros=False):
         self.kept, self.offsets = [], np.ascontiguousarray(offsets, np.int64)
-        self.shape = cl_matrices(rows, columns, depth, transposed_a, transposed_b, per_channel(bias, self.kept),
-                                 activation_of(activation, self.kept))
+        self.shape = cl_matrices(rows, columns, depth, transposed_a, transposed_b, skips_zeros,
+                                 per_channel(bias, self.kept), activation_of(activation, self.kept))
 
     cdef int run(self, Call* call) noexcept nogil:
         if matmul.multiply(&self.shape, <float*>call.inputs[0].data, <float*>call.inputs[1].data,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from caffe_lite._ext.cpu import get_num_threads
 from caffe_lite._ext.ops.layers import MAX_LINKS
 from caffe_lite.graph.ir import Graph, LayerNode, Node, Uses
 from caffe_lite.ops.layers.base import Layer
@@ -12,7 +13,9 @@ from caffe_lite.ops.layers.convolution import Convolution
 # In floats.
 SMALLEST_IMAGE = 48 << 10  # a smaller one stays in cache anyway
 MOST_WEIGHTS = 64 << 10  # every band reads them all again
+
 TALLEST_WINDOW = 5
+FEWEST_ROWS = 3  # for each thread, which repeats the rows that it shares with the next
 
 
 def _is_light(layer: Layer) -> bool:
@@ -29,6 +32,8 @@ def _weights(layer: Layer) -> int:
 
 def _worth_chaining(before: list[Layer], after: Layer) -> bool:
     if not (_is_light(before[-1]) or _is_light(after)) or after.y.span > TALLEST_WINDOW:
+        return False
+    if after.batch * after.y.steps < FEWEST_ROWS * get_num_threads():
         return False
     small = math.prod(before[-1].output_shape) < SMALLEST_IMAGE
     return not small and len(before) < MAX_LINKS - 1 and sum(map(_weights, [*before, after])) <= MOST_WEIGHTS

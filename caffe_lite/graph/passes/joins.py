@@ -2,9 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from caffe_lite.graph.ir import Graph, JoinNode, LayerNode, Node, Uses, Value
 from caffe_lite.ops.layers.base import ChannelMap
 from caffe_lite.ops.layers.convolution import Convolution
+
+
+def activate_before_joining(graph: Graph) -> None:
+    """Moves an activation from a Concat's result to its inputs, where it fuses into what makes them."""
+    uses = Uses(graph)
+    nodes: list[Node] = []
+    moved: set[Node] = set()
+    for node in graph.nodes:
+        layer = node.layer if isinstance(node, LayerNode) and len(node.inputs) == 1 else None
+        activation = layer.activation if isinstance(layer, ChannelMap) and layer.scale is None else None
+        join = uses.feeder(node.inputs[0], JoinNode) if activation and activation.slopes is None else None
+        if join and all(uses.feeder(part, LayerNode) for part in join.inputs):
+            maps = [replace(ChannelMap.copy_of(*part.spec.shape), activation=activation) for part in join.inputs]
+            added = [LayerNode([x], [Value(x.spec)], node.place, [each]) for x, each in zip(join.inputs, maps)]
+            nodes += [*added, JoinNode([each.outputs[0] for each in added], node.outputs, join.place)]
+            moved.add(join)
+        else:
+            nodes.append(node)
+    graph.nodes = [node for node in nodes if node not in moved]
 
 
 def _takes_strided(node: Node | None) -> bool:

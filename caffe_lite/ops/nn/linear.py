@@ -27,7 +27,9 @@ class FC(Operator):
     inputs = "X W b"
     parameters = (1, 2)
     transposed: ClassVar[bool] = False
-    activation: Activation | None = None  # set by the Predictor's passes
+    # Set by the Predictor's passes; the second promises that W is finite.
+    activation: Activation | None = None
+    skips_zeros = False
     axis: int = arg(1, "Where X's dimensions split into rows and columns.")
     axis_w: int = arg(1, "Where W's dimensions split into rows and columns.")
 
@@ -48,9 +50,16 @@ class FC(Operator):
     def cpu(self, x: Spec, w: Spec, b: Spec) -> Kernel:
         rows, columns, depth = self.sizes(x, w)
         bias, transposed = b.value.ravel(), self.transposed
-        if not columns * depth * rows or (rows <= FEW_ROWS and not transposed):
+        if not columns * depth * rows or rows <= (1 if transposed else FEW_ROWS):
             return native.MatMul(
-                rows, columns, depth, [(0, 0)], transposed_b=not transposed, bias=bias, activation=self.activation
+                rows,
+                columns,
+                depth,
+                [(0, 0)],
+                transposed_b=not transposed,
+                bias=bias,
+                activation=self.activation,
+                skips_zeros=self.skips_zeros,
             )
 
         def matrix(raw: Array) -> Array:

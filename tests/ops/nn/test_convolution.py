@@ -117,3 +117,19 @@ def test_changed_weights_are_packed_again():
         view[...] = factor * w
         net.run()
         assert_same(workspace.fetch("y"), convolve(x, factor * w))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_skipping_zeros_changes_no_bit(seed):
+    """An infinite weight forbids the skipping, so the other channels of that run are the dense result."""
+    rng = np.random.default_rng(seed)
+    inputs, outputs, kernel = rng.choice([32, 50, 64, 200]), rng.choice([48, 100, 128, 200, 330]), rng.choice([1, 1, 3])
+    x, w, bias = floats(2, inputs, 11, 13), floats(outputs, inputs, kernel, kernel), floats(outputs)
+    x[rng.random(x.shape) < rng.choice([0.7, 0.95, 1])] = 0
+    settings = {"strides": [1 + kernel // 2] * 2, "pads": [kernel // 2] * 4}
+    (sparse,) = run("ConvRelu", [x, w, bias], **settings)
+    assert_same(sparse, np.maximum(convolve(x.astype(float), w, bias, **settings), 0))
+    w[0] = np.inf
+    (dense,) = run("ConvRelu", [x, w, bias], **settings)
+    assert np.isnan(dense[:, 0]).all()
+    np.testing.assert_array_equal(dense[:, 1:], sparse[:, 1:])

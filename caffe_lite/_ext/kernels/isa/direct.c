@@ -56,20 +56,24 @@ static void pack(const cl_layer *layer, const float *weights, const float *scale
         }
 }
 
-static void copy_pixels(const cl_layer *layer, const float *from, int64_t pitch, float *to, int64_t count) {
-    int64_t channels = layer->inputs, whole = channels / VL * VL;
-    if (!layer->scale && pitch == channels) {
-        memcpy(to, from, (size_t)(count * channels) * sizeof(float));
-    } else if (!layer->scale) {
-        for (; count--; from += pitch, to += channels) memcpy(to, from, (size_t)channels * sizeof(float));
-    } else {
-        const cl_layer own = *layer; /* the stores cannot change a copy, so its fields stay in registers */
-        for (; count--; from += pitch, to += channels) {
-            for (int64_t c = 0; c < whole; c += VL) v_store(to + c, v_prologue(&own, v_load(from + c), c));
-            int tail = (int)(channels - whole);
-            if (tail) v_store_n(to + whole, v_prologue(&own, v_load_n(from + whole, tail), whole), tail);
-        }
+CL_INLINE void map_pixels(const cl_layer *layer, const float *from, int64_t pitch, float *to, int64_t count, int kind) {
+    cl_layer own = *layer; /* the stores cannot change a copy, so its fields stay in registers */
+    int64_t channels = own.inputs, whole = channels / VL * VL;
+    own.prologue.kind = kind;
+    for (; count--; from += pitch, to += channels) {
+        for (int64_t c = 0; c < channels; c += 16) cl_prefetch(from + 2 * pitch + c);
+        for (int64_t c = 0; c < whole; c += VL) v_store(to + c, v_prologue(&own, v_load(from + c), c));
+        int tail = (int)(channels - whole);
+        if (tail) v_store_n(to + whole, v_prologue(&own, v_load_n(from + whole, tail), whole), tail);
     }
+}
+
+static void copy_pixels(const cl_layer *layer, const float *from, int64_t pitch, float *to, int64_t count) {
+    int64_t channels = layer->inputs;
+    if (layer->scale && layer->prologue.kind == CL_RELU) map_pixels(layer, from, pitch, to, count, CL_RELU);
+    else if (layer->scale) map_pixels(layer, from, pitch, to, count, layer->prologue.kind);
+    else if (pitch == channels) memcpy(to, from, (size_t)(count * channels) * sizeof(float));
+    else for (; count--; from += pitch, to += channels) memcpy(to, from, (size_t)channels * sizeof(float));
 }
 
 /* Copies padded columns [left, right) of input row y to a slot of the staging area, which is [row][column][channel],

@@ -1,5 +1,7 @@
 #include "matmul.h"
 
+#include <string.h>
+
 #include "panel.h"
 #include "pool.h"
 #include "simd/activation.h"
@@ -54,6 +56,41 @@ CL_INLINE void dot_columns(const cl_matrices *shape, operands o, int64_t first, 
             vf result = v_add(v_load(sums + m * VL), v_bias(shape->bias, column));
             v_activate(&result, 1, 1, &shape->activation, column);
             v_store_some(o.c + m * shape->columns + column, result, present);
+        }
+    }
+}
+
+enum { STREAMS = 8, STREAM_COLUMNS = 4096 };
+
+CL_INLINE void add_streams(const float *const from[STREAMS], const vf items[STREAMS],
+                           float *sums, int64_t column, int64_t present) {
+    vf even = v_load(sums + column), odd = v_zero();
+    CL_UNROLL for (int i = 0; i < STREAMS; i++) {
+        vf *sum = i % 2 ? &odd : &even;
+        *sum = v_fma(items[i], v_load_some(from[i] + column, present), *sum);
+    }
+    v_store(sums + column, v_add(even, odd));
+}
+
+/* One row of a times a b that is not transposed: a sum of b's rows, read once and several at a time. */
+static void add_rows(const cl_matrices *shape, operands o, int64_t first, int64_t end, float *sums) {
+    for (; first < end; first += STREAM_COLUMNS) {
+        int64_t width = cl_min(STREAM_COLUMNS, end - first), whole = width / VL * VL;
+        for (int64_t column = 0; column < width; column += VL) v_store(sums + column, v_bias(shape->bias, first + column));
+        for (int64_t k = 0; k < shape->depth;) {
+            const float *from[STREAMS];
+            vf items[STREAMS];
+            int count = 0;
+            for (; k < shape->depth && count < STREAMS; k++)
+                if (o.a[k] != 0 || !shape->skips_zeros) from[count] = o.b + k * shape->columns + first, items[count++] = v_set(o.a[k]);
+            for (; count < STREAMS; count++) from[count] = sums + STREAM_COLUMNS, items[count] = v_zero();
+            for (int64_t column = 0; column < whole; column += VL) add_streams(from, items, sums, column, VL);
+            if (whole < width) add_streams(from, items, sums, whole, width - whole);
+        }
+        for (int64_t column = 0; column < width; column += VL) {
+            vf result = v_load(sums + column);
+            v_activate(&result, 1, 1, &shape->activation, first + column);
+            v_store_some(o.c + first + column, result, width - column);
         }
     }
 }
@@ -140,7 +177,10 @@ static int run_task(void *context, int64_t task) {
     for (int k = 0; k < cl_min(BLOCK_DEPTH, shape->depth); k++) memory->offsets[k] = shape->transposed_a ? k * VL : k;
     for (int64_t i = all->count * share / all->product_tasks; i < all->count * (share + 1) / all->product_tasks; i++) {
         operands o = {all->a + all->offsets[2 * i], all->b + all->offsets[2 * i + 1], all->c + i * shape->rows * shape->columns};
-        if (!by_dots(shape))
+        if (shape->rows == 1 && !shape->transposed_b) {
+            memset(memory->a + STREAM_COLUMNS, 0, (size_t)cl_min(STREAM_COLUMNS, end - first) * sizeof(float));
+            add_rows(shape, o, first, end, memory->a);
+        } else if (!by_dots(shape))
             multiply_panels(shape, o, shape->rows * down / all->row_tasks, shape->rows * (down + 1) / all->row_tasks,
                             first_panel, end_panel, memory);
         else if (shape->rows == 1) dot_columns(shape, o, first, end, 1);
@@ -155,7 +195,7 @@ static int multiply(const cl_matrices *shape, const float *a, const float *b, fl
                     int64_t count) {
     if (!count || !shape->rows || !shape->columns) return 0;
     double work = (double)count * (double)cl_max(shape->rows, 8) * (double)shape->columns * (double)shape->depth;
-    int64_t tasks = cl_threads() == 1 ? 1 : 4 * cl_threads();
+    int64_t tasks = cl_threads() == 1 || (shape->rows == 1 && count == 1) ? cl_threads() : 4 * cl_threads();
     if (work < (double)tasks * WORTH_A_TASK) tasks = 1 + (int64_t)(work / WORTH_A_TASK);
     job all = {shape, a, b, c, offsets, count, cl_min(count, tasks), 1, 1};
     tasks = cl_ceil_div(tasks, all.product_tasks);

@@ -38,7 +38,7 @@ int worth_skipping(const cl_product *p, int64_t rows, int64_t run, int64_t panel
     }
     /* Against the dense product: the loads, the passes over the sums, and making the lists. */
     double cost = (VL == 8 ? 1.3 : 1.8) * (double)nonzero / (double)seen + 7.0 / (double)piece_length(run) + 7.0 / (double)(panels * WIDTH);
-    return cost < 1.03 + knob[0] * 0.01;
+    return cost < 1.03;
 }
 
 static void list_nonzeros(const cl_product *p, int64_t rows, piece *pieces, int64_t count) {

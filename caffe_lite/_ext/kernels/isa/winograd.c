@@ -135,6 +135,10 @@ CL_INLINE void transform_outputs(const cl_layer *layer, const cl_work *work, con
         int64_t top = at.image * layer->y.steps + at.y;
         float *rows[MOST_POINTS];
         for (int y = 0; y < height; y++) rows[y] = cl_row(&work->output, top + y) + at.x * pitch;
+        if (!work->output.ring) /* the next tile's lines, which no hardware prefetcher foresees */
+            for (int y = 0; y < height; y++)
+                CL_UNROLL for (int x = 0; x < size; x++)
+                    for (int v = 0; v < panel.columns; v += 16) cl_prefetch(rows[y] + (size + x) * pitch + panel.first + v);
         for (int v = 0; v < panel.columns; v += VL) {
             const float *sums = work->scratch + a->sums + tile * panel.width + v;
             int64_t channel = panel.first + v, present = panel.columns - v;
