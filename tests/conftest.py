@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -19,9 +20,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
-    """Child processes test the same copy of the package."""
+    """Child processes test the same copy of the package, and Ctrl-C works even where the shell ignores it."""
     import caffe_lite
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     folders = [str(Path(caffe_lite.__file__).parent.parent), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
 

@@ -14,6 +14,7 @@
 #define CL_INLINE static __forceinline
 #define CL_THREAD_LOCAL __declspec(thread)
 #define CL_UNROLL
+#define CL_UNROLL_4
 #define CL_RESTRICT __restrict
 #ifdef CL_X86
 #define cl_prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
@@ -26,6 +27,7 @@
 #define CL_INLINE static inline __attribute__((always_inline))
 #define CL_THREAD_LOCAL _Thread_local
 #define CL_UNROLL _Pragma("GCC unroll 32")
+#define CL_UNROLL_4 _Pragma("GCC unroll 4")
 #define CL_RESTRICT __restrict__
 #define cl_prefetch(address) __builtin_prefetch(address, 0, 3)
 #define cl_prefetch_l2(address) __builtin_prefetch(address, 0, 2)

@@ -16,6 +16,8 @@ cdef const cl_vector* vector = <const cl_vector*>cpu.table("vector")
 
 cdef enum:
     MAX_LOOPS = 2 * MAX_RANK + 2
+    FEW = 4  # items, which are quicker moved one at a time
+    SHORT = 256
     BLOCK = 4096  # the items in one piece of a long run
 
 ctypedef fused item:
@@ -118,12 +120,13 @@ cdef class StridedCopy(Kernel):
     Strides may be negative, and the source's zero.
     """
 
-    # The loops run over pieces: each is a run of up to `piece` columns, or for a transposition a band of such rows.
+    # The loops run over pieces, each of up to `piece` columns by all `rows`.
     cdef int64_t sizes[MAX_LOOPS]
     cdef int64_t source_strides[MAX_LOOPS]
     cdef int64_t target_strides[MAX_LOOPS]
     cdef int64_t source_offset, target_offset, pieces, piece
-    cdef int64_t columns, source_step, target_step, rows, row_stride
+    cdef int64_t columns, source_step, target_step, rows, row_source, row_target
+    cdef bint transposes
     cdef int loops
 
     def __init__(self, shape, source_strides, target_strides, int64_t source_offset=0, int64_t target_offset=0):
@@ -134,10 +137,15 @@ cdef class StridedCopy(Kernel):
         self.columns, self.source_step, self.target_step = loops.pop()
         self.rows, self.piece = 1, 4 * BLOCK
         along_source = [loop for loop in loops if loop[1] == 1]
-        if along_source and self.target_step == 1 and self.source_step > 1:
+        if along_source and self.target_step == 1 and self.source_step > 1 and self.columns > FEW:
             loops.remove(along_source[0])
-            self.rows, _, self.row_stride = along_source[0]
-            self.piece = max(64, 4 * BLOCK // self.rows // 64 * 64)
+            self.rows, self.row_source, self.row_target = along_source[0]
+            self.transposes = self.rows > FEW
+        elif loops and self.columns < SHORT:  # a short run becomes the rows, so that a piece has many of them
+            self.rows, self.row_source, self.row_target = self.columns, self.source_step, self.target_step
+            self.columns, self.source_step, self.target_step = loops.pop()
+        if self.rows > 1:
+            self.piece = max(64, BLOCK // self.rows // 64 * 64)
         across = (self.columns + self.piece - 1) // self.piece
         loops.append([across, self.piece * self.source_step, self.piece * self.target_step])
         if len(loops) > MAX_LOOPS:
@@ -175,13 +183,17 @@ cdef class StridedCopy(Kernel):
         return OK
 
     cdef void copy_piece(self, const char* x, char* y, int64_t columns, int64_t itemsize) noexcept nogil:
-        cdef int64_t row
-        if self.rows > 1 and itemsize == 4:
-            vector.transpose(<const float*>x, self.source_step, <float*>y, self.row_stride, columns, self.rows)
-            return
-        for row in range(self.rows):
-            copy_run(x + row * itemsize, self.source_step, y + row * self.row_stride * itemsize, self.target_step,
-                     columns, itemsize)
+        cdef int64_t at
+        if self.transposes and itemsize == 4:
+            vector.transpose(<const float*>x, self.source_step, <float*>y, self.row_target, columns, self.rows)
+        elif self.rows <= 2 * FEW or self.transposes:
+            for at in range(self.rows):
+                copy_run(x + at * self.row_source * itemsize, self.source_step,
+                         y + at * self.row_target * itemsize, self.target_step, columns, itemsize)
+        else:
+            for at in range(columns):
+                copy_run(x + at * self.source_step * itemsize, self.row_source,
+                         y + at * self.target_step * itemsize, self.row_target, self.rows, itemsize)
 
 
 cdef struct Stage:

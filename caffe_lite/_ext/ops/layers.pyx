@@ -23,7 +23,7 @@ cdef extern from "chain.h" nogil:
         const float* slopes
 
     ctypedef struct cl_layer:
-        int kind, planar, count_padding, gives_scale, skips_zeros
+        int kind, planar, count_padding, gives_scale, skips_zeros, in_order
         int64_t batch, inputs, outputs, groups, block, staged_rows, points, tile, neighbours
         cl_axis y, x
         const float* weights
@@ -127,6 +127,7 @@ cdef class Layer:
         if offsets is not None:
             offsets_view = offsets
             layer.offsets = &offsets_view[0]
+            layer.in_order = np.array_equal(offsets, np.arange(len(offsets)))
         self.kernel = layers.kinds[layer.kind]
 
     @property

@@ -135,7 +135,8 @@ static void aim(cl_product *product, const cl_layer *layer, const cl_work *work,
                 int64_t first) {
     int64_t columns = layer->outputs / layer->groups, channel = group * columns + first, width = layer->x.steps;
     product->weights = layer->weights + (group * cl_round_up(columns, VL) + first) * product->depth;
-    product->offsets = layer->offsets + group * product->depth;
+    product->offsets = layer->offsets + (layer->in_order ? 0 : group * product->depth);
+    product->shift = layer->in_order ? group * product->depth : 0;
     product->channel = channel;
     product->output = cl_row(&work->output, pixel / width) + pixel % width * work->output.pitch + channel;
     if (work->residual.data) product->residual = work->residual.data + pixel * work->residual.pitch + channel;
@@ -144,6 +145,7 @@ static void aim(cl_product *product, const cl_layer *layer, const cl_work *work,
 static void multiply_block(const cl_layer *layer, const cl_work *work, cl_product *product, int64_t pixel,
                            int64_t count) {
     int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns), part = work->first_part;
+    int cached = pixel > 0 && layer->outputs * product->depth <= 16384; /* few weights, that an earlier block read */
 #ifdef V_COMPRESSES
     if (layer->skips_zeros) {
         int64_t end = part;
@@ -160,16 +162,15 @@ static void multiply_block(const cl_layer *layer, const cl_work *work, cl_produc
         cl_panel panel = panel_at(columns, part % panels);
         aim(product, layer, work, pixel, part / panels, panel.first);
         product->columns = panel.columns;
-        product->ahead = (uintptr_t)(product->weights + panel.width * product->depth);
-        product->ahead_step = part + 1 < work->end_part ? fetch_step(panel.width, count) : 0;
-        if (!product->ahead_step) product->ahead = (uintptr_t)product->offsets;
+        int64_t floats = panel.width * product->depth;
+        fetch_during(product, count, product->weights + floats, cached || part + 1 == work->end_part ? 0 : floats);
         multiply_panel(product, count);
     }
 }
 
 static void run(const cl_layer *layer, const cl_work *work) {
     const float **windows = (const float **)work->scratch;
-    cl_product product = {.rows = windows, .depth = depth_of(layer), .bias = layer->bias,
+    cl_product product = {.rows = windows, .in_order = layer->in_order, .depth = depth_of(layer), .bias = layer->bias,
                           .activation = &layer->activation, .output_pitch = work->output.pitch,
                           .residual_pitch = work->residual.pitch};
     for (int64_t pixel = work->begin, count; pixel < work->end; pixel += count) {

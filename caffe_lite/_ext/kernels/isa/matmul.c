@@ -137,9 +137,9 @@ static void find_rows(const cl_matrices *shape, const float *a, int64_t top, int
 static void multiply_panels(const cl_matrices *shape, operands o, int64_t top, int64_t bottom, int64_t first_panel,
                             int64_t end_panel, working_memory *memory) {
     static const cl_activation none = {CL_IDENTITY, 0, 0, NULL};
-    cl_product product = {.rows = memory->rows, .offsets = memory->offsets, .weights = memory->panel,
-                          .output_pitch = shape->columns, .residual_pitch = shape->columns,
-                          .ahead = (uintptr_t)memory->offsets};
+    cl_product product = {.rows = memory->rows, .offsets = memory->offsets, .in_order = !shape->transposed_a,
+                          .weights = memory->panel,
+                          .output_pitch = shape->columns, .residual_pitch = shape->columns};
     for (int64_t rows; top < bottom; top += rows) {
         rows = cl_ceil_div(bottom - top, cl_ceil_div(bottom - top, BLOCK_ROWS));
         for (int64_t from = 0; from == 0 || from < shape->depth; from += BLOCK_DEPTH) {

@@ -26,6 +26,16 @@ CL_INLINE void finish_tile(const cl_product *p, vf sums[][WIDEST_PANEL], int64_t
     }
 }
 
+CL_INLINE void multiply_step(vf sums[][WIDEST_PANEL], const float *const *rows, int64_t at, const float *weights,
+                             int height, int vectors) {
+    vf columns[WIDEST_PANEL];
+    CL_UNROLL for (int v = 0; v < vectors; v++) columns[v] = v_load(weights + v * VL);
+    CL_UNROLL for (int m = 0; m < height; m++) {
+        vf item = v_set(rows[m][at]);
+        CL_UNROLL for (int v = 0; v < vectors; v++) sums[m][v] = v_fma(item, columns[v], sums[m][v]);
+    }
+}
+
 CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors) {
     vf sums[8][WIDEST_PANEL];
     const float *rows[8];
@@ -35,19 +45,23 @@ CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors
         CL_UNROLL for (int m = 0; m < height; m++) sums[m][v] = bias;
     }
     const float *weights = p->weights;
-    uintptr_t ahead = p->ahead, ahead_step = p->ahead_step;
-    for (const int32_t *offset = p->offsets, *end = offset + p->depth; offset != end; offset++) {
-        vf columns[WIDEST_PANEL];
-        int64_t at = *offset;
-        CL_UNROLL for (int v = 0; v < vectors; v++) columns[v] = v_load(weights + v * VL);
-        weights += vectors * VL;
-        cl_prefetch_l2((const void *)ahead), ahead += ahead_step;
-        CL_UNROLL for (int m = 0; m < height; m++) {
-            vf item = v_set(rows[m][at]);
-            CL_UNROLL for (int v = 0; v < vectors; v++) sums[m][v] = v_fma(item, columns[v], sums[m][v]);
+    const int32_t *offset = p->offsets, *end = offset + p->depth;
+    /* The leaner loops leave more of the core to a thread that shares it. */
+    if (p->ahead < p->ahead_end) {
+        uintptr_t ahead = p->ahead, ahead_step = p->ahead_step;
+        for (; offset != end; offset++, weights += vectors * VL, ahead += ahead_step) {
+            cl_prefetch_l2((const void *)ahead);
+            multiply_step(sums, rows, *offset, weights, height, vectors);
         }
+        p->ahead = ahead;
+    } else if (p->in_order) {
+        int64_t depth = p->depth;
+        CL_UNROLL_4 for (int64_t k = 0; k < depth; k++, weights += vectors * VL)
+            multiply_step(sums, rows, k, weights, height, vectors);
+    } else {
+        CL_UNROLL_4 for (; offset != end; offset++, weights += vectors * VL)
+            multiply_step(sums, rows, *offset, weights, height, vectors);
     }
-    p->ahead = ahead;
     finish_tile(p, sums, row, height, vectors);
 }
 

@@ -48,6 +48,7 @@ CL_INLINE const float *cl_opaque(const float *pointer) {
 typedef struct {
     const float *const *rows;
     const int32_t *offsets;
+    int in_order; /* the offsets are 0, 1, 2 and so on */
     int64_t shift, depth;
     const float *weights;
     int columns;
@@ -57,7 +58,7 @@ typedef struct {
     float *output;
     int64_t output_pitch, residual_pitch;
     /* Weights to fetch for later: each step in depth of each tile moves this on by ahead_step bytes. */
-    uintptr_t ahead, ahead_step;
+    uintptr_t ahead, ahead_end, ahead_step;
 } cl_product;
 
 #define multiply_panel CL_ISA_NAME(cl_multiply_panel)
@@ -68,9 +69,12 @@ CL_INLINE int64_t next_block(int64_t left, int64_t most) {
     return cl_min(cl_round_up(cl_ceil_div(left, cl_ceil_div(left, most)), 6), cl_min(left, most));
 }
 
-/* The `ahead_step` at which working through a panel's tiles fetches as many bytes as the panel has. */
-CL_INLINE uintptr_t fetch_step(int width, int64_t rows) {
-    return (uintptr_t)cl_min(64, cl_ceil_div(width * (int)sizeof(float), cl_ceil_div(rows, TILE_ROWS(width / VL))));
+/* Has the next product over `rows` rows fetch these floats as it goes: in its first few tiles, if it has many. */
+CL_INLINE void fetch_during(cl_product *product, int64_t rows, const float *from, int64_t floats) {
+    int64_t vectors = cl_ceil_div(product->columns, VL), tiles = cl_ceil_div(rows, TILE_ROWS(vectors));
+    product->ahead = (uintptr_t)from;
+    product->ahead_end = product->ahead + (uintptr_t)floats * sizeof(float);
+    product->ahead_step = (uintptr_t)cl_min(64, cl_ceil_div(vectors * VL * 4, cl_min(tiles, 5)));
 }
 
 #endif

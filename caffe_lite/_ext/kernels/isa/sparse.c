@@ -37,8 +37,8 @@ int worth_skipping(const cl_product *p, int64_t rows, int64_t run, int64_t panel
         for (int64_t k = 0; k < whole; k += VL, seen += VL) nonzero += v_count_bits(v_nonzero_bits(v_load(row + k)));
     }
     /* Against the dense product: the loads, the passes over the sums, and making the lists. */
-    double cost = (VL == 8 ? 1.3 : 1.8) * (double)nonzero / (double)seen + 7.0 / (double)piece_length(run) + 7.0 / (double)(panels * WIDTH);
-    return cost < 1.03;
+    double density = (double)nonzero / (double)seen;
+    return (VL == 8 ? 1.3 : 1.7) * density + 7.0 / (double)piece_length(run) + 14.0 / (double)(panels * WIDTH) < 0.97;
 }
 
 static void list_nonzeros(const cl_product *p, int64_t rows, piece *pieces, int64_t count) {

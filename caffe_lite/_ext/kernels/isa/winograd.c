@@ -182,7 +182,7 @@ static void outputs_of_block(const cl_layer *layer, const cl_work *work, const a
     FORM(4, 2) FORM(6, 2) FORM(6, 3) FORM(6, 4) FORM(8, 4) FORM(8, 5) FORM(8, 6)
 }
 
-enum { FETCH_DISTANCE = 8192 /* bytes */ };
+enum { FETCH_FLOATS = 2048 /* the least distance to fetch ahead */ };
 
 static void run(const cl_layer *layer, const cl_work *work) {
     static const cl_activation none = {CL_IDENTITY, 0, 0, NULL};
@@ -195,7 +195,7 @@ static void run(const cl_layer *layer, const cl_work *work) {
         const float **rows = (const float **)work->scratch;
         for (int64_t tile = 0; tile < count; tile++) rows[tile] = work->scratch + a.inputs + tile * a.tile_pitch;
         memset(work->scratch + a.zeros, 0, (size_t)a.channels * sizeof(float));
-        cl_product product = {.rows = rows, .offsets = layer->offsets, .depth = a.channels, .activation = &none};
+        cl_product product = {.rows = rows, .offsets = layer->offsets, .in_order = 1, .depth = a.channels, .activation = &none};
         for (int64_t part = work->first_part; part < work->end_part; part++) {
             int64_t group = part / panels;
             if (part == work->first_part || part % panels == 0) inputs_of_block(layer, work, &a, group, at, count);
@@ -203,12 +203,13 @@ static void run(const cl_layer *layer, const cl_work *work) {
             int64_t matrix_floats = a.channels * panel.width;
             product.weights = layer->weights + (group * cl_round_up(columns, VL) + panel.first) * positions * a.channels;
             product.output_pitch = product.columns = panel.width;
-            product.ahead_step = fetch_step(panel.width, count);
+            fetch_during(&product, count, product.weights + cl_max(FETCH_FLOATS, matrix_floats), matrix_floats);
             for (int64_t position = 0; position < positions; position++, product.weights += matrix_floats) {
                 product.shift = position * a.input_pitch;
                 product.output = work->scratch + a.sums + position * a.sum_pitch;
-                product.ahead = (uintptr_t)product.weights + (uintptr_t)cl_max(FETCH_DISTANCE, matrix_floats * 4);
                 multiply_panel(&product, count);
+                product.ahead = product.ahead_end;
+                product.ahead_end += (uintptr_t)matrix_floats * sizeof(float);
             }
             panel.first += group * columns;
             outputs_of_block(layer, work, &a, panel, at, count);
