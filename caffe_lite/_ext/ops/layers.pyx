@@ -139,10 +139,7 @@ cdef class Layer:
         return self.layer.tile
 
     def pack(self, weights, scales):
-        """Weights [outputs, inputs / groups, height, width], each output's times its scale, in this layer's layout.
-
-        Also gives whether they are all finite.
-        """
+        """Weights [outputs, inputs / groups, height, width], each output's times its scale, in this layer's layout."""
         cdef const float[::1] source = np.ascontiguousarray(weights, np.float32).reshape(-1)
         cdef list kept = []
         cdef const float* factors = per_channel(scales, kept)
@@ -150,12 +147,11 @@ cdef class Layer:
         cdef Storage packed = Storage(4 * floats)
         with nogil:
             self.kernel.pack(&self.layer, &source[0], factors, <float*>packed.buffer.data)
-        return packed, np.isfinite(packed.view(0, (floats,), np.dtype(np.float32), False)).all()
+        return packed
 
-    def use(self, Storage packed not None, bint finite):
+    def use(self, Storage packed not None):
         self.kept.append(packed)
         self.layer.weights = <const float*>packed.buffer.data
-        self.layer.skips_zeros &= finite
 
 
 cdef class Chain(Kernel):

@@ -6,8 +6,6 @@ unread.
 
 from __future__ import annotations
 
-import numpy as np
-
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
 from caffe_lite._ext.tensor import Tensor
@@ -15,6 +13,7 @@ from caffe_lite.graph.ir import Graph, LayerNode, OperatorNode, TransposeNode, U
 from caffe_lite.ops import Spec, copies
 from caffe_lite.ops.binding import Binding, FixedBinder
 from caffe_lite.ops.layers.base import Activation, Pooling
+from caffe_lite.ops.layers.convolution import Filters
 from caffe_lite.ops.nn.linear import FC, FCTransposed
 from caffe_lite.proto.arguments import make_operator
 
@@ -45,7 +44,7 @@ def _transposed(node: OperatorNode, columns: int, depth: int) -> Tensor:
 def _skip(node: OperatorNode, fc: FC) -> None:
     x, w = node.inputs[0].spec, node.inputs[1].spec
     rows, columns, depth = fc.sizes(x, w)
-    if rows != 1 or not w.derive("finite", lambda weights: bool(np.isfinite([weights.min(), weights.max()]).all())):
+    if rows != 1 or not Filters(w).finite:
         return
     if not fc.transposed:
         node.inputs[1] = Value(Spec.of(w.derive(("transposed", depth), lambda _: _transposed(node, columns, depth))))

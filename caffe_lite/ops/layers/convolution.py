@@ -22,6 +22,7 @@ TILES_FLOATS = 64 << 10  # a block of transformed Winograd tiles, in L2
 FETCH_COST = 12  # a vector of weights from memory
 TRANSFORM_COSTS = {4: 5.0, 6: 7.0, 8: 9.0}  # a vector through a Winograd transform of so many points
 WINOGRAD_POINTS = {3: (4, 6, 8), 4: (6, 8), 5: (6, 8)}  # by kernel size; isa/winograd.c has these forms
+MOST_PAIRS_AT_EIGHT = 32 << 10  # of input and output channels; each takes 64 floats at eight points
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Filters:
     source: Spec
     arrange: Callable[[Array], Array] = np.asarray  # gives [outputs, inputs / groups, height, width]
     key: Hashable = ()  # stands for `arrange`
+
+    @property
+    def finite(self) -> bool:
+        """Only then may products with zero be skipped, or weights be mixed by a transform."""
+        return self.source.derive("finite", lambda raw: bool(np.isfinite([raw.min(), raw.max()]).all()))
 
     def then(self, key: Hashable, change: Callable[[Array], Array]) -> Filters:
         return Filters(self.source, lambda weights: change(self.arrange(weights)), (self.key, key))
@@ -94,7 +100,10 @@ class Convolution(Layer):
 
         options = [(cost(self.y.kernel * self.x.kernel, self.y.steps * self.x.steps, 0), 0)]
         plain = all(axis.stride == axis.dilation == 1 for axis in (self.y, self.x)) and not self.planar
-        for points in WINOGRAD_POINTS.get(self.y.kernel, ()) if plain and self.y.kernel == self.x.kernel else ():
+        plain = plain and self.y.kernel == self.x.kernel and self.filters.finite
+        for points in WINOGRAD_POINTS.get(self.y.kernel, ()) if plain else ():
+            if points == 8 and channels * vectors * LANES > MOST_PAIRS_AT_EIGHT:
+                continue
             tile = points - self.y.kernel + 1
             tiles = math.ceil(self.y.steps / tile) * math.ceil(self.x.steps / tile)
             options.append((cost(points**2, tiles, TRANSFORM_COSTS[points]), points))
@@ -104,7 +113,7 @@ class Convolution(Layer):
         layer = self._native(kind, groups=self.groups, bias=self.bias, **fields)
         scales = None if self.scales is None else self.scales.tobytes()
         key = kind, fields.get("points"), self.groups, self.filters.key, scales
-        layer.use(*self.filters.source.derive(key, lambda raw: layer.pack(self.filters.arrange(raw), self.scales)))
+        layer.use(self.filters.source.derive(key, lambda raw: layer.pack(self.filters.arrange(raw), self.scales)))
         return layer
 
     def _winograd(self, points: int) -> native.Layer:
@@ -133,7 +142,7 @@ class Convolution(Layer):
             offsets=offsets.astype(INT32).ravel(),
             block=block,
             planar=self.planar,
-            skips_zeros=self.groups == 1 and self.sources is None and self.inputs >= 32,
+            skips_zeros=self.groups == 1 and self.sources is None and self.inputs >= 32 and self.filters.finite,
             staged_rows=staged_rows,
             **({"scale": before.scale, "shift": before.shift, "prologue": before.activation} if before else {}),
         )

@@ -89,6 +89,9 @@ def test_every_winograd_form(kernel, points, monkeypatch):
     x, w, bias = floats(3, 42, 19, 26), floats(54, 21, kernel, kernel), floats(54)
     settings = {"pads": [2, 0, 1, 3], "group": 2}
     assert_same(run("Conv", [x, w, bias], **settings)[0], convolve(x.astype(float), w, bias, **settings))
+    x[0, 3, 0, 0], x[1, 30, 9, 11], x[2, 5, 18, 25], x[2, 40, 7, 3] = np.inf, np.nan, -np.inf, np.inf
+    with np.errstate(invalid="ignore"):
+        assert_same(run("Conv", [x, w, bias], **settings)[0], convolve(x.astype(float), w, bias, **settings))
 
 
 def kinds(x_shape, w_shape, **arguments):

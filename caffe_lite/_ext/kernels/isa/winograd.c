@@ -126,11 +126,69 @@ CL_INLINE void transform_inputs(const cl_layer *layer, const cl_work *work, cons
     }
 }
 
-CL_INLINE void transform_outputs(const cl_layer *layer, const cl_work *work, const areas *a, cl_panel panel,
-                                 corner at, int64_t count, int points, int size) {
-    const cl_activation activation = layer->activation;
-    int64_t sum_pitch = a->sum_pitch, pitch = work->output.pitch, residual_pitch = work->residual.pitch;
+/* One output row of a tile, through the residual and the activation. */
+CL_INLINE void finish_row(const cl_work *work, const cl_activation *activation, vf *out, float *to, int64_t row,
+                          int64_t column, int64_t channel, int64_t present, int width, int size) {
+    if (work->residual.data) {
+        const float *residual = cl_row(&work->residual, row) + column * work->residual.pitch + channel;
+        CL_UNROLL for (int x = 0; x < size; x++)
+            if (x < width) out[x] = v_add(out[x], v_load_some(residual + x * work->residual.pitch, present));
+    }
+    v_activate(out, size, 1, activation, channel);
+    int64_t pitch = work->output.pitch;
+    if (width == size && present >= VL) {
+        CL_UNROLL for (int x = 0; x < size; x++) v_store(to + channel + x * pitch, out[x]);
+    } else {
+        CL_UNROLL for (int x = 0; x < size; x++) if (x < width) v_store_some(to + channel + x * pitch, out[x], present);
+    }
+}
+
+/* Every input of a tile reaches one of these nine positions, in every output channel. */
+CL_INLINE int inputs_were_finite(const float *sums, int64_t sum_pitch, int points) {
+    const int positions[] = {0, 1, points - 1};
+    float total = 0;
+    CL_UNROLL for (int i = 0; i < 9; i++) total += sums[(positions[i / 3] * points + positions[i % 3]) * sum_pitch];
+    return total - total == 0;
+}
+
+/* The transforms would spread an infinity or a NaN over the whole tile, so such a tile is convolved tap by tap. */
+static void convolve_tile(const cl_layer *layer, const cl_work *work, cl_panel panel, const float *weights, corner at) {
+    int points = (int)layer->points, taps = (int)layer->y.kernel, size = (int)layer->tile;
+    int height = (int)cl_min(size, layer->y.steps - at.y), width = (int)cl_min(size, layer->x.steps - at.x);
+    int64_t channels = layer->inputs / layer->groups, first = panel.first / (layer->outputs / layer->groups) * channels;
+    for (int v = 0; v < panel.columns; v += VL) {
+        vf out[MOST_POINTS][MOST_POINTS], kernel[MOST_POINTS][MOST_POINTS];
+        for (int i = 0; i < MOST_POINTS * MOST_POINTS; i++) out[i / MOST_POINTS][i % MOST_POINTS] = v_bias(layer->bias, panel.first + v);
+        for (int64_t c = 0; c < channels; c++) {
+            recover_kernel(weights + c * panel.width + v, channels * panel.width, points, taps, kernel);
+            for (int i = 0; i < height + taps - 1; i++)
+                for (int j = 0; j < width + taps - 1; j++) {
+                    int64_t row = at.y + i - layer->y.before, column = at.x + j - layer->x.before;
+                    if (row < 0 || row >= layer->y.size || column < 0 || column >= layer->x.size) continue;
+                    vf item = v_set(cl_row(&work->input, at.image * layer->y.size + row)[column * work->input.pitch + first + c]);
+                    for (int64_t y = cl_max(0, i - taps + 1); y < cl_min(height, i + 1); y++)
+                        for (int64_t x = cl_max(0, j - taps + 1); x < cl_min(width, j + 1); x++)
+                            out[y][x] = v_fma(item, kernel[i - y][j - x], out[y][x]);
+                }
+        }
+        for (int y = 0; y < height; y++) {
+            int64_t row = at.image * layer->y.steps + at.y + y;
+            float *to = cl_row(&work->output, row) + at.x * work->output.pitch;
+            finish_row(work, &layer->activation, out[y], to, row, at.x, panel.first + v, panel.columns - v, width, MOST_POINTS);
+        }
+    }
+}
+
+CL_INLINE void transform_outputs(const cl_layer *layer, const cl_work *given, const areas *a, cl_panel panel,
+                                 const float *weights, corner at, int64_t count, int points, int size) {
+    const cl_activation activation = layer->activation; /* the stores cannot change copies */
+    const cl_work own = *given, *work = &own;
+    int64_t sum_pitch = a->sum_pitch, pitch = work->output.pitch;
     for (int64_t tile = 0; tile < count; tile++, next_corner(layer, &at)) {
+        if (!inputs_were_finite(work->scratch + a->sums + tile * panel.width, sum_pitch, points)) {
+            convolve_tile(layer, given, panel, weights, at);
+            continue;
+        }
         int height = (int)cl_min(size, layer->y.steps - at.y), width = (int)cl_min(size, layer->x.steps - at.x);
         int64_t top = at.image * layer->y.steps + at.y;
         float *rows[MOST_POINTS];
@@ -151,18 +209,7 @@ CL_INLINE void transform_outputs(const cl_layer *layer, const cl_work *work, con
                 CL_UNROLL for (int x = 0; x < points; x++) m[x] = half[x][y];
                 transform_output(m, out, points, size);
                 CL_UNROLL for (int x = 0; x < size; x++) out[x] = v_add(out[x], bias);
-                if (work->residual.data) {
-                    const float *residual = cl_row(&work->residual, top + y) + at.x * residual_pitch + channel;
-                    CL_UNROLL for (int x = 0; x < size; x++)
-                        if (x < width) out[x] = v_add(out[x], v_load_some(residual + x * residual_pitch, present));
-                }
-                v_activate(out, size, 1, &activation, channel);
-                float *to = rows[y] + channel;
-                if (width == size && present >= VL) {
-                    CL_UNROLL for (int x = 0; x < size; x++) v_store(to + x * pitch, out[x]);
-                } else {
-                    CL_UNROLL for (int x = 0; x < size; x++) if (x < width) v_store_some(to + x * pitch, out[x], present);
-                }
+                finish_row(work, &activation, out, rows[y], top + y, at.x, channel, present, width, size);
             }
         }
     }
@@ -175,10 +222,10 @@ static void inputs_of_block(const cl_layer *layer, const cl_work *work, const ar
     else transform_inputs(layer, work, a, group, at, count, 8);
 }
 
-static void outputs_of_block(const cl_layer *layer, const cl_work *work, const areas *a, cl_panel panel, corner at,
-                             int64_t count) {
+static void outputs_of_block(const cl_layer *layer, const cl_work *work, const areas *a, cl_panel panel,
+                             const float *weights, corner at, int64_t count) {
 #define FORM(POINTS, TILE) \
-    if (layer->points == POINTS && layer->tile == TILE) transform_outputs(layer, work, a, panel, at, count, POINTS, TILE);
+    if (layer->points == POINTS && layer->tile == TILE) transform_outputs(layer, work, a, panel, weights, at, count, POINTS, TILE);
     FORM(4, 2) FORM(6, 2) FORM(6, 3) FORM(6, 4) FORM(8, 4) FORM(8, 5) FORM(8, 6)
 }
 
@@ -212,7 +259,7 @@ static void run(const cl_layer *layer, const cl_work *work) {
                 product.ahead_end += (uintptr_t)matrix_floats * sizeof(float);
             }
             panel.first += group * columns;
-            outputs_of_block(layer, work, &a, panel, at, count);
+            outputs_of_block(layer, work, &a, panel, product.weights - positions * matrix_floats, at, count);
         }
     }
 }

@@ -73,4 +73,28 @@ static void weight_matrix(int points, int taps, float matrix[MOST_POINTS][MOST_P
     for (int j = 0; j < taps; j++) matrix[points - 1][j] = j == taps - 1;
 }
 
+/* The inverse of that matrix along one line: tap j is what a tile's first output gives for an impulse at j. */
+static void recover_taps(const vf *transformed, vf *taps, int points, int count) {
+    for (int j = 0; j < count; j++) {
+        vf impulse[MOST_POINTS], response[MOST_POINTS];
+        for (int i = 0; i < MOST_POINTS; i++) impulse[i] = v_set(i == j);
+        transform_input(impulse, response, points);
+        taps[j] = v_zero();
+        for (int i = 0; i < points - 1; i++) taps[j] = v_fma(response[i], transformed[i], taps[j]);
+    }
+}
+
+/* A kernel's weights, from the transformed ones that lie `pitch` floats apart. */
+static void recover_kernel(const float *transformed, int64_t pitch, int points, int taps, vf kernel[][MOST_POINTS]) {
+    vf line[MOST_POINTS], half[MOST_POINTS][MOST_POINTS];
+    for (int x = 0; x < points; x++) {
+        for (int y = 0; y < points; y++) line[y] = v_load(transformed + (y * points + x) * pitch);
+        recover_taps(line, half[x], points, taps);
+    }
+    for (int y = 0; y < taps; y++) {
+        for (int x = 0; x < points; x++) line[x] = half[x][y];
+        recover_taps(line, kernel[y], points, taps);
+    }
+}
+
 #endif
