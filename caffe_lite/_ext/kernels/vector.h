@@ -12,6 +12,8 @@ typedef struct cl_vector {
     cl_map (*find_map)(const char *name);
     /* y[j * y_stride + i] = x[i * x_stride + j], for any four-byte items. */
     void (*transpose)(const float *x, int64_t x_stride, float *y, int64_t y_stride, int64_t rows, int64_t columns);
+    /* Copies `count` four-byte items and writes `zeros` after them; for runs that follow one another in y. */
+    void (*copy_padded)(const float *x, float *y, int64_t count, int64_t zeros);
 } cl_vector;
 
 #endif

@@ -12,6 +12,9 @@ from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, Array, extent, integ
 from caffe_lite._ext.embedding cimport CL_BAG_MEAN, CL_BAG_SUM, cl_bag_reducer, cl_bags, cl_embedding, cl_row_format
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
 from caffe_lite._ext.ops.lengths cimport offsets_of
+from caffe_lite._ext.vector cimport cl_vector
+
+cdef const cl_vector* vector = <const cl_vector*>cpu.table("vector")
 
 # Counts are kept below this, so that sums of a few cannot overflow.
 cdef int64_t MAX_LENGTH = <int64_t>1 << 59

@@ -64,6 +64,7 @@ CASES = [
         for reducer in ("Sum", "WeightedSum", "Mean")
         for mapping in (None, i32([6, -1, 0, 0, -1, 2, 1]))
     ),
+    *(bag_case(4, reducer, width=268) for reducer in ("Sum", "WeightedSum", "Mean")),
     bag_case(4, "Mean", i32([0])),
     Case("FloatToFused4BitRowwiseQuantized", [f32([1, 2, 3, 4])], np.uint8([80, 250, 102, 50, 0, 60])),
     Case("FloatToFused8BitRowwiseQuantized", [floats(2, 0)], np.zeros((2, 8), np.uint8)),

@@ -35,6 +35,30 @@ CL_INLINE vf load_some_items(cl_row_format format, const uint8_t *from, int lane
     return load_items(format, (const uint8_t *)copy);
 }
 
+/* A cheaper way to widen BLOCK vectors of four-bit items is to take the same nibble of VL 32-bit words. A nibble stays
+ * in its place, so it comes out times a power of two; only the top one is moved down, away from the sign. */
+CL_INLINE int place_of(int nibble) { return nibble < 7 ? 4 * nibble : 0; }
+
+CL_INLINE vf load_nibbles(const uint8_t *from, int nibble) {
+    float items[VL];
+    CL_UNROLL for (int i = 0; i < VL; i++) {
+        uint32_t word;
+        memcpy(&word, from + 4 * i, 4);
+        items[i] = (float)(int32_t)(word >> (4 * nibble - place_of(nibble)) & 15u << place_of(nibble));
+    }
+    return v_load(items);
+}
+
+/* Stores the totals of each nibble at their true size, in the order of the items. */
+CL_INLINE void store_nibbles(float *to, const vf totals[BLOCK], float factor) {
+    float items[BLOCK][VL];
+    CL_UNROLL for (int v = 0; v < BLOCK; v++)
+        v_store(items[v], v_mul(totals[v], v_set(factor / (float)(1 << place_of(v)))));
+    for (int i = 0; i < VL; i++) {
+        CL_UNROLL for (int v = 0; v < BLOCK; v++) to[i * BLOCK + v] = items[v][i];
+    }
+}
+
 /* The scale (0) or the bias (1) of the fused row that ends here. */
 CL_INLINE vf load_coefficient(cl_row_format format, const uint8_t *row_end, int which) {
     float single;
@@ -65,7 +89,7 @@ typedef struct {
 /* One pass over a bag, for `vectors` vectors of `lanes` items from `column`. It prefetches the same columns of later
  * positions, in this bag or the next ones, so that the memory is never idle. */
 CL_INLINE int64_t reduce_columns(const cl_bags *bags, cl_row_format format, int largest, span bag, int64_t column,
-                                 int vectors, int lanes) {
+                                 int vectors, int lanes, int by_nibbles) {
     const int64_t skip = bytes_of(format, column), step = bytes_of(format, VL);
     vf totals[BLOCK];
     CL_UNROLL for (int v = 0; v < vectors; v++) totals[v] = v_set(largest && bag.first < bag.end ? -INFINITY : 0);
@@ -83,17 +107,20 @@ CL_INLINE int64_t reduce_columns(const cl_bags *bags, cl_row_format format, int 
                 weight = v_mul(weight, load_coefficient(format, row + bags->row_bytes, 0));
             }
             CL_UNROLL for (int v = 0; v < vectors; v++) {
-                vf items = load_some_items(format, row + skip + v * step, lanes);
+                vf items = by_nibbles ? load_nibbles(row + skip, v)
+                                      : load_some_items(format, row + skip + v * step, lanes);
                 totals[v] = largest ? v_max_nan(totals[v], items) : v_fma(items, weight, totals[v]);
             }
         }
         if (is_fused(format)) {
-            CL_UNROLL for (int v = 0; v < vectors; v++) totals[v] = v_add(totals[v], bias);
+            CL_UNROLL for (int v = 0; v < vectors; v++)
+                totals[v] = v_fma(bias, v_set(by_nibbles ? (float)(1 << place_of(v)) : 1), totals[v]);
         }
     }
-    vf factor = v_set(bags->reducer == CL_BAG_MEAN ? 1.0f / (float)cl_max(1, bag.end - bag.first) : 1);
+    const float factor = bags->reducer == CL_BAG_MEAN ? 1.0f / (float)cl_max(1, bag.end - bag.first) : 1;
+    if (by_nibbles) return store_nibbles(bag.output + column, totals, factor), -1;
     CL_UNROLL for (int v = 0; v < vectors; v++)
-        v_store_some(bag.output + column + v * VL, v_mul(totals[v], factor), lanes);
+        v_store_some(bag.output + column + v * VL, v_mul(totals[v], v_set(factor)), lanes);
     return -1;
 }
 
@@ -101,26 +128,28 @@ CL_INLINE int64_t reduce_columns(const cl_bags *bags, cl_row_format format, int 
 CL_INLINE int64_t reduce_wide(const cl_bags *bags, cl_row_format format, int largest, span bag, int64_t column,
                               int vectors) {
     if (largest || bags->weights || !bags->id_bytes)
-        return reduce_columns(bags, format, largest, bag, column, vectors, VL);
+        return reduce_columns(bags, format, largest, bag, column, vectors, VL, 0);
     cl_bags plain = *bags;
     plain.weights = NULL;
-    if (bags->id_bytes == 8) return plain.id_bytes = 8, reduce_columns(&plain, format, 0, bag, column, vectors, VL);
-    return plain.id_bytes = 4, reduce_columns(&plain, format, 0, bag, column, vectors, VL);
+    const int by_nibbles = format == CL_ROWS_FUSED4 && vectors == BLOCK; /* without weights, no total can overflow */
+    if (bags->id_bytes == 8)
+        return plain.id_bytes = 8, reduce_columns(&plain, format, 0, bag, column, vectors, VL, by_nibbles);
+    return plain.id_bytes = 4, reduce_columns(&plain, format, 0, bag, column, vectors, VL, by_nibbles);
 }
 
 /* The last vector of a row overlaps the one before, so that only rows narrower than a vector need partial loads. */
 CL_INLINE int64_t reduce_bag(const cl_bags *bags, cl_row_format format, int largest, span bag) {
     const int64_t width = bags->width;
     int64_t column = 0, wrong = -1;
-    if (width < VL) return reduce_columns(bags, format, largest, bag, 0, 1, (int)width);
+    if (width < VL) return reduce_columns(bags, format, largest, bag, 0, 1, (int)width, 0);
     while (column < width && wrong < 0) {
         const int64_t left = (width - column) / VL;
         const int vectors = left >= BLOCK ? BLOCK : left >= 4 ? 4 : left >= 2 ? 2 : 1;
         switch (vectors) {
         case BLOCK: wrong = reduce_wide(bags, format, largest, bag, column, BLOCK); break;
         case 4: wrong = reduce_wide(bags, format, largest, bag, column, 4); break;
-        case 2: wrong = reduce_columns(bags, format, largest, bag, column, 2, VL); break;
-        default: wrong = reduce_columns(bags, format, largest, bag, cl_min(column, width - VL), 1, VL);
+        case 2: wrong = reduce_columns(bags, format, largest, bag, column, 2, VL, 0); break;
+        default: wrong = reduce_columns(bags, format, largest, bag, cl_min(column, width - VL), 1, VL, 0);
         }
         column += vectors * VL;
     }
@@ -157,15 +186,22 @@ CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int la
     return wrong;
 }
 
-static int64_t reduce(const cl_bags *bags, int64_t begin, int64_t end) {
-    if (bags->reducer >= CL_BAG_MAX) return reduce_bags(bags, CL_ROWS_FLOAT, 1, begin, end);
-    switch (bags->format) {
-    case CL_ROWS_FLOAT: return reduce_bags(bags, CL_ROWS_FLOAT, 0, begin, end);
-    case CL_ROWS_HALF: return reduce_bags(bags, CL_ROWS_HALF, 0, begin, end);
-    case CL_ROWS_FUSED8: return reduce_bags(bags, CL_ROWS_FUSED8, 0, begin, end);
-    case CL_ROWS_FUSED4: return reduce_bags(bags, CL_ROWS_FUSED4, 0, begin, end);
-    default: return reduce_bags(bags, CL_ROWS_FUSED2, 0, begin, end);
+/* A function for each kind, since compilers allot registers badly in one that holds them all. */
+#define DEFINE_REDUCE(name, format, largest)                                \
+    static int64_t name(const cl_bags *bags, int64_t begin, int64_t end) {  \
+        return reduce_bags(bags, format, largest, begin, end);              \
     }
+DEFINE_REDUCE(largest_float, CL_ROWS_FLOAT, 1)
+DEFINE_REDUCE(sum_float, CL_ROWS_FLOAT, 0)
+DEFINE_REDUCE(sum_half, CL_ROWS_HALF, 0)
+DEFINE_REDUCE(sum_fused8, CL_ROWS_FUSED8, 0)
+DEFINE_REDUCE(sum_fused4, CL_ROWS_FUSED4, 0)
+DEFINE_REDUCE(sum_fused2, CL_ROWS_FUSED2, 0)
+
+static int64_t reduce(const cl_bags *bags, int64_t begin, int64_t end) {
+    static int64_t (*const sums[])(const cl_bags *, int64_t, int64_t) = {
+        sum_float, sum_half, sum_fused8, sum_fused4, sum_fused2};
+    return (bags->reducer >= CL_BAG_MAX ? largest_float : sums[bags->format])(bags, begin, end);
 }
 
 const cl_embedding CL_ISA_NAME(cl_embedding) = {.reduce = reduce};

@@ -10,6 +10,7 @@ typedef const cl_rule_settings *settings;
 
 enum { INPUTS = CL_RULE_INPUTS, OUTPUTS = CL_RULE_OPERANDS - CL_RULE_INPUTS };
 enum { AHEAD = 8 }; /* how many short rows ahead to prefetch */
+enum { LINE = 16 }; /* the floats in a cache line */
 
 /* One piece of each operand, and the inputs of a later piece, to prefetch. */
 typedef struct {
@@ -26,6 +27,10 @@ CL_INLINE char *operand(const cl_update *update, int k, int64_t at) {
     return update->data[k] + at * update->by_piece[k] + (update->rows ? update->rows[at] : 0) * update->by_row[k];
 }
 
+CL_INLINE void prefetch_line(const piece *at, int inputs, int64_t i) {
+    CL_UNROLL for (int k = 0; k < inputs; k++) cl_prefetch((const float *)at->next[k] + i);
+}
+
 /* Defines the rule `name`, which applies `name##_on` to each piece. */
 #define DEFINE_RULE(name)                                                                                \
     static void name(const cl_update *given, const int64_t *pieces, int64_t count, int64_t width) {      \
@@ -36,30 +41,43 @@ CL_INLINE char *operand(const cl_update *update, int k, int64_t at) {
             piece at;                                                                                    \
             CL_UNROLL for (int k = 0; k < INPUTS; k++) at.in[k] = operand(&update, k, now);              \
             CL_UNROLL for (int k = 0; k < INPUTS; k++) at.next[k] = operand(&update, k, later);          \
-            CL_UNROLL for (int k = 0; k < OUTPUTS; k++) at.out[k] = operand(&update, INPUTS + k, now);   \
+            CL_UNROLL for (int k = 0; k < OUTPUTS; k++)                                                 \
+                at.out[k] = update.data[INPUTS + k] ? operand(&update, INPUTS + k, now) : NULL;          \
             float squares = name##_on(&at, width, &update.settings);                                     \
             if (update.squares) update.squares[now] = squares;                                           \
         }                                                                                                \
     }
 
-/* Defines `name##_on`, which applies `name##_of` to each vector; the outputs after `required` are optional. */
-#define DEFINE_LOOP(name, inputs, required, outputs)                                                     \
-    CL_INLINE void name##_at(lanes *x, const piece *at, int64_t i, int left, settings s) {               \
-        CL_UNROLL for (int k = 0; k < inputs; k++) {                                                     \
-            if (i % 16 == 0) cl_prefetch((const float *)at->next[k] + i);                                \
-            x->in[k] = v_load_some((const float *)at->in[k] + i, left);                                  \
-        }                                                                                                \
-        name##_of(x, s);                                                                                 \
-        CL_UNROLL for (int k = 0; k < outputs; k++)                                                      \
-            if (k < required || at->out[k]) v_store_some((float *)at->out[k] + i, x->out[k], left);      \
-    }                                                                                                    \
-    CL_INLINE float name##_on(const piece *at, int64_t count, settings s) {                              \
-        lanes x;                                                                                         \
-        x.squares = v_zero();                                                                            \
-        int64_t i = 0;                                                                                   \
-        for (; i + VL <= count; i += VL) name##_at(&x, at, i, VL, s);                                    \
-        if (i < count) name##_at(&x, at, i, (int)(count - i) & (VL - 1), s);                             \
-        return v_sum(x.squares);                                                                         \
+CL_INLINE int has_outputs(const piece *at, int first, int end) {
+    int found = 0;
+    CL_UNROLL for (int k = first; k < end; k++) found |= at->out[k] != NULL;
+    return found;
+}
+
+/* Defines `name##_on`, which applies `name##_of` to each vector. The outputs after `required` are optional; without
+ * them, whole cache lines go through a loop that has no tests. */
+#define DEFINE_LOOP(name, inputs, required, outputs)                                                           \
+    CL_INLINE void name##_at(lanes *x, const piece *at, int64_t i, int left, int stored, settings s) {         \
+        CL_UNROLL for (int k = 0; k < inputs; k++) x->in[k] = v_load_some((const float *)at->in[k] + i, left); \
+        name##_of(x, s);                                                                                       \
+        CL_UNROLL for (int k = 0; k < stored; k++)                                                             \
+            if (k < required || at->out[k]) v_store_some((float *)at->out[k] + i, x->out[k], left);            \
+    }                                                                                                          \
+    CL_INLINE float name##_on(const piece *at, int64_t count, settings s) {                                    \
+        lanes x;                                                                                               \
+        x.squares = v_zero();                                                                                  \
+        int64_t i = 0;                                                                                         \
+        if (!has_outputs(at, required, outputs))                                                               \
+            for (; i + LINE <= count; i += LINE) {                                                             \
+                prefetch_line(at, inputs, i);                                                                  \
+                CL_UNROLL for (int k = 0; k < LINE; k += VL) name##_at(&x, at, i + k, VL, required, s);        \
+            }                                                                                                  \
+        for (; i < count; i += VL) {                                                                           \
+            if (i % LINE == 0) prefetch_line(at, inputs, i);                                                   \
+            if (i + VL <= count) name##_at(&x, at, i, VL, outputs, s);                                         \
+            else name##_at(&x, at, i, (int)(count - i) & (VL - 1), outputs, s);                                \
+        }                                                                                                      \
+        return v_sum(x.squares);                                                                               \
     }
 
 CL_INLINE vf scaled(float factor, vf x) { return v_mul(v_set(factor), x); }

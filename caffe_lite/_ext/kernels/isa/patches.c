@@ -1,35 +1,6 @@
 #include "patches.h"
 
-#include "simd/simd.h"
-
-/* Patches are swept in order, and fetched AHEAD items early, a cache LINE at a time. */
-enum { AHEAD = 1024, LINE = 16 };
-
-/* Runs are mostly too short for a call of memcpy or memset to pay. The last vector of a run overlaps the others. */
-
-CL_INLINE void clear_run(float *to, int64_t count) {
-    if (count < VL) {
-        if (count > 0) v_store_n(to, v_zero(), (int)count);
-        return;
-    }
-    for (int64_t i = 0; i + VL < count; i += VL) v_store(to + i, v_zero());
-    v_store(to + count - VL, v_zero());
-}
-
-CL_INLINE void copy_run(const float *from, float *to, int64_t count) {
-    if (count < VL) {
-        if (count > 0) v_store_n(to, v_load_n(from, (int)count), (int)count);
-        return;
-    }
-    int64_t i = 0;
-    for (; i + LINE < count; i += LINE) {
-        cl_prefetch(to + i + AHEAD);
-        CL_UNROLL for (int k = 0; k < LINE; k += VL) v_store(to + i + k, v_load(from + i + k));
-    }
-    cl_prefetch(to + i + AHEAD);
-    for (; i + VL < count; i += VL) v_store(to + i, v_load(from + i));
-    v_store(to + count - VL, v_load(from + count - VL));
-}
+#include "runs.h"
 
 CL_INLINE void add_run(const float *from, float *to, int64_t count) {
     if (count < VL) {

@@ -9,6 +9,8 @@
 enum { SUM, LARGEST, LEAST };
 /* The steps of four vectors that a float accumulator takes before it is added to a double. */
 enum { STEPS = 32 };
+/* The floats in a cache line and in a page. */
+enum { LINE = 16, PAGE = 1024 };
 
 CL_INLINE vf squared(vf x) { return v_mul(x, x); }
 
@@ -77,6 +79,12 @@ CL_INLINE void fold_strip(term_function term, int kind, int operand, const float
 CL_INLINE void fold_band(term_function term, int kind, int operand, const float *a, const float *b, int64_t stride,
                          int64_t row, int rows, int64_t outputs, float *partial) {
     int64_t i = 0;
+    /* The CPU's own prefetcher loses track of several rows in one page. */
+    for (; stride < PAGE && i + LINE <= outputs; i += LINE) {
+        CL_UNROLL for (int k = 0; k < rows; k++) cl_prefetch(a + (row + rows + k) * stride + i);
+        CL_UNROLL for (int k = 0; k < LINE; k += VL)
+            fold_strip(term, kind, operand, a, b, stride, row, rows, i + k, VL, partial);
+    }
     for (; i + VL <= outputs; i += VL) fold_strip(term, kind, operand, a, b, stride, row, rows, i, VL, partial);
     if (i < outputs) fold_strip(term, kind, operand, a, b, stride, row, rows, i, outputs % VL, partial);
 }

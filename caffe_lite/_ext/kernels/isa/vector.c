@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runs.h"
 #include "simd/activations.h"
 #include "simd/special.h"
 
@@ -53,7 +54,10 @@
     CL_INLINE vf name##_of(vf x, vf p, vf q) { return (void)p, (void)q, expression; }                     \
     static void map_##name(const float *x, float *y, int64_t count, float p, float q) {                   \
         int64_t i = 0;                                                                                    \
-        for (; i + VL <= count; i += VL) v_store(y + i, name##_of(v_load(x + i), v_set(p), v_set(q)));    \
+        for (; i + VL <= count; i += VL) {                                                                \
+            cl_prefetch(y + i + AHEAD);                                                                   \
+            v_store(y + i, name##_of(v_load(x + i), v_set(p), v_set(q)));                                 \
+        }                                                                                                 \
         int tail = (int)(count - i);                                                                      \
         if (tail) v_store_n(y + i, name##_of(v_load_n(x + i, tail), v_set(p), v_set(q)), tail);           \
     }
@@ -86,4 +90,9 @@ static void transpose(const float *x, int64_t x_stride, float *y, int64_t y_stri
                 }
 }
 
-const cl_vector CL_ISA_NAME(cl_vector) = {.find_map = find_map, .transpose = transpose};
+static void copy_padded(const float *x, float *y, int64_t count, int64_t zeros) {
+    copy_run(x, y, count);
+    clear_run(y + count, zeros);
+}
+
+const cl_vector CL_ISA_NAME(cl_vector) = {.find_map = find_map, .transpose = transpose, .copy_padded = copy_padded};

@@ -2,6 +2,7 @@
 
 cdef enum:
     REPEAT_LIMIT = 8192  # bytes; a repeated pattern stops doubling while it still fits the first-level cache
+    LONG_RUN = 1 << 20  # bytes; from here on memcpy is left to choose how to use the caches
 
 # `count` rows from `source` go to `target`, after the plan's lead. Padding fills the rest, up to the next run's target.
 cdef struct Run:
@@ -129,15 +130,24 @@ cdef class Mover(Kernel):
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef Moves moves = (<Moves*>shared)[0]
-        cdef int64_t at, lead = moves.lead * moves.row_bytes, kept, room
+        cdef int64_t at, lead = moves.lead * moves.row_bytes, kept, room, rest, zeros
+        cdef const char* source
         cdef char* target
+        cdef bint in_words = (<size_t>moves.source | <size_t>moves.target | <size_t>moves.row_bytes) % 4 == 0
         for at in range(begin, end):
+            source = moves.source + moves.runs[at].source * moves.row_bytes
             target = moves.target + moves.runs[at].target * moves.row_bytes
             kept = moves.runs[at].count * moves.row_bytes
             room = (moves.runs[at + 1].target - moves.runs[at].target) * moves.row_bytes
             repeat(target, lead, moves.before, moves.pattern_bytes)
-            copy_bytes(target + lead, moves.source + moves.runs[at].source * moves.row_bytes, kept)
-            repeat(target + lead + kept, room - lead - kept, moves.after, moves.pattern_bytes)
+            rest = room - lead - kept
+            if in_words and room < LONG_RUN:
+                zeros = 0 if moves.after else rest
+                vector.copy_padded(<const float*>source, <float*>(target + lead), kept // 4, zeros // 4)
+                rest -= zeros
+            else:
+                copy_bytes(target + lead, source, kept)
+            repeat(target + lead + kept, rest, moves.after, moves.pattern_bytes)
         return OK
 
 
