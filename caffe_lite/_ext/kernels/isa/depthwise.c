@@ -19,23 +19,30 @@ static void pack(const cl_layer *layer, const float *weights, const float *scale
                 c < layer->outputs ? weights[c * count + tap] * (scales ? scales[c] : 1) : 0;
 }
 
-/* One pixel of any window. */
+enum { GROUP = 4 /* vectors at a time */ };
+
+/* Some vectors of one pixel, for any window. */
+CL_INLINE void any_vectors(const cl_layer *layer, const cl_image *input, int64_t top, taps down, taps across, float *to,
+                           int64_t c, int vectors, int present) {
+    int64_t count = layer->y.kernel * layer->x.kernel, step = layer->x.dilation * input->pitch;
+    vf sums[GROUP];
+    CL_UNROLL for (int v = 0; v < vectors; v++) sums[v] = v_bias(layer->bias, c + v * VL);
+    for (int64_t i = down.first; i < down.end; i++) {
+        const float *row = cl_row(input, top + i * layer->y.dilation) + c;
+        const float *weights = layer->weights + c * count + i * layer->x.kernel * VL;
+        for (int64_t j = across.first, at = across.origin * input->pitch + j * step; j < across.end; j++, at += step)
+            CL_UNROLL for (int v = 0; v < vectors; v++)
+                sums[v] = v_fma(v_load_some(row + at + v * VL, present), v_load(weights + (v * count + j) * VL), sums[v]);
+    }
+    v_activate_row(sums, vectors, &layer->activation, c);
+    CL_UNROLL for (int v = 0; v < vectors; v++) v_store_some(to + c + v * VL, sums[v], present);
+}
+
 static void any_pixel(const cl_layer *layer, const cl_work *work, int64_t image, taps down, int64_t x, float *to) {
     taps across = taps_of(&layer->x, x);
-    int64_t step = layer->x.dilation * work->input.pitch, end = end_channel(layer, work);
-    for (int64_t c = first_channel(work); c < end; c += VL) {
-        vf sum = v_bias(layer->bias, c);
-        for (int64_t i = down.first; i < down.end; i++) {
-            const float *row = cl_row(&work->input, image * layer->y.size + down.origin + i * layer->y.dilation) + c;
-            const float *weights = layer->weights + c * layer->y.kernel * layer->x.kernel + i * layer->x.kernel * VL;
-            for (int64_t j = across.first; j < across.end; j++) {
-                vf item = v_load_some(row + across.origin * work->input.pitch + j * step, end - c);
-                sum = v_fma(item, v_load(weights + j * VL), sum);
-            }
-        }
-        v_activate(&sum, 1, 1, &layer->activation, c);
-        v_store_some(to + c, sum, end - c);
-    }
+    int64_t c = first_channel(work), end = end_channel(layer, work), top = image * layer->y.size + down.origin;
+    for (; c + GROUP * VL <= end; c += GROUP * VL) any_vectors(layer, &work->input, top, down, across, to, c, GROUP, VL);
+    for (; c < end; c += VL) any_vectors(layer, &work->input, top, down, across, to, c, 1, (int)cl_min(VL, end - c));
 }
 
 /* Neighbouring outputs of one row, which share their loads. Of the columns that they read, only the first and last
