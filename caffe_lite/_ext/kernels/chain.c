@@ -143,14 +143,16 @@ static int run_bands(void *context, int64_t task) {
     static CL_THREAD_LOCAL progress state;
     const job *all = context;
     int64_t first = share(all->units, task, all->unit_tasks);
-    if ((state.serial != all->serial || state.next[all->count - 1] != first) && start_bands(all, first, &state)) return 1;
+    if ((state.serial != all->serial || state.next[all->count - 1] != first) && start_bands(all, first, &state))
+        return 1;
     advance(&state, all->count - 1, share(all->units, task + 1, all->unit_tasks));
     return 0;
 }
 
 int cl_run_chain(const cl_link *links, int count, const cl_image images[3]) {
     const cl_link *last = &links[count - 1];
-    job all = {links, count, images[0], images[1], images[2], last->layer->batch * slabs_per_image(last->layer), 1, 1, 0};
+    job all = {links, count, images[0], images[1], images[2], .unit_tasks = 1, .part_tasks = 1};
+    all.units = last->layer->batch * slabs_per_image(last->layer);
     int64_t threads = cl_threads();
     if (!all.units || !last->layer->x.steps || !last->layer->outputs) return 0;
     if (count == 1) {
@@ -160,7 +162,8 @@ int cl_run_chain(const cl_link *links, int count, const cl_image images[3]) {
     }
     static int64_t serials;
     all.serial = 1 + cl_take_ticket(&serials);
-    if (threads > 1) all.unit_tasks = threads * cl_max(1, cl_min(2 * TASKS_PER_THREAD, all.units / threads / last->band));
+    if (threads > 1)
+        all.unit_tasks = threads * cl_max(1, cl_min(2 * TASKS_PER_THREAD, all.units / threads / last->band));
     all.unit_tasks = cl_min(all.unit_tasks, all.units);
     return cl_parallel(all.unit_tasks, run_bands, &all);
 }

@@ -31,8 +31,10 @@ CL_INLINE void any_vectors(const cl_layer *layer, const cl_image *input, int64_t
         const float *row = cl_row(input, top + i * layer->y.dilation) + c;
         const float *weights = layer->weights + c * count + i * layer->x.kernel * VL;
         for (int64_t j = across.first, at = across.origin * input->pitch + j * step; j < across.end; j++, at += step)
-            CL_UNROLL for (int v = 0; v < vectors; v++)
-                sums[v] = v_fma(v_load_some(row + at + v * VL, present), v_load(weights + (v * count + j) * VL), sums[v]);
+            CL_UNROLL for (int v = 0; v < vectors; v++) {
+                vf item = v_load_some(row + at + v * VL, present);
+                sums[v] = v_fma(item, v_load(weights + (v * count + j) * VL), sums[v]);
+            }
     }
     v_activate_row(sums, vectors, &layer->activation, c);
     CL_UNROLL for (int v = 0; v < vectors; v++) v_store_some(to + c + v * VL, sums[v], present);
@@ -41,7 +43,8 @@ CL_INLINE void any_vectors(const cl_layer *layer, const cl_image *input, int64_t
 static void any_pixel(const cl_layer *layer, const cl_work *work, int64_t image, taps down, int64_t x, float *to) {
     taps across = taps_of(&layer->x, x);
     int64_t c = first_channel(work), end = end_channel(layer, work), top = image * layer->y.size + down.origin;
-    for (; c + GROUP * VL <= end; c += GROUP * VL) any_vectors(layer, &work->input, top, down, across, to, c, GROUP, VL);
+    for (; c + GROUP * VL <= end; c += GROUP * VL)
+        any_vectors(layer, &work->input, top, down, across, to, c, GROUP, VL);
     for (; c < end; c += VL) any_vectors(layer, &work->input, top, down, across, to, c, 1, (int)cl_min(VL, end - c));
 }
 
@@ -73,7 +76,8 @@ CL_INLINE void convolve_vector(const run_of_pixels *r, int64_t c, int present, i
             vf item = v_load_some((const float *)from, present);
             CL_UNROLL for (int j = 0; j < kernel; j++) {
                 int x = (column - j) / stride;
-                if (column >= j && (column - j) % stride == 0 && x < count) sums[x] = v_fma(item, row_weights[j], sums[x]);
+                if (column >= j && (column - j) % stride == 0 && x < count)
+                    sums[x] = v_fma(item, row_weights[j], sums[x]);
             }
         }
     }
@@ -94,7 +98,8 @@ typedef void (*run_function)(const run_of_pixels *run);
 /* Longest first; 7 divides the sizes that image networks usually have. */
 static const int run_lengths[] = {LONGEST_RUN, 7, 4, 3, 2, 1};
 #define LENGTHS(X, kernel, stride) \
-    X(LONGEST_RUN, kernel, stride) X(7, kernel, stride) X(4, kernel, stride) X(3, kernel, stride) X(2, kernel, stride) X(1, kernel, stride)
+    X(LONGEST_RUN, kernel, stride) \
+    X(7, kernel, stride) X(4, kernel, stride) X(3, kernel, stride) X(2, kernel, stride) X(1, kernel, stride)
 #define FORMS(X) LENGTHS(X, 3, 1) LENGTHS(X, 3, 2) LENGTHS(X, 5, 1) LENGTHS(X, 5, 2)
 #define DEFINE_RUN(count, kernel, stride) \
     static void run_##count##_##kernel##_##stride(const run_of_pixels *r) { convolve_run(r, count, kernel, stride); }

@@ -5,8 +5,12 @@
 #include "simd/activation.h"
 #include "sparse.h"
 
-static int64_t depth_of(const cl_layer *layer) { return layer->inputs / layer->groups * layer->y.kernel * layer->x.kernel; }
-static int64_t staged_width(const cl_layer *layer) { return (layer->x.steps - 1) * layer->x.stride + cl_span(&layer->x); }
+static int64_t depth_of(const cl_layer *layer) {
+    return layer->inputs / layer->groups * layer->y.kernel * layer->x.kernel;
+}
+static int64_t staged_width(const cl_layer *layer) {
+    return (layer->x.steps - 1) * layer->x.stride + cl_span(&layer->x);
+}
 static int64_t pointer_floats(const cl_layer *layer) { return cl_round_up(layer->block * 2, 16); }
 static int64_t staged_floats(const cl_layer *layer) {
     return cl_round_up(layer->staged_rows * staged_width(layer) * layer->inputs, 16);

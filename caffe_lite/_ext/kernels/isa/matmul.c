@@ -50,7 +50,8 @@ CL_INLINE void dot_columns(const cl_matrices *shape, operands o, int64_t first, 
         float sums[DOT_ROWS * VL] = {0};
         int64_t present = cl_min(VL, end - column), n = 0;
         const float *b = o.b + column * shape->depth;
-        for (; n + together <= present; n += together) dot_tile(shape, o.a, b + n * shape->depth, sums + n, rows, together);
+        for (; n + together <= present; n += together)
+            dot_tile(shape, o.a, b + n * shape->depth, sums + n, rows, together);
         for (; n < present; n++) dot_tile(shape, o.a, b + n * shape->depth, sums + n, rows, 1);
         for (int m = 0; m < rows; m++) {
             vf result = v_add(v_load(sums + m * VL), v_bias(shape->bias, column));
@@ -76,13 +77,15 @@ CL_INLINE void add_streams(const float *const from[STREAMS], const vf items[STRE
 static void add_rows(const cl_matrices *shape, operands o, int64_t first, int64_t end, float *sums) {
     for (; first < end; first += STREAM_COLUMNS) {
         int64_t width = cl_min(STREAM_COLUMNS, end - first), whole = width / VL * VL;
-        for (int64_t column = 0; column < width; column += VL) v_store(sums + column, v_bias(shape->bias, first + column));
+        for (int64_t column = 0; column < width; column += VL)
+            v_store(sums + column, v_bias(shape->bias, first + column));
         for (int64_t k = 0; k < shape->depth;) {
             const float *from[STREAMS];
             vf items[STREAMS];
             int count = 0;
             for (; k < shape->depth && count < STREAMS; k++)
-                if (o.a[k] != 0 || !shape->skips_zeros) from[count] = o.b + k * shape->columns + first, items[count++] = v_set(o.a[k]);
+                if (o.a[k] != 0 || !shape->skips_zeros)
+                    from[count] = o.b + k * shape->columns + first, items[count++] = v_set(o.a[k]);
             for (; count < STREAMS; count++) from[count] = sums + STREAM_COLUMNS, items[count] = v_zero();
             for (int64_t column = 0; column < whole; column += VL) add_streams(from, items, sums, column, VL);
             if (whole < width) add_streams(from, items, sums, whole, width - whole);
@@ -95,7 +98,8 @@ static void add_rows(const cl_matrices *shape, operands o, int64_t first, int64_
     }
 }
 
-static void pack_panel(const cl_matrices *shape, const float *b, cl_panel panel, int64_t from, int64_t depth, float *to) {
+static void pack_panel(const cl_matrices *shape, const float *b, cl_panel panel, int64_t from, int64_t depth,
+                       float *to) {
     if (!shape->transposed_b) {
         for (int64_t k = 0; k < depth; k++)
             for (int v = 0; v < panel.width; v += VL)
@@ -176,7 +180,8 @@ static int run_task(void *context, int64_t task) {
     if (!memory) return 1;
     for (int k = 0; k < cl_min(BLOCK_DEPTH, shape->depth); k++) memory->offsets[k] = shape->transposed_a ? k * VL : k;
     for (int64_t i = all->count * share / all->product_tasks; i < all->count * (share + 1) / all->product_tasks; i++) {
-        operands o = {all->a + all->offsets[2 * i], all->b + all->offsets[2 * i + 1], all->c + i * shape->rows * shape->columns};
+        operands o = {all->a + all->offsets[2 * i], all->b + all->offsets[2 * i + 1],
+                      all->c + i * shape->rows * shape->columns};
         if (shape->rows == 1 && !shape->transposed_b) {
             memset(memory->a + STREAM_COLUMNS, 0, (size_t)cl_min(STREAM_COLUMNS, end - first) * sizeof(float));
             add_rows(shape, o, first, end, memory->a);

@@ -21,7 +21,8 @@ static void run_map(const cl_layer *given, const cl_work *work) {
     const cl_layer layer = *given; /* the stores cannot change a copy, so its fields stay in registers */
     int64_t first = first_channel(work), end = end_channel(&layer, work);
     for (int64_t row = work->begin; row < work->end; row++) {
-        const float *from = cl_row(&work->input, row), *residual = work->residual.data ? cl_row(&work->residual, row) : NULL;
+        const float *from = cl_row(&work->input, row);
+        const float *residual = work->residual.data ? cl_row(&work->residual, row) : NULL;
         float *to = cl_row(&work->output, row);
         for (int64_t x = 0; x < layer.x.steps; x++, from += work->input.pitch, to += work->output.pitch) {
             const float *added = residual ? residual + x * work->residual.pitch : NULL;
@@ -33,7 +34,9 @@ static void run_map(const cl_layer *given, const cl_work *work) {
 }
 
 /* Two pixels' squares, each between zeros: one is written while the other is read, so no load waits for a store. */
-static int64_t squares_floats(const cl_layer *layer) { return cl_round_up(layer->outputs + layer->neighbours + VL, 16); }
+static int64_t squares_floats(const cl_layer *layer) {
+    return cl_round_up(layer->outputs + layer->neighbours + VL, 16);
+}
 
 static cl_layout norm_layout(const cl_layer *layer) {
     cl_layout found = rows_layout(layer, 16 + layer->neighbours);
@@ -80,7 +83,8 @@ static void run_norm(const cl_layer *layer, const cl_work *work) {
         square_pixel(from, work->scratch + side, layer->outputs);
         for (int64_t x = 0; x < layer->x.steps; x++, from += pitch, to += work->output.pitch) {
             const float *squares = work->scratch + x % 2 * size;
-            if (x + 1 < layer->x.steps) square_pixel(from + pitch, work->scratch + (x + 1) % 2 * size + side, layer->outputs);
+            if (x + 1 < layer->x.steps)
+                square_pixel(from + pitch, work->scratch + (x + 1) % 2 * size + side, layer->outputs);
             if (layer->neighbours == 5) normalise_pixel(layer, from, squares, to, 5);
             else normalise_pixel(layer, from, squares, to, layer->neighbours);
         }
@@ -102,7 +106,8 @@ static void run_depth(const cl_layer *layer, const cl_work *work) {
         for (int64_t c = 0; c < layer->inputs; c++)
             for (int64_t i = 0; i < ay->kernel; i++) {
                 int64_t y = row % ay->steps * ay->stride - ay->before + i, inside = y >= 0 && y < ay->size;
-                const float *from = work->input.data + ((row / ay->steps * layer->inputs + c) * ay->size + inside * y) * ax->size;
+                const float *from =
+                    work->input.data + ((row / ay->steps * layer->inputs + c) * ay->size + inside * y) * ax->size;
                 for (int64_t j = 0; j < ax->kernel; j++, to++) {
                     int64_t shift = j - ax->before, x = 0;
                     int64_t first = cl_min(steps, cl_ceil_div(cl_max(0, -shift), stride));

@@ -77,8 +77,10 @@ CL_INLINE void max_run(const cl_layer *layer, const cl_work *work, const float *
         int64_t c = cl_min(next, end - VL);
         const float *top = rows[0] + c, *middle = rows[1] + c, *bottom = rows[2] + c;
         vf tallest[2 * RUN + 1], results[RUN];
-        CL_UNROLL for (int j = 0; j < count; j++)
-            tallest[j] = v_max_nan(v_max_nan(v_load(top + columns[j]), v_load(middle + columns[j])), v_load(bottom + columns[j]));
+        CL_UNROLL for (int j = 0; j < count; j++) {
+            vf upper = v_max_nan(v_load(top + columns[j]), v_load(middle + columns[j]));
+            tallest[j] = v_max_nan(upper, v_load(bottom + columns[j]));
+        }
         CL_UNROLL for (int i = 0; i < RUN; i++) {
             const vf *three = tallest + i * stride; /* with stride 1, neighbours share the inner maximum */
             results[i] = i % 2 ? v_max_nan(v_max_nan(three[0], three[1]), three[2])
@@ -90,7 +92,8 @@ CL_INLINE void max_run(const cl_layer *layer, const cl_work *work, const float *
 }
 
 static int three_and_never_outside(const cl_axis *axis) {
-    return axis->kernel == 3 && axis->before < 3 && axis->size && (axis->steps - 1) * axis->stride - axis->before < axis->size;
+    return axis->kernel == 3 && axis->before < 3 && axis->size &&
+           (axis->steps - 1) * axis->stride - axis->before < axis->size;
 }
 
 static void run_max(const cl_layer *layer, const cl_work *work) {
@@ -103,7 +106,8 @@ static void run_max(const cl_layer *layer, const cl_work *work) {
         }
         const float *rows[3];
         int64_t image = row / layer->y.steps, top = row % layer->y.steps * layer->y.stride - layer->y.before;
-        for (int i = 0; i < 3; i++) rows[i] = cl_row(&work->input, image * layer->y.size + inside(top + i, layer->y.size));
+        for (int i = 0; i < 3; i++)
+            rows[i] = cl_row(&work->input, image * layer->y.size + inside(top + i, layer->y.size));
         float *output = cl_row(&work->output, row);
         for (int64_t next = 0; next < layer->x.steps; next += RUN) {
             int64_t x = cl_min(next, layer->x.steps - RUN);

@@ -20,9 +20,13 @@ typedef struct {
     float *values;
 } piece;
 
-static int64_t list_floats(int64_t rows, int64_t run) { return (cl_ceil_div(rows * piece_length(run), 16) | 1) * 16 + 32; }
+static int64_t list_floats(int64_t rows, int64_t run) {
+    return (cl_ceil_div(rows * piece_length(run), 16) | 1) * 16 + 32;
+}
 static int64_t piece_floats(int64_t rows, int64_t run) { return cl_round_up(rows, 16) + 2 * list_floats(rows, run); }
-static int64_t table_floats(int64_t pieces) { return cl_round_up(pieces * (int64_t)(sizeof(piece) / sizeof(float)), 16); }
+static int64_t table_floats(int64_t pieces) {
+    return cl_round_up(pieces * (int64_t)(sizeof(piece) / sizeof(float)), 16);
+}
 
 int64_t sparse_scratch_floats(int64_t rows, int64_t depth, int64_t run) {
     int64_t pieces = piece_count(depth, run);
@@ -73,7 +77,8 @@ CL_INLINE void multiply_piece(const cl_product *p, const piece *part, int64_t ro
     const int64_t panel_floats = p->depth * WIDTH;
     const float *weights[MOST_PANELS], *values = part->values;
     const int32_t *places = part->places;
-    CL_UNROLL for (int i = 0; i < panels; i++) weights[i] = cl_opaque(p->weights + i * panel_floats + part->first * WIDTH);
+    CL_UNROLL for (int i = 0; i < panels; i++)
+        weights[i] = cl_opaque(p->weights + i * panel_floats + part->first * WIDTH);
     int64_t at = 0, lines = PIECE * WIDTH / 16, lines_per_row = cl_ceil_div(lines, rows);
     for (int64_t row = 0; row < rows; row++, partial += vectors * VL) {
         for (int64_t line = 0; line < lines_per_row && lines > 0; line++, lines--, ahead += 64)
@@ -107,7 +112,8 @@ static void multiply_tile(const cl_product *p, const piece *pieces, int64_t coun
         int64_t next = i + 1 < count ? pieces[i + 1].first : panels * p->depth;
         uintptr_t ahead = (uintptr_t)(p->weights + next * WIDTH);
         CL_UNROLL for (int form = 1; form <= MOST_PANELS; form++)
-            if ((VL > 8 || form >= FEWEST_PANELS) && panels == form) multiply_piece(p, &pieces[i], rows, partial, ahead, form);
+            if ((VL > 8 || form >= FEWEST_PANELS) && panels == form) /* an odd count of wide panels leaves one */
+                multiply_piece(p, &pieces[i], rows, partial, ahead, form);
     }
 }
 

@@ -27,7 +27,8 @@ typedef struct {
 } taps;
 
 CL_INLINE taps taps_of(const cl_axis *axis, int64_t step) {
-    int64_t origin = step * axis->stride - axis->before, first = cl_max(0, -origin), end = cl_max(0, axis->size - origin);
+    int64_t origin = step * axis->stride - axis->before;
+    int64_t first = cl_max(0, -origin), end = cl_max(0, axis->size - origin);
     if (axis->dilation > 1) first = cl_ceil_div(first, axis->dilation), end = cl_ceil_div(end, axis->dilation);
     end = cl_min(end, axis->kernel);
     return (taps){origin, cl_min(first, end), end};

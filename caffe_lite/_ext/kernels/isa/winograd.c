@@ -66,7 +66,8 @@ static void pack(const cl_layer *layer, const float *weights, const float *scale
                     vf row[MOST_POINTS];
                     for (int x = 0; x < taps; x++) {
                         row[x] = v_zero();
-                        for (int y = 0; y < taps; y++) row[x] = v_fma(v_set(matrix[i][y]), v_load(kernel[y * taps + x]), row[x]);
+                        for (int y = 0; y < taps; y++)
+                            row[x] = v_fma(v_set(matrix[i][y]), v_load(kernel[y * taps + x]), row[x]);
                     }
                     for (int j = 0; j < points; j++) {
                         vf sum = v_zero();
@@ -158,14 +159,16 @@ static void convolve_tile(const cl_layer *layer, const cl_work *work, cl_panel p
     int64_t channels = layer->inputs / layer->groups, first = panel.first / (layer->outputs / layer->groups) * channels;
     for (int v = 0; v < panel.columns; v += VL) {
         vf out[MOST_POINTS][MOST_POINTS], kernel[MOST_POINTS][MOST_POINTS];
-        for (int i = 0; i < MOST_POINTS * MOST_POINTS; i++) out[i / MOST_POINTS][i % MOST_POINTS] = v_bias(layer->bias, panel.first + v);
+        for (int i = 0; i < MOST_POINTS * MOST_POINTS; i++)
+            out[i / MOST_POINTS][i % MOST_POINTS] = v_bias(layer->bias, panel.first + v);
         for (int64_t c = 0; c < channels; c++) {
             recover_kernel(weights + c * panel.width + v, channels * panel.width, points, taps, kernel);
             for (int i = 0; i < height + taps - 1; i++)
                 for (int j = 0; j < width + taps - 1; j++) {
                     int64_t row = at.y + i - layer->y.before, column = at.x + j - layer->x.before;
                     if (row < 0 || row >= layer->y.size || column < 0 || column >= layer->x.size) continue;
-                    vf item = v_set(cl_row(&work->input, at.image * layer->y.size + row)[column * work->input.pitch + first + c]);
+                    vf item = v_set(
+                        cl_row(&work->input, at.image * layer->y.size + row)[column * work->input.pitch + first + c]);
                     for (int64_t y = cl_max(0, i - taps + 1); y < cl_min(height, i + 1); y++)
                         for (int64_t x = cl_max(0, j - taps + 1); x < cl_min(width, j + 1); x++)
                             out[y][x] = v_fma(item, kernel[i - y][j - x], out[y][x]);
@@ -174,7 +177,8 @@ static void convolve_tile(const cl_layer *layer, const cl_work *work, cl_panel p
         for (int y = 0; y < height; y++) {
             int64_t row = at.image * layer->y.steps + at.y + y;
             float *to = cl_row(&work->output, row) + at.x * work->output.pitch;
-            finish_row(work, &layer->activation, out[y], to, row, at.x, panel.first + v, panel.columns - v, width, MOST_POINTS);
+            finish_row(work, &layer->activation, out[y], to, row, at.x, panel.first + v, panel.columns - v, width,
+                       MOST_POINTS);
         }
     }
 }
@@ -196,7 +200,8 @@ CL_INLINE void transform_outputs(const cl_layer *layer, const cl_work *given, co
         if (!work->output.ring) /* the next tile's lines, which no hardware prefetcher foresees */
             for (int y = 0; y < height; y++)
                 CL_UNROLL for (int x = 0; x < size; x++)
-                    for (int v = 0; v < panel.columns; v += 16) cl_prefetch(rows[y] + (size + x) * pitch + panel.first + v);
+                    for (int v = 0; v < panel.columns; v += 16)
+                        cl_prefetch(rows[y] + (size + x) * pitch + panel.first + v);
         for (int v = 0; v < panel.columns; v += VL) {
             const float *sums = work->scratch + a->sums + tile * panel.width + v;
             int64_t channel = panel.first + v, present = panel.columns - v;
@@ -224,8 +229,9 @@ static void inputs_of_block(const cl_layer *layer, const cl_work *work, const ar
 
 static void outputs_of_block(const cl_layer *layer, const cl_work *work, const areas *a, cl_panel panel,
                              const float *weights, corner at, int64_t count) {
-#define FORM(POINTS, TILE) \
-    if (layer->points == POINTS && layer->tile == TILE) transform_outputs(layer, work, a, panel, weights, at, count, POINTS, TILE);
+#define FORM(POINTS, TILE)                              \
+    if (layer->points == POINTS && layer->tile == TILE) \
+        transform_outputs(layer, work, a, panel, weights, at, count, POINTS, TILE);
     FORM(4, 2) FORM(6, 2) FORM(6, 3) FORM(6, 4) FORM(8, 4) FORM(8, 5) FORM(8, 6)
 }
 
@@ -242,13 +248,15 @@ static void run(const cl_layer *layer, const cl_work *work) {
         const float **rows = (const float **)work->scratch;
         for (int64_t tile = 0; tile < count; tile++) rows[tile] = work->scratch + a.inputs + tile * a.tile_pitch;
         memset(work->scratch + a.zeros, 0, (size_t)a.channels * sizeof(float));
-        cl_product product = {.rows = rows, .offsets = layer->offsets, .in_order = 1, .depth = a.channels, .activation = &none};
+        cl_product product = {
+            .rows = rows, .offsets = layer->offsets, .in_order = 1, .depth = a.channels, .activation = &none};
         for (int64_t part = work->first_part; part < work->end_part; part++) {
             int64_t group = part / panels;
             if (part == work->first_part || part % panels == 0) inputs_of_block(layer, work, &a, group, at, count);
             cl_panel panel = panel_at(columns, part % panels);
             int64_t matrix_floats = a.channels * panel.width;
-            product.weights = layer->weights + (group * cl_round_up(columns, VL) + panel.first) * positions * a.channels;
+            product.weights =
+                layer->weights + (group * cl_round_up(columns, VL) + panel.first) * positions * a.channels;
             product.output_pitch = product.columns = panel.width;
             fetch_during(&product, count, product.weights + cl_max(FETCH_FLOATS, matrix_floats), matrix_floats);
             for (int64_t position = 0; position < positions; position++, product.weights += matrix_floats) {

@@ -103,16 +103,20 @@ CL_INLINE void v_transpose(vf rows[VL]) {
 }
 
 #define V_COMPRESSES
-CL_INLINE unsigned v_nonzero_bits(vf x) { return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(x, v_zero(), _CMP_NEQ_UQ)); }
+CL_INLINE unsigned v_nonzero_bits(vf x) {
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(x, v_zero(), _CMP_NEQ_UQ));
+}
 CL_INLINE int v_count_bits(unsigned bits) { return _mm_popcnt_u32(bits); }
 CL_INLINE vf v_compress(vf x, unsigned bits) {
     /* For each mask, the numbers of its set bits as hexadecimal digits, lowest first. */
 #define PREPEND(mask, bit, rest) (((mask) >> bit & 1) * bit | (unsigned)(rest) << 4 * ((mask) >> bit & 1))
-#define LANES(m) PREPEND(m, 0, PREPEND(m, 1, PREPEND(m, 2, PREPEND(m, 3, PREPEND(m, 4, PREPEND(m, 5, PREPEND(m, 6, PREPEND(m, 7, 0))))))))
+#define HIGH_LANES(m) PREPEND(m, 4, PREPEND(m, 5, PREPEND(m, 6, PREPEND(m, 7, 0))))
+#define LANES(m) PREPEND(m, 0, PREPEND(m, 1, PREPEND(m, 2, PREPEND(m, 3, HIGH_LANES(m)))))
 #define LANES_4(m) LANES(m), LANES(m + 1), LANES(m + 2), LANES(m + 3)
 #define LANES_16(m) LANES_4(m), LANES_4(m + 4), LANES_4(m + 8), LANES_4(m + 12)
 #define LANES_64(m) LANES_16(m), LANES_16(m + 16), LANES_16(m + 32), LANES_16(m + 48)
     static const uint32_t lanes[256] = {LANES_64(0), LANES_64(64), LANES_64(128), LANES_64(192)};
-    __m256i digits = _mm256_srlv_epi32(_mm256_set1_epi32((int)lanes[bits]), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    __m256i digits =
+        _mm256_srlv_epi32(_mm256_set1_epi32((int)lanes[bits]), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
     return _mm256_permutevar8x32_ps(x, digits);
 }
