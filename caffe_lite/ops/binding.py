@@ -42,7 +42,8 @@ class Place:
 
     def __str__(self) -> str:
         names = list(self.definition.output)
-        where = [] if self.net is None else [f"operator {self.index} of net {self.net!r}"]
+        net = f"net {self.net!r}" if self.net else "the net"
+        where = [] if self.net is None else [f"operator {self.index} of {net}"]
         where += [f"named {self.definition.name!r}"] if self.definition.name else []
         where += [f"writing {', '.join(map(repr, names[:3]))}{', ...' * (len(names) > 3)}"] if names else []
         return f"{self.definition.type} ({', '.join(where)})" if where else self.definition.type

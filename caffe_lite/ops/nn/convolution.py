@@ -30,7 +30,8 @@ class FilterOperator(WindowOperator):
     def kernels_of(self, x: Spec, w: Spec) -> tuple[int, ...]:
         """The filter's spatial sizes, checked against the arguments."""
         x.expect(FLOAT32, min_rank=3)
-        w.expect(FLOAT32, rank=x.rank)
+        w.expect(FLOAT32)
+        require(x.rank == w.rank, f"{x} must have as many dimensions as the filter {w}")
         found = self.split_shape(w)[2]
         asked = self.setting("kernel", len(found), 0)
         require(asked == found or not any(asked), f"{w} doesn't have the kernel size {list(asked)}")

@@ -44,6 +44,7 @@ CASES = [
     *transposed((1, 2, 3, 2, 3), (2, 2, 3, 2, 1), strides=[2, 1, 2], pads=[3, 0, 0, 0, 1, 0]),
     Case("ConvTranspose", [X, floats(3, 2, 3, 3)], partial(convolve_transposed, strides=2), stride=2, legacy_pad=2),
     Refusal("Conv", [X, floats(4, 2, 3, 3)], "must have 2 channels"),
+    Refusal("Conv", [X[0], W], "'in0' .* as many dimensions"),
     Refusal("Conv", [X, W], "doesn't have the kernel size", kernel=2),
     Refusal("Conv", [X, floats(4, 3, 9, 9)], "doesn't fit"),
     Refusal("Conv", [X, W], "group must be positive", group=0),
