@@ -113,6 +113,7 @@ CASES = [
     ),
     Case("BatchBoxCox", [f32([[-1, -1, NAN, INF]]), f32([0, 0.5, 1, 1]), f32([0] * 4)], box_cox),
     Case("BatchBoxCox", [f32([[1e37]]), f32([1]), f32([0])], box_cox),
+    Case("BatchBoxCox", [f32(np.where(np.eye(16), NAN, [1e37] + [2] * 15)), f32([1] * 16), f32([0] * 16)], box_cox),
     Refusal("BatchBoxCox", [floats(2, 3), floats(2), floats(3)], "an item for each column"),
 ]
 

@@ -40,7 +40,8 @@ static void box_cox(const float *x, const float *power, const float *shift, floa
         vf shifted = v_add(v_load_some(x + i, count - i), v_load_some(shift + i, count - i));
         vf logarithm = v_log(v_max(v_set((float)CL_BOX_COX_FLOOR), shifted)), p = v_load_some(power + i, count - i);
         vf exponent = v_mul(p, logarithm), grown = v_bounded_expm1(v_clip(exponent, -80, 80));
-        if (!(v_largest(exponent) <= 80)) grown = v_select(v_less(v_set(80), exponent), v_exp(exponent), grown);
+        vmask huge = v_less(v_set(80), exponent);
+        if (v_largest(v_select(huge, exponent, v_zero())) > 0) grown = v_select(huge, v_exp(exponent), grown);
         vf raised = v_div(grown, p);
         v_store_some(y + i, v_select(v_equal(p, v_zero()), logarithm, raised), count - i);
     }
