@@ -24,8 +24,9 @@ def test_help(cli):
     assert "invalid choice" in cli.error("walk")
 
 
-def test_runs_as_a_module():
-    done = subprocess.run([sys.executable, "-m", "caffe_lite", "run", "nowhere"], capture_output=True, text=True)
+def test_runs_as_a_module(tmp_path):
+    command = [sys.executable, "-m", "caffe_lite", "run", "nowhere"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (1, "error: nowhere does not exist\n")
 
 

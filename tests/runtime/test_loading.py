@@ -1,6 +1,4 @@
 import gzip
-import subprocess
-import sys
 import tracemalloc
 
 import numpy as np
@@ -199,6 +197,6 @@ def test_a_misspelt_input_does_not_run_on_the_stand_in():
         caffe_lite.load(EXAMPLE).run({"date": floats(1, 1, 28, 28)})
 
 
-def test_importing_the_package_leaves_protobuf_alone():
+def test_importing_the_package_leaves_protobuf_alone(python):
     code = "import sys, caffe_lite; print('google.protobuf' in sys.modules, callable(caffe_lite.load))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "True"]
+    assert python(code).split() == ["False", "True"]
