@@ -23,7 +23,7 @@ Case = tuple[str, str, list[tuple[int, ...]], dict[str, object]]
 
 
 def conv(size: int, inputs: int, outputs: int, kernel: int, stride: int = 1, group: int = 1, dilation: int = 1) -> Case:
-    label = f"Conv {size}x{size}x{inputs} > {outputs}, kernel {kernel} stride {stride} group {group} dilation {dilation}"
+    label = f"Conv {size}x{size}x{inputs} > {outputs}, {kernel=} {stride=} {group=} {dilation=}"
     settings = {"stride": stride, "group": group, "dilation": dilation, "pad": kernel // 2 * dilation, "order": "NHWC"}
     return label, "Conv", [(1, size, size, inputs), (outputs, kernel, kernel, inputs // group), (outputs,)], settings
 
