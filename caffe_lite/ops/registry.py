@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import TypeVar
 
@@ -14,7 +14,9 @@ from caffe_lite.ops.spec import OperatorError
 from caffe_lite.proto import caffe2_pb2
 
 Schema = TypeVar("Schema", bound=type[Operator])
+T = TypeVar("T")
 
+_FOLDER = os.path.dirname(__file__)
 _LIKELIEST_FAMILIES = ("tensor", "nn", "math")
 _schemas: dict[str, type[Operator]] = {}
 
@@ -31,29 +33,47 @@ def register(*names: str) -> Callable[[Schema], Schema]:
     return decorate
 
 
+def _subpackages(folder: str) -> list[str]:
+    return [module.name for module in pkgutil.iter_modules([folder]) if module.ispkg]
+
+
 @cache
-def _families() -> list[str]:
-    found = [module.name for module in pkgutil.iter_modules([os.path.dirname(__file__)]) if module.ispkg]
+def families() -> list[str]:
+    found = _subpackages(_FOLDER)
     return [name for name in _LIKELIEST_FAMILIES if name in found] + sorted(set(found) - set(_LIKELIEST_FAMILIES))
 
 
 @cache
-def _load(family: str) -> None:
-    package = importlib.import_module(f"{__package__}.{family}")
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
+def parts(name: str) -> list[str]:
+    """The families' subpackages of this name, such as `nn.backward`."""
+    return [f"{family}.{name}" for family in families() if name in _subpackages(os.path.join(_FOLDER, family))]
+
+
+@cache
+def load(package: str) -> None:
+    """Imports the modules of a family, or of a part of one."""
+    found = importlib.import_module(f"{__package__}.{package}")
+    for module in pkgutil.iter_modules(found.__path__):
+        importlib.import_module(f"{found.__name__}.{module.name}")
+
+
+def search(table: Mapping[str, T], name: str, packages: Iterable[str] | None = None) -> T | None:
+    """Loads packages until one puts the name in the table; by default the families, then their gradients."""
+    if name not in table:
+        for package in families() + parts("backward") if packages is None else packages:
+            load(package)
+            if name in table:
+                break
+    return table.get(name)
 
 
 def find(name: str) -> type[Operator] | None:
-    families: Iterator[str] = iter(_families())
-    while name not in _schemas and (family := next(families, None)):
-        _load(family)
-    return _schemas.get(name)
+    return search(_schemas, name)
 
 
 def all_schemas() -> dict[str, type[Operator]]:
-    for family in _families():
-        _load(family)
+    for package in families() + parts("backward"):
+        load(package)
     return dict(sorted(_schemas.items()))
 
 

@@ -1,0 +1,136 @@
+"""Gradient rules: which operators compute the gradients of an operator's inputs from those of its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+from caffe_lite.ops import registry
+from caffe_lite.ops.operator import Operator
+from caffe_lite.ops.spec import OperatorError
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.arguments import make_operator
+
+
+class GradientSlice(NamedTuple):
+    """A sparse gradient: the blobs that hold some rows' indices, and their values."""
+
+    indices: Any
+    values: Any
+
+
+Gradient = str | GradientSlice | None
+
+
+class Backward:
+    """What a rule works on: one forward operator's blob names, and the gradient operators written so far."""
+
+    def __init__(self, definition: caffe2_pb2.OperatorDef, output_gradients: Sequence[Gradient]) -> None:
+        self.definition = definition
+        self.x, self.y = list(definition.input), list(definition.output)
+        self.output_gradients = list(output_gradients)
+        self.input_gradients: list[Gradient] = [None] * len(self.x)
+        self.operators: list[caffe2_pb2.OperatorDef] = []
+
+    @cached_property
+    def forward(self) -> Any:
+        """The forward operator, with its arguments read."""
+        return registry.create(self.definition)
+
+    def dy(self, index: int = 0) -> str:
+        """The dense gradient of an output, which must have one."""
+        gradient = self.output_gradients[index]
+        if not isinstance(gradient, str):
+            has = "none" if gradient is None else "a sparse one"
+            raise OperatorError(f"it needs a dense gradient of its output {self.y[index]!r}, which has {has}")
+        return gradient
+
+    def dx(self, index: int = 0) -> str:
+        """Names an input's dense gradient, which the rule must then write."""
+        name = self.input_gradients[index] = f"{self.x[index]}_grad"
+        return name
+
+    def add(
+        self, kind: str, inputs: Sequence[str], outputs: Sequence[str], /, *, inherit: bool = False, **arguments: object
+    ) -> None:
+        """Writes an operator for the forward one's device. With `inherit` it also gets the forward arguments."""
+        operator = make_operator(kind, inputs, outputs, arguments)
+        if inherit:
+            operator.arg.extend(given for given in self.definition.arg if given.name not in arguments)
+        if self.definition.HasField("device_option"):
+            operator.device_option.CopyFrom(self.definition.device_option)
+        if self.definition.HasField("engine"):
+            operator.engine = self.definition.engine
+        self.operators.append(operator)
+
+
+Rule = Callable[[Backward], None]
+AnyRule = TypeVar("AnyRule", bound=Rule)
+Schema = TypeVar("Schema", bound=type[Operator])
+
+_rules: dict[str, Rule] = {}
+
+
+def gradient_rule(*names: str) -> Callable[[AnyRule], AnyRule]:
+    """Registers a function as the rule of these forward operators."""
+
+    def decorate(rule: AnyRule) -> AnyRule:
+        for name in names:
+            if _rules.setdefault(name, rule) is not rule:
+                raise ValueError(f"operator {name} has two gradient rules")
+        return rule
+
+    return decorate
+
+
+def gradient_of(*names: str) -> Callable[[Schema], Schema]:
+    """Registers a schema as `<name>Gradient` for each forward operator, with the rule that its signature spells.
+
+    Its `inputs` and `outputs` use the names in the forward signature, with `d` in front for a gradient: "Y dY" and
+    "dX". One that the forward operator leaves out is left out. The forward arguments are passed on.
+    """
+
+    def decorate(schema: Schema) -> Schema:
+        def rule(g: Backward) -> None:
+            inputs, outputs = _positions(g.forward.inputs, len(g.x)), _positions(g.forward.outputs, len(g.y))
+
+            def blobs(signature: str) -> list[str]:
+                found = []
+                for name in (word.rstrip("?+*") for word in signature.split()):
+                    found += [g.x[at] for at in inputs.get(name, ())] + [g.y[at] for at in outputs.get(name, ())]
+                    if name[0] == "d" and name not in inputs and name not in outputs:
+                        found += [*map(g.dx, inputs.get(name[1:], ())), *map(g.dy, outputs.get(name[1:], ()))]
+                return found
+
+            g.add(f"{g.definition.type}Gradient", blobs(schema.inputs), blobs(schema.outputs), inherit=True)
+
+        gradient_rule(*names)(rule)
+        return registry.register(*(f"{name}Gradient" for name in names))(schema)
+
+    return decorate
+
+
+def _positions(signature: str, count: int) -> dict[str, range]:
+    """Which of `count` blobs each name stands for; only the last may stand for several."""
+    words = signature.split()
+    return {w.rstrip("?+*"): range(at, count if w[-1] in "+*" else min(at + 1, count)) for at, w in enumerate(words)}
+
+
+def no_gradient(*names: str) -> None:
+    """Declares that these operators' inputs get no gradient, and that this is no error."""
+    gradient_rule(*names)(lambda g: None)
+
+
+def find_rule(name: str) -> Rule | None:
+    return registry.search(_rules, name)
+
+
+def differentiate(definition: caffe2_pb2.OperatorDef, output_gradients: Sequence[Gradient]) -> Backward:
+    """Applies an operator's rule."""
+    rule = find_rule(definition.type)
+    if rule is None:
+        raise OperatorError("it has no gradient; put StopGradient after it if none is needed")
+    backward = Backward(definition, output_gradients)
+    rule(backward)
+    return backward
