@@ -96,20 +96,25 @@ CL_INLINE int64_t reduce_columns(const cl_bags *bags, cl_row_format format, int 
     for (int64_t at = bag.first; at < bag.end;) {
         const int64_t stop = is_fused(format) ? cl_min(bag.end, at + BIAS_PERIOD) : bag.end;
         vf bias = v_zero();
-        for (; at < stop; at++) {
-            if (at + AHEAD < bag.horizon) prefetch_row(bags, format, at + AHEAD, skip, vectors * step);
-            const uint64_t id = id_at(bags, at);
-            if (id >= (uint64_t)bags->rows) return at;
-            const uint8_t *row = (const uint8_t *)bags->table + id * (uint64_t)bags->row_bytes;
-            vf weight = v_set(bags->weights ? bags->weights[at] : 1);
-            if (is_fused(format)) {
-                bias = v_fma(weight, load_coefficient(format, row + bags->row_bytes, 1), bias);
-                weight = v_mul(weight, load_coefficient(format, row + bags->row_bytes, 0));
-            }
-            CL_UNROLL for (int v = 0; v < vectors; v++) {
-                vf items = by_nibbles ? load_nibbles(row + skip, v)
-                                      : load_some_items(format, row + skip + v * step, lanes);
-                totals[v] = largest ? v_max_nan(totals[v], items) : v_fma(items, weight, totals[v]);
+        while (at < stop) { /* the test for the horizon stays out of the inner loop */
+            const int64_t ahead = at + AHEAD < bag.horizon ? AHEAD : 0;
+            const int64_t until = cl_min(stop, bag.horizon - ahead);
+            for (; at < until; at++) {
+                prefetch_row(bags, format, at + ahead, skip, vectors * step);
+                const uint64_t id = id_at(bags, at);
+                if (id >= (uint64_t)bags->rows) return at;
+                const uint8_t *row = (const uint8_t *)bags->table + id * (uint64_t)bags->row_bytes;
+                vf weight = v_set(bags->weights ? bags->weights[at] : 1);
+                if (is_fused(format)) {
+                    const vf offset = load_coefficient(format, row + bags->row_bytes, 1);
+                    bias = bags->weights ? v_fma(weight, offset, bias) : v_add(offset, bias);
+                    weight = v_mul(weight, load_coefficient(format, row + bags->row_bytes, 0));
+                }
+                CL_UNROLL for (int v = 0; v < vectors; v++) {
+                    vf items = by_nibbles ? load_nibbles(row + skip, v)
+                                          : load_some_items(format, row + skip + v * step, lanes);
+                    totals[v] = largest ? v_max_nan(totals[v], items) : v_fma(items, weight, totals[v]);
+                }
             }
         }
         if (is_fused(format)) {
