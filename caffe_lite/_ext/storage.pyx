@@ -11,6 +11,9 @@ from caffe_lite._ext cimport cpu
 cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(void* anything)
 
+cdef extern from "pages.h":
+    void cl_merge_pages(void* memory, size_t nbytes)
+
 
 cdef str checked_device(device):
     if device == "cpu":
@@ -33,6 +36,7 @@ cdef class Storage:
         self.buffer.data = <char*>cpu.allocate(nbytes)
         if self.buffer.data == NULL:
             raise MemoryError(f"cannot allocate {nbytes:,} bytes")
+        cl_merge_pages(self.buffer.data, nbytes)
         self.buffer.nbytes = nbytes
 
     def __dealloc__(self):
