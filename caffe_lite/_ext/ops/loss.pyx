@@ -224,3 +224,6 @@ cdef class PaddedDot(Kernel):
                 total += piece * self.padding
             floats(&call.outputs[0])[row] = <float>total
         return OK
+
+
+include "loss/gradients.pxi"

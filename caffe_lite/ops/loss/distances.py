@@ -74,18 +74,25 @@ class CosineSimilarity(RowPairs):
         return pipeline.kernel()
 
 
-@register()
-class DotProductWithPadding(RowPairs):
-    """X [N, ...], Y [N, ...] -> [N]: the dot products of rows, with the shorter ones brought to the others' length."""
+class RowPadding(Operator):
+    """The arguments that bring shorter rows to the length of others."""
 
     pad_value: float = arg(0.0, "What the shorter rows are padded with.")
     replicate: bool = arg(False, "Repeat the shorter rows instead, as many whole times as fit; the rest counts as 0.")
 
-    def infer(self, x: Spec, y: Spec) -> Spec:
+    def common_rows(self, x: Spec, y: Spec) -> int:
         x.expect(FLOAT32)
         y.expect(FLOAT32, rank=x.rank)
         require(x.shape[:1] == y.shape[:1], f"{x} and {y} must have the same number of rows")
-        return Spec([x.size_to(1)])
+        return x.size_to(1)
+
+
+@register()
+class DotProductWithPadding(RowPadding, RowPairs):
+    """X [N, ...], Y [N, ...] -> [N]: the dot products of rows, with the shorter ones brought to the others' length."""
+
+    def infer(self, x: Spec, y: Spec) -> Spec:
+        return Spec([self.common_rows(x, y)])
 
     def cpu(self, x: Spec, y: Spec) -> Kernel:
         return PaddedDot(self.pad_value, self.replicate)

@@ -17,6 +17,22 @@ def as_matrix(x: Spec) -> Spec:
     return x.viewed(x.shape[0], x.size_from(1)) if x.rank > 1 else x.viewed(1, x.size)
 
 
+def check_classes(x: Spec, labels: Spec) -> int:
+    """The number of rows, each of which must have a class."""
+    rows = as_matrix(x).shape[0]
+    labels.expect(*INDICES)
+    require(labels.size == rows, f"{labels} must have one item for each row of {x}")
+    return rows
+
+
+def check_distributions(x: Spec, labels: Spec) -> int:
+    """The number of rows, each of which must have a probability for each column."""
+    rows, columns = as_matrix(x).shape
+    fits = as_matrix(labels).shape == (rows, columns) or (columns == 1 and labels.shape == (rows,))
+    require(fits, f"{labels} must have the rows and columns of {x}")
+    return rows
+
+
 @register()
 class LabelCrossEntropy(Operator):
     """Probabilities X [N, D], labels [N] -> [N]: -ln X[i, labels[i]], with X raised to at least 1e-20."""
@@ -24,10 +40,7 @@ class LabelCrossEntropy(Operator):
     inputs = "X labels"
 
     def infer(self, x: Spec, labels: Spec) -> Spec:
-        rows = as_matrix(x).shape[0]
-        labels.expect(*INDICES)
-        require(labels.size == rows, f"{labels} must have one item for each row of {x}")
-        return Spec([rows])
+        return Spec([check_classes(x, labels)])
 
     def cpu(self, x: Spec, labels: Spec) -> Kernel:
         return loops.LabelCrossEntropy()
@@ -46,10 +59,7 @@ class CrossEntropy(Operator):
     inputs = "X labels"
 
     def infer(self, x: Spec, labels: Spec) -> Spec:
-        rows, columns = as_matrix(x).shape
-        fits = as_matrix(labels).shape == (rows, columns) or (columns == 1 and labels.shape == (rows,))
-        require(fits, f"{labels} must have the rows and columns of {x}")
-        return Spec([rows])
+        return Spec([check_distributions(x, labels)])
 
     def cpu(self, x: Spec, labels: Spec) -> Kernel:
         logs, y = Spec(as_matrix(x).shape), self.infer(x, labels)
@@ -88,14 +98,9 @@ class LogisticLoss(Operator):
         return sum(spec.size for spec in inputs)
 
 
-@register()
-class SigmoidCrossEntropyWithLogits(LogisticLoss):
-    """logits [..., D], targets [..., D] -> [...]: the mean cross entropy of sigmoid(logits) over the last axis.
+class LogisticVariants(Operator):
+    """The arguments that choose another loss than the plain cross entropy."""
 
-    For a logit x and a target t, that is ln(1 + exp(x)) - t * x.
-    """
-
-    inputs = "logits targets"
     log_d_trick: bool = arg(False, "Use (2t - 1) * ln(1 + exp(-x)), for a GAN's generator.", name="log_D_trick")
     unjoined_lr_loss: bool = arg(
         False, "Use (1 - t) * ln(1 + exp(x)) - t * x, where positives also occur as negatives."
@@ -103,6 +108,16 @@ class SigmoidCrossEntropyWithLogits(LogisticLoss):
 
     def check_arguments(self) -> None:
         require(not (self.log_d_trick and self.unjoined_lr_loss), "set log_D_trick or unjoined_lr_loss, not both")
+
+
+@register()
+class SigmoidCrossEntropyWithLogits(LogisticVariants, LogisticLoss):
+    """logits [..., D], targets [..., D] -> [...]: the mean cross entropy of sigmoid(logits) over the last axis.
+
+    For a logit x and a target t, that is ln(1 + exp(x)) - t * x.
+    """
+
+    inputs = "logits targets"
 
     @property
     def function(self) -> str:

@@ -7,6 +7,12 @@ from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT32, INDICES
 
 
+def check_scores(*inputs: Spec) -> None:
+    for spec in inputs:
+        spec.expect(*(INDICES if spec is inputs[-1] else [FLOAT32]))
+        require(spec.size == inputs[0].size, f"{spec} must have as many items as {inputs[0]}")
+
+
 class MarginLoss(Operator):
     """The inputs are scores and then integer labels, all with as many items. The loss has the first one's shape."""
 
@@ -15,9 +21,7 @@ class MarginLoss(Operator):
     margin: float
 
     def infer(self, *inputs: Spec) -> Spec:
-        for spec in inputs:
-            spec.expect(*(INDICES if spec is inputs[-1] else [FLOAT32]))
-            require(spec.size == inputs[0].size, f"{spec} must have as many items as {inputs[0]}")
+        check_scores(*inputs)
         return inputs[0]
 
     def cpu(self, *inputs: Spec) -> Kernel:

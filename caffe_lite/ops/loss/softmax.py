@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite._ext.ops.loss import SoftmaxLoss
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
@@ -24,17 +22,31 @@ class SoftmaxAndLoss(Operator):
         require(self.scale >= 0, f"scale must not be negative, but is {self.scale:g}")
         require(self.order == "NCHW", f"order must be NCHW, not {self.order!r}")
 
-    def compute(self, inputs: Sequence[Spec], shape: tuple[int, int, int], loss: Kernel) -> Kernel:
-        x, labels, *weights = inputs
+    def check(self, x: Spec, labels: Spec, weights: Spec | None = None) -> None:
+        raise NotImplementedError
+
+    def layout(self, x: Spec) -> tuple[int, int, int]:
+        raise NotImplementedError
+
+    def loop(self, kind: type[SoftmaxLoss], x: Spec) -> Kernel:
+        """The loop of the loss or of its gradient."""
+        raise NotImplementedError
+
+    def infer(self, *inputs: Spec) -> list[Spec]:
+        self.check(*inputs)
+        return [inputs[0], Spec(()), Spec([0])]
+
+    def cpu(self, x: Spec, *others: Spec) -> Kernel:
+        (labels, *weights), shape = others, self.layout(x)
         p, mean = Spec(shape), Spec(())
         largest, sums = reduced(p, [1]), reduced(p, [1])
-        pipeline = Pipeline(inputs, [p, mean, Spec([0])][: self.output_count])
+        pipeline = Pipeline([x, *others], [p, mean, Spec([0])][: self.output_count])
         pipeline.add(reduce("max", p, [1]), [x], [largest])
         pipeline.add(broadcast("sub", shape, largest.shape), [x, largest], [p])
         pipeline.add(Map("exp"), [p], [p])
         pipeline.add(reduce("sum", p, [1]), [p], [sums])
         pipeline.add(broadcast("div", shape, sums.shape), [p, sums], [p])
-        pipeline.add(loss, [x, labels, largest, sums, *weights], [mean])
+        pipeline.add(self.loop(SoftmaxLoss, x), [x, labels, largest, sums, *weights], [mean])
         return pipeline.kernel()
 
     def flops(self, x: Spec, *_: Spec) -> int:
@@ -55,7 +67,7 @@ class SoftmaxWithLoss(SoftmaxAndLoss):
     label_prob: bool = arg(False, "The labels are probabilities, whose rows sum to 1.")
     average_by_batch_size: bool = arg(False, "Divide the weighted sum by N, and not by the sum of the weights.")
 
-    def infer(self, x: Spec, labels: Spec, weights: Spec | None = None) -> list[Spec]:
+    def check(self, x: Spec, labels: Spec, weights: Spec | None = None) -> None:
         x.expect(FLOAT32)
         axis = x.axis(self.axis)
         rows = x.size_to(axis)
@@ -68,13 +80,13 @@ class SoftmaxWithLoss(SoftmaxAndLoss):
         if weights is not None:
             weights.expect(FLOAT32)
             require(weights.size == rows, f"{weights} must have {rows} items, one for each row of {x}")
-        return [x, Spec(()), Spec([0])]
 
-    def cpu(self, x: Spec, *others: Spec) -> Kernel:
+    def layout(self, x: Spec) -> tuple[int, int, int]:
         axis = x.axis(self.axis)
-        classes = x.size_from(axis)
-        loss = SoftmaxLoss(classes, 1, self.scale, soft=self.label_prob, by_count=self.average_by_batch_size)
-        return self.compute([x, *others], (x.size_to(axis), classes, 1), loss)
+        return x.size_to(axis), x.size_from(axis), 1
+
+    def loop(self, kind: type[SoftmaxLoss], x: Spec) -> Kernel:
+        return kind(*self.layout(x)[1:], self.scale, soft=self.label_prob, by_count=self.average_by_batch_size)
 
 
 @register()
@@ -85,15 +97,15 @@ class SpatialSoftmaxWithLoss(SoftmaxAndLoss):
     weighted one; the loss is 0 if they sum to 0.
     """
 
-    def infer(self, x: Spec, labels: Spec, weights: Spec | None = None) -> list[Spec]:
+    def check(self, x: Spec, labels: Spec, weights: Spec | None = None) -> None:
         x.expect(FLOAT32, rank=4)
         labels.expect(*INDICES, shape=(x.shape[0], *x.shape[2:]))
         if weights is not None:
             weights.expect(FLOAT32)
             require(weights.size == labels.size, f"{weights} must have one item for each of {labels}")
-        return [x, Spec(())]
 
-    def cpu(self, x: Spec, *others: Spec) -> Kernel:
-        images, classes, pixels = x.shape[0], x.shape[1], x.size_from(2)
-        loss = SoftmaxLoss(classes, pixels, self.scale, skips=True)
-        return self.compute([x, *others], (images, classes, pixels), loss)
+    def layout(self, x: Spec) -> tuple[int, int, int]:
+        return x.shape[0], x.shape[1], x.size_from(2)
+
+    def loop(self, kind: type[SoftmaxLoss], x: Spec) -> Kernel:
+        return kind(*self.layout(x)[1:], self.scale, skips=True)
