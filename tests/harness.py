@@ -1,18 +1,23 @@
 """One harness for every operator.
 
 A module under tests/ops lists `CASES`, and ends with `test_case = run_all(CASES)`. The lists also feed the test that
-no operator is without a case, and the generator of bad input in mutations.py.
+no operator is without a case, and the generator of bad input in mutations.py. If a case's operator has a gradient
+rule, that is checked by finite differences, and each operator that it runs becomes a case too.
 """
 
+import contextlib
 import importlib.util
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+from differences import check_gradient
 
 from caffe_lite import Tensor
-from caffe_lite.ops import Spec, registry
+from caffe_lite.graph.autodiff import backward_pass
+from caffe_lite.ops import BlobOperator, Spec, registry
+from caffe_lite.ops.gradients import GradientSlice, find_rule
 from caffe_lite.ops.spec import ValueNotKnownError
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
@@ -85,23 +90,30 @@ class Case:
 
     `expected` is an array, a tuple of arrays for several outputs, or a function of the inputs that returns either.
     The function sees float32 inputs as float64.
+
+    `unchecked` is the reason why finite differences cannot confirm the gradient, or maps inputs' places to reasons.
     """
 
-    def __init__(self, kind, inputs, expected, /, *, tolerance=1e-5, **arguments):
+    def __init__(self, kind, inputs, expected, /, *, tolerance=1e-5, unchecked=None, **arguments):
         self.kind, self.inputs, self.arguments = kind, [np.asarray(array) for array in inputs], arguments
-        self._expected, self.tolerance = expected, tolerance
+        self._expected, self.tolerance, self.unchecked = expected, tolerance, unchecked or {}
 
-    def expected(self):
+    def expected(self, inputs=None):
         found = self._expected
         if callable(found):
             with np.errstate(all="ignore"):
-                found = found(*(a.astype(np.float64) if a.dtype == np.float32 else a.copy() for a in self.inputs))
+                inputs = inputs or self.inputs
+                found = found(*(a.astype(np.float64) if a.dtype == np.float32 else a.copy() for a in inputs))
         return [np.asarray(array) for array in (found if isinstance(found, tuple) else [found])]
 
     def definition(self, outputs):
         return make_operator(self.kind, names("in", len(self.inputs)), outputs, self.arguments)
 
     def check(self):
+        definition = self.check_forward()
+        self._check_gradients(definition)
+
+    def check_forward(self):
         expected = self.expected()
         definition = self.definition(names("out", len(expected)))
         results = self._check_runs(definition, expected)
@@ -109,6 +121,32 @@ class Case:
         self._check_in_place(definition, expected)
         self._check_predictor(definition, expected)
         self._check_empty(definition)
+        return definition
+
+    def backward(self, definition=None):
+        """The backward pass, after one run; None if the case has none."""
+        kinds = {array.dtype for array in self.inputs if array.dtype.kind == "f"}
+        if isinstance(self.unchecked, str) or not kinds or np.dtype(np.float16) in kinds or not find_rule(self.kind):
+            return None
+        try:
+            return BackwardRun(definition or self.definition(names("out", len(self.expected()))), self.inputs)
+        except RuntimeError as error:
+            if np.dtype(np.float64) in kinds and "must be float32" in str(error):
+                return None
+            raise
+
+    def _check_gradients(self, definition):
+        if (backward := self.backward(definition)) is None:
+            return
+        reference = self.expected if callable(self._expected) else None
+        for at, gradient in backward.input_gradients.items():
+            if at not in self.unchecked:
+                check_gradient(
+                    gradient, at, self.inputs, backward.seeds, partial(run_definition, definition), reference
+                )
+        for case in backward.cases:
+            if "Gradient" in case.kind:
+                case.check()
 
     def _compare(self, results, expected):
         for got, want in zip(results, expected, strict=True):
@@ -164,6 +202,60 @@ class Case:
             assert_own_words(error, self.kind)
 
 
+class GradientCase(Case):
+    """An operator of another case's backward pass, with the inputs that it had and the outputs that it gave."""
+
+    def __init__(self, definition, inputs, outputs):
+        super().__init__(definition.type, inputs, tuple(outputs))
+        for argument in definition.arg:
+            value = next((value for field, value in argument.ListFields() if field.name != "name"), [])
+            plain = isinstance(value, int | float | bytes | caffe2_pb2.NetDef)
+            self.arguments[argument.name] = value if plain else list(value)
+
+    def check(self):
+        self.check_forward()
+
+
+class BackwardRun:
+    """Runs an operator, and then its gradient operators on random gradients of the outputs that its rule uses."""
+
+    def __init__(self, definition, inputs):
+        self.workspace, net = prepared(definition, inputs)
+        net.run()
+        seeds = {}
+        for at, name in enumerate(definition.output):
+            if self._holds_tensors([name]) and (output := self.workspace.fetch(name)).dtype.kind == "f":
+                seeds[at] = floats(*output.shape, dtype=output.dtype, seed=at + 100)
+                self.workspace.feed(f"d{at}", seeds[at])
+        found = backward_pass([definition], {definition.output[at]: f"d{at}" for at in seeds})
+        self.operators, self.cases = found.operators, []
+        for operator in self.operators:
+            self._run(operator)
+        gradients = {at: found.gradients.get(name) for at, name in enumerate(definition.input)}
+        gradients = {at: names for at, names in gradients.items() if names and inputs[at].dtype.kind == "f"}
+        self.input_gradients = {at: self._dense(names, inputs[at]) for at, names in gradients.items()}
+        used = {name for operator in self.operators for name in operator.input}
+        used.update(*([names] if isinstance(names, str) else names for names in gradients.values()))
+        self.seeds = {at: seed for at, seed in seeds.items() if f"d{at}" in used}
+
+    def _holds_tensors(self, blobs):
+        return all(self.workspace.find_blob(name).is_tensor() for name in blobs)
+
+    def _run(self, operator):
+        before = [self.workspace.fetch(name) for name in operator.input if self._holds_tensors([name])]
+        self.workspace.make_net(caffe2_pb2.NetDef(name="backward", op=[operator])).run()
+        if self._holds_tensors([*operator.input, *operator.output]) and registry.create(operator).is_pure:
+            self.cases.append(GradientCase(operator, before, [self.workspace.fetch(name) for name in operator.output]))
+
+    def _dense(self, gradient, like):
+        if not isinstance(gradient, GradientSlice):
+            return self.workspace.fetch(gradient)
+        indices, values = map(self.workspace.fetch, gradient)
+        total = np.zeros(like.shape, values.dtype)
+        np.add.at(total, indices.ravel(), values.reshape(indices.size, *like.shape[1:]))
+        return total
+
+
 class Scenario(Case):
     """A Case for an operator whose outputs are random, or not tensors: `test(workspace)` checks them after one run."""
 
@@ -178,6 +270,11 @@ class Scenario(Case):
         workspace, net = prepared(definition, self.inputs)
         net.run()
         self.test(workspace)
+        self._check_gradients(definition)
+
+    def backward(self, definition=None):
+        """Operators on other things than tensors have tests of their own."""
+        return None if issubclass(registry.find(self.kind), BlobOperator) else super().backward(definition)
 
 
 def assert_own_words(error, kind):
@@ -206,8 +303,23 @@ def run_all(cases):
     return test_case
 
 
-@cache
 def all_cases():
+    return written_cases() + gradient_cases()
+
+
+@cache
+def gradient_cases():
+    """The gradient operators that the written cases run. A pass that fails is left to its own case to report."""
+    found = []
+    for case in written_cases():
+        with contextlib.suppress(RuntimeError):
+            backward = case.backward()
+            found += [step for step in backward.cases if "Gradient" in step.kind] if backward else []
+    return found
+
+
+@cache
+def written_cases():
     """Every Case under tests/ops."""
     found = []
     for path in sorted(Path(__file__).with_name("ops").glob("*/test_*.py")):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,14 +24,27 @@ Gradient = str | GradientSlice | None
 
 
 class Backward:
-    """What a rule works on: one forward operator's blob names, and the gradient operators written so far."""
+    """What a rule works on: one forward operator's blob names, and the gradient operators written so far.
 
-    def __init__(self, definition: caffe2_pb2.OperatorDef, output_gradients: Sequence[Gradient]) -> None:
+    The backward pass may rename the operators' inputs and outputs afterwards, so their arguments must not name them.
+    `saved` names the copies of the inputs that the operator overwrites; one is made only if the rule reads it.
+    """
+
+    def __init__(
+        self,
+        definition: caffe2_pb2.OperatorDef,
+        output_gradients: Sequence[Gradient],
+        saved: Mapping[str, str] | None = None,
+    ) -> None:
         self.definition = definition
-        self.x, self.y = list(definition.input), list(definition.output)
+        self.x = [saved.get(name, name) for name in definition.input] if saved else list(definition.input)
+        self.y = list(definition.output)
+        if len(output_gradients) != len(self.y):
+            raise OperatorError(f"it has {len(self.y)} outputs, but {len(output_gradients)} gradients were given")
         self.output_gradients = list(output_gradients)
         self.input_gradients: list[Gradient] = [None] * len(self.x)
         self.operators: list[caffe2_pb2.OperatorDef] = []
+        self._first_use = {name: index for index, name in reversed(list(enumerate(definition.input)))}
 
     @cached_property
     def forward(self) -> Any:
@@ -39,16 +52,32 @@ class Backward:
         return registry.create(self.definition)
 
     def dy(self, index: int = 0) -> str:
-        """The dense gradient of an output, which must have one."""
+        """The gradient of an output, which must have one. A sparse one is made dense."""
         gradient = self.output_gradients[index]
-        if not isinstance(gradient, str):
-            has = "none" if gradient is None else "a sparse one"
-            raise OperatorError(f"it needs a dense gradient of its output {self.y[index]!r}, which has {has}")
+        if gradient is None:
+            raise OperatorError(f"it needs a gradient of its output {self.y[index]!r}, which has none")
+        if isinstance(gradient, GradientSlice):
+            dense = self.output_gradients[index] = f"{self.y[index]}_grad_dense"
+            self.add("BatchGatherGradient", [self.y[index], *gradient], [dense], axis=0)
+            return dense
         return gradient
+
+    def dy_or_zeros(self, index: int) -> str:
+        """As `dy`, for a float32 output that need not lead to the loss."""
+        if self.output_gradients[index] is None:
+            zeros = self.output_gradients[index] = f"{self.y[index]}_grad_zeros"
+            self.add("ConstantFill", [self.y[index]], [zeros], value=0.0)
+        return self.dy(index)
+
+    def like(self, index: int = 0) -> str:
+        """A blob of an input's shape, for an operator that keeps that shape when it works in place. Needs no copy."""
+        return self.definition.input[index]
 
     def dx(self, index: int = 0) -> str:
         """Names an input's dense gradient, which the rule must then write."""
-        name = self.input_gradients[index] = f"{self.x[index]}_grad"
+        source = self.definition.input[index]
+        repeated = self._first_use[source] != index % len(self.x)
+        name = self.input_gradients[index] = f"_{source}_grad_of_input_{index}" if repeated else f"{source}_grad"
         return name
 
     def add(
@@ -126,11 +155,15 @@ def find_rule(name: str) -> Rule | None:
     return registry.search(_rules, name)
 
 
-def differentiate(definition: caffe2_pb2.OperatorDef, output_gradients: Sequence[Gradient]) -> Backward:
-    """Applies an operator's rule."""
-    rule = find_rule(definition.type)
+def required_rule(name: str) -> Rule:
+    rule = find_rule(name)
     if rule is None:
         raise OperatorError("it has no gradient; put StopGradient after it if none is needed")
+    return rule
+
+
+def differentiate(definition: caffe2_pb2.OperatorDef, output_gradients: Sequence[Gradient]) -> Backward:
+    """Applies an operator's rule."""
     backward = Backward(definition, output_gradients)
-    rule(backward)
+    required_rule(definition.type)(backward)
     return backward

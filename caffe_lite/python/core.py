@@ -7,10 +7,12 @@ from enum import IntEnum
 from typing import Any
 
 from caffe_lite.ops import registry
+from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import handles as C
 from caffe_lite.python.dataflow import get_op_ids_in_path, get_output_producers, get_ssa, get_undefined_blobs
 from caffe_lite.python.global_init import GlobalInit
+from caffe_lite.python.gradients import GradientRegistry
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobReference, CreateOperator, ScopedBlobReference, ScopedName
 from caffe_lite.python.scope import DeviceScope, NameScope
@@ -23,6 +25,8 @@ __all__ = [
     "DeviceOption",
     "DeviceScope",
     "GlobalInit",
+    "GradientRegistry",
+    "GradientSlice",
     "IsGPUDeviceType",
     "IsOperator",
     "IsOperatorWithEngine",

@@ -13,9 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from caffe_lite.ops import registry
+from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.python import dataflow, scope
+from caffe_lite.python.gradients import GradientMap, differentiate
 from caffe_lite.python.references import (
     BlobName,
     BlobNames,
@@ -160,6 +162,27 @@ class Net:
         for item in msg_or_blobs:
             blob = item if isinstance(item, BlobReference) else self.Const(str(item), self.NextName("log"))
             self._add_operator("Print", blob, [])
+
+    # Gradients
+
+    def AddGradientOperators(self, ys: Any, skip: int = 0) -> GradientMap:
+        """Adds the backward pass of the operators from `skip` on, and returns each blob's gradient.
+
+        `ys` lists the blobs whose sum is differentiated, or maps each to the blob that holds its gradient.
+        """
+        if isinstance(ys, Mapping | list | tuple):
+            self._check_defined(y for y in ys if not isinstance(ys, Mapping) or ys[y] is None)
+        operators, gradients = differentiate(self.Proto().op, ys, skip, may_copy=True)
+        self.extend_ops(operators)
+        return gradients
+
+    def DeduplicateGradientSlices(self, g: GradientSlice, aggregator: str = "sum") -> GradientSlice:
+        """A sparse gradient with each index once, and the "sum" or "mean" of its rows."""
+        if aggregator.lower() not in ("sum", "mean"):
+            raise ValueError(f"the aggregator must be 'sum' or 'mean', not {aggregator!r}")
+        indices, places = self._add_operator("Unique", [g.indices], 2)
+        values = self._add_operator(f"UnsortedSegment{aggregator.capitalize()}", [g.values, places], 1)
+        return GradientSlice(indices, values)
 
     # Blobs
 

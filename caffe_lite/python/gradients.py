@@ -1,0 +1,92 @@
+"""GradientRegistry: differentiates operators. `core` exports it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
+from typing import Any, ClassVar, TypeVar
+
+from caffe_lite.ops.binding import Place
+from caffe_lite.ops.gradients import Backward, GradientSlice, Rule, required_rule
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.python.references import BlobReference, text_of
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+GradientMap = dict[BlobReference, Any]  # each value is a BlobReference, or a GradientSlice of two
+
+
+def _converted(convert: Callable[[Any], Any], gradient: Any) -> Any:
+    if isinstance(gradient, tuple):
+        return GradientSlice(*map(convert, gradient))
+    return None if gradient is None else convert(gradient)
+
+
+class GradientRegistry:
+    """The operators' own gradient rules, and functions that are registered in their place."""
+
+    gradient_registry_: ClassVar[dict[str, Callable[..., Any]]] = {}
+
+    @classmethod
+    def RegisterGradient(cls, op_type: str) -> Callable[[Function], Function]:
+        """A decorator for `function(op, output_gradients)`, which returns `(operators, input_gradients)`.
+
+        A gradient is a blob's name, a GradientSlice of two, or None.
+        """
+
+        def register(function: Function) -> Function:
+            cls.gradient_registry_[op_type] = function
+            return function
+
+        return register
+
+    @classmethod
+    def GetGradientForOp(
+        cls, op: caffe2_pb2.OperatorDef, g_output: Sequence[Any]
+    ) -> tuple[list[caffe2_pb2.OperatorDef], list[Any]]:
+        """One operator's gradient operators and its inputs' gradients, given a gradient or None for each output."""
+        import caffe_lite.graph.autodiff  # noqa: F401  (the rules of operators that hold nets)
+
+        with Place(op).blamed():
+            g = Backward(op, [_converted(text_of, gradient) for gradient in g_output])
+            cls._rule_for(op.type)(g)
+        for operator in g.operators:
+            operator.is_gradient_op = True
+        return g.operators, g.input_gradients
+
+    @classmethod
+    def GetBackwardPass(
+        cls, operators: Iterable[caffe2_pb2.OperatorDef], ys: Any, ys_generate_gradient: bool = False
+    ) -> tuple[list[caffe2_pb2.OperatorDef], GradientMap]:
+        """The operators that compute gradients, and each blob's gradient. `ys` is as for Net.AddGradientOperators."""
+        return differentiate(list(operators), ys)
+
+    @classmethod
+    def _rule_for(cls, op_type: str) -> Rule:
+        function = cls.gradient_registry_.get(op_type)
+        if function is None:
+            return required_rule(op_type)
+
+        def rule(g: Backward) -> None:
+            operators, gradients = function(g.definition, g.output_gradients)
+            operators = [operators] if isinstance(operators, caffe2_pb2.OperatorDef) else operators or []
+            g.operators = [caffe2_pb2.OperatorDef.FromString(operator.SerializeToString()) for operator in operators]
+            g.input_gradients = [_converted(text_of, gradient) for gradient in gradients]
+
+        return rule
+
+
+def differentiate(
+    operators: MutableSequence[caffe2_pb2.OperatorDef], ys: Any, skip: int = 0, may_copy: bool = False
+) -> tuple[list[caffe2_pb2.OperatorDef], GradientMap]:
+    """With `may_copy`, inserts a Copy before each operator that overwrites an input that its own gradient needs."""
+    from caffe_lite.graph.autodiff import backward_pass
+
+    if not isinstance(ys, Mapping | list | tuple):
+        raise TypeError(f"ys must be a list of blobs or a dict from blobs to their gradients, not {ys!r}")
+    pairs = ys.items() if isinstance(ys, Mapping) else [(y, None) for y in ys]
+    seeds = {text_of(y): _converted(text_of, gradient) for y, gradient in pairs}
+    forward = operators[skip:]
+    found = backward_pass(forward, seeds, may_copy=may_copy, rule_for=GradientRegistry._rule_for)
+    first = len(operators) - len(forward)
+    for index, copy in found.copies:
+        operators.insert(first + index, copy)
+    return found.operators, {BlobReference(x): _converted(BlobReference, dx) for x, dx in found.gradients.items()}
