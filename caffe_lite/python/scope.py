@@ -29,6 +29,11 @@ def _entered(kind: str, value: object) -> Iterator[None]:
         setattr(_scopes, kind, outer)
 
 
+def as_prefix(name: str) -> str:
+    """A scope's name as it stands before its blobs' names."""
+    return name and name.removesuffix(_NAMESCOPE_SEPARATOR) + _NAMESCOPE_SEPARATOR
+
+
 def CurrentNameScope() -> str:
     """The prefix for blob names: empty, or ending in a slash."""
     return _scopes.name

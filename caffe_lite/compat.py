@@ -1,0 +1,117 @@
+"""Runs programs that import `caffe2`, unchanged: `python -m caffe_lite.compat script.py ARGS`, or call `install()`."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import runpy
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from opcode import opmap
+from types import ModuleType
+from typing import Any
+
+import caffe_lite
+
+# Caffe2's packages and ours, the longest name first.
+_PACKAGES = {
+    "caffe2.python.onnx": "caffe_lite.onnx",
+    "caffe2.python": "caffe_lite.python",
+    "caffe2.proto": "caffe_lite.proto",
+}
+_USAGE = "usage: python -m caffe_lite.compat (script.py | -m module) [ARGS]"
+
+
+def _renamed(name: str, packages: dict[str, str]) -> str | None:
+    return next((new + name[len(old) :] for old, new in packages.items() if f"{name}.".startswith(f"{old}.")), None)
+
+
+def _caffe2_name(module: ModuleType) -> str | None:
+    ours = {new: old for old, new in _PACKAGES.items()}
+    return "caffe2" if module is caffe_lite else _renamed(module.__name__, ours)
+
+
+def _unsupported(name: str) -> str:
+    return f"caffe_lite does not provide {name}; its docs/compatibility.md lists what is covered"
+
+
+class _Explaining(ModuleType):
+    """One of our modules, whose errors about missing names say where to look."""
+
+    @classmethod
+    def adopt(cls, module: object) -> None:
+        if type(module) is ModuleType and _caffe2_name(module):
+            module.__class__ = cls
+
+    def __setattr__(self, name: str, value: object) -> None:
+        self.adopt(value)  # an import ends by setting the new module on its package
+        super().__setattr__(name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        wanted, caller = f"{_caffe2_name(self)}.{name}", sys._getframe(1)
+        if wanted in _PACKAGES:
+            return importlib.import_module(wanted)
+        # `from module import name` replaces an AttributeError's message, and needs one for a circular import.
+        importing = caller.f_code.co_code[caller.f_lasti] == opmap["IMPORT_FROM"]
+        if importing and f"{self.__name__}.{name}" not in sys.modules:
+            raise ImportError(_unsupported(wanted), name=wanted)
+        raise AttributeError(_unsupported(wanted))
+
+
+class _Aliases:
+    """The finder and the loader of `caffe2.*`."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if not name.startswith("caffe2."):
+            return None
+        ours = _renamed(name, _PACKAGES)
+        if ours is None or importlib.util.find_spec(ours) is None:
+            raise ModuleNotFoundError(_unsupported(name), name=name)
+        return ModuleSpec(name, self, loader_state=ours)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """A blank module will do, since `exec_module` replaces it."""
+
+    def exec_module(self, module: Any) -> None:
+        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
+
+
+def install() -> None:
+    """Makes `caffe2.python.*` and `caffe2.proto` names of caffe_lite's modules, in this process."""
+    present = sys.modules.get("caffe2")
+    if present is caffe_lite:
+        return
+    if present is not None:
+        raise RuntimeError("the real caffe2 is already imported; call caffe_lite.compat.install() before any import")
+    sys.meta_path.insert(0, _Aliases())
+    for module in list(sys.modules.values()):
+        _Explaining.adopt(module)
+    sys.modules["caffe2"] = caffe_lite
+
+
+def main(arguments: list[str]) -> None:
+    """Runs a script or a module as `python` would."""
+    if arguments in (["-h"], ["--help"]):
+        print(_USAGE)
+        return
+    if arguments in ([], ["-m"]):
+        sys.exit(_USAGE)
+    install()
+    if arguments[0] == "-m":
+        sys.argv[:] = arguments[1:]
+        runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+        return
+    script = arguments[0]
+    if not os.path.exists(script):
+        sys.exit(f"caffe_lite.compat: there is no script {script!r}\n{_USAGE}")
+    sys.argv[:] = arguments
+    if sys.path[0] == os.getcwd():  # `-m` put it there
+        del sys.path[0]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
+    runpy.run_path(script, run_name="__main__")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

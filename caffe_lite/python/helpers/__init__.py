@@ -1,0 +1,1 @@
+"""The functions that `brew` offers, before argument scopes apply."""

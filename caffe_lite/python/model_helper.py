@@ -1,0 +1,250 @@
+"""ModelHelper: a net, the net that initialises its parameters, and a record of those parameters."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from caffe_lite.ops import registry
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.python import dataflow, scope
+from caffe_lite.python.modeling.parameter_info import ParameterInfo, ParameterTags
+from caffe_lite.python.modeling.parameter_sharing import parameter_sharing_context
+from caffe_lite.python.net import Net
+from caffe_lite.python.optimizer_context import DEFAULT_OPTIM, OptimizerContext
+from caffe_lite.python.references import BlobName, BlobNames, BlobReference, check_method, text_of
+
+_INIT_MARK = "/param_init_net"  # ends the `debug_info` of a complete net's initialising operators
+
+
+def _as_tags(tags: str | Iterable[str] | None) -> list[str]:
+    return [tags] if isinstance(tags, str) else list(tags or ())
+
+
+def _in_scope(params: Iterable[BlobReference], namescope: str | None) -> list[BlobReference]:
+    prefix = scope.CurrentNameScope() if namescope is None else scope.as_prefix(namescope)
+    return [param for param in params if str(param).startswith(prefix)]
+
+
+class ModelHelper:
+    """`brew` adds layers to it, and each operator is a method that adds to `net`.
+
+    Without `init_params` the layers use parameters that exist already. `param_model` is a model whose parameters and
+    init net this one shares. `arg_scope` holds default arguments for every `brew` helper.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        init_params: bool = True,
+        allow_not_known_ops: bool = True,
+        skip_sparse_optim: bool = False,
+        param_model: ModelHelper | None = None,
+        arg_scope: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.name = name or "model"
+        self.net = Net(self.name)
+        self.param_init_net: Net = param_model.param_init_net if param_model else Net(f"{self.name}_init")
+        self.params: list[BlobReference] = param_model.params if param_model else []
+        self.param_to_grad: dict[BlobReference, Any] = param_model.param_to_grad if param_model else {}
+        self._computed_params: list[BlobReference] = param_model._computed_params if param_model else []
+        self._parameters_info: dict[BlobReference, ParameterInfo] = param_model._parameters_info if param_model else {}
+        self.weights: list[BlobReference] = []
+        self.biases: list[BlobReference] = []
+        self.init_params = init_params
+        self.allow_not_known_ops = allow_not_known_ops
+        self.skip_sparse_optim = skip_sparse_optim
+        self.gradient_ops_added = False
+        self.arg_scope = {"order": "NCHW", "use_cudnn": True, "cudnn_exhaustive_search": False, **(arg_scope or {})}
+
+    def get_name(self) -> str:
+        return self.name
+
+    def Proto(self) -> caffe2_pb2.NetDef:
+        return self.net.Proto()
+
+    def InitProto(self) -> caffe2_pb2.NetDef:
+        return self.param_init_net.Proto()
+
+    def RunAllOnGPU(self, *args: Any, **kwargs: Any) -> None:
+        self.param_init_net.RunAllOnGPU(*args, **kwargs)
+        self.net.RunAllOnGPU(*args, **kwargs)
+
+    def __getattr__(self, op_type: str) -> Callable[..., Any]:
+        check_method(self, op_type)
+        if not self.allow_not_known_ops and getattr(registry.find(op_type), "parameters", ()):
+            raise AttributeError(f"{op_type} has parameters, which the model would not know of; add it with brew")
+        return getattr(self.net, op_type)  # type: ignore[no-any-return]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *registry.all_schemas()]
+
+    # Parameters
+
+    def create_param(
+        self, param_name: BlobName, shape: Sequence[int], initializer: Any, tags: str | Iterable[str] | None = None
+    ) -> BlobReference:
+        """A new parameter, or the one of that name. A string goes under the name scope and `ParameterSharing`."""
+        if isinstance(param_name, str):
+            param_name = BlobReference(parameter_sharing_context.get_parameter_name(param_name))
+        elif not isinstance(param_name, BlobReference):
+            raise TypeError(f"a parameter is named by a string or a BlobReference, not by {type(param_name).__name__}")
+        if (known := self._parameters_info.get(param_name)) is not None:
+            if known.shape is not None and list(known.shape) != list(shape):
+                raise AssertionError(f"parameter {known.name!r} has the shape {known.shape}, not {shape}")
+            return known.blob
+        info: ParameterInfo = initializer.create_param(param_name=param_name, init_net=self.param_init_net, shape=shape)
+        context, tags = OptimizerContext.current(), _as_tags(tags)
+        if chosen := [tag for tag in (DEFAULT_OPTIM, *tags) if context.has_optimizer(tag)]:
+            info.optimizer = context.get_optimizer(chosen[-1])
+        self._parameters_info[param_name] = info
+        self.AddParameter(info.blob, tags)
+        return info.blob
+
+    def AddParameter(self, param: BlobReference, tags: str | Iterable[str] | None = None) -> None:
+        """Records a blob that something else initialises."""
+        if not isinstance(param, BlobReference):
+            raise AssertionError(f"a parameter must be a BlobReference, not {param!r}")
+        tags = _as_tags(tags)
+        (self._computed_params if ParameterTags.COMPUTED_PARAM in tags else self.params).append(param)
+        if ParameterTags.WEIGHT in tags:
+            self.weights.append(param)
+        if ParameterTags.BIAS in tags:
+            self.biases.append(param)
+
+    def get_param_info(self, param: BlobReference) -> ParameterInfo | None:
+        return self._parameters_info.get(param)
+
+    def GetParams(self, namescope: str | None = None, top_scope: bool = False) -> list[BlobReference]:
+        """The learnt parameters in a name scope, by default the current one."""
+        return _in_scope(self.params, namescope)
+
+    def GetComputedParams(self, namescope: str | None = None) -> list[BlobReference]:
+        return _in_scope(self._computed_params, namescope)
+
+    def GetAllParams(self, namescope: str | None = None) -> list[BlobReference]:
+        return self.GetParams(namescope) + self.GetComputedParams(namescope)
+
+    def _Validate(self) -> list[str]:
+        return sorted(name for name, count in Counter(map(str, self.params)).items() if count > 1)
+
+    def Validate(self) -> None:
+        if repeated := self._Validate():
+            raise AssertionError(f"model {self.name!r} lists these parameters twice: {repeated}")
+
+    # Gradients
+
+    def AddGradientOperators(self, *args: Any, **kwargs: Any) -> dict[BlobReference, Any]:
+        """As the net's method, once; it also fills `param_to_grad`."""
+        if self.gradient_ops_added:
+            raise RuntimeError(f"model {self.name!r} already has its gradient operators")
+        self.Validate()
+        self.grad_map: dict[BlobReference, Any] = self.net.AddGradientOperators(*args, **kwargs)
+        self.gradient_ops_added = True
+        self.param_to_grad = self.get_param_to_grad(self.params)
+        self._describe(self.param_to_grad)
+        return self.grad_map
+
+    def _require_gradients(self) -> None:
+        if not self.gradient_ops_added:
+            raise RuntimeError(f"model {self.name!r} has no gradients yet; call AddGradientOperators first")
+
+    def _describe(self, gradients: Mapping[BlobReference, Any]) -> list[ParameterInfo]:
+        for param, gradient in gradients.items():
+            info = self._parameters_info.setdefault(param, ParameterInfo(None, BlobReference(param, self.net)))
+            info.grad = gradient
+        return [self._parameters_info[param] for param in gradients]
+
+    def get_param_to_grad(self, params: Iterable[BlobReference]) -> dict[BlobReference, Any]:
+        """The gradient of each of these parameters that has one."""
+        self._require_gradients()
+        return {param: self.grad_map[param] for param in params if param in self.grad_map}
+
+    def GetOptimizationParamInfo(self, params: Iterable[BlobReference] | None = None) -> list[ParameterInfo]:
+        """The parameters that an optimizer should update."""
+        self._require_gradients()
+        infos = self._describe(self.get_param_to_grad(params) if params else self.param_to_grad)
+        return [info for info in infos if not (self.skip_sparse_optim and isinstance(info.grad, tuple))]
+
+    # Data
+
+    def CreateDB(self, blob_out: BlobName, db: str, db_type: str, **kwargs: Any) -> Any:
+        return self.param_init_net.CreateDB([], blob_out, db=db, db_type=db_type, **kwargs)
+
+    def TensorProtosDBInput(
+        self, unused_blob_in: object, blob_out: BlobNames, batch_size: int, db: str, db_type: str, **kwargs: Any
+    ) -> Any:
+        """Opens a database in the init net, and reads a batch from it in each run."""
+        reader = self.CreateDB(f"dbreader_{db}", db, db_type, **kwargs)
+        return self.net.TensorProtosDBInput(reader, blob_out, batch_size=batch_size)
+
+    # Both nets as one
+
+    def GetCompleteNet(self) -> Net:
+        """The init net followed by the net. `ConstructInitTrainNetfromNet` parts them again."""
+        complete = self.param_init_net.Clone(f"{self.name}_complete_net")
+        for operator in complete.Proto().op:
+            operator.debug_info += _INIT_MARK
+        return complete.AppendNet(self.net)
+
+    def ConstructInitTrainNetfromNet(self, net: Net) -> tuple[Net, Net]:
+        def part(name: str, initialising: bool) -> Net:
+            marks = [operator.debug_info.endswith(_INIT_MARK) for operator in net.Proto().op]
+            kept = [index for index, mark in enumerate(marks) if mark == initialising]
+            return net.Clone(f"{net.Name()}/{name}", op_id_mask=kept, update_external_list=True)
+
+        return part("init_net", True), part("train_net", False)
+
+
+def ExtractPredictorNet(
+    net_proto: caffe2_pb2.NetDef,
+    input_blobs: Iterable[BlobName],
+    output_blobs: Iterable[BlobName],
+    device: caffe2_pb2.DeviceOption | None = None,
+    renames: Mapping[Any, Any] | None = None,
+    disabled_inputs: Iterable[BlobName] | None = None,
+) -> tuple[Net, list[str]]:
+    """The part of a net from its first use of the inputs to its last write of the outputs, and that part's parameters.
+
+    Operators that depend on `disabled_inputs`, such as labels, are left out.
+    """
+    inputs, outputs = list(map(text_of, input_blobs)), list(map(text_of, output_blobs))
+    names = {text_of(old): text_of(new) for old, new in (renames or {}).items()}
+    operators = [operator for operator in net_proto.op if operator.type != "StopGradient" or _renames(operator)]
+    reading = [index for index, operator in enumerate(operators) if not set(inputs).isdisjoint(operator.input)]
+    writing = [index for index, operator in enumerate(operators) if not set(outputs).isdisjoint(operator.output)]
+    if not (reading and writing):
+        missing = f"reads {inputs}" if not reading else f"writes {outputs}"
+        raise ValueError(f"no operator of net {net_proto.name!r} {missing}")
+
+    proto = caffe2_pb2.NetDef(name=f"{net_proto.name}_predict")
+    disabled = set(map(text_of, disabled_inputs or ()))
+    for operator in operators[reading[0] : writing[-1] + 1]:
+        if not disabled.isdisjoint(operator.input):
+            disabled.update(operator.output)
+        elif any(argument.name == "is_test" and not argument.i for argument in operator.arg):
+            raise ValueError(f"{operator.type} is in training mode; extract from a model built with is_test=True")
+        else:
+            proto.op.append(operator)
+            disabled.difference_update(operator.output)
+    if lost := disabled.intersection(outputs):
+        raise ValueError(f"the outputs {sorted(lost)} depend on disabled inputs")
+    parameters = [name for name in dataflow.free_ends(proto)[0] if name not in inputs]
+    proto.external_input[:], proto.external_output[:] = inputs + parameters, outputs
+    dataflow.rename_blobs(proto, names)
+    if device is not None:
+        _move(proto, device)
+    return Net(proto, inplace=True), [names.get(name, name) for name in parameters]
+
+
+def _renames(operator: caffe2_pb2.OperatorDef) -> bool:
+    return operator.input != operator.output
+
+
+def _move(net: caffe2_pb2.NetDef, device: caffe2_pb2.DeviceOption) -> None:
+    for operator in net.op:
+        operator.device_option.device_type, operator.device_option.device_id = device.device_type, device.device_id
+        for argument in operator.arg:
+            if argument.HasField("n"):
+                _move(argument.n, device)

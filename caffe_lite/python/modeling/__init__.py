@@ -1,0 +1,1 @@
+"""Parameters: how they are initialised, described and shared."""
