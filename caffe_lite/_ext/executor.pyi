@@ -1,6 +1,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from caffe_lite._ext.blob import Blob
 
 class _Binder(Protocol):
@@ -25,3 +28,4 @@ class Program:
     @property
     def steps(self) -> tuple[Step, ...]: ...
     def run(self, times: int = 1) -> None: ...
+    def run_timed(self, begin: int, end: int, clocks: NDArray[np.float64]) -> None: ...

@@ -295,6 +295,28 @@ cdef int size_output(Call* call, int index, const int64_t* sizes) noexcept nogil
     return (<Step>call.step).place(index)
 
 
+# The steps of one call: from `begin` up to `end`, so many times.
+cdef struct Span:
+    Py_ssize_t begin, end
+    Py_ssize_t at
+    int64_t times
+    double* clocks  # NULL, or as for `run_timed`
+    double started  # the step `at`
+
+
+cdef inline void advance(Span* span) noexcept nogil:
+    cdef double* clock
+    cdef double now
+    if span.clocks:
+        clock, now = span.clocks + 3 * span.at, cpu.now()
+        clock[0], span.started = now - span.started, now
+        clock[1] += clock[0]
+        clock[2] += 1
+    span.at += 1
+    if span.at == span.end:
+        span.at, span.times = span.begin, span.times - 1
+
+
 @cython.final
 cdef class Program:
     """Program(steps, flush_denormals=False). One thread at a time may run it, or touch its blobs."""
@@ -318,45 +340,50 @@ cdef class Program:
         PyMem_Free(self.order)
 
     def run(self, int64_t times=1):
+        self.execute(Span(0, self.count, 0, times, NULL, 0))
+
+    def run_timed(self, Py_ssize_t begin, Py_ssize_t end, double[:, ::1] clocks not None):
+        """Runs some steps. Each has a row in `clocks`: its last seconds, their sum, and the number of its runs."""
+        if not 0 <= begin <= end <= self.count or clocks.shape[0] != self.count or clocks.shape[1] != 3:
+            raise ValueError("the steps or the clocks don't fit the program")
+        self.execute(Span(begin, end, begin, 1, &clocks[0, 0], cpu.now()))
+
+    cdef int execute(self, Span span) except -1:
         cdef Context context
-        cdef Py_ssize_t at = 0
         cdef Step step
         if self.running == generation:
             raise RuntimeError("the net is already running")
         self.running = generation
         try:
-            while times > 0 and self.count:
+            while span.times > 0 and span.begin < span.end:
                 memset(&context, 0, sizeof(context))
                 with nogil:
-                    at = self.run_bound(&context, at, &times)
+                    self.run_bound(&context, &span)
                 PyErr_CheckSignals()
-                if times == 0:
+                if span.times == 0:
                     break
-                step = self.steps[at]
+                step = self.steps[span.at]
                 try:
                     self.attend(step, &context)
                 except Exception as error:
                     raise step.binder.explain(error) from error.__cause__
-                at += 1
-                if at == self.count:
-                    at, times = 0, times - 1
+                advance(&span)
         finally:
             self.running = 0
+        return 0
 
-    cdef Py_ssize_t run_bound(self, Context* context, Py_ssize_t at, int64_t* times) noexcept nogil:
-        """Runs from step `at` until the end, a step that needs Python, or the time to poll for signals."""
+    cdef void run_bound(self, Context* context, Span* span) noexcept nogil:
+        """Runs until the end, a step that needs Python, or the time to poll for signals."""
         cdef uint64_t mode = cpu.flush_denormals() if self.flush else 0
         cdef double deadline = 0
         cdef int64_t work = 0
         cdef void* step
-        while times[0] > 0:
-            step = self.order[at]
+        while span.times > 0:
+            step = self.order[span.at]
             if (<Step>step).kernel == NULL or not (<Step>step).inputs_fit() or (<Step>step).launch(context):
                 break
             work += 256 + (<Step>step).call.inputs[0].size + (<Step>step).call.outputs[0].size
-            at += 1
-            if at == self.count:
-                at, times[0] = 0, times[0] - 1
+            advance(span)
             if work > WORK_BETWEEN_CLOCKS:
                 work = 0
                 if deadline == 0:
@@ -365,7 +392,6 @@ cdef class Program:
                     break
         if self.flush:
             cpu.restore_float_mode(mode)
-        return at
 
     cdef int attend(self, Step step, Context* context) except -1:
         """Does the step that `run_bound` stopped at, or raises its failure."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from caffe_lite import __version__
-from caffe_lite.cli import bench, info, ops, run
+from caffe_lite.cli import bench, info, ops, profile, run
 from caffe_lite.cli.display import complain
 
 
@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="caffe-lite", description="Runs Caffe2 models.")
     parser.add_argument("--version", action="version", version=f"caffe_lite {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, module in {"run": run, "bench": bench, "ops": ops, "info": info}.items():
+    for name, module in {"run": run, "bench": bench, "profile": profile, "ops": ops, "info": info}.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(main=module.main)

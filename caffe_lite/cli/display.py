@@ -1,24 +1,15 @@
-"""Printing. Names and labels come from users' files, so they are never read as markup or as terminal codes."""
+"""What the commands print alike."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import Array
-
-
-def console(*, stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-
-
-def plain(text: str, style: str = "") -> Text:
-    """With control characters escaped."""
-    return Text("".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text), style)
+from caffe_lite.runtime.terminal import console, plain
 
 
 def complain(message: str) -> None:

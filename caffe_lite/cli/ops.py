@@ -8,8 +8,8 @@ import difflib
 from rich.text import Text
 
 from caffe_lite.cli import reference
-from caffe_lite.cli.display import console
 from caffe_lite.ops import registry
+from caffe_lite.runtime.terminal import console
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

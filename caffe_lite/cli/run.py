@@ -13,10 +13,11 @@ from rich.table import Table
 from rich.text import Text
 
 from caffe_lite.cli import model as shared
-from caffe_lite.cli.display import console, described, plain
+from caffe_lite.cli.display import described
 from caffe_lite.ops.dtypes import BYTES, Array
 from caffe_lite.proto.files import decode_text
 from caffe_lite.runtime.loading import listed
+from caffe_lite.runtime.terminal import console, plain
 
 _ITEMS_SHOWN = 8  # of a batch
 _BAR_WIDTH = 20

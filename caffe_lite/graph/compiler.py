@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import MutableMapping
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite.graph.describing import kind_of, work_of
 from caffe_lite.graph.ir import Graph, KernelNode, LayerNode, Node, OperatorNode, TransposeNode, Value
 from caffe_lite.graph.memory import plan_memory
 from caffe_lite.graph.passes import (
@@ -26,6 +28,7 @@ from caffe_lite.graph.passes import (
 )
 from caffe_lite.ops import Kernel, copies
 from caffe_lite.ops.binding import ANY_INPUT, Binding, FixedBinder, OperatorBinder
+from caffe_lite.ops.enclosure import Work, enclosure
 from caffe_lite.ops.layers.base import chain
 
 PASSES = (
@@ -89,6 +92,12 @@ class Stage:
             binding = Binding(_kernel(node), [node.outputs[0].root()[0].spec], in_place={0: ANY_INPUT})
         return Step(FixedBinder(binding, node.place), inputs, outputs)
 
+    @cached_property
+    def _described(self) -> tuple[str, list[Work | None]]:
+        """For observers. Stages that differ only in their shapes have one key."""
+        key = "\n".join(f"{kind_of(node)} {node.place}" for node in self.graph.nodes)
+        return key, list(map(work_of, self.graph.nodes))
+
     def attach(self, arena: Storage) -> None:
         for value, offset in self.memory.offsets.items():
             tensor = Tensor(value.spec.shape)
@@ -100,7 +109,10 @@ class Stage:
         try:
             for name, blob in self._inputs:
                 blob.reset(tensors[name])
-            self.program.run()
+            if outer := enclosure.get():
+                outer.run_inside(self.program, *self._described)
+            else:
+                self.program.run()
             for name, blob in self._outputs:
                 tensors[name] = blob.get()
         finally:

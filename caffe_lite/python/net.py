@@ -30,6 +30,8 @@ from caffe_lite.python.references import (
     text_of,
 )
 from caffe_lite.runtime.locks import Lock
+from caffe_lite.runtime.observers.base import Observer
+from caffe_lite.runtime.observers.subjects import Subject
 
 Remap = Callable[[caffe2_pb2.OperatorDef, str, Mapping[str, str]], None]
 
@@ -357,6 +359,21 @@ class Net:
             operator.device_option.ClearField("random_seed")
             step = zlib.crc32(operator.SerializeToString()) if seed_on_op_def else index * sequence_seed
             operator.device_option.random_seed = (seed + step) % 2**32
+
+    def AddObserver(self, observer_type: str | Observer) -> Any:
+        """Observes the net that CreateNet made of this one in the current workspace; returns the observer."""
+        return self._created().AddObserver(observer_type)
+
+    def RemoveObserver(self, observer: Observer) -> None:
+        self._created().RemoveObserver(observer)
+
+    def NumObservers(self) -> int:
+        return self._created().NumObservers()
+
+    def _created(self) -> Subject:
+        from caffe_lite.python.workspace import GetNet
+
+        return GetNet(self)
 
     def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
         self._net.device_option.CopyFrom(caffe2_pb2.DeviceOption(device_type=caffe2_pb2.CUDA, device_id=gpu_id))

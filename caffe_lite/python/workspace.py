@@ -6,6 +6,7 @@ Nets and operators may be given as objects, as messages or as serialized bytes. 
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,7 @@ from caffe_lite.python.handles import Workspace as Workspace
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, text_of
 from caffe_lite.python.scope import CurrentNameScope
+from caffe_lite.runtime import net as runtime_net
 
 if TYPE_CHECKING:
     from caffe_lite.runtime import predictor
@@ -187,14 +189,33 @@ def CreateNet(net: NetSource, overwrite: bool = False, input_blobs: Iterable[Blo
     return True
 
 
-def RunNet(name: Net | caffe2_pb2.NetDef | str | bytes, num_iter: int = 1, allow_fail: bool = False) -> bool:
-    """Runs a net that CreateNet made. An operator's error is raised whatever `allow_fail` is, as in Caffe2."""
+def GetNet(name: Net | caffe2_pb2.NetDef | str | bytes) -> runtime_net.Net:
+    """A net that CreateNet made, which has `operators` and takes observers."""
     key = name if type(name) is str else GetNetName(name)
     net = Workspace.current.runtime.nets.get(key)
     if net is None:
         raise RuntimeError(f"the workspace has no net named {key[:80]!r}, only {Nets()}; CreateNet makes one")
-    net.run(num_iter)
+    return net
+
+
+def RunNet(name: Net | caffe2_pb2.NetDef | str | bytes, num_iter: int = 1, allow_fail: bool = False) -> bool:
+    """Runs a net that CreateNet made. An operator's error is raised whatever `allow_fail` is, as in Caffe2."""
+    GetNet(name).run(num_iter)
     return True
+
+
+def BenchmarkNet(name: Net | str, warmup_runs: int, main_runs: int, run_individual: bool = False) -> list[float]:
+    """Prints a report. Returns the milliseconds of a run, then of each operator (zeros without `run_individual`)."""
+    from caffe_lite.runtime.observers.benchmark import benchmark
+
+    return benchmark(GetNet(name), warmup_runs, main_runs, each_operator=run_individual)
+
+
+def BenchmarkNetOnce(name: Net | str) -> float:
+    """The microseconds of one run."""
+    net, started = GetNet(name), time.perf_counter()
+    net.run()
+    return (time.perf_counter() - started) * 1e6
 
 
 def RunNetOnce(net: NetSource) -> bool:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from caffe_lite._ext.executor import Program, Step
 from caffe_lite.ops import BlobOperator, OperatorError, registry
 from caffe_lite.ops.binding import Binding, FixedBinder, OperatorBinder, Place
 from caffe_lite.ops.devices import on_net_device
+from caffe_lite.ops.enclosure import enclosure
 from caffe_lite.ops.operator import Scope
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.locks import Lock
+from caffe_lite.runtime.observers.subjects import Body, OperatorSubject, Subject, attaching
 
 
 def make_step(definition: caffe2_pb2.OperatorDef, place: Place, scope: Scope) -> Step:
@@ -25,7 +29,7 @@ def make_step(definition: caffe2_pb2.OperatorDef, place: Place, scope: Scope) ->
     return Step(OperatorBinder(operator, place), inputs, outputs)
 
 
-class Net:
+class Net(Subject):
     """Runs its operators in order, whatever the net's `type`. Every blob stays fetchable."""
 
     def __init__(
@@ -38,7 +42,9 @@ class Net:
         flush_denormals: bool = False,
     ) -> None:
         """`definition` must not change afterwards. `lone` leaves the net out of the messages about its one operator."""
+        super().__init__()
         self.definition, self._lock = definition, lock
+        self._body: Body | None = None
         steps = []
         for index, operator in enumerate(definition.op):
             place = Place(operator, None if lone else definition.name, index)
@@ -48,4 +54,27 @@ class Net:
 
     def run(self, times: int = 1) -> None:
         with self._lock:
-            self._program.run(times)
+            if self.observers or (self._body and self._body.observer_count):
+                for _ in range(times):
+                    self._observe(lambda: self._own_body().run(self._program))
+            elif outer := enclosure.get():
+                for _ in range(times):
+                    outer.run_inside(self._program, self._key)
+            else:
+                self._program.run(times)
+
+    @property
+    def operators(self) -> list[OperatorSubject]:
+        return list(self._own_body().operators)
+
+    def _own_body(self) -> Body:
+        with attaching:
+            self._body = self._body or Body(self._program)
+            return self._body
+
+    @cached_property
+    def _key(self) -> bytes:
+        return self.definition.SerializeToString()
+
+    def __repr__(self) -> str:
+        return f"<net {self.definition.name!r} of {len(self.definition.op)} operators>"

@@ -15,6 +15,7 @@ from caffe_lite.graph.segments import Segment, instructions_of, needs_blobs, wal
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.net import Net
+from caffe_lite.runtime.observers.subjects import Subject
 from caffe_lite.runtime.session import Session
 from caffe_lite.runtime.weights import InitNet, run_init_net
 from caffe_lite.runtime.workspace import Workspace
@@ -42,7 +43,7 @@ def _as_tensor(name: str, value: ArrayLike | Tensor) -> Tensor:
         raise RuntimeError(f"cannot feed input {name!r}: {error}") from None
 
 
-class Predictor:
+class Predictor(Subject):
     """Runs `init_net` once, and `predict_net` on every call; each is a NetDef or its serialized bytes.
 
     Any number of threads may call `run` at once. With `optimize=False` the net runs operator by operator, as in a
@@ -50,6 +51,7 @@ class Predictor:
     """
 
     def __init__(self, init_net: InitNet, predict_net: bytes | caffe2_pb2.NetDef, *, optimize: bool = True) -> None:
+        super().__init__()
         self.net = _own_copy(predict_net)
         instructions = instructions_of(self.net)
         self._workspace = Workspace()
@@ -78,9 +80,12 @@ class Predictor:
         as in Caffe2, or `input_names` where weights stand before those.
         """
         tensors = {name: _as_tensor(name, value) for name, value in self._named(inputs).items()}
-        if self._optimize and self._state <= tensors.keys():
-            return self._run_compiled(tensors)
-        return self._run_in_workspace(tensors)
+        compiled = self._optimize and self._state <= tensors.keys()
+        if not self.observers:
+            return self._run_compiled(tensors) if compiled else self._run_in_workspace(tensors)
+        with self._workspace.lock:
+            compiled = compiled and all(observer.accepts_fused for observer in self.observers)
+            return self._observe(lambda: self._run_compiled(tensors) if compiled else self._run_in_workspace(tensors))
 
     __call__ = run
 

@@ -77,7 +77,9 @@ class _Sweep:
             value = (name, self.versions.get(name, 0))
             if given is None:
                 source = self.operators[self.writer[value]] if value in self.writer else None
-                seed = self._write(source, "ConstantFill", [self.tape.existing(name)], [f"{name}_autogen_grad"], value=1.0)
+                seed = self._write(
+                    source, "ConstantFill", [self.tape.existing(name)], [f"{name}_autogen_grad"], value=1.0
+                )
             self.gradients[name] = seed if given is None else _mapped(self.tape.existing, given)
             self.shares[value].append(self.gradients[name])
         for index in reversed(range(len(self.operators))):
@@ -174,7 +176,9 @@ class _Sweep:
 
     def _save(self, index: int, name: str, copy: str) -> None:
         if not self.may_copy:
-            raise OperatorError(f"its gradient needs its input {name!r}, which it overwrites; give the output a new name")
+            raise OperatorError(
+                f"its gradient needs its input {name!r}, which it overwrites; give the output a new name"
+            )
         self.copies.append((index, _beside(self.operators[index], make_operator("Copy", [name], [copy]))))
 
     def _check_intact(self, value: Value) -> None:

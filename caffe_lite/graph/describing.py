@@ -1,0 +1,53 @@
+"""What the nodes of an optimized graph do, in words and in cost."""
+
+from __future__ import annotations
+
+from caffe_lite.graph.ir import JoinNode, LayerNode, Node, OperatorNode, TransposeNode
+from caffe_lite.ops import Cost
+from caffe_lite.ops.enclosure import Work
+from caffe_lite.ops.layers.base import ChannelMap, Layer, Pooling
+from caffe_lite.ops.layers.convolution import Convolution
+
+_ACTIVATIONS = {"relu": "Relu", "clamp": "Clip", "slopes": "PRelu"}
+
+
+def _layer_kind(layer: Layer, residual: bool) -> str:
+    window = f"{layer.y.kernel}x{layer.x.kernel}"
+    if isinstance(layer, Convolution):
+        parts = ["Scale"] * bool(layer.prologue) + [f"{'Depthwise' if layer.is_depthwise else 'Conv'}{window}"]
+    elif isinstance(layer, Pooling):
+        parts = [f"{'Average' if layer.average else 'Max'}Pool{window}"]
+    elif isinstance(layer, ChannelMap):
+        parts = ["Scale"] * (layer.scale is not None)
+    else:
+        parts = ["LRN"]
+    parts += ["Add"] * residual
+    if layer.activation:
+        parts.append(_ACTIVATIONS.get(layer.activation.kind, layer.activation.kind.title().replace("_", "")))
+    return "+".join(parts) or "Copy"
+
+
+def kind_of(node: Node) -> str:
+    """`+` joins what one kernel does, and `>` the layers that pass bands of rows to each other."""
+    if isinstance(node, LayerNode):
+        last = node.layers[-1]
+        return " > ".join(_layer_kind(layer, layer is last and len(node.inputs) > 1) for layer in node.layers)
+    if isinstance(node, TransposeNode):
+        return "NCHW2NHWC" if node.to_last else "NHWC2NCHW"
+    if isinstance(node, OperatorNode):
+        activation = getattr(node.operator, "activation", None) if node.operator.type.startswith("FC") else None
+        return node.operator.type + (f"+{_ACTIVATIONS.get(activation.kind, activation.kind)}" if activation else "")
+    return "Concat" if isinstance(node, JoinNode) else "Interleave"
+
+
+def work_of(node: Node) -> Work | None:
+    """None for an operator that runs as it is written. A convolution counts as direct, whatever its algorithm."""
+    inputs, outputs = [value.spec for value in node.inputs], [value.spec for value in node.outputs]
+    if isinstance(node, OperatorNode):
+        plain = kind_of(node) == node.operator.type or not all(spec.known for spec in inputs)
+        return None if plain else Work(kind_of(node), inputs, outputs, node.operator.cost(inputs))
+    layers = node.layers if isinstance(node, LayerNode) else []
+    weights = sum(layer.filters.source.nbytes for layer in layers if isinstance(layer, Convolution))
+    read, written = (sum(spec.nbytes for spec in specs) for specs in (inputs, outputs))
+    cost = Cost(sum(layer.flops for layer in layers), written, read + weights, weights)
+    return Work(kind_of(node), inputs, outputs, cost)

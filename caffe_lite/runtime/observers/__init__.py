@@ -1,0 +1,1 @@
+"""Observers, and the nets, operators and Predictors that are their subjects."""
