@@ -131,7 +131,7 @@ class Case:
         try:
             return BackwardRun(definition or self.definition(names("out", len(self.expected()))), self.inputs)
         except RuntimeError as error:
-            if np.dtype(np.float64) in kinds and "must be float32" in str(error):
+            if np.dtype(np.float64) in kinds and "must be float" in str(error):
                 return None
             raise
 

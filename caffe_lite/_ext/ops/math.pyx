@@ -23,3 +23,4 @@ cdef inline char* item_at(const Array* array, int64_t at) noexcept nogil:
 include "math/broadcast.pxi"
 include "math/reduce.pxi"
 include "math/unary.pxi"
+include "math/gradients.pxi"

@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport (
     BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, MAX_RANK, UINT8, UINT16, Array, extent, integer_at,
-    number, row_size,
+    number, real, row_size,
 )
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
 from caffe_lite._ext.ops.random cimport next_key, random_bits, random_unit
@@ -55,3 +55,4 @@ include "tensor/masks.pxi"
 include "tensor/sorting.pxi"
 include "tensor/casting.pxi"
 include "tensor/fills.pxi"
+include "tensor/gradients.pxi"

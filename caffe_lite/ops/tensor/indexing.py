@@ -28,8 +28,11 @@ class _Gathering(Operator):
         return Spec([*indices.shape, *data.shape[axis + 1 :]], data.dtype)
 
     def cpu(self, data: Spec, indices: Spec) -> Kernel:
-        wrap = self.axis == 0 if self.wrap_indices is None else self.wrap_indices
-        return tensor.Gather(data.axis(self.axis), wrap, self.match_outer)
+        return tensor.Gather(data.axis(self.axis), self.wraps, self.match_outer)
+
+    @property
+    def wraps(self) -> bool:
+        return self.axis == 0 if self.wrap_indices is None else self.wrap_indices
 
 
 @register()

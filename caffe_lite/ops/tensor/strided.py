@@ -59,8 +59,11 @@ class Slice(Operator):
 
     def cpu(self, x: Spec, *bounds: Spec) -> Kernel:
         y = self.infer(x, *bounds)
-        offset = sum(taken.start * stride for taken, stride in zip(self._ranges(x, *bounds), x.strides))
-        return StridedCopy(y.shape, x.strides, y.strides, offset)
+        return StridedCopy(y.shape, x.strides, y.strides, self.offset(x, *bounds))
+
+    def offset(self, x: Spec, *bounds: Spec) -> int:
+        """Where in X the slice starts, in items."""
+        return sum(taken.start * stride for taken, stride in zip(self._ranges(x, *bounds), x.strides))
 
 
 class _Tiling(Operator):

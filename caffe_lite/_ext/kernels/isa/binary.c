@@ -17,6 +17,8 @@ CL_INLINE vf logistic_loss(vf x, vf target) {
     X(mul, v_mul(a, b))     \
     X(div, v_div(a, b))     \
     X(max, v_max_nan(a, b)) \
+    X(gated, v_select(v_equal(a, v_zero()), v_zero(), v_mul(a, b))) /* 0 for a zero a, whatever b is */ \
+    X(matches, v_select(v_equal(a, b), v_set(1), v_zero())) \
     X(logistic, logistic_loss(a, b)) \
     X(logistic_log_d, v_mul(v_fma(b, v_set(2), v_set(-1)), v_softplus(v_sub(v_zero(), a)))) \
     X(logistic_unjoined, v_fnma(a, b, v_mul(v_sub(v_set(1), b), v_softplus(a)))) \

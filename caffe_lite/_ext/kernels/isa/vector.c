@@ -6,7 +6,10 @@
 #include "simd/activations.h"
 #include "simd/special.h"
 
-/* Each is a name and an expression in the vectors x, p and q. */
+CL_INLINE vf v_inverse_square(vf x, float factor) { return v_div(v_set(factor), v_mul(x, x)); }
+
+/* Each is a name and an expression in the vectors x, p and q. A slope's x may be the input or the output of the
+ * function whose slope it is; ops/math/backward/unary.py says which. */
 #define MAPS(X)                       \
     X(scale, v_mul(x, p))             \
     X(abs, v_abs(x))                  \
@@ -47,6 +50,20 @@
     X(fast_gelu, v_fast_gelu(x))      \
     X(leaky_relu, v_select(v_less(x, v_zero()), v_mul(x, p), x)) \
     X(sigmoid, v_div(v_set(1), v_add(v_set(1), v_exp(v_sub(v_zero(), x))))) \
+    X(cos_slope, v_negate(v_sin(x)))  \
+    X(tan_slope, v_inverse_square(v_cos(x), 1)) \
+    X(asin_slope, v_div(v_set(1), v_other_leg(x))) \
+    X(acos_slope, v_div(v_set(-1), v_other_leg(x))) \
+    X(atan_slope, v_div(v_set(1), v_fma(x, x, v_set(1)))) \
+    X(erf_slope, v_mul(v_set(1.12837917f), v_exp(v_negate(v_mul(x, x))))) \
+    X(log1p_slope, v_div(v_set(1), v_add(x, v_set(1)))) \
+    X(cube_slope, v_mul(v_mul(x, x), v_set(3))) \
+    X(cbrt_slope, v_inverse_square(x, 1.0f / 3)) \
+    X(rsqrt_slope, v_mul(v_mul(x, x), v_mul(x, v_set(-0.5f)))) \
+    X(reciprocal_slope, v_negate(v_mul(x, x))) \
+    X(logit_slope, v_select(v_equal(x, v_min(q, v_max(p, x))), v_div(v_set(1), v_mul(x, v_sub(v_set(1), x))), v_zero())) \
+    X(is_between, v_select(v_less(p, x), v_select(v_less(x, q), v_set(1), v_zero()), v_zero())) \
+    X(is_number, v_select(v_equal(x, x), v_set(1), v_zero())) \
     X(exp, v_exp(x))                  \
     X(log, v_log(x))
 

@@ -1,0 +1,66 @@
+# The gradient loops that the broadcast and reduce engines don't cover.
+from caffe_lite._ext.vector cimport cl_map, cl_vector
+
+cdef const cl_vector* maps = <const cl_vector*>cpu.table("vector")
+
+cdef enum:
+    SLOPES = 1024  # how many are worked out at a time, to stay in the first cache
+
+
+cdef class Slope(Kernel):
+    """Slope(gradient, name, p=0, q=0): input `gradient` times a function of kernels/isa/vector.c of the other input."""
+
+    cdef cl_map function
+    cdef cl_binary_function multiply
+    cdef int gradient
+    cdef float p, q
+
+    def __init__(self, int gradient, str name, float p=0, float q=0):
+        self.function, self.multiply = maps.find_map(name.encode()), binary.find(b"gated")
+        self.gradient, self.p, self.q = gradient, p, q
+        if self.function == NULL:
+            raise KeyError(name)
+
+    cdef int run(self, Call* call) noexcept nogil:
+        return self.split(call, NULL, ceil_div(call.outputs[0].size, SLOPES), SLOPES // 2)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef float slopes[SLOPES]
+        cdef cl_operands operands = cl_operands(&slopes[0], NULL, NULL, 1, 0, 0, 0, 1, 1)
+        cdef int64_t block, first
+        for block in range(begin, end):
+            first = block * SLOPES
+            operands.b, operands.y = item_at(&call.inputs[self.gradient], first), item_at(&call.outputs[0], first)
+            operands.columns = min(call.outputs[0].size - first, <int64_t>SLOPES)
+            self.function(<float*>call.inputs[1 - self.gradient].data + first, slopes, operands.columns, self.p, self.q)
+            self.multiply(&operands)
+        return OK
+
+
+cdef class SpreadPrefixes(Kernel):
+    """SpreadPrefixes(count, inner, mean): dY, lengths [outer, inner] -> float32 [outer, count, inner], in which each
+    item of dY, or its share, fills the first `length` places. The rest are 0.
+    """
+
+    cdef int64_t count, inner
+    cdef bint mean
+
+    def __init__(self, int64_t count, int64_t inner, bint mean):
+        self.count, self.inner, self.mean = count, inner, mean
+
+    cdef int run(self, Call* call) noexcept nogil:
+        return self.split(call, NULL, call.inputs[0].size, 8 + self.count)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef int64_t at, place, length, count = self.count, inner = self.inner
+        cdef float share
+        cdef float* dx
+        for at in range(begin, end):
+            length = integer_at(&call.inputs[1], at)
+            if not 0 <= length <= count:
+                return fail(call, -1, "length %lld is not between 0 and %lld", length, count)
+            share = (<float*>call.inputs[0].data)[at] / (max(length, 1) if self.mean else 1)
+            dx = <float*>call.outputs[0].data + at // inner * count * inner + at % inner
+            for place in range(count):
+                dx[place * inner] = share if place < length else 0
+        return OK

@@ -1,0 +1,30 @@
+"""The stages that the family's gradient pipelines share."""
+
+from __future__ import annotations
+
+from caffe_lite._ext.ops.engines import Map
+from caffe_lite._ext.ops.math import WideMap
+from caffe_lite._ext.ops.tensor import Cast
+from caffe_lite.ops import Pipeline, Spec
+from caffe_lite.ops.broadcast import broadcast, broadcast_shape
+from caffe_lite.ops.dtypes import BOOL, FLOAT32
+
+
+def apply(pipeline: Pipeline, function: str, a: Spec, b: Spec, target: Spec | None = None) -> Spec:
+    """Adds a function of ops/broadcast.py, and gives its result: `target`, or else a temporary."""
+    target = target or Spec(broadcast_shape(a.shape, b.shape), a.dtype)
+    pipeline.add(broadcast(function, a.shape, b.shape), [a, b], [target])
+    return target
+
+
+def negate(pipeline: Pipeline, source: Spec, target: Spec) -> None:
+    pipeline.add((Map if source.dtype == FLOAT32 else WideMap)("scale", -1), [source], [target])
+
+
+def where_equal(pipeline: Pipeline, x: Spec, y: Spec, dy: Spec, dx: Spec) -> None:
+    """dx = dy where x equals y, and else 0. y and dy broadcast to the shape of x."""
+    if x.dtype == FLOAT32:
+        apply(pipeline, "gated", apply(pipeline, "matches", x, y, dx), dy, dx)
+    else:
+        pipeline.add(Cast(), [apply(pipeline, "eq", x, y, Spec(x.shape, BOOL))], [dx])
+        apply(pipeline, "mul", dx, dy, dx)

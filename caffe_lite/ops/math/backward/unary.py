@@ -1,0 +1,223 @@
+"""Gradients of the functions of each item of one tensor."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from caffe_lite._ext.ops.math import Slope
+from caffe_lite.ops import Kernel, Operator, Spec, arg
+from caffe_lite.ops.binding import ANY_INPUT
+from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule, no_gradient
+from caffe_lite.ops.math.unary import LARGEST_FLOAT
+
+
+class UnaryGradient(Operator):
+    """dX = dY * f(X or Y). A subclass names f, a function of kernels/isa/vector.c, and may give it `coefficients`."""
+
+    inputs = "X dY"
+    outputs = "dX"
+    in_place = {0: ANY_INPUT}
+    slope: ClassVar[str]
+
+    def coefficients(self) -> tuple[float, ...]:
+        return ()
+
+    def infer(self, first: Spec, second: Spec) -> Spec:
+        first.expect(FLOAT32)
+        second.expect(FLOAT32, shape=first.shape)
+        return first
+
+    def cpu(self, first: Spec, second: Spec) -> Kernel:
+        return Slope(self.inputs.split().index("dY"), self.slope, *self.coefficients())
+
+    def flops(self, first: Spec, second: Spec) -> int:
+        return 2 * first.size
+
+    @property
+    def is_elementwise(self) -> bool:
+        return True
+
+
+@gradient_of("Abs")
+class AbsGradient(UnaryGradient):
+    """The gradient of Abs: dY times the sign of X."""
+
+    slope = "sign"
+
+
+@gradient_of("Sin")
+class SinGradient(UnaryGradient):
+    """The gradient of Sin: dY * cos(X)."""
+
+    slope = "cos"
+
+
+@gradient_of("Cos")
+class CosGradient(UnaryGradient):
+    """The gradient of Cos: -dY * sin(X)."""
+
+    slope = "cos_slope"
+
+
+@gradient_of("Tan")
+class TanGradient(UnaryGradient):
+    """The gradient of Tan: dY / cos(X)^2."""
+
+    slope = "tan_slope"
+
+
+@gradient_of("Asin")
+class AsinGradient(UnaryGradient):
+    """The gradient of Asin: dY / sqrt(1 - X^2)."""
+
+    slope = "asin_slope"
+
+
+@gradient_of("Acos")
+class AcosGradient(UnaryGradient):
+    """The gradient of Acos: -dY / sqrt(1 - X^2)."""
+
+    slope = "acos_slope"
+
+
+@gradient_of("Atan")
+class AtanGradient(UnaryGradient):
+    """The gradient of Atan: dY / (1 + X^2)."""
+
+    slope = "atan_slope"
+
+
+@gradient_of("Sinh")
+class SinhGradient(UnaryGradient):
+    """The gradient of Sinh: dY * cosh(X)."""
+
+    inputs = "dY X"
+    slope = "cosh"
+
+
+@gradient_of("Cosh")
+class CoshGradient(UnaryGradient):
+    """The gradient of Cosh: dY * sinh(X)."""
+
+    inputs = "dY X"
+    slope = "sinh"
+
+
+@gradient_of("Erf")
+class ErfGradient(UnaryGradient):
+    """The gradient of Erf: dY * exp(-X^2) * 2 / sqrt(pi)."""
+
+    slope = "erf_slope"
+
+
+@gradient_of("Log1p")
+class Log1pGradient(UnaryGradient):
+    """The gradient of Log1p: dY / (1 + X)."""
+
+    slope = "log1p_slope"
+
+
+@gradient_of("Cube")
+class CubeGradient(UnaryGradient):
+    """The gradient of Cube: 3 * dY * X^2."""
+
+    inputs = "dY X"
+    slope = "cube_slope"
+
+
+@gradient_of("Cbrt")
+class CbrtGradient(UnaryGradient):
+    """The gradient of Cbrt: dY / (3 * Y^2)."""
+
+    inputs = "dY Y"
+    slope = "cbrt_slope"
+
+
+@gradient_of("Rsqrt")
+class RsqrtGradient(UnaryGradient):
+    """The gradient of Rsqrt: -dY * Y^3 / 2."""
+
+    inputs = "dY Y"
+    slope = "rsqrt_slope"
+
+
+@gradient_of("Reciprocal")
+class ReciprocalGradient(UnaryGradient):
+    """The gradient of Reciprocal: -dY * Y^2."""
+
+    inputs = "Y dY"
+    slope = "reciprocal_slope"
+
+
+@gradient_of("ReplaceNaN")
+class ReplaceNaNGradient(UnaryGradient):
+    """The gradient of ReplaceNaN: dY, but 0 where X is NaN."""
+
+    slope = "is_number"
+
+
+@gradient_of("Clip")
+class ClipGradient(UnaryGradient):
+    """The gradient of Clip: dY where Y lies strictly between the bounds, and else 0."""
+
+    inputs = "Y dY"
+    slope = "is_between"
+    min: float = arg(-LARGEST_FLOAT, "As for Clip.")
+    max: float = arg(LARGEST_FLOAT, "As for Clip.")
+
+    def coefficients(self) -> tuple[float, ...]:
+        return (self.min, self.max)
+
+
+@gradient_of("Logit")
+class LogitGradient(UnaryGradient):
+    """The gradient of Logit: dY / (X * (1 - X)), but 0 where X was clipped."""
+
+    slope = "logit_slope"
+    eps: float = arg(1e-6, "As for Logit.")
+
+    def coefficients(self) -> tuple[float, ...]:
+        return (self.eps, 1 - self.eps)
+
+
+@gradient_rule("Exp")
+def _exp(g: Backward) -> None:
+    g.add("Mul", [g.y[0], g.dy()], [g.dx()])
+
+
+@gradient_rule("Log")
+def _log(g: Backward) -> None:
+    g.add("Div", [g.dy(), g.x[0]], [g.dx()])
+
+
+@gradient_rule("Sqr")
+def _sqr(g: Backward) -> None:
+    g.add("Mul", [g.dy(), g.x[0]], [g.dx()])
+    g.add("Scale", [g.dx()], [g.dx()], scale=2.0)
+
+
+@gradient_rule("Sqrt")
+def _sqrt(g: Backward) -> None:
+    g.add("Scale", [g.dy()], [g.dx()], scale=0.5)
+    g.add("Div", [g.dx(), g.y[0]], [g.dx()])
+
+
+@gradient_rule("Negative", "NegateGradient")
+def _negative(g: Backward) -> None:
+    g.add("Negative", [g.dy()], [g.dx()])
+
+
+@gradient_rule("Scale", "ScaleBlobs")
+def _scale(g: Backward) -> None:
+    for index, gradient in enumerate(g.output_gradients):
+        if gradient is not None:
+            g.add("Scale", [g.dy(index)], [g.dx(index)], inherit=True)
+
+
+@gradient_rule("NanCheck")
+def _nan_check(g: Backward) -> None:
+    g.add("NanCheck", [g.dy()], [g.dx()])
+
+
+no_gradient("Floor", "Ceil", "Sign", "Not", "Mod", "IsNaN", "EnforceFinite")
