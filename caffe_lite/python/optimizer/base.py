@@ -1,0 +1,192 @@
+"""Optimizer: what the optimizers share, above all the learning rate."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from caffe_lite.ops.gradients import GradientSlice
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.python import core, scope, utils
+from caffe_lite.python.modeling.parameter_info import ParameterInfo
+from caffe_lite.python.net import Net
+from caffe_lite.python.references import BlobName, BlobReference, ScopedBlobReference
+
+_instances: Counter[str] = Counter()  # by class; an optimizer's number is in the names of its blobs
+
+
+def reset_optimizer_instance_count() -> None:
+    _instances.clear()
+
+
+class AuxOptimizerParams(NamedTuple):
+    """An optimizer's state: the blobs that belong to one parameter, and those that all of them share."""
+
+    local: list[BlobReference]
+    shared: list[BlobReference]
+
+
+def constant(init_net: Net, name: str, value: float) -> BlobReference:
+    """A one-item blob under the name scope. The init net fills it once for as long as the value stays the same."""
+    blob = ScopedBlobReference(name, init_net)
+    if [held for filled, held in init_net.get_attributes("constants") if filled == blob][-1:] != [value]:
+        init_net.add_attribute("constants", (blob, value))
+        init_net.ConstantFill([], blob, shape=[1], value=float(value))
+    return blob
+
+
+def device_constant(init_net: Net, name: str, value: float) -> BlobReference:
+    """A `constant` on the current device, which its name tells."""
+    device = scope.CurrentDeviceScope() or caffe2_pb2.DeviceOption()
+    return constant(init_net, f"{name}_{device.device_type}_{device.device_id}{device.node_name}", value)
+
+
+def known_shape(init_net: Net, info: ParameterInfo) -> list[int] | None:
+    """As it was declared, or as the operator that first fills the parameter gives it."""
+    if info.shape is not None:
+        return list(info.shape)
+    fills = (operator for operator in init_net.Proto().op if info.name in operator.output and not operator.input)
+    return next((list(given.ints) for fill in fills for given in fill.arg if given.name == "shape"), None)
+
+
+class Optimizer:
+    """Calling it adds one parameter's update to a net. A subclass gives `_run`."""
+
+    rate_attribute = "alpha"  # the one that holds the base learning rate
+
+    def __init__(self) -> None:
+        self._aux_params = AuxOptimizerParams([], [])
+        self._instance_num = _instances[type(self).__name__]
+        _instances[type(self).__name__] += 1
+        self._lr_multiplier: BlobName | None = None
+        self._local_lr_multiplier: BlobName | None = None
+        self.policy = "fixed"
+        self.init_kwargs: dict[str, Any] = {}  # the policy's arguments
+        self.lars: float | None = None
+        self.sparse_dedup_aggregator: str | None = None
+
+    def __call__(self, net: Net, param_init_net: Net, param: Any, grad: Any = None) -> None:
+        """`param` is a ParameterInfo with its gradient, or else a blob, and `grad` its gradient."""
+        if not isinstance(param, ParameterInfo):
+            param = ParameterInfo(None, BlobReference(param, net), grad=grad)
+        if param.grad is None:
+            raise AssertionError(f"parameter {param.name!r} has no gradient")
+        self._run(net, param_init_net, param)
+
+    def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
+        raise NotImplementedError
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_instance_num"}
+
+    def get_auxiliary_parameters(self) -> AuxOptimizerParams:
+        return self._aux_params
+
+    # Names
+
+    def get_cpu_blob_name(self, base_str: str, node_name: str = "") -> str:
+        return f"{type(self).__name__}_{self._instance_num}_{base_str}{node_name}_cpu"
+
+    def get_gpu_blob_name(self, base_str: str, gpu_id: int, node_name: str = "") -> str:
+        return f"{type(self).__name__}_{self._instance_num}_{base_str}{node_name}_gpu{gpu_id}"
+
+    def make_unique_blob_name(self, base_str: str) -> str:
+        """A name for this optimizer on the current device."""
+        device = scope.CurrentDeviceScope() or caffe2_pb2.DeviceOption()
+        if core.IsGPUDeviceType(device.device_type):
+            return self.get_gpu_blob_name(base_str, device.device_id, device.node_name)
+        return self.get_cpu_blob_name(base_str, device.node_name)
+
+    # The learning rate
+
+    def scale_learning_rate(self, scale: float) -> None:
+        """Affects the updates that are added afterwards."""
+        setattr(self, self.rate_attribute, getattr(self, self.rate_attribute) * scale)
+
+    def add_lr_multiplier(self, lr_multiplier: BlobName | None) -> None:
+        """Names a one-item blob on the CPU by which every parameter's rate is multiplied."""
+        self._lr_multiplier = lr_multiplier
+
+    def build_lr(
+        self,
+        net: Net,
+        param_init_net: Net,
+        base_learning_rate: float,
+        learning_rate_blob: str | None = None,
+        policy: str = "fixed",
+        iter_val: int = 0,
+        **kwargs: Any,
+    ) -> tuple[BlobReference, BlobReference]:
+        """The blobs of the rate, which is negated, and of the iteration. A net computes them once."""
+
+        def once(name: str, op_type: str, inputs: list[BlobName], **arguments: Any) -> BlobReference:
+            blob = ScopedBlobReference(name, net)
+            if not net.BlobIsDefined(blob):
+                getattr(net, op_type)(inputs, blob, **arguments)
+            return blob
+
+        named = self.make_unique_blob_name
+        iteration = utils.BuildUniqueMutexIter(param_init_net, net, iter_val=iter_val)
+        arguments = {"base_lr": -float(base_learning_rate), "policy": policy, **kwargs}
+        rate = once(learning_rate_blob or named("lr"), "LearningRate", [iteration], **arguments)
+        if self._lr_multiplier is not None:
+            multiplier = once(named("lr_multiplier"), "CopyFromCPUInput", [self._lr_multiplier])
+            rate = once(named("scaled_lr"), "Mul", [rate, multiplier], broadcast=1)
+        if self._local_lr_multiplier is not None:
+            rate = net.Mul([rate, self._local_lr_multiplier], named("local_scaled_lr"), broadcast=1)
+        return rate, iteration
+
+    def _rate(self, net: Net, init_net: Net, info: ParameterInfo, sign: int = 1) -> tuple[BlobReference, BlobReference]:
+        """`build_lr` with this optimizer's settings. With `lars`, a dense gradient's rate follows the layer's norms."""
+        self._local_lr_multiplier = None
+        if self.lars is not None and not isinstance(info.grad, GradientSlice):
+            if self.lars < 0:
+                raise AssertionError(f"the offset of LARS must not be negative, but it is {self.lars}")
+            limits = self.create_lars_inputs(init_net, 0, 1, float(np.finfo(np.float32).max))
+            name = self.make_unique_blob_name(f"{info.name}_lars")
+            self._local_lr_multiplier = net.Lars([info.blob, info.grad, *limits], name, offset=self.lars, lr_min=0.0)
+        base = sign * getattr(self, self.rate_attribute)
+        return self.build_lr(net, init_net, base, policy=self.policy, **self.init_kwargs)
+
+    def create_lars_inputs(
+        self, param_init_net: Net, weight_decay: float, trust: float, lr_max: float
+    ) -> list[BlobReference]:
+        values = {"weight_decay": weight_decay, "trust": trust, "lr_max": lr_max}
+        return [constant(param_init_net, name, value) for name, value in values.items()]
+
+    # Gradients and state
+
+    @staticmethod
+    def dedup(net: Net, sparse_dedup_aggregator: str | None, grad: GradientSlice) -> GradientSlice:
+        """With "sum" or "mean", a gradient that names each row once."""
+        return net.DeduplicateGradientSlices(grad, sparse_dedup_aggregator) if sparse_dedup_aggregator else grad
+
+    def _gradient(self, net: Net, info: ParameterInfo) -> list[BlobReference]:
+        """A dense gradient, or a sparse one's indices and values."""
+        if isinstance(info.grad, GradientSlice):
+            return [BlobReference(blob) for blob in self.dedup(net, self.sparse_dedup_aggregator, info.grad)]
+        return [BlobReference(info.grad)]
+
+    def _state(self, init_net: Net, param: BlobReference, suffix: str, **fill: Any) -> BlobReference:
+        """Zeros like the parameter, unless `fill` gives another shape or value."""
+        like = [] if "shape" in fill else [param]
+        state: BlobReference = init_net.ConstantFill(like, param + suffix, **{"value": 0.0, **fill})
+        self._aux_params.local.append(state)
+        return state
+
+    def _row_state(self, init_net: Net, info: ParameterInfo, suffix: str) -> BlobReference:
+        """A zero for each of the parameter's rows."""
+        if shape := known_shape(init_net, info):
+            return self._state(init_net, info.blob, suffix, shape=shape[:1])
+        rows = init_net.Shape(info.blob, info.blob + "_numrows", axes=[0])
+        state: BlobReference = init_net.ConstantFill(rows, info.blob + suffix, input_as_shape=1, value=0.0)
+        self._aux_params.local.append(state)
+        return state
+
+    def _share(self, blob: BlobReference) -> BlobReference:
+        if blob not in self._aux_params.shared:
+            self._aux_params.shared.append(blob)
+        return blob

@@ -1,0 +1,134 @@
+"""Applies an optimizer to a whole model.
+
+Each `build_*` updates the parameters that have gradients and returns its optimizer, whose class takes the other
+keywords. `max_gradient_norm` scales the learning rate down wherever the norm of all the gradients is above it.
+`allow_lr_injection` multiplies the rate by a value that `set_lr_injection` may change between runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from caffe_lite.ops.gradients import GradientSlice
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.python import core, workspace
+from caffe_lite.python.model_helper import ModelHelper
+from caffe_lite.python.modeling.parameter_info import ParameterInfo
+from caffe_lite.python.optimizer import adaptive, descent
+from caffe_lite.python.optimizer.base import Optimizer
+from caffe_lite.python.references import BlobReference
+
+Kind = TypeVar("Kind", bound=Optimizer, covariant=True)
+
+_INJECTION = BlobReference("lr_injection")
+
+
+def parameter_devices(model: ModelHelper) -> dict[str, caffe2_pb2.DeviceOption]:
+    """Each parameter's device: that of the first operator to use it, in the net or else in the init net."""
+    names, devices = set(map(str, model.GetAllParams(""))), {}
+    for net in (model.InitProto(), model.Proto()):
+        for operator in reversed(net.op):
+            for name in names.intersection([*operator.input, *operator.output]):
+                device = devices[name] = caffe2_pb2.DeviceOption()
+                device.CopyFrom(net.device_option)
+                device.MergeFrom(operator.device_option)
+                device.ClearField("random_seed")
+    return {name: devices.get(name, caffe2_pb2.DeviceOption()) for name in names}
+
+
+def _norm_ratio(
+    model: ModelHelper, infos: Sequence[ParameterInfo], devices: Mapping[str, Any], limit: float
+) -> BlobReference:
+    """min(1, limit / the norm of all the gradients), on the CPU."""
+    net, squares = model.net, []
+    with core.NameScope("norm_clipped_grad_update"):
+        for index, info in enumerate(infos):
+            with core.DeviceScope(devices[info.name]):
+                values = info.grad.values if isinstance(info.grad, GradientSlice) else info.grad
+                squares.append(net.EnsureCPUOutput(net.SumSqrElements(values, f"grad_{index}_squared_sum")))
+        with core.DeviceScope(core.DeviceOption(caffe2_pb2.CPU)):
+            norm = net.Pow(net.Sum(squares, "grad_squared_full_sum"), "global_norm", exponent=0.5)
+            clip = model.param_init_net.ConstantFill([], "clip_norm", shape=[], value=float(limit))
+            ratio: BlobReference = net.Div([clip, net.Max([norm, clip], "max_norm")], "norm_ratio")
+    return ratio
+
+
+def _build(
+    model: ModelHelper,
+    optimizer: Kind,  # type: ignore[misc]
+    weights_only: bool = False,
+    use_param_info_optim: bool = True,
+    max_gradient_norm: float | None = None,
+    allow_lr_injection: bool = False,
+) -> Kind:
+    """A parameter's own optimizer, from `UseOptimizer`, goes before this one."""
+    model.Validate()
+    infos = [info for info in model.GetOptimizationParamInfo() if not weights_only or info.blob in model.weights]
+    devices = parameter_devices(model)
+    multiplier = None
+    if max_gradient_norm is not None and infos:
+        if not max_gradient_norm > 0:
+            raise ValueError(f"max_gradient_norm must be positive, not {max_gradient_norm}")
+        multiplier = _norm_ratio(model, infos, devices, max_gradient_norm)
+    if allow_lr_injection:
+        with core.DeviceScope(core.DeviceOption(caffe2_pb2.CPU)):
+            if not model.param_init_net.BlobIsDefined(_INJECTION):
+                model.param_init_net.ConstantFill([], _INJECTION, shape=[1], value=1.0)
+            multiplier = model.net.Mul([multiplier, _INJECTION], "lr_multiplier") if multiplier else _INJECTION
+    for info in infos:
+        chosen = (use_param_info_optim and info.optimizer) or optimizer
+        if multiplier is not None:
+            chosen.add_lr_multiplier(multiplier)
+        with core.DeviceScope(devices[info.name]):
+            chosen(model.net, model.param_init_net, info)
+    return optimizer
+
+
+def get_lr_injection() -> Any:
+    return workspace.FetchBlob(_INJECTION)
+
+
+def set_lr_injection(lr_injection_value: float) -> None:
+    workspace.FeedBlob(_INJECTION, np.array([lr_injection_value], np.float32), core.DeviceOption(caffe2_pb2.CPU))
+
+
+def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
+    """Adds this multiple of each weight, but of no bias, to its gradient. Call it before `build_*`."""
+    _build(model, descent.WeightDecayBuilder(weight_decay), weights_only=True, use_param_info_optim=False)
+
+
+class _Builder(Protocol[Kind]):
+    def __call__(self, model: ModelHelper, base_learning_rate: float, *args: Any, **kwargs: Any) -> Kind: ...
+
+
+def _builder(kind: type[Kind]) -> _Builder[Kind]:
+    def build(
+        model: ModelHelper,
+        base_learning_rate: float,
+        max_gradient_norm: float | None = None,
+        allow_lr_injection: bool = False,
+        **kwargs: Any,
+    ) -> Kind:
+        kwargs.pop("parameters", None)  # some of Caffe2's builders take it, and none reads it
+        optimizer = kind(**{kind.rate_attribute: base_learning_rate}, **kwargs)
+        return _build(model, optimizer, False, True, max_gradient_norm, allow_lr_injection)
+
+    build.__doc__ = f"Updates the model's parameters by a {kind.__name__}, which takes the other keywords."
+    return build  # type: ignore[return-value]
+
+
+build_sgd = _builder(descent.SgdOptimizer)
+build_multi_precision_sgd = _builder(descent.MultiPrecisionSgdOptimizer)
+build_adagrad = _builder(adaptive.AdagradOptimizer)
+build_wngrad = _builder(adaptive.WngradOptimizer)
+build_adadelta = _builder(adaptive.AdadeltaOptimizer)
+build_adam = _builder(adaptive.AdamOptimizer)
+build_decay_adagrad = _builder(adaptive.DecayAdagradOptimizer)
+build_rms_prop = _builder(adaptive.RmsPropOptimizer)
+
+
+def build_ftrl(model: ModelHelper, engine: str = "SIMD", **kwargs: Any) -> adaptive.FtrlOptimizer:
+    return _build(model, adaptive.FtrlOptimizer(engine=engine, **kwargs))
