@@ -10,6 +10,11 @@ typedef struct cl_sequence {
                  float forget_bias);
     /* The same with three runs: reset, which has been applied already, update and candidate. */
     void (*gru)(const float *gates, const float *hidden, float *new_hidden, int64_t width);
+    /* Their gradients. */
+    void (*lstm_gradient)(const float *gates, const float *cell, const float *new_cell, const float *dnew_hidden,
+                          const float *dnew_cell, float *dcell, float *dgates, int64_t width, float forget_bias);
+    void (*gru_gradient)(const float *gates, const float *hidden, const float *dnew_hidden, float *dhidden,
+                         float *dgates, int64_t width);
     /* Where a run of 1 to 2^24 floats first has its largest. A NaN counts as largest only in first place. */
     int32_t (*first_largest)(const float *x, int32_t count);
 } cl_sequence;

@@ -9,6 +9,7 @@ from libc.string cimport memcpy, memmove, memset
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport FLOAT32, Array, extent, integer_at, row_size
+from caffe_lite._ext.binary cimport cl_binary
 from caffe_lite._ext.detection cimport (
     CL_AREA, CL_BOTTOM, CL_BOX_BLOCK, CL_BOX_FIELDS, CL_LEFT, CL_RIGHT, CL_TOP, cl_box_row, cl_coding, cl_detection,
     cl_tap,
@@ -17,6 +18,7 @@ from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memor
 from caffe_lite._ext.vector cimport cl_map, cl_vector
 
 cdef const cl_detection* kernels = <const cl_detection*>cpu.table("detection")
+cdef const cl_binary* binary = <const cl_binary*>cpu.table("binary")
 cdef const cl_vector* vector = <const cl_vector*>cpu.table("vector")
 
 # The numbers that describe a box: (x1, y1, x2, y2), or (centre x, centre y, width, height, degrees anticlockwise).
@@ -65,4 +67,5 @@ include "detection/pyramid.pxi"
 include "detection/align.pxi"
 include "detection/pooling.pxi"
 include "detection/maps.pxi"
+include "detection/gradients.pxi"
 include "detection/stylizer.pxi"

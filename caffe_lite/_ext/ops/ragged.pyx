@@ -12,7 +12,8 @@ from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, Array, extent, integ
 from caffe_lite._ext.embedding cimport CL_BAG_MEAN, CL_BAG_SUM, cl_bag_reducer, cl_bags, cl_embedding, cl_row_format
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
 from caffe_lite._ext.ops.lengths cimport offsets_of
-from caffe_lite._ext.vector cimport cl_vector
+from caffe_lite._ext.reduce cimport cl_fold, cl_reduce
+from caffe_lite._ext.vector cimport cl_map, cl_vector
 
 cdef const cl_vector* vector = <const cl_vector*>cpu.table("vector")
 
@@ -51,3 +52,4 @@ include "ragged/runs.pxi"
 include "ragged/lengths.pxi"
 include "ragged/scatter.pxi"
 include "ragged/ranking.pxi"
+include "ragged/gradients.pxi"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import ClassVar
 
 from caffe_lite._ext.ops import detection
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
@@ -26,9 +28,16 @@ class RegionOperator(Operator):
         for name in names:
             require(0 < getattr(self, name) < SIZE_LIMIT, f"{name} {getattr(self, name)} is not positive, or too large")
 
-    def flops(self, x: Spec, rois: Spec) -> int:
+    def pooled(self, x: Spec, rois: Spec) -> list[Spec]:
+        """Checks both, and gives the outputs."""
+        raise NotImplementedError
+
+    def infer(self, *inputs: Spec) -> Spec | Sequence[Spec]:
+        return self.pooled(*inputs)
+
+    def flops(self, *inputs: Spec) -> int:
         """The pixels that a bin covers depend on the data, so it counts as one."""
-        return self.infer_all([x, rois])[0].size
+        return self.infer_all(inputs)[0].size
 
 
 class BinnedOperator(RegionOperator):
@@ -41,6 +50,8 @@ class BinnedOperator(RegionOperator):
 
 
 class AlignOperator(BinnedOperator, ImageOperator):
+    fields: ClassVar[int]
+
     sampling_ratio: int = arg(-1, "The samples along each side of a bin; if not positive, one for each pixel.")
     aligned: bool = arg(False, "If true, pixel i's centre is at i + 0.5. If false it is at i, and no side is below 1.")
 
@@ -48,13 +59,20 @@ class AlignOperator(BinnedOperator, ImageOperator):
         super().check_arguments()
         require(self.sampling_ratio <= SAMPLING_LIMIT, f"sampling_ratio cannot be above {SAMPLING_LIMIT}")
 
-    def pooled(self, x: Spec, rois: Spec, fields: int) -> Spec:
+    def pooled(self, x: Spec, rois: Spec) -> list[Spec]:
         x.expect(FLOAT32, rank=4)
         _, channels, sizes = self.split_shape(x)
         if rois.shape != (0,):
-            expect_rois(rois, fields)
+            expect_rois(rois, self.fields)
         require(all(sizes) or not rois.size, f"{x} has no pixels to sample")
-        return Spec(self.join_shape(rois.shape[0], channels, (self.pooled_h, self.pooled_w)))
+        return [Spec(self.join_shape(rois.shape[0], channels, (self.pooled_h, self.pooled_w)))]
+
+    def sampler(self) -> detection.Align:
+        loop = detection.AlignRotated if self.fields == ROTATED else detection.AlignUpright
+        return loop(self.channels_last, self.spatial_scale, self.sampling_ratio, self.aligned)
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        return self.sampler()
 
 
 @register()
@@ -66,11 +84,7 @@ class RoIAlign(AlignOperator):
     outside `X` is 0.
     """
 
-    def infer(self, x: Spec, rois: Spec) -> Spec:
-        return self.pooled(x, rois, UPRIGHT)
-
-    def cpu(self, x: Spec, rois: Spec) -> Kernel:
-        return detection.AlignUpright(self.channels_last, self.spatial_scale, self.sampling_ratio, self.aligned)
+    fields = UPRIGHT
 
 
 @register()
@@ -81,11 +95,7 @@ class RoIAlignRotated(AlignOperator):
     anticlockwise. With five columns all are in the first image.
     """
 
-    def infer(self, x: Spec, rois: Spec) -> Spec:
-        return self.pooled(x, rois, ROTATED)
-
-    def cpu(self, x: Spec, rois: Spec) -> Kernel:
-        return detection.AlignRotated(self.channels_last, self.spatial_scale, self.sampling_ratio, self.aligned)
+    fields = ROTATED
 
 
 @register("RoIPool", "RoIPoolF")
@@ -104,14 +114,14 @@ class RoIPool(BinnedOperator):
         super().check_arguments()
         require(self.order.upper() == "NCHW", f"order must be NCHW, not {self.order!r}")
 
-    def infer(self, x: Spec, rois: Spec) -> list[Spec]:
+    def pooled(self, x: Spec, rois: Spec) -> list[Spec]:
         x.expect(FLOAT32, rank=4)
         require(x.size_from(2) < INDEX_LIMIT, f"{x} has too many pixels")
         expect_rois(rois, UPRIGHT)
         shape = (rois.shape[0], x.shape[1], self.pooled_h, self.pooled_w)
         return [Spec(shape), Spec(shape, INT32)]
 
-    def cpu(self, x: Spec, rois: Spec) -> Kernel:
+    def cpu(self, *inputs: Spec) -> Kernel:
         return detection.PoolLargest(self.spatial_scale)
 
 
@@ -132,7 +142,7 @@ class PSRoIPool(RegionOperator):
         super().check_arguments()
         self.check_sizes("group_size", "output_dim")
 
-    def infer(self, x: Spec, rois: Spec) -> list[Spec]:
+    def pooled(self, x: Spec, rois: Spec) -> list[Spec]:
         x.expect(FLOAT32, rank=4)
         expect_rois(rois, UPRIGHT)
         shape = (rois.shape[0], self.output_dim, self.group_size, self.group_size)
@@ -140,5 +150,5 @@ class PSRoIPool(RegionOperator):
         require(x.shape[1] == channels, f"{x} must have output_dim * group_size² channels, which is {channels}")
         return [Spec(shape), Spec(shape, INT32)]
 
-    def cpu(self, x: Spec, rois: Spec) -> Kernel:
+    def cpu(self, *inputs: Spec) -> Kernel:
         return detection.PoolByPosition(self.spatial_scale)

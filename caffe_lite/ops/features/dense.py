@@ -83,6 +83,7 @@ class BatchSparseToDense(Operator):
     ragged = (1, 2)
     dense_last_dim: int = arg(-1, "The width.")
     default_value: float = arg(0.0, "What the other places hold.")
+    accumulate: bool = arg(False, "Whether each value is added to what its place holds.")
 
     def infer(self, lengths: Spec, indices: Spec, values: Spec, like: Spec | None = None) -> Spec:
         lengths.expect(*INDICES, rank=1)
@@ -96,7 +97,7 @@ class BatchSparseToDense(Operator):
         return Spec([lengths.size, like.shape[1]])
 
     def cpu(self, *inputs: Spec) -> Kernel:
-        return features.SparseToDense(segmented=True, has_values=True, fill=self.default_value)
+        return features.SparseToDense(segmented=True, has_values=True, fill=self.default_value, adds=self.accumulate)
 
 
 @register()
@@ -105,6 +106,7 @@ class BatchDenseToSparse(Operator):
 
     inputs = "lengths indices dense"
     outputs = "values"
+    last_only: bool = arg(False, "Whether an index that comes again later in its row gives zero.")
 
     def infer(self, lengths: Spec, indices: Spec, dense: Spec) -> Spec:
         dense.expect(rank=2)
@@ -113,11 +115,25 @@ class BatchDenseToSparse(Operator):
         return Spec(indices.shape, dense.dtype)
 
     def cpu(self, *inputs: Spec) -> Kernel:
-        return features.DenseToSparse()
+        return features.DenseToSparse(self.last_only)
+
+
+class IdMask(Operator):
+    mask: tuple[int, ...] = arg((), "Distinct ids that are not negative.")
+
+    def check_arguments(self) -> None:
+        require(min(self.mask, default=0) >= 0, "the ids in mask must not be negative")
+        require(len(set(self.mask)) == len(self.mask), "mask repeats an id")
+
+    def front(self, lengths: Spec | None) -> tuple[int, ...]:
+        """The dense tensor's dimensions before those of a value."""
+        if lengths:
+            lengths.expect(*INDICES, rank=1)
+        return (*(lengths.shape if lengths else ()), len(self.mask))
 
 
 @register()
-class SparseToDenseMask(Operator):
+class SparseToDenseMask(IdMask):
     """Picks the ids in `mask` from a map of `indices` [M] to `values` [M, ...], as [len(mask), ...].
 
     An id that is absent takes `default` [...], and of a repeated one the later value wins. With `lengths` [N] the map
@@ -128,22 +144,18 @@ class SparseToDenseMask(Operator):
     inputs = "indices values default lengths?"
     outputs = "dense presence?"
     ragged = (0, 1)
-    mask: tuple[int, ...] = arg((), "Distinct ids that are not negative.")
     return_presence_mask: bool = arg(False, "Whether there is a second output.")
     max_skipped_indices: int = arg(50, "It fails once this many maps, over all runs, have had an invalid index.")
 
     def check_arguments(self) -> None:
-        require(min(self.mask, default=0) >= 0, "the ids in mask must not be negative")
-        require(len(set(self.mask)) == len(self.mask), "mask repeats an id")
+        super().check_arguments()
         require(self.output_count == 2 or not self.return_presence_mask, "return_presence_mask needs a second output")
         self.kernel = features.MaskedToDense(self.mask, self.max_skipped_indices)
 
     def infer(self, indices: Spec, values: Spec, default: Spec, lengths: Spec | None = None) -> list[Spec]:
         indices.expect(*INDICES, rank=1)
         values.expect(default.dtype, shape=indices.shape + default.shape)
-        if lengths:
-            lengths.expect(*INDICES, rank=1)
-        front = (*(lengths.shape if lengths else ()), len(self.mask))
+        front = self.front(lengths)
         return [Spec(front + default.shape, values.dtype), Spec(front, BOOL)]
 
     def cpu(self, *inputs: Spec) -> Kernel:

@@ -117,11 +117,15 @@ class PrunedBags(FusedBags):
         return super().infer(*inputs[:-1])
 
 
+DEFINED: list[str] = []  # the names that the loops below register
+
+
 def _define_conversions(stem: str, layout: Layout, half: str) -> None:
     for word, dtype in ("Float", FLOAT32), (half, FLOAT16):
         for name, base in (f"{word}To{stem}", Fuse), (f"{stem}To{word}", Unfuse):
             document = f"{str(base.__doc__).format(dtype=dtype)}\n\n{layout}"
             register()(type(name, (base,), {"__doc__": document, "layout": layout, "dtype": dtype}))
+            DEFINED.append(name)
 
 
 _define_conversions("Fused8BitRowwiseQuantizedHalfScaleBias", Layout(8, FLOAT16), "HalfFloat")
@@ -129,5 +133,6 @@ for _bits, _layout in LAYOUTS.items():
     _define_conversions(f"Fused{_bits}BitRowwiseQuantized", _layout, "HalfFloat" if _bits == 8 else "Half")
     for _reducer in SUMS:
         _members = {"layout": _layout, "data_doc": f"`data` is a matrix of fused rows. {_layout}"}
-        FusedBags.define(f"SparseLengths{_reducer}Fused{_bits}BitRowwise", _reducer, sparse=True, **_members)
-        PrunedBags.define(f"SparseLengths{_reducer}{_bits}BitRowwiseSparse", _reducer, sparse=True, **_members)
+        for _base, _suffix in (FusedBags, f"Fused{_bits}BitRowwise"), (PrunedBags, f"{_bits}BitRowwiseSparse"):
+            DEFINED.append(f"SparseLengths{_reducer}{_suffix}")
+            _base.define(DEFINED[-1], _reducer, sparse=True, **_members)

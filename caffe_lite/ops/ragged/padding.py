@@ -23,9 +23,11 @@ class PackSegments(Operator):
 
     The width is `max_length`, to which longer segments are cut, or else the longest length. `presence_mask`
     [n, width] is true where `packed` has data.
+
+    `like` [n, width, ...] gives the width instead. `data` then holds only the rows that fit, as UnpackSegments left it.
     """
 
-    inputs = "lengths data"
+    inputs = "lengths data like?"
     outputs = "packed presence_mask?"
     ragged = (1,)
 
@@ -37,15 +39,21 @@ class PackSegments(Operator):
         check_width("max_length", self.max_length, -1)
         require(self.output_count == 2 or not self.return_presence_mask, "return_presence_mask needs a second output")
 
-    def infer(self, lengths: Spec, data: Spec) -> list[Spec]:
+    def width(self, like: Spec | None) -> int:
+        if like is None:
+            return self.max_length
+        like.expect(min_rank=2)
+        return like.shape[1]
+
+    def infer(self, lengths: Spec, data: Spec, like: Spec | None = None) -> list[Spec]:
         lengths.expect(*INDICES, rank=1)
         data.expect(min_rank=1)
-        grid = [lengths.size, None if self.max_length < 0 else self.max_length]
+        grid = [lengths.size, None if self.width(like) < 0 else self.width(like)]
         return [Spec([*grid, *data.shape[1:]], data.dtype), Spec(grid, BOOL)]
 
-    def cpu(self, lengths: Spec, data: Spec) -> Kernel:
+    def cpu(self, lengths: Spec, data: Spec, like: Spec | None = None) -> Kernel:
         minf = self.pad_minf and data.dtype.kind == "f"
-        return ragged.Pack(self.max_length, np.array(-np.inf, data.dtype) if minf else np.zeros(1))
+        return ragged.Pack(self.width(like), np.array(-np.inf, data.dtype) if minf else np.zeros(1))
 
 
 @register()
@@ -57,6 +65,7 @@ class UnpackSegments(Operator):
     ragged = (0, 1)
 
     max_length: int = arg(-1, "The packed width, to which longer lengths are cut; with -1 they are an error.")
+    restore_lengths: bool = arg(False, "Whether a segment that is cut gets its length back, in rows of zeros.")
 
     def infer(self, lengths: Spec, packed: Spec) -> Spec:
         packed.expect(min_rank=2)
@@ -67,7 +76,7 @@ class UnpackSegments(Operator):
         return Spec([None, *packed.shape[2:]], packed.dtype)
 
     def cpu(self, *_: Spec) -> Kernel:
-        return ragged.Unpack(self.max_length >= 0)
+        return ragged.Unpack(self.max_length >= 0, self.restore_lengths)
 
 
 @register()

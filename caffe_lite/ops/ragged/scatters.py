@@ -104,14 +104,15 @@ class SplitByLengths(Operator):
     def check_arguments(self) -> None:
         require(self.order.upper() in ("NCHW", "NHWC"), f"order must be NCHW or NHWC, not {self.order!r}")
 
-    def split_axis(self, x: Spec) -> int:
-        return x.axis(self.order.upper().index("C") if self.axis is None else self.axis)
+    @property
+    def given_axis(self) -> int:
+        return self.order.upper().index("C") if self.axis is None else self.axis
 
     def infer(self, x: Spec, lengths: Spec) -> list[Spec]:
         lengths.expect(*INDICES, rank=1)
         require(lengths.size % self.output_count == 0, f"{lengths} cannot be shared among {self.output_count} outputs")
-        axis = self.split_axis(x)
+        axis = x.axis(self.given_axis)
         return [Spec([*x.shape[:axis], None, *x.shape[axis + 1 :]], x.dtype)] * self.output_count
 
     def cpu(self, x: Spec, lengths: Spec) -> Kernel:
-        return ragged.SplitAxis(self.split_axis(x), self.use_scaling_lengths)
+        return ragged.SplitAxis(x.axis(self.given_axis), self.use_scaling_lengths)

@@ -9,20 +9,23 @@ from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT32, INDICES
 
 
-class _Cell(Operator):
+class Cell(Operator):
+    state_count: ClassVar[int]
     gate_count: ClassVar[int]
+    inputs_per_state: ClassVar[int] = 1
+    forget_bias: float = 0
     flops_per_item: ClassVar[int]
     sequence_lengths: bool = arg(True, "Whether `lengths` is among the inputs.")
     drop_states: bool = arg(False, "Whether an example whose sequence has ended gets zeros, or keeps its state.")
 
     def check_arguments(self) -> None:
-        wanted = self.output_count + 2 + self.sequence_lengths
+        wanted = self.inputs_per_state * self.state_count + 2 + self.sequence_lengths
         require(
             self.input_count == wanted, f"it takes {wanted} inputs when sequence_lengths is {self.sequence_lengths}"
         )
 
     def infer(self, *inputs: Spec) -> list[Spec]:
-        states, (gates, *lengths, timestep) = inputs[: self.output_count], inputs[self.output_count :]
+        states, (gates, *lengths, timestep) = inputs[: self.state_count], inputs[self.state_count :]
         states[-1].expect(rank=3)
         _, batch, width = states[-1].shape
         for state in states:
@@ -33,12 +36,15 @@ class _Cell(Operator):
             require(spec.size == size, f"{spec} must have {size} item{'s' * (size != 1)}")
         return list(states)
 
+    def cpu(self, *inputs: Spec) -> Kernel:
+        return sequence.Cell(self.sequence_lengths, self.drop_states, self.forget_bias)
+
     def flops(self, hidden: Spec, *others: Spec) -> int:
         return self.flops_per_item * hidden.size
 
 
 @register()
-class LSTMUnit(_Cell):
+class LSTMUnit(Cell):
     """An LSTM step on `hidden` and `cell` [1, N, D]; `gates` [1, N, 4 * D] holds i, f, o and g side by side.
 
     new_cell = sigmoid(f + forget_bias) * cell + sigmoid(i) * tanh(g)
@@ -50,16 +56,14 @@ class LSTMUnit(_Cell):
     inputs = "hidden cell gates lengths? timestep"
     outputs = "new_hidden new_cell"
     in_place = {0: 0, 1: 1}
+    state_count = 2
     gate_count = 4
     flops_per_item = 10
     forget_bias: float = arg(0.0, "Added to the forget gate.")
 
-    def cpu(self, *inputs: Spec) -> Kernel:
-        return sequence.Cell(self.sequence_lengths, self.drop_states, self.forget_bias)
-
 
 @register()
-class GRUUnit(_Cell):
+class GRUUnit(Cell):
     """A GRU step on `hidden` [1, N, D]; `gates` [1, N, 3 * D] holds r, z and g side by side, and r is not read.
 
     new_hidden = sigmoid(z) * hidden + (1 - sigmoid(z)) * tanh(g)
@@ -70,8 +74,6 @@ class GRUUnit(_Cell):
     inputs = "hidden gates lengths? timestep"
     outputs = "new_hidden"
     in_place = {0: 0}
+    state_count = 1
     gate_count = 3
     flops_per_item = 6
-
-    def cpu(self, *inputs: Spec) -> Kernel:
-        return sequence.Cell(self.sequence_lengths, self.drop_states)

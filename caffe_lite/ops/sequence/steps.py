@@ -13,18 +13,22 @@ _FAR = 1 << 61
 
 @register()
 class PackRNNSequence(Operator):
-    """Lays sequences side by side, as [longest, N, ...] padded with zeros; sequence n is the next `lengths[n]` rows."""
+    """Lays sequences side by side, as [longest, N, ...] padded with zeros; sequence n is the next `lengths[n]` rows.
 
-    inputs = "values lengths"
+    With `like` [T, ...] there are at least T steps.
+    """
+
+    inputs = "values lengths like?"
     outputs = "packed"
     ragged = (0,)
 
-    def infer(self, values: Spec, lengths: Spec) -> Spec:
-        values.expect(min_rank=1)
+    def infer(self, values: Spec, lengths: Spec, *like: Spec) -> Spec:
+        for spec in (values, *like):
+            spec.expect(min_rank=1)
         lengths.expect(*INDICES, rank=1)
         return Spec([None, lengths.size, *values.shape[1:]], values.dtype)
 
-    def cpu(self, values: Spec, lengths: Spec) -> Kernel:
+    def cpu(self, *inputs: Spec) -> Kernel:
         return sequence.Pack()
 
 

@@ -30,6 +30,47 @@ static void gru(const float *gates, const float *hidden, float *new_hidden, int6
     }
 }
 
+CL_INLINE vf sigmoid_of(vf x) { return v_gated(v_set(1), v_sub(v_zero(), x)); }
+
+/* A gradient taken back through a sigmoid or a tanh that gave y. */
+CL_INLINE vf through_sigmoid(vf gradient, vf y) { return v_mul(gradient, v_fnma(y, y, y)); }
+CL_INLINE vf through_tanh(vf gradient, vf y) { return v_mul(gradient, v_fnma(y, y, v_set(1))); }
+
+static void lstm_gradient(const float *gates, const float *cell, const float *new_cell, const float *dnew_hidden,
+                          const float *dnew_cell, float *dcell, float *dgates, int64_t width, float forget_bias) {
+    for (int64_t i = 0; i < width; i += VL) {
+        int64_t left = width - i;
+        vf output = sigmoid_of(v_load_some(gates + 2 * width + i, left));
+        vf squashed = v_tanh(v_load_some(new_cell + i, left)), dh = v_load_some(dnew_hidden + i, left);
+        v_store_some(dgates + 2 * width + i, through_sigmoid(v_mul(dh, squashed), output), left);
+        v_store_some(dcell + i, v_add(v_load_some(dnew_cell + i, left), through_tanh(v_mul(dh, output), squashed)), left);
+    }
+    for (int64_t i = 0; i < width; i += VL) {
+        int64_t left = width - i;
+        vf input = sigmoid_of(v_load_some(gates + i, left)), dc = v_load_some(dcell + i, left);
+        vf forget = sigmoid_of(v_add(v_load_some(gates + width + i, left), v_set(forget_bias)));
+        vf candidate = v_tanh(v_load_some(gates + 3 * width + i, left));
+        v_store_some(dgates + i, through_sigmoid(v_mul(dc, candidate), input), left);
+        v_store_some(dgates + width + i, through_sigmoid(v_mul(dc, v_load_some(cell + i, left)), forget), left);
+        v_store_some(dgates + 3 * width + i, through_tanh(v_mul(dc, input), candidate), left);
+        v_store_some(dcell + i, v_mul(dc, forget), left);
+    }
+}
+
+static void gru_gradient(const float *gates, const float *hidden, const float *dnew_hidden, float *dhidden,
+                         float *dgates, int64_t width) {
+    for (int64_t i = 0; i < width; i += VL) {
+        int64_t left = width - i;
+        vf update = sigmoid_of(v_load_some(gates + width + i, left)), dh = v_load_some(dnew_hidden + i, left);
+        vf candidate = v_tanh(v_load_some(gates + 2 * width + i, left));
+        vf change = v_sub(v_load_some(hidden + i, left), candidate);
+        v_store_some(dgates + i, v_zero(), left);
+        v_store_some(dgates + width + i, through_sigmoid(v_mul(dh, change), update), left);
+        v_store_some(dgates + 2 * width + i, through_tanh(v_fnma(dh, update, dh), candidate), left);
+        v_store_some(dhidden + i, v_mul(dh, update), left);
+    }
+}
+
 /* Each lane's largest value so far, and where the vector that held it starts. */
 typedef struct {
     vf value, start;
@@ -67,4 +108,6 @@ static int32_t first_largest(const float *x, int32_t count) {
     return (int32_t)-v_largest(v_max(places_of(even, top), places_of(odd, top)));
 }
 
-const cl_sequence CL_ISA_NAME(cl_sequence) = {.lstm = lstm, .gru = gru, .first_largest = first_largest};
+const cl_sequence CL_ISA_NAME(cl_sequence) = {
+    .lstm = lstm, .gru = gru, .lstm_gradient = lstm_gradient, .gru_gradient = gru_gradient,
+    .first_largest = first_largest};

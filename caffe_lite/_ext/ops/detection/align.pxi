@@ -21,6 +21,7 @@ cdef struct Features:
     int64_t bins_across
     bint planar  # whether `data` is NCHW
     int64_t pixel_stride
+    bint scatters  # whether the taps run backwards, adding each bin to `data`
 
 
 cdef int check_finite(Call* call, int64_t row, const float* box, int fields, float scale) noexcept nogil:
@@ -89,15 +90,18 @@ cdef class Align(Kernel):
     def __init__(self, bint channels_last, float scale, int64_t samples, bint aligned):
         self.channels_last, self.scale, self.samples, self.aligned = channels_last, scale, samples, aligned
 
+    cdef Features features(self, const Array* x, const Array* y) noexcept nogil:
+        cdef int down = 1 if self.channels_last else 2
+        cdef int64_t channels = x.shape[3 if self.channels_last else 1]
+        return Features(
+            <const float*>x.data, x.shape[0], channels, x.shape[down], x.shape[down + 1], y.shape[down],
+            y.shape[down + 1], False, channels, False)
+
     cdef int run(self, Call* call) noexcept nogil:
         cdef const Array* x = &call.inputs[0]
         cdef const Array* y = &call.outputs[0]
-        cdef int down = 1 if self.channels_last else 2
-        cdef int64_t channels = x.shape[3 if self.channels_last else 1]
-        cdef Features maps = Features(
-            <const float*>x.data, x.shape[0], channels, x.shape[down], x.shape[down + 1], y.shape[down],
-            y.shape[down + 1], False, channels)
-        cdef int64_t image, pixels = maps.height * maps.width
+        cdef Features maps = self.features(x, y)
+        cdef int64_t image, channels = maps.channels, pixels = maps.height * maps.width
         cdef float* moved
         if y.size == 0:
             return OK
@@ -165,6 +169,14 @@ cdef class Align(Kernel):
         """Writes one bin of an RoI, for every channel."""
         cdef int64_t channel, r, k
         cdef float total, line
+        cdef float* pixel
+        if maps.scatters:
+            for r in range(row_count):
+                for k in range(column_count):
+                    pixel = <float*>x + rows[r].offset + columns[k].offset
+                    binary.blend(pixel, 1, y + index * maps.channels, rows[r].weight * columns[k].weight, pixel,
+                                 maps.channels)
+            return
         if not maps.planar:
             kernels.blend(x, rows, row_count, columns, column_count, y + index * maps.channels, maps.channels)
             return

@@ -6,16 +6,16 @@ cdef inline int bad_column(Call* call, int culprit, int64_t column, int64_t widt
 
 
 cdef class SparseToDense(Kernel):
-    """SparseToDense(segmented, has_values=False, fill=0): lengths?, indices, values? -> float32 [rows, width]
+    """SparseToDense(segmented, has_values=False, fill=0, adds=False): lengths?, indices, values? -> [rows, width]
 
     Without lengths each row has one index, and without values they are 1.
     """
 
-    cdef bint segmented, has_values
+    cdef bint segmented, has_values, adds
     cdef float fill
 
-    def __init__(self, bint segmented, bint has_values=False, float fill=0):
-        self.segmented, self.has_values, self.fill = segmented, has_values, fill
+    def __init__(self, bint segmented, bint has_values=False, float fill=0, bint adds=False):
+        self.segmented, self.has_values, self.fill, self.adds = segmented, has_values, fill, adds
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef const int64_t* offsets = offsets_of(call, 0, call.inputs[1].size) if self.segmented else NULL
@@ -26,7 +26,7 @@ cdef class SparseToDense(Kernel):
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef const int64_t* offsets = <const int64_t*>shared
         cdef int64_t row, at, column, first, last, width = call.outputs[0].shape[1]
-        cdef float fill = self.fill
+        cdef float value, fill = self.fill
         cdef float* y
         for row in range(begin, end):
             y = <float*>call.outputs[0].data + row * width
@@ -37,24 +37,38 @@ cdef class SparseToDense(Kernel):
                 column = integer_at(&call.inputs[self.segmented], at)
                 if not 0 <= column < width:
                     return bad_column(call, self.segmented, column, width)
-                y[column] = (<const float*>call.inputs[2].data)[at] if self.has_values else 1
+                value = (<const float*>call.inputs[2].data)[at] if self.has_values else 1
+                y[column] = y[column] + value if self.adds else value
         return OK
 
 
 cdef class DenseToSparse(Kernel):
-    """lengths [rows], indices, dense [rows, width] -> a value for each index"""
+    """DenseToSparse(last_only): lengths [rows], indices, dense [rows, width] -> a value for each index"""
+
+    cdef bint last_only
+
+    def __init__(self, bint last_only):
+        self.last_only = last_only
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef const int64_t* offsets = offsets_of(call, 0, call.inputs[1].size)
-        cdef int64_t row, at, column, width = call.inputs[2].shape[1]
-        if offsets == NULL:
+        cdef int64_t row, at, column, width = call.inputs[2].shape[1], size = call.outputs[0].itemsize
+        cdef int64_t marks = width if self.last_only and call.inputs[1].size else 0
+        cdef int64_t* seen_at = <int64_t*>temporary(call, marks, sizeof(int64_t))
+        if offsets == NULL or seen_at == NULL:
             return FAILED
+        for column in range(marks):
+            seen_at[column] = -1
         for row in range(call.inputs[0].size):
             for at in range(offsets[row], offsets[row + 1]):
                 column = integer_at(&call.inputs[1], at)
                 if not 0 <= column < width:
                     return bad_column(call, 1, column, width)
                 copy_items(&call.outputs[0], at, &call.inputs[2], row * width + column, 1)
+                if self.last_only:
+                    if seen_at[column] >= offsets[row]:
+                        memset(<char*>call.outputs[0].data + seen_at[column] * size, 0, size)
+                    seen_at[column] = at
         return OK
 
 

@@ -187,13 +187,18 @@ cdef class PadToLength(Pad):
 
 
 cdef class Pack(Pad):
-    """lengths [n], data [rows, ...] -> [n, width, ...] and a mask [n, width]; a negative width is the longest."""
+    """lengths [n], data [rows, ...] -> [n, width, ...] and a mask [n, width]; a negative width is the longest.
+
+    With a third input, the longer segments of `data` have been cut to the width already.
+    """
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef Moves moves
         cdef int64_t at, width = max(self.width, 0)
         cdef char* mask
-        if moves_by_lengths(call, &moves, 0, call.inputs[1].shape[0]):
+        if moves_by_lengths(call, &moves, 0, call.inputs[1].shape[0] if call.input_count == 2 else -1):
+            return FAILED
+        if call.input_count > 2 and self.close_up(call, &moves):
             return FAILED
         if self.width < 0:
             for at in range(moves.count):
@@ -209,14 +214,27 @@ cdef class Pack(Pad):
                 memset(mask + moves.runs[at].count, 0, width - moves.runs[at].count)
         return self.move(call, &moves, 1, 0, row_bytes(&call.inputs[1]))
 
+    cdef int close_up(self, Call* call, Moves* moves) noexcept nogil:
+        cdef int64_t at, total = 0
+        for at in range(moves.count):
+            moves.runs[at].source = total
+            total += min(moves.runs[at].count, self.width)
+        if total != call.inputs[1].shape[0]:
+            return fail(call, 0, "the lengths, once cut, sum to %lld, but there are %lld items",
+                        total, call.inputs[1].shape[0])
+        return OK
+
 
 cdef class Unpack(Mover):
-    """Unpack(cut): lengths [n], packed [n, width, ...] -> [rows, ...]; `cut` shortens longer segments to the width."""
+    """Unpack(cut, restore): lengths [n], packed [n, width, ...] -> [rows, ...]
 
-    cdef bint cut
+    `cut` shortens longer segments to the width, and `restore` then fills them up with zeros.
+    """
 
-    def __init__(self, bint cut):
-        self.cut = cut
+    cdef bint cut, restore
+
+    def __init__(self, bint cut, bint restore):
+        self.cut, self.restore = cut, restore
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef Moves moves
@@ -226,8 +244,8 @@ cdef class Unpack(Mover):
         for at in range(moves.count):
             if moves.runs[at].count > width and not self.cut:
                 return fail(call, 0, "length %lld is above the packed width, %lld", moves.runs[at].count, width)
+            give_room(&moves, at, moves.runs[at].count if self.restore else min(moves.runs[at].count, width))
             moves.runs[at].source, moves.runs[at].count = at * width, min(moves.runs[at].count, width)
-            give_room(&moves, at, moves.runs[at].count)
         return self.size_and_move(call, &moves, 1, 0)
 
 

@@ -41,12 +41,45 @@ cdef class Cell(Kernel):
         return OK
 
 
+cdef class CellGradient(Cell):
+    """Cell's inputs, its outputs, their gradients -> the gradients of the states and of the gates"""
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef int state, states = call.output_count - 1
+        cdef const Array* dnew = &call.inputs[call.input_count - states]
+        cdef int64_t example, at, width = call.outputs[0].shape[2]
+        cdef int64_t timestep = integer_at(&call.inputs[states + 1 + self.has_lengths], 0)
+        cdef const float* gates = <const float*>call.inputs[states].data
+        cdef const float* before = <const float*>call.inputs[states - 1].data
+        cdef float* dbefore = <float*>call.outputs[states - 1].data
+        cdef float* dgates = <float*>call.outputs[states].data
+        for example in range(begin, end):
+            at = example * width
+            if self.has_lengths and timestep >= integer_at(&call.inputs[states + 1], example):
+                memset(dgates + (states + 2) * at, 0, (states + 2) * width * sizeof(float))
+                for state in range(states):
+                    if self.drop_states:
+                        memset(<float*>call.outputs[state].data + at, 0, width * sizeof(float))
+                    else:
+                        memcpy(<float*>call.outputs[state].data + at, <const float*>dnew[state].data + at,
+                               width * sizeof(float))
+            elif states == 2:
+                memset(<float*>call.outputs[0].data + at, 0, width * sizeof(float))
+                kernels.lstm_gradient(
+                    gates + 4 * at, before + at, <const float*>dnew[-1].data + at, <const float*>dnew[0].data + at,
+                    <const float*>dnew[1].data + at, dbefore + at, dgates + 4 * at, width, self.forget_bias)
+            else:
+                kernels.gru_gradient(
+                    gates + 3 * at, before + at, <const float*>dnew[0].data + at, dbefore + at, dgates + 3 * at, width)
+        return OK
+
+
 cdef class Pack(Kernel):
-    """values [sum of lengths, ...], lengths [N] -> [longest, N, ...], padded with zeros"""
+    """values [sum of lengths, ...], lengths [N], like? -> [longest, N, ...], padded with zeros"""
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef const int64_t* offsets = offsets_of(call, 1, call.inputs[0].shape[0])
-        cdef int64_t at, longest = 0
+        cdef int64_t at, longest = call.inputs[2].shape[0] if call.input_count > 2 else 0
         if offsets == NULL:
             return FAILED
         for at in range(call.inputs[1].size):

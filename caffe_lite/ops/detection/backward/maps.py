@@ -1,0 +1,43 @@
+"""The gradients of the operators on whole maps."""
+
+from __future__ import annotations
+
+from caffe_lite._ext.ops import detection, ragged
+from caffe_lite.ops import Kernel, Operator, Spec
+from caffe_lite.ops.dtypes import FLOAT32, INDICES, NUMBERS
+from caffe_lite.ops.gradients import gradient_of
+
+
+@gradient_of("IntegralImage")
+class IntegralImageGradient(Operator):
+    """The gradient of IntegralImage: `dX[n, c, i, j]` is the sum of `dY[n, c, i + 1:, j + 1:]`."""
+
+    inputs = "X dY"
+    outputs = "dX"
+
+    def infer(self, x: Spec, dy: Spec) -> Spec:
+        x.expect(FLOAT32, rank=4)
+        dy.expect(FLOAT32, shape=[*x.shape[:2], x.shape[2] + 1, x.shape[3] + 1])
+        return x
+
+    def cpu(self, x: Spec, dy: Spec) -> Kernel:
+        return detection.IntegrateGradient()
+
+    def flops(self, x: Spec, dy: Spec) -> int:
+        return 2 * x.size
+
+
+@gradient_of("BatchPermutation")
+class BatchPermutationGradient(Operator):
+    """The gradient of BatchPermutation. A row that was taken twice gets the sum."""
+
+    inputs = "indices dY"
+    outputs = "dX"
+
+    def infer(self, indices: Spec, dy: Spec) -> Spec:
+        dy.expect(*NUMBERS, min_rank=1)
+        indices.expect(*INDICES, shape=dy.shape[:1])
+        return dy
+
+    def cpu(self, indices: Spec, dy: Spec) -> Kernel:
+        return ragged.ScatterSum(indices.size)

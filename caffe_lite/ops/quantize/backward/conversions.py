@@ -1,0 +1,11 @@
+"""A conversion's gradient is the opposite conversion. Nothing flows into or out of quantized rows."""
+
+from caffe_lite.ops.gradients import Backward, gradient_rule, no_gradient
+from caffe_lite.ops.quantize.fused import DEFINED
+
+no_gradient(*DEFINED, "FloatToFusedRandRowwiseQuantized", "FusedRandRowwiseQuantizedToFloat")
+
+
+@gradient_rule("FloatToHalf", "HalfToFloat")
+def _convert(g: Backward) -> None:
+    g.add("HalfToFloat" if g.definition.type == "FloatToHalf" else "FloatToHalf", [g.dy()], [g.dx()])

@@ -1,0 +1,108 @@
+"""The gradients of the operators that choose, repeat and pad rows."""
+
+from __future__ import annotations
+
+from caffe_lite._ext.ops import ragged
+from caffe_lite.ops import Kernel, Operator, Spec
+from caffe_lite.ops.dtypes import FLOAT32, INDICES
+from caffe_lite.ops.gradients import Backward, GradientSlice, gradient_of, gradient_rule, no_gradient
+
+no_gradient("BooleanMaskLengths", "GatherRangesToDense", "LengthsPad", "LengthsRangeFill", "LengthsToWeights")
+no_gradient("Partition", "LengthsPartition")
+
+
+@gradient_rule("Gather")
+def _gather(g: Backward) -> None:
+    """Rows get a sparse gradient, unless `dense_gradient` is set."""
+    data, indices = g.x
+    if g.forward.axis != 0:
+        g.add("BatchGatherGradient", [data, indices, g.dy()], [g.dx()], inherit=True)
+    elif any(given.name == "dense_gradient" and given.i for given in g.definition.arg):
+        g.add("BatchGatherGradient", [data, indices, g.dy()], [g.dx()], inherit=True, axis=0)
+    else:
+        g.input_gradients[0] = GradientSlice(indices, g.dy())
+
+
+@gradient_rule("LengthsGather", "GatherRanges", "RemoveDataBlocks")
+def _chosen_rows(g: Backward) -> None:
+    """The same operator, on the rows' numbers, tells where each row came from."""
+    count, numbers = f"{g.dx()}_count", f"{g.dx()}_numbers"
+    sources = [f"{g.dx()}_sources_{at}" for at in range(len(g.y))]
+    g.add("Shape", g.x[:1], [count], axes=[0])
+    g.add("Range", [count], [numbers])
+    g.add(g.definition.type, [numbers, *g.x[1:]], sources)
+    g.add("SparseToDense", [sources[0], g.dy(), g.x[0]], [g.dx()])
+
+
+@gradient_rule("SparseToDense")
+def _sparse_to_dense(g: Backward) -> None:
+    g.add("Gather", [g.dy(), g.x[0]], [g.dx(1)])
+
+
+@gradient_rule("LengthsTile")
+def _tile(g: Backward) -> None:
+    g.add("LengthsSum", [g.dy(), g.x[1]], [g.dx()])
+
+
+@gradient_rule("SplitByLengths")
+def _split(g: Backward) -> None:
+    parts = [g.dy_or_zeros(at) for at in range(len(g.y))]
+    g.add("Concat", parts, [g.dx(), f"_{g.dx()}_dims"], axis=g.forward.given_axis)
+
+
+@gradient_rule("PackSegments")
+def _pack(g: Backward) -> None:
+    cut = {"max_length": g.forward.max_length, "restore_lengths": True} if g.forward.max_length >= 0 else {}
+    g.add("UnpackSegments", [g.x[0], g.dy()], [g.dx(1)], **cut)
+
+
+@gradient_rule("UnpackSegments")
+def _unpack(g: Backward) -> None:
+    if g.forward.restore_lengths:
+        g.add("PackSegments", [g.x[0], g.dy()], [g.dx(1)], max_length=g.forward.max_length)
+    else:
+        g.add("PackSegments", [g.x[0], g.dy(), g.x[1]], [g.dx(1)])
+
+
+def _new_lengths(g: Backward) -> list[str]:
+    """The lengths after AddPadding or RemovePadding, if it had any; computed again if they were not kept."""
+    if len(g.x) == 1 or len(g.y) == 2:
+        return g.y[1 : len(g.x)]
+    lengths = f"{g.dx()}_lengths"
+    g.add(g.definition.type, g.x[:2], [f"{g.dx()}_rows", lengths], inherit=True)
+    return [lengths]
+
+
+@gradient_rule("AddPadding")
+def _add_padding(g: Backward) -> None:
+    inputs, paddings = [g.dy(), *_new_lengths(g)], range(2, len(g.x))
+    g.add("RemovePadding", inputs, [g.dx()], inherit=True)
+    if not (g.forward.padding_width or g.forward.end_padding_width):
+        for at in paddings:
+            g.add("ConstantFill", [g.x[at]], [g.dx(at)], value=0.0)
+    elif paddings:
+        g.add("GatherPadding", inputs, [g.dx(at) for at in paddings], inherit=True)
+        for at in paddings:
+            g.add("ResizeLike", [g.dx(at), g.x[at]], [g.dx(at)])
+
+
+@gradient_rule("RemovePadding")
+def _remove_padding(g: Backward) -> None:
+    g.add("AddPadding", [g.dy(), *_new_lengths(g)], [g.dx()], inherit=True)
+
+
+@gradient_of("LengthsTopK")
+class LengthsTopKGradient(Operator):
+    """The gradient of LengthsTopK, as a vector."""
+
+    inputs = "lengths places dvalues"
+    outputs = "ddata"
+
+    def infer(self, lengths: Spec, places: Spec, dvalues: Spec) -> Spec:
+        places.expect(*INDICES, rank=2)
+        lengths.expect(*INDICES, shape=places.shape[:1])
+        dvalues.expect(FLOAT32, shape=places.shape)
+        return Spec([None])
+
+    def cpu(self, *_: Spec) -> Kernel:
+        return ragged.SegmentTopKGradient()
