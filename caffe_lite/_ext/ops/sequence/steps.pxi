@@ -51,6 +51,7 @@ cdef class CellGradient(Cell):
         cdef int64_t timestep = integer_at(&call.inputs[states + 1 + self.has_lengths], 0)
         cdef const float* gates = <const float*>call.inputs[states].data
         cdef const float* before = <const float*>call.inputs[states - 1].data
+        cdef const float* after = <const float*>call.inputs[call.input_count - states - 1].data
         cdef float* dbefore = <float*>call.outputs[states - 1].data
         cdef float* dgates = <float*>call.outputs[states].data
         for example in range(begin, end):
@@ -66,7 +67,7 @@ cdef class CellGradient(Cell):
             elif states == 2:
                 memset(<float*>call.outputs[0].data + at, 0, width * sizeof(float))
                 kernels.lstm_gradient(
-                    gates + 4 * at, before + at, <const float*>dnew[-1].data + at, <const float*>dnew[0].data + at,
+                    gates + 4 * at, before + at, after + at, <const float*>dnew[0].data + at,
                     <const float*>dnew[1].data + at, dbefore + at, dgates + 4 * at, width, self.forget_bias)
             else:
                 kernels.gru_gradient(
