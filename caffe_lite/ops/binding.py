@@ -18,6 +18,12 @@ from caffe_lite.ops.spec import OperatorError, Spec
 from caffe_lite.proto import caffe2_pb2
 
 ANY_INPUT = -2  # as a value of `in_place`
+_USERS = "_raised_by_python_operator"
+
+
+def mark_as_users(error: Exception) -> None:
+    """Has an exception from the user's function leave the net as it is, with its type and its traceback."""
+    vars(error)[_USERS] = True
 
 
 @dataclass
@@ -49,7 +55,11 @@ class Place:
         return f"{self.definition.type} ({', '.join(where)})" if where else self.definition.type
 
     def failure(self, error: Exception) -> Exception:
-        """The RuntimeError or MemoryError that the user sees."""
+        """The RuntimeError or MemoryError that the user sees, or the user's own exception."""
+        if _USERS in vars(error):
+            if hasattr(error, "add_note"):
+                error.add_note(f"in {self}")
+            return error
         cause = str(error) if isinstance(error, RuntimeError | MemoryError) else f"{type(error).__name__}: {error}"
         if isinstance(error, KernelError) and 0 <= error.culprit < len(self.definition.input):
             cause = f"{self.definition.input[error.culprit]!r}: {cause}"

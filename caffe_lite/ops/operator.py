@@ -45,6 +45,8 @@ class Operator:
     ragged: tuple[int, ...] = ()
     # The inputs that are learnt, for `cost`.
     parameters: ClassVar[tuple[int, ...]] = ()
+    # What it does beyond its workspace, such as "call Python". A model that is opened from files may not use it.
+    outside: ClassVar[str] = ""
 
     def __init__(self, definition: caffe2_pb2.OperatorDef) -> None:
         self.definition = definition
@@ -64,6 +66,11 @@ class Operator:
         """The declared arguments, by attribute. Any others in a definition are ignored, as in Caffe2."""
         found = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
         return {name: value for name, value in found.items() if isinstance(value, Argument)}
+
+    @classmethod
+    def reaches_outside(cls, definition: caffe2_pb2.OperatorDef) -> str:
+        """`outside`, unless that depends on the arguments."""
+        return cls.outside
 
     def check_arguments(self) -> None:
         """Raises OperatorError for arguments that are wrong whatever the inputs."""
@@ -122,6 +129,7 @@ class Scope(Protocol):
     """What a BlobOperator may ask of its workspace."""
 
     root_folder: str
+    confined: bool
 
     def find_blob(self, name: str) -> Blob | None: ...
     def create_blob(self, name: str) -> Blob: ...

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from google.protobuf import text_format
@@ -22,6 +22,14 @@ _OTHER_FORMATS = {
     rb"PK\x03\x04|\x1f\x8b": "an archive, not a Caffe2 net",
     rb"\x08[\x01-\x20]\x12": "an ONNX model, not a Caffe2 net",
 }
+
+
+def database_type(path: Path) -> str | None:
+    """The format of the database that is here, if one is."""
+    if not path.is_file():
+        return "lmdb" if (path / "data.mdb").is_file() else None
+    with path.open("rb") as file:
+        return "minidb" if re.match(rb"(?s)(?!\0\0)..\0\0.", file.read(5)) else None  # the size of a key
 
 
 def find_nets(folder: Path) -> tuple[Path, Path]:
@@ -98,9 +106,13 @@ def read_net(path: Path) -> SplitNet:
         if re.match(signature, head):
             raise ValueError(f"{path} is {what}")
     split = SplitNet(_read_text(path, decode_text(data))) if _is_text(head) else _read_binary(path, data)
-    if not all(isinstance(name, str) for name in _names(split.net)):  # protobuf gives bytes where UTF-8 is invalid
-        raise ValueError(f"{path} is corrupt: it has a name that is not UTF-8")
+    check_names(path, split.net)
     return split
+
+
+def check_names(path: Path, net: caffe2_pb2.NetDef, others: Iterable[object] = ()) -> None:
+    if not all(isinstance(name, str) for name in (*_names(net), *others)):  # protobuf gives bytes for invalid UTF-8
+        raise ValueError(f"{path} is corrupt: it has a name that is not UTF-8")
 
 
 def nested_nets(net: caffe2_pb2.NetDef) -> Iterator[caffe2_pb2.NetDef]:

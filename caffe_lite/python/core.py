@@ -14,6 +14,8 @@ from caffe_lite.python.dataflow import get_op_ids_in_path, get_output_producers,
 from caffe_lite.python.global_init import GlobalInit
 from caffe_lite.python.gradients import GradientRegistry
 from caffe_lite.python.net import Net
+from caffe_lite.python.plans import ExecutionStep, Plan, execution_step, scoped_execution_step, to_execution_step
+from caffe_lite.python.python_ops import CreatePythonOperator
 from caffe_lite.python.references import BlobReference, CreateOperator, ScopedBlobReference, ScopedName
 from caffe_lite.python.scope import DeviceScope, NameScope
 
@@ -21,9 +23,11 @@ __all__ = [
     "BlobReference",
     "C",
     "CreateOperator",
+    "CreatePythonOperator",
     "DataType",
     "DeviceOption",
     "DeviceScope",
+    "ExecutionStep",
     "GlobalInit",
     "GradientRegistry",
     "GradientSlice",
@@ -32,15 +36,19 @@ __all__ = [
     "IsOperatorWithEngine",
     "NameScope",
     "Net",
+    "Plan",
     "ScopedBlobReference",
     "ScopedName",
     "device_option_equal",
+    "execution_step",
     "get_net_name",
     "get_op_ids_in_path",
     "get_output_producers",
     "get_ssa",
     "get_undefined_blobs",
     "output_to_list",
+    "scoped_execution_step",
+    "to_execution_step",
 ]
 
 DataType = IntEnum("DataType", caffe2_pb2.TensorProto.DataType.items())  # type: ignore[misc]

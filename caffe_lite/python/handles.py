@@ -1,4 +1,4 @@
-"""Workspaces and blobs as objects, which Caffe2 has under `workspace.C`."""
+"""Workspaces, blobs and databases as objects, which Caffe2 has under `workspace.C`."""
 
 from __future__ import annotations
 
@@ -6,22 +6,35 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from google.protobuf.message import DecodeError
 
+from caffe_lite.ops.devices import device_of
+from caffe_lite.ops.stored.serialization import Restorer, serialize
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.db import Cursor as Cursor
+from caffe_lite.proto.db import Mode as Mode
+from caffe_lite.proto.db import Transaction as Transaction
+from caffe_lite.proto.db import create_db as create_db
+from caffe_lite.proto.db import registered_dbs as registered_dbs
 from caffe_lite.python import scope
 from caffe_lite.python.net import Net as NetBuilder
+from caffe_lite.python.plans import ExecutionStep, Plan
 from caffe_lite.python.references import BlobName, BlobReference, text_of
+from caffe_lite.python.tensor_handle import TensorCPU as TensorCPU
 from caffe_lite.runtime import workspace as runtime
 from caffe_lite.runtime.net import Net
+from caffe_lite.runtime.plans import run_plan
 
 NetSource: TypeAlias = NetBuilder | caffe2_pb2.NetDef | bytes
+PlanSource: TypeAlias = Plan | ExecutionStep | caffe2_pb2.PlanDef | bytes
 OperatorSource: TypeAlias = caffe2_pb2.OperatorDef | bytes
-Definition = TypeVar("Definition", caffe2_pb2.NetDef, caffe2_pb2.OperatorDef)
+Definition = TypeVar("Definition", caffe2_pb2.NetDef, caffe2_pb2.OperatorDef, caffe2_pb2.PlanDef)
 
 
 def as_proto(source: object, kind: type[Definition]) -> Definition:
     """The message itself, an object's `Proto()`, or parsed bytes. A message of Caffe2's own class is converted."""
     if isinstance(source, NetBuilder):
         source = source._net  # Proto() would cost the builder its index
+    elif isinstance(source, ExecutionStep):
+        source = Plan(source).Proto()
     elif hasattr(source, "Proto"):
         source = source.Proto()
     if isinstance(source, kind):
@@ -59,6 +72,26 @@ class Blob:
     def is_tensor(self) -> bool:
         return self._workspace.runtime.get_blob(self._name).is_tensor()
 
+    def tensor(self) -> TensorCPU:
+        """Its tensor, in place. Use it only while no other thread runs a net in this workspace."""
+        return TensorCPU(self._workspace.runtime.get_blob(self._name))
+
+    as_tensor = tensor
+
+    def serialize(self, name: str) -> bytes:
+        """A BlobProto with this name."""
+        with self._workspace.runtime.lock:
+            blob = self._workspace.runtime.get_blob(self._name)
+            return serialize(name, None if blob.empty else blob.get())
+
+    def deserialize(self, serialized: bytes) -> None:
+        """Takes the content of a BlobProto, on the device that it names."""
+        restorer = Restorer()
+        restorer.add(self._name, memoryview(serialized), "the serialized bytes", len(serialized))
+        content = restorer.contents(device_of)[self._name]
+        with self._workspace.runtime.lock:
+            self._workspace.runtime.create_blob(self._name).reset(content)
+
 
 class Workspace:
     """Workspace(), or Workspace(parent): a child, which reads and writes its parent's blobs and keeps new ones."""
@@ -67,6 +100,13 @@ class Workspace:
 
     def __init__(self, parent: Workspace | None = None) -> None:
         self.runtime: runtime.Workspace = runtime.Workspace(parent.runtime if parent else None)
+
+    @classmethod
+    def around(cls, inner: runtime.Workspace) -> Workspace:
+        """A handle on a workspace that exists."""
+        handle = cls()
+        handle.runtime = inner
+        return handle
 
     @property
     def blobs(self) -> dict[str, Blob]:
@@ -99,10 +139,12 @@ class Workspace:
     def create_net(self, net: NetSource, overwrite: bool = False) -> Net:
         return self.runtime.create_net(as_proto(net, caffe2_pb2.NetDef), overwrite=overwrite)
 
-    def run(self, obj: NetSource | caffe2_pb2.OperatorDef) -> None:
-        """Runs an operator or a net once."""
+    def run(self, obj: NetSource | PlanSource | caffe2_pb2.OperatorDef) -> None:
+        """Runs an operator, a net, a step or a plan once."""
         if isinstance(obj, caffe2_pb2.OperatorDef):
             self.runtime.run_operator(obj)
+        elif isinstance(obj, Plan | ExecutionStep | caffe2_pb2.PlanDef):
+            run_plan(as_proto(obj, caffe2_pb2.PlanDef), self.runtime)
         else:
             self.runtime.run_net_once(as_proto(obj, caffe2_pb2.NetDef))
 

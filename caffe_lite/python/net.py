@@ -35,18 +35,23 @@ from caffe_lite.runtime.observers.subjects import Subject
 
 Remap = Callable[[caffe2_pb2.OperatorDef, str, Mapping[str, str]], None]
 
-_net_names: dict[str, int] = {}  # each name in use, and the last suffix that was tried on it
-_naming = Lock()
+
+class UniqueNames:
+    def __init__(self) -> None:
+        self._taken: dict[str, int] = {}  # each name in use, and the last suffix that was tried on it
+        self._lock = Lock()
+
+    def take(self, base: str) -> str:
+        with self._lock:
+            name = base
+            while name in self._taken:
+                self._taken[base] += 1
+                name = f"{base}_{self._taken[base]}"
+            self._taken[name] = 0
+            return name
 
 
-def _unused_net_name(base: str) -> str:
-    with _naming:
-        name = base
-        while name in _net_names:
-            _net_names[base] += 1
-            name = f"{base}_{_net_names[base]}"
-        _net_names[name] = 0
-        return name
+_net_names = UniqueNames()
 
 
 class _Index:
@@ -82,7 +87,7 @@ class Net:
         numbered = re.compile(re.escape(self._net.name) + r"_blob_(\d+)")
         matches = [numbered.match(name) for name in self.UsedBlobNames()]
         self._next_number = max((int(match[1]) + 1 for match in matches if match), default=0)
-        self._net.name = _unused_net_name(self._net.name)
+        self._net.name = _net_names.take(self._net.name)
 
     def Proto(self) -> caffe2_pb2.NetDef:
         """The NetDef itself. It may be edited, so the next method that looks for a blob reads it all again."""
@@ -158,6 +163,25 @@ class Net:
         kinds = {"b": "Bool", "i": integers, "u": integers, "S": "String", "U": "String", "O": "String"}
         fill = f"GivenTensor{kinds.get(values.dtype.kind, '')}Fill"
         return self._add_operator(fill, [], blob_out or 1, shape=values.shape, values=values)
+
+    def Python(
+        self,
+        f: Any,
+        grad_f: Any = None,
+        python_func_type: Callable[[Any], Any] | None = None,
+        pass_workspace: bool = False,
+        grad_output_indices: Sequence[int] | None = None,
+        grad_input_indices: Sequence[int] | None = None,
+    ) -> Callable[..., Any]:
+        """An operator method that calls `f(inputs, outputs)` on lists of TensorCPU: `net.Python(f)(["x"], ["y"])`.
+
+        `grad_f` gets the inputs, the outputs and their gradients, and writes the inputs' gradients.
+        """
+        from caffe_lite.python.python_ops import token_for
+
+        indices = {"grad_output_indices": grad_output_indices, "grad_input_indices": grad_input_indices}
+        token = token_for(f, grad_f, python_func_type, pass_workspace)
+        return partial(self._add_operator, "Python", token=token, **indices)
 
     def LogInfo(self, *msg_or_blobs: object) -> None:
         """Prints each message or blob when the net runs."""

@@ -18,7 +18,7 @@ from caffe_lite.ops.dtypes import BY_CODE, CODES, FLOAT32
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import handles as C
 from caffe_lite.python.global_init import GlobalInit as GlobalInit
-from caffe_lite.python.handles import NetSource, OperatorSource, as_proto, blob_name
+from caffe_lite.python.handles import NetSource, OperatorSource, PlanSource, as_proto, blob_name
 from caffe_lite.python.handles import Workspace as Workspace
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, text_of
@@ -129,6 +129,29 @@ def FetchBlobs(names: Iterable[BlobName]) -> list[Any]:
     return [FetchBlob(name) for name in names]
 
 
+def SerializeBlob(name: BlobName) -> bytes:
+    """The blob as a serialized BlobProto."""
+    return C.Blob(Workspace.current, blob_name(name)).serialize(blob_name(name))
+
+
+def DeserializeBlob(name: BlobName, serialized: bytes) -> None:
+    C.Blob(Workspace.current, blob_name(name)).deserialize(serialized)
+
+
+def GetBlobSizeBytes(name: BlobName) -> int:
+    """Of a tensor's items; 0 for any other content."""
+    blob = Workspace.current.runtime.get_blob(blob_name(name))
+    return int(blob.get().nbytes) if blob.is_tensor() else 0
+
+
+def StringifyProto(obj: Any) -> bytes:
+    """The serialized message, or that of an object's `Proto()`."""
+    return obj if isinstance(obj, bytes) else bytes((obj.Proto() if hasattr(obj, "Proto") else obj).SerializeToString())
+
+
+StringifyBlobName = blob_name
+
+
 class _Blobs(MutableMapping[str, Any]):
     """The current workspace as a dictionary."""
 
@@ -220,6 +243,11 @@ def BenchmarkNetOnce(name: Net | str) -> float:
 
 def RunNetOnce(net: NetSource) -> bool:
     Workspace.current.runtime.run_net_once(as_proto(net, caffe2_pb2.NetDef))
+    return True
+
+
+def RunPlan(plan_or_step: PlanSource) -> bool:
+    Workspace.current.run(as_proto(plan_or_step, caffe2_pb2.PlanDef))
     return True
 
 

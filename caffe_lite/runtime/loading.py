@@ -11,17 +11,18 @@ import numpy as np
 from caffe_lite.ops import Spec, registry
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.proto.files import find_nets, nested_nets, read_net
+from caffe_lite.proto.files import database_type, find_nets, nested_nets, read_net
 from caffe_lite.proto.wire import SplitNet
 from caffe_lite.runtime.inputs import expected_inputs
 from caffe_lite.runtime.predictor import Inputs, Predictor
 
-_FILE_OPERATORS = {"Save", "Load", "Checkpoint", "CreateDB", "DBExists", "CreateTextFileReader"}
 _DEVICE_COPIES = {"CopyCPUToGPU", "CopyGPUToCPU"}
 
 
 class Model(Predictor):
     """A Predictor that knows what its inputs should be, and converts them where that is unambiguous."""
+
+    _confined = True  # also stops an operator in a net that `_refuse_outside_access` cannot see, such as one in text
 
     def __init__(self, init_net: SplitNet, predict_net: caffe2_pb2.NetDef, *, optimize: bool = True) -> None:
         super().__init__(init_net, predict_net, optimize=optimize)
@@ -103,11 +104,10 @@ def _check_roles(init: caffe2_pb2.NetDef, init_path: Path, predict: caffe2_pb2.N
         raise ValueError(f"{predict_path} is truncated, or was saved without external_input and external_output")
 
 
-def _refuse_file_access(net: caffe2_pb2.NetDef, path: Path) -> None:
+def _refuse_outside_access(net: caffe2_pb2.NetDef, path: Path) -> None:
     for operator in net.op:
-        logs = any(given.name == "to_file" and (given.i or given.f) for given in operator.arg)
-        if logs or operator.type in _FILE_OPERATORS:
-            raise ValueError(f"{path} uses {operator.type}, but a loaded model may not read or write files")
+        if (schema := registry.find(operator.type)) and (deed := schema.reaches_outside(operator)):
+            raise ValueError(f"{path} uses {operator.type}, but a loaded model may not {deed}")
 
 
 def _move_to_cpu(net: caffe2_pb2.NetDef) -> None:
@@ -127,19 +127,25 @@ def load(
     device: str | None = None,
     optimize: bool = True,
 ) -> Model:
-    """Opens a model's folder, or its init net and its predict net; each may be binary or text.
+    """Opens a model's folder, its init net and its predict net (each binary or text), or an exported database.
 
     `device="cpu"` runs a model that was saved for a GPU. A missing file raises FileNotFoundError, and a bad one
     ValueError.
     """
     if device not in (None, "cpu"):
         raise ValueError(f"device must be 'cpu' or None, not {device!r}")
-    init_file, predict_file = find_nets(Path(path)) if predict_path is None else (Path(path), Path(predict_path))
-    init, predict = read_net(init_file), read_net(predict_file)
+    if predict_path is None and (db_type := database_type(Path(path))):
+        from caffe_lite.runtime.exported import read_exported
+
+        init_file = predict_file = Path(path)
+        init, predict = read_exported(init_file, db_type)
+    else:
+        init_file, predict_file = find_nets(Path(path)) if predict_path is None else (Path(path), Path(predict_path))
+        init, predict = read_net(init_file), read_net(predict_file)
     _check_roles(init.net, init_file, predict.net, predict_file)
     for outermost, file in ((init.net, init_file), (predict.net, predict_file)):
         for net in nested_nets(outermost):
-            _refuse_file_access(net, file)
+            _refuse_outside_access(net, file)
             if device == "cpu":
                 _move_to_cpu(net)
     return Model(init, predict.joined(), optimize=optimize)

@@ -18,6 +18,8 @@ from caffe_lite.runtime.observers.subjects import Body, OperatorSubject, Subject
 def make_step(definition: caffe2_pb2.OperatorDef, place: Place, scope: Scope) -> Step:
     """The inputs must exist in the scope; the outputs are created."""
     operator = registry.create(definition)
+    if scope.confined and (deed := operator.reaches_outside(definition)):
+        raise OperatorError(f"a loaded model may not {deed}")
     inputs = []
     for name in definition.input:
         if (blob := scope.find_blob(name)) is None:

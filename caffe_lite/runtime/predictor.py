@@ -50,11 +50,14 @@ class Predictor(Subject):
     workspace, and calls take turns; so does a net that keeps state in its weights or uses blobs that aren't values.
     """
 
+    _confined = False  # see Workspace.confined
+
     def __init__(self, init_net: InitNet, predict_net: bytes | caffe2_pb2.NetDef, *, optimize: bool = True) -> None:
         super().__init__()
         self.net = _own_copy(predict_net)
         instructions = instructions_of(self.net)
         self._workspace = Workspace()
+        self._workspace.confined = self._confined
         run_init_net(init_net, self._workspace)
         blobs = {name: self._workspace.create_blob(name) for name in self._workspace.blob_names()}
         self._constants = Constants({name: blob.get() for name, blob in blobs.items() if blob.is_tensor()})

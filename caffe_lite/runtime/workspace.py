@@ -24,6 +24,7 @@ class Workspace:
         self.lock: Lock = parent.lock if parent else Lock()
         self.nets: dict[str, Net] = {}
         self.root_folder: str = parent.root_folder if parent else "."  # where operators write their logs
+        self.confined: bool = bool(parent and parent.confined)  # whether operators that reach outside are refused
         self._parent = parent if forwarded is None else None
         self._blobs: dict[str, Blob] = {}
         for name, outer in (forwarded or {}).items():

@@ -15,6 +15,7 @@ from caffe_lite.ops import Action, BlobOperator, Operator, OperatorError, Spec, 
 from caffe_lite.ops.binding import spec_of
 from caffe_lite.ops.dtypes import BOOL, BYTES, FLOAT32, FLOAT64, INDICES, Array
 from caffe_lite.ops.operator import Scope
+from caffe_lite.proto import caffe2_pb2
 
 _DEFAULT_LIMIT = 1000
 
@@ -31,8 +32,15 @@ def _log_file(scope: Scope, name: str) -> Callable[[str], None]:
     return add
 
 
+class _Logging(BlobOperator):
+    @classmethod
+    def reaches_outside(cls, definition: caffe2_pb2.OperatorDef) -> str:
+        logs = any(given.name == "to_file" and (given.i or given.f) for given in definition.arg)
+        return "read or write files" if logs else ""
+
+
 @register()
-class Print(BlobOperator):
+class Print(_Logging):
     """Writes a line with a blob's name, dtype, shape and first items to standard error."""
 
     outputs = ""
@@ -64,7 +72,7 @@ class Print(BlobOperator):
 
 
 @register()
-class Summarize(BlobOperator):
+class Summarize(_Logging):
     """The least and greatest items of a float32 tensor, their mean, and their sample standard deviation."""
 
     outputs = "summary?"

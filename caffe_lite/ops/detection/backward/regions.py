@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import detection
 from caffe_lite.ops import Kernel, Spec, register
-from caffe_lite.ops.detection.regions import AlignOperator, PSRoIPool, RegionOperator, RoIAlign, RoIAlignRotated, RoIPool
+from caffe_lite.ops.detection.regions import (
+    AlignOperator,
+    PSRoIPool,
+    RegionOperator,
+    RoIAlign,
+    RoIAlignRotated,
+    RoIPool,
+)
 from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
 

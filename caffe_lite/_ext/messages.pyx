@@ -1,0 +1,196 @@
+"""Moves a tensor's items between memory and a serialized TensorProto; protobuf would box them one by one."""
+
+from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize, PyByteArray_Resize
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.string cimport memcpy
+
+cdef enum:  # wire types
+    VARINT = 0
+    FIXED64 = 1
+    DELIMITED = 2
+    FIXED32 = 5
+
+cdef enum:  # fields of TensorProto
+    DIMS = 1
+    DATA_TYPE = 2
+    SEGMENT = 11
+    DATA_FORMAT = 15
+
+ctypedef struct Span:
+    const uint8_t* at
+    const uint8_t* end
+
+ctypedef struct Field:
+    uint64_t number
+    int wire_type
+    Span payload  # without its length
+
+
+cdef inline bint take_varint(Span* span, uint64_t* value) noexcept nogil:
+    cdef int shift = 0
+    cdef uint8_t byte
+    value[0] = 0
+    while span.at < span.end and shift < 70:
+        byte = span.at[0]
+        span.at += 1
+        value[0] |= <uint64_t>(byte & 0x7F) << shift
+        if byte < 0x80:
+            return True
+        shift += 7
+    return False
+
+
+cdef int64_t number_in(Span* span) except? -1:
+    cdef uint64_t value
+    if not take_varint(span, &value):
+        raise ValueError("a number in it is cut short")
+    return <int64_t>value
+
+
+cdef int take_field(Span* span, Field* field) except -1:
+    """0 at the end of the message."""
+    cdef uint64_t tag, size = 0
+    if span.at == span.end:
+        return 0
+    tag = number_in(span)
+    field.number, field.wire_type = tag >> 3, tag & 7
+    if field.number == 0 or field.wire_type not in (VARINT, FIXED64, DELIMITED, FIXED32):
+        raise ValueError("it is not a protobuf message")
+    if field.wire_type == DELIMITED:
+        size = number_in(span)
+    field.payload.at = span.at
+    if field.wire_type == VARINT:
+        number_in(span)
+    elif field.wire_type != DELIMITED:
+        size = 4 if field.wire_type == FIXED32 else 8
+    if size > <uint64_t>(span.end - span.at):
+        raise ValueError("a field in it is cut short")
+    span.at += size
+    field.payload.end = span.at
+    return 1
+
+
+cdef int64_t take_integers(Span* span, uint8_t* items, int64_t room, int itemsize, bint boolean) noexcept nogil:
+    """How many it stored, at most `room`. As everywhere in the package, memory is little-endian."""
+    cdef Span rest = span[0]
+    cdef int64_t count = 0
+    cdef uint64_t value
+    while count < room and take_varint(&rest, &value):
+        if itemsize == 1:
+            items[count] = value != 0 if boolean else <uint8_t>value
+        elif itemsize == 2:
+            (<uint16_t*>items)[count] = <uint16_t>value
+        elif itemsize == 4:
+            (<int32_t*>items)[count] = <int32_t>value
+        else:
+            (<uint64_t*>items)[count] = value
+        count += 1
+        span.at = rest.at
+    return count
+
+
+cdef class Bytes:
+    """Holds an object's contiguous memory."""
+
+    cdef Py_buffer view
+    cdef Span span
+
+    def __cinit__(self, source, bint writable=False):
+        PyObject_GetBuffer(source, &self.view, PyBUF_WRITABLE if writable else PyBUF_SIMPLE)
+        self.span = Span(<uint8_t*>self.view.buf, <uint8_t*>self.view.buf + self.view.len)
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.view)
+
+
+def delimited(message, uint64_t number):
+    """Each value of a message's field of bytes, text or messages, as a slice of it."""
+    cdef Bytes source = Bytes(message)
+    cdef Span span = source.span
+    cdef Field field
+    found = []
+    while take_field(&span, &field):
+        if field.number == number and field.wire_type == DELIMITED:
+            found.append(message[field.payload.at - source.span.at:field.payload.end - source.span.at])
+    return found
+
+
+def varints(array):
+    """A contiguous array's items as a packed field of integers. Float16 items give their bits."""
+    cdef Bytes source = Bytes(array)
+    cdef const uint8_t* items = source.span.at
+    cdef int itemsize = array.itemsize
+    cdef bint is_signed = array.dtype.kind == "i"
+    cdef int64_t index, count = array.size
+    cdef uint64_t value
+    packed = PyByteArray_FromStringAndSize(NULL, count * (10 if is_signed else itemsize + 1))
+    cdef uint8_t* start = <uint8_t*>PyByteArray_AS_STRING(packed)
+    cdef uint8_t* at = start
+    with nogil:
+        for index in range(count):
+            if itemsize == 1:
+                value = <int64_t>(<int8_t>items[index]) if is_signed else items[index]
+            elif itemsize == 2:
+                value = <int64_t>(<int16_t*>items)[index] if is_signed else (<uint16_t*>items)[index]
+            else:
+                value = (<int32_t*>items)[index] if itemsize == 4 else (<int64_t*>items)[index]
+            while value >= 0x80:
+                at[0] = <uint8_t>(value | 0x80)
+                at += 1
+                value >>= 7
+            at[0] = <uint8_t>value
+            at += 1
+    PyByteArray_Resize(packed, at - start)
+    return packed
+
+
+cdef class TensorMessage:
+    """TensorMessage(message): a serialized TensorProto whose items are yet to be read. A bad one is a ValueError."""
+
+    cdef Bytes source
+    cdef readonly object message
+    cdef readonly tuple dims
+    cdef readonly object segment  # (begin, end), or None
+    cdef readonly int64_t data_type, data_format
+
+    def __cinit__(self, message):
+        cdef Field field, bound
+        self.message, self.source, self.data_type = message, Bytes(message), 1
+        cdef Span span = self.source.span
+        dims = []
+        while take_field(&span, &field):
+            if field.number == DIMS:
+                while field.payload.at < field.payload.end:
+                    dims.append(number_in(&field.payload))
+            elif field.number == DATA_TYPE:
+                self.data_type = number_in(&field.payload)
+            elif field.number == DATA_FORMAT:
+                self.data_format = number_in(&field.payload)
+            elif field.number == SEGMENT:
+                bounds = {}
+                while take_field(&field.payload, &bound):
+                    bounds[bound.number] = number_in(&bound.payload)
+                self.segment = bounds.get(1, 0), bounds.get(2, 0)
+        self.dims = tuple(dims)
+
+    def read(self, uint64_t number, array, int itemsize, bint integers, bint boolean=False):
+        """Fills an array from the field of this number, packed or not. False if that has more or fewer items."""
+        cdef Bytes target = Bytes(array, True)
+        cdef uint8_t* at = <uint8_t*>target.span.at
+        cdef int64_t size, room = target.view.len
+        cdef Span span = self.source.span
+        cdef Field field
+        while take_field(&span, &field):
+            if field.number != number:
+                continue
+            if integers:
+                size = itemsize * take_integers(&field.payload, at, room // itemsize, itemsize, boolean)
+            else:
+                size = min(room, field.payload.end - field.payload.at)
+                memcpy(at, field.payload.at, size)
+                field.payload.at += size
+            if field.payload.at != field.payload.end:
+                return False
+            at, room = at + size, room - size
+        return room == 0

@@ -1,0 +1,1 @@
+"""Operators on databases, and on the state that blobs can hold besides tensors."""

@@ -1,0 +1,99 @@
+"""Operators that call Python. A net holds only a token, which names functions that this process has registered."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from caffe_lite._ext.blob import Blob
+from caffe_lite.ops import Action, BlobOperator, OperatorError, arg, register, require
+from caffe_lite.ops.binding import mark_as_users
+from caffe_lite.ops.devices import device_of
+from caffe_lite.ops.gradients import Backward, gradient_rule
+from caffe_lite.ops.operator import Scope
+
+Maker = Callable[[Scope], Action]  # called for each net that is created with the operator
+
+
+@dataclass(frozen=True)
+class Callbacks:
+    forward: Maker
+    backward: Maker | None = None
+
+
+_callbacks: dict[str, Callbacks] = {}
+_numbers = itertools.count()
+
+
+def register_callbacks(name: str, callbacks: Callbacks) -> str:
+    """The token. The functions are kept for as long as the process lives, as a serialized net may name them."""
+    token = f"{name}:{next(_numbers)}"
+    _callbacks[token] = callbacks
+    return token
+
+
+@register()
+class Python(BlobOperator):
+    """Calls a function that `net.Python` or `core.CreatePythonOperator` registered in this process."""
+
+    inputs = "inputs*"
+    outputs = "outputs*"
+    outside = "call Python"
+    token: str = arg("", "The function's name among those registered.")
+    grad_input_indices: tuple[int, ...] = arg((), "The inputs that get gradients; by default all.")
+    grad_output_indices: tuple[int, ...] = arg((), "The outputs whose gradients are needed; by default all.")
+
+    def check_arguments(self) -> None:
+        pickled = any(given.name.startswith("pickled") and given.s for given in self.definition.arg)
+        require(not pickled, "it holds a pickled function, and those are never loaded; build it with net.Python")
+
+    @property
+    def callbacks(self) -> Callbacks:
+        require(self.token in _callbacks, f"this process has registered no function as {self.token!r}")
+        return _callbacks[self.token]
+
+    def maker(self) -> Maker:
+        return self.callbacks.forward
+
+    def prepare(self, scope: Scope) -> Action:
+        make, device = self.maker(), device_of(self.definition.device_option)
+        try:
+            function = make(scope)
+        except Exception as error:
+            mark_as_users(error)
+            raise
+
+        def call(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+            for blob, name in zip(inputs, self.definition.input):
+                require(blob.is_tensor(), f"input {name!r} holds {blob.type_name}, not a tensor")
+            try:
+                function(inputs, outputs)
+            except Exception as error:
+                mark_as_users(error)
+                raise
+            for blob in outputs:
+                if blob.is_tensor() and not blob.is_tensor(device):
+                    blob.reset(blob.get().to(device))
+
+        return call
+
+
+@register()
+class PythonGradient(Python):
+    """Calls the gradient function of a Python operator: on its inputs, its outputs and their gradients."""
+
+    def maker(self) -> Maker:
+        if (backward := self.callbacks.backward) is None:
+            raise OperatorError(f"function {self.token!r} was registered without a gradient function")
+        return backward
+
+
+@gradient_rule("Python")
+def _python_gradient(g: Backward) -> None:
+    require(g.forward.callbacks.backward, "it has no gradient function; give it grad_f, or put StopGradient after it")
+    inputs, outputs = g.forward.grad_input_indices, g.forward.grad_output_indices
+    require(all(0 <= index < len(g.x) for index in inputs), f"grad_input_indices must be below {len(g.x)}")
+    require(all(0 <= index < len(g.y) for index in outputs), f"grad_output_indices must be below {len(g.y)}")
+    given = [g.dy_or_zeros(index) for index in outputs or range(len(g.y))]
+    g.add("PythonGradient", [*g.x, *g.y, *given], [g.dx(index) for index in inputs or range(len(g.x))], inherit=True)

@@ -1,0 +1,210 @@
+"""Saving blobs to databases, and loading them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from caffe_lite._ext.blob import Blob
+from caffe_lite.ops import REQUIRED, Action, BlobOperator, OperatorError, Spec, arg, register, require
+from caffe_lite.ops.binding import spec_of
+from caffe_lite.ops.devices import device_of
+from caffe_lite.ops.dtypes import BOOL, INDICES
+from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.stored.contents import DBReader, content_of
+from caffe_lite.ops.stored.serialization import DEFAULT_CHUNK, LARGEST_CHUNK, Encoding, Restorer, save
+from caffe_lite.ops.tensor.reading import single_value
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.db import Database, Mode, create_db, format_of
+
+_PLACEHOLDER = re.compile(r"%%|%(\d{0,2}(?:\.\d{1,2})?)l{0,2}[diu]")
+
+
+def _stripped(name: str, prefix: str) -> str:
+    """What follows the prefix, wherever in the name that is."""
+    return name.partition(prefix)[2] if prefix and prefix in name else name
+
+
+def _check_distinct(names: Sequence[str], what: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise OperatorError(f"{what} {repeated[0]!r} is named twice")
+
+
+class _OnFiles(BlobOperator):
+    outside = "read or write files"
+    absolute_path: bool = arg(
+        False, "Whether the path is used as it is, and not put under the workspace's root folder."
+    )
+
+    def path(self, scope: Scope, name: str) -> Path:
+        if self.absolute_path:
+            return Path(name)
+        path = Path(f"{scope.root_folder}/{name}")
+        if os.path.isabs(name) and not os.path.isdir(path.parent):
+            raise OperatorError(f"{name} is not under the workspace's root folder; pass absolute_path=1")
+        return path
+
+
+@register()
+class Save(_OnFiles):
+    """Writes blobs to a database. One that exists is replaced in one step, and is left as it was by a failure."""
+
+    inputs = "blobs+"
+    outputs = ""
+    db: str = arg(REQUIRED, "The database's path.")
+    db_type: str = arg(REQUIRED, '"minidb" or "lmdb".')
+    strip_prefix: str = arg("", "Text to remove from each name, with all that comes before it.")
+    blob_name_overrides: tuple[str, ...] = arg((), "The name to save each blob under.")
+    chunk_size: int = arg(
+        -1, f"The most items of a tensor in one record; -1 means {DEFAULT_CHUNK:,}, and 0 all that fit."
+    )
+    options: bytes = arg(
+        b"", "A SerializationOptions: the chunk size and float format, by a pattern of the saved name."
+    )
+
+    def check_arguments(self) -> None:
+        format_of(self.db_type)
+        require(self.db, "db is empty")
+        require(self.chunk_size >= -1, f"chunk_size cannot be {self.chunk_size}")
+        overrides = self.blob_name_overrides
+        require(not (overrides and self.strip_prefix), "give blob_name_overrides or strip_prefix, not both")
+        require(len(overrides) in (0, self.input_count), "blob_name_overrides must have a name for each input")
+        self.names = overrides or [_stripped(name, self.strip_prefix) for name in self.definition.input]
+        _check_distinct(self.names, "blob")
+        try:
+            options = caffe2_pb2.SerializationOptions.FromString(self.options).options
+            self.encodings = {name: self._encoding(name, options) for name in self.names}
+        except (DecodeError, TypeError, re.error):
+            raise OperatorError("options must be a SerializationOptions with valid patterns") from None
+
+    def _encoding(self, name: str, options: Sequence[caffe2_pb2.BlobSerializationOptions]) -> Encoding:
+        matching = (each for each in options if not each.blob_name_regex or re.fullmatch(each.blob_name_regex, name))
+        chosen = next(matching, caffe2_pb2.BlobSerializationOptions())
+        size = chosen.chunk_size or {-1: DEFAULT_CHUNK, 0: -1}.get(self.chunk_size, self.chunk_size)
+        return Encoding(
+            size if 0 < size < LARGEST_CHUNK else LARGEST_CHUNK, chosen.float_format == chosen.FLOAT_BFLOAT16
+        )
+
+    def write(self, path: Path, blobs: Sequence[Blob]) -> None:
+        contents = {name: None if blob.empty else blob.get() for name, blob in zip(self.names, blobs)}
+        save(self.db_type, path, contents, self.encodings)
+
+    def prepare(self, scope: Scope) -> Action:
+        return lambda inputs, outputs: self.write(self.path(scope, self.db), inputs)
+
+
+@register()
+class Checkpoint(Save):
+    """Saves all its inputs, as Save does, whenever `iteration`, an integer tensor of one item, is a multiple of `every`."""
+
+    inputs = "iteration blobs*"
+    db: str = arg(REQUIRED, "The database's path, in which `%d` or the like of `%05d` stands for the iteration.")
+    every: int = arg(1, "The iterations between two checkpoints.")
+
+    def check_arguments(self) -> None:
+        super().check_arguments()
+        require(self.every > 0, f"every must be positive, not {self.every}")
+        require(
+            "%" not in _PLACEHOLDER.sub("", self.db), f"db may hold %d, the like of %05d, and %%, but is {self.db!r}"
+        )
+
+    def prepare(self, scope: Scope) -> Action:
+        def checkpoint(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+            iteration = single_value(spec_of(inputs[0], self.definition.input[0]), *INDICES)
+            if iteration % self.every == 0:
+                name = _PLACEHOLDER.sub(lambda found: "%" if found[1] is None else f"%{found[1]}d" % iteration, self.db)
+                self.write(self.path(scope, name), inputs)
+
+        return checkpoint
+
+
+@register()
+class Load(_OnFiles):
+    """Reads blobs from databases: those of the readers from CreateDB, if it has inputs, and else `db` or `dbs`.
+
+    No blob changes unless all can be loaded.
+    """
+
+    inputs = "readers*"
+    outputs = "blobs*"
+    db: str = arg("", "The database's path.")
+    dbs: tuple[str, ...] = arg((), "The paths of several, in place of `db`.")
+    db_type: str = arg("", '"minidb" or "lmdb".')
+    load_all: bool = arg(False, "Whether to load every blob, and not only the outputs.")
+    allow_incomplete: bool = arg(False, "Whether an output that the databases lack is left as it is.")
+    source_blob_names: tuple[str, ...] = arg((), "The saved name of each output.")
+    strip_prefix: str = arg("", "Text to remove from each saved name, with all that comes before it.")
+    add_prefix: str = arg("", "Text to put before each saved name, after that.")
+    keep_device: bool = arg(False, "Whether tensors go to the devices they were saved from, and not to the operator's.")
+
+    def check_arguments(self) -> None:
+        if not self.input_count:
+            require(self.db or self.dbs, "it needs db, dbs, or a reader as its input")
+            format_of(self.db_type)
+            _check_distinct(self.dbs, "database")
+        sources = self.source_blob_names
+        require(not (sources and self.strip_prefix), "give source_blob_names or strip_prefix, not both")
+        require(not (sources and self.load_all), "give source_blob_names or load_all, not both")
+        require(len(sources) in (0, self.output_count), "source_blob_names must have a name for each output")
+        _check_distinct(sources, "blob")
+        self.targets = dict(zip(sources or self.definition.output, self.definition.output))
+
+    def _target(self, saved: str) -> str | None:
+        name = self.add_prefix + _stripped(saved, self.strip_prefix)
+        return name if self.load_all else self.targets.get(name)
+
+    def _contents(self, databases: Sequence[Database]) -> dict[str, object]:
+        restorer = Restorer()
+        restorer.read(databases, self._target, whole=not self.allow_incomplete)
+        contents = restorer.contents(
+            lambda saved: device_of(saved if self.keep_device else self.definition.device_option)
+        )
+        missing = [source for source, target in self.targets.items() if target not in contents]
+        if missing and not self.allow_incomplete:
+            where = ", ".join(str(database.path) for database in databases)
+            others = f", nor {len(missing) - 1} more of those wanted" * (len(missing) > 1)
+            raise OperatorError(f"there is no blob {missing[0]!r} in {where}{others}")
+        return contents
+
+    def prepare(self, scope: Scope) -> Action:
+        def load(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+            databases = [content_of(blob, name, DBReader).database for blob, name in zip(inputs, self.definition.input)]
+            with ExitStack() as opened:
+                for name in () if inputs else self.dbs or [self.db]:
+                    database = create_db(self.db_type, self.path(scope, name), Mode.read)
+                    databases.append(opened.enter_context(closing(database)))
+                contents = self._contents(databases)
+            for name, content in contents.items():
+                scope.create_blob(name).reset(content)
+
+        return load
+
+
+@register()
+class DBExists(_OnFiles):
+    """Whether a database exists, as a bool scalar."""
+
+    inputs = ""
+    outputs = "exists"
+    db_name: str = arg(REQUIRED, "The database's path.")
+    db_type: str = arg(REQUIRED, '"minidb" or "lmdb".')
+
+    def check_arguments(self) -> None:
+        self.format = format_of(self.db_type)
+
+    def infer(self) -> Spec:
+        return Spec([], BOOL)
+
+    def prepare(self, scope: Scope) -> Action:
+        def answer(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+            path = Path(self.db_name if self.absolute_path else f"{scope.root_folder}/{self.db_name}")
+            outputs[0].get_mutable_tensor().copy_from(np.array(os.path.isfile(self.format.data_file(path))))
+
+        return answer

@@ -1,0 +1,262 @@
+"""Blobs as BlobProtos, and databases of them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from caffe_lite._ext.messages import TensorMessage, delimited
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.ops.dtypes import BYTES, Array
+from caffe_lite.ops.spec import OperatorError, require
+from caffe_lite.ops.stored.contents import Counter, DBReader, Mutex
+from caffe_lite.proto import tensors
+from caffe_lite.proto.caffe2_pb2 import BlobProto, DBReaderProto, DeviceOption, DeviceTypeProto, TensorProto
+from caffe_lite.proto.db import Database, DatabaseError, format_of
+from caffe_lite.proto.db.base import Record
+from caffe_lite.proto.tensors import Parts, as_field
+
+DEFAULT_CHUNK = 1_000_000  # items, as in Caffe2
+LARGEST_CHUNK = 1 << 27  # at ten bytes an item, still within protobuf's 2 GiB
+_STRING_BYTES_PER_CHUNK = 1 << 26
+
+# BlobProto.type
+_TENSOR, _STRING, _READER = "Tensor", "std::string", "DBReader"
+_COUNTER, _MUTEX = "std::unique_ptr<Counter<int64_t>>", "std::unique_ptr<std::mutex>"
+
+# A field that Caffe2 doesn't know, and so skips. In a BlobProto it says that another record follows, which shows a
+# minidb that was cut between two. In a DBReaderProto it holds _POSITION.
+_EXTRA = 1000
+_POSITION = struct.Struct("<qqq")  # num_shards, shard_id, the next record's index
+
+_CHUNK_SUFFIX = re.compile(r"#%\d+$")
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How to write a tensor."""
+
+    chunk_size: int = DEFAULT_CHUNK
+    bfloat16: bool = False
+
+
+def _chunk_bounds(items: Array, chunk_size: int) -> Iterator[tuple[int, int]]:
+    begin = 0
+    while True:
+        end = min(begin + chunk_size, items.size)
+        if items.dtype == BYTES:
+            sizes = np.cumsum([len(item) for item in items[begin:end]])
+            end = min(end, begin + 1 + int(np.searchsorted(sizes, _STRING_BYTES_PER_CHUNK)))
+        yield begin, end
+        if (begin := end) == items.size:
+            return
+
+
+def _device_option(device: str) -> DeviceOption:
+    kind, _, index = device.partition(":")
+    return DeviceOption(
+        device_type=DeviceTypeProto.Value(f"PROTO_{kind.upper()}"), device_id=int(index) if index else None
+    )
+
+
+def _to(tensor, device):
+    return tensor if tensor.device == device else tensor.to(device)
+
+
+def _tensor_messages(name: str, tensor: Tensor, encoding: Encoding | None) -> Iterator[Parts]:
+    """Without an encoding, one message."""
+    require(tensor.storage is not None or not tensor.size, f"blob {name!r} has a shape but no data")
+    items = np.zeros(0, np.float32) if tensor.dtype is None else _to(tensor, "cpu").numpy(writable=False).reshape(-1)
+    head, device = BlobProto(name=name, type=_TENSOR).SerializeToString(), _device_option(tensor.device)
+    for begin, end in _chunk_bounds(items, encoding.chunk_size) if encoding else [(0, items.size)]:
+        segment = TensorProto.Segment(begin=begin, end=end)
+        header = TensorProto(name=name, dims=tensor.shape, device_detail=device, segment=segment)
+        parts = tensors.encode(header, items[begin:end], bfloat16=bool(encoding and encoding.bfloat16))
+        yield [head, *as_field(BlobProto.TENSOR_FIELD_NUMBER, parts)]
+
+
+def _reader_content(name: str, reader: DBReader) -> bytes:
+    cursor = reader.cursor
+    parts: Parts = [DBReaderProto(name=name, source=reader.source, db_type=reader.database.name).SerializeToString()]
+    if cursor.supports_seek() and cursor.valid():  # written by hand, since a key need not be the text that proto2 wants
+        parts += as_field(DBReaderProto.KEY_FIELD_NUMBER, [cursor.key()])
+    return b"".join([*parts, *as_field(_EXTRA, [_POSITION.pack(reader.num_shards, reader.shard_id, cursor.index)])])
+
+
+def _other_message(name: str, content: object) -> Parts:
+    proto = BlobProto(name=name)
+    if isinstance(content, bytes):
+        proto.type = _STRING
+        return [proto.SerializeToString(), *as_field(BlobProto.CONTENT_FIELD_NUMBER, [content])]
+    if isinstance(content, Counter):
+        proto.type = _COUNTER
+        proto.tensor.CopyFrom(TensorProto(name=name, dims=[1], data_type=TensorProto.INT64, int64_data=[content.count]))
+    elif isinstance(content, Mutex):
+        proto.type, proto.content = _MUTEX, b""
+    elif isinstance(content, DBReader):
+        proto.type, proto.content = _READER, _reader_content(name, content)
+    elif content is None:
+        raise OperatorError(f"blob {name!r} has no value: it was never fed or computed")
+    else:
+        raise OperatorError(f"blob {name!r} holds {type(content).__name__}, which cannot be saved")
+    return [proto.SerializeToString()]
+
+
+def serialize(name: str, content: object) -> bytes:
+    """One BlobProto."""
+    parts = (
+        next(_tensor_messages(name, content, None)) if isinstance(content, Tensor) else _other_message(name, content)
+    )
+    require(sum(map(len, parts)) < 2**31, f"blob {name!r} is above the 2 GiB of one message; Save writes it in chunks")
+    return b"".join(parts)
+
+
+def save(
+    db_type: str, path: Path, contents: Mapping[str, object], encodings: Mapping[str, Encoding] | None = None
+) -> None:
+    """Replaces a database by these blobs' contents."""
+
+    def records() -> Iterator[Record]:
+        for name, content in contents.items():
+            if isinstance(content, Tensor):
+                chunks = _tensor_messages(name, content, (encodings or {}).get(name, Encoding()))
+                yield from ((f"{name}#%{index}".encode(), parts) for index, parts in enumerate(chunks))
+            else:
+                yield name.encode(), _other_message(name, content)
+
+    def chained() -> Iterator[Record]:
+        follows = as_field(_EXTRA, [])
+        for record, following in itertools.pairwise(itertools.chain(records(), [None])):
+            if record:
+                yield record[0], record[1] + follows if following else record[1]
+
+    kind = format_of(db_type)
+    kind.replace(path, records() if kind.is_sorted else chained())
+
+
+class _Chunks:
+    """A tensor that is being put together."""
+
+    def __init__(self, first: TensorMessage, room: int) -> None:
+        """`room` is how many bytes its database has."""
+        self.dims, self.dtype, self.size = first.dims, tensors.dtype_of(first), math.prod(first.dims)
+        self.device = DeviceOption.FromString(_last(first.message, TensorProto.DEVICE_DETAIL_FIELD_NUMBER).tobytes())
+        if self.size > room:
+            raise ValueError(f"its {self.size:,} items cannot all be there: the data is truncated")
+        self.tensor = Tensor(self.dims, self.dtype)
+        self.bounds: list[tuple[int, int]] = []
+
+    def add(self, message: TensorMessage) -> None:
+        begin, end = message.segment or (0, self.size)
+        if (message.dims, tensors.dtype_of(message)) != (self.dims, self.dtype):
+            raise ValueError("its chunks differ in shape or type")
+        if not 0 <= begin <= end <= self.size:
+            raise ValueError(f"it has {self.size:,} items, but a chunk runs from {begin:,} to {end:,}")
+        tensors.read_items(message, self.tensor.mutable_data(self.dtype).reshape(-1)[begin:end])
+        self.bounds.append((begin, end))
+
+    def check_whole(self) -> None:
+        reached = 0
+        for begin, end in [*sorted(self.bounds), (self.size, self.size)]:
+            if begin < reached:
+                raise ValueError("it is there twice")
+            if begin > reached:
+                raise ValueError(f"its items {reached:,} to {begin:,} are missing: the data is truncated")
+            reached = end
+
+
+def _last(message: memoryview, number: int) -> memoryview:
+    return (delimited(message, number) or [memoryview(b"")])[-1]
+
+
+def _restored_reader(content: memoryview) -> DBReader:
+    fields = DBReaderProto.DB_TYPE_FIELD_NUMBER, DBReaderProto.SOURCE_FIELD_NUMBER
+    db_type, source = (str(_last(content, number), "utf-8") for number in fields)
+    position = _last(content, _EXTRA)
+    num_shards, shard_id, index = _POSITION.unpack(position) if len(position) == _POSITION.size else (1, 0, 0)
+    reader = DBReader(db_type, source, num_shards, shard_id)
+    if key := bytes(_last(content, DBReaderProto.KEY_FIELD_NUMBER)):
+        while reader.cursor.valid() and reader.cursor.key() < key:
+            reader.cursor.next()
+    else:
+        reader.skip(index - shard_id)
+    return reader
+
+
+class Restorer:
+    """Gathers blobs from messages, apart from any workspace. With `readers=False` none of them may open a file."""
+
+    def __init__(self, *, readers: bool = True) -> None:
+        self._readers = readers
+        self._found: dict[str, Any] = {}
+        self._sources: dict[str, object] = {}
+
+    def add(self, name: str, message: memoryview, source: object, room: int) -> None:
+        """`source` is where the message is from, for errors, and `room` the most bytes that a tensor can take there."""
+        self._sources[name] = source
+        try:
+            self._add(name, message, room)
+        except (ValueError, DecodeError, DatabaseError, OperatorError) as error:
+            raise self._fault(name, error) from None
+
+    def _add(self, name: str, message: memoryview, room: int) -> None:
+        kind = str(_last(message, BlobProto.TYPE_FIELD_NUMBER), "utf-8", "replace")
+        tensor, content = (_last(message, n) for n in (BlobProto.TENSOR_FIELD_NUMBER, BlobProto.CONTENT_FIELD_NUMBER))
+        if name in self._found and not (kind == _TENSOR and isinstance(self._found[name], _Chunks)):
+            raise ValueError("it is there twice")
+        if kind == _TENSOR:
+            chunk = TensorMessage(tensor)
+            if name not in self._found:
+                self._found[name] = _Chunks(chunk, room)
+            self._found[name].add(chunk)
+        elif kind == _STRING:
+            self._found[name] = bytes(content)
+        elif kind == _COUNTER:
+            self._found[name] = Counter(int(tensors.decode(tensor).astype(np.int64).item()))
+        elif kind == _MUTEX:
+            self._found[name] = Mutex()
+        elif kind == _READER and self._readers:
+            self._found[name] = _restored_reader(content)
+        else:
+            raise ValueError(f"its type, {kind[:60]!r}, is not supported here" if kind else "it is not a saved blob")
+
+    def read(self, databases: Iterable[Database], rename: Callable[[str], str | None], *, whole: bool = False) -> None:
+        """Adds each blob under the name that `rename` gives it, if any. `whole` refuses a database that lacks its end."""
+        databases = list(databases)
+        room = sum(database.file.size for database in databases)
+        for database in databases:
+            if not database.file.size:
+                raise DatabaseError(f"{database.path} is empty")
+            cursor, expects_more = database.new_cursor(), False
+            while cursor.valid():
+                name = rename(_CHUNK_SUFFIX.sub("", cursor.key().decode(errors="replace")))
+                if name is not None:
+                    self.add(name, message := cursor.view(), database.path, room)
+                expects_more = name is not None and bool(delimited(message, _EXTRA))
+                cursor.next()
+            if whole and expects_more and not database.is_sorted:
+                raise DatabaseError(f"{database.path} is truncated: more was saved after blob {name!r}")
+
+    def contents(self, device: Callable[[DeviceOption], str] = lambda saved: "cpu") -> dict[str, Any]:
+        """The blobs, if all are complete. `device` chooses each tensor's, given the one that it was saved from."""
+        contents = dict(self._found)
+        for name, chunks in self._found.items():
+            if isinstance(chunks, _Chunks):
+                try:
+                    chunks.check_whole()
+                    contents[name] = _to(chunks.tensor, device(chunks.device))
+                except (ValueError, OperatorError) as error:
+                    raise self._fault(name, error) from None
+        return contents
+
+    def _fault(self, name: str, error: Exception) -> DatabaseError:
+        return DatabaseError(f"cannot load blob {name!r} from {self._sources[name]}: {error}")

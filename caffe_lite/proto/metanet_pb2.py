@@ -1,0 +1,8 @@
+"""Caffe2's messages. Generated from metanet.proto by scripts/generate_proto.py; do not edit."""
+from caffe_lite.proto import caffe2_pb2 as _caffe2
+from google.protobuf.internal import builder as _builder
+
+DESCRIPTOR = _caffe2.DESCRIPTOR.pool.AddSerializedFile(b'\n\rmetanet.proto\x12\x06caffe2\x1a\x0ccaffe2.proto"{\n\tModelInfo\x12\x0f\n\x07project\x18\x01 \x01(\t\x12\x12\n\nmodelClass\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\'\n\rpredictorType\x18\x04 \x01(\t:\x10SINGLE_PREDICTOR\x12\x0f\n\x07modelId\x18\x05 \x01(\t"&\n\x08BlobsMap\x12\x0b\n\x03key\x18\x01 \x02(\t\x12\r\n\x05value\x18\x02 \x03(\t"5\n\x07NetsMap\x12\x0b\n\x03key\x18\x01 \x02(\t\x12\x1d\n\x05value\x18\x02 \x02(\x0b2\x0e.caffe2.NetDef"7\n\x08PlansMap\x12\x0b\n\x03key\x18\x01 \x02(\t\x12\x1e\n\x05value\x18\x02 \x02(\x0b2\x0f.caffe2.PlanDef"\'\n\tStringMap\x12\x0b\n\x03key\x18\x01 \x02(\t\x12\r\n\x05value\x18\x02 \x02(\t"\xec\x02\n\nMetaNetDef\x12\x1f\n\x05blobs\x18\x01 \x03(\x0b2\x10.caffe2.BlobsMap\x12\x1d\n\x04nets\x18\x02 \x03(\x0b2\x0f.caffe2.NetsMap\x12$\n\tmodelInfo\x18\x03 \x01(\x0b2\x11.caffe2.ModelInfo\x12\x1f\n\x05plans\x18\x04 \x03(\x0b2\x10.caffe2.PlansMap\x122\n\x17applicationSpecificInfo\x18\x05 \x03(\x0b2\x11.caffe2.StringMap\x12\x12\n\nblobsOrder\x18\x06 \x03(\t\x12\x14\n\x0cpreLoadBlobs\x18\x07 \x03(\t\x124\n\x11tensorBoundShapes\x18\x08 \x01(\x0b2\x19.caffe2.TensorBoundShapes\x12\x1d\n\x15requestOnlyEmbeddings\x18\t \x03(\t\x12$\n\taotConfig\x18\n \x01(\x0b2\x11.caffe2.AOTConfig')
+_builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
+_builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, __name__, globals())
+

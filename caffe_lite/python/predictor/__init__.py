@@ -1,0 +1,1 @@
+"""Exporting trained models: as an init net and a predict net, or as one database."""

@@ -1,0 +1,66 @@
+"""TensorCPU: a blob's tensor as a Python operator sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from numpy.typing import ArrayLike
+
+from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.ops.dtypes import BYTES, FLOAT32, Array, DType
+from caffe_lite.ops.tensor.reading import dtype_of_code
+
+
+class TensorCPU:
+    """An array that `data` gave stays valid whatever happens to the blob. A tensor on a GPU is read as a copy."""
+
+    def __init__(self, blob: Blob) -> None:
+        self._blob = blob
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._blob.get(Tensor).shape if self._blob.is_tensor() else (0,)
+
+    @property
+    def data(self) -> Array:
+        """The items in place; strings, though, as a copy."""
+        if not self._has_items():
+            self.reshape(self.shape)
+        tensor = self._blob.get(Tensor)
+        if tensor.device != "cpu":
+            tensor = tensor.to("cpu")
+        return tensor.numpy(writable=False).copy() if tensor.dtype == BYTES else tensor.numpy()
+
+    def fetch(self) -> Array:
+        return self.data.copy()
+
+    def feed(self, array: ArrayLike) -> None:
+        """Takes a copy of an array, with its shape and dtype."""
+        self._blob.get_mutable_tensor().copy_from(array)
+
+    def reshape(self, dims: Iterable[int]) -> None:
+        """Keeps the dtype, or takes float32. The items stay if there are as many, and otherwise are zeros."""
+        self._take(dims, self._blob.get().dtype if self._has_items() else FLOAT32)
+
+    def init(self, dims: Iterable[int], caffe_type: int) -> None:
+        """As `reshape`, with a `core.DataType`."""
+        self._take(dims, dtype_of_code(caffe_type))
+
+    def _has_items(self) -> bool:
+        return (
+            self._blob.is_tensor()
+            and self._blob.get().dtype is not None
+            and (self._blob.get().storage is not None or not self._blob.get().size)
+        )
+
+    def _take(self, dims: Iterable[int], dtype: DType) -> None:
+        fresh = Tensor(tuple(dims), dtype)
+        old = self._blob.get() if self._has_items() else None
+        if old is not None and (old.dtype, old.size) == (dtype, fresh.size):
+            if old.device != "cpu":
+                self._blob.reset(old := old.to("cpu"))
+            old.reshape(fresh.shape)
+        else:
+            fresh.mutable_data(dtype)[...] = b"" if dtype == BYTES else 0
+            self._blob.reset(fresh)
