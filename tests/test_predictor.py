@@ -132,7 +132,8 @@ def test_passes_reach_into_branches_after_a_size_that_depends_on_data():
 def test_a_shape_that_is_computed_in_the_net():
     m = Model()
     x = m.input(2, 8, 4, 4)
-    back = m.Reshape(m.Flatten(x), m.Shape(x))
+    m.feeds["sizes"] = np.array([1, 4, 2, 2])
+    back = m.Reshape(m.Flatten(x), m.Add("sizes", "sizes"))
     assert m.steps(m.Relu(m.conv(back, 8, 8))) == ["Transpose", "Convolution", "Transpose"]
 
 

@@ -18,6 +18,7 @@ from caffe_lite.graph.passes import (
     bands,
     dead_code,
     epilogues,
+    idioms,
     joins,
     layout,
     linear,
@@ -32,6 +33,7 @@ from caffe_lite.ops.enclosure import Work, enclosure
 from caffe_lite.ops.layers.base import chain
 
 PASSES = (
+    idioms.recognise_idioms,
     dead_code.remove_identities,
     linear.fuse_linear,
     layout.to_channels_last,

@@ -11,6 +11,9 @@ from caffe_lite.graph.segments import Instruction, Segment
 from caffe_lite.ops import OperatorError, Spec
 from caffe_lite.ops.nn.window import ImageOperator
 from caffe_lite.ops.spec import ValueNotKnownError
+from caffe_lite.ops.tensor.shapes import ShapeQuery
+
+MOST_MEASURES = 1024
 
 
 def trace(segment: Segment, given: Mapping[str, Tensor], constants: Constants) -> tuple[Graph, Segment]:
@@ -18,6 +21,7 @@ def trace(segment: Segment, given: Mapping[str, Tensor], constants: Constants) -
     inputs = {name: Value(_shape_of(given[name], name)) for name in segment.needs if name in given}
     values = dict(inputs)
     written: set[str] = set()
+    measured: set[Value] = set()  # the constants that come from shapes, and so hold for this graph alone
     nodes: list[Node] = []
 
     def read(name: str) -> Value:
@@ -36,8 +40,11 @@ def trace(segment: Segment, given: Mapping[str, Tensor], constants: Constants) -
             if isinstance(instruction.operator, ImageOperator) and not all(value.spec.known for value in sources):
                 break
             specs = _infer(instruction, [value.spec for value in sources])
-        folded = constants.fold(instruction, [value.spec for value in sources])
+        is_measured = isinstance(instruction.operator, ShapeQuery) or not measured.isdisjoint(sources)
+        given_specs = [value.spec for value in sources]
+        folded = _measure(instruction, given_specs, specs) if is_measured else constants.fold(instruction, given_specs)
         results = list(map(Value, specs if folded is None else folded))
+        measured.update(results if is_measured and folded else ())
         if folded is None:
             nodes.append(OperatorNode(sources, results, instruction.place, instruction.operator))
         values.update(zip(instruction.writes, results))
@@ -45,6 +52,15 @@ def trace(segment: Segment, given: Mapping[str, Tensor], constants: Constants) -
         count += 1
     rest = segment.after(count)
     return Graph(inputs, nodes, {name: values[name] for name in rest.needs if name in written}), rest
+
+
+def _measure(instruction: Instruction, inputs: list[Spec], outputs: list[Spec]) -> list[Spec] | None:
+    """Folds arithmetic on shapes. Its results go with the plan, so none may be large."""
+    if not all(spec.known and spec.size <= MOST_MEASURES for spec in outputs):
+        return None
+    if isinstance(instruction.operator, ShapeQuery):
+        return [Spec.of(Tensor.from_numpy(instruction.operator.answer(*inputs)), instruction.writes[0])]
+    return Constants({}).fold(instruction, inputs)
 
 
 def _shape_of(tensor: Tensor, name: str) -> Spec:

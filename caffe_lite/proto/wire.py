@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -40,7 +40,7 @@ class SplitNet:
     """
 
     net: caffe2_pb2.NetDef
-    weights: dict[int, Floats] = field(default_factory=dict)
+    weights: dict[int, NDArray[Any]] = field(default_factory=dict)
 
     def joined(self) -> caffe2_pb2.NetDef:
         """The whole net."""
@@ -51,7 +51,7 @@ class SplitNet:
         return net
 
 
-class _Field(NamedTuple):
+class Field(NamedTuple):
     tag: int
     whole: memoryview
     payload: memoryview
@@ -69,7 +69,8 @@ def _varint(data: memoryview, position: int) -> tuple[int, int]:
     raise DecodeError(f"byte {position} starts an overlong number")
 
 
-def _fields(message: memoryview) -> Iterator[_Field]:
+def fields(message: memoryview) -> Iterator[Field]:
+    """Any serialized message's fields, as views of its bytes."""
     end = 0
     while (start := end) < len(message):
         tag, body = _varint(message, start)
@@ -85,12 +86,12 @@ def _fields(message: memoryview) -> Iterator[_Field]:
             end = body + (4 if wire_type == _FIXED32 else 8)
         if end > len(message):
             raise TruncatedError(f"it ends after {len(message):,} bytes, within a field that runs to byte {end:,}")
-        yield _Field(tag, message[start:end], message[body:end])
+        yield Field(tag, message[start:end], message[body:end])
 
 
 def _floats(encoded: memoryview) -> Floats | None:
     """A view of an Argument's `floats`, if that is all that these bytes hold."""
-    first = next(_fields(encoded), None)
+    first = next(fields(encoded), None)
     if first and first.tag == _PACKED_FLOATS and len(first.whole) == len(encoded) and len(first.payload) % 4 == 0:
         return np.frombuffer(first.payload, "<f4")
     if len(encoded) % 5:
@@ -112,7 +113,7 @@ def _plain_shape(operator: caffe2_pb2.OperatorDef) -> list[int] | None:
 def _split_operator(encoded: memoryview) -> tuple[caffe2_pb2.OperatorDef, Floats] | None:
     """None for anything unusual or wrong, which is then left to protobuf and to the operator."""
     values, others = None, []
-    for part in _fields(encoded):
+    for part in fields(encoded):
         if values is None and part.tag == _OPERATOR_ARGUMENT and part.payload[: len(_NAMED_VALUES)] == _NAMED_VALUES:
             if (values := _floats(part.payload[len(_NAMED_VALUES) :])) is None:
                 return None
@@ -128,7 +129,7 @@ def _split_operator(encoded: memoryview) -> tuple[caffe2_pb2.OperatorDef, Floats
 def split_net(data: bytes) -> SplitNet:
     """Raises TruncatedError or another DecodeError, with the cause alone."""
     split = SplitNet(caffe2_pb2.NetDef())
-    for part in _fields(memoryview(data)):
+    for part in fields(memoryview(data)):
         index = len(split.net.op)
         try:
             large = part.tag == _NET_OPERATOR and len(part.payload) > _SMALL_OPERATOR

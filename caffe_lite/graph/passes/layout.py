@@ -13,6 +13,7 @@ from typing import Any
 from caffe_lite.graph.ir import Graph, JoinNode, KernelNode, LayerNode, Node, OperatorNode, TransposeNode, Uses, Value
 from caffe_lite.graph.passes.patterns import activation_of, affine_of, is_float, is_plain_sum
 from caffe_lite.ops import Pipeline, Spec, copies
+from caffe_lite.ops.broadcast import Broadcasting
 from caffe_lite.ops.layers.base import RELU, ChannelMap, Layer
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
@@ -24,6 +25,7 @@ EITHER_ORDER = {
     "ChannelShuffle",
     "GroupNorm",
     "InstanceNorm",
+    "Interpolate",
     "PadImage",
     "ResizeNearest",
     "RoIAlign",
@@ -37,6 +39,12 @@ def to_channels_last(graph: Graph) -> None:
 
 def _is_image(value: Value) -> bool:
     return is_float(value) and value.spec.rank == 4
+
+
+def _broadcasts_variables(node: OperatorNode) -> bool:
+    """By NumPy's rule, which on images holds in either order; squeeze-and-excite's gate does this."""
+    by_rule = isinstance(node.operator, Broadcasting) and not node.operator.broadcast
+    return by_rule and not any(value.is_constant for value in node.inputs)
 
 
 class _Layout:
@@ -129,7 +137,8 @@ class _Layout:
             operator.order = "NHWC"
             inputs = [self.image(x, axis), *node.inputs[1:]]
             return self.finish(OperatorNode(inputs, [y, *spare], node.place, operator), axis)
-        if operator.is_elementwise and not spare and len({value.spec.shape for value in node.inputs}) == 1:
+        alike = len({value.spec.shape for value in node.inputs}) == 1
+        if operator.is_elementwise and not spare and (alike or _broadcasts_variables(node)):
             inputs = [self.image(value, axis) for value in node.inputs]
             return self.finish(OperatorNode(inputs, [y], node.place, operator), axis)
         return False

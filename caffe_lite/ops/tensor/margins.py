@@ -1,0 +1,111 @@
+"""Cutting and padding along any axes, by ONNX's rules."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from caffe_lite._ext.ops import tensor
+from caffe_lite._ext.ops.engines import Constant, StridedCopy
+from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
+from caffe_lite.ops.dtypes import BYTES, INT64, Array
+from caffe_lite.ops.tensor.reading import integers_of, single_value
+
+
+def distinct_axes(x: Spec, axes: list[int] | tuple[int, ...]) -> list[int]:
+    found = [x.axis(axis) for axis in axes]
+    require(len(set(found)) == len(found), f"the axes {list(axes)} repeat")
+    return found
+
+
+@register()
+class StridedSlice(Operator):
+    """Takes `starts[i]:ends[i]:steps[i]` along axis `axes[i]`; by default along the leading axes, in steps of 1.
+
+    A negative bound counts from the end, as in Python, and a bound beyond the axis moves to its edge.
+    """
+
+    inputs = "X starts ends axes? steps?"
+
+    def _ranges(self, x: Spec, *vectors: Spec) -> list[range]:
+        starts, ends, *others = map(integers_of, vectors)
+        axes, steps = *others, *[list(range(len(starts))), [1] * len(starts)][len(others) :]
+        require(len(starts) == len(ends) == len(axes) == len(steps), "starts, ends, axes and steps differ in length")
+        require(all(steps), "a step cannot be 0")
+        ranges = [range(size) for size in x.shape]
+        for axis, start, end, step in zip(distinct_axes(x, axes), starts, ends, steps):
+            taken = ranges[axis][max(start, -x.shape[axis]) : end : step]
+            ranges[axis] = taken if len(taken) > 1 else range(taken.start, taken.start + len(taken))
+        return ranges
+
+    def infer(self, x: Spec, *vectors: Spec) -> Spec:
+        return Spec(map(len, self._ranges(x, *vectors)), x.dtype)
+
+    def cpu(self, x: Spec, *vectors: Spec) -> Kernel:
+        y, pairs = self.infer(x, *vectors), list(zip(self._ranges(x, *vectors), x.strides))
+        offset = sum(taken.start * stride for taken, stride in pairs)
+        return StridedCopy(y.shape, [taken.step * stride for taken, stride in pairs], y.strides, offset)
+
+
+@register()
+class PadTensor(Operator):
+    """Pads a tensor of any rank. `pads` holds the amounts before each of `axes`, and then those after each.
+
+    A negative amount crops, before anything is added. `value` is one item of X's dtype, and zero by default.
+    """
+
+    inputs = "X pads value?"
+
+    axes: tuple[int, ...] = arg((), "The axes that `pads` is for; all by default.")
+    mode: str = arg("constant", "`constant`, `edge`, `reflect` (mirror about the edge) or `wrap` (repeat the tensor).")
+
+    def check_arguments(self) -> None:
+        modes = ("constant", "edge", "reflect", "wrap")
+        require(self.mode in modes, f"mode must be constant, edge, reflect or wrap, not {self.mode!r}")
+
+    def _sides(self, x: Spec, pads: Spec) -> list[tuple[int, range, int]]:
+        """For each axis: the items added before, the positions that are kept, and the items added after."""
+        axes = distinct_axes(x, self.axes) or list(range(x.rank))
+        pads.expect(shape=[2 * len(axes)])
+        amounts, sides = integers_of(pads), [(0, range(size), 0) for size in x.shape]
+        for axis, before, after in zip(axes, amounts, amounts[len(axes) :]):
+            start, end = max(-before, 0), x.shape[axis] + min(after, 0)
+            require(start <= end, f"it crops more than there is of axis {axis} of {x}")
+            fed = self.mode == "constant" or start < end or max(before, after) <= 0
+            require(fed, f"axis {axis} of {x} has no items to make a border from")
+            sides[axis] = max(before, 0), range(start, end), max(after, 0)
+        return sides
+
+    def _value(self, x: Spec, value: Spec | None) -> Array:
+        return np.array(0 if value is None else single_value(value, x.dtype), x.dtype)
+
+    def infer(self, x: Spec, pads: Spec, value: Spec | None = None) -> Spec:
+        require(x.dtype != BYTES, f"{x} must hold numbers")
+        self._value(x, value)
+        return Spec([before + len(kept) + after for before, kept, after in self._sides(x, pads)], x.dtype)
+
+    def _sources(self, before: int, kept: range, after: int) -> Array:
+        at, size = np.arange(-before, len(kept) + after, dtype=INT64), len(kept)
+        if self.mode == "edge" or size == 1:
+            return kept.start + at.clip(0, size - 1)
+        at %= size if self.mode == "wrap" else 2 * size - 2
+        return kept.start + np.where(at < size, at, 2 * size - 2 - at)
+
+    def cpu(self, x: Spec, pads: Spec, value: Spec | None = None) -> Kernel:
+        y, sides = self.infer(x, pads, value), self._sides(x, pads)
+        if y.size == 0:
+            return Kernel()
+        pipeline = Pipeline([x, pads] if value is None else [x, pads, value], [y])
+        changed = [axis for axis, side in enumerate(sides) if side != (0, range(x.shape[axis]), 0)]
+        if self.mode == "constant" or not changed:
+            source = sum(kept.start * stride for (_, kept, _), stride in zip(sides, x.strides))
+            target = sum(before * stride for (before, _, _), stride in zip(sides, y.strides))
+            pipeline.add(Constant(self._value(x, value)), [], [y])
+            pipeline.add(StridedCopy([len(side[1]) for side in sides], x.strides, y.strides, source, target), [x], [y])
+            return pipeline.kernel()
+        for axis in changed:
+            indices = Spec([y.shape[axis]], INT64)
+            padded = y if axis == changed[-1] else Spec([*y.shape[: axis + 1], *x.shape[axis + 1 :]], x.dtype)
+            pipeline.add(Constant(self._sources(*sides[axis])), [], [indices])
+            pipeline.add(tensor.Gather(axis, False, False), [x, indices], [padded])
+            x = padded
+        return pipeline.kernel()
