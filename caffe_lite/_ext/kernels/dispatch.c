@@ -10,6 +10,8 @@
     X(embedding, isa)  \
     X(quantize, isa)   \
     X(norm, isa)       \
+    X(backward, isa)   \
+    X(filters, isa)    \
     X(patches, isa)    \
     X(detection, isa)  \
     X(vector, isa)     \

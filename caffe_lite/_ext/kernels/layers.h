@@ -92,11 +92,19 @@ typedef struct {
     float *scratch;
 } cl_work;
 
+/* Output o's weight k, of [inputs / groups][y.kernel][x.kernel], is data[outputs[o] + inputs[k]] * scales[o]. It is
+ * zero where inputs[k] is negative. The scales may be NULL. */
+typedef struct {
+    const float *data, *scales;
+    const int64_t *outputs, *inputs;
+    int outputs_in_order, inputs_in_order; /* the table is 0, 1, 2 and so on */
+} cl_weights;
+
 typedef struct {
     cl_layout (*layout)(const cl_layer *layer);
     void (*run)(const cl_layer *layer, const cl_work *work);
-    /* Lays out weights [outputs][inputs / groups][y.kernel][x.kernel], each output's times its scale if given. */
-    void (*pack)(const cl_layer *layer, const float *weights, const float *scales, float *packed);
+    /* Lays out one part's weights, and returns whether they are all finite. */
+    int (*pack)(const cl_layer *layer, const cl_weights *weights, int64_t part, float *packed);
 } cl_layer_kernel;
 
 typedef struct cl_layers {

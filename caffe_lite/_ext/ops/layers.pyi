@@ -26,6 +26,20 @@ class Chain(Kernel):
     @property
     def layers(self) -> tuple[Layer, ...]: ...
 
+class LiveChain(Chain):
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        bands: Sequence[int],
+        places: Sequence[tuple[int, int]],
+        outputs: NDArray[Any],
+        inputs: NDArray[Any],
+        home: Storage | None = None,
+    ) -> None: ...
+
+class Correlation(Kernel):
+    def __init__(self, batch: int, groups: int, rows: int, columns: int, **fields: object) -> None: ...
+
 class MatMul(Kernel):
     def __init__(
         self,
@@ -39,4 +53,5 @@ class MatMul(Kernel):
         bias: NDArray[Any] | None = None,
         activation: object = None,
         skips_zeros: bool = False,
+        takes_bias: bool = False,
     ) -> None: ...

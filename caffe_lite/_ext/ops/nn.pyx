@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from caffe_lite._ext cimport cpu
+from caffe_lite._ext.backward cimport cl_backward, cl_mix, cl_pooled, cl_slope, cl_sums
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, out_of_memory, temporary
 from caffe_lite._ext.norm cimport cl_channel_map, cl_channels, cl_merge_moments, cl_moments, cl_norm
 from caffe_lite._ext.ops.random cimport next_key, random_unit
@@ -13,6 +14,7 @@ from caffe_lite._ext.patches cimport cl_inside, cl_patches, cl_slide, cl_span
 cdef enum:
     PIECE = 4096  # the items in one piece of a long run
 
+cdef const cl_backward* backward = <const cl_backward*>cpu.table("backward")
 cdef const cl_norm* norm = <const cl_norm*>cpu.table("norm")
 cdef const cl_patches* patches = <const cl_patches*>cpu.table("patches")
 
@@ -30,3 +32,5 @@ include "nn/channels.pxi"
 include "nn/grids.pxi"
 include "nn/rows.pxi"
 include "nn/windows.pxi"
+include "nn/map_gradients.pxi"
+include "nn/norm_gradients.pxi"

@@ -9,6 +9,8 @@ from typing import Any
 
 from caffe_lite._ext.ops import layers as native
 from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.layers.live import LiveFilters
+from caffe_lite.ops.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,16 @@ class Layer:
     @property
     def flops(self) -> int:
         return math.prod(self.output_shape) * self.y.kernel * self.x.kernel
+
+    @property
+    def live(self) -> LiveFilters | None:
+        """The weights that the last of the C layers packs as it runs."""
+        return None
+
+    @property
+    def operands(self) -> list[Spec]:
+        """What its kernel takes after the image."""
+        return self.live.operands if self.live else []
 
     def lower(self) -> list[native.Layer]:
         """The C layers that do this one's work, in order."""
@@ -141,4 +153,7 @@ def chain(layers: Sequence[Layer], places: Sequence[tuple[int, int]] | None = No
     lowered = [(part, layer) for layer in layers for part in layer.lower()]
     bands = [max(1, BAND_PIXELS // max(1, layer.x.steps * part.tile)) for part, layer in lowered]
     dense = [(0, layers[0].inputs), (0, layers[-1].outputs)]
-    return native.Chain([part for part, _ in lowered], bands, places or dense)
+    parts, live = [part for part, _ in lowered], layers[-1].live
+    if live:
+        return native.LiveChain(parts, bands, places or dense, live.outputs, live.inputs, live.home)
+    return native.Chain(parts, bands, places or dense)

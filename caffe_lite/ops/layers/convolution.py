@@ -12,6 +12,7 @@ from caffe_lite._ext.ops import layers as native
 from caffe_lite._ext.ops.layers import LANES, PANEL_LANES
 from caffe_lite.ops.dtypes import INT32, Array
 from caffe_lite.ops.layers.base import Axis, ChannelMap, Layer
+from caffe_lite.ops.layers.live import LiveFilters
 from caffe_lite.ops.spec import Spec, require
 
 # Cache budgets, in floats.
@@ -20,6 +21,7 @@ TILES_FLOATS = 64 << 10  # a block of transformed Winograd tiles, in L2
 
 # Costs, in vector multiply-adds.
 FETCH_COST = 12  # a vector of weights from memory
+PACK_COST = 25  # a vector of weights into memory
 TRANSFORM_COSTS = {4: 5.0, 6: 7.0, 8: 9.0}  # a vector through a Winograd transform of so many points
 WINOGRAD_POINTS = {3: (4, 6, 8), 4: (6, 8), 5: (6, 8)}  # by kernel size; isa/winograd.c has these forms
 MOST_PAIRS_AT_EIGHT = 32 << 10  # of input and output channels; each takes 64 floats at eight points
@@ -46,17 +48,24 @@ class Filters:
 class Convolution(Layer):
     """activation(convolution(prologue(input)) * scales + bias + residual)"""
 
-    filters: Filters
+    filters: Filters | LiveFilters
     groups: int = 1
     scales: Array | None = None
     bias: Array | None = None
     prologue: ChannelMap | None = None  # only where `is_direct`
     sources: Array | None = None  # where each input channel lies in the pixel; only where `is_direct`
     planar: bool = False  # the input is channels-first; then there is neither of the two above
+    batched: bool = False  # the whole batch, and packing the weights for it, count in choosing the algorithm
 
     @property
     def flops(self) -> int:
         return 2 * super().flops * self.inputs // self.groups
+
+    @property
+    def live(self) -> LiveFilters | None:
+        if not isinstance(self.filters, LiveFilters):
+            return None
+        return self._space_to_depth()[1].live if self._gathers else self.filters
 
     @property
     def is_depthwise(self) -> bool:
@@ -78,25 +87,36 @@ class Convolution(Layer):
     def lower(self) -> list[native.Layer]:
         if self.is_depthwise:
             return [self._packed("depthwise")]
-        cost, points = self._best_form()
-        if self.planar:
+        if self._gathers:
             gather, unit_stride = self._space_to_depth()
-            gathered_cost, points = unit_stride._best_form()
-            gathered_cost += 4 * unit_stride.y.size * unit_stride.x.size * unit_stride.inputs
-            return [gather, unit_stride._winograd(points)] if points and gathered_cost < cost else [self._direct()]
+            return [gather, *unit_stride.lower()]
+        points = self._best_form()[1]
         return [self._winograd(points) if points else self._direct()]
+
+    @property
+    def _gathers(self) -> bool:
+        """Whether planar input is better regrouped, to let Winograd in."""
+        if not self.planar:
+            return False
+        unit_stride = self._space_to_depth()[1]
+        cost, points = unit_stride._best_form()
+        cost += 4 * unit_stride.y.size * unit_stride.x.size * unit_stride.inputs
+        return points > 0 and cost < self._best_form()[0]
 
     def _best_form(self) -> tuple[float, int]:
         """The least cost of one image, and the Winograd points that give it (0 for direct convolution).
 
-        The batch size plays no part, so that it changes neither the packed weights nor an image's result.
+        Unless `batched`, the batch size plays no part, so that it changes neither the packed weights nor an image's
+        result.
         """
         channels, vectors = self.inputs // self.groups, math.ceil(self.outputs / self.groups / LANES)
 
         def cost(positions: int, uses: int, transform: float) -> float:
-            multiplying, fetching = channels * vectors * uses, channels * vectors * FETCH_COST
+            images = self.batch if self.batched else 1
+            multiplying, fetching = channels * vectors * uses, channels * vectors * FETCH_COST / images
             transforming = uses * transform * (math.ceil(channels / LANES) + vectors)
-            return self.groups * positions * (math.hypot(multiplying, fetching) + transforming)
+            packing = channels * vectors * PACK_COST / images if self.batched else 0
+            return self.groups * positions * (math.hypot(multiplying, fetching) + transforming + packing)
 
         options = [(cost(self.y.kernel * self.x.kernel, self.y.steps * self.x.steps, 0), 0)]
         plain = all(axis.stride == axis.dilation == 1 for axis in (self.y, self.x)) and not self.planar
@@ -111,9 +131,10 @@ class Convolution(Layer):
 
     def _packed(self, kind: str, **fields: object) -> native.Layer:
         layer = self._native(kind, groups=self.groups, bias=self.bias, **fields)
-        scales = None if self.scales is None else self.scales.tobytes()
-        key = kind, fields.get("points"), self.groups, self.filters.key, scales
-        layer.use(self.filters.source.derive(key, lambda raw: layer.pack(self.filters.arrange(raw), self.scales)))
+        if isinstance(filters := self.filters, Filters):
+            scales = None if self.scales is None else self.scales.tobytes()
+            key = kind, fields.get("points"), self.groups, filters.key, scales
+            layer.use(filters.source.derive(key, lambda raw: layer.pack(filters.arrange(raw), self.scales)))
         return layer
 
     def _winograd(self, points: int) -> native.Layer:
@@ -158,10 +179,10 @@ class Convolution(Layer):
         channels = self.inputs * y.stride * x.stride
 
         def regroup(weights: Array) -> Array:
-            spread = np.zeros((self.outputs, self.inputs, height * y.stride, width * x.stride), weights.dtype)
+            spread = np.zeros((len(weights), self.inputs, height * y.stride, width * x.stride), weights.dtype)
             spread[:, :, : y.span : y.dilation, : x.span : x.dilation] = weights
-            split = spread.reshape(self.outputs, self.inputs, height, y.stride, width, x.stride)
-            return split.transpose(0, 1, 3, 5, 2, 4).reshape(self.outputs, channels, height, width)
+            split = spread.reshape(-1, self.inputs, height, y.stride, width, x.stride)
+            return split.transpose(0, 1, 3, 5, 2, 4).reshape(-1, channels, height, width)
 
         unit_stride = replace(
             self,

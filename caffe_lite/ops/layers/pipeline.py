@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from caffe_lite.ops import copies
 from caffe_lite.ops.layers.base import Layer, chain
@@ -26,11 +28,18 @@ def read_channels_last(pipeline: Pipeline, x: Spec, channels_last: bool) -> Spec
     return moved
 
 
+@contextmanager
+def channels_last_result(pipeline: Pipeline, y: Spec, channels_last: bool) -> Iterator[Spec]:
+    """A channels-last operand to write, which afterwards is transposed into `y` if need be."""
+    result = y if channels_last else copies.transposed(y, copies.to_channels_last(y.rank))
+    if channels_last or _same_either_way(y):
+        yield y.viewed(*result.shape)
+    else:
+        yield result
+        pipeline.add(copies.transpose(result, copies.to_channels_first(y.rank)), [result], [y])
+
+
 def write_layer(pipeline: Pipeline, layer: Layer, x: Spec, y: Spec, channels_last: bool) -> None:
     """Runs a layer on `x`, and leaves its result in `y`, in `y`'s order."""
-    if channels_last or _same_either_way(y):
-        pipeline.add(chain([layer]), [x], [y])
-        return
-    result = copies.transposed(y, copies.to_channels_last(y.rank))
-    pipeline.add(chain([layer]), [x], [result])
-    pipeline.add(copies.transpose(result, copies.to_channels_first(y.rank)), [result], [y])
+    with channels_last_result(pipeline, y, channels_last) as result:
+        pipeline.add(chain([layer]), [x, *layer.operands], [result])

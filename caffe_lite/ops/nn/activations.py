@@ -12,6 +12,8 @@ from caffe_lite.ops.dtypes import FLOAT32, REALS
 from caffe_lite.ops.elementwise import FloatMap
 from caffe_lite.ops.math.variadic import Sum
 
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
 
 @register()
 class Relu(FloatMap):
@@ -91,8 +93,8 @@ class Selu(FloatMap):
     """`scale` times Elu(X). The defaults keep a standard normal input's mean and variance."""
 
     function = "selu"
-    alpha: float = arg(1.6732632423543772, "As in Elu.")
-    scale: float = arg(1.0507009873554805, "The factor on the whole result.")
+    alpha: float = arg(SELU_ALPHA, "As in Elu.")
+    scale: float = arg(SELU_SCALE, "The factor on the whole result.")
 
     def coefficients(self) -> tuple[float, ...]:
         return (self.scale, self.scale * self.alpha)

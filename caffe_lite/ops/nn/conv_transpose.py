@@ -6,30 +6,26 @@ import math
 
 import numpy as np
 
-from caffe_lite._ext.ops.engines import StridedCopy
+from caffe_lite._ext.ops.engines import Constant, StridedCopy
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, copies, register, require
 from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.ops.layers.base import Axis, chain
 from caffe_lite.ops.layers.convolution import Convolution
-from caffe_lite.ops.layers.pipeline import read_channels_last
-from caffe_lite.ops.nn.convolution import FilterOperator, convolution, unfold_depth
+from caffe_lite.ops.layers.live import LiveFilters, offsets
+from caffe_lite.ops.layers.pipeline import channels_last_result, read_channels_last
+from caffe_lite.ops.nn.convolution import FilterLayer, FilterOperator, convolution, unfold_depth
 from caffe_lite.ops.nn.window import LegacyPad
 
 
-@register()
-class ConvTranspose(FilterOperator):
-    """Spreads each pixel of X [N, M, ...] through `filter` [M, C / group, ...] and adds `bias` [C], giving [N, C, ...].
-
-    A size becomes (size - 1) * stride + (kernel - 1) * dilation + 1 + adj, less the padding. As in Caffe2, `legacy_pad`
-    VALID and SAME both mean no padding. In NHWC order the channels are last in X, Y and `filter`.
-    """
+class Transposed(FilterOperator):
+    """The geometry of a transposed convolution."""
 
     adj: int | None = arg(None, "Extra output at the end of every dimension, at most the stride; 0 by default.")
     adj_h: int | None = arg(None, "Extra rows.")
     adj_w: int | None = arg(None, "Extra columns.")
     adjs: tuple[int, ...] = arg((), "Extra output in each dimension.")
 
-    def window(self, x: Spec, w: Spec) -> list[Axis]:
+    def window(self, x: Spec, w: Spec) -> tuple[Axis, ...]:
         """The axes of the convolution that this is the transpose of: `size` is the output's."""
         kernels, sizes = self.kernels_of(x, w), self.split_shape(x)[2]
         count = len(sizes)
@@ -43,16 +39,26 @@ class ConvTranspose(FilterOperator):
             size = (steps - 1) * stride + (kernel - 1) * dilation + 1 + adj - before - after
             require(size > 0, f"a padding of {before} and {after} leaves no output")
             axes.append(Axis(size, steps, kernel, stride, dilation, before))
-        return axes
+        return tuple(axes)
 
-    def infer(self, x: Spec, w: Spec, bias: Spec | None = None) -> Spec:
+    def result_of(self, x: Spec, w: Spec) -> Spec:
         axes = self.window(x, w)
         (batch, channels, _), (filters, per_group, _) = self.split_shape(x), self.split_shape(w)
         require(channels == filters > 0, f"{x} must have one channel for each of the filters in {w}")
         require(channels % self.group == 0, f"the channels of {x} don't divide into {self.group} groups")
-        if bias is not None:
-            bias.expect(FLOAT32, shape=[per_group * self.group])
         return Spec(self.join_shape(batch, per_group * self.group, tuple(axis.size for axis in axes)))
+
+    def product_flops(self, x: Spec, w: Spec) -> int:
+        return 2 * x.size * w.size_from(1)
+
+
+@register()
+class ConvTranspose(FilterLayer, Transposed):
+    """Spreads each pixel of X [N, M, ...] through `filter` [M, C / group, ...] and adds `bias` [C], giving [N, C, ...].
+
+    A size becomes (size - 1) * stride + (kernel - 1) * dilation + 1 + adj, less the padding. As in Caffe2, `legacy_pad`
+    VALID and SAME both mean no padding. In NHWC order the channels are last in X, Y and `filter`.
+    """
 
     def phase_axes(self, x: Spec, w: Spec) -> tuple[Axis, ...]:
         """Step q gives the outputs from q * stride on, counted before the padding is cut off."""
@@ -81,6 +87,28 @@ class ConvTranspose(FilterOperator):
         values = None if bias is None else np.repeat(bias.value.reshape(groups, 1, -1), phase_count, 1).ravel()
         return convolution(batch, inputs, groups * phase_count * columns, phases, groups, filters, values)
 
+    def live_layer(self, pipeline: Pipeline, x: Spec, w: Spec, bias: Spec | None = None) -> Convolution:
+        """As `layer`, for weights that change: the pipeline spreads them out, and repeats the bias, at every run."""
+        axes, phases, groups = self.window(x, w), self.phase_axes(x, w), self.group
+        (sizes, strides), phase_count = self.filter_loops(w), math.prod(axis.stride for axis in axes)
+        spread = Spec([*sizes[:2], *(phase.kernel * axis.stride for phase, axis in zip(phases, axes))])
+        by_input, by_column, *steps = spread.strides
+        dilated = [step * axis.dilation for step, axis in zip(steps, axes)]
+        pipeline.add(Constant(np.float32(0)), [], [spread])
+        pipeline.add(StridedCopy(sizes, strides, [by_input, by_column, *dilated]), [w], [spread])
+        repeated = None
+        if bias is not None:
+            repeated = Spec([groups, phase_count, sizes[1]])
+            pipeline.add(StridedCopy(repeated.shape, [sizes[1], 0, 1], repeated.strides), [bias], [repeated])
+        inputs, taps = sizes[0] // groups, [step * axis.stride for step, axis in zip(steps, axes)]
+        filters = LiveFilters(
+            spread,
+            offsets([groups, *(axis.stride for axis in axes), sizes[1]], [inputs * by_input, *steps, by_column]),
+            np.flip(offsets([inputs, *(phase.kernel for phase in phases)], [by_input, *taps]), range(1, x.rank - 1)),
+            repeated,
+        )
+        return convolution(x.shape[0], sizes[0], filters.outputs.size, phases, groups, filters)
+
     def interleave(self, pipeline: Pipeline, x: Spec, w: Spec, phased: Spec, y: Spec) -> None:
         """Puts the result of `layer` in order, in a channels-last `y`."""
         axes, phases = self.window(x, w), self.phase_axes(x, w)
@@ -98,16 +126,13 @@ class ConvTranspose(FilterOperator):
         (x, w), y = inputs[:2], self.infer(*inputs)
         if y.size == 0:
             return Kernel()
-        pipeline, layer = Pipeline(inputs, [y]), self.layer(*inputs)
+        pipeline = Pipeline(inputs, [y])
+        changing = any(spec.changing for spec in inputs[1:])
+        layer = self.live_layer(pipeline, *inputs) if changing else self.layer(*inputs)
         source = read_channels_last(pipeline, x, self.channels_last)
         source = unfold_depth(pipeline, source, self.phase_axes(x, w)[:-2], self.group)
         phased = Spec(layer.output_shape)
-        pipeline.add(chain([layer]), [source], [phased])
-        result = y if self.channels_last else copies.transposed(y, copies.to_channels_last(y.rank))
-        self.interleave(pipeline, x, w, phased, result)
-        if result is not y:
-            pipeline.add(copies.transpose(result, copies.to_channels_first(y.rank)), [result], [y])
+        pipeline.add(chain([layer]), [source, *layer.operands], [phased])
+        with channels_last_result(pipeline, y, self.channels_last) as result:
+            self.interleave(pipeline, x, w, phased, result)
         return pipeline.kernel()
-
-    def flops(self, x: Spec, w: Spec, bias: Spec | None = None) -> int:
-        return 2 * x.size * w.size_from(1)

@@ -3,29 +3,39 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
-from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
+from caffe_lite.ops import Kernel, Pipeline, Spec, arg, copies, register, require
 from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.ops.layers.base import RELU, Activation, Axis
 from caffe_lite.ops.layers.convolution import Convolution, Filters
+from caffe_lite.ops.layers.live import LiveFilters, offsets
 from caffe_lite.ops.layers.pipeline import read_channels_last, write_layer
 from caffe_lite.ops.nn.window import WindowOperator
 
 
 class FilterOperator(WindowOperator):
-    """What convolution and its transpose share."""
+    """What convolution and its transpose share with their gradients."""
 
-    inputs = "X filter bias?"
-    parameters = (1, 2)
     group: int = arg(1, "The number of equal parts that the channels are split into, each with filters of its own.")
 
     def check_arguments(self) -> None:
         super().check_arguments()
         require(self.group > 0, f"group must be positive, not {self.group}")
+
+    def window(self, x: Spec, w: Spec) -> tuple[Axis, ...]:
+        raise NotImplementedError
+
+    def result_of(self, x: Spec, w: Spec) -> Spec:
+        """The forward operator's output."""
+        raise NotImplementedError
+
+    def product_flops(self, x: Spec, w: Spec) -> int:
+        raise NotImplementedError
 
     def kernels_of(self, x: Spec, w: Spec) -> tuple[int, ...]:
         """The filter's spatial sizes, checked against the arguments."""
@@ -41,9 +51,61 @@ class FilterOperator(WindowOperator):
         """With the channel dimensions first."""
         return Filters(w).then("NHWC", lambda raw: np.moveaxis(raw, -1, 1)) if self.channels_last else Filters(w)
 
+    def filter_loops(self, w: Spec) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The filter's sizes and strides, with the channel dimensions first."""
+        order = copies.to_channels_first(w.rank) if self.channels_last else range(w.rank)
+        return tuple(w.shape[axis] for axis in order), tuple(w.strides[axis] for axis in order)
+
+    def live_filters(self, w: Spec, bias: Spec | None = None) -> LiveFilters:
+        sizes, strides = self.filter_loops(w)
+        return LiveFilters(w, offsets(sizes[:1], strides[:1]), offsets(sizes[1:], strides[1:]), bias)
+
+    def convolve(self, pipeline: Pipeline, layer: Convolution, axes: tuple[Axis, ...], x: Spec, y: Spec) -> None:
+        """Runs the result of `convolution` between images in this operator's order."""
+        if x.rank <= 4 and not self.channels_last and layer.prefers_planar:
+            layer = replace(layer, planar=True)
+        else:
+            x = unfold_depth(pipeline, read_channels_last(pipeline, x, self.channels_last), axes[:-2], self.group)
+        write_layer(pipeline, layer, x, y, self.channels_last)
+
+
+class Convolving(FilterOperator):
+    """The geometry of a convolution."""
+
+    def window(self, x: Spec, w: Spec) -> tuple[Axis, ...]:
+        return self.axes(self.split_shape(x)[2], self.kernels_of(x, w))
+
+    def result_of(self, x: Spec, w: Spec) -> Spec:
+        axes = self.window(x, w)
+        (batch, channels, _), (outputs, per_group, _) = self.split_shape(x), self.split_shape(w)
+        require(channels == per_group * self.group, f"{x} must have {per_group * self.group} channels for {w}")
+        require(outputs % self.group == 0, f"the filters of {w} don't divide into {self.group} groups")
+        require(channels > 0, f"{x} has no channels")
+        return Spec(self.join_shape(batch, outputs, tuple(axis.steps for axis in axes)))
+
+    def product_flops(self, x: Spec, w: Spec) -> int:
+        return 2 * self.result_of(x, w).size * w.size_from(1)
+
+
+class FilterLayer(FilterOperator):
+    """What Conv and ConvTranspose share, but not their gradients."""
+
+    inputs = "X filter bias?"
+    parameters = (1, 2)
+    no_gradient_to_input: bool = arg(False, "Leaves X without a gradient, which saves time in a first layer.")
+
+    def infer(self, x: Spec, w: Spec, bias: Spec | None = None) -> Spec:
+        y = self.result_of(x, w)
+        if bias is not None:
+            bias.expect(FLOAT32, shape=[self.split_shape(y)[1]])
+        return y
+
+    def flops(self, x: Spec, w: Spec, bias: Spec | None = None) -> int:
+        return self.product_flops(x, w)
+
 
 @register("Conv", "Conv1D", "Conv2D", "Conv3D")
-class Conv(FilterOperator):
+class Conv(FilterLayer, Convolving):
     """Convolves X [N, C, ...] with `filter` [M, C / group, ...] and adds `bias` [M], giving [N, M, ...].
 
     In NHWC order the channels are last in X, Y and `filter`. The kernel size may be left to the filter's shape.
@@ -51,41 +113,24 @@ class Conv(FilterOperator):
 
     activation: Activation | None = None
 
-    def window(self, x: Spec, w: Spec) -> tuple[Axis, ...]:
-        return self.axes(self.split_shape(x)[2], self.kernels_of(x, w))
-
-    def infer(self, x: Spec, w: Spec, bias: Spec | None = None) -> Spec:
-        axes = self.window(x, w)
-        (batch, channels, _), (outputs, per_group, _) = self.split_shape(x), self.split_shape(w)
-        require(channels == per_group * self.group, f"{x} must have {per_group * self.group} channels for {w}")
-        require(outputs % self.group == 0, f"the filters of {w} don't divide into {self.group} groups")
-        require(channels > 0, f"{x} has no channels")
-        if bias is not None:
-            bias.expect(FLOAT32, shape=[outputs])
-        return Spec(self.join_shape(batch, outputs, tuple(axis.steps for axis in axes)))
-
     def layer(self, x: Spec, w: Spec, bias: Spec | None = None) -> Convolution:
         """For a 2-D convolution."""
         batch, channels, _ = self.split_shape(x)
-        values = None if bias is None else bias.value
-        layer = convolution(batch, channels, w.shape[0], self.window(x, w), self.group, self.filters(w), values)
+        filters: Filters | LiveFilters
+        if w.changing or (bias is not None and bias.changing):
+            filters, values = self.live_filters(w, bias), None
+        else:
+            filters, values = self.filters(w), None if bias is None else bias.value
+        layer = convolution(batch, channels, w.shape[0], self.window(x, w), self.group, filters, values)
         return replace(layer, activation=self.activation)
 
     def cpu(self, *inputs: Spec) -> Kernel:
         x, y = inputs[0], self.infer(*inputs)
         if y.size == 0:
             return Kernel()
-        pipeline, layer = Pipeline(inputs, [y]), self.layer(*inputs)
-        if x.rank <= 4 and not self.channels_last and layer.prefers_planar:
-            layer = replace(layer, planar=True)
-        else:
-            x = read_channels_last(pipeline, x, self.channels_last)
-            x = unfold_depth(pipeline, x, self.window(*inputs[:2])[:-2], self.group)
-        write_layer(pipeline, layer, x, y, self.channels_last)
+        pipeline = Pipeline(inputs, [y])
+        self.convolve(pipeline, self.layer(*inputs), self.window(*inputs[:2]), x, y)
         return pipeline.kernel()
-
-    def flops(self, x: Spec, w: Spec, bias: Spec | None = None) -> int:
-        return 2 * self.infer(x, w).size * w.size_from(1)
 
 
 @register()
@@ -96,15 +141,15 @@ class ConvRelu(Conv):
 
 
 def convolution(
-    batch: int, inputs: int, outputs: int, axes: tuple[Axis, ...], groups: int, filters: Filters, bias: Array | None
+    batch: int, inputs: int, outputs: int, axes: tuple[Axis, ...], groups: int, filters: Filters | LiveFilters, bias: Array | None = None
 ) -> Convolution:
     """The 2-D layer for a convolution in any number of dimensions, on the result of `unfold_depth`."""
     *depths, y, x = (Axis.plain(1), *axes) if len(axes) == 1 else axes
     taps = math.prod(axis.kernel for axis in depths)
 
     def flatten(weights: Array) -> Array:
-        by_tap = weights.reshape(outputs, inputs // groups, taps, y.kernel, x.kernel).swapaxes(1, 2)
-        return by_tap.reshape(outputs, -1, y.kernel, x.kernel)
+        by_tap = weights.reshape(-1, inputs // groups, taps, y.kernel, x.kernel).swapaxes(1, 2)
+        return by_tap.reshape(len(by_tap), -1, y.kernel, x.kernel)
 
     return Convolution(
         batch=batch * math.prod(axis.steps for axis in depths),
@@ -125,7 +170,7 @@ def unfold_depth(pipeline: Pipeline, x: Spec, depths: tuple[Axis, ...], groups: 
     batch, pixels, channels = x.shape[0], x.shape[-3] * x.shape[-2], x.shape[-1]
     x = x.viewed(batch, *(axis.size for axis in depths), pixels, groups, channels // groups)
     if any(axis.padded for axis in depths):
-        x = _pad(pipeline, x, depths)
+        x = pad(pipeline, x, range(x.rank), [Axis.plain(batch), *depths, *map(Axis.plain, x.shape[-3:])])
     strides = x.strides[1:-3]
     unfolded = Spec([batch, *(a.steps for a in depths), pixels, groups, *(a.kernel for a in depths), x.shape[-1]])
     steps = [axis.stride * stride for axis, stride in zip(depths, strides)]
@@ -135,12 +180,13 @@ def unfold_depth(pipeline: Pipeline, x: Spec, depths: tuple[Axis, ...], groups: 
     return unfolded
 
 
-def _pad(pipeline: Pipeline, x: Spec, depths: tuple[Axis, ...]) -> Spec:
-    padded = Spec([x.shape[0], *(axis.reach for axis in depths), *x.shape[-3:]])
-    kept = [max(0, min(axis.size + axis.before, axis.reach) - max(axis.before, 0)) for axis in depths]
-    source = sum(max(-axis.before, 0) * stride for axis, stride in zip(depths, x.strides[1:]))
-    target = sum(max(axis.before, 0) * stride for axis, stride in zip(depths, padded.strides[1:]))
-    pipeline.add(Constant(np.float32(0)), [], [padded])
-    copy = StridedCopy([x.shape[0], *kept, *x.shape[-3:]], x.strides, padded.strides, source, target)
-    pipeline.add(copy, [x], [padded])
+def pad(pipeline: Pipeline, x: Spec, order: Sequence[int], axes: Sequence[Axis]) -> Spec:
+    """X's dimensions in this order, each padded with zeros or cut to the reach of its axis."""
+    padded, strides = Spec([axis.reach for axis in axes]), [x.strides[axis] for axis in order]
+    kept = [max(0, min(axis.size + axis.before, axis.reach) - max(axis.before, 0)) for axis in axes]
+    source = sum(max(-axis.before, 0) * stride for axis, stride in zip(axes, strides))
+    target = sum(max(axis.before, 0) * stride for axis, stride in zip(axes, padded.strides))
+    if tuple(kept) != padded.shape:
+        pipeline.add(Constant(np.float32(0)), [], [padded])
+    pipeline.add(StridedCopy(kept, strides, padded.strides, source, target), [x], [padded])
     return padded

@@ -72,11 +72,33 @@ class SpatialBN(ImageNorm):
 class SampleNorm(ImageNorm):
     """Statistics of each image's groups of channels."""
 
-    inputs = "X scale bias"
-    outputs = "Y mean? inv_std?"
-
     def groups(self, channels: int) -> int:
         raise NotImplementedError
+
+    def sizes(self, x: Spec) -> tuple[int, int, int, int, int]:
+        """X as [samples, runs, groups, members, inner]."""
+        batch, channels, sizes = self.split_shape(x)
+        runs, inner = (math.prod(sizes), 1) if self.channels_last else (1, math.prod(sizes))
+        groups = self.groups(channels)
+        return batch, runs, groups, channels // max(groups, 1), inner
+
+
+class ByChannel(SampleNorm):
+    def groups(self, channels: int) -> int:
+        return channels
+
+
+class ByGroup(SampleNorm):
+    group: int = arg(32, "The number of groups, which must divide C.")
+
+    def groups(self, channels: int) -> int:
+        require(self.group > 0 and channels % self.group == 0, f"{channels} channels don't make {self.group} groups")
+        return self.group
+
+
+class Standardizing(SampleNorm):
+    inputs = "X scale bias"
+    outputs = "Y mean? inv_std?"
 
     def infer(self, x: Spec, scale: Spec, bias: Spec) -> list[Spec]:
         self.expect_channels(x, scale, bias)
@@ -84,34 +106,20 @@ class SampleNorm(ImageNorm):
         return [x, statistic, statistic]
 
     def cpu(self, x: Spec, scale: Spec, bias: Spec) -> Kernel:
-        batch, channels, sizes = self.split_shape(x)
-        if x.size == 0 and self.output_count == 1:
-            return Kernel()
-        runs, inner = (math.prod(sizes), 1) if self.channels_last else (1, math.prod(sizes))
-        groups = self.groups(channels)
-        return nn.Standardize(batch, runs, groups, channels // max(groups, 1), inner, self.epsilon)
+        return Kernel() if x.size == 0 and self.output_count == 1 else nn.Standardize(*self.sizes(x), self.epsilon)
 
 
 @register()
-class InstanceNorm(SampleNorm):
+class InstanceNorm(Standardizing, ByChannel):
     """Brings each channel of each image to mean 0 and variance 1, then applies `scale` [C] and `bias` [C].
 
     `mean` and `inv_std`, which is 1 / sqrt(variance + epsilon), are [N, C].
     """
 
-    def groups(self, channels: int) -> int:
-        return channels
-
 
 @register()
-class GroupNorm(SampleNorm):
+class GroupNorm(Standardizing, ByGroup):
     """Brings each image's groups of adjacent channels to mean 0 and variance 1, then applies `scale` and `bias` [C].
 
     `mean` and `inv_std`, which is 1 / sqrt(variance + epsilon), are [N, group].
     """
-
-    group: int = arg(32, "The number of groups, which must divide C.")
-
-    def groups(self, channels: int) -> int:
-        require(self.group > 0 and channels % self.group == 0, f"{channels} channels don't make {self.group} groups")
-        return self.group

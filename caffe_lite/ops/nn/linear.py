@@ -3,33 +3,41 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
 from caffe_lite._ext.ops import layers as native
 from caffe_lite.ops import Action, Kernel, Operator, OperatorError, Spec, arg, in_python, register, require
+from caffe_lite.ops.broadcast import Shape
 from caffe_lite.ops.dtypes import FLOAT32, REALS, Array
 from caffe_lite.ops.layers.base import Activation, Axis, chain
 from caffe_lite.ops.layers.convolution import Convolution, Filters
+from caffe_lite.ops.layers.live import LiveFilters, offsets
 
 # Up to this many rows, reading the weights once as they are beats a packed copy.
 FEW_ROWS = 4
 
 
-@register()
-class FC(Operator):
-    """Y = X Wᵀ + b. X is seen as a matrix [M, K] split at `axis`, and W as [N, K] split at `axis_w`.
+def reads_in_place(rows: int, columns: int, depth: int, transposed: bool) -> bool:
+    """Whether weights [columns, depth], or else `transposed` ones, are better not packed."""
+    return not columns * depth * rows or rows <= (1 if transposed else FEW_ROWS)
 
-    Y has X's dimensions before `axis`, then N.
-    """
 
-    inputs = "X W b"
-    parameters = (1, 2)
+def live_matrix(w: Spec, columns: int, depth: int, transposed: bool, bias: Spec | None = None) -> LiveFilters:
+    by_column, by_depth = (1, columns) if transposed else (depth, 1)
+    return LiveFilters(w, offsets([columns], [by_column]), offsets([depth], [by_depth]), bias)
+
+
+def matrix_layer(rows: int, columns: int, depth: int, filters: Filters | LiveFilters) -> Convolution:
+    return Convolution(batch=1, y=Axis.plain(1), x=Axis.plain(rows), inputs=depth, outputs=columns, filters=filters)
+
+
+class Dense(Operator):
+    """What FC and its gradient share."""
+
     transposed: ClassVar[bool] = False
-    # Set by the Predictor's passes; the second promises that W is finite.
-    activation: Activation | None = None
-    skips_zeros = False
     axis: int = arg(1, "Where X's dimensions split into rows and columns.")
     axis_w: int = arg(1, "Where W's dimensions split into rows and columns.")
 
@@ -40,6 +48,20 @@ class FC(Operator):
         require(x.size_from(axis) == depth, f"{x} has {x.size_from(axis)} values in a row, but {w} takes {depth}")
         return x.size_to(axis), columns, depth
 
+
+@register()
+class FC(Dense):
+    """Y = X Wᵀ + b. X is seen as a matrix [M, K] split at `axis`, and W as [N, K] split at `axis_w`.
+
+    Y has X's dimensions before `axis`, then N.
+    """
+
+    inputs = "X W b"
+    parameters = (1, 2)
+    # Set by the Predictor's passes; the second promises that W is finite.
+    activation: Activation | None = None
+    skips_zeros = False
+
     def infer(self, x: Spec, w: Spec, b: Spec) -> Spec:
         for spec in (x, w, b):
             spec.expect(FLOAT32)
@@ -49,8 +71,9 @@ class FC(Operator):
 
     def cpu(self, x: Spec, w: Spec, b: Spec) -> Kernel:
         rows, columns, depth = self.sizes(x, w)
-        bias, transposed = b.value.ravel(), self.transposed
-        if not columns * depth * rows or rows <= (1 if transposed else FEW_ROWS):
+        changing, transposed = w.changing or b.changing, self.transposed
+        bias = None if changing else b.value.ravel()
+        if reads_in_place(rows, columns, depth, transposed):
             return native.MatMul(
                 rows,
                 columns,
@@ -60,22 +83,15 @@ class FC(Operator):
                 bias=bias,
                 activation=self.activation,
                 skips_zeros=self.skips_zeros,
+                takes_bias=changing,
             )
 
         def matrix(raw: Array) -> Array:
             return raw.reshape(depth, columns).T if transposed else raw
 
-        layer = Convolution(
-            batch=1,
-            y=Axis.plain(1),
-            x=Axis.plain(rows),
-            inputs=depth,
-            outputs=columns,
-            filters=Filters(w, matrix, ("matrix", transposed, depth)),
-            bias=bias,
-            activation=self.activation,
-        )
-        return chain([layer])
+        fixed = Filters(w, matrix, ("matrix", transposed, depth))
+        filters = live_matrix(w, columns, depth, transposed, b) if changing else fixed
+        return chain([replace(matrix_layer(rows, columns, depth, filters), bias=bias, activation=self.activation)])
 
     def flops(self, x: Spec, w: Spec, b: Spec) -> int:
         rows, columns, depth = self.sizes(x, w)
@@ -87,6 +103,18 @@ class FCTransposed(FC):
     """FC with W as [K, N]: Y = X W + b."""
 
     transposed = True
+
+
+def stacked_product(stack: Shape, a: Shape, b: Shape, trans_a: bool, trans_b: bool) -> Kernel:
+    """For float32 stacks of matrices in these shapes, whose leading dimensions broadcast to `stack`."""
+    if 0 in stack:
+        return Kernel()
+    starts = [np.arange(math.prod(shape[:-2])).reshape(shape[:-2]) * math.prod(shape[-2:]) for shape in (a, b)]
+    pairs = np.stack([np.broadcast_to(start, stack).ravel() for start in starts], axis=1)
+    (rows, depth), columns = a[-2:][:: -1 if trans_a else 1], b[-2 if trans_b else -1]
+    if math.prod(b[:-2]) == 1 and not trans_a:  # one B for all: the stack of A is one tall matrix
+        rows, pairs = rows * len(pairs), pairs[:1]
+    return native.MatMul(rows, columns, depth, pairs, transposed_a=trans_a, transposed_b=trans_b)
 
 
 class Product(Operator):
@@ -112,7 +140,7 @@ class Product(Operator):
             raise OperatorError(f"the leading dimensions of {a} and {b} don't broadcast") from None
 
     def cpu(self, a: Spec, b: Spec, *like: Spec) -> Kernel | Action:
-        (stack, *sizes), shapes, (y,) = self.sizes(a, b), self.stacks(a, b), self.infer_all([a, b, *like])
+        stack, shapes, (y,) = self.sizes(a, b)[0], self.stacks(a, b), self.infer_all([a, b, *like])
         if y.size == 0:
             return Kernel()
         if a.dtype != FLOAT32:
@@ -123,12 +151,7 @@ class Product(Operator):
                 return np.reshape(left @ right, y.shape)
 
             return in_python(compute)
-        starts = [np.arange(math.prod(shape[:-2])).reshape(shape[:-2]) * math.prod(shape[-2:]) for shape in shapes]
-        offsets = np.stack([np.broadcast_to(start, stack).ravel() for start in starts], axis=1)
-        rows, columns, depth = sizes
-        if math.prod(shapes[1][:-2]) == 1 and not self.trans_a:  # one B for all: the stack of A is one tall matrix
-            rows, offsets = rows * len(offsets), offsets[:1]
-        return native.MatMul(rows, columns, depth, offsets, transposed_a=self.trans_a, transposed_b=self.trans_b)
+        return stacked_product(stack, *shapes, self.trans_a, self.trans_b)
 
     def flops(self, a: Spec, b: Spec, *like: Spec) -> int:
         stack, *sizes = self.sizes(a, b)
@@ -153,13 +176,7 @@ class MatMul(Product):
         return y if like is None else y.viewed(*like.shape)
 
 
-@register()
-class BatchMatMul(Product):
-    """Products of the matrices in the last two dimensions of A [..., M, K] and B [..., K, N], giving [..., M, N].
-
-    A vector stands for one row of A or one column of B, and that dimension is dropped; two vectors give [1].
-    """
-
+class StackedProduct(Product):
     broadcast: bool = arg(False, "Let the leading dimensions broadcast as in NumPy; otherwise they must be equal.")
 
     def stacks(self, a: Spec, b: Spec) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -171,6 +188,20 @@ class BatchMatMul(Product):
         shape_a = a.shape if a.rank > 1 else (1, a.size)[:: -1 if self.trans_a else 1]
         return shape_a, b.shape if b.rank > 1 else (b.size, 1)[:: -1 if self.trans_b else 1]
 
-    def infer(self, a: Spec, b: Spec) -> Spec:
+    def product_of(self, a: Spec, b: Spec) -> Spec:
         stack, rows, columns, _ = self.sizes(a, b)
         return Spec([*stack, *[rows] * (a.rank > 1), *[columns] * (b.rank > 1)] or [1], a.dtype)
+
+
+@register()
+class BatchMatMul(StackedProduct):
+    """Products of the matrices in the last two dimensions of A [..., M, K] and B [..., K, N], giving [..., M, N].
+
+    A vector stands for one row of A or one column of B, and that dimension is dropped; two vectors give [1].
+    """
+
+    in_gradient: bool = arg(False, "Set by the gradient rule, which needs `broadcast` to differentiate vectors.")
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        require(min(a.rank, b.rank) > 1 or not self.in_gradient, "differentiating a vector's product needs broadcast=1")
+        return self.product_of(a, b)

@@ -12,11 +12,7 @@ from caffe_lite.ops.layers.pipeline import read_channels_last, write_layer
 from caffe_lite.ops.nn.window import ImageOperator
 
 
-@register()
-class LRN(ImageOperator):
-    """Y = X * scale ^ -beta, where scale = bias + alpha / size * the sum of X² over `size` neighbouring channels."""
-
-    outputs = "Y scale?"
+class NeighbourOperator(ImageOperator):
     size: int = arg(0, "The number of channels in a sum; odd.")
     alpha: float = arg(0.0, "The weight of the sum.")
     beta: float = arg(0.0, "The exponent.")
@@ -25,6 +21,13 @@ class LRN(ImageOperator):
     def check_arguments(self) -> None:
         super().check_arguments()
         require(self.size > 0 and self.size % 2, f"size must be positive and odd, not {self.size}")
+
+
+@register()
+class LRN(NeighbourOperator):
+    """Y = X * scale ^ -beta, where scale = bias + alpha / size * the sum of X² over `size` neighbouring channels."""
+
+    outputs = "Y scale?"
 
     def infer(self, x: Spec) -> tuple[Spec, Spec]:
         x.expect(FLOAT32, min_rank=2)

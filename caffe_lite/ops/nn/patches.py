@@ -7,6 +7,7 @@ import math
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.nn.pooling import PoolWindow
 from caffe_lite.ops.nn.window import SIZE_LIMIT, Axis, WindowOperator
 
 
@@ -69,26 +70,26 @@ class Col2Im(PatchOperator):
         return x.size
 
 
-@register()
-class LpPool(WindowOperator):
-    """The Lp norm, (sum of |X| ^ p) ^ (1 / p), under a window on each channel. X has 1 to 3 spatial dimensions."""
-
+class PowerWindow(PoolWindow):
     p: float = arg(2.0, "The order of the norm.")
-    global_pooling: bool = arg(False, "Whether the window is the whole image.")
 
     def check_arguments(self) -> None:
         super().check_arguments()
         require(0 < self.p < math.inf, f"p must be positive and finite, not {self.p:g}")
 
     def window(self, x: Spec) -> tuple[Axis, ...]:
+        x.expect(FLOAT32)
         sizes = self.split_shape(x)[2]
         require(1 <= len(sizes) <= 3, f"{x} must have 3 to 5 dimensions")
         return tuple(Axis(size, 1, size) for size in sizes) if self.global_pooling else self.axes(sizes)
 
+
+@register()
+class LpPool(PowerWindow):
+    """The Lp norm, (sum of |X| ^ p) ^ (1 / p), under a window on each channel. X has 1 to 3 spatial dimensions."""
+
     def infer(self, x: Spec) -> Spec:
-        x.expect(FLOAT32)
-        batch, channels, _ = self.split_shape(x)
-        return Spec(self.join_shape(batch, channels, tuple(axis.steps for axis in self.window(x))))
+        return self.pooled(x)
 
     def cpu(self, x: Spec) -> Kernel:
         axes = (Axis(1, 1), Axis(1, 1), *self.window(x))[-3:]

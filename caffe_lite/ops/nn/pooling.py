@@ -12,9 +12,9 @@ from caffe_lite.ops.layers.pipeline import read_channels_last, write_layer
 from caffe_lite.ops.nn.window import WindowOperator
 
 
-class Pool(WindowOperator):
-    average: ClassVar[bool]
-    count_include_pad = False
+class PoolWindow(WindowOperator):
+    """The geometry of a pool."""
+
     global_pooling: bool = arg(False, "One window over the whole image, whatever the kernel size.")
 
     def window(self, x: Spec) -> tuple[Axis, ...]:
@@ -29,9 +29,17 @@ class Pool(WindowOperator):
         require(all(pad < axis.kernel for axis, pad in pads), "the padding must be smaller than the kernel")
         return axes
 
-    def infer(self, x: Spec) -> Spec:
+    def pooled(self, x: Spec) -> Spec:
         axes = self.window(x)
         return Spec(self.join_shape(*self.split_shape(x)[:2], tuple(axis.steps for axis in axes)))
+
+
+class Pool(PoolWindow):
+    average: ClassVar[bool]
+    count_include_pad = False
+
+    def infer(self, x: Spec) -> Spec:
+        return self.pooled(x)
 
     def _pass(self, batch: int, y: Axis, x: Axis, channels: int) -> Pooling:
         average, count = self.average, self.count_include_pad

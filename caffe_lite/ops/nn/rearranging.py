@@ -56,4 +56,8 @@ class ChannelShuffle(ImageOperator):
     def cpu(self, x: Spec) -> Kernel:
         batch, channels, sizes = self.split_shape(x)
         outer, inner = (batch * math.prod(sizes), 1) if self.channels_last else (batch, math.prod(sizes))
-        return swap(x, outer, self.group, channels // self.group, inner)
+        return swap(x, outer, *self.sides(channels), inner)
+
+    def sides(self, channels: int) -> tuple[int, int]:
+        """The channels as the matrix that is transposed."""
+        return self.group, channels // self.group

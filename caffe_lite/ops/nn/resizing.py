@@ -17,8 +17,17 @@ def scaled(size: int, scale: float) -> int:
     return int(np.float32(size * scale))
 
 
-class Resize(ImageOperator):
-    inputs = "X scales?"
+def nearest(size: int, scale: float) -> Array:
+    positions: Array = np.arange(scaled(size, scale), dtype=FLOAT32) / np.float32(scale)
+    return np.where(positions < size, positions, size - 1).astype(INT64)
+
+
+def neighbours(size: int, scale: float) -> tuple[Array, Array]:
+    shares, before = np.modf(np.linspace(0, size - 1, scaled(size, scale)))
+    return before.astype(INT64), shares.astype(FLOAT32)
+
+
+class Scaling(ImageOperator):
     height_scale: float = arg(1.0, "The factor for the height, unless the input `scales` is given.")
     width_scale: float = arg(1.0, "The factor for the width, unless the input `scales` is given.")
 
@@ -28,19 +37,27 @@ class Resize(ImageOperator):
         scales.expect(FLOAT32, shape=[2])
         return [float(scale) for scale in scales.value]
 
-    def infer(self, x: Spec, scales: Spec | None = None) -> Spec:
+    def resized(self, x: Spec, scales: Spec | None) -> Spec:
         x.expect(FLOAT32, rank=4)
         batch, channels, sizes = self.split_shape(x)
         return Spec(self.join_shape(batch, channels, tuple(map(scaled, sizes, self.factors(scales)))))
 
-    def cpu(self, x: Spec, scales: Spec | None = None) -> Kernel:
-        if self.infer(x, scales).size == 0:
-            return Kernel()
+    def kernel(self, x: Spec, scales: Spec | None) -> Kernel:
         _, channels, (height, width) = self.split_shape(x)
         return self.resizer(height, width, channels if self.channels_last else 1, *self.factors(scales))
 
     def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
         raise NotImplementedError
+
+
+class Resize(Scaling):
+    inputs = "X scales?"
+
+    def infer(self, x: Spec, scales: Spec | None = None) -> Spec:
+        return self.resized(x, scales)
+
+    def cpu(self, x: Spec, scales: Spec | None = None) -> Kernel:
+        return self.kernel(x, scales) if self.resized(x, scales).size else Kernel()
 
 
 @register()
@@ -51,10 +68,6 @@ class ResizeNearest(Resize):
     """
 
     def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
-        def nearest(size: int, scale: float) -> Array:
-            positions: Array = np.arange(scaled(size, scale), dtype=FLOAT32) / np.float32(scale)
-            return np.where(positions < size, positions, size - 1).astype(INT64)
-
         return nn.Regrid(height, width, depth, nearest(height, down), nearest(width, across))
 
 
@@ -66,10 +79,6 @@ class UpsampleBilinear(Resize):
     """
 
     def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
-        def neighbours(size: int, scale: float) -> tuple[Array, Array]:
-            shares, before = np.modf(np.linspace(0, size - 1, scaled(size, scale)))
-            return before.astype(INT64), shares.astype(FLOAT32)
-
         return nn.Bilinear(height, width, depth, *neighbours(height, down), *neighbours(width, across))
 
     def flops(self, x: Spec, scales: Spec | None = None) -> int:

@@ -114,11 +114,19 @@ class RMSNorm(RowNorm):
         return self.normalize(x, self.infer(x, *affine)[1], self.eps, centered=False, affine=True)
 
 
-class UnitNorm(Operator):
+class VectorOperator(Operator):
     p: ClassVar[int]
     least_norm: ClassVar[float]
-    in_place = {0: 0}
     axis: int = arg(-1, "The dimension along which the vectors lie.")
+
+    def vectors(self, x: Spec) -> tuple[int, int, int, float]:
+        """The arguments of nn.UnitNorm."""
+        axis = x.axis(self.axis)
+        return x.shape[axis], x.size_from(axis + 1), self.p, self.least_norm
+
+
+class UnitNorm(VectorOperator):
+    in_place = {0: 0}
 
     def infer(self, x: Spec) -> Spec:
         x.expect(FLOAT32)
@@ -126,8 +134,7 @@ class UnitNorm(Operator):
         return x
 
     def cpu(self, x: Spec) -> Kernel:
-        axis = x.axis(self.axis)
-        return nn.UnitNorm(x.shape[axis], x.size_from(axis + 1), self.p, self.least_norm)
+        return nn.UnitNorm(*self.vectors(x))
 
     def flops(self, x: Spec) -> int:
         return 3 * x.size

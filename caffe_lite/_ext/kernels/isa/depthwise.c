@@ -1,5 +1,6 @@
 /* Convolution with one input and one output channel in each group. */
 #include "simd/activation.h"
+#include "weights.h"
 #include "window.h"
 
 enum { LONGEST_RUN = V_REGISTERS == 32 ? 14 : 8, LARGEST_KERNEL = 5 };
@@ -11,12 +12,16 @@ static cl_layout layout(const cl_layer *layer) {
 }
 
 /* [vector of channels][tap][lane] */
-static void pack(const cl_layer *layer, const float *weights, const float *scales, float *packed) {
+static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, float *packed) {
     int64_t count = layer->y.kernel * layer->x.kernel;
-    for (int64_t c = 0; c < cl_round_up(layer->outputs, VL); c++)
-        for (int64_t tap = 0; tap < count; tap++)
-            packed[(c / VL * count + tap) * VL + c % VL] =
-                c < layer->outputs ? weights[c * count + tap] * (scales ? scales[c] : 1) : 0;
+    vf spoilt = v_zero(), chunk[VL];
+    for (int64_t c = part * PART_CHANNELS; c < cl_min(layer->outputs, (part + 1) * PART_CHANNELS); c += VL)
+        for (int64_t tap = 0; tap < count; tap += VL) {
+            int64_t taken = cl_min(VL, count - tap);
+            spoilt = v_add(spoilt, read_weights(weights, c, layer->outputs - c, tap, taken, chunk));
+            for (int64_t i = 0; i < taken; i++) v_store(packed + c * count + (tap + i) * VL, chunk[i]);
+        }
+    return v_sum(spoilt) == 0;
 }
 
 enum { GROUP = 4 /* vectors at a time */ };

@@ -4,6 +4,7 @@
 #include "panel.h"
 #include "simd/activation.h"
 #include "sparse.h"
+#include "weights.h"
 
 static int64_t depth_of(const cl_layer *layer) {
     return layer->inputs / layer->groups * layer->y.kernel * layer->x.kernel;
@@ -36,28 +37,23 @@ static cl_layout layout(const cl_layer *layer) {
 }
 
 /* A panel is [tap][input channel][output channel]. */
-static void pack(const cl_layer *layer, const float *weights, const float *scales, float *packed) {
+static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, float *packed) {
+    enum { CHUNK = 64 };
     int64_t columns = layer->outputs / layer->groups, channels = layer->inputs / layer->groups;
-    int64_t taps = layer->y.kernel * layer->x.kernel;
-    for (int64_t group = 0; group < layer->groups; group++)
-        for (int64_t index = 0; index < panel_count(columns); index++) {
-            cl_panel panel = panel_at(columns, index);
-            for (int64_t v = 0; v < panel.width; v += VL) {
-                int64_t first = group * columns + panel.first + v, present = panel.columns - v;
-                vf scale = scales ? v_load_some(scales + first, present) : v_set(1);
-                for (int64_t k = 0, depth = channels * taps; k < depth; k += VL) {
-                    vf block[VL];
-                    for (int i = 0; i < VL; i++)
-                        block[i] = i < present ? v_load_some(weights + (first + i) * depth + k, depth - k) : v_zero();
-                    v_transpose(block);
-                    for (int64_t i = 0, channel = k / taps, tap = k % taps; i < cl_min(VL, depth - k); i++) {
-                        v_store(packed + (tap * channels + channel) * panel.width + v, v_mul(block[i], scale));
-                        if (++tap == taps) tap = 0, channel++;
-                    }
-                }
+    int64_t taps = layer->y.kernel * layer->x.kernel, depth = channels * taps, group = part / panel_count(columns);
+    cl_panel panel = panel_at(columns, part % panel_count(columns));
+    vf spoilt = v_zero(), chunk[CHUNK];
+    packed += (group * cl_round_up(columns, VL) + panel.first) * depth;
+    for (int64_t k = 0; k < depth; k += CHUNK)
+        for (int v = 0; v < panel.width; v += VL) {
+            int64_t count = cl_min(CHUNK, depth - k), first = group * columns + panel.first + v;
+            spoilt = v_add(spoilt, read_weights(weights, first, panel.columns - v, k, count, chunk));
+            for (int64_t i = 0, channel = k / taps, tap = k % taps; i < count; i++) {
+                v_store(packed + (tap * channels + channel) * panel.width + v, chunk[i]);
+                if (++tap == taps) tap = 0, channel++;
             }
-            packed += channels * taps * panel.width;
         }
+    return v_sum(spoilt) == 0;
 }
 
 CL_INLINE void map_pixels(const cl_layer *layer, const float *from, int64_t pitch, float *to, int64_t count, int kind) {

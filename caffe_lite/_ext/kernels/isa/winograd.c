@@ -7,6 +7,7 @@
 
 #include "panel.h"
 #include "simd/activation.h"
+#include "weights.h"
 #include "winograd_transforms.h"
 
 enum { LINE_FLOATS = 16 };
@@ -44,40 +45,51 @@ static cl_layout layout(const cl_layer *layer) {
     };
 }
 
-/* A panel is [position][input channel][output channel]. */
-static void pack(const cl_layer *layer, const float *weights, const float *scales, float *packed) {
-    int points = (int)layer->points, taps = (int)layer->y.kernel;
-    int64_t columns = layer->outputs / layer->groups, channels = layer->inputs / layer->groups;
-    float matrix[MOST_POINTS][MOST_POINTS];
-    weight_matrix(points, taps, matrix);
-    for (int64_t part = 0; part < layer->groups * panel_count(columns); part++) {
-        cl_panel panel = panel_at(columns, part % panel_count(columns));
-        int64_t first = part / panel_count(columns) * columns + panel.first;
-        for (int64_t channel = 0; channel < channels; channel++)
-            for (int v = 0; v < panel.width; v += VL) {
-                float kernel[MOST_POINTS * MOST_POINTS][VL];
-                memset(kernel, 0, (size_t)(taps * taps) * sizeof *kernel);
-                for (int lane = 0; lane < cl_min(VL, panel.columns - v); lane++) {
-                    const float *from = weights + ((first + v + lane) * channels + channel) * taps * taps;
-                    float scale = scales ? scales[first + v + lane] : 1;
-                    for (int tap = 0; tap < taps * taps; tap++) kernel[tap][lane] = from[tap] * scale;
+enum { MOST_TAPS = 5, CHUNK = 8 /* input channels that are packed together */ };
+enum { CHUNK_VECTORS = CHUNK * MOST_TAPS * MOST_TAPS + VL };
+
+/* One row of positions at a time: all of them at once would be too many streams for one cache set. */
+CL_INLINE void transform_weights(float matrix[][MOST_POINTS], vf kernels[][CHUNK_VECTORS], int64_t count,
+                                 int width, float *to, int64_t pitch, int points, int taps) {
+    for (int i = 0; i < points; i++, to += points * pitch)
+        for (int64_t c = 0; c < count; c++)
+            for (int v = 0; v < width; v += VL) {
+                const vf *kernel = kernels[v / VL] + c * taps * taps;
+                vf row[MOST_TAPS];
+                CL_UNROLL for (int x = 0; x < taps; x++) {
+                    row[x] = v_zero();
+                    CL_UNROLL for (int y = 0; y < taps; y++)
+                        row[x] = v_fma(v_set(matrix[i][y]), kernel[y * taps + x], row[x]);
                 }
-                for (int i = 0; i < points; i++) {
-                    vf row[MOST_POINTS];
-                    for (int x = 0; x < taps; x++) {
-                        row[x] = v_zero();
-                        for (int y = 0; y < taps; y++)
-                            row[x] = v_fma(v_set(matrix[i][y]), v_load(kernel[y * taps + x]), row[x]);
-                    }
-                    for (int j = 0; j < points; j++) {
-                        vf sum = v_zero();
-                        for (int x = 0; x < taps; x++) sum = v_fma(v_set(matrix[j][x]), row[x], sum);
-                        v_store(packed + ((i * points + j) * channels + channel) * panel.width + v, sum);
-                    }
+                for (int j = 0; j < points; j++) {
+                    vf sum = v_zero();
+                    CL_UNROLL for (int x = 0; x < taps; x++) sum = v_fma(v_set(matrix[j][x]), row[x], sum);
+                    v_store(to + j * pitch + c * width + v, sum);
                 }
             }
-        packed += points * points * channels * panel.width;
+}
+
+/* A panel is [position][input channel][output channel]. */
+static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, float *packed) {
+    int points = (int)layer->points, taps = (int)layer->y.kernel;
+    int64_t columns = layer->outputs / layer->groups, channels = layer->inputs / layer->groups;
+    int64_t group = part / panel_count(columns);
+    cl_panel panel = panel_at(columns, part % panel_count(columns));
+    float matrix[MOST_POINTS][MOST_POINTS];
+    vf spoilt = v_zero(), kernels[WIDEST_PANEL][CHUNK_VECTORS];
+    weight_matrix(points, taps, matrix);
+    packed += (group * cl_round_up(columns, VL) + panel.first) * points * points * channels;
+    for (int64_t c = 0; c < channels; c += CHUNK) {
+        int64_t count = cl_min(CHUNK, channels - c), first = group * columns + panel.first;
+        for (int v = 0; v < panel.width; v += VL)
+            spoilt = v_add(spoilt, read_weights(weights, first + v, panel.columns - v, c * taps * taps,
+                                                count * taps * taps, kernels[v / VL]));
+        CL_UNROLL for (int known = 3; known <= MOST_TAPS; known++)
+            if (taps == known)
+                transform_weights(matrix, kernels, count, panel.width, packed + c * panel.width,
+                                  channels * panel.width, points, known);
     }
+    return v_sum(spoilt) == 0;
 }
 
 /* A tile's image, and the row and column of its first output. */
@@ -94,19 +106,6 @@ CL_INLINE void next_corner(const cl_layer *layer, corner *at) {
     if ((at->x += layer->tile) < layer->x.steps) return;
     at->x = 0;
     if ((at->y += layer->tile) >= layer->y.steps) at->y = 0, at->image++;
-}
-
-CL_INLINE void input_vector(const float *const *pixels, int64_t c, int present, float *to, int64_t pitch, int points) {
-    vf half[MOST_POINTS][MOST_POINTS], d[MOST_POINTS], t[MOST_POINTS];
-    for (int y = 0; y < points; y++) {
-        CL_UNROLL for (int x = 0; x < points; x++) d[x] = v_load_some(pixels[y * points + x] + c, present);
-        transform_input(d, half[y], points);
-    }
-    for (int x = 0; x < points; x++) {
-        CL_UNROLL for (int y = 0; y < points; y++) d[y] = half[y][x];
-        transform_input(d, t, points);
-        CL_UNROLL for (int y = 0; y < points; y++) v_store(to + (y * points + x) * pitch, t[y]);
-    }
 }
 
 CL_INLINE void transform_inputs(const cl_layer *layer, const cl_work *work, const areas *a, int64_t group,

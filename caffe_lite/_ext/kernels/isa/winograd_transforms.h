@@ -47,6 +47,20 @@ CL_INLINE void transform_input(const vf *d, vf *t, int points) {
     }
 }
 
+/* That down and across a tile's pixels, for the `present` channels from c on. The positions lie `pitch` apart. */
+CL_INLINE void input_vector(const float *const *pixels, int64_t c, int present, float *to, int64_t pitch, int points) {
+    vf half[MOST_POINTS][MOST_POINTS], d[MOST_POINTS], t[MOST_POINTS];
+    for (int y = 0; y < points; y++) {
+        CL_UNROLL for (int x = 0; x < points; x++) d[x] = v_load_some(pixels[y * points + x] + c, present);
+        transform_input(d, half[y], points);
+    }
+    for (int x = 0; x < points; x++) {
+        CL_UNROLL for (int y = 0; y < points; y++) d[y] = half[y][x];
+        transform_input(d, t, points);
+        CL_UNROLL for (int y = 0; y < points; y++) v_store(to + (y * points + x) * pitch, t[y]);
+    }
+}
+
 /* y[i] is the sum of m[j] times point j to the power i. */
 CL_INLINE void transform_output(const vf *m, vf *y, int points, int tile) {
     CL_UNROLL for (int pair = 0; pair < points / 2 - 1; pair++) {
@@ -58,6 +72,20 @@ CL_INLINE void transform_output(const vf *m, vf *y, int points, int tile) {
             else if (i == 0 || i == tile - 1) y[i] = v_scaled_add(power, term, m[i ? points - 1 : 0]);
             else y[i] = power == 1 ? term : v_mul(v_set((float)power), term);
         }
+    }
+}
+
+/* Its transpose: m[j] is the polynomial with the coefficients y, at point j. */
+CL_INLINE void transform_error(const vf *y, vf *m, int points, int tile) {
+    m[0] = y[0], m[points - 1] = y[tile - 1];
+    CL_UNROLL for (int pair = 0; pair < points / 2 - 1; pair++) {
+        double point = pair_point(points, pair), power = point * point;
+        vf halves[2] = {y[0], y[1]};
+        CL_UNROLL for (int i = 2; i < tile; i++) {
+            halves[i % 2] = v_scaled_add(power, y[i], halves[i % 2]);
+            if (i % 2) power *= point * point;
+        }
+        plus_and_minus(halves[0], point, halves[1], m + 1 + 2 * pair);
     }
 }
 
@@ -73,8 +101,17 @@ static void weight_matrix(int points, int taps, float matrix[MOST_POINTS][MOST_P
     for (int j = 0; j < taps; j++) matrix[points - 1][j] = j == taps - 1;
 }
 
+/* By the transpose of that matrix, whose rows for a pair of points differ only in the odd taps' signs. */
+CL_INLINE void transform_to_taps(const float matrix[][MOST_POINTS], const vf *m, vf *result, int points, int taps) {
+    CL_UNROLL for (int j = 0; j < taps; j++) {
+        result[j] = j == 0 ? v_mul(v_set(matrix[0][0]), m[0]) : j == taps - 1 ? m[points - 1] : v_zero();
+        CL_UNROLL for (int i = 1; i < points - 1; i += 2)
+            result[j] = v_fma(v_set(matrix[i][j]), j % 2 ? v_sub(m[i], m[i + 1]) : v_add(m[i], m[i + 1]), result[j]);
+    }
+}
+
 /* The inverse of that matrix along one line: tap j is what a tile's first output gives for an impulse at j. */
-static void recover_taps(const vf *transformed, vf *taps, int points, int count) {
+static inline void recover_taps(const vf *transformed, vf *taps, int points, int count) {
     for (int j = 0; j < count; j++) {
         vf impulse[MOST_POINTS], response[MOST_POINTS];
         for (int i = 0; i < MOST_POINTS; i++) impulse[i] = v_set(i == j);
@@ -85,7 +122,7 @@ static void recover_taps(const vf *transformed, vf *taps, int points, int count)
 }
 
 /* A kernel's weights, from the transformed ones that lie `pitch` floats apart. */
-static void recover_kernel(const float *transformed, int64_t pitch, int points, int taps, vf kernel[][MOST_POINTS]) {
+static inline void recover_kernel(const float *transformed, int64_t pitch, int points, int taps, vf kernel[][MOST_POINTS]) {
     vf line[MOST_POINTS], half[MOST_POINTS][MOST_POINTS];
     for (int x = 0; x < points; x++) {
         for (int y = 0; y < points; y++) line[y] = v_load(transformed + (y * points + x) * pitch);

@@ -1,0 +1,140 @@
+# The gradients of activations, pools and regridding.
+
+
+cdef class Slope(Kernel):
+    """Slope(name, at, dy, p=0, q=0): a slope from kernels/isa/backward.c, on the inputs with these two indices."""
+
+    cdef cl_slope function
+    cdef int at, dy
+    cdef float p, q
+
+    def __init__(self, str name, int at, int dy, float p=0, float q=0):
+        self.function, self.at, self.dy, self.p, self.q = backward.find_slope(name.encode()), at, dy, p, q
+        if self.function == NULL:
+            raise KeyError(name)
+
+    cdef int run(self, Call* call) noexcept nogil:
+        return self.split(call, NULL, (call.inputs[0].size + PIECE - 1) // PIECE, PIECE // 4)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef int64_t first = begin * PIECE, count = min(end * PIECE, call.inputs[0].size) - first
+        self.function(source(call, self.at) + first, source(call, self.dy) + first, target(call, 0) + first, count,
+                      self.p, self.q)
+        return OK
+
+
+cdef class SoftmaxGradient(RowKernel):
+    """SoftmaxGradient(rows, width): y, dy -> dx"""
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef int64_t at = begin * self.width
+        backward.softmax(source(call, 0) + at, source(call, 1) + at, target(call, 0) + at, end - begin, self.width)
+        return OK
+
+
+cdef class DropGradient(Kernel):
+    """DropGradient(ratio): dy, mask -> dx"""
+
+    cdef float ratio
+
+    def __init__(self, float ratio):
+        self.ratio = ratio
+
+    cdef int run(self, Call* call) noexcept nogil:
+        return self.split(call, NULL, call.inputs[0].size, 1)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef const float* dy = source(call, 0)
+        cdef const uint8_t* mask = <const uint8_t*>call.inputs[1].data
+        cdef float* dx = target(call, 0)
+        cdef float factor = 1 / (1 - self.ratio)
+        cdef int64_t at
+        for at in range(begin, end):
+            dx[at] = dy[at] * (<float>(mask[at] != 0) * factor)
+        return OK
+
+
+cdef class PoolGradient(Kernel):
+    """PoolGradient(kind, channels, channels_last, axes, p=0): x, y, dy -> dx, which isn't empty, for three axes."""
+
+    cdef cl_pooled pool
+    cdef int64_t channels, vectors, cost
+    cdef bint channels_last
+
+    def __init__(self, str kind, int64_t channels, bint channels_last, axes, float p=0):
+        self.pool.kind, self.pool.p = ("max", "average", "padded_average", "power").index(kind), p
+        self.pool.pixels = self.pool.steps = 1
+        for at, axis in enumerate(axes):
+            self.pool.path[at] = slide_of(axis)
+            self.pool.pixels *= axis.size
+            self.pool.steps *= axis.steps
+        self.channels, self.channels_last, self.cost = channels, channels_last, 20 + 4 * self.pool.pixels
+        self.vectors = (channels + backward.lanes - 1) // backward.lanes
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t planes = call.outputs[0].size // self.pool.pixels
+        if self.channels_last:
+            return self.split(call, NULL, planes // self.channels * self.vectors, self.cost)
+        return self.split(call, NULL, (planes + backward.lanes - 1) // backward.lanes, self.cost)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef int64_t lanes = backward.lanes, pixels = self.pool.pixels, steps = self.pool.steps, at, first, x, y
+        cdef int64_t nbytes = 0 if self.channels_last else 2 * lanes * (pixels + steps + 2 * lanes) * sizeof(float)
+        cdef float* work = <float*>cpu.scratch(nbytes)
+        if work == NULL:
+            return out_of_memory(call, nbytes)
+        for at in range(begin, end):
+            if self.channels_last:
+                first = at % self.vectors * lanes
+                x = at // self.vectors * pixels * self.channels + first
+                y = at // self.vectors * steps * self.channels + first
+                backward.pool_pixels(&self.pool, source(call, 0) + x, source(call, 1) + y, source(call, 2) + y,
+                                     target(call, 0) + x, self.channels, <int>min(lanes, self.channels - first))
+            else:
+                x, y = at * lanes * pixels, at * lanes * steps
+                backward.pool_planes(&self.pool, source(call, 0) + x, source(call, 1) + y, source(call, 2) + y,
+                                     target(call, 0) + x, <int>min(lanes, (call.outputs[0].size - x) // pixels), work)
+        return OK
+
+
+cdef class GridGradient(Bilinear):
+    """As Bilinear, but dy -> dx, which isn't empty. An index of -1 stands for no pixel, as in Regrid."""
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t planes = call.outputs[0].size // (self.height * self.width * self.depth)
+        return self.split(call, NULL, planes, 10 + 2 * call.inputs[0].size // planes)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef int64_t depth = self.depth, line = self.width * depth, plane, row, column
+        cdef float* gathered = <float*>cpu.scratch(line * sizeof(float))
+        cdef const float* dy = source(call, 0) + begin * self.rows.shape[0] * self.columns.shape[0] * depth
+        cdef float* dx
+        if gathered == NULL:
+            return out_of_memory(call, line * sizeof(float))
+        for plane in range(begin, end):
+            dx = target(call, 0) + plane * self.height * line
+            fill_floats(dx, self.height * line, 0)
+            for row in range(self.rows.shape[0]):
+                fill_floats(gathered, line, 0)
+                for column in range(self.columns.shape[0]):
+                    share_out(dy, depth, gathered, self.columns[column], self.column_shares[column], self.width)
+                    dy += depth
+                share_out(gathered, line, dx, self.rows[row], self.row_shares[row], self.height)
+        return OK
+
+
+cdef inline void share_out(
+    const float* run, int64_t count, float* runs, int64_t index, float share, int64_t end
+) noexcept nogil:
+    """Adds a share of `run` to the run after number `index`, if that is before `end`, and the rest to that one."""
+    cdef int64_t at
+    if index < 0:
+        return
+    runs += index * count
+    if share == 0 or index + 1 == end:
+        for at in range(count):
+            runs[at] += run[at]
+        return
+    for at in range(count):
+        runs[at] += (1 - share) * run[at]
+        runs[at + count] += share * run[at]

@@ -1,0 +1,190 @@
+"""The gradients of convolution and of its transpose, in any number of dimensions."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from caffe_lite._ext.ops import layers as native
+from caffe_lite._ext.ops import nn
+from caffe_lite._ext.ops.engines import Constant, StridedCopy
+from caffe_lite.ops import Kernel, Pipeline, Spec, arg, copies, register, require
+from caffe_lite.ops.gradients import Backward, gradient_rule
+from caffe_lite.ops.layers.base import Axis, chain
+from caffe_lite.ops.layers.correlation import Correlation
+from caffe_lite.ops.layers.live import LiveFilters, offsets
+from caffe_lite.ops.layers.pipeline import channels_last_result, read_channels_last
+from caffe_lite.ops.nn.backward.base import expect_like
+from caffe_lite.ops.nn.conv_transpose import Transposed
+from caffe_lite.ops.nn.convolution import Convolving, FilterOperator, convolution, pad, unfold_depth
+from caffe_lite.ops.reduction import reduce
+
+FEW_CHANNELS = 4  # would leave most of a vector of outputs empty
+
+
+class Phase(NamedTuple):
+    """Every stride-th pixel of a convolution's input from `first` on, which the same taps have read."""
+
+    first: int
+    taps: list[int]  # in the order in which `path` meets their results
+    path: Axis  # over the convolution's output
+
+
+def phases_of(axis: Axis) -> list[Phase]:
+    """Without those that no tap has read."""
+    by_first: dict[int, list[int]] = {}
+    for tap in reversed(range(axis.kernel)):
+        by_first.setdefault((tap * axis.dilation - axis.before) % axis.stride, []).append(tap)
+    found, dilation = [], axis.dilation // math.gcd(axis.dilation, axis.stride)
+    for first, taps in sorted(by_first.items()):
+        before = (taps[0] * axis.dilation - axis.before - first) // axis.stride
+        steps = math.ceil((axis.size - first) / axis.stride)
+        if steps > 0:
+            found.append(Phase(first, taps, Axis(axis.steps, steps, len(taps), 1, dilation, before)))
+    return found
+
+
+class FilterGradient(FilterOperator):
+    """Its stages speak of the plain convolution: `image` is its input, and `errors` has the shape of its output."""
+
+    inputs = "X filter dY"
+    outputs = "dfilter dbias? dX?"
+    parameters = (1,)
+    no_bias: bool = arg(False, "Whether there is no `dbias`, so that dX is the second output.")
+
+    def check_arguments(self) -> None:
+        super().check_arguments()
+        counts = (1, 2) if self.no_bias else (2, 3)
+        require(self.output_count in counts, f"it has {counts[0]} or {counts[1]} outputs here, not {self.output_count}")
+
+    def infer(self, x: Spec, w: Spec, dy: Spec) -> list[Spec]:
+        expect_like(self.result_of(x, w), dy)
+        return [w, x] if self.no_bias else [w, Spec([self.split_shape(dy)[1]]), x]
+
+    def cpu(self, x: Spec, w: Spec, dy: Spec) -> Kernel:
+        outputs = self.infer_all([x, w, dy])
+        pipeline, dw = Pipeline([x, w, dy], outputs), outputs[0]
+        dx = outputs[-1] if len(outputs) + self.no_bias == 3 else None
+        if not self.no_bias:
+            summed = set(range(dy.rank)) - {dy.rank - 1 if self.channels_last else 1}
+            pipeline.add(reduce("sum", dy, summed), [dy], [outputs[1]])
+        if x.size and dy.size:
+            self.add_stages(pipeline, self.window(x, w), x, w, dy, dw, dx)
+        else:
+            for output in filter(None, (dw, dx)):
+                pipeline.add(Constant(np.float32(0)), [], [output])
+        return pipeline.kernel()
+
+    def add_stages(
+        self, pipeline: Pipeline, axes: tuple[Axis, ...], x: Spec, w: Spec, dy: Spec, dw: Spec, dx: Spec | None
+    ) -> None:
+        raise NotImplementedError
+
+    def correlation(self, axes: tuple[Axis, ...], image: Spec, errors: Spec) -> Correlation:
+        (batch, inputs, _), outputs = self.split_shape(image), self.split_shape(errors)[1]
+        return Correlation(batch, inputs, outputs, axes, self.group, self.channels_last)
+
+    def correlate(
+        self, pipeline: Pipeline, plan: Correlation, image: Spec, errors: Spec, errors_last: bool, dw: Spec
+    ) -> None:
+        if plan.points:
+            operands = [
+                read_channels_last(pipeline, image, self.channels_last),
+                read_channels_last(pipeline, errors, errors_last),
+            ]
+            pipeline.add(plan.winograd(), operands, [dw])
+            return
+        order, axes = tuple(range(image.rank)), [Axis.plain(plan.batch), *plan.axes]
+        axes.insert(len(axes) if plan.is_depthwise else 1, Axis.plain(plan.inputs))
+        if plan.is_depthwise != self.channels_last:
+            order = (copies.to_channels_last if plan.is_depthwise else copies.to_channels_first)(image.rank)
+        if plan.is_depthwise != self.channels_last or any(axis.padded for axis in axes):
+            image = pad(pipeline, image, order, axes)
+        pipeline.add(plan.direct(image, errors_last), [image, errors], [dw])
+
+    def flops(self, x: Spec, w: Spec, dy: Spec) -> int:
+        return self.product_flops(x, w) * (self.output_count + self.no_bias - 1)
+
+
+@register("ConvGradient", "Conv1DGradient", "Conv2DGradient", "Conv3DGradient")
+class ConvGradient(FilterGradient, Convolving):
+    """The gradients of Conv's filter and bias, and of X if there is an output for it."""
+
+    def add_stages(
+        self, pipeline: Pipeline, axes: tuple[Axis, ...], x: Spec, w: Spec, dy: Spec, dw: Spec, dx: Spec | None
+    ) -> None:
+        plan = self.correlation(axes, x, dy)
+        folds = len(axes) == 2 and self.group == 1 and plan.inputs <= FEW_CHANNELS and not self.channels_last
+        moved = None
+        if self.channels_last or plan.points or (dx and not folds):
+            moved = read_channels_last(pipeline, dy, self.channels_last)
+        self.correlate(pipeline, plan, x, moved or dy, moved is not None, dw)
+        if dx and folds:
+            self._fold(pipeline, plan, w, dy, dx)
+        elif dx and moved:
+            with channels_last_result(pipeline, dx, self.channels_last) as result:
+                self._spread(pipeline, plan, w, moved, result)
+
+    def _fold(self, pipeline: Pipeline, plan: Correlation, w: Spec, dy: Spec, dx: Spec) -> None:
+        """Multiplies out every window's patch, with the pixels along the vectors, and adds the patches up."""
+        patches = Spec([plan.batch, w.size_from(1), dy.size_from(2)])
+        starts = [(0, image * dy.strides[0]) for image in range(plan.batch)]
+        pipeline.add(native.MatMul(*patches.shape[1:], plan.outputs, starts, transposed_a=True), [w, dy], [patches])
+        pipeline.add(nn.Patches(plan.batch * plan.inputs, 1, False, plan.axes, True), [patches], [dx])
+
+    def _spread(self, pipeline: Pipeline, plan: Correlation, w: Spec, dy: Spec, dx: Spec) -> None:
+        """Between channels-last images: a convolution with stride 1 for each phase, so that no zeros are multiplied."""
+        strided = any(axis.stride > 1 for axis in plan.axes)
+        by_axis = [phases_of(axis) for axis in plan.axes]
+        if any(len(phases) < min(axis.stride, axis.size) for phases, axis in zip(by_axis, plan.axes)):
+            pipeline.add(Constant(np.float32(0)), [], [dx])
+        shared = Spec([plan.batch, *(math.ceil(axis.size / axis.stride) for axis in plan.axes), plan.inputs])
+        for phases in itertools.product(*by_axis):
+            paths = tuple(phase.path for phase in phases)
+            layer = convolution(plan.batch, plan.outputs, plan.inputs, paths, self.group, self._turned(w, phases))
+            source = unfold_depth(pipeline, dy, paths[:-2], self.group)
+            pipeline.add(chain([replace(layer, batched=True)]), [source, w], [shared if strided else dx])
+            if strided:
+                part = Spec([plan.batch, *(path.steps for path in paths), plan.inputs])
+                steps = [dx.strides[0], *(axis.stride * step for axis, step in zip(plan.axes, dx.strides[1:])), 1]
+                start = sum(phase.first * step for phase, step in zip(phases, dx.strides[1:]))
+                pipeline.add(StridedCopy(part.shape, part.strides, steps, 0, start), [shared], [dx])
+
+    def _turned(self, w: Spec, phases: tuple[Phase, ...]) -> LiveFilters:
+        """One phase's taps, with the filter's inputs as the outputs."""
+        (filters, channels, *_), (by_filter, by_channel, *by_tap) = self.filter_loops(w)
+        inputs = offsets([filters // self.group], [by_filter])
+        for phase, step in zip(phases, by_tap):
+            inputs = inputs[..., None] + np.array(phase.taps) * step
+        outputs = offsets([self.group, channels], [filters // self.group * by_filter, by_channel])
+        return LiveFilters(w, outputs, inputs, kept=False)
+
+
+@register()
+class ConvTransposeGradient(FilterGradient, Transposed):
+    """The gradients of ConvTranspose's filter and bias, and of X if there is an output for it."""
+
+    def add_stages(
+        self, pipeline: Pipeline, axes: tuple[Axis, ...], x: Spec, w: Spec, dy: Spec, dw: Spec, dx: Spec | None
+    ) -> None:
+        plan = self.correlation(axes, dy, x)
+        self.correlate(pipeline, plan, dy, x, self.channels_last, dw)
+        if dx:
+            filters = replace(self.live_filters(w), kept=False)
+            layer = convolution(plan.batch, plan.inputs, plan.outputs, axes, self.group, filters)
+            self.convolve(pipeline, replace(layer, batched=True), axes, dy, dx)
+
+
+@gradient_rule("Conv", "Conv1D", "Conv2D", "Conv3D", "ConvRelu", "ConvTranspose")
+def _convolution(g: Backward) -> None:
+    kind, dy = g.definition.type, g.dy()
+    if kind == "ConvRelu":
+        kind, dy = "Conv", f"{dy}_before_relu"
+        g.add("ReluGradient", [g.y[0], g.dy()], [dy])
+    wanted = [*range(1, len(g.x)), *([] if g.forward.no_gradient_to_input else [0])]
+    arguments = {"no_bias": 1} if len(g.x) == 2 else {}
+    g.add(f"{kind}Gradient", [*g.x[:2], dy], [g.dx(index) for index in wanted], inherit=True, **arguments)

@@ -1,0 +1,122 @@
+"""The gradients of the operators that pad, resize or rearrange images."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from caffe_lite._ext.ops import nn
+from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg
+from caffe_lite.ops.dtypes import FLOAT32, Array
+from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.nn.backward.base import expect_like
+from caffe_lite.ops.nn.padding import PadImage, padded_indices
+from caffe_lite.ops.nn.rearranging import ChannelShuffle
+from caffe_lite.ops.nn.resizing import Scaling, nearest, neighbours, scaled
+from caffe_lite.ops.reduction import reduce
+
+
+def gathering(height: int, width: int, depth: int, rows: Array, columns: Array) -> Kernel:
+    """The gradient of nn.Regrid."""
+    shares = [np.zeros(len(indices), FLOAT32) for indices in (rows, columns)]
+    return nn.GridGradient(height, width, depth, rows, shares[0], columns, shares[1])
+
+
+@gradient_of("PadImage")
+class PadImageGradient(PadImage):
+    """Cuts the border off dY, and adds it to the pixels that it was made from."""
+
+    inputs = "dY"
+    outputs = "dX"
+
+    def infer(self, x: Spec) -> Spec:
+        dx = self.padded(x, tuple(-side for side in self.sides()))
+        super().infer(dx)
+        return dx
+
+    def cpu(self, x: Spec) -> Kernel:
+        dx, (top, left, bottom, right) = self.infer(x), self.sides()
+        if dx.size == 0:
+            return Kernel()
+        if self.mode == "constant":
+            return self.padder(x, (-top, -left, -bottom, -right))
+        _, channels, (height, width) = self.split_shape(dx)
+        rows, columns = padded_indices(height, top, bottom, self.mode), padded_indices(width, left, right, self.mode)
+        return gathering(height, width, channels if self.channels_last else 1, rows, columns)
+
+
+class ResizeGradient(Scaling):
+    inputs = "dY X scales?"
+    outputs = "dX"
+
+    def infer(self, dy: Spec, x: Spec, scales: Spec | None = None) -> Spec:
+        expect_like(self.resized(x, scales), dy)
+        return x
+
+    def cpu(self, dy: Spec, x: Spec, scales: Spec | None = None) -> Kernel:
+        return self.kernel(x, scales) if x.size else Kernel()
+
+    def flops(self, dy: Spec, *others: Spec) -> int:
+        return dy.size
+
+
+@gradient_of("ResizeNearest")
+class ResizeNearestGradient(ResizeGradient):
+    """Adds each pixel of dY to the one that it was copied from. Only the shape of X is used."""
+
+    def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
+        return gathering(height, width, depth, nearest(height, down), nearest(width, across))
+
+
+@gradient_of("UpsampleBilinear")
+class UpsampleBilinearGradient(ResizeGradient):
+    """Shares each pixel of dY among the four that it was blended from. Only the shape of X is used."""
+
+    def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
+        return nn.GridGradient(height, width, depth, *neighbours(height, down), *neighbours(width, across))
+
+
+@gradient_of("UpsampleNearest")
+class UpsampleNearestGradient(Operator):
+    """Sums dY over blocks of `scale` by `scale` items. Only the shape of X is used."""
+
+    inputs = "X dY"
+    outputs = "dX"
+    scale: int = arg(2, "As in UpsampleNearest.")
+
+    def infer(self, x: Spec, dy: Spec) -> Spec:
+        x.expect(FLOAT32, min_rank=2)
+        expect_like(Spec([*x.shape[:-2], *(scaled(size, self.scale) for size in x.shape[-2:])]), dy)
+        return x
+
+    def cpu(self, x: Spec, dy: Spec) -> Kernel:
+        dx = Spec(x.shape)
+        pipeline, blocks = Pipeline([x, dy], [dx]), Spec([x.size_to(x.rank - 1), self.scale, x.shape[-1], self.scale])
+        pipeline.add(reduce("sum", blocks, (1, 3)), [dy], [dx])
+        return pipeline.kernel()
+
+    def flops(self, x: Spec, dy: Spec) -> int:
+        return dy.size
+
+
+@gradient_of("ChannelShuffle")
+class ChannelShuffleGradient(ChannelShuffle):
+    """Undoes ChannelShuffle."""
+
+    inputs = "dY"
+    outputs = "dX"
+
+    def sides(self, channels: int) -> tuple[int, int]:
+        return channels // self.group, self.group
+
+
+INVERSES = {
+    "NCHW2NHWC": "NHWC2NCHW",
+    "NHWC2NCHW": "NCHW2NHWC",
+    "SpaceToBatch": "BatchToSpace",
+    "BatchToSpace": "SpaceToBatch",
+}
+
+
+@gradient_rule(*INVERSES)
+def _inverse(g: Backward) -> None:
+    g.add(INVERSES[g.definition.type], [g.dy()], [g.dx()], inherit=True)

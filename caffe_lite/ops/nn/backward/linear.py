@@ -1,0 +1,130 @@
+"""The gradients of fully connected layers and matrix products."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from caffe_lite._ext.ops import layers as native
+from caffe_lite.ops import Action, Kernel, Pipeline, Spec, in_python, register, require
+from caffe_lite.ops.broadcast import padded
+from caffe_lite.ops.dtypes import FLOAT32, Array
+from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.layers.base import chain
+from caffe_lite.ops.nn.linear import Dense, StackedProduct, live_matrix, matrix_layer, reads_in_place, stacked_product
+from caffe_lite.ops.reduction import reduce
+
+
+@gradient_of("FC")
+class FCGradient(Dense):
+    """The gradients of FC's weights and bias, and of X if there is a third output. `db` is [N]."""
+
+    inputs = "X W dY"
+    outputs = "dW db dX?"
+
+    def infer(self, x: Spec, w: Spec, dy: Spec) -> list[Spec]:
+        for spec in (x, w, dy):
+            spec.expect(FLOAT32)
+        rows, columns, _ = self.sizes(x, w)
+        require(dy.size == rows * columns, f"{dy} must have {rows} rows of {columns} values")
+        return [w, Spec([columns]), x]
+
+    def cpu(self, x: Spec, w: Spec, dy: Spec) -> Kernel:
+        (rows, columns, depth), outputs = self.sizes(x, w), self.infer_all([x, w, dy])
+        pipeline = Pipeline([x, w, dy], outputs)
+        sizes, operands = ((depth, columns), [x, dy]) if self.transposed else ((columns, depth), [dy, x])
+        pipeline.add(native.MatMul(*sizes, rows, [(0, 0)], transposed_a=True), operands, outputs[:1])
+        pipeline.add(reduce("sum", Spec([rows, columns]), [0]), [dy], outputs[1:2])
+        if self.output_count == 3:
+            pipeline.add(self._to_input(w, rows, columns, depth), [dy, w], outputs[2:])
+        return pipeline.kernel()
+
+    def _to_input(self, w: Spec, rows: int, columns: int, depth: int) -> Kernel:
+        if reads_in_place(rows, depth, columns, not self.transposed):
+            return native.MatMul(rows, depth, columns, [(0, 0)], transposed_b=self.transposed)
+        return chain([matrix_layer(rows, depth, columns, live_matrix(w, depth, columns, not self.transposed))])
+
+    def flops(self, x: Spec, w: Spec, dy: Spec) -> int:
+        rows, columns, depth = self.sizes(x, w)
+        return rows * columns * (2 * depth * (self.output_count - 1) + 1)
+
+
+@gradient_of("FCTransposed")
+class FCTransposedGradient(FCGradient):
+    """FCGradient with W as [K, N]."""
+
+    transposed = True
+
+
+def _products(trans_a: bool, trans_b: bool) -> list[tuple[list[int], bool, bool]]:
+    """For A and for B: which of A, B and dY its gradient multiplies, and whether each is transposed."""
+    a, b, dy = range(3)
+    return [
+        ([b, dy], trans_b, True) if trans_a else ([dy, b], False, not trans_b),
+        ([dy, a], True, trans_a) if trans_b else ([a, dy], not trans_a, False),
+    ]
+
+
+@gradient_rule("MatMul")
+def _mat_mul(g: Backward) -> None:
+    dy, forward = g.dy(), g.forward
+    if len(g.x) == 3:  # Y has another shape than [M, N], which only the product itself can tell
+        matrix = f"{dy}_matrix"
+        g.add("MatMul", g.x[:2], [matrix], inherit=True)
+        g.add("ResizeLike", [dy, matrix], [matrix])
+        dy = matrix
+    blobs = [*g.x[:2], dy]
+    for index, ((left, right), trans_a, trans_b) in enumerate(_products(forward.trans_a, forward.trans_b)):
+        axes = [forward.axis_a, forward.axis_b, 1]
+        arguments = {"trans_a": trans_a, "trans_b": trans_b, "axis_a": axes[left], "axis_b": axes[right]}
+        g.add("MatMul", [blobs[left], blobs[right], blobs[index]], [g.dx(index)], **arguments)
+
+
+@gradient_rule("BatchMatMul")
+def _batch_mat_mul(g: Backward) -> None:
+    if g.forward.broadcast:
+        g.add("BatchMatMulGradient", [*g.x, g.dy()], [g.dx(0), g.dx(1)], inherit=True)
+        return
+    for index, (operands, trans_a, trans_b) in enumerate(_products(g.forward.trans_a, g.forward.trans_b)):
+        inputs = [[*g.x, g.dy()][at] for at in operands]
+        g.add("BatchMatMul", inputs, [g.dx(index)], trans_a=trans_a, trans_b=trans_b, in_gradient=True)
+
+
+@register()
+class BatchMatMulGradient(StackedProduct):
+    """The gradients of a BatchMatMul that broadcasts, each summed over the dimensions along which its input repeats."""
+
+    inputs = "A B dY"
+    outputs = "dA dB"
+
+    def infer(self, a: Spec, b: Spec, dy: Spec) -> list[Spec]:
+        dy.expect(a.dtype, shape=self.product_of(a, b).shape)
+        return [a, b]
+
+    def cpu(self, a: Spec, b: Spec, dy: Spec) -> Kernel | Action:
+        stack, rows, columns, _ = self.sizes(a, b)
+        shapes = [padded(shape, len(stack) + 2) for shape in (*self.stacks(a, b), (*stack, rows, columns))]
+        products = _products(self.trans_a, self.trans_b)
+        repeats = [tuple(axis for axis, size in enumerate(stack) if shape[axis] != size) for shape in shapes]
+        if a.dtype != FLOAT32:
+
+            def compute(*arrays: Array) -> list[Array]:
+                found = []
+                for array, axes, (operands, *flips) in zip(arrays, repeats, products):
+                    pair = zip(operands, flips)
+                    left, right = (arrays[at].reshape(shapes[at]).swapaxes(-1, -2 if flip else -1) for at, flip in pair)
+                    found.append(np.sum(left @ right, axes).reshape(array.shape))
+                return found
+
+            return in_python(compute)
+        inputs, outputs = [a, b, dy], self.infer_all([a, b, dy])
+        pipeline = Pipeline(inputs, outputs)
+        for output, shape, axes, (operands, *flips) in zip(outputs, shapes, repeats, products):
+            whole = Spec([*stack, *shape[-2:]]) if axes else output
+            kernel = stacked_product(stack, *(shapes[at] for at in operands), *flips)
+            pipeline.add(kernel, [inputs[at] for at in operands], [whole])
+            if axes:
+                pipeline.add(reduce("sum", whole, axes), [whole], [output])
+        return pipeline.kernel()
+
+    def flops(self, a: Spec, b: Spec, *others: Spec) -> int:
+        return 2 * super().flops(a, b)
