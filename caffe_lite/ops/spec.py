@@ -32,7 +32,7 @@ class Spec:
     and `cpu` are given are complete.
     """
 
-    __slots__ = ("base", "dims", "dtype", "name", "shape", "tensor", "value_read")
+    __slots__ = ("base", "changing", "dims", "dtype", "name", "shape", "tensor", "value_read")
 
     def __init__(
         self, shape: Iterable[int | None], dtype: DType = FLOAT32, name: str = "", tensor: Tensor | None = None
@@ -43,6 +43,7 @@ class Spec:
         self.name = name
         self.tensor = tensor
         self.value_read = False
+        self.changing = False  # its values change from run to run, so a kernel had better read them itself
         self.base: Spec | None = None
 
     @classmethod
