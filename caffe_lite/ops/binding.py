@@ -102,15 +102,24 @@ class OperatorBinder:
 
     def __init__(self, operator: Operator, place: Place) -> None:
         self.operator, self.place = operator, place
+        self._shapes: list[tuple[int, ...]] | None = None
+        self._watched: list[int] = []
+        self._changing: set[int] = set()
 
     def bind(self, blobs: Sequence[Blob]) -> Binding:
         operator = self.operator
         inputs = [spec_of(blob, name) for blob, name in zip(blobs, operator.definition.input)]
+        shapes = [spec.shape for spec in inputs]
+        if shapes == self._shapes:  # so it is the watched values that have changed, and they will again
+            self._changing.update(self._watched)
+        for index in self._changing:
+            inputs[index].changing = True
         outputs = operator.infer_all(inputs)
         action = operator.cpu(*inputs)
         if isinstance(action, Kernel) and any(spec.dtype == BYTES for spec in (*inputs, *outputs)):
             action = in_python(lambda *arrays: self._run_on_strings(arrays, outputs))
         watched = [index for index, spec in enumerate(inputs) if spec.value_read]
+        self._shapes, self._watched = shapes, watched
         ragged = operator.ragged if isinstance(action, Kernel) else ()
         return Binding(action, outputs, operator.in_place, operator.updates, ragged, watched)
 

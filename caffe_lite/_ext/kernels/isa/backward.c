@@ -41,7 +41,7 @@ CL_INLINE vf over_square(vf x, vf divisor) { return v_div(v_div(x, divisor), div
 /* Each is a name and dx, in the vectors at, dy, p and q. Clipping gives the limits at infinity. */
 #define SLOPES(X)                                                                             \
     X(relu, if_positive(at, dy, v_zero()))                                                    \
-    X(leaky_relu, if_positive(at, dy, v_mul(dy, p)))                                          \
+    X(leaky_relu, v_select(v_less(at, v_zero()), v_mul(dy, p), dy))                           \
     X(thresholded_relu, if_positive(v_abs(at), dy, v_zero()))                                 \
     X(clip, if_between(at, q, dy))                                                            \
     X(hard_sigmoid, if_between(at, v_set(1), v_mul(dy, p)))                                   \

@@ -246,7 +246,7 @@ cdef class UnitNormGradient(UnitNorm):
 
 
 cdef class LocalNormGradient(Kernel):
-    """LocalNormGradient(channels, inner, size, alpha, beta, bias): x, dy -> dx, which isn't empty."""
+    """LocalNormGradient(channels, inner, size, alpha, beta, bias): x, y, dy -> dx, which isn't empty."""
 
     cdef int64_t channels, inner, reach, strip, strips
     cdef float alpha, beta, bias
@@ -278,7 +278,7 @@ cdef class LocalNormGradient(Kernel):
             count = self.channels * width
             fill_floats(memory, 2 * room, 0)
             self.copy_strip(source(call, 0) + start, self.inner, x, width, width)
-            self.copy_strip(source(call, 1) + start, self.inner, errors, width, width)
+            self.copy_strip(source(call, 2) + start, self.inner, errors, width, width)
             backward.local_norm(x, errors, errors, work, count, width, self.reach, self.alpha, self.beta, self.bias)
             self.copy_strip(errors, width, target(call, 0) + start, self.inner, width)
         return OK

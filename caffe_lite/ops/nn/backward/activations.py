@@ -31,7 +31,8 @@ class SlopeGradient(Operator):
     def infer(self, *inputs: Spec) -> Spec:
         inputs[0].expect(*self.dtypes)
         for spec in inputs:
-            spec.expect(inputs[0].dtype, shape=inputs[0].shape)
+            spec.expect(inputs[0].dtype)
+            require(spec.size == inputs[0].size, f"{spec} must have as many items as {inputs[0]}")
         return inputs[0]
 
     def cpu(self, *inputs: Spec) -> Kernel | Action:
@@ -55,7 +56,7 @@ class ReluGradient(SlopeGradient):
 
 @register()
 class LeakyReluGradient(SlopeGradient):
-    """dY where Y is positive, and `alpha` times dY elsewhere. With a negative `alpha`, give it X in place of Y."""
+    """`alpha` times dY where Y is negative, and dY elsewhere. Unless `alpha` is positive, give it X in place of Y."""
 
     slope = "leaky_relu"
     alpha: float = arg(0.01, "The slope below zero.")
@@ -66,7 +67,7 @@ class LeakyReluGradient(SlopeGradient):
 
 @gradient_rule("LeakyRelu")
 def _leaky_relu(g: Backward) -> None:
-    g.add("LeakyReluGradient", [g.x[0] if g.forward.alpha < 0 else g.y[0], g.dy()], [g.dx()], inherit=True)
+    g.add("LeakyReluGradient", [g.x[0] if g.forward.alpha <= 0 else g.y[0], g.dy()], [g.dx()], inherit=True)
 
 
 @gradient_of("ReluN")
