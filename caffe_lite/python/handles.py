@@ -7,7 +7,6 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 from google.protobuf.message import DecodeError
 
 from caffe_lite.ops.devices import device_of
-from caffe_lite.ops.stored.serialization import Restorer, serialize
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.db import Cursor as Cursor
 from caffe_lite.proto.db import Mode as Mode
@@ -21,7 +20,6 @@ from caffe_lite.python.references import BlobName, BlobReference, text_of
 from caffe_lite.python.tensor_handle import TensorCPU as TensorCPU
 from caffe_lite.runtime import workspace as runtime
 from caffe_lite.runtime.net import Net
-from caffe_lite.runtime.plans import run_plan
 
 NetSource: TypeAlias = NetBuilder | caffe2_pb2.NetDef | bytes
 PlanSource: TypeAlias = Plan | ExecutionStep | caffe2_pb2.PlanDef | bytes
@@ -80,12 +78,16 @@ class Blob:
 
     def serialize(self, name: str) -> bytes:
         """A BlobProto with this name."""
+        from caffe_lite.ops.stored.serialization import serialize
+
         with self._workspace.runtime.lock:
             blob = self._workspace.runtime.get_blob(self._name)
             return serialize(name, None if blob.empty else blob.get())
 
     def deserialize(self, serialized: bytes) -> None:
         """Takes the content of a BlobProto, on the device that it names."""
+        from caffe_lite.ops.stored.serialization import Restorer
+
         restorer = Restorer()
         restorer.add(self._name, memoryview(serialized), "the serialized bytes", len(serialized))
         content = restorer.contents(device_of)[self._name]
@@ -144,6 +146,8 @@ class Workspace:
         if isinstance(obj, caffe2_pb2.OperatorDef):
             self.runtime.run_operator(obj)
         elif isinstance(obj, Plan | ExecutionStep | caffe2_pb2.PlanDef):
+            from caffe_lite.runtime.plans import run_plan
+
             run_plan(as_proto(obj, caffe2_pb2.PlanDef), self.runtime)
         else:
             self.runtime.run_net_once(as_proto(obj, caffe2_pb2.NetDef))

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops.operator import Action
-from caffe_lite.ops.stored.callbacks import Callbacks, Maker, register_callbacks
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python.handles import Workspace
 from caffe_lite.python.references import BlobNames, CreateOperator
@@ -17,7 +16,7 @@ from caffe_lite.python.tensor_handle import TensorCPU
 Function: TypeAlias = Callable[..., object] | tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]
 
 
-def _maker(f: Function, pass_workspace: bool) -> Maker:
+def _maker(f: Function, pass_workspace: bool) -> Callable[[Any], Action]:
     if not (callable(f) or (isinstance(f, tuple) and len(f) == 3 and callable(f[0]))):
         raise TypeError(f"a Python operator needs a function or (make, args, kwargs), not {type(f).__name__}")
 
@@ -36,6 +35,8 @@ def _maker(f: Function, pass_workspace: bool) -> Maker:
 def token_for(
     f: Any, grad_f: Function | None, python_func_type: Callable[[Any], Any] | None, pass_workspace: bool
 ) -> str:
+    from caffe_lite.ops.stored.callbacks import Callbacks, register_callbacks
+
     name = getattr(f, "__name__", type(f).__name__)
     if python_func_type is not None:
         if grad_f is not None:

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops.dtypes import BYTES, FLOAT32, Array, DType
-from caffe_lite.ops.tensor.reading import dtype_of_code
+from caffe_lite.ops.dtypes import BY_CODE, BYTES, FLOAT32, Array, DType
 
 
 class TensorCPU:
@@ -45,7 +44,9 @@ class TensorCPU:
 
     def init(self, dims: Iterable[int], caffe_type: int) -> None:
         """As `reshape`, with a `core.DataType`."""
-        self._take(dims, dtype_of_code(caffe_type))
+        if caffe_type not in BY_CODE:
+            raise ValueError(f"{caffe_type!r} is not the DataType of a tensor")
+        self._take(dims, BY_CODE[caffe_type])
 
     def _has_items(self) -> bool:
         return (

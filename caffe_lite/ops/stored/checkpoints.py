@@ -102,7 +102,7 @@ class Save(_OnFiles):
 
 @register()
 class Checkpoint(Save):
-    """Saves all its inputs, as Save does, whenever `iteration`, an integer tensor of one item, is a multiple of `every`."""
+    """Saves all its inputs, as Save does, if `iteration`, an integer tensor of one item, is a multiple of `every`."""
 
     inputs = "iteration blobs*"
     db: str = arg(REQUIRED, "The database's path, in which `%d` or the like of `%05d` stands for the iteration.")

@@ -230,7 +230,7 @@ class Restorer:
             raise ValueError(f"its type, {kind[:60]!r}, is not supported here" if kind else "it is not a saved blob")
 
     def read(self, databases: Iterable[Database], rename: Callable[[str], str | None], *, whole: bool = False) -> None:
-        """Adds each blob under the name that `rename` gives it, if any. `whole` refuses a database that lacks its end."""
+        """Adds each blob under the name that `rename` gives it, if any. `whole` refuses a file that lacks its end."""
         databases = list(databases)
         room = sum(database.file.size for database in databases)
         for database in databases:

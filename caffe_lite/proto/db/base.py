@@ -166,7 +166,7 @@ class Cursor:
 
 
 class Transaction:
-    """Records to add. They are written by `commit`, when the transaction is dropped, and whenever many have gathered."""
+    """Records to add. They are written by `commit`, when the transaction is dropped, and when many have gathered."""
 
     def __init__(self, database: Database) -> None:
         self._database, self._size = database, 0
