@@ -23,6 +23,13 @@ class GradientSlice(NamedTuple):
 Gradient = str | GradientSlice | None
 
 
+def map_gradient(convert: Callable[[Any], Any], gradient: Any) -> Any:
+    """Converts a dense gradient, or both parts of a sparse one."""
+    if isinstance(gradient, tuple):
+        return GradientSlice(*map(convert, gradient))
+    return None if gradient is None else convert(gradient)
+
+
 class Backward:
     """What a rule works on: one forward operator's blob names, and the gradient operators written so far.
 

@@ -6,18 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequen
 from typing import Any, ClassVar, TypeVar
 
 from caffe_lite.ops.binding import Place
-from caffe_lite.ops.gradients import Backward, GradientSlice, Rule, required_rule
+from caffe_lite.ops.gradients import Backward, Rule, map_gradient, required_rule
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python.references import BlobReference, text_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 GradientMap = dict[BlobReference, Any]  # each value is a BlobReference, or a GradientSlice of two
-
-
-def _converted(convert: Callable[[Any], Any], gradient: Any) -> Any:
-    if isinstance(gradient, tuple):
-        return GradientSlice(*map(convert, gradient))
-    return None if gradient is None else convert(gradient)
 
 
 class GradientRegistry:
@@ -43,10 +37,15 @@ class GradientRegistry:
         cls, op: caffe2_pb2.OperatorDef, g_output: Sequence[Any]
     ) -> tuple[list[caffe2_pb2.OperatorDef], list[Any]]:
         """One operator's gradient operators and its inputs' gradients, given a gradient or None for each output."""
-        import caffe_lite.graph.autodiff  # noqa: F401  (the rules of operators that hold nets)
+        from caffe_lite.graph.autodiff import CONTROL_RULES, backward_pass
 
+        given = [map_gradient(text_of, gradient) for gradient in g_output]
+        if op.type in CONTROL_RULES:
+            ys = {name: gradient for name, gradient in zip(op.output, given) if gradient is not None}
+            found = backward_pass([op], ys, rule_for=cls._rule_for)
+            return found.operators, [found.gradients.get(name) for name in op.input]
         with Place(op).blamed():
-            g = Backward(op, [_converted(text_of, gradient) for gradient in g_output])
+            g = Backward(op, given)
             cls._rule_for(op.type)(g)
         for operator in g.operators:
             operator.is_gradient_op = True
@@ -69,24 +68,23 @@ class GradientRegistry:
             operators, gradients = function(g.definition, g.output_gradients)
             operators = [operators] if isinstance(operators, caffe2_pb2.OperatorDef) else operators or []
             g.operators = [caffe2_pb2.OperatorDef.FromString(operator.SerializeToString()) for operator in operators]
-            g.input_gradients = [_converted(text_of, gradient) for gradient in gradients]
+            g.input_gradients = [map_gradient(text_of, gradient) for gradient in gradients]
 
         return rule
 
 
 def differentiate(
-    operators: MutableSequence[caffe2_pb2.OperatorDef], ys: Any, skip: int = 0, may_copy: bool = False
+    operators: MutableSequence[caffe2_pb2.OperatorDef], ys: Any, skip: int = 0, may_edit: bool = False
 ) -> tuple[list[caffe2_pb2.OperatorDef], GradientMap]:
-    """With `may_copy`, inserts a Copy before each operator that overwrites an input that its own gradient needs."""
+    """With `may_edit`, changes the forward operators so that they save the values that their gradients need."""
     from caffe_lite.graph.autodiff import backward_pass
 
     if not isinstance(ys, Mapping | list | tuple):
         raise TypeError(f"ys must be a list of blobs or a dict from blobs to their gradients, not {ys!r}")
     pairs = ys.items() if isinstance(ys, Mapping) else [(y, None) for y in ys]
-    seeds = {text_of(y): _converted(text_of, gradient) for y, gradient in pairs}
+    seeds = {text_of(y): map_gradient(text_of, gradient) for y, gradient in pairs}
     forward = operators[skip:]
-    found = backward_pass(forward, seeds, may_copy=may_copy, rule_for=GradientRegistry._rule_for)
-    first = len(operators) - len(forward)
-    for index, copy in found.copies:
-        operators.insert(first + index, copy)
-    return found.operators, {BlobReference(x): _converted(BlobReference, dx) for x, dx in found.gradients.items()}
+    found = backward_pass(forward, seeds, may_edit=may_edit, rule_for=GradientRegistry._rule_for)
+    if may_edit:
+        found.edits.apply(operators, len(operators) - len(forward))
+    return found.operators, {BlobReference(x): map_gradient(BlobReference, dx) for x, dx in found.gradients.items()}

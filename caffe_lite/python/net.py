@@ -54,15 +54,6 @@ class UniqueNames:
 _net_names = UniqueNames()
 
 
-class _Index:
-    """What a net defines, so that adding an operator need not read those before it."""
-
-    def __init__(self, net: caffe2_pb2.NetDef) -> None:
-        self.inputs = set(net.external_input)
-        self.written = {name for operator in net.op for name in operator.output}
-        self.tried: dict[object, int] = {}  # where the search for each kind of unused name stopped
-
-
 class Net:
     """Net(name), or Net(proto) on a copy of a NetDef. A name that another Net has taken gets a suffix.
 
@@ -81,7 +72,7 @@ class Net:
         else:
             self._net = caffe2_pb2.NetDef()
             self._net.CopyFrom(name_or_proto)
-        self._known: _Index | None = None
+        self._known = dataflow.BlobIndex()
         self._reserved: set[str] = set()
         self._attributes: defaultdict[str, list[Any]] = defaultdict(list)
         numbered = re.compile(re.escape(self._net.name) + r"_blob_(\d+)")
@@ -90,8 +81,8 @@ class Net:
         self._net.name = _net_names.take(self._net.name)
 
     def Proto(self) -> caffe2_pb2.NetDef:
-        """The NetDef itself. It may be edited, so the next method that looks for a blob reads it all again."""
-        self._known = None
+        """The NetDef itself, which may be edited."""
+        self._known.stale = True
         return self._net
 
     def Name(self) -> str:
@@ -104,9 +95,9 @@ class Net:
         return f"<Net {self._net.name!r} of {len(self._net.op)} operators>"
 
     @property
-    def _index(self) -> _Index:
-        if self._known is None:
-            self._known = _Index(self._net)
+    def _index(self) -> dataflow.BlobIndex:
+        if self._known.stale:
+            self._known.refresh(self._net)
         return self._known
 
     # Operators
@@ -134,13 +125,14 @@ class Net:
         return results[0] if len(results) == 1 else results or None
 
     def extend_ops(self, new_ops: Iterable[caffe2_pb2.OperatorDef]) -> None:
-        operators = list(new_ops)
+        operators, index = list(new_ops), self._index
         self._net.op.extend(operators)
-        self._index.written.update(name for operator in operators for name in operator.output)
+        index.add(operators)
 
     def insert_op_at_idx(self, op: caffe2_pb2.OperatorDef, op_idx: int) -> None:
+        index = self._index
         self._net.op.insert(op_idx, op)
-        self._index.written.update(op.output)
+        index.add([op])
 
     def AppendNet(self, net: Net, device_option: caffe2_pb2.DeviceOption | None = None) -> Net:
         """Adds the other net's operators, on this device if one is given, and its external inputs and outputs."""
@@ -195,10 +187,12 @@ class Net:
         """Adds the backward pass of the operators from `skip` on, and returns each blob's gradient.
 
         `ys` lists the blobs whose sum is differentiated, or maps each to the blob that holds its gradient.
+        Where an operator overwrites an input that its own gradient needs, a Copy is put before it.
         """
         if isinstance(ys, Mapping | list | tuple):
             self._check_defined(y for y in ys if not isinstance(ys, Mapping) or ys[y] is None)
-        operators, gradients = differentiate(self.Proto().op, ys, skip, may_copy=True)
+        operators, gradients = differentiate(self._net.op, ys, skip, may_edit=True)
+        self._index.read(self._net)
         self.extend_ops(operators)
         return gradients
 
@@ -275,7 +269,7 @@ class Net:
         for name in map(text_of, inputs):
             if name in self._index.inputs:
                 raise AssertionError(f"net {self.Name()!r} already has the external input {name!r}")
-            self._index.inputs.add(name)
+            self._index.add_input(name)
             self._net.external_input.append(name)
         references = [BlobReference(name, self) for name in inputs]
         return references[0] if len(references) == 1 else references

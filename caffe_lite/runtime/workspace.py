@@ -55,6 +55,10 @@ class Workspace:
         """This workspace's own blob of this name, which hides a parent's."""
         return self._blobs.setdefault(name, Blob())
 
+    def share_blob(self, name: str, blob: Blob) -> None:
+        """Makes another workspace's blob this one's too, under this name."""
+        self._blobs[name] = blob
+
     def remove_blob(self, name: str) -> bool:
         return self._blobs.pop(name, None) is not None
 

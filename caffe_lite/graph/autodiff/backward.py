@@ -3,118 +3,135 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableSequence, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from caffe_lite.graph.autodiff.tape import Slot, Tape, split_name
+from caffe_lite.graph.autodiff.control import CONTROL_RULES, Control, InnerPass, beside
+from caffe_lite.graph.autodiff.history import History, Names, Value
+from caffe_lite.graph.autodiff.tape import Slot, Tape
 from caffe_lite.ops.binding import Place
-from caffe_lite.ops.gradients import Backward, Gradient, GradientSlice, Rule, required_rule
+from caffe_lite.ops.gradients import Backward, Gradient, GradientSlice, Rule, map_gradient, required_rule
 from caffe_lite.ops.spec import OperatorError
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 
-Value = tuple[str, int]  # a blob, and how often it has been written
 Share: TypeAlias = "Slot | GradientSlice"  # a gradient on the tape; a sparse one holds two slots
+
+
+@dataclass
+class Edits:
+    """The changes that make the forward operators keep what the backward pass needs, by the operators' places."""
+
+    replaced: dict[int, caffe2_pb2.OperatorDef] = field(default_factory=dict)
+    inserted: list[tuple[int, caffe2_pb2.OperatorDef]] = field(default_factory=list)
+
+    def apply(self, operators: MutableSequence[caffe2_pb2.OperatorDef], first: int = 0) -> None:
+        for index, operator in self.replaced.items():
+            operators[first + index].CopyFrom(operator)
+        for index, operator in sorted(self.inserted, key=lambda insertion: -insertion[0]):
+            operators.insert(first + index, operator)
 
 
 @dataclass
 class BackwardPass:
     operators: list[caffe2_pb2.OperatorDef]
     gradients: dict[str, str | GradientSlice]  # of each blob's earliest value that has one
-    # Copies that the forward net must make, each before the operator at that place, which overwrites its own input.
-    copies: list[tuple[int, caffe2_pb2.OperatorDef]] = field(default_factory=list)
+    edits: Edits
 
 
 def backward_pass(
     operators: Sequence[caffe2_pb2.OperatorDef],
     ys: Mapping[str, Gradient],
     *,
-    may_copy: bool = False,
+    may_edit: bool = False,
     rule_for: Callable[[str], Rule] = required_rule,
 ) -> BackwardPass:
     """Differentiates the last values of `ys`, which maps each to its gradient, or to None for one of ones.
 
-    Without `may_copy` it is an error that an operator overwrites an input that its own gradient needs.
+    It is an error that a later operator overwrites a value that a gradient needs. With `may_edit`, the caller applies
+    the result's edits, which save the values that an operator itself, or any in an If, Do or While, overwrites.
     """
-    return _Sweep(operators, may_copy, rule_for).run(ys)
+    try:
+        sweep = _Sweep(operators, _Settings(may_edit, rule_for, Names(operators)))
+        sweep.run(ys)
+    except OperatorError as error:
+        raise RuntimeError(f"cannot differentiate {error}") from None
+    results = [slot for share in sweep.gradients.values() for slot in _parts(share)]
+    written = sweep.tape.finish(results, sweep.names)
+    named = {name: map_gradient(lambda slot: slot.name, share) for name, share in sweep.gradients.items()}
+    return BackwardPass(written, named, sweep.edits)
 
 
 def _parts(gradient: Any) -> tuple[Any, ...]:
     return () if gradient is None else gradient if isinstance(gradient, GradientSlice) else (gradient,)
 
 
-def _mapped(convert: Callable[[Any], Any], gradient: Any) -> Any:
-    if isinstance(gradient, GradientSlice):
-        return GradientSlice(*map(convert, gradient))
-    return None if gradient is None else convert(gradient)
+@dataclass
+class _Settings:
+    may_edit: bool
+    rule_for: Callable[[str], Rule]
+    names: Names
 
 
 class _Sweep:
+    """The pass over one net. `defined` is given for an operator's net: the blobs that have values when it starts.
+
+    `volatile` are the blobs that will have been overwritten from outside by the time that the gradient operators run.
+    """
+
     def __init__(
-        self, operators: Sequence[caffe2_pb2.OperatorDef], may_copy: bool, rule_for: Callable[[str], Rule]
+        self,
+        operators: Sequence[caffe2_pb2.OperatorDef],
+        settings: _Settings,
+        defined: Collection[str] | None = None,
+        volatile: Collection[str] = (),
     ) -> None:
-        self.operators, self.may_copy, self.rule_for = operators, may_copy, rule_for
-        self.tape = Tape()
+        self.operators, self.settings, self.names = operators, settings, settings.names
+        self.nested, self.volatile = defined is not None, volatile
+        self.history, self.tape, self.edits = History(operators, defined or ()), Tape(), Edits()
         self.shares: defaultdict[Value, list[Share]] = defaultdict(list)
         self.gradients: dict[str, Share] = {}
-        self.copies: list[tuple[int, caffe2_pb2.OperatorDef]] = []
-        self.versions: dict[str, int] = {}  # after the forward pass
-        self.reads: list[list[Value]] = []
-        self.writes: list[list[Value]] = []
-        self.writer: dict[Value, int] = {}
-        self.first_reader: dict[Value, int] = {}
-        for index, operator in enumerate(operators):
-            self.reads.append([(name, self.versions.setdefault(name, 0)) for name in operator.input])
-            self.writes.append([(name, self.versions.get(name, 0) + 1) for name in operator.output])
-            self.versions.update(self.writes[-1])
-            self.writer.update(dict.fromkeys(self.writes[-1], index))
-            for value in self.reads[-1]:
-                self.first_reader.setdefault(value, index)
+        self.copies: dict[Value, str] = {}
 
-    def run(self, ys: Mapping[str, Gradient]) -> BackwardPass:
+    def run(self, ys: Mapping[str, Gradient]) -> None:
         for name, given in ys.items():
-            value = (name, self.versions.get(name, 0))
-            if given is None:
-                source = self.operators[self.writer[value]] if value in self.writer else None
-                seed = self._write(
-                    source, "ConstantFill", [self.tape.existing(name)], [f"{name}_autogen_grad"], value=1.0
-                )
-            self.gradients[name] = seed if given is None else _mapped(self.tape.existing, given)
-            self.shares[value].append(self.gradients[name])
+            self.gradients[name] = self._ones(name) if given is None else map_gradient(self.tape.existing, given)
+            self.shares[self.history.last(name)].append(self.gradients[name])
         for index in reversed(range(len(self.operators))):
             try:
                 self._step(index)
             except OperatorError as error:
-                raise RuntimeError(f"cannot differentiate {self._place(index)}: {error}") from None
-        results = [slot for share in self.gradients.values() for slot in _parts(share)]
-        operators = self.tape.finish(results, self.versions)
-        named = {name: _mapped(lambda slot: slot.name, share) for name, share in self.gradients.items()}
-        return BackwardPass(operators, named, self.copies)
+                raise OperatorError(f"{self._place(index)}: {error}") from None
+
+    def _ones(self, name: str) -> Slot:
+        writer = self.history.writer.get(self.history.last(name))
+        return self._write(writer, "ConstantFill", [self.tape.existing(name)], [f"{name}_autogen_grad"], value=1.0)
 
     def _place(self, index: int) -> Place:
         return Place(self.operators[index], "", index)
 
     def _step(self, index: int) -> None:
-        operator = self.operators[index]
-        incoming = [self.shares.pop(value, [None])[0] for value in self.writes[index]]
-        if any(incoming) or operator.type == "ZeroGradient":
-            for name in set(operator.input).intersection(operator.output):
+        kind, reads, writes = self.operators[index].type, self.history.reads[index], self.history.writes[index]
+        incoming = [self.shares.pop(value, [None])[0] for value in writes]
+        if any(incoming) or kind == "ZeroGradient":
+            for name in dict(reads).keys() & dict(writes).keys():
                 self.gradients.pop(name, None)
-            for value, share in zip(self.reads[index], self._apply_rule(index, incoming)):
+            for value, share in zip(reads, self._apply_rule(index, incoming)):
                 if share is not None:
                     self.shares[value].append(share)
-        elif operator.type == "StopGradient":
+        elif kind == "StopGradient" and not self.nested:
             self._check_not_orphaned(index)
-        for value in dict.fromkeys(self.reads[index]):
-            if self.first_reader[value] == index and value in self.shares:
-                self.gradients[value[0]] = total = self._total(value, operator)
+        for value in dict.fromkeys(reads):
+            if self.history.first_reader[value] == index and value in self.shares:
+                self.gradients[value[0]] = total = self._total(value, index)
                 self.shares[value] = [total]
 
     def _check_not_orphaned(self, index: int) -> None:
         """Whoever reads only the input of a StopGradient most likely meant it to work in place."""
-        for source, result in zip(self.reads[index], self.writes[index]):
-            if source[0] != result[0] and result not in self.first_reader:
+        for source, result in zip(self.history.reads[index], self.history.writes[index]):
+            if source[0] != result[0] and result not in self.history.first_reader:
                 raise ValueError(
                     f"{self._place(index)} has no effect: its output {result[0]!r} is an orphan that nothing reads;"
                     f" to stop the gradient of {source[0]!r}, make that its output too"
@@ -124,18 +141,15 @@ class _Sweep:
 
     def _apply_rule(self, index: int, incoming: Sequence[Share | None]) -> list[Share | None]:
         """Puts the rule's operators on the tape, and gives the inputs' gradients."""
-        operator, reads = self.operators[index], self.reads[index]
-        forward = dict(reads) | dict(self.writes[index])
-        overwritten = {name: version for name, version in reads if forward[name] != version}
-        saved = {name: self._unused(f"{name}_version_{version}") for name, version in overwritten.items()}
-        originals = {copy: name for name, copy in saved.items()}
+        reads = self.history.reads[index]
+        forward = {value[0]: value for value in reads + self.history.writes[index]}  # by the rule's names for them
+        saved = {value[0]: f"{value[0]}_before_writing" for value in reads if forward[value[0]] != value}
+        forward.update((saved[value[0]], value) for value in reads if value[0] in saved)
         scope: dict[str, Slot] = {}  # the rule's names for gradients
         reserved = {*forward, *(f"{name}_grad" for name, _ in reads)}
 
         def introduce(slot: Slot) -> str:
             name = slot.name
-            if slot.written < 0 and name in forward:  # a sparse gradient's indices, say
-                return name
             while name in reserved or scope.setdefault(name, slot) is not slot:
                 name += "_in"
             return name
@@ -143,14 +157,9 @@ class _Sweep:
         def resolve(name: str) -> Slot:
             if name in scope:
                 return scope[name]
-            if name in originals:
-                self._save(index, originals.pop(name), name)
-            elif name in forward:
-                self._check_intact((name, forward[name]))
-            return self.tape.existing(name)
+            return self._forward(forward[name], index) if name in forward else self.tape.existing(name)
 
-        g = Backward(operator, [_mapped(introduce, share) for share in incoming], saved)
-        self.rule_for(operator.type)(g)
+        g = self._differentiate(index, [map_gradient(introduce, share) for share in incoming], saved)
         uses = Counter(name for gradient in g.input_gradients for name in _parts(gradient))
         updated = forward.keys() - uses.keys()
         unread: defaultdict[str, list[Slot]] = defaultdict(list)
@@ -159,37 +168,73 @@ class _Sweep:
             inputs = [resolve(name) for name in written.input]
             for name in written.input:
                 del unread[name][-1:]
-            for slot in self.tape.append(written, inputs, updated):
-                scope[slot.name] = slot
-                unread[slot.name].append(slot)
+            for name, slot in zip(written.output, self.tape.append(written, inputs, updated)):
+                scope[name] = slot
+                unread[name].append(slot)
         # For an input that occurs twice, a rule may write two gradients under one name.
         repeated = {name: iter(slots) for name, slots in unread.items() if len(slots) == uses[name]}
         return [
-            _mapped(lambda name: next(repeated[name]) if name in repeated else resolve(name), gradient)
+            map_gradient(lambda name: next(repeated[name]) if name in repeated else resolve(name), gradient)
             for gradient in g.input_gradients
         ]
 
-    def _unused(self, name: str) -> str:
-        while name in self.versions:
-            name += "_"
-        return name
+    def _differentiate(self, index: int, gradients: Sequence[Gradient], saved: Mapping[str, str]) -> Backward:
+        operator = self.operators[index]
+        if operator.type not in CONTROL_RULES:
+            g = Backward(operator, gradients, saved)
+            self.settings.rule_for(operator.type)(g)
+            return g
+        reads, writes = (dict(values[index]) for values in (self.history.reads, self.history.writes))
+        g = Backward(beside(operator, make_operator(operator.type, reads, writes)), gradients, saved)
+        overwritten = [name for name, version in writes.items() if self.history.versions[name] != version]
+        volatile = {*self.volatile, *overwritten}
+        control = Control(deepcopy(operator), self._inner_pass, self.names, volatile, self.settings.may_edit)
+        CONTROL_RULES[operator.type](g, control)
+        self.edits.replaced[index] = control.operator
+        self.edits.inserted += [(index, before) for before in control.preparations]
+        return g
 
-    def _save(self, index: int, name: str, copy: str) -> None:
-        if not self.may_copy:
-            raise OperatorError(
-                f"its gradient needs its input {name!r}, which it overwrites; give the output a new name"
-            )
-        self.copies.append((index, _beside(self.operators[index], make_operator("Copy", [name], [copy]))))
+    def _inner_pass(
+        self,
+        net: caffe2_pb2.NetDef,
+        ys: Mapping[str, str],
+        defined: Collection[str],
+        protected: Collection[str],
+        volatile: Collection[str],
+    ) -> InnerPass:
+        sweep = _Sweep(net.op, self.settings, defined, volatile)
+        sweep.run(ys)
+        totals = {name: sweep._dense((name, 0)) for name in defined if (name, 0) in sweep.shares}
+        kept = map(sweep.tape.existing, [*protected, *ys.values(), *sweep.history.versions])
+        operators = sweep.tape.finish([*totals.values(), *kept], self.names)
+        sweep.edits.apply(net.op)
+        return InnerPass(operators, {name: slot.name for name, slot in totals.items()})
 
-    def _check_intact(self, value: Value) -> None:
+    # Forward values
+
+    def _forward(self, value: Value, index: int) -> Slot:
+        """A value that the operator at `index` reads or writes, from a copy if its blob will no longer hold it."""
         name, version = value
-        if self.versions[name] != version:
-            culprit = self._place(self.writer[name, version + 1])
-            raise OperatorError(f"its gradient needs {name!r}, which {culprit} overwrites; give that output a new name")
+        if name in self.names.scopes or (self.history.last(name) == value and name not in self.volatile):
+            return self.tape.existing(name)
+        if value not in self.copies:
+            culprit = self.history.writer.get((name, version + 1))
+            if not (self.settings.may_edit and (self.nested or culprit == index)):
+                raise OperatorError(f"its gradient needs {name!r}, {self._how_lost(culprit, index)}")
+            copy = self.copies[value] = self.names.unused(f"{name}_version_{version}")
+            place = index + (self.history.writer.get(value) == index)
+            self.edits.inserted.append((place, beside(self.operators[index], make_operator("Copy", [name], [copy]))))
+        return self.tape.existing(self.copies[value])
+
+    def _how_lost(self, culprit: int | None, index: int) -> str:
+        if culprit is None:
+            return "which is overwritten later; Net.AddGradientOperators would save it"
+        writer = "it" if culprit == index else self._place(culprit)
+        return f"but {writer} overwrites that version of it; give that output a new name"
 
     # Shared values
 
-    def _total(self, value: Value, reader: caffe2_pb2.OperatorDef) -> Share:
+    def _total(self, value: Value, reader: int) -> Share:
         """The sum of a value's gradients. It is sparse if they all are."""
         shares, name = self.shares[value], f"{value[0]}_grad"
         if len(shares) == 1:
@@ -204,29 +249,23 @@ class _Sweep:
                     for result, slots in zip(joined, zip(*sparse))
                 )
             )
-        for share in sparse:
-            like = self.tape.existing(value[0]) if self.versions[value[0]] == value[1] else dense[0]
-            dense.append(self._write(reader, "BatchGatherGradient", [like, *share], [name], axis=0))
+        dense += [self._write(reader, "BatchGatherGradient", [dense[0], *share], [name], axis=0) for share in sparse]
         for number, slot in enumerate([slot for slot in dense[1:] if slot.name == name and slot.written >= 0]):
-            slot.name = self._unused(split_name(name, number))
+            slot.name = f"_{name}_autosplit_{number}"
         seeded = dense[0].name == f"{value[0]}_autogen_grad"
         return self._write(reader, "Sum", dense, [dense[0].name if seeded else name])
 
+    def _dense(self, value: Value) -> Slot:
+        (total,) = self.shares[value]
+        if isinstance(total, Slot):
+            return total
+        reader = self.history.first_reader[value]
+        inputs = [self._forward(value, reader), *total]
+        return self._write(reader, "BatchGatherGradient", inputs, [f"{value[0]}_grad"], axis=0)
+
     def _write(
-        self,
-        source: caffe2_pb2.OperatorDef | None,
-        kind: str,
-        inputs: Sequence[Slot],
-        outputs: Sequence[str],
-        **arguments: object,
+        self, source: int | None, kind: str, inputs: Sequence[Slot], outputs: Sequence[str], **arguments: object
     ) -> Slot:
-        """Adds an operator of the pass's own, and gives its first output."""
-        operator = _beside(source, make_operator(kind, [slot.name for slot in inputs], outputs, arguments))
-        return self.tape.append(operator, inputs)[0]
-
-
-def _beside(source: caffe2_pb2.OperatorDef | None, operator: caffe2_pb2.OperatorDef) -> caffe2_pb2.OperatorDef:
-    """Puts the operator on the other's device."""
-    if source is not None and source.HasField("device_option"):
-        operator.device_option.CopyFrom(source.device_option)
-    return operator
+        """Adds an operator of the pass's own, on the device of the forward one at `source`. Gives its first output."""
+        operator = make_operator(kind, [slot.name for slot in inputs], outputs, arguments)
+        return self.tape.append(operator if source is None else beside(self.operators[source], operator), inputs)[0]

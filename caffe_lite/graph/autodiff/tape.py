@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from caffe_lite.graph.autodiff.history import SHARING_NAMES, Names, nets_of
 from caffe_lite.proto import caffe2_pb2
 
 
@@ -32,51 +33,55 @@ class Tape:
     def append(
         self, operator: caffe2_pb2.OperatorDef, inputs: Sequence[Slot], updated: Collection[str] = ()
     ) -> list[Slot]:
-        """Gives the operator's outputs. Those in `updated` are existing blobs that it changes."""
+        """Gives the operator's outputs. Those in `updated` are existing blobs that it changes.
+
+        An operator with nets knows a blob that it both reads and writes by one name, so that stays one slot.
+        """
         place = len(self._entries)
         for slot in inputs:
             slot.last_read = place
-        outputs = [self.existing(name) if name in updated else Slot(name, place, place) for name in operator.output]
+        kept = dict(zip(operator.input, inputs)) if nets_of(operator) else {}
+        outputs = [
+            kept.get(name) or (self.existing(name) if name in updated else Slot(name, place, place))
+            for name in operator.output
+        ]
         self._entries.append((operator, inputs, outputs))
         return outputs
 
-    def finish(self, results: Iterable[Slot], taken: Collection[str]) -> list[caffe2_pb2.OperatorDef]:
-        """Names the slots, so that none overwrites a result or a value yet to be read. New names avoid `taken`."""
+    def finish(self, results: Iterable[Slot], names: Names) -> list[caffe2_pb2.OperatorDef]:
+        """Names the slots, so that none overwrites a result or a value that is yet to be read."""
         for slot in results:
             slot.last_read = math.inf
+        names.taken.update(self._existing, (slot.name for _, _, outputs in self._entries for slot in outputs))
         next_write: dict[str, int] = {}
-        splits: dict[str, int] = {}
         for place in reversed(range(len(self._entries))):
             for slot in self._entries[place][2]:
-                if slot.written >= 0 and not self._fits(slot, next_write.get(slot.name, math.inf)):
-                    wanted = slot.name
-                    while slot.name in taken or slot.name in next_write or slot.name in self._existing:
-                        splits[wanted] = splits.get(wanted, -1) + 1
-                        slot.name = split_name(wanted, splits[wanted])
-                next_write[slot.name] = place
+                if slot.written == place:
+                    if not self._fits(slot, next_write.get(slot.name)):
+                        slot.name = names.unused(f"_{slot.name}_autosplit")
+                    next_write[slot.name] = place
         for operator, inputs, outputs in self._entries:
-            _rename(operator, [slot.name for slot in inputs], [slot.name for slot in outputs])
+            reads, writes = [slot.name for slot in inputs], [slot.name for slot in outputs]
+            if operator.type in SHARING_NAMES:
+                _rename(operator, dict(zip([*operator.input, *operator.output], reads + writes)))
+            elif operator.input != reads or operator.output != writes:
+                operator.input[:], operator.output[:] = reads, writes
         return [operator for operator, _, _ in self._entries]
 
-    def _fits(self, slot: Slot, next_write: float) -> bool:
-        """An operator may overwrite what it reads itself, unless it runs nets, whose operators read in turn."""
+    def _fits(self, slot: Slot, next_write: int | None) -> bool:
         before = self._existing.get(slot.name)
         if before is not None and not self._may_overwrite(before, slot.written):
             return False
-        return next_write == math.inf or (next_write > slot.written and self._may_overwrite(slot, int(next_write)))
+        return next_write is None or (next_write > slot.written and self._may_overwrite(slot, next_write))
 
     def _may_overwrite(self, slot: Slot, place: int) -> bool:
+        """An operator may overwrite what it reads itself, unless it runs nets, whose operators read in turn."""
         return slot.last_read < place or (slot.last_read == place and not nets_of(self._entries[place][0]))
 
 
-def split_name(name: str, number: int) -> str:
-    return f"_{name}_autosplit_{number}"
-
-
-def nets_of(operator: caffe2_pb2.OperatorDef) -> list[caffe2_pb2.NetDef]:
-    return [argument.n for argument in operator.arg if argument.HasField("n")]
-
-
-def _rename(operator: caffe2_pb2.OperatorDef, inputs: list[str], outputs: list[str]) -> None:
-    if operator.input != inputs or operator.output != outputs:
-        operator.input[:], operator.output[:] = inputs, outputs
+def _rename(operator: caffe2_pb2.OperatorDef, names: Mapping[str, str]) -> None:
+    for blobs in (operator.input, operator.output):
+        blobs[:] = [names.get(name, name) for name in blobs]
+    for net in nets_of(operator).values() if operator.type in SHARING_NAMES else ():
+        for inner in net.op:
+            _rename(inner, names)

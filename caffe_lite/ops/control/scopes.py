@@ -22,6 +22,8 @@ class Frame:
     workspace: Scope
     forwarded: dict[str, Blob | None]
     nets: dict[bytes, Runnable] = field(default_factory=dict)  # by their serialized definitions
+    snapshots: dict[str, Blob] = field(default_factory=dict)  # of outer blobs, for the backward pass
+    backward: dict[bytes, tuple[dict[str, Blob], Runnable]] = field(default_factory=dict)  # with the blobs they see
 
 
 @dataclass
@@ -79,7 +81,8 @@ class HasScope(BlobOperator):
 class Do(NetOperator):
     """Runs a net in a workspace of its own, which sees only the operator's inputs and outputs, under inner names.
 
-    The last input and the last output are one blob from CreateScope, which keeps that workspace.
+    The last input and the last output are one blob from CreateScope, which keeps that workspace. A Do that is
+    marked `is_gradient_op` takes the last workspace off the scope, and its net sees that one's blobs as well.
     """
 
     inputs = "blobs_read* scope"
@@ -88,22 +91,25 @@ class Do(NetOperator):
     inner_blobs: tuple[str, ...] = arg((), "The net's name for each outer blob.")
     outer_blobs_idx: tuple[int, ...] = arg((), "Their places among the inputs and then the outputs, scopes left out.")
     reuse_workspace: bool = arg(False, "Whether to run in the scope's last workspace, and not add one for each run.")
-    is_gradient_op: bool = arg(False, "Marks the backward pass of a Do, which is not supported.")
+    copy_external_blobs: bool = arg(False, "Whether the backward pass sees the outputs as this run left them.")
 
     def check_arguments(self) -> None:
         super().check_arguments()
         *read, scope = self.definition.input
         outer = [*read, *self.definition.output[:-1]]
         inner, places = self.inner_blobs, self.outer_blobs_idx
-        require(not self.is_gradient_op, "the backward pass of a Do is not supported")
         require(scope == self.definition.output[-1], "its last input and its last output must be the same scope")
         require(len(set(inner)) == len(inner) == len(places), "inner_blobs must be a distinct name for each index")
         require(all(0 <= at < len(outer) for at in places), f"outer_blobs_idx must be from 0 to below {len(outer)}")
         self.names = {name: outer[at] for name, at in zip(inner, places)}
-        require(sorted(self.names.values()) == sorted(set(outer)), "each outer blob must have exactly one inner name")
+        if self.definition.is_gradient_op:
+            require(not self.reuse_workspace, "a gradient operator cannot have reuse_workspace")
+        else:
+            require(sorted(self.names.values()) == sorted(set(outer)), "each outer blob needs exactly one inner name")
 
     def prepare(self, scope: Scope) -> Action:
         key = self.net.SerializeToString()
+        copied = [name for name, outer in self.names.items() if outer in self.definition.output]
 
         def run(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
             stack = _stack_in(inputs[-1], self.definition.input[-1])
@@ -113,5 +119,21 @@ class Do(NetOperator):
             if key not in frame.nets:
                 frame.nets[key] = frame.workspace.make_net(self.net)
             frame.nets[key].run()
+            for name in copied if self.copy_external_blobs else ():
+                if (blob := frame.forwarded[name]) is not None and blob.is_tensor():
+                    frame.snapshots.setdefault(name, Blob()).reset(blob.get().clone())
 
-        return run
+        def run_backward(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+            stack = _stack_in(inputs[-1], self.definition.input[-1])
+            require(stack.depth, "its scope is empty: the forward Do must run once for each run of its gradient")
+            stack.depth -= 1
+            frame = stack.frames[stack.depth]
+            seen = {name: scope.create_blob(outer) for name, outer in self.names.items()} | frame.snapshots
+            if key not in frame.backward or frame.backward[key][0] != seen:
+                workspace = frame.workspace.child()
+                for name, blob in seen.items():
+                    workspace.share_blob(name, blob)
+                frame.backward[key] = seen, workspace.make_net(self.net)
+            frame.backward[key][1].run()
+
+        return run_backward if self.definition.is_gradient_op else run

@@ -82,7 +82,6 @@ def test_a_spare_workspace_is_not_used_for_other_blobs():
         ({"inner_blobs": ["x", "x"]}, "a distinct name for each index"),
         ({"outer_blobs_idx": [0, 2]}, "from 0 to below 2"),
         ({"outer_blobs_idx": [0, 0]}, "exactly one inner name"),
-        ({"is_gradient_op": 1}, "not supported"),
     ],
 )
 def test_do_refuses(arguments, cause):

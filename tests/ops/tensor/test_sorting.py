@@ -22,6 +22,7 @@ def unique(x):
 
 
 TIED = np.round(floats(40, 300) * 9)  # with zeros of both signs
+TIES = "any step moves an item past several equal ones"
 
 CASES = [
     Case("TopK", [floats(2, 7, 3)], top(4, 1), k=4, axis=1),
@@ -30,9 +31,10 @@ CASES = [
     Case("TopK", [floats(1, 0)], (f32([[0]]), i64([[-1]])), k=1),
     Case("TopK", [f32([-np.inf, 1, np.inf, -np.nan, np.nan])], (f32([np.nan, np.nan, np.inf]), i64([3, 4, 2])), k=3),
     Case("TopK", [f32([np.nan, 1, np.nan])], (f32([np.nan]), i64([0])), k=1),
-    *(Case("TopK", [TIED], top(k), k=k) for k in (1, 2, 151, 300)),
+    Case("TopK", [floats(40, 30, 9)], top(11, 1), k=11, axis=1),
+    *(Case("TopK", [TIED], top(k), k=k, unchecked=TIES) for k in (1, 2, 151, 300)),
     Case("FlexibleTopK", [floats(2, 2, 5), i64([[[1], [5]], [[2], [3]]])], flexible_top),
-    Case("FlexibleTopK", [TIED, integers(40, below=300) + 1], flexible_top),
+    Case("FlexibleTopK", [TIED, integers(40, below=300) + 1], flexible_top, unchecked=TIES),
     Case("Unique", [i32([5, -1, 5, 2])], unique),
     Case("Unique", [i64([2**63 - 1, -(2**63), 0, 2**40, 0])], unique),
     Case("Unique", [integers(3000, below=2000) * 1000], unique),
@@ -40,6 +42,11 @@ CASES = [
     Refusal("TopK", [floats(3)], "at least 1", outputs=2, k=0),
     Refusal("FlexibleTopK", [floats(1, 3), i64([4])], "'in1': k is 4", outputs=2),
     Refusal("FlexibleTopK", [floats(2, 3), i64([1])], "one item for each row", outputs=2),
+    Refusal("TopKGradient", [floats(1), i64([3]), floats(3)], "index 3 is out of range"),
+    Refusal("TopKGradient", [floats(2, 1), i64([[0], [0]]), floats(3, 3)], r"must have shape \[3, 1\]"),
+    Refusal("FlexibleTopKGradient", [floats(1, 3), i64([1]), floats(1), i64([3])], "index 3 is out of range"),
+    Refusal("FlexibleTopKGradient", [floats(1, 3), i64([2]), floats(1), i64([0])], "count 2 does not fit"),
+    Refusal("FlexibleTopKGradient", [floats(1, 3), i64([1]), floats(2), i64([0, 1])], "add up to 1, not to 2"),
     Refusal("Unique", [floats(3)], "must be int32 or int64"),
 ]
 

@@ -1,0 +1,108 @@
+"""Which value of each blob the forward operators read and write, those in their nets included."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from caffe_lite.ops import registry
+from caffe_lite.proto import caffe2_pb2
+
+Value = tuple[str, int]  # a blob, and how often it has been written
+
+SHARING_NAMES = ("If", "While")  # their nets run in the operator's own workspace
+
+
+class Uses(NamedTuple):
+    reads: list[str]
+    writes: list[str]
+    optional: set[str]  # the writes that a run may leave out
+
+
+def nets_of(operator: caffe2_pb2.OperatorDef) -> dict[str, caffe2_pb2.NetDef]:
+    return {argument.name: argument.n for argument in operator.arg if argument.HasField("n")}
+
+
+def with_nested(operators: Iterable[caffe2_pb2.OperatorDef]) -> Iterator[caffe2_pb2.OperatorDef]:
+    pending = list(operators)
+    while pending:
+        yield (operator := pending.pop())
+        pending += [inner for net in nets_of(operator).values() for inner in net.op]
+
+
+def outer_names(do: caffe2_pb2.OperatorDef) -> dict[str, str]:
+    """The outer blob for each name that a Do binds."""
+    return registry.create(do).names  # type: ignore[attr-defined, no-any-return]
+
+
+def uses_of(operator: caffe2_pb2.OperatorDef) -> Uses:
+    """What it declares, and what its nets use whether or not it declares that."""
+    reads, writes = list(operator.input), list(operator.output)
+    if operator.type == "Do":
+        names, inner = outer_names(operator), uses_of_net(nets_of(operator)["net"].op)
+        reads += [names[name] for name in inner.reads if name in names]
+        certain = {names[name] for name in inner.writes if name in names and name not in inner.optional}
+        writes += [names[name] for name in inner.writes if name in names]
+    elif operator.type in SHARING_NAMES:
+        registry.create(operator)  # for its checks
+        nets = {name: uses_of_net(net.op) for name, net in nets_of(operator).items()}
+        sure = {name: set(uses.writes) - uses.optional for name, uses in nets.items()}
+        first = sure.get("cond_net", set())
+        reads += [name for key, uses in nets.items() for name in uses.reads if key == "cond_net" or name not in first]
+        writes += [name for uses in nets.values() for name in uses.writes]
+        certain = first if operator.type == "While" else sure["then_net"] & sure.get("else_net", set())
+    else:
+        return Uses(reads, writes, set())
+    return Uses(list(dict.fromkeys(reads)), list(dict.fromkeys(writes)), set(writes) - certain)
+
+
+def uses_of_net(operators: Iterable[caffe2_pb2.OperatorDef]) -> Uses:
+    """`reads` has the blobs whose values from before the net may be read."""
+    reads: dict[str, None] = {}
+    is_certain: dict[str, bool] = {}
+    for uses in map(uses_of, operators):
+        reads.update((name, None) for name in uses.reads if not is_certain.get(name))
+        is_certain.update((name, is_certain.get(name) or name not in uses.optional) for name in uses.writes)
+    return Uses(list(reads), list(is_certain), {name for name, certain in is_certain.items() if not certain})
+
+
+class History:
+    """An operator that may leave a blob as it is counts as reading it, if the blob has been used or is `defined`."""
+
+    def __init__(self, operators: Sequence[caffe2_pb2.OperatorDef], defined: Collection[str] = ()) -> None:
+        self.versions = dict.fromkeys(defined, 0)  # after the last operator
+        self.reads: list[list[Value]] = []
+        self.writes: list[list[Value]] = []
+        self.writer: dict[Value, int] = {}
+        self.first_reader: dict[Value, int] = {}
+        for index, uses in enumerate(map(uses_of, operators)):
+            kept = sorted(name for name in uses.optional.difference(uses.reads) if name in self.versions)
+            self.reads.append([(name, self.versions.setdefault(name, 0)) for name in uses.reads + kept])
+            self.writes.append([(name, self.versions.get(name, 0) + 1) for name in uses.writes])
+            self.versions.update(self.writes[-1])
+            self.writer.update(dict.fromkeys(self.writes[-1], index))
+            for value in self.reads[-1]:
+                self.first_reader.setdefault(value, index)
+
+    def last(self, name: str) -> Value:
+        return name, self.versions.get(name, 0)
+
+
+class Names:
+    """Makes up names that no blob has, at any depth."""
+
+    def __init__(self, operators: Iterable[caffe2_pb2.OperatorDef]) -> None:
+        self.taken: set[str] = set()
+        self.scopes: set[str] = set()  # the blobs in which Do operators keep their workspaces
+        self._tries: dict[str, int] = {}
+        for operator in with_nested(operators):
+            self.taken.update(operator.input, operator.output)
+            self.scopes.update(operator.output[-1:] if operator.type == "Do" else ())
+
+    def unused(self, wanted: str) -> str:
+        name = wanted
+        while name in self.taken:
+            self._tries[wanted] = self._tries.get(wanted, 0) + 1
+            name = f"{wanted}_{self._tries[wanted]}"
+        self.taken.add(name)
+        return name
