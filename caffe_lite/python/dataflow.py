@@ -14,7 +14,9 @@ Value = tuple[str, int]  # a blob, and how often it has been written
 Ssa = list[tuple[list[Value], list[Value]]]
 
 # Operators whose sub-nets use the names of the net around them.
-_SHARING_NAMES = ("If", "While")
+_SHARING_NAMES = ("If", "While", "RecurrentNetwork", "RecurrentNetworkGradient")
+# The arguments of the last two that name blobs.
+_NAMING = ("alias_dst", "link_internal", "link_external", "backward_link_internal", "param_grads", "timestep")
 
 
 def get_ssa(
@@ -73,6 +75,10 @@ def rename_blobs(net: caffe2_pb2.NetDef, names: Mapping[str, str]) -> None:
             if argument.HasField("n"):
                 argument.n.name += "_remapped"
                 rename_blobs(argument.n, names)
+            elif argument.name in _NAMING and argument.HasField("s"):
+                argument.s = names.get(argument.s.decode(), argument.s.decode()).encode()
+            elif argument.name in _NAMING:
+                argument.strings[:] = [names.get(name, name).encode() for name in map(bytes.decode, argument.strings)]
     for blobs in lists:
         blobs[:] = [names.get(name, name) for name in blobs]
 

@@ -82,6 +82,12 @@ def _by_lengths(g: Backward) -> None:
     data, lengths, indices = g.x[0], g.x[-1], [g.x[-2]] if sparse else []
     if reducer == "Max":
         kind, inputs = "LengthsMaxWithMainInputAndForwardOutput", [g.y[0], g.dy(), lengths, _looked_up_rows(g)]
+        if sparse:  # a row that is looked up twice ties with itself, so ties share the gradient
+            inputs[1] = shares = f"{g.dx()}_shares"
+            g.add("ConstantFill", g.y, [shares], value=1.0)
+            g.add(f"{kind}Gradient", inputs, [f"{shares}_ties"])
+            g.add("LengthsSum", [f"{shares}_ties", lengths], [shares])
+            g.add("Div", [g.dy(), shares], [shares])
     elif reducer == "WeightedSum":
         kind = f"{'SparseLengthsIndicesInGradient' if sparse else 'Lengths'}WeightedSum"
         if _wants_weights(g):

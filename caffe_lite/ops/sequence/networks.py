@@ -1,0 +1,145 @@
+"""RecurrentNetwork: a step net that runs over a sequence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.ops.stepping import Kept, Slot, run_steps
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.ops import Action, BlobOperator, Spec, arg, register, require
+from caffe_lite.ops.binding import spec_of
+from caffe_lite.ops.dtypes import BYTES, REALS
+from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.sequence.step_nets import Calls, Recurrence, Steps, StepScope, clear, first_uses, rows_of
+
+
+def state_spec(sequence: Spec, initial: Spec) -> Spec:
+    """A state over all time: its initial rows, and then one for each time step."""
+    sequence.expect(min_rank=2)
+    initial.expect(*REALS, min_rank=1)
+    steps, batch = sequence.shape[:2]
+    fits = initial.rank <= 3 and initial.shape[-2:-1] in ((), (batch,)) and 0 not in initial.shape[:-2]
+    require(fits, f"the initial state {initial} must be [D], [{batch}, D] or [rows, {batch}, D] for {sequence}")
+    return Spec([steps + (initial.shape[0] if initial.rank == 3 else 1), batch, initial.shape[-1]], initial.dtype)
+
+
+def alias_start(offset: int, rows: int) -> int:
+    require(-rows <= offset <= rows, f"alias_offset {offset} is out of range for a state of {rows} rows")
+    return offset + rows if offset < 0 else offset
+
+
+def steps_in(blob: Blob, name: str) -> Steps:
+    require(blob.is_type(Steps), f"input {name!r} must be the last output of a RecurrentNetwork that has run")
+    return blob.get(Steps)
+
+
+@register()
+class RecurrentNetwork(Recurrence):
+    """Runs `step_net` once for each time step of `sequence` [T, N, ...]. `recurrent.recurrent_net` builds it.
+
+    An initial state is [rows, N, D], [N, D], or [D] for every example alike. The step net reads its other blobs, such
+    as weights, from the workspace, and those that it makes are its own. With a `backward_step_net`, `steps` keeps them.
+    """
+
+    inputs = "sequence others*"
+    outputs = "states* steps"
+
+    recompute_blobs_on_backward: tuple[str, ...] = arg((), "Blobs that the backward step net makes again for itself.")
+
+    def check_arguments(self) -> None:
+        super().check_arguments()
+        self.check_places("initial_recurrent_state_ids", self.initials.values(), self.input_count)
+
+    def infer(self, *inputs: Spec) -> list[Spec]:
+        found = {}
+        for source, target, offset in self.aliases:
+            state = state_spec(inputs[0], inputs[self.initials[source]])
+            found[target] = Spec([state.shape[0] - alias_start(offset, state.shape[0]), *state.shape[1:]], state.dtype)
+        return [found.get(name, Spec([None])) for name in self.definition.output]
+
+    def kept(self) -> set[str]:
+        """The step net's blobs that have memory of their own at each time step."""
+        again = set(self.recompute_blobs_on_backward) - first_uses(self.backward_step.op)[0]
+        return self.results - again if self.backward_step.op else set()
+
+    def prepare(self, scope: Scope) -> Action:
+        return _Forward(self, scope).run
+
+
+class _Forward:
+    def __init__(self, owner: RecurrentNetwork, scope: Scope) -> None:
+        self.owner, self.kept, self.call = owner, owner.kept(), Calls(owner, scope)
+        self.scope = StepScope(owner, scope, owner.step.op, [*owner.link_internal, owner.timestep])
+        self.net = self.scope.make_net(owner.step, owner.step.op)
+        self.targets = [scope.create_blob(name) for name in owner.alias_dst]
+        linked = {(link.external, link.offset) for link in owner.links if link.internal in self.scope.written}
+        self.computed = linked - {(link.external, link.offset) for link in owner.links if link.window > 1}
+
+    def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+        owner, names = self.owner, self.owner.definition.input
+        sequence = spec_of(inputs[0], names[0])
+        sequence.expect(min_rank=2)
+        steps: Steps = outputs[-1].get_mutable(Steps)
+        steps.start(sequence.shape[0])
+        states = {name: steps.states.get(name) for name in owner.initials}
+        steps.states = {
+            name: self.initial_state(name, states[name], sequence, spec_of(inputs[at], names[at]))
+            for name, at in owner.initials.items()
+        }
+        steps.linked = [
+            (link, steps.states[link.external] if link.external in states else self.scope.sequence(link.external))
+            for link in owner.links
+        ]
+        steps.kept = {name: [*steps.kept.get(name, ()), *[None] * steps.count][: steps.count] for name in self.kept}
+        slots: list[Slot] = [self.scope.window(link, whole, steps.count) for link, whole in steps.linked]
+        slots += [Kept(self.scope.blobs[name], contents, True) for name, contents in steps.kept.items()]
+        run_steps(self.net.run, [*slots, self.scope.timestep(steps)], steps.count)
+        for (source, _, offset), target in zip(owner.aliases, self.targets):
+            state = steps.states[source]
+            first = alias_start(offset, state.shape[0])
+            rows = rows_of(state, first, (state.shape[0] - first, *state.shape[1:]))
+            target.get_mutable_tensor(state.device).copy_from(rows)
+
+    def initial_state(self, name: str, old: Tensor | None, sequence: Spec, initial: Spec) -> Tensor:
+        """Rows that no time step writes are zeros."""
+        spec, given = state_spec(sequence, initial), initial.tensor
+        assert given is not None
+        state = Blob(old).get_mutable_tensor(given.device, spec.shape, spec.dtype)
+        if (name, spec.shape[0] - sequence.shape[0]) not in self.computed:
+            clear(state)
+        if initial.rank > 1:
+            rows_of(state, 0, initial.shape).copy_from(given)
+        else:
+            self.call("Tile", [given], [rows_of(state, 0, [spec.size_from(1)])], tiles=spec.shape[1])
+        return state
+
+
+@register()
+class RecurrentNetworkBlobFetcher(BlobOperator):
+    """Copies the blobs that a RecurrentNetwork kept of its step net into the workspace, and gives their names.
+
+    A name is `<prefix>_<the step net's name for it><time step>`.
+    """
+
+    inputs = "steps"
+    outputs = "names"
+
+    prefix: str = arg("rnn", "What the names start with.")
+
+    def prepare(self, scope: Scope) -> Action:
+        def fetch(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+            steps, names = steps_in(inputs[0], self.definition.input[0]), []
+            for step in range(steps.count):
+                found = {name: contents[step] for name, contents in steps.kept.items()}
+                for link, whole in steps.linked:
+                    found[link.internal] = rows_of(whole, link.offset + step, (link.window, *whole.shape[1:]))
+                for name, content in sorted(found.items()):
+                    if isinstance(content, Tensor):
+                        names.append(f"{self.prefix}_{name}{step}")
+                        scope.create_blob(names[-1]).reset(content.clone())
+            outputs[0].get_mutable_tensor().copy_from(np.array([name.encode() for name in names], BYTES))
+
+        return fetch

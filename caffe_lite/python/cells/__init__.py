@@ -1,0 +1,1 @@
+"""The recurrent cells that `rnn_cell` and `gru_cell` export."""
