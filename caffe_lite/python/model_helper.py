@@ -15,6 +15,7 @@ from caffe_lite.python.net import Net
 from caffe_lite.python.optimizer_context import DEFAULT_OPTIM, OptimizerContext
 from caffe_lite.python.references import BlobName, BlobNames, BlobReference, check_method, text_of
 
+_STATELESS = ("CreateMutex", "CreateCommonWorld", "MPICreateCommonWorld")
 _INIT_MARK = "/param_init_net"  # ends the `debug_info` of a complete net's initialising operators
 
 
@@ -73,7 +74,7 @@ class ModelHelper:
 
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
         check_method(self, op_type)
-        if not self.allow_not_known_ops and getattr(registry.find(op_type), "parameters", ()):
+        if not self.allow_not_known_ops and registry.all_schemas()[op_type].parameters:
             raise AttributeError(f"{op_type} has parameters, which the model would not know of; add it with brew")
         return getattr(self.net, op_type)  # type: ignore[no-any-return]
 
@@ -125,6 +126,12 @@ class ModelHelper:
 
     def GetAllParams(self, namescope: str | None = None) -> list[BlobReference]:
         return self.GetParams(namescope) + self.GetComputedParams(namescope)
+
+    def GetTrainingState(self) -> list[BlobReference]:
+        """What a checkpoint must hold to resume training: the parameters, and the state that the init net makes."""
+        made = (operator for operator in self.InitProto().op if operator.type not in _STATELESS)
+        names = [*map(str, self.GetAllParams("")), *(name for operator in made for name in operator.output)]
+        return [BlobReference(name, self.net) for name in dict.fromkeys(names)]
 
     def _Validate(self) -> list[str]:
         return sorted(name for name, count in Counter(map(str, self.params)).items() if count > 1)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -95,6 +97,27 @@ def EnumClassKeyVals(cls: type) -> dict[str, str]:
 def raiseIfNotEqual(a: object, b: object, msg: str) -> None:
     if a != b:
         raise AssertionError(f"{msg}. {a} != {b}")
+
+
+class DebugMode:
+    @staticmethod
+    def run(func: Callable[[], Any]) -> Any:
+        """Calls it. At a terminal, an exception opens the debugger before it goes on."""
+        try:
+            return func()
+        except Exception:
+            if sys.stdin and sys.stdin.isatty():
+                import pdb
+                import traceback
+
+                traceback.print_exc()
+                pdb.post_mortem()
+            raise
+
+
+def debug(f: Callable[..., Any]) -> Callable[..., Any]:
+    """A decorator for `DebugMode.run`."""
+    return functools.wraps(f)(lambda *args, **kwargs: DebugMode.run(lambda: f(*args, **kwargs)))
 
 
 def ResetBlobs(blobs: Iterable[BlobName]) -> None:

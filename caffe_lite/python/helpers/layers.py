@@ -136,8 +136,8 @@ def conv(
     **kwargs: Any,
 ) -> Any:
     """A 2-D convolution, with the parameters `<blob_out>_w` and `<blob_out>_b`. Other arguments are `conv_nd`'s."""
-    sizes, window = _plane(kernel)
-    return conv_nd(model, blob_in, blob_out, dim_in, dim_out, sizes, *args, _window=window, **kwargs)
+    sizes, kwargs["_window"] = _plane(kernel)
+    return conv_nd(model, blob_in, blob_out, dim_in, dim_out, sizes, *args, **kwargs)
 
 
 def group_conv(

@@ -117,7 +117,7 @@ def _builder(kind: type[Kind]) -> _Builder[Kind]:
         return _build(model, optimizer, False, True, max_gradient_norm, allow_lr_injection)
 
     build.__doc__ = f"Updates the model's parameters by a {kind.__name__}, which takes the other keywords."
-    return build  # type: ignore[return-value]
+    return build
 
 
 build_sgd = _builder(descent.SgdOptimizer)

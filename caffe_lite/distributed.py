@@ -1,0 +1,104 @@
+"""Data-parallel training: `mpiexec` starts one process for each share of the batch, and they keep equal weights."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from caffe_lite import get_num_threads, set_num_threads
+from caffe_lite.ops import registry
+from caffe_lite.ops.collective.world import join
+from caffe_lite.ops.gradients import GradientSlice
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.arguments import make_operator
+from caffe_lite.python.model_helper import ModelHelper
+from caffe_lite.python.references import BlobReference
+
+_WORLD = BlobReference("mpi_world")
+
+
+def rank() -> int:
+    """This process's number, from 0."""
+    return join().rank
+
+
+def size() -> int:
+    """The number of processes."""
+    return join().size
+
+
+def data_parallel(model: ModelHelper, *, sync_batch_norm: bool = True) -> None:
+    """Makes the model train on the batches of all the ranks as one. Call it between the gradients and the optimizer.
+
+    The init net gives every rank the parameters of rank 0, and the net averages the gradients. With
+    `sync_batch_norm`, SpatialBN takes its statistics from all the ranks. A machine's ranks share out its cores.
+    """
+    gradients = {info.blob: info.grad for info in model.GetOptimizationParamInfo()}
+    _require_no_updates(model, gradients)
+    world, net, init_net = join(), model.net, model.param_init_net
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    set_num_threads(min(get_num_threads(), max(1, cores // world.size_on_machine)))
+
+    init_net.MPICreateCommonWorld([], _WORLD)
+    for param in model.GetAllParams(""):
+        copies = getattr(model.get_param_info(param), "blob_copy", None) or {}
+        for blob in filter(init_net.BlobIsDefined, map(BlobReference, [param, *copies.values()])):
+            init_net.MPIBroadcast([_WORLD, blob], blob)
+    if sync_batch_norm and world.size > 1:
+        operators = [part for operator in net.Proto().op for part in _synchronised(operator, world.size)]
+        net.Proto().ClearField("op")
+        net.extend_ops(operators)
+
+    # Sparse gradients go first, since their values may be a blob that is also a dense gradient.
+    for param, gradient in gradients.items():
+        if isinstance(gradient, GradientSlice):
+            indices = net.MPIAllgather([_WORLD, gradient.indices], BlobReference(f"{param}_all_indices"))
+            values = net.MPIAllgather([_WORLD, gradient.values], BlobReference(f"{param}_all_values"))
+            model.param_to_grad[param] = GradientSlice(indices, net.Scale(values, values, scale=1 / world.size))
+            model.grad_map[param] = model.param_to_grad[param]
+    if dense := list(dict.fromkeys(blob for blob in gradients.values() if not isinstance(blob, GradientSlice))):
+        net.AllreduceCoalesced([_WORLD, *dense], dense, scale=1 / world.size)
+
+
+def _require_no_updates(model: ModelHelper, gradients: dict[BlobReference, Any]) -> None:
+    operators = model.Proto().op
+    if any(operator.type in ("AllreduceCoalesced", "MPIAllgather") for operator in operators):
+        raise RuntimeError(f"model {model.name!r} already exchanges data between ranks")
+    for operator in operators:
+        if updated := [name for name in operator.output if name in gradients]:
+            raise RuntimeError(
+                f"{operator.type} already updates {updated[0]!r}; call data_parallel before the optimizer"
+            )
+
+
+def _synchronised(operator: caffe2_pb2.OperatorDef, ranks: int) -> list[caffe2_pb2.OperatorDef]:
+    """What replaces a SpatialBN in training, or its gradient. Any other operator stays."""
+    if operator.type not in ("SpatialBN", "SpatialBNGradient"):
+        return [operator]
+    settings: Any = registry.create(operator)
+    if settings.is_test:
+        return [operator]
+
+    def like(kind: str, inputs: list[str], outputs: list[str], **arguments: object) -> caffe2_pb2.OperatorDef:
+        part = make_operator(kind, inputs, outputs, arguments)
+        part.arg.extend(given for given in operator.arg if given.name not in arguments)
+        if operator.HasField("device_option"):
+            part.device_option.CopyFrom(operator.device_option)
+        return part
+
+    if operator.type == "SpatialBN":
+        (x, scale, bias, *running), (y, *statistics) = operator.input[:5], operator.output
+        mean = statistics[2]
+        own, variance = [f"{mean}_own", f"{mean}_own_variance"], f"{mean}_variance"
+        return [
+            like("ChannelMoments", [x], own),
+            like("AllreduceMoments", [str(_WORLD), x, *own, *running], [*statistics, variance]),
+            like("SpatialBN", [x, scale, bias, mean, variance], [y], is_test=1),
+        ]
+    x, _, dy, mean, inv_std = inputs = operator.input[:5]
+    sums = [f"{mean}_scale_sum", f"{mean}_bias_sum"]
+    return [
+        like("ChannelBackpropStats", [x, mean, inv_std, dy], sums),
+        like("AllreduceChannelSums", [str(_WORLD), x, *sums], sums),
+        like("SpatialBNGradient", [*inputs, *sums], list(operator.output), num_batches=ranks),
+    ]

@@ -1,0 +1,1 @@
+"""Operators that all the processes of an MPI job run together."""

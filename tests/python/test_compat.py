@@ -1,0 +1,76 @@
+import subprocess
+import sys
+
+import pytest
+
+PREAMBLE = "import caffe_lite.compat; caffe_lite.compat.install()\n"
+
+
+def compat(*arguments, folder):
+    command = [sys.executable, "-m", "caffe_lite.compat", *map(str, arguments)]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+
+
+def test_both_names_give_the_same_modules(python):
+    code = """
+import caffe2.python.modeling.initializers
+from caffe2.proto import caffe2_pb2
+from caffe2.python import brew, core
+from caffe2.python.optimizer import build_sgd
+import caffe_lite.python.optimizer
+caffe_lite.compat.install()
+assert caffe2.python.modeling.initializers is caffe_lite.python.modeling.initializers
+assert (core, caffe2_pb2) == (caffe_lite.python.core, caffe_lite.proto.caffe2_pb2)
+assert build_sgd is caffe_lite.python.optimizer.build_sgd
+print(core.__name__, core.__spec__.name, hasattr(brew, "video_input"))
+"""
+    assert python(PREAMBLE + code) == "caffe_lite.python.core caffe_lite.python.core False"
+
+
+def test_what_is_missing_points_to_the_document(python):
+    statements = {
+        "import caffe2.python.hsm_util": "ModuleNotFoundError caffe2.python.hsm_util",
+        "import caffe2.contrib.nccl": "ModuleNotFoundError caffe2.contrib",
+        "from caffe2.python import hsm_util": "ImportError caffe2.python.hsm_util",
+        "from caffe2.python.optimizer import build_yellowfin": "ImportError caffe2.python.optimizer.build_yellowfin",
+        "from caffe2.python import brew; brew.video_input": "AttributeError caffe2.python.brew.video_input",
+    }
+    code = f"""
+for statement in {list(statements)}:
+    try:
+        exec(statement)
+    except Exception as error:
+        print(type(error).__name__, error)
+"""
+    for line, expected in zip(python(PREAMBLE + code).splitlines(), statements.values(), strict=True):
+        kind, name = expected.split()
+        assert line == f"{kind} caffe_lite does not provide {name}; its docs/compatibility.md lists what is covered"
+
+
+def test_a_real_caffe2_is_not_shadowed(python, tmp_path):
+    (tmp_path / "caffe2.py").write_text("real = True")
+    code = """
+    import caffe_lite.compat, caffe2
+    try:
+        caffe_lite.compat.install()
+    except RuntimeError as error:
+        print(caffe2.real, error)
+    """
+    assert python(code).startswith("True the real caffe2 is already imported")
+
+
+def test_a_script_gets_its_arguments_its_folder_and_its_status(tmp_path):
+    (folder := tmp_path / "program").mkdir()
+    (folder / "beside.py").write_text("from caffe2.python import core")
+    (folder / "main.py").write_text("import sys, beside\nprint(__name__, sys.argv[1:])\nsys.exit(7)")
+    for start, where in (([folder / "main.py"], tmp_path), (["-m", "main"], folder)):
+        done = compat(*start, "--help", "a b", folder=where)
+        assert (done.returncode, done.stdout.strip()) == (7, "__main__ ['--help', 'a b']")
+
+
+@pytest.mark.parametrize("arguments", [[], ["absent.py"]])
+def test_without_a_script_it_prints_its_usage(tmp_path, arguments):
+    done = compat(*arguments, folder=tmp_path)
+    assert done.returncode == 1
+    assert "usage:" in done.stderr
+    assert "Traceback" not in done.stderr

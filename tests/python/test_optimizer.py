@@ -1,0 +1,279 @@
+"""The loss is sum(w * x), so that each run's gradient is the x that was fed."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from harness import assert_same, floats, integers
+
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.python import brew, core, model_helper, optimizer, utils, workspace
+from caffe_lite.python.modeling.initializers import Initializer
+from caffe_lite.python.optimizer_context import UseOptimizer
+
+START, GRADIENTS = floats(4, 3), floats(6, 4, 3)
+ALL_ROWS = np.int32([2, 0, 3, 1])
+
+
+def linear_model(sparse=False):
+    workspace.ResetWorkspace()
+    model = model_helper.ModelHelper()
+    w = model.create_param("w", START.shape, Initializer("ConstantFill"), "WEIGHT")
+    product = model.Mul([model.Gather([w, "ids"], "rows") if sparse else w, "x"], "product")
+    model.AddGradientOperators([model.SumElements(product, "loss")])
+    return model
+
+
+def begin(model):
+    workspace.RunNetOnce(model.param_init_net)
+    workspace.FeedBlob("w", START)
+    workspace.CreateNet(model.net, overwrite=True, input_blobs=["x", "ids"])
+
+
+def step(model, x, ids=ALL_ROWS):
+    workspace.FeedBlob("x", x)
+    workspace.FeedBlob("ids", ids)
+    workspace.RunNet(model.net)
+    return workspace.FetchBlob("w")
+
+
+def history(model, sparse=False, gradients=GRADIENTS):
+    begin(model)
+    return np.array([step(model, g[ALL_ROWS] if sparse else g) for g in gradients])
+
+
+# Each reference gives the change of w from w, its gradient, the step's number from 1, and a state that starts as zeros.
+
+
+def nesterov(w, g, t, s):
+    s[0] = 0.9 * s[0] + 0.1 * g
+    return -(0.1 * g + 0.9 * s[0])
+
+
+def momentum(w, g, t, s):
+    s[0] = 0.9 * s[0] + 0.1 * g
+    return -s[0]
+
+
+def adagrad(w, g, t, s):
+    s[0] += (g + 0.5 * w) ** 2
+    return -0.1 * (g + 0.5 * w) / (np.sqrt(s[0]) + 1e-4)
+
+
+def row_adagrad(w, g, t, s):
+    s[0] += (g**2).mean(1, keepdims=True)
+    return -0.1 * g / (np.sqrt(s[0]) + 1e-4)
+
+
+def adam(w, g, t, s):
+    s[0], s[1] = 0.9 * s[0] + 0.1 * g, 0.999 * s[1] + 0.001 * g**2
+    return -0.1 * s[0] / (1 - 0.9**t) / np.sqrt(s[1] / (1 - 0.999**t))
+
+
+def adadelta(w, g, t, s):
+    s[0] = 0.95 * s[0] + 0.05 * g**2
+    change = g * np.sqrt((s[1] + 1e-4) / (s[0] + 1e-4))
+    s[1] = 0.95 * s[1] + 0.05 * change**2
+    return -0.1 * change
+
+
+def rms_prop(w, g, t, s):
+    s[0] = 0.9 * s[0] + 0.1 * g**2
+    return -0.1 * g / np.sqrt(s[0] + 1e-5)
+
+
+def wngrad(w, g, t, s):
+    b = 2 + s[0, 0, 0]
+    s[0] += (g**2).sum() / b
+    return -0.1 * g / b
+
+
+def ftrl(w, g, t, s):
+    s[1] += g - (np.sqrt(s[0] + g**2) - np.sqrt(s[0])) / 0.1 * w
+    s[0] += g**2
+    return -np.sign(s[1]) * np.maximum(abs(s[1]) - 0.2, 0) / ((1 + np.sqrt(s[0])) / 0.1) - w
+
+
+def lars(w, g, t, s):
+    return -0.1 * g / (np.linalg.norm(g) / np.linalg.norm(w) + 0.5)
+
+
+def decayed_sgd(model):
+    optimizer.add_weight_decay(model, 0.5)
+    optimizer.build_sgd(model, 0.1)
+
+
+BOTH, DENSE, SPARSE = (False, True), (False,), (True,)
+RULES = {
+    "step": (
+        lambda m: optimizer.build_sgd(m, 1, policy="step", stepsize=2, gamma=0.5),
+        lambda w, g, t, s: -(0.5 ** (t // 2)) * g,
+        BOTH,
+    ),
+    "clipped": (
+        lambda m: optimizer.build_sgd(m, 0.1, max_gradient_norm=2),
+        lambda w, g, t, s: -0.1 * g * min(1, 2 / np.linalg.norm(g)),
+        BOTH,
+    ),
+    "weight decay": (decayed_sgd, lambda w, g, t, s: -0.1 * (g + 0.5 * w), DENSE),
+    "nesterov": (lambda m: optimizer.build_sgd(m, 0.1, momentum=0.9), nesterov, BOTH),
+    "momentum": (lambda m: optimizer.build_sgd(m, 0.1, momentum=0.9, nesterov=False), momentum, BOTH),
+    "lars": (lambda m: optimizer.build_sgd(m, 0.1, lars=0.5), lars, DENSE),
+    "adagrad": (lambda m: optimizer.build_adagrad(m, 0.1, weight_decay=0.5), adagrad, BOTH),
+    "row adagrad": (lambda m: optimizer.build_adagrad(m, 0.1, rowWise=True), row_adagrad, SPARSE),
+    "adam": (lambda m: optimizer.build_adam(m, 0.1, epsilon=0.0), adam, BOTH),
+    "adadelta": (lambda m: optimizer.build_adadelta(m, 0.1), adadelta, BOTH),
+    "rms prop": (lambda m: optimizer.build_rms_prop(m, 0.1), rms_prop, DENSE),
+    "wngrad": (lambda m: optimizer.build_wngrad(m, 0.1, moment_init=2), wngrad, BOTH),
+    "ftrl": (lambda m: optimizer.build_ftrl(m, alpha=0.1, beta=1, lambda1=0.2), ftrl, BOTH),
+}
+
+
+@pytest.mark.parametrize(("name", "sparse"), [(name, sparse) for name, rule in RULES.items() for sparse in rule[2]])
+def test_an_optimizer_follows_its_formula(name, sparse):
+    build, reference, _ = RULES[name]
+    build(model := linear_model(sparse))
+    w, state = START.astype(float), np.zeros((2, *START.shape))
+    first = 2 if name == "adam" else 1  # as in Caffe2, the count is raised before Adam adds 1 to it
+    for t, (g, got) in enumerate(zip(GRADIENTS.astype(float), history(model, sparse)), first):
+        w = w + reference(w, g, t, state)
+        assert_same(got, w, 1e-4)
+
+
+def two_layers():
+    workspace.ResetWorkspace()
+    model = model_helper.ModelHelper()
+    x = brew.fc(model, "x", "a", 3, 2)
+    with UseOptimizer({"BIAS": optimizer.AdagradOptimizer()}):
+        model.AddGradientOperators([brew.fc(model, x, "b", 2, 1)])
+    return model
+
+
+def test_the_state_has_the_names_in_the_checkpoints_of_caffe2():
+    optimizer.reset_optimizer_instance_count()
+    model = two_layers()
+    state = optimizer.build_sgd(model, 0.1, momentum=0.9).get_auxiliary_parameters()
+    assert state == (["a_w_momentum", "a_b_momentum", "b_w_momentum"], ["ONE_0_0"])
+    assert set(model.GetTrainingState()) == {
+        *model.params,
+        *state.local,
+        "b_b_squared_sum",
+        "ONE_0_0",
+        "optimizer_iteration",
+    }
+    assert [op.output[0] for op in model.Proto().op if op.type == "LearningRate"] == [
+        "SgdOptimizer_0_lr_cpu",
+        "AdagradOptimizer_0_lr_cpu",
+    ]
+
+
+def test_a_name_scope_leaves_one_count_for_each_run():
+    model = two_layers()
+    with core.NameScope("train"):
+        optimizer.build_sgd(model, 0.1)
+    workspace.FeedBlob("x", START)
+    workspace.RunNetOnce(model.param_init_net)
+    workspace.RunNetOnce(model.net)
+    assert workspace.FetchBlob(f"train/{utils.OPTIMIZER_ITERATION_NAME}") == 1
+
+
+def test_updates_run_on_the_device_of_their_parameter():
+    with core.DeviceScope(device := core.DeviceOption(caffe2_pb2.CUDA, 1)):
+        model = linear_model()
+    optimizer.build_adam(model, 0.1)
+    devices = {op.type: op.device_option for op in model.Proto().op}
+    assert devices["Adam"] == devices["LearningRate"] == device
+    assert devices["AtomicIter"].device_type == caffe2_pb2.CPU
+
+
+def test_the_rate_can_be_injected():
+    optimizer.build_sgd(model := linear_model(), 0.1, allow_lr_injection=True, max_gradient_norm=100)
+    begin(model)
+    assert optimizer.get_lr_injection() == 1
+    optimizer.set_lr_injection(3)
+    assert_same(step(model, GRADIENTS[0]), START - 0.3 * GRADIENTS[0])
+
+
+@pytest.mark.parametrize("sparse", BOTH)
+@pytest.mark.parametrize("name", ["step", "clipped", "adagrad", "adam"])
+def test_accumulation_gives_the_steps_of_a_larger_batch(name, sparse):
+    build, ids = RULES[name][0], integers(6, 4, below=4)
+    build(model := linear_model(sparse))
+    begin(model)
+    if sparse:
+        large = [step(model, g / 3, i) for g, i in zip(GRADIENTS.reshape(2, 12, 3), ids.reshape(2, 12))]
+    else:
+        large = [step(model, g) for g in GRADIENTS.reshape(2, 3, 4, 3).mean(1)]
+    with optimizer.accumulate_gradients(model := linear_model(sparse), batches=3):
+        build(model)
+    begin(model)
+    small = np.array([step(model, g, i) for g, i in zip(GRADIENTS, ids)])
+    assert_same(small, np.array([START, START, *[large[0]] * 3, large[1]]))
+
+
+@pytest.mark.parametrize("sparse", BOTH)
+def test_lookahead_keeps_a_share_of_each_stretch(sparse):
+    with optimizer.lookahead(model := linear_model(sparse), steps=3, alpha=0.25):
+        optimizer.build_sgd(model, 1)
+    slow = fast = START
+    for t, (g, got) in enumerate(zip(GRADIENTS, history(model, sparse)), 1):
+        fast = fast - g
+        if t % 3 == 0:
+            slow = fast = slow + 0.25 * (fast - slow)
+        assert_same(got, fast)
+
+
+@pytest.mark.parametrize(
+    ("decay", "start", "shares"),
+    [(1, 0, [1 / 6] * 6), (1, 4, [0, 0, 0, 0, 0.5, 0.5]), (0.5, 2, [0, 0, 0.125, 0.125, 0.25, 0.5])],
+)
+def test_model_averaging(decay, start, shares):
+    optimizer.build_sgd(model := linear_model(), 1)
+    averages = optimizer.add_model_averaging(model, decay, start)
+    weights = history(model)
+    with contextlib.suppress(KeyError), averages.applied():
+        assert_same(workspace.FetchBlob("w"), np.tensordot(shares, weights, 1))
+        raise KeyError
+    assert_same(workspace.FetchBlob("w"), weights[-1], 0)
+
+
+@pytest.mark.parametrize("sparse", BOTH)
+def test_a_checkpoint_between_two_updates_resumes_exactly(sparse, tmp_path):
+    def started():
+        with optimizer.accumulate_gradients(model := linear_model(sparse), 2):
+            with optimizer.lookahead(model, 2):
+                optimizer.build_adam(model, 0.1)
+            optimizer.add_model_averaging(model)
+        begin(model)
+        return model
+
+    def finish(model):
+        for g in GRADIENTS[3:]:
+            step(model, g)
+        return np.array(workspace.FetchBlobs(["w", "w_average"]))
+
+    database, model = {"db": str(tmp_path / "state"), "db_type": "minidb", "absolute_path": 1}, started()
+    for g in GRADIENTS[:3]:
+        step(model, g)
+    workspace.RunOperatorOnce(core.CreateOperator("Save", model.GetTrainingState(), [], **database))
+    unbroken, model = finish(model), started()
+    workspace.RunOperatorOnce(core.CreateOperator("Load", [], model.GetTrainingState(), **database))
+    assert_same(finish(model), unbroken, 0)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "kind", "pattern"),
+    [
+        (lambda m: optimizer.build_sgd(m, -1), AssertionError, "must not be negative"),
+        (lambda m: optimizer.build_sgd(m, 1, max_gradient_norm=0), ValueError, "must be positive"),
+        (lambda m: optimizer.build_rms_prop(m, 1), AssertionError, "needs a dense gradient"),
+        (lambda m: optimizer.add_weight_decay(m, 1), ValueError, "sparse gradient"),
+        (lambda m: optimizer.build_adam(m, 1, use_lr_adaption=True), NotImplementedError, "use_lr_adaption"),
+        (lambda m: optimizer.accumulate_gradients(m, 0).__enter__(), ValueError, "batches must be a whole number"),
+        (lambda m: optimizer.lookahead(m, alpha=2).__enter__(), ValueError, "alpha must be"),
+        (lambda m: optimizer.add_model_averaging(m, 1.5), ValueError, "decay must be"),
+    ],
+)
+def test_mistakes(mistake, kind, pattern):
+    with pytest.raises(kind, match=pattern):
+        mistake(linear_model(sparse=True))
