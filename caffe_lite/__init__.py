@@ -10,14 +10,14 @@ from caffe_lite._ext.tensor_impl import TensorImpl, flags
 from caffe_lite._version import __version__
 
 if TYPE_CHECKING:
-    from caffe_lite.runtime.loading import load
+    from caffe_lite._load import load
 else:
 
     def __getattr__(name: str) -> object:
         """`load` brings in protobuf and the runtime, so it is imported on first use."""
         if name != "load":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from caffe_lite.runtime.loading import load
+        from caffe_lite._load import load
 
         return load
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from caffe_lite import __version__
-from caffe_lite.cli import bench, info, ops, profile, run
+from caffe_lite.cli import bench, convert, info, ops, profile, run
 from caffe_lite.cli.display import complain
 
 
@@ -19,10 +19,17 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _Parser(prog="caffe-lite", description="Runs Caffe2 models.")
+    parser = _Parser(prog="caffe-lite", description="Runs Caffe2 and ONNX models.")
     parser.add_argument("--version", action="version", version=f"caffe_lite {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, module in {"run": run, "bench": bench, "profile": profile, "ops": ops, "info": info}.items():
+    for name, module in {
+        "run": run,
+        "bench": bench,
+        "profile": profile,
+        "convert": convert,
+        "ops": ops,
+        "info": info,
+    }.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(main=module.main)
@@ -32,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.main(options)
     except KeyboardInterrupt:
         return 130
-    except (OSError, ValueError, RuntimeError, MemoryError) as error:
+    except (OSError, ValueError, RuntimeError, MemoryError, ModuleNotFoundError) as error:
         named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
         complain((named or str(error) or "out of memory").replace("caffe_lite.load(..., device='cpu')", "--device cpu"))
         return 1

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from caffe_lite import set_num_threads
+from caffe_lite import load, set_num_threads
 from caffe_lite.cli import images
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.runtime.inputs import Expected
-from caffe_lite.runtime.loading import Model, listed, load
+from caffe_lite.runtime.loading import Model, listed
 
 
 class Input(NamedTuple):
@@ -30,9 +30,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="the model's folder, or its init net")
+def add_paths(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="the model's folder or file, or its init net")
     parser.add_argument("predict", type=Path, metavar="PREDICT", nargs="?", help="the predict net, after an init net")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_paths(parser)
     parser.add_argument(
         "-i",
         "--input",
@@ -71,7 +75,7 @@ def wanted(model: Model, name: str) -> str:
     return f"the model needs {name!r}" + (f", as {expected}" if expected.shape else "")
 
 
-def _read_arrays(name: str, path: Path) -> Iterator[tuple[str, Array]]:
+def read_arrays(name: str, path: Path) -> Iterator[tuple[str, Array]]:
     try:
         with path.open("rb") as file:
             if not file.peek(6).startswith((b"\x93NUMPY", b"PK")):
@@ -87,13 +91,17 @@ def _read_arrays(name: str, path: Path) -> Iterator[tuple[str, Array]]:
             yield name or key, np.asarray(array)
 
 
+def named_files(options: argparse.Namespace) -> list[tuple[str, Path]]:
+    """Those without a name come last, to take the inputs that remain."""
+    named = [("", text) if "=" not in text or Path(text).exists() else text.split("=", 1) for text in options.input]
+    return [(name, Path(file)) for name, file in sorted(named, key=lambda pair: not pair[0])]
+
+
 def read_inputs(model: Model, options: argparse.Namespace) -> dict[str, Input]:
     inputs: dict[str, Input] = {}
-    named = [("", text) if "=" not in text or Path(text).exists() else text.split("=", 1) for text in options.input]
-    for name, file in sorted(named, key=lambda pair: not pair[0]):  # unnamed files take the inputs that remain
-        path = Path(file)
+    for name, path in named_files(options):
         if path.suffix.lower() in (".npy", ".npz"):
-            for key, array in _read_arrays(name, path):
+            for key, array in read_arrays(name, path):
                 inputs[claim(model, key, inputs)] = Input(array, str(path))
         else:
             name = claim(model, name, inputs)

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _read_labels(options: argparse.Namespace) -> list[str]:
-    path = options.labels or (options.model.parent if options.predict else options.model) / "labels.txt"
+    path = options.labels or (options.model if options.model.is_dir() else options.model.parent) / "labels.txt"
     if not options.labels and not path.is_file():
         return []
     return [line.strip() for line in decode_text(path.read_bytes()).rstrip().split("\n")]

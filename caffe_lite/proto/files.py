@@ -17,11 +17,28 @@ _SUFFIXES = (".pb", ".pbtxt", ".prototxt")  # in order of preference
 _USUAL_NAMES = (("init_net", "predict_net"), ("model_init", "model"), ("exec_net", "predict_net"))
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _OTHER_FORMATS = {
-    rb"version https://git-lfs": "a Git LFS pointer, not the net itself: run `git lfs pull` in its repository",
-    rb"\s*<(?i:!doctype|html|\?xml)": "a web page, not a net: download the raw file instead",
-    rb"PK\x03\x04|\x1f\x8b": "an archive, not a Caffe2 net",
-    rb"\x08[\x01-\x20]\x12": "an ONNX model, not a Caffe2 net",
+    rb"version https://git-lfs": "a Git LFS pointer, not the {} itself: run `git lfs pull` in its repository",
+    rb"\s*<(?i:!doctype|html|\?xml)": "a web page, not a {}: download the raw file instead",
+    rb"PK\x03\x04|\x1f\x8b": "an archive, not a {}",
 }
+_ONNX = rb"\x08[\x01-\x20][\x12\x3a]"  # the version of its format, then its producer or its graph
+
+
+def is_onnx(path: Path) -> bool:
+    """By its name or its first bytes."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".onnx" or bool(re.match(_ONNX, file.read(3)))
+
+
+def refuse_other_formats(path: Path, data: bytes, wanted: str) -> None:
+    """Names what people download by mistake."""
+    if not data or data.isspace():
+        raise ValueError(f"{path} is empty")
+    for signature, what in _OTHER_FORMATS.items():
+        if re.match(signature, data[:4096]):
+            raise ValueError(f"{path} is {what.format(wanted)}")
 
 
 def database_type(path: Path) -> str | None:
@@ -99,12 +116,9 @@ def read_net(path: Path) -> SplitNet:
     if path.is_dir():
         raise ValueError(f"{path} is a folder: give it alone, or give two files")
     data = path.read_bytes()
-    if not data or data.isspace():
-        raise ValueError(f"{path} is empty")
-    head = data[:4096]
-    for signature, what in _OTHER_FORMATS.items():
-        if re.match(signature, head):
-            raise ValueError(f"{path} is {what}")
+    refuse_other_formats(path, data, "net")
+    if re.match(_ONNX, head := data[:4096]):
+        raise ValueError(f"{path} is an ONNX model, not a Caffe2 net: give it alone")
     split = SplitNet(_read_text(path, decode_text(data))) if _is_text(head) else _read_binary(path, data)
     check_names(path, split.net)
     return split

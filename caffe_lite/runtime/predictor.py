@@ -92,6 +92,10 @@ class Predictor(Subject):
 
     __call__ = run
 
+    def weights(self) -> dict[str, Array]:
+        """The tensors that the init net made, as read-only arrays."""
+        return {name: tensor.numpy(writable=False) for name, tensor in self._constants.weights.items()}
+
     def stages(self) -> list[Stage]:
         """The plans that the last call's thread has compiled, the most recently used last; for inspection."""
         return [stage for session in self._idle[-1:] for stage, _ in session.stages.values()]

@@ -1,0 +1,11 @@
+"""ONNX in and out. `caffe_lite.load` opens ONNX files; `backend` and `frontend` have Caffe2's names."""
+
+try:
+    import onnx  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("ONNX models need the onnx package: pip install 'caffe_lite[onnx]'") from error
+
+from caffe_lite.onnx.draft import UnsupportedError
+from caffe_lite.onnx.exporting import export
+
+__all__ = ["UnsupportedError", "export"]

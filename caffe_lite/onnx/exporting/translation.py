@@ -1,0 +1,90 @@
+"""Walks a predict net, and has each operator's rule add its nodes."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Collection, Mapping, MutableMapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.graph.passes.constants import Constants
+from caffe_lite.graph.segments import SHARING, Instruction, prune, walk
+from caffe_lite.onnx.draft import Node, Term, UnknownTypeError, UnsupportedError, either, need
+from caffe_lite.onnx.exporting import detection, layers, math, ragged, tensor, windows  # noqa: F401
+from caffe_lite.onnx.exporting.builder import RULES, Graph
+from caffe_lite.ops import OperatorError, Spec
+from caffe_lite.ops.spec import ValueNotKnownError
+
+Blobs = MutableMapping[str, Term]
+
+
+def translate(g: Graph, instructions: Sequence[Instruction], blobs: Blobs, wanted: Collection[str]) -> None:
+    """Leaves in `blobs` each blob's last value. What cannot be expressed is noted in `g`."""
+    live, steps = set(wanted), []
+    for instruction in reversed(instructions):
+        kept, needed = prune([instruction], live)
+        steps += [(instruction, live)] * len(kept)
+        live = needed
+    later = [name for instruction in walk(instructions) for name in instruction.writes][::-1]
+    for instruction, live in reversed(steps):
+        writes = list(dict.fromkeys(name for each in walk([instruction]) for name in each.writes))
+        results: dict[str, Term] = {}
+        try:
+            if instruction.operator.type in SHARING:
+                shared = {*instruction.reads, *writes} & set(later[: later.index(writes[0])])
+                need(not shared, "a blob that shares memory is written afterwards")
+            if instruction.branches:
+                results = _choose(g, instruction, blobs, [name for name in writes if name in live], live)
+            else:
+                results = dict(zip(writes, _apply(g, instruction, [_read(blobs, name) for name in instruction.reads])))
+            for name in live.intersection(writes) - results.keys():
+                raise UnsupportedError(f"its output {writes.index(name)} has no ONNX form, and is used")
+        except UnknownTypeError:
+            pass
+        except (ValueError, OperatorError) as error:
+            g.refuse(instruction.operator.type, error, "".join(writes[:1]))
+        for name in writes:
+            blobs[name] = term = results.get(name) or Term(g)
+            term.name = term.name or name
+
+
+def _read(blobs: Mapping[str, Term], name: str) -> Term:
+    need(name in blobs, f"its input {name!r} has no value")
+    return blobs[name]
+
+
+def _apply(g: Graph, instruction: Instruction, inputs: list[Term]) -> Sequence[Term]:
+    operator, arrays = instruction.operator, [term.array for term in inputs if term.array is not None]
+    if operator.is_pure and len(arrays) == len(inputs):
+        specs = [Spec.of(Tensor.from_numpy(np.require(array, requirements="CA"))) for array in arrays]
+        return [g.constant(spec.value) for spec in Constants({}).fold(instruction, specs) or ()]
+    need(operator.type in RULES, "ONNX cannot express this operator")
+    if all(term.is_fixed for term in inputs):
+        _check_shapes(instruction, inputs)
+    results = RULES[operator.type](g, operator, *inputs)
+    return [results] if isinstance(results, Term) else results
+
+
+def _check_shapes(instruction: Instruction, inputs: list[Term]) -> None:
+    """Has the operator refuse what it would refuse to run on."""
+    with suppress(ValueNotKnownError):
+        instruction.operator.infer_all([Spec(term.dims, term.dtype, term.name) for term in inputs])
+
+
+def _choose(g: Graph, instruction: Instruction, blobs: Blobs, names: list[str], live: set[str]) -> dict[str, Term]:
+    condition, bodies = _read(blobs, instruction.reads[0]), []
+    if condition.array is not None:
+        chosen = ChainMap({}, blobs)
+        translate(g, instruction.branches[bool(condition.array.item())], chosen, live)
+        return {name: _read(chosen, name) for name in names}
+    for branch in instruction.branches:
+        with g.branch() as body:
+            inner = ChainMap({}, blobs)
+            translate(g, branch, inner, live)
+            body.results = [g.Identity(_read(inner, name)) for name in names]
+        bodies.append(body)
+    outputs = [either(g, *pair) for pair in zip(bodies[0].results, bodies[1].results)]
+    g.body.nodes.append(Node("If", [condition], outputs, {"else_branch": bodies[0], "then_branch": bodies[1]}))
+    return dict(zip(names, outputs))

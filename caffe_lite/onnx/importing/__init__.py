@@ -1,0 +1,143 @@
+"""An ONNX model as a net. The rules are in `windows`, `layers`, `math`, `reductions` and `tensor`."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from caffe_lite.onnx.draft import Body, Dims, Term, UnsupportedError, name_all, need
+from caffe_lite.onnx.files import Source
+from caffe_lite.onnx.importing.translation import NEWEST_OPSET, Scope, Translator, opset_of
+from caffe_lite.onnx.inference import term_of
+from caffe_lite.ops.dtypes import CODES, FLOAT32, FLOAT64, Array, DType
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.arguments import make_operator
+from caffe_lite.proto.wire import SplitNet
+
+MOST_NODES = 500_000
+
+
+class NeedsValuesError(UnsupportedError):
+    """The model could be imported if these inputs of its graph were constant."""
+
+    def __init__(self, message: str, names: Iterable[str]) -> None:
+        super().__init__(message)
+        self.names = list(dict.fromkeys(names))
+
+
+@dataclass
+class Imported:
+    net: caffe2_pb2.NetDef
+    weights: dict[str, Array]
+    inputs: dict[str, tuple[DType, Dims | None]]
+
+    def split_init_net(self) -> SplitNet:
+        """With the weights as they are, not boxed in a message."""
+        fills = [_fill(name, array, None) for name, array in self.weights.items()]
+        return SplitNet(
+            caffe2_pb2.NetDef(name=f"{self.net.name}_init", op=fills), dict(enumerate(self.weights.values()))
+        )
+
+    def init_net(self) -> caffe2_pb2.NetDef:
+        with np.errstate(all="ignore"):
+            fills = [operator for name, array in self.weights.items() for operator in _exact_fill(name, array)]
+        return caffe2_pb2.NetDef(name=f"{self.net.name}_init", op=fills, external_output=self.weights)
+
+
+def _fill(name: str, like: Array, values: Array | None) -> caffe2_pb2.OperatorDef:
+    dtype = None if like.dtype == FLOAT32 else CODES[like.dtype]
+    return make_operator("GivenTensorFill", [], [name], {"shape": like.shape, "values": values, "dtype": dtype})
+
+
+def _exact_fill(name: str, array: Array) -> Iterator[caffe2_pb2.OperatorDef]:
+    """A net holds only float32s, so a float64 is the sum of up to three."""
+    yield _fill(name, array, array)
+    if array.dtype == FLOAT64:
+        rest = np.where(np.isfinite(array), array, 0)
+        for _ in range(2):
+            if (rest := np.asarray(rest - rest.astype(FLOAT32))).any():
+                yield _fill(f"{name}/rest", array, rest)
+                yield make_operator("Add", [name, f"{name}/rest"], [name])
+        need(np.array_equal(rest, rest.astype(FLOAT32)), f"the float64 weight {name!r} is beyond what a net can hold")
+
+
+def _all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from _all_nodes(attribute.g.node)
+
+
+def _check_size(translator: Translator, graph: onnx.GraphProto) -> None:
+    """A few functions that call each other can stand for any number of nodes."""
+    bodies = {None: graph.node, **{key: function.node for key, function in translator.functions.items()}}
+    calls = {key: [(n.domain, n.op_type, n.overload) for n in _all_nodes(nodes)] for key, nodes in bodies.items()}
+    counts: dict[object, int] = {}
+    try:
+        for key in graphlib.TopologicalSorter(calls).static_order():
+            counts[key] = min(1 + sum(counts[called] for called in calls.get(key, ())), MOST_NODES + 1)
+    except graphlib.CycleError:
+        raise ValueError("its functions call themselves") from None
+    need(counts[None] <= MOST_NODES, f"it has more than {MOST_NODES:,} nodes")
+
+
+def translate(source: Source, values: Mapping[str, Array] | None = None) -> Imported:
+    """`values` makes constants of inputs. UnsupportedError lists all that the operators here cannot express."""
+    graph, opset = source.proto.graph, opset_of(source.proto.opset_import)
+    newest = min(NEWEST_OPSET, onnx.defs.onnx_opset_version())
+    need(
+        opset <= newest,
+        f"opset {opset} is unsupported: the newest that caffe_lite and this onnx package know is {newest}",
+    )
+    translator = Translator(source)
+    _check_size(translator, graph)
+    b, scope, inputs = translator.net, Scope({}, opset), []
+    translator.add_weights(graph, scope, source.raw)
+    scope.values.update({name: Term(b, a.dtype, a.shape, a, name) for name, a in (values or {}).items()})
+    for declared in graph.input:
+        if declared.name not in scope.values:
+            try:
+                x = term_of(b, declared.type)
+            except UnsupportedError as error:
+                translator.refuse("an input", error, declared.name)
+                x = Term(b)
+            x.name, scope.values[declared.name] = declared.name, x
+            inputs.append(x)
+    results = translator.add_graph(graph, scope)
+    if any(term.element is None for term in (*inputs, *results)):
+        try:
+            b.raise_refusals("the model cannot be imported")
+        except UnsupportedError as error:
+            if translator.other_refusals or not set(translator.not_constant) <= set(inputs):
+                raise
+            raise NeedsValuesError(str(error), (x.name for x in translator.not_constant)) from None
+    outputs: dict[str, Term] = {}
+    for declared, y in zip(graph.output, results):
+        if declared.name not in outputs:
+            y = b.Copy(y) if y in outputs.values() or (y in inputs and y.name != declared.name) else y
+            y.name, outputs[declared.name] = declared.name, y
+    b.body.results = [outputs[declared.name] for declared in graph.output]
+    terms = b.body.prune()
+    name_all(terms, [*inputs, *b.body.results])
+    weights = {term.name: term.array for term in terms if term.array is not None}
+    net = _net(b.body, graph.name or "model")
+    net.external_input.extend([*(x.name for x in inputs), *weights])
+    net.external_output.extend(y.name for y in b.body.results)
+    return Imported(net, weights, {x.name: (x.dtype, x.shape) for x in inputs})
+
+
+def _net(body: Body, name: str, targets: Iterable[str] = ()) -> caffe2_pb2.NetDef:
+    """A branch ends by copying its results to the If's outputs, which are its `targets`."""
+    net = caffe2_pb2.NetDef(name=name)
+    for node in body.nodes:
+        outputs = [y.name for y in node.outputs]
+        settings = {
+            key: _net(value, key, outputs) if isinstance(value, Body) else value for key, value in node.settings.items()
+        }
+        net.op.append(make_operator(node.kind, [x.name for x in node.inputs if x], outputs, settings))
+    net.op.extend(make_operator("Copy", [y.name], [target]) for y, target in zip(body.results, targets))
+    return net

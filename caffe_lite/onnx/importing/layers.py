@@ -1,0 +1,258 @@
+"""Import rules for activations, products, normalisations and resizing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from caffe_lite.onnx.draft import Term, need
+from caffe_lite.onnx.importing.builder import FLOAT, Net, as_is, imports, read, read_one, table
+from caffe_lite.ops.dtypes import BOOL, FLOAT32, NUMBERS, REALS
+
+table(FLOAT, **{kind: as_is(kind) for kind in ("Sigmoid", "Tanh", "Softplus", "Softsign", "Mish")})
+table(
+    FLOAT,
+    LeakyRelu=lambda b, x, alpha=0.01: b.LeakyRelu(x, alpha=alpha),
+    Elu=lambda b, x, alpha=1.0: b.Elu(x, alpha=alpha),
+    Selu=lambda b, x, alpha=None, gamma=None: b.Selu(x, alpha=alpha, scale=gamma),
+    ThresholdedRelu=lambda b, x, alpha=1.0: b.ThresholdedRelu(x, alpha=alpha),
+    HardSigmoid=lambda b, x, alpha=0.2, beta=0.5: b.HardSigmoid(x, alpha=alpha, beta=beta),
+    HardSwish=lambda b, x: x * b.HardSigmoid(x, alpha=1 / 6, beta=0.5),
+    Swish=lambda b, x, alpha=1.0: b.Swish(x) if alpha == 1 else x * b.Sigmoid(x * alpha),
+    InstanceNormalization=lambda b, x, scale, bias, epsilon=1e-5: b.InstanceNorm(x, scale, bias, epsilon=epsilon),
+)
+table(NUMBERS, Relu=lambda b, x: b.Relu(x) if x.dtype == FLOAT32 else b.Max(*b.broadcast(x, 0)))
+
+
+@imports("Gelu")
+def gelu(b: Net, x: Term, *, approximate: str = "none") -> Term:
+    need(approximate in ("none", "tanh"), f"unsupported approximate {approximate!r}")
+    return b.Gelu(x, fast_gelu=approximate == "tanh")
+
+
+@imports("PRelu", NUMBERS)
+def sloped(b: Net, x: Term, slope: Term) -> Term:
+    sizes = (1,) * (x.rank - slope.rank) + slope.dims
+    if x.dtype == FLOAT32 and all(size == 1 for axis, size in enumerate(sizes) if axis != 1):
+        return b.PRelu(x, slope)
+    return b.where(b.LT(x, 0), x * slope, x)
+
+
+@imports("Dropout", REALS)
+def dropout(b: Net, x: Term, ratio: Any = 0.5, training_mode: Any = None, *, seed: int = 0) -> list[Term]:
+    drops = training_mode and read_one(training_mode, "training_mode") and (ratio is None or read_one(ratio, "ratio"))
+    need(not drops, "its training mode is unsupported")
+    return [x, b.Expand(b.constant(True, BOOL), b.shape(x))] if any(b.expected[1:]) else [x]
+
+
+@imports("MatMul", REALS)
+def product(b: Net, left: Term, right: Term) -> Term:
+    y = b.BatchMatMul(left, right, broadcast=1)
+    return b.reshape(y, []) if right.rank == 1 and left.rank == 1 else y
+
+
+@imports("Gemm", REALS)
+def linear(
+    b: Net,
+    x: Term,
+    w: Term,
+    c: Term | None = None,
+    *,
+    alpha: float = 1,
+    beta: float = 1,
+    transA: int = 0,
+    transB: int = 0,
+) -> Term:
+    """A product with constant weights and a constant row to add is an FC; the Predictor fuses the rest if it can."""
+    c = None if c is None or beta == 0 else c if beta == 1 else c * beta
+    rank = 2 if b.version < 29 else x.rank
+    x = b.swap(x, -1, -2, rank) if transA and rank > 1 else x
+    if w.array is not None and x.dtype == FLOAT32 and alpha == 1 and rank > 1:
+        columns = w.fixed(1 - bool(transB))
+        row = np.zeros(columns, FLOAT32) if c is None else c.array
+        if row is not None and row.size in (1, columns) and row.shape[-1:] in ((), (row.size,)):
+            bias = c if c and row.shape == (columns,) else np.resize(row, columns)
+            return (b.FC if transB else b.FCTransposed)(x, w, bias, axis=rank - 1)
+    y = b.BatchMatMul(x, w, trans_b=transB, broadcast=1)
+    y = y if alpha == 1 else y * alpha
+    return y + c if c else y
+
+
+@imports("BatchNormalization")
+def batch_norm(
+    b: Net,
+    x: Term,
+    *vectors: Term,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    spatial: int = 1,
+    training_mode: int = 0,
+) -> list[Term]:
+    need(spatial, "attribute 'spatial' must be 1")
+    need(training_mode or not any(b.expected[1:]), "its training mode before opset 14 is unsupported")
+    scale, bias, mean, variance = (b.cast(vector, FLOAT32) for vector in vectors)
+    running = []
+    if training_mode:
+        batch = b.node("Moments", [x], 2, axes=[0, *range(2, x.rank)], keepdims=0)
+        running = [old * momentum + new * (1 - momentum) for old, new in zip((mean, variance), batch)]
+        mean, variance = batch
+    return [b.SpatialBN(x, scale, bias, mean, variance, epsilon=epsilon, is_test=1), *running]
+
+
+@imports("GroupNormalization")
+def group_norm(b: Net, x: Term, *vectors: Term, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1) -> Term:
+    if b.version < 21:  # there was one scale for each group
+        each = b.vector([num_groups, b.size(x, 1) // num_groups])
+        vectors = tuple(b.Expand(b.unsqueeze(vector, [1]), each) for vector in vectors)
+    return b.GroupNorm(x, *vectors, group=num_groups, epsilon=epsilon)
+
+
+@imports("LayerNormalization", REALS)
+def layer_norm(
+    b: Net,
+    x: Term,
+    scale: Term,
+    bias: Term | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> list[Term]:
+    axis, bias = x.axis(axis), bias or b.Expand(b.constant(0, x.dtype), b.shape(scale))
+    whole = scale.is_fixed and scale.shape == bias.shape and x.dims[axis:] == scale.shape
+    y, mean, deviation = b.node(
+        "LayerNorm", [x, *[scale, bias] * whole], 3, axis=axis, epsilon=epsilon, elementwise_affine=whole
+    )
+    ones = range(axis + 1, x.rank)
+    return [y if whole else y * scale + bias, b.unsqueeze(mean, ones), b.unsqueeze(1 / deviation, ones)]
+
+
+@imports("LpNormalization")
+def unit_norm(b: Net, x: Term, *, axis: int = -1, p: int = 2) -> Term:
+    need(p in (1, 2), f"p must be 1 or 2, not {p}")
+    norm = (b.ReduceL1 if p == 1 else b.ReduceL2)(x, axes=[axis])
+    return x / b.where(b.EQ(norm, 0), 1, norm)
+
+
+@imports("LRN")
+def local_norm(b: Net, x: Term, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1) -> Term:
+    if size % 2:
+        return b.LRN(x, size=size, alpha=alpha, beta=beta, bias=bias)
+    batch, channels, *image = b.sizes(x)
+    squares, pads = b.reshape(x * x, [batch, 1, channels, b.product(image)]), [size // 2 - 1, 0, size // 2, 0]
+    means = b.ResizeLike(b.AveragePool(squares, kernels=[size, 1], pads=pads, count_include_pad=1), x)
+    return x * b.Pow(means * alpha + bias, exponent=-beta)
+
+
+def _softmax_axes(b: Net, x: Term, axis: int | None) -> Sequence[int]:
+    """Before opset 13 the axes from `axis` on count as one."""
+    if b.version < 13:
+        return range(x.axis(1 if axis is None else axis), x.rank)
+    return [x.axis(-1 if axis is None else axis)]
+
+
+@imports("Softmax")
+def softmax(b: Net, x: Term, *, axis: int | None = None) -> Term:
+    axes = _softmax_axes(b, x, axis)
+    if all(size == 1 for size in x.dims[axes[-1] + 1 :]):
+        return b.Softmax(x, axis=axes[0])
+    return b.swap(b.Softmax(b.swap(x, axes[0], -1, x.rank), axis=-1), axes[0], -1, x.rank)
+
+
+@imports("LogSoftmax")
+def log_softmax(b: Net, x: Term, *, axis: int | None = None) -> Term:
+    axes = _softmax_axes(b, x, axis)
+    shifted = x - b.ReduceMax(x, axes=axes)
+    return shifted - b.Log(b.ReduceSum(b.Exp(shifted), axes=axes))
+
+
+@imports("Hardmax", REALS)
+def hardmax(b: Net, x: Term, *, axis: int | None = None) -> Term:
+    axes, sizes = _softmax_axes(b, x, axis), b.sizes(x)
+    parts = [b.product(part) for part in (sizes[: axes[0]], sizes[axes[0] : axes[-1] + 1], sizes[axes[-1] + 1 :])]
+    return b.ResizeLike(b.EQ(b.ArgMax(b.reshape(x, parts), axis=1), b.count_along(parts[1], 1, 3)), x)
+
+
+def _given(term: Term | None) -> Term | None:
+    """An empty tensor stands for an absent one."""
+    return None if term is None or term.shape == (0,) else term
+
+
+@imports("Resize")
+def resize(
+    b: Net,
+    x: Term,
+    *inputs: Term | None,
+    antialias: int | None = None,
+    axes: Sequence[int] | None = None,
+    coordinate_transformation_mode: str | None = None,
+    cubic_coeff_a: float | None = None,
+    exclude_outside: int | None = None,
+    extrapolation_value: float | None = None,
+    keep_aspect_ratio_policy: str | None = None,
+    mode: str = "nearest",
+    nearest_mode: str | None = None,
+) -> Term:
+    if b.version < 11:
+        return upsample(b, x, inputs[0], mode=mode)
+    roi, scales, sizes = map(_given, [*inputs, None, None, None][:3])
+    need(bool(scales) != bool(sizes), "it needs either scales or sizes")
+    if (mode, coordinate_transformation_mode, nearest_mode, axes) == (
+        "nearest",
+        "asymmetric",
+        "floor",
+        None,
+    ) and scales:
+        return upsample(b, x, scales)
+    return b.Interpolate(
+        x,
+        scales or sizes,
+        b.cast(roi, FLOAT32) if roi and coordinate_transformation_mode == "tf_crop_and_resize" else None,
+        antialias=antialias,
+        axes=axes,
+        coordinate_transformation_mode=coordinate_transformation_mode,
+        cubic_coeff_a=cubic_coeff_a,
+        exclude_outside=exclude_outside,
+        extrapolation_value=extrapolation_value,
+        keep_aspect_ratio_policy=keep_aspect_ratio_policy,
+        mode=mode,
+        nearest_mode=nearest_mode,
+    )
+
+
+@imports("Upsample")
+def upsample(b: Net, x: Term, scales: Any, *, mode: str = "nearest") -> Term:
+    scales = scales if isinstance(scales, Term) else b.constant(scales, FLOAT32)
+    if mode == "nearest" and scales.array is not None and read(scales, "scales")[:-2] == [1, 1]:
+        return b.ResizeNearest(x, height_scale=scales.array[2], width_scale=scales.array[3])
+    return b.Interpolate(x, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+
+
+@imports("RoiAlign")
+def align(
+    b: Net,
+    x: Term,
+    rois: Term,
+    images: Term,
+    *,
+    coordinate_transformation_mode: str = "half_pixel",
+    mode: str = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1,
+) -> Term:
+    need(mode == "avg", f"unsupported mode {mode!r}")
+    kind = coordinate_transformation_mode if b.version >= 16 else "output_half_pixel"
+    need(kind in ("half_pixel", "output_half_pixel"), f"unsupported coordinate_transformation_mode {kind!r}")
+    return b.RoIAlign(
+        x,
+        b.Concat(b.unsqueeze(b.cast(images, FLOAT32), [1]), rois, axis=1),
+        pooled_h=output_height,
+        pooled_w=output_width,
+        sampling_ratio=sampling_ratio,
+        spatial_scale=spatial_scale,
+        aligned=kind == "half_pixel",
+    )

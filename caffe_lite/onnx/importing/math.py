@@ -1,0 +1,132 @@
+"""Import rules for elementwise arithmetic, comparisons and logic."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from caffe_lite.onnx.draft import Term, need
+from caffe_lite.onnx.importing.builder import FLOAT, Net, as_is, imports, read_one, table
+from caffe_lite.ops.dtypes import BOOL, FLOAT32, FLOAT64, INDICES, INT8, INT16, INT32, NUMBERS, REALS, UINT8, UINT16
+
+_FUNCTIONS = ("Exp", "Log", "Log1p", "Erf", "Floor", "Ceil", "Sinh", "Cosh")
+_ANGLES = ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan")
+_COMPARISONS = {"Equal": "EQ", "Less": "LT", "LessOrEqual": "LE", "Greater": "GT", "GreaterOrEqual": "GE"}
+
+table(FLOAT, **{kind: as_is(kind) for kind in (*_FUNCTIONS, *_ANGLES)})
+table(NUMBERS, **{kind: as_is(kind) for kind in ("Add", "Sub", "Mul", "Div")})
+table((*NUMBERS, BOOL), **{kind: as_is(own) for kind, own in _COMPARISONS.items()})
+table((BOOL,), **{kind: as_is(kind) for kind in ("Not", "And", "Or", "Xor")})
+table(INDICES, **{f"Bitwise{kind}": as_is(f"Bitwise{kind}") for kind in ("And", "Or", "Xor")})
+table(INDICES, BitwiseNot=lambda b, x: b.BitwiseXor(x, -1))
+table(
+    FLOAT,
+    Acosh=lambda b, x: b.Log1p(x - 1 + b.Sqrt(x - 1) * b.Sqrt(x + 1)),
+    Atanh=lambda b, x: (b.Log1p(x) - b.Log1p(b.Negative(x))) * 0.5,
+)
+table(
+    REALS,
+    Sqrt=as_is("Sqrt"),
+    Reciprocal=lambda b, x: 1 / x,
+    IsNaN=lambda b, x: b.NE(x, x),
+    Sum=lambda b, *terms: functools.reduce(b.Add, terms),
+    Mean=lambda b, *terms: functools.reduce(b.Add, terms) / len(terms),
+)
+table(
+    NUMBERS,
+    Neg=as_is("Negative"),
+    Sign=lambda b, x: b.Sign(x) if x.dtype in INDICES else b.where(b.EQ(x, x), b.Sign(x), x),
+    Abs=lambda b, x: b.Abs(x) if x.dtype == FLOAT32 else x * b.Sign(x),
+    Max=lambda b, *terms: b.Max(*b.broadcast(*terms)),
+    Min=lambda b, *terms: b.Min(*b.broadcast(*terms)),
+)
+
+
+@imports("Asinh")
+def inverse_sinh(b: Net, x: Term) -> Term:
+    """In a form that neither cancels near zero nor overflows in a square."""
+    size = b.Abs(x)
+    inverse = 1 / size
+    return b.Sign(x) * b.Log1p(size + size / (inverse + b.Sqrt(b.Sqr(inverse) + 1)))
+
+
+@imports("Expm1")
+def exp_minus_one(b: Net, x: Term) -> Term:
+    return b.where(b.LT(b.Abs(x), 1), b.Sinh(x * 0.5) * b.Exp(x * 0.5) * 2, b.Exp(x) - 1)
+
+
+@imports("Round", REALS)
+def round_to_even(b: Net, x: Term) -> Term:
+    """Adding a number that leaves no bits for a fraction rounds to the nearest, and ties to even."""
+    whole = 2.0 ** np.finfo(x.dtype).nmant
+    shift = b.Sign(x) * whole
+    return b.where(b.LT(x * b.Sign(x), whole), x + shift - shift, x)
+
+
+@imports("IsInf", REALS)
+def is_infinite(b: Net, x: Term, *, detect_negative: int = 1, detect_positive: int = 1) -> Term:
+    return b.Or(b.EQ(x, math.inf if detect_positive else math.nan), b.EQ(x, -math.inf if detect_negative else math.nan))
+
+
+@imports("Mod", INDICES)
+def remainder(b: Net, x: Term, divisor: Term, *, fmod: int = 0) -> Term:
+    rest = x - x / divisor * divisor
+    return rest if fmod else b.where(b.LT(b.Sign(rest) * b.Sign(divisor), 0), rest + divisor, rest)
+
+
+@imports("Pow", (*REALS, INT32))
+def power(b: Net, x: Term, exponent: Term) -> Term:
+    """Mixed dtypes meet in float64, which holds any int32 result exactly."""
+    if x.dtype == FLOAT32 and exponent.array is not None and exponent.shape == ():
+        if float(np.float32(value := read_one(exponent, "exponent"))) == value:
+            return b.Pow(x, exponent=float(value))
+    dtype = x.dtype if x.dtype == exponent.dtype != INT32 else FLOAT64
+    return b.Pow(b.cast(x, dtype), b.cast(exponent, dtype))
+
+
+@imports("Clip", NUMBERS)
+def clip(b: Net, x: Term, min: Any = None, max: Any = None) -> Term:
+    if x.dtype == FLOAT32 and not any(isinstance(bound, Term) and bound.array is None for bound in (min, max)):
+        return b.Clip(x, min=read_one(min, "min"), max=read_one(max, "max"))
+    for limit, bound in ((b.Max, min), (b.Min, max)):
+        x = x if bound is None else limit(*b.broadcast(x, bound))
+    return x
+
+
+def _spread(b: Net, values: Term, x: Term, axis: int, block_size: int) -> Term:
+    """A scale or a zero point, shaped to broadcast against X."""
+    if block_size:
+        return b.Gather(values, b.count_along(b.size(x, axis)) / block_size, axis=axis)
+    if all(size == 1 for size in values.dims):
+        return b.reshape(values, [])
+    return b.unsqueeze(values, range(1, x.rank - x.axis(axis)))
+
+
+@imports("DequantizeLinear", (INT32,))
+def dequantize(
+    b: Net, x: Term, scale: Term, zero: Term | None = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
+) -> Term:
+    steps = x - _spread(b, zero, x, axis, block_size) if zero else x
+    return b.cast(steps, FLOAT32) * _spread(b, b.cast(scale, FLOAT32), x, axis, block_size)
+
+
+@imports("QuantizeLinear")
+def quantize(
+    b: Net,
+    x: Term,
+    scale: Term,
+    zero: Term | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    saturate: int = 1,
+) -> Term:
+    dtype = b.expected[0].dtype if b.expected[0] else UINT8
+    need(dtype in (INT8, UINT8, INT16, UINT16), f"dtype {dtype} is unsupported")
+    steps = round_to_even(b, x / _spread(b, b.cast(scale, FLOAT32), x, axis, block_size))
+    steps = steps + _spread(b, b.cast(zero, FLOAT32), x, axis, block_size) if zero else steps
+    return b.Clip(steps, min=np.iinfo(dtype).min, max=np.iinfo(dtype).max)

@@ -1,0 +1,95 @@
+"""Import rules for reductions, running totals and searches along axes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from caffe_lite.onnx.draft import Term
+from caffe_lite.onnx.importing.builder import END, FLOAT, Function, Net, imports, read, read_one, table
+from caffe_lite.ops.dtypes import BOOL, INT32, NUMBERS, REALS
+
+
+def _over_axes(reduce: Callable[..., Term]) -> Function:
+    """`reduce(net, x, axes=, keepdims=)` reduces over all axes if it is given none."""
+
+    def rule(b: Net, x: Term, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Term:
+        axes = [] if axes is None or (isinstance(axes, Term) and axes.shape == (0,)) else read(axes, "axes")
+        if not axes and noop_with_empty_axes:
+            lone = b.unsqueeze(x, [0])
+            lone.shape = None if x.shape is None else (1, *x.shape)
+            return reduce(b, lone, axes=[0], keepdims=0)
+        return reduce(b, x, axes=axes, keepdims=keepdims)
+
+    return rule
+
+
+def _extreme(kind: str, b: Net, x: Term, **settings: Any) -> Term:
+    """Over no items ONNX gives an infinity, or for bools what changes nothing."""
+    y = b.node(kind, [b.cast(x, INT32) if x.dtype == BOOL else x], 1, **settings)[0]
+    return b.GT(y, 0) if x.dtype == BOOL else y
+
+
+def _log_sum_exp(b: Net, x: Term, *, axes: Sequence[int], keepdims: int) -> Term:
+    largest = b.Clip(b.ReduceMax(x, axes=axes))
+    total = b.Log(b.ReduceSum(b.Exp(x - largest), axes=axes, keepdims=keepdims))
+    return total + b.ResizeLike(largest, total)
+
+
+def _running(b: Net, kind: str, x: Term, axis: int, size: int) -> Term:
+    """Running sums or products along an axis, by doubling the number of items that each one covers."""
+    for distance in (1 << power for power in range(max(size - 1, 0).bit_length())):
+        earlier = b.PadTensor(x, [distance, -distance], int(kind == "Mul"), axes=[axis])
+        x = b.node(kind, [x, earlier], 1)[0]
+    return x
+
+
+def _product(b: Net, x: Term, *, axes: Sequence[int], keepdims: int) -> Term:
+    y, axes = x, sorted({x.axis(axis) for axis in axes} or range(x.rank))
+    for axis in axes:
+        y = b.cut(_running(b, "Mul", b.PadTensor(y, [1, 0], 1, axes=[axis]), axis, x.fixed(axis) + 1), axis, -1)
+    return y if keepdims or not axes else b.Squeeze(y, dims=axes)
+
+
+table(
+    NUMBERS,
+    ReduceSum=_over_axes(lambda b, x, **settings: b.ReduceSum(x, **settings)),
+    ReduceSumSquare=_over_axes(lambda b, x, **settings: b.ReduceSum(x * x, **settings)),
+    ReduceProd=_over_axes(_product),
+)
+table((*NUMBERS, BOOL), **{kind: _over_axes(functools.partial(_extreme, kind)) for kind in ("ReduceMax", "ReduceMin")})
+table(REALS, ReduceMean=_over_axes(lambda b, x, **settings: b.ReduceMean(x, **settings)))
+table(
+    FLOAT,
+    ReduceL1=_over_axes(lambda b, x, **settings: b.ReduceL1(x, **settings)),
+    ReduceL2=_over_axes(lambda b, x, **settings: b.ReduceL2(x, **settings)),
+    ReduceLogSum=_over_axes(lambda b, x, **settings: b.Log(b.ReduceSum(x, **settings))),
+    ReduceLogSumExp=_over_axes(_log_sum_exp),
+)
+
+
+def _cumulate(kind: str, b: Net, x: Term, axis: Any, *, exclusive: int = 0, reverse: int = 0) -> Term:
+    axis = x.axis(read_one(axis, "axis"))
+    size = x.fixed(axis)
+
+    def flip(y: Term) -> Term:
+        return b.cut(y, axis, -1, -END, -1) if reverse else y
+
+    y = b.PadTensor(flip(x), [1, -1], int(kind == "Mul"), axes=[axis]) if exclusive and size else flip(x)
+    return flip(_running(b, kind, y, axis, size))
+
+
+def _locate(kind: str, b: Net, x: Term, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Term:
+    found = b.node(kind, [b.cut(x, axis, -1, -END, -1) if select_last_index else x], 1, axis=axis, keepdims=keepdims)[0]
+    return b.reshape(b.vector([b.size(x, axis) - 1]), []) - found if select_last_index else found
+
+
+table(NUMBERS, CumSum=functools.partial(_cumulate, "Add"), CumProd=functools.partial(_cumulate, "Mul"))
+table(NUMBERS, **{kind: functools.partial(_locate, kind) for kind in ("ArgMax", "ArgMin")})
+
+
+@imports("TopK")
+def top(b: Net, x: Term, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Term]:
+    values, indices = b.node("TopK", [x if largest else b.Negative(x), k if isinstance(k, Term) else [k]], 2, axis=axis)
+    return [values if largest else b.Negative(values), indices]

@@ -1,0 +1,177 @@
+"""Import rules for the operators that make, move and index tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from caffe_lite.onnx.draft import Size, Term, need
+from caffe_lite.onnx.importing.builder import ANY, Net, as_is, imports, read, read_one, table
+from caffe_lite.ops.dtypes import FLOAT32, INT64, NUMBERS
+
+# Every rule's results are cast to the dtypes that ONNX infers. `saturate` and `round_mode` are for float8 alone.
+table(
+    ANY,
+    Identity=lambda b, x: x,
+    Cast=lambda b, x, to, saturate=1, round_mode="up": x,
+    CastLike=lambda b, x, like, saturate=1, round_mode="up": x,
+    Size=lambda b, x: b.constant(np.prod(x.dims, dtype=INT64)) if x.is_fixed else b.Size(x),
+    Flatten=lambda b, x, axis=1: b.Flatten(x, axis=axis),
+    Transpose=lambda b, x, perm=(): b.Transpose(x, axes=perm),
+    Concat=lambda b, *parts, axis: b.Concat(*parts, axis=axis),
+    Gather=lambda b, x, indices, axis=0: b.Gather(x, indices, axis=axis, wrap_indices=1),
+    Expand=as_is("Expand"),
+    Tile=as_is("NumpyTile"),
+    Where=Net.where,
+    ConstantOfShape=lambda b, shape, value=None: b.Expand(b.reshape(value or b.constant(0, FLOAT32), []), shape),
+)
+table(NUMBERS, Range=lambda b, start, limit, delta, stash_type=1: b.Range(start, limit, delta))
+
+
+@imports("Shape", ANY)
+def shape(b: Net, x: Term, *, start: int = 0, end: int | None = None) -> Term:
+    if x.shape is None:
+        return b.cut(b.Shape(x), 0, start, *[] if end is None else [end])
+    axes = range(x.rank)[start:end]
+    return b.Shape(x, axes=axes) if None in x.shape[start:end] else b.constant(x.shape[start:end])
+
+
+@imports("Reshape", ANY)
+def reshape(b: Net, x: Term, shape: Term, *, allowzero: int = 0) -> Term:
+    """Here 0 keeps a size only if X has items, so it is replaced by the size where that is fixed."""
+    if shape.array is None:
+        y = b.Reshape(x, shape)
+        return b.shaped(y, [-1] * shape.fixed(0)) if shape.is_fixed else y
+    kept = dict(enumerate(() if allowzero else x.shape or ()))
+    return b.Reshape(x, shape=[size or kept.get(axis) or 0 for axis, size in enumerate(read(shape, "shape"))])
+
+
+@imports("Squeeze", ANY)
+def squeeze(b: Net, x: Term, axes: Any = None) -> Term:
+    axes = [axis for axis in range(x.rank) if x.fixed(axis) == 1] if axes is None else np.ravel(read(axes, "axes"))
+    return b.Squeeze(x, dims=[x.axis(axis) if axis < 0 else axis for axis in axes]) if len(axes) else x
+
+
+@imports("Unsqueeze", ANY)
+def unsqueeze(b: Net, x: Term, axes: Any) -> Term:
+    axes = np.ravel(read(axes, "axes")).tolist()
+    return b.unsqueeze(x, [axis + x.rank + len(axes) if axis < 0 else axis for axis in axes])
+
+
+@imports("Split", ANY)
+def split(b: Net, x: Term, split: Any = None, *, axis: int = 0, num_outputs: int = 0) -> list[Term]:
+    count = len(b.expected)
+    if split is None and num_outputs:
+        piece = (b.size(x, axis) + (count - 1)) // count
+        split = b.vector([piece] * (count - 1) + [b.size(x, axis) - piece * (count - 1)])
+    return b.node("Split", [x, split], count, axis=axis)
+
+
+@imports("Slice", ANY)
+def cut(b: Net, x: Term, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Term:
+    return b.StridedSlice(x, starts, ends, range(starts.fixed(0)) if steps and not axes else axes, steps)
+
+
+@imports("Pad", ANY)
+def pad(b: Net, x: Term, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Term:
+    value = b.constant(value, x.dtype) if isinstance(value, float) else value
+    if axes is None and all(term.array is not None for term in (pads, value) if isinstance(term, Term)):
+        amounts = read(pads, "pads")
+        if not any(amounts):
+            return x
+        spatial = len(amounts) == 8 and not any(amounts[:2] + amounts[4:6]) and min(amounts) >= 0
+        if spatial and x.dtype == FLOAT32 and mode != "wrap":
+            return b.PadImage(x, pads=amounts[2:4] + amounts[6:], mode=mode, value=read_one(value, "value"))
+    return b.PadTensor(x, pads, value, axes=read(axes, "axes"), mode=mode)
+
+
+def _rearranged(b: Net, x: Term, blocks: Sequence[Size], axes: Sequence[int], result: Sequence[Size]) -> Term:
+    return b.reshape(b.transpose(b.reshape(x, blocks), axes), result)
+
+
+@imports("DepthToSpace", ANY)
+def depth_to_space(b: Net, x: Term, *, blocksize: int, mode: str = "DCR") -> Term:
+    need(mode in ("DCR", "CRD"), f"unsupported mode {mode!r}")
+    (batch, depth, height, width), n = b.sizes(x), blocksize
+    result = [batch, channels := depth // n**2, height * n, width * n]
+    if mode == "DCR":
+        return _rearranged(b, x, [batch, n, n, channels, height, width], [0, 3, 4, 1, 5, 2], result)
+    return _rearranged(b, x, [batch, channels, n, n, height, width], [0, 1, 4, 2, 5, 3], result)
+
+
+@imports("SpaceToDepth", ANY)
+def space_to_depth(b: Net, x: Term, *, blocksize: int, mode: str = "DCR") -> Term:
+    need(mode in ("DCR", "CRD"), f"unsupported mode {mode!r}")
+    (batch, channels, height, width), n = b.sizes(x), blocksize
+    blocks, axes = (
+        [batch, channels, height // n, n, width // n, n],
+        [0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4],
+    )
+    return _rearranged(b, x, blocks, axes, [batch, channels * n**2, blocks[2], blocks[4]])
+
+
+def _checked(b: Net, indices: Term, size: Size) -> Term:
+    """Counted from the front; one that is out of range is an error."""
+    return b.Gather(b.count_along(size), indices, wrap_indices=1)
+
+
+@imports("GatherElements", ANY)
+def gather_elements(b: Net, x: Term, indices: Term, *, axis: int = 0) -> Term:
+    axis, rank = x.axis(axis), x.rank
+    others = [at for at in range(rank) if at != axis and (x.dims[at] is None or x.dims[at] != indices.dims[at])]
+    if others:
+        x = b.StridedSlice(x, [0] * len(others), b.vector([b.size(indices, at) for at in others]), others)
+    x, indices = (b.swap(term, axis, -1, rank) for term in (x, indices))
+    return b.swap(b.Gather(x, indices, axis=rank - 1, match_outer=1, wrap_indices=1), axis, -1, rank)
+
+
+def _merged(b: Net, x: Term, indices: Term, first: int) -> tuple[Term, Term]:
+    """X with the axes that the tuples in `indices` address made one, and each tuple's position along that."""
+    sizes, count = b.sizes(x), indices.fixed(-1)
+    positions = b.Expand(b.constant(0, INT64), b.vector(b.sizes(indices)[:-1]))
+    for at, size in enumerate(sizes[first : first + count]):
+        column = b.Gather(indices, np.int64(at), axis=indices.rank - 1)
+        positions = positions * b.reshape(b.vector([size]), []) + _checked(b, column, size)
+    return b.reshape(x, [*sizes[:first], b.product(sizes[first : first + count]), *sizes[first + count :]]), positions
+
+
+@imports("GatherND", ANY)
+def gather_tuples(b: Net, x: Term, indices: Term, *, batch_dims: int = 0) -> Term:
+    return b.Gather(*_merged(b, x, indices, batch_dims), axis=batch_dims, match_outer=1)
+
+
+@imports("ScatterND", ANY)
+def scatter_tuples(b: Net, x: Term, indices: Term, updates: Term, *, reduction: str = "none") -> Term:
+    need(reduction == "none", f"unsupported reduction {reduction!r}")
+    return b.ResizeLike(b.ScatterAssign(*_merged(b, x, indices, 0), updates), x)
+
+
+@imports("Scatter", ANY)
+@imports("ScatterElements", ANY)
+def scatter(b: Net, x: Term, indices: Term, updates: Term, *, axis: int = 0, reduction: str = "none") -> Term:
+    need(reduction == "none", f"unsupported reduction {reduction!r}")
+    return b.Scatter(x, _checked(b, indices, b.size(x, axis)), updates, axis=axis)
+
+
+@imports("Compress", ANY)
+def compress(b: Net, x: Term, condition: Term, *, axis: int | None = None) -> Term:
+    positions = b.BooleanMask(b.count_along(b.size(condition, 0)), condition)
+    return b.Gather(b.FlattenToVec(x) if axis is None else x, positions, axis=axis or 0)
+
+
+def _diagonals(b: Net, x: Term) -> Term:
+    """Each item's column less its row."""
+    return b.count_along(b.size(x, -1)) - b.count_along(b.size(x, -2), 0, 2)
+
+
+table(ANY, EyeLike=lambda b, x, dtype=None, k=0: b.EQ(_diagonals(b, x), k))
+table(ANY, Trilu=lambda b, x, k=None, upper=1: b.where((b.GE if upper else b.LE)(_diagonals(b, x), k or 0), x, 0))
+
+
+@imports("OneHot", NUMBERS)
+def one_hot(b: Net, indices: Term, depth: Term, values: Term, *, axis: int = -1) -> Term:
+    rank, depth = indices.rank + 1, b.reshape(b.cast(depth, INT64), [1])
+    indices, places = b.unsqueeze(b.cast(indices, INT64), [axis % rank]), b.count_along(depth, axis % rank, rank)
+    return b.Gather(values, b.cast(b.Or(b.EQ(indices, places), b.EQ(indices, places - depth)), INT64))

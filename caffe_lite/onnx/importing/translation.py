@@ -1,0 +1,244 @@
+"""Walks an ONNX graph, and has each node's rule add operators. A node without a rule may stand for a function's."""
+
+from __future__ import annotations
+
+import inspect
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from caffe_lite.onnx.draft import Node, Term, UnknownTypeError, UnsupportedError, either, need
+from caffe_lite.onnx.files import Source
+from caffe_lite.onnx.importing import layers, math, reductions, tensor, windows  # noqa: F401
+from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, Net, NotConstantError
+from caffe_lite.onnx.inference import dims_of, infer, type_of
+from caffe_lite.ops.dtypes import FLOAT32, INT64, name_of
+
+# A node of an earlier opset is taken if its operator was the same in this one.
+OLDEST_OPSET, NEWEST_OPSET = 7, 29
+STANDARD = ("", "ai.onnx")
+DEEPEST = 32
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where nodes stand: the values in sight, the opset, and the attributes and operator of a function's call."""
+
+    values: MutableMapping[str, Term]
+    opset: int
+    attributes: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)
+    caller: onnx.NodeProto | None = None
+    depth: int = 0
+
+
+def opset_of(imported: Iterable[onnx.OperatorSetIdProto], default: int = 0) -> int:
+    return next((each.version for each in imported if each.domain in STANDARD), default)
+
+
+@cache
+def _parameters(function: Function) -> frozenset[str]:
+    return frozenset(inspect.signature(function).parameters)
+
+
+class Translator:
+    def __init__(self, source: Source) -> None:
+        self.source, self.net = source, Net()
+        self.functions = {(each.domain, each.name, each.overload): each for each in source.proto.functions}
+        self.not_constant: list[Term] = []  # what rules needed the values of
+        self.other_refusals = False
+
+    def add_weights(self, graph: onnx.GraphProto, scope: Scope, raw: Mapping[int, memoryview]) -> None:
+        for index, tensor in enumerate(graph.initializer):
+            try:
+                scope.values[tensor.name] = self._constant(tensor, tensor.name, raw.get(index))
+            except UnsupportedError as error:
+                self.refuse("a weight", error, tensor.name)
+                scope.values[tensor.name] = Term(self.net)
+        for sparse in graph.sparse_initializer:
+            self.refuse("a weight", UnsupportedError("sparse tensors are unsupported"), sparse.values.name)
+            scope.values[sparse.values.name] = Term(self.net)
+
+    def _constant(self, tensor: onnx.TensorProto, name: str, raw: memoryview | None = None) -> Term:
+        try:
+            array = self.source.array(tensor, raw)
+        except UnsupportedError:
+            raise
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"tensor {name!r}: {error}") from None
+        return Term(self.net, array.dtype, array.shape, array, name)
+
+    def refuse(self, kind: str, error: Exception, output: str) -> None:
+        self.net.refuse(kind, error, output)
+        if isinstance(error, NotConstantError):
+            self.not_constant.append(error.term)
+        else:
+            self.other_refusals = True
+
+    def add_graph(self, graph: onnx.GraphProto, scope: Scope) -> list[Term]:
+        """Gives its outputs. Of the shapes that it declares for its inner values, only a missing rank is taken."""
+        declared = {each.name: dims_of(each.type) for each in (*graph.value_info, *graph.output)}
+        self._add_nodes(graph.node, scope, {name: len(dims) for name, dims in declared.items() if dims is not None})
+        return [self._value(scope, each.name) for each in graph.output]
+
+    def _value(self, scope: Scope, name: str) -> Term:
+        if name not in scope.values:
+            raise ValueError(f"{name!r} is used before anything computes it")
+        return scope.values[name]
+
+    def _add_nodes(self, nodes: Iterable[onnx.NodeProto], scope: Scope, ranks: Mapping[str, int]) -> None:
+        for node in nodes:
+            blamed = scope.caller or node
+            kind = node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
+            kind, output = f"{kind} within {blamed.op_type}" if scope.caller else kind, "".join(blamed.output[:1])
+            results: Sequence[Term] = [Term(self.net) for _ in node.output]
+            try:
+                results = self._results(node, scope)
+            except UnknownTypeError:
+                pass
+            except (ValueError, RuntimeError, OverflowError) as error:
+                self.refuse(kind, error, output)
+            for index, name in enumerate(node.output):
+                if name and index >= len(results):
+                    self.refuse(kind, UnsupportedError(f"its output {index} is unsupported"), output)
+                scope.values[name] = y = results[index] if index < len(results) else Term(self.net)
+                y.name = y.name or (output if scope.caller else name)
+                y.shape = (None,) * ranks[name] if y.shape is None and name in ranks else y.shape
+
+    def _results(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Term]:
+        inputs = [
+            scope.values.get(name) if scope.caller or not name else self._value(scope, name) for name in node.input
+        ]
+        inputs = [term if name else None for name, term in zip(node.input, inputs)]
+        found = {a.name: scope.attributes.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
+        attributes = {name: attribute for name, attribute in found.items() if attribute is not None}
+        if function := self.functions.get((node.domain, node.op_type, node.overload)):
+            return self._call(function, node, inputs, {a.name: a for a in function.attribute_proto} | attributes, scope)
+        need(node.domain in STANDARD and onnx.defs.has(node.op_type, scope.opset), "unsupported operator")
+        schema = onnx.defs.get_schema(node.op_type, scope.opset)
+        if node.op_type == "Constant":
+            return [self._literal(attributes, "".join(node.output))]
+        if node.op_type == "If":
+            return self._choose(inputs, attributes, scope)
+        rule = RULES.get(node.op_type)
+        need(rule or schema.has_function or schema.has_context_dependent_function, "unsupported operator")
+        if scope.opset < OLDEST_OPSET:
+            current = onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version == schema.since_version
+            need(current, f"its form in opset {scope.opset} is unsupported")
+        for name in attributes:
+            need(name in (_parameters(rule.function) if rule else schema.attributes), f"unsupported attribute {name!r}")
+        plain = _plain_node(node, inputs, attributes)
+        if rule is None:
+            defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
+            infer(self.net, schema, plain, inputs, scope.opset)
+            return self._call(
+                _definition(schema, plain, inputs, scope.opset), node, inputs, defaults | attributes, scope
+            )
+        if inputs and inputs[0]:
+            need(rule.takes(inputs[0].dtype), f"dtype {name_of(inputs[0].dtype)} is unsupported")
+        b = self.net
+        b.version, b.expected = schema.since_version, infer(b, schema, plain, inputs, scope.opset)
+        if inputs and inputs[0] and inputs[0].dtype not in rule.dtypes:
+            inputs = [x and b.cast(x, WIDER.get(x.dtype, x.dtype)) for x in inputs]
+        results = rule.function(b, *inputs, **{name: self._setting(each) for name, each in attributes.items()})
+        return [
+            self._conform(y, want) for y, want in zip([results] if isinstance(results, Term) else results, b.expected)
+        ]
+
+    def _conform(self, y: Term, inferred: Term | None) -> Term:
+        """Gives a rule's result ONNX's dtype, and whichever of ONNX's sizes it lacks."""
+        if inferred is None:
+            return y
+        y = self.net.cast(y, inferred.dtype)
+        if y.shape is None:
+            y.shape = inferred.shape
+        elif inferred.shape is not None and inferred.rank == y.rank:
+            y.shape = tuple(other if own is None else own for own, other in zip(y.shape, inferred.shape))
+        return y
+
+    def _setting(self, attribute: onnx.AttributeProto) -> Any:
+        value = helper.get_attribute_value(attribute)
+        if isinstance(value, onnx.TensorProto):
+            return self._constant(value, attribute.name)
+        return value.decode() if isinstance(value, bytes) else value
+
+    def _literal(self, attributes: Mapping[str, onnx.AttributeProto], output: str) -> Term:
+        need(len(attributes) == 1, "it must have one attribute")
+        ((name, attribute),) = attributes.items()
+        if name == "value":
+            return self._constant(attribute.t, output)
+        need(name.rstrip("s") in ("value_float", "value_int"), f"unsupported attribute {name!r}")
+        return self.net.constant(np.array(self._setting(attribute), FLOAT32 if "float" in name else INT64))
+
+    def _call(
+        self,
+        function: onnx.FunctionProto,
+        node: onnx.NodeProto,
+        inputs: Sequence[Term | None],
+        attributes: Mapping[str, onnx.AttributeProto],
+        scope: Scope,
+    ) -> list[Term]:
+        values = {name: term for name, term in zip(function.input, inputs) if term}
+        opset = opset_of(function.opset_import, scope.opset)
+        inner = Scope(values, opset, attributes, scope.caller or node, scope.depth + 1)
+        need(inner.depth <= DEEPEST, f"functions nest more than {DEEPEST} deep")
+        self._add_nodes(function.node, inner, {})
+        return [
+            self._value(inner, name) if used else Term(self.net) for name, used in zip(function.output, node.output)
+        ]
+
+    def _choose(
+        self, inputs: Sequence[Term | None], attributes: Mapping[str, onnx.AttributeProto], scope: Scope
+    ) -> list[Term]:
+        need(
+            len(inputs) == 1 and set(attributes) == {"else_branch", "then_branch"},
+            "it needs a condition and two branches",
+        )
+        need(scope.depth < DEEPEST, f"branches nest more than {DEEPEST} deep")
+        b, condition, bodies = self.net, inputs[0] or Term(self.net), {}
+
+        def add(side: str) -> list[Term]:
+            inner = replace(scope, values=ChainMap({}, scope.values), depth=scope.depth + 1)
+            self.add_weights(attributes[f"{side}_branch"].g, inner, {})
+            return self.add_graph(attributes[f"{side}_branch"].g, inner)
+
+        if condition.array is not None:
+            return add("then" if condition.array.item() else "else")
+        for side in ("else", "then"):
+            with b.branch() as bodies[f"{side}_net"]:
+                b.body.results = add(side)
+        outputs = [either(b, *pair) for pair in zip(*(body.results for body in bodies.values()), strict=True)]
+        if condition.element is None:
+            raise UnknownTypeError
+        b.body.nodes.append(Node("If", [condition], outputs, dict(bodies)))
+        return outputs
+
+
+def _plain_node(
+    node: onnx.NodeProto, inputs: Sequence[Term | None], attributes: Mapping[str, onnx.AttributeProto]
+) -> onnx.NodeProto:
+    """The node as it would be outside a function."""
+    plain = onnx.NodeProto(op_type=node.op_type, attribute=attributes.values())
+    plain.input.extend(f"x{at}" if term else "" for at, term in enumerate(inputs))
+    plain.output.extend(f"y{at}" if name else "" for at, name in enumerate(node.output))
+    for attribute, name in zip(plain.attribute, attributes):
+        attribute.name = name
+    return plain
+
+
+def _definition(schema: Any, node: onnx.NodeProto, inputs: Sequence[Term | None], opset: int) -> onnx.FunctionProto:
+    """The nodes that ONNX defines an operator by."""
+    versions = schema.function_opset_versions or schema.context_dependent_function_opset_versions
+    version = max((each for each in versions if each <= opset), default=min(versions))
+    if schema.function_opset_versions:
+        serialized = schema.get_function_with_opset_version(version)
+    else:
+        types = [type_of(term).SerializeToString() if term else b"" for term in inputs]
+        serialized = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
+    need(serialized, "ONNX has no definition of it for these inputs")
+    return onnx.FunctionProto.FromString(serialized)
