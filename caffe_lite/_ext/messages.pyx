@@ -75,8 +75,14 @@ cdef int64_t take_integers(Span* span, uint8_t* items, int64_t room, int itemsiz
     """How many it stored, at most `room`. As everywhere in the package, memory is little-endian."""
     cdef Span rest = span[0]
     cdef int64_t count = 0
-    cdef uint64_t value
-    while count < room and take_varint(&rest, &value):
+    cdef uint64_t value, longer
+    while count < room:
+        if rest.end - rest.at >= 2 and rest.at[0] & rest.at[1] < 0x80:  # one byte or two, with no branch to mispredict
+            longer = rest.at[0] >> 7
+            value = (rest.at[0] & 0x7F) | longer * rest.at[1] << 7
+            rest.at += 1 + longer
+        elif not take_varint(&rest, &value):
+            break
         if itemsize == 1:
             items[count] = value != 0 if boolean else <uint8_t>value
         elif itemsize == 2:
@@ -123,7 +129,7 @@ def varints(array):
     cdef int itemsize = array.itemsize
     cdef bint is_signed = array.dtype.kind == "i"
     cdef int64_t index, count = array.size
-    cdef uint64_t value
+    cdef uint64_t value, longer
     packed = PyByteArray_FromStringAndSize(NULL, count * (10 if is_signed else itemsize + 1))
     cdef uint8_t* start = <uint8_t*>PyByteArray_AS_STRING(packed)
     cdef uint8_t* at = start
@@ -135,12 +141,14 @@ def varints(array):
                 value = <int64_t>(<int16_t*>items)[index] if is_signed else (<uint16_t*>items)[index]
             else:
                 value = (<int32_t*>items)[index] if itemsize == 4 else (<int64_t*>items)[index]
-            while value >= 0x80:
+            while value >= 1 << 14:
                 at[0] = <uint8_t>(value | 0x80)
                 at += 1
                 value >>= 7
-            at[0] = <uint8_t>value
-            at += 1
+            longer = value >= 0x80  # the last byte or two, without a branch to mispredict
+            at[longer] = <uint8_t>(value >> 7)
+            at[0] = <uint8_t>(value | longer << 7)
+            at += 1 + longer
     PyByteArray_Resize(packed, at - start)
     return packed
 
@@ -174,7 +182,7 @@ cdef class TensorMessage:
                 self.segment = bounds.get(1, 0), bounds.get(2, 0)
         self.dims = tuple(dims)
 
-    def read(self, uint64_t number, array, int itemsize, bint integers, bint boolean=False):
+    def read(self, array, uint64_t number, int itemsize, bint integers, bint boolean=False):
         """Fills an array from the field of this number, packed or not. False if that has more or fewer items."""
         cdef Bytes target = Bytes(array, True)
         cdef uint8_t* at = <uint8_t*>target.span.at

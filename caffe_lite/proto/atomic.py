@@ -19,6 +19,11 @@ def _flush_to_disk(path: Path, flags: int) -> None:
         os.close(descriptor)
 
 
+def _flush_folder(path: Path) -> None:
+    with suppress(OSError):  # Windows and some network file systems cannot
+        _flush_to_disk(path, os.O_RDONLY)
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Gives an unused path, and moves what the block makes there to `path` if the block ends without an error.
@@ -39,14 +44,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             _flush_to_disk(draft, os.O_RDWR)
             if target.exists():
                 shutil.copymode(target, draft)
+        else:
+            _flush_folder(draft)
         os.replace(draft, target)
     except BaseException:
         shutil.rmtree(draft, ignore_errors=True)
         with suppress(OSError):
             draft.unlink()
         raise
-    with suppress(OSError):  # Windows and some network file systems cannot flush a folder
-        _flush_to_disk(target.parent, os.O_RDONLY)
+    _flush_folder(target.parent)
 
 
 @contextmanager

@@ -62,6 +62,11 @@ def dtype_of(message: TensorMessage) -> np.dtype[Any]:
     return _DTYPES[message.data_type]
 
 
+def _layout(code: int) -> tuple[int, int, bool, bool]:
+    """What `TensorMessage.read` needs for a type's usual field."""
+    return _FIELDS.get(code, _INT32_DATA), _DTYPES[code].itemsize, code not in _VERBATIM, code == _BOOL
+
+
 def read_items(message: TensorMessage, items: Array) -> None:
     """Fills a contiguous vector of the message's dtype with all of its items."""
     code = message.data_type
@@ -70,23 +75,17 @@ def read_items(message: TensorMessage, items: Array) -> None:
         if fits := len(strings) == items.size:
             items[:] = [bytes(string) for string in strings]
     elif not message.data_format:
-        fits = message.read(_FIELDS.get(code, _INT32_DATA), items, items.itemsize, code not in _VERBATIM, code == _BOOL)
+        fits = message.read(items, *_layout(code))
         if not fits and items.dtype.kind != "b":  # some versions keep uint8 and float16 as bytes
-            fits = any(message.read(number, items, 1, False) for number in (_FIELDS[TensorProto.BYTE], _RAW_DATA))
+            fits = any(message.read(items, number, 1, False) for number in (_FIELDS[TensorProto.BYTE], _RAW_DATA))
     elif (code, message.data_format) == (TensorProto.FLOAT, TensorProto.FMT_BFLOAT16):
         halves = np.empty(items.size, np.uint16)
-        if fits := message.read(_RAW_DATA, halves, 2, False):
+        if fits := message.read(halves, _RAW_DATA, 2, False):
             np.left_shift(halves, 16, out=items.view(np.uint32), dtype=np.uint32)
     else:
         raise ValueError(f"its data format, {message.data_format}, is unknown")
     if not fits:
         raise ValueError(f"it does not hold the {items.size:,} items that it should")
-
-
-def check_room(message: TensorMessage, count: int) -> None:
-    """Each item takes a byte or more, so a message that claims too many is refused before memory is taken."""
-    if count > len(message.message):
-        raise ValueError(f"it does not hold the {count:,} items that it should")
 
 
 def decode(serialized: bytes | memoryview) -> Array:
@@ -98,11 +97,14 @@ def stack(messages: Sequence[TensorMessage]) -> Array:
     """Whole tensors of one shape and type, along a new first axis."""
     first = messages[0]
     dtype, dims, size = dtype_of(first), first.dims, math.prod(first.dims)
-    check_room(first, size)
+    if size > len(first.message):  # each item takes a byte or more
+        raise ValueError(f"it does not hold the {size:,} items that it should")
     rows = np.empty((len(messages), size), dtype)
+    layout = _layout(code := first.data_type)
     for message, row in zip(messages, rows):
-        if message.dims != dims or message.data_type != first.data_type:
+        if message.dims != dims or message.data_type != code:
             kinds = [f"{dtype_of(each)}{list(each.dims)}" for each in (first, message)]
             raise ValueError(f"it is {kinds[0]} in one record and {kinds[1]} in another")
-        read_items(message, row)
+        if code == _STRING or message.data_format or not message.read(row, *layout):
+            read_items(message, row)
     return rows.reshape(len(messages), *dims)

@@ -191,3 +191,21 @@ def test_control_branches(log, say):
     ]
     workspace.RunPlan(control.Do("all", *steps))
     assert "".join(log) == "abcde"
+
+
+def test_gradients_pass_through_control_operators():
+    workspace.FeedBlob("x", np.float32(2))
+    with NetBuilder(_use_control_ops=True, initial_scope=["x"]) as builder:
+        i, y = ops.Const(0), ops.Const(1.0, "y")
+        with ops.WhileNet():
+            with ops.Condition():
+                add(i, 1)
+                ops.LE([i, ops.Const(4)])
+            with ops.IfNet(ops.GT([i, ops.Const(1)])):
+                ops.Mul([y, "x"], y)
+            with ops.Else():
+                ops.Add([y, "x"], y)
+    (net,) = builder.get()
+    gradients = net.AddGradientOperators([y])
+    workspace.RunNetOnce(net)
+    assert values(y, gradients["x"]) == [(1 + 2) * 2**3, 3 * 2**2 + 4 * 2**3]

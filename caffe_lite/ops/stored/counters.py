@@ -60,12 +60,20 @@ class Iter(_OnState):
         return inputs[-1] if inputs else Spec([1], INT64)
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        if not inputs and outputs[0].empty:
-            _set(outputs[0], [0], INT64)
+        blob = outputs[0]
+        if (inputs or outputs)[-1] is blob and blob.is_tensor("cpu"):  # every training step comes this way
+            tensor = blob.get()
+            if tensor.size == 1 and tensor.dtype == INT64 and tensor.storage is not None:
+                items = tensor.numpy()
+                if 0 <= (value := items.item()) < 2**63 - 1:
+                    items.fill(value + 1)
+                    return
+        if not inputs and blob.empty:
+            _set(blob, [0], INT64)
         count = spec_of((inputs or outputs)[-1], (self.definition.input or self.definition.output)[-1])
         value = single_value(count, *INDICES)
         require(value >= 0, "the iteration is negative")
-        outputs[0].get_mutable_tensor().copy_from(np.full(count.shape, _plus(value, 1, count.dtype), count.dtype))
+        blob.get_mutable_tensor().copy_from(np.full(count.shape, _plus(value, 1, count.dtype), count.dtype))
 
 
 @register()

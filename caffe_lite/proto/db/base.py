@@ -17,7 +17,7 @@ Record: TypeAlias = tuple[bytes, Parts]  # a key and its value
 Entry: TypeAlias = tuple[bytes, int, int]  # a key, and its value's place and size in the file
 
 _READ_AHEAD = 1 << 16
-_BYTES_PER_COMMIT = 1 << 26
+BYTES_PER_COMMIT = 1 << 26
 
 
 class DatabaseError(RuntimeError):
@@ -179,7 +179,7 @@ class Transaction:
             self._database.check(key, len(value))
         self._pending.append((key, [value]))
         self._size += len(key) + len(value)
-        if self._size > _BYTES_PER_COMMIT:
+        if self._size > BYTES_PER_COMMIT:
             self.commit()
 
     def commit(self) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from caffe_lite.proto.atomic import replacing
-from caffe_lite.proto.db.base import Database, DatabaseError, Entry, Mode, Record, worded
+from caffe_lite.proto.db.base import BYTES_PER_COMMIT, Database, DatabaseError, Entry, Mode, Record, worded
 
 _MAGIC, _VERSION = 0xBEEFC0DE, 1
 # Each of the first two pages: magic, version, page size; the main tree's flags, depth, records and root; the commit.
@@ -23,7 +23,7 @@ _BRANCH, _LEAF = 1, 2
 _ON_OWN_PAGES = 1  # a node's flag
 _DEEPEST = 32
 _LONGEST_KEY = 511
-_BYTES_PER_COMMIT = 1 << 26
+_MAP_STEP = 1 << 20  # a multiple of every page size
 
 
 def _library() -> Any:
@@ -45,19 +45,17 @@ def _write(path: Path, records: Iterable[Record], **options: bool) -> None:
                     transaction.cursor().putmulti(batch)
                 return
             except lmdb.MapFullError:
-                needed = sum(len(key) + len(value) for key, value in batch)
-                environment.set_mapsize((environment.info()["map_size"] * 5 // 4 + needed >> 20) + 1 << 20)
+                size = environment.info()["map_size"] * 5 // 4 + sum(len(key) + len(value) for key, value in batch)
+                environment.set_mapsize((size // _MAP_STEP + 1) * _MAP_STEP)
 
     try:
-        with lmdb.open(
-            str(path), map_size=1 << 20, mode=0o777 if options.get("subdir", True) else 0o666, **options
-        ) as environment:
+        with lmdb.open(str(path), map_size=_MAP_STEP, mode=0o777, **options) as environment:
             batch, size = [], 0
             for key, parts in records:
                 value = b"".join(parts)
                 LMDB.check(key, len(value))
                 batch.append((key, value))
-                if (size := size + len(value)) > _BYTES_PER_COMMIT:
+                if (size := size + len(value)) > BYTES_PER_COMMIT:
                     commit(batch)
                     batch, size = [], 0
             commit(batch)
