@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from caffe_lite.python.net import Net
 from caffe_lite.python.plans import ExecutionStep, scoped_execution_step, to_execution_step
-from caffe_lite.python.references import BlobName, BlobReference
+from caffe_lite.python.references import BlobName, BlobReference, scoped_names
 
 Condition: TypeAlias = "Net | BlobName"
 
@@ -27,7 +27,7 @@ def GetConditionBlobFromNet(condition_net: Net) -> BlobReference:
 
 
 def _blob(condition: Condition) -> BlobReference:
-    return GetConditionBlobFromNet(condition) if isinstance(condition, Net) else BlobReference(condition)
+    return GetConditionBlobFromNet(condition) if isinstance(condition, Net) else scoped_names(condition)[0]
 
 
 def _nets(condition: Condition) -> list[Net]:

@@ -1,6 +1,7 @@
 """Adds If and While operators whose nets run in workspaces of their own.
 
 `lexical_scope` names the blobs of the net around them. Whatever else a branch or a body writes is local to it.
+The name scope applies to a condition that is given as a string, but not to those names.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.python.dataflow import get_ssa, get_undefined_blobs
 from caffe_lite.python.net import Net
-from caffe_lite.python.references import BlobName, BlobReference, text_of
+from caffe_lite.python.references import BlobName, BlobReference, scoped_names, text_of
 
 
 def get_external_blob_names(net: Net, lexical_scope: Iterable[BlobName]) -> tuple[set[str], set[str]]:
@@ -38,7 +39,7 @@ def _in_own_workspace(host: Net, role: str, body: Net, outer: Iterable[BlobName]
 def _add(host: Net, kind: str, condition: BlobName, nets: Mapping[str, caffe2_pb2.NetDef]) -> None:
     read = [name for net in nets.values() for name in net.external_input]
     written = [name for net in nets.values() for name in net.external_output]
-    getattr(host, kind)([BlobReference(condition), *_references(read)], _references(written), **nets)
+    getattr(host, kind)([condition, *_references(read)], _references(written), **nets)
     scopes = {net.external_output[-1] for net in nets.values()}
     host.AddExternalOutput(*(blob for blob in _references(written) if blob not in {*scopes, *host.external_outputs}))
 
@@ -61,11 +62,12 @@ def add_while_op(
     condition_body_net: Net | None = None,
 ) -> None:
     """`condition_body_net` computes `cond_blob` before each iteration; without one, the body must."""
+    (cond_blob,) = scoped_names(cond_blob)
     outer = [*lexical_scope, cond_blob]
     if condition_body_net is not None:
         if text_of(cond_blob) not in get_external_blob_names(condition_body_net, outer)[1]:
             raise AssertionError(f"net {condition_body_net.Name()!r} does not write the condition {str(cond_blob)!r}")
-        while_net.Const(False, BlobReference(cond_blob))
+        while_net.Const(False, cond_blob)
     nets = {"loop_net": _in_own_workspace(while_net, "loop_body", loop_body_net, outer, copy_external_blobs=1)}
     if condition_body_net is not None:
         nets["cond_net"] = _in_own_workspace(while_net, "loop_cond", condition_body_net, outer, reuse_workspace=1)

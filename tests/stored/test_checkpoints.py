@@ -42,7 +42,10 @@ def records(path="db"):
     data, found = Path(path).read_bytes(), {}
     while data:
         key, value = struct.unpack_from("<ii", data)
-        found[data[8 : 8 + key].decode()], data = BlobProto.FromString(data[8 + key : 8 + key + value]), data[8 + key + value :]
+        found[data[8 : 8 + key].decode()], data = (
+            BlobProto.FromString(data[8 + key : 8 + key + value]),
+            data[8 + key + value :],
+        )
     return found
 
 
@@ -152,7 +155,9 @@ def test_damaged_files_load_or_are_refused(db_type):
     for attempt in range(300):
         data = whole.copy()
         places = rng.integers(len(data), size=3)
-        data[places // 4096 * 4096 + places % 160 if attempt % 2 and db_type == "lmdb" else places] = rng.integers(256, size=3)
+        data[places // 4096 * 4096 + places % 160 if attempt % 2 and db_type == "lmdb" else places] = rng.integers(
+            256, size=3
+        )
         path.write_bytes(data[: rng.integers(len(data))].tobytes() if attempt % 10 == 0 else data.tobytes())
         try:
             run("Load", db_type=db_type, load_all=1)
@@ -163,7 +168,9 @@ def test_damaged_files_load_or_are_refused(db_type):
 
 
 def chunk(begin, end, **fields):
-    return TensorProto(**{"dims": [4], "float_data": [1] * (end - begin), "segment": {"begin": begin, "end": end}, **fields})
+    return TensorProto(
+        **{"dims": [4], "float_data": [1] * (end - begin), "segment": {"begin": begin, "end": end}, **fields}
+    )
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,10 @@ def record(*arrays):
 
 
 def rows(db_type, count=5, **arguments):
-    fill(db_type, [(f"{row:03}", record(np.full(2, row, "f4"), np.int32(row), np.array(b"s", object))) for row in range(count)])
+    fill(
+        db_type,
+        [(f"{row:03}", record(np.full(2, row, "f4"), np.int32(row), np.array(b"s", object))) for row in range(count)],
+    )
     workspace.RunOperatorOnce(core.CreateOperator("CreateDB", [], "r", db="db", db_type=db_type, **arguments))
 
 
@@ -100,7 +103,10 @@ def test_a_saved_reader_resumes_within_its_shard(db_type, shard, order, before):
         ([], "has no records"),
         ([b"\xff"], "cannot read a record of db"),
         ([record(1, 2)], "holds 2 tensors, but there are 3 outputs"),
-        ([record(1, 2, 3), record(1, [2], 3)], r"tensor 1 of db: it is int64\[\] in one record and int64\[1\] in another"),
+        (
+            [record(1, 2, 3), record(1, [2], 3)],
+            r"tensor 1 of db: it is int64\[\] in one record and int64\[1\] in another",
+        ),
     ],
 )
 def test_bad_records(values, fault):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import control, core, workspace
+from caffe_lite.python import control, control_ops_util, core, workspace
 from caffe_lite.python.net_builder import NetBuilder, ops
 
 
@@ -209,3 +209,16 @@ def test_gradients_pass_through_control_operators():
     gradients = net.AddGradientOperators([y])
     workspace.RunNetOnce(net)
     assert values(y, gradients["x"]) == [(1 + 2) * 2**3, 3 * 2**2 + 4 * 2**3]
+
+
+def test_a_condition_given_as_a_string_is_under_the_name_scope():
+    with core.NameScope("scope"):
+        net, condition, body = core.Net("net"), core.Net("condition"), core.Net("body")
+        i = net.Const([0], "i")
+        condition.LT([i, condition.Const(3)], "go")
+        body.Iter(i, i)
+        control_ops_util.add_while_op(net, "go", [i], body, condition)
+        net.Not("go", "over")
+        control_ops_util.add_if_op(net, "over", [i], body)
+    workspace.RunNetOnce(net)
+    assert values("scope/i") == [4]

@@ -35,7 +35,11 @@ class Sequence(Case):
                 assert_same(workspace.fetch(name), want)
 
 
-MUTEX, FLAG, ONE = op("CreateMutex", "", "m"), op("CreateAtomicBool", "", "f"), op("CreateCounter", "", "c", init_count=1)
+MUTEX, FLAG, ONE = (
+    op("CreateMutex", "", "m"),
+    op("CreateAtomicBool", "", "f"),
+    op("CreateCounter", "", "c", init_count=1),
+)
 DOWN, CHECK = op("CountDown", "c", "done"), op("CheckAtomicBool", "f", "value")
 RAISE, KEEP = op("ConditionalSetAtomicBool", "f yes"), op("ConditionalSetAtomicBool", "f no")
 ANSWERS = {"yes": np.array([True]), "no": np.array(False)}
@@ -55,7 +59,9 @@ CASES = [
     Sequence(FLAG, RAISE, fed=ANSWERS, f="AtomicBool"),
     Sequence(ONE, DOWN, done=False),
     Sequence(ONE, DOWN, DOWN, op("RetrieveCount", "c", "n"), done=True, n=i64(-1)),
-    Sequence(ONE, op("CheckCounterDone", "c", "before"), DOWN, op("CheckCounterDone", "c", "after"), before=False, after=True),
+    Sequence(
+        ONE, op("CheckCounterDone", "c", "before"), DOWN, op("CheckCounterDone", "c", "after"), before=False, after=True
+    ),
     Sequence(ONE, op("CountUp", "c", "a"), op("CountUp", "c", "b"), a=i64(1), b=i64(2)),
     Sequence(ONE, op("ResetCounter", "c", init_count=7), op("ResetCounter", "c", "old"), old=i64(7)),
     Refusal("CreateCounter", [], "init_count cannot be -1", init_count=-1),
