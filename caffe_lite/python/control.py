@@ -65,7 +65,7 @@ def CombineConditions(name: str, condition_nets: Sequence[Net], relation: str) -
 def MergeConditionNets(name: str, condition_nets: Net | Sequence[Net], relation: str) -> Net | None:
     """As CombineConditions, in a net that also runs them."""
     if isinstance(condition_nets, Net) or not condition_nets:
-        return condition_nets or None
+        return condition_nets if isinstance(condition_nets, Net) else None
     merged = Net(name)
     for net in condition_nets:
         merged.AppendNet(net)

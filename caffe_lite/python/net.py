@@ -171,9 +171,9 @@ class Net:
         """
         from caffe_lite.python.python_ops import token_for
 
-        indices = {"grad_output_indices": grad_output_indices, "grad_input_indices": grad_input_indices}
         token = token_for(f, grad_f, python_func_type, pass_workspace)
-        return partial(self._add_operator, "Python", token=token, **indices)
+        add = partial(self._add_operator, "Python", token=token)
+        return partial(add, grad_output_indices=grad_output_indices, grad_input_indices=grad_input_indices)
 
     def LogInfo(self, *msg_or_blobs: object) -> None:
         """Prints each message or blob when the net runs."""

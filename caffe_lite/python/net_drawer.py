@@ -10,7 +10,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.atomic import atomic_write
@@ -186,7 +186,7 @@ def _render(graph: pydot.Dot, kind: str) -> bytes:
     if not shutil.which("dot"):
         raise RuntimeError(f"a .{kind} drawing needs Graphviz's `dot` program; a .dot file doesn't")
     try:
-        return graph.create(format=kind, encoding="utf-8")
+        return cast("bytes", graph.create(format=kind, encoding="utf-8"))
     except AssertionError as error:  # how pydot reports that the program failed
         raise RuntimeError(f"Graphviz failed: {error}") from None
 

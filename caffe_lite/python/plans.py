@@ -37,7 +37,7 @@ class ExecutionStep(_HasNets):
         self._step = caffe2_pb2.ExecutionStep(name=name or _step_names.take("step"), num_iter=num_iter)
         self._substeps: list[ExecutionStep | caffe2_pb2.ExecutionStep] = []
         self._is_used = False
-        for net in [nets] if isinstance(nets, Net) else nets or ():
+        for net in [nets] if isinstance(nets, Net) else list(nets or ()):
             self.AddNet(net)
 
     @classmethod

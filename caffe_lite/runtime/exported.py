@@ -61,7 +61,8 @@ def read_exported(path: Path, db_type: str) -> tuple[SplitNet, SplitNet]:
     """Raises ValueError for a database that is damaged, or holds no model or several."""
     contents = _contents(path, db_type)
     described = _description(path, contents.get(_NAMES.META_NET_DEF))
-    nets, lists = ({entry.key: entry.value for entry in entries} for entries in (described.nets, described.blobs))
+    nets = {entry.key: entry.value for entry in described.nets}
+    lists = {entry.key: entry.value for entry in described.blobs}
     endings = [key.removeprefix(_NAMES.PREDICT_NET_TYPE) for key in nets if key.startswith(_NAMES.PREDICT_NET_TYPE)]
     if "" not in endings and len(endings) != 1:
         raise ValueError(f"{path} holds {len(endings)} predict nets, not one")
