@@ -1,0 +1,76 @@
+"""The gradients of the functions of one item, and of arithmetic."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from caffe_lite.ops import Spec
+from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.gpu_arguments import launch_each
+from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.math.gpu.engines import apply, combine, launch_reduction, reduce, split_axes
+
+_UNARY = "Abs Sin Cos Tan Asin Acos Atan Sinh Cosh Erf Log1p Cube Cbrt Rsqrt Reciprocal ReplaceNaN Clip Logit"
+
+
+def launch_slope(op: Any, plan: Plan, source: str, kernel: str, inputs: tuple[Spec, ...]) -> None:
+    """For a kernel defined by SLOPE, whose `x` is the first input that isn't dY."""
+    gradient = op.inputs.split().index("dY")
+    p, q = map(float, (*op.coefficients(), 0, 0)[:2])
+    arguments = plan.outputs[0], inputs[gradient == 0], inputs[gradient], p, q
+    launch_each(plan, source, kernel, inputs[0].size, *arguments, per_thread=4)
+
+
+@on_gpu(*(f"{name}Gradient" for name in _UNARY.split()))
+def unary(op: Any, plan: Plan, *inputs: Spec) -> None:
+    launch_slope(op, plan, "math_slopes", f"times_{op.slope}", inputs)
+
+
+def _repeated_axes(whole: Spec, part: Spec) -> list[int]:
+    return [axis for axis in range(whole.rank) if part.shape[axis] != whole.shape[axis]]
+
+
+def _sum_into(plan: Plan, source: Spec, target: Spec) -> None:
+    if source.shape == target.shape:
+        plan.copy(source, target)
+    else:
+        reduce(plan, "sum", source, _repeated_axes(source, target), target)
+
+
+def _sum_products(plan: Plan, whole: Spec, other: Spec, target: Spec) -> None:
+    if target.shape == whole.shape:
+        combine(plan, "mul", whole, other, target)
+    elif other.shape == whole.shape and whole.dtype == FLOAT32:
+        nests = split_axes(whole.shape, _repeated_axes(whole, target))
+        launch_reduction(plan, "math_reduce", "product_float32", nests, target, whole, other)
+    else:
+        products = Spec(whole.shape, whole.dtype)
+        combine(plan, "mul", whole, other, products)
+        _sum_into(plan, products, target)
+
+
+@on_gpu("AddGradient", "SubGradient", "MulGradient", "DivGradient")
+def binary(op: Any, plan: Plan, *inputs: Spec) -> None:
+    """dA may lie on dC, and so is written last; but not for Div, which has no in-place form."""
+    dc, a, b, *c = op.operands(*inputs)
+    shapes = op.aligned_shapes(a, b)
+    a, b, da, db = (spec.viewed(*shape) for spec, shape in zip((a, b, *plan.outputs), shapes * 2))
+    if op.type == "MulGradient":
+        _sum_products(plan, dc, a, db)
+        _sum_products(plan, dc, b, da)
+    elif op.type == "DivGradient":
+        quotient = Spec(dc.shape, dc.dtype)
+        combine(plan, "div", dc, b, quotient)
+        _sum_products(plan, quotient, c[0], db)
+        _sum_into(plan, quotient, da)
+    else:
+        _sum_into(plan, dc, db)
+        _sum_into(plan, dc, da)
+    if op.type in ("SubGradient", "DivGradient"):
+        apply(plan, "scale", db, db, -1)
+
+
+@on_gpu("MeanGradient")
+def mean(op: Any, plan: Plan, dy: Spec) -> None:
+    for dx in plan.outputs:
+        combine(plan, "div", dy, len(plan.outputs), dx)

@@ -1,0 +1,74 @@
+"""The activations and Dropout, with their gradients, and the operators that only move an image's items."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from caffe_lite.ops import Spec
+from caffe_lite.ops.copies import to_channels_first, to_channels_last
+from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.gpu_arguments import launch_each, optional
+from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.math.gpu.backward import launch_slope
+from caffe_lite.ops.math.gpu.engines import apply, weighted_sum
+from caffe_lite.ops.tensor.gpu.fills import keys_of
+from caffe_lite.ops.tensor.gpu.moves import fill, transpose
+
+_NAMES = "Relu LeakyRelu ReluN ThresholdedRelu HardSigmoid Sigmoid Tanh Elu Selu Softplus Softsign Swish Mish Gelu"
+
+
+def _variant(op: Any, name: str) -> str:
+    return "fast_gelu" if name == "gelu" and op.fast_gelu else name
+
+
+@on_gpu(*_NAMES.split())
+def activate(op: Any, plan: Plan, x: Spec) -> None:
+    plan.expect(x, FLOAT32)
+    apply(plan, _variant(op, op.function), x, plan.outputs[0], *op.coefficients())
+
+
+@on_gpu(*(f"{name}Gradient" for name in _NAMES.split()))
+def activation_gradient(op: Any, plan: Plan, *inputs: Spec) -> None:
+    plan.expect(inputs[0], FLOAT32)
+    launch_slope(op, plan, "nn_slopes", f"{_variant(op, op.slope)}_gradient", inputs)
+
+
+@on_gpu("SumRelu")
+def sum_relu(op: Any, plan: Plan, *inputs: Spec) -> None:
+    plan.expect(inputs[0], FLOAT32)
+    weighted_sum(plan, [(x, None) for x in inputs], plan.outputs[0], low=0.0)
+
+
+@on_gpu("Dropout")
+def dropout(op: Any, plan: Plan, x: Spec) -> None:
+    y, mask = plan.outputs[0], optional(plan.outputs, 1)
+    if not op.is_test:
+        launch_each(plan, "nn_slopes", "dropout", x.size, y, mask, x, op.ratio, keys_of(op), per_thread=4)
+        return
+    plan.copy(x, y)
+    if mask:
+        fill(plan, mask, np.array(True))
+
+
+@on_gpu("DropoutGrad")
+def dropout_gradient(op: Any, plan: Plan, dy: Spec, *mask: Spec) -> None:
+    if op.is_test:
+        plan.copy(dy, plan.outputs[0])
+    else:
+        launch_each(plan, "nn_slopes", "dropout_gradient", dy.size, plan.outputs[0], dy, *mask, op.ratio, per_thread=4)
+
+
+@on_gpu("NCHW2NHWC", "NHWC2NCHW")
+def switch_order(op: Any, plan: Plan, x: Spec) -> None:
+    transpose(plan, x, (to_channels_last if op.type == "NCHW2NHWC" else to_channels_first)(x.rank), plan.outputs[0])
+
+
+@on_gpu("ChannelShuffle", "ChannelShuffleGradient")
+def shuffle(op: Any, plan: Plan, x: Spec) -> None:
+    batch, channels, sizes = op.split_shape(x)
+    outer, inner = (batch * math.prod(sizes), 1) if op.channels_last else (batch, math.prod(sizes))
+    sides = (op.group, channels // op.group)[:: 1 if op.type == "ChannelShuffle" else -1]
+    transpose(plan, x.viewed(outer, *sides, inner), (0, 2, 1, 3), plan.outputs[0])

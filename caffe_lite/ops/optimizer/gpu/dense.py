@@ -1,0 +1,79 @@
+"""The dense optimizers, and learning rates."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from caffe_lite.ops import Spec
+from caffe_lite.ops.dtypes import FLOAT64
+from caffe_lite.ops.gpu_arguments import MAX_THREADS, Struct, ceil_div, grid_for, integers, optional
+from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.math.gpu.engines import launch_reduction, split_axes
+
+# As in cuda/optimizer.cu.
+_SETTINGS = "rate epsilon decay momentum weight_decay correction beta lambda1 lambda2 low high"
+_OPERANDS = 4
+
+
+def _settings(op: Any) -> Struct:
+    given = op.settings()
+    return tuple(float(given.get(name, 0)) for name in _SETTINGS.split())
+
+
+def _update(op: Any, plan: Plan, kernel: str, correction: Spec | None = None, *more: Spec) -> None:
+    layout = op.layout()
+    inputs, outputs = (
+        (*(optional(specs, at) for at in places), *[None] * (_OPERANDS - len(places)))
+        for specs, places in ((plan.inputs, layout.inputs), (plan.outputs, layout.outputs))
+    )
+    count = plan.inputs[layout.param].size
+    update = count, inputs, outputs, optional(plan.inputs, layout.rate), correction, _settings(op)
+    plan.launch("optimizer", kernel, *_grid(plan, count), update, *more)
+
+
+def _grid(plan: Plan, count: int) -> tuple[int, int]:
+    return grid_for(plan, ceil_div(count, 4))
+
+
+@on_gpu("MomentumSGD", "MomentumSGDUpdate", "RmsProp", "Adagrad", "Adadelta", "Ftrl", "EnsureClipped")
+def plain(op: Any, plan: Plan, *inputs: Spec) -> None:
+    plan.require("indices" not in op.places, "indices")
+    _update(op, plan, op.rule)
+
+
+@on_gpu("Adam", "DecayAdagrad")
+def corrected(op: Any, plan: Plan, *inputs: Spec) -> None:
+    correction, iteration = None, inputs[op.places["iter"]]
+    if op.type == "Adam" or op.bias_correction_first:
+        correction, check = Spec([1]), plan.check(iteration, "the iteration, {}, is negative")
+        plan.launch("optimizer", "bias_correction", 1, 1, correction, integers(iteration), _settings(op), check)
+    _update(op, plan, op.rule, correction)
+
+
+@on_gpu("ClipTensorByScaling")
+def clip_by_scaling(op: Any, plan: Plan, x: Spec, value: Spec, factor: Spec | None = None) -> None:
+    correction = Spec([1])
+    plan.launch("optimizer", "clipping_factor", 1, 1, correction, value, factor, op.high)
+    _update(op, plan, op.rule, correction)
+
+
+@on_gpu("Wngrad")
+def wngrad(op: Any, plan: Plan, param: Spec, seq_b: Spec, grad: Spec, lr: Spec) -> None:
+    squares = Spec([_grid(plan, param.size)[0]], FLOAT64)
+    _update(op, plan, "wngrad", None, seq_b, squares)
+    outputs = plan.outputs[1], optional(plan.outputs, 2)
+    plan.launch("optimizer", "wngrad_finish", 1, MAX_THREADS, squares.size, squares, seq_b, lr, op.epsilon, *outputs)
+
+
+@on_gpu("Lars")
+def lars(op: Any, plan: Plan, *inputs: Spec) -> None:
+    arguments = plan.outputs[0], *inputs, np.float64(op.offset), np.float64(op.lr_min)
+    launch_reduction(plan, "optimizer", "lars", split_axes([inputs[0].size], [0]), *arguments)
+
+
+@on_gpu("LearningRate")
+def learning_rate(op: Any, plan: Plan, iteration: Spec) -> None:
+    pieces = plan.table(op.table())
+    plan.launch("optimizer", "schedule", 1, 1, plan.outputs[0], integers(iteration), pieces, pieces.shape[0])

@@ -1,0 +1,105 @@
+"""Views, strided copies, joins, gathers and casts."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from caffe_lite.ops import Spec
+from caffe_lite.ops.dtypes import CODES
+from caffe_lite.ops.gpu_arguments import divisor, integers, launch_each
+from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.tensor.gpu.moves import launch_words, strided_copy, transpose, word_for
+
+_PIECES = 8  # in one launch
+
+
+@on_gpu("Reshape")
+def reshape(op: Any, plan: Plan, x: Spec, *new_shape: Spec) -> None:
+    plan.copy(x, plan.outputs[0])
+    plan.host_output(1, x.shape)
+
+
+@on_gpu("Shape", "Size", "IsEmpty", "HasElements")
+def shape_query(op: Any, plan: Plan, *inputs: Spec) -> None:
+    plan.host_output(0, op.answer(*inputs))
+
+
+@on_gpu("Transpose")
+def reorder(op: Any, plan: Plan, x: Spec) -> None:
+    transpose(plan, x, op.axes or range(x.rank)[::-1], plan.outputs[0])
+
+
+@on_gpu("Slice")
+def take_slice(op: Any, plan: Plan, x: Spec, *bounds: Spec) -> None:
+    y = plan.outputs[0]
+    strided_copy(plan, x, y, y.shape, x.strides, y.strides, op.offset(x, *bounds))
+
+
+@on_gpu("SliceGradient")
+def slice_gradient(op: Any, plan: Plan, x: Spec, *others: Spec) -> None:
+    (*bounds, dy), dx = others, plan.outputs[0]
+    plan.zero(dx)
+    strided_copy(plan, dy, dx, dy.shape, dy.strides, dx.strides, 0, op.offset(x, *bounds))
+
+
+@on_gpu("Tile", "NumpyTile", "Expand")
+def tile(op: Any, plan: Plan, x: Spec, *others: Spec) -> None:
+    repeats = op.repeats(x, *others)
+    source = Spec((1,) * (len(repeats) - x.rank) + x.shape)
+    target = Spec(count for pair in zip(repeats, source.shape) for count in pair)
+    steps = [step for stride in source.strides for step in (0, stride)]
+    strided_copy(plan, x, plan.outputs[0], target.shape, steps, target.strides)
+
+
+def _interleave(plan: Plan, rows: int, whole: Spec, pieces: Sequence[Spec], *, splitting: bool) -> None:
+    """Each of the `rows` of `whole` is one of each piece, side by side."""
+    pieces = [piece for piece in pieces if piece.size]
+    word = word_for(*(piece.nbytes // rows for piece in pieces))
+    done = 0
+    for first in range(0, len(pieces), _PIECES):
+        some = pieces[first : first + _PIECES]
+        widths = [piece.nbytes // rows // word for piece in some]
+        *starts, span = itertools.accumulate(widths, initial=0)
+        table = *zip(some, starts, widths), *[(None, 0, 0)] * (_PIECES - len(some))
+        layout = len(some), *table, divisor(span), whole.nbytes // rows // word
+        start = plan.at(whole, done * word // whole.dtype.itemsize)
+        launch_words(plan, "tensor_move", "interleave", word, rows * span * word, layout, start, splitting)
+        done += span
+
+
+@on_gpu("Concat", "DepthConcat")
+def concat(op: Any, plan: Plan, *inputs: Spec) -> None:
+    axis = op.canonical_axis(inputs[0])
+    _interleave(plan, inputs[0].size_to(axis), plan.outputs[0], inputs, splitting=False)
+    plan.host_output(1, [1 if op.add_axis else x.shape[axis] for x in inputs])
+
+
+@on_gpu("Split", "DepthSplit")
+def split(op: Any, plan: Plan, x: Spec, *sizes: Spec) -> None:
+    _interleave(plan, x.size_to(x.axis(op.given_axis)), x, plan.outputs, splitting=True)
+
+
+@on_gpu("Gather", "BatchGather")
+def gather(op: Any, plan: Plan, data: Spec, indices: Spec) -> None:
+    y, axis = plan.outputs[0], data.axis(op.axis)
+    if y.size == 0:
+        return
+    nbytes = data.size_from(axis + 1) * data.dtype.itemsize
+    word, taken = word_for(nbytes), y.nbytes // nbytes // data.size_to(axis)
+    check = plan.check(indices, "index {} is out of range for a dimension of size {}")
+    sizes = divisor(taken), divisor(nbytes // word), data.shape[axis]
+    layout = integers(indices), *sizes, op.wraps, op.match_outer, check
+    launch_words(plan, "tensor_move", "gather", word, y.nbytes, layout, y, data)
+
+
+@on_gpu("Cast", "CastGradient")
+def cast(op: Any, plan: Plan, x: Spec, *like: Spec) -> None:
+    y = plan.outputs[0]
+    if x.dtype == y.dtype:
+        plan.copy(x, y)
+    elif x.dtype.kind == "f":
+        launch_each(plan, "tensor_cast", f"cast_{x.dtype.name}", x.size, y, CODES[y.dtype], x, per_thread=4)
+    else:
+        launch_each(plan, "tensor_cast", "cast_whole", x.size, y, CODES[y.dtype], x, CODES[x.dtype], per_thread=4)
