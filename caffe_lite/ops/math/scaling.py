@@ -8,7 +8,7 @@ from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, requ
 from caffe_lite.ops.broadcast import Broadcasting, broadcast, broadcast_shape, with_constant
 from caffe_lite.ops.dtypes import FLOAT32, INDICES, REALS, DType
 
-_POWER_MAPS = {2: "square", 3: "cube", 0.5: "half_power", -1: "reciprocal"}
+POWER_MAPS = {2: "square", 3: "cube", 0.5: "half_power", -1: "reciprocal"}
 
 
 @register()
@@ -34,8 +34,8 @@ class Pow(Broadcasting):
         if exponent is not None:
             return broadcast("pow", *self.aligned_shapes(x, exponent))
         assert self.exponent is not None
-        if x.dtype == FLOAT32 and self.exponent in _POWER_MAPS:
-            return Map(_POWER_MAPS[self.exponent])
+        if x.dtype == FLOAT32 and self.exponent in POWER_MAPS:
+            return Map(POWER_MAPS[self.exponent])
         return with_constant("pow", x, self.exponent)
 
     def flops(self, *inputs: Spec) -> int:

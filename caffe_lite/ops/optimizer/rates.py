@@ -10,7 +10,7 @@ import numpy as np
 from caffe_lite._ext.ops import optimizer
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.arguments import REQUIRED
-from caffe_lite.ops.dtypes import FLOAT32, INDICES
+from caffe_lite.ops.dtypes import FLOAT32, INDICES, Array
 from caffe_lite.ops.optimizer.base import expect_scalar, expect_size
 from caffe_lite.ops.optimizer.schedules import POLICIES, Piece
 
@@ -146,12 +146,16 @@ class LearningRate(Operator):
         expect_scalar(iteration, INDICES)
         return Spec([])
 
-    def cpu(self, iteration: Spec) -> Kernel:
+    def table(self) -> Array:
+        """A row for each piece, as the kernels read it."""
         table = np.zeros((len(self.pieces), 10))
         for row, piece in zip(table, self.pieces):
             row[:5] = piece.start, piece.origin, piece.floor, piece.scale * self.base_lr, optimizer.CURVES[piece.curve]
             row[5 : 5 + len(piece.coefficients)] = piece.coefficients
-        return optimizer.Schedule(table)
+        return table
+
+    def cpu(self, iteration: Spec) -> Kernel:
+        return optimizer.Schedule(self.table())
 
 
 def _pieces(given: SimpleNamespace) -> list[Piece]:

@@ -149,14 +149,14 @@ class Range(Operator):
     inputs = "start? stop step?"
 
     @staticmethod
-    def _terms(*inputs: Spec) -> Array:
+    def terms(*inputs: Spec) -> Array:
         """start, stop and step."""
         inputs[0].expect(*NUMBERS)
         given = [single_value(term, inputs[0].dtype) for term in inputs]
         return np.array([0, *given, 1] if len(given) == 1 else [*given, 1][:3], inputs[0].dtype)
 
     def infer(self, *inputs: Spec) -> Spec:
-        start, stop, step = terms = self._terms(*inputs)
+        start, stop, step = terms = self.terms(*inputs)
         require(step != 0, "the step cannot be 0")
         if terms.dtype in INDICES:
             return Spec([max(0, -((int(start) - int(stop)) // int(step)))], terms.dtype)
@@ -166,7 +166,7 @@ class Range(Operator):
         return Spec([max(0, math.ceil(steps))], terms.dtype)
 
     def cpu(self, *inputs: Spec) -> Kernel:
-        return tensor.Ramp(self._terms(*inputs)[[0, 2]])
+        return tensor.Ramp(self.terms(*inputs)[[0, 2]])
 
 
 @register()

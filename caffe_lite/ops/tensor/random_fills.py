@@ -123,8 +123,11 @@ class GaussianFill(_FloatFill):
     def check_arguments(self) -> None:
         require(self.std >= 0, f"std must be 0 or more, not {self.std}")
 
+    def distribution(self, *like: Spec) -> tuple[float, float]:
+        return self.mean, self.std
+
     def cpu(self, *like: Spec) -> Kernel:
-        return tensor.Gaussian(self.stream, self.mean, self.std)
+        return tensor.Gaussian(self.stream, *self.distribution())
 
 
 @register()
@@ -133,9 +136,12 @@ class XavierFill(_FloatFill):
 
     min_rank = 1
 
-    def cpu(self, *like: Spec) -> Kernel:
+    def bounds(self, *like: Spec) -> tuple[float, float]:
         bound = math.sqrt(3 / max(self.infer(*like).size_from(1), 1))
-        return tensor.Uniform(self.stream, -bound, bound)
+        return -bound, bound
+
+    def cpu(self, *like: Spec) -> Kernel:
+        return tensor.Uniform(self.stream, *self.bounds(*like))
 
 
 @register()
@@ -144,6 +150,9 @@ class MSRAFill(_FloatFill):
 
     min_rank = 2
 
-    def cpu(self, *like: Spec) -> Kernel:
+    def distribution(self, *like: Spec) -> tuple[float, float]:
         y = self.infer(*like)
-        return tensor.Gaussian(self.stream, 0, math.sqrt(2 / max(y.shape[0] * y.size_from(2), 1)))
+        return 0, math.sqrt(2 / max(y.shape[0] * y.size_from(2), 1))
+
+    def cpu(self, *like: Spec) -> Kernel:
+        return tensor.Gaussian(self.stream, *self.distribution(*like))
