@@ -15,7 +15,7 @@ from libc.string cimport memcmp, memcpy, memset
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport BYTES, MAX_RANK, Array
 from caffe_lite._ext.blob cimport Blob
-from caffe_lite._ext.kernel cimport FAILED, OK, Call, Context, Kernel, fail, free_temporaries, out_of_memory
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Context, Kernel, Reserve, fail, free_temporaries, out_of_memory
 from caffe_lite._ext.storage cimport Buffer
 from caffe_lite._ext.tensor cimport Tensor
 from caffe_lite._ext.tensor_impl cimport (
@@ -271,6 +271,8 @@ cdef class Step:
                 status = fail(&self.call, -1, "the kernel gave output %lld no size", index, 0)
         if context.temporaries:
             free_temporaries(context)
+        if context.reserve:
+            context.reserve.asked = 0
         if context.displaced:
             context.displaced = False
             with gil:
@@ -319,16 +321,20 @@ cdef inline void advance(Span* span) noexcept nogil:
 
 @cython.final
 cdef class Program:
-    """Program(steps, flush_denormals=False). One thread at a time may run it, or touch its blobs."""
+    """Program(steps, flush_denormals=False, keeps_temporaries=False).
+
+    One thread at a time may run it, or touch its blobs.
+    """
 
     cdef readonly tuple steps
     cdef void** order
     cdef Py_ssize_t count
-    cdef bint flush
+    cdef bint flush, keeps_temporaries
+    cdef Reserve reserve
     cdef int64_t running  # the generation in which the current run began, or 0
 
-    def __cinit__(self, steps, bint flush_denormals=False):
-        self.steps, self.flush = tuple(steps), flush_denormals
+    def __cinit__(self, steps, bint flush_denormals=False, bint keeps_temporaries=False):
+        self.steps, self.flush, self.keeps_temporaries = tuple(steps), flush_denormals, keeps_temporaries
         self.order = <void**>PyMem_Calloc(len(self.steps) + 1, sizeof(void*))
         if self.order == NULL:
             raise MemoryError()
@@ -338,6 +344,7 @@ cdef class Program:
 
     def __dealloc__(self):
         PyMem_Free(self.order)
+        cpu.release(self.reserve.memory)
 
     def run(self, int64_t times=1):
         self.execute(Span(0, self.count, 0, times, NULL, 0))
@@ -357,6 +364,7 @@ cdef class Program:
         try:
             while span.times > 0 and span.begin < span.end:
                 memset(&context, 0, sizeof(context))
+                context.reserve = &self.reserve if self.keeps_temporaries else NULL
                 with nogil:
                     self.run_bound(&context, &span)
                 PyErr_CheckSignals()

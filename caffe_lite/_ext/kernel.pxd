@@ -12,9 +12,16 @@ cdef enum:
 cdef enum:
     MESSAGE_SIZE = 240
 
+# Memory for temporaries that lasts from step to step, so that its pages are not faulted in each time.
+cdef struct Reserve:
+    char* memory
+    int64_t nbytes
+    int64_t asked  # by the current step
+
 # The state of one thread's run through a program.
 cdef struct Context:
-    void* temporaries
+    void* temporaries  # those that the reserve had no room for
+    Reserve* reserve  # may be NULL
     int64_t failures
     bint displaced  # an output moved to new memory during this step
     bint no_memory

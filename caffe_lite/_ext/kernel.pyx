@@ -66,6 +66,13 @@ cdef void* temporary(Call* call, int64_t count, int64_t itemsize) noexcept nogil
     """
     cdef int64_t limit = <int64_t>1 << 62
     cdef int64_t nbytes = count * itemsize if 0 <= count <= limit // max(itemsize, 1) else limit
+    cdef Reserve* reserve = call.context.reserve
+    cdef int64_t start
+    if reserve and nbytes < limit - reserve.asked:
+        start = reserve.asked
+        reserve.asked += nbytes // 64 * 64 + 64
+        if reserve.asked <= reserve.nbytes:
+            return reserve.memory + start
     cdef void** block = <void**>cpu.allocate(nbytes + 64)
     if block == NULL:
         out_of_memory(call, nbytes)
@@ -76,8 +83,14 @@ cdef void* temporary(Call* call, int64_t count, int64_t itemsize) noexcept nogil
 
 
 cdef void free_temporaries(Context* context) noexcept nogil:
+    """Also grows the reserve, if the step outgrew it."""
+    cdef Reserve* reserve = context.reserve
     cdef void** block
     while context.temporaries != NULL:
         block = <void**>context.temporaries
         context.temporaries = block[0]
         cpu.release(block)
+    if reserve and reserve.asked > reserve.nbytes and not context.failures:
+        cpu.release(reserve.memory)
+        reserve.memory = <char*>cpu.allocate(reserve.asked)
+        reserve.nbytes = reserve.asked if reserve.memory else 0

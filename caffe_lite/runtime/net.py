@@ -52,7 +52,7 @@ class Net(Subject):
             place = Place(operator, None if lone else definition.name, index)
             with place.blamed():
                 steps.append(make_step(on_net_device(operator, definition), place, scope))
-        self._program = Program(steps, flush_denormals)
+        self._program = Program(steps, flush_denormals, keeps_temporaries=True)
 
     def run(self, times: int = 1) -> None:
         with self._lock:

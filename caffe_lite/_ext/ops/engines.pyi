@@ -26,3 +26,6 @@ class StridedCopy(Kernel):
 
 class Sequence(Kernel):
     def __init__(self, stages: _Sequence[tuple[Kernel, _Operands, _Operands]], temporaries: Iterable[int]) -> None: ...
+
+class Flushing(Kernel):
+    def __init__(self, kernel: Kernel) -> None: ...

@@ -260,3 +260,18 @@ cdef class Sequence(Kernel):
                 return FAILED
             inner.inputs = inner.outputs + inner.output_count
         return OK
+
+
+cdef class Flushing(Kernel):
+    """Flushing(kernel): runs it with denormals taken as zero, which on some CPUs are a hundred times slower."""
+
+    cdef Kernel kernel
+
+    def __init__(self, Kernel kernel not None):
+        self.kernel = kernel
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef uint64_t mode = cpu.flush_denormals()
+        cdef int status = self.kernel.run(call)
+        cpu.restore_float_mode(mode)
+        return status

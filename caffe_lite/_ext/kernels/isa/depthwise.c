@@ -14,13 +14,9 @@ static cl_layout layout(const cl_layer *layer) {
 /* [vector of channels][tap][lane] */
 static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, float *packed) {
     int64_t count = layer->y.kernel * layer->x.kernel;
-    vf spoilt = v_zero(), chunk[VL];
+    vf spoilt = v_zero();
     for (int64_t c = part * PART_CHANNELS; c < cl_min(layer->outputs, (part + 1) * PART_CHANNELS); c += VL)
-        for (int64_t tap = 0; tap < count; tap += VL) {
-            int64_t taken = cl_min(VL, count - tap);
-            spoilt = v_add(spoilt, read_weights(weights, c, layer->outputs - c, tap, taken, chunk));
-            for (int64_t i = 0; i < taken; i++) v_store(packed + c * count + (tap + i) * VL, chunk[i]);
-        }
+        spoilt = v_add(spoilt, read_weights(weights, c, layer->outputs - c, 0, count, packed + c * count, VL));
     return v_sum(spoilt) == 0;
 }
 

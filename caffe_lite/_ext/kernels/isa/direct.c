@@ -42,14 +42,17 @@ static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, 
     int64_t columns = layer->outputs / layer->groups, channels = layer->inputs / layer->groups;
     int64_t taps = layer->y.kernel * layer->x.kernel, depth = channels * taps, group = part / panel_count(columns);
     cl_panel panel = panel_at(columns, part % panel_count(columns));
-    vf spoilt = v_zero(), chunk[CHUNK];
+    vf spoilt = v_zero();
+    float chunk[CHUNK * VL];
     packed += (group * cl_round_up(columns, VL) + panel.first) * depth;
     for (int64_t k = 0; k < depth; k += CHUNK)
         for (int v = 0; v < panel.width; v += VL) {
             int64_t count = cl_min(CHUNK, depth - k), first = group * columns + panel.first + v;
-            spoilt = v_add(spoilt, read_weights(weights, first, panel.columns - v, k, count, chunk));
-            for (int64_t i = 0, channel = k / taps, tap = k % taps; i < count; i++) {
-                v_store(packed + (tap * channels + channel) * panel.width + v, chunk[i]);
+            float *to = taps == 1 ? packed + k * panel.width + v : chunk;
+            spoilt = v_add(spoilt,
+                           read_weights(weights, first, panel.columns - v, k, count, to, taps == 1 ? panel.width : VL));
+            for (int64_t i = 0, channel = k / taps, tap = k % taps; taps > 1 && i < count; i++) {
+                v_store(packed + (tap * channels + channel) * panel.width + v, v_load(chunk + i * VL));
                 if (++tap == taps) tap = 0, channel++;
             }
         }

@@ -99,11 +99,12 @@ static void transpose(const float *x, int64_t x_stride, float *y, int64_t y_stri
         for (int64_t left = 0; left < columns; left += SQUARE)
             for (int64_t j = left; j < cl_min(columns, left + SQUARE); j += VL)
                 for (int64_t i = top; i < cl_min(rows, top + SQUARE); i += VL) {
-                    const float *from = x + i * x_stride + j;
-                    float *to = y + j * y_stride + i;
-                    int height = (int)cl_min(VL, rows - i), width = (int)cl_min(VL, columns - j);
-                    if (height == VL && width == VL) transpose_block(from, x_stride, to, y_stride, VL, VL);
-                    else transpose_block(from, x_stride, to, y_stride, height, width);
+                    /* The last whole block overlaps the one before it. */
+                    int64_t row = cl_max(0, cl_min(i, rows - VL)), column = cl_max(0, cl_min(j, columns - VL));
+                    const float *from = x + row * x_stride + column;
+                    float *to = y + column * y_stride + row;
+                    if (rows >= VL && columns >= VL) transpose_block(from, x_stride, to, y_stride, VL, VL);
+                    else transpose_block(from, x_stride, to, y_stride, (int)cl_min(VL, rows), (int)cl_min(VL, columns));
                 }
 }
 

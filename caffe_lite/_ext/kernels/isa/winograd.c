@@ -46,20 +46,19 @@ static cl_layout layout(const cl_layer *layer) {
 }
 
 enum { MOST_TAPS = 5, CHUNK = 8 /* input channels that are packed together */ };
-enum { CHUNK_VECTORS = CHUNK * MOST_TAPS * MOST_TAPS + VL };
 
 /* One row of positions at a time: all of them at once would be too many streams for one cache set. */
-CL_INLINE void transform_weights(float matrix[][MOST_POINTS], vf kernels[][CHUNK_VECTORS], int64_t count,
-                                 int width, float *to, int64_t pitch, int points, int taps) {
+CL_INLINE void transform_weights(float matrix[][MOST_POINTS], const float *kernels, int64_t count, int width,
+                                 float *to, int64_t pitch, int points, int taps) {
     for (int i = 0; i < points; i++, to += points * pitch)
         for (int64_t c = 0; c < count; c++)
             for (int v = 0; v < width; v += VL) {
-                const vf *kernel = kernels[v / VL] + c * taps * taps;
+                const float *kernel = kernels + c * taps * taps * width + v;
                 vf row[MOST_TAPS];
                 CL_UNROLL for (int x = 0; x < taps; x++) {
                     row[x] = v_zero();
                     CL_UNROLL for (int y = 0; y < taps; y++)
-                        row[x] = v_fma(v_set(matrix[i][y]), kernel[y * taps + x], row[x]);
+                        row[x] = v_fma(v_set(matrix[i][y]), v_load(kernel + (y * taps + x) * width), row[x]);
                 }
                 for (int j = 0; j < points; j++) {
                     vf sum = v_zero();
@@ -75,15 +74,15 @@ static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, 
     int64_t columns = layer->outputs / layer->groups, channels = layer->inputs / layer->groups;
     int64_t group = part / panel_count(columns);
     cl_panel panel = panel_at(columns, part % panel_count(columns));
-    float matrix[MOST_POINTS][MOST_POINTS];
-    vf spoilt = v_zero(), kernels[WIDEST_PANEL][CHUNK_VECTORS];
+    float matrix[MOST_POINTS][MOST_POINTS], kernels[CHUNK * MOST_TAPS * MOST_TAPS * WIDEST_PANEL * VL];
+    vf spoilt = v_zero();
     weight_matrix(points, taps, matrix);
     packed += (group * cl_round_up(columns, VL) + panel.first) * points * points * channels;
     for (int64_t c = 0; c < channels; c += CHUNK) {
         int64_t count = cl_min(CHUNK, channels - c), first = group * columns + panel.first;
         for (int v = 0; v < panel.width; v += VL)
             spoilt = v_add(spoilt, read_weights(weights, first + v, panel.columns - v, c * taps * taps,
-                                                count * taps * taps, kernels[v / VL]));
+                                                count * taps * taps, kernels + v, panel.width));
         CL_UNROLL for (int known = 3; known <= MOST_TAPS; known++)
             if (taps == known)
                 transform_weights(matrix, kernels, count, panel.width, packed + c * panel.width,

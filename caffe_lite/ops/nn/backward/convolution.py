@@ -11,7 +11,7 @@ import numpy as np
 
 from caffe_lite._ext.ops import layers as native
 from caffe_lite._ext.ops import nn
-from caffe_lite._ext.ops.engines import Constant, StridedCopy
+from caffe_lite._ext.ops.engines import Constant, Flushing, StridedCopy
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, copies, register, require
 from caffe_lite.ops.gradients import Backward, gradient_rule
 from caffe_lite.ops.layers.base import Axis, chain
@@ -77,7 +77,7 @@ class FilterGradient(FilterOperator):
         else:
             for output in filter(None, (dw, dx)):
                 pipeline.add(Constant(np.float32(0)), [], [output])
-        return pipeline.kernel()
+        return Flushing(pipeline.kernel())
 
     def add_stages(
         self, pipeline: Pipeline, axes: tuple[Axis, ...], x: Spec, w: Spec, dy: Spec, dw: Spec, dx: Spec | None

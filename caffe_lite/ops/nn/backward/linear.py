@@ -5,13 +5,28 @@ from __future__ import annotations
 import numpy as np
 
 from caffe_lite._ext.ops import layers as native
-from caffe_lite.ops import Action, Kernel, Pipeline, Spec, in_python, register, require
+from caffe_lite._ext.ops.engines import Flushing
+from caffe_lite.ops import Action, Kernel, Pipeline, Spec, copies, in_python, register, require
 from caffe_lite.ops.broadcast import padded
 from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.layers.base import chain
 from caffe_lite.ops.nn.linear import Dense, StackedProduct, live_matrix, matrix_layer, reads_in_place, stacked_product
 from caffe_lite.ops.reduction import reduce
+
+FEW_PRODUCTS = 32
+
+
+def _add_outer_products(pipeline: Pipeline, left: Spec, right: Spec, result: Spec) -> None:
+    """`left` transposed, times `right`. As a layer it skips the zeros in `left`, and packs `right` only once."""
+    (depth, rows), columns = left.shape, right.shape[1]
+    if depth < FEW_PRODUCTS or not result.size:
+        pipeline.add(native.MatMul(rows, columns, depth, [(0, 0)], transposed_a=True), [left, right], [result])
+        return
+    turned = copies.transposed(left, (1, 0))
+    pipeline.add(copies.transpose(left, (1, 0)), [left], [turned])
+    layer = matrix_layer(rows, columns, depth, live_matrix(right, columns, depth, transposed=True))
+    pipeline.add(chain([layer]), [turned, right], [result])
 
 
 @gradient_of("FC")
@@ -31,12 +46,12 @@ class FCGradient(Dense):
     def cpu(self, x: Spec, w: Spec, dy: Spec) -> Kernel:
         (rows, columns, depth), outputs = self.sizes(x, w), self.infer_all([x, w, dy])
         pipeline = Pipeline([x, w, dy], outputs)
-        sizes, operands = ((depth, columns), [x, dy]) if self.transposed else ((columns, depth), [dy, x])
-        pipeline.add(native.MatMul(*sizes, rows, [(0, 0)], transposed_a=True), operands, outputs[:1])
+        matrices = [dy.viewed(rows, columns), x.viewed(rows, depth)]
+        _add_outer_products(pipeline, *matrices[:: -1 if self.transposed else 1], outputs[0])
         pipeline.add(reduce("sum", Spec([rows, columns]), [0]), [dy], outputs[1:2])
         if self.output_count == 3:
             pipeline.add(self._to_input(w, rows, columns, depth), [dy, w], outputs[2:])
-        return pipeline.kernel()
+        return Flushing(pipeline.kernel())
 
     def _to_input(self, w: Spec, rows: int, columns: int, depth: int) -> Kernel:
         if reads_in_place(rows, depth, columns, not self.transposed):
