@@ -159,3 +159,9 @@ Workspace.current = Workspace()
 def nets() -> list[str]:
     """The names of the current workspace's nets."""
     return sorted(Workspace.current.runtime.nets)
+
+
+def benchmark_net(name: str, warmup_runs: int, main_runs: int, run_individual: bool) -> list[float]:
+    from caffe_lite.python.workspace import BenchmarkNet
+
+    return BenchmarkNet(name, warmup_runs, main_runs, run_individual)

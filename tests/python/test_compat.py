@@ -27,6 +27,17 @@ print(core.__name__, core.__spec__.name, hasattr(brew, "video_input"))
     assert python(PREAMBLE + code) == "caffe_lite.python.core caffe_lite.python.core False"
 
 
+def test_onnx_is_where_caffe2_had_it(python):
+    pytest.importorskip("onnx")
+    code = """
+import caffe2.python.onnx.frontend
+import caffe2.python.onnx.backend as backend
+from caffe2.python import onnx
+print(caffe2.python.onnx.frontend.__name__, backend.__name__, onnx.__name__)
+"""
+    assert python(PREAMBLE + code) == "caffe_lite.onnx.frontend caffe_lite.onnx.backend caffe_lite.onnx"
+
+
 def test_what_is_missing_points_to_the_document(python):
     statements = {
         "import caffe2.python.hsm_util": "ModuleNotFoundError caffe2.python.hsm_util",

@@ -8,7 +8,8 @@ from harness import assert_same, floats, integers
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import brew, core, model_helper, optimizer, utils, workspace
-from caffe_lite.python.modeling.initializers import Initializer
+from caffe_lite.python.modeling.gradient_clipping import GradientClipping
+from caffe_lite.python.modeling.initializers import Initializer, PseudoFP16Initializer
 from caffe_lite.python.optimizer_context import UseOptimizer
 
 START, GRADIENTS = floats(4, 3), floats(6, 4, 3)
@@ -103,6 +104,14 @@ def decayed_sgd(model):
     optimizer.build_sgd(model, 0.1)
 
 
+def clipped_sgd(method, **settings):
+    def build(model):
+        GradientClipping(method, **settings)(model.net, grad_map=model.param_to_grad)
+        optimizer.build_sgd(model, 1)
+
+    return build
+
+
 BOTH, DENSE, SPARSE = (False, True), (False,), (True,)
 RULES = {
     "step": (
@@ -114,6 +123,13 @@ RULES = {
         lambda m: optimizer.build_sgd(m, 0.1, max_gradient_norm=2),
         lambda w, g, t, s: -0.1 * g * min(1, 2 / np.linalg.norm(g)),
         BOTH,
+    ),
+    "by value": (clipped_sgd("by_value", clip_min=-0.2, clip_max=0.3), lambda w, g, t, s: -g.clip(-0.2, 0.3), DENSE),
+    "by norm": (clipped_sgd("by_norm", clip_threshold=2), lambda w, g, t, s: -g * min(1, 2 / np.linalg.norm(g)), DENSE),
+    "by relative norm": (
+        clipped_sgd("by_norm", clip_norm_type="l1_norm", use_parameter_norm=True),
+        lambda w, g, t, s: -g * min(1, 0.1 * abs(w).sum() / abs(g).sum()),
+        DENSE,
     ),
     "weight decay": (decayed_sgd, lambda w, g, t, s: -0.1 * (g + 0.5 * w), DENSE),
     "nesterov": (lambda m: optimizer.build_sgd(m, 0.1, momentum=0.9), nesterov, BOTH),
@@ -138,6 +154,29 @@ def test_an_optimizer_follows_its_formula(name, sparse):
     for t, (g, got) in enumerate(zip(GRADIENTS.astype(float), history(model, sparse)), first):
         w = w + reference(w, g, t, state)
         assert_same(got, w, 1e-4)
+
+
+def test_a_half_parameter_gathers_steps_that_it_could_not_hold():
+    workspace.ResetWorkspace()
+    model = model_helper.ModelHelper()
+    w = model.create_param("w", [1], PseudoFP16Initializer("ConstantFill", value=1.0))
+    model.AddGradientOperators([model.HalfToFloat(w, "y")])
+    optimizer.build_multi_precision_sgd(model, 2**-14)
+    workspace.RunNetOnce(model.param_init_net)
+    workspace.CreateNet(model.net)
+    workspace.RunNet(model.net, 64)
+    assert workspace.FetchBlob(w) == np.float16(1 - 2**-8)
+
+
+def test_row_wise_state_follows_a_table_of_unknown_shape():
+    workspace.ResetWorkspace()
+    workspace.FeedBlob("table", START)
+    model = model_helper.ModelHelper()
+    model.AddParameter(core.BlobReference("table"))
+    model.AddGradientOperators([model.Gather(["table", "ids"], "rows")])
+    optimizer.build_adam(model, 0.1, rowWise=True)
+    workspace.RunNetOnce(model.param_init_net)
+    assert workspace.FetchBlob("table_avg_second_moment").tolist() == [0] * 4
 
 
 def two_layers():

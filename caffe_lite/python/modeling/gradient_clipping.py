@@ -1,0 +1,78 @@
+"""Clips each gradient on its own. `max_gradient_norm` in `optimizer` goes by the norm of them all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
+from typing import Any
+
+from caffe_lite.ops.gradients import GradientSlice
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.python import scope
+from caffe_lite.python.net import Net
+from caffe_lite.python.references import BlobName, BlobReference
+
+
+class GradientClipping:
+    """`GradientClipping("by_norm", clip_threshold=1)(net, grad_map=model.param_to_grad)`, before the optimizer.
+
+    With `use_parameter_norm` the threshold is a share of the parameter's norm. "by_value" keeps each item between
+    `clip_min` and `clip_max`. Sparse gradients stay as they are.
+    """
+
+    L1_NORM, L2_NORM = "l1_norm", "l2_norm"
+    BY_NORM, BY_VALUE = "by_norm", "by_value"
+
+    def __init__(
+        self,
+        grad_clip_method: str,
+        clip_norm_type: str = "l2_norm",
+        clip_threshold: float = 0.1,
+        use_parameter_norm: bool = False,
+        compute_norm_ratio: bool = False,
+        clip_max: float = 1,
+        clip_min: float = -1,
+        blobs_to_include: Iterable[BlobName] | None = None,
+        blobs_to_exclude: Iterable[BlobName] | None = None,
+    ) -> None:
+        if grad_clip_method not in (self.BY_NORM, self.BY_VALUE):
+            raise AssertionError(f"gradients are clipped 'by_norm' or 'by_value', not {grad_clip_method!r}")
+        if clip_norm_type not in (self.L1_NORM, self.L2_NORM):
+            raise AssertionError(f"the norm is 'l1_norm' or 'l2_norm', not {clip_norm_type!r}")
+        self.grad_clip_method, self.clip_norm_type = grad_clip_method, clip_norm_type
+        self.clip_threshold, self.clip_min, self.clip_max = float(clip_threshold), float(clip_min), float(clip_max)
+        self.use_parameter_norm, self.compute_norm_ratio = use_parameter_norm, compute_norm_ratio
+        self.blobs_to_include, self.blobs_to_exclude = blobs_to_include, blobs_to_exclude
+
+    def modify_net(
+        self,
+        net: Net,
+        init_net: Net | None = None,
+        grad_map: Mapping[Any, Any] | None = None,
+        blob_to_device: Mapping[str, caffe2_pb2.DeviceOption] | None = None,
+        modify_output_record: bool = False,
+    ) -> None:
+        if grad_map is None:
+            raise AssertionError("clipping needs grad_map, each parameter's gradient")
+        spared = set(map(BlobReference, self.blobs_to_exclude or ()))
+        for param in map(BlobReference, grad_map if self.blobs_to_include is None else self.blobs_to_include):
+            if param not in spared and not isinstance(grad_map[param], GradientSlice):
+                device = (blob_to_device or {}).get(str(grad_map[param]))
+                with nullcontext() if device is None else scope.DeviceScope(device):
+                    self._clip(net, param, BlobReference(grad_map[param]))
+
+    __call__ = modify_net
+
+    def _clip(self, net: Net, param: BlobReference, grad: BlobReference) -> None:
+        if self.grad_clip_method == self.BY_VALUE:
+            net.Clip(grad, grad, min=self.clip_min, max=self.clip_max)
+            return
+        norms = [self._norm(net, blob) for blob in [grad, param][: 1 + bool(self.use_parameter_norm)]]
+        if self.use_parameter_norm and self.compute_norm_ratio:
+            net.Div(norms, net.NextScopedBlob(f"{param}_norm_ratio"))
+        net.ClipTensorByScaling([grad, *norms], grad, threshold=self.clip_threshold)
+
+    def _norm(self, net: Net, blob: BlobReference) -> Any:
+        p = 2 if self.clip_norm_type == self.L2_NORM else 1
+        total = net.LpNorm(blob, net.NextScopedBlob(f"{blob}_l{p}_norm"), p=p)
+        return net.Pow(total, exponent=0.5) if p == 2 else total
