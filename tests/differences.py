@@ -47,8 +47,8 @@ def _check_direction(gradient, x, terms, rng):
     direction = rng.uniform(0.5, 1, x.shape) * rng.choice([-1, 1], x.shape) * _scale(x)
     before, here, after = (terms(x + step * direction) for step in (-REFERENCE_STEP, 0, REFERENCE_STEP))
     left, right = (here - before) / REFERENCE_STEP, (after - here) / REFERENCE_STEP
-    size = np.linalg.norm(left)
-    if not (0 < size < np.inf and np.linalg.norm(right - left) <= REFERENCE_TOLERANCE * size / 10):
+    size, rounding = np.linalg.norm(left), 1e-15 / REFERENCE_STEP * np.linalg.norm(here[left != 0])
+    if not (rounding / REFERENCE_TOLERANCE < size < np.inf and np.linalg.norm(right - left) <= REFERENCE_TOLERANCE * size / 10):
         return False
     got, want = gradient * direction, (left + right).sum() / 2
     slack = REFERENCE_TOLERANCE * max(size, np.linalg.norm(got.ravel()))

@@ -239,7 +239,7 @@ class BackwardRun:
         self.seeds = {at: seed for at, seed in seeds.items() if f"d{at}" in used}
 
     def _holds_tensors(self, blobs):
-        return all(self.workspace.find_blob(name).is_tensor() for name in blobs)
+        return all(self.workspace.get_blob(name).is_tensor() for name in blobs)
 
     def _run(self, operator):
         before = [self.workspace.fetch(name) for name in operator.input if self._holds_tensors([name])]

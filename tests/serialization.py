@@ -5,9 +5,10 @@
         return Case("LeakyRelu", [x], lambda x: np.where(x < 0, alpha * x, x), alpha=alpha)
 
 The harness checks the Case for random draws, and for the draws of one fixed seed. `pytest --generate` stores the
-largest of the latter in tests/serialized/: the operator, its inputs and its outputs. Other runs give the stored
-operator the stored inputs and compare the outputs. So they see a change that the operator and its reference make
-together, and don't depend on what a later version of hypothesis draws for the seed.
+largest of the latter in tests/serialized/: the operator, its inputs and its outputs, and any backward pass with
+the inputs' gradients. Other runs give the stored operator the stored inputs and compare the outputs, the backward pass
+and the gradients. So they see a change that the operator and its reference make together, and don't depend on what a
+later version of hypothesis draws for the seed.
 """
 
 from pathlib import Path
@@ -16,13 +17,14 @@ import hypothesis
 import numpy as np
 import pytest
 from google.protobuf import text_format
-from harness import assert_same, floats, names, run_definition
+from harness import BackwardRun, assert_same, floats, names, run_definition
 from hypothesis import strategies as st
 
 from caffe_lite.proto import caffe2_pb2
 
 FOLDER = Path(__file__).with_name("serialized")
 SEED = 0
+GRADIENT_TOLERANCE = 1e-4  # sums over a whole batch, whose order depends on the instruction set
 SETTINGS = hypothesis.settings(max_examples=12, deadline=None, database=None, print_blob=True)
 
 
@@ -32,12 +34,19 @@ def tensors(*largest, **options):
     return st.builds(lambda shape, seed: floats(*shape, seed=seed, **options), shapes, st.integers(0, 999))
 
 
+def backward_results(backward):
+    graph = text_format.MessageToString(caffe2_pb2.NetDef(op=backward.operators))
+    return {"backward": np.array(graph), **{f"gradient{at}": dx for at, dx in backward.input_gradients.items()}}
+
+
 def store(path, case):
     """An .npz file without pickles, so the tensors must hold numbers."""
     definition = case.definition(names("out", len(case.expected())))
     arrays = dict(
         zip([*definition.input, *definition.output], [*case.inputs, *run_definition(definition, case.inputs)])
     )
+    if (backward := case.backward()) is not None:
+        arrays.update(backward_results(backward))
     assert not any(array.dtype.hasobject for array in arrays.values())
     np.savez_compressed(path, operator=text_format.MessageToString(definition), **arrays)
 
@@ -52,6 +61,12 @@ def replay(path, case):
         for name, result in zip(definition.output, results):
             assert result.dtype == stored[name].dtype
             assert_same(result, stored[name], case.tolerance)
+        if "backward" in stored:
+            found = backward_results(BackwardRun(definition, [stored[name] for name in definition.input]))
+            graphs = [text_format.Parse(each["backward"].item(), caffe2_pb2.NetDef()) for each in (found, stored)]
+            assert graphs[0] == graphs[1], "the backward pass has changed"
+            for name in found.keys() - {"backward"}:
+                assert_same(found[name], stored[name], max(case.tolerance, GRADIENT_TOLERANCE))
 
 
 def serialized(**strategies):

@@ -2,9 +2,41 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import all_cases
+from harness import all_cases, run_definition, written_cases
 
-from caffe_lite.ops import registry
+from caffe_lite.graph.autodiff import CONTROL_RULES
+from caffe_lite.ops import BlobOperator, registry
+from caffe_lite.ops.gradients import find_rule
+
+# The operators from floats to floats that have no gradient rule, by the ground for that.
+WITHOUT_GRADIENTS = {
+    "a measurement": "Accuracy MultiClassAccuracy Perplexity",
+    "choosing and decoding detections": "BBoxTransform BoxWithNMSLimit CollectAndDistributeFpnRpnProposals"
+    " CollectRpnProposals DistributeFpnProposals GenerateProposals GenerateProposalsCPP HeatmapMaxKeypoint",
+    "sharing memory": "UnsafeCoalesce",
+}
+
+
+def is_part_of_training(schema):
+    return ".backward." in schema.__module__ or ".optimizer." in schema.__module__
+
+
+def maps_floats_to_floats(case):
+    if not any(array.dtype.kind == "f" for array in case.inputs):
+        return False
+    outputs = run_definition(case.definition([f"out{at}" for at in range(len(case.expected()))]), case.inputs)
+    return any(output.dtype.kind == "f" for output in outputs)
+
+
+def test_every_operator_on_floats_has_a_gradient_or_a_ground_for_none():
+    candidates = {
+        name
+        for name, schema in registry.all_schemas().items()
+        if not (find_rule(name) or name in CONTROL_RULES or is_part_of_training(schema))
+        and not issubclass(schema, BlobOperator)
+    }
+    lacking = {case.kind for case in written_cases() if case.kind in candidates and maps_floats_to_floats(case)}
+    assert sorted(lacking) == sorted(" ".join(WITHOUT_GRADIENTS.values()).split())
 
 
 def test_every_operator_has_a_case():

@@ -119,7 +119,7 @@ def test_every_operator_is_on_its_forward_ones_device():
         ([op("Exp", "x", "y"), op("Negative", "y", "y")], r"Exp \(operator 0.*needs 'y', but Negative \(operator 1"),
         ([op("Sin", "x", "y"), op("Copy", "w", "x")], r"Sin .*needs 'x', but Copy"),
         ([op("Sin", "y", "y")], "needs 'y', but it overwrites"),
-        ([op("ScatterAssign", "y i w", "y")], "ScatterAssign .* has no gradient"),
+        ([op("UnsafeCoalesce", "x", "y all")], "UnsafeCoalesce .* has no gradient"),
         ([op("While", "c", "", loop_net=net_of(op("Sin", "y", "y")))], "must be a single Do"),
     ],
 )
@@ -129,7 +129,7 @@ def test_refusals(operators, cause):
 
 
 def test_a_refused_net_is_left_as_it_was():
-    net = core.Net(net_of(op("ScatterAssign", "x i w", "y"), op("Sin", "y", "z"), op("Sin", "z", "z")))
+    net = core.Net(net_of(op("UnsafeCoalesce", "x", "y all"), op("Sin", "y", "z"), op("Sin", "z", "z")))
     before = net.Proto().SerializeToString()
     for ys, error in [(["z"], RuntimeError), (["missing"], AssertionError), ("z", TypeError)]:
         with pytest.raises(error):

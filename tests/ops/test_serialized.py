@@ -109,14 +109,15 @@ def test_every_stored_file_has_its_test():
     assert set(FOLDER.iterdir()) == {test.stored_at for test in globals().values() if hasattr(test, "stored_at")}
 
 
-def test_a_result_that_differs_from_the_stored_one_fails(tmp_path):
+@pytest.mark.parametrize("change", [{"out0": f32([0, 2.001])}, {"gradient0": f32([1, 1])}, {"backward": ""}])
+def test_a_result_that_differs_from_the_stored_one_fails(tmp_path, change):
     path, case = tmp_path / "relu.npz", Case("Relu", [f32([-1, 2])], f32([0, 2]))
     with pytest.raises(pytest.fail.Exception, match="--generate"):
         replay(path, case)
     store(path, case)
     replay(path, case)
     with np.load(path) as stored:
-        changed = {**stored, "out0": f32([0, 2.001])}
+        changed = {**stored, **change}
     np.savez(path, **changed)
     with pytest.raises(AssertionError):
         replay(path, case)

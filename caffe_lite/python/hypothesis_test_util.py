@@ -1,0 +1,243 @@
+"""Strategies for tensors and devices, and assertions about operators, for programs' own tests. Needs hypothesis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import hypothesis.extra.numpy
+import numpy as np
+from hypothesis import strategies as st
+
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.caffe2_pb2 import DeviceOption, OperatorDef
+from caffe_lite.python import core, test_util, workspace
+from caffe_lite.python.device_checker import DeviceChecker, fed_workspace, placed
+from caffe_lite.python.gradient_checker import GradientChecker, fetch_dense
+from caffe_lite.runtime.workspace import Workspace
+
+Strategy = st.SearchStrategy[Any]
+Devices = Mapping[str, DeviceOption] | None
+
+hypothesis.settings.register_profile(
+    "caffe_lite", max_examples=50, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("caffe_lite")
+settings = hypothesis.settings
+
+cpu_do = DeviceOption()
+cuda_do, hip_do = DeviceOption(device_type=caffe2_pb2.CUDA), DeviceOption(device_type=caffe2_pb2.HIP)
+gpu_do = DeviceOption(device_type=workspace.GpuDeviceType)
+device_options = [cpu_do, gpu_do] if workspace.has_gpu_support else [cpu_do]
+expanded_device_options = [cpu_do, *(core.DeviceOption(gpu_do.device_type, at) for at in range(workspace.NumGpuDevices()))]
+# For `@given(**gcs)`: `gc` is one device, for gradient and reference checks, and `dc` is the devices to compare.
+gcs = {"gc": st.sampled_from(device_options), "dc": st.just(device_options)}
+gcs_cpu_only = {"gc": st.just(cpu_do), "dc": st.just([cpu_do])}
+gcs_gpu_only = {"gc": st.just(gpu_do), "dc": st.just([gpu_do])}
+
+
+def to_float32(x: float) -> float:
+    return float(np.float32(x))
+
+
+def floats(min_value: float | None = None, max_value: float | None = None, **options: Any) -> Strategy:
+    """Floats of 32 bits by default, between bounds that need not be such."""
+    width = options.pop("width", 32)
+    low, high = (None if x is None else float(np.array(x, f"float{width}")) for x in (min_value, max_value))
+    return st.floats(low, high, width=width, **options)
+
+
+def dims(min_value: int = 1, max_value: int = 5) -> Strategy:
+    return st.integers(min_value, max_value)
+
+
+def elements_of_type(dtype: Any = np.float32, filter_: Callable[[Any], bool] | None = None) -> Strategy:
+    """Floats from -1 to 1, integers from 0 up, or bools."""
+    kind = np.dtype(dtype)
+    if kind.kind == "f":
+        items = floats(-1, 1, width=8 * kind.itemsize)
+    else:
+        items = st.booleans() if kind.kind == "b" else st.integers(0, np.iinfo(kind).max)
+    return items if filter_ is None else items.filter(filter_)
+
+
+def arrays(dims: Any, dtype: Any = np.float32, elements: Strategy | None = None, unique: bool = False) -> Strategy:
+    items = elements_of_type(dtype) if elements is None else elements
+    return hypothesis.extra.numpy.arrays(dtype, tuple(dims), elements=items, unique=unique)
+
+
+def _shapes(min_dim: int, max_dim: int, **sizes: int) -> Strategy:
+    return st.lists(dims(**sizes), min_size=min_dim, max_size=max_dim)
+
+
+def tensor(
+    min_dim: int = 1,
+    max_dim: int = 4,
+    dtype: Any = np.float32,
+    elements: Strategy | None = None,
+    unique: bool = False,
+    **sizes: int,
+) -> Strategy:
+    """`min_value` and `max_value` bound each dimension."""
+    return _shapes(min_dim, max_dim, **sizes).flatmap(lambda shape: arrays(shape, dtype, elements, unique))
+
+
+def tensors(
+    n: int, min_dim: int = 1, max_dim: int = 4, dtype: Any = np.float32, elements: Strategy | None = None, **sizes: int
+) -> Strategy:
+    """Lists of n tensors of one shape."""
+    shapes = _shapes(min_dim, max_dim, **sizes)
+    return shapes.flatmap(lambda shape: st.lists(arrays(shape, dtype, elements), min_size=n, max_size=n))
+
+
+def tensor1d(min_len: int = 1, max_len: int = 64, dtype: Any = np.float32, elements: Any = None) -> Strategy:
+    return tensor(1, 1, dtype, elements, min_value=min_len, max_value=max_len)
+
+
+def tensors1d(n: int, min_len: int = 1, max_len: int = 64, dtype: Any = np.float32, elements: Any = None) -> Strategy:
+    return tensors(n, 1, 1, dtype, elements, min_value=min_len, max_value=max_len)
+
+
+def lengths(size: int, min_segments: int | None = None, max_segments: int | None = None) -> Strategy:
+    """int32 vectors that add up to `size`."""
+    fewest = max(min_segments or 0, 1)
+    cuts = st.lists(st.integers(0, size), min_size=fewest - 1, max_size=max(max_segments or size, fewest) - 1)
+    return cuts.map(lambda places: np.diff([0, *sorted(places), size]).astype(np.int32))
+
+
+@contextmanager
+def temp_workspace(name: str = "temp_ws") -> Iterator[None]:
+    with workspace.WorkspaceGuard(name):
+        try:
+            yield
+        finally:
+            workspace.ResetWorkspace()
+
+
+def _fed(device: DeviceOption, op: OperatorDef, inputs: Sequence[Any], own_devices: Devices) -> Workspace:
+    if len(inputs) < len(op.input):
+        raise ValueError(f"{op.type} has {len(op.input)} inputs, but only {len(inputs)} values were given")
+    return fed_workspace(dict(zip(op.input, inputs)), device, own_devices)
+
+
+def runOpOnInput(
+    device_option: DeviceOption, op: OperatorDef, inputs: Sequence[Any], input_device_options: Devices = None
+) -> list[Any]:
+    own = _fed(device_option, op, inputs, input_device_options)
+    own.run_operator(placed(op, device_option))
+    return [own.fetch(name) for name in op.output]
+
+
+def _assert_close(got: Any, want: Any, rtol: float, atol: float, what: str) -> None:
+    if np.asarray(got).dtype.kind in "OSU":
+        np.testing.assert_array_equal(got, want, err_msg=what)
+    else:
+        np.testing.assert_allclose(got, want, rtol, atol, err_msg=what)
+
+
+class HypothesisTestCase(test_util.TestCase):
+    def assertDeviceChecks(
+        self,
+        device_options: Sequence[DeviceOption],
+        op: OperatorDef,
+        inputs: Sequence[Any],
+        outputs_to_check: Sequence[int],
+        input_device_options: Devices = None,
+        threshold: float = 0.01,
+    ) -> None:
+        checker = DeviceChecker(threshold, device_options)
+        self.assertTrue(checker.CheckSimple(op, inputs, outputs_to_check, input_device_options), "the devices differ")
+
+    def assertGradientChecks(
+        self,
+        device_option: DeviceOption,
+        op: OperatorDef,
+        inputs: Sequence[Any],
+        outputs_to_check: int,
+        outputs_with_grads: Sequence[int],
+        grad_ops: Sequence[OperatorDef] | None = None,
+        threshold: float = 0.005,
+        stepsize: float = 0.05,
+        input_device_options: Devices = None,
+        ensure_outputs_are_inferred: bool = False,
+    ) -> None:
+        """Despite its name, `outputs_to_check` is the place of the input whose gradient is checked."""
+        checker = GradientChecker(stepsize, threshold, device_option, input_device_options=input_device_options)
+        _, found, estimate = checker.CheckSimple(op, inputs, outputs_to_check, outputs_with_grads, grad_ops)
+        _assert_close(found, estimate, threshold, threshold, f"the gradient of {op.input[outputs_to_check]!r}")
+
+    def assertReferenceChecks(
+        self,
+        device_option: DeviceOption,
+        op: OperatorDef,
+        inputs: Sequence[Any],
+        reference: Callable[..., Sequence[Any]],
+        input_device_options: Devices = None,
+        threshold: float = 1e-4,
+        output_to_grad: str | None = None,
+        grad_reference: Callable[..., Sequence[Any]] | None = None,
+        atol: float | None = None,
+        outputs_to_check: Sequence[int] | None = None,
+        ensure_outputs_are_inferred: bool = False,
+    ) -> list[Any]:
+        """Holds the outputs to `reference(*inputs)`, and returns them.
+
+        It holds the inputs' gradients to `grad_reference(gradient, outputs, inputs)`, where the gradient of the output
+        `output_to_grad` is that output's own value.
+        """
+        outputs, expected = runOpOnInput(device_option, op, inputs, input_device_options), reference(*inputs)
+        if not isinstance(expected, tuple | list):
+            raise TypeError("the reference must return a tuple or a list, with an item for each output")
+        places = range(len(op.output)) if outputs_to_check is None else outputs_to_check
+        self.assertEqual(len(expected), len(places), "the reference gives another number of outputs")
+        for place, want in zip(places, expected):
+            _assert_close(outputs[place], want, threshold, threshold if atol is None else atol, op.output[place])
+        if grad_reference is not None:
+            net, seed = core.Net(caffe2_pb2.NetDef(op=[placed(op, device_option)])), f"{output_to_grad}_given_grad"
+            gradients = net.AddGradientOperators({output_to_grad: seed})
+            own = _fed(device_option, op, inputs, input_device_options)
+            own.feed(seed, given := outputs[list(op.output).index(str(output_to_grad))], device_option)
+            own.run_net_once(net.Proto())
+            for name, x, want in zip(op.input, inputs, grad_reference(given, expected, inputs)):
+                self.assertEqual(want is None, name not in gradients, f"only one side gives {name!r} a gradient")
+                if isinstance(want, tuple):  # a sparse one, as (values, indices)
+                    values, indices, want = *want, np.zeros_like(x)
+                    np.add.at(want, indices, values)
+                if want is not None:
+                    found = fetch_dense(own, gradients[core.BlobReference(name)], np.asarray(x))
+                    _assert_close(found, want, threshold, threshold, f"the gradient of {name!r}")
+        return [outputs[place] for place in places]
+
+    def assertValidationChecks(
+        self,
+        device_option: DeviceOption,
+        op: OperatorDef,
+        inputs: Sequence[Any],
+        validator: Callable[..., object],
+        input_device_options: Devices = None,
+        as_kwargs: bool = True,
+        init_net: core.Net | None = None,
+    ) -> None:
+        """Calls `validator` with each input and output by its name, or else with `inputs` and `outputs`."""
+        own = fed_workspace(dict(zip(op.input, inputs)), device_option, input_device_options)
+        if init_net is not None:
+            own.run_net_once(init_net.Proto())
+        own.run_operator(placed(op, device_option))
+        outputs = [own.fetch(name) for name in op.output]
+        if as_kwargs:
+            validator(**dict(zip(op.input, inputs)), **dict(zip(op.output, outputs)))
+        else:
+            validator(inputs=inputs, outputs=outputs)
+
+    def assertRunOpRaises(
+        self,
+        device_option: DeviceOption,
+        op: OperatorDef,
+        inputs: Sequence[Any],
+        input_device_options: Devices = None,
+        exception: Any = (Exception,),
+        regexp: str | None = None,
+    ) -> None:
+        with self.assertRaisesRegex(exception, regexp or "."):
+            runOpOnInput(device_option, op, inputs, input_device_options)
