@@ -48,7 +48,10 @@ def _check_direction(gradient, x, terms, rng):
     before, here, after = (terms(x + step * direction) for step in (-REFERENCE_STEP, 0, REFERENCE_STEP))
     left, right = (here - before) / REFERENCE_STEP, (after - here) / REFERENCE_STEP
     size, rounding = np.linalg.norm(left), 1e-15 / REFERENCE_STEP * np.linalg.norm(here[left != 0])
-    if not (rounding / REFERENCE_TOLERANCE < size < np.inf and np.linalg.norm(right - left) <= REFERENCE_TOLERANCE * size / 10):
+    if not (
+        rounding / REFERENCE_TOLERANCE < size < np.inf
+        and np.linalg.norm(right - left) <= REFERENCE_TOLERANCE * size / 10
+    ):
         return False
     got, want = gradient * direction, (left + right).sum() / 2
     slack = REFERENCE_TOLERANCE * max(size, np.linalg.norm(got.ravel()))

@@ -17,10 +17,11 @@ from differences import check_gradient
 from caffe_lite import Tensor
 from caffe_lite.graph.autodiff import backward_pass
 from caffe_lite.ops import BlobOperator, Spec, registry
-from caffe_lite.ops.gradients import GradientSlice, find_rule
+from caffe_lite.ops.gradients import find_rule
 from caffe_lite.ops.spec import ValueNotKnownError
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
+from caffe_lite.python.gradient_checker import fetch_dense
 from caffe_lite.runtime.predictor import Predictor
 from caffe_lite.runtime.workspace import Workspace
 
@@ -233,7 +234,7 @@ class BackwardRun:
             self._run(operator)
         gradients = {at: found.gradients.get(name) for at, name in enumerate(definition.input)}
         gradients = {at: names for at, names in gradients.items() if names and inputs[at].dtype.kind == "f"}
-        self.input_gradients = {at: self._dense(names, inputs[at]) for at, names in gradients.items()}
+        self.input_gradients = {at: fetch_dense(self.workspace, names, inputs[at]) for at, names in gradients.items()}
         used = {name for operator in self.operators for name in operator.input}
         used.update(*([names] if isinstance(names, str) else names for names in gradients.values()))
         self.seeds = {at: seed for at, seed in seeds.items() if f"d{at}" in used}
@@ -246,14 +247,6 @@ class BackwardRun:
         self.workspace.make_net(caffe2_pb2.NetDef(name="backward", op=[operator])).run()
         if self._holds_tensors([*operator.input, *operator.output]) and registry.create(operator).is_pure:
             self.cases.append(GradientCase(operator, before, [self.workspace.fetch(name) for name in operator.output]))
-
-    def _dense(self, gradient, like):
-        if not isinstance(gradient, GradientSlice):
-            return self.workspace.fetch(gradient)
-        indices, values = map(self.workspace.fetch, gradient)
-        total = np.zeros(like.shape, values.dtype)
-        np.add.at(total, indices.ravel(), values.reshape(indices.size, *like.shape[1:]))
-        return total
 
 
 class Scenario(Case):

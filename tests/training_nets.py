@@ -7,6 +7,7 @@ from harness import floats
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.python import core
+from caffe_lite.python.gradient_checker import fetch_dense
 from caffe_lite.runtime.workspace import Workspace
 
 SHAPE = (3, 2)
@@ -56,14 +57,6 @@ def interpret(operators, blobs):
     return blobs
 
 
-def dense(workspace, gradient, like):
-    if not isinstance(gradient, core.GradientSlice):
-        return np.zeros_like(like) if gradient is None else workspace.fetch(str(gradient))
-    total = np.zeros_like(like)
-    np.add.at(total, *(workspace.fetch(str(name)) for name in gradient))
-    return total
-
-
 def check_net(operators, feeds, outputs, variables):
     """The gradients of the fed `variables`, over two runs, against differences of the interpreter in float64."""
     net = core.Net(net_of(*operators, name="checked"))
@@ -84,7 +77,8 @@ def check_net(operators, feeds, outputs, variables):
         for name, want in zip(outputs, reference(arrays)):
             np.testing.assert_allclose(workspace.fetch(name), want, rtol=1e-4, atol=1e-4)
         for at, name in enumerate(variables):
-            check_gradient(dense(workspace, gradients.get(name), arrays[at]), at, arrays, seeds, reference, reference)
+            found = fetch_dense(workspace, gradients[name], arrays[at]) if name in gradients else 0 * arrays[at]
+            check_gradient(found, at, arrays, seeds, reference, reference)
 
 
 class Writer:
@@ -124,12 +118,16 @@ class Writer:
         return operators
 
     def branch(self, blobs, depth):
-        nets = {key: net_of(*self.block(list(blobs), 2, depth)) for key in ["then_net", "else_net"][: self.pick([1, 2])]}
+        nets = {
+            key: net_of(*self.block(list(blobs), 2, depth)) for key in ["then_net", "else_net"][: self.pick([1, 2])]
+        }
         return [make_operator("If", [self.fresh("c", self.pick([True, False]))], [], nets)]
 
     def loop(self, blobs, depth):
         turn, going = self.fresh("i"), self.fresh("c")
-        test = net_of(op("Add", f"{turn} one", turn), op("LT", f"{turn} {self.fresh('n', self.pick([2, 3, 5]))}", going))
+        test = net_of(
+            op("Add", f"{turn} one", turn), op("LT", f"{turn} {self.fresh('n', self.pick([2, 3, 5]))}", going)
+        )
         start = [op("Copy", "one", turn), op("LT", "one one", going)]
         return [*start, op("While", going, "", loop_net=net_of(*self.block(list(blobs), 3, depth)), cond_net=test)]
 

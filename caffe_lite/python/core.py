@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from typing import Any
 
@@ -28,6 +28,7 @@ __all__ = [
     "DeviceOption",
     "DeviceScope",
     "ExecutionStep",
+    "GetIndexFromGradientList",
     "GlobalInit",
     "GradientRegistry",
     "GradientSlice",
@@ -39,6 +40,12 @@ __all__ = [
     "Plan",
     "ScopedBlobReference",
     "ScopedName",
+    "SetEnginePref",
+    "SetGlobalEnginePref",
+    "SetOpEnginePref",
+    "SetPerOpEnginePref",
+    "clone_and_bind_net",
+    "device_equal",
     "device_option_equal",
     "execution_step",
     "get_net_name",
@@ -102,6 +109,40 @@ def device_option_equal(
         )
 
     return identity(opt1) == identity(opt2)
+
+
+def device_equal(src: caffe2_pb2.DeviceOption, dst: caffe2_pb2.DeviceOption) -> bool:
+    return (src.device_type, src.device_id) == (dst.device_type, dst.device_id)
+
+
+def SetEnginePref(*preferences: object) -> None:
+    """Does nothing: every operator has one implementation for each device."""
+
+
+SetGlobalEnginePref = SetPerOpEnginePref = SetOpEnginePref = SetEnginePref
+
+
+def GetIndexFromGradientList(g_list: Iterable[Any], name: object) -> int | None:
+    """The place of the first gradient that is this blob, or that is sparse and has it as a part."""
+    return next((at for at, g in enumerate(g_list) if name in (g if isinstance(g, tuple) else [g])), None)
+
+
+def clone_and_bind_net(
+    net: Net,
+    name: str,
+    prefix: str,
+    blob_remap: Mapping[Any, Any] | None = None,
+    inputs: None = None,
+    keep_schema: bool = True,
+) -> tuple[Net, dict[str, str]]:
+    """A clone whose own blobs have a prefix, unless `blob_remap` renames them; and every blob's new name."""
+    if inputs is not None:
+        raise TypeError("schema records are not supported; rename the inputs with blob_remap")
+    ssa, versions = get_ssa(net)
+    shared = get_undefined_blobs(ssa)
+    names = {blob: blob if blob in shared else prefix + blob for blob in versions}
+    names.update((str(old), str(new)) for old, new in (blob_remap or {}).items())
+    return net.Clone(name, names), names
 
 
 def get_net_name(netlike: Net | caffe2_pb2.NetDef | str) -> str:

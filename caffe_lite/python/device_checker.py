@@ -79,7 +79,12 @@ class DeviceChecker:
             workspace = fed_workspace(feeds, device, own_devices)
             workspace.run_net_once(caffe2_pb2.NetDef(name=net.name, op=[placed(op, device) for op in net.op]))
             results.append({name: np.asarray(workspace.fetch(name)) for name in names})
-        wrong = [(name, at) for at, found in enumerate(results) for name in names if self._differ(found[name], results[0][name])]
+        wrong = [
+            (name, at)
+            for at, found in enumerate(results)
+            for name in names
+            if self._differ(found[name], results[0][name])
+        ]
         for name, at in wrong:
             logging.getLogger(__name__).error("%r on device %d is not as on the first", name, at)
         return not wrong

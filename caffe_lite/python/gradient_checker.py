@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ def fetch_dense(workspace: Workspace, gradient: Any, like: Array) -> Array:
         return np.asarray(workspace.fetch(text_of(gradient)))
     indices, values = (workspace.fetch(text_of(name)) for name in gradient)
     total = np.zeros(like.shape, values.dtype)
-    np.add.at(total, indices.ravel(), values.reshape(indices.size, *like.shape[1:]))
+    if total.size:
+        np.add.at(total, indices.ravel(), values.reshape(indices.size, *like.shape[1:]))
     return total
 
 
@@ -114,18 +116,13 @@ class GradientChecker:
         feeds = dict(zip(op.input, inputs))
         gradient: Any = f"{name}_grad"
         if grad_ops is None:
-            net = core.Net(caffe2_pb2.NetDef(name="gradient_check", op=[op]))
-            gradient = net.AddGradientOperators({op.output[at]: f"{op.output[at]}_grad" for at in outputs_with_grads})
-            if (gradient := gradient.get(name)) is None:
+            op = deepcopy(op)
+            op.output[:] = [f"{output}_written" if output in op.input else output for output in op.output]
+            ys = {op.output[at]: f"{op.output[at]}_grad" for at in outputs_with_grads}
+            grad_ops, gradients = core.GradientRegistry.GetBackwardPass([op], ys)
+            if (gradient := gradients.get(core.BlobReference(name))) is None:
                 raise ValueError(f"{op.type} gives its input {name!r} no gradient")
-            operators = list(net.Proto().op)
-            forward_count = 1 + next(at for at, each in enumerate(operators) if each.output == op.output)
-            workspace = fed_workspace(feeds, self._device_option, input_device_options or self._input_device_options)
-            for operator in operators[:forward_count]:
-                workspace.run_operator(placed(operator, self._device_option))
-            grad_ops = operators[forward_count:]
-        else:
-            workspace = self._forward(op, feeds, outputs_with_grads, input_device_options)[1]
+        workspace = self._forward(op, feeds, outputs_with_grads, input_device_options)[1]
         self._backward(workspace, op, grad_ops, outputs_with_grads)
         found = fetch_dense(workspace, gradient, x)
         if found.shape != x.shape:

@@ -30,7 +30,10 @@ cpu_do = DeviceOption()
 cuda_do, hip_do = DeviceOption(device_type=caffe2_pb2.CUDA), DeviceOption(device_type=caffe2_pb2.HIP)
 gpu_do = DeviceOption(device_type=workspace.GpuDeviceType)
 device_options = [cpu_do, gpu_do] if workspace.has_gpu_support else [cpu_do]
-expanded_device_options = [cpu_do, *(core.DeviceOption(gpu_do.device_type, at) for at in range(workspace.NumGpuDevices()))]
+expanded_device_options = [
+    cpu_do,
+    *(core.DeviceOption(gpu_do.device_type, at) for at in range(workspace.NumGpuDevices())),
+]
 # For `@given(**gcs)`: `gc` is one device, for gradient and reference checks, and `dc` is the devices to compare.
 gcs = {"gc": st.sampled_from(device_options), "dc": st.just(device_options)}
 gcs_cpu_only = {"gc": st.just(cpu_do), "dc": st.just([cpu_do])}

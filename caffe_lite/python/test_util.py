@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.ops.dtypes import Array
-from caffe_lite.python import core, workspace
+from caffe_lite.python import core, handles, workspace
 
 
 def rand_array(*dims: int) -> Array:
@@ -40,7 +40,7 @@ class TestCase(unittest.TestCase):
     """Each test starts with the current workspace empty, and has one of its own in `self.ws`."""
 
     def setUp(self) -> None:
-        self.ws = workspace.C.Workspace()
+        self.ws = handles.Workspace()
         workspace.ResetWorkspace()
 
     def tearDown(self) -> None:

@@ -94,7 +94,10 @@ def test_stop_gradient_and_zero_gradient():
     net = core.Net(net_of(op("Sin", "x", "a"), op("StopGradient", "a", "a"), op("Mul", "a w", "y")))
     assert set(net.Clone("stopped").AddGradientOperators(["y"])) == {"y", "w"}
     net.ZeroGradient("x", [])
-    assert_same(run([*net.Proto().op, *GradientRegistry.GetBackwardPass(net.Proto().op, ["y"])[0]], x=X, w=W).fetch("x_grad"), 0 * X)
+    assert_same(
+        run([*net.Proto().op, *GradientRegistry.GetBackwardPass(net.Proto().op, ["y"])[0]], x=X, w=W).fetch("x_grad"),
+        0 * X,
+    )
     with pytest.raises(ValueError, match="'b' is an orphan"):
         GradientRegistry.GetBackwardPass([op("StopGradient", "x", "b"), op("Sin", "x", "y")], ["y"])
 

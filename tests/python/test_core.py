@@ -205,3 +205,16 @@ class TestCopies:
         assert (ssa[-1], core.get_undefined_blobs(ssa)) == (([("z", 1)], [("z", 2)]), set("xbw"))
         assert core.get_output_producers(ssa)["z", 1] == 1
         assert core.get_op_ids_in_path(ssa, versions, ["y"], ["z"]) == [1, 3]
+
+
+def test_a_bound_clone_shares_its_inputs_and_owns_the_rest():
+    net = Net("bound")
+    net.Relu(net.Add(["x", "w"], "sum"), "y")
+    clone, names = core.clone_and_bind_net(net, "clone", "own/", {"w": "other"})
+    assert names == {"x": "x", "w": "other", "sum": "own/sum", "y": "own/y"}
+    assert clone.UsedBlobNames() == set(names.values())
+
+
+def test_a_gradient_is_found_by_either_of_its_parts():
+    gradients = [None, "a", core.GradientSlice("i", "v")]
+    assert [core.GetIndexFromGradientList(gradients, name) for name in "aivx"] == [1, 2, 2, None]

@@ -64,7 +64,7 @@ def _output_gradients(g: Backward) -> dict[str, str]:
 
 
 def _add_declaring(g: Backward, kind: str, condition: str, **nets: caffe2_pb2.NetDef) -> None:
-    """Adds an If or a While that declares every blob of its nets, so that the pass around it can check and name them."""
+    """Adds an If or a While that declares every blob of its nets, so that the outer pass can check and name them."""
     uses = [uses_of_net(net.op) for net in nets.values()]
     reads = dict.fromkeys([condition, *(name for each in uses for name in each.reads)])
     g.add(kind, list(reads), list(dict.fromkeys(name for each in uses for name in each.writes)), inherit=False, **nets)

@@ -73,7 +73,9 @@ cdef class MaskGradient(Kernel):
                 if kept < dy.shape[0]:
                     move(<char*>call.outputs[0].data + row * nbytes, <const char*>dy.data + kept * nbytes, nbytes)
                 kept += 1
-        return OK if kept == dy.shape[0] else fail(call, 1, "it has %lld rows, but the mask keeps %lld", dy.shape[0], kept)
+        if kept != dy.shape[0]:
+            return fail(call, 1, "it has %lld rows, but the mask keeps %lld", dy.shape[0], kept)
+        return OK
 
 
 cdef class TopKGradient(Kernel):

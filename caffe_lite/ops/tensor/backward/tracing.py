@@ -1,4 +1,4 @@
-"""Gradients of the rarer operators that only move items. Each runs again on the items' numbers, to see where they go."""
+"""Gradients of rare operators that only move items. Each runs again on the items' numbers, to see where they go."""
 
 from __future__ import annotations
 
