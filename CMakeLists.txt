@@ -109,3 +109,6 @@ install(
   FILES_MATCHING PATTERN "*.py" PATTERN "*.pyi" PATTERN "*.proto" PATTERN "py.typed"
   PATTERN "_version.py" EXCLUDE PATTERN "__pycache__" EXCLUDE PATTERN "kernels" EXCLUDE)
 install(FILES "${PROJECT_BINARY_DIR}/_version.py" DESTINATION caffe_lite)
+
+# The GPU kernels' sources, which are compiled on first use.
+install(DIRECTORY cuda/ DESTINATION caffe_lite/gpu/sources)

@@ -13,6 +13,7 @@ from Cython.Build import cythonize
 from Cython.Compiler.Options import parse_directive_list
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 
 BUILD = json.loads(Path("build.json").read_text())
 KERNELS = BUILD["kernels"]
@@ -78,6 +79,15 @@ class BuildExtensions(build_ext):
             return list(pool.map(compile_one, jobs))
 
 
+class BuildPackage(build_py):
+    """Adds the GPU kernels' sources, which are compiled on first use."""
+
+    def run(self) -> None:
+        super().run()
+        if not self.editable_mode:  # which uses them where they are
+            self.copy_tree("cuda", os.path.join(self.build_lib, "caffe_lite", "gpu", "sources"))
+
+
 extensions = [
     Extension(module_name(source), [source], include_dirs=[BUILD["include"]], depends=list(HEADERS))
     for pattern in BUILD["extensions"]
@@ -85,4 +95,4 @@ extensions = [
 ]
 
 if __name__ == "__main__":  # Cython's worker processes import this file again on Windows and macOS.
-    setup(ext_modules=extensions, cmdclass={"build_ext": BuildExtensions})
+    setup(ext_modules=extensions, cmdclass={"build_ext": BuildExtensions, "build_py": BuildPackage})

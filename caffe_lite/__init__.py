@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from caffe_lite import gpu
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.cpu import get_num_threads, set_num_threads
 from caffe_lite._ext.storage import Storage
@@ -30,6 +31,7 @@ __all__ = [
     "__version__",
     "flags",
     "get_num_threads",
+    "gpu",
     "load",
     "set_num_threads",
 ]

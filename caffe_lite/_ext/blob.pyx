@@ -1,6 +1,7 @@
 """Blob: the box that a workspace keeps under each name."""
 
 from caffe_lite._ext.array cimport Array
+from caffe_lite._ext.storage cimport device_name
 from caffe_lite._ext.tensor_impl cimport describe, dtype_code
 
 
@@ -12,7 +13,8 @@ cdef class Blob:
 
     cpdef void reset(self, content=None):
         """Replaces the content; with None, empties the blob."""
-        self.tensor = &(<Tensor>content).impl.state if isinstance(content, Tensor) and content else NULL
+        cdef bint on_cpu = isinstance(content, Tensor) and bool(content) and (<Tensor>content).impl.gpu is None
+        self.tensor = &(<Tensor>content).impl.state if on_cpu else NULL
         self.content = content
 
     @property
@@ -27,7 +29,14 @@ cdef class Blob:
         return isinstance(self.content, kind)
 
     def is_tensor(self, device=None):
-        return self.tensor != NULL and device in (None, self.content.device)
+        if self.tensor == NULL and not (isinstance(self.content, Tensor) and self.content):
+            return False
+        return device is None or device == self.content.device or device_name(device) == self.content.device
+
+    @property
+    def on_gpu(self):
+        """Whether it holds a tensor that is not on the CPU."""
+        return self.tensor == NULL and self.is_tensor()
 
     def get(self, kind=object):
         """The content, which must be there and of this type."""

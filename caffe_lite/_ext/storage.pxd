@@ -11,6 +11,7 @@ cdef struct Buffer:
 cdef class Storage:
     cdef Buffer buffer
     cdef readonly str device
+    cdef object gpu  # None on the CPU
     cdef object owner  # keeps borrowed memory alive; None when the memory is this object's own
     cdef object strings  # the object array behind a bytes tensor
     cdef dict derived
@@ -18,6 +19,7 @@ cdef class Storage:
     cdef object view(self, int64_t offset, tuple shape, dtype, bint writable)
 
 
-cdef str checked_device(device)
-cdef Storage borrowed(size_t address, int64_t nbytes, owner, bint read_only)
+cpdef str device_name(device)
+cdef object gpu_named(str name)
+cdef Storage borrowed(size_t address, int64_t nbytes, owner, bint read_only, gpu)
 cdef Storage holding_strings(strings)

@@ -15,12 +15,29 @@ cdef extern from "pages.h":
     void cl_merge_pages(void* memory, size_t nbytes)
 
 
-cdef str checked_device(device):
+cdef object open_gpu = None
+
+
+def open_gpus_with(opener):
+    """`opener(name)` gives the caffe_lite.gpu.device.Gpu that allocates and copies a device's memory."""
+    global open_gpu
+    open_gpu = opener
+
+
+cpdef str device_name(device):
+    """The one spelling of a device's name: "cuda" is "cuda:0"."""
     if device == "cpu":
         return "cpu"
-    if isinstance(device, str) and device.partition(":")[0] in ("cuda", "hip"):
-        raise RuntimeError(f"device {device!r} is not available: this build of caffe_lite runs on the CPU only")
-    raise ValueError(f"unknown device {device!r}; the CPU is 'cpu'")
+    if isinstance(device, str):
+        kind, colon, index = device.partition(":")
+        if kind in ("cuda", "hip") and (not colon or (index.isdecimal() and len(index) < 10)):
+            return f"{kind}:{int(index or 0)}"
+    raise ValueError(f"unknown device {device!r}; devices are named like 'cpu', 'cuda', 'cuda:1' and 'hip:0'")
+
+
+cdef object gpu_named(str name):
+    """None for the CPU."""
+    return None if name == "cpu" else open_gpu(name)
 
 
 @cython.no_gc_clear
@@ -32,7 +49,11 @@ cdef class Storage:
             raise TypeError("a Storage is initialised once")
         if nbytes < 0:
             raise ValueError(f"a Storage cannot have {nbytes} bytes")
-        self.device = checked_device(device)
+        self.device = device_name(device)
+        self.gpu = gpu_named(self.device)
+        if self.gpu is not None:
+            self.buffer.data, self.buffer.nbytes = <char*><size_t>self.gpu.pool.allocate(nbytes), nbytes
+            return
         self.buffer.data = <char*>cpu.allocate(nbytes)
         if self.buffer.data == NULL:
             raise MemoryError(f"cannot allocate {nbytes:,} bytes")
@@ -40,8 +61,12 @@ cdef class Storage:
         self.buffer.nbytes = nbytes
 
     def __dealloc__(self):
-        if self.owner is None:
+        if self.owner is not None or self.buffer.data == NULL:
+            return
+        if self.gpu is None:
             cpu.release(self.buffer.data)
+        else:
+            self.gpu.pool.release(<size_t>self.buffer.data, self.buffer.nbytes)
 
     @property
     def nbytes(self):
@@ -55,6 +80,20 @@ cdef class Storage:
     def version(self):
         """Goes up when an operator writes the memory, and when a writable view of it is made or dropped."""
         return self.buffer.version
+
+    @property
+    def read_only(self):
+        return self.buffer.read_only
+
+    @property
+    def borrowed(self):
+        """Whether the memory belongs to another object."""
+        return self.owner is not None
+
+    @property
+    def volatile(self):
+        """Whether the memory may change while the version doesn't: it is borrowed, or has a writable view."""
+        return self.buffer.outside_writers != 0
 
     def derive(self, key, make):
         """`make()`, kept under `key` until the memory changes: the home of packed weights.
@@ -76,7 +115,8 @@ cdef class Storage:
         """A Storage on part of this one's memory, with a version of its own. It counts as a writable view."""
         if self.strings is not None or offset < 0 or not 0 <= nbytes <= self.buffer.nbytes - offset:
             raise ValueError(f"no window of {nbytes} bytes at {offset} in a Storage of {self.buffer.nbytes}")
-        return borrowed(<size_t>self.buffer.data + offset, nbytes, exported(self, True), self.buffer.read_only)
+        cdef size_t address = <size_t>self.buffer.data + offset
+        return borrowed(address, nbytes, exported(self, True), self.buffer.read_only, self.gpu)
 
     cdef object view(self, int64_t offset, tuple shape, dtype, bint writable):
         writable = writable and not self.buffer.read_only
@@ -99,7 +139,7 @@ cdef class Export:
     cdef bint writable
 
     def __getbuffer__(self, Py_buffer* view, int flags):
-        if self.storage is None:
+        if self.storage is None or self.storage.gpu is not None:
             raise BufferError("no memory to export")
         PyBuffer_FillInfo(view, self, self.storage.buffer.data, self.storage.buffer.nbytes, not self.writable, flags)
 
@@ -117,15 +157,15 @@ cdef Export exported(Storage storage, bint writable):
     return export
 
 
-cdef Storage borrowed(size_t address, int64_t nbytes, owner, bint read_only):
+cdef Storage borrowed(size_t address, int64_t nbytes, owner, bint read_only, gpu):
     cdef Storage storage = Storage.__new__(Storage)
-    storage.owner, storage.device = (owner,), "cpu"
+    storage.owner, storage.gpu, storage.device = (owner,), gpu, "cpu" if gpu is None else gpu.name
     storage.buffer.data, storage.buffer.nbytes, storage.buffer.read_only = <char*>address, nbytes, read_only
     storage.buffer.outside_writers = 1
     return storage
 
 
 cdef Storage holding_strings(strings):
-    cdef Storage storage = borrowed(strings.ctypes.data, strings.nbytes, strings, not strings.flags.writeable)
+    cdef Storage storage = borrowed(strings.ctypes.data, strings.nbytes, strings, not strings.flags.writeable, None)
     storage.strings = strings.reshape(-1)
     return storage

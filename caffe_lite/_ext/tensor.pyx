@@ -8,7 +8,7 @@ import numpy as np
 from libc.stdint cimport int64_t
 
 from caffe_lite._ext.array cimport BYTES, NO_TYPE, Array
-from caffe_lite._ext.storage cimport Storage, borrowed, holding_strings
+from caffe_lite._ext.storage cimport Storage, borrowed, device_name, holding_strings
 from caffe_lite._ext.tensor_impl cimport capacity, describe, dtype_code
 
 
@@ -48,7 +48,7 @@ cdef class Tensor:
             storage = holding_strings(np.asarray(array))
         else:
             address, read_only = array.__array_interface__["data"]
-            storage = borrowed(address, array.nbytes, array, read_only)
+            storage = borrowed(address, array.nbytes, array, read_only, None)
         tensor.impl.attach(storage, 0)
         return tensor
 
@@ -125,14 +125,25 @@ cdef class Tensor:
 
     def mutable_data(self, dtype=None):
         """A writable NumPy view, of memory that is allocated now if need be. Its items are not initialised."""
+        self.checked().require_host()
+        self.allocate(dtype)
+        return self.impl.view(True)
+
+    def allocate(self, dtype=None):
+        """As `mutable_data` without the view, and so on any device: `data_ptr` may then be written through."""
         cdef TensorImpl impl = self.checked()
         cdef Array like = impl.state.array
         if dtype is not None:
             like.dtype = dtype_code(dtype)
         if like.dtype == NO_TYPE:
-            raise TypeError("the tensor has no dtype yet: give one to mutable_data")
+            raise TypeError("the tensor has no dtype yet: give one to mutable_data or allocate")
         impl.prepare(&like)
-        return impl.view(True)
+
+    def to(self, device):
+        """The tensor itself if it is on this device, and else a copy there."""
+        if device_name(device) == self.checked().device:
+            return self
+        return copied(self, device)
 
     def numpy(self, *, writable=True):
         """A view of the data. While a writable one lives, nothing computed from the data is cached."""
@@ -199,18 +210,21 @@ cdef class Tensor:
         """Takes the shape, dtype and values of a tensor or of any array. Text becomes UTF-8 bytes."""
         cdef TensorImpl impl = self.checked()
         cdef Array like
+        if isinstance(source, Tensor) and (<Tensor>source).impl.gpu is not None:
+            copy_from_gpu(impl, (<Tensor>source).impl)
+            return
         array = source.numpy(writable=False) if isinstance(source, Tensor) else np.asarray(source)
         if array.dtype.kind in "OSTU":
             array = as_bytes(array)
         describe(&like, array.shape, dtype_code(array.dtype.newbyteorder("=")))
         impl.prepare(&like)
-        impl.view(True)[...] = array
+        if impl.gpu is None:
+            impl.view(True)[...] = array
+        else:
+            impl.gpu.upload(self.data_ptr, array.astype(self.dtype, copy=False))
 
     def clone(self):
-        copy = Tensor(self.checked().shape, self.dtype, self.device)
-        if self.storage is not None:
-            copy.copy_from(self)
-        return copy
+        return copied(self, self.checked().device)
 
     def share_data(self, Tensor source not None):
         """Uses the memory and dtype of a tensor with as many items; the shape stays."""
@@ -218,6 +232,8 @@ cdef class Tensor:
         cdef int64_t offset = other.offset()
         if other.state.array.size != impl.state.array.size:
             raise ValueError(f"a tensor of shape {self.shape} cannot share the data of one of shape {source.shape}")
+        if other.gpu is not impl.gpu:
+            raise ValueError(f"a tensor on {impl.device} cannot share the data of one on {other.device}")
         if other.storage is None and other.state.array.size:
             raise RuntimeError("the source tensor has no data yet")
         impl.state.array.dtype, impl.state.array.itemsize = other.state.array.dtype, other.state.array.itemsize
@@ -230,6 +246,8 @@ cdef class Tensor:
         describe(&like, self.shape, dtype_code(dtype))
         if like.dtype in (NO_TYPE, BYTES) or storage.strings is not None or storage.buffer.data == NULL:
             raise TypeError("only allocated memory that holds numbers can be shared")
+        if storage.gpu is not impl.gpu:
+            raise ValueError(f"a tensor on {impl.device} cannot use memory on {storage.device}")
         offset = operator.index(offset)
         if offset < 0 or (offset + like.size) * like.itemsize > storage.buffer.nbytes:
             raise ValueError(f"{like.size} items of {np.dtype(dtype)} at {offset} don't fit in {storage.nbytes} bytes")
@@ -239,11 +257,11 @@ cdef class Tensor:
         impl.attach(storage, offset)
 
     def share_external_pointer(self, size_t address, dtype, owner, capacity_nbytes=None):
-        """Uses the memory at `address`, and keeps `owner` alive for as long as anything does; the shape stays."""
+        """Uses the memory at `address` on its device, and keeps `owner` alive while anything does; the shape stays."""
         if address == 0:
             raise ValueError("the address is null")
         nbytes = self.size * np.dtype(dtype).itemsize if capacity_nbytes is None else capacity_nbytes
-        self.share_storage(borrowed(address, nbytes, owner, False), dtype)
+        self.share_storage(borrowed(address, nbytes, owner, False, self.impl.gpu), dtype)
 
     def free_memory(self):
         """Lets go of the storage; the shape and dtype stay."""
@@ -290,6 +308,31 @@ cdef class Tensor:
 
     def __repr__(self):
         return f"<Tensor: {self.debug_string()}>"
+
+
+cdef Tensor copied(Tensor source, device):
+    cdef Tensor copy = Tensor(source.shape, source.dtype, device)
+    if source.impl.storage is not None:
+        copy.copy_from(source)
+    return copy
+
+
+cdef int copy_from_gpu(TensorImpl target, TensorImpl source) except -1:
+    cdef Array like = source.state.array
+    cdef Storage held = source.storage  # the target may be the source, and let go of it
+    if held is None and like.size:
+        raise RuntimeError(f"the tensor of shape {source.shape} has no data yet")
+    like.dtype = like.dtype or dtype_code(np.float32)
+    target.prepare(&like)
+    if target.gpu is None:
+        source.gpu.download(target.view(True), <size_t>like.data)
+    elif target.gpu is source.gpu:
+        target.gpu.copy(<size_t>target.state.array.data, <size_t>like.data, like.size * like.itemsize)
+    else:
+        between = np.empty(like.size * like.itemsize, np.uint8)
+        source.gpu.download(between, <size_t>like.data)
+        target.gpu.upload(<size_t>target.state.array.data, between)
+    return 0
 
 
 cdef checked_bound(axis, int last):

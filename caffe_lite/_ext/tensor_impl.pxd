@@ -15,12 +15,15 @@ cdef class TensorImpl:
     cdef TensorState state
     cdef readonly Storage storage
     cdef readonly str device
+    cdef object gpu  # None on the CPU
     cdef int64_t offset(self) noexcept
     cdef void attach(self, Storage storage, int64_t offset) noexcept
     cdef int resize(self, const Array* like) except -1
     cdef int set_dtype(self, int dtype) except -1
     cdef int allocate(self, int64_t count) except -1
     cdef int prepare(self, const Array* like) except -1
+    cdef int require_host(self) except -1
+    cdef int require_holdable(self, int dtype) except -1
     cdef object view(self, bint writable)
 
 

@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 from caffe_lite._ext.array cimport (
     BOOL, BYTES, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, MAX_RANK, NO_TYPE, UINT8, UINT16,
 )
-from caffe_lite._ext.storage cimport checked_device, holding_strings
+from caffe_lite._ext.storage cimport device_name, gpu_named, holding_strings
 
 # Small enough that no count of bytes overflows.
 cdef int64_t MAX_ITEMS = (<int64_t>1 << 59) - 1
@@ -146,7 +146,8 @@ cdef class TensorImpl:
     """TensorImpl(device="cpu"): the shape, dtype and storage that Tensor handles share."""
 
     def __cinit__(self, device="cpu"):
-        self.device = checked_device(device)
+        self.device = device_name(device)
+        self.gpu = gpu_named(self.device)
         self.state.array.rank = 1
         self.state.impl = <void*>self
 
@@ -186,6 +187,7 @@ cdef class TensorImpl:
         cdef Array* array = &self.state.array
         if dtype == array.dtype:
             return 0
+        self.require_holdable(dtype)
         cdef int itemsize = dtypes[dtype].itemsize
         cdef bint plain = dtype != BYTES and self.storage is not None and self.storage.owner is None
         if not (plain and sole_holder(self) and self.offset() == 0 and suits(&self.state, array.size * itemsize)):
@@ -203,7 +205,9 @@ cdef class TensorImpl:
                 storage.strings[:array.size] = self.view(False).reshape(-1)
         else:
             storage = Storage(count * array.itemsize, self.device)
-            if self.storage is not None and array.size:
+            if self.storage is not None and self.gpu is not None:
+                self.gpu.copy(storage.data_ptr, <size_t>array.data, array.size * array.itemsize)
+            elif self.storage is not None and array.size:
                 memcpy(storage.buffer.data, array.data, array.size * array.itemsize)
         if self.storage is not None:
             storage.buffer.version = self.state.buffer.version
@@ -215,6 +219,7 @@ cdef class TensorImpl:
         if like.dtype == self.state.array.dtype:
             self.resize(like)
         else:
+            self.require_holdable(like.dtype)
             set_shape(&self.state.array, like)
             self.set_dtype(like.dtype)
         if self.storage is None or self.state.buffer.read_only:
@@ -222,7 +227,18 @@ cdef class TensorImpl:
         self.state.buffer.version += 1
         return 0
 
+    cdef int require_host(self) except -1:
+        if self.gpu is not None:
+            raise TypeError(f"the tensor is on {self.device}, where NumPy cannot see it; to('cpu') copies it")
+        return 0
+
+    cdef int require_holdable(self, int dtype) except -1:
+        if dtype == BYTES and self.gpu is not None:
+            raise TypeError(f"a tensor on {self.device} cannot hold bytes; strings stay on the CPU")
+        return 0
+
     cdef object view(self, bint writable):
+        self.require_host()
         if self.storage is not None:
             return self.storage.view(self.offset(), self.shape, self.dtype, writable)
         if self.state.array.size:

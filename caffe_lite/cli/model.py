@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a .npy array, an image, or a .npz of named arrays; once for each input",
     )
     parser.add_argument("--threads", type=positive, metavar="N", help="default: OMP_NUM_THREADS, or every usable CPU")
-    parser.add_argument("--device", choices=["cpu"], help="run a model that was saved for a GPU on the CPU")
+    parser.add_argument("--device", help="cpu, cuda, hip, or one card such as cuda:1; default: what the model names")
     parser.add_argument("--no-optimize", action="store_true", help="run the operators as they are written")
     images.add_arguments(parser.add_argument_group("image inputs"))
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable
 
 from caffe_lite.ops import REQUIRED, Operator, registry
 from caffe_lite.ops.arguments import Argument
+from caffe_lite.ops.gpu_plan import has_binding
 
 Schema = type[Operator]
 
@@ -20,7 +21,10 @@ _INTRODUCTION = """\
 Generated from the operators' schemas by `scripts/generate_operator_docs.py`. `caffe-lite ops NAME` prints one entry.
 
 Among inputs and outputs, `name?` may be left out, `name+` stands for one or more and `name*` for any number. Any
-operator may write an output over one of its inputs. Arguments that aren't listed are ignored, as in Caffe2."""
+operator may write an output over one of its inputs. Arguments that aren't listed are ignored, as in Caffe2.
+
+Each entry names its devices: GPU stands for CUDA and HIP. On a GPU, the other operators, and a dtype or a form that a
+kernel lacks, [run on the CPU with copies](gpu.md#operators-without-a-kernel)."""
 
 
 def names_by_family() -> dict[str, list[str]]:
@@ -32,6 +36,12 @@ def names_by_family() -> dict[str, list[str]]:
 
 def _title(schema: Schema) -> str:
     return ", ".join(name for name, other in registry.all_schemas().items() if other is schema)
+
+
+def _devices(schema: Schema) -> str:
+    names = _title(schema).split(", ")
+    bound = [name for name in names if has_binding(name, schema)]
+    return "CPU" if not bound else "CPU, GPU" if bound == names else f"CPU, and GPU for {', '.join(bound)}"
 
 
 def _link(text: str, heading: str) -> str:
@@ -82,7 +92,7 @@ def entry(schema: Schema, shared: Collection[type] = ()) -> str:
     inputs, outputs = (", ".join(names.split()) for names in (schema.inputs, schema.outputs))
     own = _argument_list(argument for argument in schema.arguments().values() if id(argument) not in elsewhere)
     links = [f"- The {_link(_shared_title(base).lower(), _shared_title(base))}." for base in linked]
-    parts = [f"### {_title(schema)}", f"`({inputs}) -> ({outputs})`", inspect.getdoc(schema)]
+    parts = [f"### {_title(schema)}", f"`({inputs}) -> ({outputs})` on {_devices(schema)}", inspect.getdoc(schema)]
     return "\n\n".join(filter(None, [*parts, "\n".join([own, *links]).strip()]))
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import MutableMapping
-from functools import cached_property
+from collections.abc import Callable, MutableMapping, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.describing import kind_of, work_of
 from caffe_lite.graph.ir import Graph, KernelNode, LayerNode, Node, OperatorNode, TransposeNode, Value
-from caffe_lite.graph.memory import plan_memory
+from caffe_lite.graph.memory import ALIGNMENT, GPU_ALIGNMENT, plan_memory
 from caffe_lite.graph.passes import (
     bands,
     dead_code,
     epilogues,
+    gpu_epilogues,
     idioms,
     joins,
     layout,
@@ -28,7 +29,8 @@ from caffe_lite.graph.passes import (
     zero_rows,
 )
 from caffe_lite.ops import Kernel, copies
-from caffe_lite.ops.binding import ANY_INPUT, Binding, FixedBinder, OperatorBinder
+from caffe_lite.ops.binding import ANY_INPUT, Binding, FixedBinder
+from caffe_lite.ops.devices import binder_for
 from caffe_lite.ops.enclosure import Work, enclosure
 from caffe_lite.ops.layers.base import chain
 
@@ -53,9 +55,15 @@ PASSES = (
 KEPT = 1 << 16
 
 
-def optimize(graph: Graph) -> None:
+def _gpu_passes(device: str) -> Sequence[Callable[[Graph], None]]:
+    """The GPU's kernels take either order, so the net keeps its own."""
+    fuse_epilogues = partial(gpu_epilogues.fuse_epilogues, device=device)
+    return dead_code.remove_identities, linear.fuse_linear, dead_code.remove_dead_nodes, fuse_epilogues
+
+
+def optimize(graph: Graph, device: str = "cpu") -> None:
     with np.errstate(all="ignore"):
-        for rewrite in PASSES:
+        for rewrite in PASSES if device == "cpu" else _gpu_passes(device):
             rewrite(graph)
 
 
@@ -73,8 +81,9 @@ def _kernel(node: Node) -> Kernel:
 class Stage:
     """A graph as steps on blobs of its own, for one thread at a time. It runs once `attach` has given it an arena."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.memory = graph, plan_memory(graph)
+    def __init__(self, graph: Graph, device: str = "cpu") -> None:
+        self.graph, self.device = graph, device
+        self.memory = plan_memory(graph, ALIGNMENT if device == "cpu" else GPU_ALIGNMENT)
         self._blobs: dict[Value, Blob] = {}
         self.program = Program(map(self._step, graph.nodes), flush_denormals=True)
         self._inputs = [(name, self._blob(value)) for name, value in graph.inputs.items()]
@@ -89,7 +98,7 @@ class Stage:
     def _step(self, node: Node) -> Step:
         inputs, outputs = map(self._blob, node.inputs), map(self._blob, node.outputs)
         if isinstance(node, OperatorNode):
-            return Step(OperatorBinder(node.operator, node.place), inputs, outputs)
+            return Step(binder_for(node.operator, node.place, self.device), inputs, outputs)
         with node.place.blamed():
             binding = Binding(_kernel(node), [node.outputs[0].root()[0].spec], in_place={0: ANY_INPUT})
         return Step(FixedBinder(binding, node.place), inputs, outputs)
@@ -102,7 +111,7 @@ class Stage:
 
     def attach(self, arena: Storage) -> None:
         for value, offset in self.memory.offsets.items():
-            tensor = Tensor(value.spec.shape)
+            tensor = Tensor(value.spec.shape, device=self.device)
             tensor.share_storage(arena.window(offset, value.spec.nbytes), value.spec.dtype)
             self._blob(value).reset(tensor)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from caffe_lite.graph.ir import JoinNode, LayerNode, Node, OperatorNode, TransposeNode
+from caffe_lite.graph.passes.gpu_epilogues import FusedAffine, FusedConv
 from caffe_lite.ops import Cost
 from caffe_lite.ops.enclosure import Work
 from caffe_lite.ops.layers.base import ChannelMap, Layer, Pooling
@@ -35,8 +36,11 @@ def kind_of(node: Node) -> str:
     if isinstance(node, TransposeNode):
         return "NCHW2NHWC" if node.to_last else "NHWC2NCHW"
     if isinstance(node, OperatorNode):
-        activation = getattr(node.operator, "activation", None) if node.operator.type.startswith("FC") else None
-        return node.operator.type + (f"+{_ACTIVATIONS.get(activation.kind, activation.kind)}" if activation else "")
+        operator = node.operator
+        fused = operator.type.startswith("FC") or isinstance(operator, FusedConv | FusedAffine)
+        activation = getattr(operator, "activation", None) if fused else None
+        kind = operator.type + "+Add" * (isinstance(operator, FusedConv) and len(node.inputs) > 3)
+        return kind + (f"+{_ACTIVATIONS.get(activation.kind, activation.kind)}" if activation else "")
     return "Concat" if isinstance(node, JoinNode) else "Interleave"
 
 

@@ -10,7 +10,7 @@ from caffe_lite.graph.ir import Graph, LayerNode, Node, OperatorNode, TransposeN
 from caffe_lite.graph.segments import SHARING
 from caffe_lite.ops.dtypes import BYTES
 
-ALIGNMENT = 64
+ALIGNMENT, GPU_ALIGNMENT = 64, 256
 
 
 @dataclass
@@ -68,7 +68,7 @@ def _owners(graph: Graph) -> tuple[dict[Value, Value], dict[Value, int]]:
     return {value: owner[first] for value, first in owner.items()}, last_use
 
 
-def plan_memory(graph: Graph) -> MemoryPlan:
+def plan_memory(graph: Graph, alignment: int = ALIGNMENT) -> MemoryPlan:
     """Each value takes the lowest gap that fits, which tends to be memory that is still in cache."""
     owners, last_use = _owners(graph)
     ending = defaultdict(list)
@@ -80,7 +80,7 @@ def plan_memory(graph: Graph) -> MemoryPlan:
         for output in node.outputs:
             owner = owners.get(output.root()[0])
             if owner and owner not in spans:
-                start, size = 0, -(-owner.spec.nbytes // ALIGNMENT) * ALIGNMENT
+                start, size = 0, -(-owner.spec.nbytes // alignment) * alignment
                 for begin, end in taken:
                     if begin - start >= size:
                         break

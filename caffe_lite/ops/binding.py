@@ -12,6 +12,7 @@ from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import KernelError, Program, Step
 from caffe_lite._ext.kernel import Kernel
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite.gpu.faults import BadDataError
 from caffe_lite.ops.dtypes import BYTES, INT64, Array
 from caffe_lite.ops.operator import Action, Operator, in_python
 from caffe_lite.ops.spec import OperatorError, Spec
@@ -59,6 +60,8 @@ class Place:
         if _USERS in vars(error):
             if hasattr(error, "add_note"):
                 error.add_note(f"in {self}")
+            return error
+        if isinstance(error, BadDataError):
             return error
         cause = str(error) if isinstance(error, RuntimeError | MemoryError) else f"{type(error).__name__}: {error}"
         if isinstance(error, KernelError) and 0 <= error.culprit < len(self.definition.input):
@@ -114,6 +117,12 @@ class OperatorBinder:
             self._changing.update(self._watched)
         for index in self._changing:
             inputs[index].changing = True
+        for blob, spec in zip(blobs, inputs):
+            if blob.on_gpu:
+                raise OperatorError(
+                    f"input {spec.name!r} is on {blob.get().device}, but the operator runs on the CPU; "
+                    "give it that device_option, or copy the input with CopyGPUToCPU"
+                )
         outputs = operator.infer_all(inputs)
         action = operator.cpu(*inputs)
         if isinstance(action, Kernel) and any(spec.dtype == BYTES for spec in (*inputs, *outputs)):
@@ -139,7 +148,7 @@ class OperatorBinder:
             for array in arrays
         ]
         results = [Blob() for _ in outputs]
-        binder = _Unexplained(self.operator, self.place)
+        binder = Unexplained(self.operator, self.place)
         Program([Step(binder, [Blob(Tensor.from_numpy(array)) for array in numbered], results)]).run()
         table = np.array(strings, BYTES)
         found = [blob.get().numpy() for blob in results]
@@ -149,7 +158,7 @@ class OperatorBinder:
         ]
 
 
-class _Unexplained(OperatorBinder):
+class Unexplained(OperatorBinder):
     """For a step inside another, which words the failure."""
 
     def explain(self, error: Exception) -> Exception:

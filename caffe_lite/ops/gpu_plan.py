@@ -9,12 +9,15 @@ import numpy as np
 
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import registry
-from caffe_lite.ops.dtypes import Array, DType, name_of
-from caffe_lite.ops.operator import Operator
+from caffe_lite.ops.dtypes import INT64, Array, DType, name_of
+from caffe_lite.ops.operator import Action, Operator
 from caffe_lite.ops.spec import Spec
 
 GpuBinding = Callable[..., None]
 AnyBinding = TypeVar("AnyBinding", bound=GpuBinding)
+
+# The operand that stands for the record in which kernels report bad data.
+RECORD = Spec([3], INT64)
 
 _bindings: dict[str, GpuBinding] = {}
 
@@ -35,8 +38,31 @@ def on_gpu(*names: str) -> Callable[[AnyBinding], AnyBinding]:
     return decorate
 
 
+def replace_binding(name: str, binding: GpuBinding | None) -> None:
+    """For a custom operator, which may be defined again."""
+    _bindings.pop(name, None)
+    if binding:
+        _bindings[name] = binding
+
+
 def find_binding(name: str) -> GpuBinding | None:
     return registry.search(_bindings, name, registry.parts("gpu"))
+
+
+def binding_for(operator: Operator) -> GpuBinding | None:
+    """An operator that only reshapes or copies needs none of its own."""
+    return find_binding(operator.type) or (_copy if operator.is_view and operator.output_count == 1 else None)
+
+
+def _copy(operator: Operator, plan: Plan, x: Spec, *others: Spec) -> None:
+    plan.copy(x, plan.outputs[0])
+
+
+def has_binding(name: str, schema: type[Operator]) -> bool:
+    """Whether some use of this operator runs on a GPU without the CPU's help."""
+    from caffe_lite.ops.tensor.views import View
+
+    return bool(find_binding(name) or issubclass(schema, View) or getattr(schema, "any_device", False))
 
 
 class NoKernelError(Exception):
@@ -76,7 +102,7 @@ class Site(Protocol):
     def lanes(self) -> int: ...
     @property
     def processors(self) -> int: ...
-    def check(self, message: str) -> tuple[int, int]: ...
+    def check(self, prefix: str, template: str) -> int: ...
     def execute(self, plan: Plan, commands: Sequence[Command]) -> None: ...
     def download(self, plan: Plan, start: Pointer, count: int, dtype: DType) -> Array: ...
 
@@ -85,16 +111,21 @@ def pointer(operand: Spec | Pointer) -> Pointer:
     return operand if isinstance(operand, Pointer) else Pointer(operand.base or operand)
 
 
+def _three(sizes: int | Sequence[int]) -> tuple[int, ...]:
+    return (*map(int, sizes if isinstance(sizes, Sequence) else [sizes]), 1, 1)[:3]
+
+
 class Plan:
     """The work of one operator on a GPU, recorded once and replayed on every run.
 
     An operand is an input's Spec, one of `outputs`, a result of `table`, `derived` or `packed`, any other Spec (which
-    is then an uninitialised temporary), or a `Spec.viewed` or an `at` of one of those. An operand is aligned to its
-    item size, and need not be to more. An input that is on the CPU is copied to the GPU if it is used as an operand.
+    is then an uninitialised temporary), or a `Spec.viewed` or an `at` of one of those. A whole operand starts
+    at a multiple of 16 bytes. An input that is on the CPU is copied to the GPU if it is used as an operand.
     """
 
     def __init__(self, operator: Operator, inputs: Sequence[Spec], outputs: Sequence[Spec], site: Site) -> None:
         self.inputs, self.outputs = list(inputs), list(outputs)
+        self.device = site.device
         self.lanes = site.lanes  # the threads in a warp: 32 or 64
         self.processors = site.processors  # multiprocessors, or compute units
         # As in Operator. A binding whose kernel cannot write over its input sets it to {}.
@@ -102,12 +133,15 @@ class Plan:
         self.commands: list[Command] = []
         self.host_outputs: dict[int, Array] = {}
         self.reusable = True
+        self.action: Action | None = None  # in place of commands, for an operator on the tensors themselves
         self._site = site
 
     def launch(
         self, source: str, kernel: str, grid: int | Sequence[int], block: int | Sequence[int], *arguments: Any
     ) -> None:
         """Launches the `extern "C"` function `kernel` of cuda/`source`.cu; an empty grid launches nothing.
+
+        `source` may also be the absolute path of a .cu file.
 
         | Argument | Parameter |
         |---|---|
@@ -118,9 +152,8 @@ class Plan:
         | a NumPy array, in a tuple | a fixed-size array in that struct |
         | a function without parameters | what it returns, asked anew on every run: for random keys |
         """
-        grid, block = ((*([size] if np.isscalar(size) else size), 1, 1)[:3] for size in (grid, block))  # type: ignore
-        if all(grid):
-            self.commands.append(Launch(source, kernel, tuple(map(int, grid)), tuple(map(int, block)), arguments))
+        if all(_three(grid)):
+            self.commands.append(Launch(source, kernel, _three(grid), _three(block), arguments))
 
     def blocks(self, count: int, per_block: int = 256) -> int:
         """The grid for a kernel that strides over `count` items: no more blocks than fill the card a few times."""
@@ -148,13 +181,13 @@ class Plan:
 
     def derived(self, weight: Spec, key: Hashable, make: Callable[[Array], Array]) -> Spec:
         """An operand that holds `make(weight.value)`, kept until the weight changes. Making it waits for the GPU."""
-        return Spec.of(weight.derive((self._site.device, key), lambda values: self._uploaded(make(values))))
+        return Spec.of(weight.derive((self.device, key), lambda values: self._uploaded(make(values))))
 
     def packed(self, weight: Spec, key: Hashable, like: Spec, fill: Callable[[Spec], None]) -> Spec:
         """As `derived`, without the host: `fill(operand)` records the launches that write an operand like `like`."""
 
         def make() -> Tensor:
-            tensor = Tensor(like.shape, like.dtype, self._site.device)
+            tensor = Tensor(like.shape, like.dtype, self.device)
             tensor.allocate()
             recorded, self.commands = self.commands, []
             fill(Spec.of(tensor))
@@ -162,17 +195,16 @@ class Plan:
             self.commands = recorded
             return tensor
 
-        return Spec.of(weight.keep((self._site.device, key), make))
+        return Spec.of(weight.keep((self.device, key), make))
 
-    def check(self, culprit: Spec | None, message: str) -> tuple[np.uint64, int]:
+    def check(self, culprit: Spec | None, message: str) -> tuple[Spec, int]:
         """The argument for a kernel's `struct Check { long long* record; long long code; }`.
 
         To refuse its data a kernel swaps `record[0]` atomically from 0 to `code`, and if that succeeds stores two
         numbers in `record[1]` and `record[2]`, for the message's `{}` or `{0}` and `{1}`. The error is raised at the
         next wait, so this kernel and those after it must still stay in bounds.
         """
-        address, code = self._site.check(message if culprit is None else f"{culprit.name!r}: {message}")
-        return np.uint64(address), code
+        return RECORD, self._site.check("" if culprit is None else f"{culprit.name!r}: ", message)
 
     def read(self, operand: Spec, first: int = 0, count: int | None = None) -> list[Any]:
         """Runs what is recorded so far, waits, raises any failed `check`, and gives some of an operand's items.
@@ -206,7 +238,13 @@ class Plan:
         """Declines any other dtype."""
         self.require(operand.dtype in dtypes, name_of(operand.dtype))
 
+    def close(self) -> None:
+        """Lets go of the inputs' memory, once the binding has returned."""
+        del self._site
+        for spec in self.inputs:
+            spec.tensor = None
+
     def _uploaded(self, values: Array) -> Tensor:
-        tensor = Tensor(device=self._site.device)
+        tensor = Tensor(device=self.device)
         tensor.copy_from(values)
         return tensor

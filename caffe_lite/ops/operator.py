@@ -142,6 +142,9 @@ class Scope(Protocol):
 class BlobOperator(Operator):
     """An operator on the blobs themselves, which need not hold tensors, or on its workspace."""
 
+    # Whether it takes tensors on any device. If not, it is lent copies on the CPU of the inputs that are on a GPU.
+    any_device: ClassVar[bool] = False
+
     def prepare(self, scope: Scope) -> Action:
         """Called once, when the net is created."""
         raise NotImplementedError

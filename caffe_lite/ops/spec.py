@@ -74,14 +74,18 @@ class Spec:
     @property
     def value(self) -> Array:
         """The tensor's data, read-only. Reading it makes the step bind again whenever the data changes."""
-        return self._read().numpy(writable=False)
+        return self._read().to("cpu").numpy(writable=False)
 
     def derive(self, key: Hashable, make: Callable[[Array], T]) -> T:
         """`make(self.value)`, kept with the tensor's memory until that changes; for packed weights."""
+        return self.keep(key, lambda: make(self.value))
+
+    def keep(self, key: Hashable, make: Callable[[], T]) -> T:
+        """As `derive`, for what is made without bringing the data to the CPU."""
         tensor = self._read()
         if tensor.storage is None:
-            return make(self.value)
-        return tensor.storage.derive((key, self.shape, self.dtype, tensor.storage_offset), lambda: make(self.value))
+            return make()
+        return tensor.storage.derive((key, self.shape, self.dtype, tensor.storage_offset), make)
 
     def _read(self) -> Tensor:
         if self.tensor is None:

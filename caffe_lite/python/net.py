@@ -17,6 +17,7 @@ from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.python import dataflow, scope
+from caffe_lite.python.gpus import gpu_device_type
 from caffe_lite.python.gradients import GradientMap, differentiate
 from caffe_lite.python.references import (
     BlobName,
@@ -394,7 +395,7 @@ class Net:
         return GetNet(self)
 
     def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
-        self._net.device_option.CopyFrom(caffe2_pb2.DeviceOption(device_type=caffe2_pb2.CUDA, device_id=gpu_id))
+        self._net.device_option.CopyFrom(caffe2_pb2.DeviceOption(device_type=gpu_device_type(), device_id=gpu_id))
         for operator in self._net.op if use_cudnn else ():
             operator.engine = "CUDNN"
 

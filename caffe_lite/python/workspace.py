@@ -16,8 +16,15 @@ from caffe_lite.ops import Spec, registry
 from caffe_lite.ops.binding import Place, spec_of
 from caffe_lite.ops.dtypes import BY_CODE, CODES, FLOAT32
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.python import gpus
 from caffe_lite.python import handles as C
 from caffe_lite.python.global_init import GlobalInit as GlobalInit
+from caffe_lite.python.gpus import GetDeviceProperties as GetDeviceProperties
+from caffe_lite.python.gpus import GetGPUMemoryInfo as GetGPUMemoryInfo
+from caffe_lite.python.gpus import GetGpuPeerAccessPattern as GetGpuPeerAccessPattern
+from caffe_lite.python.gpus import NumCudaDevices as NumCudaDevices
+from caffe_lite.python.gpus import NumGpuDevices as NumGpuDevices
+from caffe_lite.python.gpus import NumHipDevices as NumHipDevices
 from caffe_lite.python.handles import NetSource, OperatorSource, PlanSource, as_proto, blob_name
 from caffe_lite.python.handles import Workspace as Workspace
 from caffe_lite.python.net import Net
@@ -28,16 +35,14 @@ from caffe_lite.runtime import net as runtime_net
 if TYPE_CHECKING:
     from caffe_lite.runtime import predictor
 
-has_gpu_support = has_cuda_support = has_hip_support = False
-GpuDeviceType = caffe2_pb2.CUDA
 GetNameScope = CurrentNameScope
 
 
-def NumGpuDevices() -> int:
-    return 0
-
-
-NumCudaDevices = NumGpuDevices
+def __getattr__(name: str) -> Any:
+    """What depends on the GPUs is found on first use: starting a driver is slow, and a forked child cannot use it."""
+    if name in gpus.FACTS:
+        return gpus.FACTS[name]()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def RegisteredOperators() -> list[str]:

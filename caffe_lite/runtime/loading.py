@@ -8,15 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
+from caffe_lite import gpu
+from caffe_lite._ext.storage import device_name
+from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Spec, registry
+from caffe_lite.ops.devices import move_net
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.files import database_type, find_nets, nested_nets, read_net
 from caffe_lite.proto.wire import SplitNet
 from caffe_lite.runtime.inputs import expected_inputs
 from caffe_lite.runtime.predictor import Inputs, Predictor
-
-_DEVICE_COPIES = {"CopyCPUToGPU", "CopyGPUToCPU"}
 
 
 class Model(Predictor):
@@ -49,16 +51,16 @@ class Model(Predictor):
         arrays = {
             name: expected.convert(np.asarray(inputs[name]))
             for name, expected in self.expected.items()
-            if name in inputs
+            if name in inputs and not (isinstance(given := inputs[name], Tensor) and given.device != "cpu")
         }
         try:
             return super().run({**inputs, **arrays})
         except RuntimeError as error:
             for name, array in arrays.items():
                 if not self.expected[name].fits(array):
-                    given = Spec(array.shape, array.dtype)
+                    spec = Spec(array.shape, array.dtype)
                     raise RuntimeError(
-                        f"input {name!r} is {given}, but should be {self.expected[name]}: {error}"
+                        f"input {name!r} is {spec}, but should be {self.expected[name]}: {error}"
                     ) from None
             raise
 
@@ -110,16 +112,6 @@ def _refuse_outside_access(net: caffe2_pb2.NetDef, path: Path) -> None:
             raise ValueError(f"{path} uses {operator.type}, but a loaded model may not {deed}")
 
 
-def _move_to_cpu(net: caffe2_pb2.NetDef) -> None:
-    for option in (net.device_option, *(operator.device_option for operator in net.op)):
-        if option.device_type != caffe2_pb2.CPU:
-            option.device_type = caffe2_pb2.CPU
-            option.ClearField("device_id")
-    for operator in net.op:
-        if operator.type in _DEVICE_COPIES:
-            operator.type = "Copy"
-
-
 def load(
     path: str | os.PathLike[str],
     predict_path: str | os.PathLike[str] | None = None,
@@ -129,11 +121,11 @@ def load(
 ) -> Model:
     """Opens a model's folder, its init net and its predict net (each binary or text), or an exported database.
 
-    `device="cpu"` runs a model that was saved for a GPU. A missing file raises FileNotFoundError, and a bad one
-    ValueError.
+    `device`, such as "cpu", "cuda" or "hip:1", runs all of it there, whatever it was saved for. A missing file raises
+    FileNotFoundError, and a bad one ValueError.
     """
-    if device not in (None, "cpu"):
-        raise ValueError(f"device must be 'cpu' or None, not {device!r}")
+    if device is not None and device_name(device) != "cpu":
+        gpu.get(device)  # says what is missing before the files are read
     if predict_path is None and (db_type := database_type(Path(path))):
         from caffe_lite.runtime.exported import read_exported
 
@@ -146,6 +138,7 @@ def load(
     for outermost, file in ((init.net, init_file), (predict.net, predict_file)):
         for net in nested_nets(outermost):
             _refuse_outside_access(net, file)
-            if device == "cpu":
-                _move_to_cpu(net)
+    if device is not None:
+        move_net(init.net, "cpu")
+        move_net(predict.net, device)
     return Model(init, predict.joined(), optimize=optimize)

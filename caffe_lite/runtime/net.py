@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import cached_property
 
 from caffe_lite._ext.executor import Program, Step
-from caffe_lite.ops import BlobOperator, OperatorError, registry
-from caffe_lite.ops.binding import Binding, FixedBinder, OperatorBinder, Place
-from caffe_lite.ops.devices import on_net_device
+from caffe_lite.ops import OperatorError, registry
+from caffe_lite.ops.binding import Place
+from caffe_lite.ops.devices import binder_for, blob_binder, on_net_device
 from caffe_lite.ops.enclosure import enclosure
-from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.operator import BlobOperator, Scope
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.observers.subjects import Body, OperatorSubject, Subject, attaching
@@ -27,8 +27,8 @@ def make_step(definition: caffe2_pb2.OperatorDef, place: Place, scope: Scope) ->
         inputs.append(blob)
     outputs = [scope.create_blob(name) for name in definition.output]
     if isinstance(operator, BlobOperator):
-        return Step(FixedBinder(Binding(operator.prepare(scope)), place), inputs, outputs)
-    return Step(OperatorBinder(operator, place), inputs, outputs)
+        return Step(blob_binder(operator, place, scope), inputs, outputs)
+    return Step(binder_for(operator, place), inputs, outputs)
 
 
 class Net(Subject):

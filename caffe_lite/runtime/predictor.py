@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike
 
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.graph.compiler import Stage
 from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.segments import Segment, instructions_of, needs_blobs, walk
@@ -16,9 +17,10 @@ from caffe_lite.ops.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.net import Net
 from caffe_lite.runtime.observers.subjects import Subject
+from caffe_lite.runtime.placement import Placement
 from caffe_lite.runtime.session import Session
 from caffe_lite.runtime.weights import InitNet, run_init_net
-from caffe_lite.runtime.workspace import Workspace
+from caffe_lite.runtime.workspace import Workspace, array_of
 
 Inputs = Sequence[ArrayLike | Tensor] | Mapping[str, ArrayLike | Tensor]
 
@@ -32,6 +34,8 @@ def _own_copy(net: bytes | caffe2_pb2.NetDef) -> caffe2_pb2.NetDef:
 
 def _as_tensor(name: str, value: ArrayLike | Tensor) -> Tensor:
     """On the array's own memory where that will do: a run never writes to its inputs."""
+    if isinstance(value, Tensor) and value.device != "cpu" and (value.storage or not value.size):
+        return value
     try:
         array = value.numpy(writable=False) if isinstance(value, Tensor) else np.asarray(value)
         if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative and array.dtype.kind in "fiub":
@@ -47,7 +51,8 @@ class Predictor(Subject):
     """Runs `init_net` once, and `predict_net` on every call; each is a NetDef or its serialized bytes.
 
     Any number of threads may call `run` at once. With `optimize=False` the net runs operator by operator, as in a
-    workspace, and calls take turns; so does a net that keeps state in its weights or uses blobs that aren't values.
+    workspace, and calls take turns; so does a net that keeps state in its weights, uses blobs that aren't values or
+    spans several devices. The weights and the inputs go to the device of the operators that read them.
     """
 
     _confined = False  # see Workspace.confined
@@ -60,6 +65,10 @@ class Predictor(Subject):
         self._workspace.confined = self._confined
         run_init_net(init_net, self._workspace)
         blobs = {name: self._workspace.create_blob(name) for name in self._workspace.blob_names()}
+        self._placement = Placement(self.net, instructions)
+        for name, blob in blobs.items():
+            if blob.is_tensor():
+                blob.reset(self._placement.placed(name, blob.get()))
         self._constants = Constants({name: blob.get() for name, blob in blobs.items() if blob.is_tensor()})
 
         last_output = list(self.net.op[-1].output[:1]) if self.net.op else []
@@ -69,7 +78,7 @@ class Predictor(Subject):
         self._state = {name for each in walk(instructions) for name in each.writes} & blobs.keys() & self._segment.needs
         compilable = not needs_blobs(instructions)
         plain = all(blobs[name].is_tensor() for name in blobs.keys() & self._segment.needs)
-        self._optimize = optimize and compilable and plain
+        self._optimize = optimize and compilable and plain and not self._placement.mixed
         # What every call must give. Only a net's declaration tells what the nets inside its operators read.
         wanted = self._segment.inputs(self.net.external_input) if compilable else self.net.external_input
         self.input_names: list[str] = [name for name in wanted if name not in blobs]
@@ -83,6 +92,19 @@ class Predictor(Subject):
         as in Caffe2, or `input_names` where weights stand before those.
         """
         tensors = {name: _as_tensor(name, value) for name, value in self._named(inputs).items()}
+        if not self._placement.uses_gpu:
+            return self._run({name: tensor.to("cpu") for name, tensor in tensors.items()})
+        with checked_at_end():
+            return self._run({name: self._placement.placed(name, tensor) for name, tensor in tensors.items()})
+
+    __call__ = run
+
+    @property
+    def device(self) -> str:
+        """Where its operators run; "cpu" too for a net that spans several devices."""
+        return self._placement.device
+
+    def _run(self, tensors: dict[str, Tensor]) -> list[Array]:
         compiled = self._optimize and self._state <= tensors.keys()
         if not self.observers:
             return self._run_compiled(tensors) if compiled else self._run_in_workspace(tensors)
@@ -90,11 +112,9 @@ class Predictor(Subject):
             compiled = compiled and all(observer.accepts_fused for observer in self.observers)
             return self._observe(lambda: self._run_compiled(tensors) if compiled else self._run_in_workspace(tensors))
 
-    __call__ = run
-
     def weights(self) -> dict[str, Array]:
         """The tensors that the init net made, as read-only arrays."""
-        return {name: tensor.numpy(writable=False) for name, tensor in self._constants.weights.items()}
+        return {name: tensor.to("cpu").numpy(writable=False) for name, tensor in self._constants.weights.items()}
 
     def stages(self) -> list[Stage]:
         """The plans that the last call's thread has compiled, the most recently used last; for inspection."""
@@ -122,18 +142,18 @@ class Predictor(Subject):
         try:
             session = self._idle.pop()
         except IndexError:
-            session = Session(self._constants)
+            session = Session(self._constants, self.device)
         try:
             session.run(self._segment, tensors)
+            return [self._result(name, tensors) for name in self.output_names]
         finally:
             self._idle.append(session)
-        return [self._result(name, tensors) for name in self.output_names]
 
     def _result(self, name: str, tensors: dict[str, Tensor]) -> Array:
         tensor = tensors.get(name) or self._constants.weights.get(name)
         if tensor is None:
             raise RuntimeError(f"output {name!r} has no value: the net never computed it")
-        return tensor.numpy(writable=False).copy()
+        return array_of(tensor)
 
     def _run_in_workspace(self, tensors: dict[str, Tensor]) -> list[Array]:
         """The inputs live in a child workspace, so that one that replaces a weight does so for this call only."""
@@ -148,6 +168,6 @@ class Predictor(Subject):
                 self._nets = {names: (child, Net(self.net, child, child.lock, flush_denormals=True))}
             child, net = self._nets[names]
             for name, tensor in tensors.items():
-                child.feed(name, tensor)
+                child.get_blob(name).get_mutable_tensor(tensor.device).copy_from(tensor)
             net.run()
             return [child.fetch(name) for name in self.output_names]

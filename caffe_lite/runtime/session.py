@@ -20,10 +20,10 @@ MOST_STAGES = 128
 class Session:
     """A net runs as stages, each planned for its inputs' shapes; most nets are one stage. The oldest plans go first."""
 
-    def __init__(self, constants: Constants) -> None:
-        self._constants = constants
+    def __init__(self, constants: Constants, device: str = "cpu") -> None:
+        self._constants, self._device = constants, device
         self.stages: OrderedDict[object, tuple[Stage, Segment]] = OrderedDict()
-        self.arena = Storage(0)
+        self.arena = Storage(0, device)
 
     def run(self, segment: Segment, tensors: dict[str, Tensor]) -> None:
         """Adds the results to `tensors`, which starts with the inputs."""
@@ -53,14 +53,14 @@ class Session:
             self.stages.move_to_end(key)
             return self.stages[key]
         graph, rest = trace(segment, tensors, self._constants)
-        optimize(graph)
-        stage = Stage(graph)
+        optimize(graph, self._device)
+        stage = Stage(graph, self._device)
         if len(self.stages) == MOST_STAGES:
             self.stages.popitem(last=False)
         kept = [kept for kept, _ in self.stages.values()]
         nbytes = max(each.memory.nbytes for each in (stage, *kept))
         if nbytes != self.arena.nbytes:
-            self.arena = Storage(nbytes)
+            self.arena = Storage(nbytes, self._device)
             for each in kept:
                 each.attach(self.arena)
         stage.attach(self.arena)

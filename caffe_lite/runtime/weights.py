@@ -5,8 +5,9 @@ from __future__ import annotations
 from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.executor import Program
+from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.ops.binding import Place
-from caffe_lite.ops.devices import on_net_device
+from caffe_lite.ops.devices import device_for, device_of, on_net_device
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.wire import SplitNet, split_net
 from caffe_lite.runtime.net import make_step
@@ -27,13 +28,14 @@ def _split(init_net: InitNet) -> SplitNet:
 def run_init_net(init_net: InitNet, workspace: Workspace) -> None:
     """As running the net once, but quicker, and with no memory beyond its bytes and the tensors."""
     split = _split(init_net)
-    with workspace.lock:
+    with workspace.lock, checked_at_end():
         for index, operator in enumerate(split.net.op):
             place = Place(operator, split.net.name, index)
             with place.blamed():
                 definition = on_net_device(operator, split.net)
                 if index in split.weights:
-                    workspace.create_blob(operator.output[0]).get_mutable_tensor().copy_from(split.weights[index])
+                    device = device_for(split.weights[index], device_of(definition.device_option))
+                    workspace.create_blob(operator.output[0]).get_mutable_tensor(device).copy_from(split.weights[index])
                     continue
                 step = make_step(definition, place, workspace)
             Program([step]).run()

@@ -5,13 +5,26 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.ops import Spec
-from caffe_lite.ops.devices import device_of
+from caffe_lite.ops.devices import device_for, device_of
+from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.net import Net
+
+
+def array_of(tensor: Tensor) -> Array:
+    """A copy that belongs to the caller."""
+    if tensor.device == "cpu":
+        return tensor.numpy(writable=False).copy()
+    array = np.empty(tensor.shape, FLOAT32 if tensor.dtype is None else tensor.dtype)
+    Tensor.from_numpy(array).copy_from(tensor)
+    return array
 
 
 class Workspace:
@@ -70,7 +83,7 @@ class Workspace:
                     self.create_blob(name).reset(value.encode() if isinstance(value, str) else bytes(value))
                     return
                 blob = self.find_blob(name)
-                device = device_of(device_option) if device_option else "cpu"
+                device = device_for(value, device_of(device_option)) if device_option else "cpu"
                 tensor = blob.get() if blob and blob.is_tensor(device) else Tensor(device=device)
                 tensor.copy_from(value)
             except (TypeError, ValueError, RuntimeError) as error:
@@ -83,7 +96,7 @@ class Workspace:
             blob = self.get_blob(name)
             if blob.empty:
                 raise RuntimeError(f"blob {name!r} has no value: it was never fed or computed")
-            return blob.get().numpy(writable=False).copy() if blob.is_tensor() else blob.get()
+            return array_of(blob.get()) if blob.is_tensor() else blob.get()
 
     def specs(self) -> dict[str, Spec]:
         """A Spec, with the values, for each tensor that has data. Hold the lock for as long as they are used."""
@@ -108,11 +121,11 @@ class Workspace:
         return net
 
     def run_net_once(self, definition: caffe2_pb2.NetDef) -> None:
-        with self.lock:
+        with self.lock, checked_at_end():
             self._checked_net(definition).run()
 
     def run_operator(self, definition: caffe2_pb2.OperatorDef, times: int = 1) -> None:
-        with self.lock:
+        with self.lock, checked_at_end():
             Net(caffe2_pb2.NetDef(op=[definition]), self, self.lock, lone=True).run(times)
 
     def _checked_net(self, definition: caffe2_pb2.NetDef) -> Net:

@@ -124,7 +124,7 @@ def test_a_model_saved_for_a_gpu(tmp_path):
     write(tmp_path, (init, predict))
     with pytest.raises(RuntimeError, match="device='cpu'"):
         caffe_lite.load(tmp_path)
-    with pytest.raises(ValueError, match="device must be"):
+    with pytest.raises(ValueError, match="unknown device"):
         caffe_lite.load(tmp_path, device="tpu")
     check(caffe_lite.load(tmp_path, device="cpu"))
 

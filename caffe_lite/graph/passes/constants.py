@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.graph.segments import Instruction
 from caffe_lite.ops import Spec
-from caffe_lite.ops.binding import OperatorBinder
+from caffe_lite.ops.devices import binder_for
 
 
 class Constants:
@@ -27,6 +28,7 @@ class Constants:
         key = instruction, *tensors
         if key not in self._folded:
             outputs = [Blob() for _ in instruction.writes]
-            Program([Step(OperatorBinder(instruction.operator, instruction.place), map(Blob, tensors), outputs)]).run()
+            with checked_at_end():
+                Program([Step(binder_for(instruction.operator, instruction.place), map(Blob, tensors), outputs)]).run()
             self._folded.setdefault(key, [blob.get() for blob in outputs])
         return list(map(Spec.of, self._folded[key], instruction.writes))

@@ -31,6 +31,7 @@ class NetOperator(BlobOperator):
 class _Conditioned(NetOperator):
     inputs = "condition blobs_read*"
     outputs = "blobs_written*"
+    any_device = True
 
     def holds(self, condition: Blob) -> bool:
         return bool(single_value(spec_of(condition, self.definition.input[0]), BOOL))

@@ -87,6 +87,7 @@ class Do(NetOperator):
 
     inputs = "blobs_read* scope"
     outputs = "blobs_written* scope"
+    any_device = True
     net: caffe2_pb2.NetDef = arg(REQUIRED, "The net.")
     inner_blobs: tuple[str, ...] = arg((), "The net's name for each outer blob.")
     outer_blobs_idx: tuple[int, ...] = arg((), "Their places among the inputs and then the outputs, scopes left out.")

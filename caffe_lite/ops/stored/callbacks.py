@@ -42,6 +42,7 @@ class Python(BlobOperator):
     token: str = arg("", "The function's name among those registered.")
     grad_input_indices: tuple[int, ...] = arg((), "The inputs that get gradients; by default all.")
     grad_output_indices: tuple[int, ...] = arg((), "The outputs whose gradients are needed; by default all.")
+    any_device = True
 
     def check_arguments(self) -> None:
         pickled = any(given.name.startswith("pickled") and given.s for given in self.definition.arg)

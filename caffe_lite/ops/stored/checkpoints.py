@@ -39,6 +39,7 @@ def _check_distinct(names: Sequence[str], what: str) -> None:
 
 class _OnFiles(BlobOperator):
     outside = "read or write files"
+    any_device = True
     absolute_path: bool = arg(
         False, "Whether the path is used as it is, and not put under the workspace's root folder."
     )

@@ -45,6 +45,7 @@ class TensorProtosDBInput(BlobOperator):
 
     inputs = "reader"
     outputs = "batches+"
+    any_device = True
     batch_size: int = arg(0, "The records to stack along a new first axis; 0 gives one record as it is.")
 
     def check_arguments(self) -> None:

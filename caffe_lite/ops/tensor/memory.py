@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Action, BlobOperator, Operator, Spec, register, require
 from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.operator import Scope
 from caffe_lite.ops.tensor.views import Identity
 
@@ -32,7 +34,7 @@ class Alias(Identity):
 
 def _alias(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
     source = inputs[0].get(Tensor)
-    outputs[0].get_mutable_tensor(shape=source.shape).share_data(source)
+    outputs[0].get_mutable_tensor(source.device, source.shape).share_data(source)
 
 
 @register()
@@ -61,15 +63,27 @@ class UnsafeCoalesce(Operator):
         return False
 
 
-def _coalesce(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-    arrays = [blob.get(Tensor).numpy(writable=False) for blob in inputs]
-    *starts, total = np.cumsum([0, *(array.size for array in arrays)]).tolist()
-    storage = Storage(total * FLOAT32.itemsize)
-    for blob, array, start in zip(outputs, arrays, starts):
-        part = blob.get_mutable_tensor(shape=array.shape)
+def _coalesce(inputs: Sequence[Blob], outputs: Sequence[Blob], device: str = "cpu") -> None:
+    sources = [blob.get(Tensor) for blob in inputs]
+    *starts, total = np.cumsum([0, *(source.size for source in sources)]).tolist()
+    storage = Storage(total * FLOAT32.itemsize, device)
+    parts = [Tensor(source.shape, device=device) for source in sources]
+    for part, source, start in zip(parts, sources, starts):
         part.share_storage(storage, FLOAT32, start)
-        part.numpy()[...] = array
-    outputs[-1].get_mutable_tensor(shape=[total]).share_storage(storage, FLOAT32)
+        part.copy_from(source)
+    for blob, part in zip(outputs, parts):
+        blob.get_mutable_tensor(device, part.shape).share_data(part)
+    outputs[-1].get_mutable_tensor(device, [total]).share_storage(storage, FLOAT32)
+
+
+@on_gpu("Alias", "AliasWithName")
+def _alias_on_gpu(operator: Alias, plan: Plan, x: Spec) -> None:
+    plan.action = _alias
+
+
+@on_gpu("UnsafeCoalesce")
+def _coalesce_on_gpu(operator: UnsafeCoalesce, plan: Plan, *inputs: Spec) -> None:
+    plan.action = partial(_coalesce, device=plan.device)
 
 
 @register()
@@ -113,6 +127,7 @@ class Free(BlobOperator):
 
     inputs = "blobs+"
     outputs = "blobs+"
+    any_device = True
 
     def check_arguments(self) -> None:
         require(list(self.definition.input) == list(self.definition.output), "its outputs must be its inputs")

@@ -31,16 +31,9 @@ class Identity(View):
         return x
 
 
-@register("Copy", "CopyFromCPUInput", "EnsureCPUOutput")
-class Copy(Identity):
-    """Copies a tensor. CopyFromCPUInput reads it from the CPU, and EnsureCPUOutput writes it there."""
-
-
 @register()
-class CopyOnDeviceLike(Identity):
-    """Copies `X` to the device that `like` is on."""
-
-    inputs = "X like"
+class Copy(Identity):
+    """Copies a tensor."""
 
 
 @register()

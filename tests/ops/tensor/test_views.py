@@ -5,7 +5,7 @@ from caffe_lite.proto.arguments import make_operator
 
 X = floats(2, 3, 4)
 TEXT = strings([[b"a", b""], [b"c", b"b"]])
-COPIES = ["Copy", "CopyFromCPUInput", "EnsureCPUOutput", "EnsureDense", "StopGradient"]
+COPIES = ["Copy", "CopyCPUToGPU", "CopyGPUToCPU", "CopyFromCPUInput", "EnsureCPUOutput", "EnsureDense", "StopGradient"]
 
 CASES = [
     *(Case(kind, [x], x) for kind in COPIES for x in (X, TEXT)),

@@ -10,6 +10,8 @@ from caffe_lite.ops.gradients import Backward, GradientSlice, gradient_rule, no_
 
 _INVERSES = {
     "Copy": "Copy",
+    "CopyCPUToGPU": "CopyGPUToCPU",
+    "CopyGPUToCPU": "CopyCPUToGPU",
     "CopyFromCPUInput": "EnsureCPUOutput",
     "EnsureCPUOutput": "CopyFromCPUInput",
     "ExpandDims": "Squeeze",
@@ -20,10 +22,15 @@ _INVERSES = {
 
 @gradient_rule(*_INVERSES)
 def _invert(g: Backward) -> None:
-    if g.definition.type == "Copy" and isinstance(g.output_gradients[0], GradientSlice):
-        g.input_gradients[0] = g.output_gradients[0]
+    kind, gradient = g.definition.type, g.output_gradients[0]
+    if isinstance(gradient, GradientSlice) and kind == "Copy":
+        g.input_gradients[0] = gradient
+    elif isinstance(gradient, GradientSlice) and kind in ("CopyCPUToGPU", "CopyGPUToCPU"):
+        moved = g.input_gradients[0] = GradientSlice(f"{g.like()}_grad_indices", f"{g.like()}_grad_values")
+        for source, target in zip(gradient, moved):
+            g.add(_INVERSES[kind], [source], [target])
     else:
-        g.add(_INVERSES[g.definition.type], [g.dy()], [g.dx()], inherit=True)
+        g.add(_INVERSES[kind], [g.dy()], [g.dx()], inherit=True)
 
 
 @gradient_rule("CopyOnDeviceLike")

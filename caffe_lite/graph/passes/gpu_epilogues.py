@@ -1,0 +1,151 @@
+"""On a GPU: folds per-channel maps, a residual and an activation into the convolution or the norm before them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
+from caffe_lite.graph.passes.patterns import activation_of, affine_of, is_float, is_plain_sum
+from caffe_lite.ops import Kernel, Operator, OperatorError, Spec
+from caffe_lite.ops.dtypes import FLOAT32, Array
+from caffe_lite.ops.layers.base import RELU, Activation
+from caffe_lite.ops.nn.channels import AffineChannel
+from caffe_lite.ops.nn.convolution import Conv
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.arguments import make_operator
+
+_MOST_ITEMS = 2**30  # larger images, which a kernel may decline, are left as they are
+
+
+class _OnlyOnGpu(Operator):
+    activation: Activation | None = None
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        raise OperatorError("its fused form has no kernel for these inputs; optimize=False runs it")
+
+
+class FusedConv(_OnlyOnGpu, Conv):
+    """activation(convolution + bias + residual)."""
+
+    inputs = "X filter bias residual?"
+    in_place = {0: 3}
+
+    def infer(self, x: Spec, w: Spec, bias: Spec | None = None, residual: Spec | None = None) -> Spec:
+        return super().infer(x, w, bias)
+
+    def flops(self, x: Spec, w: Spec, bias: Spec | None = None, residual: Spec | None = None) -> int:
+        return super().flops(x, w, bias)
+
+
+class FusedAffine(_OnlyOnGpu, AffineChannel):
+    """activation(X * scale + bias)."""
+
+
+@dataclass
+class _Chain:
+    """activation(head * scale + shift + residual), where the head is a convolution, or else the value `x` itself."""
+
+    first: OperatorNode
+    axis: int
+    x: Value | None = None
+    scale: Array | None = None
+    shift: Array | None = None
+    residual: Value | None = None
+    activation: Activation | None = None
+
+    def absorb(self, node: OperatorNode, result: Value) -> bool:
+        """Takes on a node that reads the chain's result, if the order of the terms allows."""
+        if self.activation:
+            return False
+        if result is node.inputs[0] and (activation := activation_of(node, self.axis)):
+            self.activation = activation
+            return True
+        if self.residual:
+            return False
+        if self.x is None and len(node.inputs) == 2 and is_plain_sum(node):
+            self.residual = node.inputs[node.inputs[0] is result]
+            self.activation = RELU if node.operator.type == "SumRelu" else None
+            return True
+        foldable = self.x or all(value.is_constant for value in self.first.inputs[1:])
+        if foldable and (affine := affine_of(node, self.axis)):
+            _, scale, shift = affine
+            self.shift = shift if self.shift is None else self.shift * scale + shift
+            self.scale = scale if self.scale is None else self.scale * scale
+            return True
+        return False
+
+
+def _start(node: OperatorNode) -> _Chain | None:
+    operator: Any = node.operator
+    if not isinstance(operator, Conv) and operator.type not in ("SpatialBN", "AffineChannel"):
+        return None
+    if not all(is_float(value) and value.spec.size < _MOST_ITEMS for value in node.inputs + node.outputs):
+        return None
+    rank = node.outputs[0].spec.rank
+    axis = rank - 1 if operator.channels_last else 1
+    if isinstance(operator, Conv):
+        return _Chain(node, axis, activation=operator.activation) if rank <= 5 else None
+    affine = affine_of(node, axis)
+    return affine and _Chain(node, axis, *affine)
+
+
+def _uploaded(values: Array, device: str) -> Tensor:
+    tensor = Tensor(device=device)
+    tensor.copy_from(values.astype(FLOAT32))
+    return tensor
+
+
+def _fused(chain: _Chain, device: str) -> tuple[Operator, list[Value]]:
+    """The one operator that does a chain's work, and its inputs."""
+
+    def constant(values: Array) -> Value:
+        return Value(Spec.of(_uploaded(values, device)))
+
+    original: Any = chain.first.operator
+    scale, shift = chain.scale, chain.shift
+    fused: _OnlyOnGpu
+    if chain.x and scale is not None and shift is not None:
+        inputs = [chain.x, constant(scale), constant(shift)]
+        names = original.definition.input[:3], original.definition.output
+        fused = FusedAffine(make_operator("AffineChannel", *names, {"order": original.order}))
+    else:
+        x, w, *given = chain.first.inputs
+        bias = given[0] if given else constant(np.zeros(w.spec.shape[0]))
+        if scale is not None:
+            by_filter = scale.reshape(-1, *[1] * (w.spec.rank - 1))
+            scaled = w.spec.derive(("scaled", scale.tobytes()), lambda raw: _uploaded(raw * by_filter, device))
+            w, bias = Value(Spec.of(scaled)), constant(bias.spec.value * scale + shift)
+        inputs = [x, w, bias, *filter(None, [chain.residual])]
+        definition = caffe2_pb2.OperatorDef()
+        definition.CopyFrom(original.definition)
+        definition.input.extend(["bias", "residual"][len(given) : len(inputs) - 2])
+        fused = FusedConv(definition)
+    fused.activation = chain.activation
+    return fused, inputs
+
+
+def fuse_epilogues(graph: Graph, device: str) -> None:
+    """A fused node stands where its last operator stood, so that the residual has been computed."""
+    uses = Uses(graph)
+    chains: dict[OperatorNode, _Chain] = {}  # by their last nodes
+    absorbed: set[Node] = set()
+    for node in graph.nodes:
+        if not isinstance(node, OperatorNode) or len(node.outputs) != 1 or not is_float(node.outputs[0]):
+            continue
+        for value in node.inputs:
+            feeder = uses.feeder(value, OperatorNode)
+            if feeder in chains and chains[feeder].absorb(node, value):
+                chains[node] = chains.pop(feeder)
+                absorbed.add(feeder)
+                break
+        else:
+            if chain := _start(node):
+                chains[node] = chain
+    for last, chain in chains.items():
+        if last is not chain.first:
+            (last.operator, last.inputs), last.place = _fused(chain, device), chain.first.place
+    graph.remove(absorbed)

@@ -1,0 +1,52 @@
+#!/usr/bin/env bash
+# Runs a command with a stand-in for a GPU driver, which runs the real kernels on the CPU: see docs/gpu.md.
+# usage: gpu_emulate.sh cuda|hip COMMAND...
+# Needs Linux, g++ and make; cuda also needs the CUDA toolkit's headers, in CUDA_HOME or /usr/local/cuda.
+set -euo pipefail
+if [[ $# -lt 2 || ! $1 =~ ^(cuda|hip)$ ]]; then
+  echo "usage: $0 cuda|hip COMMAND..." >&2
+  exit 2
+fi
+kind=$1
+shift
+sources=$(cd "$(dirname "$0")/../tests/gpu/stand_in" && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/caffe_lite/stand_in
+toolkit=${CUDA_HOME:-/usr/local/cuda}
+python=python3
+[[ $(basename "$1") == python* ]] && python=$1
+
+# Builds PyCUDA for this Python into a folder, linked to an empty libcuda.so.1 in place of the driver.
+build_pycuda() (
+  work=$(mktemp -d)
+  trap 'rm -rf "$work"' EXIT
+  cd "$work"
+  echo "building PyCUDA into $1; this takes a few minutes, once" >&2
+  "$python" -m venv venv
+  venv/bin/pip install -q numpy setuptools wheel
+  venv/bin/pip download -q --no-deps --no-build-isolation --no-binary pycuda pycuda==2026.1
+  tar xf pycuda-*.tar.gz --strip-components=1
+  gcc -shared -Wl,-soname,libcuda.so.1 -x c /dev/null -o libcuda.so
+  printf '%s\n' "CUDA_ROOT='$toolkit'" "CUDA_ENABLE_CURAND=False" "CUDADRV_LIB_DIR=['$work']" \
+    "CXXFLAGS=['-O0', '-g0', '-w']" "LDFLAGS=['-Wl,--no-as-needed', '-L$work', '-lcuda']" >siteconf.py
+  rm -rf "$1.part"
+  venv/bin/pip install -q --no-build-isolation --no-deps --target "$1.part" .
+  mv "$1.part" "$1"
+)
+
+# The folder that holds this Python's own PyCUDA, or else the one for ours.
+pycuda=$("$python" -c '
+import importlib.util, pathlib, sys
+found = importlib.util.find_spec("pycuda")
+print(pathlib.Path(found.origin).parents[1] if found else f"{sys.argv[1]}/pycuda-{sys.implementation.cache_tag}")' "$cache")
+built=$cache/$(cd "$sources" && find . -type f ! -name '*.pyc' | sort | xargs cat | sha256sum | cut -c1-16)
+mkdir -p "$built"
+(
+  flock 9
+  [[ $kind == hip || -d $pycuda ]] || build_pycuda "$pycuda"
+  [[ -f $built/Makefile ]] || cp -r "$sources"/. "$built"
+  make -s -C "$built" "$kind" TOOLKIT="$toolkit" PYCUDA="$pycuda"
+) 9>"$cache/lock" >&2
+
+[[ $kind == cuda && $pycuda == "$cache"/* ]] && export PYTHONPATH=$pycuda${PYTHONPATH:+:$PYTHONPATH}
+export LD_LIBRARY_PATH=$built/$kind.d${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} PATH=$built/$kind.d:$PATH
+exec "$@"

@@ -1,0 +1,1 @@
+// device.h has all of it.
