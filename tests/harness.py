@@ -2,7 +2,7 @@
 
 A module under tests/ops lists `CASES`, and ends with `test_case = run_all(CASES)`. The lists also feed the test that
 no operator is without a case, and the generator of bad input in mutations.py. If a case's operator has a gradient
-rule, that is checked by finite differences, and each operator that it runs becomes a case too.
+rule, that is checked by finite differences, and each gradient operator that it runs becomes a case too.
 """
 
 import contextlib
@@ -146,8 +146,7 @@ class Case:
                     gradient, at, self.inputs, backward.seeds, partial(run_definition, definition), reference
                 )
         for case in backward.cases:
-            if "Gradient" in case.kind:
-                case.check()
+            case.check()
 
     def _compare(self, results, expected):
         for got, want in zip(results, expected, strict=True):
@@ -203,6 +202,10 @@ class Case:
             assert_own_words(error, self.kind)
 
 
+def is_gradient(schema):
+    return ".backward." in schema.__module__
+
+
 class GradientCase(Case):
     """An operator of another case's backward pass, with the inputs that it had and the outputs that it gave."""
 
@@ -245,7 +248,8 @@ class BackwardRun:
     def _run(self, operator):
         before = [self.workspace.fetch(name) for name in operator.input if self._holds_tensors([name])]
         self.workspace.make_net(caffe2_pb2.NetDef(name="backward", op=[operator])).run()
-        if self._holds_tensors([*operator.input, *operator.output]) and registry.create(operator).is_pure:
+        schema = registry.create(operator)
+        if is_gradient(type(schema)) and schema.is_pure and self._holds_tensors([*operator.input, *operator.output]):
             self.cases.append(GradientCase(operator, before, [self.workspace.fetch(name) for name in operator.output]))
 
 
@@ -307,7 +311,7 @@ def gradient_cases():
     for case in written_cases():
         with contextlib.suppress(RuntimeError):
             backward = case.backward()
-            found += [step for step in backward.cases if "Gradient" in step.kind] if backward else []
+            found += backward.cases if backward else []
     return found
 
 

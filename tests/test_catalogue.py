@@ -2,7 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import all_cases, run_definition, written_cases
+from harness import all_cases, is_gradient, run_definition, written_cases
 
 from caffe_lite.graph.autodiff import CONTROL_RULES
 from caffe_lite.ops import BlobOperator, registry
@@ -10,7 +10,11 @@ from caffe_lite.ops.gradients import find_rule
 
 # The operators from floats to floats that have no gradient rule, by the ground for that.
 WITHOUT_GRADIENTS = {
-    "a measurement": "Accuracy MultiClassAccuracy Perplexity",
+    "a measurement": "Accuracy ChannelMoments MultiClassAccuracy Perplexity",
+    "preparing input data": "BatchBoxCox GatherPadding MergeDenseFeatureTensors PadEmptySamples"
+    " PackedInt8BGRANHWCToNCHWCStylizerPreprocess PiecewiseLinearTransform",
+    "decoding text": "CTCBeamSearchDecoder",
+    "running imported ONNX models": "Interpolate",
     "choosing and decoding detections": "BBoxTransform BoxWithNMSLimit CollectAndDistributeFpnRpnProposals"
     " CollectRpnProposals DistributeFpnProposals GenerateProposals GenerateProposalsCPP HeatmapMaxKeypoint",
     "sharing memory": "UnsafeCoalesce",
@@ -18,7 +22,7 @@ WITHOUT_GRADIENTS = {
 
 
 def is_part_of_training(schema):
-    return ".backward." in schema.__module__ or ".optimizer." in schema.__module__
+    return is_gradient(schema) or ".optimizer." in schema.__module__
 
 
 def maps_floats_to_floats(case):

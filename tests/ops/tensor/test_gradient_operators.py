@@ -23,6 +23,7 @@ CASES = [
     Case("CopyRowsToTensor", [X, i32([2, 0, 2]), floats(4)], replaced),
     Case("CopyRowsToTensorGradient", [X], X),
     Case("Cast", [X], lambda x: x, to=13, from_type=1),
+    Case("Cast", [X.astype(np.float64)], lambda x: x),
     Scenario("ZeroGradient", [X], lambda workspace: assert_same(workspace.fetch("in0"), X), outputs=()),
     Refusal("BatchGatherGradient", [X, i32([4]), floats(3, 1)], "index 4 is out of range"),
     Refusal("BatchGatherGradient", [X, i32([1]), floats(3, 2)], r"must have shape \[3, 1\]"),
