@@ -315,13 +315,17 @@ def gradient_cases():
     return found
 
 
-@cache
 def written_cases():
-    """Every Case under tests/ops."""
+    return [entry for entry in written_entries() if isinstance(entry, Case)]
+
+
+@cache
+def written_entries():
+    """Every Case and Refusal under tests/ops."""
     found = []
     for path in sorted(Path(__file__).with_name("ops").glob("*/test_*.py")):
         spec = importlib.util.spec_from_file_location(f"cases_{path.parent.name}_{path.stem}", path)
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
-        found += [case for case in getattr(module, "CASES", []) if isinstance(case, Case)]
+        found += getattr(module, "CASES", [])
     return found

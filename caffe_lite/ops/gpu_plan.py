@@ -49,6 +49,12 @@ def find_binding(name: str) -> GpuBinding | None:
     return registry.search(_bindings, name, registry.parts("gpu"))
 
 
+def bound_names() -> list[str]:
+    for package in registry.parts("gpu"):
+        registry.load(package)
+    return sorted(_bindings)
+
+
 def binding_for(operator: Operator) -> GpuBinding | None:
     """An operator that only reshapes or copies needs none of its own."""
     return find_binding(operator.type) or (_copy if operator.is_view and operator.output_count == 1 else None)
