@@ -26,9 +26,7 @@ class TensorCPU:
         """The items in place; strings, though, as a copy."""
         if not self._has_items():
             self.reshape(self.shape)
-        tensor = self._blob.get(Tensor)
-        if tensor.device != "cpu":
-            tensor = tensor.to("cpu")
+        tensor = self._blob.get(Tensor).to("cpu")
         return tensor.numpy(writable=False).copy() if tensor.dtype == BYTES else tensor.numpy()
 
     def fetch(self) -> Array:
@@ -59,8 +57,7 @@ class TensorCPU:
         fresh = Tensor(tuple(dims), dtype)
         old = self._blob.get() if self._has_items() else None
         if old is not None and (old.dtype, old.size) == (dtype, fresh.size):
-            if old.device != "cpu":
-                self._blob.reset(old := old.to("cpu"))
+            self._blob.reset(old := old.to("cpu"))
             old.reshape(fresh.shape)
         else:
             fresh.mutable_data(dtype)[...] = b"" if dtype == BYTES else 0

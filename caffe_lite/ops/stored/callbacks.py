@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import Action, BlobOperator, arg, register, require
 from caffe_lite.ops.binding import mark_as_users
-from caffe_lite.ops.devices import device_of
+from caffe_lite.ops.devices import device_for, device_of
 from caffe_lite.ops.operator import Scope
 
 Maker = Callable[[Scope], Action]  # called for each net that is created with the operator
@@ -32,6 +32,12 @@ def register_callbacks(name: str, callbacks: Callbacks) -> str:
     return token
 
 
+def _move(blobs: Sequence[Blob], device: str) -> None:
+    for blob in blobs:
+        if blob.is_tensor() and not blob.is_tensor(device):
+            blob.reset(blob.get().to(device_for(blob.get(), device)))
+
+
 @register()
 class Python(BlobOperator):
     """Calls a function that `net.Python` or `core.CreatePythonOperator` registered in this process."""
@@ -39,10 +45,10 @@ class Python(BlobOperator):
     inputs = "inputs*"
     outputs = "outputs*"
     outside = "call Python"
+    any_device = True
     token: str = arg("", "The function's name among those registered.")
     grad_input_indices: tuple[int, ...] = arg((), "The inputs that get gradients; by default all.")
     grad_output_indices: tuple[int, ...] = arg((), "The outputs whose gradients are needed; by default all.")
-    any_device = True
 
     def check_arguments(self) -> None:
         pickled = any(given.name.startswith("pickled") and given.s for given in self.definition.arg)
@@ -67,13 +73,12 @@ class Python(BlobOperator):
         def call(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
             for blob, name in zip(inputs, self.definition.input):
                 require(blob.is_tensor(), f"input {name!r} holds {blob.type_name}, not a tensor")
+            _move(outputs, "cpu")  # the function may write to them in place
             try:
                 function(inputs, outputs)
             except Exception as error:
                 mark_as_users(error)
                 raise
-            for blob in outputs:
-                if blob.is_tensor() and not blob.is_tensor(device):
-                    blob.reset(blob.get().to(device))
+            _move(outputs, device)
 
         return call

@@ -24,6 +24,8 @@ def _plus(value: int, step: int, dtype: DType = INT64) -> int:
 
 
 class _OnState(BlobOperator):
+    any_device = True
+
     def prepare(self, scope: Scope) -> Action:
         return self.run
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.messages import TensorMessage, delimited
 from caffe_lite.ops import REQUIRED, Action, BlobOperator, OperatorError, arg, register, require
-from caffe_lite.ops.devices import device_of
+from caffe_lite.ops.devices import device_for, device_of
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.ops.operator import Scope
 from caffe_lite.ops.stored.contents import DBReader, content_of
@@ -24,6 +24,7 @@ class CreateDB(BlobOperator):
     inputs = ""
     outputs = "reader"
     outside = "read or write files"
+    any_device = True
     db: str = arg(REQUIRED, "The database's path, as it is: the workspace's root folder doesn't apply.")
     db_type: str = arg(REQUIRED, '"minidb" or "lmdb".')
     num_shards: int = arg(1, "The reader takes one record in this many.")
@@ -70,6 +71,6 @@ class TensorProtosDBInput(BlobOperator):
 
         def read(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
             for blob, batch in zip(outputs, self._batch(content_of(inputs[0], self.definition.input[0], DBReader))):
-                blob.get_mutable_tensor(device).copy_from(batch)
+                blob.get_mutable_tensor(device_for(batch, device)).copy_from(batch)
 
         return read

@@ -16,11 +16,12 @@ from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.messages import TensorMessage, delimited
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite.ops.devices import device_for, option_for
 from caffe_lite.ops.dtypes import BYTES, Array
 from caffe_lite.ops.spec import OperatorError, require
 from caffe_lite.ops.stored.contents import Counter, DBReader, Mutex
 from caffe_lite.proto import tensors
-from caffe_lite.proto.caffe2_pb2 import BlobProto, DBReaderProto, DeviceOption, DeviceTypeProto, TensorProto
+from caffe_lite.proto.caffe2_pb2 import BlobProto, DBReaderProto, DeviceOption, TensorProto
 from caffe_lite.proto.db import Database, DatabaseError, format_of
 from caffe_lite.proto.db.base import Record
 from caffe_lite.proto.tensors import Parts, as_field
@@ -61,22 +62,11 @@ def _chunk_bounds(items: Array, chunk_size: int) -> Iterator[tuple[int, int]]:
             return
 
 
-def _device_option(device: str) -> DeviceOption:
-    kind, _, index = device.partition(":")
-    return DeviceOption(
-        device_type=DeviceTypeProto.Value(f"PROTO_{kind.upper()}"), device_id=int(index) if index else None
-    )
-
-
-def _to(tensor, device):
-    return tensor if tensor.device == device else tensor.to(device)
-
-
 def _tensor_messages(name: str, tensor: Tensor, encoding: Encoding | None) -> Iterator[Parts]:
     """Without an encoding, one message."""
     require(tensor.storage is not None or not tensor.size, f"blob {name!r} has a shape but no data")
-    items = np.zeros(0, np.float32) if tensor.dtype is None else _to(tensor, "cpu").numpy(writable=False).reshape(-1)
-    head, device = BlobProto(name=name, type=_TENSOR).SerializeToString(), _device_option(tensor.device)
+    items = np.zeros(0, np.float32) if tensor.dtype is None else tensor.to("cpu").numpy(writable=False).reshape(-1)
+    head, device = BlobProto(name=name, type=_TENSOR).SerializeToString(), option_for(tensor.device)
     for begin, end in _chunk_bounds(items, encoding.chunk_size) if encoding else [(0, items.size)]:
         segment = TensorProto.Segment(begin=begin, end=end)
         header = TensorProto(name=name, dims=tensor.shape, device_detail=device, segment=segment)
@@ -253,7 +243,7 @@ class Restorer:
             if isinstance(chunks, _Chunks):
                 try:
                     chunks.check_whole()
-                    contents[name] = _to(chunks.tensor, device(chunks.device))
+                    contents[name] = chunks.tensor.to(device_for(chunks.tensor, device(chunks.device)))
                 except (ValueError, OperatorError) as error:
                     raise self._fault(name, error) from None
         return contents
