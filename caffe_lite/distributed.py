@@ -7,7 +7,7 @@ from typing import Any
 
 from caffe_lite import get_num_threads, set_num_threads
 from caffe_lite.ops import registry
-from caffe_lite.ops.collective.world import join
+from caffe_lite.ops.collective.world import end_job_on_exception, join
 from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
@@ -15,6 +15,11 @@ from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.references import BlobReference
 
 _WORLD = BlobReference("mpi_world")
+
+# Whether the launcher of MPICH, Intel MPI, Microsoft MPI, Open MPI or Slurm started this process.
+launched = any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
+if launched:
+    end_job_on_exception()
 
 
 def rank() -> int:

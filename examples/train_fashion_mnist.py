@@ -9,7 +9,6 @@ from __future__ import annotations
 import argparse
 import gzip
 import importlib.util
-import os
 import time
 from pathlib import Path
 
@@ -22,7 +21,6 @@ from caffe_lite.python.predictor import mobile_exporter
 
 BATCH = 64
 LABELS = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")
-UNDER_MPIEXEC = any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
 
 
 def read_split(folder: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
@@ -49,7 +47,7 @@ def training_model(steps_per_epoch: int) -> model_helper.ModelHelper:
     _, loss = model.net.SoftmaxWithLoss([add_layers(model), "label"], ["softmax", "loss"])
     model.param_init_net.set_rand_seed(0)
     model.AddGradientOperators([loss])
-    if UNDER_MPIEXEC:
+    if distributed.launched:
         distributed.data_parallel(model)
     optimizer.build_adam(model, base_learning_rate=0.004, policy="step", stepsize=steps_per_epoch, gamma=0.5)
     return model
@@ -125,13 +123,13 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("fashion_mnist_run"), help="the folder for all the results")
     parser.add_argument("--epochs", type=int, default=4, help="the number of epochs in all (default: 4)")
     options = parser.parse_args()
+    rank, ranks = (distributed.rank(), distributed.size()) if distributed.launched else (0, 1)
     if options.epochs < 1:
         parser.error("--epochs must be at least 1")
     try:
         training, (test_images, test_labels) = read_split(options.data, "train"), read_split(options.data, "t10k")
     except (OSError, EOFError) as error:
         parser.error(f"{error}; install Debian's dataset-fashion-mnist, or give the files' folder with --data")
-    rank, ranks = (distributed.rank(), distributed.size()) if UNDER_MPIEXEC else (0, 1)
     if ranks > BATCH:
         parser.error(f"{ranks} ranks cannot share a batch of {BATCH}")
 

@@ -83,6 +83,8 @@ def test_three_ranks_exchange_tensors(tmp_path):
 
 
 def fail(how):
+    if how == "early" and os.environ["PMI_RANK"] == "1":
+        raise ValueError("before MPI starts")
     failing = distributed.rank() == 1
     if failing and how != "shape":
         {"exception": lambda: 1 / 0, "exit": sys.exit, "crash": lambda: os._exit(3)}[how]()
@@ -91,7 +93,13 @@ def fail(how):
 
 @pytest.mark.parametrize(
     ("how", "message"),
-    [("exception", "ZeroDivisionError"), ("exit", "rank 1 has ended"), ("shape", "has other shapes"), ("crash", "")],
+    [
+        ("early", "before MPI starts"),
+        ("exception", "ZeroDivisionError"),
+        ("exit", "rank 1 has ended"),
+        ("shape", "has other shapes"),
+        ("crash", ""),
+    ],
 )
 def test_a_failing_rank_ends_the_job(tmp_path, how, message):
     done = mpiexec(2, __file__, "fail", how, folder=tmp_path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import signal
 import sys
 import zlib
 from functools import cache
@@ -75,21 +76,34 @@ class World:
 
 
 @cache
+def end_job_on_exception() -> None:
+    """From now on, an exception that nothing catches kills this process, for which `mpiexec` ends the other ranks.
+
+    A plain exit would leave them waiting: in an exchange, or, before this rank has started MPI, in its start.
+    """
+    report = sys.excepthook
+
+    def end(*exception: Any) -> None:
+        try:
+            report(*exception)
+            sys.stdout.flush()
+            sys.stderr.flush()
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
+
+    sys.excepthook = end
+
+
+@cache
 def join() -> World:
-    """Starts MPI. From then on, an exception that nothing catches ends every rank."""
+    """Starts MPI."""
     try:
         from mpi4py import MPI
     except ImportError as error:
         raise OperatorError(f"MPI needs `pip install caffe_lite[mpi]` and an MPI library ({error})") from None
-    world, report = World(MPI), sys.excepthook
-
-    def abort(*exception: Any) -> None:
-        report(*exception)
-        sys.stdout.flush()
-        sys.stderr.flush()
-        MPI.COMM_WORLD.Abort(1)
-
+    world = World(MPI)
     if world.size > 1:
-        sys.excepthook = abort
+        end_job_on_exception()
         atexit.register(world.leave)
     return world
