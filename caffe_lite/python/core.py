@@ -10,6 +10,7 @@ from caffe_lite.ops import registry
 from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import handles as C
+from caffe_lite.python import scope, utils, workspace
 from caffe_lite.python.dataflow import get_op_ids_in_path, get_output_producers, get_ssa, get_undefined_blobs
 from caffe_lite.python.global_init import GlobalInit
 from caffe_lite.python.gradients import GradientRegistry
@@ -54,8 +55,11 @@ __all__ = [
     "get_ssa",
     "get_undefined_blobs",
     "output_to_list",
+    "scope",
     "scoped_execution_step",
     "to_execution_step",
+    "utils",
+    "workspace",
 ]
 
 DataType = IntEnum("DataType", caffe2_pb2.TensorProto.DataType.items())  # type: ignore[misc]
