@@ -71,7 +71,8 @@ def test_protobuf_reads_the_records(dtype):
     feed(x=(x := sample(dtype, 2, 4)))
     run("Save", "x", chunk_size=5)
     items = (x.view("u2") if dtype == "f2" else x).ravel().tolist()
-    assert list(found := records()) == ["x#%0", "x#%1"]
+    found = records()
+    assert list(found) == ["x#%0", "x#%1"]
     for blob, (begin, end) in zip(found.values(), [(0, 5), (5, 8)]):
         assert (blob.name, blob.type, blob.tensor.dims) == ("x", "Tensor", [2, 4])
         assert (blob.tensor.segment.begin, blob.tensor.segment.end) == (begin, end)
