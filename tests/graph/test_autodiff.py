@@ -84,6 +84,16 @@ def test_sparse_gradients_stay_sparse():
     np.testing.assert_allclose(workspace.fetch(str(values)), np.zeros((2, 2)), atol=1e-6)
 
 
+def test_two_parameters_never_share_a_gradient_blob():
+    forward = [op("Gather", "t i", "a"), op("Sum", "x w a", "y")]
+    operators, gradients = GradientRegistry.GetBackwardPass(forward, {"y": "dy"})
+    blobs = [str(name) for name in (gradients["x"], gradients["w"], gradients["t"].values)]
+    assert len(set(blobs)) == 3
+    workspace = run(forward + operators, **FEEDS, t=X, dy=W)
+    for name in blobs:
+        assert_same(workspace.fetch(name), W)
+
+
 def test_an_output_of_split_without_a_gradient_counts_as_zeros():
     net = core.Net(net_of(op("Split", "x", "a b", axis=1)))
     net.AddGradientOperators(["b"])

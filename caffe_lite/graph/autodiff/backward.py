@@ -56,6 +56,7 @@ def backward_pass(
     try:
         sweep = _Sweep(operators, _Settings(may_edit, rule_for, Names(operators)))
         sweep.run(ys)
+        sweep.separate_results()
     except OperatorError as error:
         raise RuntimeError(f"cannot differentiate {error}") from None
     results = [slot for share in sweep.gradients.values() for slot in _parts(share)]
@@ -104,6 +105,17 @@ class _Sweep:
                 self._step(index)
             except OperatorError as error:
                 raise OperatorError(f"{self._place(index)}: {error}") from None
+
+    def separate_results(self) -> None:
+        """Gives each blob that the net only reads its own gradient, since an optimizer may update that in place."""
+        seen: set[Slot] = set()
+        for name, share in self.gradients.items():
+            if self.history.versions.get(name) == 0 and (name, 0) in self.history.first_reader:
+                values = _parts(share)[-1]
+                if values in seen:
+                    copy = self._write(self.history.first_reader[name, 0], "Copy", [values], [f"{name}_grad"])
+                    self.gradients[name] = copy if share is values else GradientSlice(_parts(share)[0], copy)
+                seen.add(values)
 
     def _ones(self, name: str) -> Slot:
         writer = self.history.writer.get(self.history.last(name))
