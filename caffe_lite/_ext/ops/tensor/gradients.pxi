@@ -11,6 +11,11 @@ cdef inline void add_rows(
     cdef int64_t at, column
     cdef real* row
     memset(dx + low * width, 0, (high - low) * width * sizeof(real))
+    if width == 1:
+        for at in range(count):
+            if low <= positions[at] < high:
+                dx[positions[at]] += dy[at]
+        return
     for at in range(count):
         if low <= positions[at] < high:
             row = dx + positions[at] * width
