@@ -22,7 +22,7 @@ DEVICE float mish_slope(float x) {
 
 // Clamping gives the limits at infinity.
 SLOPE(relu_gradient, x > 0 ? dy : 0)
-SLOPE(leaky_relu_gradient, x > 0 ? dy : dy * p)
+SLOPE(leaky_relu_gradient, x < 0 ? dy * p : dy)
 SLOPE(thresholded_relu_gradient, fabsf(x) > 0 ? dy : 0)
 SLOPE(clip_gradient, x > 0 && x < q ? dy : 0)
 SLOPE(hard_sigmoid_gradient, x > 0 && x < 1 ? dy * p : 0)

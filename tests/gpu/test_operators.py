@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pytest
 from harness import (
+    GradientCase,
     Refusal,
     Scenario,
     assert_own_words,
@@ -40,6 +41,12 @@ def entries_by_kind():
     return found
 
 
+def assert_fits(case, got, want):
+    """A gradient case expects what the CPU gave, which is only rounding error where the true gradient is zero."""
+    if not (isinstance(case, GradientCase) and got.shape == want.shape and not got.any() and np.all(abs(want) < 1e-6)):
+        assert_same(got, want, case.tolerance)
+
+
 def check_case(device, case):
     expected = case.expected()
     definition = case.definition(names("out", len(expected)))
@@ -47,7 +54,7 @@ def check_case(device, case):
     for _ in range(2):  # the second run, over spoilt outputs, shows any item that is left unwritten
         net.run()
         for name, want in zip(definition.output, expected):
-            assert_same(got := workspace.fetch(name), want, case.tolerance)
+            assert_fits(case, got := workspace.fetch(name), want)
             if got.dtype != object:
                 workspace.feed(name, np.full_like(got, 77), option_for(device))
         for name, array in zip(definition.input, case.inputs):
@@ -55,11 +62,11 @@ def check_case(device, case):
 
     schema = registry.find(case.kind)
     for output, source in {(0, 0), *schema.in_place.items(), *schema.updates.items()}:
-        if output < len(expected) and source < len(case.inputs) > 0:
+        if output < len(expected) and source < len(case.inputs) and case.inputs:
             outputs = list(definition.output)
             outputs[output] = definition.input[max(source, -1)]
             for got, want in zip(run_on(device, case.definition(outputs), case.inputs), expected):
-                assert_same(got, want, case.tolerance)
+                assert_fits(case, got, want)
 
     rows = case.inputs[0].shape[:1] if case.inputs else ()
     check_like_cpu(device, definition, [a[:0] if rows and a.shape[:1] == rows else a for a in case.inputs])

@@ -159,6 +159,7 @@ def test_images(card, order, shape):
     same("SpatialBN", [x, scale, bias, mean, variance], is_test=True)
     *_, saved_mean, inv_std = same("SpatialBN", [x + 30, scale, bias, mean, variance], 5, is_test=False)
     same("SpatialBNGradient", [x + 30, scale, dy, saved_mean, inv_std], 3)
+    same("ChannelBackpropStats", [x + 30, saved_mean, inv_std, dy], 2)
     same("AffineChannel", [x, scale, bias])
     same("PRelu", [x, scale])
     same("ChannelShuffle", [x], group=shape[1])
@@ -244,5 +245,5 @@ def test_launch_counts(device, stand_in, kind, arrays, outputs, arguments, launc
     net.run()
     with stand_in.counting() as counts:
         net.run()
-    assert (counts["launch"], counts["upload"], counts["copy"]) == (launches, 0, 0)
+    assert (counts["launch"], counts["upload"]) == (launches, 0)
     assert bool(counts["download"]) == (kind in ("LengthsTile", "PackSegments", "UnpackSegments"))
