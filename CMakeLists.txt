@@ -106,7 +106,7 @@ execute_process(
 file(CONFIGURE OUTPUT _version.py CONTENT "__version__ = version = \"${version}\"\n")
 install(
   DIRECTORY caffe_lite DESTINATION .
-  FILES_MATCHING PATTERN "*.py" PATTERN "*.pyi" PATTERN "*.proto" PATTERN "py.typed"
+  FILES_MATCHING PATTERN "*.py" PATTERN "*.pyi" PATTERN "*.proto" PATTERN "py.typed" PATTERN "operator.h"
   PATTERN "_version.py" EXCLUDE PATTERN "__pycache__" EXCLUDE PATTERN "kernels" EXCLUDE)
 install(FILES "${PROJECT_BINARY_DIR}/_version.py" DESTINATION caffe_lite)
 

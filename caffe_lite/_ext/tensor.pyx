@@ -5,6 +5,8 @@ import operator
 
 import numpy as np
 
+from cpython.buffer cimport PyObject_GetBuffer
+from cpython.ref cimport Py_DECREF
 from libc.stdint cimport int64_t
 
 from caffe_lite._ext.array cimport BYTES, NO_TYPE, Array
@@ -297,6 +299,35 @@ cdef class Tensor:
             raise ValueError(f"a tensor of {array.dtype} cannot be seen as {dtype} without a copy")
         return array.astype(dtype, copy=bool(copy))
 
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        cdef TensorImpl impl = self.impl
+        if impl.gpu is not None or impl.state.array.dtype == BYTES or (impl.storage is None and self.size):
+            raise BufferError(f"only allocated numbers on the CPU are a buffer, not {self.debug_string()}")
+        cdef Py_buffer filled
+        PyObject_GetBuffer(self.numpy(), &filled, flags)
+        Py_DECREF(view.obj)  # the None that Cython put there
+        view[0] = filled
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        from caffe_lite._ext import dlpack
+        return dlpack.export(self, max_version, dl_device, copy)
+
+    def __dlpack_device__(self):
+        from caffe_lite._ext import dlpack
+        return dlpack.device_of(self)
+
+    @property
+    def __cuda_array_interface__(self):
+        """Waits for the GPU. The consumer holds this tensor, not its memory, which is therefore kept with it."""
+        if not self.device.startswith("cuda") or self.storage is None:
+            raise AttributeError("only an allocated CUDA tensor has __cuda_array_interface__")
+        self.impl.gpu.synchronize()
+        self.lent = self.lent or {}
+        if self.storage not in self.lent:
+            self.lent[self.storage] = self.storage.window(0, 0)
+        data = self.data_ptr if self.size else 0, self.storage.read_only
+        return {"shape": self.shape, "typestr": self.dtype.str, "data": data, "strides": None, "version": 3}
+
     def __bool__(self):
         return self.defined
 
@@ -308,6 +339,12 @@ cdef class Tensor:
 
     def __repr__(self):
         return f"<Tensor: {self.debug_string()}>"
+
+    def __str__(self):
+        """With the values, which NumPy abbreviates."""
+        if self.storage is None:
+            return repr(self)
+        return f"{self.debug_string().partition(', capacity')[0]}\n{self.to('cpu').numpy(writable=False)}"
 
 
 cdef Tensor copied(Tensor source, device):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from caffe_lite import __version__
-from caffe_lite.cli import bench, convert, info, ops, profile, run
+from caffe_lite.cli import bench, convert, info, inspect, ops, profile, run
 from caffe_lite.cli.display import complain
 
 
@@ -26,6 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "run": run,
         "bench": bench,
         "profile": profile,
+        "inspect": inspect,
         "convert": convert,
         "ops": ops,
         "info": info,

@@ -20,7 +20,7 @@ _FEWEST_RUNS = 5
 _WARM_UP_RUNS = 2
 
 
-def _shape(text: str) -> tuple[str, tuple[int, ...]]:
+def named_shape(text: str) -> tuple[str, tuple[int, ...]]:
     name, _, sizes = text.rpartition("=")
     if not re.fullmatch(r"\d+([x,]\d+)*", sizes):
         raise argparse.ArgumentTypeError(f"{text!r} is not a shape such as 1,3,224,224 or data=1,3,224,224")
@@ -31,7 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     shared.add_arguments(parser)
     group = parser.add_argument_group("measuring")
     group.add_argument(
-        "--shape", type=_shape, action="append", default=[], metavar="[NAME=]N,C,H,W", help="make up a float32 input"
+        "--shape",
+        type=named_shape,
+        action="append",
+        default=[],
+        metavar="[NAME=]N,C,H,W",
+        help="make up a float32 input",
     )
     group.add_argument("--runs", type=shared.positive, metavar="N", help=f"default: as many as fit in {_SECONDS:g} s")
     return group

@@ -8,10 +8,11 @@ import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from tokenize import TokenError
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+import caffe_lite
 from caffe_lite import load, set_num_threads
 from caffe_lite.cli import images
 from caffe_lite.ops.dtypes import Array
@@ -30,9 +31,22 @@ def positive(text: str) -> int:
     return int(text)
 
 
+class _LoadLibrary(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: object, path: Any, option: str | None = None
+    ) -> None:
+        try:
+            caffe_lite.load_library(path)
+        except (OSError, ValueError) as error:
+            parser.error(str(error))
+
+
 def add_paths(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="the model's folder or file, or its init net")
     parser.add_argument("predict", type=Path, metavar="PREDICT", nargs="?", help="the predict net, after an init net")
+    parser.add_argument(
+        "--library", action=_LoadLibrary, metavar="PATH", help="a shared library with custom operators; may be repeated"
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -30,7 +30,8 @@ kernel lacks, [run on the CPU with copies](gpu.md#operators-without-a-kernel).""
 def names_by_family() -> dict[str, list[str]]:
     families: dict[str, list[str]] = {}
     for name, schema in registry.all_schemas().items():
-        families.setdefault(schema.__module__.split(".")[2], []).append(name)
+        family = "custom" if name in registry.custom_names else schema.__module__.split(".")[2]
+        families.setdefault(family, []).append(name)
     return dict(sorted(families.items()))
 
 
@@ -93,7 +94,8 @@ def entry(schema: Schema, shared: Collection[type] = ()) -> str:
     own = _argument_list(argument for argument in schema.arguments().values() if id(argument) not in elsewhere)
     links = [f"- The {_link(_shared_title(base).lower(), _shared_title(base))}." for base in linked]
     parts = [f"### {_title(schema)}", f"`({inputs}) -> ({outputs})` on {_devices(schema)}", inspect.getdoc(schema)]
-    return "\n\n".join(filter(None, [*parts, "\n".join([own, *links]).strip()]))
+    versions = [f"Version {version}: {note}" for version, note in sorted(schema.changes.items())]
+    return "\n\n".join(filter(None, [*parts, "\n".join([own, *links]).strip(), *versions]))
 
 
 def document() -> str:

@@ -107,7 +107,11 @@ class Stage:
     def _described(self) -> tuple[str, list[Work | None]]:
         """For observers. Stages that differ only in their shapes have one key."""
         key = "\n".join(f"{kind_of(node)} {node.place}" for node in self.graph.nodes)
-        return key, list(map(work_of, self.graph.nodes))
+        # An operator that is as it was written may be ragged, so its blobs tell its shapes.
+        plain = {
+            node for node in self.graph.nodes if isinstance(node, OperatorNode) and kind_of(node) == node.operator.type
+        }
+        return key, [None if node in plain else work_of(node) for node in self.graph.nodes]
 
     def attach(self, arena: Storage) -> None:
         for value, offset in self.memory.offsets.items():

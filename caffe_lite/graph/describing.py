@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from caffe_lite.graph.ir import JoinNode, LayerNode, Node, OperatorNode, TransposeNode
+from contextlib import suppress
+
+from caffe_lite.graph.ir import Graph, JoinNode, LayerNode, Node, OperatorNode, TransposeNode, Value
 from caffe_lite.graph.passes.gpu_epilogues import FusedAffine, FusedConv
 from caffe_lite.ops import Cost
 from caffe_lite.ops.enclosure import Work
 from caffe_lite.ops.layers.base import ChannelMap, Layer, Pooling
 from caffe_lite.ops.layers.convolution import Convolution
+from caffe_lite.ops.spec import ValueNotKnownError
+from caffe_lite.proto import caffe2_pb2
 
 _ACTIVATIONS = {"relu": "Relu", "clamp": "Clip", "slopes": "PRelu"}
 
@@ -45,13 +49,28 @@ def kind_of(node: Node) -> str:
 
 
 def work_of(node: Node) -> Work | None:
-    """None for an operator that runs as it is written. A convolution counts as direct, whatever its algorithm."""
+    """None where it depends on the data. A convolution counts as direct, whatever its algorithm."""
     inputs, outputs = [value.spec for value in node.inputs], [value.spec for value in node.outputs]
     if isinstance(node, OperatorNode):
-        plain = kind_of(node) == node.operator.type or not all(spec.known for spec in inputs)
-        return None if plain else Work(kind_of(node), inputs, outputs, node.operator.cost(inputs))
+        with suppress(ValueNotKnownError):
+            if all(spec.known for spec in inputs):
+                return Work(kind_of(node), inputs, outputs, node.operator.cost(inputs))
+        return None
     layers = node.layers if isinstance(node, LayerNode) else []
     weights = sum(layer.filters.source.nbytes for layer in layers if isinstance(layer, Convolution))
     read, written = (sum(spec.nbytes for spec in specs) for specs in (inputs, outputs))
     cost = Cost(sum(layer.flops for layer in layers), written, read + weights, weights)
     return Work(kind_of(node), inputs, outputs, cost)
+
+
+def as_net(graph: Graph) -> caffe2_pb2.NetDef:
+    """For drawing; it cannot run. The parts of an image that is joined in place have that image's name."""
+    net = caffe2_pb2.NetDef(name="optimized")
+    names = {value.root()[0]: name for name, value in (*graph.inputs.items(), *graph.outputs.items())}
+
+    def name(value: Value) -> str:
+        return names.setdefault(value.root()[0], f"#{len(names)} {value.spec}")
+
+    for node in graph.nodes:
+        net.op.add(type=kind_of(node), input=map(name, node.inputs), output=map(name, node.outputs))
+    return net

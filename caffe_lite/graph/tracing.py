@@ -42,7 +42,7 @@ def trace(segment: Segment, given: Mapping[str, Tensor], constants: Constants) -
             specs = _infer(instruction, [value.spec for value in sources])
         is_measured = isinstance(instruction.operator, ShapeQuery) or not measured.isdisjoint(sources)
         given_specs = [value.spec for value in sources]
-        folded = _measure(instruction, given_specs, specs) if is_measured else constants.fold(instruction, given_specs)
+        folded = measure(instruction, given_specs, specs) if is_measured else constants.fold(instruction, given_specs)
         results = list(map(Value, specs if folded is None else folded))
         measured.update(results if is_measured and folded else ())
         if folded is None:
@@ -54,7 +54,7 @@ def trace(segment: Segment, given: Mapping[str, Tensor], constants: Constants) -
     return Graph(inputs, nodes, {name: values[name] for name in rest.needs if name in written}), rest
 
 
-def _measure(instruction: Instruction, inputs: list[Spec], outputs: list[Spec]) -> list[Spec] | None:
+def measure(instruction: Instruction, inputs: list[Spec], outputs: list[Spec]) -> list[Spec] | None:
     """Folds arithmetic on shapes. Its results go with the plan, so none may be large."""
     if not all(spec.known and spec.size <= MOST_MEASURES for spec in outputs):
         return None

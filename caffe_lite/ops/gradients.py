@@ -98,6 +98,7 @@ class Backward:
             operator.device_option.CopyFrom(self.definition.device_option)
         if self.definition.HasField("engine"):
             operator.engine = self.definition.engine
+        registry.stamp(operator)
         self.operators.append(operator)
 
 
@@ -120,6 +121,32 @@ def gradient_rule(*names: str) -> Callable[[AnyRule], AnyRule]:
     return decorate
 
 
+def replace_rule(name: str, rule: Rule | None) -> None:
+    """For a custom operator."""
+    _rules.pop(name, None)
+    if rule:
+        _rules[name] = rule
+
+
+def spelt_rule(schema: type[Operator]) -> Rule:
+    """The rule that a gradient operator's signature spells; see `gradient_of`."""
+
+    def rule(g: Backward) -> None:
+        inputs, outputs = _positions(g.forward.inputs, len(g.x)), _positions(g.forward.outputs, len(g.y))
+
+        def blobs(signature: str) -> list[str]:
+            found = []
+            for name in (word.rstrip("?+*") for word in signature.split()):
+                found += [g.x[at] for at in inputs.get(name, ())] + [g.y[at] for at in outputs.get(name, ())]
+                if name[0] == "d" and name not in inputs and name not in outputs:
+                    found += [*map(g.dx, inputs.get(name[1:], ())), *map(g.dy, outputs.get(name[1:], ()))]
+            return found
+
+        g.add(f"{g.definition.type}Gradient", blobs(schema.inputs), blobs(schema.outputs), inherit=True)
+
+    return rule
+
+
 def gradient_of(*names: str) -> Callable[[Schema], Schema]:
     """Registers a schema as `<name>Gradient` for each forward operator, with the rule that its signature spells.
 
@@ -128,20 +155,7 @@ def gradient_of(*names: str) -> Callable[[Schema], Schema]:
     """
 
     def decorate(schema: Schema) -> Schema:
-        def rule(g: Backward) -> None:
-            inputs, outputs = _positions(g.forward.inputs, len(g.x)), _positions(g.forward.outputs, len(g.y))
-
-            def blobs(signature: str) -> list[str]:
-                found = []
-                for name in (word.rstrip("?+*") for word in signature.split()):
-                    found += [g.x[at] for at in inputs.get(name, ())] + [g.y[at] for at in outputs.get(name, ())]
-                    if name[0] == "d" and name not in inputs and name not in outputs:
-                        found += [*map(g.dx, inputs.get(name[1:], ())), *map(g.dy, outputs.get(name[1:], ()))]
-                return found
-
-            g.add(f"{g.definition.type}Gradient", blobs(schema.inputs), blobs(schema.outputs), inherit=True)
-
-        gradient_rule(*names)(rule)
+        gradient_rule(*names)(spelt_rule(schema))
         return registry.register(*(f"{name}Gradient" for name in names))(schema)
 
     return decorate

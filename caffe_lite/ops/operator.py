@@ -47,10 +47,16 @@ class Operator:
     parameters: ClassVar[tuple[int, ...]] = ()
     # What it does beyond its workspace, such as "call Python". A model that is opened from files may not use it.
     outside: ClassVar[str] = ""
+    # What changed in each version after the first. A definition's `op_version` says which it was written for.
+    changes: ClassVar[Mapping[int, str]] = {}
 
     def __init__(self, definition: caffe2_pb2.OperatorDef) -> None:
         self.definition = definition
         self.type = definition.type
+        if definition.op_version > self.version():
+            raise OperatorError(
+                f"it needs version {definition.op_version} of the operator, but this is {self.version()}"
+            )
         self.input_count, self.output_count = len(definition.input), len(definition.output)
         _check_count("input", self.input_count, self.inputs)
         _check_count("output", self.output_count, self.outputs)
@@ -59,6 +65,10 @@ class Operator:
         for attribute, declared in self.arguments().items():
             setattr(self, attribute, declared.read(given.get(declared.name)))
         self.check_arguments()
+
+    @classmethod
+    def version(cls) -> int:
+        return max(cls.changes, default=1)
 
     @classmethod
     @cache

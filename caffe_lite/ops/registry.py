@@ -19,6 +19,7 @@ T = TypeVar("T")
 _FOLDER = os.path.dirname(__file__)
 _LIKELIEST_FAMILIES = ("tensor", "nn", "math")
 _schemas: dict[str, type[Operator]] = {}
+custom_names: set[str] = set()
 
 
 def register(*names: str) -> Callable[[Schema], Schema]:
@@ -75,6 +76,21 @@ def all_schemas() -> dict[str, type[Operator]]:
     for package in families() + parts("backward"):
         load(package)
     return dict(sorted(_schemas.items()))
+
+
+def stamp(definition: caffe2_pb2.OperatorDef) -> None:
+    """Records its operator's version in a new definition, in a field that Caffe2 ignores. None stands for 1."""
+    schema = find(definition.type)
+    if schema and schema.changes:
+        definition.op_version = schema.version()
+
+
+def add_custom(name: str, schema: type[Operator]) -> None:
+    """A user's operator may replace an earlier one of theirs, as when a notebook's cell runs again."""
+    if find(name) and name not in custom_names:
+        raise ValueError(f"{name} is a built-in operator; choose another name")
+    custom_names.add(name)
+    _schemas[name] = schema
 
 
 def create(definition: caffe2_pb2.OperatorDef) -> Operator:

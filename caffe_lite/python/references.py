@@ -143,4 +143,5 @@ def CreateOperator(
     )
     if seed is not None:
         operator.device_option.random_seed = seed
+    registry.stamp(operator)
     return operator

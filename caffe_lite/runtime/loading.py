@@ -112,6 +112,22 @@ def _refuse_outside_access(net: caffe2_pb2.NetDef, path: Path) -> None:
             raise ValueError(f"{path} uses {operator.type}, but a loaded model may not {deed}")
 
 
+def read_model(
+    path: str | os.PathLike[str], predict_path: str | os.PathLike[str] | None = None
+) -> tuple[SplitNet, Path, SplitNet, Path]:
+    """The init net and its file, then the predict net and its file."""
+    if predict_path is None and (db_type := database_type(Path(path))):
+        from caffe_lite.runtime.exported import read_exported
+
+        init_file = predict_file = Path(path)
+        init, predict = read_exported(init_file, db_type)
+    else:
+        init_file, predict_file = find_nets(Path(path)) if predict_path is None else (Path(path), Path(predict_path))
+        init, predict = read_net(init_file), read_net(predict_file)
+    _check_roles(init.net, init_file, predict.net, predict_file)
+    return init, init_file, predict, predict_file
+
+
 def load(
     path: str | os.PathLike[str],
     predict_path: str | os.PathLike[str] | None = None,
@@ -126,15 +142,7 @@ def load(
     """
     if device is not None and device_name(device) != "cpu":
         gpu.get(device)  # says what is missing before the files are read
-    if predict_path is None and (db_type := database_type(Path(path))):
-        from caffe_lite.runtime.exported import read_exported
-
-        init_file = predict_file = Path(path)
-        init, predict = read_exported(init_file, db_type)
-    else:
-        init_file, predict_file = find_nets(Path(path)) if predict_path is None else (Path(path), Path(predict_path))
-        init, predict = read_net(init_file), read_net(predict_file)
-    _check_roles(init.net, init_file, predict.net, predict_file)
+    init, init_file, predict, predict_file = read_model(path, predict_path)
     for outermost, file in ((init.net, init_file), (predict.net, predict_file)):
         for net in nested_nets(outermost):
             _refuse_outside_access(net, file)

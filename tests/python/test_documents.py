@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 
 
-@pytest.mark.parametrize("page", ["tensors.md", "python-api.md", "predictor.md", "storage.md", "training.md"])
+@pytest.mark.parametrize(
+    "page", ["tensors.md", "observers.md", "extending.md", "python-api.md", "predictor.md", "storage.md", "training.md"]
+)
 def test_the_examples_in_the_reference_pages_run(python, page):
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
     code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))

@@ -20,6 +20,8 @@ from caffe_lite.ops.nn.window import LegacyPad
 class Transposed(FilterOperator):
     """The geometry of a transposed convolution."""
 
+    changes = {2: "Honours `dilation`, which Caffe2 ignores."}
+
     adj: int | None = arg(None, "Extra output at the end of every dimension, at most the stride; 0 by default.")
     adj_h: int | None = arg(None, "Extra rows.")
     adj_w: int | None = arg(None, "Extra columns.")

@@ -74,11 +74,12 @@ class ProfileObserver(OperatorAttachingObserver):
             key = [spec and (spec.dims, spec.dtype) for spec in self._inputs]
             if key != self._costed[0]:
                 self._costed = key, self.subject.cost()
+        self._event = self.subject.gpu.event() if self.position and self.subject.gpu else None
         self._started = perf_counter()
 
     def stop(self) -> None:
         subject, cost = self.subject, self._costed[1]
-        seconds = subject.last_seconds
+        seconds = subject.gpu.event().seconds_since(self._event) if self._event else subject.last_seconds
         if self.position:
             outputs = _shapes(subject.outputs)
             if cost.bytes_read and not cost.bytes_written:  # the sizes depend on the data

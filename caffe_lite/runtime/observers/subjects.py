@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from time import perf_counter
-from typing import TypeVar, overload
+from typing import TYPE_CHECKING, TypeVar, overload
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from caffe_lite.ops.binding import Place
 from caffe_lite.ops.enclosure import Work, enclosure
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.observers.base import Observer
+
+if TYPE_CHECKING:
+    from caffe_lite.gpu.device import Gpu
 
 T = TypeVar("T")
 AnyObserver = TypeVar("AnyObserver", bound=Observer)
@@ -48,7 +51,7 @@ class Subject:
     def __init__(self) -> None:
         self._clock = np.zeros(3)
         self._bodies: dict[Hashable, Body] = {}
-        self._inner_runs = 0
+        self._inner_runs: dict[Body, int] = {}
 
     @property
     def operators(self) -> list[OperatorSubject]:
@@ -113,8 +116,8 @@ class Subject:
                 body = self._bodies[key] = Body(program, (*self.position, len(self._bodies)), works)
                 for observer in self.observers:
                     _spread(observer, body.operators)
-        body.iteration = self._inner_runs
-        self._inner_runs += 1
+        body.iteration = self._inner_runs.get(body, 0)
+        self._inner_runs[body] = body.iteration + 1
         body.run(program, works)
 
     def _observe(self, run: Callable[[], T], *, timed: bool = True) -> T:
@@ -122,7 +125,7 @@ class Subject:
         observers = self.observers
         for observer in observers:
             observer.start()
-        self._inner_runs = 0
+        self._inner_runs.clear()
         outer, started = enclosure.set(self), perf_counter()
         try:
             result = run()
@@ -163,6 +166,7 @@ class OperatorSubject(Subject):
         binder = body.program.steps[index].binder
         self.place: Place = binder.place
         self.definition = self.place.definition
+        self.gpu: Gpu | None = getattr(binder, "gpu", None)
         self.operator: Operator = getattr(binder, "operator", None) or registry.create(self.definition)
 
     @property
@@ -180,7 +184,7 @@ class OperatorSubject(Subject):
 
     @property
     def iteration(self) -> int:
-        """How many nets the enclosing operator ran before this one, in its current run: an RNN's time step."""
+        """How often its net ran before, in the enclosing operator's current run: an RNN's time step."""
         return self._body.iteration
 
     @property

@@ -1,0 +1,194 @@
+"""Describe a model without running it, and list all that is unsupported in it."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.cli import measuring
+from caffe_lite.cli import model as shared
+from caffe_lite.cli.display import print_facts
+from caffe_lite.graph.compiler import optimize
+from caffe_lite.graph.describing import as_net, kind_of, work_of
+from caffe_lite.graph.ir import Graph
+from caffe_lite.graph.memory import plan_memory
+from caffe_lite.graph.passes.constants import Constants
+from caffe_lite.graph.segments import Segment, instructions_of, needs_blobs
+from caffe_lite.graph.survey import Row, refusal, survey
+from caffe_lite.graph.tracing import trace
+from caffe_lite.ops import Cost, Spec
+from caffe_lite.ops.binding import Place
+from caffe_lite.ops.devices import move_net
+from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.files import is_onnx
+from caffe_lite.proto.wire import SplitNet
+from caffe_lite.runtime.inputs import Expected, expected_inputs
+from caffe_lite.runtime.loading import read_model
+from caffe_lite.runtime.observers.tables import shape_of
+from caffe_lite.runtime.terminal import console, print_table
+from caffe_lite.runtime.weights import run_init_net
+from caffe_lite.runtime.workspace import Workspace
+
+_HEADERS = (">#", "Operator", "Output", ">Parameters", ">MFLOP", "Name")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_paths(parser)
+    parser.add_argument(
+        "--shape",
+        type=measuring.named_shape,
+        action="append",
+        default=[],
+        metavar="[NAME=]N,C,H,W",
+        help="a float32 input's shape",
+    )
+    parser.add_argument(
+        "-i", "--input", action="append", default=[], metavar="[NAME=]FILE", help="a .npy or .npz file to go by"
+    )
+    parser.add_argument("--optimized", action="store_true", help="show the steps that the Predictor makes of it")
+    parser.add_argument("--draw", type=Path, metavar="FILE", help="write a picture: .svg, .png, .pdf, .jpg or .dot")
+
+
+def _read(options: argparse.Namespace) -> tuple[SplitNet, caffe2_pb2.NetDef, dict[str, Expected]]:
+    if options.predict is None and is_onnx(options.model):
+        from caffe_lite.onnx.model import Declared, import_file
+
+        imported = import_file(options.model)
+        return imported.split_init_net(), imported.net, {k: Declared.of(*v) for k, v in imported.inputs.items()}
+    init, _, predict, _ = read_model(options.model, options.predict)
+    net, filled = predict.joined(), {name for definition in init.net.op for name in definition.output}
+    return init, net, expected_inputs(init.net, net, [name for name in net.external_input if name not in filled])
+
+
+def _weights(init: SplitNet) -> tuple[dict[str, Spec], list[Row]]:
+    """Runs as much of the init net as can be run. Also gives the operators that it had to leave out."""
+    rest, refused = SplitNet(caffe2_pb2.NetDef(name=init.net.name)), []
+    made: set[str] = set()
+    for index, definition in enumerate(init.net.op):
+        if index not in init.weights and (problem := refusal(definition)):
+            refused.append(Row(Place(definition, init.net.name, index), 0, [], None, problem))
+        elif made.issuperset(definition.input):
+            if index in init.weights:
+                rest.weights[len(rest.net.op)] = init.weights[index]
+            rest.net.op.append(definition)
+            made.update(definition.output)
+    workspace = Workspace()
+    workspace.confined = True
+    run_init_net(rest, workspace)
+    return workspace.specs(), refused
+
+
+def _given(expected: Mapping[str, Expected], read: set[str], options: argparse.Namespace) -> dict[str, Spec]:
+    """The inputs whose shapes the options or the init net's stand-ins tell."""
+    arrays = (pair for file in shared.named_files(options) for pair in shared.read_arrays(*file))
+    named = [(name, Spec(array.shape, array.dtype)) for name, array in arrays]
+    named += [(name, Spec(shape)) for name, shape in options.shape]
+    specs: dict[str, Spec] = {}
+    for name, spec in sorted(named, key=lambda pair: not pair[0]):
+        name = name or next((name for name in expected if name not in specs), "")
+        if name not in read:
+            raise ValueError(f"the model has no input {name!r}" if name else "too many inputs are given")
+        like = np.broadcast_to(np.zeros((), spec.dtype), spec.shape)
+        like = expected[name].convert(like) if name in expected else like
+        specs[name] = Spec(like.shape, like.dtype, name)
+    return {name: Spec(each.example, FLOAT32, name) for name, each in expected.items() if each.example} | specs
+
+
+def _amount(count: float, unit: str) -> str:
+    scale, prefix = next(((s, p) for s, p in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")) if count >= s), (1, ""))
+    return f"{count / scale:.3g} {prefix}{unit}"
+
+
+def _cells(index: object, kind: str, output: Spec | None, cost: Cost | None, name: str) -> list[str]:
+    learnt, flops = (cost.params_bytes, cost.flops) if cost else (0, 0)
+    figures = _amount(learnt, "B") if learnt else "", f"{flops / 1e6:,.2f}" if flops else ""
+    return [str(index), kind, shape_of(output) if output else "?", *figures, name]
+
+
+def _name(definition: caffe2_pb2.OperatorDef) -> str:
+    return definition.name or next(iter(definition.output), "")
+
+
+def _written_rows(rows: Iterable[Row]) -> Iterator[list[str]]:
+    for place, depth, outputs, cost, _ in rows:
+        kind = "  " * depth + place.definition.type
+        yield _cells(place.index, kind, outputs[0] if outputs else None, cost, _name(place.definition))
+
+
+def _optimized_rows(graph: Graph) -> Iterator[list[str]]:
+    for index, node in enumerate(graph.nodes):
+        work = work_of(node)
+        output = node.outputs[0].spec if node.outputs else None
+        yield _cells(index, kind_of(node), output, work.cost if work else None, _name(node.place.definition))
+
+
+def _optimized(net: caffe2_pb2.NetDef, weights: Mapping[str, Spec], given: Mapping[str, Spec]) -> tuple[Graph, int]:
+    """The first stage, and the number of operators after it."""
+    instructions = instructions_of(net)
+    if needs_blobs(instructions):
+        raise ValueError("the net is not optimized: it has a loop, or uses blobs as more than values")
+    constants = Constants({name: spec.tensor for name, spec in weights.items() if spec.tensor is not None})
+    tensors = {name: Tensor(spec.shape, spec.dtype) for name, spec in given.items()}
+    graph, rest = trace(Segment(instructions, list(net.external_output or net.op[-1].output[:1])), tensors, constants)
+    optimize(graph)
+    return graph, len(rest.instructions)
+
+
+def _print_problems(rows: Sequence[Row]) -> None:
+    alike: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        alike.setdefault((row.place.definition.type, row.problem or ""), []).append(row)
+    console().print()
+    lines = ([kind, str(len(same)), _name(same[0].place.definition), cause] for (kind, cause), same in alike.items())
+    print_table(["Unsupported", ">Uses", "First", "Cause"], lines)
+
+
+def main(options: argparse.Namespace) -> None:
+    init, net, expected = _read(options)
+    for each in (init.net, net):
+        move_net(each, "cpu")
+    weights, problems = _weights(init)
+    read = {name for row in survey(net, {}) for name in row.place.definition.input}
+    given = _given(expected, read, options)
+    specs = {name: spec for name, spec in weights.items() if name not in expected} | given
+    learnt = [spec for name, spec in specs.items() if name in read and name not in given]
+    rows = list(survey(net, specs))
+    problems += [row for row in rows if row.problem]
+    unknown = [name for name in expected if name not in given]
+
+    def described(name: str, spec: object) -> str:
+        return f"{name} {Spec(spec.dims, spec.dtype) if isinstance(spec, Spec) else spec}"
+
+    costs = [row.cost for row in rows if row.cost]
+    flops = _amount(sum(cost.flops for cost in costs), "FLOP")
+    facts = [
+        *(("Input", described(name, spec)) for name, spec in (expected | given).items()),
+        *(("Output", described(name, specs.get(name, "?"))) for name in net.external_output or net.op[-1].output[:1]),
+        ("Operators", f"{len(rows):,} of {len({row.place.definition.type for row in rows})} types"),
+        ("Parameters", f"{sum(s.size for s in learnt):,} values, {_amount(sum(s.nbytes for s in learnt), 'B')}"),
+        ("Work", flops + ("" if len(costs) == len(rows) else f" in the {len(costs)} operators of known shapes")),
+        *([("Hint", f"add --shape {unknown[0]}=SIZES for the missing shapes")] if unknown else []),
+    ]
+    if options.optimized and not problems:
+        if unknown:
+            raise ValueError(f"--optimized needs the shape of {unknown[0]!r}: add --shape {unknown[0]}=SIZES")
+        graph, later = _optimized(net, weights, given)
+        print_table(_HEADERS, _optimized_rows(graph))
+        facts.append(("Steps", f"{len(graph.nodes):,} in {_amount(plan_memory(graph).nbytes, 'B')} of shared memory"))
+        facts += [("Later", f"{later} operators are planned once the data has given their shapes")] * bool(later)
+        net = as_net(graph)
+    else:
+        print_table(_HEADERS, _written_rows(rows))
+    console().print()
+    print_facts(facts + [("Supported", "every operator")] * (not problems))
+    if problems:
+        _print_problems(problems)
+    if options.draw:
+        from caffe_lite.python.net_drawer import draw
+
+        draw(net, options.draw)

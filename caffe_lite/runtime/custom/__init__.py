@@ -1,0 +1,1 @@
+"""Users' own operators, in Python and in C."""
