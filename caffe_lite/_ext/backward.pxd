@@ -40,4 +40,6 @@ cdef extern from "backward.h" nogil:
                             int64_t pitch, int channels) noexcept nogil
         void (*pool_planes)(const cl_pooled* pool, const float* x, const float* y, const float* dy, float* dx,
                             int planes, float* work) noexcept nogil
+        void (*pool_halved)(int is_max, const float* x, const float* y, const float* dy, float* dx, int64_t rows,
+                            int64_t width, float* work) noexcept nogil
         int lanes

@@ -25,3 +25,4 @@ cdef extern from "patches.h" nogil:
             const float* patches, float* image, const cl_slide* path, int64_t channels, cl_span band) noexcept nogil
         void (*interleave)(const float* x, int64_t stride, float* y, int64_t count, int planes) noexcept nogil
         void (*deinterleave)(const float* x, float* y, int64_t stride, int64_t count, int planes) noexcept nogil
+        void (*halve)(int is_max, const float* x, float* y, int64_t rows, int64_t width, float* work) noexcept nogil

@@ -50,6 +50,10 @@ typedef struct cl_backward {
                         int64_t pitch, int channels);
     void (*pool_planes)(const cl_pooled *pool, const float *x, const float *y, const float *dy, float *dx, int planes,
                         float *work);
+    /* A max or average pool of 2 x 2 pixels with stride 2, on `rows` rows of y that are `width` long. `work` has room
+     * for 4 * rows * width floats. */
+    void (*pool_halved)(int is_max, const float *x, const float *y, const float *dy, float *dx, int64_t rows,
+                        int64_t width, float *work);
     int lanes;
 } cl_backward;
 

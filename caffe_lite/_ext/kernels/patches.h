@@ -34,6 +34,8 @@ typedef struct cl_patches {
     /* Between 2 to 4 planes of `count` items, which start `stride` apart, and [count, planes]. */
     void (*interleave)(const float *x, int64_t stride, float *y, int64_t count, int planes);
     void (*deinterleave)(const float *x, float *y, int64_t stride, int64_t count, int planes);
+    /* Pools 2 x 2 pixels with stride 2, into `rows` rows that are `width` long. `work` has room for twice as much. */
+    void (*halve)(int is_max, const float *x, float *y, int64_t rows, int64_t width, float *work);
 } cl_patches;
 
 #endif

@@ -37,6 +37,9 @@ class Patches(Kernel):
 class PowerPool(Kernel):
     def __init__(self, depth: int, axes: Sequence[Any], p: float) -> None: ...
 
+class Halving(Kernel):
+    def __init__(self, width: int, is_max: bool) -> None: ...
+
 class Regrid(Kernel):
     def __init__(
         self, height: int, width: int, depth: int, rows: NDArray[Any], columns: NDArray[Any], fill: float = 0

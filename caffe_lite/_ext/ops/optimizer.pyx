@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from caffe_lite._ext cimport cpu
-from caffe_lite._ext.array cimport FLOAT32, Array, integer_at, row_size
+from caffe_lite._ext.array cimport FLOAT64, FLOAT32, Array, integer_at, row_size
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, temporary
 from caffe_lite._ext.optimizer cimport (
     CL_RULE_INPUTS, CL_RULE_OPERANDS, cl_optimizer, cl_rule, cl_rule_settings, cl_update,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import ClassVar
 
+from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.layers.base import Axis, Pooling, chain
@@ -28,6 +29,12 @@ class PoolWindow(WindowOperator):
         pads = [*zip(axes * 2, sum(self.paddings(len(axes)), ()))]
         require(all(pad < axis.kernel for axis, pad in pads), "the padding must be smaller than the kernel")
         return axes
+
+    def halves_planes(self, x: Spec) -> bool:
+        """The commonest pool in small nets, which has kernels that need no transposes."""
+        axes = self.window(x)
+        halved = all(axis == Axis(2 * axis.steps, axis.steps, 2, 2) for axis in axes)
+        return halved and len(axes) == 2 and not self.channels_last
 
     def pooled(self, x: Spec) -> Spec:
         axes = self.window(x)
@@ -55,6 +62,8 @@ class Pool(PoolWindow):
         y = self.infer(x)
         if y.size == 0:
             return Kernel()
+        if self.halves_planes(x):
+            return nn.Halving(y.shape[3], not self.average)
         pipeline, layer, depths = Pipeline([x], [y]), self.layer(x), list(self.window(x)[:-2])
         source = read_channels_last(pipeline, x, self.channels_last)
         while depths:  # a window is the product of its sides, so each further dimension is pooled by itself

@@ -34,7 +34,10 @@ class Adagrad(_WeightDecay):
 
 @register()
 class SparseAdagrad(Adagrad):
-    """Adagrad on the rows that `indices` names, in order; `grad` holds a row for each index."""
+    """Adagrad on the rows that `indices` names, in order; `grad` holds a row for each index.
+
+    A `moment` of integers or float64 becomes float32.
+    """
 
     inputs = "param moment indices grad lr"
     outputs = "new_param new_moment"

@@ -76,9 +76,15 @@ class Optimizer(Operator):
         indices = inputs[self.places["indices"]] if "indices" in self.places else None
         return inputs[self.places.get("param", 0)], indices
 
+    def _as_converted(self, name: str, spec: Spec) -> Spec:
+        """A sparse update's moment may start as other numbers, such as the integer zeros that DLRM feeds."""
+        converts = "indices" in self.places and name in ("moment", "row_moment") and spec.dtype in (*INDICES, FLOAT64)
+        return Spec(spec.shape, FLOAT32, spec.name) if converts else spec
+
     def infer(self, *inputs: Spec) -> list[Spec]:
         param, indices = self._sizing(inputs)
         param.expect(self.dtype, min_rank=indices is not None)
+        inputs = tuple(map(self._as_converted, self.inputs.split(), inputs))
         for name, spec in zip(self.places, inputs):
             if name in self.scalars:
                 expect_scalar(spec, INDICES if name == "iter" else [FLOAT32])

@@ -33,6 +33,7 @@ def glu(x, axis=-1):
 FUNCTIONS = [
     ("Relu", lambda x: np.maximum(x, 0), {}),
     ("LeakyRelu", lambda x: np.where(x < 0, 0.25 * x, x), {"alpha": 0.25}),
+    ("LeakyRelu", lambda x: np.where(x < 0, -2 * x, x), {"alpha": -2.0}),
     ("ReluN", lambda x: np.clip(x, 0, 6), {}),
     ("ReluN", lambda x: np.clip(x, 0, 1.5), {"n": 1.5}),
     ("ThresholdedRelu", lambda x: np.where(x <= 1, 0, x), {}),

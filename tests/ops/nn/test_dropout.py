@@ -10,7 +10,7 @@ CASES = [
     Case("Dropout", [X], X, is_test=1),
     Case("Dropout", [X], (X, ALL), is_test=1, ratio=0.9),
     Case("Dropout", [X], (X, ALL), is_test=0, ratio=0.0),
-    Case("Dropout", [X], X, is_test=0, ratio=0.0),
+    Case("Dropout", [X], X, is_test=0, ratio=0.0, unchecked="there is no mask"),
     Refusal("Dropout", [X], "ratio must be at least 0 and below 1", is_test=0, ratio=1.0),
     Refusal("Dropout", [X], "'is_test' is required"),
 ]

@@ -7,6 +7,7 @@ from harness import Case, Refusal, assert_same, f32, floats, run, run_all
 # As NCHW: no to three spatial dimensions; short, long and odd runs; narrow and wide pixels.
 SHAPES = [(5, 6), (3, 6, 1), (2, 6, 7), (3, 3, 19, 23), (2, 6, 3, 4, 5), (1, 3, 70, 71), (150, 3, 2), (2, 531, 3, 3)]
 EPSILON = 1e-3
+FAR = "a step at this mean is larger than the deviation"
 
 
 def in_both_orders(kind, inputs, reference, **arguments):
@@ -57,18 +58,19 @@ def parameters(channels):
     return [*(floats(channels, seed=seed) for seed in (1, 2, 3)), floats(channels, low=0.1)]
 
 
-def norm_cases(x):
-    channels = x.shape[1]
+def norm_cases(x, **more):
+    channels, more = x.shape[1], {"epsilon": EPSILON, **more}
     given = [x, *parameters(channels)]
-    yield from in_both_orders("SpatialBN", given, batch_norm, is_test=0, epsilon=EPSILON, momentum=0.75)
-    yield from in_both_orders("InstanceNorm", given[:3], partial(group_norm, groups=channels), epsilon=EPSILON)
-    yield from in_both_orders("GroupNorm", given[:3], partial(group_norm, groups=3), epsilon=EPSILON, group=3)
+    yield from in_both_orders("SpatialBN", given, batch_norm, is_test=0, momentum=0.75, **more)
+    yield from in_both_orders("InstanceNorm", given[:3], partial(group_norm, groups=channels), **more)
+    yield from in_both_orders("GroupNorm", given[:3], partial(group_norm, groups=3), group=3, **more)
 
 
 def map_cases(x):
     given = [x, *parameters(x.shape[1])]
     yield from in_both_orders("SpatialBN", given, given_norm, is_test=1, epsilon=EPSILON)
     yield from in_both_orders("AffineChannel", given[:3], affine)
+    yield from in_both_orders("AffineChannel", given[:3], affine, is_learnable=1)
     yield from in_both_orders("PRelu", given[:2], prelu)
 
 
@@ -83,6 +85,7 @@ def summed_cases():
         epsilon=EPSILON,
         momentum=0.75,
         num_batches=3,
+        unchecked="it needs the sums of all the batches",
     )
 
 
@@ -90,7 +93,7 @@ X, P, NONE, ZEROS = floats(2, 3, 4), parameters(3), f32([]), np.zeros(3)
 
 CASES = [
     *(case for shape in SHAPES for make in (map_cases, norm_cases) for case in make(floats(*shape))),
-    *(case for shape in [(4, 3, 50, 30), (2, 3, 5)] for case in norm_cases(30_000 + floats(*shape))),
+    *(case for shape in [(4, 3, 50, 30), (2, 3, 5)] for case in norm_cases(30_000 + floats(*shape), unchecked=FAR)),
     *norm_cases(floats(1, 3, 1, 1)),
     *summed_cases(),
     Case("SpatialBN", [X + 1e6, *P[:2], P[2] + 1e6, P[3]], given_norm, is_test=1, epsilon=EPSILON),

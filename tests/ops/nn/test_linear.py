@@ -30,9 +30,18 @@ CASES = [
     Case("BatchMatMul", [floats(3, 9, 16), floats(3, 9, 16, seed=1)], lambda a, b: a @ b.swapaxes(1, 2), trans_b=1),
     Case("BatchMatMul", [floats(2, 1, 3, 4), floats(5, 4, 2)], np.matmul, broadcast=1),
     Case("BatchMatMul", [floats(2, 3, 4), floats(4, 5)], np.matmul, broadcast=1),
-    Case("BatchMatMul", [floats(2, 3, 4), floats(4)], np.matmul),
-    Case("BatchMatMul", [floats(3), floats(2, 3, 4)], np.matmul, trans_a=1),
-    Case("BatchMatMul", [floats(3), floats(3, seed=1)], lambda a, b: [a @ b]),
+    *(
+        Case("BatchMatMul", inputs, reference, **arguments, **more)
+        for inputs, reference, arguments in [
+            ([floats(2, 3, 4), floats(4)], np.matmul, {}),
+            ([floats(3), floats(2, 3, 4)], np.matmul, {"trans_a": 1}),
+            ([floats(3), floats(3, seed=1)], lambda a, b: [a @ b], {}),
+        ]
+        for more in ({"broadcast": 1}, {"unchecked": "a vector's gradient needs broadcast"})
+    ),
+    Case("BatchMatMul", [floats(2, 1, 3, 4, dtype=float), floats(5, 4, 2, dtype=float)], np.matmul, broadcast=1),
+    Case("BatchMatMul", [floats(2, 4, 3), floats(1, 5, 4)], lambda a, b: (b @ a).swapaxes(1, 2), broadcast=1, trans_a=1, trans_b=1),
+    Case("BatchMatMul", [floats(0, 3, 4), floats(4, 5)], np.matmul, broadcast=1),
     Refusal("FC", [floats(2, 3), floats(4, 5), floats(4)], "has 3 values in a row, but .* takes 5"),
     Refusal("FC", [floats(2, 3, dtype=float), floats(4, 3), floats(4)], "must be float32"),
     Refusal("MatMul", [floats(2, 3), floats(2, 3)], "inner size of 3"),

@@ -6,10 +6,10 @@ from harness import Case, Refusal, assert_same, floats, run, run_all
 from windows import in_both_orders, last, pool
 
 
-def pools(suffix, shape, kernels, **arguments):
+def pools(suffix, shape, kernels, unchecked=None, **arguments):
     for kind, average in (("MaxPool", False), ("AveragePool", True)):
         reference = partial(pool, average=average, kernels=kernels, **arguments)
-        yield from in_both_orders(Case, kind + suffix, [floats(*shape)], reference, kernels=kernels, **arguments)
+        yield from in_both_orders(Case, kind + suffix, [floats(*shape)], reference, kernels=kernels, unchecked=unchecked, **arguments)
 
 
 def normalised(x, size, alpha, beta, bias):
@@ -27,7 +27,8 @@ CASES = [
     *pools("2D", (1, 37, 9, 12), [3, 3], strides=[2, 2], pads=[1] * 4, count_include_pad=True),
     *pools("1D", (2, 3, 9), [4], strides=[3], pads=[2, 1]),
     *pools("3D", (2, 3, 5, 4, 6), [3, 2, 2], strides=[2, 1, 2], pads=[1] * 6),
-    *pools("", (1, 2, 3, 4, 3, 3), [2, 3, 1, 2]),
+    *pools("", (1, 2, 3, 4, 3, 3), [2, 3, 1, 2], unchecked="the gradient has at most 3 dimensions"),
+    *(case for width in (2, 8, 22, 2100) for case in pools("", (2, 3, 4, width), [2, 2], strides=[2, 2])),
     Case(
         "MaxPool",
         [X],
@@ -41,6 +42,7 @@ CASES = [
     Case("MaxPool", [floats(2, 5, 3, 4, 2)], lambda x: x.max((2, 3, 4), keepdims=True), global_pooling=1),
     Case("MaxPool", [np.full((1, 1, 2, 2), -np.inf, np.float32)], np.full((1, 1, 1, 1), -np.inf), kernel=2),
     *in_both_orders(Case, "LRN", [floats(2, 21, 3, 4)], lambda x: normalised(x, **NORM)[0], **NORM),
+    Case("LRN", [floats(1, 7, 10, 15)], lambda x: normalised(x, **NORM)[0], **NORM),
     Case("LRN", [X], partial(normalised, **WIDE_NORM), **WIDE_NORM),
     Refusal("MaxPool", [X], "kernel must be given"),
     Refusal("MaxPool", [X], "stride must be given and positive", kernel=2, stride=0),
@@ -58,8 +60,11 @@ def test_random_windows_keep_every_nan(seed):
     rng = np.random.default_rng(seed)
     kernel, stride = int(rng.choice([2, 3, 3, 5])), int(rng.integers(1, 4))
     x = floats(2, int(rng.choice([1, 8, 19, 70])), *rng.integers(kernel, 16, 2))
+    halves = seed % 4 == 0
+    if halves:
+        x, kernel, stride = np.tile(x, (2, 2)), 2, 2
     x[rng.random(x.shape) < 0.02] = np.nan
-    settings = {"kernels": [kernel] * 2, "strides": [stride] * 2, "pads": rng.integers(0, kernel, 4).tolist()}
+    settings = {"kernels": [kernel] * 2, "strides": [stride] * 2, "pads": rng.integers(0, 1 if halves else kernel, 4).tolist()}
     for kind in ("MaxPool", "AveragePool"):
         want = pool(x.astype(float), kind == "AveragePool", **settings)
         assert_same(run(kind, [x], **settings)[0], want)

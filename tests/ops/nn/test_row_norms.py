@@ -3,6 +3,8 @@ from functools import partial
 import numpy as np
 from harness import Case, Refusal, f32, floats, run_all
 
+FAR = "a step would be larger than the differences that matter"
+
 
 def softmax(x, axis=1):
     axes = tuple(range(axis % x.ndim, x.ndim))
@@ -29,7 +31,7 @@ def matrix_cases(rows, width, dtype):
     inputs = [floats(rows, width, dtype=dtype), floats(width, dtype=dtype), floats(width, dtype=dtype, seed=1)]
     tolerance = 1e-5 if dtype == np.float32 else 1e-7
     yield Case("LayerNorm", inputs, layer_norm, elementwise_affine=1, tolerance=tolerance)
-    yield Case("LayerNorm", [inputs[0] + 30_000], layer_norm, tolerance=tolerance)
+    yield Case("LayerNorm", [inputs[0] + 30_000], layer_norm, tolerance=tolerance, unchecked=FAR)
     yield Case("RMSNorm", inputs, rms_norm, eps=0.25, tolerance=tolerance)
 
 
@@ -39,7 +41,7 @@ CUBE = floats(3, 5, 600)
 CASES = [
     *(Case("Softmax", [floats(*shape, low=-20, high=20)], softmax) for shape in MATRICES),
     *(Case("Softmax", [CUBE], partial(softmax, axis=axis), axis=axis) for axis in (0, 1, -1)),
-    Case("Softmax", [f32([[1e30, 0, 1e30], [-1e30, -np.inf, -1e30], [-200, -201, -202], [0, np.nan, 1]])], softmax),
+    Case("Softmax", [f32([[1e30, 0, 1e30], [-1e30, -np.inf, -1e30], [-200, -201, -202], [0, np.nan, 1]])], softmax, unchecked=FAR),
     Case("Softmax", [floats(2, 0)], floats(2, 0)),
     Refusal("Softmax", [floats(3)], "axis 1 is out of range"),
     *(case for shape in MATRICES for case in matrix_cases(*shape, np.float32)),
@@ -50,14 +52,14 @@ CASES = [
     Refusal("LayerNorm", [CUBE], "needs gamma and beta", elementwise_affine=1),
     Refusal("RMSNorm", [floats(2, 3), floats(3), floats(2)], "'in2'.* each of the 3 items"),
     *(
-        Case(kind, [CUBE * size], partial(unit, axis=axis, p=p), axis=axis)
+        Case(kind, [CUBE * size], partial(unit, axis=axis, p=p), axis=axis, unchecked=unchecked)
         for kind, p in (("Normalize", 2), ("NormalizeL1", 1))
         for axis in (0, 1, -1)
-        for size in (1, 1e38)
+        for size, unchecked in ((1, None), (1e30, None), (1e38, "the gradient is denormal"))
     ),
-    Case("Normalize", [f32([[0, 0], [3, 4], [3e-15, 4e-15]])], f32([[0, 0], [0.6, 0.8], [3e-3, 4e-3]])),
+    Case("Normalize", [f32([[0, 0], [3, 4], [3e-15, 4e-15]])], f32([[0, 0], [0.6, 0.8], [3e-3, 4e-3]]), unchecked=FAR),
     Case("Normalize", [f32([[0, 3], [0, 4]])], f32([[0, 0.6], [0, 0.8]]), axis=0),
-    Case("NormalizeL1", [f32([[0, 0], [-1e-20, 3e-20]])], f32([[0, 0], [-0.25, 0.75]])),
+    Case("NormalizeL1", [f32([[0, 0], [-1e-20, 3e-20]])], f32([[0, 0], [-0.25, 0.75]]), unchecked=FAR),
     Case("Normalize", [floats(2, 0)], floats(2, 0)),
     Refusal("Normalize", [floats(3, 2)], "axis 5 is out of range", axis=5),
 ]

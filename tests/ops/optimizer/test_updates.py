@@ -271,3 +271,16 @@ def test_threads_do_not_change_the_result(kind):
         caffe_lite.set_num_threads(before)
     for one, several in zip(*results):
         assert_same(several, one, 0)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float64])
+@pytest.mark.parametrize(("kind", "shape"), [("SparseAdagrad", (9, 4)), ("RowWiseSparseAdagrad", (9,))])
+def test_a_moment_of_other_numbers_becomes_float32(kind, shape, dtype):
+    def two_steps(moment):
+        definition = make_operator(kind, ["param", "moment", "indices", "grad", "lr"], ["param", "moment"])
+        workspace, net = prepared(definition, [floats(9, 4), moment, np.array([7, 2]), floats(2, 4), f32([-0.1])])
+        net.run(2)
+        return workspace.fetch("param"), workspace.fetch("moment")
+
+    for got, want in zip(two_steps(np.full(shape, 3, dtype)), two_steps(np.full(shape, 3, np.float32))):
+        assert_same(got, want, 0)

@@ -252,6 +252,28 @@ static void pool_planes(const cl_pooled *pool, const float *x, const float *y, c
     }
 }
 
+static void twice_each(const float *CL_RESTRICT from, float factor, float *CL_RESTRICT to, int64_t count) {
+    for (int64_t i = 0; i < count; i++) to[2 * i] = to[2 * i + 1] = from[i] * factor;
+}
+
+static void pool_halved(int is_max, const float *x, const float *y, const float *dy, float *dx, int64_t rows,
+                        int64_t width, float *work) {
+    float *wide_dy = work, *wide_y = work + 2 * rows * width;
+    twice_each(dy, is_max ? 1 : 0.25f, wide_dy, rows * width);
+    if (is_max) twice_each(y, 1, wide_y, rows * width);
+    for (int64_t row = 0, line = 2 * width; row < rows; row++)
+        for (int64_t next = 0; next < line; next += VL) {
+            int64_t j = cl_max(0, cl_min(next, line - VL)); /* the last vector overlaps the others */
+            vf given = v_load_some(wide_dy + row * line + j, line);
+            vf pooled = is_max ? v_load_some(wide_y + row * line + j, line) : given;
+            CL_UNROLL for (int i = 0; i < 2; i++) {
+                int64_t at = (2 * row + i) * line + j;
+                int present = (int)cl_min(VL, line);
+                v_store_some(dx + at, is_max ? share_of(CL_POOL_MAX, x + at, present, pooled, given, 0) : given, line);
+            }
+        }
+}
+
 const cl_backward CL_ISA_NAME(cl_backward) = {
-    find_slope, softmax, sums, mix, column_sums, mix_columns, local_norm, pool_pixels, pool_planes, VL,
+    find_slope, softmax, sums, mix, column_sums, mix_columns, local_norm, pool_pixels, pool_planes, pool_halved, VL,
 };

@@ -162,6 +162,20 @@ static void deinterleave(const float *x, float *y, int64_t stride, int64_t count
     else unzip(x, y, y + stride, y + 2 * stride, y + 3 * stride, count, 4);
 }
 
+static void halve(int is_max, const float *x, float *CL_RESTRICT y, int64_t rows, int64_t width,
+                  float *CL_RESTRICT work) {
+    for (int64_t row = 0, line = 2 * width; row < rows; row++, x += 2 * line)
+        for (int64_t next = 0; next < line; next += VL) {
+            int64_t j = cl_max(0, cl_min(next, line - VL)); /* the last vector overlaps the others */
+            vf upper = v_load_some(x + j, line), lower = v_load_some(x + line + j, line);
+            v_store_some(work + row * line + j, is_max ? v_max_nan(upper, lower) : v_add(upper, lower), line);
+        }
+    for (int64_t i = 0; i < rows * width; i++) {
+        float left = work[2 * i], right = work[2 * i + 1];
+        y[i] = !is_max ? (left + right) * 0.25f : (left > right) | (left != left) ? left : right;
+    }
+}
+
 const cl_patches CL_ISA_NAME(cl_patches) = {
     .unfold_plane = unfold_plane,
     .fold_plane = fold_plane,
@@ -169,4 +183,5 @@ const cl_patches CL_ISA_NAME(cl_patches) = {
     .fold_rows = fold_rows,
     .interleave = interleave,
     .deinterleave = deinterleave,
+    .halve = halve,
 };

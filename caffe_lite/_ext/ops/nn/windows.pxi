@@ -93,3 +93,34 @@ cdef inline void add_powers(const float* x, double* totals, int64_t count, doubl
     else:
         for at in range(count):
             totals[at] += fabs(x[at]) if p == 1 else pow(fabs(x[at]), p)
+
+
+cdef class Halving(Kernel):
+    """Halving(width, is_max): pools 2 x 2 pixels with stride 2, into rows of this width. The planes have even sizes.
+
+    x -> y, or for the gradient x, y, dy -> dx.
+    """
+
+    cdef int64_t width, band
+    cdef bint is_max
+
+    def __init__(self, int64_t width, bint is_max):
+        self.width, self.is_max, self.band = width, is_max, max(1, PIECE // 4 // width)
+
+    cdef int run(self, Call* call) noexcept nogil:
+        return self.split(call, NULL, call.inputs[0].size // (4 * self.width), 2 + self.width)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef int64_t nbytes = 4 * self.band * self.width * sizeof(float), rows, at
+        cdef float* work = <float*>cpu.scratch(nbytes)
+        if work == NULL:
+            return out_of_memory(call, nbytes)
+        while begin < end:
+            rows, at = min(self.band, end - begin), begin * self.width
+            if call.input_count == 1:
+                patches.halve(self.is_max, source(call, 0) + 4 * at, target(call, 0) + at, rows, self.width, work)
+            else:
+                backward.pool_halved(self.is_max, source(call, 0) + 4 * at, source(call, 1) + at, source(call, 2) + at,
+                                     target(call, 0) + 4 * at, rows, self.width, work)
+            begin += rows
+        return OK

@@ -28,6 +28,12 @@ cdef void apply_to_shares(const Job* job, int64_t first_share, int64_t end_share
         job.rule(&job.update, mine, count, job.width)
 
 
+cdef void convert(const Array* numbers, float* result) noexcept nogil:
+    cdef int64_t at
+    for at in range(numbers.size):
+        result[at] = <float>((<double*>numbers.data)[at] if numbers.dtype == FLOAT64 else integer_at(numbers, at))
+
+
 cdef cl_rule rule_named(str name) except NULL:
     cdef cl_rule rule = kernels.find_rule(name.encode())
     if rule == NULL:
@@ -41,6 +47,7 @@ cdef class Update(Kernel):
     cdef cl_rule rule
     cdef cl_rule_settings settings
     cdef int places[CL_RULE_OPERANDS]
+    cdef int sources[CL_RULE_OPERANDS]  # for each output that is a table, the input that it starts as
     cdef bint is_output[CL_RULE_OPERANDS]
     cdef bint is_table[CL_RULE_OPERANDS]
     cdef int param, rate, indices, iteration
@@ -50,7 +57,7 @@ cdef class Update(Kernel):
         self.param, self.indices = layout.param, layout.indices
         self.rate, self.iteration = layout.rate, layout.iteration
         for at in range(CL_RULE_OPERANDS):
-            self.places[at] = NONE
+            self.places[at], self.sources[at] = NONE, layout.tables.get(at, NONE)
         # A table is read from its output, so that a repeated index sees the earlier update.
         outputs = {source: output for output, source in layout.tables.items()}
         for at, place in enumerate(layout.inputs):
@@ -61,6 +68,10 @@ cdef class Update(Kernel):
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef Job job
+        cdef int output
+        for output in range(call.output_count):
+            if self.sources[output] != NONE and call.inputs[self.sources[output]].dtype != call.outputs[output].dtype:
+                convert(&call.inputs[self.sources[output]], <float*>call.outputs[output].data)
         if self.prepare(call, &job) or self.adjust(call, &job):
             return FAILED
         return self.launch(call, &job)

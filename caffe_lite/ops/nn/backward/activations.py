@@ -81,11 +81,22 @@ class ReluNGradient(SlopeGradient):
         return (0, self.n)
 
 
-@gradient_of("ThresholdedRelu")
+@register()
 class ThresholdedReluGradient(SlopeGradient):
     """dY where Y is not 0, and 0 elsewhere."""
 
     slope = "thresholded_relu"
+
+
+@gradient_rule("ThresholdedRelu")
+def _thresholded_relu(g: Backward) -> None:
+    kept, dx = g.y[0], g.dx()
+    if g.forward.alpha < 0:  # a 0 in Y may have been kept
+        kept = f"{dx}_margin"
+        g.add("ConstantFill", g.x, [kept], value=g.forward.alpha)
+        g.add("Sub", [g.x[0], kept], [kept])
+        g.add("Relu", [kept], [kept])
+    g.add("ThresholdedReluGradient", [kept, g.dy()], [dx], inherit=True)
 
 
 @gradient_of("HardSigmoid")

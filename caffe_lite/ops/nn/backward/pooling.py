@@ -31,6 +31,8 @@ class PoolGradient(PoolWindow):
         if x.size == 0:
             return Kernel()
         (kind, p), axes = self.form(), (Axis.plain(1), Axis.plain(1), *self.window(x))[-3:]
+        if kind != "power" and self.halves_planes(x):
+            return nn.Halving(y.shape[3], kind == "max")
         return nn.PoolGradient(kind, self.split_shape(x)[1], self.channels_last, axes, p)
 
     def flops(self, x: Spec, y: Spec, dy: Spec) -> int:
