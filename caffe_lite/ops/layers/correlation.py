@@ -83,7 +83,7 @@ class Correlation:
             channels * self.taps,
             self.outputs // groups,
             windows=windows,
-            taps=offsets(*zip(*loops)),
+            taps=offsets([size for size, _ in loops], [step for _, step in loops]),
             image_floats=padded.strides[0],
             group_floats=channels * padded.strides[1],
             channels_last=dy_channels_last,

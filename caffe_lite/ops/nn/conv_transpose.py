@@ -103,10 +103,12 @@ class ConvTranspose(FilterLayer, Transposed):
             repeated = Spec([groups, phase_count, sizes[1]])
             pipeline.add(StridedCopy(repeated.shape, [sizes[1], 0, 1], repeated.strides), [bias], [repeated])
         inputs, taps = sizes[0] // groups, [step * axis.stride for step, axis in zip(steps, axes)]
+        kernels = [phase.kernel for phase in phases]
+        last_tap = sum((kernel - 1) * step for kernel, step in zip(kernels, taps))
         filters = LiveFilters(
             spread,
             offsets([groups, *(axis.stride for axis in axes), sizes[1]], [inputs * by_input, *steps, by_column]),
-            np.flip(offsets([inputs, *(phase.kernel for phase in phases)], [by_input, *taps]), range(1, x.rank - 1)),
+            offsets([inputs, *kernels], [by_input, *(-step for step in taps)], last_tap),
             repeated,
         )
         return convolution(x.shape[0], sizes[0], filters.outputs.size, phases, groups, filters)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import ClassVar
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import REQUIRED, Kernel, Spec, arg, register, require
@@ -12,7 +13,7 @@ from caffe_lite.ops.nn.channels import ChannelOperator
 
 class ImageNorm(ChannelOperator):
     in_place = {0: 0}
-    parameters = (1, 2)
+    parameters: ClassVar[tuple[int, ...]] = (1, 2)
     epsilon: float = arg(1e-5, "Added to the variance.")
 
     def check_arguments(self) -> None:

@@ -39,7 +39,7 @@ class Softmax(RowOperator):
 
 
 class RowNorm(RowOperator):
-    parameters = (1, 2)
+    parameters: ClassVar[tuple[int, ...]] = (1, 2)
 
     def check(self, x: Spec, epsilon: float, *affine: Spec) -> None:
         x.expect(*REALS)

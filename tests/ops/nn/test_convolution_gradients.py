@@ -93,7 +93,11 @@ LARGE = [
 
 @pytest.mark.parametrize(("kind", "shapes", "outputs", "arguments"), LARGE)
 def test_the_number_of_threads_changes_no_bit(kind, shapes, outputs, arguments):
-    inputs, before, results = [floats(*shape, seed=at) for at, shape in enumerate(shapes)], caffe_lite.get_num_threads(), []
+    inputs, before, results = (
+        [floats(*shape, seed=at) for at, shape in enumerate(shapes)],
+        caffe_lite.get_num_threads(),
+        [],
+    )
     try:
         for threads in (1, 2, 5):
             caffe_lite.set_num_threads(threads)

@@ -40,7 +40,14 @@ CASES = [
         for more in ({"broadcast": 1}, {"unchecked": "a vector's gradient needs broadcast"})
     ),
     Case("BatchMatMul", [floats(2, 1, 3, 4, dtype=float), floats(5, 4, 2, dtype=float)], np.matmul, broadcast=1),
-    Case("BatchMatMul", [floats(2, 4, 3), floats(1, 5, 4)], lambda a, b: (b @ a).swapaxes(1, 2), broadcast=1, trans_a=1, trans_b=1),
+    Case(
+        "BatchMatMul",
+        [floats(2, 4, 3), floats(1, 5, 4)],
+        lambda a, b: (b @ a).swapaxes(1, 2),
+        broadcast=1,
+        trans_a=1,
+        trans_b=1,
+    ),
     Case("BatchMatMul", [floats(0, 3, 4), floats(4, 5)], np.matmul, broadcast=1),
     Refusal("FC", [floats(2, 3), floats(4, 5), floats(4)], "has 3 values in a row, but .* takes 5"),
     Refusal("FC", [floats(2, 3, dtype=float), floats(4, 3), floats(4)], "must be float32"),

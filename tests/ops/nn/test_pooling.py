@@ -9,7 +9,9 @@ from windows import in_both_orders, last, pool
 def pools(suffix, shape, kernels, unchecked=None, **arguments):
     for kind, average in (("MaxPool", False), ("AveragePool", True)):
         reference = partial(pool, average=average, kernels=kernels, **arguments)
-        yield from in_both_orders(Case, kind + suffix, [floats(*shape)], reference, kernels=kernels, unchecked=unchecked, **arguments)
+        yield from in_both_orders(
+            Case, kind + suffix, [floats(*shape)], reference, kernels=kernels, unchecked=unchecked, **arguments
+        )
 
 
 def normalised(x, size, alpha, beta, bias):
@@ -64,7 +66,11 @@ def test_random_windows_keep_every_nan(seed):
     if halves:
         x, kernel, stride = np.tile(x, (2, 2)), 2, 2
     x[rng.random(x.shape) < 0.02] = np.nan
-    settings = {"kernels": [kernel] * 2, "strides": [stride] * 2, "pads": rng.integers(0, 1 if halves else kernel, 4).tolist()}
+    settings = {
+        "kernels": [kernel] * 2,
+        "strides": [stride] * 2,
+        "pads": rng.integers(0, 1 if halves else kernel, 4).tolist(),
+    }
     for kind in ("MaxPool", "AveragePool"):
         want = pool(x.astype(float), kind == "AveragePool", **settings)
         assert_same(run(kind, [x], **settings)[0], want)

@@ -41,7 +41,12 @@ CUBE = floats(3, 5, 600)
 CASES = [
     *(Case("Softmax", [floats(*shape, low=-20, high=20)], softmax) for shape in MATRICES),
     *(Case("Softmax", [CUBE], partial(softmax, axis=axis), axis=axis) for axis in (0, 1, -1)),
-    Case("Softmax", [f32([[1e30, 0, 1e30], [-1e30, -np.inf, -1e30], [-200, -201, -202], [0, np.nan, 1]])], softmax, unchecked=FAR),
+    Case(
+        "Softmax",
+        [f32([[1e30, 0, 1e30], [-1e30, -np.inf, -1e30], [-200, -201, -202], [0, np.nan, 1]])],
+        softmax,
+        unchecked=FAR,
+    ),
     Case("Softmax", [floats(2, 0)], floats(2, 0)),
     Refusal("Softmax", [floats(3)], "axis 1 is out of range"),
     *(case for shape in MATRICES for case in matrix_cases(*shape, np.float32)),

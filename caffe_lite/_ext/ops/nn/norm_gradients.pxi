@@ -127,11 +127,13 @@ cdef class StandardizeGradient(Kernel):
         if job.band_sums == NULL or job.mixes == NULL:
             return FAILED
         for index in range(self.samples * channels):
-            job.mixes[(index // channels * 4 + 1) * channels + index % channels] = source(call, 2)[index // self.members]
+            terms = job.mixes + index // channels * 4 * channels + index % channels
+            terms[channels] = source(call, 2)[index // self.members]
         cdef int64_t cost = 1 + min(job.band_rows, self.runs) * channels // 2
         self.split(call, job, self.samples * job.bands, cost)
         for index in range(self.samples * channels):
-            total, terms = cl_sums(0, 0), job.band_sums + index // channels * job.bands * 2 * channels + index % channels
+            total = cl_sums(0, 0)
+            terms = job.band_sums + index // channels * job.bands * 2 * channels + index % channels
             for band in range(job.bands):
                 total.dy += terms[2 * band * channels]
                 total.products += terms[(2 * band + 1) * channels]
@@ -283,7 +285,9 @@ cdef class LocalNormGradient(Kernel):
             self.copy_strip(errors, width, target(call, 0) + start, self.inner, width)
         return OK
 
-    cdef void copy_strip(self, const float* x, int64_t x_pitch, float* y, int64_t y_pitch, int64_t width) noexcept nogil:
+    cdef void copy_strip(
+        self, const float* x, int64_t x_pitch, float* y, int64_t y_pitch, int64_t width
+    ) noexcept nogil:
         cdef int64_t c
         if width == self.inner:
             memcpy(y, x, self.channels * width * sizeof(float))

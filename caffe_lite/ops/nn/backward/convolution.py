@@ -133,7 +133,8 @@ class ConvGradient(FilterGradient, Convolving):
         """Multiplies out every window's patch, with the pixels along the vectors, and adds the patches up."""
         patches = Spec([plan.batch, w.size_from(1), dy.size_from(2)])
         starts = [(0, image * dy.strides[0]) for image in range(plan.batch)]
-        pipeline.add(native.MatMul(*patches.shape[1:], plan.outputs, starts, transposed_a=True), [w, dy], [patches])
+        product = native.MatMul(patches.shape[1], patches.shape[2], plan.outputs, starts, transposed_a=True)
+        pipeline.add(product, [w, dy], [patches])
         pipeline.add(nn.Patches(plan.batch * plan.inputs, 1, False, plan.axes, True), [patches], [dx])
 
     def _spread(self, pipeline: Pipeline, plan: Correlation, w: Spec, dy: Spec, dx: Spec) -> None:

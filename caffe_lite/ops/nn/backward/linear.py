@@ -46,8 +46,8 @@ class FCGradient(Dense):
     def cpu(self, x: Spec, w: Spec, dy: Spec) -> Kernel:
         (rows, columns, depth), outputs = self.sizes(x, w), self.infer_all([x, w, dy])
         pipeline = Pipeline([x, w, dy], outputs)
-        matrices = [dy.viewed(rows, columns), x.viewed(rows, depth)]
-        _add_outer_products(pipeline, *matrices[:: -1 if self.transposed else 1], outputs[0])
+        left, right = [dy.viewed(rows, columns), x.viewed(rows, depth)][:: -1 if self.transposed else 1]
+        _add_outer_products(pipeline, left, right, outputs[0])
         pipeline.add(reduce("sum", Spec([rows, columns]), [0]), [dy], outputs[1:2])
         if self.output_count == 3:
             pipeline.add(self._to_input(w, rows, columns, depth), [dy, w], outputs[2:])
@@ -91,7 +91,7 @@ def _mat_mul(g: Backward) -> None:
     for index, ((left, right), trans_a, trans_b) in enumerate(_products(forward.trans_a, forward.trans_b)):
         axes = [forward.axis_a, forward.axis_b, 1]
         arguments = {"trans_a": trans_a, "trans_b": trans_b, "axis_a": axes[left], "axis_b": axes[right]}
-        g.add("MatMul", [blobs[left], blobs[right], blobs[index]], [g.dx(index)], **arguments)
+        g.add("MatMul", [blobs[left], blobs[right], blobs[index]], [g.dx(index)], inherit=False, **arguments)
 
 
 @gradient_rule("BatchMatMul")
@@ -115,7 +115,7 @@ class BatchMatMulGradient(StackedProduct):
         dy.expect(a.dtype, shape=self.product_of(a, b).shape)
         return [a, b]
 
-    def cpu(self, a: Spec, b: Spec, dy: Spec) -> Kernel | Action:
+    def cpu(self, a: Spec, b: Spec, *others: Spec) -> Kernel | Action:
         stack, rows, columns, _ = self.sizes(a, b)
         shapes = [padded(shape, len(stack) + 2) for shape in (*self.stacks(a, b), (*stack, rows, columns))]
         products = _products(self.trans_a, self.trans_b)
@@ -131,11 +131,11 @@ class BatchMatMulGradient(StackedProduct):
                 return found
 
             return in_python(compute)
-        inputs, outputs = [a, b, dy], self.infer_all([a, b, dy])
+        inputs, outputs = [a, b, *others], self.infer_all([a, b, *others])
         pipeline = Pipeline(inputs, outputs)
         for output, shape, axes, (operands, *flips) in zip(outputs, shapes, repeats, products):
             whole = Spec([*stack, *shape[-2:]]) if axes else output
-            kernel = stacked_product(stack, *(shapes[at] for at in operands), *flips)
+            kernel = stacked_product(stack, shapes[operands[0]], shapes[operands[1]], *flips)
             pipeline.add(kernel, [inputs[at] for at in operands], [whole])
             if axes:
                 pipeline.add(reduce("sum", whole, axes), [whole], [output])
