@@ -43,6 +43,13 @@ described(common_flags flags ${dialect})
 include_directories("${include_folder}")
 add_compile_options(${common_flags})
 
+set(SANITIZE "" CACHE STRING "address (with undefined behaviour) or thread")
+if(SANITIZE)
+  described(sanitizer sanitizers ${SANITIZE})
+  add_compile_options(${sanitizer})
+  add_link_options(${sanitizer})
+endif()
+
 # The kernels: some sources once, and the others once for each instruction set of this machine.
 string(TOLOWER "${CMAKE_SYSTEM_PROCESSOR}" processor)
 string(JSON machine ERROR_VARIABLE only_portable GET "${BUILD}" machines "${processor}")

@@ -18,6 +18,10 @@ from setuptools.command.build_py import build_py
 BUILD = json.loads(Path("build.json").read_text())
 KERNELS = BUILD["kernels"]
 HEADERS = sorted(glob(f"{BUILD['include']}/**/*.h", recursive=True))
+SANITIZE = os.environ.get("SANITIZE", "")
+if SANITIZE and SANITIZE not in BUILD["sanitizers"]:
+    raise SystemExit(f"SANITIZE is {SANITIZE!r}; the choices are {', '.join(BUILD['sanitizers'])}")
+SANITIZER = BUILD["sanitizers"].get(SANITIZE, [])
 
 
 def module_name(source: str) -> str:
@@ -34,13 +38,17 @@ class BuildExtensions(build_ext):
     def build_extensions(self) -> None:
         self.translate()
         dialect = "msvc" if self.compiler.compiler_type == "msvc" else "gnu"
+        stamp = Path(self.build_temp, "sanitizer")
+        if (stamp.read_text() if stamp.exists() else "") != SANITIZE:
+            self.force = self.compiler.force = True
         for extension in self.extensions:
-            extension.extra_compile_args = BUILD["flags"][dialect]
-            extension.extra_link_args = BUILD["link"][dialect]
+            extension.extra_compile_args = BUILD["flags"][dialect] + SANITIZER
+            extension.extra_link_args = BUILD["link"][dialect] + SANITIZER
             if extension.name == module_name(KERNELS["extension"]):
                 extension.extra_objects = self.compile_kernels(dialect)
                 extension.depends += extension.extra_objects
         super().build_extensions()
+        stamp.write_text(SANITIZE)
 
     def translate(self) -> None:
         """Runs Cython, which an sdist or the metadata alone doesn't need."""
@@ -70,7 +78,7 @@ class BuildExtensions(build_ext):
             (target,) = self.compiler.object_filenames([source], output_dir=folder)
             newest = max(map(os.path.getmtime, [source, "build.json", *HEADERS]))
             if self.force or not os.path.exists(target) or os.path.getmtime(target) < newest:
-                flags = BUILD["flags"][dialect] + KERNELS["flags"][dialect] + flags
+                flags = BUILD["flags"][dialect] + KERNELS["flags"][dialect] + flags + SANITIZER
                 macros = [(name, "1") for name in defines]
                 self.compiler.compile([source], folder, macros, [BUILD["include"]], self.debug, None, flags)
             return str(target)
