@@ -41,6 +41,7 @@ class Collective(BlobOperator):
     """An operator on a world and some tensors, which every rank must run at the same point."""
 
     outside = "use the network"
+    any_device = True  # only the values that are sent leave a GPU
 
     def exchange(self, world: World, *inputs: Spec) -> Iterator[Array]:
         """The outputs in order. Each is stored before the next is asked for, and after the inputs that it replaces."""

@@ -84,15 +84,15 @@ def end_job_on_exception() -> None:
     report = sys.excepthook
 
     def end(*exception: Any) -> None:
-        try:
-            report(*exception)
-            sys.stdout.flush()
+        report(*exception)
+        if sys._getframe().f_back is None:  # else an extension is only printing an error, and the program goes on
             sys.stderr.flush()
-        finally:
+            sys.stdout.flush()
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.raise_signal(signal.SIGTERM)
 
     sys.excepthook = end
+    atexit.register(setattr, sys, "excepthook", report)
 
 
 @cache
