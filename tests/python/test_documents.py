@@ -5,7 +5,17 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    "page", ["tensors.md", "observers.md", "extending.md", "python-api.md", "predictor.md", "storage.md", "training.md"]
+    "page",
+    [
+        "gradients.md",
+        "tensors.md",
+        "observers.md",
+        "extending.md",
+        "python-api.md",
+        "predictor.md",
+        "storage.md",
+        "training.md",
+    ],
 )
 def test_the_examples_in_the_reference_pages_run(python, page):
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
