@@ -8,7 +8,6 @@ cimport cython
 from cpython.buffer cimport PyBUF_ND, PyBuffer_Release, PyObject_GetBuffer
 
 from caffe_lite._ext.array cimport BYTES, MAX_RANK, NO_TYPE, Array
-from caffe_lite._ext.blob cimport Blob
 from caffe_lite._ext.storage cimport borrowed, gpu_named
 from caffe_lite._ext.tensor cimport Tensor
 
@@ -133,25 +132,3 @@ cpdef Tensor as_tensor(value, bint may_copy=True):
     tensor = Tensor()
     tensor.copy_from(array)
     return tensor
-
-
-def call_on_cpu(program, tuple inputs, tuple outputs, tuple values):
-    """Runs a program with these values in its input blobs, and takes the contents of its output blobs.
-
-    Returns None, and does nothing, if a value is not a Tensor on the CPU or a NumPy array.
-    """
-    cdef Py_ssize_t index
-    cdef Blob blob
-    try:
-        for index in range(min(len(inputs), len(values))):
-            value, blob = values[index], <Blob?>inputs[index]
-            if type(value) is not ndarray and not isinstance(value, Tensor):
-                return None
-            blob.reset(as_tensor(value))
-            if blob.tensor == NULL:
-                return None
-        program.run()
-        return tuple([(<Blob?>output).content for output in outputs])
-    finally:
-        for blob in inputs + outputs:
-            blob.reset(None)

@@ -228,7 +228,10 @@ cdef class Step:
 
     cdef int allocate(self, int index) noexcept:
         """The slow way to an output's memory."""
-        cdef Tensor tensor = (<Blob>self.outputs[index]).get_mutable_tensor()
+        cdef Blob blob = <Blob>self.outputs[index]
+        if blob.tensor == NULL:
+            blob.reset(Tensor.__new__(Tensor))
+        cdef Tensor tensor = <Tensor>blob.content
         self.displaced.append(tensor.impl.storage)
         if self.clashes(index, &tensor.impl.state):
             tensor.impl.attach(None, 0)

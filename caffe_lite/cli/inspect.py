@@ -165,13 +165,13 @@ def main(options: argparse.Namespace) -> None:
         return f"{name} {Spec(spec.dims, spec.dtype) if isinstance(spec, Spec) else spec}"
 
     costs = [row.cost for row in rows if row.cost]
-    flops = _amount(sum(cost.flops for cost in costs), "FLOP")
+    flops, lacking = _amount(sum(cost.flops for cost in costs), "FLOP"), len(rows) - len(costs)
     facts = [
         *(("Input", described(name, spec)) for name, spec in (expected | given).items()),
         *(("Output", described(name, specs.get(name, "?"))) for name in net.external_output or net.op[-1].output[:1]),
         ("Operators", f"{len(rows):,} of {len({row.place.definition.type for row in rows})} types"),
         ("Parameters", f"{sum(s.size for s in learnt):,} values, {_amount(sum(s.nbytes for s in learnt), 'B')}"),
-        ("Work", flops + ("" if len(costs) == len(rows) else f" in the {len(costs)} operators of known shapes")),
+        ("Work", flops + (f", without the {lacking} operators of unknown shapes" if lacking else "")),
         *([("Hint", f"add --shape {unknown[0]}=SIZES for the missing shapes")] if unknown else []),
     ]
     if options.optimized and not problems:

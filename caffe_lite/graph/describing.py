@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from caffe_lite.graph.ir import Graph, JoinNode, LayerNode, Node, OperatorNode, TransposeNode, Value
 from caffe_lite.graph.passes.gpu_epilogues import FusedAffine, FusedConv
-from caffe_lite.ops import Cost
+from caffe_lite.ops import Cost, Spec
 from caffe_lite.ops.enclosure import Work
 from caffe_lite.ops.layers.base import ChannelMap, Layer, Pooling
 from caffe_lite.ops.layers.convolution import Convolution
@@ -69,7 +69,7 @@ def as_net(graph: Graph) -> caffe2_pb2.NetDef:
     names = {value.root()[0]: name for name, value in (*graph.inputs.items(), *graph.outputs.items())}
 
     def name(value: Value) -> str:
-        return names.setdefault(value.root()[0], f"#{len(names)} {value.spec}")
+        return names.setdefault(value.root()[0], f"{Spec(value.spec.dims, value.spec.dtype)} #{len(names)}")
 
     for node in graph.nodes:
         net.op.add(type=kind_of(node), input=map(name, node.inputs), output=map(name, node.outputs))

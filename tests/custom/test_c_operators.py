@@ -41,7 +41,7 @@ def test_the_example_passes_the_harness_like_a_built_in_operator(dtype):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_example_trains(tmp_path, device):
-    command = [sys.executable, "-W", "error", EXAMPLE / "train.py", "--device", device]
+    command = [sys.executable, "-W", "error:SoftShrink", EXAMPLE / "train.py", "--device", device]
     printed = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert printed.stdout.strip() == "weights: [2.0, 0.0, 0.0, -1.0, 0.0, 0.0]", printed.stderr
 

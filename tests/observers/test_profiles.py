@@ -104,3 +104,19 @@ def test_the_command_prints_tables_and_writes_a_trace(tmp_path, capsys):
     events = json.loads(trace.read_text())["traceEvents"]
     assert len(events) == 2 * (len(by_operator) - 1)
     assert all(a["ph"] == "X" and a["ts"] + a["dur"] <= b["ts"] for a, b in zip(events, events[1:]))
+
+
+@pytest.mark.parametrize("kind", [kind for kind in caffe_lite.gpu.KINDS if caffe_lite.gpu.count(kind)])
+def test_a_gpu_is_timed_by_events(kind, monkeypatch):
+    from caffe_lite.gpu.device import Event
+
+    times, measure = [], Event.seconds_since
+    monkeypatch.setattr(Event, "seconds_since", lambda end, start: times.append(measure(end, start)) or times[-1])
+    model = caffe_lite.load(MODEL, device=kind)
+    profile = model.AddObserver(ProfileObserver())
+    (scores,) = model.run(IMAGE)
+    assert [record.seconds for record in profile.records] == times
+    assert sum(record.cost.flops for record in profile.records) > 1e6
+    ranges = model.AddObserver(MinMaxObserver(model.output_names))
+    model.run(IMAGE)
+    assert ranges.ranges()[model.output_names[0]].max == pytest.approx(scores.max())

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from caffe_lite._ext.exchange import call_on_cpu
+from caffe_lite._ext.calls import Dispatcher, call_key
 from caffe_lite.ops import BlobOperator, registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.functions import instance
@@ -55,16 +55,7 @@ def _document(schema: FunctionSchema) -> str:
     return "\n\n".join([schema.doc, "\n".join(lines), f"Takes {taken}. Returns {returned}."])
 
 
-def _key(count: int, keywords: Mapping[str, object]) -> Hashable:
-    """By text, which tells 1 from 1.0 and 0.0 from -0.0; None unless that is sure to tell all values apart."""
-    for value in keywords.values():
-        for item in value if type(value) in (list, tuple) else (value,):  # type: ignore[attr-defined]
-            if type(item) not in (int, float, bool, str, bytes):
-                return None
-    return count, repr(keywords)
-
-
-class Function:
+class Function(Dispatcher):
     """Calls with the same arguments share bound instances; each serves one thread at a time."""
 
     def __init__(self, schema: FunctionSchema) -> None:
@@ -72,19 +63,6 @@ class Function:
         self.__name__ = self.__qualname__ = schema.name
         self.__doc__, self.__signature__ = _document(schema), _signature(schema)
         self._known = {each.name for each in schema.arguments}
-        self._idle: dict[Hashable, OperatorInstance] = {}
-
-    def __call__(self, *inputs: object, **keywords: Any) -> Any:
-        key = _key(len(inputs), keywords) if keywords else len(inputs)
-        if ready := self._idle.pop(key, None):
-            try:
-                outputs = call_on_cpu(ready.program, ready.step.inputs, ready.step.outputs, inputs)
-            finally:
-                self._idle[key] = ready
-            if outputs is not None:
-                return outputs[0] if len(outputs) == 1 else outputs
-        outputs = self.call(inputs, keywords)
-        return outputs[0] if len(outputs) == 1 else outputs
 
     def call(self, inputs: Sequence[object], keywords: Mapping[str, Any]) -> tuple[Any, ...]:
         """The general way, which always gives a tuple."""
@@ -106,7 +84,7 @@ class Function:
             raise TypeError(f"{self.__name__}: out has {len(targets)} tensors, but num_output is {count}")
         device = options.get("device") or instance.device_among(contents)
         key = self._shared_key(len(contents), keywords, count, device)
-        if (ready := self._idle.pop(key, None)) is None:
+        if (ready := self.idle.pop(key, None)) is None:
             option = caffe2_pb2.DeviceOption(random_seed=options.get("random_seed"))
             option.MergeFrom(options.get("device_option") or caffe2_pb2.DeviceOption())
             ready = instance.unfed(self.schema, len(contents), arguments, count, device, option)
@@ -124,14 +102,14 @@ class Function:
         if "random_seed" in keywords or issubclass(self.schema.operator, BlobOperator):
             return None
         plain = {name: value for name, value in keywords.items() if name != "out"}
-        key = _key(count, plain) if plain else count
+        key = call_key(count, plain)
         return key if key is None or (device == "cpu" and len(plain) == len(keywords)) else (key, outputs, device)
 
     def _keep(self, key: Hashable, ready: OperatorInstance) -> None:
         if key is not None:
-            for oldest in list(self._idle)[: -_MOST_KEPT + 1]:
-                self._idle.pop(oldest, None)
-            self._idle[key] = ready
+            for oldest in list(self.idle)[: -_MOST_KEPT + 1]:
+                self.idle.pop(oldest, None)
+            self.idle[key] = ready
 
     def __repr__(self) -> str:
         return f"<function {self.schema}>"

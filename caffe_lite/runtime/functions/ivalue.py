@@ -52,7 +52,7 @@ def _tagged(value: Any) -> tuple[Tag, Any]:
 def is_array(value: object) -> bool:
     if isinstance(value, bytes):
         return False
-    if any(hasattr(type(value), name) for name in ("__dlpack__", "__array__")):
+    if any(hasattr(value, name) for name in ("__dlpack__", "__array__")):
         return True
     try:
         with memoryview(value):  # type: ignore[arg-type]

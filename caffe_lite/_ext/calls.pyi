@@ -1,0 +1,9 @@
+from collections.abc import Hashable
+from typing import Any
+
+def call_key(input_count: int, keywords: dict[str, Any]) -> Hashable: ...
+
+class Dispatcher:
+    @property
+    def idle(self) -> dict[Hashable, Any]: ...
+    def __call__(self, *inputs: object, **keywords: Any) -> Any: ...
