@@ -79,13 +79,14 @@ class _Aliases:
 
 
 def install() -> None:
-    """Makes `caffe2.python.*` and `caffe2.proto` names of caffe_lite's modules, in this process."""
+    """Makes `caffe2.python.*` and `caffe2.proto` names of caffe_lite's modules, in this process and those it spawns."""
     present = sys.modules.get("caffe2")
     if present is caffe_lite:
         return
     if present is not None:
         raise RuntimeError("the real caffe2 is already imported; call caffe_lite.compat.install() before any import")
     sys.meta_path.insert(0, _Aliases())
+    sys.path.insert(0, os.path.join(os.path.dirname(__file__), "_compat_path"))
     for module in list(sys.modules.values()):
         _Explaining.adopt(module)
     sys.modules["caffe2"] = caffe_lite
@@ -98,8 +99,8 @@ def main(arguments: list[str]) -> None:
         return
     if arguments in ([], ["-m"]):
         sys.exit(_USAGE)
-    install()
     if arguments[0] == "-m":
+        install()
         sys.argv[:] = arguments[1:]
         runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
         return
@@ -110,6 +111,7 @@ def main(arguments: list[str]) -> None:
     if sys.path[0] == os.getcwd():  # `-m` put it there
         del sys.path[0]
     sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
+    install()
     runpy.run_path(script, run_name="__main__")
 
 

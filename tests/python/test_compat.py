@@ -85,3 +85,18 @@ def test_without_a_script_it_prints_its_usage(tmp_path, arguments):
     assert done.returncode == 1
     assert "usage:" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_spawned_worker_has_the_names_too(tmp_path):
+    code = """
+import multiprocessing
+from caffe2.python import core
+
+def work():
+    print(core.__name__)
+
+if __name__ == "__main__":
+    multiprocessing.get_context("spawn").Process(target=work).start()
+"""
+    (tmp_path / "main.py").write_text(code)
+    assert compat("main.py", folder=tmp_path).stdout.strip() == "caffe_lite.python.core"

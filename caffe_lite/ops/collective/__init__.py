@@ -1,1 +1,1 @@
-"""Operators that all the processes of an MPI job run together."""
+"""Operators that exchange tensors between the processes of an MPI job, or between devices."""

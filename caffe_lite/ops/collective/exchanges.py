@@ -83,17 +83,24 @@ def _expect_alike(inputs: Sequence[Spec]) -> None:
         spec.expect(inputs[0].dtype, shape=inputs[0].shape)
 
 
+def summed(inputs: Sequence[Spec]) -> Array:
+    """A new array."""
+    inputs[0].expect(*REALS, *INDICES)
+    _expect_alike(inputs)
+    total = inputs[0].value.copy()
+    with np.errstate(all="ignore"):
+        for spec in inputs[1:]:
+            total += spec.value
+    return total
+
+
 @register("MPIAllreduce", "Allreduce")
 class Allreduce(_OneForEach):
     """Each output is the sum of all the inputs of all the ranks, which have one shape and type."""
 
     def exchange(self, world: World, *inputs: Spec) -> Iterator[Array]:
-        inputs[0].expect(*REALS, *INDICES)
-        _expect_alike(inputs)
+        total = summed(inputs)
         self.agree(world, inputs[:1])
-        total = inputs[0].value.copy()
-        for spec in inputs[1:]:
-            total += spec.value
         world.sum(total)
         yield from [total] * len(inputs)
 

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from harness import Case, Refusal, assert_same, floats, i64, names, run_all, strings
+from harness import Case, Refusal, Scenario, assert_same, floats, i64, names, run_all, strings
 from ranks import LOOPBACK
 
 from caffe_lite.proto import caffe2_pb2
@@ -65,6 +65,8 @@ CASES = [
     InWorld("AllreduceChannelSums", [IMAGE, MEAN, VARIANCE], (MEAN, VARIANCE)),
     Case("ChannelMoments", [IMAGE], lambda x: (x.mean((0, 2, 3)), x.var((0, 2, 3))), tolerance=1e-4),
     Case("ChannelMoments", [IMAGE - 1000], lambda x: (x.mean((0, 1, 2)), x.var((0, 1, 2))), order="NHWC"),
+    Scenario("NCCLAllreduce", [X, Y], lambda found: assert_same(found.fetch("in1"), X + Y), outputs=["in0", "in1"]),
+    Refusal("NCCLAllreduce", [X, MEAN], "must have shape", outputs=2),
     Refusal("Allreduce", [X, X], "holds Tensor, not a world"),
     Refusal("Allreduce", [X, X, X], "one output for each input"),
 ]

@@ -1,0 +1,1 @@
+"""A folder that `compat.install` puts on `sys.path`, which the processes of `multiprocessing` inherit."""
