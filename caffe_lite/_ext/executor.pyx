@@ -55,6 +55,7 @@ cdef struct Port:
     # Inputs:
     Watch* watch
     bint ragged
+    bint opaque  # it holds something else than a tensor, which only the binder looks at
     # Outputs:
     bint sized
     uint32_t open_axes  # a bit for each dimension that the kernel sets
@@ -151,9 +152,13 @@ cdef class Step:
         cdef Watch* watch
         cdef int index
         for index in range(self.call.input_count):
-            if self.ports[index].tensor[0] == NULL:
+            self.ports[index].opaque = self.ports[index].tensor[0] == NULL
+            if not self.ports[index].opaque:
+                self.call.inputs[index] = self.ports[index].tensor[0].array
+            elif index in binding.opaque:
+                memset(&self.call.inputs[index], 0, sizeof(Array))
+            else:
                 raise TypeError(f"input {index} is not a tensor")
-            self.call.inputs[index] = self.ports[index].tensor[0].array
             self.ports[index].watch = NULL
             self.ports[index].ragged = index in binding.ragged and self.call.inputs[index].rank > 0
         PyMem_Free(self.watches)
@@ -193,6 +198,8 @@ cdef class Step:
         for index in range(self.call.input_count):
             port, seen = &self.ports[index], &self.call.inputs[index]
             tensor = port.tensor[0]
+            if tensor == NULL and port.opaque:
+                continue
             if tensor == NULL or not same_from(&tensor.array, seen, port.ragged):
                 return False
             if tensor.buffer == NULL and tensor.array.size:

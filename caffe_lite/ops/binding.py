@@ -14,7 +14,7 @@ from caffe_lite._ext.kernel import Kernel
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import BadDataError
 from caffe_lite.ops.dtypes import BYTES, INT64, Array
-from caffe_lite.ops.operator import Action, Operator, in_python
+from caffe_lite.ops.operator import Action, BlobOperator, Operator, in_python
 from caffe_lite.ops.spec import OperatorError, Spec
 from caffe_lite.proto import caffe2_pb2
 
@@ -37,6 +37,7 @@ class Binding:
     updates: Mapping[int, int] = field(default_factory=dict)
     ragged: Collection[int] = ()
     watched: Collection[int] = ()  # the inputs whose values went into the binding
+    opaque: Collection[int] = ()  # the inputs that are no tensors, and that the kernel leaves alone
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,20 @@ class FixedBinder:
 
     def explain(self, error: Exception) -> Exception:
         return self.place.failure(error)
+
+
+class BlobBinder(FixedBinder):
+    """Prefers a BlobOperator's `shortcut` to its action."""
+
+    def __init__(self, operator: BlobOperator, action: Action, place: Place) -> None:
+        super().__init__(Binding(action), place)
+        self._operator = operator
+
+    def bind(self, blobs: Sequence[Blob]) -> Binding:
+        if (shortcut := self._operator.shortcut(blobs)) is None:
+            return self.binding
+        opaque = [index for index, blob in enumerate(blobs) if not blob.is_tensor()]
+        return Binding(*shortcut, in_place={0: ANY_INPUT}, opaque=opaque)
 
 
 class OperatorBinder:

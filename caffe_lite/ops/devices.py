@@ -10,7 +10,7 @@ from caffe_lite import gpu
 from caffe_lite._ext.storage import device_name
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import registry
-from caffe_lite.ops.binding import Binding, FixedBinder, OperatorBinder, Place
+from caffe_lite.ops.binding import BlobBinder, OperatorBinder, Place
 from caffe_lite.ops.gpu_fallback import on_cpu_copies
 from caffe_lite.ops.operator import BlobOperator, Operator, Scope
 from caffe_lite.ops.spec import OperatorError
@@ -94,8 +94,8 @@ def binder_for(operator: Operator, place: Place, device: str | None = None) -> O
     return GpuStep(operator, place, gpu.get(device))
 
 
-def blob_binder(operator: BlobOperator, place: Place, scope: Scope) -> FixedBinder:
+def blob_binder(operator: BlobOperator, place: Place, scope: Scope) -> BlobBinder:
     action = operator.prepare(scope)
     if not operator.any_device:
         action = on_cpu_copies(action, operator.type, device_of(operator.definition.device_option))
-    return FixedBinder(Binding(action), place)
+    return BlobBinder(operator, action, place)

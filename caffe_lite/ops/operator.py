@@ -159,6 +159,10 @@ class BlobOperator(Operator):
         """Called once, when the net is created."""
         raise NotImplementedError
 
+    def shortcut(self, inputs: Sequence[Blob]) -> tuple[Kernel, Sequence[Spec]] | None:
+        """A kernel and its outputs, to run instead of the action for as long as the tensors keep their shapes."""
+        return None
+
     def infer(self, *inputs: Any, **_: Any) -> Spec | Sequence[Spec]:
         """By default nothing is known of the outputs."""
         return [Spec([None])] * self.output_count

@@ -1,7 +1,7 @@
 """The CPU loops of the optimizer family."""
 
 from libc.math cimport M_PI, cos, fabs, floor, fmax, fmin, isinf, log, pow, sqrt
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from caffe_lite._ext cimport cpu

@@ -41,6 +41,7 @@ class SparseAdagrad(Adagrad):
 
     inputs = "param moment indices grad lr"
     outputs = "new_param new_moment"
+    rule = "sparse_adagrad"
 
 
 @register()

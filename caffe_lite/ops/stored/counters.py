@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite.ops import Action, BlobOperator, OperatorError, Spec, arg, register, require
+from caffe_lite._ext.ops import optimizer
+from caffe_lite.ops import Action, BlobOperator, Kernel, OperatorError, Spec, arg, register, require
 from caffe_lite.ops.binding import spec_of
 from caffe_lite.ops.dtypes import BOOL, INDICES, INT32, INT64, DType
 from caffe_lite.ops.operator import Scope
@@ -61,15 +62,15 @@ class Iter(_OnState):
     def infer(self, *inputs: Spec) -> Spec:
         return inputs[-1] if inputs else Spec([1], INT64)
 
+    def shortcut(self, inputs: Sequence[Blob]) -> tuple[Kernel, Sequence[Spec]] | None:
+        """Keeps Python out of a training step."""
+        if not inputs or not inputs[-1].is_tensor("cpu"):
+            return None
+        count = spec_of(inputs[-1], self.definition.input[-1])
+        return (optimizer.Increment(), [count]) if count.size == 1 and count.dtype == INT64 else None
+
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         blob = outputs[0]
-        if (inputs or outputs)[-1] is blob and blob.is_tensor("cpu"):  # every training step comes this way
-            tensor = blob.get()
-            if tensor.size == 1 and tensor.dtype == INT64 and tensor.storage is not None:
-                items = tensor.numpy()
-                if 0 <= (value := items.item()) < 2**63 - 1:
-                    items.fill(value + 1)
-                    return
         if not inputs and blob.empty:
             _set(blob, [0], INT64)
         count = spec_of((inputs or outputs)[-1], (self.definition.input or self.definition.output)[-1])
@@ -83,6 +84,10 @@ class AtomicIter(Iter):
     """Adds 1 to an integer tensor of one item, under a mutex."""
 
     inputs = "mutex iteration"
+
+    def shortcut(self, inputs: Sequence[Blob]) -> tuple[Kernel, Sequence[Spec]] | None:
+        content_of(inputs[0], self.definition.input[0], Mutex)
+        return super().shortcut(inputs)
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         content_of(inputs[0], self.definition.input[0], Mutex)

@@ -81,3 +81,13 @@ def test_a_count_that_would_overflow_stays():
     with pytest.raises(RuntimeError, match="overflows"):
         workspace.run_operator(op("CountUp", "c", "n"))
     assert workspace.fetch("c").count == 2**63 - 1
+
+
+def test_counting_iterations_runs_no_python(monkeypatch):
+    monkeypatch.setattr("caffe_lite.ops.stored.counters.Iter.run", None)
+    workspace = Workspace()
+    workspace.feed("count", np.array([5]))
+    workspace.run_net_once(caffe2_pb2.NetDef(op=[op("CreateMutex", "", "mutex")]))
+    steps = [op("AtomicIter", "mutex count", "count"), op("Iter", "count", "count")]
+    workspace.make_net(caffe2_pb2.NetDef(op=steps)).run(10)
+    assert workspace.fetch("count").tolist() == [25]

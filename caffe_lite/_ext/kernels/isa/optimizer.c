@@ -31,11 +31,13 @@ CL_INLINE void prefetch_line(const piece *at, int inputs, int64_t i) {
     CL_UNROLL for (int k = 0; k < inputs; k++) cl_prefetch((const float *)at->next[k] + i);
 }
 
+CL_INLINE int64_t rows_ahead(int64_t width) { return width <= 64 ? AHEAD : 1 + AHEAD * 64 / width; }
+
 /* Defines the rule `name`, which applies `name##_on` to each piece. */
 #define DEFINE_RULE(name)                                                                                \
     static void name(const cl_update *given, const int64_t *pieces, int64_t count, int64_t width) {      \
         const cl_update update = *given; /* a copy, which no store can alias */                          \
-        int64_t ahead = width <= 64 ? AHEAD : 1 + AHEAD * 64 / width;                                    \
+        int64_t ahead = rows_ahead(width);                                                               \
         for (int64_t i = 0; i < count; i++) {                                                            \
             int64_t now = pieces[i], later = pieces[cl_min(i + ahead, count - 1)];                       \
             piece at;                                                                                    \
@@ -304,9 +306,25 @@ CL_INLINE float descend_double_on(const piece *at, int64_t count, settings s) {
     X(scale_double) X(descend_double)
 RULES(DEFINE_RULE)
 
+/* The same as adagrad on rows of two tables. It is the hottest sparse rule, and a short row costs little more than
+ * finding all of the operands that a rule may have. */
+static void sparse_adagrad(const cl_update *update, const int64_t *pieces, int64_t count, int64_t width) {
+    const cl_rule_settings own = update->settings;
+    const int64_t *rows = update->rows, ahead = rows_ahead(width);
+    float *param = (float *)update->data[0], *moment = (float *)update->data[1], *grad = (float *)update->data[2];
+    for (int64_t i = 0; i < count; i++) {
+        int64_t later = pieces[cl_min(i + ahead, count - 1)], row = rows[pieces[i]] * width, next = rows[later] * width;
+        piece at = {{param + row, moment + row, grad + pieces[i] * width},
+                    {param + next, moment + next, grad + later * width},
+                    {param + row, moment + row}};
+        adagrad_on(&at, width, &own);
+    }
+}
+
 static cl_rule find_rule(const char *wanted) {
 #define MATCH(name) if (!strcmp(wanted, #name)) return name;
     RULES(MATCH)
+    MATCH(sparse_adagrad)
     return NULL;
 }
 

@@ -95,3 +95,16 @@ cdef class Schedule(Kernel):
         cdef double value = curve_at(<int>piece[4], iteration - piece[1], piece + 5)
         (<float*>call.outputs[0].data)[0] = piece[3] * (piece[2] if value < piece[2] else value)
         return OK
+
+
+cdef class Increment(Kernel):
+    """..., iteration -> the next one, for an int64 tensor of one item."""
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t iteration = (<const int64_t*>call.inputs[call.input_count - 1].data)[0]
+        if iteration < 0:
+            return fail(call, NONE, "the iteration is negative", 0, 0)
+        if iteration == INT64_MAX:
+            return fail(call, NONE, "%lld + 1 overflows int64", iteration, 0)
+        (<int64_t*>call.outputs[0].data)[0] = iteration + 1
+        return OK
