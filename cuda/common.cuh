@@ -1,4 +1,4 @@
-// What every kernel is written with: C++11 that suits both nvcc and hipcc.
+// What every kernel is written with: C++ that suits both nvcc and hipcc.
 //
 // Python fills the structs that kernels take by value (ops/gpu_arguments.py has those of this file), so their fields
 // must stay in step with it. Blocks are one-dimensional, and have 64, 128 or 256 threads.
@@ -112,6 +112,10 @@ template <class T> struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) Four {
 template <class T> DEVICE bool is_aligned(const void* address) { return (size_t)address % alignof(T) == 0; }
 
 template <class T> DEVICE Four<T> four_of(T x) { return {{x, x, x, x}}; }
+
+template <class T> DEVICE Four<float> widened(const Four<T>& x) {
+    return {{widened(x[0]), widened(x[1]), widened(x[2]), widened(x[3])}};
+}
 
 // Of the items at `x`, only `left` exist, and at least one does. The first stands in for the others.
 template <class T> DEVICE Four<T> load4(const T* x, i64 left = 4) {

@@ -52,7 +52,8 @@ struct Neighbours {
 KERNEL roi_align(i64 count, Regions r, float* y, const float* x) {
     EACH(index, count) {
         i64 roi = index;
-        const i64 inner = r.inner.take(roi), column = r.across.take(roi), row = r.down.take(roi), outer = r.outer.take(roi);
+        const i64 inner = r.inner.take(roi), column = r.across.take(roi), row = r.down.take(roi);
+        const i64 outer = r.outer.take(roi);
         const float* box = r.boxes + (roi + 1) * r.columns - 4;
         const float image = r.columns > 4 ? box[-1] : 0;
         bool finite = true;

@@ -24,7 +24,8 @@ struct Labels {
 };
 
 // Writes the softmax, which doesn't lie on `x`, and each example's loss.
-KERNEL softmax_losses(Lines lines, float* y, float* losses, const float* x, Labels labels, Check negative, Check not_one) {
+KERNEL softmax_losses(Lines lines, float* y, float* losses, const float* x, Labels labels, Check negative,
+                      Check not_one) {
     typedef Sums<double, 2> Totals;
     each_line(lines, [&](const Line& line) {
         const Softmax softmax(line, x);
@@ -47,9 +48,10 @@ KERNEL softmax_losses(Lines lines, float* y, float* losses, const float* x, Labe
     });
 }
 
-// scale * sum / divisor, where the divisor is the sum of the weights unless it is given. The sum is that of the weighted
-// `losses`; for the gradient those are null, and it is `gradient`.
-KERNEL weighted_mean(Reduction r, float* y, const float* losses, const float* gradient, Labels labels, double scale, i64 divisor) {
+// scale * sum / divisor, where the divisor is the sum of the weights unless it is given. The sum is that of the
+// weighted `losses`; for the gradient those are null, and it is `gradient`.
+KERNEL weighted_mean(Reduction r, float* y, const float* losses, const float* gradient, Labels labels,
+                     double scale, i64 divisor) {
     typedef Sums<double, 2> Totals;
     auto terms = [&](Item item) {
         const double weight = labels.weight(item.offset);
@@ -66,7 +68,8 @@ KERNEL softmax_loss_gradient(Lines lines, float* dx, const float* softmax, const
         const float weight = *factor * labels.weight(line.index);
         const i64 label = labels.probabilities ? 0 : labels.class_of(line.index, line.length);
         line.each([&](i64 i, i64 at) {
-            dx[at] = label < 0 ? 0 : (softmax[at] - (labels.probabilities ? labels.probabilities[at] : i == label)) * weight;
+            const float wanted = labels.probabilities ? labels.probabilities[at] : i == label;
+            dx[at] = label < 0 ? 0 : (softmax[at] - wanted) * weight;
         });
     });
 }
@@ -91,7 +94,8 @@ KERNEL hits(Lines lines, float* y, const float* x, Labels labels, i64 top) {
     each_line(lines, [&](const Line& line) {
         const i64 label = line.exists ? labels.class_of(line.index, line.length) : -1;
         const float score = label < 0 ? NAN : x[line.start + label];
-        const i64 ahead = line.total(0ll, Add(), [&](i64 i, i64 at) { return i < label ? x[at] >= score : x[at] > score; });
+        auto beats = [&](i64 i, i64 at) { return i < label ? x[at] >= score : x[at] > score; };
+        const i64 ahead = line.total(0ll, Add(), beats);
         if (line.leads()) y[line.index] = ahead < top && score == score;
     });
 }

@@ -7,8 +7,11 @@ struct alignas(16) Affine {
     float center, scale, shift;
 };
 
-template <class Look> DEVICE void apply(const Channels& layout, Look look, Activation activation, float* y, const float* x) {
-    auto f = [&](Affine by, i64 channel, float item) { return activation(fmaf(item - by.center, by.scale, by.shift), channel); };
+template <class Look>
+DEVICE void apply(const Channels& layout, Look look, Activation activation, float* y, const float* x) {
+    auto f = [&](Affine by, i64 channel, float item) {
+        return activation(fmaf(item - by.center, by.scale, by.shift), channel);
+    };
     map_channels(layout, look, f, y, x);
 }
 
@@ -17,7 +20,8 @@ KERNEL affine(Channels layout, float* y, const float* x, const float* scale, con
 }
 
 KERNEL prelu(Channels layout, float* y, const float* x, const float* slopes) {
-    map_channels(layout, [=](i64 c) { return slopes[c]; }, [](float slope, i64, float item) { return item < 0 ? item * slope : item; }, y, x);
+    auto f = [](float slope, i64, float item) { return item < 0 ? item * slope : item; };
+    map_channels(layout, [=](i64 c) { return slopes[c]; }, f, y, x);
 }
 
 KERNEL batch_norm_given(Channels layout, float* y, const float* x, const float* scale, const float* bias,
@@ -54,8 +58,10 @@ struct BatchNorm {
 };
 
 KERNEL batch_norm_measure(Reduction r, BatchNorm norm, const float* x, i64 inner) {
-    reduce(r, Deviations{}, Add(), [=](Item item) { return deviation(x[item.offset], x[item.first]); },
-           [&](i64 c, Deviations sums) { norm.record(c, moments_of(sums, norm.count ? x[c * inner] : 0, norm.count)); });
+    auto terms = [=](Item item) { return deviation(x[item.offset], x[item.first]); };
+    reduce(r, Deviations{}, Add(), terms, [&](i64 c, Deviations sums) {
+        norm.record(c, moments_of(sums, norm.count ? x[c * inner] : 0, norm.count));
+    });
 }
 
 // The sums of several batches are all that is given, so this variance cannot be a shifted one.
@@ -82,7 +88,8 @@ struct BatchNormGradient {
 
     DEVICE void record(i64 c, double of_scale, double of_bias) const {
         const double factor = inv_std(c), share = fixed || !count ? 0 : 1.0 / count;
-        if (table) table[c] = {mean[c], (float)(of_scale * factor * share), (float)(of_bias * share), (float)(scale[c] * factor)};
+        const float slope = (float)(of_scale * factor * share), shift = (float)(of_bias * share);
+        if (table) table[c] = {mean[c], slope, shift, (float)(scale[c] * factor)};
         dscale[c] = (float)of_scale, dbias[c] = (float)of_bias;
     }
 };
@@ -93,7 +100,8 @@ KERNEL batch_norm_gradient_measure(Reduction r, BatchNormGradient norm, const fl
         const float gradient = dy[item.offset];
         return Totals{{gradient * (x[item.offset] - norm.mean[item.output]), gradient}};
     };
-    reduce(r, Totals{}, Add(), terms, [&](i64 c, Totals sums) { norm.record(c, norm.count ? sums[0] * norm.inv_std(c) : 0, sums[1]); });
+    reduce(r, Totals{}, Add(), terms,
+           [&](i64 c, Totals sums) { norm.record(c, norm.count ? sums[0] * norm.inv_std(c) : 0, sums[1]); });
 }
 
 KERNEL batch_norm_gradient_from_sums(i64 channels, BatchNormGradient norm, const float* of_scale, const float* of_bias,
@@ -101,7 +109,8 @@ KERNEL batch_norm_gradient_from_sums(i64 channels, BatchNormGradient norm, const
     EACH(c, channels) norm.record(c, (double)of_scale[c] / batches, (double)of_bias[c] / batches);
 }
 
-KERNEL batch_norm_gradient_apply(Channels layout, float* dx, const float* x, const float* dy, const Backward* table, int fixed) {
+KERNEL batch_norm_gradient_apply(Channels layout, float* dx, const float* x, const float* dy,
+                                 const Backward* table, int fixed) {
     auto f = [=](Backward by, i64, float item, float gradient) {
         return (fixed ? gradient : gradient - by.shift - (item - by.center) * by.slope) * by.scale;
     };

@@ -44,9 +44,11 @@ DEVICE void depthwise_bands(i64 count, const Window& w, Divisor bands, const Epi
         UNROLL for (int tap = 0; tap < SIZE * SIZE; tap++) filter[tap] = filters[channel * SIZE * SIZE + tap];
         UNROLL for (int i = 0; i < (BAND - 1) * STRIDE + SIZE; i++)
             UNROLL for (int j = 0; j < SIZE; j++) {
-                const float pixel = is_inside(down, top + i) & is_inside(across, left + j) ? corner[i * pitch + j * inner] : 0;
+                const bool inside = is_inside(down, top + i) & is_inside(across, left + j);
+                const float pixel = inside ? corner[i * pitch + j * inner] : 0;
                 UNROLL for (int k = 0; k < BAND; k++)
-                    if (i >= k * STRIDE && i < k * STRIDE + SIZE) sums[k] += filter[(i - k * STRIDE) * SIZE + j] * pixel;
+                    if (i >= k * STRIDE && i < k * STRIDE + SIZE)
+                        sums[k] += filter[(i - k * STRIDE) * SIZE + j] * pixel;
             }
         UNROLL for (int k = 0; k < BAND; k++)
             if (row + k < down.steps.value)

@@ -4,7 +4,7 @@
 
 PRODUCTS(Matrix, Matrix)
 
-// For up to four columns, where reading `a` once is all the cost. Both operands lie along k, and a line is a row of `a`.
+// For up to four columns, where reading `a` once is all the cost. Both operands lie along k; a line is a row of `a`.
 KERNEL product_thin(Lines lines, Product p, Matrix a, Matrix b, Divisor rows) {
     each_line(lines, [&](const Line& line) {
         i64 matrix = line.index;

@@ -43,7 +43,10 @@ KERNEL dropout(i64 count, float* y, u8* mask, const float* x, float ratio, u64 k
     EACH_FOUR(at, left, count) {
         Four<float> items = load4(x + at, left);
         Four<u8> kept;
-        UNROLL for (int i = 0; i < 4; i++) kept[i] = random_unit(key, at + i) >= ratio, items[i] *= kept[i] ? factor : 0;
+        UNROLL for (int i = 0; i < 4; i++) {
+            kept[i] = random_unit(key, at + i) >= ratio;
+            items[i] *= kept[i] ? factor : 0;
+        }
         store4(y + at, items, left);
         if (mask) store4(mask + at, kept, left);
     }

@@ -28,7 +28,8 @@ KERNEL unit_norm(Lines lines, float* y, const float* x, i64 p, double least) {
 KERNEL unit_norm_gradient(Lines lines, float* dx, const float* x, const float* dy, i64 p, double least) {
     typedef Sums<double, 2> Totals;
     each_line(lines, [&](const Line& line) {
-        Totals sums = line.total(Totals{}, Add(), [&](i64, i64 at) { return Totals{{norm_term(x[at], p), (double)x[at] * dy[at]}}; });
+        auto terms = [&](i64, i64 at) { return Totals{{norm_term(x[at], p), (double)x[at] * dy[at]}}; };
+        Totals sums = line.total(Totals{}, Add(), terms);
         const double norm = p == 2 ? sqrt(sums[0]) : sums[0], divisor = larger(norm, least);
         const double factor = divisor == 0 ? 0 : 1 / divisor, along = norm <= least ? 0 : sums[1] * factor;
         line.each([&](i64, i64 at) {
@@ -58,7 +59,9 @@ struct LocalNorm {
     }
 
     // The usual beta needs only square roots.
-    DEVICE float power(float scale) const { return beta == 0.75f ? rsqrtf(scale) * sqrtf(rsqrtf(scale)) : powf(scale, -beta); }
+    DEVICE float power(float scale) const {
+        return beta == 0.75f ? rsqrtf(scale) * sqrtf(rsqrtf(scale)) : powf(scale, -beta);
+    }
 };
 
 // `scales` may be null.

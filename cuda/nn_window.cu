@@ -17,6 +17,31 @@ KERNEL max_pool(i64 count, Window w, float* y, const float* x) {
     }
 }
 
+// The usual squares in two dimensions, where every window touches the image. Reading its edge twice stands in for
+// clipping, so all the loads are in flight at once.
+template <int SIZE> DEVICE void max_pool_square(i64 count, const Window& w, float* y, const float* x) {
+    const Axis &down = w.axes[1], &across = w.axes[2];
+    const int height = (int)down.size.value, width = (int)across.size.value, inner = (int)w.inner.value;
+    EACH(index, count) {
+        i64 outer = index;
+        const i64 channel = w.inner.take(outer);
+        const int left = start_of(across, (int)across.steps.take(outer));
+        const int top = start_of(down, (int)down.steps.take(outer));
+        const float* image = x + outer * (height * width * inner) + channel;
+        float largest = -INFINITY;
+        UNROLL for (int i = 0; i < SIZE; i++)
+            UNROLL for (int j = 0; j < SIZE; j++) {
+                const int pixel = clamped(top + i, 0, height - 1) * width + clamped(left + j, 0, width - 1);
+                largest = larger(largest, image[pixel * inner]);
+            }
+        y[index] = largest;
+    }
+}
+
+// For images of fewer than 2^31 items.
+KERNEL max_pool_2(i64 count, Window w, float* y, const float* x) { max_pool_square<2>(count, w, y, x); }
+KERNEL max_pool_3(i64 count, Window w, float* y, const float* x) { max_pool_square<3>(count, w, y, x); }
+
 // The rounding error of each addition is carried on, since a window may be large.
 KERNEL average_pool(i64 count, Window w, float* y, const float* x, int count_padding) {
     EACH(i, count) {
@@ -79,7 +104,9 @@ KERNEL col2im(i64 count, Window w, PatchStrides strides, float* y, const float* 
         const Place pixel = pixel_at(w, i);
         const float* patches = x + strides.start(w, pixel);
         float total = 0;
-        each_step(w, pixel, [&](i64 tap, i64 step, const Place&) { total += patches[tap * strides.tap + step * strides.step]; });
+        each_step(w, pixel, [&](i64 tap, i64 step, const Place&) {
+            total += patches[tap * strides.tap + step * strides.step];
+        });
         y[i] = total;
     }
 }

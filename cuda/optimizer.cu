@@ -101,7 +101,8 @@ KERNEL ftrl(Update u) {
     const Settings s = u.current();
     const float inverse_rate = 1 / s.rate;
     EACH(i, u.count) {
-        const float param = u.inputs[0][i], n = u.inputs[1][2 * i], z = u.inputs[1][2 * i + 1], gradient = u.inputs[2][i];
+        const float param = u.inputs[0][i], gradient = u.inputs[2][i];
+        const float n = u.inputs[1][2 * i], z = u.inputs[1][2 * i + 1];
         const float new_n = fmaf(gradient, gradient, n), root = sqrtf(new_n);
         const float new_z = fmaf(-inverse_rate * (root - sqrtf(n)), param, z + gradient);
         const float excess = clamped(new_z, -s.lambda1, s.lambda1) - new_z;
@@ -190,5 +191,6 @@ DEVICE double curve_at(int curve, double t, const double* c) {
 KERNEL schedule(float* rate, Integers iteration, const Piece* pieces, i64 count) {
     const Piece* piece = pieces + count - 1;
     while (piece > pieces && piece->start > iteration[0]) piece--;
-    *rate = (float)(piece->scale * larger(curve_at((int)piece->curve, iteration[0] - piece->origin, piece->c), piece->floor));
+    const double value = curve_at((int)piece->curve, iteration[0] - piece->origin, piece->c);
+    *rate = (float)(piece->scale * larger(value, piece->floor));
 }

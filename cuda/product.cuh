@@ -86,7 +86,8 @@ struct Strip {
 
     DEVICE Strip(const Product& p, i64 matrix, int across)
         : r(p.result), start(r.across(across).offset), channel(matrix * p.rows), first(across), left(r.width - across) {
-        UNROLL for (int i = 0; i < 4; i++) offsets[i] = i ? (int)(r.across(first + smaller(i, left - 1)).offset - start) : 0;
+        UNROLL for (int i = 0; i < 4; i++)
+            offsets[i] = i ? (int)(r.across(first + smaller(i, left - 1)).offset - start) : 0;
         start += matrix * r.stack_stride, contiguous = left >= 4 && offsets[3] == 3;
     }
 
@@ -216,7 +217,8 @@ struct Corner {
 };
 
 DEVICE Corner corner_of(const Product& p, u32 side) {
-    const u32 row_tiles = (p.rows + side - 1) / side, column_tiles = (p.columns + side - 1) / side, rest = blockIdx.x / row_tiles;
+    const u32 row_tiles = (p.rows + side - 1) / side, column_tiles = (p.columns + side - 1) / side;
+    const u32 rest = blockIdx.x / row_tiles;
     return {rest / column_tiles, (int)(blockIdx.x % row_tiles * side), (int)(rest % column_tiles * side)};
 }
 
@@ -239,7 +241,8 @@ template <class T> struct Accumulators {
 
     // Calls f(strip, down, sums) for each of this thread's strips that is inside the result.
     template <class F> DEVICE void each(const Product& p, Corner corner, F f) {
-        const int top = corner.down(p) + threadIdx.x / T::LANES * 4, left = corner.across(p) + threadIdx.x % T::LANES * 4;
+        const int top = corner.down(p) + threadIdx.x / T::LANES * 4;
+        const int left = corner.across(p) + threadIdx.x % T::LANES * 4;
         UNROLL for (int part = 0; part < T::PARTS; part++) {
             if (left + part * T::SPAN >= p.result.width) break;
             const Strip strip(p, corner.matrix, left + part * T::SPAN);
@@ -296,9 +299,10 @@ template <class T, class A, class B> DEVICE void multiply(const Product& p, cons
     });
 }
 
-#define PRODUCT(side, parts, A, B)                                                                      \
-    extern "C" __global__ void __launch_bounds__((Tile<side, parts>::THREADS), 4 - parts) product_##side(Product p, A a, B b) { \
-        multiply<Tile<side, parts>>(p, a, b);                                                           \
+#define PRODUCT(side, parts, A, B)                                                       \
+    extern "C" __global__ void __launch_bounds__((Tile<side, parts>::THREADS), 4 - parts) \
+        product_##side(Product p, A a, B b) {                                            \
+        multiply<Tile<side, parts>>(p, a, b);                                            \
     }
 
 // The kernels for one pair of operand kinds; each pair has a source, so that a net compiles only what it uses.

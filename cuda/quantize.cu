@@ -38,12 +38,14 @@ template <int BITS, class Coefficient, class T> DEVICE void fuse(const Lines& li
     typedef FusedRows<BITS, Coefficient> Rows;
     constexpr float TOP = (1 << BITS) - 1;
     auto widest = [](Bounds a, Bounds b) { return Bounds{fminf(a.low, b.low), larger(a.high, b.high)}; };
+    auto bounds_of = [](float item) { return Bounds{item, item + (item - item)}; };
     each_line(lines, [&](const Line& line) {
         auto items = [&](i64 four) {
-            return apply4<float>([](T item) { return widened(item); }, load4(x + line.index * width + 4 * four, width - 4 * four));
+            return widened(load4(x + line.index * width + 4 * four, width - 4 * four));
         };
-        const Bounds bounds = line.total(width ? Bounds{INFINITY, -INFINITY} : Bounds{0, 0}, widest, [&](i64 four, i64) {
-            const Four<Bounds> each = apply4<Bounds>([](float item) { return Bounds{item, item + (item - item)}; }, items(four));
+        const Bounds none = width ? Bounds{INFINITY, -INFINITY} : Bounds{0, 0};
+        const Bounds bounds = line.total(none, widest, [&](i64 four, i64) {
+            const Four<Bounds> each = apply4<Bounds>(bounds_of, items(four));
             return widest(widest(each[0], each[1]), widest(each[2], each[3]));
         });
         Coefficient scale, bias;

@@ -55,7 +55,8 @@ KERNEL lengths_offsets(Lengths lengths, const Extent* totals, i64* offsets, i64 
         UNROLL for (int i = 0; i < 4; i++) {
             if (first + i >= lengths.end()) break;
             const i64 given = lengths.values[first + i];
-            if (given < 0 || (running.sum <= MOST_ROWS && given > MOST_ROWS - running.sum)) invalid.fail(given, first + i);
+            if (given < 0 || (running.sum <= MOST_ROWS && given > MOST_ROWS - running.sum))
+                invalid.fail(given, first + i);
             if (given > most) above.fail(given, most);
             offsets[first + i] = running.sum;
             running = join(running, own[i]);
@@ -83,6 +84,7 @@ struct Cursor {
 };
 
 // Row j of segment i is the source's row i * `apart` + j * `advance`: LengthsTile, or UnpackSegments.
+// From j = `apart` on, the latter's rows are zeros.
 struct Spread {
     const i64* offsets;
     i64 segments, apart, advance;
@@ -94,8 +96,8 @@ template <class Word> DEVICE void spread(i64 count, const Spread& s, Word* y, co
     move_words<Word>(count, [&](i64 i) {
         i64 row = i;
         const i64 column = s.width.take(row), segment = cursor.seek(row);
-        const i64 source = segment * s.apart + (s.advance ? row - s.offsets[segment] : 0);
-        return Move<Word>{x + source * s.width.value + column, y + i};
+        const i64 place = s.advance ? row - s.offsets[segment] : 0, source = segment * s.apart + place;
+        return Move<Word>{place < s.apart ? x + source * s.width.value + column : nullptr, y + i};
     });
 }
 
@@ -112,7 +114,8 @@ struct Packing {
     }
 };
 
-template <class Word> DEVICE void pack(i64 count, const Packing& p, Divisor width, Word* y, const Word* x, u64 padding) {
+template <class Word>
+DEVICE void pack(i64 count, const Packing& p, Divisor width, Word* y, const Word* x, u64 padding) {
     auto route = [&](i64 i) {
         i64 slot = i;
         const i64 column = width.take(slot), row = p.row(slot);

@@ -20,8 +20,7 @@ struct Bags {
 
 template <class T> struct PlainRows {
     static DEVICE Four<float> items(const void* table, i64 row, i64 column, i64 width) {
-        const Four<T> x = load4((const T*)table + row * width + column, width - column);
-        return {{widened(x[0]), widened(x[1]), widened(x[2]), widened(x[3])}};
+        return widened(load4((const T*)table + row * width + column, width - column));
     }
 };
 
@@ -61,7 +60,8 @@ template <class Rows> DEVICE void reduce_bags(i64 count, const Bags& b, float* y
             UNROLL for (int k = 0; k < AHEAD; k++) {
                 if (rows[k] < 0) continue;
                 UNROLL for (int i = 0; i < 4; i++)
-                    total[i] = b.reducer == MAX ? larger(total[i], items[k][i]) : fmaf(weights[k], items[k][i], total[i]);
+                    total[i] = b.reducer == MAX ? larger(total[i], items[k][i])
+                                                : fmaf(weights[k], items[k][i], total[i]);
             }
         }
         if (b.reducer == MEAN && begin < end) {

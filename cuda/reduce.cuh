@@ -153,7 +153,8 @@ DEVICE void reduce(const Reduction& r, T empty, Merge merge, Term term, Finish f
     for (i64 first = (i64)blockIdx.x * columns; first < r.outputs; first += (i64)gridDim.x * columns) {
         const i64 output = first + column;
         T total = empty;
-        if (output < r.outputs) total = fold(r, empty, merge, term, output, blockIdx.y * lanes + lane, r.splits * lanes);
+        if (output < r.outputs)
+            total = fold(r, empty, merge, term, output, blockIdx.y * lanes + lane, r.splits * lanes);
         total = combine(total, merge, lanes, r.adjacent ? 1 : columns);
         if (output >= r.outputs || lane) continue;
         if (r.splits > 1) ((T*)r.partials)[blockIdx.y * r.outputs + output] = total;

@@ -2,12 +2,14 @@
 #include "elementwise.cuh"
 
 // TensorProto.DataType
-enum { FLOAT = 1, INT32 = 2, BOOL = 5, UINT8 = 6, INT8 = 7, UINT16 = 8, INT16 = 9, INT64 = 10, FLOAT16 = 12, DOUBLE = 13 };
+enum { FLOAT = 1, INT32 = 2, BOOL = 5, UINT8, INT8, UINT16, INT16, INT64, FLOAT16 = 12, DOUBLE };
 
 // A real number that the integer cannot hold becomes its lowest value, as on the CPU.
 DEVICE int as_int32(i64 x) { return (int)x; }
 DEVICE i64 as_int64(i64 x) { return x; }
-template <class T> DEVICE int as_int32(T x) { return x >= -(T)(1u << 31) && x < (T)(1u << 31) ? (int)x : -0x7FFFFFFF - 1; }
+template <class T> DEVICE int as_int32(T x) {
+    return x >= -(T)(1u << 31) && x < (T)(1u << 31) ? (int)x : -0x7FFFFFFF - 1;
+}
 template <class T> DEVICE i64 as_int64(T x) {
     return x >= -(T)(1ull << 63) && x < (T)(1ull << 63) ? (i64)x : -0x7FFFFFFFFFFFFFFF - 1;
 }
@@ -15,10 +17,11 @@ template <class T> DEVICE i64 as_int64(T x) {
 template <class T> DEVICE void store_as(i64 dtype, void* y, i64 at, i64 left, const Four<T>& x) {
     auto same = [](T item) { return item; };
     auto whole = [](T item) { return as_int32(item); };
+    auto narrowed = [](T item) { return __float2half((float)item); };
     switch (dtype) {
     case FLOAT: return store4((float*)y + at, apply4<float>(same, x), left);
     case DOUBLE: return store4((double*)y + at, apply4<double>(same, x), left);
-    case FLOAT16: return store4((__half*)y + at, apply4<__half>([](T item) { return __float2half((float)item); }, x), left);
+    case FLOAT16: return store4((__half*)y + at, apply4<__half>(narrowed, x), left);
     case BOOL: return store4((u8*)y + at, apply4<u8>([](T item) { return item != 0; }, x), left);
     case INT64: return store4((i64*)y + at, apply4<i64>([](T item) { return as_int64(item); }, x), left);
     case INT32: return store4((int*)y + at, apply4<int>(whole, x), left);
@@ -41,8 +44,7 @@ KERNEL cast_float64(i64 count, void* y, i64 target, const double* x) {
 }
 
 KERNEL cast_float16(i64 count, void* y, i64 target, const __half* x) {
-    EACH_FOUR(at, left, count)
-        store_as(target, y, at, left, apply4<float>([](__half item) { return widened(item); }, load4(x + at, left)));
+    EACH_FOUR(at, left, count) store_as(target, y, at, left, widened(load4(x + at, left)));
 }
 
 KERNEL cast_whole(i64 count, void* y, i64 target, const void* x, i64 source) {

@@ -8,7 +8,9 @@ RAMP(float64, double)
 RAMP(int32, int)
 RAMP(int64, i64)
 
-DEVICE float uniform(u64 key, i64 i, double low, double high) { return (float)(low + (high - low) * random_unit(key, i)); }
+DEVICE float uniform(u64 key, i64 i, double low, double high) {
+    return (float)(low + (high - low) * random_unit(key, i));
+}
 
 KERNEL uniform_float32(i64 count, float* y, u64 key, double low, double high) {
     EACH(i, count) y[i] = uniform(key, i, low, high);

@@ -111,7 +111,8 @@ template <class F> DEVICE void each_step(const Window& w, const Place& pixel, F 
         each_step_along(w.axes[1], pixel.at[1], [&](int j, int y) {
             each_step_along(w.axes[2], pixel.at[2], [&](int k, int x) {
                 f((i * w.axes[1].kernel.value + j) * w.axes[2].kernel.value + k,
-                  (z * w.axes[1].steps.value + y) * w.axes[2].steps.value + x, Place{pixel.outer, pixel.inner, {z, y, x}});
+                  (z * w.axes[1].steps.value + y) * w.axes[2].steps.value + x,
+                  Place{pixel.outer, pixel.inner, {z, y, x}});
             });
         });
     });

@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 import pytest
 from harness import (
+    Case,
     GradientCase,
     Refusal,
     Scenario,
     assert_own_words,
     assert_same,
-    gradient_cases,
     names,
     run_definition,
     written_entries,
@@ -27,7 +27,7 @@ from caffe_lite.proto.arguments import make_operator
 # The forms that may run on the CPU. Any other fallback is an error.
 DECLINED = (
     r"\w+ has no GPU kernel for (strings|more than \d (spatial )?dimensions)",
-    r"(MatMul|BatchMatMul|Mish|MishGradient|SumRelu) has no GPU kernel for (float64|int)",
+    r"(MatMul|BatchMatMul|Mish|MishGradient|SumRelu|(Reduce|Sum)\w+Gradient) has no GPU kernel for (float64|int)",
     r"Reduce(Front|Back)\w+ has no GPU kernel for lengths",
     r"EnsureClipped has no GPU kernel for indices",
 )
@@ -35,9 +35,12 @@ DECLINED = (
 
 @cache
 def entries_by_kind():
+    """With every operator of the cases' backward passes."""
     found = defaultdict(list)
-    for entry in (*written_entries(), *gradient_cases()):
-        found[entry.kind].append(entry)
+    for entry in written_entries():
+        backward = entry.backward() if isinstance(entry, Case) else None
+        for step in (entry, *(backward.cases if backward else ())):
+            found[step.kind].append(step)
     return found
 
 

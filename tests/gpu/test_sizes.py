@@ -111,7 +111,9 @@ def test_segments(card, segments, width, dtype):
     (rows,) = assert_as_on_cpu(card, "LengthsTile", [items(dtype, segments, width), lengths])
     for limit in (-1, 3):
         packed, _ = assert_as_on_cpu(card, "PackSegments", [lengths, rows], 2, max_length=limit, pad_minf=True)
-        assert_as_on_cpu(card, "UnpackSegments", [lengths, packed], max_length=limit)
+        (cut,) = assert_as_on_cpu(card, "UnpackSegments", [lengths, packed], max_length=limit)
+        assert_as_on_cpu(card, "UnpackSegments", [lengths, packed], max_length=limit, restore_lengths=True)
+        assert_as_on_cpu(card, "PackSegments", [lengths, cut, packed])
 
 
 @pytest.mark.parametrize("width", [4, 64, 1100, 30])
@@ -167,6 +169,8 @@ def test_images(card, order, shape):
     window = {"kernel": 3, "stride": 2, "pad": 1}
     for kind, arguments in (
         ("MaxPool", window),
+        ("MaxPool", {"kernel": 2, "stride": 2, "legacy_pad": 3}),
+        ("MaxPool", {"kernel": 4, "pad": 2}),
         ("AveragePool", window),
         ("AveragePool", {"global_pooling": True}),
         ("LRN", {"size": 5, "alpha": 0.5, "beta": 0.75}),

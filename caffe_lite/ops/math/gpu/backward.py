@@ -1,4 +1,4 @@
-"""The gradients of the functions of one item, and of arithmetic."""
+"""The gradients of the functions of one item, of arithmetic and of the reductions."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ from typing import Any
 
 from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gpu_arguments import launch_each
+from caffe_lite.ops.gpu_arguments import broadcast_strides, launch_each
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.math.gpu.engines import apply, combine, launch_reduction, reduce, split_axes
+from caffe_lite.ops.reduction import reduced
+from caffe_lite.ops.tensor.gpu.moves import strided_copy
 
 _UNARY = "Abs Sin Cos Tan Asin Acos Atan Sinh Cosh Erf Log1p Cube Cbrt Rsqrt Reciprocal ReplaceNaN Clip Logit"
+_REDUCTIONS = "ReduceSum ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceTailSum SumElements SumSqrElements"
 
 
 def launch_slope(op: Any, plan: Plan, source: str, kernel: str, inputs: tuple[Spec, ...]) -> None:
@@ -74,3 +77,26 @@ def binary(op: Any, plan: Plan, *inputs: Spec) -> None:
 def mean(op: Any, plan: Plan, dy: Spec) -> None:
     for dx in plan.outputs:
         combine(plan, "div", dy, len(plan.outputs), dx)
+
+
+@on_gpu(*(f"{name}Gradient" for name in _REDUCTIONS.split()))
+def reduction(op: Any, plan: Plan, *inputs: Spec) -> None:
+    named, dx = dict(zip(op.inputs.split(), inputs)), plan.outputs[0]
+    x = named["X"]
+    plan.expect(x, FLOAT32)
+    if x.size == 0:
+        return
+    shape = reduced(x, op.reduced_axes(x)).shape
+    dy, *y = (named[name].viewed(*shape) for name in ("dY", "Y") if name in named)
+    divisor = y[0] if op.term == "norm" else (x.size // dy.size if op.average else 1) / (1 + (op.term == "square"))
+    if divisor != 1:
+        whole, dy = dy, Spec(shape)
+        combine(plan, "div", whole, divisor, dy)
+    if op.term == "sum":
+        strided_copy(plan, dy, dx, dx.shape, broadcast_strides(shape, dx.rank), dx.strides)
+        return
+    if op.term == "abs":
+        apply(plan, "sign", x, dx)
+    elif op.term in ("max", "min"):
+        combine(plan, "matches", x, y[0], dx)
+    combine(plan, "mul" if op.term == "square" else "gated", x if op.term in ("square", "norm") else dx, dy, dx)

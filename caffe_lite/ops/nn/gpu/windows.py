@@ -37,6 +37,11 @@ def _window_of(op: Any, plan: Plan, axes: Sequence[Axis], image: Spec) -> Struct
     return window(plan, axes, op.split_shape(image)[1], op.channels_last)
 
 
+def _is_small_square(axes: Sequence[Axis]) -> bool:
+    touching = all(a.before < a.kernel and (a.steps - 1) * a.stride - a.before < a.size > 0 for a in axes)
+    return touching and [axis.kernel for axis in axes] in ([2, 2], [3, 3])
+
+
 @on_gpu(*(f"{kind}Pool{suffix}" for kind in ("Max", "Average") for suffix in _SUFFIXES))
 def pool(op: Any, plan: Plan, x: Spec) -> None:
     y, axes = plan.outputs[0], op.window(x)
@@ -46,7 +51,8 @@ def pool(op: Any, plan: Plan, x: Spec) -> None:
     elif op.average:
         launch_each(plan, "nn_window", "average_pool", y.size, _window_of(op, plan, axes, x), y, x, op.count_include_pad)
     else:
-        launch_each(plan, "nn_window", "max_pool", y.size, _window_of(op, plan, axes, x), y, x)
+        kernel = f"max_pool_{axes[0].kernel}" if _is_small_square(axes) and x.size_from(1) < 2**31 else "max_pool"
+        launch_each(plan, "nn_window", kernel, y.size, _window_of(op, plan, axes, x), y, x)
 
 
 @on_gpu(*(f"MaxPool{suffix}Gradient" for suffix in _SUFFIXES))

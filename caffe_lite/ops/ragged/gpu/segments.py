@@ -44,7 +44,7 @@ def _offsets(plan: Plan, lengths: Spec, total: int = -1, *, limit: int = _UNLIMI
         plan.launch("ragged", "lengths_totals", blocks, threads, given, totals)
     checks = (
         plan.check(lengths, "length {}, at position {}, is negative or too large"),
-        plan.check(lengths, "the lengths sum to {}, but there are {} items"),
+        plan.check(lengths, f"the lengths{', once cut,' * (limit < _UNLIMITED)} sum to {{}}, but there are {{}} items"),
         plan.check(lengths, "length {} is above the packed width, {}"),
     )
     plan.launch("ragged", "lengths_offsets", blocks, threads, given, totals, offsets, total, most, *checks)
@@ -52,7 +52,7 @@ def _offsets(plan: Plan, lengths: Spec, total: int = -1, *, limit: int = _UNLIMI
 
 
 def _spread(plan: Plan, data: Spec, offsets: Spec, apart: int, advance: int) -> None:
-    """Row j of the output's segment i is row `i * apart + j * advance` of `data`."""
+    """Row j of the output's segment i is row `i * apart + j * advance` of `data`, or zeros past its own rows."""
     segments = offsets.size - 2
     y = plan.size_output(0, *plan.read(offsets, segments, 1))
     nbytes = y.size_from(1) * y.dtype.itemsize
@@ -69,13 +69,14 @@ def tile(op: Any, plan: Plan, data: Spec, lengths: Spec) -> None:
 @on_gpu("UnpackSegments")
 def unpack(op: Any, plan: Plan, lengths: Spec, packed: Spec) -> None:
     width = packed.shape[1]
-    _spread(plan, packed, _offsets(plan, lengths, limit=width, most=width if op.max_length < 0 else _UNLIMITED), width, 1)
+    limit, most = _UNLIMITED if op.restore_lengths else width, width if op.max_length < 0 else _UNLIMITED
+    _spread(plan, packed, _offsets(plan, lengths, limit=limit, most=most), width, 1)
 
 
 @on_gpu("PackSegments")
-def pack(op: Any, plan: Plan, lengths: Spec, data: Spec) -> None:
-    offsets = _offsets(plan, lengths, data.shape[0])
-    if op.max_length < 0:
+def pack(op: Any, plan: Plan, lengths: Spec, data: Spec, like: Spec | None = None) -> None:
+    offsets = _offsets(plan, lengths, data.shape[0], limit=op.width(like) if like else _UNLIMITED)
+    if op.width(like) < 0:
         (longest,) = plan.read(offsets, lengths.size + 1, 1)
         for index in range(op.output_count):
             plan.size_output(index, longest)
