@@ -9,7 +9,7 @@ BINARY(max_float32, float, float, larger(a, b))
 BINARY(min_float32, float, float, smaller(a, b))
 BINARY(pow_float32, float, float, powf(a, b))
 BINARY(gated_float32, float, float, a == 0 ? 0 : a * b)
-BINARY(matches_float32, float, float, a == b || (a != a && b != b))
+BINARY(matches_float32, float, float, a == b)
 
 struct Terms {
     struct Term {

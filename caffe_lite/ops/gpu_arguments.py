@@ -19,7 +19,7 @@ Loop = tuple[int, int, int]  # a size, and the strides of two tensors
 MAX_THREADS = 256
 MIN_THREADS = 64  # whole warps on every card
 MAX_LOOPS = 8
-NO_CHECK = (None, 0)
+NO_CHECK: Struct = (None, 0)
 
 
 def ceil_div(count: int, size: int) -> int:

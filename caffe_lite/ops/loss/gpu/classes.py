@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,13 +14,21 @@ from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.math.gpu.engines import apply, launch_lines, launch_reduction, reduce, split_axes
 from caffe_lite.ops.tensor.gpu.moves import fill, strided_copy
 
+if TYPE_CHECKING:
+    from caffe_lite.ops import Operator
+    from caffe_lite.ops.loss.backward.softmax import SoftmaxAndLossGradient
+    from caffe_lite.ops.loss.metrics import Accuracy
+    from caffe_lite.ops.loss.softmax import SoftmaxAndLoss
+
 
 def _labels(plan: Plan, labels: Spec, weights: Spec | None = None, skips: bool = False) -> Struct:
     check = plan.check(labels, "label {} is out of range for {} classes")
     return integers(labels), labels if labels.dtype == FLOAT32 else None, weights, skips, check
 
 
-def _weighted_mean(op: Any, plan: Plan, x: Spec, y: Spec, losses: Spec | None, dloss: Spec | None, labels: Struct) -> None:
+def _weighted_mean(
+    op: Any, plan: Plan, x: Spec, y: Spec, losses: Spec | None, dloss: Spec | None, labels: Struct
+) -> None:
     outer, _, inner = op.layout(x)
     divisor = outer if getattr(op, "average_by_batch_size", False) else 0
     arguments = y, losses, dloss, labels, np.float64(op.scale), divisor
@@ -28,7 +36,7 @@ def _weighted_mean(op: Any, plan: Plan, x: Spec, y: Spec, losses: Spec | None, d
 
 
 @on_gpu("SoftmaxWithLoss", "SpatialSoftmaxWithLoss")
-def softmax_loss(op: Any, plan: Plan, x: Spec, given: Spec, weights: Spec | None = None) -> None:
+def softmax_loss(op: SoftmaxAndLoss, plan: Plan, x: Spec, given: Spec, weights: Spec | None = None) -> None:
     outer, _, inner = layout = op.layout(x)
     labels, losses = _labels(plan, given, weights, op.type.startswith("Spatial")), Spec([outer, inner])
     checks = (
@@ -40,7 +48,7 @@ def softmax_loss(op: Any, plan: Plan, x: Spec, given: Spec, weights: Spec | None
 
 
 @on_gpu("SoftmaxWithLossGradient", "SpatialSoftmaxWithLossGradient")
-def softmax_loss_gradient(op: Any, plan: Plan, x: Spec, given: Spec, *others: Spec) -> None:
+def softmax_loss_gradient(op: SoftmaxAndLossGradient, plan: Plan, x: Spec, given: Spec, *others: Spec) -> None:
     *weights, softmax, dloss = others
     labels, factor = _labels(plan, given, optional(weights, 0), op.type.startswith("Spatial")), Spec([1])
     _weighted_mean(op, plan, x, factor, None, dloss, labels)
@@ -48,31 +56,31 @@ def softmax_loss_gradient(op: Any, plan: Plan, x: Spec, given: Spec, *others: Sp
 
 
 @on_gpu("LabelCrossEntropy")
-def label_cross_entropy(op: Any, plan: Plan, x: Spec, labels: Spec) -> None:
+def label_cross_entropy(op: Operator, plan: Plan, x: Spec, labels: Spec) -> None:
     arguments = x.size // max(labels.size, 1), plan.outputs[0], x, _labels(plan, labels)
     launch_each(plan, "loss", "label_cross_entropy", labels.size, *arguments)
 
 
 @on_gpu("LabelCrossEntropyGradient")
-def label_cross_entropy_gradient(op: Any, plan: Plan, x: Spec, labels: Spec, dy: Spec) -> None:
+def label_cross_entropy_gradient(op: Operator, plan: Plan, x: Spec, labels: Spec, dy: Spec) -> None:
     layout = labels.size, x.size // max(labels.size, 1), 1
     launch_lines(plan, "loss", "label_cross_entropy_gradient", layout, plan.outputs[0], x, dy, _labels(plan, labels))
 
 
 @on_gpu("AveragedLoss")
-def average(op: Any, plan: Plan, x: Spec) -> None:
+def average(op: Operator, plan: Plan, x: Spec) -> None:
     reduce(plan, "sum", x, range(x.rank), plan.outputs[0], mean=True)
 
 
 @on_gpu("AveragedLossGradient")
-def average_gradient(op: Any, plan: Plan, x: Spec, dy: Spec) -> None:
+def average_gradient(op: Operator, plan: Plan, x: Spec, dy: Spec) -> None:
     share = Spec([1])
     apply(plan, "scale", dy, share, 1 / max(x.size, 1))
     strided_copy(plan, share, plan.outputs[0], [x.size], [0], [1])
 
 
 @on_gpu("Accuracy")
-def accuracy(op: Any, plan: Plan, scores: Spec, labels: Spec) -> None:
+def accuracy(op: Accuracy, plan: Plan, scores: Spec, labels: Spec) -> None:
     rows, classes = scores.shape
     if rows == 0:
         fill(plan, plan.outputs[0], np.array(math.nan, FLOAT32))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import FLOAT32
@@ -11,6 +11,12 @@ from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.math.gpu.engines import apply, combine, launch_reduction, reduce, split_axes
 from caffe_lite.ops.reduction import reduced
 from caffe_lite.ops.tensor.gpu.moves import strided_copy
+
+if TYPE_CHECKING:
+    from caffe_lite.ops import Operator
+    from caffe_lite.ops.math.backward.binary import BinaryGradient
+    from caffe_lite.ops.math.backward.reductions import ReductionGradient
+    from caffe_lite.ops.math.backward.unary import UnaryGradient
 
 _UNARY = "Abs Sin Cos Tan Asin Acos Atan Sinh Cosh Erf Log1p Cube Cbrt Rsqrt Reciprocal ReplaceNaN Clip Logit"
 _REDUCTIONS = "ReduceSum ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceTailSum SumElements SumSqrElements"
@@ -25,7 +31,7 @@ def launch_slope(op: Any, plan: Plan, source: str, kernel: str, inputs: tuple[Sp
 
 
 @on_gpu(*(f"{name}Gradient" for name in _UNARY.split()))
-def unary(op: Any, plan: Plan, *inputs: Spec) -> None:
+def unary(op: UnaryGradient, plan: Plan, *inputs: Spec) -> None:
     launch_slope(op, plan, "math_slopes", f"times_{op.slope}", inputs)
 
 
@@ -53,7 +59,7 @@ def _sum_products(plan: Plan, whole: Spec, other: Spec, target: Spec) -> None:
 
 
 @on_gpu("AddGradient", "SubGradient", "MulGradient", "DivGradient")
-def binary(op: Any, plan: Plan, *inputs: Spec) -> None:
+def binary(op: BinaryGradient, plan: Plan, *inputs: Spec) -> None:
     """dA may lie on dC, and so is written last; but not for Div, which has no in-place form."""
     dc, a, b, *c = op.operands(*inputs)
     shapes = op.aligned_shapes(a, b)
@@ -74,13 +80,13 @@ def binary(op: Any, plan: Plan, *inputs: Spec) -> None:
 
 
 @on_gpu("MeanGradient")
-def mean(op: Any, plan: Plan, dy: Spec) -> None:
+def mean(op: Operator, plan: Plan, dy: Spec) -> None:
     for dx in plan.outputs:
         combine(plan, "div", dy, len(plan.outputs), dx)
 
 
 @on_gpu(*(f"{name}Gradient" for name in _REDUCTIONS.split()))
-def reduction(op: Any, plan: Plan, *inputs: Spec) -> None:
+def reduction(op: ReductionGradient, plan: Plan, *inputs: Spec) -> None:
     named, dx = dict(zip(op.inputs.split(), inputs)), plan.outputs[0]
     x = named["X"]
     plan.expect(x, FLOAT32)

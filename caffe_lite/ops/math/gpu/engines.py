@@ -50,7 +50,7 @@ def combine(plan: Plan, function: str, a: Spec, b: Spec | float, y: Spec) -> Non
     second, constant = (b, 0) if isinstance(b, Spec) else (None, b)
     shapes = a.shape, second.shape if second else ()
     shape = broadcast_shape(*shapes)
-    nest = merged(zip(shape, *(broadcast_strides(given, len(shape)) for given in shapes), strict=True))  # type: ignore[arg-type]
+    nest = merged(zip(shape, *(broadcast_strides(given, len(shape)) for given in shapes), strict=True))
     source = "math_compare" if function in _COMPARISONS else "math_binary" if a.dtype == FLOAT32 else "math_wide"
     divides = function == "div" and a.dtype.kind == "i"
     check = plan.check(second, "integer division by zero") if divides else NO_CHECK
@@ -93,7 +93,9 @@ def launch_lines(plan: Plan, source: str, kernel: str, layout: tuple[int, int, i
     few = count < plan.processors * MIN_THREADS
     lanes = _lanes(plan, count, length, length // 16, MAX_THREADS) if inner == 1 or few else 1
     block = max(grid_for(plan, count * lanes)[1], lanes)
-    plan.launch(source, kernel, plan.blocks(count * lanes, block), block, (count, length, divisor(inner), lanes), *arguments)
+    plan.launch(
+        source, kernel, plan.blocks(count * lanes, block), block, (count, length, divisor(inner), lanes), *arguments
+    )
 
 
 def split_axes(shape: Sequence[int], axes: Collection[int]) -> tuple[list[Loop], list[Loop]]:
@@ -103,7 +105,9 @@ def split_axes(shape: Sequence[int], axes: Collection[int]) -> tuple[list[Loop],
     return merged(kept), merged(loop for axis, loop in enumerate(nest) if axis in axes)
 
 
-def launch_reduction(plan: Plan, source: str, kernel: str, nests: tuple[list[Loop], list[Loop]], *arguments: Any) -> None:
+def launch_reduction(
+    plan: Plan, source: str, kernel: str, nests: tuple[list[Loop], list[Loop]], *arguments: Any
+) -> None:
     """For a kernel that takes a Reduction; `nests` is as from `split_axes`."""
     outputs, count = (math.prod(size for size, _, _ in nest) for nest in nests)
     both = tuple(loops(plan, nest) for nest in nests)

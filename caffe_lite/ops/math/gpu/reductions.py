@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from caffe_lite.ops import Spec
 from caffe_lite.ops.gpu_arguments import loops
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.math.gpu.engines import combine, launch_reduction, reduce, split_axes
 
+if TYPE_CHECKING:
+    from caffe_lite.ops import Operator
+    from caffe_lite.ops.math.front_back import EndReduction
+    from caffe_lite.ops.math.reductions import ArgMax, Moments, Reduction, SumReduceLike
+
 
 @on_gpu("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2", "ReduceTailSum")
 @on_gpu("SumElements", "SumSqrElements", "SumElementsInt", "RowwiseMax", "ColwiseMax")
-def over_axes(op: Any, plan: Plan, x: Spec) -> None:
+def over_axes(op: Reduction, plan: Plan, x: Spec) -> None:
     reduce(plan, op.term, x, op.reduced_axes(x), plan.outputs[0], mean=op.average)
 
 
 @on_gpu(*(f"Reduce{end}{term}" for end in ("Front", "Back") for term in ("Sum", "Mean", "Max")))
-def at_an_end(op: Any, plan: Plan, x: Spec, lengths: Spec | None = None) -> None:
+def at_an_end(op: EndReduction, plan: Plan, x: Spec, lengths: Spec | None = None) -> None:
     plan.require(lengths is None, "lengths")
     reduce(plan, op.term if x.size else "sum", x, op.axes(x), plan.outputs[0], mean=op.mean)
 
 
 @on_gpu("ReduceFrontWeightedSum")
-def weighted_front(op: Any, plan: Plan, x: Spec, weights: Spec) -> None:
+def weighted_front(op: Operator, plan: Plan, x: Spec, weights: Spec) -> None:
     y = plan.outputs[0]
     products = Spec([weights.size, y.size])
     combine(plan, "mul", x.viewed(*products.shape), weights.viewed(weights.size, 1), products)
@@ -31,22 +36,24 @@ def weighted_front(op: Any, plan: Plan, x: Spec, weights: Spec) -> None:
 
 
 @on_gpu("SumReduceLike")
-def sum_like(op: Any, plan: Plan, a: Spec, b: Spec) -> None:
+def sum_like(op: SumReduceLike, plan: Plan, a: Spec, b: Spec) -> None:
     reduce(plan, "sum", a, [axis for axis, size in enumerate(op.placed(a, b)) if size == 1], plan.outputs[0])
 
 
 @on_gpu("ArgMax", "ArgMin")
-def locate(op: Any, plan: Plan, x: Spec) -> None:
+def locate(op: ArgMax, plan: Plan, x: Spec) -> None:
     nests = split_axes(x.shape, op.reduced_axes(x))
     launch_reduction(plan, "math_reduce", f"arg_{op.term}_{x.dtype.name}", nests, plan.outputs[0], x)
 
 
 @on_gpu("Moments")
-def moments(op: Any, plan: Plan, x: Spec) -> None:
+def moments(op: Moments, plan: Plan, x: Spec) -> None:
     mean, variance = plan.outputs
     if x.size == 0:
         plan.zero(mean)
         plan.zero(variance)
         return
     nests = split_axes(x.shape, op.reduced_axes(x))
-    launch_reduction(plan, "math_reduce", "moments", nests, mean, variance, x, loops(plan, nests[0]), x.size // mean.size)
+    launch_reduction(
+        plan, "math_reduce", "moments", nests, mean, variance, x, loops(plan, nests[0]), x.size // mean.size
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,13 @@ from caffe_lite.ops.math.gpu.engines import apply, weighted_sum
 from caffe_lite.ops.tensor.gpu.fills import keys_of
 from caffe_lite.ops.tensor.gpu.moves import fill, transpose
 
+if TYPE_CHECKING:
+    from caffe_lite.ops import Operator
+    from caffe_lite.ops.elementwise import FloatMap
+    from caffe_lite.ops.nn.backward.activations import DropoutGrad, SlopeGradient
+    from caffe_lite.ops.nn.dropout import Dropout
+    from caffe_lite.ops.nn.rearranging import ChannelShuffle
+
 _NAMES = "Relu LeakyRelu ReluN ThresholdedRelu HardSigmoid Sigmoid Tanh Elu Selu Softplus Softsign Swish Mish Gelu"
 
 
@@ -25,25 +32,25 @@ def _variant(op: Any, name: str) -> str:
 
 
 @on_gpu(*_NAMES.split())
-def activate(op: Any, plan: Plan, x: Spec) -> None:
+def activate(op: FloatMap, plan: Plan, x: Spec) -> None:
     plan.expect(x, FLOAT32)
     apply(plan, _variant(op, op.function), x, plan.outputs[0], *op.coefficients())
 
 
 @on_gpu(*(f"{name}Gradient" for name in _NAMES.split()))
-def activation_gradient(op: Any, plan: Plan, *inputs: Spec) -> None:
+def activation_gradient(op: SlopeGradient, plan: Plan, *inputs: Spec) -> None:
     plan.expect(inputs[0], FLOAT32)
     launch_slope(op, plan, "nn_slopes", f"{_variant(op, op.slope)}_gradient", inputs)
 
 
 @on_gpu("SumRelu")
-def sum_relu(op: Any, plan: Plan, *inputs: Spec) -> None:
+def sum_relu(op: Operator, plan: Plan, *inputs: Spec) -> None:
     plan.expect(inputs[0], FLOAT32)
     weighted_sum(plan, [(x, None) for x in inputs], plan.outputs[0], low=0.0)
 
 
 @on_gpu("Dropout")
-def dropout(op: Any, plan: Plan, x: Spec) -> None:
+def dropout(op: Dropout, plan: Plan, x: Spec) -> None:
     y, mask = plan.outputs[0], optional(plan.outputs, 1)
     if not op.is_test:
         launch_each(plan, "nn_slopes", "dropout", x.size, y, mask, x, op.ratio, keys_of(op), per_thread=4)
@@ -54,7 +61,7 @@ def dropout(op: Any, plan: Plan, x: Spec) -> None:
 
 
 @on_gpu("DropoutGrad")
-def dropout_gradient(op: Any, plan: Plan, dy: Spec, *mask: Spec) -> None:
+def dropout_gradient(op: DropoutGrad, plan: Plan, dy: Spec, *mask: Spec) -> None:
     if op.is_test:
         plan.copy(dy, plan.outputs[0])
     else:
@@ -62,12 +69,12 @@ def dropout_gradient(op: Any, plan: Plan, dy: Spec, *mask: Spec) -> None:
 
 
 @on_gpu("NCHW2NHWC", "NHWC2NCHW")
-def switch_order(op: Any, plan: Plan, x: Spec) -> None:
+def switch_order(op: Operator, plan: Plan, x: Spec) -> None:
     transpose(plan, x, (to_channels_last if op.type == "NCHW2NHWC" else to_channels_first)(x.rank), plan.outputs[0])
 
 
 @on_gpu("ChannelShuffle", "ChannelShuffleGradient")
-def shuffle(op: Any, plan: Plan, x: Spec) -> None:
+def shuffle(op: ChannelShuffle, plan: Plan, x: Spec) -> None:
     batch, channels, sizes = op.split_shape(x)
     outer, inner = (batch * math.prod(sizes), 1) if op.channels_last else (batch, math.prod(sizes))
     sides = (op.group, channels // op.group)[:: 1 if op.type == "ChannelShuffle" else -1]

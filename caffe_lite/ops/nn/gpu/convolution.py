@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from caffe_lite.ops import Spec
 from caffe_lite.ops.gpu_arguments import Struct, activation, ceil_div, divisor, launch_each
@@ -15,6 +15,11 @@ from caffe_lite.ops.layers.base import Activation, Axis
 from caffe_lite.ops.math.gpu.engines import launch_reduction, reduce, split_axes
 from caffe_lite.ops.nn.gpu.product import Digit, Operand, Result, multiply
 from caffe_lite.ops.nn.gpu.windows import expect_dimensions, window
+
+if TYPE_CHECKING:
+    from caffe_lite.ops.nn.backward.convolution import FilterGradient
+    from caffe_lite.ops.nn.conv_transpose import ConvTranspose
+    from caffe_lite.ops.nn.convolution import Conv
 
 _NAMES = ("Conv", "Conv1D", "Conv2D", "Conv3D")
 _MOST_PHASES = 4096  # each is a launch
@@ -98,13 +103,17 @@ class _Convolution:
             [(-axis.before, axis.size) for axis in self.axes],
         )
 
-    def write_result(self, bias: Spec | None = None, residual: Spec | None = None, fused: Activation | None = None) -> None:
+    def write_result(
+        self, bias: Spec | None = None, residual: Spec | None = None, fused: Activation | None = None
+    ) -> None:
         if self.is_depthwise:
             self._write_depthwise((self.result, residual, bias, activation(self.plan, fused)))
             return
         size, step = self.of_filters.first, self.of_result.channel
         filters = Operand(self.filters, [Digit(self.outputs, size)], [Digit(size, 1)])
-        result = Result(self.result, [Digit(self.outputs, step)], self._steps(), 0, self.outputs * step, bias, residual, fused)
+        result = Result(
+            self.result, [Digit(self.outputs, step)], self._steps(), 0, self.outputs * step, bias, residual, fused
+        )
         stack = [(self.groups, self.outputs * size, self.inputs * self.of_image.channel)]
         multiply(self.plan, filters, self._patches(), result, stack)
 
@@ -133,12 +142,16 @@ class _Convolution:
         of_filters, of_result, of_image = self.of_filters, self.of_result, self.of_image
 
         def with_outputs(taps: list[Digit], stride: int) -> list[Digit]:
-            return [*taps, Digit(self.outputs, stride)] if self.op.channels_last else [Digit(self.outputs, stride), *taps]
+            return (
+                [*taps, Digit(self.outputs, stride)] if self.op.channels_last else [Digit(self.outputs, stride), *taps]
+            )
 
         by_filter = list(zip(phases, of_filters.spatial))
         taps = [Digit(len(phase.taps), phase.taps.step * stride) for phase, stride in by_filter]
         start = sum(phase.taps.start * stride for phase, stride in by_filter if phase.taps)
-        filters = Operand(self.filters, [Digit(self.inputs, of_filters.channel)], with_outputs(taps, of_filters.first), start)
+        filters = Operand(
+            self.filters, [Digit(self.inputs, of_filters.channel)], with_outputs(taps, of_filters.first), start
+        )
 
         by_step = list(enumerate(zip(phases, of_result.spatial)))
         taps = [Digit(len(p.taps), p.step_change * stride, at, p.step_change) for at, (p, stride) in by_step]
@@ -179,17 +192,17 @@ def _other_axes(op: Any, image: Spec) -> set[int]:
 
 
 @on_gpu(*_NAMES, "ConvRelu")
-def convolution(op: Any, plan: Plan, x: Spec, w: Spec, bias: Spec | None = None, residual: Spec | None = None) -> None:
+def convolution(op: Conv, plan: Plan, x: Spec, w: Spec, bias: Spec | None = None, residual: Spec | None = None) -> None:
     _Convolution(op, plan, op.window(x, w), x, w, plan.outputs[0]).write_result(bias, residual, op.activation)
 
 
 @on_gpu("ConvTranspose")
-def transposed(op: Any, plan: Plan, x: Spec, w: Spec, bias: Spec | None = None) -> None:
+def transposed(op: ConvTranspose, plan: Plan, x: Spec, w: Spec, bias: Spec | None = None) -> None:
     _Convolution(op, plan, op.window(x, w), plan.outputs[0], w, x).write_image(bias, getattr(op, "activation", None))
 
 
 @on_gpu(*(f"{name}Gradient" for name in _NAMES), "ConvTransposeGradient")
-def gradient(op: Any, plan: Plan, x: Spec, w: Spec, dy: Spec) -> None:
+def gradient(op: FilterGradient, plan: Plan, x: Spec, w: Spec, dy: Spec) -> None:
     axes, (dw, *others) = op.window(x, w), plan.outputs
     if not op.no_bias:
         reduce(plan, "sum", dy, _other_axes(op, dy), others.pop(0))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import FLOAT32
@@ -13,6 +13,10 @@ from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.layers.base import Activation
 from caffe_lite.ops.math.gpu.engines import reduce
 from caffe_lite.ops.nn.gpu.product import Digit, Operand, Result, multiply
+
+if TYPE_CHECKING:
+    from caffe_lite.ops.nn.backward.linear import FCGradient
+    from caffe_lite.ops.nn.linear import FC, Product
 
 
 def _matrix(memory: Spec, rows: int, depth: int, depth_first: bool) -> Operand:
@@ -41,12 +45,12 @@ def _product(
 
 
 @on_gpu("FC", "FCTransposed")
-def dense(op: Any, plan: Plan, x: Spec, w: Spec, b: Spec) -> None:
+def dense(op: FC, plan: Plan, x: Spec, w: Spec, b: Spec) -> None:
     _product(plan, x, w, plan.outputs[0], op.sizes(x, w), trans_b=not op.transposed, bias=b, activation=op.activation)
 
 
 @on_gpu("FCGradient", "FCTransposedGradient")
-def dense_gradient(op: Any, plan: Plan, x: Spec, w: Spec, dy: Spec) -> None:
+def dense_gradient(op: FCGradient, plan: Plan, x: Spec, w: Spec, dy: Spec) -> None:
     (rows, columns, depth), (dw, db, *dx) = op.sizes(x, w), plan.outputs
     if op.transposed:
         _product(plan, x, dy, dw, (depth, columns, rows), trans_a=True)
@@ -58,7 +62,7 @@ def dense_gradient(op: Any, plan: Plan, x: Spec, w: Spec, dy: Spec) -> None:
 
 
 @on_gpu("MatMul", "BatchMatMul")
-def matrix_product(op: Any, plan: Plan, a: Spec, b: Spec, *like: Spec) -> None:
+def matrix_product(op: Product, plan: Plan, a: Spec, b: Spec, *like: Spec) -> None:
     plan.expect(a, FLOAT32)
     (shape, rows, columns, depth), shapes = op.sizes(a, b), op.stacks(a, b)
     of_a, of_b = ([math.prod(s[-2:]) * step for step in broadcast_strides(s[:-2], len(shape))] for s in shapes)

@@ -175,7 +175,9 @@ def multiply(plan: Plan, a: Operand, b: Operand, y: Result, stack: Sequence[Loop
         return
 
     dense = readers[0].dense, readers[0].dense and readers[1].dense
-    operands = (reader.matrix(plan) if plain else reader.patches(plan, tile, chunk) for reader, plain in zip(readers, dense))
+    operands = (
+        reader.matrix(plan) if plain else reader.patches(plan, tile, chunk) for reader, plain in zip(readers, dense)
+    )
     blocks = stack_size * ceil_div(rows, tile.side) * ceil_div(columns, tile.side)
     plan.require(blocks * tile.threads < 2**32, _TOO_LARGE)
     plan.launch(_SOURCES[dense], f"product_{tile.side}", (blocks, splits), tile.threads, product, *operands)

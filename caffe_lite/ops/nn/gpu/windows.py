@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,11 @@ from caffe_lite.ops.gpu_arguments import Struct, divisor, launch_each, optional
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.layers.base import Axis
 from caffe_lite.ops.math.gpu.engines import reduce
+
+if TYPE_CHECKING:
+    from caffe_lite.ops.nn.backward.pooling import AveragePoolGradient, MaxPoolGradient
+    from caffe_lite.ops.nn.patches import PatchOperator
+    from caffe_lite.ops.nn.pooling import Pool
 
 _DIMENSIONS = 3
 _SUFFIXES = ("", "1D", "2D", "3D")
@@ -43,32 +48,34 @@ def _is_small_square(axes: Sequence[Axis]) -> bool:
 
 
 @on_gpu(*(f"{kind}Pool{suffix}" for kind in ("Max", "Average") for suffix in _SUFFIXES))
-def pool(op: Any, plan: Plan, x: Spec) -> None:
+def pool(op: Pool, plan: Plan, x: Spec) -> None:
     y, axes = plan.outputs[0], op.window(x)
     if all(axis.kernel == axis.size and not axis.padded for axis in axes):  # one window over the whole image
         spatial = range(1, x.rank - 1) if op.channels_last else range(2, x.rank)
         reduce(plan, "sum" if op.average else "max", x, spatial, y, mean=op.average)
     elif op.average:
-        launch_each(plan, "nn_window", "average_pool", y.size, _window_of(op, plan, axes, x), y, x, op.count_include_pad)
+        launch_each(
+            plan, "nn_window", "average_pool", y.size, _window_of(op, plan, axes, x), y, x, op.count_include_pad
+        )
     else:
         kernel = f"max_pool_{axes[0].kernel}" if _is_small_square(axes) and x.size_from(1) < 2**31 else "max_pool"
         launch_each(plan, "nn_window", kernel, y.size, _window_of(op, plan, axes, x), y, x)
 
 
 @on_gpu(*(f"MaxPool{suffix}Gradient" for suffix in _SUFFIXES))
-def max_pool_gradient(op: Any, plan: Plan, x: Spec, y: Spec, dy: Spec) -> None:
+def max_pool_gradient(op: MaxPoolGradient, plan: Plan, x: Spec, y: Spec, dy: Spec) -> None:
     arguments = _window_of(op, plan, op.window(x), x), plan.outputs[0], x, y, dy
     launch_each(plan, "nn_window", "max_pool_gradient", x.size, *arguments)
 
 
 @on_gpu(*(f"AveragePool{suffix}Gradient" for suffix in _SUFFIXES))
-def average_pool_gradient(op: Any, plan: Plan, x: Spec, y: Spec, dy: Spec) -> None:
+def average_pool_gradient(op: AveragePoolGradient, plan: Plan, x: Spec, y: Spec, dy: Spec) -> None:
     arguments = _window_of(op, plan, op.window(x), x), plan.outputs[0], dy, op.count_include_pad
     launch_each(plan, "nn_window", "average_pool_gradient", x.size, *arguments)
 
 
 @on_gpu("Im2Col", "Col2Im")
-def patches(op: Any, plan: Plan, x: Spec, *like: Spec) -> None:
+def patches(op: PatchOperator, plan: Plan, x: Spec, *like: Spec) -> None:
     y, image = plan.outputs[0], optional(like, 0) or x
     _, channels, sizes = op.split_shape(image)
     axes = op.axes(sizes)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,12 @@ from caffe_lite.ops.dtypes import FLOAT64
 from caffe_lite.ops.gpu_arguments import MAX_THREADS, Struct, ceil_div, grid_for, integers, optional
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.math.gpu.engines import launch_reduction, split_axes
+
+if TYPE_CHECKING:
+    from caffe_lite.ops.optimizer.adaptive import Wngrad
+    from caffe_lite.ops.optimizer.base import Optimizer
+    from caffe_lite.ops.optimizer.constraints import ClipTensorByScaling
+    from caffe_lite.ops.optimizer.rates import Lars, LearningRate
 
 # As in cuda/optimizer.cu.
 _SETTINGS = "rate epsilon decay momentum weight_decay correction beta lambda1 lambda2 low high"
@@ -38,7 +44,7 @@ def _grid(plan: Plan, count: int) -> tuple[int, int]:
 
 
 @on_gpu("MomentumSGD", "MomentumSGDUpdate", "RmsProp", "Adagrad", "Adadelta", "Ftrl", "EnsureClipped")
-def plain(op: Any, plan: Plan, *inputs: Spec) -> None:
+def plain(op: Optimizer, plan: Plan, *inputs: Spec) -> None:
     plan.require("indices" not in op.places, "indices")
     _update(op, plan, op.rule)
 
@@ -53,14 +59,14 @@ def corrected(op: Any, plan: Plan, *inputs: Spec) -> None:
 
 
 @on_gpu("ClipTensorByScaling")
-def clip_by_scaling(op: Any, plan: Plan, x: Spec, value: Spec, factor: Spec | None = None) -> None:
+def clip_by_scaling(op: ClipTensorByScaling, plan: Plan, x: Spec, value: Spec, factor: Spec | None = None) -> None:
     correction = Spec([1])
     plan.launch("optimizer", "clipping_factor", 1, 1, correction, value, factor, op.high)
     _update(op, plan, op.rule, correction)
 
 
 @on_gpu("Wngrad")
-def wngrad(op: Any, plan: Plan, param: Spec, seq_b: Spec, grad: Spec, lr: Spec) -> None:
+def wngrad(op: Wngrad, plan: Plan, param: Spec, seq_b: Spec, grad: Spec, lr: Spec) -> None:
     squares = Spec([_grid(plan, param.size)[0]], FLOAT64)
     _update(op, plan, "wngrad", None, seq_b, squares)
     outputs = plan.outputs[1], optional(plan.outputs, 2)
@@ -68,12 +74,12 @@ def wngrad(op: Any, plan: Plan, param: Spec, seq_b: Spec, grad: Spec, lr: Spec) 
 
 
 @on_gpu("Lars")
-def lars(op: Any, plan: Plan, *inputs: Spec) -> None:
+def lars(op: Lars, plan: Plan, *inputs: Spec) -> None:
     arguments = plan.outputs[0], *inputs, np.float64(op.offset), np.float64(op.lr_min)
     launch_reduction(plan, "optimizer", "lars", split_axes([inputs[0].size], [0]), *arguments)
 
 
 @on_gpu("LearningRate")
-def learning_rate(op: Any, plan: Plan, iteration: Spec) -> None:
+def learning_rate(op: LearningRate, plan: Plan, iteration: Spec) -> None:
     pieces = plan.table(op.table())
     plan.launch("optimizer", "schedule", 1, 1, plan.outputs[0], integers(iteration), pieces, pieces.shape[0])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from caffe_lite.ops import Spec
 from caffe_lite.ops.gpu_arguments import NO_CHECK, ceil_div, divisor, integers, launch_each
@@ -12,6 +12,11 @@ from caffe_lite.ops.math.gpu.engines import launch_lines
 from caffe_lite.ops.quantize.fused import LAYOUTS, Layout
 from caffe_lite.ops.quantize.half import LARGEST_HALF
 from caffe_lite.ops.ragged.gpu.segments import SUMS, bags
+
+if TYPE_CHECKING:
+    from caffe_lite.ops import Operator
+    from caffe_lite.ops.quantize.fused import Fuse
+    from caffe_lite.ops.quantize.half import FloatToHalf
 
 _STEMS = [
     (stem, plain)
@@ -34,7 +39,7 @@ def _suffix(layout: Layout, plain: Spec) -> str:
 
 
 @on_gpu(*(f"{plain}To{stem}" for stem, plain in _STEMS))
-def fuse(op: Any, plan: Plan, x: Spec) -> None:
+def fuse(op: Fuse, plan: Plan, x: Spec) -> None:
     layout = x.size_to(x.rank - 1), ceil_div(x.shape[-1], 4), 1
     launch_lines(plan, "quantize", f"fuse_{_suffix(op.layout, x)}", layout, x.shape[-1], plan.outputs[0], x)
 
@@ -49,11 +54,11 @@ def unfuse(op: Any, plan: Plan, fused: Spec, indices: Spec | None = None) -> Non
 
 
 @on_gpu("FloatToHalf")
-def to_half(op: Any, plan: Plan, x: Spec) -> None:
+def to_half(op: FloatToHalf, plan: Plan, x: Spec) -> None:
     limit = LARGEST_HALF if op.clip else math.inf
     launch_each(plan, "quantize", "float_to_half", x.size, plan.outputs[0], x, limit, per_thread=4)
 
 
 @on_gpu("HalfToFloat")
-def from_half(op: Any, plan: Plan, x: Spec) -> None:
+def from_half(op: Operator, plan: Plan, x: Spec) -> None:
     launch_each(plan, "quantize", "half_to_float", x.size, plan.outputs[0], x, per_thread=4)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,6 +21,11 @@ from caffe_lite.ops.gpu_arguments import (
 )
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.tensor.gpu.moves import launch_words, pattern_of, word_for
+
+if TYPE_CHECKING:
+    from caffe_lite.ops import Operator
+    from caffe_lite.ops.ragged.padding import PackSegments, UnpackSegments
+    from caffe_lite.ops.ragged.segments import LengthsReduction
 
 SUMS = ("Sum", "WeightedSum", "Mean")
 
@@ -62,19 +67,19 @@ def _spread(plan: Plan, data: Spec, offsets: Spec, apart: int, advance: int) -> 
 
 
 @on_gpu("LengthsTile")
-def tile(op: Any, plan: Plan, data: Spec, lengths: Spec) -> None:
+def tile(op: Operator, plan: Plan, data: Spec, lengths: Spec) -> None:
     _spread(plan, data, _offsets(plan, lengths), 1, 0)
 
 
 @on_gpu("UnpackSegments")
-def unpack(op: Any, plan: Plan, lengths: Spec, packed: Spec) -> None:
+def unpack(op: UnpackSegments, plan: Plan, lengths: Spec, packed: Spec) -> None:
     width = packed.shape[1]
     limit, most = _UNLIMITED if op.restore_lengths else width, width if op.max_length < 0 else _UNLIMITED
     _spread(plan, packed, _offsets(plan, lengths, limit=limit, most=most), width, 1)
 
 
 @on_gpu("PackSegments")
-def pack(op: Any, plan: Plan, lengths: Spec, data: Spec, like: Spec | None = None) -> None:
+def pack(op: PackSegments, plan: Plan, lengths: Spec, data: Spec, like: Spec | None = None) -> None:
     offsets = _offsets(plan, lengths, data.shape[0], limit=op.width(like) if like else _UNLIMITED)
     if op.width(like) < 0:
         (longest,) = plan.read(offsets, lengths.size + 1, 1)
@@ -91,7 +96,7 @@ def pack(op: Any, plan: Plan, lengths: Spec, data: Spec, like: Spec | None = Non
 
 @on_gpu(*(f"{sparse}Lengths{reducer}" for sparse in ("", "Sparse") for reducer in (*SUMS, "Max")))
 @on_gpu("SparseLengthsPositionalWeightedSum")
-def bags(op: Any, plan: Plan, *inputs: Spec) -> None:
+def bags(op: LengthsReduction, plan: Plan, *inputs: Spec) -> None:
     named = dict(zip(op.inputs.split(), inputs))
     data, indices, weights, mapping = named["data"], *map(named.get, ("indices", "weights", "mapping"))
     (row_format, row), y = op.rows(data), plan.outputs[0]

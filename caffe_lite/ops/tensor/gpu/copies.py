@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import CODES
@@ -12,33 +12,40 @@ from caffe_lite.ops.gpu_arguments import divisor, integers, launch_each
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.tensor.gpu.moves import launch_words, strided_copy, transpose, word_for
 
+if TYPE_CHECKING:
+    from caffe_lite.ops import Operator
+    from caffe_lite.ops.tensor.backward.strided import SliceGradient
+    from caffe_lite.ops.tensor.joining import Concat, Split
+    from caffe_lite.ops.tensor.shapes import ShapeQuery
+    from caffe_lite.ops.tensor.strided import Slice, Transpose
+
 _PIECES = 8  # in one launch
 
 
 @on_gpu("Reshape")
-def reshape(op: Any, plan: Plan, x: Spec, *new_shape: Spec) -> None:
+def reshape(op: Operator, plan: Plan, x: Spec, *new_shape: Spec) -> None:
     plan.copy(x, plan.outputs[0])
     plan.host_output(1, x.shape)
 
 
 @on_gpu("Shape", "Size", "IsEmpty", "HasElements")
-def shape_query(op: Any, plan: Plan, *inputs: Spec) -> None:
+def shape_query(op: ShapeQuery, plan: Plan, *inputs: Spec) -> None:
     plan.host_output(0, op.answer(*inputs))
 
 
 @on_gpu("Transpose")
-def reorder(op: Any, plan: Plan, x: Spec) -> None:
+def reorder(op: Transpose, plan: Plan, x: Spec) -> None:
     transpose(plan, x, op.axes or range(x.rank)[::-1], plan.outputs[0])
 
 
 @on_gpu("Slice")
-def take_slice(op: Any, plan: Plan, x: Spec, *bounds: Spec) -> None:
+def take_slice(op: Slice, plan: Plan, x: Spec, *bounds: Spec) -> None:
     y = plan.outputs[0]
     strided_copy(plan, x, y, y.shape, x.strides, y.strides, op.offset(x, *bounds))
 
 
 @on_gpu("SliceGradient")
-def slice_gradient(op: Any, plan: Plan, x: Spec, *others: Spec) -> None:
+def slice_gradient(op: SliceGradient, plan: Plan, x: Spec, *others: Spec) -> None:
     (*bounds, dy), dx = others, plan.outputs[0]
     plan.zero(dx)
     strided_copy(plan, dy, dx, dy.shape, dy.strides, dx.strides, 0, op.offset(x, *bounds))
@@ -70,14 +77,14 @@ def _interleave(plan: Plan, rows: int, whole: Spec, pieces: Sequence[Spec], *, s
 
 
 @on_gpu("Concat", "DepthConcat")
-def concat(op: Any, plan: Plan, *inputs: Spec) -> None:
+def concat(op: Concat, plan: Plan, *inputs: Spec) -> None:
     axis = op.canonical_axis(inputs[0])
     _interleave(plan, inputs[0].size_to(axis), plan.outputs[0], inputs, splitting=False)
     plan.host_output(1, [1 if op.add_axis else x.shape[axis] for x in inputs])
 
 
 @on_gpu("Split", "DepthSplit")
-def split(op: Any, plan: Plan, x: Spec, *sizes: Spec) -> None:
+def split(op: Split, plan: Plan, x: Spec, *sizes: Spec) -> None:
     _interleave(plan, x.size_to(x.axis(op.given_axis)), x, plan.outputs, splitting=True)
 
 
@@ -95,7 +102,7 @@ def gather(op: Any, plan: Plan, data: Spec, indices: Spec) -> None:
 
 
 @on_gpu("Cast", "CastGradient")
-def cast(op: Any, plan: Plan, x: Spec, *like: Spec) -> None:
+def cast(op: Operator, plan: Plan, x: Spec, *like: Spec) -> None:
     y = plan.outputs[0]
     if x.dtype == y.dtype:
         plan.copy(x, y)

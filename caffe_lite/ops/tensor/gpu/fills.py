@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from caffe_lite.ops.gpu_arguments import launch_each
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.seeding import RandomOperator
 from caffe_lite.ops.tensor.gpu.moves import fill, strided_copy
+
+if TYPE_CHECKING:
+    from caffe_lite.ops.tensor.fills import ConstantFill, DiagonalFill, Float16ConstantFill
+    from caffe_lite.ops.tensor.random_fills import UniformIntFill
 
 _WORDS = 2**64
 
@@ -36,7 +40,7 @@ def keys_of(op: RandomOperator) -> Callable[[], np.uint64]:
 
 
 @on_gpu("ConstantFill")
-def constant(op: Any, plan: Plan, *inputs: Spec) -> None:
+def constant(op: ConstantFill, plan: Plan, *inputs: Spec) -> None:
     y = plan.outputs[0]
     if len(inputs) < 2:
         fill(plan, y, op.item)
@@ -45,13 +49,13 @@ def constant(op: Any, plan: Plan, *inputs: Spec) -> None:
 
 
 @on_gpu("Float16ConstantFill")
-def half_constant(op: Any, plan: Plan, *like: Spec) -> None:
+def half_constant(op: Float16ConstantFill, plan: Plan, *like: Spec) -> None:
     with np.errstate(over="ignore"):
         fill(plan, plan.outputs[0], np.array(op.value, np.float16))
 
 
 @on_gpu("DiagonalFill")
-def diagonal(op: Any, plan: Plan, *like: Spec) -> None:
+def diagonal(op: DiagonalFill, plan: Plan, *like: Spec) -> None:
     y = plan.outputs[0]
     plan.zero(y)
     strided_copy(plan, plan.table(op.item), y, [min(y.shape)], [0], [sum(y.strides)])
@@ -76,7 +80,7 @@ def uniform(op: Any, plan: Plan, *inputs: Spec) -> None:
 
 
 @on_gpu("UniformIntFill")
-def uniform_integers(op: Any, plan: Plan, *inputs: Spec) -> None:
+def uniform_integers(op: UniformIntFill, plan: Plan, *inputs: Spec) -> None:
     y, (low, high) = plan.outputs[0], op.bounds(*inputs)
     choices = max(high - low + 1, 1)
     last_fair = np.uint64(_WORDS - 1 - _WORDS % choices)
