@@ -46,8 +46,9 @@ def entries_by_kind():
 
 def assert_fits(case, got, want):
     """A gradient case expects what the CPU gave, which is only rounding error where the true gradient is zero."""
-    if not (isinstance(case, GradientCase) and got.shape == want.shape and not got.any() and np.all(abs(want) < 1e-6)):
-        assert_same(got, want, case.tolerance)
+    if isinstance(case, GradientCase) and want.dtype.kind == "f" and not got.any():
+        want = np.where(abs(want) < case.tolerance, 0, want).astype(want.dtype)
+    assert_same(got, want, case.tolerance)
 
 
 def check_case(device, case):
