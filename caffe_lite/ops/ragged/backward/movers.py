@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from caffe_lite._ext.ops import ragged
-from caffe_lite.ops import Kernel, Operator, Spec
+from caffe_lite.ops import Kernel, Operator, Spec, require
 from caffe_lite.ops.dtypes import FLOAT32, INDICES
 from caffe_lite.ops.gradients import Backward, GradientSlice, gradient_of, gradient_rule, no_gradient
 
@@ -52,6 +52,7 @@ def _split(g: Backward) -> None:
 
 @gradient_rule("PackSegments")
 def _pack(g: Backward) -> None:
+    require(len(g.x) == 2, "it has no gradient when a third input gives the width")
     cut = {"max_length": g.forward.max_length, "restore_lengths": True} if g.forward.max_length >= 0 else {}
     g.add("UnpackSegments", [g.x[0], g.dy()], [g.dx(1)], **cut)
 

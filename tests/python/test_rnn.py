@@ -1,0 +1,306 @@
+"""The cells' networks against NumPy in float64, and their gradients against its finite differences."""
+
+import numpy as np
+import pytest
+from harness import assert_same, floats, i32
+
+import caffe_lite
+from caffe_lite.python import brew, core, gru_cell, model_helper, recurrent, rnn_cell, workspace
+from caffe_lite.runtime.observers.base import Observer
+
+STEPS, BATCH, INPUTS, UNITS = 4, 6, 5, 9
+LENGTHS = i32([4, 2, 0, 3, 4, 1])
+
+
+@pytest.fixture
+def model():
+    workspace.ResetWorkspace()
+    return model_helper.ModelHelper("rnn")
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def fc(blobs, name, x):
+    return x @ blobs[f"{name}_w"].T + blobs[f"{name}_b"]
+
+
+def lstm_unit(gates, cell, forget_bias=0.0):
+    i, f, o, g = np.split(gates, 4, -1)
+    cell = sigmoid(f + forget_bias) * cell + sigmoid(i) * np.tanh(g)
+    return [sigmoid(o) * np.tanh(cell), cell]
+
+
+def lstm(blobs, at, x, hidden, cell, forget_bias=0.0):
+    return lstm_unit(x + fc(blobs, f"{at}/gates_t", hidden), cell, forget_bias)
+
+
+def normalized(blobs, at, gates):
+    gates = (gates - gates.mean(-1, keepdims=True)) / np.sqrt(gates.var(-1, keepdims=True) + 1e-4)
+    return gates * blobs[f"{at}/gates_t_norm_scale"] + blobs[f"{at}/gates_t_norm_bias"]
+
+
+def layer_norm_lstm(blobs, at, x, hidden, cell):
+    return lstm_unit(normalized(blobs, at, x + fc(blobs, f"{at}/gates_t", hidden)), cell)
+
+
+def mi_lstm(blobs, at, x, hidden, cell):
+    alpha, beta1, beta2, b = (blobs[f"{at}/{name}"] for name in ("alpha", "beta1", "beta2", "b"))
+    return lstm_unit((alpha * x + beta1) * fc(blobs, f"{at}/prev_t", hidden) + beta2 * x + b, cell)
+
+
+def gru(blobs, at, x, hidden, linear_before_reset=False):
+    r, z, g = np.split(x, 3, -1)
+    r, z = sigmoid(r + fc(blobs, f"{at}/reset_gate_t", hidden)), sigmoid(z + fc(blobs, f"{at}/update_gate_t", hidden))
+    output = f"{at}/output_gate_t"
+    g = g + (r * fc(blobs, output, hidden) if linear_before_reset else fc(blobs, output, r * hidden))
+    return [z * hidden + (1 - z) * np.tanh(g)]
+
+
+def basic(blobs, at, x, hidden, activation):
+    gates = x + fc(blobs, f"{at}/gates_t", hidden)
+    return [np.tanh(gates) if activation == "tanh" else np.maximum(gates, 0)]
+
+
+def over_time(step, blobs, at, x, states, lengths, drop_states=False):
+    """Each state's all and last time steps."""
+    history = []
+    for t, x_t in enumerate(x):
+        running = (t < lengths)[:, None]
+        states = [np.where(running, new, old * (not drop_states)) for new, old in zip(step(blobs, at, x_t, *states), states)]
+        history.append([state.reshape(1, *state.shape[-2:]) for state in states])
+    return [part for state in zip(*history) for part in (np.concatenate(state), state[-1])]
+
+
+def check(model, outputs, feeds, reference):
+    """Runs the net on two sequence lengths, with a gradient for every output."""
+    gradients = model.AddGradientOperators({blob: core.BlobReference(f"{blob}_seed") for blob in outputs})
+    workspace.RunNetOnce(model.param_init_net)
+    for steps in sorted({len(feeds["x"]), len(feeds["x"]) - any(op.type == "RecurrentNetwork" for op in model.Proto().op)}):
+        blobs = {str(name): floats(*workspace.FetchBlob(name).shape, seed=at + steps) / 2 for at, name in enumerate(model.params)}
+        blobs |= {**feeds, "x": feeds["x"][:steps]}
+        exact = {name: array.astype(float) if array.dtype.kind == "f" else array for name, array in blobs.items()}
+        expected = reference(exact)
+        seeds = [floats(*array.shape, seed=at) for at, array in enumerate(expected)]
+        for name, array in [*blobs.items(), *((f"{blob}_seed", seed) for blob, seed in zip(outputs, seeds))]:
+            workspace.FeedBlob(name, array)
+        if model.net.Name() not in workspace.Nets():
+            workspace.CreateNet(model.net)
+        workspace.RunNet(model.net, 2)
+        for blob, array in zip(outputs, expected, strict=True):
+            assert_same(workspace.FetchBlob(blob), array)
+        for name in (name for name, array in blobs.items() if array.dtype.kind == "f"):
+            step = 1e-6 * floats(*blobs[name].shape, seed=9, dtype=float)
+            ahead, behind = (reference(exact | {name: exact[name] + sign * step}) for sign in (1, -1))
+            slope = sum(np.vdot(seed, a - b) for seed, a, b in zip(seeds, ahead, behind)) / 2
+            found = workspace.FetchBlob(gradients[name])
+            assert found.shape == step.shape
+            assert np.vdot(found, step) == pytest.approx(slope, abs=2e-5 * np.linalg.norm(found * step)), name
+
+
+LAYERS = {
+    "lstm": (rnn_cell.LSTM, lstm, {"forget_bias": 0.7}),
+    "layer_norm": (rnn_cell.LayerNormLSTM, layer_norm_lstm, {}),
+    "mi": (rnn_cell.MILSTM, mi_lstm, {}),
+    "gru": (gru_cell.GRU, gru, {}),
+    "linear_gru": (gru_cell.GRU, gru, {"linear_before_reset": True}),
+    "tanh": (rnn_cell.BasicRNN, basic, {"activation": "tanh"}),
+    "relu": (rnn_cell.BasicRNN, basic, {"activation": "relu"}),
+}
+OPTIONS = [
+    {},
+    {"drop_states": True, "memory_optimization": True},
+    {"static_rnn_unroll_size": STEPS},
+    {"seq_lengths": None, "initial_states": None},
+    {"dim_out": [UNITS, 7], "return_last_layer_only": False},
+    {"dim_out": [UNITS, 7], "initial_states": None, "memory_optimization": True},
+]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "+".join(options))
+@pytest.mark.parametrize("kind", LAYERS)
+def test_a_layer_and_its_gradients(model, kind, options):
+    layer, step, own = LAYERS[kind]
+    sizes, parts = options.get("dim_out", [UNITS]), ["hidden", "cell"][: 1 + (step not in (gru, basic))]
+    scopes = ["net"] if len(sizes) == 1 else [f"net/layer_{at}" for at in range(len(sizes))]
+    initials = {f"{at}/initial_{part}_state": size for at, size in zip(scopes, sizes) for part in parts}
+    arguments = {"seq_lengths": "lengths", "initial_states": list(initials), "dim_out": UNITS, **own, **options}
+    feeds = {"x": floats(STEPS, BATCH, INPUTS), "lengths": LENGTHS if arguments["seq_lengths"] else LENGTHS + STEPS}
+    if arguments["initial_states"]:
+        feeds |= {name: floats(1, BATCH, size, seed=at) for at, (name, size) in enumerate(initials.items())}
+    outputs = layer(model, "x", dim_in=INPUTS, scope="net", **arguments)
+
+    def reference(blobs):
+        x, found = fc(blobs, "net/i2h", blobs["x"]), []
+        for at in scopes:
+            x = fc(blobs, f"{at}/i2h", found[-2 * len(parts)]) if found else x
+            states = [blobs[f"{at}/initial_{part}_state"] for part in parts]
+            found += over_time(lambda *a: step(*a, **own), blobs, at, x, states, blobs["lengths"], "drop_states" in options)
+        return found[-len(outputs) :]
+
+    assert len(outputs) == 2 * len(parts) * (2 if "return_last_layer_only" in options else 1)
+    check(model, outputs, feeds, reference)
+
+
+def test_a_step_net_of_ones_own(model):
+    """It uses a weight twice, looks up a table, overwrites a blob that a gradient needs, and hands one gradient on."""
+    step = model_helper.ModelHelper("step", param_model=model)
+    x_t, t, before = step.net.AddExternalInputs("x_t", "timestep", "before")
+    table = model.param_init_net.ConstantFill([], "table", shape=[STEPS, UNITS])
+    model.AddParameter(table)
+    y = brew.fc(step, before, "fc", UNITS, UNITS, axis=2)
+    y = step.net.FC([step.net.Sin(y, y), "fc_w", "fc_b"], "again", axis=2)
+    after = step.net.Sum([step.net.Add([y, step.net.Gather([table, t], "row")], "moved"), x_t, before], "after")
+    outputs = recurrent.recurrent_net(model.net, step.net, [(x_t, "x")], [(before, "first")], {before: after})
+
+    def reference(blobs):
+        states = [blobs["first"]]
+        for row, x in zip(blobs["table"], blobs["x"]):
+            states.append(fc(blobs, "fc", np.sin(fc(blobs, "fc", states[-1]))) + row + x + states[-1])
+        return [np.array(states[1:]), states[-1][None]]
+
+    check(model, outputs, {"x": floats(STEPS, BATCH, UNITS), "first": floats(BATCH, UNITS)}, reference)
+
+
+def lstm_cell(name=None, inputs=UNITS):
+    return rnn_cell.LSTMCell(inputs, UNITS, 0.0, False, name=name)
+
+
+def run(model, steps=STEPS, **feeds):
+    workspace.RunNetOnce(model.param_init_net)
+    zeros = np.zeros((1, BATCH, UNITS), np.float32)
+    for name, array in {"x": floats(steps, BATCH, INPUTS), "lengths": LENGTHS, "h": zeros, "c": zeros, **feeds}.items():
+        workspace.FeedBlob(name, array)
+    workspace.CreateNet(model.net)
+    workspace.RunNet(model.net)
+
+
+def test_a_residual_stack_over_a_sequence_and_step_by_step(model):
+    cells = [lstm_cell("a", INPUTS), rnn_cell.DropoutCell(lstm_cell("b"), 0.5, is_test=True), lstm_cell("c")]
+    stack = rnn_cell.MultiRNNCell(cells, name="stack", residual_output_layers=[1, 2])
+    whole, every = stack.apply_over_sequence(model, "x", "lengths", ["h", "c"] * 3)
+    output, states = stack.apply(model, "x_t", "lengths", ["h", "c"] * 3, "t")
+    assert len(model.params) == 12
+    run(model, x_t=floats(STEPS, BATCH, INPUTS)[:1], t=i32([0]))
+    assert_same(workspace.FetchBlob(whole), sum(map(workspace.FetchBlob, every[::4])))
+    for step, sequence in zip([output, *states], [whole, *every[::2]], strict=True):
+        assert_same(workspace.FetchBlob(step), workspace.FetchBlob(sequence)[:1])
+
+
+def test_a_stack_applies_dropout_between_its_layers(model):
+    stack = rnn_cell.MultiRNNCell([rnn_cell.DropoutCell(lstm_cell(None, INPUTS), 0.5, is_test=False), lstm_cell()])
+    output, _ = stack.apply_over_sequence(model, "x")
+    model.AddGradientOperators([model.net.AveragedLoss(output, "loss")])
+    run(model)
+    masks = [workspace.FetchBlob(name) for name in recurrent.retrieve_step_blobs(model.net) if name[:-1].endswith(b"_mask")]
+    assert len({mask.tobytes() for mask in masks}) == STEPS
+
+
+def test_the_names_are_caffe2s(model):
+    with core.NameScope("outer"):
+        *outputs, names = rnn_cell.LSTM(model, "x", None, None, INPUTS, UNITS, "lstm", return_params=True)
+    assert outputs == [f"outer/lstm/{state}_state_{part}" for state in ("hidden", "cell") for part in ("all", "last")]
+    parameters = ["initial_hidden_state", "initial_cell_state", "i2h_w", "i2h_b", "gates_t_w", "gates_t_b"]
+    assert model.params == [f"outer/lstm/{name}" for name in parameters]
+    assert names["recurrent"] == {"weights": "lstm/gates_t_w", "biases": "lstm/gates_t_b"}
+
+
+def test_parameters_from_their_parts(model):
+    names = rnn_cell.LSTM(model, "x", None, None, 1, 1, "lstm", return_params=True)[-1]
+    workspace.RunNetOnce(model.param_init_net)
+    parts = [part for kind in rnn_cell.GetLSTMParamNames().values() for part in kind]
+    rnn_cell.InitFromLSTMParams(names, {"input": dict(zip(parts, range(8)))})
+    assert workspace.FetchBlob("lstm/i2h_w").tolist() == [[0], [1], [2], [3]]
+
+
+def test_a_layered_lstm_starts_each_layer_from_the_last_states_below(model):
+    rnn_cell.layered_LSTM(model, "x", None, ("h", "c"), INPUTS, [UNITS, UNITS], "a")
+    assert model.Proto().op[-1].input[:3] == ["a_layer_1/i2h", "a/hidden_state_last", "a/cell_state_last"]
+
+
+def test_a_state_that_is_carried_from_run_to_run(model):
+    """As in text generation: one time step a run, whose last states are the next one's first."""
+    carried = ["lstm/hidden_state_last", "lstm/cell_state_last"]
+    whole = rnn_cell.LSTM(model, "x", None, ("h", "c"), INPUTS, UNITS, "lstm", forward_only=True)[0]
+    run(model)
+    expected, x = workspace.FetchBlob(whole), workspace.FetchBlob("x")
+    sampler = model.net.Clone("sampler", {"h": carried[0], "c": carried[1], "lstm/gates_t_w": "w", "lstm/i2h": "mixed"})
+    for name, source in zip([*carried, "w"], ["h", "c", "lstm/gates_t_w"]):
+        workspace.FeedBlob(name, workspace.FetchBlob(source))
+    workspace.FeedBlob("lstm/gates_t_w", floats(1))
+    workspace.CreateNet(sampler)
+    for t in range(STEPS):
+        workspace.FeedBlob("x", x[t : t + 1])
+        workspace.RunNet(sampler)
+        assert_same(workspace.FetchBlob(whole), expected[t : t + 1])
+
+
+def test_a_predictor_and_shape_inference(model):
+    outputs = rnn_cell.LSTM(model, "x", "lengths", None, INPUTS, UNITS, "lstm")[:2]
+    run(model)
+    shapes, _ = workspace.InferShapesAndTypes([model.net])
+    assert [shapes[blob] for blob in outputs] == [[STEPS, BATCH, UNITS], [1, BATCH, UNITS]]
+    net, weights = model_helper.ExtractPredictorNet(model.Proto(), ["x", "lengths"], outputs)
+    init = core.Net("init")
+    for name in weights:
+        init.Const(workspace.FetchBlob(name), name)
+    found = workspace.Predictor(init.Proto(), net.Proto()).run([workspace.FetchBlob("x"), LENGTHS])
+    for blob, array in zip(outputs, found, strict=True):
+        assert_same(array, workspace.FetchBlob(blob))
+
+
+def test_an_empty_sequence_passes_the_gradient_to_the_initial_state(model):
+    last = rnn_cell.LSTM(model, "x", None, ("h", "c"), INPUTS, UNITS, "lstm")[1]
+    model.AddGradientOperators({last: "seed"})
+    run(model, steps=0, seed=floats(1, BATCH, UNITS))
+    assert_same(workspace.FetchBlob("h_grad"), floats(1, BATCH, UNITS))
+    assert not workspace.FetchBlob("lstm/gates_t_w_grad").any()
+
+
+@pytest.mark.parametrize("layer", [rnn_cell.LSTM, gru_cell.GRU])
+def test_observers_see_every_operator_of_every_time_step_and_change_no_result(model, layer):
+    seen = []
+
+    class Notes(Observer):
+        def operator_observer(self, operator):
+            return self.copy()
+
+        def stop(self):
+            if len(self.subject.position) > 1:
+                seen.append((self.subject.position[0], self.subject.iteration, self.subject.type))
+
+    output = layer(model, "x", "lengths", None, INPUTS, [UNITS, UNITS], "net")[0]
+    model.AddGradientOperators([model.net.AveragedLoss(output, "loss")])
+    run(model)
+    expected = {name: workspace.FetchBlob(name) for name in model.param_to_grad.values()}
+    model.net.AddObserver(Notes())
+    workspace.RunNet(model.net)
+    nets = {"RecurrentNetwork": "step_net", "RecurrentNetworkGradient": "backward_step_net"}
+    inner = [(at, arg.n) for at, op in enumerate(model.Proto().op) for arg in op.arg if arg.name == nets.get(op.type)]
+    assert seen == [(at, t, op.type) for at, net in inner for t in range(STEPS) for op in net.op]
+    for name, array in expected.items():
+        assert_same(workspace.FetchBlob(name), array)
+
+
+def test_results_do_not_depend_on_the_number_of_threads(model, flags):
+    output = rnn_cell.LSTM(model, "x", None, None, INPUTS, 96, "lstm")[0]
+    model.AddGradientOperators([model.net.AveragedLoss(output, "loss")])
+    run(model, x=floats(3, 50, INPUTS))
+    found = []
+    for threads in (1, 3):
+        caffe_lite.set_num_threads(threads)
+        workspace.RunNet(model.net)
+        found.append([workspace.FetchBlob(name).tobytes() for name in model.param_to_grad.values()])
+    assert found[0] == found[1]
+
+
+def test_mistakes_in_building(model):
+    with pytest.raises(ValueError, match="has 2 states, but 1 initial"):
+        rnn_cell.LSTM(model, "x", None, ["h"], INPUTS, UNITS)
+    with pytest.raises(ValueError, match="needs initial states"):
+        rnn_cell.LSTM(model, "x", None, None, INPUTS, UNITS, static_rnn_unroll_size=2)
+    with pytest.raises(RuntimeError, match="activation"):
+        rnn_cell.BasicRNN(model, "x", None, None, INPUTS, UNITS)
+    with pytest.raises(ValueError, match="add a Copy"):
+        recurrent.recurrent_net(model.net, core.Net("step"), [("x_t", "x")], [("before", "h")], {"before": "x_t"})
