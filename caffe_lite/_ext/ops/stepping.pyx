@@ -5,6 +5,7 @@ The shapes stay the same from step to step, so the net's operators stay bound.
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
+from libc.string cimport memmove
 
 from caffe_lite._ext.array cimport BYTES, Array
 from caffe_lite._ext.blob cimport Blob
@@ -96,6 +97,27 @@ cdef class Window(Slot):
         self.enter(step)
         self.view.copy_from(result)
         return 0
+
+
+def rows_of(Tensor whole not None, int64_t first, shape):
+    """A view of a tensor of numbers from a row on."""
+    cdef Window window = Window(Blob(), "a state", whole, shape, first, 0 not in shape, False)
+    window.start *= window.steps
+    window.enter(0)
+    return window.view
+
+
+def copy(Tensor source not None, Blob target not None, str device):
+    """Gives the blob a copy of a tensor of numbers. A view that has its size is filled where it is."""
+    cdef Array like = source.checked().state.array
+    cdef Tensor tensor = target.content if target.is_tensor(device) else target.get_mutable_tensor(device)
+    if device != "cpu" or source.impl.gpu is not None or like.dtype == BYTES or like.data == NULL:
+        tensor.copy_from(source)
+        return
+    held = source.impl.storage  # which `prepare` might otherwise free
+    tensor.impl.prepare(&like)
+    memmove(tensor.impl.state.array.data, like.data, like.size * like.itemsize)
+    del held
 
 
 def run_steps(run, slots, int64_t steps, bint backwards=False):

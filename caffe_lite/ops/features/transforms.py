@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -100,6 +101,7 @@ class PiecewiseLinearTransform(_ColumnMap):
     """
 
     inputs = "X bounds? slopes? intercepts?"
+    plain_inputs: ClassVar[int] = 1  # those that are not tables
     bounds: tuple[float, ...] = arg((), "D * (P + 1) values, ascending for each column.")
     slopes: tuple[float, ...] = arg((), "D * P values.")
     intercepts: tuple[float, ...] = arg((), "D * P values.")
@@ -111,7 +113,7 @@ class PiecewiseLinearTransform(_ColumnMap):
         self.tables: list[Array] = [np.array(table) for table in (self.bounds, self.slopes, self.intercepts)]
         given = sum(table.size > 0 for table in self.tables)
         require(
-            (self.input_count, given) in ((1, 3), (4, 0)),
+            (self.input_count - self.plain_inputs, given) in ((0, 3), (3, 0)),
             "bounds, slopes and intercepts must be either all arguments or all inputs",
         )
 
@@ -128,12 +130,17 @@ class PiecewiseLinearTransform(_ColumnMap):
         )
         return x
 
+    def lines(self, x: Spec, tables: Sequence[Spec]) -> list[Array]:
+        """The bounds, slopes and intercepts, with a row for each column that is mapped."""
+        given = [table.value for table in tables] if tables else self.tables
+        found = [np.array(table, np.float64).reshape(1 if self.binary else x.shape[1], -1) for table in given]
+        require(np.all(found[0][:, :-1] <= found[0][:, 1:]), "each column's bounds must be in ascending order")
+        return found
+
     def cpu(self, x: Spec, *tables: Spec) -> Kernel:
         width = x.size_from(1)
         columns = range(width - 1 if self.binary else 0, width)
-        given = [table.value for table in tables] if tables else self.tables
-        bounds, slopes, intercepts = (np.array(table, np.float64).reshape(len(columns), -1) for table in given)
-        require(np.all(bounds[:, :-1] <= bounds[:, 1:]), "each column's bounds must be in ascending order")
+        bounds, slopes, intercepts = self.lines(x, tables)
         pieces = np.zeros((len(columns), bounds.shape[1] + 1, 4))
         with np.errstate(all="ignore"):
             at_ends = slopes * bounds[:, 1:] + intercepts
@@ -153,9 +160,9 @@ class BatchBoxCox(_ColumnMap):
 
     inputs = "X power shift"
 
-    def infer(self, x: Spec, power: Spec, shift: Spec) -> Spec:
+    def infer(self, x: Spec, *tables: Spec) -> Spec:
         x.expect(*REALS, min_rank=1)
-        for table in (power, shift):
+        for table in tables:
             table.expect(x.dtype)
             require(table.size == x.size_from(1) or not x.size, f"{table} must have an item for each column of {x}")
         return x

@@ -7,23 +7,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite._ext.ops.stepping import Kept, Slot, run_steps
+from caffe_lite._ext.ops.stepping import Kept, Slot, copy, rows_of, run_steps
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops import Action, BlobOperator, Spec, arg, register, require
+from caffe_lite.ops import Action, BlobOperator, OperatorError, Spec, arg, register, require
 from caffe_lite.ops.binding import spec_of
 from caffe_lite.ops.dtypes import BYTES, REALS
 from caffe_lite.ops.operator import Scope
-from caffe_lite.ops.sequence.step_nets import Calls, Recurrence, Steps, StepScope, clear, first_uses, rows_of
+from caffe_lite.ops.sequence.step_nets import Calls, Recurrence, Steps, StepScope, clear, first_uses
 
 
-def state_spec(sequence: Spec, initial: Spec) -> Spec:
+def state_shape(sequence: Spec, initial: Spec) -> tuple[int, int, int]:
     """A state over all time: its initial rows, and then one for each time step."""
     sequence.expect(min_rank=2)
     initial.expect(*REALS, min_rank=1)
     steps, batch = sequence.shape[:2]
-    fits = initial.rank <= 3 and initial.shape[-2:-1] in ((), (batch,)) and 0 not in initial.shape[:-2]
-    require(fits, f"the initial state {initial} must be [D], [{batch}, D] or [rows, {batch}, D] for {sequence}")
-    return Spec([steps + (initial.shape[0] if initial.rank == 3 else 1), batch, initial.shape[-1]], initial.dtype)
+    *front, given_batch, width = initial.shape if initial.rank > 1 else (batch, *initial.shape)
+    if len(front) > 1 or 0 in front or given_batch != batch:
+        raise OperatorError(f"the initial state {initial} must be [D], [N, D] or [rows, N, D] for {sequence}")
+    return steps + (front[0] if front else 1), batch, width
 
 
 def alias_start(offset: int, rows: int) -> int:
@@ -56,8 +57,9 @@ class RecurrentNetwork(Recurrence):
     def infer(self, *inputs: Spec) -> list[Spec]:
         found = {}
         for source, target, offset in self.aliases:
-            state = state_spec(inputs[0], inputs[self.initials[source]])
-            found[target] = Spec([state.shape[0] - alias_start(offset, state.shape[0]), *state.shape[1:]], state.dtype)
+            initial = inputs[self.initials[source]]
+            rows, *row = state_shape(inputs[0], initial)
+            found[target] = Spec([rows - alias_start(offset, rows), *row], initial.dtype)
         return [found.get(name, Spec([None])) for name in self.definition.output]
 
     def kept(self) -> set[str]:
@@ -72,6 +74,7 @@ class RecurrentNetwork(Recurrence):
 class _Forward:
     def __init__(self, owner: RecurrentNetwork, scope: Scope) -> None:
         self.owner, self.kept, self.call = owner, owner.kept(), Calls(owner, scope)
+        self.names = list(owner.definition.input)
         self.scope = StepScope(owner, scope, owner.step.op, [*owner.link_internal, owner.timestep])
         self.net = self.scope.make_net(owner.step, owner.step.op)
         self.targets = [scope.create_blob(name) for name in owner.alias_dst]
@@ -79,41 +82,36 @@ class _Forward:
         self.computed = linked - {(link.external, link.offset) for link in owner.links if link.window > 1}
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        owner, names = self.owner, self.owner.definition.input
-        sequence = spec_of(inputs[0], names[0])
+        owner, sequence = self.owner, spec_of(inputs[0], self.names[0])
         sequence.expect(min_rank=2)
         steps: Steps = outputs[-1].get_mutable(Steps)
-        steps.start(sequence.shape[0])
-        states = {name: steps.states.get(name) for name in owner.initials}
-        steps.states = {
-            name: self.initial_state(name, states[name], sequence, spec_of(inputs[at], names[at]))
+        steps.start(count := sequence.shape[0])
+        steps.states = states = {
+            name: self.initial_state(name, steps.states.get(name), sequence, spec_of(inputs[at], self.names[at]))
             for name, at in owner.initials.items()
         }
-        steps.linked = [
-            (link, steps.states[link.external] if link.external in states else self.scope.sequence(link.external))
-            for link in owner.links
-        ]
-        steps.kept = {name: [*steps.kept.get(name, ()), *[None] * steps.count][: steps.count] for name in self.kept}
-        slots: list[Slot] = [self.scope.window(link, whole, steps.count) for link, whole in steps.linked]
+        steps.linked = [(link, states.get(link.external) or self.scope.sequence(link.external)) for link in owner.links]
+        steps.kept = {name: [*steps.kept.get(name, ()), *[None] * count][:count] for name in self.kept}
+        slots: list[Slot] = [self.scope.window(link, whole, count) for link, whole in steps.linked]
         slots += [Kept(self.scope.blobs[name], contents, True) for name, contents in steps.kept.items()]
-        run_steps(self.net.run, [*slots, self.scope.timestep(steps)], steps.count)
+        run_steps(self.net.run, [*slots, self.scope.timestep(steps)], count)
         for (source, _, offset), target in zip(owner.aliases, self.targets):
-            state = steps.states[source]
-            first = alias_start(offset, state.shape[0])
-            rows = rows_of(state, first, (state.shape[0] - first, *state.shape[1:]))
-            target.get_mutable_tensor(state.device).copy_from(rows)
+            rows, batch, width = states[source].shape
+            first = alias_start(offset, rows)
+            copy(rows_of(states[source], first, (rows - first, batch, width)), target, owner.device)
 
-    def initial_state(self, name: str, old: Tensor | None, sequence: Spec, initial: Spec) -> Tensor:
+    def initial_state(self, name: str, state: Tensor | None, sequence: Spec, initial: Spec) -> Tensor:
         """Rows that no time step writes are zeros."""
-        spec, given = state_spec(sequence, initial), initial.tensor
+        shape, given, device = state_shape(sequence, initial), initial.tensor, self.owner.device
         assert given is not None
-        state = Blob(old).get_mutable_tensor(given.device, spec.shape, spec.dtype)
-        if (name, spec.shape[0] - sequence.shape[0]) not in self.computed:
+        if state is None or (state.shape, state.dtype, state.device) != (shape, initial.dtype, device):
+            state = Blob(state).get_mutable_tensor(device, shape, initial.dtype)
+        if (name, shape[0] - sequence.shape[0]) not in self.computed:
             clear(state)
         if initial.rank > 1:
-            rows_of(state, 0, initial.shape).copy_from(given)
+            copy(given, Blob(rows_of(state, 0, initial.shape)), device)
         else:
-            self.call("Tile", [given], [rows_of(state, 0, [spec.size_from(1)])], tiles=spec.shape[1])
+            self.call("Tile", [given], [rows_of(state, 0, [shape[1] * shape[2]])], tiles=shape[1])
         return state
 
 
@@ -126,6 +124,7 @@ class RecurrentNetworkBlobFetcher(BlobOperator):
 
     inputs = "steps"
     outputs = "names"
+    any_device = True
 
     prefix: str = arg("rnn", "What the names start with.")
 
@@ -137,7 +136,7 @@ class RecurrentNetworkBlobFetcher(BlobOperator):
                 for link, whole in steps.linked:
                     found[link.internal] = rows_of(whole, link.offset + step, (link.window, *whole.shape[1:]))
                 for name, content in sorted(found.items()):
-                    if isinstance(content, Tensor):
+                    if isinstance(content, Tensor) and content:
                         names.append(f"{self.prefix}_{name}{step}")
                         scope.create_blob(names[-1]).reset(content.clone())
             outputs[0].get_mutable_tensor().copy_from(np.array([name.encode() for name in names], BYTES))

@@ -13,8 +13,8 @@ from google.protobuf import text_format
 from caffe_lite._ext.ops.stepping import Window
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import REQUIRED, OperatorError, arg, registry, require
-from caffe_lite.ops.binding import spec_of
 from caffe_lite.ops.control.flow import NetOperator
+from caffe_lite.ops.devices import device_of
 from caffe_lite.ops.dtypes import INT32
 from caffe_lite.ops.enclosure import enclosure
 from caffe_lite.ops.operator import Runnable, Scope
@@ -86,6 +86,8 @@ def first_uses(operators: Operators) -> tuple[set[str], set[str]]:
 class Recurrence(NetOperator):
     """The arguments of RecurrentNetwork, which its gradient has too."""
 
+    any_device = True
+
     step_net: caffe2_pb2.Argument = arg(REQUIRED, "The net of one time step.")
     timestep: str = arg("timestep", "The step net's int32 blob [1] that counts the time steps from 0.")
     recurrent_states: tuple[str, ...] = arg((), "The states' names. Each holds its initial rows, then one a time step.")
@@ -101,6 +103,7 @@ class Recurrence(NetOperator):
 
     def check_arguments(self) -> None:
         super().check_arguments()
+        self.device = device_of(self.definition.device_option)
         self.step, self.backward_step = net_in(self.step_net), net_in(self.backward_step_net)
         windows = self.link_window or [1] * len(self.link_offset)
         rows = zipped("links", self.link_internal, self.link_external, self.link_offset, windows)
@@ -146,7 +149,8 @@ class StepScope:
         """A tensor of the operator's workspace that a link names."""
         if (blob := self._outer.find_blob(name)) is None:
             raise OperatorError(f"a link names {name!r}, which is neither a state nor in the workspace")
-        spec_of(blob, name).expect(min_rank=1)
+        if not blob.is_tensor():
+            raise OperatorError(f"a link names {name!r}, which holds {blob.type_name}, not a tensor")
         return blob.get(Tensor)
 
     def window(self, link: Link, whole: Tensor, steps: int, shape: Sequence[int] | None = None) -> Window:
@@ -185,14 +189,6 @@ class Calls:
             self._nets[kind] = arguments, self._scope.make_net(net)
         with unobserved():
             self._nets[kind][1].run()
-
-
-def rows_of(whole: Tensor, first: int, shape: Sequence[int]) -> Tensor:
-    """A view of a tensor from a row on."""
-    view = Tensor(shape, whole.dtype, whole.device) if 0 in shape else Tensor(shape, device=whole.device)
-    if whole.storage is not None and view.size:
-        view.share_storage(whole.storage, whole.dtype, whole.storage_offset + first * whole.size_from_dim(1))
-    return view
 
 
 def clear(tensor: Tensor) -> None:

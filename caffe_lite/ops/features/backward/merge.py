@@ -47,3 +47,12 @@ def _define(kind: str, group: list[str]) -> None:
 for _kind, _runs in {"Scalar": [], "List": ["list_lengths"], "Map": ["map_lengths"]}.items():
     _define(f"Single{_kind}", [*_runs, "presence"])
     _define(f"Multi{_kind}", ["lengths", *_runs])
+
+
+@gradient_rule("MergeDenseFeatureTensors")
+def _merge_dense(g: Backward) -> None:
+    """The present values, in order, are what BooleanMask takes."""
+    presence = f"{g.dx()}_presence"
+    g.add("FlattenToVec", [g.x[1]], [presence])
+    g.add("BooleanMaskGradient", [presence, g.dy(2)], [g.dx()])
+    g.add("ResizeLike", [g.dx(), g.x[1]], [g.dx()])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import ragged
 from caffe_lite.ops import Kernel, Operator, Spec, require
-from caffe_lite.ops.dtypes import FLOAT32, INDICES
+from caffe_lite.ops.dtypes import BOOL, CODES, FLOAT32, INDICES
 from caffe_lite.ops.gradients import Backward, GradientSlice, gradient_of, gradient_rule, no_gradient
 
 no_gradient("BooleanMaskLengths", "GatherRangesToDense", "LengthsPad", "LengthsRangeFill", "LengthsToWeights")
@@ -54,7 +54,7 @@ def _split(g: Backward) -> None:
 def _pack(g: Backward) -> None:
     require(len(g.x) == 2, "it has no gradient when a third input gives the width")
     cut = {"max_length": g.forward.max_length, "restore_lengths": True} if g.forward.max_length >= 0 else {}
-    g.add("UnpackSegments", [g.x[0], g.dy()], [g.dx(1)], **cut)
+    g.add("UnpackSegments", [g.x[0], g.dy()], [g.dx(1)], inherit=False, **cut)
 
 
 @gradient_rule("UnpackSegments")
@@ -90,6 +90,33 @@ def _add_padding(g: Backward) -> None:
 @gradient_rule("RemovePadding")
 def _remove_padding(g: Backward) -> None:
     g.add("AddPadding", [g.dy(), *_new_lengths(g)], [g.dx()], inherit=True)
+
+
+@gradient_rule("GatherPadding")
+def _gather_padding(g: Backward) -> None:
+    """For each end of the segments: zeros, with a sum's gradient in place of the padding."""
+    zeros, inner, lengths = (f"{g.dx()}_{part}" for part in ("zeros", "inner", "lengths"))
+    g.add("ConstantFill", g.x[:1], [zeros], value=0.0)
+    parts = [zeros]
+    for end, widths in enumerate([(g.forward.padding_width, 0), (0, g.forward.end_padding_width)]):
+        output, arguments = min(end, len(g.y) - 1), dict(zip(("padding_width", "end_padding_width"), widths))
+        if any(widths) and g.output_gradients[output] is not None:
+            parts.append(f"{g.dx()}_end_{end}")
+            g.add("RemovePadding", [zeros, g.x[1]], [inner, lengths], **arguments)
+            g.add("AddPadding", [inner, lengths, g.dy(output)], parts[-1:], **arguments)
+    g.add("Sum", parts, [g.dx()])
+
+
+@gradient_rule("PadEmptySamples")
+def _pad_empty(g: Backward) -> None:
+    """Padding a column of trues marks the rows that were there before."""
+    marks, unused = f"{g.y[0]}_marks", f"{g.y[0]}_again"
+    g.add("LengthsToSegmentIds", g.x[:1], [marks])
+    g.add("ConstantFill", [marks], [marks], value=True, dtype=CODES[BOOL])
+    g.add("PadEmptySamples", [g.x[0], marks], [unused, marks])
+    for at in range(1, len(g.x)):
+        if g.output_gradients[at] is not None:
+            g.add("BooleanMask", [g.dy(at), marks], [g.dx(at)])
 
 
 @gradient_of("LengthsTopK")

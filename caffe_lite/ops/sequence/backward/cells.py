@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from caffe_lite._ext.ops import sequence
+from caffe_lite._ext.ops.engines import Flushing
 from caffe_lite.ops import Kernel, Spec, register
 from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.gradients import Backward, gradient_rule
@@ -22,7 +23,8 @@ class CellGradient(Cell):
         return [*states, inputs[self.state_count]]
 
     def cpu(self, *inputs: Spec) -> Kernel:
-        return sequence.CellGradient(self.sequence_lengths, self.drop_states, self.forget_bias)
+        """Gradients that vanish over a long sequence would pass through the denormals."""
+        return Flushing(sequence.CellGradient(self.sequence_lengths, self.drop_states, self.forget_bias))
 
 
 @register()

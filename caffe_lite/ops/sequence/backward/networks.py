@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite._ext.ops.stepping import Kept, Slot, run_steps
+from caffe_lite._ext.ops.stepping import Kept, Slot, copy, rows_of, run_steps
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Action, OperatorError, Spec, arg, register, require
 from caffe_lite.ops.binding import spec_of
@@ -15,7 +15,7 @@ from caffe_lite.ops.enclosure import enclosure
 from caffe_lite.ops.gradients import Backward, gradient_rule
 from caffe_lite.ops.operator import Scope
 from caffe_lite.ops.sequence.backward.deferral import Deferred, defer
-from caffe_lite.ops.sequence.networks import state_spec, steps_in
+from caffe_lite.ops.sequence.networks import state_shape, steps_in
 from caffe_lite.ops.sequence.step_nets import (
     Calls,
     Link,
@@ -24,7 +24,6 @@ from caffe_lite.ops.sequence.step_nets import (
     StepScope,
     clear,
     first_uses,
-    rows_of,
     unobserved,
     zipped,
 )
@@ -136,8 +135,8 @@ class _Backward:
         """For observers, and for FCs that cannot leave the loop after all."""
         return _Loop(self.owner, self.outer, plain=True)
 
-    def buffer(self, key: object, shape: Sequence[int], like: Tensor) -> Tensor:
-        return self.buffers.setdefault(key, Blob()).get_mutable_tensor(like.device, shape, like.dtype)
+    def buffer(self, key: object, shape: Sequence[int]) -> Tensor:
+        return self.buffers.setdefault(key, Blob()).get_mutable_tensor(self.owner.device, shape, FLOAT32)
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         owner = self.owner
@@ -149,7 +148,7 @@ class _Backward:
         tensors = {at: inputs[at].get(Tensor) for at in places}
         results = [
             # An output that is also an input gets new memory.
-            (Blob() if blob in inputs else blob).get_mutable_tensor(tensors[at].device, specs[at].shape, FLOAT32)
+            (Blob() if blob in inputs else blob).get_mutable_tensor(owner.device, specs[at].shape, FLOAT32)
             for blob, at in zip(outputs, places[first:])
         ]
         totals = dict(zip(owner.totals, results[1:]))
@@ -159,7 +158,7 @@ class _Backward:
         self.loop(steps, tensors, {f"{name}_grad": state for name, state in states.items()}, results[0], totals)
         for state, result in zip(states.values(), results[1 + len(owner.param) :]):
             if result.ndim > 1:
-                result.copy_from(rows_of(state, 0, result.shape))
+                copy(rows_of(state, 0, result.shape), Blob(result), owner.device)
             else:
                 self.call("ReduceFrontSum", [rows_of(state, 0, state.shape[1:])], [result])
         for blob, result in zip(outputs, results):
@@ -172,8 +171,8 @@ class _Backward:
         sequence.expect(min_rank=2)
         fits = sequence.shape[0] == steps.count and steps.kept.keys() >= self.fast.kept
         for name, at in owner.initials.items():
-            shape = state_spec(sequence, specs[owner.first + at]).shape
-            fits = fits and name in steps.states and steps.states[name].shape == shape
+            shape = state_shape(sequence, specs[owner.first + at])
+            fits = fits and name in steps.states and (steps.states[name].shape, steps.states[name].dtype) == (shape, FLOAT32)
         if not (fits and [link for link, _ in steps.linked] == owner.links):
             raise OperatorError(f"input {owner.definition.input[-1]!r} comes from a run of another net, or other inputs")
         for at, output in enumerate(owner.outputs_with_grads):
@@ -183,7 +182,7 @@ class _Backward:
     def state_gradient(self, name: str, steps: Steps, tensors: dict[int, Tensor]) -> Tensor:
         """Ready for the last time step."""
         owner, state = self.owner, steps.states[name]
-        gradient, row = self.buffer(name, state.shape, state), state.shape[1:]
+        gradient, row = self.buffer(name, state.shape), state.shape[1:]
         first = steps.count if f"{name}_grad" in self.computed else 0
         clear(rows_of(gradient, first, (state.shape[0] - first, *row)))
         for at, output in enumerate(owner.outputs_with_grads):
@@ -243,12 +242,12 @@ class _Backward:
             if w.ndim != 2 or layer.axis_w not in (-1, 1) or w.shape[1] != x.shape[-1]:
                 return None
             shape = (*x.shape[:-1], w.shape[0])
-            dy = series.get(layer.dy) if layer.dy in self.owner.backward_link_internal else self.buffer(layer, shape, x)
+            dy = series.get(layer.dy) if layer.dy in self.owner.backward_link_internal else self.buffer(layer, shape)
             if dy is None or dy.shape != shape:
                 return None
             zeros = self.fast.scope.blobs[layer.zeros]
             if zeros.empty or zeros.get().shape != w.shape[1:]:
-                clear(zeros.get_mutable_tensor(x.device, w.shape[1:], FLOAT32))
+                clear(zeros.get_mutable_tensor(self.owner.device, w.shape[1:], FLOAT32))
             found.append((x, w, dy))
         return found
 
@@ -257,7 +256,7 @@ class _Backward:
         tensors = [content for content in contents if isinstance(content, Tensor) and content.dtype == FLOAT32]
         if len(tensors) < len(contents) or len({tensor.shape for tensor in tensors}) > 1:
             return None
-        stack = self.buffer(("stack", name), (len(tensors), *tensors[0].shape), tensors[0])
+        stack = self.buffer(("stack", name), (len(tensors), *tensors[0].shape))
         for step, tensor in enumerate(tensors):
-            rows_of(stack, step, tensor.shape).copy_from(tensor)
+            copy(tensor, Blob(rows_of(stack, step, tensor.shape)), stack.device)
         return stack
