@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from harness import assert_same, floats, i32
+from harness import assert_same, floats, i32, integers
 
 import caffe_lite
+from caffe_lite.ops.sequence.fused_lstm import FusedLstm
 from caffe_lite.python import brew, core, gru_cell, model_helper, recurrent, rnn_cell, workspace
 from caffe_lite.runtime.observers.base import Observer
 
@@ -283,16 +284,23 @@ def test_observers_see_every_operator_of_every_time_step_and_change_no_result(mo
         assert_same(workspace.FetchBlob(name), array)
 
 
-def test_results_do_not_depend_on_the_number_of_threads(model, flags):
-    output = rnn_cell.LSTM(model, "x", None, None, INPUTS, 96, "lstm")[0]
-    model.AddGradientOperators([model.net.AveragedLoss(output, "loss")])
-    run(model, x=floats(3, 50, INPUTS))
-    found = []
-    for threads in (1, 3):
+@pytest.mark.parametrize(("batch", "units"), [(25, 37), (100, 3)])
+@pytest.mark.parametrize("options", [{}, {"drop_states": True, "forget_bias": 1}, {"memory_optimization": True}])
+def test_the_compiled_lstm_gives_the_step_nets_bits(model, flags, monkeypatch, batch, units, options):
+    outputs = rnn_cell.LSTM(model, "x", "lengths", None, INPUTS, units, "lstm", **options)
+    model.AddGradientOperators([model.net.SumSqrElements(blob, blob + "_loss") for blob in outputs])
+    run(model, x=floats(STEPS, batch, INPUTS), lengths=integers(batch, below=STEPS + 2))
+    workspace.FeedBlob("lstm/gates_t_w", floats(4 * units, units))
+    loaded, load = [], FusedLstm._load
+    monkeypatch.setattr(FusedLstm, "_load", lambda *args, **kwargs: loaded.append(load(*args, **kwargs)) or loaded[-1])
+    found = set()
+    for threads, compiled in [(1, True), (3, True), (13, False)]:
         caffe_lite.set_num_threads(threads)
+        loaded.clear()
         workspace.RunNet(model.net)
-        found.append([workspace.FetchBlob(name).tobytes() for name in model.param_to_grad.values()])
-    assert found[0] == found[1]
+        assert loaded == [compiled] * (1 if "memory_optimization" in options else 2)
+        found.add(b"".join((workspace.FetchBlob(blob) + 0).tobytes() for blob in (*outputs, *model.param_to_grad.values())))
+    assert len(found) == 1
 
 
 def test_mistakes_in_building(model):

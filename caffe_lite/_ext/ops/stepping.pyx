@@ -3,12 +3,16 @@
 The shapes stay the same from step to step, so the net's operators stay bound.
 """
 
+import numpy as np
+
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
-from libc.string cimport memmove
+from libc.string cimport memmove, memset
 
-from caffe_lite._ext.array cimport BYTES, Array
+from caffe_lite._ext cimport cpu
+from caffe_lite._ext.array cimport BYTES, FLOAT32, Array
 from caffe_lite._ext.blob cimport Blob
+from caffe_lite._ext.sequence cimport CL_LSTM_EXAMPLES, CL_LSTM_SLACK, cl_lstm, cl_sequence
 from caffe_lite._ext.storage cimport Storage
 from caffe_lite._ext.tensor cimport Tensor
 from caffe_lite._ext.tensor_impl cimport describe, shape_of
@@ -83,17 +87,17 @@ cdef class Window(Slot):
     cdef int leave(self, int64_t step) except -1:
         if not self.written:
             return 0
-        if self.blob.tensor == NULL:
+        if not self.blob.is_tensor():
             raise RuntimeError(f"the step net must leave a tensor in {self.name!r}")
-        cdef const Array* left = &self.blob.tensor.array
+        cdef Tensor found = self.blob.content
+        cdef const Array* left = &found.impl.state.array
         if left.size != self.like.size or left.dtype != self.like.dtype:
-            found = self.blob.content
             raise RuntimeError(f"the step net makes {self.name!r} {found.dtype}{list(found.shape)}, but its link "
                                f"needs the dtype and the size of {list(shape_of(&self.like))}")
         if left.data == self.like.data or left.size == 0:
             return 0
-        result = Tensor(shape_of(&self.like), device=self.blob.content.device)
-        result.share_data(self.blob.content)
+        result = Tensor(shape_of(&self.like), device=found.device)
+        result.share_data(found)
         self.enter(step)
         self.view.copy_from(result)
         return 0
@@ -136,3 +140,6 @@ def run_steps(run, slots, int64_t steps, bint backwards=False):
         for slot in fixed:
             slot.leave(step)
         PyErr_CheckSignals()
+
+
+include "stepping/lstm.pxi"

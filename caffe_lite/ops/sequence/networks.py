@@ -13,6 +13,7 @@ from caffe_lite.ops import Action, BlobOperator, OperatorError, Spec, arg, regis
 from caffe_lite.ops.binding import spec_of
 from caffe_lite.ops.dtypes import BYTES, REALS
 from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.sequence.fused_lstm import FusedLstm
 from caffe_lite.ops.sequence.step_nets import Calls, Recurrence, Steps, StepScope, clear, first_uses
 
 
@@ -77,6 +78,7 @@ class _Forward:
         self.names = list(owner.definition.input)
         self.scope = StepScope(owner, scope, owner.step.op, [*owner.link_internal, owner.timestep])
         self.net = self.scope.make_net(owner.step, owner.step.op)
+        self.fused = FusedLstm.of(owner, scope)
         self.targets = [scope.create_blob(name) for name in owner.alias_dst]
         linked = {(link.external, link.offset) for link in owner.links if link.internal in self.scope.written}
         self.computed = linked - {(link.external, link.offset) for link in owner.links if link.window > 1}
@@ -92,9 +94,10 @@ class _Forward:
         }
         steps.linked = [(link, states.get(link.external) or self.scope.sequence(link.external)) for link in owner.links]
         steps.kept = {name: [*steps.kept.get(name, ()), *[None] * count][:count] for name in self.kept}
-        slots: list[Slot] = [self.scope.window(link, whole, count) for link, whole in steps.linked]
-        slots += [Kept(self.scope.blobs[name], contents, True) for name, contents in steps.kept.items()]
-        run_steps(self.net.run, [*slots, self.scope.timestep(steps)], count)
+        if not (self.fused and self.fused.forward(steps)):
+            slots: list[Slot] = [self.scope.window(link, whole, count) for link, whole in steps.linked]
+            slots += [Kept(self.scope.blobs[name], contents, True) for name, contents in steps.kept.items()]
+            run_steps(self.net.run, [*slots, self.scope.timestep(steps)], count)
         for (source, _, offset), target in zip(owner.aliases, self.targets):
             rows, batch, width = states[source].shape
             first = alias_start(offset, rows)

@@ -1,6 +1,12 @@
 #include "sequence.h"
 
+#include "panel.h"
+#include "pool.h"
+#include "runs.h"
 #include "simd/activations.h"
+#include "vector.h"
+
+extern const cl_vector CL_ISA_NAME(cl_vector);
 
 CL_INLINE vf negated(const float *x, int64_t left) { return v_sub(v_zero(), v_load_some(x, left)); }
 
@@ -71,6 +77,99 @@ static void gru_gradient(const float *gates, const float *hidden, const float *d
     }
 }
 
+static void lstm_pack(const float *weights, int64_t width, int backward, float *packed) {
+    int64_t columns = backward ? width : 4 * width, depth = backward ? 4 * width : width;
+    int32_t *offsets = (int32_t *)(packed + cl_round_up(columns, VL) * depth); /* for the microkernel */
+    for (int32_t k = 0; k < depth; k++) offsets[k] = k;
+    for (int64_t index = 0; index < panel_count(columns); index++) {
+        cl_panel panel = panel_at(columns, index);
+        float *to = packed + panel.first * depth;
+        if (backward) {
+            for (int64_t k = 0; k < depth; k++)
+                for (int v = 0; v < panel.width; v += VL)
+                    v_store(to + k * panel.width + v,
+                            v_load_some(weights + k * width + panel.first + v, panel.columns - v));
+            continue;
+        }
+        if (panel.columns < panel.width) clear_run(to, panel.width * depth);
+        CL_ISA_NAME(cl_vector).transpose(weights + panel.first * width, width, to, panel.width, panel.columns, depth);
+    }
+}
+
+static void add_run(const float *a, const float *b, float *sum, int64_t count) {
+    for (int64_t i = 0; i < count; i += VL)
+        v_store_some(sum + i, v_add(v_load_some(a + i, count - i), v_load_some(b + i, count - i)), count - i);
+}
+
+/* A product of `count` rows of x with weights that lstm_pack made. Meanwhile it fetches `count` rows of `wanted`. */
+static void multiply_rows(cl_product product, const float *x, int64_t count, int64_t columns, const float *wanted) {
+    static const cl_activation none = {CL_IDENTITY, 0, 0, NULL};
+    const float *rows[CL_LSTM_EXAMPLES], *weights = product.weights, *residual = product.residual;
+    float *output = product.output;
+    for (int64_t row = 0; row < count; row++) rows[row] = x + row * product.depth;
+    product.rows = rows;
+    product.in_order = 1;
+    product.offsets = (const int32_t *)(weights + cl_round_up(columns, VL) * product.depth);
+    product.activation = &none;
+    for (int64_t index = 0; index < panel_count(columns); index++) {
+        cl_panel panel = panel_at(columns, index);
+        product.weights = weights + panel.first * product.depth;
+        product.columns = panel.columns;
+        product.channel = panel.first;
+        product.residual = residual ? residual + panel.first : NULL;
+        product.output = output + panel.first;
+        if (wanted) fetch_during(&product, count, wanted + panel.first * count, panel.columns * count);
+        multiply_panel(&product, count);
+    }
+}
+
+/* The product goes to scratch memory, since its stores would each miss in the time step's own, a row apart. */
+static int lstm_steps(const cl_lstm *layer, int64_t begin, int64_t end, int64_t first, int64_t stop) {
+    int64_t width = layer->width, slab = layer->batch * width, pitch = cl_round_up(4 * width, LINE) + LINE;
+    float *products = cl_scratch((size_t)((stop - first) * pitch) * sizeof(float));
+    cl_product product = {
+        .depth = width, .weights = layer->weights, .bias = layer->bias, .output = products, .output_pitch = pitch};
+    for (int64_t step = begin; products && step < end; step++) {
+        float *hidden = layer->hidden + step * slab, *cell = layer->cell + step * slab, *gates = layer->gates[step];
+        const float *input = layer->input + 4 * step * slab;
+        multiply_rows(product, hidden + first * width, stop - first, 4 * width, input + 4 * first * width);
+        for (int64_t example = first, at = first * width; example < stop; example++, at += width) {
+            add_run(products + (example - first) * pitch, input + 4 * at, gates + 4 * at, 4 * width);
+            if (step < layer->lengths[example])
+                lstm(gates + 4 * at, cell + at, hidden + slab + at, cell + slab + at, width, layer->forget_bias);
+            else if (layer->drop_states) clear_run(hidden + slab + at, width), clear_run(cell + slab + at, width);
+            else copy_run(hidden + at, hidden + slab + at, width), copy_run(cell + at, cell + slab + at, width);
+        }
+    }
+    return !products;
+}
+
+static void lstm_steps_back(const cl_lstm *layer, int64_t begin, int64_t end, int64_t first, int64_t stop) {
+    int64_t width = layer->width, slab = layer->batch * width;
+    float *dhidden = layer->dstates[0], *dcell = layer->dstates[1];
+    cl_product product = {.depth = 4 * width, .weights = layer->weights, .residual = dhidden + first * width,
+                          .output = dhidden + first * width, .output_pitch = width, .residual_pitch = width};
+    for (int64_t step = end - 1; step >= begin; step--) {
+        const float *cell = layer->cell + step * slab;
+        float *dgates = layer->dgates + 4 * step * slab;
+        for (int state = 0; state < 2; state++) {
+            float *total = layer->dstates[state] + first * width;
+            if (layer->doutputs[state])
+                add_run(total, layer->doutputs[state] + step * slab + first * width, total, (stop - first) * width);
+        }
+        for (int64_t example = first, at = first * width; example < stop; example++, at += width) {
+            int running = step < layer->lengths[example];
+            if (running)
+                lstm_gradient(layer->gates[step] + 4 * at, cell + at, cell + slab + at, dhidden + at, dcell + at,
+                              dcell + at, dgates + 4 * at, width, layer->forget_bias);
+            else clear_run(dgates + 4 * at, 4 * width);
+            if (running || layer->drop_states) clear_run(dhidden + at, width);
+            if (!running && layer->drop_states) clear_run(dcell + at, width);
+        }
+        multiply_rows(product, dgates + 4 * first * width, stop - first, width, NULL);
+    }
+}
+
 /* Each lane's largest value so far, and where the vector that held it starts. */
 typedef struct {
     vf value, start;
@@ -110,4 +209,4 @@ static int32_t first_largest(const float *x, int32_t count) {
 
 const cl_sequence CL_ISA_NAME(cl_sequence) = {
     .lstm = lstm, .gru = gru, .lstm_gradient = lstm_gradient, .gru_gradient = gru_gradient,
-    .first_largest = first_largest};
+    .lstm_pack = lstm_pack, .lstm_steps = lstm_steps, .lstm_steps_back = lstm_steps_back, .first_largest = first_largest};

@@ -15,6 +15,7 @@ from caffe_lite.ops.enclosure import enclosure
 from caffe_lite.ops.gradients import Backward, gradient_rule
 from caffe_lite.ops.operator import Scope
 from caffe_lite.ops.sequence.backward.deferral import Deferred, defer
+from caffe_lite.ops.sequence.fused_lstm import FusedLstm
 from caffe_lite.ops.sequence.networks import state_shape, steps_in
 from caffe_lite.ops.sequence.step_nets import (
     Calls,
@@ -77,6 +78,7 @@ class RecurrentNetworkGradient(Recurrence):
         self.backward_links = [Link(notes.get(f"{name}.rename", name), *rest) for name, *rest in rows]
         others = set(self.backward_link_external) - {f"{name}_grad" for name in self.initials}
         require(len(others) <= 1, f"only one of {sorted(others)} can be the sequence's gradient")
+        require(len(set(self.outputs_with_grads)) == self.first, "outputs_with_grads repeats an output")
         for at in self.outputs_with_grads:
             require(self.alias_offset[at] in (1, -1), "an output with a gradient must have an alias_offset of 1 or -1")
 
@@ -93,10 +95,10 @@ class _Loop:
     def __init__(self, owner: RecurrentNetworkGradient, outer: Scope, *, plain: bool) -> None:
         step, self.deferred = list(owner.backward_step.op), list[Deferred]()
         read, written = first_uses(step)
-        self.kept = read & owner.results
+        self.kept, self.linked = read & owner.results, {link.internal for link in owner.backward_links}
         if not plain:
             recorded = {*self.kept, *owner.link_internal}
-            step, self.deferred = defer(step, owner.totals, recorded, {link.internal for link in owner.backward_links})
+            step, self.deferred = defer(step, owner.totals, recorded, self.linked)
         # Each output of all time steps adds its gradient to its state's.
         sources = {at: owner.alias_src[at] for at in owner.outputs_with_grads if owner.alias_offset[at] == 1}
         self.added = {at: (f"{name}/gradient_{at}", f"{name}/given_{at}") for at, name in sources.items()}
@@ -126,6 +128,8 @@ class _Backward:
     def __init__(self, owner: RecurrentNetworkGradient, scope: Scope) -> None:
         self.owner, self.outer, self.call = owner, scope, Calls(owner, scope)
         self.fast = _Loop(owner, scope, plain=False)
+        fused = FusedLstm.of(owner, scope)
+        self.fused = fused if fused and fused.mirrors(owner, owner.backward_links) else None
         self.buffers: dict[object, Blob] = {}
         read, written = first_uses(owner.backward_step.op)
         self.computed = {link.external for link in owner.backward_links if link.internal in written - read and not link.offset}
@@ -155,7 +159,8 @@ class _Backward:
         states = {name: self.state_gradient(name, steps, tensors) for name in owner.initials}
         if not self.computed - {f"{name}_grad" for name in states}:
             clear(results[0])
-        self.loop(steps, tensors, {f"{name}_grad": state for name, state in states.items()}, results[0], totals)
+        given = {output: tensors[at] for at, output in enumerate(owner.outputs_with_grads) if output in self.fast.added}
+        self.sweep(steps, given, states, results[0], totals)
         for state, result in zip(states.values(), results[1 + len(owner.param) :]):
             if result.ndim > 1:
                 copy(rows_of(state, 0, result.shape), Blob(result), owner.device)
@@ -195,36 +200,39 @@ class _Backward:
                     self.call("Sum", [rows, rows_of(given, given.shape[0] - shape[0], shape)], [rows])
         return gradient
 
-    def loop(
+    def sweep(
         self,
         steps: Steps,
-        tensors: dict[int, Tensor],
+        given: dict[int, Tensor],
         states: dict[str, Tensor],
         dsequence: Tensor,
         totals: dict[str, Tensor],
     ) -> None:
-        owner, count = self.owner, steps.count
-        linked = [*steps.linked, *((link, states.get(link.external, dsequence)) for link in owner.backward_links)]
-        stacks = None if enclosure.get() or not count else self.stacks(steps, linked)
+        """Goes back through the time steps. `given` has the gradients of the outputs that hold them all."""
+        owner = self.owner
+        externals = {f"{name}_grad": state for name, state in states.items()}
+        linked = [*steps.linked, *((link, externals.get(link.external, dsequence)) for link in owner.backward_links)]
+        stacks = None if enclosure.get() or not steps.count else self.stacks(steps, linked)
         loop = self.plain if stacks is None else self.fast
-        scope = loop.scope
-        slots: list[Slot] = [scope.timestep(steps), *(scope.window(link, whole, count) for link, whole in linked)]
-        slots += [Kept(scope.blobs[name], steps.kept[name], False) for name in loop.kept]
-        for at, output in enumerate(owner.outputs_with_grads):
-            if output in loop.added:
-                gradient, given = loop.added[output]
-                slots.append(scope.window(Link(gradient, "", 1), states[f"{owner.alias_src[output]}_grad"], count))
-                slots.append(scope.window(Link(given, "", 0), tensors[at], count))
         for name in totals.keys() - {name for each in loop.deferred for name in (each.dw, each.db)}:
             clear(totals[name])
             if name in loop.sums:
-                scope.blobs[loop.sums[name]].reset(totals[name])
-        for layer, (_, _, dy) in zip(loop.deferred, stacks or ()):
-            if layer.dy not in owner.backward_link_internal:
-                slots.append(scope.window(Link(layer.dy, "", 0), dy, count, dy.shape[1:]))
-        run_steps(loop.run, slots, count, backwards=True)
+                loop.scope.blobs[loop.sums[name]].reset(totals[name])
+        by_state = {owner.alias_src[output]: gradient for output, gradient in given.items()}
+        fused = self.fused if stacks and len(by_state) == len(given) else None
+        if not (fused and fused.backward(steps, by_state, states, dsequence)):
+            scope, count = loop.scope, steps.count
+            slots: list[Slot] = [scope.timestep(steps), *(scope.window(link, whole, count) for link, whole in linked)]
+            slots += [Kept(scope.blobs[name], steps.kept[name], False) for name in loop.kept]
+            for output, (total, part) in loop.added.items():
+                slots.append(scope.window(Link(total, "", 1), states[owner.alias_src[output]], count))
+                slots.append(scope.window(Link(part, "", 0), given[output], count))
+            for layer, (_, _, dy) in zip(loop.deferred, stacks or ()):
+                if layer.dy not in self.fast.linked:
+                    slots.append(scope.window(Link(layer.dy, "", 0), dy, count, dy.shape[1:]))
+            run_steps(loop.run, slots, count, backwards=True)
         for layer, (x, w, dy) in zip(loop.deferred, stacks or ()):
-            self.call("FCGradient", [x, w, dy], [totals[layer.dw], totals[layer.db]], axis=x.ndim - 1, axis_w=layer.axis_w)
+            self.call("FCGradient", [x, w, dy], [totals[layer.dw], totals[layer.db]], axis=-1)
 
     def stacks(self, steps: Steps, linked: Sequence[tuple[Link, Tensor]]) -> list[tuple[Tensor, Tensor, Tensor]] | None:
         """X, W and dY of each deferred FC, with time as a new first axis; None if one has unusual shapes."""
@@ -242,7 +250,7 @@ class _Backward:
             if w.ndim != 2 or layer.axis_w not in (-1, 1) or w.shape[1] != x.shape[-1]:
                 return None
             shape = (*x.shape[:-1], w.shape[0])
-            dy = series.get(layer.dy) if layer.dy in self.owner.backward_link_internal else self.buffer(layer, shape)
+            dy = series.get(layer.dy) if layer.dy in self.fast.linked else self.buffer(layer, shape)
             if dy is None or dy.shape != shape:
                 return None
             zeros = self.fast.scope.blobs[layer.zeros]
