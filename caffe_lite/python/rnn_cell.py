@@ -1,9 +1,10 @@
-"""Recurrent layers: `hidden_all, hidden_last, cell_all, cell_last = LSTM(model, x, lengths, (h0, c0), 8, 32, "lstm")`."""
+"""Recurrent layers: `hidden_all, hidden_last, cell_all, cell_last = LSTM(model, x, lengths, (h, c), 8, 32, "a")`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -73,9 +74,9 @@ def _LSTM(
     single = len(sizes) == 2
     if return_params and not single:
         raise AssertionError("return_params is for a single layer")
-    shared = {"forget_bias": forget_bias, "memory_optimization": memory_optimization, "drop_states": drop_states}
-    shared |= {"name": scope if single else None, "forward_only": forward_only, **cell_kwargs}
-    cells = [cell_class(input_size=below, hidden_size=size, **shared) for below, size in zip(sizes, sizes[1:])]
+    cell_kwargs.update(forget_bias=forget_bias, memory_optimization=memory_optimization, drop_states=drop_states)
+    cell_kwargs.update(name=scope if single else None, forward_only=forward_only)
+    cells = [cell_class(input_size=below, hidden_size=size, **cell_kwargs) for below, size in pairwise(sizes)]
     cell: RNNCell = cells[0] if single else MultiRNNCell(cells, name=scope, forward_only=forward_only)
     last_layer = 2 * (len(cell.get_state_names()) - len(cells[-1].get_state_names()))
     if static_rnn_unroll_size is not None:

@@ -14,7 +14,8 @@ LENGTHS = i32([4, 2, 0, 3, 4, 1])
 
 
 @pytest.fixture
-def model():
+def model(flags):
+    caffe_lite.set_num_threads(1)  # so that a small batch takes the compiled LSTM
     workspace.ResetWorkspace()
     return model_helper.ModelHelper("rnn")
 
@@ -69,7 +70,9 @@ def over_time(step, blobs, at, x, states, lengths, drop_states=False):
     history = []
     for t, x_t in enumerate(x):
         running = (t < lengths)[:, None]
-        states = [np.where(running, new, old * (not drop_states)) for new, old in zip(step(blobs, at, x_t, *states), states)]
+        states = [
+            np.where(running, new, old * (not drop_states)) for new, old in zip(step(blobs, at, x_t, *states), states)
+        ]
         history.append([state.reshape(1, *state.shape[-2:]) for state in states])
     return [part for state in zip(*history) for part in (np.concatenate(state), state[-1])]
 
@@ -78,8 +81,13 @@ def check(model, outputs, feeds, reference):
     """Runs the net on two sequence lengths, with a gradient for every output."""
     gradients = model.AddGradientOperators({blob: core.BlobReference(f"{blob}_seed") for blob in outputs})
     workspace.RunNetOnce(model.param_init_net)
-    for steps in sorted({len(feeds["x"]), len(feeds["x"]) - any(op.type == "RecurrentNetwork" for op in model.Proto().op)}):
-        blobs = {str(name): floats(*workspace.FetchBlob(name).shape, seed=at + steps) / 2 for at, name in enumerate(model.params)}
+    for steps in sorted(
+        {len(feeds["x"]), len(feeds["x"]) - any(op.type == "RecurrentNetwork" for op in model.Proto().op)}
+    ):
+        blobs = {
+            str(name): floats(*workspace.FetchBlob(name).shape, seed=at + steps) / 2
+            for at, name in enumerate(model.params)
+        }
         blobs |= {**feeds, "x": feeds["x"][:steps]}
         exact = {name: array.astype(float) if array.dtype.kind == "f" else array for name, array in blobs.items()}
         expected = reference(exact)
@@ -137,7 +145,9 @@ def test_a_layer_and_its_gradients(model, kind, options):
         for at in scopes:
             x = fc(blobs, f"{at}/i2h", found[-2 * len(parts)]) if found else x
             states = [blobs[f"{at}/initial_{part}_state"] for part in parts]
-            found += over_time(lambda *a: step(*a, **own), blobs, at, x, states, blobs["lengths"], "drop_states" in options)
+            found += over_time(
+                lambda *a: step(*a, **own), blobs, at, x, states, blobs["lengths"], "drop_states" in options
+            )
         return found[-len(outputs) :]
 
     assert len(outputs) == 2 * len(parts) * (2 if "return_last_layer_only" in options else 1)
@@ -162,6 +172,19 @@ def test_a_step_net_of_ones_own(model):
         return [np.array(states[1:]), states[-1][None]]
 
     check(model, outputs, {"x": floats(STEPS, BATCH, UNITS), "first": floats(BATCH, UNITS)}, reference)
+
+
+def test_a_state_whose_gradient_is_also_an_fcs(model):
+    step = model_helper.ModelHelper("step", param_model=model)
+    x_t, before = step.net.AddExternalInputs("x_t", "before")
+    after = step.net.Tanh(step.net.Sum([brew.fc(step, x_t, "fc", INPUTS, UNITS, axis=2), before], "sum"), "after")
+    outputs = recurrent.recurrent_net(model.net, step.net, [(x_t, "x")], [(before, "first")], {before: after})
+
+    def reference(blobs):
+        x = fc(blobs, "fc", blobs["x"])
+        return over_time(lambda _, __, x, h: [np.tanh(x + h)], blobs, "", x, [blobs["first"]], LENGTHS + STEPS)
+
+    check(model, outputs, {"x": floats(STEPS, BATCH, INPUTS), "first": floats(1, BATCH, UNITS)}, reference)
 
 
 def lstm_cell(name=None, inputs=UNITS):
@@ -194,7 +217,9 @@ def test_a_stack_applies_dropout_between_its_layers(model):
     output, _ = stack.apply_over_sequence(model, "x")
     model.AddGradientOperators([model.net.AveragedLoss(output, "loss")])
     run(model)
-    masks = [workspace.FetchBlob(name) for name in recurrent.retrieve_step_blobs(model.net) if name[:-1].endswith(b"_mask")]
+    masks = [
+        workspace.FetchBlob(name) for name in recurrent.retrieve_step_blobs(model.net) if name[:-1].endswith(b"_mask")
+    ]
     assert len({mask.tobytes() for mask in masks}) == STEPS
 
 
@@ -286,7 +311,7 @@ def test_observers_see_every_operator_of_every_time_step_and_change_no_result(mo
 
 @pytest.mark.parametrize(("batch", "units"), [(25, 37), (100, 3)])
 @pytest.mark.parametrize("options", [{}, {"drop_states": True, "forget_bias": 1}, {"memory_optimization": True}])
-def test_the_compiled_lstm_gives_the_step_nets_bits(model, flags, monkeypatch, batch, units, options):
+def test_the_compiled_lstm_gives_the_step_nets_bits(model, monkeypatch, batch, units, options):
     outputs = rnn_cell.LSTM(model, "x", "lengths", None, INPUTS, units, "lstm", **options)
     model.AddGradientOperators([model.net.SumSqrElements(blob, blob + "_loss") for blob in outputs])
     run(model, x=floats(STEPS, batch, INPUTS), lengths=integers(batch, below=STEPS + 2))
@@ -299,7 +324,9 @@ def test_the_compiled_lstm_gives_the_step_nets_bits(model, flags, monkeypatch, b
         loaded.clear()
         workspace.RunNet(model.net)
         assert loaded == [compiled] * (1 if "memory_optimization" in options else 2)
-        found.add(b"".join((workspace.FetchBlob(blob) + 0).tobytes() for blob in (*outputs, *model.param_to_grad.values())))
+        found.add(
+            b"".join((workspace.FetchBlob(blob) + 0).tobytes() for blob in (*outputs, *model.param_to_grad.values()))
+        )
     assert len(found) == 1
 
 

@@ -51,7 +51,7 @@ cdef class Kept(Slot):
 
 
 cdef class Window(Slot):
-    """Window(blob, name, whole, shape, first, steps, written): the blob is a view from row `first + step` of `whole` on.
+    """Window(blob, name, whole, shape, first, steps, written): the blob is a view of `whole` at row `first + step`.
 
     If it is `written`, and an operator gives it other memory, its values are copied back.
     """

@@ -125,7 +125,9 @@ class FusedLstm:
         if not (_is_float(sequence, steps.count, *shape[1:]) and self._load(steps, backward=False)):
             return False
         gates = steps.kept.get(self.gates) or [self.scratch]
-        gates[:] = [each if _is_float(each, *shape) else Blob().get_mutable_tensor("cpu", shape, FLOAT32) for each in gates]
+        gates[:] = [
+            each if _is_float(each, *shape) else Blob().get_mutable_tensor("cpu", shape, FLOAT32) for each in gates
+        ]
         if self.gates not in steps.kept:
             self.scratch, gates = gates[0], gates * steps.count
         self.loop.forward(sequence, hidden, cell, gates)

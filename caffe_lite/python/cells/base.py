@@ -59,7 +59,9 @@ class RNNCell:
             raise ValueError(f"{type(self).__name__} has {len(names)} states, but {len(initials)} initial ones")
         sequence = resolved(self.prepare_input(model, inputs))
         step = ModelHelper(self.name, model.init_params, param_model=model)
-        input_t, timestep, *before = step.net.AddScopedExternalInputs("input_t", "timestep", *(f"{n}_prev" for n in names))
+        input_t, timestep, *before = step.net.AddScopedExternalInputs(
+            "input_t", "timestep", *(f"{n}_prev" for n in names)
+        )
         after = self._apply(step, input_t, resolved(seq_lengths), before, timestep)
         step.net.AddExternalOutput(*(state for state in after if state not in step.net.external_outputs))
         results = recurrent.recurrent_net(

@@ -74,7 +74,13 @@ class LayerCell(RNNCell):
         return brew.fc(model, hidden, name, size, self.gates_size, axis=2)
 
     def _unit(
-        self, model: ModelHelper, kind: str, inputs: Blobs, lengths: BlobReference | None, timestep: BlobReference, outputs: Any
+        self,
+        model: ModelHelper,
+        kind: str,
+        inputs: Blobs,
+        lengths: BlobReference | None,
+        timestep: BlobReference,
+        outputs: Any,
     ) -> Any:
         return getattr(model.net, kind)(
             [*inputs, *([] if lengths is None else [lengths]), timestep],
@@ -143,7 +149,9 @@ class LSTMCell(LayerCell):
     def get_recurrent_params(self) -> dict[str, str]:
         return {"weights": self.scope("gates_t_w"), "biases": self.scope("gates_t_b")}
 
-    def _gates(self, model: ModelHelper, input_t: BlobReference, hidden: BlobReference, extras: ExtraInputs | None) -> Any:
+    def _gates(
+        self, model: ModelHelper, input_t: BlobReference, hidden: BlobReference, extras: ExtraInputs | None
+    ) -> Any:
         gates = self._recurrent_fc(model, hidden, extras, "gates_t")
         return model.net.Sum([gates, input_t], gates)
 
@@ -176,7 +184,9 @@ class MILSTMCell(LSTMCell):
 
     _outputs = ("hidden_t_intermediate", "cell_t")
 
-    def _gates(self, model: ModelHelper, input_t: BlobReference, hidden: BlobReference, extras: ExtraInputs | None) -> Any:
+    def _gates(
+        self, model: ModelHelper, input_t: BlobReference, hidden: BlobReference, extras: ExtraInputs | None
+    ) -> Any:
         net, product = model.net, self._recurrent_fc(model, hidden, extras, "prev_t")
         alpha, beta1, beta2 = (_constant(model, name, self.gates_size, 1.0) for name in ("alpha", "beta1", "beta2"))
         bias = _constant(model, "b", self.gates_size, 0.0)

@@ -19,7 +19,12 @@ CASES = [
     Case("LabelCrossEntropy", [f32([[0], [-1], [1e-30], [np.nan]]), i32([[0]] * 4)], np.array([CAP] * 3 + [np.nan])),
     Case("LabelCrossEntropy", [f32([0.5, 0.25]), i32([1])], np.log([4])),
     Case("CrossEntropy", [P, TARGETS], lambda x, t: -(t * np.log(x)).sum(1)),
-    Case("CrossEntropy", [f32([0, 0.5, 0]), f32([[0.5, 0.5, 0]])], np.array([CAP + np.log(2)]) / 2, unchecked="at the floor"),
+    Case(
+        "CrossEntropy",
+        [f32([0, 0.5, 0]), f32([[0.5, 0.5, 0]])],
+        np.array([CAP + np.log(2)]) / 2,
+        unchecked="at the floor",
+    ),
     Case("SigmoidCrossEntropyWithLogits", [LOGITS, TARGETS], lambda x, t: logistic(x, t).mean(-1)),
     Case("SigmoidCrossEntropyWithLogits", [f32([1e4, -1e4]), f32([0, 0])], f32(5e3)),
     Case("SigmoidCrossEntropyWithLogits", [f32(30), f32(1)], np.exp(-30), unchecked="sigmoid(30) rounds to 1"),

@@ -25,7 +25,9 @@ GROUPINGS = ["Lengths", "SparseLengths", "SparseSortedSegment", "SparseUnsortedS
 CASES = [
     *(spread(grouping, reducer) for grouping in GROUPINGS for reducer in SHARES),
     Case("SparseLengthsWeightedSumWithMainInputGradient", [WEIGHTS, DY, LENGTHS, TABLE, INDICES], WEIGHED),
-    Case("LengthsWeightedSum", [TABLE[INDICES], WEIGHTS, LENGTHS], lambda x, w, _: weighted_sums(x, w), grad_on_weights=1),
+    Case(
+        "LengthsWeightedSum", [TABLE[INDICES], WEIGHTS, LENGTHS], lambda x, w, _: weighted_sums(x, w), grad_on_weights=1
+    ),
     *(
         Case(kind, [TABLE, WEIGHTS, INDICES, groups], lambda x, w, *_: weighted_sums(x[INDICES], w), grad_on_weights=1)
         for kind, groups in [("SparseLengthsWeightedSum", LENGTHS), ("SparseUnsortedSegmentWeightedSum", IDS)]

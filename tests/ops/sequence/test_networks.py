@@ -117,7 +117,9 @@ CASES = [
     refused("not a valid text net", step_net="op {"),
     refused("input 'weights' does not exist", step_net=net(("Mul", ["x", "weights"], ["after"]))),
     refused(r"makes 'after' float32\[1, 2, 6\]", step_net=net(("Concat", ["x", "x"], ["after", "_"], {"axis": 2}))),
-    AfterRun("RecurrentNetworkGradient", [X, FIRST, X], 2, takes_every_output_that_has_a_gradient, **PRODUCT | BACKWARD),
+    AfterRun(
+        "RecurrentNetworkGradient", [X, FIRST, X], 2, takes_every_output_that_has_a_gradient, **PRODUCT | BACKWARD
+    ),
     AfterRun("RecurrentNetworkBlobFetcher", [X], 1, fetches_every_time_step),
     Refusal("RecurrentNetworkBlobFetcher", [X], "last output of a RecurrentNetwork"),
     Refusal("RecurrentNetworkGradient", [X, FIRST, X], "last output of a RecurrentNetwork", outputs=2, **PRODUCT),

@@ -10,7 +10,7 @@ cdef inline void clear(Array* array) noexcept nogil:
 
 
 cdef class AlignGradient(Kernel):
-    """AlignGradient(forward): X, rois, dY -> dX. The forward loop's taps add a bin's gradient to a channels-last map."""
+    """AlignGradient(forward): X, rois, dY -> dX. The forward taps add each bin's gradient to a channels-last map."""
 
     cdef Align forward
 

@@ -69,7 +69,9 @@ class PiecewiseLinearTransformGradient(PiecewiseLinearTransform):
         count, rows = len(bounds), x.shape[0]
         pieces = np.zeros((count, bounds.shape[1] + 1, 4))
         pieces[:, 1:-1, 1] = pieces[:, 1:-1, 3] = slopes
-        lookup = features.Piecewise(count, range(count), [bounds.shape[1]] * count, bounds.ravel(), pieces.reshape(-1, 4))
+        lookup = features.Piecewise(
+            count, range(count), [bounds.shape[1]] * count, bounds.ravel(), pieces.reshape(-1, 4)
+        )
         pipeline = Pipeline([x, *others], [dx])
         if count == x.size_from(1):
             pipeline.add(lookup, [x], [dx])

@@ -102,8 +102,8 @@ def _gather_padding(g: Backward) -> None:
         output, arguments = min(end, len(g.y) - 1), dict(zip(("padding_width", "end_padding_width"), widths))
         if any(widths) and g.output_gradients[output] is not None:
             parts.append(f"{g.dx()}_end_{end}")
-            g.add("RemovePadding", [zeros, g.x[1]], [inner, lengths], **arguments)
-            g.add("AddPadding", [inner, lengths, g.dy(output)], parts[-1:], **arguments)
+            g.add("RemovePadding", [zeros, g.x[1]], [inner, lengths], inherit=False, **arguments)
+            g.add("AddPadding", [inner, lengths, g.dy(output)], parts[-1:], inherit=False, **arguments)
     g.add("Sum", parts, [g.dx()])
 
 

@@ -55,7 +55,9 @@ class RecurrentNetworkGradient(Recurrence):
 
     outputs_with_grads: tuple[int, ...] = arg((), "The outputs whose gradients are given.")
     param: tuple[int, ...] = arg((), "The inputs that are parameters.")
-    param_grads: tuple[str, ...] = arg((), "The backward step net's names for their gradients; by default the outputs'.")
+    param_grads: tuple[str, ...] = arg(
+        (), "The backward step net's names for their gradients; by default the outputs'."
+    )
     backward_link_internal: tuple[str, ...] = arg((), "As `link_internal`, for the backward step net.")
     backward_link_external: tuple[str, ...] = arg((), "`<state>_grad` for each, or else the sequence's gradient.")
     backward_link_offset: tuple[int, ...] = arg((), "As `link_offset`.")
@@ -76,7 +78,8 @@ class RecurrentNetworkGradient(Recurrence):
         self.totals = [notes.get(f"{name}.rename", name) for name, _ in zipped("parameters", named, self.param)]
         rows = zipped("links", self.backward_link_internal, self.backward_link_external, self.backward_link_offset)
         self.backward_links = [Link(notes.get(f"{name}.rename", name), *rest) for name, *rest in rows]
-        others = set(self.backward_link_external) - {f"{name}_grad" for name in self.initials}
+        self.state_gradients = {f"{name}_grad" for name in self.initials}
+        others = set(self.backward_link_external) - self.state_gradients
         require(len(others) <= 1, f"only one of {sorted(others)} can be the sequence's gradient")
         require(len(set(self.outputs_with_grads)) == self.first, "outputs_with_grads repeats an output")
         for at in self.outputs_with_grads:
@@ -95,7 +98,9 @@ class _Loop:
     def __init__(self, owner: RecurrentNetworkGradient, outer: Scope, *, plain: bool) -> None:
         step, self.deferred = list(owner.backward_step.op), list[Deferred]()
         read, written = first_uses(step)
-        self.kept, self.linked = read & owner.results, {link.internal for link in owner.backward_links}
+        self.kept = read & owner.results
+        # A state's gradient may grow after its time step, but the sequence's is final.
+        self.linked = {link.internal for link in owner.backward_links if link.external not in owner.state_gradients}
         if not plain:
             recorded = {*self.kept, *owner.link_internal}
             step, self.deferred = defer(step, owner.totals, recorded, self.linked)
@@ -132,7 +137,9 @@ class _Backward:
         self.fused = fused if fused and fused.mirrors(owner, owner.backward_links) else None
         self.buffers: dict[object, Blob] = {}
         read, written = first_uses(owner.backward_step.op)
-        self.computed = {link.external for link in owner.backward_links if link.internal in written - read and not link.offset}
+        self.computed = {
+            link.external for link in owner.backward_links if link.internal in written - read and not link.offset
+        }
 
     @cached_property
     def plain(self) -> _Loop:
@@ -157,7 +164,7 @@ class _Backward:
         ]
         totals = dict(zip(owner.totals, results[1:]))
         states = {name: self.state_gradient(name, steps, tensors) for name in owner.initials}
-        if not self.computed - {f"{name}_grad" for name in states}:
+        if not self.computed - owner.state_gradients:
             clear(results[0])
         given = {output: tensors[at] for at, output in enumerate(owner.outputs_with_grads) if output in self.fast.added}
         self.sweep(steps, given, states, results[0], totals)
@@ -177,9 +184,15 @@ class _Backward:
         fits = sequence.shape[0] == steps.count and steps.kept.keys() >= self.fast.kept
         for name, at in owner.initials.items():
             shape = state_shape(sequence, specs[owner.first + at])
-            fits = fits and name in steps.states and (steps.states[name].shape, steps.states[name].dtype) == (shape, FLOAT32)
+            fits = (
+                fits
+                and name in steps.states
+                and (steps.states[name].shape, steps.states[name].dtype) == (shape, FLOAT32)
+            )
         if not (fits and [link for link, _ in steps.linked] == owner.links):
-            raise OperatorError(f"input {owner.definition.input[-1]!r} comes from a run of another net, or other inputs")
+            raise OperatorError(
+                f"input {owner.definition.input[-1]!r} comes from a run of another net, or other inputs"
+            )
         for at, output in enumerate(owner.outputs_with_grads):
             rows, *row = steps.states[owner.alias_src[output]].shape
             specs[at].expect(shape=[rows - 1 if owner.alias_offset[output] == 1 else 1, *row])
