@@ -13,6 +13,7 @@ import pytest
         "extending.md",
         "python-api.md",
         "predictor.md",
+        "recurrent.md",
         "storage.md",
         "training.md",
     ],

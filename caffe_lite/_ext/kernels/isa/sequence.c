@@ -49,7 +49,8 @@ static void lstm_gradient(const float *gates, const float *cell, const float *ne
         vf output = sigmoid_of(v_load_some(gates + 2 * width + i, left));
         vf squashed = v_tanh(v_load_some(new_cell + i, left)), dh = v_load_some(dnew_hidden + i, left);
         v_store_some(dgates + 2 * width + i, through_sigmoid(v_mul(dh, squashed), output), left);
-        v_store_some(dcell + i, v_add(v_load_some(dnew_cell + i, left), through_tanh(v_mul(dh, output), squashed)), left);
+        vf dc = v_add(v_load_some(dnew_cell + i, left), through_tanh(v_mul(dh, output), squashed));
+        v_store_some(dcell + i, dc, left);
     }
     for (int64_t i = 0; i < width; i += VL) {
         int64_t left = width - i;
@@ -209,4 +210,5 @@ static int32_t first_largest(const float *x, int32_t count) {
 
 const cl_sequence CL_ISA_NAME(cl_sequence) = {
     .lstm = lstm, .gru = gru, .lstm_gradient = lstm_gradient, .gru_gradient = gru_gradient,
-    .lstm_pack = lstm_pack, .lstm_steps = lstm_steps, .lstm_steps_back = lstm_steps_back, .first_largest = first_largest};
+    .lstm_pack = lstm_pack, .lstm_steps = lstm_steps, .lstm_steps_back = lstm_steps_back,
+    .first_largest = first_largest};
