@@ -37,7 +37,8 @@ build_pycuda() (
 pycuda=$("$python" -c '
 import importlib.util, pathlib, sys
 found = importlib.util.find_spec("pycuda")
-print(pathlib.Path(found.origin).parents[1] if found else f"{sys.argv[1]}/pycuda-{sys.implementation.cache_tag}")' "$cache")
+ours = f"{sys.argv[1]}/pycuda-{sys.implementation.cache_tag}"
+print(pathlib.Path(found.origin).parents[1] if found else ours)' "$cache")
 built=$cache/$(cd "$sources" && find . -type f ! -name '*.pyc' | sort | xargs cat | sha256sum | cut -c1-16)
 mkdir -p "$built"
 (

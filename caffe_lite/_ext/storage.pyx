@@ -4,6 +4,7 @@ import numpy as np
 
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.pylifecycle cimport Py_IsInitialized
 
 from caffe_lite._ext cimport cpu
 
@@ -65,7 +66,7 @@ cdef class Storage:
             return
         if self.gpu is None:
             cpu.release(self.buffer.data)
-        else:
+        elif Py_IsInitialized():  # not while the interpreter exits, when the Gpu may be half gone
             self.gpu.pool.release(<size_t>self.buffer.data, self.buffer.nbytes)
 
     @property

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 KINDS = ("cuda", "hip")
 
 _opened: dict[str, Gpu] = {}
+_abandoned: list[Gpu] = []  # a parent process's, which inherited tensors still release their memory to
 _lock = threading.RLock()
 _started: set[str] = set()  # the kinds whose driver runs in this process
 _inherited: set[str] = set()  # those whose driver ran in a process that this one was forked from
@@ -105,6 +106,7 @@ def _after_fork() -> None:
     _inherited.update(_started)
     for gpu in _opened.values():
         gpu.abandon(_Inherited())
+        _abandoned.append(gpu)
     _opened.clear()
 
 

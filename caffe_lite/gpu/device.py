@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -32,10 +34,17 @@ class Gpu:
         if (source, name) not in self._kernels:
             with self._loading:
                 if source not in self._modules:
-                    image = kernels.code_object(self.name.partition(":")[0], self.driver.architecture, source)
-                    self._modules[source] = self.driver.load(image)
+                    self._modules[source] = self.driver.load(self._code_object(source))
                 self._kernels[source, name] = self.driver.kernel(self._modules[source], name)
         return self._kernels[source, name]
+
+    def compile_all(self) -> None:
+        """Fills the cache on disk now, so that no operator's first run waits for the compiler."""
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(self._code_object, [path.stem for path in kernels.SOURCES.glob("*.cu")]))
+
+    def _code_object(self, source: str) -> bytes:
+        return kernels.code_object(self.name.partition(":")[0], self.driver.architecture, source)
 
     @property
     def record(self) -> faults.Record:

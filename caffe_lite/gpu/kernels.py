@@ -65,7 +65,7 @@ def _flags(kind: str, architecture: str) -> list[str]:
     return [*(flag.format(architecture) for flag in TOOLCHAINS[kind].flags), "-O3", "-std=c++17"]
 
 
-def _run(compiler: str, *arguments: str | Path) -> str:
+def _run(compiler: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
     environment = {**os.environ, "HIP_PLATFORM": "amd"}  # or hipcc calls nvcc, where that is installed too
     try:
         done = subprocess.run([compiler, *arguments], capture_output=True, text=True, errors="replace", env=environment)
@@ -73,17 +73,17 @@ def _run(compiler: str, *arguments: str | Path) -> str:
         raise GpuError(f"the compiler does not run: {error}") from None
     if done.returncode:
         raise GpuError(f"{compiler} {' '.join(map(str, arguments))} failed:\n{(done.stdout + done.stderr)[-4000:]}")
-    return done.stdout + done.stderr
+    return done
 
 
 @cache
 def _version(compiler: str) -> str:
-    return _run(compiler, "--version")
+    return _run(compiler, "--version").stdout
 
 
 def compile_source(kind: str, architecture: str, source: Path, target: Path, *flags: str) -> str:
-    """Writes a code object, and gives what the compiler said."""
-    return _run(find_compiler(kind), *_flags(kind, architecture), f"-I{SOURCES}", *flags, source, "-o", target)
+    """Writes a code object, and gives the compiler's remarks."""
+    return _run(find_compiler(kind), *_flags(kind, architecture), f"-I{SOURCES}", *flags, source, "-o", target).stderr
 
 
 def _packaged(kind: str, architecture: str, name: str) -> Path | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from caffe_lite.graph.ir import Graph, JoinNode, LayerNode, Node, OperatorNode, TransposeNode, Value
-from caffe_lite.graph.passes.gpu_epilogues import FusedAffine, FusedConv
+from caffe_lite.graph.passes.gpu_epilogues import Fused, FusedConv
 from caffe_lite.ops import Cost, Spec
 from caffe_lite.ops.enclosure import Work
 from caffe_lite.ops.layers.base import ChannelMap, Layer, Pooling
@@ -41,7 +41,7 @@ def kind_of(node: Node) -> str:
         return "NCHW2NHWC" if node.to_last else "NHWC2NCHW"
     if isinstance(node, OperatorNode):
         operator = node.operator
-        fused = operator.type.startswith("FC") or isinstance(operator, FusedConv | FusedAffine)
+        fused = operator.type.startswith("FC") or isinstance(operator, Fused)
         activation = getattr(operator, "activation", None) if fused else None
         kind = operator.type + "+Add" * (isinstance(operator, FusedConv) and len(node.inputs) > 3)
         return kind + (f"+{_ACTIVATIONS.get(activation.kind, activation.kind)}" if activation else "")

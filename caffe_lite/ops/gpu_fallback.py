@@ -26,7 +26,8 @@ def copy_on(device: str, tensor: Tensor) -> Tensor:
 def _report(kind: str, form: str) -> None:
     if (kind, form) not in _reported:
         lack = f"{kind} has no GPU kernel" + (form and f" for {form}")
-        warnings.warn(f"{lack}, so it runs on the CPU, with copies", FallbackWarning, stacklevel=2)
+        # No line of Python is to blame, so it names none.
+        warnings.warn_explicit(f"{lack}, so it runs on the CPU, with copies", FallbackWarning, "caffe_lite", 0)
         _reported.add((kind, form))
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import registry
 from caffe_lite.ops.dtypes import INT64, Array, DType, name_of
+from caffe_lite.ops.gpu_commands import Command, Copy, Launch, Pointer, pointer
 from caffe_lite.ops.operator import Action, Operator
 from caffe_lite.ops.spec import Spec
 
@@ -75,30 +76,6 @@ class NoKernelError(Exception):
     """A binding has no kernel for these inputs, which the message describes; the operator then runs on the CPU."""
 
 
-class Pointer(NamedTuple):
-    """An address inside an operand."""
-
-    memory: Spec
-    offset: int = 0  # in bytes
-
-
-class Launch(NamedTuple):
-    source: str
-    kernel: str
-    grid: tuple[int, ...]
-    block: tuple[int, ...]
-    arguments: tuple[Any, ...]
-
-
-class Copy(NamedTuple):
-    target: Pointer
-    source: Pointer | None  # None for zeros
-    nbytes: int
-
-
-Command = Launch | Copy
-
-
 class Site(Protocol):
     """What a Plan asks of the step that it is made for."""
 
@@ -111,10 +88,6 @@ class Site(Protocol):
     def check(self, prefix: str, template: str) -> int: ...
     def execute(self, plan: Plan, commands: Sequence[Command]) -> None: ...
     def download(self, plan: Plan, start: Pointer, count: int, dtype: DType) -> Array: ...
-
-
-def pointer(operand: Spec | Pointer) -> Pointer:
-    return operand if isinstance(operand, Pointer) else Pointer(operand.base or operand)
 
 
 def _three(sizes: int | Sequence[int]) -> tuple[int, ...]:

@@ -12,11 +12,11 @@ from caffe_lite._ext.guard import Guard
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu import faults
-from caffe_lite.ops import gpu_calls
 from caffe_lite.ops.binding import ANY_INPUT, Binding, Place, spec_of
 from caffe_lite.ops.dtypes import BYTES, Array, DType
+from caffe_lite.ops.gpu_commands import Command, Copy, Pointer, operands
 from caffe_lite.ops.gpu_fallback import Fallback, copy_on
-from caffe_lite.ops.gpu_plan import RECORD, Command, Copy, NoKernelError, Plan, Pointer, binding_for
+from caffe_lite.ops.gpu_plan import RECORD, NoKernelError, Plan, binding_for
 from caffe_lite.ops.operator import Action, Operator
 from caffe_lite.ops.spec import Spec, require
 
@@ -30,8 +30,11 @@ _TEMPORARY_ALIGNMENT = 256
 _Pairs = list[tuple[Blob, Tensor]]
 
 
-def _snapshot(tensor: Tensor) -> Tensor:
-    """A tensor on the same memory, which stays as it is when the original is resized."""
+def _snapshot(blob: Blob, name: str) -> Tensor:
+    """A tensor on an input's memory, which stays as it is when the input is resized."""
+    if not blob.is_tensor() or blob.get().storage is None:
+        spec_of(blob, name)  # raises, unless it is only empty
+    tensor = blob.get()
     copy = Tensor(tensor.shape, None, tensor.device)
     copy.share_data(tensor)
     return copy
@@ -46,9 +49,9 @@ class _Replay:
 
     def __init__(self, gpu: Gpu, commands: Sequence[Command], addresses: dict[Spec, int]) -> None:
         self._gpu, self._commands, self._addresses = gpu, commands, addresses
-        used = gpu_calls.operands(commands)
+        used = operands(commands)
         self._checks = RECORD in used
-        self._varies = any(map(callable, gpu_calls.leaves(commands)))
+        self._varies = any(command.varies for command in commands)
         self._offsets: dict[Spec, int] = {}
         self._nbytes = 0
         for spec in used:
@@ -67,7 +70,7 @@ class _Replay:
             if self._varies or self._prepared_for != (scratch, record):
                 addresses = {spec: scratch + offset for spec, offset in self._offsets.items()}
                 addresses.update({**self._addresses, RECORD: record.address if record else 0})
-                self._calls = gpu_calls.prepare(gpu, self._commands, addresses.__getitem__)
+                self._calls = [call for command in self._commands if (call := command.call(gpu, addresses))]
                 self._prepared_for = scratch, record
             if self._calls:
                 gpu.driver.run(self._calls)
@@ -84,8 +87,7 @@ class _Placement:
     def __init__(self, step: GpuStep, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         self._step, self._gpu, self._outputs = step, step.gpu, outputs
         self.device, self.lanes, self.processors = step.gpu.name, step.gpu.driver.lanes, step.gpu.driver.processors
-        specs = map(spec_of, inputs, step.operator.definition.input)
-        self.given = [_snapshot(spec.tensor) for spec in specs if spec.tensor is not None]
+        self.given = list(map(_snapshot, inputs, step.input_names))
         self._versions = [tensor.version for tensor in self.given]
         self.placed: dict[int, Tensor] = {}
         self.copied: dict[int, Tensor] = {}  # inputs from another device
@@ -109,8 +111,8 @@ class _Placement:
         return faults.code_for(f"{self._step.place}: {prefix}", template)
 
     def execute(self, plan: Plan, commands: Sequence[Command]) -> None:
-        commands = [*self.locate(plan, gpu_calls.operands(commands)), *commands]
-        for spec in gpu_calls.operands(commands):
+        commands = [*self.locate(plan, operands(commands)), *commands]
+        for spec in operands(commands):
             if spec not in self.addresses and spec is not RECORD:
                 self.temporaries.append(Storage(spec.nbytes, self.device))
                 self.addresses[spec] = self.temporaries[-1].data_ptr
@@ -130,13 +132,13 @@ class _Placement:
             self._outputs[index].reset(self.placed[index])
         outputs = [spec for index, spec in enumerate(plan.outputs) if index not in plan.host_outputs]
         require(all(spec.known for spec in outputs), "its GPU binding gave an output no size")
-        before = self.locate(plan, [*gpu_calls.operands(plan.commands), *outputs])
+        before = self.locate(plan, [*operands(plan.commands), *outputs])
         return _Replay(self._gpu, [*before, *plan.commands, *self._after], self.addresses)
 
-    def locate(self, plan: Plan, operands: Sequence[Spec]) -> list[Command]:
+    def locate(self, plan: Plan, used: Sequence[Spec]) -> list[Command]:
         """Gives addresses to the operands that are tensors. Returns the commands that must come before their use."""
         commands: list[Command] = []
-        for spec in operands:
+        for spec in used:
             if spec in self.addresses:
                 continue
             if spec in plan.inputs:
@@ -192,11 +194,12 @@ class GpuStep:
     """The binder of an operator on a GPU, and its action.
 
     While the blobs hold what they held, a run is one Guard and the prepared calls. If only addresses have changed the
-    plan is kept, and its arguments are packed again.
+    plan is kept, and the new ones are written into its arguments.
     """
 
     def __init__(self, operator: Operator, place: Place, gpu: Gpu) -> None:
         self.operator, self.place, self.gpu = operator, place, gpu
+        self.input_names = list(operator.definition.input)
         self._fallback = Fallback(operator, place, gpu.name)
         self._plan: Plan | Action | None = None
         self._watched: list[int] = []  # the inputs whose values went into the plan
@@ -236,7 +239,7 @@ class GpuStep:
 
     def _record(self, placement: _Placement) -> Plan | Action:
         self._plan, operator = None, self.operator
-        inputs = list(map(Spec.of, placement.given, operator.definition.input))
+        inputs = list(map(Spec.of, placement.given, self.input_names))
         outputs = operator.infer_all(inputs)
         plan = Plan(operator, inputs, outputs, placement)
         found: Plan | Action

@@ -14,6 +14,7 @@ from caffe_lite import Storage, Tensor, gpu
 from caffe_lite.ops import Spec, gpu_plan
 from caffe_lite.ops.devices import option_for
 from caffe_lite.ops.dtypes import FLOAT32, INT32
+from caffe_lite.ops.gpu_commands import Pointer
 from caffe_lite.proto.arguments import make_operator
 
 PROBES = str(Path(__file__).resolve().with_name("probes.cu"))
@@ -251,7 +252,7 @@ class TestTheStandIn:
             (lambda x, y: ("probe_scale", (1, 70000), 1, x, y, 4, 1.0), "the grid is empty or too large"),
             (lambda x, y: ("probe_scale", 1, 1, X.ctypes.data, y, 4, 1.0), "does not point into this card's memory"),
             (lambda x, y: ("probe_scale", 1, 1, x, y, 4096, 1.0), "an access outside its memory"),
-            (lambda x, y: ("probe_fours", 1, 1, gpu_plan.Pointer(x, 4), y, 1), "a misaligned access"),
+            (lambda x, y: ("probe_fours", 1, 1, Pointer(x, 4), y, 1), "a misaligned access"),
         ],
     )
     def test_a_wrong_launch_is_an_error_in_the_drivers_words(self, device, stand_in, bind, capfd, launch, cause):

@@ -169,6 +169,21 @@ def test_events_time_the_stream(device):
     assert card.event().seconds_since(start) > 0
 
 
+def test_a_process_exits_quietly_with_nets_on_a_gpu(device, python):
+    code = f"""
+        import os, numpy as np
+        from caffe_lite.ops.devices import option_for
+        from caffe_lite.python import core, workspace
+        os.dup2(1, 2)
+        net = core.Net("kept")
+        with core.DeviceScope(option_for({device!r})):
+            workspace.FeedBlob("x", np.ones(2, np.float32))
+            net.Flatten("x", "y")
+        workspace.CreateNet(net), workspace.RunNet(net)
+    """
+    assert python(code) == ""
+
+
 def test_a_gpu_opened_in_a_thread_exits_quietly(device, python):
     code = f"""
         import os, threading, numpy as np, caffe_lite

@@ -14,21 +14,24 @@ from caffe_lite.ops import Kernel, Operator, OperatorError, Spec
 from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.ops.layers.base import RELU, Activation
 from caffe_lite.ops.nn.channels import AffineChannel
-from caffe_lite.ops.nn.convolution import Conv
+from caffe_lite.ops.nn.conv_transpose import ConvTranspose
+from caffe_lite.ops.nn.convolution import Conv, FilterOperator
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 
 _MOST_ITEMS = 2**30  # larger images, which a kernel may decline, are left as they are
 
 
-class _OnlyOnGpu(Operator):
+class Fused(Operator):
+    """An operator with an epilogue, which only its GPU kernel applies."""
+
     activation: Activation | None = None
 
     def cpu(self, *inputs: Spec) -> Kernel:
         raise OperatorError("its fused form has no kernel for these inputs; optimize=False runs it")
 
 
-class FusedConv(_OnlyOnGpu, Conv):
+class FusedConv(Fused, Conv):
     """activation(convolution + bias + residual)."""
 
     inputs = "X filter bias residual?"
@@ -41,7 +44,11 @@ class FusedConv(_OnlyOnGpu, Conv):
         return super().flops(x, w, bias)
 
 
-class FusedAffine(_OnlyOnGpu, AffineChannel):
+class FusedConvTranspose(Fused, ConvTranspose):
+    """activation(transposed convolution + bias)."""
+
+
+class FusedAffine(Fused, AffineChannel):
     """activation(X * scale + bias)."""
 
 
@@ -64,7 +71,7 @@ class _Chain:
         if result is node.inputs[0] and (activation := activation_of(node, self.axis)):
             self.activation = activation
             return True
-        if self.residual:
+        if self.residual or isinstance(self.first.operator, ConvTranspose):
             return False
         if self.x is None and len(node.inputs) == 2 and is_plain_sum(node):
             self.residual = node.inputs[node.inputs[0] is result]
@@ -81,14 +88,14 @@ class _Chain:
 
 def _start(node: OperatorNode) -> _Chain | None:
     operator: Any = node.operator
-    if not isinstance(operator, Conv) and operator.type not in ("SpatialBN", "AffineChannel"):
+    if not isinstance(operator, Conv | ConvTranspose) and operator.type not in ("SpatialBN", "AffineChannel"):
         return None
     if not all(is_float(value) and value.spec.size < _MOST_ITEMS for value in node.inputs + node.outputs):
         return None
     rank = node.outputs[0].spec.rank
     axis = rank - 1 if operator.channels_last else 1
-    if isinstance(operator, Conv):
-        return _Chain(node, axis, activation=operator.activation) if rank <= 5 else None
+    if isinstance(operator, FilterOperator):
+        return _Chain(node, axis, activation=getattr(operator, "activation", None)) if rank <= 5 else None
     affine = affine_of(node, axis)
     return affine and _Chain(node, axis, *affine)
 
@@ -107,11 +114,13 @@ def _fused(chain: _Chain, device: str) -> tuple[Operator, list[Value]]:
 
     original: Any = chain.first.operator
     scale, shift = chain.scale, chain.shift
-    fused: _OnlyOnGpu
+    fused: Fused
     if chain.x and scale is not None and shift is not None:
         inputs = [chain.x, constant(scale), constant(shift)]
         names = original.definition.input[:3], original.definition.output
         fused = FusedAffine(make_operator("AffineChannel", *names, {"order": original.order}))
+    elif isinstance(original, ConvTranspose):
+        fused, inputs = FusedConvTranspose(original.definition), chain.first.inputs
     else:
         x, w, *given = chain.first.inputs
         bias = given[0] if given else constant(np.zeros(w.spec.shape[0]))

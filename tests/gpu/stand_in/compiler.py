@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """A stand-in nvcc or hipcc, by the name that it is called: compiles a .cu file to a library for the stand-in card."""
 
+import hashlib
 import re
 import subprocess
 import sys
@@ -55,7 +56,8 @@ def compile_kernels(source, target, folders):
 if __name__ == "__main__":
     words = sys.argv[1:]
     if words == ["--version"]:
-        print("stand-in", SELF.name, BUILT.name, *FLAGS)
+        texts = [path.read_bytes() for path in (SELF, *sorted(BUILT.glob("include/**/*.h")))]
+        print("stand-in", SELF.name, hashlib.sha256(b"".join(texts)).hexdigest(), *FLAGS)
     else:
         source, folders = next(w for w in words if w.endswith(".cu")), [w for w in words if w.startswith("-I")]
         sys.exit(compile_kernels(source, words[words.index("-o") + 1], folders))

@@ -36,7 +36,10 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     }
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice card) { return *context = context_of(card), checked(card); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice card) {
+    return *context = context_of(card), checked(card);
+}
+
 CUresult cuDevicePrimaryCtxRelease(CUdevice card) { return checked(card); }
 CUresult cuCtxGetCurrent(CUcontext* context) { return *context = context_of(current_card), CUDA_SUCCESS; }
 
@@ -90,8 +93,8 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
     return result(find_kernel(out(function), module, name));
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
-                        unsigned shared_bytes, CUstream stream, void** parameters, void** extra) {
+CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
+                        unsigned bz, unsigned shared_bytes, CUstream stream, void** parameters, void** extra) {
     if (shared_bytes || parameters) return CUDA_ERROR_NOT_SUPPORTED;
     return result(launch(function, {gx, gy, gz}, {bx, by, bz}, 32, stream, extra, uintptr_t(CU_LAUNCH_PARAM_END)));
 }

@@ -42,12 +42,13 @@ int hipMemcpyDtoHAsync(void* to, void* from, size_t nbytes, void* stream) { retu
 int hipMemcpyDtoDAsync(void* to, void* from, size_t nbytes, void* stream) { return copy(to, from, nbytes, stream); }
 int hipMemsetAsync(void* to, int byte, size_t nbytes, void* stream) { return fill(to, byte, nbytes, stream); }
 int hipModuleLoadData(void** module, const void* image) { return load_module(module, image); }
-int hipModuleGetFunction(void** function, void* module, const char* name) { return find_kernel(function, module, name); }
+int hipModuleGetFunction(void** kernel, void* module, const char* name) { return find_kernel(kernel, module, name); }
 
 int hipModuleLaunchKernel(void* function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                           unsigned shared_bytes, void* stream, void** parameters, void** extra) {
     constexpr uintptr_t END = 3;
-    return shared_bytes || parameters ? INVALID_VALUE : launch(function, {gx, gy, gz}, {bx, by, bz}, 64, stream, extra, END);
+    if (shared_bytes || parameters) return INVALID_VALUE;
+    return launch(function, {gx, gy, gz}, {bx, by, bz}, 64, stream, extra, END);
 }
 
 int hipDeviceSynchronize() { return synchronize(nullptr); }

@@ -11,7 +11,8 @@ import numpy as np
 from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.ops.gpu_arguments import MAX_THREADS, Loop, ceil_div, divisor, launch_each, loops, merged
-from caffe_lite.ops.gpu_plan import Plan, Pointer
+from caffe_lite.ops.gpu_commands import Pointer
+from caffe_lite.ops.gpu_plan import Plan
 
 _WIDEST = 16
 _SQUARE = 64  # the side of a transposed tile

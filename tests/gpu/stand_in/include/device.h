@@ -117,7 +117,9 @@ template <class T> T STAND_IN_WARP(__shfl_down, T value, unsigned by, int width 
 template <class T> T STAND_IN_WARP(__shfl_xor, T value, int flip, int width = warpSize) {
     return stand_in::shuffle(STAND_IN_MASK, value, stand_in::lane() ^ flip, width);
 }
-inline StandInLanes STAND_IN_WARP(__ballot, int vote) { return stand_in::exchange(STAND_IN_MASK, vote != 0, 0).nonzero; }
+inline StandInLanes STAND_IN_WARP(__ballot, int vote) {
+    return stand_in::exchange(STAND_IN_MASK, vote != 0, 0).nonzero;
+}
 inline int STAND_IN_WARP(__any, int vote) { return !stand_in::all(STAND_IN_MASK, !vote); }
 inline int STAND_IN_WARP(__all, int vote) { return stand_in::all(STAND_IN_MASK, vote); }
 
@@ -179,4 +181,4 @@ inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
-inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+inline unsigned long long __umul64hi(uint64_t a, uint64_t b) { return (unsigned __int128)a * b >> 64; }
