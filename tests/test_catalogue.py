@@ -11,8 +11,7 @@ from caffe_lite.ops.gradients import find_rule
 # The operators from floats to floats that have no gradient rule, by the ground for that.
 WITHOUT_GRADIENTS = {
     "a measurement": "Accuracy ChannelMoments MultiClassAccuracy Perplexity",
-    "preparing input data": "BatchBoxCox GatherPadding MergeDenseFeatureTensors PadEmptySamples"
-    " PackedInt8BGRANHWCToNCHWCStylizerPreprocess PiecewiseLinearTransform",
+    "preparing input data": "PackedInt8BGRANHWCToNCHWCStylizerPreprocess",
     "decoding text": "CTCBeamSearchDecoder",
     "running imported ONNX models": "Interpolate",
     "choosing and decoding detections": "BBoxTransform BoxWithNMSLimit CollectAndDistributeFpnRpnProposals"
