@@ -8,6 +8,7 @@ import pytest
     "page",
     [
         "gradients.md",
+        "gpu.md",
         "tensors.md",
         "observers.md",
         "extending.md",
