@@ -1,121 +1,141 @@
-# Builds the package that build.json describes; setup.py reads the same file. The Python that is found, or given as
-# Python_EXECUTABLE, needs Cython and setuptools-scm.
+# Builds what build.json describes, as setup.py does: see docs/building.md. The Python that is found, or given as
+# Python_EXECUTABLE, needs Cython, setuptools, setuptools-scm and wheel.
 #
-#   cmake -S . -B build/cmake && cmake --build build/cmake --parallel
-#   cmake --install build/cmake --prefix DIR     # DIR/caffe_lite: put DIR on PYTHONPATH, or use a site-packages
-cmake_minimum_required(VERSION 3.20)
+#   cmake --preset release && cmake --build --preset release     # build/release/package/caffe_lite
+#   ctest --preset release
+#   cmake --build --preset release --target wheel                # build/release/wheel/*.whl
+#   cmake --install build/release --prefix DIR                   # DIR/caffe_lite, for PYTHONPATH or a site-packages
+cmake_minimum_required(VERSION 3.21)
+set(CMAKE_MSVC_RUNTIME_LIBRARY MultiThreadedDLL)  # in Debug too, so that the usual Python loads it
 project(caffe_lite LANGUAGES C)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+# The options.
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Release or Debug" FORCE)
 endif()
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-
-file(READ build.json BUILD)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS build.json)
-
-# Sets `result` to the string, or the list of strings, under these keys of build.json.
-function(described result)
-  string(JSON value GET "${BUILD}" ${ARGN})
-  string(JSON type TYPE "${BUILD}" ${ARGN})
-  if(type STREQUAL "ARRAY")
-    string(REGEX MATCHALL "\"[^\"]*\"" value "${value}")
-    string(REPLACE "\"" "" value "${value}")
-  endif()
-  set(${result} "${value}" PARENT_SCOPE)
-endfunction()
-
-# Sets `result` to the files that match the globs under these keys.
-function(described_files result)
-  described(patterns ${ARGN})
-  file(GLOB files RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${patterns})
-  set(${result} "${files}" PARENT_SCOPE)
-endfunction()
+if(CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_CONFIGURATION_TYPES ${CMAKE_BUILD_TYPE})
+endif()
+set(TARGET_PYTHON "" CACHE PATH "For cross-compiling: the prefix of the other platform's Python")
+set(CYTHON_DIR "${PROJECT_BINARY_DIR}/cython" CACHE PATH "The folder for Cython's C, which builds can share")
+if(CMAKE_CROSSCOMPILING AND NOT TARGET_PYTHON)
+  message(FATAL_ERROR "Cross-compiling needs TARGET_PYTHON, the prefix of the other platform's Python")
+endif()
 
 if(MSVC)
-  set(dialect msvc)
+  set(compiler msvc)
+elseif(MINGW)
+  set(compiler mingw)
 else()
-  set(dialect gnu)
+  set(compiler gnu)
 endif()
-described(include_folder include)
-described(common_flags flags ${dialect})
-include_directories("${include_folder}")
-add_compile_options(${common_flags})
-
-set(SANITIZE "" CACHE STRING "address (with undefined behaviour) or thread")
-if(SANITIZE)
-  described(sanitizer sanitizers ${SANITIZE})
-  add_compile_options(${sanitizer})
-  add_link_options(${sanitizer})
-endif()
-
-# The kernels: some sources once, and the others once for each instruction set of this machine.
-string(TOLOWER "${CMAKE_SYSTEM_PROCESSOR}" processor)
-string(JSON machine ERROR_VARIABLE only_portable GET "${BUILD}" machines "${processor}")
-described(kernel_flags kernels flags ${dialect})
-described_files(once_sources kernels once)
-described_files(isa_sources kernels per_isa)
-
-add_library(kernels OBJECT ${once_sources})
-target_compile_options(kernels PRIVATE ${kernel_flags})
-set(kernel_libraries kernels)
-
-string(JSON isa_count LENGTH "${BUILD}" isas)
-math(EXPR last_isa "${isa_count} - 1")
-foreach(index RANGE ${last_isa})
-  string(JSON isa MEMBER "${BUILD}" isas ${index})
-  described(isa_machine isas ${isa} machine)
-  if(isa_machine STREQUAL machine OR isa_machine STREQUAL "any")
-    described(isa_flags isas ${isa} ${dialect})
-    string(TOUPPER ${isa} macro)
-    add_library(kernels_${isa} OBJECT ${isa_sources})
-    target_compile_options(kernels_${isa} PRIVATE ${kernel_flags} ${isa_flags})
-    target_compile_definitions(kernels_${isa} PRIVATE CL_ISA_${macro}=1)
-    target_compile_definitions(kernels PRIVATE CL_HAS_${macro}=1)
-    list(APPEND kernel_libraries kernels_${isa})
-  endif()
+string(CONCAT settings
+  "BUILD_TYPE=${CMAKE_BUILD_TYPE}\nTARGET_PYTHON=${TARGET_PYTHON}\nMACHINE=${CMAKE_SYSTEM_PROCESSOR}\n"
+  "COMPILER=${compiler}\nCOMPILER_NAME=${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}\n")
+file(READ build.json description)
+string(JSON count LENGTH "${description}" options)
+math(EXPR last "${count} - 1")
+foreach(index RANGE ${last})
+  string(JSON name MEMBER "${description}" options ${index})
+  string(JSON default GET "${description}" options ${name} default)
+  string(JSON help GET "${description}" options ${name} help)
+  set(${name} "${default}" CACHE STRING "${help}")
+  string(APPEND settings "${name}=${${name}}\n")
 endforeach()
+file(WRITE "${PROJECT_BINARY_DIR}/settings.txt" "${settings}")
 
-# The extensions.
-described(directives directives)
-described(link_flags link ${dialect})
-described(kernel_extension kernels extension)
-described_files(extensions extensions)
-foreach(source IN LISTS extensions)
+# The plan, which gives the variables in lower case below. It is made again when a file of these kinds comes or goes.
+set(step "${CMAKE_COMMAND}" -E chdir "${PROJECT_SOURCE_DIR}/scripts" "${Python_EXECUTABLE}" -m building.cmake_steps)
+execute_process(COMMAND ${step} configure "${PROJECT_BINARY_DIR}" RESULT_VARIABLE failed ERROR_VARIABLE complaint)
+if(failed)
+  message(FATAL_ERROR "${complaint}")
+endif()
+include("${PROJECT_BINARY_DIR}/plan.cmake")
+file(GLOB_RECURSE watched CONFIGURE_DEPENDS caffe_lite/*.pyx caffe_lite/*.c tests/test_*.py)
+file(GLOB planners scripts/building/*.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS build.json ${planners})
+
+include(CheckCCompilerFlag)
+if(simd_flags)
+  check_c_compiler_flag("${simd_flags}" ALIGNS_VECTORS_SAFELY)
+  if(NOT ALIGNS_VECTORS_SAFELY)
+    message(FATAL_ERROR "MinGW needs binutils 2.38 or later for SIMD; update it, or set INSTRUCTION_SETS=portable")
+  endif()
+endif()
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+include_directories("${include}")
+# $<1:...> keeps a generator from adding the configuration's name.
+set(modules "$<1:${PROJECT_BINARY_DIR}/modules>")
+
+# The kernels.
+add_library(${kernel_library})
+foreach(unit IN LISTS units)
+  add_library(kernels_${unit} OBJECT ${${unit}_sources})
+  target_compile_definitions(kernels_${unit} PRIVATE ${${unit}_defines})
+  target_compile_options(kernels_${unit} PRIVATE ${${unit}_flags})
+  target_sources(${kernel_library} PRIVATE $<TARGET_OBJECTS:kernels_${unit}>)
+endforeach()
+set_target_properties(${kernel_library} PROPERTIES LINKER_LANGUAGE C WINDOWS_EXPORT_ALL_SYMBOLS ON)
+if(MSVC)
+  add_link_options(${link_flags})
+  target_link_options(${kernel_library} PRIVATE ${link_flags})
+else()
+  link_libraries(${link_flags})
+  target_link_libraries(${kernel_library} PRIVATE ${link_flags})
+endif()
+if(BUILD_SHARED_LIBS)
+  cmake_path(GET kernel_extension PARENT_PATH folder)
+  set_target_properties(${kernel_library} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY "${modules}/${folder}" RUNTIME_OUTPUT_DIRECTORY "${modules}/${folder}")
+  list(APPEND binaries $<TARGET_FILE:${kernel_library}>)
+  set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+  set(CMAKE_INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
+endif()
+
+# The extensions. Cython itself knows which are stale.
+list(TRANSFORM extensions REPLACE "^(.*)pyx$" "${CYTHON_DIR}/\\1c" OUTPUT_VARIABLE translations)
+add_custom_target(translate ${step} translate "${PROJECT_BINARY_DIR}" "${CYTHON_DIR}"
+  BYPRODUCTS ${translations} COMMENT "Running Cython" VERBATIM)
+foreach(source translation IN ZIP_LISTS extensions translations)
   cmake_path(GET source PARENT_PATH folder)
   cmake_path(GET source STEM name)
-  string(MAKE_C_IDENTIFIER "${folder}/${name}" target)
-  set(translated "${PROJECT_BINARY_DIR}/${folder}/${name}.c")
-  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
-  add_custom_command(
-    OUTPUT "${translated}"
-    COMMAND Python::Interpreter -m cython --depfile -X "${directives}" -I "${PROJECT_SOURCE_DIR}"
-            -o "${translated}" "${PROJECT_SOURCE_DIR}/${source}"
-    DEPENDS "${source}" build.json
-    DEPFILE "${translated}.dep"
-    VERBATIM)
-  Python_add_library(${target} MODULE WITH_SOABI "${translated}")
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY "${folder}")
+  string(MAKE_C_IDENTIFIER "${folder}/${name}" module)
+  add_library(${module} MODULE "${translation}")
+  add_dependencies(${module} translate)
+  target_include_directories(${module} SYSTEM PRIVATE "${python_include}")
+  target_compile_options(${module} PRIVATE ${compile_flags})
+  target_link_libraries(${module} PRIVATE ${python_library})
+  target_link_options(${module} PRIVATE "$<$<PLATFORM_ID:Darwin>:LINKER:-undefined,dynamic_lookup>")
+  set_target_properties(${module} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} SUFFIX "${suffix}" DEFINE_SYMBOL "" LIBRARY_OUTPUT_DIRECTORY "${modules}/${folder}"
+    ARCHIVE_OUTPUT_DIRECTORY "${folder}")
   if(source STREQUAL kernel_extension)
-    target_link_libraries(${target} PRIVATE ${kernel_libraries})
+    target_link_libraries(${module} PRIVATE ${kernel_library})
   endif()
-  target_link_libraries(${target} PRIVATE ${link_flags})
-  install(TARGETS ${target} LIBRARY DESTINATION "${folder}")
+  list(APPEND binaries $<TARGET_FILE:${module}>)
 endforeach()
 
-# The Python sources, and the version as of this configuration.
-execute_process(
-  COMMAND "${Python_EXECUTABLE}" -m setuptools_scm
-  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
-  OUTPUT_VARIABLE version OUTPUT_STRIP_TRAILING_WHITESPACE
-  COMMAND_ERROR_IS_FATAL ANY)
-file(CONFIGURE OUTPUT _version.py CONTENT "__version__ = version = \"${version}\"\n")
-install(
-  DIRECTORY caffe_lite DESTINATION .
-  FILES_MATCHING PATTERN "*.py" PATTERN "*.pyi" PATTERN "*.proto" PATTERN "py.typed" PATTERN "operator.h"
-  PATTERN "_version.py" EXCLUDE PATTERN "__pycache__" EXCLUDE PATTERN "kernels" EXCLUDE)
-install(FILES "${PROJECT_BINARY_DIR}/_version.py" DESTINATION caffe_lite)
+# The package, with the GPU kernels; and what is made of it.
+add_custom_target(assemble ALL ${step} assemble "${PROJECT_BINARY_DIR}" ${binaries}
+  COMMENT "Assembling the package" USES_TERMINAL VERBATIM)
+add_custom_target(wheel ${step} wheel "${PROJECT_BINARY_DIR}" COMMENT "Packing the wheel" VERBATIM)
+add_dependencies(wheel assemble)
 
-# The GPU kernels' sources, which are compiled on first use.
-install(DIRECTORY cuda/ DESTINATION caffe_lite/gpu/sources)
+install(DIRECTORY "${PROJECT_BINARY_DIR}/package/caffe_lite" DESTINATION . COMPONENT package USE_SOURCE_PERMISSIONS
+  PATTERN __pycache__ EXCLUDE)
+install(CODE [[message("The caffe-lite command of this installation is: python -m caffe_lite")]] COMPONENT package)
+install(TARGETS ${kernel_library} DESTINATION lib COMPONENT kernels EXCLUDE_FROM_ALL)
+install(DIRECTORY "${include}/" DESTINATION include/${kernel_library} COMPONENT kernels EXCLUDE_FROM_ALL
+  FILES_MATCHING PATTERN "*.h" PATTERN isa EXCLUDE PATTERN simd EXCLUDE)
+
+if(NOT CMAKE_CROSSCOMPILING)
+  enable_testing()
+  foreach(path IN LISTS test_paths)
+    string(REGEX REPLACE "^tests/|test_|\\.py$" "" name "${path}")
+    add_test(NAME ${name} WORKING_DIRECTORY "${PROJECT_BINARY_DIR}/package"
+      COMMAND "${Python_EXECUTABLE}" -m pytest -q -p no:cacheprovider "${PROJECT_SOURCE_DIR}/${path}")
+    # pytest gives 5 where a missing optional package has skipped every test.
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 5)
+  endforeach()
+endif()

@@ -1,106 +1,96 @@
-"""Compiles the extensions that build.json describes. CMakeLists.txt reads the same file."""
+"""Builds what build.json describes, with the options in the environment: see docs/building.md."""
 
 from __future__ import annotations
 
-import json
 import os
+import re
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
-from glob import glob
+from itertools import takewhile
 from pathlib import Path
 
-from Cython.Build import cythonize
-from Cython.Compiler.Options import parse_directive_list
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
-from setuptools.command.build_py import build_py
 
-BUILD = json.loads(Path("build.json").read_text())
+sys.path.insert(0, str(Path(__file__).resolve().parent / "scripts"))
+from building import BUILD, gpu, package, translation, write_if_changed
+from building.options import Options
+from building.plan import Plan, Unit, module_name
+
+OPTIONS = Options.parse(os.environ)
 KERNELS = BUILD["kernels"]
-HEADERS = sorted(glob(f"{BUILD['include']}/**/*.h", recursive=True))
-SANITIZE = os.environ.get("SANITIZE", "")
-if SANITIZE and SANITIZE not in BUILD["sanitizers"]:
-    raise SystemExit(f"SANITIZE is {SANITIZE!r}; the choices are {', '.join(BUILD['sanitizers'])}")
-SANITIZER = BUILD["sanitizers"].get(SANITIZE, [])
-
-
-def module_name(source: str) -> str:
-    return ".".join(Path(source).with_suffix("").parts)
 
 
 class BuildExtensions(build_ext):
-    """Adds the compiler's flags, and links the kernels, compiled once per instruction set, into one extension."""
+    """Follows the plan, and links the kernels into one extension."""
 
     def run(self) -> None:
         self.parallel = self.parallel or os.cpu_count()
+        gpu.check_compilers(OPTIONS)
         super().run()
+        built = Path(self.build_lib, "caffe_lite")
+        folder = Path("caffe_lite") if self.inplace else built
+        if self.inplace and OPTIONS.shared:
+            for library in built.glob(f"_ext/*{KERNELS['library']}.*"):
+                self.copy_file(str(library), str(folder / "_ext"))
+        code_objects = gpu.compile_kernels(OPTIONS, Path(self.build_temp, "gpu"), self.parallel)
+        package.finish(folder, OPTIONS, self.record, code_objects)
 
     def build_extensions(self) -> None:
-        self.translate()
-        dialect = "msvc" if self.compiler.compiler_type == "msvc" else "gnu"
-        stamp = Path(self.build_temp, "sanitizer")
-        if (stamp.read_text() if stamp.exists() else "") != SANITIZE:
-            self.force = self.compiler.force = True
+        compiler = {"msvc": "msvc", "mingw32": "mingw"}.get(self.compiler.compiler_type, "gnu")
+        plan = Plan(OPTIONS, compiler, sysconfig.get_platform().rsplit("-", 1)[-1])
+        command = ["MSVC"] if compiler == "msvc" else takewhile(lambda word: word[0] != "-", self.compiler.compiler_so)
+        self.record = plan.record(f"setup.py with {' '.join(map(os.path.basename, command))}")
+        translation.translate(self.extensions, "build/cython", self.parallel, self.force)
+        stamp = Path(self.build_temp, "flags.txt")  # everything depends on it
+        write_if_changed(stamp, repr([(unit.defines, unit.flags) for unit in plan.units()] + [plan.flags("link")]))
         for extension in self.extensions:
-            extension.extra_compile_args = BUILD["flags"][dialect] + SANITIZER
-            extension.extra_link_args = BUILD["link"][dialect] + SANITIZER
+            extension.depends.append(str(stamp))
+            extension.extra_compile_args = plan.flags("compile")
+            extension.extra_link_args = plan.flags("link")
             if extension.name == module_name(KERNELS["extension"]):
-                extension.extra_objects = self.compile_kernels(dialect)
-                extension.depends += extension.extra_objects
+                objects = self.compile_kernels(plan.units(), extension.depends)
+                extension.depends += objects
+                if OPTIONS.shared:
+                    self.link_shared_kernels(objects, extension)
+                else:
+                    extension.extra_objects = objects
         super().build_extensions()
-        stamp.write_text(SANITIZE)
 
-    def translate(self) -> None:
-        """Runs Cython, which an sdist or the metadata alone doesn't need."""
-        translated = cythonize(
-            self.extensions,
-            build_dir="build/cython",
-            compiler_directives=parse_directive_list(BUILD["directives"]),
-            nthreads=self.parallel,
-            force=self.force,
-            quiet=True,
-        )
-        sources = {extension.name: extension.sources for extension in translated}
-        for extension in self.extensions:
-            extension.sources = sources[extension.name]
+    def compile_kernels(self, units: list[Unit], depends: list[str]) -> list[str]:
+        newest = max(map(os.path.getmtime, depends))
 
-    def compile_kernels(self, dialect: str) -> list[str]:
-        machine = BUILD["machines"].get(sysconfig.get_platform().rsplit("-", 1)[-1])
-        isas = {name: isa[dialect] for name, isa in BUILD["isas"].items() if isa["machine"] in (machine, "any")}
-        built = [f"CL_HAS_{name.upper()}" for name in isas]
-        jobs = [(source, "once", built, []) for source in sorted(glob(KERNELS["once"]))]
-        for name, flags in isas.items():
-            jobs += [(source, name, [f"CL_ISA_{name.upper()}"], flags) for source in sorted(glob(KERNELS["per_isa"]))]
-
-        def compile_one(job: tuple[str, str, list[str], list[str]]) -> str:
-            source, variant, defines, flags = job
-            folder = os.path.join(self.build_temp, variant)
+        def compile_one(job: tuple[Unit, str]) -> str:
+            unit, source = job
+            folder = os.path.join(self.build_temp, unit.name)
             (target,) = self.compiler.object_filenames([source], output_dir=folder)
-            newest = max(map(os.path.getmtime, [source, "build.json", *HEADERS]))
-            if self.force or not os.path.exists(target) or os.path.getmtime(target) < newest:
-                flags = BUILD["flags"][dialect] + KERNELS["flags"][dialect] + flags + SANITIZER
-                macros = [(name, "1") for name in defines]
-                self.compiler.compile([source], folder, macros, [BUILD["include"]], self.debug, None, flags)
+            stale = not os.path.exists(target) or os.path.getmtime(target) < max(newest, os.path.getmtime(source))
+            if stale or self.force:
+                macros = [(name, "1") for name in unit.defines]
+                self.compiler.compile([source], folder, macros, [BUILD["include"]], False, None, unit.flags)
             return str(target)
 
         with ThreadPoolExecutor(self.parallel) as pool:
-            return list(pool.map(compile_one, jobs))
+            return list(pool.map(compile_one, [(unit, source) for unit in units for source in unit.sources]))
 
+    def link_shared_kernels(self, objects: list[str], extension: Extension) -> None:
+        """The library lies beside the extension, and exports what that calls."""
+        if sys.platform == "darwin":
+            raise SystemExit("error: on macOS BUILD_SHARED_LIBS needs CMake, since setuptools links only bundles")
+        folder = os.path.dirname(self.get_ext_fullpath(extension.name))
+        self.compiler.link_shared_lib(
+            objects,
+            KERNELS["library"],
+            folder,
+            export_symbols=sorted(set(re.findall(r"\b(cl_\w+)\(", Path(KERNELS["extension"]).read_text()))),
+            extra_postargs=extension.extra_link_args,
+            build_temp=self.build_temp,
+        )
+        extension.libraries = [KERNELS["library"]]
+        extension.library_dirs = [folder, os.path.dirname(objects[0])]  # MSVC's import library is in the second
+        extension.runtime_library_dirs = [] if sys.platform == "win32" else ["$ORIGIN"]
 
-class BuildPackage(build_py):
-    """Adds the GPU kernels' sources, which are compiled on first use."""
-
-    def run(self) -> None:
-        super().run()
-        if not self.editable_mode:  # which uses them where they are
-            self.copy_tree("cuda", os.path.join(self.build_lib, "caffe_lite", "gpu", "sources"))
-
-
-extensions = [
-    Extension(module_name(source), [source], include_dirs=[BUILD["include"]], depends=list(HEADERS))
-    for pattern in BUILD["extensions"]
-    for source in sorted(glob(pattern))
-]
 
 if __name__ == "__main__":  # Cython's worker processes import this file again on Windows and macOS.
-    setup(ext_modules=extensions, cmdclass={"build_ext": BuildExtensions, "build_py": BuildPackage})
+    setup(ext_modules=translation.extensions(OPTIONS), cmdclass={"build_ext": BuildExtensions})

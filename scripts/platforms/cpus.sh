@@ -1,0 +1,48 @@
+# Older x86 CPUs and other architectures, under QEMU.
+# shellcheck shell=bash source-path=SCRIPTDIR
+source "$(dirname "$0")/common.sh"
+debian qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-mips64el-linux-gnuabi64 libc6-dev-mips64el-cross
+prepare
+unset OPENBLAS_CORETYPE
+
+build_default
+use default
+for pair in Nehalem:portable Haswell:avx2; do
+  python=(qemu-x86_64 -cpu "${pair%:*}" "$work/tools/bin/python")
+  says "Instruction set +${pair#*:}" "${python[@]}" -m caffe_lite info
+  runs_model "${python[@]}"
+  echo "${pair%:*} runs the model on ${pair#*:}"
+done
+
+# unpack_python ARCHITECTURE: Debian's Python for it, in a folder. This machine's own package lists aren't touched.
+unpack_python() {
+  [[ -d roots/$1 ]] && return
+  local state=$work/roots/$1.apt package
+  local apt=(apt-get -o "APT::Architecture=$1" -o "APT::Architectures=$1" -o "Dir::State=$state"
+    -o "Dir::State::status=$state/status" -o "Dir::Cache=$state" -o APT::Sandbox::User=root)
+  mkdir -p "$state"/{lists,archives}/partial
+  touch "$state/status"
+  quietly "${apt[@]}" update
+  quietly "${apt[@]}" install -y --download-only --no-install-recommends \
+    libpython3-dev python3-{hypothesis,numpy,protobuf,pytest,rich}
+  for package in "$state"/archives/*.deb; do dpkg -x "$package" "$state/root"; done
+  mv "$state/root" "roots/$1"
+  rm -r "$state"
+}
+
+# emulate ARCHITECTURE TRIPLE INSTRUCTION_SET BUILD_ARGUMENT...: the operators that call the kernels.
+emulate() {
+  local root=$work/roots/$1 machine=${2%%-*}
+  unpack_python "$1"
+  build build_linux.sh "$1" "$1" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="$machine" \
+    -DCMAKE_C_COMPILER="$2-gcc" -DCMAKE_C_FLAGS="-idirafter '$root/usr/include'" -DTARGET_PYTHON="$root/usr" "${@:4}"
+  export PYTHONPATH=$work/builds/$1/package
+  local libraries=$root/lib/$2:$root/usr/lib/$2:$root/usr/lib/$2/blas:$root/usr/lib/$2/lapack
+  local python=("qemu-$machine" -L "/usr/$2" -E "LD_LIBRARY_PATH=$libraries" "$root/usr/bin/python3")
+  says "Instruction set +$3" "${python[@]}" -m caffe_lite info
+  runs_model "${python[@]}"
+  passes "${python[@]}" -- ops/{detection,features,loss,math,nn,optimizer,quantize,ragged,sequence} graph/test_fusing.py
+}
+
+emulate arm64 aarch64-linux-gnu neon
+emulate mips64el mips64el-linux-gnuabi64 portable --debug
