@@ -132,12 +132,16 @@ template <class T> DEVICE void store4(T* y, const Four<T>& items, i64 left = 4) 
         if (i < left) y[i] = items[i];
 }
 
-// A layer's fused activation: slopes below zero if there are any, then a clamp.
+DEVICE float hard_swish(float x) { return larger(x, -3.0f) * clamped(fmaf(x, 1.0f / 6, 0.5f), 0.0f, 1.0f); }
+
+// A layer's fused activation: HardSwish; or slopes below zero if there are any, then a clamp.
 struct Activation {
     const float* slopes;
     float low, high;
+    int is_hard_swish;
 
     DEVICE float operator()(float x, i64 channel) const {
+        if (is_hard_swish) return hard_swish(x);
         if (slopes && x < 0) x *= slopes[channel];
         return clamped(x, low, high);
     }

@@ -113,6 +113,9 @@ struct Strip {
             const Four<float> slopes = by_channel(r.activation.slopes, down);
             UNROLL for (int i = 0; i < 4; i++) sums[i] *= sums[i] < 0 ? slopes[i] : 1;
         }
+        if (r.activation.is_hard_swish) {
+            UNROLL for (int i = 0; i < 4; i++) sums[i] = hard_swish(sums[i]);
+        }
         UNROLL for (int i = 0; i < 4; i++) sums[i] = clamped(sums[i], r.activation.low, r.activation.high);
         float* line = r.y + start + r.down(down).offset;
         if (contiguous && is_aligned<Four<float>>(line)) {

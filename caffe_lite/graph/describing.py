@@ -13,7 +13,7 @@ from caffe_lite.ops.layers.convolution import Convolution
 from caffe_lite.ops.spec import ValueNotKnownError
 from caffe_lite.proto import caffe2_pb2
 
-_ACTIVATIONS = {"relu": "Relu", "clamp": "Clip", "slopes": "PRelu"}
+_ACTIVATIONS = {"relu": "Relu", "clamp": "Clip", "slopes": "PRelu", "hard_swish": "HardSwish"}
 
 
 def _layer_kind(layer: Layer, residual: bool) -> str:

@@ -88,6 +88,6 @@ def broadcast_strides(shape: Sequence[int], rank: int) -> list[int]:
 
 def activation(plan: Plan, fused: Activation | None) -> Struct:
     if fused is None:
-        return None, -math.inf, math.inf
+        return None, -math.inf, math.inf, False
     slopes = None if fused.slopes is None else plan.table(fused.slopes.astype(FLOAT32))
-    return slopes, 0.0 if fused.kind == "relu" else float(fused.low), float(fused.high)
+    return slopes, 0.0 if fused.kind == "relu" else float(fused.low), float(fused.high), fused.kind == "hard_swish"

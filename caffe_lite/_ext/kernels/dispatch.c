@@ -19,6 +19,8 @@
     X(layers, isa)     \
     X(matmul, isa)     \
     X(reduce, isa)     \
+    X(rounding, isa)   \
+    X(sampling, isa)   \
     /* end */
 
 typedef struct {

@@ -9,7 +9,7 @@ typedef struct {
     int64_t size, steps, kernel, stride, dilation, before;
 } cl_axis;
 
-enum { CL_IDENTITY, CL_RELU, CL_CLAMP, CL_SLOPES };
+enum { CL_IDENTITY, CL_RELU, CL_CLAMP, CL_SLOPES, CL_HARD_SWISH };
 
 typedef struct {
     int kind;

@@ -100,7 +100,7 @@ LANES, PANEL_LANES, MAX_LINKS = layers.lanes, layers.panel_lanes, CL_MAX_LINKS
 cdef tuple KINDS = (
     "direct", "winograd", "depthwise", "max_pool", "average_pool", "channel_map", "local_norm", "space_to_depth"
 )
-cdef tuple ACTIVATIONS = ("identity", "relu", "clamp", "slopes")
+cdef tuple ACTIVATIONS = ("identity", "relu", "clamp", "slopes", "hard_swish")
 
 
 cdef const float* per_channel(values, list kept) except? NULL:

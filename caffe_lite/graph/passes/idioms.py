@@ -8,6 +8,7 @@ from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.dead_code import remove_dead_nodes
 from caffe_lite.graph.passes.patterns import is_float
 from caffe_lite.ops import Spec, registry
+from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.nn.window import LegacyPad
 from caffe_lite.proto.arguments import make_operator
 
@@ -48,6 +49,9 @@ def _swish(node: Any, uses: Uses) -> list[Node] | None:
     for x, gate in (node.inputs, node.inputs[::-1]):
         if (sigmoid := _feeder(gate, uses, "Sigmoid")) and sigmoid.inputs[0] is x:
             return [_node("Swish", [x], node.outputs[0], node)]
+        hard = _feeder(gate, uses, "HardSigmoid")
+        if hard and hard.inputs[0] is x and hard.operator.coefficients() == (float(FLOAT32.type(1 / 6)), 0.5):
+            return [_node("HardSwish", [x], node.outputs[0], node)]
     return None
 
 

@@ -23,6 +23,7 @@ from caffe_lite.ops.nn.pooling import Pool
 # Their `order` bears on the first input and the first output, and on nothing else.
 EITHER_ORDER = {
     "ChannelShuffle",
+    "GridSample",
     "GroupNorm",
     "InstanceNorm",
     "Interpolate",

@@ -31,6 +31,8 @@ def activation_of(node: OperatorNode, axis: int) -> Activation | None:
             return Activation("clamp", 0, operator.n)
         case "Clip" if not np.isnan([operator.min, operator.max]).any():
             return Activation("clamp", operator.min, operator.max)
+        case "HardSwish":
+            return Activation("hard_swish")
         case "LeakyRelu":
             return Activation("slopes", slopes=np.full(x.spec.shape[axis], operator.alpha, FLOAT32))
         case "PRelu" if others[0].is_constant and _channel_axis(operator, x.spec.rank) == axis:

@@ -47,7 +47,7 @@ class Axis:
 
 @dataclass(frozen=True, eq=False)
 class Activation:
-    kind: str  # "relu", "clamp" or "slopes"
+    kind: str  # "relu", "clamp", "slopes" or "hard_swish"
     low: float = -math.inf
     high: float = math.inf
     slopes: Array | None = None  # below zero, for each channel

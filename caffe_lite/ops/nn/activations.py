@@ -129,6 +129,13 @@ class Swish(FloatMap):
 
 
 @register()
+class HardSwish(FloatMap):
+    """X times X / 6 + 1 / 2 clipped to the range from 0 to 1, as in MobileNetV3. NaN stays NaN."""
+
+    function = "hard_swish"
+
+
+@register()
 class Mish(FloatMap):
     """X times Tanh(Softplus(X)). X is float32 or float64."""
 

@@ -36,6 +36,11 @@ CL_INLINE vf mish_slope(vf x) {
     return v_fma(v_mul(x, v_fnma(t, t, v_set(1))), v_div(e, v_add(e, v_set(1))), t);
 }
 
+CL_INLINE vf hard_swish_slope(vf x) {
+    vf between = v_fma(x, v_set(1.0f / 3), v_set(0.5f)), outside = if_positive(x, v_set(1), v_zero());
+    return v_select(v_less(v_abs(x), v_set(3)), between, outside);
+}
+
 CL_INLINE vf over_square(vf x, vf divisor) { return v_div(v_div(x, divisor), divisor); }
 
 /* Each is a name and dx, in the vectors at, dy, p and q. Clipping gives the limits at infinity. */
@@ -52,6 +57,7 @@ CL_INLINE vf over_square(vf x, vf divisor) { return v_div(v_div(x, divisor), div
     X(softplus, v_fnma(dy, v_bounded_expm1(v_clip(v_sub(v_zero(), at), -80, 80)), v_zero())) \
     X(softsign, over_square(dy, v_add(v_abs(at), v_set(1))))                                  \
     X(swish, v_mul(dy, gated_slope(v_clip(at, -200, 200), at, v_set(1))))                     \
+    X(hard_swish, v_mul(dy, hard_swish_slope(at)))                                            \
     X(mish, v_mul(dy, mish_slope(v_clip(at, -200, 20))))                                      \
     X(gelu, v_mul(dy, gelu_slope(v_clip(at, -20, 20))))                                       \
     X(fast_gelu, v_mul(dy, fast_gelu_slope(v_clip(at, -20, 20))))

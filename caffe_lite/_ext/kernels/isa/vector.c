@@ -45,6 +45,7 @@ CL_INLINE vf v_inverse_square(vf x, float factor) { return v_div(v_set(factor), 
     X(softplus, v_softplus(x))        \
     X(softsign, v_softsign(x))        \
     X(swish, v_swish(x))              \
+    X(hard_swish, v_hard_swish(x))    \
     X(mish, v_mish(x))                \
     X(gelu, v_gelu(x))                \
     X(fast_gelu, v_fast_gelu(x))      \

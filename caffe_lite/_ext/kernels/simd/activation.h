@@ -2,8 +2,8 @@
 #ifndef CL_SIMD_ACTIVATION_H
 #define CL_SIMD_ACTIVATION_H
 
+#include "activations.h"
 #include "layers.h"
-#include "simd.h"
 
 /* On `count` vectors of the same channels, `step` apart, with one branch for them all. */
 CL_INLINE void v_activate(vf *x, int count, int step, const cl_activation *activation, int64_t channel) {
@@ -17,6 +17,8 @@ CL_INLINE void v_activate(vf *x, int count, int step, const cl_activation *activ
             vf value = x[i * step];
             x[i * step] = v_select(v_less(value, v_zero()), v_mul(value, v_load(activation->slopes + channel)), value);
         }
+    } else if (activation->kind == CL_HARD_SWISH) {
+        CL_UNROLL for (int i = 0; i < count; i++) x[i * step] = v_hard_swish(x[i * step]);
     }
 }
 

@@ -42,6 +42,10 @@ CL_INLINE vf v_gated(vf x, vf negated) { return v_div(x, v_add(v_set(1), v_exp(n
 
 CL_INLINE vf v_swish(vf x) { return v_gated(v_floored(x), v_sub(v_zero(), x)); }
 
+CL_INLINE vf v_hard_swish(vf x) {
+    return v_mul(v_max(v_set(-3), x), v_clip(v_fma(x, v_set(1.0f / 6), v_set(0.5f)), 0, 1));
+}
+
 CL_INLINE vf v_mish(vf x) {
     vf e = v_exp(v_min(v_set(20), x)), n = v_mul(e, v_add(e, v_set(2))); /* tanh ln(1 + e) = n / (n + 2) */
     return v_mul(v_floored(x), v_div(n, v_add(n, v_set(2))));

@@ -110,6 +110,14 @@ class HardSigmoidGradient(SlopeGradient):
         return (self.alpha,)
 
 
+@gradient_of("HardSwish")
+class HardSwishGradient(SlopeGradient):
+    """dY times X / 3 + 1 / 2 where X is between -3 and 3; dY above that range, and 0 below it."""
+
+    inputs = "X dY"
+    slope = "hard_swish"
+
+
 @gradient_of("Elu")
 class EluGradient(SlopeGradient):
     """dY times Y + `alpha` where Y is negative, and dY elsewhere."""

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from caffe_lite.ops.nn.rearranging import ChannelShuffle
 
 _NAMES = "Relu LeakyRelu ReluN ThresholdedRelu HardSigmoid Sigmoid Tanh Elu Selu Softplus Softsign Swish Mish Gelu"
+_NAMES += " HardSwish"
 
 
 def _variant(op: Any, name: str) -> str:

@@ -1,0 +1,9 @@
+from caffe_lite._ext.kernel import Kernel
+
+class ByChannel(Kernel): ...
+
+class Limits(ByChannel):
+    def __init__(self, channels: int, inner: int, rate: float) -> None: ...
+
+class LevelMap(ByChannel):
+    def __init__(self, name: str, channels: int, inner: int, low: float, high: float) -> None: ...

@@ -1,0 +1,1 @@
+"""Interpolating images at places that the net computes."""
