@@ -15,6 +15,7 @@ import pytest
         "python-api.md",
         "predictor.md",
         "recurrent.md",
+        "quantization.md",
         "storage.md",
         "training.md",
     ],

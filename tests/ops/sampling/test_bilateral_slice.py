@@ -39,7 +39,11 @@ CASES = [
     Case("BilateralSlice", [X[:, :, :0], GRID, GUIDE[:, :0]], np.zeros((2, 2, 0, 6))),
     Case(
         "BilateralSlice",
-        [np.ones((1, 1, 1, 5), np.float32), f32([2, 5]).reshape(1, 1, 2, 1, 1), f32([[[np.nan, np.inf, -np.inf, 3e38, -3e38]]])],
+        [
+            np.ones((1, 1, 1, 5), np.float32),
+            f32([2, 5]).reshape(1, 1, 2, 1, 1),
+            f32([[[np.nan, np.inf, -np.inf, 3e38, -3e38]]]),
+        ],
         f32([[[[np.nan, 5, 2, 5, 2]]]]),
         unchecked="not finite",
     ),

@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 from harness import Case, Refusal, assert_same, f32, floats, run, run_all
+from nets import Model
 
 PADDINGS = ("zeros", "border", "reflection")
 SETTINGS = [
@@ -116,3 +117,9 @@ def test_a_wild_point_leaves_the_other_images_gradients_alone(padding):
     for got, want in zip(found, tame):
         assert_same(got[1], want[1], 0)
     assert np.isnan(found[1][0, 0, 0]).all()
+
+
+def test_it_keeps_a_predictor_channels_last():
+    m = Model()
+    y = m.GridSample(m.conv(m.input(1, 8, 6, 6), 8, 12), m.input(1, 5, 7, 2, name="grid"))
+    assert m.steps(m.conv(y, 12, 8))[-4:] == ["Convolution", "GridSample", "Convolution", "Transpose"]

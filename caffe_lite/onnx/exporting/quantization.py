@@ -1,0 +1,52 @@
+"""Export rules for fake quantization."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from caffe_lite.onnx.draft import Term, need
+from caffe_lite.onnx.exporting.builder import Graph, exports
+from caffe_lite.ops.dtypes import FLOAT32, INT8, UINT8
+
+_LEAST_STEP = float(np.finfo(FLOAT32).tiny)
+
+
+def _spread(g: Graph, op: Any, values: Term, x: Term) -> Term:
+    return g.reshape(values, []) if op.axis is None else g.along(values, x.axis(op.axis), x.rank)
+
+
+def _through_integers(g: Graph, op: Any, x: Term, steps: Any) -> Term:
+    """The pair of nodes that other runtimes turn into integer arithmetic."""
+    low, high = op.levels
+    zeros, axis = np.zeros(steps.shape, INT8 if op.signed else UINT8), None if op.axis is None else x.axis(op.axis)
+    if low != np.iinfo(zeros.dtype).min:
+        x = g.Max(x, _spread(g, op, g.constant(steps * np.float32(low)), x))
+    if high != np.iinfo(zeros.dtype).max:
+        x = g.Min(x, _spread(g, op, g.constant(steps * np.float32(high)), x))
+    return g.DequantizeLinear(g.QuantizeLinear(x, steps, zeros, axis=axis), steps, zeros, axis=axis)
+
+
+@exports("FakeQuantize")
+def fake_quantize(g: Graph, op: Any, x: Term, limit: Term | None = None) -> list[Term]:
+    low, high = op.levels
+    if limit is None:
+        sizes = g.Abs(x)
+        others = [axis for axis in range(x.rank) if op.axis is None or axis != x.axis(op.axis)]
+        limit = g.reshape(g.reduce("Max", g.Where(g.Less(sizes, np.inf), sizes, 0.0), others), [-1])
+    else:
+        need(not op.measures, "a moving average can be expressed only with is_test")
+    if limit.array is not None and op.dequantize and op.bits <= 8:
+        steps = np.asarray(limit.array.reshape(() if op.axis is None else -1) / np.float32(high))
+        if np.all(steps >= _LEAST_STEP):
+            return [_through_integers(g, op, x, steps), limit]
+    step = _spread(g, op, limit, x) / high
+    divisor = g.Where(g.Less(step, _LEAST_STEP), 1.0, step)
+    levels = g.Round(g.Clip(x / divisor, low, high)) * g.cast(g.GreaterOrEqual(step, _LEAST_STEP), FLOAT32)
+    return [levels * step if op.dequantize else levels, limit]
+
+
+@exports("FakeDequantize")
+def fake_dequantize(g: Graph, op: Any, x: Term, limit: Term) -> Term:
+    return x * (_spread(g, op, limit, x) / op.levels[1])
