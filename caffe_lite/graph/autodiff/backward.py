@@ -98,6 +98,7 @@ class _Sweep:
 
     def run(self, ys: Mapping[str, Gradient]) -> None:
         for name, given in ys.items():
+            self._check_undisturbed(self.history.last(name), len(self.operators))
             self.gradients[name] = self._ones(name) if given is None else map_gradient(self.tape.existing, given)
             self.shares[self.history.last(name)].append(self.gradients[name])
         for index in reversed(range(len(self.operators))):
@@ -132,6 +133,7 @@ class _Sweep:
                 self.gradients.pop(name, None)
             for value, share in zip(reads, self._apply_rule(index, incoming)):
                 if share is not None:
+                    self._check_undisturbed(value, index + (kind in CONTROL_RULES))
                     self.shares[value].append(share)
         elif kind == "StopGradient" and not self.nested:
             self._check_not_orphaned(index)
@@ -227,6 +229,7 @@ class _Sweep:
     def _forward(self, value: Value, index: int) -> Slot:
         """A value that the operator at `index` reads or writes, from a copy if its blob will no longer hold it."""
         name, version = value
+        self._check_undisturbed(value, len(self.operators))
         if name in self.names.scopes or (self.history.last(name) == value and name not in self.volatile):
             return self.tape.existing(name)
         if value not in self.copies:
@@ -237,6 +240,15 @@ class _Sweep:
             place = index + (self.history.writer.get(value) == index)
             self.edits.inserted.append((place, beside(self.operators[index], make_operator("Copy", [name], [copy]))))
         return self.tape.existing(self.copies[value])
+
+    def _check_undisturbed(self, value: Value, end: int) -> None:
+        """Whether a write before `end` shows through an Alias depends on shapes, so no one gradient is right."""
+        culprit, written = self.history.disturbed.get(value, (end, ""))
+        if culprit < end:
+            raise OperatorError(
+                f"{value[0]!r} shares its memory with {written!r}, which {self._place(culprit)} overwrites;"
+                " use Copy instead of Alias, or give that output a new name"
+            )
 
     def _how_lost(self, culprit: int | None, index: int) -> str:
         if culprit is None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from caffe_lite.graph.autodiff.sharing import Sharing
 from caffe_lite.ops import registry
 from caffe_lite.proto import caffe2_pb2
 
@@ -75,14 +76,24 @@ class History:
         self.writes: list[list[Value]] = []
         self.writer: dict[Value, int] = {}
         self.first_reader: dict[Value, int] = {}
+        # The values that a write to another blob on their memory may change: the first such operator, and that blob.
+        self.disturbed: dict[Value, tuple[int, str]] = {}
+        sharing = Sharing()
         for index, uses in enumerate(map(uses_of, operators)):
             kept = sorted(name for name in uses.optional.difference(uses.reads) if name in self.versions)
             self.reads.append([(name, self.versions.setdefault(name, 0)) for name in uses.reads + kept])
             self.writes.append([(name, self.versions.get(name, 0) + 1) for name in uses.writes])
+            changed = sharing.follow(operators[index])
+            self._disturb(changed, index)
             self.versions.update(self.writes[-1])
+            self._disturb(changed, index)  # of two outputs on one memory, either may be lost
             self.writer.update(dict.fromkeys(self.writes[-1], index))
             for value in self.reads[-1]:
                 self.first_reader.setdefault(value, index)
+
+    def _disturb(self, changed: Mapping[str, str], index: int) -> None:
+        for name, written in changed.items():
+            self.disturbed.setdefault(self.last(name), (index, written))
 
     def last(self, name: str) -> Value:
         return name, self.versions.get(name, 0)

@@ -1,0 +1,69 @@
+"""A write through an Alias gives the right gradient or an error."""
+
+import pytest
+from harness import assert_same, floats
+from training_nets import net_of, op
+
+from caffe_lite.python import core
+from caffe_lite.runtime.workspace import Workspace
+
+X = floats(3, 2)
+START = [op("Scale", "x", "a", scale=2.0), op("Alias", "a", "b")]
+SCALE_B, READ_A = op("Scale", "b", "b", scale=3.0), op("Scale", "a", "y", scale=5.0)
+
+
+def when(*operators):
+    return op("If", "yes", " ".join(operators[-1].output), then_net=net_of(*operators))
+
+
+def do(*operators, names):
+    places = {"inner_blobs": names, "outer_blobs_idx": [0, 1]}
+    return [op("CreateScope", "", "s"), op("Do", "a s", "b s", net=net_of(*operators), **places)]
+
+
+def gradient(operators):
+    net, workspace = core.Net(net_of(*operators)), Workspace()
+    gradients = net.AddGradientOperators(["y"])
+    workspace.feed("x", X)
+    workspace.run_net_once(net.Proto())
+    return workspace.fetch(str(gradients["x"]))
+
+
+WRONG = {
+    "a later reader": [*START, SCALE_B, READ_A],
+    "a write to the source": [*START, op("Scale", "a", "a", scale=3.0), op("Copy", "b", "y")],
+    "a value that an earlier gradient needs": [*START, op("Sin", "a", "y"), SCALE_B],
+    "the result itself": [op("Copy", "x", "y"), op("Alias", "y", "b"), SCALE_B],
+    "a chain": [*START, op("AliasWithName", "b", "c", name="c"), op("ConstantFill", "x", "c"), READ_A],
+    "a write in a branch": [*START, when(SCALE_B), READ_A],
+    "a write and a read in a branch": [*START, when(SCALE_B, READ_A)],
+    "an alias in a branch": [START[0], when(START[1]), SCALE_B, READ_A],
+    "an alias and a write in a branch": [START[0], when(START[1], SCALE_B), READ_A],
+    "a loop's second turn": [
+        START[0],
+        op("While", "yes", "", loop_net=net_of(op("ConstantFill", "x", "b"), START[1])),
+        READ_A,
+    ],
+    "a Do": [START[0], *do(op("Alias", "p", "q"), op("Alias", "q", "r"), names=["p", "r"]), SCALE_B, READ_A],
+}
+
+
+@pytest.mark.parametrize("way", WRONG)
+def test_a_write_that_may_show_in_another_blob_is_refused(way):
+    with pytest.raises(RuntimeError, match=r"shares its memory with '[abc]', which \w+ \(operator \d.*Copy instead"):
+        gradient(WRONG[way])
+
+
+@pytest.mark.parametrize(
+    ("rest", "factor"),
+    [
+        ([op("Add", "a b", "y")], 4),
+        ([SCALE_B, op("Copy", "b", "y")], 6),
+        ([READ_A, SCALE_B], 10),
+        ([op("StopGradient", "b", "b"), op("Add", "a b", "y")], 2),
+        ([op("Reshape", "b", "b old", shape=[6]), READ_A], 10),
+        ([op("Copy", "x", "c"), op("Alias", "c", "b"), SCALE_B, op("Add", "a b", "y")], 5),
+    ],
+)
+def test_other_uses_of_an_alias_have_their_gradients(rest, factor):
+    assert_same(gradient(START + rest), X * 0 + factor)
