@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from caffe_lite._ext.cpu import CountedArrays
 from caffe_lite.proto.files import is_onnx
 from caffe_lite.runtime import loading
 
@@ -21,8 +22,9 @@ def load(
     `device="cpu"` runs a model that was saved for a GPU. A missing file raises FileNotFoundError, and a bad one
     ValueError.
     """
-    if predict_path is not None or not is_onnx(Path(path)):
-        return loading.load(path, predict_path, device=device, optimize=optimize)
-    from caffe_lite.onnx import model
+    with CountedArrays():
+        if predict_path is not None or not is_onnx(Path(path)):
+            return loading.load(path, predict_path, device=device, optimize=optimize)
+        from caffe_lite.onnx import model
 
-    return model.load(Path(path), device=device, optimize=optimize)
+        return model.load(Path(path), device=device, optimize=optimize)

@@ -34,9 +34,9 @@ def flags():
     import caffe_lite
 
     flags, threads = caffe_lite.flags, caffe_lite.get_num_threads()
-    before = flags.keep_on_shrink, flags.max_keep_on_shrink_memory
+    before = flags.keep_on_shrink, flags.max_keep_on_shrink_memory, flags.memory_limit
     yield flags
-    flags.keep_on_shrink, flags.max_keep_on_shrink_memory = before
+    flags.keep_on_shrink, flags.max_keep_on_shrink_memory, flags.memory_limit = before
     caffe_lite.set_num_threads(threads)
 
 

@@ -5,6 +5,8 @@ import os
 
 from libc.stdint cimport uint64_t
 
+include "memory.pxi"
+
 
 cdef extern from "pool.h" nogil:
     enum: CL_MAX_THREADS

@@ -6,6 +6,9 @@ when they don't, it takes the GIL and asks its binder again.
 
 import os
 
+from caffe_lite._ext.cpu import CountedArrays
+from caffe_lite._ext.memory import exhausted
+
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
@@ -239,12 +242,14 @@ cdef class Step:
         if blob.tensor == NULL:
             blob.reset(Tensor.__new__(Tensor))
         cdef Tensor tensor = <Tensor>blob.content
-        self.displaced.append(tensor.impl.storage)
+        cdef TensorState before = tensor.impl.state
+        self.displaced.append(held := tensor.impl.storage)
         if self.clashes(index, &tensor.impl.state):
             tensor.impl.attach(None, 0)
         try:
             tensor.impl.prepare(&self.call.outputs[index])
         except MemoryError:
+            tensor.impl.state, tensor.impl.storage = before, held
             return out_of_memory(&self.call, nbytes(&self.call.outputs[index]))
         return OK
 
@@ -371,6 +376,7 @@ cdef class Program:
         if self.running == generation:
             raise RuntimeError("the net is already running")
         self.running = generation
+        counted = None  # until a step needs Python
         try:
             while span.times > 0 and span.begin < span.end:
                 memset(&context, 0, sizeof(context))
@@ -381,6 +387,9 @@ cdef class Program:
                 if span.times == 0:
                     break
                 step = self.steps[span.at]
+                if counted is None:
+                    counted = CountedArrays()
+                    counted.__enter__()
                 try:
                     self.attend(step, &context)
                 except Exception as error:
@@ -388,6 +397,8 @@ cdef class Program:
                 advance(&span)
         finally:
             self.running = 0
+            if counted is not None:
+                counted.__exit__()
         return 0
 
     cdef void run_bound(self, Context* context, Span* span) noexcept nogil:
@@ -427,5 +438,5 @@ cdef class Program:
                     cpu.restore_float_mode(mode)
         if context.failures:
             message = context.message.decode(errors="replace")
-            raise MemoryError(message) if context.no_memory else KernelError(message, context.culprit)
+            raise exhausted(message) if context.no_memory else KernelError(message, context.culprit)
         return 0

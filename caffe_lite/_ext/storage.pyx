@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from caffe_lite._ext.memory import exhausted
+
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.pylifecycle cimport Py_IsInitialized
@@ -57,7 +59,7 @@ cdef class Storage:
             return
         self.buffer.data = <char*>cpu.allocate(nbytes)
         if self.buffer.data == NULL:
-            raise MemoryError(f"cannot allocate {nbytes:,} bytes")
+            raise exhausted(f"cannot allocate {nbytes:,} bytes")
         cl_merge_pages(self.buffer.data, nbytes)
         self.buffer.nbytes = nbytes
 

@@ -10,6 +10,9 @@ DTYPES: dict[int, np.dtype[Any]]
 class Flags:
     keep_on_shrink: bool
     max_keep_on_shrink_memory: int
+    memory_limit: int
+    @property
+    def memory_in_use(self) -> int: ...
 
 flags: Flags
 

@@ -4,6 +4,8 @@ import operator
 
 import numpy as np
 
+from caffe_lite._ext import cpu, memory
+
 from libc.stdint cimport INT64_MAX
 from libc.string cimport memcpy
 
@@ -31,7 +33,7 @@ cdef int64_t max_slack = INT64_MAX
 
 
 cdef class Flags:
-    """When a tensor that shrinks keeps its memory."""
+    """How much memory may be in use, and when a tensor that shrinks keeps its own."""
 
     @property
     def keep_on_shrink(self):
@@ -54,8 +56,23 @@ cdef class Flags:
             raise ValueError(f"max_keep_on_shrink_memory cannot be {nbytes}")
         max_slack = min(operator.index(nbytes), INT64_MAX)
 
+    @property
+    def memory_limit(self):
+        """The most bytes that `memory_in_use` may reach; an allocation beyond it is a MemoryError."""
+        return cpu.memory_limit()
+
+    @memory_limit.setter
+    def memory_limit(self, nbytes):
+        memory.set_limit(operator.index(nbytes))
+
+    @property
+    def memory_in_use(self):
+        """The bytes of the process's live CPU tensors, packed weights and working memory."""
+        return cpu.memory_in_use()
+
     def __repr__(self):
-        return f"flags(keep_on_shrink={self.keep_on_shrink}, max_keep_on_shrink_memory={max_slack})"
+        return (f"flags(keep_on_shrink={self.keep_on_shrink}, max_keep_on_shrink_memory={max_slack}, "
+                f"memory_limit={self.memory_limit})")
 
 
 flags = Flags()
@@ -183,16 +200,13 @@ cdef class TensorImpl:
         return 0
 
     cdef int set_dtype(self, int dtype) except -1:
-        """Memory that only this tensor holds is kept for a new plain dtype that it suits."""
         cdef Array* array = &self.state.array
         if dtype == array.dtype:
             return 0
         self.require_holdable(dtype)
-        cdef int itemsize = dtypes[dtype].itemsize
-        cdef bint plain = dtype != BYTES and self.storage is not None and self.storage.owner is None
-        if not (plain and sole_holder(self) and self.offset() == 0 and suits(&self.state, array.size * itemsize)):
+        if not keeps_buffer_as(self, dtype, array.size):
             self.attach(None, 0)
-        array.dtype, array.itemsize = dtype, itemsize
+        array.dtype, array.itemsize = dtype, dtypes[dtype].itemsize
         return 0
 
     cdef int allocate(self, int64_t count) except -1:
@@ -200,7 +214,8 @@ cdef class TensorImpl:
         cdef Array* array = &self.state.array
         cdef Storage storage
         if array.dtype == BYTES:
-            storage = holding_strings(np.full(count, b"", object))
+            with cpu.CountedArrays():
+                storage = holding_strings(np.full(count, b"", object))
             if self.storage is not None:
                 storage.strings[:array.size] = self.view(False).reshape(-1)
         else:
@@ -215,15 +230,22 @@ cdef class TensorImpl:
         return 0
 
     cdef int prepare(self, const Array* like) except -1:
-        """Takes `like`'s shape and dtype, with memory that may be written."""
-        if like.dtype == self.state.array.dtype:
-            self.resize(like)
-        else:
-            self.require_holdable(like.dtype)
-            set_shape(&self.state.array, like)
-            self.set_dtype(like.dtype)
+        """Takes `like`'s shape and dtype, with memory that may be written. If there is none, nothing changes."""
+        self.require_holdable(like.dtype)
+        cdef bint keeps = keeps_buffer_as(self, like.dtype, like.size)
+        cdef TensorState before = self.state
+        cdef Storage held = self.storage
+        if not keeps:
+            self.attach(None, 0)
+        set_shape(&self.state.array, like)
+        if like.dtype != before.array.dtype:
+            self.state.array.dtype, self.state.array.itemsize = like.dtype, dtypes[like.dtype].itemsize
         if self.storage is None or self.state.buffer.read_only:
-            self.allocate(like.size)
+            try:
+                self.allocate(like.size)
+            except BaseException:
+                self.state, self.storage = before, held
+                raise
         self.state.buffer.version += 1
         return 0
 
@@ -250,5 +272,10 @@ cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(void* anything)
 
 
-cdef bint sole_holder(TensorImpl impl) noexcept:
-    return Py_REFCNT(<void*>impl.storage) == 1
+cdef bint keeps_buffer_as(TensorImpl impl, int dtype, int64_t count) except -1:
+    """Memory that only this tensor holds is kept for a new plain dtype too, if it suits that."""
+    if dtype == impl.state.array.dtype:
+        return keeps_buffer(&impl.state, count)
+    if dtype == BYTES or impl.storage is None or impl.storage.owner is not None or impl.offset():
+        return False
+    return Py_REFCNT(<void*>impl.storage) == 1 and suits(&impl.state, count * dtypes[dtype].itemsize)

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from caffe_lite import __version__
+from caffe_lite._ext.cpu import CountedArrays
+from caffe_lite._ext.memory import explained
 from caffe_lite.cli import bench, convert, info, inspect, ops, profile, run
 from caffe_lite.cli.display import complain
 
@@ -37,11 +39,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.set_defaults(main=lambda _: parser.print_help())
     options = parser.parse_args(arguments)
     try:
-        options.main(options)
+        with CountedArrays():
+            options.main(options)
     except KeyboardInterrupt:
         return 130
     except (OSError, ValueError, RuntimeError, MemoryError, ModuleNotFoundError) as error:
         named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
-        complain((named or str(error) or "out of memory").replace("caffe_lite.load(..., device='cpu')", "--device cpu"))
+        cause = str(explained(error) if isinstance(error, MemoryError) else error)
+        complain((named or cause or "out of memory").replace("caffe_lite.load(..., device='cpu')", "--device cpu"))
         return 1
     return 0

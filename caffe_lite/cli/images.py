@@ -5,18 +5,22 @@ from __future__ import annotations
 import argparse
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from caffe_lite._ext.memory import require_room
 from caffe_lite.ops.dtypes import Array
+from caffe_lite.proto.files import decoding
 from caffe_lite.runtime.inputs import Expected
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 _USUAL_SIZE = (224, 224)
+_BYTES_PER_PIXEL = 20  # in all of Pillow's copies of an image
 _CHANNELS = {"bgr": [2, 1, 0], "rgb": [0, 1, 2], "grey": [0]}
 
 
@@ -56,16 +60,14 @@ def _open(path: Path, mode: str) -> Image:
         from PIL import Image, ImageOps, UnidentifiedImageError
     except ImportError:
         raise RuntimeError(f"reading {path} as an image needs Pillow: pip install 'caffe_lite[image]'") from None
-    with path.open("rb") as file:
-        try:
-            image = ImageOps.exif_transpose(Image.open(file))
-        except UnidentifiedImageError:
-            raise ValueError(f"{path} is neither an image nor named .npy or .npz") from None
-        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-            raise ValueError(f"{path} cannot be read as an image: {error}") from None
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey
-        image = Image.fromarray(np.rint(np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert(mode)
+    with path.open("rb") as file, decoding(path, "an image"), suppress(UnidentifiedImageError):
+        opened = Image.open(file)
+        require_room(_BYTES_PER_PIXEL * opened.width * opened.height, f"{opened.width} x {opened.height} pixels")
+        image = ImageOps.exif_transpose(opened)
+        if image.mode.startswith("I"):  # Pillow would clip 16-bit grey
+            image = Image.fromarray(np.rint(np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert(mode)
+    raise ValueError(f"{path} is neither an image nor named .npy or .npz")
 
 
 def _fit(image: Image, height: int, width: int, options: argparse.Namespace) -> Image:
@@ -91,6 +93,7 @@ def read(path: Path, expected: Expected, options: argparse.Namespace) -> tuple[A
     if not all(options.std):
         raise ValueError("--std cannot be 0")
     height, width = options.size or ((example[1:3] if last else example[2:]) if example else _USUAL_SIZE)
+    require_room(_BYTES_PER_PIXEL * height * width, f"{width} x {height} pixels")  # the model may choose the size
     image = _fit(_open(path, "L" if channels == "grey" else "RGB"), height, width, options)
     pixels = np.atleast_3d(np.asarray(image))[..., _CHANNELS[channels]]
     pixels = ((pixels - np.array(options.mean)) / options.std).astype(np.float32)

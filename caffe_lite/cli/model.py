@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import zipfile
-import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +13,7 @@ import caffe_lite
 from caffe_lite import load, set_num_threads
 from caffe_lite.cli import images
 from caffe_lite.ops.dtypes import Array
+from caffe_lite.proto.files import decoding
 from caffe_lite.runtime.inputs import Expected
 from caffe_lite.runtime.loading import Model, listed
 
@@ -90,14 +88,11 @@ def wanted(model: Model, name: str) -> str:
 
 
 def read_arrays(name: str, path: Path) -> Iterator[tuple[str, Array]]:
-    try:
-        with path.open("rb") as file:
-            if not file.peek(6).startswith((b"\x93NUMPY", b"PK")):
-                raise ValueError("it has no NumPy header")
-            loaded = np.load(file, allow_pickle=False)
-            arrays = {name: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"{path} cannot be read as an array: {error}") from None
+    with path.open("rb") as file, decoding(path, "an array"):
+        if not file.peek(6).startswith((b"\x93NUMPY", b"PK")):
+            raise ValueError("it has no NumPy header")
+        loaded = np.load(file, allow_pickle=False)
+        arrays = {name: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     if name and len(arrays) != 1 and name not in arrays:
         raise ValueError(f"{path} has no array {name!r}, only {listed(list(arrays))}")
     for key, array in arrays.items():

@@ -15,7 +15,7 @@ from rich.text import Text
 from caffe_lite.cli import model as shared
 from caffe_lite.cli.display import described
 from caffe_lite.ops.dtypes import BYTES, Array
-from caffe_lite.proto.files import decode_text
+from caffe_lite.proto.files import decode_text, read_whole
 from caffe_lite.runtime.loading import listed
 from caffe_lite.runtime.terminal import console, plain
 
@@ -35,7 +35,7 @@ def _read_labels(options: argparse.Namespace) -> list[str]:
     path = options.labels or (options.model if options.model.is_dir() else options.model.parent) / "labels.txt"
     if not options.labels and not path.is_file():
         return []
-    return [line.strip() for line in decode_text(path.read_bytes()).rstrip().split("\n")]
+    return [line.strip() for line in decode_text(read_whole(path)).rstrip().split("\n")]
 
 
 def _check_destination(path: Path, names: Sequence[str]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from caffe_lite.graph.ir import Graph, LayerNode, Node, OperatorNode, TransposeNode, Value
@@ -19,6 +20,10 @@ class MemoryPlan:
 
     offsets: dict[Value, int]
     nbytes: int
+
+    def nbytes_of(self, values: Iterable[Value]) -> int:
+        """Of those that are in the arena."""
+        return sum(value.spec.nbytes for value in values if value.root()[0] in self.offsets)
 
 
 def moves_nothing(node: Node) -> bool:

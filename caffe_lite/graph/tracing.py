@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite.graph.allowance import Allowance
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Value
 from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.segments import Instruction, Segment
-from caffe_lite.ops import OperatorError, Spec
+from caffe_lite.ops import Spec
 from caffe_lite.ops.nn.window import ImageOperator
 from caffe_lite.ops.spec import ValueNotKnownError
 from caffe_lite.ops.tensor.shapes import ShapeQuery
 
 MOST_MEASURES = 1024
+_WORK_PER_MEASURE = 10**6
 
 
 def trace(segment: Segment, given: Mapping[str, Tensor], constants: Constants) -> tuple[Graph, Segment]:
@@ -26,9 +28,7 @@ def trace(segment: Segment, given: Mapping[str, Tensor], constants: Constants) -
 
     def read(name: str) -> Value:
         if name not in values:
-            if name not in constants.weights:
-                raise OperatorError(f"input {name!r} has no value: it was never fed or computed")
-            values[name] = Value(Spec.of(constants.weights[name], name))
+            values[name] = Value(constants.spec(name, given))
         return values[name]
 
     count = 0
@@ -60,7 +60,7 @@ def measure(instruction: Instruction, inputs: list[Spec], outputs: list[Spec]) -
         return None
     if isinstance(instruction.operator, ShapeQuery):
         return [Spec.of(Tensor.from_numpy(instruction.operator.answer(*inputs)), instruction.writes[0])]
-    return Constants({}).fold(instruction, inputs)
+    return Constants({}, Allowance(_WORK_PER_MEASURE)).fold(instruction, inputs)
 
 
 def _shape_of(tensor: Tensor, name: str) -> Spec:

@@ -17,7 +17,7 @@ from onnx import numpy_helper
 from caffe_lite.onnx.inference import dtype_of
 from caffe_lite.ops.dtypes import BOOL, UINT8, Array
 from caffe_lite.proto.atomic import atomic_write
-from caffe_lite.proto.files import refuse_other_formats
+from caffe_lite.proto.files import read_whole, refuse_other_formats
 from caffe_lite.proto.wire import Field, TruncatedError, fields
 
 # The tags of ModelProto.graph, GraphProto.initializer and TensorProto.raw_data.
@@ -89,7 +89,7 @@ def _parse(data: bytes, folder: Path) -> Source:
 
 
 def read_model(path: Path) -> Source:
-    data = path.read_bytes()
+    data = read_whole(path)
     refuse_other_formats(path, data, "model")
     try:
         source = _parse(data, path.parent)

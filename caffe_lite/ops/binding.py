@@ -11,6 +11,7 @@ import numpy as np
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import KernelError, Program, Step
 from caffe_lite._ext.kernel import Kernel
+from caffe_lite._ext.memory import explained
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import BadDataError
 from caffe_lite.ops.dtypes import BYTES, INT64, Array
@@ -64,6 +65,8 @@ class Place:
             return error
         if isinstance(error, BadDataError):
             return error
+        if isinstance(error, MemoryError):
+            error = explained(error)
         cause = str(error) if isinstance(error, RuntimeError | MemoryError) else f"{type(error).__name__}: {error}"
         if isinstance(error, KernelError) and 0 <= error.culprit < len(self.definition.input):
             cause = f"{self.definition.input[error.culprit]!r}: {cause}"

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import codecs
 import re
+import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
+from caffe_lite._ext.memory import explained, require_room
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.proto.wire import SplitNet, TruncatedError, split_net
+from caffe_lite.proto.wire import SplitNet, TooDeepError, TruncatedError, split_net
 
 _SUFFIXES = (".pb", ".pbtxt", ".prototxt")  # in order of preference
 _USUAL_NAMES = (("init_net", "predict_net"), ("model_init", "model"), ("exec_net", "predict_net"))
@@ -21,6 +24,7 @@ _OTHER_FORMATS = {
     rb"\s*<(?i:!doctype|html|\?xml)": "a web page, not a {}: download the raw file instead",
     rb"PK\x03\x04|\x1f\x8b": "an archive, not a {}",
 }
+DEEPEST = 32  # nets within nets; protobuf reads no more than 100 levels of messages, and each net takes three
 _ONNX = rb"\x08[\x01-\x20][\x12\x3a]"  # the version of its format, then its producer or its graph
 
 
@@ -30,6 +34,27 @@ def is_onnx(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return path.suffix.lower() == ".onnx" or bool(re.match(_ONNX, file.read(3)))
+
+
+def read_whole(path: Path) -> bytes:
+    """A file or a pipe. A model's folder may hold a link to a device that never ends, or a sparse file of any size."""
+    if path.is_char_device() or path.is_block_device():
+        raise ValueError(f"{path} is a device, not a file")
+    require_room(path.stat().st_size, str(path))
+    return path.read_bytes()
+
+
+@contextmanager
+def decoding(path: Path, what: str) -> Iterator[None]:
+    """For another library's reader, which may answer a damaged file with any exception or warning."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except MemoryError as error:
+        raise MemoryError(f"{path}: {explained(error)}") from None
+    except Exception as error:
+        raise ValueError(f"{path} cannot be read as {what}: {error}") from None
 
 
 def refuse_other_formats(path: Path, data: bytes, wanted: str) -> None:
@@ -59,7 +84,7 @@ def find_nets(folder: Path) -> tuple[Path, Path]:
         path.stem: path
         for suffix in reversed(_SUFFIXES)
         for path in sorted(folder.iterdir())
-        if path.suffix == suffix and not path.name.startswith(".")
+        if path.suffix == suffix and not path.name.startswith(".") and not path.is_fifo()
     }
     for init, predict in _USUAL_NAMES:
         if init in files and predict in files:
@@ -78,7 +103,10 @@ def find_nets(folder: Path) -> tuple[Path, Path]:
 
 def decode_text(data: bytes) -> str:
     """The contents of a text file from any system, with plain newlines."""
-    text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig", errors="replace")
+    try:
+        text = data.decode("utf-16", "replace") if data.startswith(_UTF16_MARKS) else data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")  # as older Windows programs save it
     return re.sub(r"\r\n?", "\n", text)
 
 
@@ -88,11 +116,15 @@ def _is_text(head: bytes) -> bool:
     return bool(plain) or head.startswith(_UTF16_MARKS)
 
 
+def _too_deep(path: Path) -> ValueError:
+    return ValueError(f"{path} is nested too deeply: a model may have {DEEPEST} levels of nets within its own")
+
+
 def _read_text(path: Path, text: str) -> caffe2_pb2.NetDef:
     try:
         return text_format.Parse(text, caffe2_pb2.NetDef(), allow_unknown_field=True)
     except RecursionError:
-        raise ValueError(f"{path} is nested too deeply") from None
+        raise _too_deep(path) from None
     except (text_format.ParseError, ValueError) as error:
         if text.count("{") > text.count("}"):
             raise ValueError(f"{path} is truncated, or lacks a closing brace: {error!s:.200}") from None
@@ -103,6 +135,8 @@ def _read_binary(path: Path, data: bytes) -> SplitNet:
     try:
         return split_net(data)
     except DecodeError as error:
+        if isinstance(error, TooDeepError):
+            raise _too_deep(path) from None
         if data[0] not in b"\x0a\x12":  # the tags of a net's name and operators
             raise ValueError(f"{path} is not a Caffe2 net") from None
         fault = "truncated" if isinstance(error, TruncatedError) else "corrupt"
@@ -115,13 +149,27 @@ def read_net(path: Path) -> SplitNet:
         raise FileNotFoundError(f"{path} does not exist")
     if path.is_dir():
         raise ValueError(f"{path} is a folder: give it alone, or give two files")
-    data = path.read_bytes()
+    data = read_whole(path)
     refuse_other_formats(path, data, "net")
     if re.match(_ONNX, head := data[:4096]):
         raise ValueError(f"{path} is an ONNX model, not a Caffe2 net: give it alone")
     split = SplitNet(_read_text(path, decode_text(data))) if _is_text(head) else _read_binary(path, data)
     check_names(path, split.net)
     return split
+
+
+def unfold_nets(path: Path, outermost: caffe2_pb2.NetDef) -> None:
+    """Parses the step nets that older files hold as text, so that `nested_nets` finds all, and checks their depth."""
+    level = [outermost]
+    for _ in range(DEEPEST + 1):
+        operators = [operator for net in level for operator in net.op]
+        for given in (given for each in operators if each.type.startswith("RecurrentNetwork") for given in each.arg):
+            if given.name.endswith("step_net") and given.s and not given.HasField("n"):
+                given.n.CopyFrom(_read_text(path, decode_text(given.s)))
+                given.ClearField("s")
+        if not (level := [net for operator in operators for net in _nets_in(operator)]):
+            return
+    raise _too_deep(path)
 
 
 def check_names(path: Path, net: caffe2_pb2.NetDef, others: Iterable[object] = ()) -> None:
@@ -135,8 +183,12 @@ def nested_nets(net: caffe2_pb2.NetDef) -> Iterator[caffe2_pb2.NetDef]:
     while pending:
         yield (net := pending.pop())
         for operator in net.op:
-            for argument in operator.arg:
-                pending += [argument.n, *argument.nets] if argument.HasField("n") else argument.nets
+            pending += _nets_in(operator)
+
+
+def _nets_in(operator: caffe2_pb2.OperatorDef) -> Iterator[caffe2_pb2.NetDef]:
+    for argument in operator.arg:
+        yield from [argument.n, *argument.nets] if argument.HasField("n") else argument.nets
 
 
 def _names(outermost: caffe2_pb2.NetDef) -> Iterator[object]:

@@ -32,6 +32,10 @@ class TruncatedError(DecodeError):
     """The bytes end in the middle of a field."""
 
 
+class TooDeepError(DecodeError):
+    """Its messages nest deeper than protobuf reads."""
+
+
 @dataclass
 class SplitNet:
     """A net whose large GivenTensorFill operators lack their `values`.
@@ -138,7 +142,9 @@ def split_net(data: bytes) -> SplitNet:
                 split.net.op.append(operator)
             else:
                 split.net.MergeFromString(bytes(part.whole))
-        except (DecodeError, UnicodeDecodeError):
+        except (DecodeError, UnicodeDecodeError) as error:
             what = f"operator {index}" if part.tag == _NET_OPERATOR else f"field {part.tag >> 3}"
-            raise DecodeError(f"its {what} cannot be decoded") from None
+            raise (TooDeepError if "depth" in str(error).lower() else DecodeError)(
+                f"its {what} cannot be decoded"
+            ) from None
     return split

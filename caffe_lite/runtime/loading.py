@@ -15,7 +15,7 @@ from caffe_lite.ops import Spec, registry
 from caffe_lite.ops.devices import move_net
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.proto.files import database_type, find_nets, nested_nets, read_net
+from caffe_lite.proto.files import database_type, find_nets, nested_nets, read_net, unfold_nets
 from caffe_lite.proto.wire import SplitNet
 from caffe_lite.runtime.inputs import expected_inputs
 from caffe_lite.runtime.predictor import Inputs, Predictor
@@ -24,7 +24,7 @@ from caffe_lite.runtime.predictor import Inputs, Predictor
 class Model(Predictor):
     """A Predictor that knows what its inputs should be, and converts them where that is unambiguous."""
 
-    _confined = True  # also stops an operator in a net that `_refuse_outside_access` cannot see, such as one in text
+    _confined = True  # a second guard, behind `_refuse_outside_access`
 
     def __init__(self, init_net: SplitNet, predict_net: caffe2_pb2.NetDef, *, optimize: bool = True) -> None:
         super().__init__(init_net, predict_net, optimize=optimize)
@@ -124,6 +124,8 @@ def read_model(
     else:
         init_file, predict_file = find_nets(Path(path)) if predict_path is None else (Path(path), Path(predict_path))
         init, predict = read_net(init_file), read_net(predict_file)
+    unfold_nets(init_file, init.net)
+    unfold_nets(predict_file, predict.net)
     _check_roles(init.net, init_file, predict.net, predict_file)
     return init, init_file, predict, predict_file
 

@@ -12,8 +12,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from caffe_lite.ops.binding import spec_of
-from caffe_lite.ops.dtypes import BOOL
-from caffe_lite.ops.tensor.reading import single_value
+from caffe_lite.ops.tensor.reading import is_true
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.net import Net
 from caffe_lite.runtime.workspace import Workspace
@@ -72,7 +71,7 @@ class _Step:
             return False
         try:
             with self._workspace.lock:
-                return bool(single_value(spec_of(self._stop, self._stop_name), BOOL))
+                return is_true(spec_of(self._stop, self._stop_name))
         except RuntimeError as error:
             raise RuntimeError(f"step {self._definition.name!r}: its should_stop_blob {error}") from None
 

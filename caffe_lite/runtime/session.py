@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections import OrderedDict
 
-from caffe_lite._ext.cpu import get_num_threads
+from caffe_lite._ext.cpu import CountedArrays, get_num_threads
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.compiler import Stage, optimize
 from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.segments import Segment
 from caffe_lite.graph.tracing import trace
-from caffe_lite.ops import OperatorError, Spec, require
-from caffe_lite.ops.dtypes import BOOL
+from caffe_lite.ops.tensor.reading import is_true
 
 MOST_STAGES = 128
 
@@ -29,21 +28,12 @@ class Session:
         """Adds the results to `tensors`, which starts with the inputs."""
         while segment.instructions:
             if segment.branches:
-                segment = segment.branches[self._condition(segment, tensors)]
+                choice = segment.instructions[0]
+                with choice.place.blamed():
+                    segment = segment.branches[is_true(self._constants.spec(choice.reads[0], tensors))]
             else:
                 stage, segment = self._stage(segment, tensors)
                 stage.run(tensors)
-
-    def _condition(self, segment: Segment, tensors: dict[str, Tensor]) -> bool:
-        instruction = segment.instructions[0]
-        (name,) = instruction.reads
-        with instruction.place.blamed():
-            tensor = tensors.get(name) or self._constants.weights.get(name)
-            if tensor is None:
-                raise OperatorError(f"input {name!r} has no value: it was never fed or computed")
-            condition = Spec.of(tensor, name)
-            require(condition.dtype == BOOL and condition.size == 1, f"the condition {condition} must be one bool")
-            return bool(condition.value.item())
 
     def _stage(self, segment: Segment, tensors: dict[str, Tensor]) -> tuple[Stage, Segment]:
         ragged = segment.ragged
@@ -52,15 +42,20 @@ class Session:
         if key in self.stages:
             self.stages.move_to_end(key)
             return self.stages[key]
-        graph, rest = trace(segment, tensors, self._constants)
-        optimize(graph, self._device)
-        stage = Stage(graph, self._device)
+        with CountedArrays():
+            graph, rest = trace(segment, tensors, self._constants)
+            optimize(graph, self._device)
+            stage = Stage(graph, self._device)
         if len(self.stages) == MOST_STAGES:
             self.stages.popitem(last=False)
         kept = [kept for kept, _ in self.stages.values()]
         nbytes = max(each.memory.nbytes for each in (stage, *kept))
         if nbytes != self.arena.nbytes:
-            self.arena = Storage(nbytes, self._device)
+            try:
+                self.arena = Storage(nbytes, self._device)
+            except MemoryError as error:
+                largest = max(graph.nodes, key=lambda node: stage.memory.nbytes_of(node.outputs), default=None)
+                raise largest.place.failure(error) if largest else error from None
             for each in kept:
                 each.attach(self.arena)
         stage.attach(self.arena)

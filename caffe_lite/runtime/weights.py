@@ -10,6 +10,7 @@ from caffe_lite.ops.binding import Place
 from caffe_lite.ops.devices import device_for, device_of, on_net_device
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.wire import SplitNet, split_net
+from caffe_lite.runtime.metering import Meter
 from caffe_lite.runtime.net import make_step
 from caffe_lite.runtime.workspace import Workspace
 
@@ -28,6 +29,7 @@ def _split(init_net: InitNet) -> SplitNet:
 def run_init_net(init_net: InitNet, workspace: Workspace) -> None:
     """As running the net once, but quicker, and with no memory beyond its bytes and the tensors."""
     split = _split(init_net)
+    run = Meter(split).run if workspace.confined else lambda step: Program([step]).run()
     with workspace.lock, checked_at_end():
         for index, operator in enumerate(split.net.op):
             place = Place(operator, split.net.name, index)
@@ -38,4 +40,4 @@ def run_init_net(init_net: InitNet, workspace: Workspace) -> None:
                     workspace.create_blob(operator.output[0]).get_mutable_tensor(device).copy_from(split.weights[index])
                     continue
                 step = make_step(definition, place, workspace)
-            Program([step]).run()
+            run(step)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.cpu import CountedArrays
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.ops import Spec
@@ -20,9 +21,10 @@ from caffe_lite.runtime.net import Net
 
 def array_of(tensor: Tensor) -> Array:
     """A copy that belongs to the caller."""
-    if tensor.device == "cpu":
-        return tensor.numpy(writable=False).copy()
-    array = np.empty(tensor.shape, FLOAT32 if tensor.dtype is None else tensor.dtype)
+    with CountedArrays():
+        if tensor.device == "cpu":
+            return tensor.numpy(writable=False).copy()
+        array = np.empty(tensor.shape, FLOAT32 if tensor.dtype is None else tensor.dtype)
     Tensor.from_numpy(array).copy_from(tensor)
     return array
 

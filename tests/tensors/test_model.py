@@ -16,6 +16,13 @@ WHICH = st.integers(0, 2)
 ROWS = st.integers(0, 9)
 SHAPES = st.tuples(ROWS, st.integers(0, 3))
 ITEMSIZE = 4
+EXPORTS = {
+    "numpy": lambda tensor: tensor.numpy(),
+    "array": np.asarray,
+    "buffer": lambda tensor: np.asarray(memoryview(tensor)),
+    "dlpack": np.from_dlpack,
+    "another tensor": lambda tensor: caffe_lite.from_dlpack(tensor).numpy(),
+}
 
 
 @dataclass
@@ -48,9 +55,33 @@ def assert_holds(array, memory):
     assert all(want in (None, got) for got, want in zip(array.ravel().tolist(), memory))
 
 
+def allocating(**strategies):
+    """A rule that may find no memory left. It calls the tensor first; if that fails, nothing may have changed."""
+
+    def decorate(step):
+        def attempt(self, starved, **drawn):
+            limit = caffe_lite.flags.memory_limit
+            caffe_lite.flags.memory_limit = 0 if starved else limit
+            try:
+                step(self, **drawn)
+            except MemoryError:
+                assert starved
+                Tensors.failures += 1
+            finally:
+                caffe_lite.flags.memory_limit = limit
+
+        attempt.__name__ = step.__name__
+        return rule(starved=st.sampled_from([False, False, True]), **strategies)(attempt)
+
+    return decorate
+
+
 class Tensors(RuleBasedStateMachine):
+    failures = 0
+
     def __init__(self):
         super().__init__()
+        self.in_use = caffe_lite.flags.memory_in_use
         self.pairs = [(Tensor((0, 1), np.int32), Model()) for _ in range(3)]
         self.views = []
         self.numbers = itertools.count()
@@ -65,23 +96,48 @@ class Tensors(RuleBasedStateMachine):
         for each in self.pairs[which]:
             each.resize(shape)
 
-    @rule(which=WHICH)
+    @allocating(which=WHICH)
     def write_through_a_view_and_keep_it(self, which):
         tensor, model = self.pairs[which]
-        model.make_room(model.size)
         view = tensor.mutable_data()
+        model.make_room(model.size)
         view.flat = model.memory[: model.size] = list(itertools.islice(self.numbers, model.size))
         self.views.append((view, model.memory))
 
-    @rule(which=WHICH, shape=SHAPES)
-    def copy_from(self, which, shape):
+    @rule(which=WHICH, way=st.sampled_from(sorted(EXPORTS)))
+    def export(self, which, way):
         tensor, model = self.pairs[which]
+        if model.memory is not None:
+            self.views.append((view := EXPORTS[way](tensor), model.memory))
+            assert view.shape == model.shape
+
+    @rule(at=st.integers(0, 99), keep=st.booleans())
+    def write_through_an_old_view(self, at, keep):
+        if self.views:
+            view, memory = self.views[at % len(self.views)] if keep else self.views.pop(at % len(self.views))
+            if view.flags.writeable:  # NumPy 1 takes DLPack read-only
+                view.flat = memory[: view.size] = list(itertools.islice(self.numbers, view.size))
+
+    @allocating(which=WHICH, shape=SHAPES)
+    def copy_from(self, which, shape):
+        (tensor, model), numbers = self.pairs[which], list(itertools.islice(self.numbers, math.prod(shape)))
+        tensor.copy_from(np.int32(numbers).reshape(shape))
         model.resize(shape)
         model.make_room(model.size)
-        model.memory[: model.size] = numbers = list(itertools.islice(self.numbers, model.size))
-        tensor.copy_from(np.int32(numbers).reshape(shape))
+        model.memory[: model.size] = numbers
 
-    @rule(which=WHICH, rows=ROWS, growth=st.sampled_from([0, 40, 100]))
+    @allocating(which=WHICH, dtype=st.sampled_from([np.int64, object]))
+    def take_a_wider_dtype_and_start_again(self, which, dtype):
+        self.pairs[which][0].copy_from(np.full(200, b"1").astype(dtype))
+        self.pairs[which] = Tensor((0, 1), np.int32), Model()
+
+    @allocating(which=WHICH, other=WHICH)
+    def clone(self, which, other):
+        source, model = self.pairs[other]
+        memory = None if model.memory is None else model.memory[: model.size]
+        self.pairs[which] = source.clone(), Model(model.shape, memory)
+
+    @allocating(which=WHICH, rows=ROWS, growth=st.sampled_from([0, 40, 100]))
     def extend(self, which, rows, growth):
         tensor, model = self.pairs[which]
         tensor.extend(rows, growth)
@@ -90,7 +146,7 @@ class Tensors(RuleBasedStateMachine):
             model.make_room(max(old + rows, old - (-old * growth // 100)) * width)
         model.shape, model.reserved = (old + rows, width), True
 
-    @rule(which=WHICH, rows=ROWS)
+    @allocating(which=WHICH, rows=ROWS)
     def reserve_space(self, which, rows):
         tensor, model = self.pairs[which]
         tensor.reserve_space(rows)
@@ -123,6 +179,10 @@ class Tensors(RuleBasedStateMachine):
         tensor.free_memory()
         model.memory = None
 
+    def teardown(self):
+        self.pairs = self.views = None
+        assert caffe_lite.flags.memory_in_use <= self.in_use
+
     @invariant()
     def all_agree(self):
         for tensor, model in self.pairs:
@@ -138,4 +198,5 @@ class Tensors(RuleBasedStateMachine):
 
 
 def test_tensors_behave_as_the_model(flags):
-    run_state_machine_as_test(Tensors, settings=settings(derandomize=True, deadline=None, max_examples=60))
+    run_state_machine_as_test(Tensors, settings=settings(derandomize=True, deadline=None, max_examples=100))
+    assert Tensors.failures > 50

@@ -1,6 +1,9 @@
 #define _GNU_SOURCE
 #include "platform.h"
 
+#include "quota.h"
+#include "threads.h"
+
 #include <stdlib.h>
 #ifdef _WIN32
 #include <malloc.h>
@@ -8,6 +11,13 @@
 #else
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
+#ifdef __APPLE__
+#include <malloc/malloc.h>
+#define malloc_usable_size malloc_size
+#else
+#include <malloc.h>
+#endif
 #endif
 #ifdef CL_X86
 #include <xmmintrin.h>
@@ -16,8 +26,15 @@
 enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
 
 #ifdef _WIN32
-void *cl_allocate(size_t bytes) { return _aligned_malloc(bytes ? bytes : 1, ALIGNMENT); }
-void cl_free(void *memory) { _aligned_free(memory); }
+static void *take(size_t bytes) { return _aligned_malloc(bytes ? bytes : 1, ALIGNMENT); }
+static void give_back(void *memory) { _aligned_free(memory); }
+static size_t size_of(void *memory) { return _aligned_msize(memory, ALIGNMENT, 0); }
+
+int64_t cl_physical_memory(void) {
+    MEMORYSTATUSEX status = {sizeof status};
+    GlobalMemoryStatusEx(&status);
+    return (int64_t)status.ullTotalPhys;
+}
 
 double cl_now(void) {
     LARGE_INTEGER ticks, rate;
@@ -26,7 +43,7 @@ double cl_now(void) {
     return (double)ticks.QuadPart / (double)rate.QuadPart;
 }
 #else
-void *cl_allocate(size_t bytes) {
+static void *take(size_t bytes) {
     void *memory;
     if (posix_memalign(&memory, bytes >= HUGE_PAGE ? HUGE_PAGE : ALIGNMENT, bytes ? bytes : 1)) return NULL;
 #ifdef MADV_HUGEPAGE
@@ -34,7 +51,10 @@ void *cl_allocate(size_t bytes) {
 #endif
     return memory;
 }
-void cl_free(void *memory) { free(memory); }
+static void give_back(void *memory) { free(memory); }
+static size_t size_of(void *memory) { return malloc_usable_size(memory); }
+
+int64_t cl_physical_memory(void) { return (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
 double cl_now(void) {
     struct timespec now;
@@ -42,6 +62,35 @@ double cl_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 #endif
+
+static cl_atomic in_use, limit = INT64_MAX;
+
+void cl_set_memory_limit(int64_t bytes) { cl_store(&limit, bytes); }
+int64_t cl_memory_limit(void) { return cl_load(&limit); }
+int64_t cl_memory_in_use(void) { return cl_load(&in_use); }
+
+int cl_charge(size_t bytes) {
+    for (;;) {
+        int64_t before = cl_load(&in_use), room = cl_load(&limit) - before;
+        if (room < 0 || bytes > (uint64_t)room) return 0;
+        if (cl_swap_if(&in_use, before, before + (int64_t)bytes)) return 1;
+    }
+}
+
+void cl_refund(size_t bytes) { cl_fetch_add(&in_use, -(int64_t)bytes); }
+
+/* A block counts at the size that the system gave it, which cl_free can ask for again. */
+void *cl_allocate(size_t bytes) {
+    if (!cl_charge(bytes)) return NULL;
+    void *memory = take(bytes);
+    cl_fetch_add(&in_use, (memory ? (int64_t)size_of(memory) : 0) - (int64_t)bytes);
+    return memory;
+}
+
+void cl_free(void *memory) {
+    if (memory) cl_refund(size_of(memory));
+    give_back(memory);
+}
 
 #if defined(CL_X86)
 uint64_t cl_get_float_mode(void) { return _mm_getcsr(); }

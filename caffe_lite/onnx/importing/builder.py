@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite.graph.allowance import Allowance
 from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.segments import Instruction
 from caffe_lite.onnx.draft import Draft, Node, Size, Term, UnknownTypeError, UnsupportedError
@@ -90,7 +91,8 @@ def _spec(term: Term, *, whole: bool) -> Spec:
 
 
 class Net(Draft):
-    """Its nodes are this library's operators. One whose inputs are all constant runs at once.
+    """Its nodes are this library's operators. One whose inputs are all constant runs at once, while the allowance
+    lasts.
 
     A term that a rule makes knows its dtype, but its shape only if all of its sources' sizes are fixed.
     """
@@ -99,13 +101,17 @@ class Net(Draft):
     version = 0
     expected: list[Term | None] = []
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.allowance = Allowance()
+
     def outputs_of(self, node: Node, count: int) -> list[Term]:
         inputs = [term for term in node.inputs if term]
         reads, writes = tuple(term.name for term in inputs), tuple(f"output {at}" for at in range(count))
         operator = registry.create(make_operator(node.kind, reads, writes, node.settings))
         if all(term.array is not None for term in inputs):
             instruction = Instruction(operator, Place(operator.definition), reads, writes)
-            if folded := Constants({}).fold(instruction, [_spec(term, whole=True) for term in inputs]):
+            if folded := Constants({}, self.allowance).fold(instruction, [_spec(term, whole=True) for term in inputs]):
                 return [self.constant(spec.value) for spec in folded]
         if all(term.is_fixed for term in inputs):
             with suppress(ValueNotKnownError):

@@ -71,6 +71,7 @@ class Translator:
             raise
         except (ValueError, OverflowError) as error:
             raise ValueError(f"tensor {name!r}: {error}") from None
+        self.net.allowance.grant(array.nbytes)
         return Term(self.net, array.dtype, array.shape, array, name)
 
     def refuse(self, kind: str, error: Exception, output: str) -> None:
@@ -186,6 +187,8 @@ class Translator:
         values = {name: term for name, term in zip(function.input, inputs) if term}
         opset = opset_of(function.opset_import, scope.opset)
         inner = Scope(values, opset, attributes, scope.caller or node, scope.depth + 1)
+        # It could use one any number of times, which the count of the model's nodes would miss.
+        need(not any(each.HasField("g") for each in attributes.values()), "a function cannot take a graph")
         need(inner.depth <= DEEPEST, f"functions nest more than {DEEPEST} deep")
         self._add_nodes(function.node, inner, {})
         return [

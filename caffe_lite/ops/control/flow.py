@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import REQUIRED, Action, BlobOperator, OperatorError, arg, register
 from caffe_lite.ops.binding import spec_of
-from caffe_lite.ops.dtypes import BOOL
 from caffe_lite.ops.operator import Scope
-from caffe_lite.ops.tensor.reading import single_value
+from caffe_lite.ops.tensor.reading import is_true
 from caffe_lite.proto import caffe2_pb2
 
 NESTING_LIMIT = 40  # more than a serialized net can hold, and far less than Python's stack
@@ -34,7 +33,7 @@ class _Conditioned(NetOperator):
     any_device = True
 
     def holds(self, condition: Blob) -> bool:
-        return bool(single_value(spec_of(condition, self.definition.input[0]), BOOL))
+        return is_true(spec_of(condition, self.definition.input[0]))
 
 
 @register()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.memory import require_room
 from caffe_lite._ext.ops.stepping import Kept, Slot, copy, rows_of, run_steps
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Action, BlobOperator, OperatorError, Spec, arg, register, require
@@ -15,6 +16,8 @@ from caffe_lite.ops.dtypes import BYTES, REALS
 from caffe_lite.ops.operator import Scope
 from caffe_lite.ops.sequence.fused_lstm import FusedLstm
 from caffe_lite.ops.sequence.step_nets import Calls, Recurrence, Steps, StepScope, clear, first_uses
+
+_BYTES_PER_KEPT_BLOB = 256  # of Python objects, at the least
 
 
 def state_shape(sequence: Spec, initial: Spec) -> tuple[int, int, int]:
@@ -87,7 +90,10 @@ class _Forward:
         owner, sequence = self.owner, spec_of(inputs[0], self.names[0])
         sequence.expect(min_rank=2)
         steps: Steps = outputs[-1].get_mutable(Steps)
-        steps.start(count := sequence.shape[0])
+        count = sequence.shape[0]
+        if count > steps.count:  # an empty sequence may have any length
+            require_room(_BYTES_PER_KEPT_BLOB * len(self.kept) * (count - steps.count), f"{count:,} time steps")
+        steps.start(count)
         steps.states = states = {
             name: self.initial_state(name, steps.states.get(name), sequence, spec_of(inputs[at], self.names[at]))
             for name, at in owner.initials.items()

@@ -12,7 +12,7 @@ from google.protobuf import text_format
 
 from caffe_lite._ext.ops.stepping import Window
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops import REQUIRED, OperatorError, arg, registry, require
+from caffe_lite.ops import REQUIRED, OperatorError, arg, require
 from caffe_lite.ops.control.flow import NetOperator
 from caffe_lite.ops.devices import device_of
 from caffe_lite.ops.dtypes import INT32
@@ -20,7 +20,6 @@ from caffe_lite.ops.enclosure import enclosure
 from caffe_lite.ops.operator import Runnable, Scope
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
-from caffe_lite.proto.files import nested_nets
 
 Operators = Sequence[caffe2_pb2.OperatorDef]
 
@@ -120,16 +119,6 @@ class Recurrence(NetOperator):
     def check_places(self, name: str, places: Iterable[int], count: int) -> None:
         for place in places:
             require(0 <= place < count, f"{name} holds {place}, which is not in the range from 0 to {count - 1}")
-
-    @classmethod
-    def reaches_outside(cls, definition: caffe2_pb2.OperatorDef) -> str:
-        """Nobody else looks into a net that is text."""
-        for given in definition.arg:
-            for net in nested_nets(net_in(given)) if given.name.endswith("step_net") and given.s else ():
-                for operator in net.op:
-                    if (schema := registry.find(operator.type)) and (deed := schema.reaches_outside(operator)):
-                        return deed
-        return ""
 
 
 class StepScope:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from caffe_lite.ops import OperatorError, Spec, require
-from caffe_lite.ops.dtypes import BY_CODE, INDICES, DType
+from caffe_lite.ops.dtypes import BOOL, BY_CODE, INDICES, DType
 
 
 def single_value(spec: Spec, *dtypes: DType) -> Any:
@@ -14,6 +14,10 @@ def single_value(spec: Spec, *dtypes: DType) -> Any:
     if spec.size != 1:
         raise OperatorError(f"{spec} must have one item")
     return spec.value.item()
+
+
+def is_true(condition: Spec) -> bool:
+    return bool(single_value(condition, BOOL))
 
 
 def integers_of(vector: Spec) -> list[int]:
