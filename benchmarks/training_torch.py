@@ -82,10 +82,14 @@ class Dlrm(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         features = [self.bottom(batch["data"])]
         for at, table in enumerate(self.tables):
-            features.append(functional.embedding_bag(batch[f"ids{at}"].view(-1, data.BAG), table, mode="sum", sparse=True))
+            features.append(
+                functional.embedding_bag(batch[f"ids{at}"].view(-1, data.BAG), table, mode="sum", sparse=True)
+            )
         stacked = torch.stack(features, 1)
         picked = torch.bmm(stacked, stacked.transpose(1, 2)).flatten(1).index_select(1, batch["pairs"])
-        return functional.binary_cross_entropy_with_logits(self.top(torch.cat([features[0], picked], 1)), batch["label"])
+        return functional.binary_cross_entropy_with_logits(
+            self.top(torch.cat([features[0], picked], 1)), batch["label"]
+        )
 
 
 class Lstm(nn.Module):

@@ -44,7 +44,7 @@ typedef struct cl_backward {
     void (*local_norm)(const float *x, const float *dy, float *dx, float *work, int64_t count, int64_t step,
                        int64_t reach, float alpha, float beta, float bias);
 
-    /* Up to `lanes` channels of one image: interleaved, with `pitch` floats in a pixel, or as planes. The planes
+    /* Some channels of one image: interleaved, with `pitch` floats in a pixel, or as up to `lanes` planes. The planes
      * need 2 * lanes * (pixels + steps + 2 * lanes) floats of `work`. */
     void (*pool_pixels)(const cl_pooled *pool, const float *x, const float *y, const float *dy, float *dx,
                         int64_t pitch, int channels);

@@ -141,7 +141,13 @@ class ConvRelu(Conv):
 
 
 def convolution(
-    batch: int, inputs: int, outputs: int, axes: tuple[Axis, ...], groups: int, filters: Filters | LiveFilters, bias: Array | None = None
+    batch: int,
+    inputs: int,
+    outputs: int,
+    axes: tuple[Axis, ...],
+    groups: int,
+    filters: Filters | LiveFilters,
+    bias: Array | None = None,
 ) -> Convolution:
     """The 2-D layer for a convolution in any number of dimensions, on the result of `unfold_depth`."""
     *depths, y, x = (Axis.plain(1), *axes) if len(axes) == 1 else axes

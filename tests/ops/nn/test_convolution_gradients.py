@@ -150,3 +150,7 @@ def test_changing_weights_may_move_to_other_memory_or_stop_being_finite():
         workspace.feed("w", weights)
         net.run()
         assert_same(workspace.fetch("y"), run("FC", [x, weights, b])[0], 0)
+
+
+def test_few_channels_are_folded_some_images_at_a_time():
+    check(floats(7, 3, 28, 28), floats(5, 3, 5, 5))

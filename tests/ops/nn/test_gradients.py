@@ -89,7 +89,7 @@ def test_random_max_pools(seed):
     rng = np.random.default_rng(seed)
     kernel, stride = (2, 2) if seed % 2 else (int(rng.integers(1, 5)), int(rng.integers(1, 4)))
     pad = 0 if seed % 2 else int(rng.integers(kernel))
-    x = floats(2, int(rng.choice([1, 8, 19])), *2 * rng.integers(kernel // 2 + 1, 14, 2)).round(1)
+    x = floats(2, int(rng.choice([1, 8, 19, 150])), *2 * rng.integers(kernel // 2 + 1, 14, 2)).round(1)
     settings = {"kernel": kernel, "stride": stride, "pad": pad}
     (y,) = run("MaxPool", [x], **settings)
     dy, padded = floats(*y.shape), np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=9)

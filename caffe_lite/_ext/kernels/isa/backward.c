@@ -218,16 +218,18 @@ CL_INLINE void spread_row(int kind, const cl_pooled *pool, taps_inside deep, tap
 
 static void pool_pixels(const cl_pooled *pool, const float *x, const float *y, const float *dy, float *dx,
                         int64_t pitch, int channels) {
-    for (int64_t i = 0; i < pool->pixels; i++) v_store_some(dx + i * pitch, v_zero(), channels);
+    if (channels == pitch) clear_run(dx, pool->pixels * pitch);
+    else for (int64_t i = 0; i < pool->pixels; i++) clear_run(dx + i * pitch, channels);
     for (int64_t i = 0, at = 0; i < pool->path[0].steps; i++)
-        for (int64_t j = 0; j < pool->path[1].steps; j++, at += pool->path[2].steps * pitch) {
-            taps_inside deep = clipped(pool->path, i), down = clipped(pool->path + 1, j);
-#define SPREAD(kind, lanes) spread_row(kind, pool, deep, down, x, y + at, dy + at, dx, pitch, lanes)
-            if (pool->kind == CL_POOL_MAX && channels == VL) SPREAD(CL_POOL_MAX, VL);
-            else if (pool->kind == CL_POOL_MAX) SPREAD(CL_POOL_MAX, channels);
-            else if (pool->kind == CL_POOL_POWER) SPREAD(CL_POOL_POWER, channels);
-            else SPREAD(CL_POOL_AVERAGE, channels);
-        }
+        for (int64_t j = 0; j < pool->path[1].steps; j++, at += pool->path[2].steps * pitch)
+            for (int c = 0; c < channels; c += VL) {
+                taps_inside deep = clipped(pool->path, i), down = clipped(pool->path + 1, j);
+#define SPREAD(kind, lanes) spread_row(kind, pool, deep, down, x + c, y + at + c, dy + at + c, dx + c, pitch, lanes)
+                if (pool->kind == CL_POOL_MAX && channels - c >= VL) SPREAD(CL_POOL_MAX, VL);
+                else if (pool->kind == CL_POOL_MAX) SPREAD(CL_POOL_MAX, channels - c);
+                else if (pool->kind == CL_POOL_POWER) SPREAD(CL_POOL_POWER, channels - c);
+                else SPREAD(CL_POOL_AVERAGE, channels - c);
+            }
 }
 
 static void interleave_planes(const float *from, int planes, int64_t count, float *to) {

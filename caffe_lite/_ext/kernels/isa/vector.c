@@ -94,19 +94,34 @@ CL_INLINE void transpose_block(const float *x, int64_t x_stride, float *y, int64
     CL_UNROLL for (int j = 0; j < VL; j++) if (j < columns) v_store_some(y + j * y_stride, block[j], rows);
 }
 
+enum { SQUARE = 32 }; /* whole cache lines on both sides, and few enough for power-of-two strides */
+
+/* Far-apart lines are more streams than the hardware follows, so each is fetched a little further along. */
+CL_INLINE void fetch_along(const float *lines, int64_t stride, int64_t count) {
+    if (stride <= 8 * SQUARE) return;
+    for (int64_t i = 0; i < count; i++)
+        CL_UNROLL for (int at = 2 * SQUARE; at < 3 * SQUARE; at += LINE) cl_prefetch_l2(lines + i * stride + at);
+}
+
+CL_INLINE void transpose_square(const float *x, int64_t x_stride, float *y, int64_t y_stride, int64_t rows,
+                                int64_t columns, int64_t top, int64_t left) {
+    fetch_along(x + top * x_stride + left, x_stride, cl_min(SQUARE, rows - top));
+    fetch_along(y + left * y_stride + top, y_stride, cl_min(SQUARE, columns - left));
+    for (int64_t j = left; j < cl_min(columns, left + SQUARE); j += VL)
+        for (int64_t i = top; i < cl_min(rows, top + SQUARE); i += VL) {
+            /* The last whole block overlaps the one before it. */
+            int64_t row = cl_max(0, cl_min(i, rows - VL)), column = cl_max(0, cl_min(j, columns - VL));
+            const float *from = x + row * x_stride + column;
+            float *to = y + column * y_stride + row;
+            if (rows >= VL && columns >= VL) transpose_block(from, x_stride, to, y_stride, VL, VL);
+            else transpose_block(from, x_stride, to, y_stride, (int)cl_min(VL, rows), (int)cl_min(VL, columns));
+        }
+}
+
 static void transpose(const float *x, int64_t x_stride, float *y, int64_t y_stride, int64_t rows, int64_t columns) {
-    enum { SQUARE = 32 }; /* whole cache lines on both sides, and few enough for power-of-two strides */
     for (int64_t top = 0; top < rows; top += SQUARE)
         for (int64_t left = 0; left < columns; left += SQUARE)
-            for (int64_t j = left; j < cl_min(columns, left + SQUARE); j += VL)
-                for (int64_t i = top; i < cl_min(rows, top + SQUARE); i += VL) {
-                    /* The last whole block overlaps the one before it. */
-                    int64_t row = cl_max(0, cl_min(i, rows - VL)), column = cl_max(0, cl_min(j, columns - VL));
-                    const float *from = x + row * x_stride + column;
-                    float *to = y + column * y_stride + row;
-                    if (rows >= VL && columns >= VL) transpose_block(from, x_stride, to, y_stride, VL, VL);
-                    else transpose_block(from, x_stride, to, y_stride, (int)cl_min(VL, rows), (int)cl_min(VL, columns));
-                }
+            transpose_square(x, x_stride, y, y_stride, rows, columns, top, left);
 }
 
 static void copy_padded(const float *x, float *y, int64_t count, int64_t zeros) {

@@ -54,11 +54,15 @@ cdef class DropGradient(Kernel):
         return OK
 
 
+cdef enum:
+    BAND_CHANNELS = 128  # in one piece of a channels-last pool
+
+
 cdef class PoolGradient(Kernel):
     """PoolGradient(kind, channels, channels_last, axes, p=0): x, y, dy -> dx, which isn't empty, for three axes."""
 
     cdef cl_pooled pool
-    cdef int64_t channels, vectors, cost
+    cdef int64_t channels, bands, cost
     cdef bint channels_last
 
     def __init__(self, str kind, int64_t channels, bint channels_last, axes, float p=0):
@@ -69,12 +73,12 @@ cdef class PoolGradient(Kernel):
             self.pool.pixels *= axis.size
             self.pool.steps *= axis.steps
         self.channels, self.channels_last, self.cost = channels, channels_last, 20 + 4 * self.pool.pixels
-        self.vectors = (channels + backward.lanes - 1) // backward.lanes
+        self.bands = (channels + BAND_CHANNELS - 1) // BAND_CHANNELS
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t planes = call.outputs[0].size // self.pool.pixels
         if self.channels_last:
-            return self.split(call, NULL, planes // self.channels * self.vectors, self.cost)
+            return self.split(call, NULL, planes // self.channels * self.bands, self.cost * min(self.channels, 32) // 8)
         return self.split(call, NULL, (planes + backward.lanes - 1) // backward.lanes, self.cost)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
@@ -85,11 +89,11 @@ cdef class PoolGradient(Kernel):
             return out_of_memory(call, nbytes)
         for at in range(begin, end):
             if self.channels_last:
-                first = at % self.vectors * lanes
-                x = at // self.vectors * pixels * self.channels + first
-                y = at // self.vectors * steps * self.channels + first
+                first = at % self.bands * BAND_CHANNELS
+                x = at // self.bands * pixels * self.channels + first
+                y = at // self.bands * steps * self.channels + first
                 backward.pool_pixels(&self.pool, source(call, 0) + x, source(call, 1) + y, source(call, 2) + y,
-                                     target(call, 0) + x, self.channels, <int>min(lanes, self.channels - first))
+                                     target(call, 0) + x, self.channels, <int>min(BAND_CHANNELS, self.channels - first))
             else:
                 x, y = at * lanes * pixels, at * lanes * steps
                 backward.pool_planes(&self.pool, source(call, 0) + x, source(call, 1) + y, source(call, 2) + y,

@@ -24,6 +24,7 @@ from caffe_lite.ops.nn.convolution import Convolving, FilterOperator, convolutio
 from caffe_lite.ops.reduction import reduce
 
 FEW_CHANNELS = 4  # would leave most of a vector of outputs empty
+PATCH_FLOATS = 1 << 17  # that are multiplied out at a time, to stay in cache
 
 
 class Phase(NamedTuple):
@@ -131,11 +132,17 @@ class ConvGradient(FilterGradient, Convolving):
 
     def _fold(self, pipeline: Pipeline, plan: Correlation, w: Spec, dy: Spec, dx: Spec) -> None:
         """Multiplies out every window's patch, with the pixels along the vectors, and adds the patches up."""
-        patches = Spec([plan.batch, w.size_from(1), dy.size_from(2)])
-        starts = [(0, image * dy.strides[0]) for image in range(plan.batch)]
-        product = native.MatMul(patches.shape[1], patches.shape[2], plan.outputs, starts, transposed_a=True)
-        pipeline.add(product, [w, dy], [patches])
-        pipeline.add(nn.Patches(plan.batch * plan.inputs, 1, False, plan.axes, True), [patches], [dx])
+        taps, pixels = w.size_from(1), dy.size_from(2)
+        most = min(plan.batch, max(1, PATCH_FLOATS // (taps * pixels)))
+        patches, images = Spec([most, taps, pixels]), Spec([most, *dx.shape[1:]])
+        for first in range(0, plan.batch, most):
+            chunk = range(first, min(first + most, plan.batch))
+            product = native.MatMul(
+                taps, pixels, plan.outputs, [(0, at * dy.strides[0]) for at in chunk], transposed_a=True
+            )
+            pipeline.add(product, [w, dy], [patches])
+            pipeline.add(nn.Patches(len(chunk) * plan.inputs, 1, False, plan.axes, True), [patches], [images])
+            pipeline.add(StridedCopy([len(chunk) * dx.strides[0]], [1], [1], 0, first * dx.strides[0]), [images], [dx])
 
     def _spread(self, pipeline: Pipeline, plan: Correlation, w: Spec, dy: Spec, dx: Spec) -> None:
         """Between channels-last images: a convolution with stride 1 for each phase, so that no zeros are multiplied."""

@@ -140,9 +140,7 @@ class GroupNormGradient(SampleNormGradient, ByGroup):
     inputs = "dY X scale bias mean? inv_std?"
 
 
-def affine_gradient(
-    inputs: tuple[Spec, ...], outputs: list[Spec], layout: tuple[int, int, int]
-) -> Kernel:
+def affine_gradient(inputs: tuple[Spec, ...], outputs: list[Spec], layout: tuple[int, int, int]) -> Kernel:
     """dY, X, scale -> dX, dscale, dbias"""
     pipeline, (dy, x, scale) = Pipeline(inputs, outputs), inputs
     statistics = [filled(pipeline, scale.size, value) for value in (0, 1)]
