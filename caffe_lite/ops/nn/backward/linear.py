@@ -14,13 +14,13 @@ from caffe_lite.ops.layers.base import chain
 from caffe_lite.ops.nn.linear import Dense, StackedProduct, live_matrix, matrix_layer, reads_in_place, stacked_product
 from caffe_lite.ops.reduction import reduce
 
-FEW_PRODUCTS = 32
+LAYER_DEPTHS = range(32, 4097)  # fewer products don't pay for a transpose, and more need MatMul's blocks
 
 
 def _add_outer_products(pipeline: Pipeline, left: Spec, right: Spec, result: Spec) -> None:
     """`left` transposed, times `right`. As a layer it skips the zeros in `left`, and packs `right` only once."""
     (depth, rows), columns = left.shape, right.shape[1]
-    if depth < FEW_PRODUCTS or not result.size:
+    if depth not in LAYER_DEPTHS or not result.size:
         pipeline.add(native.MatMul(rows, columns, depth, [(0, 0)], transposed_a=True), [left, right], [result])
         return
     turned = copies.transposed(left, (1, 0))
