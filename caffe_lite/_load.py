@@ -19,8 +19,8 @@ def load(
 ) -> loading.Model:
     """Opens a model's folder, its init net and predict net (each binary or text), an exported database or an ONNX file.
 
-    `device="cpu"` runs a model that was saved for a GPU. A missing file raises FileNotFoundError, and a bad one
-    ValueError.
+    `device`, such as "cpu", "cuda" or "hip:1", runs all of it there, whatever it was saved for. A missing file raises
+    FileNotFoundError, and a bad one ValueError.
     """
     with CountedArrays():
         if predict_path is not None or not is_onnx(Path(path)):

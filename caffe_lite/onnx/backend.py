@@ -11,14 +11,29 @@ import onnx
 from onnx import helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
+from caffe_lite import gpu
+from caffe_lite._ext.storage import device_name
 from caffe_lite.onnx.draft import UnsupportedError
 from caffe_lite.onnx.files import Source
 from caffe_lite.onnx.importing import Imported, NeedsValuesError, translate
 from caffe_lite.onnx.importing.translation import NEWEST_OPSET
 from caffe_lite.onnx.inference import dtype_of
 from caffe_lite.onnx.model import ImportedModel
+from caffe_lite.ops.devices import move_net
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
+
+
+def _translate(source: Source, device: str, values: Mapping[str, Array] | None = None) -> Imported:
+    imported = translate(source, values)
+    if device != "cpu":
+        move_net(imported.net, device)
+    return imported
+
+
+def _device(name: str) -> str:
+    """From ONNX's "CPU", "CUDA" or "CUDA:1"."""
+    return device_name("cpu" if name.upper().startswith("CPU") else name.lower())
 
 
 class Weights(dict[str, Array]):
@@ -38,7 +53,8 @@ class Caffe2Rep(BackendRep):
     the model is imported again whenever their values change.
     """
 
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, device: str = "cpu") -> None:
+        self._device = device
         self._source, graph = Source(model), model.graph
         self._defaulted = {tensor.name for tensor in graph.initializer}
         self.uninitialized = [each.name for each in graph.input if each.name not in self._defaulted]
@@ -47,7 +63,7 @@ class Caffe2Rep(BackendRep):
         self._constant: set[str] = set()
         self._last: tuple[object, ImportedModel | None] = (None, None)
         try:
-            self._last = [], ImportedModel(translate(self._source))
+            self._last = [], ImportedModel(_translate(self._source, device))
         except NeedsValuesError as error:
             self._constant.update(error.names)
 
@@ -71,7 +87,7 @@ class Caffe2Rep(BackendRep):
         key, (last_key, model) = [(name, array.shape, array.tobytes()) for name, array in values.items()], self._last
         if model is None or key != last_key:
             try:
-                self._last = key, (model := ImportedModel(translate(self._source, values)))
+                self._last = key, (model := ImportedModel(_translate(self._source, self._device, values)))
             except NeedsValuesError as error:
                 self._constant.update(error.names)
                 return self._model_for(inputs)
@@ -79,7 +95,7 @@ class Caffe2Rep(BackendRep):
 
     @cached_property
     def _imported(self) -> Imported:
-        return translate(self._source)
+        return _translate(self._source, self._device)
 
     @property
     def predict_net(self) -> caffe2_pb2.NetDef:
@@ -97,14 +113,15 @@ class Caffe2Rep(BackendRep):
 class Caffe2Backend(Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return device.partition(":")[0] == "CPU"
+        try:
+            return _device(device) == "cpu" or bool(gpu.get(_device(device)))
+        except (gpu.GpuError, ValueError):
+            return False
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **_: Any) -> Caffe2Rep:
         """Raises UnsupportedError, which lists all that cannot be imported."""
-        if not cls.supports_device(device):
-            raise ValueError(f"the backend runs on the CPU, not on {device!r}")
-        return Caffe2Rep(model)
+        return Caffe2Rep(model, _device(device))
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **_: Any) -> bool:
@@ -141,10 +158,11 @@ class Caffe2Backend(Backend):
         cls, model: onnx.ModelProto, device: str = "CPU", opset_version: int | None = None
     ) -> tuple[caffe2_pb2.NetDef, caffe2_pb2.NetDef]:
         """The init net and the predict net. The opset is the model's own."""
-        if not cls.supports_device(device):
-            raise ValueError(f"the backend runs on the CPU, not on {device!r}")
-        imported = translate(Source(model))
-        return imported.init_net(), imported.net
+        imported = _translate(Source(model), _device(device))
+        init = imported.init_net()
+        if imported.net.HasField("device_option"):
+            init.device_option.CopyFrom(imported.net.device_option)
+        return init, imported.net
 
 
 def _latest_opset(node: onnx.NodeProto) -> int:

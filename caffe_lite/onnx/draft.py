@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import BOOL, INT64, Array, DType
 
 Dims = tuple[int | None, ...]
@@ -21,6 +23,10 @@ class UnsupportedError(ValueError):
 
 class UnknownTypeError(Exception):
     """A rule asked about the result of an operator that was refused, so it can tell no more."""
+
+
+# What a rule raises for a node that it cannot express, or whose inputs and settings make no sense together.
+MISFITS = (ValueError, RuntimeError, ArithmeticError, LookupError, TypeError)
 
 
 def need(condition: object, cause: str) -> None:
@@ -64,6 +70,16 @@ class Term:
     @property
     def is_fixed(self) -> bool:
         return self.shape is not None and None not in self.shape
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it is a constant that a shape may depend on."""
+        return self.array is not None and self.array.size <= 64
+
+    def spec(self, *, with_values: bool = True) -> Spec:
+        if self.array is None or not with_values:
+            return Spec(self.dims, self.dtype, self.name)
+        return Spec.of(Tensor.from_numpy(np.require(self.array, requirements=["C", "A"])), self.name)
 
     def fixed(self, axis: int) -> int:
         size = self.dims[axis]
@@ -197,6 +213,13 @@ class Draft:
             x.shape = tuple(None if isinstance(size, Term) or size < 0 else size for size in sizes)
         return x
 
+    def pieces(self, parts: list[Term], x: Term, axis: int) -> list[Term]:
+        """Notes that new terms without a shape have that of X, except along an axis."""
+        for part in parts:
+            if part.shape is None and x.shape is not None:
+                part.shape = tuple(None if at == x.axis(axis) else size for at, size in enumerate(x.shape))
+        return parts
+
     @contextmanager
     def branch(self) -> Iterator[Body]:
         """The nodes that are added meanwhile go into a body of their own."""
@@ -207,6 +230,7 @@ class Draft:
             self.body = outer
 
     def refuse(self, kind: str, cause: object, output: str) -> None:
+        cause = cause if isinstance(cause, str | ValueError | RuntimeError) else f"it is malformed ({cause})"
         self._refusals[f"{kind}: {cause}"].append(output)
 
     def raise_refusals(self, heading: str) -> None:

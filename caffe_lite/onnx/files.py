@@ -84,7 +84,8 @@ def _parse(data: bytes, folder: Path) -> Source:
         for index, tensor in enumerate(tensors, len(source.proto.graph.initializer)):
             rest, raw = _apart(tensor, _RAW_DATA)
             source.proto.graph.initializer.add().MergeFromString(rest)
-            source.raw.update({index: payload for payload in raw})
+            if raw:
+                source.raw[index] = raw[-1]
     return source
 
 

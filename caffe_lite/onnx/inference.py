@@ -8,11 +8,10 @@ import onnx
 from onnx import helper, numpy_helper
 
 from caffe_lite.onnx.draft import Dims, Draft, Term, UnsupportedError
-from caffe_lite.ops.dtypes import BY_CODE, BYTES, DType
+from caffe_lite.ops.dtypes import BY_CODE, BYTES, INT32, DType
 
 CODES: dict[DType, int] = {dtype: helper.np_dtype_to_tensor_dtype(dtype) for dtype in BY_CODE.values()}
 _NUMBERS = {code: dtype for dtype, code in CODES.items() if dtype != BYTES}
-_MOST_READ = 64  # no shape depends on a larger constant's values
 
 
 def dtype_of(code: int) -> DType:
@@ -47,7 +46,9 @@ def infer(
 ) -> list[Term | None]:
     """New terms for the node's outputs; None for those that it leaves out, or whose type ONNX doesn't tell."""
     named = {name: term for name, term in zip(node.input, inputs) if term}
-    small = {name: x.array for name, x in named.items() if x.array is not None and x.array.size <= _MOST_READ}
+    small = {name: x.array for name, x in named.items() if x.array is not None and x.is_small}
+    if node.op_type == "Pad":  # its inference cannot read the int32 axes that its schema allows
+        small = {name: array for name, array in small.items() if array.dtype != INT32}
     try:
         types = onnx.shape_inference.infer_node_outputs(
             schema,

@@ -9,10 +9,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from caffe_lite import gpu
+from caffe_lite._ext.storage import device_name
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.onnx.draft import Dims, UnsupportedError
 from caffe_lite.onnx.files import read_model
 from caffe_lite.onnx.importing import Imported, translate
+from caffe_lite.ops.devices import move_net
 from caffe_lite.ops.dtypes import Array, DType
 from caffe_lite.runtime.inputs import Expected
 from caffe_lite.runtime.loading import Model, listed
@@ -30,11 +33,14 @@ class Declared(Expected):
         whole = shape and None not in shape[1:] and dtype.kind == "f"
         return cls(dtype, shape, last, tuple(1 if size is None else size for size in shape or ()) if whole else None)
 
+    def fits(self, array: Array | Tensor) -> bool:
+        return array.dtype == self.dtype and self._has_shape(array.shape)
+
     def convert(self, array: Array) -> Array:
         """Numbers become the declared floats, and integers the declared integers if they fit."""
         if self.dtype is not None and array.dtype != self.dtype and array.dtype.kind in "fiub":
-            if self.dtype.kind == "f" or (array.dtype.kind in "iu" and np.array_equal(array, array.astype(self.dtype))):
-                array = array.astype(self.dtype)
+            whole = array.dtype.kind in "iu" and np.array_equal(array, array.astype(self.dtype))
+            array = array.astype(self.dtype) if whole or self.dtype.kind == "f" else array
         return super().convert(array)
 
 
@@ -43,7 +49,8 @@ class ImportedModel(Model):
 
     def __init__(self, imported: Imported, *, optimize: bool = True) -> None:
         super().__init__(imported.split_init_net(), imported.net, optimize=optimize)
-        self.expected = {name: Declared.of(*declared) for name, declared in imported.inputs.items()}
+        self._declared = {name: Declared.of(*declared) for name, declared in imported.inputs.items()}
+        self.expected = {**self._declared}
 
     def check_input_name(self, name: str) -> None:
         if name not in self.expected:
@@ -53,8 +60,8 @@ class ImportedModel(Model):
         if not isinstance(inputs, Mapping):
             raise RuntimeError(f"the model takes {listed(list(self.expected))}, but {len(inputs)} inputs were given")
         for name, value in inputs.items():
-            if isinstance(value, np.ndarray) and not self.expected[name].fits(value):
-                raise RuntimeError("the model was exported for no other")
+            if isinstance(value, np.ndarray | Tensor) and not self._declared[name].fits(value):
+                raise RuntimeError(f"the model declares another type for {name!r}")
         return super()._named(inputs)
 
 
@@ -67,6 +74,9 @@ def import_file(path: Path) -> Imported:
 
 
 def load(path: Path, *, device: str | None = None, optimize: bool = True) -> ImportedModel:
-    if device not in (None, "cpu"):
-        raise ValueError(f"device must be 'cpu' or None, not {device!r}")
-    return ImportedModel(import_file(path), optimize=optimize)
+    if device is not None and device_name(device) != "cpu":
+        gpu.get(device)  # says what is missing before the file is read
+    imported = import_file(path)
+    if device is not None:
+        move_net(imported.net, device)
+    return ImportedModel(imported, optimize=optimize)

@@ -1,4 +1,4 @@
-"""A model as an ONNX graph. The rules are in `windows`, `layers`, `math`, `tensor`, `ragged` and `detection`."""
+"""A model as an ONNX graph. `translation` walks it, and the modules that it imports hold the rules."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from caffe_lite import __version__
-from caffe_lite.graph.segments import Instruction, instructions_of, prune, walk
+from caffe_lite.graph.segments import SHARING, Instruction, instructions_of, prune, walk
 from caffe_lite.onnx.draft import Body, Term, UnsupportedError, name_all
 from caffe_lite.onnx.exporting.builder import IR_VERSION, OPSET, Graph, graph_of
 from caffe_lite.onnx.exporting.inputs import Type, guess_type, roles
@@ -47,9 +47,7 @@ def export(
     }
     for name, term in fed.items():
         blobs[name] = Term(g) if term.shape is None else term
-    written = {name for instruction in walk(instructions) for name in instruction.writes}
-    for name in sorted(written & prune(instructions, model.output_names)[1] & weights.keys() - fed.keys()):
-        g.refuse("a weight", "the net changes it from one run to the next", name)
+    _refuse_state(g, model, weights.keys() - fed.keys())
     translate(g, instructions, blobs, model.output_names)
     g.raise_refusals("the model cannot be exported to ONNX")
     if untyped := [name for name, term in fed.items() if term.shape is None]:
@@ -68,6 +66,19 @@ def export(
     return proto
 
 
+def _refuse_state(g: Graph, model: Predictor, weights: set[str]) -> None:
+    """A graph of values cannot change a weight for the next run, nor one blob through another."""
+    instructions = instructions_of(model.net)
+    carried, shared = weights & prune(instructions, model.output_names)[1], set[str]()
+    for instruction in walk(instructions):
+        for name in sorted(carried.intersection(instruction.writes)):
+            g.refuse("a weight", "the net changes it from one run to the next", name)
+        for name in sorted(shared.intersection(instruction.writes)):
+            g.refuse("Alias", "a blob that shares memory is written afterwards", name)
+        if instruction.operator.type in SHARING:
+            shared.update(instruction.reads, instruction.writes)
+
+
 def _input_types(
     model: Predictor, instructions: Sequence[Instruction], given: Mapping[str, Example]
 ) -> dict[str, Type]:
@@ -77,7 +88,7 @@ def _input_types(
     sizes = [name for each in walk(instructions) for name, role in roles(each).items() if role == "im_info"]
     if unknown := [name for name in given if name not in {*needed, *expected, *model.net.external_input}]:
         raise ValueError(f"the model has no input {listed(unknown)}; it takes {listed(list(expected))}")
-    types = {}
+    types: dict[str, Type] = {}
     for name in dict.fromkeys([*expected, *given, *(name for name in sizes if name in needed)]):
         known, (dtype, dims), example = expected.get(name, Expected()), guess_type(name, instructions), given.get(name)
         dtype = known.dtype or dtype or FLOAT32

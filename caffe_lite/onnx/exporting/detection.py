@@ -27,7 +27,7 @@ def _column(g: Graph, matrix: Term, index: int) -> Term:
 
 
 def _images_and_boxes(g: Graph, rois: Term) -> tuple[Term, Term]:
-    if rois.dims == (0,):
+    if rois.rank == 1:
         rois = g.reshape(rois, [0, UPRIGHT])
     if rois.fixed(1) == UPRIGHT:
         return g.filled([g.size(rois, 0)], 0, INT64), rois

@@ -15,12 +15,11 @@ from caffe_lite.ops.dtypes import BOOL, FLOAT32, INT64
 from caffe_lite.ops.nn.padding import padded_indices
 from caffe_lite.ops.nn.resizing import scaled
 
-RULES.update({kind: as_is(kind) for kind in ("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign")})
+RULES.update({kind: as_is(kind) for kind in ("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "Mish", "HardSwish")})
 RULES.update({kind: as_is(kind, alpha="alpha") for kind in ("LeakyRelu", "Elu", "ThresholdedRelu")})
 RULES.update(
     HardSigmoid=as_is("HardSigmoid", alpha="alpha", beta="beta"),
     Selu=as_is("Selu", alpha="alpha", gamma="scale"),
-    Mish=as_is("Mish"),
     ReluN=lambda g, op, x: g.Clip(x, 0, op.n),
     Swish=lambda g, op, x: x * g.Sigmoid(x),
     NCHW2NHWC=lambda g, op, x: g.transpose(x, to_channels_last(x.rank)),
@@ -121,14 +120,15 @@ def group_norm(g: Graph, op: Any, x: Term, scale: Term, bias: Term) -> list[Term
 
 @exports("LRN")
 @in_either_order
-def local_norm(g: Graph, op: Any, x: Term) -> Term:
+def local_norm(g: Graph, op: Any, x: Term) -> list[Term]:
     """ONNX Runtime's LRN takes only four dimensions and positive settings."""
-    if x.rank == 4 and op.alpha > 0 and op.beta > 0:
-        return g.LRN(x, size=op.size, alpha=op.alpha, beta=op.beta, bias=op.bias)
     batch, channels, *image = g.sizes(x)
     squares, half = g.reshape(x * x, [batch, 1, channels, g.product(image)]), op.size // 2
     means = g.AveragePool(squares, kernel_shape=[op.size, 1], pads=[half, 0, half, 0], count_include_pad=1)
-    return x * g.Pow(g.reshape_like(means, x) * op.alpha + op.bias, -op.beta)
+    scale = g.reshape_like(means, x) * op.alpha + op.bias
+    plain = x.rank == 4 and op.alpha > 0 and op.beta > 0
+    y = g.LRN(x, size=op.size, alpha=op.alpha, beta=op.beta, bias=op.bias) if plain else x * g.Pow(scale, -op.beta)
+    return [y, g.transpose(scale, to_channels_last(x.rank)) if op.channels_last else scale]
 
 
 @exports("Softmax")
@@ -249,6 +249,7 @@ def upsample(g: Graph, op: Any, x: Term) -> Term:
 def interpolate(g: Graph, op: Any, x: Term, target: Term, roi: Term | None = None) -> Term:
     kind = op.coordinate_transformation_mode
     need(kind not in ("half_pixel_symmetric", "tf_half_pixel_for_nn"), f"opset 18 lacks {kind}")
+    target.fixed(0)
     settings = {name: getattr(op, name) for name in op.arguments() if name not in ("order", "axes")}
     targets = [target] if target.dtype == FLOAT32 else [None, target]
     return g.Resize(x, roi, *targets, axes=[x.axis(axis) for axis in op.axes] or None, **settings)

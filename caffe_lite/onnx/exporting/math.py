@@ -32,10 +32,6 @@ RULES.update(
     RowMul=lambda g, op, x, w: x * g.along(w, 0, x.rank),
     Max=as_is("Max"),
     Min=as_is("Min"),
-    Mean=lambda g, op, *terms: add_up(g, op, *terms) / len(terms),
-    SumRelu=lambda g, op, *terms: (g.Relu if terms[0].dtype == FLOAT32 else lambda y: g.Max(y, 0))(
-        add_up(g, op, *terms)
-    ),
 )
 
 
@@ -56,6 +52,17 @@ def logit(g: Graph, op: Any, x: Term) -> Term:
 @exports("Sum", "SumInt")
 def add_up(g: Graph, op: Any, *terms: Term) -> Term:
     return functools.reduce(g.Add, terms)
+
+
+@exports("Mean")
+def mean(g: Graph, op: Any, *terms: Term) -> Term:
+    return add_up(g, op, *terms) / len(terms)
+
+
+@exports("SumRelu")
+def rectified_sum(g: Graph, op: Any, *terms: Term) -> Term:
+    total = add_up(g, op, *terms)
+    return g.Relu(total) if total.dtype == FLOAT32 else g.Max(total, 0)
 
 
 @exports("WeightedSum")
@@ -97,7 +104,7 @@ def binary(g: Graph, op: Any, a: Term, b: Term | None = None) -> Term:
 
 @exports("SumReduceLike")
 def sum_like(g: Graph, op: Any, a: Term, b: Term) -> Term:
-    """A size that varies is taken to be A's."""
+    need(b.is_fixed, "its second input needs a fixed size")
     sizes = _placed(g, op, a, b).dims
     axes = [axis for axis, size in enumerate((1,) * (a.rank - len(sizes)) + sizes) if size == 1]
     return g.reshape_like(g.reduce("Sum", a, axes), b)

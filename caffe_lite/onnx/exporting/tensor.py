@@ -64,7 +64,7 @@ def split(g: Graph, op: Any, x: Term, sizes: Term | None = None) -> list[Term]:
         return [g.Squeeze(piece, [axis]) for piece in g.node("Split", [x, [1] * count], count, axis=axis)]
     if sizes is None:
         sizes = g.vector(op.split or [g.size(x, axis) // count] * count)
-    return g.node("Split", [x, g.cast(g.reshape(sizes, [-1]), INT64)], count, axis=axis)
+    return g.pieces(g.node("Split", [x, g.cast(g.reshape(sizes, [-1]), INT64)], count, axis=axis), x, axis)
 
 
 @exports("Slice")
@@ -222,6 +222,6 @@ def given(g: Graph, op: Any, like: Term) -> Term:
 def draw(g: Graph, op: Any, like: Term | None = None, *bounds: Term) -> Term:
     zeros = g.filled(_fill_sizes(g, op, like), 0, FLOAT32)
     if op.type == "GaussianFill":
-        return g.RandomNormalLike(zeros, mean=float(op.mean), scale=float(op.std))
+        return g.Add(g.RandomNormalLike(zeros) * op.std, op.mean)
     need(not bounds, "its bounds must be arguments")
-    return g.RandomUniformLike(zeros, low=float(op.min), high=float(op.max))
+    return g.RandomUniformLike(zeros, low=op.min, high=op.max)

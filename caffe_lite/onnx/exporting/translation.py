@@ -6,15 +6,11 @@ from collections import ChainMap
 from collections.abc import Collection, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 
-import numpy as np
-
-from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.passes.constants import Constants
-from caffe_lite.graph.segments import SHARING, Instruction, prune, walk
-from caffe_lite.onnx.draft import Node, Term, UnknownTypeError, UnsupportedError, either, need
-from caffe_lite.onnx.exporting import detection, layers, math, ragged, tensor, windows  # noqa: F401
+from caffe_lite.graph.segments import Instruction, prune, walk
+from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, UnsupportedError, either, need
+from caffe_lite.onnx.exporting import detection, layers, math, quantization, ragged, sampling, tensor, windows  # noqa: F401
 from caffe_lite.onnx.exporting.builder import RULES, Graph
-from caffe_lite.ops import OperatorError, Spec
 from caffe_lite.ops.spec import ValueNotKnownError
 
 Blobs = MutableMapping[str, Term]
@@ -27,14 +23,10 @@ def translate(g: Graph, instructions: Sequence[Instruction], blobs: Blobs, wante
         kept, needed = prune([instruction], live)
         steps += [(instruction, live)] * len(kept)
         live = needed
-    later = [name for instruction in walk(instructions) for name in instruction.writes][::-1]
     for instruction, live in reversed(steps):
         writes = list(dict.fromkeys(name for each in walk([instruction]) for name in each.writes))
         results: dict[str, Term] = {}
         try:
-            if instruction.operator.type in SHARING:
-                shared = {*instruction.reads, *writes} & set(later[: later.index(writes[0])])
-                need(not shared, "a blob that shares memory is written afterwards")
             if instruction.branches:
                 results = _choose(g, instruction, blobs, [name for name in writes if name in live], live)
             else:
@@ -43,7 +35,7 @@ def translate(g: Graph, instructions: Sequence[Instruction], blobs: Blobs, wante
                 raise UnsupportedError(f"its output {writes.index(name)} has no ONNX form, and is used")
         except UnknownTypeError:
             pass
-        except (ValueError, OperatorError) as error:
+        except MISFITS as error:
             g.refuse(instruction.operator.type, error, "".join(writes[:1]))
         for name in writes:
             blobs[name] = term = results.get(name) or Term(g)
@@ -56,21 +48,16 @@ def _read(blobs: Mapping[str, Term], name: str) -> Term:
 
 
 def _apply(g: Graph, instruction: Instruction, inputs: list[Term]) -> Sequence[Term]:
-    operator, arrays = instruction.operator, [term.array for term in inputs if term.array is not None]
-    if operator.is_pure and len(arrays) == len(inputs):
-        specs = [Spec.of(Tensor.from_numpy(np.require(array, requirements="CA"))) for array in arrays]
-        return [g.constant(spec.value) for spec in Constants({}).fold(instruction, specs) or ()]
+    operator = instruction.operator
+    is_constant = all(term.array is not None for term in inputs)
+    if is_constant and (folded := Constants({}).fold(instruction, [term.spec() for term in inputs])):
+        return [g.constant(spec.value) for spec in folded]
     need(operator.type in RULES, "ONNX cannot express this operator")
     if all(term.is_fixed for term in inputs):
-        _check_shapes(instruction, inputs)
+        with suppress(ValueNotKnownError):  # what it would refuse to run on is refused here too
+            operator.infer_all([term.spec(with_values=term.is_small) for term in inputs])
     results = RULES[operator.type](g, operator, *inputs)
     return [results] if isinstance(results, Term) else results
-
-
-def _check_shapes(instruction: Instruction, inputs: list[Term]) -> None:
-    """Has the operator refuse what it would refuse to run on."""
-    with suppress(ValueNotKnownError):
-        instruction.operator.infer_all([Spec(term.dims, term.dtype, term.name) for term in inputs])
 
 
 def _choose(g: Graph, instruction: Instruction, blobs: Blobs, names: list[str], live: set[str]) -> dict[str, Term]:

@@ -11,6 +11,7 @@ from caffe_lite.onnx.draft import Size, Term, need
 from caffe_lite.onnx.exporting.builder import Graph, Rule, exports
 from caffe_lite.ops.copies import to_channels_first, to_channels_last
 from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.nn.pooling import Pool
 from caffe_lite.ops.nn.window import LegacyPad
 
 
@@ -44,9 +45,9 @@ def _window(g: Graph, op: Any, x: Term, kernels: Sequence[int]) -> tuple[Term, d
         overlaps = all(stride <= span for stride, span in zip(strides, spans))
         if op.legacy_pad == LegacyPad.SAME and overlaps and max(dilations) == 1:
             return x, settings | {"auto_pad": "SAME_UPPER"}
-        if op.legacy_pad == LegacyPad.CAFFE_POOLING and overlaps and "Pool" in op.type:
-            if not getattr(op, "count_include_pad", False):
-                return x, settings | {"pads": before * 2, "ceil_mode": 1}
+        rounds_up = isinstance(op, Pool) and not op.count_include_pad
+        if op.legacy_pad == LegacyPad.CAFFE_POOLING and overlaps and rounds_up:
+            return x, settings | {"pads": before * 2, "ceil_mode": 1}
     any_size = op.legacy_pad == LegacyPad.SAME and max(strides) == 1
     axes = op.axes(tuple(1 if any_size else x.fixed(2 + at) for at in range(count)), tuple(kernels))
     for at, axis in enumerate(axes):
@@ -96,15 +97,12 @@ def power_pool(g: Graph, op: Any, x: Term) -> Term:
         return g.Pow(g.reduce("Sum", powers, range(2, x.rank), keepdims=True), 1 / op.p)
     powers, settings = _window(g, op, powers, op.setting("kernel", x.rank - 2, 0))
     ones = g.filled([channels := x.fixed(1), 1, *settings["kernel_shape"]], 1, FLOAT32)
-    need("ceil_mode" not in settings, "legacy_pad 3 needs a fixed image size")
     return g.Pow(g.Conv(powers, ones, group=channels, **settings), 1 / op.p)
 
 
 def _patches(g: Graph, op: Any, image: Term) -> tuple[Term, dict[str, Any], int]:
     kernels = op.setting("kernel", 2, 0)
-    need(
-        op.legacy_pad in (LegacyPad.NOT_SET, LegacyPad.VALID) or image.dims[2:].count(None) == 0, "it needs fixed sizes"
-    )
+    need(op.legacy_pad != LegacyPad.SAME or None not in image.dims[2:], "SAME padding needs a fixed size here")
     return *_window(g, op, image, kernels), math.prod(kernels)
 
 

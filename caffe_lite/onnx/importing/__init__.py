@@ -1,4 +1,4 @@
-"""An ONNX model as a net. The rules are in `windows`, `layers`, `math`, `reductions` and `tensor`."""
+"""An ONNX model as a net. `translation` walks it, and the modules that it imports hold the rules."""
 
 from __future__ import annotations
 
@@ -72,9 +72,22 @@ def _all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
             yield from _all_nodes(attribute.g.node)
 
 
+def _check_names(proto: onnx.ModelProto) -> None:
+    """Protobuf gives bytes for invalid UTF-8."""
+    graph = proto.graph
+    names = [graph.name, *(each.name for each in (*graph.input, *graph.output)), *(w.name for w in graph.initializer)]
+    for node in _all_nodes([*graph.node, *(node for function in proto.functions for node in function.node)]):
+        names += [node.op_type, node.domain, *node.output, *(attribute.name for attribute in node.attribute)]
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("it is corrupt: it has a name that is not UTF-8")
+
+
 def _check_size(translator: Translator, graph: onnx.GraphProto) -> None:
     """A few functions that call each other can stand for any number of nodes."""
-    bodies = {None: graph.node, **{key: function.node for key, function in translator.functions.items()}}
+    bodies: dict[object, Iterable[onnx.NodeProto]] = {
+        None: graph.node,
+        **{key: function.node for key, function in translator.functions.items()},
+    }
     calls = {key: [(n.domain, n.op_type, n.overload) for n in _all_nodes(nodes)] for key, nodes in bodies.items()}
     counts: dict[object, int] = {}
     try:
@@ -93,6 +106,7 @@ def translate(source: Source, values: Mapping[str, Array] | None = None) -> Impo
         opset <= newest,
         f"opset {opset} is unsupported: the newest that caffe_lite and this onnx package know is {newest}",
     )
+    _check_names(source.proto)
     translator = Translator(source)
     _check_size(translator, graph)
     b, scope, inputs = translator.net, Scope({}, opset), []

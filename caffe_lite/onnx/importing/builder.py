@@ -8,12 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.allowance import Allowance
 from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.segments import Instruction
 from caffe_lite.onnx.draft import Draft, Node, Size, Term, UnknownTypeError, UnsupportedError
-from caffe_lite.ops import Spec, dtypes, registry
+from caffe_lite.ops import dtypes, registry
 from caffe_lite.ops.binding import Place
 from caffe_lite.ops.dtypes import BOOL, FLOAT16, FLOAT32, INT8, INT16, INT32, INT64, UINT8, UINT16, DType
 from caffe_lite.ops.spec import ValueNotKnownError
@@ -33,6 +32,7 @@ F = TypeVar("F", bound=Function)
 class Rule(NamedTuple):
     function: Function
     dtypes: tuple[DType, ...]  # of the first input
+    attributes: tuple[str, ...] = ()  # those that it takes as **settings
 
     def takes(self, dtype: DType) -> bool:
         return dtype in self.dtypes or (dtype in WIDER and WIDER[dtype] in self.dtypes)
@@ -41,9 +41,9 @@ class Rule(NamedTuple):
 RULES: dict[str, Rule] = {}
 
 
-def imports(kind: str, accepted: tuple[DType, ...] = FLOAT) -> Callable[[F], F]:
+def imports(kind: str, accepted: tuple[DType, ...] = FLOAT, attributes: tuple[str, ...] = ()) -> Callable[[F], F]:
     def decorate(function: F) -> F:
-        RULES[kind] = Rule(function, accepted)
+        RULES[kind] = Rule(function, accepted, attributes)
         return function
 
     return decorate
@@ -81,13 +81,6 @@ def read_one(value: Any, what: str) -> Any:
 _DTYPES = dict.fromkeys(("EQ", "NE", "LT", "LE", "GT", "GE"), BOOL) | dict.fromkeys(
     ("Shape", "Size", "ArgMax", "ArgMin"), INT64
 )
-_MOST_READ = 64
-
-
-def _spec(term: Term, *, whole: bool) -> Spec:
-    if term.array is not None and (whole or term.array.size <= _MOST_READ):
-        return Spec.of(Tensor.from_numpy(np.require(term.array, requirements="CA")), term.name)
-    return Spec(term.dims, term.dtype, term.name)
 
 
 class Net(Draft):
@@ -111,11 +104,11 @@ class Net(Draft):
         operator = registry.create(make_operator(node.kind, reads, writes, node.settings))
         if all(term.array is not None for term in inputs):
             instruction = Instruction(operator, Place(operator.definition), reads, writes)
-            if folded := Constants({}, self.allowance).fold(instruction, [_spec(term, whole=True) for term in inputs]):
+            if folded := Constants({}, self.allowance).fold(instruction, [term.spec() for term in inputs]):
                 return [self.constant(spec.value) for spec in folded]
         if all(term.is_fixed for term in inputs):
             with suppress(ValueNotKnownError):
-                specs = operator.infer_all([_spec(term, whole=False) for term in inputs])
+                specs = operator.infer_all([term.spec(with_values=term.is_small) for term in inputs])
                 return [Term(self, spec.dtype, spec.dims) for spec in specs]
         dtype = getattr(operator, "dtype", None) or _DTYPES.get(node.kind, inputs[node.kind == "Where"].dtype)
         shape = inputs[0].shape if operator.is_elementwise and len(inputs) == 1 else None

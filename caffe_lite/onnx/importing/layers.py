@@ -10,8 +10,9 @@ import numpy as np
 from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.importing.builder import FLOAT, Net, as_is, imports, read, read_one, table
 from caffe_lite.ops.dtypes import BOOL, FLOAT32, NUMBERS, REALS
+from caffe_lite.ops.nn.interpolation import Interpolate
 
-table(FLOAT, **{kind: as_is(kind) for kind in ("Sigmoid", "Tanh", "Softplus", "Softsign", "Mish")})
+table(FLOAT, **{kind: as_is(kind) for kind in ("Sigmoid", "Tanh", "Softplus", "Softsign", "Mish", "HardSwish")})
 table(
     FLOAT,
     LeakyRelu=lambda b, x, alpha=0.01: b.LeakyRelu(x, alpha=alpha),
@@ -19,7 +20,6 @@ table(
     Selu=lambda b, x, alpha=None, gamma=None: b.Selu(x, alpha=alpha, scale=gamma),
     ThresholdedRelu=lambda b, x, alpha=1.0: b.ThresholdedRelu(x, alpha=alpha),
     HardSigmoid=lambda b, x, alpha=0.2, beta=0.5: b.HardSigmoid(x, alpha=alpha, beta=beta),
-    HardSwish=lambda b, x: x * b.HardSigmoid(x, alpha=1 / 6, beta=0.5),
     Swish=lambda b, x, alpha=1.0: b.Swish(x) if alpha == 1 else x * b.Sigmoid(x * alpha),
     InstanceNormalization=lambda b, x, scale, bias, epsilon=1e-5: b.InstanceNorm(x, scale, bias, epsilon=epsilon),
 )
@@ -163,9 +163,11 @@ def softmax(b: Net, x: Term, *, axis: int | None = None) -> Term:
 
 @imports("LogSoftmax")
 def log_softmax(b: Net, x: Term, *, axis: int | None = None) -> Term:
+    """The largest item's 1 stays out of the sum, so that a result near zero keeps its digits."""
     axes = _softmax_axes(b, x, axis)
     shifted = x - b.ReduceMax(x, axes=axes)
-    return shifted - b.Log(b.ReduceSum(b.Exp(shifted), axes=axes))
+    ones = b.cast(b.EQ(shifted, 0), FLOAT32)
+    return shifted - b.Log1p(b.ReduceSum(b.Exp(shifted) - ones, axes=axes) + (b.ReduceSum(ones, axes=axes) - 1))
 
 
 @imports("Hardmax", REALS)
@@ -180,45 +182,22 @@ def _given(term: Term | None) -> Term | None:
     return None if term is None or term.shape == (0,) else term
 
 
-@imports("Resize")
-def resize(
-    b: Net,
-    x: Term,
-    *inputs: Term | None,
-    antialias: int | None = None,
-    axes: Sequence[int] | None = None,
-    coordinate_transformation_mode: str | None = None,
-    cubic_coeff_a: float | None = None,
-    exclude_outside: int | None = None,
-    extrapolation_value: float | None = None,
-    keep_aspect_ratio_policy: str | None = None,
-    mode: str = "nearest",
-    nearest_mode: str | None = None,
-) -> Term:
+@imports("Resize", attributes=tuple(Interpolate.arguments()))
+def resize(b: Net, x: Term, *inputs: Term | None, **settings: Any) -> Term:
     if b.version < 11:
-        return upsample(b, x, inputs[0], mode=mode)
+        return upsample(b, x, inputs[0], **settings)
     roi, scales, sizes = map(_given, [*inputs, None, None, None][:3])
     need(bool(scales) != bool(sizes), "it needs either scales or sizes")
-    if (mode, coordinate_transformation_mode, nearest_mode, axes) == (
+    mode, kind = settings.get("mode", "nearest"), settings.get("coordinate_transformation_mode")
+    if scales and (mode, kind, settings.get("nearest_mode"), settings.get("axes")) == (
         "nearest",
         "asymmetric",
         "floor",
         None,
-    ) and scales:
+    ):
         return upsample(b, x, scales)
     return b.Interpolate(
-        x,
-        scales or sizes,
-        b.cast(roi, FLOAT32) if roi and coordinate_transformation_mode == "tf_crop_and_resize" else None,
-        antialias=antialias,
-        axes=axes,
-        coordinate_transformation_mode=coordinate_transformation_mode,
-        cubic_coeff_a=cubic_coeff_a,
-        exclude_outside=exclude_outside,
-        extrapolation_value=extrapolation_value,
-        keep_aspect_ratio_policy=keep_aspect_ratio_policy,
-        mode=mode,
-        nearest_mode=nearest_mode,
+        x, scales or sizes, b.cast(roi, FLOAT32) if roi and kind == "tf_crop_and_resize" else None, **settings
     )
 
 

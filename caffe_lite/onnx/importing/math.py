@@ -80,9 +80,8 @@ def remainder(b: Net, x: Term, divisor: Term, *, fmod: int = 0) -> Term:
 @imports("Pow", (*REALS, INT32))
 def power(b: Net, x: Term, exponent: Term) -> Term:
     """Mixed dtypes meet in float64, which holds any int32 result exactly."""
-    if x.dtype == FLOAT32 and exponent.array is not None and exponent.shape == ():
-        if float(np.float32(value := read_one(exponent, "exponent"))) == value:
-            return b.Pow(x, exponent=float(value))
+    if x.dtype == exponent.dtype == FLOAT32 and exponent.array is not None and exponent.shape == ():
+        return b.Pow(x, exponent=read_one(exponent, "exponent"))
     dtype = x.dtype if x.dtype == exponent.dtype != INT32 else FLOAT64
     return b.Pow(b.cast(x, dtype), b.cast(exponent, dtype))
 

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from caffe_lite.onnx.draft import Term
+from caffe_lite.onnx.draft import Size, Term, need
 from caffe_lite.onnx.importing.builder import END, FLOAT, Function, Net, imports, read, read_one, table
 from caffe_lite.ops.dtypes import BOOL, INT32, NUMBERS, REALS
 
@@ -28,6 +28,8 @@ def _over_axes(reduce: Callable[..., Term]) -> Function:
 def _extreme(kind: str, b: Net, x: Term, **settings: Any) -> Term:
     """Over no items ONNX gives an infinity, or for bools what changes nothing."""
     y = b.node(kind, [b.cast(x, INT32) if x.dtype == BOOL else x], 1, **settings)[0]
+    if x.dtype in REALS and not (x.shape and all(x.shape[axis] for axis in settings["axes"] or range(x.rank))):
+        return y * (b.cast(b.EQ(b.Size(x), 0), x.dtype) + 1)  # twice the largest float
     return b.GT(y, 0) if x.dtype == BOOL else y
 
 
@@ -87,6 +89,55 @@ def _locate(kind: str, b: Net, x: Term, *, axis: int = 0, keepdims: int = 1, sel
 
 table(NUMBERS, CumSum=functools.partial(_cumulate, "Add"), CumProd=functools.partial(_cumulate, "Mul"))
 table(NUMBERS, **{kind: functools.partial(_locate, kind) for kind in ("ArgMax", "ArgMin")})
+
+
+def _labels(text: str, rank: int) -> list[str]:
+    """An ellipsis becomes numbers that count from its end, so that those of different operands line up."""
+    before, dots, after = text.partition("...")
+    return [*before, *map(str, range(rank - len(before + after) if dots else 0)[::-1]), *after]
+
+
+@imports("Einsum", REALS)
+def einsum(b: Net, *operands: Term, equation: str) -> Term:
+    """From left to right, as a stack of matrix products for each further operand."""
+    left, arrow, right = equation.replace(" ", "").partition("->")
+    terms = [_without_repeats(b, x, _labels(text, x.rank)) for x, text in zip(operands, left.split(","), strict=True)]
+    spread = sorted({label for _, sizes in terms for label in sizes if label.isdigit()}, key=int, reverse=True)
+    once = sorted(label for label in left if label.isalpha() and left.count(label) == 1)
+    wanted = _labels(right, len(right.replace("...", "")) + len(spread)) if arrow else spread + once
+
+    def keep(x: Term, sizes: dict[str, Size], labels: list[str]) -> Term:
+        """Sums over the other labels, and puts these in order."""
+        if gone := [axis for axis, label in enumerate(sizes) if label not in labels]:
+            x = b.ReduceSum(x, axes=gone, keepdims=0)
+        return b.transpose(x, [[label for label in sizes if label in labels].index(label) for label in labels])
+
+    x, sizes = terms[0]
+    for at, (other, more) in enumerate(terms[1:], 2):
+        later = {*wanted, *(label for _, each in terms[at:] for label in each)}
+        stack, depth = ([k for k in sizes if k in more and (k in later) == stays] for stays in (True, False))
+        rows, columns = ([k for k in own if k in later and k not in stack] for own in (sizes, more))
+        matrices = [
+            b.reshape(
+                keep(term, own, stack + outer + depth),
+                [*(own[k] for k in stack), *(b.product(own[k] for k in part) for part in (outer, depth))],
+            )
+            for term, own, outer in ((x, sizes, rows), (other, more, columns))
+        ]
+        x = b.shaped(b.BatchMatMul(*matrices, trans_b=1, broadcast=1), [-1] * (len(stack) + 2))
+        sizes = dict(zip(stack, b.sizes(x))) | {k: sizes[k] for k in rows} | {k: more[k] for k in columns}
+        x = b.reshape(x, list(sizes.values()))
+    return keep(x, sizes, wanted)
+
+
+def _without_repeats(b: Net, x: Term, labels: list[str]) -> tuple[Term, dict[str, Size]]:
+    """The diagonal for each label that repeats, and the size for each label."""
+    need(len(labels) == x.rank, "its equation doesn't suit its inputs")
+    sizes, first = b.sizes(x), [labels.index(label) for label in labels]
+    repeated = [axis for axis, own in enumerate(first) if own != axis]
+    for axis in repeated:
+        x = b.where(b.EQ(*(b.count_along(sizes[at], at, len(labels)) for at in (axis, first[axis]))), x, 0)
+    return b.ReduceSum(x, axes=repeated, keepdims=0) if repeated else x, dict(zip(labels, sizes))
 
 
 @imports("TopK")

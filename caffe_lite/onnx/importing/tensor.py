@@ -66,7 +66,7 @@ def split(b: Net, x: Term, split: Any = None, *, axis: int = 0, num_outputs: int
     if split is None and num_outputs:
         piece = (b.size(x, axis) + (count - 1)) // count
         split = b.vector([piece] * (count - 1) + [b.size(x, axis) - piece * (count - 1)])
-    return b.node("Split", [x, split], count, axis=axis)
+    return b.pieces(b.node("Split", [x, split], count, axis=axis), x, axis)
 
 
 @imports("Slice", ANY)

@@ -13,9 +13,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from caffe_lite.onnx.draft import Node, Term, UnknownTypeError, UnsupportedError, either, need
+from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, UnsupportedError, either, need
 from caffe_lite.onnx.files import Source
-from caffe_lite.onnx.importing import layers, math, reductions, tensor, windows  # noqa: F401
+from caffe_lite.onnx.importing import layers, math, reductions, sampling, sequences, tensor, windows  # noqa: F401
 from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, Net, NotConstantError
 from caffe_lite.onnx.inference import dims_of, infer, type_of
 from caffe_lite.ops.dtypes import FLOAT32, INT64, name_of
@@ -35,6 +35,7 @@ class Scope:
     attributes: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)
     caller: onnx.NodeProto | None = None
     depth: int = 0
+    repeats: int = 1  # how many times the loops around the nodes are unrolled
 
 
 def opset_of(imported: Iterable[onnx.OperatorSetIdProto], default: int = 0) -> int:
@@ -54,19 +55,19 @@ class Translator:
         self.other_refusals = False
 
     def add_weights(self, graph: onnx.GraphProto, scope: Scope, raw: Mapping[int, memoryview]) -> None:
-        for index, tensor in enumerate(graph.initializer):
+        for index, stored in enumerate(graph.initializer):
             try:
-                scope.values[tensor.name] = self._constant(tensor, tensor.name, raw.get(index))
+                scope.values[stored.name] = self._constant(stored, stored.name, raw.get(index))
             except UnsupportedError as error:
-                self.refuse("a weight", error, tensor.name)
-                scope.values[tensor.name] = Term(self.net)
+                self.refuse("a weight", error, stored.name)
+                scope.values[stored.name] = Term(self.net)
         for sparse in graph.sparse_initializer:
             self.refuse("a weight", UnsupportedError("sparse tensors are unsupported"), sparse.values.name)
             scope.values[sparse.values.name] = Term(self.net)
 
-    def _constant(self, tensor: onnx.TensorProto, name: str, raw: memoryview | None = None) -> Term:
+    def _constant(self, stored: onnx.TensorProto, name: str, raw: memoryview | None = None) -> Term:
         try:
-            array = self.source.array(tensor, raw)
+            array = self.source.array(stored, raw)
         except UnsupportedError:
             raise
         except (ValueError, OverflowError) as error:
@@ -102,7 +103,7 @@ class Translator:
                 results = self._results(node, scope)
             except UnknownTypeError:
                 pass
-            except (ValueError, RuntimeError, OverflowError) as error:
+            except MISFITS as error:
                 self.refuse(kind, error, output)
             for index, name in enumerate(node.output):
                 if name and index >= len(results):
@@ -121,18 +122,21 @@ class Translator:
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, inputs, {a.name: a for a in function.attribute_proto} | attributes, scope)
         need(node.domain in STANDARD and onnx.defs.has(node.op_type, scope.opset), "unsupported operator")
-        schema = onnx.defs.get_schema(node.op_type, scope.opset)
+        schema: Any = onnx.defs.get_schema(node.op_type, scope.opset)
         if node.op_type == "Constant":
             return [self._literal(attributes, "".join(node.output))]
         if node.op_type == "If":
             return self._choose(inputs, attributes, scope)
+        if node.op_type == "Scan" and schema.since_version > 8:
+            return self._scan(list(filter(None, inputs)), attributes, scope)
         rule = RULES.get(node.op_type)
         need(rule or schema.has_function or schema.has_context_dependent_function, "unsupported operator")
         if scope.opset < OLDEST_OPSET:
             current = onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version == schema.since_version
             need(current, f"its form in opset {scope.opset} is unsupported")
+        known = {*_parameters(rule.function), *rule.attributes} & set(schema.attributes) if rule else schema.attributes
         for name in attributes:
-            need(name in (_parameters(rule.function) if rule else schema.attributes), f"unsupported attribute {name!r}")
+            need(name in known, f"unsupported attribute {name!r}")
         plain = _plain_node(node, inputs, attributes)
         if rule is None:
             defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
@@ -166,6 +170,8 @@ class Translator:
         value = helper.get_attribute_value(attribute)
         if isinstance(value, onnx.TensorProto):
             return self._constant(value, attribute.name)
+        if attribute.type == onnx.AttributeProto.STRINGS:
+            return [text.decode() for text in value]
         return value.decode() if isinstance(value, bytes) else value
 
     def _literal(self, attributes: Mapping[str, onnx.AttributeProto], output: str) -> Term:
@@ -186,7 +192,7 @@ class Translator:
     ) -> list[Term]:
         values = {name: term for name, term in zip(function.input, inputs) if term}
         opset = opset_of(function.opset_import, scope.opset)
-        inner = Scope(values, opset, attributes, scope.caller or node, scope.depth + 1)
+        inner = Scope(values, opset, attributes, scope.caller or node, scope.depth + 1, scope.repeats)
         # It could use one any number of times, which the count of the model's nodes would miss.
         need(not any(each.HasField("g") for each in attributes.values()), "a function cannot take a graph")
         need(inner.depth <= DEEPEST, f"functions nest more than {DEEPEST} deep")
@@ -195,6 +201,26 @@ class Translator:
             self._value(inner, name) if used else Term(self.net) for name, used in zip(function.output, node.output)
         ]
 
+    def _inline(self, graph: onnx.GraphProto, inputs: Sequence[Term], scope: Scope) -> list[Term]:
+        need(scope.depth < DEEPEST, f"graphs nest more than {DEEPEST} deep")
+        need(len(inputs) == len(graph.input), f"its graph takes {len(graph.input)} inputs, not {len(inputs)}")
+        given = {declared.name: term for declared, term in zip(graph.input, inputs)}
+        inner = replace(scope, values=ChainMap(given, scope.values), depth=scope.depth + 1)
+        self.add_weights(graph, inner, {})
+        return self.add_graph(graph, inner)
+
+    def _scan(self, inputs: list[Term], attributes: Mapping[str, onnx.AttributeProto], scope: Scope) -> list[Term]:
+        need({"body", "num_scan_inputs"} <= attributes.keys(), "it needs a body and num_scan_inputs")
+        settings = {name: self._setting(each) for name, each in attributes.items() if name != "body"}
+        for name in settings:
+            need(name in _parameters(sequences.scan), f"unsupported attribute {name!r}")
+
+        def step(terms: Sequence[Term], steps: int) -> list[Term]:
+            sequences.check_steps(scope.repeats * steps)
+            return self._inline(attributes["body"].g, terms, replace(scope, repeats=scope.repeats * steps))
+
+        return sequences.scan(self.net, step, inputs, **settings)
+
     def _choose(
         self, inputs: Sequence[Term | None], attributes: Mapping[str, onnx.AttributeProto], scope: Scope
     ) -> list[Term]:
@@ -202,19 +228,13 @@ class Translator:
             len(inputs) == 1 and set(attributes) == {"else_branch", "then_branch"},
             "it needs a condition and two branches",
         )
-        need(scope.depth < DEEPEST, f"branches nest more than {DEEPEST} deep")
         b, condition, bodies = self.net, inputs[0] or Term(self.net), {}
 
-        def add(side: str) -> list[Term]:
-            inner = replace(scope, values=ChainMap({}, scope.values), depth=scope.depth + 1)
-            self.add_weights(attributes[f"{side}_branch"].g, inner, {})
-            return self.add_graph(attributes[f"{side}_branch"].g, inner)
-
         if condition.array is not None:
-            return add("then" if condition.array.item() else "else")
+            return self._inline(attributes["then_branch" if condition.array.item() else "else_branch"].g, [], scope)
         for side in ("else", "then"):
             with b.branch() as bodies[f"{side}_net"]:
-                b.body.results = add(side)
+                b.body.results = self._inline(attributes[f"{side}_branch"].g, [], scope)
         outputs = [either(b, *pair) for pair in zip(*(body.results for body in bodies.values()), strict=True)]
         if condition.element is None:
             raise UnknownTypeError

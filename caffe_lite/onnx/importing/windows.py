@@ -205,7 +205,10 @@ def average_pool(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Term:
-    """What `ceil_mode` adds beyond the declared padding never counts."""
+    """What `ceil_mode` adds beyond the declared padding doesn't count, as in PyTorch and ONNX Runtime.
+
+    In a dilated window, which PyTorch lacks, it does: ONNX's own test says so.
+    """
     window = Window(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     counts_padding = bool(count_include_pad) and (window.same or any(window.pads))
     if window.pools_natively() and not (counts_padding and ceil_mode):
@@ -213,7 +216,8 @@ def average_pool(
     counts = []
     for axis, after in window.axes():
         at = np.arange(axis.steps)[:, None] * axis.stride + np.arange(0, axis.span, axis.dilation) - axis.before
-        counts.append((at < axis.size + after if counts_padding else (at >= 0) & (at < axis.size)).sum(1))
+        end = axis.reach if max(window.dilations) > 1 else axis.size + after
+        counts.append((at < end if count_include_pad else (at >= 0) & (at < axis.size)).sum(1))
     return window.sized(b.Sum(*window.taps(b, x, 0)) / functools.reduce(np.multiply.outer, counts).astype(FLOAT32))
 
 

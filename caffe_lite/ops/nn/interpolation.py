@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from caffe_lite.ops.dtypes import FLOAT32, INT64, Array
 from caffe_lite.ops.nn.resizing import scaled
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
     "floor": np.floor,
@@ -32,10 +33,10 @@ _CHOICES = {
 
 
 class Stretch(NamedTuple):
-    """One axis: `size` items become `count`, which is `width` as a whole number. `window` is for cropping."""
+    """One axis: `size` items become `steps`, which is `width` as a whole number. `window` is for cropping."""
 
     size: int
-    count: int
+    steps: int
     width: float
     window: tuple[float, float] = (0, 1)
 
@@ -96,30 +97,31 @@ class Interpolate(ImageOperator):
         return found
 
     def infer(self, x: Spec, *others: Spec) -> Spec:
-        return Spec(axis.count for axis in self.stretches(x, *others))
+        return Spec(axis.steps for axis in self.stretches(x, *others))
 
     def positions(self, axis: Stretch) -> Array:
         """Where each output item lies in the input."""
         size, count, width, (start, end) = axis
         at, kind = np.arange(count, dtype=float), self.coordinate_transformation_mode
         if kind in ("align_corners", "tf_crop_and_resize"):
-            steps = at * (end - start) * (size - 1) / (width - 1) if width > 1 else (end - start) * (size - 1) / 2
-            return 0 * at + (steps + start * (size - 1) if self.crops or width > 1 else 0)
+            if count == 1:
+                return np.full(1, (start + end) * (size - 1) / 2 * self.crops)
+            return np.linspace(start * (size - 1), end * (size - 1), count)
         if kind == "pytorch_half_pixel" and count == 1:
             return at
         shift = size / 2 * (1 - count / width) if kind == "half_pixel_symmetric" else 0
-        centres = (at + 0.5 * (kind != "asymmetric")) * size / width + shift
+        centres: Array = (at + 0.5 * (kind != "asymmetric")) * size / width + shift
         return centres if kind in ("asymmetric", "tf_half_pixel_for_nn") else centres - 0.5
 
     def nearest(self, axis: Stretch) -> Array:
         """Rounding to float32 first keeps a factor such as 0.6 from moving a position that is meant to be whole."""
-        rounded: Array = _ROUNDINGS[self.nearest_mode](self.positions(axis).astype(FLOAT32).astype(float))
+        rounded = _ROUNDINGS[self.nearest_mode](self.positions(axis).astype(FLOAT32).astype(float))
         return rounded.clip(0, axis.size - 1).astype(INT64)
 
     def taps(self, axis: Stretch) -> tuple[Array, Array]:
-        """The input's positions and their weights, as [count, taps]."""
+        """The input's positions and their weights, as [steps, taps]."""
         if self.mode == "nearest":
-            return self.nearest(axis)[:, None], np.ones((axis.count, 1))
+            return self.nearest(axis)[:, None], np.ones((axis.steps, 1))
         shrink = min(axis.width / axis.size, 1) if self.antialias else 1
         reach, a = math.ceil((1 if self.mode == "linear" else 2) / shrink), self.cubic_coeff_a
         at = self.positions(axis).clip(-1, axis.size)[:, None]
@@ -144,7 +146,7 @@ class Interpolate(ImageOperator):
 
     def cpu(self, x: Spec, *others: Spec) -> Kernel | Action:
         axes = self.stretches(x, *others)
-        if not all(axis.count for axis in axes):
+        if not all(axis.steps for axis in axes):
             return Kernel()
         moved = [at for at, axis in enumerate(axes) if not np.array_equal(self.positions(axis), np.arange(axis.size))]
         first = min([*moved, x.rank - 2])

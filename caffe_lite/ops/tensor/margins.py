@@ -69,10 +69,11 @@ class PadTensor(Operator):
         amounts, sides = integers_of(pads), [(0, range(size), 0) for size in x.shape]
         for axis, before, after in zip(axes, amounts, amounts[len(axes) :]):
             start, end = max(-before, 0), x.shape[axis] + min(after, 0)
-            require(start <= end, f"it crops more than there is of axis {axis} of {x}")
+            size = x.shape[axis] + before + after
+            require(size >= 0, f"it crops more than there is of axis {axis} of {x}")
             fed = self.mode == "constant" or start < end or max(before, after) <= 0
             require(fed, f"axis {axis} of {x} has no items to make a border from")
-            sides[axis] = max(before, 0), range(start, end), max(after, 0)
+            sides[axis] = (max(before, 0), range(start, end), max(after, 0)) if start <= end else (size, range(0), 0)
         return sides
 
     def _value(self, x: Spec, value: Spec | None) -> Array:
@@ -86,7 +87,7 @@ class PadTensor(Operator):
     def _sources(self, before: int, kept: range, after: int) -> Array:
         at, size = np.arange(-before, len(kept) + after, dtype=INT64), len(kept)
         if self.mode == "edge" or size == 1:
-            return kept.start + at.clip(0, size - 1)
+            return np.asarray(kept.start + at.clip(0, size - 1))
         at %= size if self.mode == "wrap" else 2 * size - 2
         return kept.start + np.where(at < size, at, 2 * size - 2 - at)
 

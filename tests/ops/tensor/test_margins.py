@@ -25,6 +25,7 @@ CASES = [
     padded([2, 1, 0, 3], "reflect", integers(1, 3, below=99, dtype=np.uint8)),
     Case("PadTensor", [X, i64([-1, 2]), f32(7)], np.dstack([X[..., 1:], np.full((3, 4, 2), 7, "f")]), axes=[-1]),
     Case("PadTensor", [X, i64([2, -2])], X[:, [0, 1, 0, 1]], axes=[1], mode="wrap"),
+    Case("PadTensor", [i32([1, 2, 3]), i64([-4, 2]), i32(9)], i32([9])),
     Refusal("PadTensor", [X, i64([1, 1])], r"must have shape \[6\]"),
     Refusal("PadTensor", [X, i64([-2, -2])], "crops more", axes=[0]),
     Refusal("PadTensor", [X[:0], i64([1, 0])], "no items to make a border", axes=[0], mode="edge"),
