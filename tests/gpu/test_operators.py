@@ -21,6 +21,7 @@ from on_device import prepared_on, run_on
 
 from caffe_lite import gpu
 from caffe_lite.ops import gpu_plan, registry
+from caffe_lite.ops.binding import ANY_INPUT
 from caffe_lite.ops.devices import option_for
 from caffe_lite.proto.arguments import make_operator
 
@@ -68,7 +69,7 @@ def check_case(device, case):
     for output, source in {(0, 0), *schema.in_place.items(), *schema.updates.items()}:
         if output < len(expected) and source < len(case.inputs) and case.inputs:
             outputs = list(definition.output)
-            outputs[output] = definition.input[max(source, -1)]
+            outputs[output] = definition.input[-1 if source == ANY_INPUT else source]
             for got, want in zip(run_on(device, case.definition(outputs), case.inputs), expected):
                 assert_fits(case, got, want)
 

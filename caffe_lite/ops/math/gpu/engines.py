@@ -70,13 +70,6 @@ def weighted_sum(
         terms = [(y, None), *rest] if rest else []
 
 
-def launch_channels(plan: Plan, kernel: str, layout: tuple[int, int, int], *arguments: Any) -> None:
-    """For a kernel of cuda/nn_channels.cu on a tensor [outer, channels, inner]."""
-    count = math.prod(layout)
-    channels = count, divisor(layout[1]), divisor(layout[2])
-    plan.launch("nn_channels", kernel, *grid_for(plan, ceil_div(count, 4)), channels, *arguments)
-
-
 def _lanes(plan: Plan, outputs: int, count: int, least: int, most: int) -> int:
     """The threads that share an output of `count` items: `least`, or more to fill the card, if all have work."""
     filling = ceil_div(plan.processors * _THREADS_A_PROCESSOR, max(outputs, 1))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.gpu_arguments import Struct, activation, divisor, launch_each, optional
+from caffe_lite.ops.gpu_arguments import Struct, activation, ceil_div, divisor, grid_for, launch_each, optional
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
-from caffe_lite.ops.math.gpu.engines import launch_channels, launch_lines, launch_reduction, split_axes
+from caffe_lite.ops.math.gpu.engines import launch_lines, launch_reduction, split_axes
 
 if TYPE_CHECKING:
     from caffe_lite.ops.nn.backward.image_norms import ChannelBackpropStats, SpatialBNGradient
@@ -20,30 +21,39 @@ if TYPE_CHECKING:
     from caffe_lite.ops.nn.row_norms import RowOperator, VectorOperator
 
 
+def _launch_channels(plan: Plan, kernel: str, layout: tuple[int, int, int], *arguments: Any) -> None:
+    """For a kernel of cuda/nn_channels.cu on a tensor [outer, channels, inner]."""
+    count = math.prod(layout)
+    channels = count, divisor(layout[1]), divisor(layout[2])
+    plan.launch("nn_channels", kernel, *grid_for(plan, ceil_div(count, 4)), channels, *arguments)
+
+
 def _fused(op: Any, plan: Plan) -> Struct:
     return activation(plan, getattr(op, "activation", None))
 
 
 @on_gpu("AffineChannel")
 def affine(op: AffineChannel, plan: Plan, x: Spec, scale: Spec, bias: Spec) -> None:
-    launch_channels(plan, "affine", op.layout(x), plan.outputs[0], x, scale, bias, _fused(op, plan))
+    _launch_channels(plan, "affine", op.layout(x), plan.outputs[0], x, scale, bias, _fused(op, plan))
 
 
 @on_gpu("ElementwiseLinear")
 def linear(op: ElementwiseLinear, plan: Plan, x: Spec, w: Spec, b: Spec) -> None:
-    launch_channels(plan, "affine", (x.size_to(x.axis(op.axis)), w.size, 1), plan.outputs[0], x, w, b, _fused(op, plan))
+    _launch_channels(
+        plan, "affine", (x.size_to(x.axis(op.axis)), w.size, 1), plan.outputs[0], x, w, b, _fused(op, plan)
+    )
 
 
 @on_gpu("PRelu")
 def prelu(op: PRelu, plan: Plan, x: Spec, slope: Spec) -> None:
-    launch_channels(plan, "prelu", (1, 1, x.size) if slope.size == 1 else op.layout(x), plan.outputs[0], x, slope)
+    _launch_channels(plan, "prelu", (1, 1, x.size) if slope.size == 1 else op.layout(x), plan.outputs[0], x, slope)
 
 
 @on_gpu("SpatialBN")
 def batch_norm(op: SpatialBN, plan: Plan, x: Spec, scale: Spec, bias: Spec, mean: Spec, var: Spec, *sums: Spec) -> None:
     (outer, channels, inner), (y, *statistics) = (layout := op.layout(x)), plan.outputs
     if op.is_test:
-        launch_channels(plan, "batch_norm_given", layout, y, x, scale, bias, mean, var, op.epsilon, _fused(op, plan))
+        _launch_channels(plan, "batch_norm_given", layout, y, x, scale, bias, mean, var, op.epsilon, _fused(op, plan))
         return
     table, running = Spec([channels, 4]), (spec if spec.size else None for spec in (mean, var))
     count = outer * inner * (op.num_batches if op.takes_sums else 1)
@@ -52,7 +62,7 @@ def batch_norm(op: SpatialBN, plan: Plan, x: Spec, scale: Spec, bias: Spec, mean
         launch_each(plan, "nn_channels", "batch_norm_from_sums", channels, norm, *sums)
     else:
         launch_reduction(plan, "nn_channels", "batch_norm_measure", split_axes(layout, (0, 2)), norm, x, inner)
-    launch_channels(plan, "batch_norm_apply", layout, y, x, table, _fused(op, plan))
+    _launch_channels(plan, "batch_norm_apply", layout, y, x, table, _fused(op, plan))
 
 
 def _measure_gradient(plan: Plan, layout: tuple[int, int, int], norm: Struct, x: Spec, dy: Spec) -> None:
@@ -68,7 +78,7 @@ def batch_norm_gradient(op: SpatialBNGradient, plan: Plan, x: Spec, scale: Spec,
         launch_each(plan, "nn_channels", "batch_norm_gradient_from_sums", channels, norm, *statistics[2:], op.batches)
     else:
         _measure_gradient(plan, layout, norm, x, dy)
-    launch_channels(plan, "batch_norm_gradient_apply", layout, dx, x, dy, table, op.is_test)
+    _launch_channels(plan, "batch_norm_gradient_apply", layout, dx, x, dy, table, op.is_test)
 
 
 @on_gpu("ChannelBackpropStats")
