@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from itertools import islice, product
 
+from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops import Operator, OperatorError, Spec, registry
 from caffe_lite.ops.binding import Place
 from caffe_lite.ops.dtypes import BOOL, FLOAT32, INT32, INT64, UINT8
+from caffe_lite.ops.operator import ITEM_LIMIT
 from caffe_lite.ops.spec import ValueNotKnownError
 from caffe_lite.proto import caffe2_pb2
 
@@ -42,6 +45,9 @@ def infer_specs(
 def _infer(operator: Operator, specs: dict[str, Spec], open_inputs: list[str]) -> list[Spec]:
     """Tries other dtypes for the open inputs if theirs are refused, and keeps in `specs` those that serve."""
     names = operator.definition.input
+    for spec in (specs[name] for name in names):
+        if spec.rank > RANK_LIMIT or math.prod(filter(None, spec.shape)) > ITEM_LIMIT:
+            raise OperatorError(f"no tensor is as large as {spec}")
     try:
         return operator.infer_all([specs[name] for name in names])
     except OperatorError:

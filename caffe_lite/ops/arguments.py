@@ -29,7 +29,10 @@ class Argument:
             if self.default is REQUIRED:
                 raise OperatorError(f"argument {self.name!r} is required")
             return self.default
-        value = self._read(given)
+        try:
+            value = self._read(given)
+        except UnicodeDecodeError:
+            raise OperatorError(f"argument {self.name!r} is not text in UTF-8") from None
         if value is None:
             found = " ".join(str(given).split()[2:])[:60] or "nothing"
             raise OperatorError(f"argument {self.name!r} must be {self.kind}, but it holds {found}")

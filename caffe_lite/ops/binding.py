@@ -67,7 +67,8 @@ class Place:
             return error
         if isinstance(error, MemoryError):
             error = explained(error)
-        cause = str(error) if isinstance(error, RuntimeError | MemoryError) else f"{type(error).__name__}: {error}"
+        worded = isinstance(error, RuntimeError | MemoryError | OSError)
+        cause = str(error) if worded else f"{type(error).__name__}: {error}"
         if isinstance(error, KernelError) and 0 <= error.culprit < len(self.definition.input):
             cause = f"{self.definition.input[error.culprit]!r}: {cause}"
         return (MemoryError if isinstance(error, MemoryError) else RuntimeError)(f"{self}: {cause}")

@@ -58,6 +58,15 @@ class Backward:
         """The forward operator, with its arguments read."""
         return registry.create(self.definition)
 
+    def follow(self, rule: Rule) -> None:
+        """A rule may take the definition for valid. If it trips over one that isn't, the schema says what is wrong."""
+        try:
+            rule(self)
+        except Exception:
+            if registry.find(self.definition.type):
+                registry.create(self.definition)
+            raise
+
     def dy(self, index: int = 0) -> str:
         """The gradient of an output, which must have one. A sparse one is made dense."""
         gradient = self.output_gradients[index]
@@ -186,5 +195,5 @@ def required_rule(name: str) -> Rule:
 def differentiate(definition: caffe2_pb2.OperatorDef, output_gradients: Sequence[Gradient]) -> Backward:
     """Applies an operator's rule."""
     backward = Backward(definition, output_gradients)
-    required_rule(definition.type)(backward)
+    backward.follow(required_rule(definition.type))
     return backward

@@ -196,7 +196,7 @@ class _Sweep:
         operator = self.operators[index]
         if operator.type not in CONTROL_RULES:
             g = Backward(operator, gradients, saved)
-            self.settings.rule_for(operator.type)(g)
+            g.follow(self.settings.rule_for(operator.type))
             return g
         reads, writes = (dict(values[index]) for values in (self.history.reads, self.history.writes))
         g = Backward(beside(operator, make_operator(operator.type, reads, writes)), gradients, saved)

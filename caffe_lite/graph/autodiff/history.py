@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from caffe_lite.graph.autodiff.sharing import Sharing
-from caffe_lite.ops import registry
+from caffe_lite.ops import OperatorError, registry
+from caffe_lite.ops.binding import Place
 from caffe_lite.proto import caffe2_pb2
 
 Value = tuple[str, int]  # a blob, and how often it has been written
@@ -57,11 +58,19 @@ def uses_of(operator: caffe2_pb2.OperatorDef) -> Uses:
     return Uses(list(dict.fromkeys(reads)), list(dict.fromkeys(writes)), set(writes) - certain)
 
 
+def each_uses(operators: Iterable[caffe2_pb2.OperatorDef]) -> Iterator[Uses]:
+    for index, operator in enumerate(operators):
+        try:
+            yield uses_of(operator)
+        except OperatorError as error:
+            raise OperatorError(f"{Place(operator, '', index)}: {error}") from None
+
+
 def uses_of_net(operators: Iterable[caffe2_pb2.OperatorDef]) -> Uses:
     """`reads` has the blobs whose values from before the net may be read."""
     reads: dict[str, None] = {}
     is_certain: dict[str, bool] = {}
-    for uses in map(uses_of, operators):
+    for uses in each_uses(operators):
         reads.update((name, None) for name in uses.reads if not is_certain.get(name))
         is_certain.update((name, is_certain.get(name) or name not in uses.optional) for name in uses.writes)
     return Uses(list(reads), list(is_certain), {name for name, certain in is_certain.items() if not certain})
@@ -79,7 +88,7 @@ class History:
         # The values that a write to another blob on their memory may change: the first such operator, and that blob.
         self.disturbed: dict[Value, tuple[int, str]] = {}
         sharing = Sharing()
-        for index, uses in enumerate(map(uses_of, operators)):
+        for index, uses in enumerate(each_uses(operators)):
             kept = sorted(name for name in uses.optional.difference(uses.reads) if name in self.versions)
             self.reads.append([(name, self.versions.setdefault(name, 0)) for name in uses.reads + kept])
             self.writes.append([(name, self.versions.get(name, 0) + 1) for name in uses.writes])
