@@ -110,6 +110,11 @@ class Case:
     def definition(self, outputs):
         return make_operator(self.kind, names("in", len(self.inputs)), outputs, self.arguments)
 
+    def setting(self):
+        """What mutations.py starts from: the arrays to feed, the operators to run first, and the case's operator."""
+        definition = self.definition(names("out", len(self.expected())))
+        return dict(zip(definition.input, self.inputs)), [], definition
+
     def check(self):
         definition = self.check_forward()
         self._check_gradients(definition)
@@ -259,6 +264,9 @@ class Scenario(Case):
     def __init__(self, kind, inputs, test, /, *, outputs=("out0",), **arguments):
         super().__init__(kind, inputs, tuple(np.empty(0) for _ in outputs), **arguments)
         self.test, self.outputs = test, outputs
+
+    def setting(self):
+        return *super().setting()[:2], self.definition(self.outputs)
 
     def check(self):
         assert registry.find(self.kind).__doc__

@@ -1,132 +1,142 @@
-"""Makes wrong inputs from the operators' own cases. Each must give a result, or an error that names the operator.
+"""Makes wrong inputs from the operators' own cases (spoiling.py), and checks what comes of them (trials.py).
 
-    python tests/mutations.py [--each N] [--seed S] [OPERATOR ...]
-
-Every try is printed before it runs, so the last line of a crash says what caused it.
+The seed, the operator and a case's number decide the case, so `--first NUMBER --each 1 OPERATOR` repeats one. The
+cases run in a child process, which is replaced when one of them crashes or hangs.
 """
 
 import argparse
 import faulthandler
+import multiprocessing
 import os
+import random
+import signal
 import sys
 import tempfile
+import time
+import traceback
+from collections import defaultdict
+from functools import cache
 
 import numpy as np
-from harness import all_cases, assert_own_words, names, prepared
+from harness import all_cases
+from spoiling import spoil
+from trials import Subject
 
-from caffe_lite.ops import registry
-from caffe_lite.proto.arguments import make_operator
+import caffe_lite
+from caffe_lite import _build
 
-DTYPES = [np.float16, np.float32, np.float64, np.int8, np.uint8, np.int32, np.int64, np.bool_]
-MEMORY_CAP = 2 << 30
-
-
-def pick(rng, options):
-    return options[rng.integers(len(options))]
-
-
-def spoil_array(rng, array):
-    way = rng.integers(6)
-    if way == 0:
-        scalar = np.resize(array, ()) if array.size or array.dtype != object else array
-        return pick(rng, [array[..., None], array[None], array.reshape(-1), scalar])
-    if way == 1 and array.dtype != object:
-        return array.astype(pick(rng, DTYPES))
-    if way <= 3 and array.ndim:
-        shape, axis = list(array.shape), rng.integers(array.ndim)
-        shape[axis] = pick(rng, [0, 1, max(shape[axis] - 1, 0), shape[axis] + 1, 3 * shape[axis]])
-        return np.resize(array, shape) if array.size else array
-    array = array.copy()
-    if array.size and array.dtype.kind in "iuf":
-        if array.dtype.kind == "f":
-            wrong = [np.nan, np.inf, -np.inf, -1, 0, 1e4, np.finfo(array.dtype).max]
-        else:
-            limits = np.iinfo(array.dtype)
-            wrong = [limits.min, limits.max, max(-1, limits.min), 0, 1, 100]
-        array.flat[rng.integers(array.size, size=rng.integers(1, 3))] = pick(rng, wrong)
-    return array
+COUNTS = ["cases", "ran", "refused", "second runs", "Predictors", "inferences", "backward passes", "faults", "crashes"]
+MOST_CASES = 40  # of an operator's, to spoil
+MOST_ITEMS = 5000  # in the inputs of such a case, unless the operator has no smaller one
+MEMORY_LIMIT = 32 << 20
+MEMORY_CAP = 2 << 30  # for Python's own objects too
+CPU_SECONDS, IDLE_SECONDS = 10, 600  # after which a case hangs
+MOST_REPORTS = 3  # for an operator
 
 
-def spoil_argument(rng, value):
-    wrong = pick(rng, [0, -1, 1, 2, 7, -(2**63), 2**31, 2**62, 2**63 - 1, 0.0, -0.5, 1e30, np.nan, "text"])
-    if isinstance(value, list | tuple) and len(value) and rng.integers(4):
-        if isinstance(value[0], int | float) and type(wrong) is type(value[0]):
-            at = rng.integers(len(value))
-            return [*value[:at], wrong, *value[at + 1 :]]
-        return pick(rng, [[], value[1:], [*value, value[0]]])
-    return wrong
+@cache
+def cases_by_kind():
+    found = defaultdict(list)
+    for case in all_cases():
+        found[case.kind].append(case)
+    return dict(sorted(found.items()))
 
 
-def mutate(rng, case, output_count):
-    inputs, arguments = list(case.inputs), dict(case.arguments)
-    declared = [argument.name for argument in registry.find(case.kind).arguments().values()]
-    for _ in range(rng.integers(1, 3)):
-        way = rng.integers(10)
-        if way < 6 and inputs:
-            at = rng.integers(len(inputs))
-            inputs[at] = np.asarray(spoil_array(rng, inputs[at]))
-        elif way < 9 and declared:
-            name = pick(rng, declared)
-            arguments[name] = spoil_argument(rng, arguments.get(name))
-        elif rng.integers(2):
-            inputs = pick(rng, [inputs[:-1], inputs + inputs[-1:]])
-        else:
-            output_count = max(0, output_count + pick(rng, [-1, 1]))
-    sources, outputs = names("in", len(inputs)), names("out", output_count)
-    if sources and outputs and rng.integers(6) == 0:
-        outputs[rng.integers(len(outputs))] = pick(rng, sources)
-    return make_operator(case.kind, sources, outputs, arguments), inputs, arguments
+def cases_to_spoil(kind):
+    sizes = {case: sum(array.size for array in case.inputs) for case in cases_by_kind()[kind]}
+    small = [case for case, size in sizes.items() if size <= max(MOST_ITEMS, min(sizes.values()))]
+    return random.Random(kind).sample(small, min(len(small), MOST_CASES))
 
 
-def attempt(case, definition, inputs):
-    """Binds on the case's own inputs first where it can, so that a binding that outlives them shows too."""
-    try:
-        workspace, net = prepared(definition, case.inputs if len(inputs) == len(case.inputs) else inputs)
-    except RuntimeError as error:
-        assert_own_words(error, case.kind)
-        return
-    for arrays in ([], inputs):
-        for name, array in zip(definition.input, arrays):
-            workspace.feed(name, array)
-        try:
-            net.run()
-        except (RuntimeError, MemoryError) as error:
-            assert_own_words(error, case.kind)
+class Run:
+    """Numbers all the cases in one row. A child process goes along it, and keeps its place in shared memory."""
+
+    def __init__(self, options, processes):
+        self.options, self.kinds = options, options.operators or list(cases_by_kind())
+        self.total = len(self.kinds) * options.each
+        self.counts, self.running = processes.RawArray("q", len(COUNTS)), processes.RawArray("c", 2000)
+
+    def count(self, name):
+        return self.counts[COUNTS.index(name)]
+
+    def tally(self, name):
+        self.counts[COUNTS.index(name)] += 1
+
+    def work(self, folder):
+        guard_process()
+        while (place := self.count("cases")) < self.total:
+            os.chdir(tempfile.mkdtemp(dir=folder))  # for the operators that write files
+            self.try_operator(self.kinds[place // self.options.each], place % self.options.each)
+
+    def try_operator(self, kind, start):
+        cases, subject_of, reports = cases_to_spoil(kind), cache(Subject), 0
+        for number in range(self.options.first + start, self.options.first + self.options.each):
+            self.tally("cases")
+            if hasattr(signal, "setitimer"):
+                signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+            rng = random.Random(f"{self.options.seed} {kind} {number}")
+            self.running.value = f"{kind} {number}".encode()
+            subject = subject_of(rng.choice(cases))
+            spoilt = spoil(rng, subject.good)
+            if self.options.each == 1:
+                print(spoilt, flush=True)
+            try:
+                subject.attempt(rng, spoilt, self.tally)
+            except Exception as error:
+                self.tally("faults")
+                if (reports := reports + 1) <= MOST_REPORTS:
+                    detail = error if isinstance(error, AssertionError) else traceback.format_exc(-2)
+                    print(f"FAULT {kind} {number}: {spoilt}\n    {detail}", flush=True)
+
+
+def guard_process():
+    """Keeps a case from taking the machine, and has a crash or a hang show where it is."""
+    caffe_lite.flags.memory_limit = MEMORY_LIMIT
+    caffe_lite.set_num_threads(1)
+    if sys.platform == "linux" and not _build.SANITIZE:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    if not _build.SANITIZE:
+        faulthandler.enable(sys.__stderr__)
+    if hasattr(signal, "SIGPROF"):
+        faulthandler.register(signal.SIGPROF, sys.__stderr__, chain=True)
+    sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - what Print writes
+    np.seterr(all="ignore")
+
+
+def supervise(run, processes, folder):
+    while run.count("cases") < run.total:
+        child = processes.Process(target=run.work, args=[folder])
+        child.start()
+        place = None
+        while child.is_alive() and place != run.count("cases"):
+            place = run.count("cases")
+            child.join(IDLE_SECONDS)
+        child.kill()
+        child.join()
+        if child.exitcode:
+            run.tally("crashes")
+            print(f"CRASH {run.running.value.decode()}: exit code {child.exitcode}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("operators", nargs="*")
-    parser.add_argument("--each", type=int, default=40, help="tries for each operator")
+    parser.add_argument("operators", nargs="*", help="default: all")
+    parser.add_argument("--each", type=int, default=25, help="cases for each operator")
+    parser.add_argument("--first", type=int, default=0, help="the number of the first")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    by_kind = {}
-    for case in all_cases():
-        by_kind.setdefault(case.kind, []).append(case)
-    if sys.platform == "linux" and "ASAN_OPTIONS" not in os.environ:
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-    faulthandler.enable()
-    np.seterr(all="ignore")
-    for kind in options.operators or by_kind:
-        rng = np.random.default_rng([options.seed, *kind.encode()])
-        cases = [(case, len(case.expected())) for case in by_kind[kind][:12]]
-        for _ in range(options.each):
-            case, output_count = pick(rng, cases)
-            definition, inputs, arguments = mutate(rng, case, output_count)
-            shown = [f"{a.dtype}{list(a.shape)}{a.ravel()[:8].tolist() if a.size < 30 else ''}" for a in inputs]
-            print(kind, *shown, str(arguments)[:300], list(definition.output), flush=True)
-            faulthandler.dump_traceback_later(30, exit=True)
-            attempt(case, definition, inputs)
-    faulthandler.cancel_dump_traceback_later()
+    if unknown := set(options.operators) - set(cases_by_kind()):
+        parser.error(f"there are no cases for {', '.join(unknown)}")
+    processes = multiprocessing.get_context("spawn" if sys.platform in ("win32", "darwin") else "fork")
+    run, start = Run(options, processes), time.monotonic()
+    with tempfile.TemporaryDirectory() as folder:
+        supervise(run, processes, folder)
+    counts = ", ".join(f"{run.count(name):,} {name}" for name in COUNTS)
+    print(f"{len(run.kinds)} operators in {time.monotonic() - start:.0f} s: {counts} or hangs")
+    return run.count("faults") + run.count("crashes") > 0
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:  # for the logs of operators that are told to write them
-        start = os.getcwd()
-        os.chdir(folder)
-        try:
-            main()
-        finally:
-            os.chdir(start)
+    sys.exit(main())

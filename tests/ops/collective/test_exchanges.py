@@ -1,5 +1,6 @@
 """The collectives in a world of one; tests/test_distributed.py runs them between ranks."""
 
+import importlib.util
 import os
 
 import numpy as np
@@ -28,10 +29,17 @@ def in_world(kind, arrays, outputs, creator="MPICreateCommonWorld", **arguments)
 
 
 class InWorld(Case):
-    """An operator whose first input is a world; the tensor in its place is for mutations.py."""
+    """An operator whose first input is a world."""
 
     def __init__(self, kind, inputs, expected, **arguments):
         super().__init__(kind, [X, *inputs], expected, **arguments)
+
+    def setting(self):
+        fed, _, definition = super().setting()
+        if not importlib.util.find_spec("mpi4py"):
+            return fed, [], definition
+        del fed["in0"]
+        return fed, [make_operator("CreateCommonWorld", [], ["in0"])], definition
 
     def check(self):
         expected = self.expected()

@@ -25,11 +25,14 @@ def after(*operators):
 
 
 class InScope(Case):
-    """An operator whose last input must be a scope; the tensor in its place is for mutations.py."""
+    """An operator whose last input must be a scope."""
 
     def __init__(self, kind, inputs, operators, name, expected, **arguments):
         super().__init__(kind, inputs, expected, **arguments)
         self.operators, self.name = operators, name
+
+    def setting(self):
+        return {"in0": X}, [CREATE, *self.operators[:-1]], self.operators[-1]
 
     def check(self):
         assert_same(after(*self.operators).fetch(self.name), self.expected()[0])

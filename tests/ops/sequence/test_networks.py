@@ -89,6 +89,12 @@ class AfterRun(Case):
         super().__init__(kind, inputs, (X,) * outputs, unchecked="it has no rule", **arguments)
         self.check = check
 
+    def setting(self):
+        forward = make_operator("RecurrentNetwork", ["in0", "in1"], OUTPUTS, PRODUCT | BACKWARD)
+        (gradient,) = backward_pass([forward], {"out0": "dout0"}).operators
+        own = gradient if self.kind == gradient.type else make_operator(self.kind, ["out2"], ["names"])
+        return {"in0": X, "in1": FIRST, "dout0": X}, [forward], own
+
 
 CASES = [
     gives(PRODUCTS),

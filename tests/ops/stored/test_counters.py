@@ -23,6 +23,9 @@ class Sequence(Case):
     def backward(self, definition=None):
         return None
 
+    def setting(self):
+        return self.fed, self.operators[:-1], self.operators[-1]
+
     def check(self):
         workspace = Workspace()
         for name, array in self.fed.items():

@@ -23,22 +23,27 @@ class InFolder(Case):
 
     def __init__(self, kind, inputs, outputs, before=(), after=(), want=X, **arguments):
         super().__init__(kind, inputs, (np.empty(0),) * outputs, **arguments)
-        self.operators, self.want = [*before, self.definition(["out0"] * outputs), *after], want
+        self.before, self.after, self.want = before, after, want
 
     def backward(self, definition=None):
         return None
 
+    def setting(self):
+        """Also writes `rows` into the current folder."""
+        record = caffe2_pb2.TensorProtos(protos=[{"dims": X.shape, "float_data": X.ravel()}])
+        create_db("minidb", "rows", Mode.new).new_transaction().put("0", record.SerializeToString())
+        fed, _, definition = super().setting()
+        return {"in0": X, **fed}, self.before, definition
+
     def check(self):
         workspace, start = Workspace(), Path.cwd()
-        workspace.feed("in0", X)
-        for index, array in enumerate(self.inputs):
-            workspace.feed(f"in{index}", array)
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
             try:
-                record = caffe2_pb2.TensorProtos(protos=[{"dims": X.shape, "float_data": X.ravel()}])
-                create_db("minidb", "rows", Mode.new).new_transaction().put("0", record.SerializeToString())
-                workspace.run_net_once(caffe2_pb2.NetDef(op=self.operators))
+                fed, before, definition = self.setting()
+                for name, array in fed.items():
+                    workspace.feed(name, array)
+                workspace.run_net_once(caffe2_pb2.NetDef(op=[*before, definition, *self.after]))
                 assert_same(workspace.fetch("out0"), self.want)
             finally:
                 for name in workspace.blob_names():
@@ -62,7 +67,7 @@ CASES = [
     InFolder("Load", [], 1, before=[SAVE], source_blob_names=["in0"], **DB),
     InFolder("Checkpoint", [i64([6]), X], 0, after=[load("in1", "006%")], db="%03d%%", db_type="minidb", every=3),
     InFolder("DBExists", [], 1, before=[SAVE], want=True, db_name="db", db_type="minidb"),
-    InFolder("DBExists", [], 1, want=False, db_name="db", db_type="lmdb"),
+    InFolder("DBExists", [], 1, want=False, db_name="absent", db_type="lmdb"),
     InFolder("CreateDB", [], 1, after=[make_operator("TensorProtosDBInput", ["out0"], ["out0"])], **ROWS),
     InFolder("TensorProtosDBInput", [X], 1, [make_operator("CreateDB", [], ["in0"], ROWS)], want=[X, X], batch_size=2),
     InFolder("Python", [X], 1, token=TOKEN),

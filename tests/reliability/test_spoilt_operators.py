@@ -1,0 +1,94 @@
+"""A slice of tests/mutations.py, that it finds what it looks for, and the faults that it has found."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import Refusal, floats, run_all
+
+from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.arguments import make_operator
+from caffe_lite.python import core, workspace
+
+TESTS = Path(__file__).parent.parent
+X = floats(2, 3)
+
+
+def test_spoilt_cases_give_a_result_or_a_clear_error():
+    done = subprocess.run([sys.executable, TESTS / "mutations.py"], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+
+
+# Operators that copy a tensor of three floats, and each have a fault for any other.
+PLANTED = f"""
+import os, sys
+sys.path.insert(0, {str(TESTS)!r})
+import harness, mutations
+from caffe_lite._ext.kernel import Kernel
+from caffe_lite.ops import Operator, Spec, in_python, register
+
+def hang(*_):
+    while True: pass
+
+FAULTS = dict(
+    Crashing=lambda *_: os._exit(3),
+    Hanging=hang,
+    Lazy=Kernel(),
+    Stray=lambda *_: [][0],
+    Spoiling=lambda inputs, outputs: inputs[0].get().copy_from([77.0]),
+)
+
+@register(*FAULTS)
+class Planted(Operator):
+    def infer(self, x):
+        return Spec([3])
+
+    def cpu(self, x):
+        return in_python(lambda x: x) if (x.shape, x.dtype) == ((3,), "float32") else FAULTS[self.type]
+
+x = harness.floats(3)
+mutations.all_cases = lambda: [harness.Case(kind, [x], x) for kind in FAULTS]
+mutations.CPU_SECONDS = 0.5
+sys.argv[1:] = ["--each", "6"]
+assert mutations.main()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the planted operators reach the child by fork")
+def test_each_kind_of_fault_is_found_and_costs_one_case(python):
+    printed = python(PLANTED)
+    assert re.search(r"CRASH Crashing \d: exit code 3", printed)
+    assert re.search(r"CRASH Hanging \d", printed)
+    assert re.search(r"FAULT Lazy \d.*\n +a second run gave", printed)
+    assert re.search(r"FAULT Stray \d.*\n +a stray exception", printed)
+    assert re.search(r"FAULT Spoiling \d.*\n +it changed its input", printed)
+    assert re.search(r"5 operators in \d+ s: 30 cases", printed)
+
+
+test_refusal = run_all(
+    [
+        Refusal("MaxPool", [X], "argument 'order' is not text in UTF-8", kernel=1, order=b"\xff"),
+        Refusal("Load", [], "x{300}", db="x" * 300, db_type="minidb"),
+    ]
+)
+
+
+@pytest.mark.parametrize(
+    ("operator", "pattern"),
+    [
+        (make_operator("Expand", [], ["y"]), r"Expand \(operator 0.*it takes 2 inputs"),
+        (make_operator("SpatialSoftmaxWithLoss", ["x", "label"], ["y"]), "SpatialSoftmaxWithLoss .* 2 outputs"),
+        (make_operator("Do", ["x"], ["y"], {"net": caffe2_pb2.NetDef()}), r"Do \(operator 0.* the same scope"),
+    ],
+)
+def test_differentiating_an_invalid_operator_says_what_is_wrong_with_it(operator, pattern):
+    with pytest.raises(RuntimeError, match=pattern):
+        core.Net(caffe2_pb2.NetDef(op=[operator])).AddGradientOperators({"y": "dy"})
+
+
+def test_inference_refuses_a_shape_that_no_tensor_can_have():
+    net = caffe2_pb2.NetDef(op=[make_operator("Size", ["x"], ["y"])])
+    with pytest.raises(RuntimeError, match=r"Size .* no tensor is as large as 'x'"):
+        workspace.InferShapesAndTypes([net], {"x": [2**62, 2**62]})
