@@ -66,6 +66,18 @@ def test_a_transposed_convolution_takes_only_its_activation(device):
     assert steps(m, device, y) == ["ConvTranspose+PRelu", "ConvTranspose", "Mul", "Relu"]
 
 
+@pytest.mark.filterwarnings("ignore::caffe_lite.gpu.FallbackWarning")
+@pytest.mark.parametrize("order", ["NCHW", "NHWC"])
+def test_a_fused_operator_keeps_its_epilogue_when_it_falls_back(device, monkeypatch, order):
+    monkeypatch.setattr("caffe_lite.ops.gpu_plan.find_binding", lambda name: None)
+    m = Model()
+    x = m.input(2, 6, 6, 6)
+    y = m.PRelu(m.Add(m.conv(x, 6, 6, 3, order=order), x), m.weight(6), order=order)
+    y = m.Relu(m.ConvTranspose(y, m.weight(6, 6, 6, 6), order=order))
+    y = m.Clip(m.norm(y, 6, order=order), min=-0.2, max=5.0)
+    assert steps(m, device, y) == ["Conv+Add+PRelu", "ConvTranspose+Relu", "AffineChannel+Clip"]
+
+
 def test_what_is_read_elsewhere_is_not_fused(device):
     m = Model()
     y = m.conv(m.input(1, 3, 5, 5), 3, 4)

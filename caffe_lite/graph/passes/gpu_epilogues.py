@@ -2,33 +2,52 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.executor import Program, Step
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.patterns import activation_of, affine_of, is_float, is_plain_sum
-from caffe_lite.ops import Kernel, Operator, OperatorError, Spec
+from caffe_lite.ops import Operator, Spec, in_python, registry
+from caffe_lite.ops.binding import Place, Unexplained
 from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.ops.layers.base import RELU, Activation
 from caffe_lite.ops.nn.channels import AffineChannel
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv, FilterOperator
-from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
-
-_MOST_ITEMS = 2**30  # larger images, which a kernel may decline, are left as they are
 
 
 class Fused(Operator):
-    """An operator with an epilogue, which only its GPU kernel applies."""
+    """An image operator of up to three inputs, then a residual if there is a fourth, then an activation."""
 
     activation: Activation | None = None
 
-    def cpu(self, *inputs: Spec) -> Kernel:
-        raise OperatorError("its fused form has no kernel for these inputs; optimize=False runs it")
+    def cpu(self, *inputs: Spec) -> Any:
+        """A cold path, for the rare form that its GPU kernel declines."""
+        definition, result = copy.deepcopy(self.definition), Blob()
+        del definition.input[3:]
+        plain: Any = registry.create(definition)
+
+        def compute(*arrays: Array) -> Array:
+            blobs = [Blob(Tensor.from_numpy(array)) for array in arrays[:3]]
+            Program([Step(Unexplained(plain, Place(definition)), blobs, [result])]).run()
+            return _activated(sum(arrays[3:], result.get().numpy()), self.activation, plain.channels_last)
+
+        return in_python(compute)
+
+
+def _activated(y: Array, activation: Activation | None, channels_last: bool) -> Array:
+    if activation is None:
+        return y
+    if activation.slopes is not None:
+        return np.where(y < 0, y * activation.slopes.reshape(-1, *[1] * (0 if channels_last else y.ndim - 2)), y)
+    return np.clip(y, 0 if activation.kind == "relu" else activation.low, activation.high).astype(FLOAT32)
 
 
 class FusedConv(Fused, Conv):
@@ -90,12 +109,12 @@ def _start(node: OperatorNode) -> _Chain | None:
     operator: Any = node.operator
     if not isinstance(operator, Conv | ConvTranspose) and operator.type not in ("SpatialBN", "AffineChannel"):
         return None
-    if not all(is_float(value) and value.spec.size < _MOST_ITEMS for value in node.inputs + node.outputs):
+    if not all(map(is_float, node.inputs + node.outputs)):
         return None
     rank = node.outputs[0].spec.rank
     axis = rank - 1 if operator.channels_last else 1
     if isinstance(operator, FilterOperator):
-        return _Chain(node, axis, activation=getattr(operator, "activation", None)) if rank <= 5 else None
+        return _Chain(node, axis, activation=getattr(operator, "activation", None))
     affine = affine_of(node, axis)
     return affine and _Chain(node, axis, *affine)
 
@@ -129,8 +148,7 @@ def _fused(chain: _Chain, device: str) -> tuple[Operator, list[Value]]:
             scaled = w.spec.derive(("scaled", scale.tobytes()), lambda raw: _uploaded(raw * by_filter, device))
             w, bias = Value(Spec.of(scaled)), constant(bias.spec.value * scale + shift)
         inputs = [x, w, bias, *filter(None, [chain.residual])]
-        definition = caffe2_pb2.OperatorDef()
-        definition.CopyFrom(original.definition)
+        definition = copy.deepcopy(original.definition)
         definition.input.extend(["bias", "residual"][len(given) : len(inputs) - 2])
         fused = FusedConv(definition)
     fused.activation = chain.activation
