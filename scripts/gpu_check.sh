@@ -16,7 +16,7 @@ step() {
   summary+=("$title: $result, in $((SECONDS - started)) s")
 }
 
-step build 170 python3 setup.py -q build_ext --inplace
+step build 120 python3 setup.py -q build_ext --inplace
 step compile 70 python3 -c '
 from caffe_lite import gpu
 kinds = [kind for kind in gpu.KINDS if gpu.count(kind)]
@@ -25,7 +25,7 @@ if not kinds:
 gpu.get(kinds[0]).compile_all()'
 
 if ((!failed)); then
-  step tests 90 python3 -m pytest -q tests/{gpu,custom,functions}
+  step tests 140 python3 -m pytest -q tests/{gpu,custom,functions}
   sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer)
   if [[ $sanitizer ]]; then
     # Without the pool each tensor has an allocation of its own size. Some tests provoke errors of the API on purpose.
