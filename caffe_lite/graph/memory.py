@@ -12,6 +12,7 @@ from caffe_lite.graph.segments import SHARING
 from caffe_lite.ops.dtypes import BYTES
 
 ALIGNMENT, GPU_ALIGNMENT = 64, 256
+_ENDLESS = 1 << 100
 
 
 @dataclass
@@ -73,6 +74,28 @@ def _owners(graph: Graph) -> tuple[dict[Value, Value], dict[Value, int]]:
     return {value: owner[first] for value, first in owner.items()}, last_use
 
 
+class _Gaps:
+    """The free spans of an endless arena, in order."""
+
+    def __init__(self) -> None:
+        self._spans = [(0, _ENDLESS)]
+
+    def take(self, size: int) -> tuple[int, int]:
+        at, (start, end) = next((at, gap) for at, gap in enumerate(self._spans) if gap[1] - gap[0] >= size)
+        self._spans[at : at + 1] = [(start + size, end)] if start + size < end else []
+        return start, start + size
+
+    def free(self, start: int, end: int) -> None:
+        first = last = bisect.bisect(self._spans, (start, end))
+        if first and self._spans[first - 1][1] == start:
+            first -= 1
+            start = self._spans[first][0]
+        if self._spans[last][0] == end:
+            end = self._spans[last][1]
+            last += 1
+        self._spans[first:last] = [(start, end)]
+
+
 def plan_memory(graph: Graph, alignment: int = ALIGNMENT) -> MemoryPlan:
     """Each value takes the lowest gap that fits, which tends to be memory that is still in cache."""
     owners, last_use = _owners(graph)
@@ -80,19 +103,13 @@ def plan_memory(graph: Graph, alignment: int = ALIGNMENT) -> MemoryPlan:
     for value, index in last_use.items():
         ending[index].append(value)
     spans: dict[Value, tuple[int, int]] = {}
-    taken: list[tuple[int, int]] = []
+    gaps = _Gaps()
     for index, node in enumerate(graph.nodes):
         for output in node.outputs:
             owner = owners.get(output.root()[0])
             if owner and owner not in spans:
-                start, size = 0, -(-owner.spec.nbytes // alignment) * alignment
-                for begin, end in taken:
-                    if begin - start >= size:
-                        break
-                    start = end
-                spans[owner] = start, start + size
-                bisect.insort(taken, spans[owner])
+                spans[owner] = gaps.take(-(-owner.spec.nbytes // alignment) * alignment)
         for value in ending[index]:
-            taken.remove(spans[value])
+            gaps.free(*spans[value])
     offsets = {value: spans[owner][0] for value, owner in owners.items()}
     return MemoryPlan(offsets, max((end for _, end in spans.values()), default=0))

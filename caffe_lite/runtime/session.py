@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import OrderedDict
 
 from caffe_lite._ext.cpu import CountedArrays, get_num_threads
@@ -52,7 +53,7 @@ class Session:
         nbytes = max(each.memory.nbytes for each in (stage, *kept))
         if nbytes != self.arena.nbytes:
             try:
-                self.arena = Storage(nbytes, self._device)
+                self.arena = Storage(min(nbytes, sys.maxsize), self._device)
             except MemoryError as error:
                 largest = max(graph.nodes, key=lambda node: stage.memory.nbytes_of(node.outputs), default=None)
                 raise largest.place.failure(error) if largest else error from None

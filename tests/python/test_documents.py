@@ -16,6 +16,7 @@ import pytest
         "predictor.md",
         "recurrent.md",
         "quantization.md",
+        "reliability.md",
         "storage.md",
         "training.md",
     ],
