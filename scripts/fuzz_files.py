@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import faulthandler
+import os
 import sys
 import tempfile
 import traceback
@@ -17,6 +18,7 @@ from readers import READERS, accepts
 import caffe_lite
 
 MEMORY_LIMIT = 64 << 20
+MEMORY_CAP = 2 << 30  # reaching it is a fault: something escaped the limit
 SECONDS_FOR_ONE_FILE = 60
 
 
@@ -48,6 +50,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the first file")
     parser.add_argument("--verbose", action="store_true", help="print each seed first, to find a crash or a hang")
     options = parser.parse_args()
+    if sys.platform == "linux" and "ASAN_OPTIONS" not in os.environ:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     faulthandler.enable()
     warnings.simplefilter("error")
     caffe_lite.flags.memory_limit = MEMORY_LIMIT

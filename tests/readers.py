@@ -3,6 +3,8 @@
 import argparse
 import io
 import random
+import re
+import warnings
 from collections.abc import Callable
 from contextlib import closing, redirect_stderr, redirect_stdout
 from importlib.util import find_spec
@@ -202,6 +204,29 @@ def onnx_models(folder):
     return Reader(sorted(folder.glob("*.onnx")), run_model, MODEL_ERRORS, (blindly, *[by_fields(onnx.ModelProto)] * 2))
 
 
+def onnx_node_tests(folder):
+    """ONNX's own models of one node, for the rules. They take a while to make, so the suite leaves them out."""
+    import onnx
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        from onnx.backend.test.case.node import collect_testcases
+
+        cases = {case.name: case for case in collect_testcases() if "expanded" not in case.name}
+
+    def read(path):
+        inputs = cases[path.stem].data_sets[0][0]
+        caffe_lite.load(path).run([np.asarray(x) for x in inputs if isinstance(x, np.ndarray | np.generic)])
+
+    for name, case in cases.items():
+        (path := folder / f"{name}.onnx").write_bytes(case.model.SerializeToString())
+        try:
+            read(path)
+        except MODEL_ERRORS:
+            path.unlink()
+    return Reader(sorted(folder.iterdir()), read, MODEL_ERRORS, (by_fields(onnx.ModelProto),))
+
+
 def images(folder):
     from PIL import Image
 
@@ -246,7 +271,7 @@ READERS = {
     make.__name__: make
     for make in (
         *(wire, binary_nets, text_nets, commands, tensor_messages, minidb, lmdb),
-        *(exported_predictors, onnx_models, images, labels, arrays),
+        *(exported_predictors, onnx_models, onnx_node_tests, images, labels, arrays),
     )
 }
 NEEDS = {"lmdb": "lmdb", "onnx_models": "onnx", "images": "PIL"}
@@ -262,6 +287,7 @@ def accepts(reader, seed):
         reader.read(path)
     except reader.errors as error:
         assert not isinstance(error, UnicodeError | RecursionError | NotImplementedError), repr(error)
+        assert not isinstance(error, MemoryError) or re.search("LIMIT|too many", str(error)), repr(error)
         return False
     finally:
         path.write_bytes(clean)

@@ -193,6 +193,7 @@ def _nets_in(operator: caffe2_pb2.OperatorDef) -> Iterator[caffe2_pb2.NetDef]:
 
 def _names(outermost: caffe2_pb2.NetDef) -> Iterator[object]:
     for net in nested_nets(outermost):
-        yield from (*net.external_input, *net.external_output)
+        yield from (net.name, *net.external_input, *net.external_output)
         for operator in net.op:
-            yield from (operator.type, *operator.input, *operator.output)
+            yield from (operator.type, operator.name, *operator.input, *operator.output)
+            yield from (argument.name for argument in operator.arg)

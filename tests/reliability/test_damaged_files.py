@@ -4,7 +4,7 @@ import pytest
 from readers import NEEDS, READERS, accepts
 
 
-@pytest.mark.parametrize("name", READERS)
+@pytest.mark.parametrize("name", sorted(READERS.keys() - {"onnx_node_tests"}))
 def test_a_damaged_file_is_read_or_refused(name, tmp_path, flags):
     pytest.importorskip(NEEDS.get(name, "numpy"))
     flags.memory_limit = flags.memory_in_use + (64 << 20)

@@ -61,6 +61,7 @@ BAD_FILES = {
     "is not a Caffe2 net": ("init_net.pb", b"\x89PNG\r\n\x1a\n"),
     "is corrupt: its operator 0": ("predict_net.pb", PREDICT.replace(b"\x02FC", b"\x7fFC")),
     "is corrupt: it has a name": ("predict_net.pb", PREDICT.replace(b"FC", b"F\xff")),
+    "is corrupt: it has a name that": ("init_net.pb", INIT.replace(b"shape", b"shap\xff")),
     "is not an init net": ("init_net.pb", PREDICT),
     "is not a predict net": ("predict_net.pb", INIT),
 }

@@ -11,14 +11,13 @@ import onnx
 
 from caffe_lite.onnx.draft import Body, Dims, Term, UnsupportedError, name_all, need
 from caffe_lite.onnx.files import Source
+from caffe_lite.onnx.importing.builder import MOST_NODES
 from caffe_lite.onnx.importing.translation import NEWEST_OPSET, Scope, Translator, opset_of
 from caffe_lite.onnx.inference import term_of
 from caffe_lite.ops.dtypes import CODES, FLOAT32, FLOAT64, Array, DType
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.proto.wire import SplitNet
-
-MOST_NODES = 500_000
 
 
 class NeedsValuesError(UnsupportedError):

@@ -11,7 +11,7 @@ import numpy as np
 from caffe_lite.graph.allowance import Allowance
 from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.segments import Instruction
-from caffe_lite.onnx.draft import Draft, Node, Size, Term, UnknownTypeError, UnsupportedError
+from caffe_lite.onnx.draft import Draft, Node, Size, Term, UnknownTypeError, UnsupportedError, need
 from caffe_lite.ops import dtypes, registry
 from caffe_lite.ops.binding import Place
 from caffe_lite.ops.dtypes import BOOL, FLOAT16, FLOAT32, INT8, INT16, INT32, INT64, UINT8, UINT16, DType
@@ -23,6 +23,8 @@ WIDER = {FLOAT16: FLOAT32, INT8: INT32, UINT8: INT32, INT16: INT32, UINT16: INT3
 FLOAT = (FLOAT32,)
 ANY = (*dtypes.NUMBERS, *WIDER, BOOL)
 END = 2**63 - 1
+MOST_NODES = 500_000
+_LONGEST_SETTING = 1 << 16
 
 # function(net, *inputs, **attributes). An attribute that it has no parameter for is refused.
 Function = Callable[..., Term | Sequence[Term]]
@@ -70,6 +72,7 @@ def read(value: Any, what: str) -> Any:
         return value
     if value.array is None:
         raise UnknownTypeError if value.element is None else NotConstantError(value, what)
+    need(value.array.size <= _LONGEST_SETTING, f"its {what} cannot have {value.array.size:,} items")
     return value.array.tolist()
 
 
@@ -96,9 +99,15 @@ class Net(Draft):
 
     def __init__(self) -> None:
         super().__init__()
-        self.allowance = Allowance()
+        self.allowance, self.node_count = Allowance(), 0
+
+    def count_node(self, foreseen: int = 0) -> None:
+        """Unrolled loops make many of one. Both a node of the model and the operators that it becomes count."""
+        self.node_count += 1
+        need(self.node_count + foreseen <= 2 * MOST_NODES, f"unrolled, the model has more than {MOST_NODES:,} nodes")
 
     def outputs_of(self, node: Node, count: int) -> list[Term]:
+        self.count_node()
         inputs = [term for term in node.inputs if term]
         reads, writes = tuple(term.name for term in inputs), tuple(f"output {at}" for at in range(count))
         operator = registry.create(make_operator(node.kind, reads, writes, node.settings))

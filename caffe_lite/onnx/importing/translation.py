@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -39,7 +40,9 @@ class Scope:
 
 
 def opset_of(imported: Iterable[onnx.OperatorSetIdProto], default: int = 0) -> int:
-    return next((each.version for each in imported if each.domain in STANDARD), default)
+    opset = next((each.version for each in imported if each.domain in STANDARD), default)
+    need(0 <= opset < 2**31, f"opset {opset} is unsupported")
+    return opset
 
 
 @cache
@@ -100,6 +103,7 @@ class Translator:
             kind, output = f"{kind} within {blamed.op_type}" if scope.caller else kind, "".join(blamed.output[:1])
             results: Sequence[Term] = [Term(self.net) for _ in node.output]
             try:
+                self.net.count_node()
                 results = self._results(node, scope)
             except UnknownTypeError:
                 pass
@@ -215,9 +219,14 @@ class Translator:
         for name in settings:
             need(name in _parameters(sequences.scan), f"unsupported attribute {name!r}")
 
+        before, turns = self.net.node_count, itertools.count(1)
+
         def step(terms: Sequence[Term], steps: int) -> list[Term]:
             sequences.check_steps(scope.repeats * steps)
-            return self._inline(attributes["body"].g, terms, replace(scope, repeats=scope.repeats * steps))
+            results = self._inline(attributes["body"].g, terms, replace(scope, repeats=scope.repeats * steps))
+            done = next(turns)
+            self.net.count_node((self.net.node_count - before) // done * (steps - done))
+            return results
 
         return sequences.scan(self.net, step, inputs, **settings)
 
