@@ -6,6 +6,7 @@ cases run in a child process, which is replaced when one of them crashes or hang
 
 import argparse
 import faulthandler
+import io
 import multiprocessing
 import os
 import random
@@ -15,6 +16,7 @@ import tempfile
 import time
 import traceback
 from collections import defaultdict
+from contextlib import redirect_stderr
 from functools import cache
 
 import numpy as np
@@ -24,14 +26,16 @@ from trials import Subject
 
 import caffe_lite
 from caffe_lite import _build
+from caffe_lite._ext import cpu
 
 COUNTS = ["cases", "ran", "refused", "second runs", "Predictors", "inferences", "backward passes", "faults", "crashes"]
 MOST_CASES = 40  # of an operator's, to spoil
 MOST_ITEMS = 5000  # in the inputs of such a case, unless the operator has no smaller one
-MEMORY_LIMIT = 32 << 20
+MEMORY_ROOM = 32 << 20  # for a case's tensors
 MEMORY_CAP = 2 << 30  # for Python's own objects too
 CPU_SECONDS, IDLE_SECONDS = 10, 600  # after which a case hangs
 MOST_REPORTS = 3  # for an operator
+MOST_CRASHES = 200  # after which something is wrong with all the cases
 
 
 @cache
@@ -66,10 +70,12 @@ class Run:
         guard_process()
         while (place := self.count("cases")) < self.total:
             os.chdir(tempfile.mkdtemp(dir=folder))  # for the operators that write files
-            self.try_operator(self.kinds[place // self.options.each], place % self.options.each)
+            with redirect_stderr(io.StringIO()):  # what Print writes
+                self.try_operator(self.kinds[place // self.options.each], place % self.options.each)
 
     def try_operator(self, kind, start):
         cases, subject_of, reports = cases_to_spoil(kind), cache(Subject), 0
+        caffe_lite.flags.memory_limit = cpu.memory_in_use() + MEMORY_ROOM
         for number in range(self.options.first + start, self.options.first + self.options.each):
             self.tally("cases")
             if hasattr(signal, "setitimer"):
@@ -91,30 +97,30 @@ class Run:
 
 def guard_process():
     """Keeps a case from taking the machine, and has a crash or a hang show where it is."""
-    caffe_lite.flags.memory_limit = MEMORY_LIMIT
     caffe_lite.set_num_threads(1)
     if sys.platform == "linux" and not _build.SANITIZE:
         import resource
 
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     if not _build.SANITIZE:
-        faulthandler.enable(sys.__stderr__)
+        faulthandler.enable()
     if hasattr(signal, "SIGPROF"):
-        faulthandler.register(signal.SIGPROF, sys.__stderr__, chain=True)
-    sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - what Print writes
+        faulthandler.register(signal.SIGPROF, chain=True)
     np.seterr(all="ignore")
 
 
 def supervise(run, processes, folder):
-    while run.count("cases") < run.total:
+    while run.count("cases") < run.total and run.count("crashes") < MOST_CRASHES:
+        first, place = run.count("cases"), None
         child = processes.Process(target=run.work, args=[folder])
         child.start()
-        place = None
         while child.is_alive() and place != run.count("cases"):
             place = run.count("cases")
             child.join(IDLE_SECONDS)
         child.kill()
         child.join()
+        if run.count("cases") == first:
+            sys.exit("the child process ended before its first case")
         if child.exitcode:
             run.tally("crashes")
             print(f"CRASH {run.running.value.decode()}: exit code {child.exitcode}", flush=True)

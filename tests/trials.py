@@ -110,6 +110,13 @@ class Subject:
         self.restore(workspace)
         return workspace
 
+    def workspace_for(self, spoilt):
+        """The spoilt inputs get new memory, since the good ones' spare room would hide a read past their ends."""
+        workspace, changed = self.new_workspace(), refed(spoilt, self.good)
+        feed(workspace, dict.fromkeys(changed))
+        feed(workspace, changed)
+        return workspace
+
     def restore(self, workspace):
         if not self.is_pure:  # it may read its outputs, or leave them alone
             feed(workspace, dict.fromkeys(self.good.definition.output))
@@ -132,8 +139,7 @@ class Subject:
     def in_workspace(self, spoilt):
         """The outcome. The inputs must stay as they were, and the workspace must still run the good case."""
         poison_memory(POISONS[0])
-        workspace, nets = self.new_workspace(), {}
-        feed(workspace, refed(spoilt, self.good))
+        workspace, nets = self.workspace_for(spoilt), {}
         kept = set(spoilt.definition.input) - set(spoilt.definition.output)
         kept = {name: spoilt.fed[name] for name in kept & set(spoilt.arrays()) - self._written_elsewhere(spoilt)}
         found = self.run(workspace, spoilt, nets)
@@ -180,11 +186,14 @@ class Subject:
         )
         found = predictor if refused(predictor) else outcome(lambda: dict(zip(outputs, predictor(inputs))), self.kind)
         assert_alike(found, first, "a Predictor", values=all(map(is_tame, [*arrays.values(), *definition.arg])))
+        if definition == self.good.definition and not refed(spoilt, self.good).keys() & weights and self.is_pure:
+            good = {name: self.good.fed[name] for name in inputs}
+            found = outcome(lambda: dict(zip(outputs, predictor(good))), self.kind)
+            assert_alike(found, self.right, "the Predictor afterwards", values=all(map(is_tame, self.good.fed.values())))
 
     def in_inference(self, rng, spoilt, first):
         """What it infers must be what a run gives."""
-        definition, workspace = spoilt.definition, self.new_workspace()
-        feed(workspace, refed(spoilt, self.good))
+        definition, workspace = spoilt.definition, self.workspace_for(spoilt)
         shapes = {name: spoilt.fed[name].shape for name in spoilt.arrays()} if rng.random() < 0.5 else None
         net = caffe2_pb2.NetDef(op=[definition])
         found = outcome(lambda: api.InferShapesAndTypes([net], shapes)[0], self.kind)
@@ -212,9 +221,9 @@ class Subject:
         net = core.Net(caffe2_pb2.NetDef(name=f"trial{rng.random()}", op=[definition]))
         if refused(outcome(lambda: net.AddGradientOperators(seeds), self.kind)) or refused(first):
             return
-        workspace = self.new_workspace()
+        workspace = self.workspace_for(spoilt)
         with suppress(MemoryError):
-            feed(workspace, refed(spoilt, self.good) | {seed: first[name] for name, seed in seeds.items()})
+            feed(workspace, {seed: first[name] for name, seed in seeds.items()})
             outcome(lambda: workspace.run_net_once(net.Proto()), *(operator.type for operator in net.Proto().op))
 
     def attempt(self, rng, spoilt, tally):

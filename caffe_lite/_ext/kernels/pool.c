@@ -3,7 +3,12 @@
 
 #include "threads.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 #define SPIN_SECONDS 5e-4
+#define HUGE_PAGE ((size_t)2 << 20)
 #define MAX_TASKS ((int64_t)1 << 30)
 
 /* The gate is a job's number, whether workers may still join it, and how many are inside. */
@@ -151,11 +156,17 @@ int cl_threads(void) { return (int)cl_load(&pool.wanted); }
 void *cl_scratch(size_t bytes) {
     if (bytes > scratch_bytes || !scratch) {
         cl_free(scratch);
-        bytes = (size_t)cl_max((int64_t)bytes, 2 << 20); /* a huge page keeps it from colliding with itself in L2 */
-        scratch = cl_allocate(bytes);
-        scratch_bytes = scratch ? bytes : 0;
+        size_t size = bytes > HUGE_PAGE ? bytes : HUGE_PAGE; /* which keeps it from colliding with itself in L2 */
+        scratch = cl_allocate(size);
+        scratch_bytes = scratch ? size : 0;
         cl_set_key(scratch_key, scratch);
     }
+#ifdef __SANITIZE_ADDRESS__
+    if (scratch) { /* so that an access just past what was asked for is reported */
+        ASAN_UNPOISON_MEMORY_REGION(scratch, bytes);
+        ASAN_POISON_MEMORY_REGION((char *)scratch + bytes, cl_min((int64_t)(scratch_bytes - bytes), 4096));
+    }
+#endif
     return scratch;
 }
 
