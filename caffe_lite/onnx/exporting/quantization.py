@@ -49,4 +49,4 @@ def fake_quantize(g: Graph, op: Any, x: Term, limit: Term | None = None) -> list
 
 @exports("FakeDequantize")
 def fake_dequantize(g: Graph, op: Any, x: Term, limit: Term) -> Term:
-    return x * (_spread(g, op, limit, x) / op.levels[1])
+    return g.Mul(x, _spread(g, op, limit, x) / op.levels[1])
