@@ -158,11 +158,12 @@ DEVICE Pixel pixel_of(const Slicer& s, i64 i, const float* guide) {
     const i64 column = s.width.take(image), row = s.height.take(image);
     const i64 plane = s.width.value * s.height.value, cells = s.sizes[0] * s.sizes[1] * s.sizes[2];
     const float across = (float)s.sizes[0] / (float)s.width.value, down = (float)s.sizes[1] / (float)s.height.value;
-    const Neighbours axes[3] = {
+    Neighbours axes[3] = {
         neighbours_of(fmaf(column + 0.5f, across, -0.5f), 0, s.sizes[0], true),
         neighbours_of(fmaf(row + 0.5f, down, -0.5f), 0, s.sizes[1], true),
         neighbours_of(fmaf(guide[i], (float)s.sizes[2], -0.5f), (float)s.sizes[2], s.sizes[2], true),
     };
+    if (axes[1].weight[1] == 0) axes[1].index[1] = axes[1].index[0];  // a NaN guide spoils no row that it isn't in
     const i64 place = i - image * plane;
     return {Taps<3>(axes, s.sizes, 1),         plane,
             cells,                             image * s.inputs * plane + place,

@@ -26,14 +26,13 @@ cdef extern from "sampling.h" nogil:
         const float* guide
         const float* dy
 
-    int64_t cl_sampler_scratch(const cl_sampler*)
     int64_t cl_coefficients(const cl_slicer*)
     int64_t cl_slicer_scratch(const cl_slicer*)
 
     ctypedef struct cl_sampling:
         void (*sample)(const cl_sampler*, const float*, const float*, float*, int64_t, int64_t, float*) noexcept nogil
         void (*grid_gradient)(
-            const cl_sampler*, const float*, const float*, const float*, float*, int64_t, int64_t, float*
+            const cl_sampler*, const float*, const float*, const float*, float*, int64_t, int64_t
         ) noexcept nogil
         void (*image_gradient)(const cl_sampler*, const float*, const float*, float*, int64_t, int64_t) noexcept nogil
         void (*slice)(const cl_slicer*, const cl_slice_inputs*, float*, int64_t, float*) noexcept nogil
@@ -43,9 +42,6 @@ cdef extern from "sampling.h" nogil:
         void (*cell_gradients)(const cl_slicer*, const cl_slice_inputs*, float*, int64_t, float*) noexcept nogil
 
 cdef const cl_sampling* sampling = <const cl_sampling*>cpu.table("sampling")
-
-cdef enum:
-    GROUP = 16  # the channels that go to one thread: a cache line
 
 
 cdef inline float* image_of(const Array* batch, int64_t image) noexcept nogil:
@@ -78,7 +74,7 @@ cdef class Sample(Kernel):
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef int64_t image, first, last, blocks = (<int64_t*>shared)[0]
-        cdef float* scratch = scratch_floats(call, cl_sampler_scratch(&self.s))
+        cdef float* scratch = scratch_floats(call, self.s.channels)
         if scratch == NULL:
             return FAILED
         for image in range(begin // blocks, (end + blocks - 1) // blocks):
@@ -89,24 +85,29 @@ cdef class Sample(Kernel):
             if call.input_count == 2:
                 sampling.sample(&self.s, x, grid, y, first, last, scratch)
             else:
-                sampling.grid_gradient(&self.s, x, grid, image_of(&call.inputs[2], image), y, first, last, scratch)
+                sampling.grid_gradient(&self.s, x, grid, image_of(&call.inputs[2], image), y, first, last)
         return OK
 
 
 cdef class Spread(Sample):
-    """Spread(sampler): grid, dY -> dX"""
+    """Spread(sampler, planar_input): grid, dY -> dX"""
+
+    cdef inline int64_t group(self) noexcept nogil:
+        """The channels that go to one thread; if they lie side by side, a cache line of them."""
+        return 1 if self.s.planar_input else 16
 
     cdef int run(self, Call* call) noexcept nogil:
-        cdef int64_t groups = (self.s.channels + GROUP - 1) // GROUP
-        return self.split(call, &groups, call.inputs[0].shape[0] * groups, GROUP * (self.s.points + self.s.pixels))
+        cdef int64_t groups = (self.s.channels + self.group() - 1) // self.group()
+        cdef int64_t cost = self.group() * (2 * self.s.points + self.s.pixels // 4)
+        return self.split(call, &groups, call.inputs[0].shape[0] * groups, cost)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef int64_t image, groups = (<int64_t*>shared)[0]
         for image in range(begin // groups, (end + groups - 1) // groups):
             sampling.image_gradient(
                 &self.s, image_of(&call.inputs[0], image), image_of(&call.inputs[1], image),
-                image_of(&call.outputs[0], image), max(begin - image * groups, 0) * GROUP,
-                min((end - image * groups) * GROUP, self.s.channels))
+                image_of(&call.outputs[0], image), max(begin - image * groups, 0) * self.group(),
+                min((end - image * groups) * self.group(), self.s.channels))
         return OK
 
 

@@ -49,6 +49,10 @@ class Sampler(NamedTuple):
     def taps(self) -> int:
         return 1 if self.nearest else 1 << len(self.sizes)
 
+    def repays_transposing(self, fewest_channels: int) -> bool:
+        """With its channels side by side, a pixel is read in whole vectors."""
+        return not self.nearest and self.channels >= fewest_channels and self.points * self.taps >= 2 * self.pixels
+
 
 class Sampling(ImageOperator):
     """What GridSample and its gradient share."""
@@ -100,9 +104,8 @@ class GridSample(Sampling):
             return Kernel()
         if self.channels_last and sampler.channels > 1:
             return sampling.Sample(sampler)
-        if sampler.channels == 1 or sampler.nearest or sampler.points * sampler.taps < sampler.pixels:
+        if not sampler.repays_transposing(fewest_channels=3):
             return sampling.Sample(sampler, planar_input=True)
-        # With its channels side by side, a pixel is read in whole vectors.
         pipeline = Pipeline([x, grid], [y])
         image = transposed(pipeline, x, copies.to_channels_last(x.rank))
         pipeline.add(sampling.Sample(sampler, planar_output=True), [image, grid], [y])

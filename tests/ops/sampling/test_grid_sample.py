@@ -6,6 +6,8 @@ import pytest
 from harness import Case, Refusal, assert_same, f32, floats, run, run_all
 from nets import Model
 
+import caffe_lite
+
 PADDINGS = ("zeros", "border", "reflection")
 SETTINGS = [
     {"mode": mode, "padding_mode": padding, "align_corners": align}
@@ -51,6 +53,7 @@ CASES = [
     case((1, 6, 5, 19), (13, 11), 1.5, order="NHWC"),
     case((1, 6, 5, 9), (3, 4), 1.5, order="NHWC", mode="nearest"),
     case((1, 3, 9, 11), (1, 3), 1.5),
+    case((2, 9, 9, 11), (2, 5), 1.5),
     case((1, 9, 3, 4, 5), (3, 4, 2), 1.5),
     case((1, 2, 5, 6, 7), (1, 1, 3), 1.5, padding_mode="reflection"),
     Case("GridSample", [IMAGE, GRID[:, :0]], np.zeros((2, 3, 0, 3))),
@@ -123,3 +126,24 @@ def test_it_keeps_a_predictor_channels_last():
     m = Model()
     y = m.GridSample(m.conv(m.input(1, 8, 6, 6), 8, 12), m.input(1, 5, 7, 2, name="grid"))
     assert m.steps(m.conv(y, 12, 8))[-4:] == ["Convolution", "GridSample", "Convolution", "Transpose"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "shapes", "outputs"),
+    [
+        ("GridSample", [(3, 35, 20, 21), (3, 30, 31, 2)], 1),
+        ("GridSampleGradient", [(3, 35, 20, 21), (3, 30, 31, 2), (3, 35, 30, 31)], 2),
+        ("GridSampleGradient", [(3, 5, 50, 51), (3, 60, 61, 2), (3, 5, 60, 61)], 2),
+        ("BilateralSliceGradient", [(3, 3, 50, 61), (3, 9, 4, 5, 6), (3, 50, 61), (3, 3, 50, 61)], 3),
+    ],
+)
+def test_results_do_not_depend_on_the_threads(kind, shapes, outputs):
+    arrays, before, results = [floats(*shape) for shape in shapes], caffe_lite.get_num_threads(), []
+    try:
+        for count in (1, 3):
+            caffe_lite.set_num_threads(count)
+            results.append(run(kind, arrays, outputs))
+    finally:
+        caffe_lite.set_num_threads(before)
+    for got, want in zip(*results):
+        assert_same(got, want, 0)

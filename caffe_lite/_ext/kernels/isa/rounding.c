@@ -42,7 +42,8 @@ CL_INLINE vf if_within(vf x, vf step, float low, float high, vf then) {
         const vf common = v_set(steps[0]);                                                                          \
         for (int64_t i = 0, left = count; left > 0; i += VL, left -= VL) {                                          \
             vf step = each ? v_load_some(steps + i, left) : common;                                                 \
-            v_store_some(y + i, name##_of(v_load_some(x + i, left), v_load_some(dy + i, left), step, low, high), left); \
+            vf result = name##_of(v_load_some(x + i, left), v_load_some(dy + i, left), step, low, high);            \
+            v_store_some(y + i, result, left);                                                                      \
         }                                                                                                           \
     }
 FUNCTIONS(DEFINE)

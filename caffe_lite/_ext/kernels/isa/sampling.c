@@ -9,17 +9,20 @@ static void clear(float *x, int64_t count) { memset(x, 0, (size_t)count * sizeof
 /* GridSample */
 
 static void locate_points(const cl_sampler *s, const float *grid, int points, neighbours *axes) {
+    const int padding = s->padding, nearest = s->nearest;
+    float given[3][CL_POINTS];
+    if (s->rank == 2)
+        for (int64_t p = 0; p < points; p++) given[0][p] = grid[2 * p], given[1][p] = grid[2 * p + 1];
+    else
+        for (int64_t p = 0; p < points; p++)
+            given[0][p] = grid[3 * p], given[1][p] = grid[3 * p + 1], given[2][p] = grid[3 * p + 2];
+    for (int p = points; p % VL; p++) given[0][p] = given[1][p] = given[2][p] = 0;
     for (int axis = 0; axis < s->rank; axis++) {
-        const float half = (float)(s->sizes[axis] - s->align_corners) / 2, start = s->align_corners ? 0 : -0.5f;
-        float given[CL_POINTS];
-        if (s->rank == 2)
-            for (int p = 0; p < points; p++) given[p] = grid[2 * p + axis];
-        else
-            for (int p = 0; p < points; p++) given[p] = grid[3 * p + axis];
-        for (int p = points; p % VL; p++) given[p] = 0;
+        const int64_t size = s->sizes[axis];
+        const float half = (float)(size - s->align_corners) / 2, start = s->align_corners ? 0 : -0.5f;
         for (int p = 0; p < points; p += VL) {
-            vf from_edge = v_add(v_load(given + p), v_set(1)), rate = v_set(half);
-            if (s->padding == CL_REFLECTION) { /* the period is 4, so this is exact however far out the point is */
+            vf from_edge = v_add(v_load(given[axis] + p), v_set(1)), rate = v_set(half);
+            if (padding == CL_REFLECTION) { /* the period is 4, so this is exact however far out the point is */
                 rate = v_select(v_less(from_edge, v_zero()), v_set(-half), rate);
                 from_edge = v_abs(from_edge);
                 from_edge = v_fnma(v_floor(v_mul(from_edge, v_set(0.25f))), v_set(4), from_edge);
@@ -27,8 +30,9 @@ static void locate_points(const cl_sampler *s, const float *grid, int points, ne
                 rate = v_select(back, v_sub(v_zero(), rate), rate);
                 from_edge = v_select(back, v_sub(v_set(4), from_edge), from_edge);
             }
-            vf place = v_fma(v_clip(from_edge, -1e30f, 1e30f), v_set(half), v_set(start));
-            set_neighbours(axes + axis, p, place, rate, s->sizes[axis], s->padding != CL_ZEROS, s->nearest);
+            if (half == 0) from_edge = v_clip(from_edge, -1, 1); /* or infinity would become NaN */
+            vf place = v_fma(from_edge, v_set(half), v_set(start));
+            set_neighbours(axes + axis, p, place, rate, size, padding != CL_ZEROS, nearest);
         }
     }
 }
@@ -51,30 +55,48 @@ static void sample(const cl_sampler *s, const float *x, const float *grid, float
     }
 }
 
-CL_INLINE float dot(const float *a, const float *b, int64_t count) {
-    vf sums = v_zero();
-    int64_t i = 0;
-    for (; i + VL <= count; i += VL) sums = v_fma(v_load(a + i), v_load(b + i), sums);
-    float sum = i ? v_sum(sums) : 0;
-    for (; i < count; i++) sum += a[i] * b[i];
-    return sum;
+/* For each tap, its pixel's dot product with the point's dy. */
+static void dot_taps(const cl_sampler *s, const taps *t, const float *x, const float *dy, int points,
+                     float (*dots)[CL_POINTS]) {
+    const int64_t channels = s->channels;
+    clear(dots[0], t->count * CL_POINTS);
+    if (s->planar_input)
+        for (int64_t c = 0; c < channels; c++, x += s->pixels, dy += s->points) {
+            float found[8][CL_POINTS];
+            gather(t, t->count, x, found, points);
+            for (int tap = 0; tap < t->count; tap++)
+                for (int p = 0; p < points; p++) dots[tap][p] += found[tap][p] * dy[p];
+        }
+    else
+        for (int p = 0; p < points; p++, dy += channels)
+            for (int tap = 0; tap < t->count; tap++) {
+                const float *pixel = x + t->pixel[tap][p] * channels;
+                vf sums = v_zero();
+                for (int64_t c = 0; c < channels; c += VL)
+                    sums = v_fma(v_load_some(pixel + c, channels - c), v_load_some(dy + c, channels - c), sums);
+                dots[tap][p] = v_sum(sums);
+            }
 }
 
 static void grid_gradient(const cl_sampler *s, const float *x, const float *grid, const float *dy, float *dgrid,
-                          int64_t begin, int64_t end, float *scratch) {
-    const pixels image = {x, scratch, s->channels};
-    float *slopes = scratch + s->channels;
+                          int64_t begin, int64_t end) {
+    const int rank = s->rank;
+    float dots[8][CL_POINTS], sums[CL_POINTS];
     neighbours axes[3];
     taps t;
-    clear(scratch, s->channels);
     for (int64_t first = begin; first < end; first += CL_POINTS) {
         const int points = (int)cl_min(CL_POINTS, end - first);
-        locate_points(s, grid + first * s->rank, points, axes);
-        for (int axis = 0; axis < s->rank; axis++) {
-            make_taps(&t, axes, s->sizes, s->rank, 0, axis, points);
-            blend(&t, image, slopes, 0, points);
-            for (int64_t p = 0, at = first; p < points; p++, at++)
-                dgrid[at * s->rank + axis] = dot(slopes + p * s->channels, dy + at * s->channels, s->channels);
+        locate_points(s, grid + first * rank, points, axes);
+        for (int axis = 0; axis < rank; axis++) {
+            make_taps(&t, axes, s->sizes, rank, 0, axis, points);
+            if (axis == 0) dot_taps(s, &t, x, dy + first * (s->planar_input ? 1 : s->channels), points, dots);
+            for (int p = 0; p < points; p += VL) {
+                vf sum = v_zero();
+                for (int tap = 0; tap < t.count; tap++)
+                    sum = add_weighted(sum, t.weight[tap] + p, v_load(dots[tap] + p));
+                v_store(sums + p, sum);
+            }
+            for (int p = 0; p < points; p++) dgrid[(first + p) * rank + axis] = sums[p];
         }
     }
 }
@@ -83,14 +105,17 @@ static void image_gradient(const cl_sampler *s, const float *grid, const float *
                            int64_t end) {
     neighbours axes[3];
     taps t;
-    if (end - begin == s->channels) clear(dx, s->pixels * s->channels);
+    if (s->planar_input || end - begin == s->channels) clear(dx + begin * s->pixels, (end - begin) * s->pixels);
     else
         for (int64_t pixel = 0; pixel < s->pixels; pixel++) clear(dx + pixel * s->channels + begin, end - begin);
     for (int64_t first = 0; first < s->points; first += CL_POINTS) {
         const int points = (int)cl_min(CL_POINTS, s->points - first);
         locate_points(s, grid + first * s->rank, points, axes);
         make_taps(&t, axes, s->sizes, s->rank, s->nearest, NO_AXIS, points);
-        spread(&t, dy + first * s->channels + begin, dx + begin, s->channels, end - begin, points);
+        if (s->planar_input)
+            for (int64_t c = begin; c < end; c++)
+                spread_plane(&t, dy + c * s->points + first, dx + c * s->pixels, points);
+        else spread(&t, dy + first * s->channels + begin, dx + begin, s->channels, end - begin, points);
     }
 }
 
@@ -191,33 +216,45 @@ static void pixel_gradients(const cl_slicer *s, const cl_slice_inputs *in, float
     }
 }
 
+/* The gradients of some pixels' coefficients, `pitch` floats for each pixel. */
+static void map_gradients(const cl_slicer *s, const float *x, const float *dy, float *dmaps, int64_t pitch,
+                          int points) {
+    const int64_t plane = s->height * s->width, terms = s->inputs + s->has_offset;
+    for (int p = 0; p < points; p += VL)
+        for (int64_t k = 0, output = 0, term = 0; k < pitch; k += VL) {
+            vf block[VL];
+            CL_UNROLL for (int i = 0; i < VL; i++) {
+                block[i] = output < s->outputs ? v_load_some(dy + output * plane + p, points - p) : v_zero();
+                if (term < s->inputs) block[i] = v_mul(block[i], v_load_some(x + term * plane + p, points - p));
+                if (++term == terms) term = 0, output++;
+            }
+            v_transpose(block);
+            CL_UNROLL for (int i = 0; i < VL; i++) v_store(dmaps + (p + i) * pitch + k, block[i]);
+        }
+}
+
 static void cell_gradients(const cl_slicer *s, const cl_slice_inputs *in, float *dgrid, int64_t grid_row,
                            float *scratch) {
-    const int64_t count = cl_coefficients(s), size = s->depth * s->columns * count, plane = s->height * s->width;
-    float *sheet = scratch + CL_POINTS * count;
+    const int64_t count = cl_coefficients(s), pitch = cl_round_up(count, VL), cells = s->depth * s->columns;
+    float *sheet = scratch + CL_POINTS * pitch;
     neighbours axes[2];
     taps t;
-    clear(dgrid += grid_row * size, size);
+    clear(dgrid += grid_row * cells * count, cells * count);
     for (int64_t row = cl_max(0, (grid_row - 1) * s->height / s->rows); row < s->height; row++) {
         const row_pair pair = rows_around(s, row);
         const float weight = pair.low == grid_row ? 1 - pair.share : pair.high == grid_row ? pair.share : 0;
         if (pair.low > grid_row) break;
         if (weight == 0) continue;
-        clear(sheet, size);
+        clear(sheet, cells * pitch);
         for (int64_t first = 0, at = row * s->width; first < s->width; first += CL_POINTS, at += CL_POINTS) {
             const int points = (int)cl_min(CL_POINTS, s->width - first);
-            float *dmaps = scratch;
-            for (int64_t p = at; p < at + points; p++)
-                for (int64_t o = 0; o < s->outputs; o++) {
-                    const float dy = in->dy[o * plane + p];
-                    for (int64_t i = 0; i < s->inputs; i++) *dmaps++ = dy * in->x[i * plane + p];
-                    if (s->has_offset) *dmaps++ = dy;
-                }
+            map_gradients(s, in->x + at, in->dy + at, scratch, pitch, points);
             locate_pixels(s, in->guide + at, first, points, axes);
             make_cell_taps(&t, s, axes, NO_AXIS, points);
-            spread(&t, scratch, sheet, count, count, points);
+            spread(&t, scratch, sheet, pitch, pitch, points);
         }
-        for (int64_t i = 0; i < size; i++) dgrid[i] += weight * sheet[i];
+        for (int64_t cell = 0; cell < cells; cell++)
+            for (int64_t k = 0; k < count; k++) dgrid[cell * count + k] += weight * sheet[cell * pitch + k];
     }
 }
 

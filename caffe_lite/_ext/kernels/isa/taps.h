@@ -45,24 +45,31 @@ CL_INLINE void set_neighbours(neighbours *n, int at, vf place, vf rate, int64_t 
     set_neighbour(n, 1, at, v_add(low, v_set(1)), share, v_add(poison, rate), last);
 }
 
+CL_INLINE void combine(taps *CL_RESTRICT t, const neighbours *CL_RESTRICT axes, const int64_t *sizes, int rank,
+                       int count, int derived, int points) {
+    t->count = count;
+    for (int tap = 0; tap < count; tap++) {
+        const float *index[3], *factor[3];
+        const int32_t width = (int32_t)sizes[0], height = (int32_t)sizes[1];
+        CL_UNROLL for (int axis = 0; axis < rank; axis++) {
+            const int side = tap >> axis & 1;
+            index[axis] = axes[axis].index[side];
+            factor[axis] = axis == derived ? axes[axis].slope[side] : axes[axis].weight[side];
+        }
+        for (int p = 0; p < points; p++) {
+            const int32_t row = (rank == 3 ? (int32_t)index[2][p] * height : 0) + (int32_t)index[1][p];
+            t->pixel[tap][p] = row * width + (int32_t)index[0][p];
+            t->weight[tap][p] = (rank == 3 ? factor[2][p] : 1) * factor[1][p] * factor[0][p];
+        }
+    }
+}
+
 /* Along the axis `derived` the slopes stand for the weights. The taps are set for whole vectors of points. */
 static void make_taps(taps *CL_RESTRICT t, const neighbours *CL_RESTRICT axes, const int64_t *sizes, int rank,
                       int nearest, int derived, int points) {
-    points = (int)cl_round_up(points, VL);
-    t->count = nearest ? 1 : 1 << rank;
-    for (int tap = 0; tap < t->count; tap++)
-        for (int axis = rank - 1; axis >= 0; axis--) {
-            const int side = tap >> axis & 1;
-            const int32_t size = (int32_t)sizes[axis];
-            const float *index = axes[axis].index[side];
-            const float *factor = axis == derived ? axes[axis].slope[side] : axes[axis].weight[side];
-            int32_t *pixel = t->pixel[tap];
-            float *weight = t->weight[tap];
-            if (axis == rank - 1)
-                for (int p = 0; p < points; p++) pixel[p] = (int32_t)index[p], weight[p] = factor[p];
-            else
-                for (int p = 0; p < points; p++) pixel[p] = pixel[p] * size + (int32_t)index[p], weight[p] *= factor[p];
-        }
+    points = (points + VL - 1) & -VL;
+    if (rank == 2) combine(t, axes, sizes, 2, nearest ? 1 : 4, derived, points);
+    else combine(t, axes, sizes, 3, nearest ? 1 : 8, derived, points);
 }
 
 /* A channels-last image, and one pixel of zeros. */
@@ -115,31 +122,57 @@ static void blend(const taps *t, pixels x, float *y, int64_t plane, int points) 
     else blend_taps(t, 8, x, y, plane, points);
 }
 
-/* The weighted sums of one channel, whose pixels lie together. */
-static void blend_plane(const taps *t, const float *x, float *y, int points) {
+/* The taps' values in one channel, whose pixels lie together. */
+CL_INLINE void gather(const taps *t, int count, const float *x, float (*found)[CL_POINTS], int points) {
+    for (int tap = 0; tap < count; tap++)
+        for (int64_t p = 0; p < points; p += VL)
+            CL_UNROLL for (int i = 0; i < VL; i++) found[tap][p + i] = x[t->pixel[tap][p + i]];
+}
+
+CL_INLINE vf add_weighted(vf sum, const float *weights, vf values) {
+    return v_select(v_equal(v_load(weights), v_zero()), sum, v_fma(v_load(weights), values, sum));
+}
+
+CL_INLINE void blend_plane_taps(const taps *t, int count, const float *x, float *y, int points) {
+    float found[8][CL_POINTS];
+    gather(t, count, x, found, points);
     for (int p = 0; p < points; p += VL) {
         vf sum = v_zero();
-        for (int tap = 0; tap < t->count; tap++) {
-            float found[VL];
-            CL_UNROLL for (int i = 0; i < VL; i++) found[i] = x[t->pixel[tap][p + i]];
-            vf weight = v_load(t->weight[tap] + p);
-            sum = v_select(v_equal(weight, v_zero()), sum, v_fma(weight, v_load(found), sum));
-        }
+        CL_UNROLL for (int tap = 0; tap < count; tap++)
+            sum = add_weighted(sum, t->weight[tap] + p, v_load(found[tap] + p));
         v_store_some(y + p, sum, points - p);
     }
 }
 
+/* `blend` for one channel, whose pixels lie together. */
+static void blend_plane(const taps *t, const float *x, float *y, int points) {
+    if (t->count == 1) blend_plane_taps(t, 1, x, y, points);
+    else if (t->count == 4) blend_plane_taps(t, 4, x, y, points);
+    else blend_plane_taps(t, 8, x, y, points);
+}
+
 /* The reverse of `blend`: adds `count` channels of each point of dy to its pixels. Both are channels-last. */
 static void spread(const taps *t, const float *dy, float *dx, int64_t channels, int64_t count, int points) {
-    for (int p = 0; p < points; p++, dy += channels)
-        for (int tap = 0; tap < t->count; tap++) {
-            const float weight = t->weight[tap][p];
-            float *pixel = dx + t->pixel[tap][p] * channels;
-            int64_t c = 0;
+    const int64_t whole = count / VL * VL;
+    for (int tap = 0; tap < t->count; tap++)
+        for (int p = 0; p < points; p++) {
+            const float weight = t->weight[tap][p], *from = dy + p * channels;
+            float *to = dx + t->pixel[tap][p] * channels;
             if (weight == 0) continue;
-            for (; c + VL <= count; c += VL) v_store(pixel + c, v_fma(v_set(weight), v_load(dy + c), v_load(pixel + c)));
-            for (; c < count; c++) pixel[c] += weight * dy[c];
+            for (int64_t c = 0; c < whole; c += VL)
+                v_store(to + c, v_fma(v_set(weight), v_load(from + c), v_load(to + c)));
+            CL_UNROLL for (int i = 0; i < VL - 1; i++) {
+                if (whole + i == count) break;
+                to[whole + i] += weight * from[whole + i];
+            }
         }
+}
+
+/* The reverse of `blend_plane`. */
+static void spread_plane(const taps *t, const float *dy, float *dx, int points) {
+    for (int tap = 0; tap < t->count; tap++)
+        for (int p = 0; p < points; p++)
+            if (t->weight[tap][p] != 0) dx[t->pixel[tap][p]] += t->weight[tap][p] * dy[p];
 }
 
 #endif

@@ -4,17 +4,38 @@ cdef enum:
     ROWS_AHEAD = 12
 
 
+ctypedef fused index_item:
+    int32_t
+    int64_t
+
+
+cdef inline int64_t copy_in_range(int64_t* y, const index_item* x, int64_t count, int64_t size) noexcept nogil:
+    """Stops at the first item that is negative or not below `size`, and gives how many came before it."""
+    cdef int64_t at, given
+    for at in range(count):
+        given = x[at]
+        if <uint64_t>given >= <uint64_t>size:
+            return at
+        y[at] = given
+    return count
+
+
 cdef const int64_t* checked_indices(Call* call, int index, int64_t size, bint wrap) noexcept nogil:
     """Input `index` as positions below `size`; with `wrap`, negative ones count from the end.
 
     On NULL the error is set.
     """
-    cdef int64_t at, given, position
-    cdef int64_t* positions = <int64_t*>temporary(call, call.inputs[index].size, sizeof(int64_t))
+    cdef const Array* indices = &call.inputs[index]
+    cdef int64_t at, given, position, done = 0
+    cdef int64_t* positions = <int64_t*>temporary(call, indices.size, sizeof(int64_t))
     if positions == NULL:
         return NULL
-    for at in range(call.inputs[index].size):
-        given = integer_at(&call.inputs[index], at)
+    if indices.dtype == INT64:
+        done = copy_in_range(positions, <const int64_t*>indices.data, indices.size, size)
+    elif indices.dtype == INT32:
+        done = copy_in_range(positions, <const int32_t*>indices.data, indices.size, size)
+    for at in range(done, indices.size):
+        given = integer_at(indices, at)
         position = given + size if wrap and given < 0 else given
         if not 0 <= position < size:
             fail(call, index, "index %lld is out of range for a dimension of size %lld", given, size)
@@ -24,8 +45,11 @@ cdef const int64_t* checked_indices(Call* call, int index, int64_t size, bint wr
 
 
 cdef inline void gather_items(item* y, const item* x, const int64_t* positions, int64_t count) noexcept nogil:
-    cdef int64_t at
-    for at in range(count):
+    cdef int64_t at, whole = count - count % 4
+    for at in range(0, whole, 4):
+        y[at], y[at + 1], y[at + 2], y[at + 3] = (
+            x[positions[at]], x[positions[at + 1]], x[positions[at + 2]], x[positions[at + 3]])
+    for at in range(whole, count):
         y[at] = x[positions[at]]
 
 
@@ -38,6 +62,9 @@ cdef void gather(
         gather_items(<uint32_t*>y, <const uint32_t*>x, positions, count)
     elif width == 1 and itemsize == 8:
         gather_items(<uint64_t*>y, <const uint64_t*>x, positions, count)
+    elif nbytes == 16:  # boxes
+        for at in range(count):
+            memcpy(y + at * 16, x + positions[at] * 16, 16)
     else:
         for at in range(count):
             cl_prefetch(x + positions[min(at + ROWS_AHEAD, count - 1)] * nbytes)

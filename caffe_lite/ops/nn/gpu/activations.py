@@ -24,8 +24,9 @@ if TYPE_CHECKING:
     from caffe_lite.ops.nn.dropout import Dropout
     from caffe_lite.ops.nn.rearranging import ChannelShuffle
 
-_NAMES = "Relu LeakyRelu ReluN ThresholdedRelu HardSigmoid Sigmoid Tanh Elu Selu Softplus Softsign Swish Mish Gelu"
-_NAMES += " HardSwish"
+_NAMES = (
+    "Relu LeakyRelu ReluN ThresholdedRelu HardSigmoid HardSwish Sigmoid Tanh Elu Selu Softplus Softsign Swish Mish Gelu"
+)
 
 
 def _variant(op: Any, name: str) -> str:

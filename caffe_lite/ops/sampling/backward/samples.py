@@ -48,15 +48,16 @@ class GridSampleGradient(Sampling):
         pipeline, sampler = Pipeline([x, grid, dy], outputs), self.sampler(x, grid)
         if dy.size == 0:
             return _cleared(pipeline, outputs)
-        if self.channels_last or sampler.channels == 1:
-            pipeline.add(sampling.Spread(sampler), [grid, dy], [dx])
+        planar = not (self.channels_last or sampler.repays_transposing(fewest_channels=8))
+        if planar or self.channels_last:
+            pipeline.add(sampling.Spread(sampler, planar), [grid, dy], [dx])
         else:
             axes = copies.to_channels_last(x.rank)
-            x, dy = x if sampler.nearest else transposed(pipeline, x, axes), transposed(pipeline, dy, axes)
+            x, dy = transposed(pipeline, x, axes), transposed(pipeline, dy, axes)
             _add_transposed(pipeline, sampling.Spread(sampler), [grid, dy], dx, axes)
         if sampler.nearest:
             return _cleared(pipeline, [dgrid])
-        pipeline.add(sampling.Sample(sampler), [x, grid, dy], [dgrid])
+        pipeline.add(sampling.Sample(sampler, planar), [x, grid, dy], [dgrid])
         return pipeline.kernel()
 
     def flops(self, x: Spec, grid: Spec, dy: Spec) -> int:
