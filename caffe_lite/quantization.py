@@ -26,7 +26,11 @@ def fake_quantize(net: AnyNet, ranges: Mapping[str, tuple[Any, Any]], bits: int 
     negative values; one without a range stays as it is. Weights are measured on every run, for each output channel.
     """
     if isinstance(net, Net):
-        return Net(fake_quantize(net.Proto(), ranges, bits))
+        return Net(_quantized(net.Proto(), ranges, bits))
+    return _quantized(net, ranges, bits)
+
+
+def _quantized(net: caffe2_pb2.NetDef, ranges: Mapping[str, tuple[Any, Any]], bits: int) -> caffe2_pb2.NetDef:
     if not 2 <= bits <= 16:
         raise ValueError(f"bits must be from 2 to 16, not {bits}")
     if any(operator.is_gradient_op for operator in net.op):
