@@ -11,6 +11,7 @@ from caffe_lite._ext import cpu
 
 VARIABLE = "CAFFE_LITE_MEMORY_LIMIT"
 _SHARE = 0.9  # the rest is for Python, the libraries and the system
+_BYTES_PER_OBJECT = 128
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
@@ -35,6 +36,11 @@ def require_room(nbytes: int, what: str) -> None:
     """For memory that no allocator here counts, and to refuse before the work starts."""
     if nbytes > room():
         raise exhausted(f"cannot allocate {nbytes:,} bytes for {what}")
+
+
+def require_objects(count: int, what: str) -> None:
+    """Before making a Python object for each of a tensor's items."""
+    require_room(count * _BYTES_PER_OBJECT, f"{count:,} {what}")
 
 
 def explained(error: MemoryError) -> MemoryError:

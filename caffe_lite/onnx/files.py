@@ -14,7 +14,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
-from caffe_lite.onnx.inference import dtype_of
+from caffe_lite.onnx.inference import check_rank, dtype_of
 from caffe_lite.ops.dtypes import BOOL, UINT8, Array
 from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.proto.files import read_whole, refuse_other_formats
@@ -36,6 +36,7 @@ class Source:
 
     def array(self, tensor: onnx.TensorProto, raw: memoryview | None = None) -> Array:
         dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
+        check_rank(len(shape))
         if min(shape, default=0) < 0:
             raise ValueError(f"it has the shape {list(shape)}")
         nbytes = math.prod(shape) * dtype.itemsize

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import onnx
 from onnx import helper, numpy_helper
 
+from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.onnx.draft import Dims, Draft, Term, UnsupportedError
 from caffe_lite.ops.dtypes import BY_CODE, BYTES, INT32, DType
 
@@ -23,10 +24,16 @@ def dtype_of(code: int) -> DType:
     return _NUMBERS[code]
 
 
+def check_rank(rank: int) -> int:
+    if rank > RANK_LIMIT:
+        raise UnsupportedError(f"a tensor has at most {RANK_LIMIT} dimensions, not {rank:,}")
+    return rank
+
+
 def dims_of(described: onnx.TypeProto) -> Dims | None:
     if not described.tensor_type.HasField("shape"):
         return None
-    sizes = described.tensor_type.shape.dim
+    check_rank(len(sizes := described.tensor_type.shape.dim))
     return tuple(size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else None for size in sizes)
 
 

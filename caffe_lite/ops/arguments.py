@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from caffe_lite.ops.spec import OperatorError
+from caffe_lite.ops.spec import OperatorError, require_few
 from caffe_lite.proto import caffe2_pb2
 
 REQUIRED: Any = object()
+_PER_AXIS = {"shape", "extra_shape", "axes", "dims", "starts", "ends", "kernels", "strides", "dilations", "pads"}
 
 
 @dataclass
@@ -29,6 +30,8 @@ class Argument:
             if self.default is REQUIRED:
                 raise OperatorError(f"argument {self.name!r} is required")
             return self.default
+        if self.name in _PER_AXIS:
+            require_few(len(given.ints), f"argument {self.name!r}")
         try:
             value = self._read(given)
         except UnicodeDecodeError:

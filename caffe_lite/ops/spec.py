@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar, cast
 
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.dtypes import FLOAT32, Array, DType, name_of
 
 T = TypeVar("T")
@@ -23,6 +24,12 @@ class ValueNotKnownError(Exception):
 def require(condition: object, cause: str) -> None:
     if not condition:
         raise OperatorError(cause)
+
+
+def require_few(count: int, what: object) -> None:
+    """For a list with an item or two for each axis. Even multiplying the items of a very long one would take hours."""
+    if count > 2 * RANK_LIMIT:
+        raise OperatorError(f"{what} has {count:,} items, but a tensor has at most {RANK_LIMIT} dimensions")
 
 
 class Spec:

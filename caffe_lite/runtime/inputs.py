@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.dtypes import BY_CODE, FLOAT32, FLOAT64, Array, DType, name_of
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.files import nested_nets
@@ -58,6 +59,12 @@ def _argument(operator: caffe2_pb2.OperatorDef, name: str) -> caffe2_pb2.Argumen
     return next((argument for argument in operator.arg if argument.name == name), caffe2_pb2.Argument())
 
 
+def _shape(fill: caffe2_pb2.OperatorDef) -> tuple[int, ...]:
+    """Empty if no tensor can have it."""
+    sizes = _argument(fill, "shape").ints
+    return tuple(sizes) if len(sizes) <= RANK_LIMIT else ()
+
+
 def _fill_dtype(fill: caffe2_pb2.OperatorDef) -> DType | None:
     if fill.type in ("GivenTensorFill", "ConstantFill"):
         return BY_CODE.get(_argument(fill, "dtype").i or caffe2_pb2.TensorProto.FLOAT)
@@ -77,7 +84,7 @@ def _first_layer(
             reordered = _REORDERING.get(operator.type) if reordered is None else reordered
             continue
         weight = fills.get(operator.input[1]) if len(operator.input) > 1 else None
-        if weight is None or len(sizes := _argument(weight, "shape").ints) < 2:
+        if weight is None or len(sizes := _shape(weight)) < 2:
             break
         if operator.type == "FC" and not any(given.name.startswith("axis") and given.i != 1 for given in operator.arg):
             return _fill_dtype(weight), (None, math.prod(sizes[1:])), False
@@ -104,7 +111,7 @@ def expected_inputs(init: caffe2_pb2.NetDef, net: caffe2_pb2.NetDef, unfilled: S
     used.update(net.external_output)
     found = {}
     for name in [name for name in unfilled if name in used] or [name for name in _stand_in(net) if name in fills]:
-        example = tuple(_argument(fills[name], "shape").ints) if name in fills else ()
+        example = _shape(fills[name]) if name in fills else ()
         found[name] = Expected(
             *_first_layer(name, net, fills),
             example=example if math.prod(example) > 1 else None,

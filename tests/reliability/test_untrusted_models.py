@@ -166,12 +166,22 @@ def test_a_tensor_has_at_most_16_dimensions():
             caffe_lite.load(model([fill]))
 
 
+def test_a_list_of_countless_axes_is_refused_before_it_is_used():
+    sizes = op("ConstantFill", "", "sizes", shape=[10**6], value=2**62, dtype=10)
+    for last in (op("Reshape", "w sizes", "v old"), op("ConstantFill", "sizes", "v", input_as_shape=1)):
+        with pytest.raises(RuntimeError, match=f"{last.type} .* has 1,000,000 items, but a tensor has at most 16"):
+            caffe_lite.load(model([sizes, last]))
+    with pytest.raises(RefusedError, match="argument 'shape' has 100,000 items"):
+        command("run", model([stand_in("x", [2**62] * 10**5)]))
+
+
 SQUARE = stand_in("a", [3000, 3000])
 GREEDY = {
     "ConstantFill .*'a'.* cannot allocate 100,000,000,000 bytes": ([stand_in("a", [25 * 10**9])], []),
     "ConstantFill .* for the weights up to here": ([stand_in(f"a{at}", [10**7]) for at in range(2500)], []),
     "Tile .* cannot allocate": ([op("Tile", "w", "a", tiles=10**6)], []),
     "Concat .* cannot allocate": ([op("Concat", "w w", "w sizes", axis=0)] * 60, []),
+    "Cast .* 5,000,000 strings": ([stand_in("a", [5 * 10**6]), op("Cast", "a", "b", to=4)], []),
     "MatMul .* units of work": ([SQUARE, op("MatMul", "a a", "c")], []),
     "While .* at most 10,000 steps": ([op("While", "yes", "", loop_net=net_of())], []),
     "While .* MatMul .* units of work": (

@@ -12,6 +12,7 @@ ONE = "<value = float[1] {1}>"
 PASS = "g () => (float[1] r) { r = Neg(a) }"
 GREEDY = {
     "at most 16 dimensions": ("(float[2] x, int64[9000000000] s) => (float[2] y) { y = Reshape(x, s) }", ""),
+    "dimensions, not 1,000": (f"(float[{', '.join(['9'] * 1000)}] x) => (float[2] y) {{ y = Flatten(x) }}", ""),
     "its axes cannot have 1,000,000 items": (
         "(float[2] x) => (float[2] y) <int64[1] n = {1000000}>"
         " { axes = ConstantOfShape<value = int64[1] {0}>(n) y = ReduceSum(x, axes) }",

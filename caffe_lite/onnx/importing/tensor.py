@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.onnx.draft import Size, Term, need
 from caffe_lite.onnx.importing.builder import ANY, Net, as_is, imports, read, read_one, table
+from caffe_lite.onnx.inference import check_rank
 from caffe_lite.ops.dtypes import FLOAT32, INT64, NUMBERS
 
 # Every rule's results are cast to the dtypes that ONNX infers. `saturate` and `round_mode` are for float8 alone.
@@ -31,12 +31,6 @@ table(
 table(NUMBERS, Range=lambda b, start, limit, delta, stash_type=1: b.Range(start, limit, delta))
 
 
-def _axis_count(vector: Term) -> int:
-    """The length of an input that has an item for each axis."""
-    need(vector.fixed(0) <= RANK_LIMIT, f"a tensor has at most {RANK_LIMIT} dimensions, not {vector.fixed(0):,}")
-    return vector.fixed(0)
-
-
 @imports("Shape", ANY)
 def shape(b: Net, x: Term, *, start: int = 0, end: int | None = None) -> Term:
     if x.shape is None:
@@ -50,7 +44,7 @@ def reshape(b: Net, x: Term, shape: Term, *, allowzero: int = 0) -> Term:
     """Here 0 keeps a size only if X has items, so it is replaced by the size where that is fixed."""
     if shape.array is None:
         y = b.Reshape(x, shape)
-        return b.shaped(y, [-1] * _axis_count(shape)) if shape.is_fixed else y
+        return b.shaped(y, [-1] * check_rank(shape.fixed(0))) if shape.is_fixed else y
     kept = dict(enumerate(() if allowzero else x.shape or ()))
     return b.Reshape(x, shape=[size or kept.get(axis) or 0 for axis, size in enumerate(read(shape, "shape"))])
 
@@ -78,7 +72,7 @@ def split(b: Net, x: Term, split: Any = None, *, axis: int = 0, num_outputs: int
 
 @imports("Slice", ANY)
 def cut(b: Net, x: Term, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Term:
-    return b.StridedSlice(x, starts, ends, range(_axis_count(starts)) if steps and not axes else axes, steps)
+    return b.StridedSlice(x, starts, ends, range(check_rank(starts.fixed(0))) if steps and not axes else axes, steps)
 
 
 @imports("Pad", ANY)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from caffe_lite._ext.memory import require_objects
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32, INT64, REALS, Array
@@ -14,6 +15,7 @@ from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32, INT64, REALS, Array
 
 def split_by(lengths: Array, values: Array, what: str) -> list[Array]:
     """The runs of `values` that have these lengths."""
+    require_objects(lengths.size, f"runs of {what}")
     sizes = lengths.ravel().tolist()
     require(min(sizes, default=0) >= 0, f"the lengths of {what} must not be negative")
     require(sum(sizes) == len(values), f"the lengths sum to {sum(sizes)}, but there are {len(values)} {what}")
@@ -32,7 +34,7 @@ def from_tables(make: Callable[..., Kernel], width: int, largest: Spec, *others:
 
 
 def _buckets(width: int, boundaries: Array, lengths: Array, columns: Array) -> Kernel:
-    for column in columns.tolist():
+    for column in columns:
         require(0 <= column < width, f"index {column} is out of range for {width} columns")
     # The first boundary that reaches a value is also the first of the running maxima, which are sorted.
     runs = split_by(lengths, np.fmax(boundaries, -np.inf), "boundaries")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite._ext.memory import require_room
+from caffe_lite._ext.memory import require_objects
 from caffe_lite._ext.ops.stepping import Kept, Slot, copy, rows_of, run_steps
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Action, BlobOperator, OperatorError, Spec, arg, register, require
@@ -16,8 +16,6 @@ from caffe_lite.ops.dtypes import BYTES, REALS
 from caffe_lite.ops.operator import Scope
 from caffe_lite.ops.sequence.fused_lstm import FusedLstm
 from caffe_lite.ops.sequence.step_nets import Calls, Recurrence, Steps, StepScope, clear, first_uses
-
-_BYTES_PER_KEPT_BLOB = 256  # of Python objects, at the least
 
 
 def state_shape(sequence: Spec, initial: Spec) -> tuple[int, int, int]:
@@ -92,7 +90,7 @@ class _Forward:
         steps: Steps = outputs[-1].get_mutable(Steps)
         count = sequence.shape[0]
         if count > steps.count:  # an empty sequence may have any length
-            require_room(_BYTES_PER_KEPT_BLOB * len(self.kept) * (count - steps.count), f"{count:,} time steps")
+            require_objects(len(self.kept) * (count - steps.count), "blobs of time steps")
         steps.start(count)
         steps.states = states = {
             name: self.initial_state(name, steps.states.get(name), sequence, spec_of(inputs[at], self.names[at]))

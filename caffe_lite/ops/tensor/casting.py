@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from caffe_lite._ext.memory import require_objects
 from caffe_lite._ext.ops import tensor
 from caffe_lite.ops import Action, Kernel, Operator, Spec, arg, in_python, register, require
 from caffe_lite.ops.copies import plain_copy
@@ -13,6 +14,7 @@ from caffe_lite.proto import caffe2_pb2
 
 
 def _as_text(x: Array) -> Array:
+    require_objects(x.size, "strings")
     pattern = b"%f" if x.dtype.kind == "f" else b"%d"
     return np.array([pattern % item for item in x.ravel().tolist()], BYTES).reshape(x.shape)
 

@@ -87,6 +87,9 @@ class Split(_AlongAxis):
         if self.add_axis:
             return [1] * self.output_count
         if split is not None:
+            require(
+                split.size == self.output_count, f"{split} must have a size for each of {self.output_count} outputs"
+            )
             return list(split.value.ravel().tolist())
         return list(self.split) or [total // self.output_count] * self.output_count
 

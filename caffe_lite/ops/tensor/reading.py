@@ -6,6 +6,7 @@ from typing import Any
 
 from caffe_lite.ops import OperatorError, Spec, require
 from caffe_lite.ops.dtypes import BOOL, BY_CODE, INDICES, DType
+from caffe_lite.ops.spec import require_few
 
 
 def single_value(spec: Spec, *dtypes: DType) -> Any:
@@ -21,7 +22,9 @@ def is_true(condition: Spec) -> bool:
 
 
 def integers_of(vector: Spec) -> list[int]:
+    """Of an input with an item or two for each axis."""
     vector.expect(*INDICES, rank=1)
+    require_few(vector.size, vector)
     return list(vector.value.tolist())
 
 
