@@ -189,7 +189,9 @@ class Subject:
         if definition == self.good.definition and not refed(spoilt, self.good).keys() & weights and self.is_pure:
             good = {name: self.good.fed[name] for name in inputs}
             found = outcome(lambda: dict(zip(outputs, predictor(good))), self.kind)
-            assert_alike(found, self.right, "the Predictor afterwards", values=all(map(is_tame, self.good.fed.values())))
+            assert_alike(
+                found, self.right, "the Predictor afterwards", values=all(map(is_tame, self.good.fed.values()))
+            )
 
     def in_inference(self, rng, spoilt, first):
         """What it infers must be what a run gives."""
