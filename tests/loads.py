@@ -73,8 +73,7 @@ def check_bytes(rows):
 
 def _small_net():
     model = Model()
-    model.Softmax(model.FC(model.AveragePool(model.Relu(model.conv(model.input(1, 2, 4, 4), 2, 4)), global_pooling=1),
-                           model.weight(3, 4), model.weight(3)), to="y")  # fmt: skip
+    model.Relu(model.conv(model.input(1, 2, 4, 4), 2, 4), to="y")
     return model
 
 
@@ -96,8 +95,7 @@ def in_functional():
     weight = floats(4, 2, 1, 1)
 
     def run(x):
-        y = functional.Conv(x, weight, kernel=1)
-        return functional.Reshape(functional.Relu(y), shape=[len(x), y.size // len(x)], num_output=2)[0].numpy()
+        return functional.Scale(functional.Conv(x, weight, kernel=1), scale=1 / x.size).numpy()
 
     return run
 
