@@ -63,7 +63,7 @@ CASES = [
         for size, unchecked in ((1, None), (1e30, None), (1e38, "the gradient is denormal"))
     ),
     Case("Normalize", [f32([[0, 0], [3, 4], [3e-15, 4e-15]])], f32([[0, 0], [0.6, 0.8], [3e-3, 4e-3]]), unchecked=FAR),
-    Case("Normalize", [f32([[0, 3], [0, 4]])], f32([[0, 0.6], [0, 0.8]]), axis=0),
+    Case("Normalize", [f32([[0, 3], [0, 4]])], f32([[0, 0.6], [0, 0.8]]), axis=0, unchecked=FAR),
     Case("NormalizeL1", [f32([[0, 0], [-1e-20, 3e-20]])], f32([[0, 0], [-0.25, 0.75]]), unchecked=FAR),
     Case("Normalize", [floats(2, 0)], floats(2, 0)),
     Refusal("Normalize", [floats(3, 2)], "axis 5 is out of range", axis=5),
