@@ -14,7 +14,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, str(Path(__file__).resolve().parent / "scripts"))
-from building import BUILD, gpu, package, translation, write_if_changed
+from building import BUILD, files, gpu, package, translation, write_if_changed
 from building.options import Options
 from building.plan import Plan, Unit, module_name
 
@@ -75,15 +75,16 @@ class BuildExtensions(build_ext):
             return list(pool.map(compile_one, [(unit, source) for unit in units for source in unit.sources]))
 
     def link_shared_kernels(self, objects: list[str], extension: Extension) -> None:
-        """The library lies beside the extension, and exports what that calls."""
+        """The library lies beside the extension, and exports the functions that are compiled once."""
         if sys.platform == "darwin":
             raise SystemExit("error: on macOS BUILD_SHARED_LIBS needs CMake, since setuptools links only bundles")
         folder = os.path.dirname(self.get_ext_fullpath(extension.name))
+        text = "".join(Path(source).read_text(encoding="utf-8") for source in files(KERNELS["once"]))
         self.compiler.link_shared_lib(
             objects,
             KERNELS["library"],
             folder,
-            export_symbols=sorted(set(re.findall(r"\b(cl_\w+)\(", Path(KERNELS["extension"]).read_text()))),
+            export_symbols=sorted(set(re.findall(r"^(?!static)\w[\w *]*\b(cl_\w+)\(", text, re.MULTILINE))),
             extra_postargs=extension.extra_link_args,
             build_temp=self.build_temp,
         )

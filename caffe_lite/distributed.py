@@ -7,12 +7,16 @@ from typing import Any
 
 from caffe_lite import get_num_threads, set_num_threads
 from caffe_lite.ops import registry
-from caffe_lite.ops.collective.world import end_job_on_exception, join
 from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.references import BlobReference
+
+if "collective" not in registry.families():
+    raise ImportError(f"caffe_lite.distributed needs the collective operators{registry.omissions()}")
+
+from caffe_lite.ops.collective.world import end_job_on_exception, join
 
 _WORLD = BlobReference("mpi_world")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -37,6 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(main=module.main)
     parser.set_defaults(main=lambda _: parser.print_help())
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe or a file has a code page with few letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = parser.parse_args(arguments)
     try:
         with CountedArrays():

@@ -31,7 +31,7 @@ def _print_operator(wanted: str) -> None:
     if schema is None:
         similar = [key for key in names if wanted.lower() in key] or difflib.get_close_matches(wanted.lower(), names)
         hint = f"; did you mean {', '.join(names[key] for key in similar[:8])}?" if similar else ""
-        raise ValueError(f"there is no operator {wanted!r}{hint}")
+        raise ValueError(f"there is no operator {wanted!r}{registry.omissions()}{hint}")
     console().print(Markdown(reference.entry(schema)))
 
 

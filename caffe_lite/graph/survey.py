@@ -27,7 +27,7 @@ class Row(NamedTuple):
 def refusal(definition: caffe2_pb2.OperatorDef) -> str | None:
     """Why a loaded model cannot have this operator, whatever its inputs."""
     if registry.find(definition.type) is None:
-        return "there is no such operator"
+        return f"there is no such operator{registry.omissions()}"
     try:
         deed = registry.create(definition).reaches_outside(definition)
     except (OperatorError, UnicodeDecodeError) as error:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import TypeVar
 
+from caffe_lite._build import OMIT_FAMILIES
 from caffe_lite.ops.operator import Operator
 from caffe_lite.ops.spec import OperatorError
 from caffe_lite.proto import caffe2_pb2
@@ -40,7 +41,7 @@ def _subpackages(folder: str) -> list[str]:
 
 @cache
 def families() -> list[str]:
-    found = _subpackages(_FOLDER)
+    found = [name for name in _subpackages(_FOLDER) if name not in OMIT_FAMILIES]
     return [name for name in _LIKELIEST_FAMILIES if name in found] + sorted(set(found) - set(_LIKELIEST_FAMILIES))
 
 
@@ -72,6 +73,11 @@ def find(name: str) -> type[Operator] | None:
     return search(_schemas, name)
 
 
+def omissions() -> str:
+    """For a message about an unknown operator to add: what a small build lacks."""
+    return f" (this package was built with OMIT_FAMILIES={','.join(OMIT_FAMILIES)})" if OMIT_FAMILIES else ""
+
+
 def all_schemas() -> dict[str, type[Operator]]:
     for package in families() + parts("backward"):
         load(package)
@@ -100,5 +106,6 @@ def create(definition: caffe2_pb2.OperatorDef) -> Operator:
         import difflib
 
         similar = difflib.get_close_matches(definition.type, _schemas, n=1)
-        raise OperatorError("there is no such operator" + "".join(f"; did you mean {name}?" for name in similar))
+        hint = "".join(f"; did you mean {name}?" for name in similar)
+        raise OperatorError(f"there is no such operator{omissions()}{hint}")
     return schema(definition)

@@ -29,7 +29,7 @@ def check_method(owner: object, name: str) -> None:
         import difflib
 
         similar = difflib.get_close_matches(name, dir(owner), n=3)
-        hint = f"; did you mean {' or '.join(similar)}?" if similar else ""
+        hint = registry.omissions() + (f"; did you mean {' or '.join(similar)}?" if similar else "")
         raise AttributeError(f"{name} is neither a method of {type(owner).__name__} nor a registered operator{hint}")
 
 

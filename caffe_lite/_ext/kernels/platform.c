@@ -26,12 +26,19 @@
 enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
 
 #ifdef _WIN32
-static void *take(size_t bytes) { return _aligned_malloc(bytes ? bytes : 1, ALIGNMENT); }
-static void give_back(void *memory) { _aligned_free(memory); }
-static size_t size_of(void *memory) { return _aligned_msize(memory, ALIGNMENT, 0); }
+/* A block's size lies before it, since MinGW has no _aligned_msize. */
+static size_t *header_of(void *memory) { return (size_t *)((char *)memory - ALIGNMENT); }
+static void *take(size_t bytes) {
+    size_t *header = _aligned_malloc(bytes + ALIGNMENT, ALIGNMENT);
+    if (!header) return NULL;
+    *header = bytes;
+    return (char *)header + ALIGNMENT;
+}
+static void give_back(void *memory) { _aligned_free(memory ? header_of(memory) : NULL); }
+static size_t size_of(void *memory) { return *header_of(memory); }
 
 int64_t cl_physical_memory(void) {
-    MEMORYSTATUSEX status = {sizeof status};
+    MEMORYSTATUSEX status = {.dwLength = sizeof status};
     GlobalMemoryStatusEx(&status);
     return (int64_t)status.ullTotalPhys;
 }

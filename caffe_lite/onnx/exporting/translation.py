@@ -5,15 +5,21 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Collection, Mapping, MutableMapping, Sequence
 from contextlib import suppress
+from importlib import import_module
 
 from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.segments import Instruction, prune, walk
 from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, UnsupportedError, either, need
-from caffe_lite.onnx.exporting import detection, layers, math, quantization, ragged, sampling, tensor, windows  # noqa: F401
+from caffe_lite.onnx.exporting import layers, math, quantization, sampling, tensor, windows  # noqa: F401
 from caffe_lite.onnx.exporting.builder import RULES, Graph
+from caffe_lite.ops import registry
 from caffe_lite.ops.spec import ValueNotKnownError
 
 Blobs = MutableMapping[str, Term]
+
+for _family in ("detection", "ragged"):  # a small build may lack them
+    if _family in registry.families():
+        import_module(f"{__package__}.{_family}")
 
 
 def translate(g: Graph, instructions: Sequence[Instruction], blobs: Blobs, wanted: Collection[str]) -> None:

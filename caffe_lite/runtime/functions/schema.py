@@ -49,7 +49,8 @@ class FunctionSchema:
     def __init__(self, name: str) -> None:
         operator = registry.find(name)
         if operator is None:
-            raise LookupError(f"there is no operator {name!r}{suggestion(name, registry.all_schemas())}")
+            hint = registry.omissions() + suggestion(name, registry.all_schemas())
+            raise LookupError(f"there is no operator {name!r}{hint}")
         self.name, self.operator, self.doc = name, operator, inspect.getdoc(operator) or ""
         self.inputs, self.outputs = _tensors(operator.inputs), _tensors(operator.outputs)
         self.arguments = tuple(
