@@ -37,11 +37,11 @@ refuses() {
 }
 
 debian() {
-  local root=()
+  local as_root=()
   dpkg -s "$@" >/dev/null 2>&1 && return
-  [[ $EUID == 0 ]] || root=(sudo)
-  quietly "${root[@]}" apt-get update
-  quietly "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$@"
+  [[ $EUID == 0 ]] || as_root=(sudo)
+  quietly "${as_root[@]}" apt-get update
+  quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$@"
 }
 
 # conda_forge FOLDER ARGUMENT...: makes an environment, once.
@@ -54,6 +54,7 @@ conda_forge() {
 # Puts the tools on PATH, and brings $source up to date. Unchanged files keep their times, so builds are incremental.
 prepare() {
   debian build-essential ccache rsync unzip
+  exec 9>lock && flock 9  # parts may run side by side
   [[ -d tools ]] || "${PYTHON:-python3}" -m venv tools
   PATH=$work/tools/bin:$PATH
   quietly pip install auditwheel build cmake Cython ninja patchelf 'setuptools>=77' setuptools-scm wheel \
@@ -62,6 +63,7 @@ prepare() {
   quietly python -m build --sdist --no-isolation --outdir sdist "$checkout"
   tar -C sdist -xf sdist/*.tar.gz
   rsync -rlp --checksum --delete --exclude=/build --exclude=__pycache__ sdist/*/ "$source"
+  exec 9>&-
 }
 
 # build SCRIPT BUILD_FOLDER NAME ARGUMENT...: leaves a wheel in wheels/NAME.
@@ -91,9 +93,9 @@ runs_model() {
 
 # passes PYTHON... -- PYTEST_ARGUMENT...: paths are relative to tests/.
 passes() {
-  local python=()
-  while [[ $1 != -- ]]; do python+=("$1") && shift; done
-  (cd "$source/tests" && "${python[@]}" -m pytest -q --tb=short -p no:cacheprovider "${@:2}") 2>&1 |
+  local command=()
+  while [[ $1 != -- ]]; do command+=("$1") && shift; done
+  (cd "$source/tests" && "${command[@]}" -m pytest -q --tb=short -p no:cacheprovider "${@:2}") 2>&1 |
     grep -vE '^[.sxFE]+ +\[ *[0-9]+%\]'
 }
 

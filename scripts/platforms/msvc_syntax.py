@@ -17,6 +17,9 @@ from building.plan import Plan, extension_sources
 windows, *python = sys.argv[1:]
 command = ["clang-cl-15", "/Zs", "-Werror=vla", "-Werror=pointer-arith", "-Werror=implicit-function-declaration"]
 command += [f"/I{BUILD['include']}", f"/imsvc{windows}/windows", f"/imsvc{windows}/msvcrt"]
+# The Windows SDK has the first two, which Wine's headers lack; they define the third, which Clang has built in.
+command += ["/DReadAcquire64=*", "/DInterlockedExchange64=_InterlockedExchange64"]
+command += ["/D_InterlockedCompareExchange128=unused_in_wine"]
 plan = Plan(Options.parse({}), "msvc", "amd64")
 if python:
     flags = [f"/imsvc{python[0]}", "-Werror=shorten-64-to-32", *plan.flags("compile")]

@@ -8,7 +8,6 @@ prepare
 # Wine's C library aborts NumPy, so Python's own is used.
 export WINEPREFIX=$work/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=;winedbg.exe=d;ucrtbase=n,b'
 export WINEPATH="Z:$work/windows;Z:$work/windows/Library/bin" LC_ALL=C.UTF-8
-export PIP_NO_INDEX=1 PIP_FIND_LINKS=Z:$work/windows_wheels PIP_DISABLE_PIP_VERSION_CHECK=1
 with_mingw=(env "WINEPATH=$WINEPATH;Z:$work/windows/Library/mingw-w64/bin")
 trap 'wineserver -k || true' EXIT
 # Under Wine, Python's output must be a pipe.
@@ -16,14 +15,18 @@ piped() { "$@" </dev/null 2>&1 | cat; }
 python=(piped wine "$work/windows/python.exe")
 
 [[ -d wine ]] || quietly piped wine winecfg -v win10
-testing=(colorama hypothesis lmdb numpy onnx pillow protobuf pytest rich)
-quietly env -u PIP_NO_INDEX -u PIP_FIND_LINKS pip download --dest windows_wheels --platform win_amd64 \
-  --python-version 3.11 --only-binary=:all: "${testing[@]}" cmake Cython ninja setuptools setuptools-scm wheel
-[[ -d windows/Lib/site-packages/pip ]] || quietly "${python[@]}" -m ensurepip
-quietly "${python[@]}" -m pip install "${testing[@]}"
+# This machine's pip installs for Windows many times faster than Wine's.
+for_windows=(--platform win_amd64 --python-version 3.11 --only-binary=:all:)
+if [[ ! -d windows_packages ]]; then
+  quietly pip install "${for_windows[@]}" --target windows_packages colorama hypothesis lmdb numpy onnx pillow pip \
+    protobuf pytest rich
+fi
+echo '..\..\..\windows_packages' >windows/Lib/site-packages/packages.pth
+quietly pip download "${for_windows[@]}" --dest windows_wheels cmake Cython ninja setuptools setuptools-scm wheel
+export PIP_NO_INDEX=1 PIP_FIND_LINKS=Z:$work/windows_wheels PIP_DISABLE_PIP_VERSION_CHECK=1
 
 install_wheel() {
-  quietly "${python[@]}" -m pip install --no-deps --force-reinstall "wheels/$1"/*.whl
+  quietly "${python[@]}" -m pip install --no-deps --no-compile --force-reinstall "wheels/$1"/*.whl
   runs_model "${python[@]}"
 }
 
