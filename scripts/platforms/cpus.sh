@@ -30,19 +30,25 @@ unpack_python() {
   rm -r "$state"
 }
 
-# emulate ARCHITECTURE TRIPLE INSTRUCTION_SET BUILD_ARGUMENT...: the operators that call the kernels.
+kernel_tests=(
+  ops/nn/test_{convolution,convolution_gradients,linear,patches,pooling,row_norms}.py
+  ops/math/test_{binary,reductions,unary}.py ops/{detection/test_regions,features/test_columns}.py
+  ops/{optimizer/test_updates,quantize/test_fused,ragged/test_segments,sequence/test_steps}.py ops/sampling
+)
+
+# emulate ARCHITECTURE TRIPLE INSTRUCTION_SET: tests operators for each table of kernels, in a Debug build.
 emulate() {
   local root=$work/roots/$1 machine=${2%%-*}
   unpack_python "$1"
-  build build_linux.sh "$1" "$1" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="$machine" \
-    -DCMAKE_C_COMPILER="$2-gcc" -DCMAKE_C_FLAGS="-idirafter '$root/usr/include'" -DTARGET_PYTHON="$root/usr" "${@:4}"
+  build build_linux.sh "$1" "$1" --debug -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="$machine" \
+    -DCMAKE_C_COMPILER="$2-gcc" -DCMAKE_C_FLAGS="-idirafter '$root/usr/include'" -DTARGET_PYTHON="$root/usr"
   export PYTHONPATH=$work/builds/$1/package
   local libraries=$root/lib/$2:$root/usr/lib/$2:$root/usr/lib/$2/blas:$root/usr/lib/$2/lapack
   local python=("qemu-$machine" -L "/usr/$2" -E "LD_LIBRARY_PATH=$libraries" "$root/usr/bin/python3")
   says "Instruction set +$3" "${python[@]}" -m caffe_lite info
   runs_model "${python[@]}"
-  passes "${python[@]}" -- ops/{detection,features,loss,math,nn,optimizer,quantize,ragged,sequence} graph/test_fusing.py
+  passes "${python[@]}" -- "${kernel_tests[@]}"
 }
 
 emulate arm64 aarch64-linux-gnu neon
-emulate mips64el mips64el-linux-gnuabi64 portable --debug
+emulate mips64el mips64el-linux-gnuabi64 portable

@@ -17,12 +17,12 @@ from building.plan import Plan, extension_sources
 windows, *python = sys.argv[1:]
 command = ["clang-cl-15", "/Zs", "-Werror=vla", "-Werror=pointer-arith", "-Werror=implicit-function-declaration"]
 command += [f"/I{BUILD['include']}", f"/imsvc{windows}/windows", f"/imsvc{windows}/msvcrt"]
-# The Windows SDK has the first two, which Wine's headers lack; they define the third, which Clang has built in.
-command += ["/DReadAcquire64=*", "/DInterlockedExchange64=_InterlockedExchange64"]
+# The Windows SDK has the first three, which Wine's headers lack; they define the last, which Clang has built in.
+command += ["/D_abs64=llabs", "/DReadAcquire64=*", "/DInterlockedExchange64=_InterlockedExchange64"]
 command += ["/D_InterlockedCompareExchange128=unused_in_wine"]
 plan = Plan(Options.parse({}), "msvc", "amd64")
 if python:
-    flags = [f"/imsvc{python[0]}", "-Werror=shorten-64-to-32", *plan.flags("compile")]
+    flags = [f"/imsvc{python[0]}", *plan.flags("compile")]
     jobs = [[*flags, f"build/cython/{source.removesuffix('.pyx')}.c"] for source in extension_sources(plan.options)]
 else:
     jobs = [

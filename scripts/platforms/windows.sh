@@ -14,7 +14,9 @@ trap 'wineserver -k || true' EXIT
 piped() { "$@" </dev/null 2>&1 | cat; }
 python=(piped wine "$work/windows/python.exe")
 
-[[ -d wine ]] || quietly piped wine winecfg -v win10
+mkdir -p wine
+wineserver --persistent
+wine winecfg -v win10 </dev/null &>/dev/null  # Wine's services start here, and would hold a pipe open
 # This machine's pip installs for Windows many times faster than Wine's.
 for_windows=(--platform win_amd64 --python-version 3.11 --only-binary=:all:)
 if [[ ! -d windows_packages ]]; then
@@ -25,17 +27,28 @@ echo '..\..\..\windows_packages' >windows/Lib/site-packages/packages.pth
 quietly pip download "${for_windows[@]}" --dest windows_wheels cmake Cython ninja setuptools setuptools-scm wheel
 export PIP_NO_INDEX=1 PIP_FIND_LINKS=Z:$work/windows_wheels PIP_DISABLE_PIP_VERSION_CHECK=1
 
+# Wine starts processes and opens files slowly, so the long trials and the runs on other instruction sets are left out.
+tests=(cli functions graph observers ops python runtime stored tensors test_{builds,paths,predictor}.py)
+
 install_wheel() {
   quietly "${python[@]}" -m pip install --no-deps --no-compile --force-reinstall "wheels/$1"/*.whl
   runs_model "${python[@]}"
 }
 
 build build_linux.sh windows windows --preset windows-cross -DTARGET_PYTHON="$work/windows"
+install_wheel windows
+says "Instruction set +avx" piped wine windows/Scripts/caffe-lite.exe info
+tools=${SHARED:-$checkout/../shared}/tools
+if [[ -d $tools ]]; then
+  "${python[@]}" -B "$tools/zoo.py" check squeezenet mobilenet_v2
+  "${python[@]}" -B "$tools/conformance.py" --kind forward | tail -n 20
+fi
+passes "${python[@]}" -- "${tests[@]}"
 msvc_syntax "$source" "$work/windows/include"
 
 # The compiler that runs under Wine is too old for the SIMD kernels. Cython has two files left to translate.
 unset CMAKE_C_COMPILER_LAUNCHER
-script=(wine cmd /c 'source tree\scripts\build_windows.bat')
+script=(wine cmd /c call 'source tree\scripts\build_windows.bat')
 rsync -a --exclude=blob.c --exclude=guard.c "$source/build/cython/" cython_windows
 says OMIT_FAMILIES piped "${script[@]}" --help
 refuses "a C compiler is missing" piped "${script[@]}"
@@ -48,13 +61,3 @@ quietly piped "${with_mingw[@]}" CFLAGS=-D_WIN32_WINNT=0x0601 "${script[@]}" --d
 du -k wheels/bat/*.whl
 says debug_info x86_64-w64-mingw32-objdump -h "builds/by bat"/package/caffe_lite/_ext/cpu.*.pyd
 install_wheel bat
-
-install_wheel windows
-says "Instruction set +avx" piped wine windows/Scripts/caffe-lite.exe info
-passes "${python[@]}" --
-
-tools=${SHARED:-$checkout/../shared}/tools
-if [[ -d $tools ]]; then
-  "${python[@]}" -B "$tools/zoo.py" check squeezenet mobilenet_v2
-  "${python[@]}" -B "$tools/conformance.py" --kind forward | tail -n 20
-fi
