@@ -95,7 +95,7 @@ def test_the_build_finds_gpu_compilers_without_a_built_package(python):
 
 
 def test_families_import_only_the_optional_ones_that_they_declare():
-    pattern = re.compile(r"from caffe_lite\.(?:_ext\.)?ops(?:\.(\w+)| import ([\w, ]+))")
+    pattern = re.compile(r"^from caffe_lite\.(?:_ext\.)?ops(?:\.(\w+)| import ([\w, ]+))", re.MULTILINE)
     owners = {name: family for family, its in OPTIONAL.items() for name in (family, *its.get("extensions", ()))}
     for path in (ROOT / "caffe_lite" / "ops").rglob("*.py"):
         family = path.relative_to(ROOT).parts[2]

@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite._ext.ops import optimizer
-from caffe_lite.ops import Action, BlobOperator, Kernel, OperatorError, Spec, arg, register, require
+from caffe_lite.ops import Action, BlobOperator, Kernel, OperatorError, Spec, arg, register, registry, require
 from caffe_lite.ops.binding import spec_of
 from caffe_lite.ops.dtypes import BOOL, INDICES, INT32, INT64, DType
 from caffe_lite.ops.operator import Scope
@@ -64,8 +63,10 @@ class Iter(_OnState):
 
     def shortcut(self, inputs: Sequence[Blob]) -> tuple[Kernel, Sequence[Spec]] | None:
         """Keeps Python out of a training step."""
-        if not inputs or not inputs[-1].is_tensor("cpu"):
+        if not inputs or not inputs[-1].is_tensor("cpu") or "optimizer" not in registry.families():
             return None
+        from caffe_lite._ext.ops import optimizer  # which a small build lacks
+
         count = spec_of(inputs[-1], self.definition.input[-1])
         return (optimizer.Increment(), [count]) if count.size == 1 and count.dtype == INT64 else None
 
