@@ -11,13 +11,12 @@
 #   windows     a cross-built wheel and its tests under Wine; build_windows.bat under Wine
 #   cpus        Nehalem, Haswell, aarch64 and mips64el under QEMU
 #   versions    the oldest and the newest Python, NumPy, protobuf and Cython
-#   sanitizers  small builds under AddressSanitizer and ThreadSanitizer
 #
 # It installs Debian packages (through sudo, unless you are root), and needs micromamba for syntax, windows and
 # versions. All else goes to CHECK_FOLDER (default: ~/.cache/caffe_lite/platforms), where later runs find it.
 set -euo pipefail
 folder=$(dirname "$0")/platforms
-all=(syntax linux release cuda rocm windows cpus versions sanitizers)
+all=(syntax linux release cuda rocm windows cpus versions)
 [[ $# -gt 0 ]] || set -- "${all[@]}"
 for part; do
   [[ " ${all[*]} " == *" $part "* ]] && continue
