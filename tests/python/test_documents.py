@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -25,4 +26,6 @@ def test_the_examples_in_the_reference_pages_run(python, page):
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
     code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
     assert "assert" in code
+    if "load_source" in code and not any(map(shutil.which, ("cc", "gcc", "clang", "cl"))):
+        pytest.skip("needs a C compiler")
     assert python(code + "\nprint('done')") == "done"
