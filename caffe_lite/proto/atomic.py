@@ -12,7 +12,8 @@ from typing import BinaryIO
 
 
 def _flush_to_disk(path: Path, flags: int) -> None:
-    descriptor = os.open(path, flags)
+    # In text mode Windows would cut a last byte of 0x1A off the file.
+    descriptor = os.open(path, flags | getattr(os, "O_BINARY", 0))
     try:
         os.fsync(descriptor)
     finally:

@@ -153,6 +153,8 @@ def test_damaged_files_load_or_are_refused(db_type):
     run("Save", workspace.Blobs(), db_type=db_type, chunk_size=40)
     path, rng, refused = Path("db/data.mdb" if db_type == "lmdb" else "db"), np.random.default_rng(0), 0
     whole = np.frombuffer(path.read_bytes(), np.uint8)
+    if db_type == "lmdb":  # on Windows empty pages follow
+        whole = whole[: (np.flatnonzero(whole)[-1] // 4096 + 1) * 4096]
     for attempt in range(300):
         data = whole.copy()
         places = rng.integers(len(data), size=3)

@@ -48,8 +48,10 @@ def _write(path: Path, records: Iterable[Record], **options: bool) -> None:
                 size = environment.info()["map_size"] * 5 // 4 + sum(len(key) + len(value) for key, value in batch)
                 environment.set_mapsize((size // _MAP_STEP + 1) * _MAP_STEP)
 
+    if options.get("subdir", True):
+        path.mkdir(exist_ok=True)  # on Windows the library would garble a name beyond ASCII
     try:
-        with lmdb.open(str(path), map_size=_MAP_STEP, mode=0o777, **options) as environment:
+        with lmdb.open(str(path), map_size=_MAP_STEP, mode=0o777, create=False, **options) as environment:
             batch, size = [], 0
             for key, parts in records:
                 value = b"".join(parts)
