@@ -121,6 +121,7 @@ def test_the_rest_works_without_the_optional_families(python):
     for package in ["cli", "graph", "python", "runtime"] + ["onnx"] * bool(importlib.util.find_spec("onnx")):
         found = importlib.import_module(f"caffe_lite.{{package}}")
         for module in pkgutil.walk_packages(found.__path__, f"{{found.__name__}}."):
+            if module.name.rpartition(".")[2] in _build.OMIT_FAMILIES: continue
             try: importlib.import_module(module.name)
             except ImportError as error: assert not (error.name or "").startswith("caffe_lite"), error
     for part in registry.parts("gpu"):
