@@ -17,6 +17,11 @@ if not any((ROOT / "caffe_lite" / "_ext" / f"cpu{suffix}").exists() for suffix i
 
 def pytest_addoption(parser):
     parser.addoption("--generate", action="store_true", help="rewrite the files in tests/serialized")
+    parser.addoption("--every", type=int, default=1, metavar="N", help="run only every Nth test, as under an emulator")
+
+
+def pytest_collection_modifyitems(config, items):
+    items[:] = items[:: config.getoption("every")]
 
 
 def pytest_configure():
