@@ -103,7 +103,7 @@ def in_functional():
 RUNNERS = (in_a_workspace, in_a_predictor, in_functional)
 
 
-def growth_with_changing_shapes(run, runs):
+def growth_with_changing_shapes(run, runs, start=50):
     """The bytes and the Python objects that are gained over so many new shapes, once every cache is full."""
     items = floats(50 * 2 * 50 * 50)
 
@@ -118,7 +118,7 @@ def growth_with_changing_shapes(run, runs):
         return np.array([caffe_lite.flags.memory_in_use, sys.getallocatedblocks()])
 
     before = measure(0, 50)
-    return tuple((measure(50, runs) - before).tolist())
+    return tuple((measure(start, runs) - before).tolist())
 
 
 def chain(net, count):

@@ -32,7 +32,9 @@ def test_items_beyond_32_bits_are_reached():
 
 @pytest.mark.parametrize("runner", loads.RUNNERS)
 def test_changing_shapes_leave_nothing_behind(runner):
-    nbytes, objects = loads.growth_with_changing_shapes(runner(), 400)
+    """A leak shows in both measures; a table of the interpreter's that happens to grow shows in one."""
+    run = runner()
+    nbytes, objects = np.min([loads.growth_with_changing_shapes(run, 400, first) for first in (50, 450)], axis=0)
     assert nbytes < 20_000
     assert objects < 200
 
