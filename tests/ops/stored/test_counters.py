@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from harness import Case, Refusal, assert_same, i32, i64, run_all
 
+from caffe_lite.ops import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.runtime.workspace import Workspace
@@ -86,6 +87,7 @@ def test_a_count_that_would_overflow_stays():
     assert workspace.fetch("c").count == 2**63 - 1
 
 
+@pytest.mark.skipif("optimizer" not in registry.families(), reason="the loop is in that family")
 def test_counting_iterations_runs_no_python(monkeypatch):
     monkeypatch.setattr("caffe_lite.ops.stored.counters.Iter.run", None)
     workspace = Workspace()
