@@ -96,7 +96,7 @@ passes() {
   local command=()
   while [[ $1 != -- ]]; do command+=("$1") && shift; done
   (cd "$source/tests" && "${command[@]}" -m pytest -q --tb=short -p no:cacheprovider "${@:2}") 2>&1 |
-    grep -vE '^[.sxFE]+ +\[ *[0-9]+%\]'
+    grep --line-buffered -vE '^[.sxFE]+ +\[ *[0-9]+%\]'
 }
 
 # holds_code_objects NAME KIND ARCHITECTURE...: the wheel has one for each .cu file, and needs no compiler.
