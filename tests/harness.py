@@ -234,7 +234,8 @@ class BackwardRun:
         seeds = {}
         for at, name in enumerate(definition.output):
             if self._holds_tensors([name]) and (output := self.workspace.fetch(name)).dtype.kind == "f":
-                seeds[at] = np.where(np.isfinite(output), floats(*output.shape, dtype=output.dtype, seed=at + 100), 0)
+                drawn = floats(*output.shape, dtype=output.dtype, seed=at + 100)
+                seeds[at] = np.where(np.isfinite(output), drawn, np.zeros_like(output))
                 self.workspace.feed(f"d{at}", seeds[at])
         found = backward_pass([definition], {definition.output[at]: f"d{at}" for at in seeds})
         self.operators, self.cases = found.operators, []

@@ -89,7 +89,9 @@ def test_any_output_is_shown_and_saved(cli, tmp_path, array, shown):
     write(tmp_path, nets([], [make_operator("Copy", ["x"], ["y"])], ["x"], ["y"]))
     np.save("x.npy", array)
     assert shown in cli("run", ".", "-i", "x.npy", "-o", "y.npy")
-    np.testing.assert_array_equal(np.load("y.npy"), array, strict=True)
+    saved = np.load("y.npy")
+    assert (saved.shape, saved.dtype) == (array.shape, array.dtype)
+    np.testing.assert_array_equal(saved, array)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,10 @@ BIG = 2**63 - 1
 
 
 def padded(pads, mode, x=X, **arguments):
-    want = np.pad(x, np.reshape(pads, (2, -1)).T, mode)
+    margins = np.reshape(pads, (2, -1)).T
+    want = np.pad(x, margins, mode)
+    if mode == "wrap":  # before 1.25, NumPy gets a margin that is longer than its axis wrong
+        want = x[np.ix_(*(np.arange(-before, size + after) % size for size, (before, after) in zip(x.shape, margins)))]
     return Case("PadTensor", [x, i64(pads)], want, mode=mode, **arguments)
 
 
