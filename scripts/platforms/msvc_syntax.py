@@ -22,7 +22,7 @@ command += ["/D_abs64=llabs", "/DReadAcquire64=*", "/DInterlockedExchange64=_Int
 command += ["/D_InterlockedCompareExchange128=unused_in_wine"]
 plan = Plan(Options.parse({}), "msvc", "amd64")
 if python:
-    flags = [f"/imsvc{python[0]}", *plan.flags("compile")]
+    flags = [f"/imsvc{python[0]}", "-Wno-tautological-compare", *plan.flags("compile")]
     jobs = [[*flags, f"build/cython/{source.removesuffix('.pyx')}.c"] for source in extension_sources(plan.options)]
 else:
     jobs = [
