@@ -50,4 +50,10 @@ uint64_t cl_flushing_denormals(uint64_t mode);
 /* Seconds on a monotonic clock. */
 double cl_now(void);
 
+/* With a check on every access, unrolled kernels take many minutes to compile. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#undef CL_UNROLL
+#define CL_UNROLL
+#endif
+
 #endif
