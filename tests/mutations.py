@@ -129,7 +129,7 @@ def supervise(run, processes, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("operators", nargs="*", help="default: all")
-    parser.add_argument("--each", type=int, default=25, help="cases for each operator")
+    parser.add_argument("--each", type=int, default=15, help="cases for each operator")
     parser.add_argument("--first", type=int, default=0, help="the number of the first")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

@@ -5,6 +5,7 @@ import platform
 import re
 from contextlib import suppress
 from copy import deepcopy
+from functools import cache
 
 import numpy as np
 from spoiling import Spoilt, refed
@@ -156,13 +157,14 @@ class Subject:
     def again(self, spoilt, first):
         """Over other poison, and in a net that is bound for the good inputs, the outcome must be the same."""
         poison_memory(POISONS[1])
-        workspace, nets = self.new_workspace(), {}
+        workspace, nets = self.new_workspace() if self.is_pure else self.workspace_for(spoilt), {}
         if self.is_pure and spoilt.definition == self.good.definition:
             self.run(workspace, self.good, nets)
         for name, array in first.items() if not (refused(first) or self.on_blobs) else ():
             if name not in spoilt.fed and array.dtype != object and array.size:
                 workspace.feed(name, np.full(array.nbytes, POISONS[1], np.uint8).view(array.dtype).reshape(array.shape))
-        feed(workspace, spoilt.fed if self.is_pure else refed(spoilt, self.good))
+        if self.is_pure:
+            feed(workspace, spoilt.fed)
         assert_alike(self.run(workspace, spoilt, nets), first, "a second run")
 
     def in_predictor(self, rng, spoilt, first):
@@ -172,30 +174,32 @@ class Subject:
         reads_outputs = self.on_blobs and arrays.keys() & set(definition.output) - set(definition.input)
         if self.before or reads_outputs or not arrays.keys() >= set(definition.input):
             return
-        weights = [
-            name for name in dict.fromkeys(definition.input) if arrays[name].dtype in FILLS and rng.random() < 0.6
-        ]
-        weights = [name for name in weights if arrays[name].size <= 4096]
-        inputs = {name: arrays[name] for name in definition.input if name not in weights}
-        outputs = definition.output if refused(first) else first
-        net = caffe2_pb2.NetDef(op=[definition], external_input=[*inputs, *weights], external_output=list(outputs))
-        if not net.external_output:
+        fillable = [name for name, array in arrays.items() if array.dtype in FILLS and array.size <= 4096]
+        weights = [name for name in fillable if name in definition.input and rng.random() < 0.6]
+        inputs = [name for name in arrays if name not in weights]
+        outputs = list(definition.output if refused(first) else first)
+        if not outputs:
             return
-        predictor = outcome(
-            lambda: Predictor(caffe2_pb2.NetDef(op=[fill(n, arrays[n]) for n in weights]), net), self.kind
-        )
-        found = predictor if refused(predictor) else outcome(lambda: dict(zip(outputs, predictor(inputs))), self.kind)
+        init_net = caffe2_pb2.NetDef(op=[fill(name, arrays[name]) for name in weights])
+        net = caffe2_pb2.NetDef(op=[definition], external_input=[*inputs, *weights], external_output=outputs)
+        predictor = cache(lambda: Predictor(init_net, net))
+
+        def predict(fed):
+            try:
+                return dict(zip(outputs, predictor()({name: fed[name] for name in inputs})))
+            except MemoryError as error:  # its arena and its results are no operator's
+                return error.with_traceback(None)
+
+        found = outcome(lambda: predict(arrays), self.kind)
         assert_alike(found, first, "a Predictor", values=all(map(is_tame, [*arrays.values(), *definition.arg])))
         if definition == self.good.definition and not refed(spoilt, self.good).keys() & weights and self.is_pure:
-            good = {name: self.good.fed[name] for name in inputs}
-            found = outcome(lambda: dict(zip(outputs, predictor(good))), self.kind)
-            assert_alike(
-                found, self.right, "the Predictor afterwards", values=all(map(is_tame, self.good.fed.values()))
-            )
+            tame = all(map(is_tame, self.good.fed.values()))
+            assert_alike(predict(self.good.fed), self.right, "the Predictor afterwards", values=tame)
 
     def in_inference(self, rng, spoilt, first):
         """What it infers must be what a run gives."""
-        definition, workspace = spoilt.definition, self.workspace_for(spoilt)
+        definition = spoilt.definition
+        self.workspace_for(spoilt)  # which is now the current one
         shapes = {name: spoilt.fed[name].shape for name in spoilt.arrays()} if rng.random() < 0.5 else None
         net = caffe2_pb2.NetDef(op=[definition])
         found = outcome(lambda: api.InferShapesAndTypes([net], shapes)[0], self.kind)

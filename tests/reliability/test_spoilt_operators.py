@@ -5,8 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
-from harness import Refusal, floats, run_all
+from harness import Refusal, assert_same, floats, run, run_all
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
@@ -92,3 +93,14 @@ def test_inference_refuses_a_shape_that_no_tensor_can_have():
     net = caffe2_pb2.NetDef(op=[make_operator("Size", ["x"], ["y"])])
     with pytest.raises(RuntimeError, match=r"Size .* no tensor is as large as 'x'"):
         workspace.InferShapesAndTypes([net], {"x": [2**62, 2**62]})
+
+
+def test_a_slope_in_float64_pairs_items_as_it_does_in_float32():
+    inputs = [floats(3, 1), floats(3), floats(3, seed=1)]
+    (wide,) = run("MishGradient", [array.astype(float) for array in inputs])
+    assert_same(run("MishGradient", inputs)[0], wide)
+
+
+def test_the_norm_of_an_empty_window_is_zero_however_long_that_is():
+    (y,) = run("LpPool", [np.empty((2, 5, 2**40, 0), np.float32)], global_pooling=1)
+    assert_same(y, np.zeros((2, 5, 1, 1)))

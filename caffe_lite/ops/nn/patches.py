@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 
-from caffe_lite._ext.ops import nn
+import numpy as np
+
+from caffe_lite._ext.ops import engines, nn
 from caffe_lite.ops import Kernel, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.nn.pooling import PoolWindow
@@ -92,6 +94,8 @@ class LpPool(PowerWindow):
         return self.pooled(x)
 
     def cpu(self, x: Spec) -> Kernel:
+        if not x.size:  # its other dimensions may be too long to walk along
+            return engines.Constant(np.float32(0))
         axes = (Axis(1, 1), Axis(1, 1), *self.window(x))[-3:]
         return nn.PowerPool(x.shape[-1] if self.channels_last else 1, axes, self.p)
 

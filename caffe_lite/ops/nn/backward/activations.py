@@ -191,7 +191,7 @@ class MishGradient(SlopeGradient):
     def cpu(self, *inputs: Spec) -> Kernel | Action:
         @np.errstate(all="ignore")
         def compute(x: Array, y: Array, dy: Array) -> Array:
-            x = x.clip(-800, 40)
+            x, dy = x.clip(-800, 40), dy.reshape(x.shape)
             gate = np.tanh(np.logaddexp(0, x))
             return np.asarray(dy * (gate + x * (1 - gate * gate) / (1 + np.exp(-x))))
 
