@@ -31,5 +31,5 @@ NUMERIC = [dtype for dtype in CODES if dtype != BYTES]
 def test_every_pair_of_dtypes(source):
     for target in NUMERIC:
         signed = source.kind in "fi" and target.kind != "u"
-        x = np.append(floats(1100, low=-120 if signed else 0, high=120), 0).astype(source)
+        x = np.append(floats(1100, low=-120 if signed else 0, high=120), [0]).astype(source)
         assert_same(run("Cast", [x], to=CODES[target])[0], x.astype(target), 0)
