@@ -171,11 +171,11 @@ def test_quantized_rows_and_bags(card, width, bits):
 @pytest.mark.parametrize(
     "kind, arrays, cause",
     [
-        ("Gather", [floats(9, 4), np.append(integers(5000, below=9), 2**40)], f"index {2**40} is out of range"),
+        ("Gather", [floats(9, 4), np.append(integers(5000, below=9), [2**40])], f"index {2**40} is out of range"),
         ("SparseLengthsSum", [floats(9, 4), i64([1, -(2**62)]), i32([2])], "is out of range for 9 rows"),
         ("SparseLengthsSum", [floats(9, 4), i32([1, 2]), i64([2**50, 2**50])], "the lengths sum to"),
         ("LengthsSum", [floats(9, 4), i64([2**62] * 9000)], "too large|the lengths sum to"),
-        ("LengthsTile", [floats(9000, 1), np.append(np.ones(8999, int), -1)], "length -1, at position 8999"),
+        ("LengthsTile", [floats(9000, 1), np.append(np.ones(8999, int), [-1])], "length -1, at position 8999"),
         ("PackSegments", [i32([2**30, 5]), floats(9, 4)], "the lengths sum to"),
         ("UnpackSegments", [i32([1, 2**30]), floats(2, 4)], "above the packed width"),
     ],
