@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import Refusal, assert_same, floats, run, run_all
+from harness import Refusal, assert_same, floats, i32, prepared, run, run_all
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
@@ -104,3 +104,11 @@ def test_a_slope_in_float64_pairs_items_as_it_does_in_float32():
 def test_the_norm_of_an_empty_window_is_zero_however_long_that_is():
     (y,) = run("LpPool", [np.empty((2, 5, 2**40, 0), np.float32)], global_pooling=1)
     assert_same(y, np.zeros((2, 5, 1, 1)))
+
+
+def test_a_net_that_ran_on_a_row_of_ids_refuses_a_matrix():
+    space, net = prepared(make_operator("SegmentIdsToLengths", ["ids"], ["y"]), [i32([[0, 1]])])
+    net.run()
+    space.feed("ids", i32([[0, 0], [1, 1]]))
+    with pytest.raises(RuntimeError, match="must be a vector"):
+        net.run()

@@ -141,11 +141,11 @@ class SegmentIdsToLengths(Operator):
 
     inputs = "segment_ids like?"
     outputs = "lengths"
-    ragged = (0,)
 
     def infer(self, ids: Spec, like: Spec | None = None) -> Spec:
         ids.expect(*INDICES, min_rank=1)
         require(ids.rank == 1 or (ids.rank == 2 and 1 in ids.shape), f"{ids} must be a vector")
+        self.ragged = (0,) if ids.size_from(1) == 1 else ()  # a row with more rows would be no vector
         if like is not None:
             like.expect(min_rank=1)
         return Spec([None if like is None else like.shape[0]], INT32)
