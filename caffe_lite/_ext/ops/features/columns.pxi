@@ -22,7 +22,7 @@ cdef class Search(Kernel):
 
     def __init__(self, int64_t width, columns, lengths, bounds):
         self.width, self.columns, self.bounds = width, np.array(columns, np.int64), np.array(bounds, np.float32)
-        self.offsets = np.cumsum(np.append(0, lengths), dtype=np.int64)
+        self.offsets = np.cumsum(np.append([0], lengths), dtype=np.int64)
 
     cdef int run(self, Call* call) noexcept nogil:
         if call.outputs[0].size == 0:
