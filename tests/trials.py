@@ -119,8 +119,8 @@ class Subject:
         return workspace
 
     def restore(self, workspace):
-        if not self.is_pure:  # it may read its outputs, or leave them alone
-            feed(workspace, dict.fromkeys(self.good.definition.output))
+        if not self.is_pure:  # it may read its outputs, leave them alone, or make blobs share memory
+            feed(workspace, dict.fromkeys([*self.good.definition.output, *self.good.fed]))
         feed(workspace, self.good.fed)
         if self.before:
             workspace.run_net_once(caffe2_pb2.NetDef(op=self.before))
