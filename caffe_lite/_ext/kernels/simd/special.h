@@ -90,13 +90,26 @@ CL_INLINE vf v_shifted_sin(vf x, float quarters) {
     return v_mul(factor, v_select(odd, POLYNOMIAL(z, cosine), POLYNOMIAL(z, sine)));
 }
 
+/* x less its whole turns, which MinGW's C library gets wrong for a large x. 1 / (2 pi) is in parts of 28 bits, whose
+ * products with a float are exact. */
+static inline double within_a_turn(float x) {
+    static const double parts[] = {0x28be60dp-28, 0xb939105p-56, 0x4a7f09dp-84, 0x5f47d4dp-112,
+                                   0x377036dp-140, 0x8a5664fp-168, 0x10e4107p-196};
+    double turns = 0;
+    for (int i = 0; i < 7; i++) {
+        turns += x * parts[i] - rint(x * parts[i]);
+        turns -= rint(turns);
+    }
+    return turns * 6.283185307179586;
+}
+
 /* y, but for the lanes where x is too large for v_shifted_sin: those go to the C library. */
 CL_INLINE vf v_mend_large(vf x, vf y, double (*function)(double)) {
     float from[VL], to[VL];
     if (v_sum(v_select(v_less(v_set(8192), v_abs(x)), v_set(1), v_zero())) == 0) return y;
     v_store(from, x), v_store(to, y);
     for (int i = 0; i < VL; i++)
-        if (fabsf(from[i]) > 8192) to[i] = (float)function(from[i]);
+        if (fabsf(from[i]) > 8192) to[i] = (float)function(within_a_turn(from[i]));
     return v_load(to);
 }
 
