@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from harness import assert_same, floats
 
 from caffe_lite.proto import caffe2_pb2
@@ -24,7 +23,6 @@ def trained(option):
     workspace.RunNet(model.net, 6)
     with averages.applied():
         return workspace.FetchBlob("y_w"), workspace.C.Workspace.current.runtime.get_blob("y_w").get().device
-
 
 
 def test_a_model_trains_as_on_the_cpu(device):

@@ -1,3 +1,4 @@
+import itertools
 import json
 import threading
 from pathlib import Path
@@ -103,7 +104,7 @@ def test_the_command_prints_tables_and_writes_a_trace(tmp_path, capsys):
     assert by_type[-1].split()[-2:] == [str(len(by_operator) - 1), "Total"]
     events = json.loads(trace.read_text())["traceEvents"]
     assert len(events) == 2 * (len(by_operator) - 1)
-    assert all(a["ph"] == "X" and a["ts"] + a["dur"] <= b["ts"] for a, b in zip(events, events[1:]))
+    assert all(a["ph"] == "X" and a["ts"] + a["dur"] <= b["ts"] for a, b in itertools.pairwise(events))
 
 
 @pytest.mark.parametrize("kind", [kind for kind in caffe_lite.gpu.KINDS if caffe_lite.gpu.count(kind)])

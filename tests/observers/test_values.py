@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -55,7 +57,7 @@ def test_merged_bins_hold_exact_counts(batches, bins):
     for batch in batches:
         histogram.add(np.array(batch, np.float32))
     values, edges = np.concatenate(batches), histogram.edges
-    assert histogram.counts.tolist() == [((values >= a) & (values < b)).sum() for a, b in zip(edges, edges[1:])]
+    assert histogram.counts.tolist() == [((values >= a) & (values < b)).sum() for a, b in itertools.pairwise(edges)]
     assert histogram.range() == (values.min(), values.max())
     if np.ptp(values):
         assert edges[1] - edges[0] <= 2 * np.ptp(values) / (bins - 1)
