@@ -16,7 +16,7 @@ from caffe_lite.observers import OperatorAttachingObserver
 from caffe_lite.python import core, workspace
 
 OPERATORS = 1000
-ROUNDS = 200
+ROUNDS = 40
 
 
 class Idle(OperatorAttachingObserver):
@@ -25,8 +25,8 @@ class Idle(OperatorAttachingObserver):
 
 
 def nanoseconds(runs: dict[str, Callable[[], object]], calls: int) -> dict[str, float]:
-    """The best of many rounds, in which the runs take turns."""
-    rounds = [[timeit.timeit(run, number=calls) for run in runs.values()] for _ in range(ROUNDS)]
+    """The best of many rounds, in which the runs take turns. A turn's first tries bring its data into the caches."""
+    rounds = [[min(timeit.repeat(run, number=calls, repeat=5)) for run in runs.values()] for _ in range(ROUNDS)]
     return dict(zip(runs, np.min(rounds, axis=0) / calls * 1e9))
 
 
