@@ -47,7 +47,7 @@ cdef tuple run_on_cpu(program, tuple inputs, tuple outputs, tuple values):
 
 
 cdef class Dispatcher:
-    """A subclass has `call(inputs, keywords)`, the general way, which leaves instances in `idle` by their `call_key`."""
+    """A subclass has `call(inputs, keywords)`, the general way, which leaves instances in `idle` by `call_key`."""
 
     cdef readonly dict idle
 
