@@ -110,21 +110,17 @@ def _cells(index: object, kind: str, output: Spec | None, cost: Cost | None, nam
     return [str(index), kind, shape_of(output) if output else "?", *figures, name]
 
 
-def _name(definition: caffe2_pb2.OperatorDef) -> str:
-    return definition.name or next(iter(definition.output), "")
-
-
 def _written_rows(rows: Iterable[Row]) -> Iterator[list[str]]:
     for place, depth, outputs, cost, _ in rows:
         kind = "  " * depth + place.definition.type
-        yield _cells(place.index, kind, outputs[0] if outputs else None, cost, _name(place.definition))
+        yield _cells(place.index, kind, outputs[0] if outputs else None, cost, place.name)
 
 
 def _optimized_rows(graph: Graph) -> Iterator[list[str]]:
     for index, node in enumerate(graph.nodes):
         work = work_of(node)
         output = node.outputs[0].spec if node.outputs else None
-        yield _cells(index, kind_of(node), output, work.cost if work else None, _name(node.place.definition))
+        yield _cells(index, kind_of(node), output, work.cost if work else None, node.place.name)
 
 
 def _optimized(net: caffe2_pb2.NetDef, weights: Mapping[str, Spec], given: Mapping[str, Spec]) -> tuple[Graph, int]:
@@ -144,7 +140,7 @@ def _print_problems(rows: Sequence[Row]) -> None:
     for row in rows:
         alike.setdefault((row.place.definition.type, row.problem or ""), []).append(row)
     console().print()
-    lines = ([kind, str(len(same)), _name(same[0].place.definition), cause] for (kind, cause), same in alike.items())
+    lines = ([kind, str(len(same)), same[0].place.name, cause] for (kind, cause), same in alike.items())
     print_table(["Unsupported", ">Uses", "First", "Cause"], lines)
 
 

@@ -49,6 +49,11 @@ class Place:
     net: str | None = None
     index: int = 0
 
+    @property
+    def name(self) -> str:
+        """The operator's own, or else its first output's."""
+        return self.definition.name or next(iter(self.definition.output), "")
+
     def __str__(self) -> str:
         names = list(self.definition.output)
         net = f"net {self.net!r}" if self.net else "the net"

@@ -179,8 +179,7 @@ class OperatorSubject(Subject):
 
     @property
     def name(self) -> str:
-        """The definition's, or else its first output's."""
-        return self.definition.name or next(iter(self.definition.output), "")
+        return self.place.name
 
     @property
     def iteration(self) -> int:
