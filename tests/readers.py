@@ -259,7 +259,7 @@ def labels(folder):
 def arrays(folder):
     def read(path):
         with CountedArrays():
-            return list(cli.model.read_arrays("", path))
+            return list(cli.inputs.read_arrays("", path))
 
     np.save(folder / "a.npy", X)
     np.savez(folder / "b.npz", x=X, y=ARRAYS["i8"])

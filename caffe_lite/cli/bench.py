@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from caffe_lite.cli import measuring
-from caffe_lite.cli import model as shared
 from caffe_lite.cli.display import print_facts
 from caffe_lite.cli.measuring import duration
+from caffe_lite.cli.opening import open_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +35,7 @@ def _memory() -> Iterator[tuple[str, str]]:
 
 def main(options: argparse.Namespace) -> None:
     start = time.perf_counter()
-    model = shared.open_model(options)
+    model = open_model(options)
     loading = time.perf_counter() - start
     inputs = measuring.inputs_of(model, options)
     first = measuring.timed(lambda: model.run(inputs))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from rich.table import Table
 from rich.text import Text
@@ -14,6 +15,10 @@ from caffe_lite.runtime.terminal import console, plain
 
 def complain(message: str) -> None:
     console(stderr=True).print(Text("error:", "bold red"), plain(message), soft_wrap=True)
+
+
+def print_saved(path: Path) -> None:
+    console().print(Text("saved ", "dim"), plain(str(path)), soft_wrap=True)
 
 
 def described(array: Array) -> str:

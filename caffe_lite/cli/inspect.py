@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.cli import measuring
-from caffe_lite.cli import model as shared
+from caffe_lite.cli.arguments import add_files, add_shapes
 from caffe_lite.cli.display import print_facts
+from caffe_lite.cli.inputs import by_name, read_arrays
+from caffe_lite.cli.opening import add_paths
 from caffe_lite.graph.compiler import optimize
 from caffe_lite.graph.describing import as_net, kind_of, work_of
 from caffe_lite.graph.ir import Graph
@@ -28,7 +29,7 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.files import is_onnx
 from caffe_lite.proto.wire import SplitNet
 from caffe_lite.runtime.inputs import Expected, expected_inputs
-from caffe_lite.runtime.loading import read_model
+from caffe_lite.runtime.loading import listed, read_model
 from caffe_lite.runtime.observers.tables import shape_of
 from caffe_lite.runtime.terminal import console, print_table
 from caffe_lite.runtime.weights import run_init_net
@@ -38,18 +39,9 @@ _HEADERS = (">#", "Operator", "Output", ">Parameters", ">MFLOP", "Name")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add_paths(parser)
-    parser.add_argument(
-        "--shape",
-        type=measuring.named_shape,
-        action="append",
-        default=[],
-        metavar="[NAME=]N,C,H,W",
-        help="a float32 input's shape",
-    )
-    parser.add_argument(
-        "-i", "--input", action="append", default=[], metavar="[NAME=]FILE", help="a .npy or .npz file to go by"
-    )
+    add_paths(parser)
+    add_shapes(parser, "a float32 input's shape")
+    add_files(parser, "a .npy or .npz file to go by")
     parser.add_argument("--optimized", action="store_true", help="show the steps that the Predictor makes of it")
     parser.add_argument("--draw", type=Path, metavar="FILE", help="write a picture: .svg, .png, .pdf, .jpg or .dot")
 
@@ -85,14 +77,16 @@ def _weights(init: SplitNet) -> tuple[dict[str, Spec], list[Row]]:
 
 def _given(expected: Mapping[str, Expected], read: set[str], options: argparse.Namespace) -> dict[str, Spec]:
     """The inputs whose shapes the options or the init net's stand-ins tell."""
-    arrays = (pair for file in shared.named_files(options) for pair in shared.read_arrays(*file))
+
+    def check_name(name: str) -> None:
+        if name not in read:
+            raise ValueError(f"the model has no input {name!r}; it takes {listed(list(expected))}")
+
+    arrays = [pair for name, path in options.input for pair in read_arrays(name, path)]
     named = [(name, Spec(array.shape, array.dtype)) for name, array in arrays]
     named += [(name, Spec(shape)) for name, shape in options.shape]
-    specs: dict[str, Spec] = {}
-    for name, spec in sorted(named, key=lambda pair: not pair[0]):
-        name = name or next((name for name in expected if name not in specs), "")
-        if name not in read:
-            raise ValueError(f"the model has no input {name!r}" if name else "too many inputs are given")
+    specs = {}
+    for name, spec in by_name(named, expected, check_name).items():
         like = np.broadcast_to(np.zeros((), spec.dtype), spec.shape)
         like = expected[name].convert(like) if name in expected else like
         specs[name] = Spec(like.shape, like.dtype, name)

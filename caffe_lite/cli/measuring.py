@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import re
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from caffe_lite._ext import cpu
-from caffe_lite.cli import model as shared
+from caffe_lite.cli import opening
+from caffe_lite.cli.arguments import add_shapes, positive
 from caffe_lite.cli.display import described
+from caffe_lite.cli.inputs import Input, describe_missing, read_inputs
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.runtime.loading import Model
 
@@ -20,39 +22,25 @@ _FEWEST_RUNS = 5
 _WARM_UP_RUNS = 2
 
 
-def named_shape(text: str) -> tuple[str, tuple[int, ...]]:
-    name, _, sizes = text.rpartition("=")
-    if not re.fullmatch(r"\d+([x,]\d+)*", sizes):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a shape such as 1,3,224,224 or data=1,3,224,224")
-    return name, tuple(map(int, re.split("[x,]", sizes)))
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    shared.add_arguments(parser)
+    opening.add_arguments(parser)
     group = parser.add_argument_group("measuring")
-    group.add_argument(
-        "--shape",
-        type=named_shape,
-        action="append",
-        default=[],
-        metavar="[NAME=]N,C,H,W",
-        help="make up a float32 input",
-    )
-    group.add_argument("--runs", type=shared.positive, metavar="N", help=f"default: as many as fit in {_SECONDS:g} s")
+    add_shapes(group, "make up a float32 input")
+    group.add_argument("--runs", type=positive, metavar="N", help=f"default: as many as fit in {_SECONDS:g} s")
     return group
 
 
 def inputs_of(model: Model, options: argparse.Namespace) -> dict[str, Array]:
-    arrays = {name: given.array for name, given in shared.read_inputs(model, options).items()}
-    random = np.random.default_rng(0)
-    for name, shape in sorted(options.shape, key=lambda pair: not pair[0]):
-        arrays[shared.claim(model, name, arrays)] = random.random(shape, np.float32)
+    """The files that are given, and random numbers for the other inputs."""
+    random = partial(np.random.default_rng(0).random, dtype=np.float32)
+    made_up = [(name, Input(random(shape), "--shape")) for name, shape in options.shape]
+    arrays = {name: given.array for name, given in read_inputs(model, options, made_up).items()}
     for name, expected in model.expected.items():
-        if name not in arrays:
-            if expected.example is None:
-                raise ValueError(f"{shared.wanted(model, name)}: add --shape {name}=SIZES or --input {name}=FILE")
-            arrays[name] = random.random(expected.example, np.float32)
-        arrays[name] = expected.convert(arrays[name])
+        if name in arrays:
+            continue
+        if expected.example is None:
+            raise ValueError(f"{describe_missing(name, expected)}: add --shape {name}=SIZES or --input {name}=FILE")
+        arrays[name] = expected.convert(random(expected.example))
     return arrays
 
 
@@ -74,7 +62,8 @@ def timings(run: Callable[[], object], runs: int | None) -> list[float]:
 
 def duration(seconds: float) -> str:
     value, unit = (seconds, "s") if seconds >= 1 else (seconds * 1e3, "ms")
-    return f"{value:.{3 if value < 1 else 2 if value < 100 else 0}f} {unit}"
+    decimals = 3 if value < 1 else 2 if value < 100 else 0
+    return f"{value:.{decimals}f} {unit}"
 
 
 def conditions(inputs: dict[str, Array]) -> Iterator[tuple[str, str]]:

@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from caffe_lite.cli import measuring
-from caffe_lite.cli import model as shared
+from caffe_lite.cli.arguments import positive
 from caffe_lite.cli.display import print_facts
+from caffe_lite.cli.opening import open_model
 from caffe_lite.runtime.observers.profiling import ProfileObserver
 from caffe_lite.runtime.observers.tables import print_profile
 from caffe_lite.runtime.terminal import console
@@ -17,12 +18,12 @@ from caffe_lite.runtime.terminal import console
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = measuring.add_arguments(parser)
-    group.add_argument("--top", type=shared.positive, metavar="N", help="list only the N slowest operators")
+    group.add_argument("--top", type=positive, metavar="N", help="list only the N slowest operators")
     group.add_argument("--trace", type=Path, metavar="FILE", help="write the runs as JSON that Perfetto opens")
 
 
 def main(options: argparse.Namespace) -> None:
-    model = shared.open_model(options)
+    model = open_model(options)
     inputs = measuring.inputs_of(model, options)
     run = partial(model.run, inputs)
     before = measuring.timings(run, options.runs)

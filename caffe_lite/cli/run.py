@@ -12,8 +12,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from caffe_lite.cli import model as shared
-from caffe_lite.cli.display import described
+from caffe_lite.cli import opening
+from caffe_lite.cli.arguments import positive
+from caffe_lite.cli.display import described, print_saved
+from caffe_lite.cli.inputs import describe_missing, read_inputs
 from caffe_lite.ops.dtypes import BYTES, Array
 from caffe_lite.proto.files import decode_text, read_whole
 from caffe_lite.runtime.loading import listed
@@ -24,10 +26,10 @@ _BAR_WIDTH = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add_arguments(parser)
+    opening.add_arguments(parser)
     group = parser.add_argument_group("results")
     group.add_argument("--labels", type=Path, metavar="FILE", help="a class a line (default: the model's labels.txt)")
-    group.add_argument("--top", type=shared.positive, default=5, metavar="K", help="how many classes to print (5)")
+    group.add_argument("--top", type=positive, default=5, metavar="K", help="how many classes to print (5)")
     group.add_argument("-o", "--output", type=Path, metavar="FILE", help="save all outputs as .npz, or the one as .npy")
 
 
@@ -108,14 +110,14 @@ def _print_heading(role: str, name: str, array: Array, note: str = "") -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    model = shared.open_model(options)
+    model = opening.open_model(options)
     labels = _read_labels(options)
     if options.output:
         _check_destination(options.output, list(dict.fromkeys(model.output_names)))
-    inputs = shared.read_inputs(model, options)
+    inputs = read_inputs(model, options)
     if not inputs and model.expected:
-        name = next(iter(model.expected))
-        raise ValueError(f"{shared.wanted(model, name)}: add --input {name}=FILE")
+        name, expected = next(iter(model.expected.items()))
+        raise ValueError(f"{describe_missing(name, expected)}: add --input {name}=FILE")
     results = model.run({name: given.array for name, given in inputs.items()})
     outputs = {name: np.asarray(result) for name, result in zip(model.output_names, results)}
     if options.output:
@@ -126,7 +128,7 @@ def main(options: argparse.Namespace) -> None:
         _print_heading("output", name, array)
         _print_output(array, labels, options.top, alone=len(outputs) == 1)
     if options.output:
-        console().print(Text("saved ", "dim"), plain(str(options.output)), soft_wrap=True)
+        print_saved(options.output)
     counts = [scores.shape[1] for array in outputs.values() if (scores := _as_scores(array)) is not None]
     if options.labels and len(labels) not in counts:
         found = f"the model has {counts[0]} classes" if counts else "no output holds scores"

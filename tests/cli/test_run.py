@@ -25,6 +25,7 @@ def pair_model(tmp_path):
     operators = [make_operator(kind, ["a", "b"], [name]) for kind, name in zip(("Sub", "Mul"), outputs)]
     np.save(tmp_path / "a.npy", X)
     np.save(tmp_path / "b.npy", X[::-1])
+    np.savez(tmp_path / "a.npz", a=X)
     np.savez(tmp_path / "both.npz", b=X[::-1], a=X)
     return write(tmp_path / "pair", nets([], operators, ["a", "b"], outputs))
 
@@ -58,7 +59,9 @@ def test_converts_float64_without_a_batch_axis(cli, model):
 
 
 @pytest.mark.parametrize(
-    "inputs", [["a.npy", "b.npy"], ["b.npy", "a=a.npy"], ["both.npz"], ["b=both.npz", "a=a.npy"]], ids=" ".join
+    "inputs",
+    [["a.npy", "b.npy"], ["b.npy", "a=a.npy"], ["both.npz"], ["b=both.npz", "a=a.npy"], ["b.npy", "a.npz"]],
+    ids=" ".join,
 )
 def test_saves_every_output(cli, pair_model, inputs):
     out = cli("run", pair_model, *(f"--input={text}" for text in inputs), "--output", "out.npz")
@@ -67,6 +70,13 @@ def test_saves_every_output(cli, pair_model, inputs):
         assert list(saved) == ["file", "gpu_0/[bold]b"]
         assert_same(saved["file"], X - X[::-1])
         assert_same(saved["gpu_0/[bold]b"], X * X[::-1])
+
+
+@pytest.mark.parametrize("command", [["bench", "--runs", 1], ["inspect"]], ids=["bench", "inspect"])
+def test_a_file_takes_the_input_that_a_named_shape_leaves(cli, pair_model, command):
+    out = cli(*command, pair_model, "-i", "b.npy", "--shape", "a=2,20")
+    assert "Input a float32[2, 20]\nInput b float32[2, 20]" in out
+    assert "given twice" in cli.error(*command, pair_model, "-i", "a=a.npy", "--shape", "a=2,20")
 
 
 def test_one_npy_cannot_hold_two_outputs(cli, pair_model):

@@ -1,0 +1,78 @@
+"""Reads the files of `--input`, and matches what the options give to a model's inputs."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from caffe_lite.cli import images
+from caffe_lite.ops.dtypes import Array
+from caffe_lite.proto.files import decoding
+from caffe_lite.runtime.inputs import Expected
+from caffe_lite.runtime.loading import Model, listed
+
+Value = TypeVar("Value")
+
+
+class Input(NamedTuple):
+    array: Array
+    source: str
+
+
+def by_name(
+    given: Iterable[tuple[str, Value]], inputs: Collection[str], check_name: Callable[[str], None]
+) -> dict[str, Value]:
+    """Values with an empty name take the `inputs` that the others leave, in order."""
+    values: dict[str, Value] = {}
+    for name, value in sorted(given, key=lambda pair: not pair[0]):
+        name = name or next((free for free in inputs if free not in values), "")
+        if not name:
+            raise ValueError(f"too many inputs: the model takes {listed(list(inputs))}")
+        if name in values:
+            raise ValueError(f"input {name!r} is given twice")
+        check_name(name)
+        values[name] = value
+    return values
+
+
+def describe_missing(name: str, expected: Expected) -> str:
+    return f"the model needs {name!r}" + (f", as {expected}" if expected.shape else "")
+
+
+def read_arrays(name: str, path: Path) -> list[tuple[str, Array]]:
+    """The arrays of a .npy or .npz file. A `name` that isn't empty names the only one, or picks one of several."""
+    with path.open("rb") as file, decoding(path, "an array"):
+        if not file.peek(6).startswith((b"\x93NUMPY", b"PK")):
+            raise ValueError("it has no NumPy header")
+        loaded = np.load(file, allow_pickle=False)
+        stored = {name: loaded} if isinstance(loaded, np.ndarray) else loaded
+        arrays = {key: np.asarray(array) for key, array in stored.items()}
+    if not name:
+        return list(arrays.items())
+    if len(arrays) == 1:
+        return [(name, array) for array in arrays.values()]
+    if name not in arrays:
+        raise ValueError(f"{path} has no array {name!r}, only {listed(list(arrays))}")
+    return [(name, arrays[name])]
+
+
+def read_inputs(model: Model, options: argparse.Namespace, more: Iterable[tuple[str, Input]] = ()) -> dict[str, Input]:
+    """The arrays and images of `--input`, and `more`, converted for the model."""
+    given: list[tuple[str, Input | Path]] = []
+    for name, path in options.input:
+        if path.suffix.lower() in (".npy", ".npz"):
+            given += [(key, Input(array, str(path))) for key, array in read_arrays(name, path)]
+        else:
+            given.append((name, path))  # how to read an image depends on the input that it gets
+    inputs = {}
+    for name, value in by_name([*given, *more], model.expected, model.check_input_name).items():
+        expected = model.expected.get(name, Expected())
+        if isinstance(value, Path):
+            pixels, recipe = images.read(value, expected, options)
+            value = Input(pixels, f"{value} as {recipe}")
+        inputs[name] = Input(expected.convert(value.array), value.source)
+    return inputs

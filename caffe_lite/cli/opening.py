@@ -1,0 +1,46 @@
+"""The options that name a model and say how to run it, and the model that they open."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import caffe_lite
+from caffe_lite.cli import images
+from caffe_lite.cli.arguments import add_files, positive
+from caffe_lite.runtime.loading import Model
+
+
+class _LoadLibrary(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: object, path: Any, option: str | None = None
+    ) -> None:
+        try:
+            caffe_lite.load_library(path)
+        except (OSError, ValueError) as error:
+            parser.error(str(error))
+
+
+def add_paths(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="the model's folder or file, or its init net")
+    parser.add_argument("predict", type=Path, metavar="PREDICT", nargs="?", help="the predict net, after an init net")
+    parser.add_argument(
+        "--library", action=_LoadLibrary, metavar="PATH", help="a shared library with custom operators; may be repeated"
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """For the commands that run the model."""
+    add_paths(parser)
+    add_files(parser, "a .npy array, an image, or a .npz of named arrays; once for each input")
+    parser.add_argument("--threads", type=positive, metavar="N", help="default: OMP_NUM_THREADS, or every usable CPU")
+    parser.add_argument("--device", help="cpu, cuda, hip, or one card such as cuda:1; default: what the model names")
+    parser.add_argument("--no-optimize", action="store_true", help="run the operators as they are written")
+    images.add_arguments(parser.add_argument_group("image inputs"))
+
+
+def open_model(options: argparse.Namespace) -> Model:
+    if options.threads:
+        caffe_lite.set_num_threads(options.threads)
+    return caffe_lite.load(options.model, options.predict, device=options.device, optimize=not options.no_optimize)
