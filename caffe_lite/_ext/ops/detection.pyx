@@ -15,6 +15,7 @@ from caffe_lite._ext.detection cimport (
     cl_tap,
 )
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
+from caffe_lite._ext.ops.items cimport clear
 from caffe_lite._ext.vector cimport cl_map, cl_vector
 
 cdef const cl_detection* kernels = <const cl_detection*>cpu.table("detection")

@@ -11,6 +11,7 @@ from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, Array, extent, integer_at, number, row_size
 from caffe_lite._ext.embedding cimport CL_BAG_MEAN, CL_BAG_SUM, cl_bag_reducer, cl_bags, cl_embedding, cl_row_format
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
+from caffe_lite._ext.ops.items cimport clear, copy_bytes, put_integer, set_integer
 from caffe_lite._ext.ops.lengths cimport offsets_of
 from caffe_lite._ext.reduce cimport cl_fold, cl_reduce
 from caffe_lite._ext.vector cimport cl_map, cl_vector
@@ -23,28 +24,6 @@ cdef int64_t MAX_LENGTH = <int64_t>1 << 59
 
 cdef inline int64_t row_bytes(const Array* array) noexcept nogil:
     return row_size(array) * array.itemsize
-
-
-cdef inline void copy_bytes(void* target, const void* source, int64_t nbytes) noexcept nogil:
-    """An empty tensor's NULL is safe here, as it is not in memcpy."""
-    if nbytes:
-        memcpy(target, source, nbytes)
-
-
-cdef inline void clear(Array* array) noexcept nogil:
-    if array.size:
-        memset(array.data, 0, array.size * array.itemsize)
-
-
-cdef int put_integer(Call* call, int index, int64_t at, int64_t value) noexcept nogil:
-    """Sets an item of an int32 or int64 output."""
-    if call.outputs[index].dtype != INT32:
-        (<int64_t*>call.outputs[index].data)[at] = value
-    elif value > INT32_MAX:
-        return fail(call, -1, "%lld is too large for int32", value, 0)
-    else:
-        (<int32_t*>call.outputs[index].data)[at] = <int32_t>value
-    return OK
 
 
 include "ragged/segments.pxi"

@@ -12,8 +12,9 @@ from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32
 
 def count_rois(levels: Sequence[Spec]) -> int:
     for rois in levels:
-        rois.expect(FLOAT32, rank=2)
-        rois.expect(shape=(rois.shape[0], 5))
+        rois.expect(FLOAT32, min_rank=1)
+        if rois.shape != (0,):
+            rois.expect(shape=(rois.shape[0], 5))
     total = sum(rois.shape[0] for rois in levels)
     require(total < INDEX_LIMIT, f"{total} RoIs are too many")
     return total

@@ -2,35 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from caffe_lite._ext.memory import require_objects
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32, INT64, REALS, Array
-
-
-def split_by(lengths: Array, values: Array, what: str) -> list[Array]:
-    """The runs of `values` that have these lengths."""
-    require_objects(lengths.size, f"runs of {what}")
-    sizes = lengths.ravel().tolist()
-    require(min(sizes, default=0) >= 0, f"the lengths of {what} must not be negative")
-    require(sum(sizes) == len(values), f"the lengths sum to {sum(sizes)}, but there are {len(values)} {what}")
-    return [values[end - size : end] for size, end in zip(sizes, np.cumsum(sizes).tolist())]
-
-
-def require_sorted(runs: list[Array], what: str) -> None:
-    require(all(np.all(run[:-1] <= run[1:]) for run in runs), f"{what} must be in ascending order")
-
-
-def from_tables(make: Callable[..., Kernel], width: int, largest: Spec, *others: Spec) -> Kernel:
-    """`make(width, *the tables' values)`, kept while they stay the same, so that a new batch size costs little."""
-    arrays = [other.value for other in others]
-    key = make, width, *((array.dtype, array.tobytes()) for array in arrays)
-    return largest.derive(key, lambda array: make(width, array, *arrays))
+from caffe_lite.ops.features.columns import expect_column_lengths, from_tables, require_sorted, split_by
 
 
 def _buckets(width: int, boundaries: Array, lengths: Array, columns: Array) -> Kernel:
@@ -105,14 +84,13 @@ class BatchBucketOneHot(Operator):
     outputs = "one_hot"
 
     def infer(self, data: Spec, lengths: Spec, boundaries: Spec) -> Spec:
-        data.expect(FLOAT32, rank=2)
-        lengths.expect(*INDICES)
+        data.expect(FLOAT32, min_rank=1)
+        expect_column_lengths(lengths, data)
         boundaries.expect(FLOAT32)
-        require(lengths.size == data.shape[1], f"{lengths} must have an item for each column of {data}")
         return Spec([data.shape[0], boundaries.size + lengths.size])
 
     def cpu(self, data: Spec, lengths: Spec, boundaries: Spec) -> Kernel:
-        return from_tables(_one_hot_buckets, data.shape[1], boundaries, lengths)
+        return from_tables(_one_hot_buckets, lengths.size, boundaries, lengths)
 
     def flops(self, data: Spec, *others: Spec) -> int:
         return data.size

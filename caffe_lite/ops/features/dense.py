@@ -5,6 +5,7 @@ from __future__ import annotations
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.dtypes import BOOL, FLOAT32, INDICES, INT32
+from caffe_lite.ops.features.columns import expect_column_lengths
 
 
 def _width(size: Spec) -> int:
@@ -58,10 +59,9 @@ class BatchOneHot(Operator):
     outputs = "one_hot"
 
     def infer(self, data: Spec, lengths: Spec, values: Spec) -> Spec:
-        data.expect(*INDICES, rank=2)
-        lengths.expect(*INDICES)
+        data.expect(*INDICES, min_rank=1)
+        expect_column_lengths(lengths, data)
         values.expect(data.dtype)
-        require(lengths.size == data.shape[1], f"{lengths} must have an item for each column of {data}")
         return Spec([data.shape[0], values.size], data.dtype)
 
     def cpu(self, *inputs: Spec) -> Kernel:
@@ -145,7 +145,9 @@ class SparseToDenseMask(IdMask):
     outputs = "dense presence?"
     ragged = (0, 1)
     return_presence_mask: bool = arg(False, "Whether there is a second output.")
-    max_skipped_indices: int = arg(50, "It fails once this many maps, over all runs, have had an invalid index.")
+    max_skipped_indices: int = arg(
+        50, "It fails once this many maps, over all runs, have had an invalid index; never, if negative."
+    )
 
     def check_arguments(self) -> None:
         super().check_arguments()

@@ -62,7 +62,7 @@ class IsMemberOf(Operator):
     def cpu(self, x: Spec) -> Kernel | Action:
         if x.dtype == BYTES:
             return each_string(frozenset(self.value.strings).__contains__, BOOL)
-        return features.IsMember(self.value.ints)
+        return features.IsMember([bool(item) for item in self.value.ints] if x.dtype == BOOL else self.value.ints)
 
     def flops(self, x: Spec) -> int:
         return x.size

@@ -9,6 +9,10 @@ from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.dtypes import BOOL, INDICES, INT32, INT64
 
 
+def expect_as_many(spec: Spec, other: Spec) -> None:
+    require(spec.size == other.size, f"{spec} must have as many items as {other}")
+
+
 class _Grouped(Operator):
     """The inputs repeat the group that `inputs` names before its `more*`."""
 
@@ -44,8 +48,8 @@ class _Merge(_Grouped):
         has_runs = self.output_count > 3
         for counted, group in zip(entries, contents):
             payload = group[has_runs:]
-            require(group[0].size == counted.size, f"{group[0]} must have as many items as {counted}")
-            require(payload[0].size == payload[-1].size, f"{payload[0]} must have as many items as {payload[-1]}")
+            expect_as_many(group[0], counted)
+            expect_as_many(payload[0], payload[-1])
             if has_runs:
                 group[0].expect(*INDICES)
             for spec, first in zip(payload, contents[0][has_runs:]):
@@ -58,7 +62,8 @@ class _MergeMulti(_Merge):
     def infer(self, *inputs: Spec) -> list[Spec]:
         groups = self.groups(inputs)
         for lengths, keys, *_ in groups:
-            lengths.expect(*INDICES, shape=[inputs[0].size])
+            lengths.expect(*INDICES)
+            expect_as_many(lengths, inputs[0])
             keys.expect(*INDICES)
         return self.merged(inputs[0].size, [group[1] for group in groups], [group[2:] for group in groups])
 
@@ -101,7 +106,7 @@ class _MergeFlagged(_Merge):
         require(len(self.feature_ids) == len(groups), f"it needs {len(groups)} feature_ids, one for each feature")
         for *_, presence in groups:
             presence.expect(BOOL)
-            require(presence.size == examples, f"{presence} must have as many items as {inputs[0]}")
+            expect_as_many(presence, inputs[0])
         return self.merged(examples, [group[-1] for group in groups], [group[:-1] for group in groups])
 
     def cpu(self, *inputs: Spec) -> Kernel:

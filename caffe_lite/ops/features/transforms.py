@@ -9,8 +9,8 @@ import numpy as np
 
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, REALS, Array
-from caffe_lite.ops.features.buckets import from_tables, require_sorted, split_by
+from caffe_lite.ops.dtypes import FLOAT32, REALS, Array
+from caffe_lite.ops.features.columns import expect_column_lengths, from_tables, require_sorted, split_by
 
 
 class _ColumnMap(Operator):
@@ -52,8 +52,7 @@ class Percentile(_ColumnMap):
         x.expect(FLOAT32, rank=2)
         samples.expect(FLOAT32, rank=2)
         samples.expect(shape=[samples.shape[0], 2])
-        lengths.expect(*INDICES)
-        require(lengths.size == x.shape[1], f"{lengths} must have an item for each column of {x}")
+        expect_column_lengths(lengths, x)
         return x
 
     def cpu(self, x: Spec, samples: Spec, lengths: Spec) -> Kernel:
@@ -145,6 +144,7 @@ class PiecewiseLinearTransform(_ColumnMap):
         with np.errstate(all="ignore"):
             at_ends = slopes * bounds[:, 1:] + intercepts
             pieces[:, 0, 1] = pieces[:, 0, 3] = slopes[:, 0] * bounds[:, 0] + intercepts[:, 0]
+        at_ends = np.where(bounds[:, 1:] == bounds[:, -1:], at_ends[:, -1:], at_ends)  # where the last bound repeats
         pieces[:, 1:-1, 1:] = np.stack([intercepts, slopes, at_ends], axis=2)
         pieces[:, -1, 1] = at_ends[:, -1]
         lengths, complement = [bounds.shape[1]] * len(columns), len(columns) < width

@@ -17,12 +17,12 @@ class LengthsSplit(Operator):
     inputs = "lengths n_split?"
     outputs = "parts"
 
-    n_split: int | None = arg(None, "The number of parts. The second input, an int32 vector of one item, overrides it.")
+    n_split: int | None = arg(None, "The number of parts. The second input, a vector of one integer, overrides it.")
 
     def parts(self, given: Spec | None) -> int:
         parts = self.n_split
         if given is not None:
-            given.expect(INT32, shape=[1])
+            given.expect(*INDICES, shape=[1])
             parts = int(given.value[0])
         if parts is None:
             raise OperatorError("n_split must be given, as an argument or as a second input")

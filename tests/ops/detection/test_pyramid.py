@@ -28,6 +28,7 @@ EDGES = f32([[0, 0, 0, side, side] for side in (224, 223, 112, 111, 0)] + [[0, 5
 CASES = [
     Case("CollectRpnProposals", FIVE, collect(FIVE)),
     Case("CollectRpnProposals", TWO, collect(TWO, 100), rpn_min_level=3, rpn_max_level=4, rpn_post_nms_topN=100),
+    Case("CollectRpnProposals", [f32([]), FIVE[0], f32([]), FIVE[5]], collect(FIVE[::5]), rpn_max_level=3),
     Refusal("CollectRpnProposals", TWO, "levels 2 to 6 call for 10 inputs, not 4"),
     Refusal("CollectRpnProposals", [TWO[0], TWO[3]], "a score for each", rpn_max_level=2),
     Case("DistributeFpnProposals", FIVE[:1], distribute),

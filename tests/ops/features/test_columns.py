@@ -59,6 +59,8 @@ CASES = [
     Refusal("BatchBucketize", [floats(3, 2), i32([0]), f32([0]), i32([2])], "sum to 2, but there are 1"),
     Refusal("BatchBucketize", [floats(3, 2), i32([0, 1]), f32([0]), i32([2, -1])], "must not be negative"),
     Case("BatchBucketOneHot", [f32(integers(70, 2, below=5)), i32([2, 4]), f32([0.5, 2, 1, 1, 1, 3])], bucket_one_hot),
+    Case("BatchBucketOneHot", [f32([3, 0]), i32([1]), f32([1])], f32([[0, 1], [1, 0]])),
+    Case("BatchBucketOneHot", [f32([[[3], [0]]]), i32([1, 1]), f32([1, 2])], f32([[0, 1, 1, 0]])),
     Refusal("BatchBucketOneHot", [floats(1, 1), i32([2]), f32([1, 0])], "ascending"),
     Case("Histogram", [COLUMN, f32([1, 2.9])], i64([3, 3]), bin_edges=[1.0, 2, 3]),
     Case(
@@ -100,6 +102,12 @@ CASES = [
         "PiecewiseLinearTransform",
         [floats(70, 2), f32([0, 0.5, -0.5, 1]), f32([2, 3]), f32([1, -1])],
         lambda x, bounds, slopes, intercepts: np.clip(x, bounds[::2], bounds[1::2]) * slopes + intercepts,
+    ),
+    Case(
+        "PiecewiseLinearTransform",
+        [f32([[1], [1.5], [2], [3]]), f32([1, 1, 2, 2]), f32([1, 2, 3]), f32([0, 10, 20])],
+        f32([[1], [13], [26], [26]]),
+        unchecked="it jumps at the repeated bounds",
     ),
     Refusal("PiecewiseLinearTransform", [floats(2, 2)], "do not make 2 functions", **LINES),
     Refusal("PiecewiseLinearTransform", [COLUMN], "all arguments or all inputs", bounds=[1.0, 2]),

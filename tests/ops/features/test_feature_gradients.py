@@ -11,6 +11,7 @@ CASES = [
     Case("BatchDenseToSparse", [*TWICE, f32([[1, 2], [3, 4]])], f32([0, 1, 2, 4]), last_only=1),
     Case("SparseToDenseMaskGradient", [i64([7, 5, 7, -1]), f32([1, 2])], f32([0, 0, 1, 0]), mask=[7, 9]),
     Case("MergeSingleScalarFeatureTensorsGradient", [*FLAGS, f32([1, 2, 3])], (f32([1, 0]), f32([2, 3]))),
+    Case("MergeSingleScalarFeatureTensorsGradient", [FLAGS[0][:, None], f32([5])], f32([[5], [0]])),
     *(
         Case(
             f"MergeSingle{kind}FeatureTensorsGradient",

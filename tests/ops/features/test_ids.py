@@ -38,6 +38,7 @@ CASES = [
         )
         for make in (i32, i64)
     ),
+    Case("BatchOneHot", [i64([7, 4]), i32([2]), i64([4, 7])], i64([[0, 1], [1, 0]])),
     Refusal("BatchOneHot", [i32([[1]]), i32([2]), i32([1])], "sum to 2"),
     Case(
         "BatchSparseToDense",
@@ -60,6 +61,7 @@ CASES = [
         return_presence_mask=True,
     ),
     Case("SparseToDenseMask", [i32([3]), strings([b"x"]), strings(b"none")], strings([b"none", b"x"]), mask=[1, 3]),
+    Case("SparseToDenseMask", [i32([-1, 1]), f32([1, 2]), f32(0)], f32([2]), mask=[1], max_skipped_indices=-1),
     Refusal("SparseToDenseMask", [i32([1]), f32([1]), f32(0)], "repeats an id", mask=[1, 1]),
     Refusal("SparseToDenseMask", [i32([1]), f32([1]), f32(0), i32([2])], "sum to 2", mask=[1]),
     Case("DenseVectorToIdList", [f32([[1, 0, np.nan], [0, -0.0, 0], [0, -2, 0]])], (i32([2, 0, 1]), i32([0, 2, 1]))),
@@ -74,6 +76,7 @@ CASES = [
     Case("FindDuplicateElements", [strings([b"a", b"", b"a", b""])], i64([2, 3])),
     Case("IsMemberOf", [integers(4, 9, below=9) - 2], lambda x: np.isin(x, [-1, 3]), value=[3, -1, 3, 2**32]),
     Case("IsMemberOf", [FLAGS], ~FLAGS, value=[0]),
+    Case("IsMemberOf", [FLAGS], FLAGS, value=[3]),
     Case("IsMemberOf", [WORDS], FLAGS, value=[b"abcde", b"cab"]),
     Case("IsMemberOf", [i32([1])], np.array([False])),
     Refusal("IsMemberOf", [i32([1])], "must be a list of ints", value=[b"1"]),

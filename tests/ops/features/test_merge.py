@@ -58,6 +58,13 @@ CASES = [
         [i32([3, 0, 1]), i64([5, 1, 5, 9]), i32([1, 0, 2]), i64([-2, 9, 2**40])],
         (i32([3, 0, 2]), i64([-2, 1, 5, 9, 2**40])),
     ),
+    Case("MergeMultiScalarFeatureTensors", [i32([[0], [1]]), i64([7]), f32([2])], (i32([0, 1]), i64([7]), f32([2]))),
+    Case(
+        "MergeSingleScalarFeatureTensors",
+        [f32([[1], [2]]), np.array([[False], [True]])],
+        (i32([0, 1]), i64([7]), f32([2])),
+        feature_ids=[7],
+    ),
     Case("MergeIdLists", [i32([2]), i32([4, 4])], (i32([1]), i32([4]))),
     Refusal("MergeIdLists", [i32([2]), i32([4])], "sum to 2", outputs=2),
     Refusal("MergeIdLists", [i32([1]), i32([4]), i32([1])], "groups of 2", outputs=2),

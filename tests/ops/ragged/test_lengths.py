@@ -7,6 +7,7 @@ LENGTHS = i32([1, 3, 0, 2])
 CASES = [
     Case("LengthsSplit", [i32([5, 2, 0])], i32([2, 2, 1, 1, 1, 0, 0, 0, 0]), n_split=3),
     Case("LengthsSplit", [i32([5, 2**31 - 1]), i32([2])], i32([3, 2, 2**30, 2**30 - 1]), n_split=3),
+    Case("LengthsSplit", [i32([5]), i64([2])], i32([3, 2])),
     Refusal("LengthsSplit", [LENGTHS], "n_split must be given"),
     Refusal("LengthsSplit", [LENGTHS, i32([0])], "positive int32, not 0"),
     Refusal("LengthsSplit", [i32([4, -5])], "length -5, at position 1", n_split=2),

@@ -4,11 +4,6 @@ cdef enum:
     CHANNEL_BLOCK = 32
 
 
-cdef inline void clear(Array* array) noexcept nogil:
-    if array.size:
-        memset(array.data, 0, array.size * sizeof(float))
-
-
 cdef class AlignGradient(Kernel):
     """AlignGradient(forward): X, rois, dY -> dX. The forward taps add each bin's gradient to a channels-last map."""
 

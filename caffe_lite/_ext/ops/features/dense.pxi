@@ -111,8 +111,7 @@ cdef class NonzeroColumns(Kernel):
             (<int32_t*>call.outputs[0].data)[row] = <int32_t>(count - before)
         if size_rows(call, 1, count):
             return FAILED
-        if count:
-            memcpy(call.outputs[1].data, found, count * sizeof(int32_t))
+        copy_bytes(call.outputs[1].data, found, count * sizeof(int32_t))
         return OK
 
 

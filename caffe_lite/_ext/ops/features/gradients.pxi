@@ -13,8 +13,7 @@ cdef class MaskedToDenseGradient(MaskedToDense):
             return FAILED
         for column in range(self.columns):
             taken_in[column] = -1
-        if call.outputs[0].size:
-            memset(call.outputs[0].data, 0, call.outputs[0].size * call.outputs[0].itemsize)
+        clear(&call.outputs[0])
         for row in range(call.inputs[2].size if call.input_count > 2 else 1):
             for at in range(offsets[row + 1] - 1, offsets[row] - 1, -1):
                 column = slot_of(self.table, integer_at(&call.inputs[0], at)).position
@@ -40,33 +39,32 @@ cdef class SplitFeatures(Kernel):
     cdef int run(self, Call* call) noexcept nogil:
         cdef const Array* merged = &call.inputs[call.input_count - 1]
         cdef int index, count = call.output_count
-        cdef int64_t example, at, total = 0, examples = call.inputs[0].size
+        cdef int64_t example, values, total = 0, read = 0, examples = call.inputs[0].size
         cdef int64_t* taken = <int64_t*>temporary(call, count * examples, sizeof(int64_t))
         cdef int64_t* written = <int64_t*>temporary(call, count, sizeof(int64_t))
         cdef bint padded = self.flagged and self.group == 1
         if taken == NULL or written == NULL:
             return FAILED
         for index in range(count):
-            at, written[index] = self.count_values(call, index * self.group, taken + index * examples), 0
-            if at < 0:
+            values, written[index] = self.count_values(call, index * self.group, taken + index * examples), 0
+            if values < 0:
                 return FAILED
-            total += at
+            total += values
             if total > merged.size:
                 break
-            if size_rows(call, index, examples if padded else at):
+            if padded:
+                clear(&call.outputs[index])
+            elif size_rows(call, index, values):
                 return FAILED
-            if padded and examples:
-                memset(call.outputs[index].data, 0, examples * merged.itemsize)
         if total != merged.size:
             return fail(call, call.input_count - 1, "it has %lld items, which is not as many as the features have",
                         merged.size, 0)
-        at = 0
         for example in range(examples):
             for index in range(count):
-                total = taken[index * examples + example]
-                copy_items(&call.outputs[index], written[index], merged, at, total)
-                written[index] += 1 if padded else total
-                at += total
+                values = taken[index * examples + example]
+                copy_items(&call.outputs[index], written[index], merged, read, values)
+                written[index] += 1 if padded else values
+                read += values
         return OK
 
     cdef int64_t count_values(self, Call* call, int first, int64_t* taken) noexcept nogil:

@@ -61,7 +61,7 @@ cdef class MaskedToDense(WithTable):
                     if present:
                         present[column] = True
             self.invalid_rows += invalid
-            if invalid and self.invalid_rows >= self.limit:
+            if invalid and 0 <= self.limit <= self.invalid_rows:
                 return fail(call, 0, "%lld rows have had an invalid index, and max_skipped_indices is %lld",
                             self.invalid_rows, self.limit)
         return OK

@@ -5,13 +5,6 @@ cdef int compare_ids(const void* a, const void* b) noexcept nogil:
     return ((<const int64_t*>a)[0] > (<const int64_t*>b)[0]) - ((<const int64_t*>a)[0] < (<const int64_t*>b)[0])
 
 
-cdef inline int set_length(Call* call, int index, int64_t at, int64_t length) noexcept nogil:
-    if length > INT32_MAX:
-        return fail(call, -1, "length %lld, at position %lld, does not fit in int32", length, at)
-    (<int32_t*>call.outputs[index].data)[at] = <int32_t>length
-    return OK
-
-
 cdef class MergeIds(Kernel):
     """Pairs of lengths and ids -> lengths, and each example's distinct ids in order"""
 
@@ -40,7 +33,7 @@ cdef class MergeIds(Kernel):
                 if at == 0 or ids[at] != ids[at - 1]:
                     set_integer(&call.outputs[1], count, ids[at])
                     count += 1
-            if set_length(call, 0, example, count - first):
+            if put_integer(call, 0, example, count - first):
                 return FAILED
         return size_rows(call, 1, count)
 
@@ -133,6 +126,6 @@ cdef class MergeFeatures(Kernel):
                         copy_items(call.outputs + first_payload + output, values, source.payload + output,
                                    start, length)
                     entries, values = entries + 1, values + length
-            if set_length(call, 0, example, entries - before):
+            if put_integer(call, 0, example, entries - before):
                 return FAILED
         return self.size_outputs(call, first_payload, entries, values)

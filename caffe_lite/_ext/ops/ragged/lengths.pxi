@@ -44,7 +44,7 @@ cdef class LengthsToOffsets(Kernel):
             if put_integer(call, 0, step * at, offsets[at]):
                 return FAILED
             if step == 2:
-                put_integer(call, 0, 2 * at + 1, offsets[at + 1] - offsets[at])
+                set_integer(&call.outputs[0], 2 * at + 1, offsets[at + 1] - offsets[at])
         return OK
 
 
@@ -153,5 +153,5 @@ cdef class CountMasked(Kernel):
             count = 0
             for at in range(offsets[segment], offsets[segment + 1]):
                 count += mask[at] != 0
-            put_integer(call, 0, segment, count)
+            set_integer(&call.outputs[0], segment, count)
         return OK

@@ -83,7 +83,7 @@ cdef class Partition(Kernel):
             output = homes[at] * call.input_count + index
             if self.divide and index == self.keys:
                 key = integer_at(source, at)
-                put_integer(call, output, dealt[homes[at]], key // shards - (key % shards < 0))
+                set_integer(&call.outputs[output], dealt[homes[at]], key // shards - (key % shards < 0))
             else:
                 copy_bytes(<char*>call.outputs[output].data + dealt[homes[at]] * nbytes,
                            <const char*>source.data + at * nbytes, nbytes)

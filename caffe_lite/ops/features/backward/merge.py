@@ -7,6 +7,7 @@ from typing import ClassVar
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import Kernel, Operator, Spec, register, require
 from caffe_lite.ops.dtypes import BOOL, INDICES
+from caffe_lite.ops.features.merge import expect_as_many
 from caffe_lite.ops.gradients import Backward, gradient_rule
 
 
@@ -24,7 +25,9 @@ class MergeGradient(Operator):
         for spec, name in zip(inputs, self.group * self.output_count):
             spec.expect(*([BOOL] if name == "presence" else INDICES))
             if name == "lengths" or "presence" in self.group:
-                require(spec.size == inputs[0].size, f"{spec} must have as many items as {inputs[0]}")
+                expect_as_many(spec, inputs[0])
+        if self.group == ["presence"]:  # a single value is there even where it is absent, and gets a zero
+            return [Spec(presence.shape, inputs[-1].dtype) for presence in inputs[:-1]]
         return [Spec([None], inputs[-1].dtype)] * self.output_count
 
     def cpu(self, *inputs: Spec) -> Kernel:
