@@ -27,21 +27,16 @@ struct Place {
     }
 };
 
-DEVICE Place step_at(const Window& w, i64 index) {
+template <bool OF_STEPS> DEVICE Place place_at(const Window& w, i64 index) {
     Place place;
     place.inner = w.inner.take(index);
-    UNROLL for (int i = 2; i >= 0; i--) place.at[i] = (int)w.axes[i].steps.take(index);
+    UNROLL for (int i = 2; i >= 0; i--) place.at[i] = (int)(OF_STEPS ? w.axes[i].steps : w.axes[i].size).take(index);
     place.outer = index;
     return place;
 }
 
-DEVICE Place pixel_at(const Window& w, i64 index) {
-    Place place;
-    place.inner = w.inner.take(index);
-    UNROLL for (int i = 2; i >= 0; i--) place.at[i] = (int)w.axes[i].size.take(index);
-    place.outer = index;
-    return place;
-}
+DEVICE Place step_at(const Window& w, i64 index) { return place_at<true>(w, index); }
+DEVICE Place pixel_at(const Window& w, i64 index) { return place_at<false>(w, index); }
 
 DEVICE int start_of(const Axis& axis, int step) { return step * (int)axis.stride.value - axis.before; }
 DEVICE bool is_inside(const Axis& axis, int at) { return (u32)at < (u32)axis.size.value; }

@@ -83,8 +83,8 @@ class Optimizer(Operator):
 
     def infer(self, *inputs: Spec) -> list[Spec]:
         param, indices = self._sizing(inputs)
-        param.expect(self.dtype, min_rank=indices is not None)
-        inputs = tuple(map(self._as_converted, self.inputs.split(), inputs))
+        param.expect(self.dtype, min_rank=1 if indices else 0)
+        inputs = tuple(self._as_converted(name, spec) for name, spec in zip(self.places, inputs))
         for name, spec in zip(self.places, inputs):
             if name in self.scalars:
                 expect_scalar(spec, INDICES if name == "iter" else [FLOAT32])

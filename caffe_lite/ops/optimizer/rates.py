@@ -8,8 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from caffe_lite._ext.ops import optimizer
-from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.arguments import REQUIRED
+from caffe_lite.ops import REQUIRED, Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT32, INDICES, Array
 from caffe_lite.ops.optimizer.base import expect_scalar, expect_size
 from caffe_lite.ops.optimizer.schedules import POLICIES, Piece
@@ -137,7 +136,8 @@ class LearningRate(Operator):
         require(lengths and min(lengths) > 0, "policy 'composite' needs sub_policy_num_iters, all positive")
         pieces: list[Piece] = []
         for index in range(len(lengths)):
-            part, start = self._prefixed(f"sub_policy_{index}_"), 1 + sum(lengths[:index]) if index else -math.inf
+            part = self._prefixed(f"sub_policy_{index}_")
+            start = 1 + sum(lengths[:index]) if index else -math.inf
             require(part.policy != "composite", "a part of a composite cannot be a composite")
             pieces += [piece._replace(start=max(start, piece.start), scale=part.lr_scale) for piece in _pieces(part)]
         return pieces

@@ -117,7 +117,8 @@ class PrunedBags(FusedBags):
         return super().infer(*inputs[:-1])
 
 
-DEFINED: list[str] = []  # the names that the loops below register
+# The names that the loops below register, by their base class.
+DEFINED: dict[type[Operator], list[str]] = {Fuse: [], Unfuse: [], FusedBags: [], PrunedBags: []}
 
 
 def _define_conversions(stem: str, layout: Layout, half: str) -> None:
@@ -125,14 +126,19 @@ def _define_conversions(stem: str, layout: Layout, half: str) -> None:
         for name, base in (f"{word}To{stem}", Fuse), (f"{stem}To{word}", Unfuse):
             document = f"{str(base.__doc__).format(dtype=dtype)}\n\n{layout}"
             register()(type(name, (base,), {"__doc__": document, "layout": layout, "dtype": dtype}))
-            DEFINED.append(name)
+            DEFINED[base].append(name)
+
+
+def _define_bags(layout: Layout) -> None:
+    data_doc = f"`data` is a matrix of fused rows. {layout}"
+    for base, suffix in (FusedBags, f"Fused{layout.bits}BitRowwise"), (PrunedBags, f"{layout.bits}BitRowwiseSparse"):
+        for reducer in SUMS:
+            name = f"SparseLengths{reducer}{suffix}"
+            base.define(name, reducer, sparse=True, layout=layout, data_doc=data_doc)
+            DEFINED[base].append(name)
 
 
 _define_conversions("Fused8BitRowwiseQuantizedHalfScaleBias", Layout(8, FLOAT16), "HalfFloat")
 for _bits, _layout in LAYOUTS.items():
     _define_conversions(f"Fused{_bits}BitRowwiseQuantized", _layout, "HalfFloat" if _bits == 8 else "Half")
-    for _reducer in SUMS:
-        _members = {"layout": _layout, "data_doc": f"`data` is a matrix of fused rows. {_layout}"}
-        for _base, _suffix in (FusedBags, f"Fused{_bits}BitRowwise"), (PrunedBags, f"{_bits}BitRowwiseSparse"):
-            DEFINED.append(f"SparseLengths{_reducer}{_suffix}")
-            _base.define(DEFINED[-1], _reducer, sparse=True, **_members)
+    _define_bags(_layout)

@@ -40,16 +40,17 @@ class Reduction(Operator):
         """Registers a subclass with these class attributes; a `sparse` one looks its rows up by `indices`."""
         weighted = reducer == "WeightedSum"
         inputs = ["data", *["weights"] * weighted, *["indices"] * sparse, cls.grouping]
+        uncounted = {"lengths", "data"} if sparse else {"lengths"}  # the others have an item for each reduced row
         rows = "the rows of `data` that `indices` [n] names" if sparse else "the rows of `data`"
         summary = f"{_RESULTS[reducer]} of each segment of {rows}, as float32 [segments, ...]."
         members = {
             "__doc__": f"{summary}\n\n{attributes.get('data_doc', cls.data_doc)}\n{cls.grouping_doc}",
             "inputs": " ".join([*inputs, *cls.extra_inputs]),
             "reducer": reducer.removeprefix("Weighted"),
-            "weights": int(weighted),
-            "indices": sparse * (1 + weighted),
-            "ragged": tuple(range(sparse, len(inputs) - (cls.grouping == "lengths"))),
-            "parameters": (0,) * sparse,
+            "weights": inputs.index("weights") if weighted else 0,
+            "indices": inputs.index("indices") if sparse else 0,
+            "ragged": tuple(at for at, each in enumerate(inputs) if each not in uncounted),
+            "parameters": (0,) if sparse else (),
         }
         register()(type(name, (cls,), members | attributes))
 

@@ -38,6 +38,11 @@ def _settings(definition: caffe2_pb2.OperatorDef) -> tuple[object, ...]:
     return tuple(getattr(operator, name) for name in operator.arguments())
 
 
+def _old_then_new(states: Sequence[str]) -> list[tuple[str, int]]:
+    """The states' rows before a time step and after it, as a Link names them."""
+    return [(state, offset) for offset in (0, 1) for state in states]
+
+
 def _is_float(tensor: object, *shape: int) -> bool:
     if not (isinstance(tensor, Tensor) and tensor and tensor.storage):
         return False
@@ -66,15 +71,17 @@ class FusedLstm:
         if len(owner.links) != 5 or sorted(links) != sorted(linked):
             return None
         states, input_t = [links[hidden].external, links[cell].external], links[linked[-1]]
-        rows = [*((state, offset) for offset in (0, 1) for state in states), (input_t.external, 0)]
+        rows = [*_old_then_new(states), (input_t.external, 0)]
+        product: Any = registry.create(fc)
         fits = (
             {*owner.links} == {Link(name, *row) for name, row in zip(linked, rows)}
             and sorted(states) == sorted(owner.initials)
             and input_t.external not in states
             and [fc.input[0], *fc.output, *add.output, timestep] == [hidden, gates, gates, owner.timestep]
             and len(add.input) == 2
-            and len({*linked, gates, timestep, *fc.input[1:], *lengths}) == 9 + len(lengths)
-            and _settings(fc) in ((2, 1), (-1, 1))
+            and len({*linked, gates, timestep, *fc.input[1:], *lengths}) == 9 + len(lengths)  # all distinct
+            and product.axis in (2, -1)
+            and product.axis_w == 1
         )
         return cls(owner, scope, states, input_t) if fits else None
 
@@ -85,8 +92,7 @@ class FusedLstm:
         unit, fc, add = owner.backward_step.op
         (direct, dcell, dgates), (dhidden,), incoming = unit.output, add.output, unit.input[-2:]
         gradients = [f"{state}_grad" for state in self.states]
-        rows = [(state, offset) for offset in (0, 1) for state in gradients]
-        expected = {Link(name, *row) for name, row in zip([dhidden, dcell, *incoming], rows)}
+        expected = {Link(name, *row) for name, row in zip([dhidden, dcell, *incoming], _old_then_new(gradients))}
         others = [link for link in links if link not in expected]
         return (
             [(link.internal, link.offset, link.external in gradients) for link in others] == [(dgates, 0, False)]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from caffe_lite._ext.ops import detection, ragged
+from caffe_lite._ext.ops import detection
 from caffe_lite.ops import Kernel, Operator, Spec
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, NUMBERS
+from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.gradients import gradient_of
 
 
@@ -25,19 +25,3 @@ class IntegralImageGradient(Operator):
 
     def flops(self, x: Spec, dy: Spec) -> int:
         return 2 * x.size
-
-
-@gradient_of("BatchPermutation")
-class BatchPermutationGradient(Operator):
-    """The gradient of BatchPermutation. A row that was taken twice gets the sum."""
-
-    inputs = "indices dY"
-    outputs = "dX"
-
-    def infer(self, indices: Spec, dy: Spec) -> Spec:
-        dy.expect(*NUMBERS, min_rank=1)
-        indices.expect(*INDICES, shape=dy.shape[:1])
-        return dy
-
-    def cpu(self, indices: Spec, dy: Spec) -> Kernel:
-        return ragged.ScatterSum(indices.size)

@@ -3,7 +3,8 @@
 from caffe_lite.ops.gradients import Backward, gradient_rule, no_gradient
 from caffe_lite.ops.quantize.fused import DEFINED
 
-no_gradient(*DEFINED, "FloatToFusedRandRowwiseQuantized", "FusedRandRowwiseQuantizedToFloat")
+no_gradient(*(name for names in DEFINED.values() for name in names))
+no_gradient("FloatToFusedRandRowwiseQuantized", "FusedRandRowwiseQuantizedToFloat")
 
 
 @gradient_rule("FloatToHalf", "HalfToFloat")

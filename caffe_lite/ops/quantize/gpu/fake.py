@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.gpu_arguments import Struct, divisor, grid_for, launch_each, optional
+from caffe_lite.ops.gpu_arguments import Struct, ceil_div, divisor, grid_for, launch_each, optional
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.math.gpu.engines import reduce
 
@@ -15,7 +15,7 @@ _SOURCE = "quantize_fake"
 def _launch(op: Any, plan: Plan, kernel: str, x: Spec, *arguments: Any) -> None:
     _, channels, inner = op.layout(x)
     layout: Struct = x.size, divisor(channels), divisor(inner)
-    plan.launch(_SOURCE, kernel, *grid_for(plan, -(-x.size // 4)), layout, x, *arguments)
+    plan.launch(_SOURCE, kernel, *grid_for(plan, ceil_div(x.size, 4)), layout, x, *arguments)
 
 
 def _check(plan: Plan, limit: Spec) -> None:

@@ -9,42 +9,28 @@ from caffe_lite.ops import Spec
 from caffe_lite.ops.gpu_arguments import NO_CHECK, ceil_div, divisor, integers, launch_each
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.math.gpu.engines import launch_lines
-from caffe_lite.ops.quantize.fused import LAYOUTS, Layout
+from caffe_lite.ops.quantize.fused import DEFINED, LAYOUTS, Fuse, FusedBags, Layout, PrunedBags, Unfuse
 from caffe_lite.ops.quantize.half import LARGEST_HALF
-from caffe_lite.ops.ragged.gpu.segments import SUMS, bags
+from caffe_lite.ops.ragged.gpu.segments import bags
 
 if TYPE_CHECKING:
     from caffe_lite.ops import Operator
-    from caffe_lite.ops.quantize.fused import Fuse
     from caffe_lite.ops.quantize.half import FloatToHalf
 
-_STEMS = [
-    (stem, plain)
-    for stem, half in [
-        ("Fused8BitRowwiseQuantized", "HalfFloat"),
-        ("Fused8BitRowwiseQuantizedHalfScaleBias", "HalfFloat"),
-        ("Fused4BitRowwiseQuantized", "Half"),
-        ("Fused2BitRowwiseQuantized", "Half"),
-    ]
-    for plain in ("Float", half)
-]
-
-for _bits in LAYOUTS:
-    on_gpu(*(f"SparseLengths{reducer}Fused{_bits}BitRowwise" for reducer in SUMS))(bags)
-    on_gpu(*(f"SparseLengths{reducer}{_bits}BitRowwiseSparse" for reducer in SUMS))(bags)
+on_gpu(*DEFINED[FusedBags], *DEFINED[PrunedBags])(bags)
 
 
 def _suffix(layout: Layout, plain: Spec) -> str:
     return f"{layout.bits}_{layout.coefficient.name}_{plain.dtype.name}"
 
 
-@on_gpu(*(f"{plain}To{stem}" for stem, plain in _STEMS))
+@on_gpu(*DEFINED[Fuse])
 def fuse(op: Fuse, plan: Plan, x: Spec) -> None:
     layout = x.size_to(x.rank - 1), ceil_div(x.shape[-1], 4), 1
     launch_lines(plan, "quantize", f"fuse_{_suffix(op.layout, x)}", layout, x.shape[-1], plan.outputs[0], x)
 
 
-@on_gpu(*(f"{stem}To{plain}" for stem, plain in _STEMS), "GatherFused8BitRowwise")
+@on_gpu(*DEFINED[Unfuse], "GatherFused8BitRowwise")
 def unfuse(op: Any, plan: Plan, fused: Spec, indices: Spec | None = None) -> None:
     y = plan.outputs[0]
     kernel, fours = f"unfuse_{_suffix(LAYOUTS[8] if indices else op.layout, y)}", ceil_div(y.shape[-1], 4)

@@ -19,15 +19,16 @@ class ReductionGradient(Operator):
 
     @classmethod
     def define(cls, name: str, reducer: str, inputs: str, outputs: str = "drows") -> None:
-        summary = f"The gradient of each row that went into a segment's {reducer}"
-        doc = f"{summary}{', and of its weight' * (outputs != 'drows')}."
-        doc += "\n\nEvery item that ties for the maximum gets it." * (reducer == "Max")
+        doc = f"The gradient of each row that went into a segment's {reducer}"
+        doc += ", and of its weight." if "dweights" in outputs else "."
+        if reducer == "Max":
+            doc += "\n\nEvery item that ties for the maximum gets it."
         members = {"__doc__": doc, "inputs": inputs, "outputs": outputs, "reducer": reducer.removeprefix("Weighted")}
         register()(type(name, (cls,), members))
 
     def check_arguments(self) -> None:
-        self.names = [word.rstrip("?") for word in self.inputs.split()[: self.input_count]]
-        by_position = ["segment_ids", "weights", "indices", *["data"] * ("indices" not in self.names)]
+        self.names = self.inputs.split()
+        by_position = ["segment_ids", "weights", "indices" if "indices" in self.names else "data"]
         self.ragged = tuple(at for at, name in enumerate(self.names) if name in by_position)
 
     def infer(self, *inputs: Spec) -> list[Spec]:
@@ -40,8 +41,9 @@ class ReductionGradient(Operator):
             elif name == "reduced":
                 spec.expect(FLOAT32, shape=gradient.shape)
             elif name == "data":
-                spec.expect(*[FLOAT32] * (self.reducer not in SUMS or self.output_count > 1), min_rank=1)
-                spec.expect(shape=spec.shape[:1] + gradient.shape[1:])
+                if self.reducer not in SUMS or self.output_count > 1:  # or else only its shape is used
+                    spec.expect(FLOAT32)
+                spec.expect(min_rank=1, shape=spec.shape[:1] + gradient.shape[1:])
             elif name != "dreduced":
                 spec.expect(*([FLOAT32] if name == "weights" else INDICES), rank=1)
         for at in self.ragged:

@@ -20,14 +20,12 @@ from caffe_lite.ops.gpu_arguments import (
     optional,
 )
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.ragged.segments import SUMS, LengthsReduction
 from caffe_lite.ops.tensor.gpu.moves import launch_words, pattern_of, word_for
 
 if TYPE_CHECKING:
     from caffe_lite.ops import Operator
     from caffe_lite.ops.ragged.padding import PackSegments, UnpackSegments
-    from caffe_lite.ops.ragged.segments import LengthsReduction
-
-SUMS = ("Sum", "WeightedSum", "Mean")
 
 _REDUCERS = ("Sum", "Mean", "Max")  # as in cuda/ragged_bags.cu
 _UNLIMITED = 2**63 - 1

@@ -181,15 +181,14 @@ class _Backward:
         for spec in specs.values():
             spec.expect(FLOAT32)
         sequence.expect(min_rank=2)
-        fits = sequence.shape[0] == steps.count and steps.kept.keys() >= self.fast.kept
-        for name, at in owner.initials.items():
-            shape = state_shape(sequence, specs[owner.first + at])
-            fits = (
-                fits
-                and name in steps.states
-                and (steps.states[name].shape, steps.states[name].dtype) == (shape, FLOAT32)
-            )
-        if not (fits and [link for link, _ in steps.linked] == owner.links):
+        shapes = {name: state_shape(sequence, specs[owner.first + at]) for name, at in owner.initials.items()}
+        found = {name: state.shape for name, state in steps.states.items() if state.dtype == FLOAT32}
+        if not (
+            sequence.shape[0] == steps.count
+            and steps.kept.keys() >= self.fast.kept
+            and found.items() >= shapes.items()
+            and [link for link, _ in steps.linked] == owner.links
+        ):
             raise OperatorError(
                 f"input {owner.definition.input[-1]!r} comes from a run of another net, or other inputs"
             )
