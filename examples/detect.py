@@ -77,21 +77,17 @@ def main() -> None:
     if options.size < 1:
         parser.error("--size must be positive")
     try:
-        names = options.labels.read_text("utf-8").splitlines() if options.labels else COCO.split(",")
+        names = options.labels.read_text("utf-8-sig").splitlines() if options.labels else COCO.split(",")
         with Image.open(options.photo) as file:
             photo = ImageOps.exif_transpose(file).convert("RGB")
         model = caffe_lite.load(options.model)
-        if "im_info" not in model.input_names or len(model.output_names) < 3:
+        if not any("im_info" in operator.input for operator in model.net.op) or len(model.output_names) < 3:
             parser.error(f"{options.model} is no detector: it must take im_info, and give scores, boxes and classes")
         for rank, found in enumerate(detect(model, photo, options.size, options.mean, options.threshold)):
             name = names[found.label].strip() if found.label < len(names) else f"class {found.label}"
             print(f"{found.score:6.1%}  {name}  {list(found.box)}")
-            draw(
-                photo,
-                found,
-                f"{name} {found.score:.0%}",
-                ImageColor.getrgb(f"hsv({(120 + 137 * rank) % 360},80%,100%)"),
-            )
+            colour = ImageColor.getrgb(f"hsv({(120 + 137 * rank) % 360},80%,100%)")
+            draw(photo, found, f"{name} {found.score:.0%}", colour)
         photo.save(options.output)
     except (OSError, ValueError, RuntimeError) as error:
         parser.error(str(error))

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import f32
-from models import fill, linear, nets, write
+from models import fill, linear, nets, stand_in, write
 from PIL import Image
 
 from caffe_lite.proto.arguments import make_operator
@@ -62,6 +62,13 @@ def test_the_threshold_and_labels(detect, capsys, tmp_path):
         " 90.0%  class 2  [20, 20, 100, 80]",
         " 30.0%  rocket  [110, 10, 140, 60]",
     ]
+
+
+def test_the_init_net_may_hold_stand_ins_for_the_inputs(detect, capsys):
+    init, predict = detector(["score", "box", "class"])
+    init.op.extend([stand_in("data", [1]), stand_in("im_info", [1])])
+    detect((init, predict))
+    assert capsys.readouterr().out.startswith(" 90.0%  bicycle  [20, 20, 100, 80]")
 
 
 def test_another_kind_of_model_is_refused(detect, capsys):
