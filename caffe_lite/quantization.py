@@ -27,6 +27,8 @@ def fake_quantize(net: AnyNet, ranges: Mapping[str, tuple[Any, Any]], bits: int 
     """
     if isinstance(net, Net):
         return Net(_quantized(net.Proto(), ranges, bits))
+    if not isinstance(net, caffe2_pb2.NetDef):
+        raise TypeError(f"expected a Net or a NetDef, such as a model's `net`, not {type(net).__name__}")
     return _quantized(net, ranges, bits)
 
 

@@ -92,6 +92,8 @@ def test_what_would_give_a_wrong_net_is_refused():
     for bad in [(0, np.inf), (np.nan, 1), (2, 1), (0, 1e39)]:
         with pytest.raises(ValueError, match="the range of 'x' must be finite and in order"):
             fake_quantize(net, {"x": bad})
+    with pytest.raises(TypeError, match="such as a model's `net`, not Model"):
+        fake_quantize(caffe_lite.load(EXAMPLE), {})
     with pytest.raises(ValueError, match="bits must be"):
         fake_quantize(net, {}, bits=1)
     net.op.append(make_operator("Relu", ["y"], ["x"]))
