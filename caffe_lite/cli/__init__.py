@@ -8,11 +8,21 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from caffe_lite import __version__
+import caffe_lite
 from caffe_lite._ext.cpu import CountedArrays
 from caffe_lite._ext.memory import explained
 from caffe_lite.cli import bench, convert, info, inspect, ops, profile, run
 from caffe_lite.cli.display import complain
+
+_COMMANDS = {
+    "run": run,
+    "bench": bench,
+    "profile": profile,
+    "inspect": inspect,
+    "convert": convert,
+    "ops": ops,
+    "info": info,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -21,34 +31,42 @@ class _Parser(argparse.ArgumentParser):
         sys.exit(2)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="caffe-lite", description="Runs Caffe2 and ONNX models.")
-    parser.add_argument("--version", action="version", version=f"caffe_lite {__version__}")
+    parser.add_argument("--version", action="version", version=f"caffe_lite {caffe_lite.__version__}")
+    parser.set_defaults(main=lambda _: parser.print_help(), library=[])
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, module in {
-        "run": run,
-        "bench": bench,
-        "profile": profile,
-        "inspect": inspect,
-        "convert": convert,
-        "ops": ops,
-        "info": info,
-    }.items():
+    for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
-        command.set_defaults(main=module.main)
-    parser.set_defaults(main=lambda _: parser.print_help())
+        command.set_defaults(main=module.main, library=[])
+    if arguments and arguments[0] in _COMMANDS:
+        # On its own, a command takes options between its paths, and a mistyped option leads to its own help.
+        return commands.choices[arguments[0]].parse_intermixed_args(arguments[1:])
+    return parser.parse_args(arguments)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return str(explained(error)) or "out of memory"
+    return str(error).replace("caffe_lite.load(..., device='cpu')", "--device cpu")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Gives the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe or a file has a code page with few letters
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = parser.parse_args(arguments)
+    options = _parse(sys.argv[1:] if arguments is None else arguments)
     try:
         with CountedArrays():
+            for path in options.library:
+                caffe_lite.load_library(path)
             options.main(options)
     except KeyboardInterrupt:
         return 130
-    except (OSError, ValueError, RuntimeError, MemoryError, ModuleNotFoundError) as error:
-        named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
-        cause = str(explained(error) if isinstance(error, MemoryError) else error)
-        complain((named or cause or "out of memory").replace("caffe_lite.load(..., device='cpu')", "--device cpu"))
+    except (OSError, ValueError, RuntimeError, MemoryError, ImportError) as error:
+        complain(_cause(error))
         return 1
     return 0

@@ -17,6 +17,10 @@ def complain(message: str) -> None:
     console(stderr=True).print(Text("error:", "bold red"), plain(message), soft_wrap=True)
 
 
+def warn(message: str) -> None:
+    console(stderr=True).print(Text("warning:", "bold yellow"), plain(message), soft_wrap=True)
+
+
 def print_saved(path: Path) -> None:
     console().print(Text("saved ", "dim"), plain(str(path)), soft_wrap=True)
 

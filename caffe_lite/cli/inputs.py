@@ -21,6 +21,7 @@ Value = TypeVar("Value")
 class Input(NamedTuple):
     array: Array
     source: str
+    size_guessed: bool = False  # for an image
 
 
 def by_name(
@@ -68,11 +69,13 @@ def read_inputs(model: Model, options: argparse.Namespace, more: Iterable[tuple[
             given += [(key, Input(array, str(path))) for key, array in read_arrays(name, path)]
         else:
             given.append((name, path))  # how to read an image depends on the input that it gets
+    if not any(isinstance(value, Path) for _, value in given):
+        images.warn_of_unused_options(options)
     inputs = {}
     for name, value in by_name([*given, *more], model.expected, model.check_input_name).items():
         expected = model.expected.get(name, Expected())
         if isinstance(value, Path):
             pixels, recipe = images.read(value, expected, options)
-            value = Input(pixels, f"{value} as {recipe}")
-        inputs[name] = Input(expected.convert(value.array), value.source)
+            value = Input(pixels, f"{value} as {recipe}", size_guessed=not images.known_size(expected, options))
+        inputs[name] = value._replace(array=expected.convert(value.array))
     return inputs

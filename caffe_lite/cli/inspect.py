@@ -93,14 +93,34 @@ def _given(expected: Mapping[str, Expected], read: set[str], options: argparse.N
     return {name: Spec(each.example, FLOAT32, name) for name, each in expected.items() if each.example} | specs
 
 
+def _output_names(net: caffe2_pb2.NetDef) -> list[str]:
+    return list(net.external_output or net.op[-1].output[:1])
+
+
+def _described(name: str, spec: Spec | Expected | str) -> str:
+    return f"{name} {Spec(spec.dims, spec.dtype) if isinstance(spec, Spec) else spec}"  # without the Spec's own name
+
+
 def _amount(count: float, unit: str) -> str:
-    scale, prefix = next(((s, p) for s, p in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")) if count >= s), (1, ""))
-    return f"{count / scale:.3g} {prefix}{unit}"
+    rounded = float(f"{count:.3g}")
+    for scale, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if rounded >= scale:
+            return f"{rounded / scale:g} {prefix}{unit}"
+    return f"{rounded:g} {unit}"
+
+
+def _totals(rows: Sequence[Row], parameters: Sequence[Spec]) -> Iterator[tuple[str, str]]:
+    yield "Operators", f"{len(rows):,} of {len({row.place.definition.type for row in rows})} types"
+    values, nbytes = sum(spec.size for spec in parameters), sum(spec.nbytes for spec in parameters)
+    yield "Parameters", f"{values:,} values, {_amount(nbytes, 'B')}"
+    costs = [row.cost for row in rows if row.cost]
+    work, lacking = _amount(sum(cost.flops for cost in costs), "FLOP"), len(rows) - len(costs)
+    yield "Work", f"{work}, without the {lacking} operators of unknown shapes" if lacking else work
 
 
 def _cells(index: object, kind: str, output: Spec | None, cost: Cost | None, name: str) -> list[str]:
-    learnt, flops = (cost.params_bytes, cost.flops) if cost else (0, 0)
-    figures = _amount(learnt, "B") if learnt else "", f"{flops / 1e6:,.2f}" if flops else ""
+    nbytes, flops = (cost.params_bytes, cost.flops) if cost else (0, 0)
+    figures = _amount(nbytes, "B") if nbytes else "", f"{flops / 1e6:,.2f}" if flops else ""
     return [str(index), kind, shape_of(output) if output else "?", *figures, name]
 
 
@@ -124,7 +144,7 @@ def _optimized(net: caffe2_pb2.NetDef, weights: Mapping[str, Spec], given: Mappi
         raise ValueError("the net is not optimized: it has a loop, or uses blobs as more than values")
     constants = Constants({name: spec.tensor for name, spec in weights.items() if spec.tensor is not None})
     tensors = {name: Tensor(spec.shape, spec.dtype) for name, spec in given.items()}
-    graph, rest = trace(Segment(instructions, list(net.external_output or net.op[-1].output[:1])), tensors, constants)
+    graph, rest = trace(Segment(instructions, _output_names(net)), tensors, constants)
     optimize(graph)
     return graph, len(rest.instructions)
 
@@ -146,38 +166,35 @@ def main(options: argparse.Namespace) -> None:
     read = {name for row in survey(net, {}) for name in row.place.definition.input}
     given = _given(expected, read, options)
     specs = {name: spec for name, spec in weights.items() if name not in expected} | given
-    learnt = [spec for name, spec in specs.items() if name in read and name not in given]
+    parameters = [spec for name, spec in specs.items() if name in read and name not in given]
     rows = list(survey(net, specs))
     problems += [row for row in rows if row.problem]
-    unknown = [name for name in expected if name not in given]
-
-    def described(name: str, spec: object) -> str:
-        return f"{name} {Spec(spec.dims, spec.dtype) if isinstance(spec, Spec) else spec}"
-
-    costs = [row.cost for row in rows if row.cost]
-    flops, lacking = _amount(sum(cost.flops for cost in costs), "FLOP"), len(rows) - len(costs)
     facts = [
-        *(("Input", described(name, spec)) for name, spec in (expected | given).items()),
-        *(("Output", described(name, specs.get(name, "?"))) for name in net.external_output or net.op[-1].output[:1]),
-        ("Operators", f"{len(rows):,} of {len({row.place.definition.type for row in rows})} types"),
-        ("Parameters", f"{sum(s.size for s in learnt):,} values, {_amount(sum(s.nbytes for s in learnt), 'B')}"),
-        ("Work", flops + (f", without the {lacking} operators of unknown shapes" if lacking else "")),
-        *([("Hint", f"add --shape {unknown[0]}=SIZES for the missing shapes")] if unknown else []),
+        *(("Input", _described(name, spec)) for name, spec in (expected | given).items()),
+        *(("Output", _described(name, specs.get(name, "?"))) for name in _output_names(net)),
+        *_totals(rows, parameters),
     ]
+    unknown = next((name for name in expected if name not in given), None)
+    remedy = f"add --shape {unknown}=SIZES or --input {unknown}=FILE"
+    if unknown:
+        facts.append(("Hint", f"{remedy} for the missing shapes"))
     if options.optimized and not problems:
         if unknown:
-            raise ValueError(f"--optimized needs the shape of {unknown[0]!r}: add --shape {unknown[0]}=SIZES")
+            raise ValueError(f"--optimized needs the shape of {unknown!r}: {remedy}")
         graph, later = _optimized(net, weights, given)
         print_table(_HEADERS, _optimized_rows(graph))
         facts.append(("Steps", f"{len(graph.nodes):,} in {_amount(plan_memory(graph).nbytes, 'B')} of shared memory"))
-        facts += [("Later", f"{later} operators are planned once the data has given their shapes")] * bool(later)
+        if later:
+            facts.append(("Later", f"{later} operators are planned once the data has given their shapes"))
         net = as_net(graph)
     else:
         print_table(_HEADERS, _written_rows(rows))
     console().print()
-    print_facts(facts + [("Supported", "every operator")] * (not problems))
     if problems:
+        print_facts(facts)
         _print_problems(problems)
+    else:
+        print_facts([*facts, ("Supported", "every operator")])
     if options.draw:
         from caffe_lite.python.net_drawer import draw
 

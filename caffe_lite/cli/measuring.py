@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import numpy as np
 
@@ -32,15 +31,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 
 def inputs_of(model: Model, options: argparse.Namespace) -> dict[str, Array]:
     """The files that are given, and random numbers for the other inputs."""
-    random = partial(np.random.default_rng(0).random, dtype=np.float32)
-    made_up = [(name, Input(random(shape), "--shape")) for name, shape in options.shape]
+    random = np.random.default_rng(0).random
+    made_up = [(name, Input(random(shape, np.float32), "--shape")) for name, shape in options.shape]
     arrays = {name: given.array for name, given in read_inputs(model, options, made_up).items()}
     for name, expected in model.expected.items():
         if name in arrays:
             continue
         if expected.example is None:
             raise ValueError(f"{describe_missing(name, expected)}: add --shape {name}=SIZES or --input {name}=FILE")
-        arrays[name] = expected.convert(random(expected.example))
+        arrays[name] = expected.convert(random(expected.example, np.float32))
     return arrays
 
 

@@ -4,29 +4,19 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 import caffe_lite
 from caffe_lite.cli import images
 from caffe_lite.cli.arguments import add_files, positive
+from caffe_lite.proto.files import is_onnx
 from caffe_lite.runtime.loading import Model
-
-
-class _LoadLibrary(argparse.Action):
-    def __call__(
-        self, parser: argparse.ArgumentParser, namespace: object, path: Any, option: str | None = None
-    ) -> None:
-        try:
-            caffe_lite.load_library(path)
-        except (OSError, ValueError) as error:
-            parser.error(str(error))
 
 
 def add_paths(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help="the model's folder or file, or its init net")
     parser.add_argument("predict", type=Path, metavar="PREDICT", nargs="?", help="the predict net, after an init net")
     parser.add_argument(
-        "--library", action=_LoadLibrary, metavar="PATH", help="a shared library with custom operators; may be repeated"
+        "--library", action="append", metavar="PATH", help="a shared library with custom operators; may be repeated"
     )
 
 
@@ -41,6 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def open_model(options: argparse.Namespace) -> Model:
+    if options.predict and (options.model.is_dir() or is_onnx(options.model)):
+        raise ValueError(f"{options.model} is a whole model; if {options.predict} is an input, put --input before it")
     if options.threads:
         caffe_lite.set_num_threads(options.threads)
     return caffe_lite.load(options.model, options.predict, device=options.device, optimize=not options.no_optimize)

@@ -15,10 +15,11 @@ from rich.text import Text
 from caffe_lite.cli import opening
 from caffe_lite.cli.arguments import positive
 from caffe_lite.cli.display import described, print_saved
-from caffe_lite.cli.inputs import describe_missing, read_inputs
+from caffe_lite.cli.inputs import Input, describe_missing, read_inputs
 from caffe_lite.ops.dtypes import BYTES, Array
+from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.proto.files import decode_text, read_whole
-from caffe_lite.runtime.loading import listed
+from caffe_lite.runtime.loading import Model, listed
 from caffe_lite.runtime.terminal import console, plain
 
 _ITEMS_SHOWN = 8  # of a batch
@@ -37,7 +38,8 @@ def _read_labels(options: argparse.Namespace) -> list[str]:
     path = options.labels or (options.model if options.model.is_dir() else options.model.parent) / "labels.txt"
     if not options.labels and not path.is_file():
         return []
-    return [line.strip() for line in decode_text(read_whole(path)).rstrip().split("\n")]
+    text = decode_text(read_whole(path)).rstrip()
+    return [line.strip() for line in text.split("\n")] if text else []
 
 
 def _check_destination(path: Path, names: Sequence[str]) -> None:
@@ -50,13 +52,14 @@ def _check_destination(path: Path, names: Sequence[str]) -> None:
 def _save(path: Path, outputs: Mapping[str, Array]) -> None:
     """Strings get a fixed width, so that the file needs no pickle."""
     arrays = {name: array.astype("S") if array.dtype == BYTES else array for name, array in outputs.items()}
-    if path.suffix == ".npy":
-        np.save(path, next(iter(arrays.values())))
-        return
-    with zipfile.ZipFile(path, "w") as archive:  # np.savez would mistake outputs named `file` or `allow_pickle`
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.save(file, array)
+    with atomic_write(path) as file:
+        if path.suffix == ".npy":
+            np.save(file, next(iter(arrays.values())))
+            return
+        with zipfile.ZipFile(file, "w") as archive:  # np.savez would mistake outputs named `file` or `allow_pickle`
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
 
 
 def _as_scores(array: Array) -> Array | None:
@@ -95,6 +98,8 @@ def _print_output(array: Array, labels: Sequence[str], top: int, *, alone: bool)
         scores.shape[1] == len(labels) or _are_probabilities(scores) or (alone and array.ndim > 1)
     ):
         console().print(_class_table(scores, labels, top))
+        if labels and len(labels) != scores.shape[1]:
+            console().print(f"  the {len(labels)} labels don't fit these {scores.shape[1]} classes", style="dim")
         if len(scores) > _ITEMS_SHOWN:
             console().print(f"  and {len(scores) - _ITEMS_SHOWN} more items; --output saves them all", style="dim")
     elif array.size:
@@ -109,17 +114,26 @@ def _print_heading(role: str, name: str, array: Array, note: str = "") -> None:
     console().print(*parts, soft_wrap=True)
 
 
+def _run(model: Model, inputs: Mapping[str, Input]) -> dict[str, Array]:
+    if not inputs and model.expected:
+        name, expected = next(iter(model.expected.items()))
+        raise ValueError(f"{describe_missing(name, expected)}: add --input {name}=FILE")
+    try:
+        results = model.run({name: given.array for name, given in inputs.items()})
+    except RuntimeError as error:
+        if inputs.keys() >= model.expected.keys() and any(given.size_guessed for given in inputs.values()):
+            raise RuntimeError(f"{error}; the model doesn't tell its image size, so it may need --size") from None
+        raise
+    return {name: np.asarray(result) for name, result in zip(model.output_names, results)}
+
+
 def main(options: argparse.Namespace) -> None:
     model = opening.open_model(options)
     labels = _read_labels(options)
     if options.output:
         _check_destination(options.output, list(dict.fromkeys(model.output_names)))
     inputs = read_inputs(model, options)
-    if not inputs and model.expected:
-        name, expected = next(iter(model.expected.items()))
-        raise ValueError(f"{describe_missing(name, expected)}: add --input {name}=FILE")
-    results = model.run({name: given.array for name, given in inputs.items()})
-    outputs = {name: np.asarray(result) for name, result in zip(model.output_names, results)}
+    outputs = _run(model, inputs)
     if options.output:
         _save(options.output, outputs)
     for name, given in inputs.items():

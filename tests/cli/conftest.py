@@ -22,6 +22,12 @@ class Command:
         assert (status, err) == (0, "")
         return "\n".join(" ".join(line.split()) for line in out.splitlines())
 
+    def warning(self, *arguments):
+        status, _, err = self._run(arguments)
+        assert status == 0
+        assert err.startswith("warning: ")
+        return err
+
     def error(self, *arguments):
         status, _, err = self._run(arguments)
         assert status

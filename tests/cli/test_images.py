@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import assert_same
-from models import pass_through, stand_in, write
+from models import EXAMPLE, linear, pass_through, stand_in, write
 from PIL import ExifTags, Image
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 8, 3), dtype=np.uint8)
@@ -33,6 +33,22 @@ def test_channel_order_mean_and_std(seen):
     assert_same(seen(image, "--size 4x8"), planes(PIXELS[..., ::-1]))
     normalised = seen(image, "--size 4x8 --channels rgb --mean 1,2,300 --std 2")
     assert_same(normalised, planes((PIXELS - np.array([1, 2, 300])) / 2))
+
+
+def test_names_may_be_spelt_as_in_caffe2(seen):
+    assert_same(seen(Image.fromarray(GREY), "--size 4x8 --channels GRAY --layout NCHW", pass_through(1)), planes(GREY))
+
+
+def test_options_that_cannot_be_meant_get_a_warning(cli):
+    run = "run", EXAMPLE, "--mean", 0.5, "--std", 0.25, "-i"
+    assert "no effect: --mean, --std" in cli.warning(*run, EXAMPLE / "sneaker.npy")
+    assert "pixels run from 0 to 255" in cli.warning(*run, EXAMPLE / "sneaker.png")
+
+
+def test_a_failure_on_a_guessed_size_names_the_option(cli, tmp_path):
+    run = "run", write(tmp_path, linear()), "-i", EXAMPLE / "sneaker.png"
+    assert "may need --size" in cli.error(*run)
+    assert "--size" not in cli.error(*run, "--size", 3)
 
 
 def test_crops_the_centre_or_stretches(seen):
@@ -77,9 +93,11 @@ def test_exif_rotation(seen):
         ("-i init_net.pb", "init_net.pb is neither an image nor"),
         ("-i cut.png", "cut.png cannot be read as an image"),
         ("-i image.png --mean 1,2", "--mean has 2 values"),
-        ("-i image.png --mean nan", "invalid numbers value"),
+        ("-i image.png --mean nan", "'nan' is not one number, or three"),
         ("-i image.png --std 0", "--std cannot be 0"),
         ("-i image.png --crop 224", "--crop must be above 0 and at most 1"),
+        ("-i image.png --crop 0", "--crop must be above 0"),
+        ("image.png", "if image.png is an input, put --input before it"),
         ("-i image.png --size 0", "'0' is not a size"),
     ],
 )

@@ -1,14 +1,13 @@
 import re
 import shutil
-from pathlib import Path
+import sys
 
 import numpy as np
 import pytest
+from models import EXAMPLE
 
 from caffe_lite.cli import main
 from caffe_lite.python import core
-
-MODEL = Path(__file__).parents[2] / "examples" / "fashion_mnist"
 
 
 def inspected(capsys, *arguments):
@@ -42,10 +41,20 @@ def test_shapes_parameters_and_flops(capsys, save):
     assert (facts["Parameters"], facts["Work"]) == ("20 values, 80 B", "40 kFLOP")
 
 
+def test_an_amount_that_rounds_up_takes_the_next_prefix(capsys, save):
+    assert ["Work", "1 MFLOP"] in inspected(capsys, save(), "--shape", "24999,3")
+
+
+def test_without_pydot_it_names_the_extra(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydot", None)
+    monkeypatch.delitem(sys.modules, "caffe_lite.python.net_drawer", raising=False)
+    assert "caffe_lite[draw]" in cli.error("inspect", EXAMPLE, "--draw", "net.svg")
+
+
 def test_a_missing_shape_gets_a_hint(capsys, save):
     lines = inspected(capsys, save())
     assert ["Input", "x float32[?, 3]"] in lines
-    assert ["Hint", "add --shape x=SIZES for the missing shapes"] in lines
+    assert ["Hint", "add --shape x=SIZES or --input x=FILE for the missing shapes"] in lines
     assert main(["inspect", str(save()), "--optimized"]) == 1
     assert "add --shape x=SIZES" in capsys.readouterr().err
 
@@ -72,7 +81,7 @@ def test_everything_unsupported_is_listed_at_once_and_nothing_runs(capsys, save,
 
 def test_the_optimized_net_is_fused(capsys, save):
     assert inspected(capsys, save(), "--shape", "8,3", "--optimized")[1][:3] == ["0", "FC+Relu", "8x5"]
-    kinds = [line[1] for line in inspected(capsys, MODEL, "--shape", "1,1,28,28", "--optimized") if len(line) > 3]
+    kinds = [line[1] for line in inspected(capsys, EXAMPLE, "--shape", "1,1,28,28", "--optimized") if len(line) > 3]
     assert "Relu" not in kinds
     assert any(kind.startswith("Conv") for kind in kinds)
 

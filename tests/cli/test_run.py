@@ -6,6 +6,7 @@ import pytest
 from harness import assert_same, floats
 from models import BIAS, EXAMPLE, WEIGHT, X, linear, nets, write
 
+from caffe_lite.cli import main
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 
@@ -50,6 +51,26 @@ def test_a_batch_with_labels_from_windows(cli, model):
         printed = re.findall(re.escape(f"{index} {label}".strip()) + r" (\S+)$", out, re.MULTILINE)
         assert np.isclose(np.float32(printed), score, rtol=1e-3).any()
     assert re.findall(r"^(\d) (\d) ", out, re.MULTILINE) == [(str(item), str(Y[item].argmax())) for item in (0, 1)]
+
+
+def test_a_models_own_labels_that_do_not_fit_are_mentioned(cli, model):
+    (model / "labels.txt").write_text("a\nb\n")
+    assert "the 2 labels don't fit these 6 classes" in cli("run", model, "-i", "x.npy")
+
+
+def test_options_may_stand_between_the_nets(cli, model):
+    assert "output y float32[2, 6]" in cli("run", model / "init_net.pb", "-i", "x.npy", model / "predict_net.pb")
+
+
+@pytest.mark.parametrize("name", ["y.npy", "y.npz"])
+def test_an_interrupted_save_keeps_the_old_file(model, tmp_path, monkeypatch, name):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    (target := tmp_path / name).write_text("old")
+    monkeypatch.setattr(np, "save", interrupt)
+    assert main(["run", str(model), "-i", str(tmp_path / "x.npy"), "-o", str(target)]) == 130
+    assert target.read_text() == "old"
 
 
 def test_converts_float64_without_a_batch_axis(cli, model):
@@ -118,13 +139,17 @@ def test_any_output_is_shown_and_saved(cli, tmp_path, array, shown):
         ("-i narrow.npy", "'x' is float32[2, 7], but should be float32[?, 20]"),
         ("-i x.npy --labels text.npy", "has 2 labels, but the model has 6 classes"),
         ("-i x.npy -o y.txt", "must be named .npz or .npy"),
-        ("-i x.npy -o nowhere/y.npz", "No such file"),
+        ("-i x.npy -o nowhere/y.npz", "nowhere/y.npz: its folder does not exist"),
+        ("-i x.npy --labels empty.txt", "has 0 labels"),
+        ("-i x.npy --library absent.so", "absent.so: No such file"),
+        ("--imput x.npy", "(see `caffe-lite run --help`)"),
         ("-i x.npy --top 0", "'0' is not a positive whole number"),
     ],
 )
 def test_mistakes_get_one_line(cli, model, arguments, message):
     Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-9])
     Path("text.npy").write_text("1\n2\n")
+    Path("empty.txt").touch()
     np.save("pickled.npy", np.array([{}]))
     np.save("narrow.npy", X[:, :7])
     assert message in cli.error("run", model, *arguments.split())
