@@ -12,7 +12,7 @@ from caffe_lite._ext.tensor_impl import TensorImpl, flags
 from caffe_lite._version import __version__
 
 if TYPE_CHECKING:
-    from caffe_lite import functional, observers, quantization
+    from caffe_lite import compat, functional, observers, quantization
     from caffe_lite._ext.exchange import from_dlpack
     from caffe_lite._load import load
     from caffe_lite.runtime.custom.compiler import compile_library, get_include, load_source
@@ -37,7 +37,7 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        if name in ("functional", "observers", "quantization"):
+        if name in ("compat", "functional", "observers", "quantization"):
             return import_module(f"{__name__}.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -53,6 +53,7 @@ __all__ = [
     "Tensor",
     "TensorImpl",
     "__version__",
+    "compat",
     "compile_library",
     "custom_operator",
     "flags",
