@@ -50,8 +50,10 @@ class RandomNet:
         return y, outputs, halved + stride - 1
 
     def depthwise(self, x, channels, halved):
-        stride = self.pick(1, 2)
-        y = self.m.conv(x, channels, channels, self.pick(3, 5), channels, stride=stride, order=self.order, to=self.to)
+        stride, members = self.pick(1, 2), self.pick(*(size for size in (1, 1, 2, 4) if channels % size == 0))
+        kernel, dilation = self.pick((3, 1), (3, 1), (3, 2), (5, 1), (7, 1))
+        settings = {"stride": stride, "dilation": dilation, "pad": kernel // 2 * dilation}
+        y = self.m.conv(x, channels, channels, kernel, channels // members, order=self.order, to=self.to, **settings)
         return y, channels, halved + stride - 1
 
     def pool(self, x, channels, halved):

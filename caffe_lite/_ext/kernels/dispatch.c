@@ -49,7 +49,7 @@ static const entry tables[] = {
     TOPICS(ENTRY, portable)
 };
 
-#ifdef CL_HAS_AVX2
+#if defined(CL_HAS_AVX2) || defined(CL_HAS_AVX512)
 #ifdef _MSC_VER
 static void cpuid(unsigned leaf, unsigned registers[4]) { __cpuidex((int *)registers, (int)leaf, 0); }
 static uint64_t saved_state(void) { return _xgetbv(0); }

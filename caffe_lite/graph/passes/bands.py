@@ -27,7 +27,7 @@ def _weights(layer: Layer) -> int:
     if not isinstance(layer, Convolution):
         return 0
     direct = layer.outputs * layer.inputs // layer.groups * layer.y.kernel * layer.x.kernel
-    return direct if layer.is_direct or layer.is_depthwise else 4 * direct
+    return direct if layer.is_direct or layer.is_lanewise else 4 * direct
 
 
 def _worth_chaining(before: list[Layer], after: Layer) -> bool:

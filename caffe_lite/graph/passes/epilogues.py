@@ -14,7 +14,7 @@ def _merged(before: Layer, has_residual: bool, after: ChannelMap, adds_residual:
     if before.activation or (has_residual and (adds_residual or after.scale is not None)):
         return None
     scale, shift = after.scale, after.shift
-    if isinstance(before, Convolution) and not (adds_residual and before.is_depthwise):
+    if isinstance(before, Convolution) and not (adds_residual and before.is_lanewise):
         if scale is not None:
             bias = shift if before.bias is None else before.bias * scale + shift
             before = replace(before, scales=scale if before.scales is None else before.scales * scale, bias=bias)

@@ -25,6 +25,7 @@ PACK_COST = 25  # a vector of weights into memory
 TRANSFORM_COSTS = {4: 5.0, 6: 7.0, 8: 9.0}  # a vector through a Winograd transform of so many points
 WINOGRAD_POINTS = {3: (4, 6, 8), 4: (6, 8), 5: (6, 8)}  # by kernel size; isa/winograd.c has these forms
 MOST_PAIRS_AT_EIGHT = 32 << 10  # of input and output channels; each takes 64 floats at eight points
+NARROW_GROUPS = {8: (2, 4), 16: (2, 4, 8)}.get(LANES, ())  # channels of a group, on the instruction sets with V_PICKS
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,22 @@ class Convolution(Layer):
         return self.groups == self.inputs == self.outputs > 1
 
     @property
+    def is_lanewise(self) -> bool:
+        """Whether the depthwise kernel takes it: also groups too narrow for a panel, as in ResNeXt."""
+        if self.is_depthwise:
+            return True
+        x = self.x
+        narrow = self.groups > 1 and self.inputs == self.outputs and self.inputs // self.groups in NARROW_GROUPS
+        usual = self.y.kernel == x.kernel == 3 and x.stride <= (1 if x.dilation > 1 else 2)
+        return narrow and usual and max(x.before, x.reach - x.before - x.size) <= x.dilation
+
+    @property
     def is_pointwise(self) -> bool:
         return self.y.kernel == self.x.kernel == 1 and not (self.y.padded or self.x.padded)
 
     @property
     def is_direct(self) -> bool:
-        return not self.is_depthwise and not self._best_form()[1]
+        return not self.is_lanewise and not self._best_form()[1]
 
     @property
     def prefers_planar(self) -> bool:
@@ -85,7 +96,7 @@ class Convolution(Layer):
         return self.groups == 1 and self.inputs <= 4 and self.y.size * self.x.size > 1
 
     def lower(self) -> list[native.Layer]:
-        if self.is_depthwise:
+        if self.is_lanewise:
             return [self._packed("depthwise")]
         if self._gathers:
             gather, unit_stride = self._space_to_depth()

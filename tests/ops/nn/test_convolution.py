@@ -6,6 +6,7 @@ from harness import Case, Refusal, assert_same, floats, prepared, run, run_all
 from windows import convolve, convolve_transposed, in_both_orders, last
 
 from caffe_lite import Tensor
+from caffe_lite._ext.ops.layers import LANES
 from caffe_lite.ops import Spec, registry
 from caffe_lite.proto.arguments import make_operator
 
@@ -84,6 +85,22 @@ def test_random_convolutions(seed):
     assert_same(run("Conv", [last(x), last(w), bias], order="NHWC", **settings)[0], last(want))
 
 
+@pytest.mark.parametrize("seed", range(100))
+def test_groups_within_a_vector(seed):
+    """Depthwise windows and narrow groups. A NaN must stay within its own group."""
+    rng = np.random.default_rng(seed)
+    members, kernel = [(1, 3), (1, 5), (1, 7), (2, 3), (4, 3), (8, 3)][seed % 6]
+    stride, dilation = [(1, 1), (2, 1), (1, 2), (1, 3), (2, 2)][seed % 5]
+    group, half = int(rng.choice([2, 3, 9, 35])), kernel // 2 * dilation
+    pads = [int(rng.choice([0, 1, half, half, half, half + 1])) for _ in range(4)]
+    sizes = [max(1, 2 * half + 1 - pads[axis] - pads[axis + 2]) + rng.choice([0, 1, 6, 13, 30]) for axis in range(2)]
+    x, w = floats(2, group * members, *sizes), floats(group * members, members, kernel, kernel)
+    x[1, members, 0, -1] = np.nan
+    settings = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": pads, "group": group}
+    bias = floats(len(w))
+    assert_same(run("Conv", [x, w, bias], **settings)[0], convolve(x.astype(float), w, bias, **settings))
+
+
 @pytest.mark.parametrize(("kernel", "points"), [(3, 4), (3, 6), (3, 8), (4, 6), (4, 8), (5, 6), (5, 8)])
 def test_every_winograd_form(kernel, points, monkeypatch):
     monkeypatch.setattr("caffe_lite.ops.layers.convolution.Convolution._best_form", lambda self: (0, points))
@@ -107,6 +124,7 @@ def test_the_algorithm_follows_from_the_shapes():
     assert kinds((1, 64, 56, 56), (64, 64, 3, 3), stride=2) == [("direct", 1)]
     assert kinds((1, 64, 3, 3), (64, 64, 3, 3)) == [("direct", 1)]
     assert kinds((1, 64, 9, 9), (64, 1, 3, 3), group=64) == [("depthwise", 1)]
+    assert (kinds((1, 64, 9, 9), (64, 4, 3, 3), group=16) == [("depthwise", 1)]) == (LANES > 4)
 
 
 def test_changed_weights_are_packed_again():

@@ -1,19 +1,25 @@
-/* Convolution with one input and one output channel in each group. */
+/* Convolution whose groups lie within a vector. Each has one input and one output channel or, with V_PICKS, the same
+ * power of two of both: its members. */
 #include "simd/activation.h"
 #include "weights.h"
 #include "window.h"
 
-enum { LONGEST_RUN = V_REGISTERS == 32 ? 14 : 8, LARGEST_KERNEL = 5 };
+enum { LONGEST_RUN = V_REGISTERS == 32 ? 14 : 8, LARGEST_KERNEL = 7 };
+
+static int members_of(const cl_layer *layer) { return (int)(layer->inputs / layer->groups); }
+static int64_t weights_per_channel(const cl_layer *layer) {
+    return members_of(layer) * layer->y.kernel * layer->x.kernel;
+}
 
 static cl_layout layout(const cl_layer *layer) {
-    cl_layout found = rows_layout(layer, 2 + layer->y.kernel * layer->x.kernel);
-    found.weight_floats = cl_round_up(layer->outputs, VL) * layer->y.kernel * layer->x.kernel;
+    cl_layout found = rows_layout(layer, 2 + weights_per_channel(layer));
+    found.weight_floats = cl_round_up(layer->outputs, VL) * weights_per_channel(layer);
     return found;
 }
 
-/* [vector of channels][tap][lane] */
+/* [vector of channels][member][tap][lane] */
 static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, float *packed) {
-    int64_t count = layer->y.kernel * layer->x.kernel;
+    int64_t count = weights_per_channel(layer);
     vf spoilt = v_zero();
     for (int64_t c = part * PART_CHANNELS; c < cl_min(layer->outputs, (part + 1) * PART_CHANNELS); c += VL)
         spoilt = v_add(spoilt, read_weights(weights, c, layer->outputs - c, 0, count, packed + c * count, VL));
@@ -22,7 +28,7 @@ static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, 
 
 enum { GROUP = 4 /* vectors at a time */ };
 
-/* Some vectors of one pixel, for any window. */
+/* Some vectors of one pixel, for any window, in groups of one. */
 CL_INLINE void any_vectors(const cl_layer *layer, const cl_image *input, int64_t top, taps down, taps across, float *to,
                            int64_t c, int vectors, int present) {
     int64_t count = layer->y.kernel * layer->x.kernel, step = layer->x.dilation * input->pitch;
@@ -41,12 +47,18 @@ CL_INLINE void any_vectors(const cl_layer *layer, const cl_image *input, int64_t
     CL_UNROLL for (int v = 0; v < vectors; v++) v_store_some(to + c + v * VL, sums[v], present);
 }
 
-static void any_pixel(const cl_layer *layer, const cl_work *work, int64_t image, taps down, int64_t x, float *to) {
-    taps across = taps_of(&layer->x, x);
-    int64_t c = first_channel(work), end = end_channel(layer, work), top = image * layer->y.size + down.origin;
-    for (; c + GROUP * VL <= end; c += GROUP * VL)
-        any_vectors(layer, &work->input, top, down, across, to, c, GROUP, VL);
-    for (; c < end; c += VL) any_vectors(layer, &work->input, top, down, across, to, c, 1, (int)cl_min(VL, end - c));
+static void any_row(const cl_layer *layer, const cl_work *work, int64_t row) {
+    taps down = taps_of(&layer->y, row % layer->y.steps);
+    int64_t top = row / layer->y.steps * layer->y.size + down.origin, end = end_channel(layer, work);
+    float *to = cl_row(&work->output, row);
+    for (int64_t x = 0; x < layer->x.steps; x++, to += work->output.pitch) {
+        taps across = taps_of(&layer->x, x);
+        int64_t c = first_channel(work);
+        for (; c + GROUP * VL <= end; c += GROUP * VL)
+            any_vectors(layer, &work->input, top, down, across, to, c, GROUP, VL);
+        for (; c < end; c += VL)
+            any_vectors(layer, &work->input, top, down, across, to, c, 1, (int)cl_min(VL, end - c));
+    }
 }
 
 /* Neighbouring outputs of one row, which share their loads. Of the columns that they read, only the first and last
@@ -56,17 +68,25 @@ typedef struct {
     int row_count;
     const float *weights; /* of rows[0] */
     int64_t weight_pitch; /* per channel */
+    int members;
     int64_t origin, width, input_pitch, output_pitch, first, end;
     const float *bias;
     cl_activation activation;
     float *output;
 } run_of_pixels;
 
-CL_INLINE void convolve_vector(const run_of_pixels *r, int64_t c, int present, int count, int kernel, int stride) {
+/* Keeps a loaded vector in a register: left alone, GCC loads it again for each multiplication. */
+CL_INLINE vf in_register(vf x) {
+#if defined(__GNUC__) && (defined(CL_ISA_AVX2) || defined(__AVX512F__))
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
+/* Adds a window's rows to the sums. Given `lanes`, each lane of the sums reads that lane of the input. */
+CL_INLINE void add_rows(vf *sums, const run_of_pixels *r, const float *weights, const int32_t *lanes, int64_t c,
+                        int present, int count, int kernel, int stride) {
     const int columns = (count - 1) * stride + kernel;
-    vf sums[LONGEST_RUN], bias = v_bias(r->bias, c);
-    CL_UNROLL for (int x = 0; x < count; x++) sums[x] = bias;
-    const float *weights = r->weights + c * r->weight_pitch;
     for (int i = 0; i < r->row_count; i++, weights += kernel * VL) {
         vf row_weights[LARGEST_KERNEL];
         CL_UNROLL for (int j = 0; j < kernel; j++) row_weights[j] = v_load(weights + j * VL);
@@ -74,7 +94,12 @@ CL_INLINE void convolve_vector(const run_of_pixels *r, int64_t c, int present, i
         CL_UNROLL for (int column = 0; column < columns; column++, from += (uintptr_t)r->input_pitch * sizeof(float)) {
             if (column < kernel / 2 && r->origin + column < 0) continue;
             if (column >= columns - kernel / 2 && r->origin + column >= r->width) continue;
-            vf item = v_load_some((const float *)from, present);
+            vf item = in_register(v_load_some((const float *)from, present));
+#ifdef V_PICKS
+            if (lanes) item = v_pick(item, lanes);
+#else
+            (void)lanes;
+#endif
             CL_UNROLL for (int j = 0; j < kernel; j++) {
                 int x = (column - j) / stride;
                 if (column >= j && (column - j) % stride == 0 && x < count)
@@ -82,68 +107,105 @@ CL_INLINE void convolve_vector(const run_of_pixels *r, int64_t c, int present, i
             }
         }
     }
+}
+
+CL_INLINE void convolve_vector(const run_of_pixels *r, int64_t c, int present, int count, int kernel, int stride,
+                               int grouped) {
+    vf sums[LONGEST_RUN], bias = v_bias(r->bias, c);
+    CL_UNROLL for (int x = 0; x < count; x++) sums[x] = bias;
+    const float *weights = r->weights + c * r->weight_pitch;
+    if (!grouped) add_rows(sums, r, weights, NULL, c, present, count, kernel, stride);
+    for (int member = 0; grouped && member < r->members; member++, weights += kernel * kernel * VL) {
+        int32_t lanes[VL];
+        for (int lane = 0; lane < VL; lane++) lanes[lane] = (lane & -r->members) + member;
+        add_rows(sums, r, weights, lanes, c, present, count, kernel, stride);
+    }
     v_activate(sums, count, 1, &r->activation, c);
     float *to = r->output + c;
     CL_UNROLL for (int x = 0; x < count; x++, to += r->output_pitch) v_store_some(to, sums[x], present);
 }
 
-CL_INLINE void convolve_run(const run_of_pixels *given, int count, int kernel, int stride) {
+CL_INLINE void convolve_run(const run_of_pixels *given, int count, int kernel, int stride, int grouped) {
     const run_of_pixels r = *given;
     int64_t c = r.first;
-    for (; c + VL <= r.end; c += VL) convolve_vector(&r, c, VL, count, kernel, stride);
-    if (c < r.end) convolve_vector(&r, c, (int)(r.end - c) & (VL - 1), count, kernel, stride);
+    for (; c + VL <= r.end; c += VL) convolve_vector(&r, c, VL, count, kernel, stride, grouped);
+    if (c < r.end) convolve_vector(&r, c, (int)(r.end - c) & (VL - 1), count, kernel, stride, grouped);
 }
 
 typedef void (*run_function)(const run_of_pixels *run);
 
 /* Longest first; 7 divides the sizes that image networks usually have. */
 static const int run_lengths[] = {LONGEST_RUN, 7, 4, 3, 2, 1};
-#define LENGTHS(X, kernel, stride) \
-    X(LONGEST_RUN, kernel, stride) \
-    X(7, kernel, stride) X(4, kernel, stride) X(3, kernel, stride) X(2, kernel, stride) X(1, kernel, stride)
-#define FORMS(X) LENGTHS(X, 3, 1) LENGTHS(X, 3, 2) LENGTHS(X, 5, 1) LENGTHS(X, 5, 2)
-#define DEFINE_RUN(count, kernel, stride) \
-    static void run_##count##_##kernel##_##stride(const run_of_pixels *r) { convolve_run(r, count, kernel, stride); }
-#define NAME_RUN(count, kernel, stride) run_##count##_##kernel##_##stride,
+#define LENGTHS(X, kernel, stride, grouped)                                                             \
+    X(LONGEST_RUN, kernel, stride, grouped) X(7, kernel, stride, grouped) X(4, kernel, stride, grouped) \
+    X(3, kernel, stride, grouped) X(2, kernel, stride, grouped) X(1, kernel, stride, grouped)
+#define STRIDES(X, kernel, grouped) LENGTHS(X, kernel, 1, grouped) LENGTHS(X, kernel, 2, grouped)
+#ifdef V_PICKS
+#define FORMS(X) STRIDES(X, 3, 0) STRIDES(X, 5, 0) STRIDES(X, 7, 0) STRIDES(X, 3, 1)
+#else
+#define FORMS(X) STRIDES(X, 3, 0) STRIDES(X, 5, 0) STRIDES(X, 7, 0)
+#endif
+#define DEFINE_RUN(count, kernel, stride, grouped)                                    \
+    static void run_##count##_##kernel##_##stride##_##grouped(const run_of_pixels *r) { \
+        convolve_run(r, count, kernel, stride, grouped);                              \
+    }
+#define NAME_RUN(count, kernel, stride, grouped) run_##count##_##kernel##_##stride##_##grouped,
 FORMS(DEFINE_RUN)
 static const run_function runs[] = {FORMS(NAME_RUN)};
 
-/* The functions for this layer's window, in the order of run_lengths; NULL if there are none. */
+/* The functions for this layer's window, in the order of run_lengths; NULL if there are none. Groups of several
+ * members come here only with a 3 x 3 window that has some. */
 static const run_function *runs_for(const cl_layer *layer) {
     const cl_axis *x = &layer->x;
-    int64_t after = (x->steps - 1) * x->stride - x->before + x->kernel - x->size;
-    if ((x->kernel != 3 && x->kernel != 5) || x->stride > 2 || x->dilation > 1) return NULL;
-    if (layer->y.kernel > LARGEST_KERNEL || x->before > x->kernel / 2 || after > x->kernel / 2) return NULL;
-    return runs + ((x->kernel == 5) * 2 + x->stride - 1) * (int64_t)(sizeof run_lengths / sizeof *run_lengths);
+    int64_t after = (x->steps - 1) * x->stride - x->before + cl_span(x) - x->size, half = cl_span(x) / 2;
+    if (x->kernel % 2 == 0 || x->kernel < 3 || cl_max(x->kernel, layer->y.kernel) > LARGEST_KERNEL) return NULL;
+    if (x->stride > (x->dilation > 1 ? 1 : 2) || x->before > half || after > half) return NULL;
+    int64_t window = members_of(layer) > 1 ? 3 : x->kernel / 2 - 1;
+    return runs + (window * 2 + x->stride - 1) * (int64_t)(sizeof run_lengths / sizeof *run_lengths);
+}
+
+/* Every dilation'th pixel of an output row, from `phase` on: an undilated row, on every dilation'th input column. */
+static void run_phase(const cl_layer *layer, const cl_work *work, const run_function *functions, run_of_pixels *r,
+                      int64_t row, int64_t phase) {
+    const cl_axis *ax = &layer->x;
+    taps down = taps_of(&layer->y, row % layer->y.steps);
+    int64_t top = row / layer->y.steps * layer->y.size + down.origin;
+    int64_t origin = -ax->before, column = 0, count = ax->steps;
+    if (ax->dilation > 1) {
+        column = ((phase + origin) % ax->dilation + ax->dilation) % ax->dilation;
+        origin = (phase + origin - column) / ax->dilation;
+        count = cl_ceil_div(ax->steps - phase, ax->dilation);
+        r->width = cl_ceil_div(ax->size - column, ax->dilation);
+    }
+    r->row_count = 0;
+    for (int64_t i = down.first; i < down.end; i++)
+        r->rows[r->row_count++] = cl_row(&work->input, top + i * layer->y.dilation) + column * work->input.pitch;
+    r->weights = layer->weights + down.first * ax->kernel * VL;
+    float *output = cl_row(&work->output, row) + phase * work->output.pitch;
+    int form = count % 7 == 0 && count % LONGEST_RUN;
+    for (int64_t x = 0; x < count; x += run_lengths[form]) {
+        while (run_lengths[form] > count - x) form++;
+        r->origin = origin + x * ax->stride;
+        r->output = output + x * r->output_pitch;
+        functions[form](r);
+    }
 }
 
 static void run(const cl_layer *layer, const cl_work *work) {
     const run_function *functions = runs_for(layer);
-    int64_t width = layer->x.steps;
-    run_of_pixels r = {.weight_pitch = layer->y.kernel * layer->x.kernel, .width = layer->x.size,
-                       .input_pitch = work->input.pitch, .output_pitch = work->output.pitch,
+    const cl_axis *ax = &layer->x;
+    if (!functions) {
+        for (int64_t row = work->begin; row < work->end; row++) any_row(layer, work, row);
+        return;
+    }
+    run_of_pixels r = {.weight_pitch = weights_per_channel(layer), .members = members_of(layer), .width = ax->size,
+                       .input_pitch = work->input.pitch * ax->dilation,
+                       .output_pitch = work->output.pitch * ax->dilation,
                        .first = first_channel(work), .end = end_channel(layer, work),
                        .bias = layer->bias, .activation = layer->activation};
-    for (int64_t row = work->begin; row < work->end; row++) {
-        int64_t image = row / layer->y.steps;
-        taps down = taps_of(&layer->y, row % layer->y.steps);
-        float *output = cl_row(&work->output, row);
-        if (!functions) {
-            for (int64_t x = 0; x < width; x++) any_pixel(layer, work, image, down, x, output + x * r.output_pitch);
-            continue;
-        }
-        r.row_count = 0;
-        for (int64_t i = down.first; i < down.end; i++)
-            r.rows[r.row_count++] = cl_row(&work->input, image * layer->y.size + down.origin + i * layer->y.dilation);
-        r.weights = layer->weights + down.first * layer->x.kernel * VL;
-        int form = width % 7 == 0 && width % LONGEST_RUN;
-        for (int64_t x = 0; x < width; x += run_lengths[form]) {
-            while (run_lengths[form] > width - x) form++;
-            r.origin = x * layer->x.stride - layer->x.before;
-            r.output = output + x * r.output_pitch;
-            functions[form](&r);
-        }
-    }
+    for (int64_t row = work->begin; row < work->end; row++)
+        for (int64_t phase = 0; phase < cl_min(ax->dilation, ax->steps); phase++)
+            run_phase(layer, work, functions, &r, row, phase);
 }
 
 const cl_layer_kernel CL_ISA_NAME(cl_depthwise) = {layout, run, pack};

@@ -42,7 +42,8 @@ int worth_skipping(const cl_product *p, int64_t rows, int64_t run, int64_t panel
     }
     /* Against the dense product: the loads, the passes over the sums, and making the lists. */
     double density = (double)nonzero / (double)seen;
-    return (VL == 8 ? 1.3 : 1.7) * density + 7.0 / (double)piece_length(run) + 14.0 / (double)(panels * WIDTH) < 0.97;
+    double loads = (VL == 8 ? 1.3 : 1.4) * density, lists = (VL == 8 ? 14.0 : 28.0) / (double)(panels * WIDTH);
+    return loads + 7.0 / (double)piece_length(run) + lists < 0.97;
 }
 
 static void list_nonzeros(const cl_product *p, int64_t rows, piece *pieces, int64_t count) {

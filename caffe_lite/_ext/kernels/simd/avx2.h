@@ -102,6 +102,11 @@ CL_INLINE void v_transpose(vf rows[VL]) {
     }
 }
 
+#define V_PICKS
+CL_INLINE vf v_pick(vf x, const int32_t *lanes) {
+    return _mm256_permutevar8x32_ps(x, _mm256_loadu_si256((const __m256i *)lanes));
+}
+
 #define V_COMPRESSES
 CL_INLINE unsigned v_nonzero_bits(vf x) {
     return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(x, v_zero(), _CMP_NEQ_UQ));
