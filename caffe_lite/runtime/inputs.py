@@ -97,7 +97,7 @@ def _first_layer(
     return None, None, False
 
 
-def _stand_in(net: caffe2_pb2.NetDef) -> Sequence[str]:
+def presumed_input(net: caffe2_pb2.NetDef) -> Sequence[str]:
     """The input of a model whose init net fills every blob, as exported models do: the one that leads an operator."""
     leading = [name for operator in net.op for name in operator.input[:1]]
     return [name for name in net.external_input[:1] if name in leading] or leading[:1]
@@ -110,7 +110,7 @@ def expected_inputs(init: caffe2_pb2.NetDef, net: caffe2_pb2.NetDef, unfilled: S
     used = {name for inner in nested_nets(net) for operator in inner.op for name in operator.input}
     used.update(net.external_output)
     found = {}
-    for name in [name for name in unfilled if name in used] or [name for name in _stand_in(net) if name in fills]:
+    for name in [name for name in unfilled if name in used] or [name for name in presumed_input(net) if name in fills]:
         example = _shape(fills[name]) if name in fills else ()
         found[name] = Expected(
             *_first_layer(name, net, fills),

@@ -13,6 +13,7 @@ import caffe_lite
 from caffe_lite.onnx import UnsupportedError, export, files, frontend
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
+from caffe_lite.runtime.predictor import Predictor
 
 
 def agree(predictor, model, feeds):
@@ -36,6 +37,11 @@ def test_a_classifier_takes_any_batch_and_image_and_comes_back_with_its_plan(tmp
         assert_same(back.run([floats(*shape)])[0], native.run([floats(*shape)])[0])
     own, imported = ([label(node) for node in each.stages()[-1].graph.nodes] for each in (native, back))
     assert [step for step in imported if step != "Flatten"] == own
+
+
+def test_a_predictors_stand_in_is_no_constant():
+    predictor = Predictor(*((EXAMPLE / name).read_bytes() for name in ("init_net.pb", "predict_net.pb")))
+    agree(predictor, export(predictor), {"data": np.load(EXAMPLE / "sneaker.npy")})
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -19,7 +19,7 @@ from caffe_lite.onnx.exporting.translation import translate
 from caffe_lite.onnx.files import write_model
 from caffe_lite.onnx.inference import CODES
 from caffe_lite.ops.dtypes import FLOAT32, Array
-from caffe_lite.runtime.inputs import Expected
+from caffe_lite.runtime.inputs import Expected, presumed_input
 from caffe_lite.runtime.loading import listed
 from caffe_lite.runtime.predictor import Predictor
 
@@ -83,7 +83,8 @@ def _input_types(
     model: Predictor, instructions: Sequence[Instruction], given: Mapping[str, Example]
 ) -> dict[str, Type]:
     """An init net's stand-in for `im_info` is no weight, so that blob is always an input."""
-    expected: Mapping[str, Expected] = getattr(model, "expected", None) or dict.fromkeys(model.input_names, Expected())
+    names = model.input_names or ([] if given else presumed_input(model.net))
+    expected: Mapping[str, Expected] = getattr(model, "expected", None) or dict.fromkeys(names, Expected())
     needed = prune(instructions, model.output_names)[1]
     sizes = [name for each in walk(instructions) for name, role in roles(each).items() if role == "im_info"]
     if unknown := [name for name in given if name not in {*needed, *expected, *model.net.external_input}]:
