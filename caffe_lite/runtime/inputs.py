@@ -32,6 +32,14 @@ class Expected:
     def fits(self, array: Array) -> bool:
         return (self.dtype is None or array.dtype == self.dtype) and self._has_shape(array.shape)
 
+    def misfit(self, array: Array) -> str | None:
+        """How the array differs from what is known, as the likely cause of a run that failed."""
+        if not self.fits(array):
+            return f"but should be {self}"
+        if self.example and array.shape[1:] != self.example[1:]:
+            return f"and the model was saved with the shape {list(self.example)}"
+        return None
+
     def _has_shape(self, shape: tuple[int, ...]) -> bool:
         if self.shape is None:
             return True

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from caffe_lite import gpu
 from caffe_lite._ext.storage import device_name
@@ -42,7 +43,7 @@ class Model(Predictor):
             inputs = [inputs]
         if not isinstance(inputs, Mapping):
             if len(inputs) > len(self.expected):
-                return super().run(inputs)
+                return self._run_with_weights(inputs)
             inputs = dict(zip(self.expected, inputs))
         for name in inputs:
             self.check_input_name(name)
@@ -57,14 +58,20 @@ class Model(Predictor):
             return super().run({**inputs, **arrays})
         except RuntimeError as error:
             for name, array in arrays.items():
-                if not self.expected[name].fits(array):
-                    spec = Spec(array.shape, array.dtype)
+                if misfit := self.expected[name].misfit(array):
                     raise RuntimeError(
-                        f"input {name!r} is {spec}, but should be {self.expected[name]}: {error}"
+                        f"input {name!r} is {Spec(array.shape, array.dtype)}, {misfit}: {error}"
                     ) from None
             raise
 
     __call__ = run
+
+    def _run_with_weights(self, inputs: Sequence[ArrayLike | Tensor]) -> list[Array]:
+        """A longer list goes on to replace weights, as in Caffe2. More often it was meant as a batch."""
+        try:
+            return super().run(inputs)
+        except RuntimeError as error:
+            raise RuntimeError(f"{error}; each item of a list is one input, so a batch must be one array") from None
 
     def _lack(self, missing: Sequence[str]) -> str:
         learnt = {

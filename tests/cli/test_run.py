@@ -155,6 +155,11 @@ def test_mistakes_get_one_line(cli, model, arguments, message):
     assert message in cli.error("run", model, *arguments.split())
 
 
+def test_another_size_is_told_the_one_that_the_model_was_saved_with(cli):
+    np.save("large.npy", floats(2, 1, 32, 32))
+    assert "was saved with the shape [1, 1, 28, 28]: FC" in cli.error("run", EXAMPLE, "-i", "large.npy")
+
+
 def test_errors_keep_names_as_text(cli):
     assert "[bold]x\\n:smile: does not exist" in cli.error("run", "[bold]x\n:smile:")
 

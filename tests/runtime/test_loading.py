@@ -168,6 +168,11 @@ def test_converts_inputs_where_that_is_unambiguous(tmp_path):
         model.run([floats(3, 4, 5)])
 
 
+def test_a_list_of_rows_is_told_to_be_one_array(tmp_path):
+    with pytest.raises(RuntimeError, match="a batch must be one array"):
+        caffe_lite.load(write(tmp_path, linear())).run(list(X))
+
+
 def test_float64_stays_where_nothing_calls_for_float32(tmp_path):
     pair = nets([], [make_operator("Add", ["x", "x"], ["y"])], ["x"], ["y"])
     assert_same(caffe_lite.load(write(tmp_path, pair)).run([np.float64([0.1])])[0], np.float64([0.2]), 0)

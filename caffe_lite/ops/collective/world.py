@@ -101,7 +101,7 @@ def join() -> World:
     try:
         from mpi4py import MPI
     except ImportError as error:
-        raise OperatorError(f"MPI needs `pip install caffe_lite[mpi]` and an MPI library ({error})") from None
+        raise OperatorError(f"MPI needs `pip install 'caffe_lite[mpi]'` and an MPI library ({error})") from None
     world = World(MPI)
     if world.size > 1:
         end_job_on_exception()
