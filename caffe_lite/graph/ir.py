@@ -9,7 +9,9 @@ from typing import TypeVar
 
 from caffe_lite.ops import Kernel, Operator, Spec
 from caffe_lite.ops.binding import Place
+from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.ops.layers.base import Layer
+from caffe_lite.ops.spec import tensor_of
 
 N = TypeVar("N", bound="Node")
 
@@ -21,6 +23,11 @@ class Value:
     spec: Spec
     # For a channels-last image that is part of a wider one: that image, and the first channel in it.
     home: tuple[Value, int] | None = None
+
+    @classmethod
+    def constant(cls, values: Array, device: str = "cpu") -> Value:
+        """A new float32 one."""
+        return cls(Spec.of(tensor_of(values.astype(FLOAT32), device)))
 
     @property
     def is_constant(self) -> bool:
@@ -112,8 +119,9 @@ class Uses:
     def feeder(self, value: Value, kind: type[N]) -> N | None:
         """The value's writer, if it is of this kind and only one reader would notice its going."""
         node = self.writer.get(value)
-        alone = isinstance(node, kind) and len(self.readers[value]) == 1 and self.only_first_is_read(node)
-        return node if alone and isinstance(node, kind) and node.outputs[0] is value else None
+        if not isinstance(node, kind) or node.outputs[0] is not value:
+            return None
+        return node if len(self.readers[value]) == 1 and self.only_first_is_read(node) else None
 
     def only_first_is_read(self, node: Node) -> bool:
         return not any(self.readers[value] for value in node.outputs[1:])

@@ -12,6 +12,7 @@ from caffe_lite.ops import BlobOperator, Cost, OperatorError, Spec, registry
 from caffe_lite.ops.binding import Place
 from caffe_lite.ops.spec import ValueNotKnownError
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.nets import nets_in
 
 
 class Row(NamedTuple):
@@ -57,7 +58,7 @@ def survey(net: caffe2_pb2.NetDef, specs: dict[str, Spec], depth: int = 0) -> It
         outputs: Mapping[str, Spec] = dict(zip(definition.output, found[0] if found else ()))
         yield Row(place, depth, list(map(outputs.get, definition.output)), found[1] if found else None, problem)
         written = list(definition.output)
-        for inner in (each for given in definition.arg for each in [given.n] * given.HasField("n") + list(given.nets)):
+        for inner in nets_in([definition]):
             for row in survey(inner, dict(specs), depth + 1):
                 written += row.place.definition.output
                 yield row

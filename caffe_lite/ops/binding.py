@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -97,6 +98,13 @@ def spec_of(blob: Blob, name: str) -> Spec:
     return Spec.of(tensor, name)
 
 
+def run_once(binder: Any, inputs: Iterable[Tensor | None], output_count: int) -> list[Tensor]:
+    """The outputs of a step on blobs of its own."""
+    outputs = [Blob() for _ in range(output_count)]
+    Program([Step(binder, map(Blob, inputs), outputs)]).run()
+    return [blob.get(Tensor) for blob in outputs]
+
+
 class FixedBinder:
     """Gives a Step the same binding every time."""
 
@@ -171,11 +179,9 @@ class OperatorBinder:
             else array
             for array in arrays
         ]
-        results = [Blob() for _ in outputs]
-        binder = Unexplained(self.operator, self.place)
-        Program([Step(binder, [Blob(Tensor.from_numpy(array)) for array in numbered], results)]).run()
+        results = run_once(Unexplained(self.operator, self.place), map(Tensor.from_numpy, numbered), len(outputs))
         table = np.array(strings, BYTES)
-        found = [blob.get().numpy() for blob in results]
+        found = [tensor.numpy() for tensor in results]
         return [
             table[array.ravel()].reshape(array.shape) if spec.dtype == BYTES else array
             for spec, array in zip(outputs, found)

@@ -15,6 +15,7 @@ from caffe_lite.ops.gpu_fallback import on_cpu_copies
 from caffe_lite.ops.operator import BlobOperator, Operator, Scope
 from caffe_lite.ops.spec import OperatorError
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.nets import nested_nets, nets_in
 
 if TYPE_CHECKING:
     from caffe_lite.ops.gpu_step import GpuStep
@@ -62,7 +63,7 @@ def on_net_device(definition: caffe2_pb2.OperatorDef, net: caffe2_pb2.NetDef) ->
         definition.MergeFrom(own)
     if device_of(definition.device_option) != "cpu":
         schema = registry.find(definition.type)
-        for inner in (argument.n for argument in definition.arg if argument.HasField("n")):
+        for inner in nets_in([definition]):
             if not getattr(schema, "any_device", False):
                 move_net(inner, "cpu")
             elif not inner.device_option.HasField("device_type"):
@@ -73,8 +74,6 @@ def on_net_device(definition: caffe2_pb2.OperatorDef, net: caffe2_pb2.NetDef) ->
 
 def move_net(outermost: caffe2_pb2.NetDef, device: str) -> None:
     """Puts a net, all of its operators and the nets inside them on one device."""
-    from caffe_lite.proto.files import nested_nets
-
     wanted = option_for(device)
     for net in nested_nets(outermost):
         own = [operator.device_option for operator in net.op if operator.HasField("device_option")]

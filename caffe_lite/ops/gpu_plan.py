@@ -12,7 +12,7 @@ from caffe_lite.ops import registry
 from caffe_lite.ops.dtypes import INT64, Array, DType, name_of
 from caffe_lite.ops.gpu_commands import Command, Copy, Launch, Pointer, pointer
 from caffe_lite.ops.operator import Action, Operator
-from caffe_lite.ops.spec import Spec
+from caffe_lite.ops.spec import Spec, tensor_of
 
 GpuBinding = Callable[..., None]
 AnyBinding = TypeVar("AnyBinding", bound=GpuBinding)
@@ -156,11 +156,11 @@ class Plan:
 
     def table(self, values: Array) -> Spec:
         """An operand with these constant values."""
-        return Spec.of(self._uploaded(values))
+        return Spec.of(tensor_of(values, self.device))
 
     def derived(self, weight: Spec, key: Hashable, make: Callable[[Array], Array]) -> Spec:
         """An operand that holds `make(weight.value)`, kept until the weight changes. Making it waits for the GPU."""
-        return Spec.of(weight.derive((self.device, key), lambda values: self._uploaded(make(values))))
+        return Spec.of(weight.derive((self.device, key), lambda values: tensor_of(make(values), self.device)))
 
     def packed(self, weight: Spec, key: Hashable, like: Spec, fill: Callable[[Spec], None]) -> Spec:
         """As `derived`, without the host: `fill(operand)` records the launches that write an operand like `like`."""
@@ -222,8 +222,3 @@ class Plan:
         del self._site
         for spec in self.inputs:
             spec.tensor = None
-
-    def _uploaded(self, values: Array) -> Tensor:
-        tensor = Tensor(device=self.device)
-        tensor.copy_from(values)
-        return tensor

@@ -78,6 +78,15 @@ def omissions() -> str:
     return f" (this package was built with OMIT_FAMILIES={','.join(OMIT_FAMILIES)})" if OMIT_FAMILIES else ""
 
 
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """For a message about an unknown name to add: the known one that is most like it, if any is."""
+    import difflib
+
+    by_lower_case = {each.lower(): each for each in known}
+    similar = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    return "".join(f"; did you mean {by_lower_case[each]}?" for each in similar)
+
+
 def all_schemas() -> dict[str, type[Operator]]:
     for package in families() + parts("backward"):
         load(package)
@@ -103,9 +112,5 @@ def create(definition: caffe2_pb2.OperatorDef) -> Operator:
     """The operator that a definition describes, with its arguments checked. The engine is ignored."""
     schema = find(definition.type)
     if schema is None:
-        import difflib
-
-        similar = difflib.get_close_matches(definition.type, _schemas, n=1)
-        hint = "".join(f"; did you mean {name}?" for name in similar)
-        raise OperatorError(f"there is no such operator{omissions()}{hint}")
+        raise OperatorError(f"there is no such operator{omissions()}{suggestion(definition.type, _schemas)}")
     return schema(definition)

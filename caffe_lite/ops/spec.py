@@ -32,6 +32,13 @@ def require_few(count: int, what: object) -> None:
         raise OperatorError(f"{what} has {count:,} items, but a tensor has at most {RANK_LIMIT} dimensions")
 
 
+def tensor_of(values: Array, device: str = "cpu") -> Tensor:
+    """A new tensor with a copy of the values."""
+    tensor = Tensor(device=device)
+    tensor.copy_from(values)
+    return tensor
+
+
 class Spec:
     """A shape and a dtype.
 

@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.memory import explained, require_room
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.nets import nested_nets, nets_in
 from caffe_lite.proto.wire import SplitNet, TooDeepError, TruncatedError, split_net
 
 _SUFFIXES = (".pb", ".pbtxt", ".prototxt")  # in order of preference
@@ -167,7 +168,7 @@ def unfold_nets(path: Path, outermost: caffe2_pb2.NetDef) -> None:
             if given.name.endswith("step_net") and given.s and not given.HasField("n"):
                 given.n.CopyFrom(_read_text(path, decode_text(given.s)))
                 given.ClearField("s")
-        if not (level := [net for operator in operators for net in _nets_in(operator)]):
+        if not (level := list(nets_in(operators))):
             return
     raise _too_deep(path)
 
@@ -175,20 +176,6 @@ def unfold_nets(path: Path, outermost: caffe2_pb2.NetDef) -> None:
 def check_names(path: Path, net: caffe2_pb2.NetDef, others: Iterable[object] = ()) -> None:
     if not all(isinstance(name, str) for name in (*_names(net), *others)):  # protobuf gives bytes for invalid UTF-8
         raise ValueError(f"{path} is corrupt: it has a name that is not UTF-8")
-
-
-def nested_nets(net: caffe2_pb2.NetDef) -> Iterator[caffe2_pb2.NetDef]:
-    """The net, and those in its operators' arguments at any depth."""
-    pending = [net]
-    while pending:
-        yield (net := pending.pop())
-        for operator in net.op:
-            pending += _nets_in(operator)
-
-
-def _nets_in(operator: caffe2_pb2.OperatorDef) -> Iterator[caffe2_pb2.NetDef]:
-    for argument in operator.arg:
-        yield from [argument.n, *argument.nets] if argument.HasField("n") else argument.nets
 
 
 def _names(outermost: caffe2_pb2.NetDef) -> Iterator[object]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.dtypes import BY_CODE, FLOAT32, FLOAT64, Array, DType, name_of
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.proto.files import nested_nets
+from caffe_lite.proto.nets import nested_operators
 
 # Operators that may stand between an input and the first layer, and keep its dtype, its rank and its channels.
 _PREPROCESSING = {
@@ -115,7 +115,7 @@ def expected_inputs(init: caffe2_pb2.NetDef, net: caffe2_pb2.NetDef, unfilled: S
     """The inputs that a caller should give, in order. `unfilled` are the external inputs that aren't weights."""
     fills = {name: operator for operator in init.op for name in operator.output}
     dtypes = {dtype for operator in init.op if (dtype := _fill_dtype(operator)) is not None}
-    used = {name for inner in nested_nets(net) for operator in inner.op for name in operator.input}
+    used = {name for operator in nested_operators(net.op) for name in operator.input}
     used.update(net.external_output)
     found = {}
     for name in [name for name in unfilled if name in used] or [name for name in presumed_input(net) if name in fills]:

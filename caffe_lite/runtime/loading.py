@@ -16,7 +16,8 @@ from caffe_lite.ops import Spec, registry
 from caffe_lite.ops.devices import move_net
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.proto.files import database_type, find_nets, nested_nets, read_net, unfold_nets
+from caffe_lite.proto.files import database_type, find_nets, read_net, unfold_nets
+from caffe_lite.proto.nets import nested_operators
 from caffe_lite.proto.wire import SplitNet
 from caffe_lite.runtime.inputs import expected_inputs
 from caffe_lite.runtime.predictor import Inputs, Predictor
@@ -114,7 +115,7 @@ def _check_roles(init: caffe2_pb2.NetDef, init_path: Path, predict: caffe2_pb2.N
 
 
 def _refuse_outside_access(net: caffe2_pb2.NetDef, path: Path) -> None:
-    for operator in net.op:
+    for operator in nested_operators(net.op):
         if (schema := registry.find(operator.type)) and (deed := schema.reaches_outside(operator)):
             raise ValueError(f"{path} uses {operator.type}, but a loaded model may not {deed}")
 
@@ -152,9 +153,8 @@ def load(
     if device is not None and device_name(device) != "cpu":
         gpu.get(device)  # says what is missing before the files are read
     init, init_file, predict, predict_file = read_model(path, predict_path)
-    for outermost, file in ((init.net, init_file), (predict.net, predict_file)):
-        for net in nested_nets(outermost):
-            _refuse_outside_access(net, file)
+    _refuse_outside_access(init.net, init_file)
+    _refuse_outside_access(predict.net, predict_file)
     if device is not None:
         move_net(init.net, "cpu")
         move_net(predict.net, device)

@@ -14,6 +14,7 @@ from caffe_lite.graph.compiler import Stage
 from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.segments import Segment, instructions_of, needs_blobs, walk
 from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.spec import tensor_of
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.net import Net
 from caffe_lite.runtime.observers.subjects import Subject
@@ -40,9 +41,7 @@ def _as_tensor(name: str, value: ArrayLike | Tensor) -> Tensor:
         array = value.numpy(writable=False) if isinstance(value, Tensor) else np.asarray(value)
         if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative and array.dtype.kind in "fiub":
             return Tensor.from_numpy(array)
-        tensor = Tensor()
-        tensor.copy_from(array)
-        return tensor
+        return tensor_of(array)
     except (TypeError, ValueError) as error:
         raise RuntimeError(f"cannot feed input {name!r}: {error}") from None
 

@@ -7,11 +7,12 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from caffe_lite.graph.autodiff.history import Names, nets_of, outer_names, uses_of_net, with_nested
+from caffe_lite.graph.autodiff.history import Names, nets_of, outer_names, uses_of_net
 from caffe_lite.ops.gradients import Backward
 from caffe_lite.ops.spec import require
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
+from caffe_lite.proto.nets import nested_operators
 
 
 class InnerPass(NamedTuple):
@@ -184,7 +185,7 @@ def _framed_body(control: Control) -> caffe2_pb2.NetDef:
     if [operator.type for operator in body.op] != ["Do"]:
         require(control.may_edit, "its loop_net must be a single Do; Net.AddGradientOperators would make it one")
         uses, scope = uses_of_net(body.op), control.names.unused(f"{body.name}_turns")
-        own = {operator.output[0] for operator in with_nested(body.op) if operator.type == "CreateScope"}
+        own = {operator.output[0] for operator in nested_operators(body.op) if operator.type == "CreateScope"}
         reads, writes = ({name: name for name in names if name not in own} for names in (uses.reads, uses.writes))
         inner = deepcopy(body)
         del inner.external_input[:], inner.external_output[:], body.op[:]

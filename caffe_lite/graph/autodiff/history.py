@@ -9,10 +9,11 @@ from caffe_lite.graph.autodiff.sharing import Sharing
 from caffe_lite.ops import OperatorError, registry
 from caffe_lite.ops.binding import Place
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.nets import nested_operators
 
 Value = tuple[str, int]  # a blob, and how often it has been written
 
-SHARING_NAMES = ("If", "While")  # their nets run in the operator's own workspace
+SAME_WORKSPACE = ("If", "While")  # the operators whose nets use their own blobs, under the same names
 
 
 class Uses(NamedTuple):
@@ -23,13 +24,6 @@ class Uses(NamedTuple):
 
 def nets_of(operator: caffe2_pb2.OperatorDef) -> dict[str, caffe2_pb2.NetDef]:
     return {argument.name: argument.n for argument in operator.arg if argument.HasField("n")}
-
-
-def with_nested(operators: Iterable[caffe2_pb2.OperatorDef]) -> Iterator[caffe2_pb2.OperatorDef]:
-    pending = list(operators)
-    while pending:
-        yield (operator := pending.pop())
-        pending += [inner for net in nets_of(operator).values() for inner in net.op]
 
 
 def outer_names(do: caffe2_pb2.OperatorDef) -> dict[str, str]:
@@ -45,7 +39,7 @@ def uses_of(operator: caffe2_pb2.OperatorDef) -> Uses:
         reads += [names[name] for name in inner.reads if name in names]
         certain = {names[name] for name in inner.writes if name in names and name not in inner.optional}
         writes += [names[name] for name in inner.writes if name in names]
-    elif operator.type in SHARING_NAMES:
+    elif operator.type in SAME_WORKSPACE:
         registry.create(operator)  # for its checks
         nets = {name: uses_of_net(net.op) for name, net in nets_of(operator).items()}
         sure = {name: set(uses.writes) - uses.optional for name, uses in nets.items()}
@@ -115,7 +109,7 @@ class Names:
         self.taken: set[str] = set()
         self.scopes: set[str] = set()  # the blobs in which Do operators keep their workspaces
         self._tries: dict[str, int] = {}
-        for operator in with_nested(operators):
+        for operator in nested_operators(operators):
             self.taken.update(operator.input, operator.output)
             self.scopes.update(operator.output[-1:] if operator.type == "Do" else ())
 

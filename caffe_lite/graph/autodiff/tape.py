@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from caffe_lite.graph.autodiff.history import SHARING_NAMES, Names, nets_of
+from caffe_lite.graph.autodiff.history import SAME_WORKSPACE, Names, nets_of
 from caffe_lite.proto import caffe2_pb2
 
 
@@ -62,7 +62,7 @@ class Tape:
                     next_write[slot.name] = place
         for operator, inputs, outputs in self._entries:
             reads, writes = [slot.name for slot in inputs], [slot.name for slot in outputs]
-            if operator.type in SHARING_NAMES:
+            if operator.type in SAME_WORKSPACE:
                 _rename(operator, dict(zip([*operator.input, *operator.output], reads + writes)))
             elif operator.input != reads or operator.output != writes:
                 operator.input[:], operator.output[:] = reads, writes
@@ -82,6 +82,6 @@ class Tape:
 def _rename(operator: caffe2_pb2.OperatorDef, names: Mapping[str, str]) -> None:
     for blobs in (operator.input, operator.output):
         blobs[:] = [names.get(name, name) for name in blobs]
-    for net in nets_of(operator).values() if operator.type in SHARING_NAMES else ():
+    for net in nets_of(operator).values() if operator.type in SAME_WORKSPACE else ():
         for inner in net.op:
             _rename(inner, names)

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite._ext.executor import Program, Step
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.graph.allowance import Allowance
 from caffe_lite.graph.segments import Instruction
 from caffe_lite.ops import Spec
-from caffe_lite.ops.binding import spec_of
+from caffe_lite.ops.binding import run_once, spec_of
 from caffe_lite.ops.devices import binder_for
 
 
@@ -38,9 +37,9 @@ class Constants:
                 cost = instruction.operator.cost(inputs)
             if not self._allowance.may_fold(cost):
                 return None
-            outputs = [Blob() for _ in instruction.writes]
+            binder = binder_for(instruction.operator, instruction.place)
             with checked_at_end():
-                Program([Step(binder_for(instruction.operator, instruction.place), map(Blob, tensors), outputs)]).run()
-            self._allowance.spend(cost._replace(bytes_written=sum(blob.get().nbytes for blob in outputs)))
-            self._folded.setdefault(key, [blob.get() for blob in outputs])
+                outputs = run_once(binder, tensors, len(instruction.writes))
+            self._allowance.spend(cost._replace(bytes_written=sum(tensor.nbytes for tensor in outputs)))
+            self._folded.setdefault(key, outputs)
         return list(map(Spec.of, self._folded[key], instruction.writes))

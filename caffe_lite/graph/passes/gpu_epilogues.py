@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from caffe_lite._ext.blob import Blob
-from caffe_lite._ext.executor import Program, Step
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.patterns import activation_of, affine_of, is_float, is_plain_sum
 from caffe_lite.ops import Operator, Spec, in_python, registry
-from caffe_lite.ops.binding import Place, Unexplained
+from caffe_lite.ops.binding import Place, Unexplained, run_once
 from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.ops.layers.base import RELU, Activation
 from caffe_lite.ops.nn.channels import AffineChannel
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv, FilterOperator
+from caffe_lite.ops.spec import tensor_of
 from caffe_lite.proto.arguments import make_operator
 
 
@@ -30,14 +30,13 @@ class Fused(Operator):
 
     def cpu(self, *inputs: Spec) -> Any:
         """A cold path, for the rare form that its GPU kernel declines."""
-        definition, result = copy.deepcopy(self.definition), Blob()
+        definition = copy.deepcopy(self.definition)
         del definition.input[3:]
         plain: Any = registry.create(definition)
 
         def compute(*arrays: Array) -> Array:
-            blobs = [Blob(Tensor.from_numpy(array)) for array in arrays[:3]]
-            Program([Step(Unexplained(plain, Place(definition)), blobs, [result])]).run()
-            return _activated(sum(arrays[3:], result.get().numpy()), self.activation, plain.channels_last)
+            (result,) = run_once(Unexplained(plain, Place(definition)), map(Tensor.from_numpy, arrays[:3]), 1)
+            return _activated(sum(arrays[3:], result.numpy()), self.activation, plain.channels_last)
 
         return in_python(compute)
 
@@ -119,18 +118,9 @@ def _start(node: OperatorNode) -> _Chain | None:
     return affine and _Chain(node, axis, *affine)
 
 
-def _uploaded(values: Array, device: str) -> Tensor:
-    tensor = Tensor(device=device)
-    tensor.copy_from(values.astype(FLOAT32))
-    return tensor
-
-
 def _fused(chain: _Chain, device: str) -> tuple[Operator, list[Value]]:
     """The one operator that does a chain's work, and its inputs."""
-
-    def constant(values: Array) -> Value:
-        return Value(Spec.of(_uploaded(values, device)))
-
+    constant = partial(Value.constant, device=device)
     original: Any = chain.first.operator
     scale, shift = chain.scale, chain.shift
     fused: Fused
@@ -145,7 +135,9 @@ def _fused(chain: _Chain, device: str) -> tuple[Operator, list[Value]]:
         bias = given[0] if given else constant(np.zeros(w.spec.shape[0]))
         if scale is not None:
             by_filter = scale.reshape(-1, *[1] * (w.spec.rank - 1))
-            scaled = w.spec.derive(("scaled", scale.tobytes()), lambda raw: _uploaded(raw * by_filter, device))
+            scaled = w.spec.derive(
+                ("scaled", scale.tobytes()), lambda raw: tensor_of((raw * by_filter).astype(FLOAT32), device)
+            )
             w, bias = Value(Spec.of(scaled)), constant(bias.spec.value * scale + shift)
         inputs = [x, w, bias, *filter(None, [chain.residual])]
         definition = copy.deepcopy(original.definition)

@@ -10,19 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.patterns import activation_of, affine_of, is_float
-from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.ops.nn.linear import FC, FCTransposed
 from caffe_lite.proto.arguments import make_operator
-
-
-def _constant(values: Array) -> Value:
-    tensor = Tensor()
-    tensor.copy_from(values.astype(FLOAT32))
-    return Value(Spec.of(tensor))
 
 
 def _product_as_fc(node: OperatorNode) -> None:
@@ -39,7 +30,7 @@ def _product_as_fc(node: OperatorNode) -> None:
         schema = FC if operator.trans_b else FCTransposed
         names = [*operator.definition.input, "bias"]
         node.operator = schema(make_operator(schema.__name__, names, operator.definition.output, {"axis": axis}))
-        node.inputs.append(_constant(np.zeros(node.outputs[0].spec.shape[-1])))
+        node.inputs.append(Value.constant(np.zeros(node.outputs[0].spec.shape[-1])))
 
 
 def fuse_linear(graph: Graph) -> None:
@@ -66,6 +57,6 @@ def _absorb(fc: OperatorNode, node: OperatorNode, x: Value) -> bool:
         return True
     affine = affine_of(node, axis)
     if affine and bias.is_constant and np.all(affine[1] == 1):
-        fc.inputs[2] = _constant(bias.spec.value.ravel() + affine[2])
+        fc.inputs[2] = Value.constant(bias.spec.value.ravel() + affine[2])
         return True
     return False

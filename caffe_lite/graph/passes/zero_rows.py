@@ -6,12 +6,10 @@ unread.
 
 from __future__ import annotations
 
-from caffe_lite._ext.blob import Blob
-from caffe_lite._ext.executor import Program, Step
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.ir import Graph, LayerNode, OperatorNode, TransposeNode, Uses, Value
 from caffe_lite.ops import Spec, copies
-from caffe_lite.ops.binding import Binding, FixedBinder
+from caffe_lite.ops.binding import Binding, FixedBinder, run_once
 from caffe_lite.ops.layers.base import Activation, Pooling
 from caffe_lite.ops.layers.convolution import Filters
 from caffe_lite.ops.nn.linear import FC, FCTransposed
@@ -36,9 +34,7 @@ def _has_many_zeros(value: Value, uses: Uses) -> bool:
 
 def _transposed(node: OperatorNode, columns: int, depth: int) -> Tensor:
     binding = Binding(copies.transpose(Spec([columns, depth]), (1, 0)), [Spec([depth, columns])])
-    result = Blob()
-    Program([Step(FixedBinder(binding, node.place), [Blob(node.inputs[1].spec.tensor)], [result])]).run()
-    return result.get(Tensor)
+    return run_once(FixedBinder(binding, node.place), [node.inputs[1].spec.tensor], 1)[0]
 
 
 def _skip(node: OperatorNode, fc: FC) -> None:

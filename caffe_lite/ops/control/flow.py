@@ -10,6 +10,7 @@ from caffe_lite.ops.binding import spec_of
 from caffe_lite.ops.operator import Scope
 from caffe_lite.ops.tensor.reading import is_true
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.nets import nets_in
 
 NESTING_LIMIT = 40  # more than a serialized net can hold, and far less than Python's stack
 
@@ -20,7 +21,7 @@ class NetOperator(BlobOperator):
     def check_arguments(self) -> None:
         level = [self.definition]
         for _ in range(NESTING_LIMIT + 1):
-            nets = [given.n for operator in level for given in operator.arg if given.HasField("n")]
+            nets = list(nets_in(level))
             if not nets:
                 return
             level = [operator for net in nets for operator in net.op]

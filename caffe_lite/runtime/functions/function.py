@@ -13,7 +13,7 @@ from caffe_lite.ops import BlobOperator, registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.functions import instance
 from caffe_lite.runtime.functions.instance import OperatorInstance
-from caffe_lite.runtime.functions.schema import FunctionSchema, suggestion
+from caffe_lite.runtime.functions.schema import FunctionSchema
 
 _MOST_KEPT = 32  # bound instances of one function, by their arguments
 
@@ -69,7 +69,8 @@ class Function(Dispatcher):
         arguments = dict(keywords)
         options = {name: arguments.pop(name, None) for name in _OPTIONS if name not in self._known}
         if unknown := sorted(arguments.keys() - self._known):
-            hint = suggestion(unknown[0], [*self._known, *_OPTIONS]) or f"; see help(functional.{self.__name__})"
+            similar = registry.suggestion(unknown[0], [*self._known, *_OPTIONS])
+            hint = similar or f"; see help(functional.{self.__name__})"
             raise TypeError(f"{self.__name__} has no argument {unknown[0]!r}{hint}")
         while inputs and inputs[-1] is None:
             inputs = inputs[:-1]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from caffe_lite.ops import REQUIRED, registry
@@ -37,19 +35,13 @@ def _type(kind: str, default: object) -> str:
     return _TYPES.get(item, item) + "[]" * (item != kind) + "?" * (default is None)
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    by_lower_case = {each.lower(): each for each in known}
-    similar = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
-    return "".join(f"; did you mean {by_lower_case[each]}?" for each in similar)
-
-
 class FunctionSchema:
     """FunctionSchema("Conv"). Its `parameters`, which a list of IValues follows, are the inputs, then the arguments."""
 
     def __init__(self, name: str) -> None:
         operator = registry.find(name)
         if operator is None:
-            hint = registry.omissions() + suggestion(name, registry.all_schemas())
+            hint = registry.omissions() + registry.suggestion(name, registry.all_schemas())
             raise LookupError(f"there is no operator {name!r}{hint}")
         self.name, self.operator, self.doc = name, operator, inspect.getdoc(operator) or ""
         self.inputs, self.outputs = _tensors(operator.inputs), _tensors(operator.outputs)
