@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,13 +41,11 @@ class Binding:
     opaque: Collection[int] = ()  # the inputs that are no tensors, and that the kernel leaves alone
 
 
-@dataclass(frozen=True)
 class Place:
     """Where an operator stands, for messages."""
 
-    definition: caffe2_pb2.OperatorDef
-    net: str | None = None
-    index: int = 0
+    def __init__(self, definition: caffe2_pb2.OperatorDef, net: str | None = None, index: int = 0) -> None:
+        self.definition, self.net, self.index = definition, net, index
 
     @property
     def name(self) -> str:
@@ -79,12 +76,23 @@ class Place:
             cause = f"{self.definition.input[error.culprit]!r}: {cause}"
         return (MemoryError if isinstance(error, MemoryError) else RuntimeError)(f"{self}: {cause}")
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            raise self.failure(error) from error.__cause__
+    def blamed(self) -> _Blame:
+        """For `with`: an exception in the block leaves it as its `failure`."""
+        return _Blame(self)
+
+
+class _Blame:
+    """A generator would take several times as long, for every operator that is made."""
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and (failure := self._place.failure(error)) is not error:
+            raise failure from error.__cause__
 
 
 def spec_of(blob: Blob, name: str) -> Spec:

@@ -53,7 +53,7 @@ class Operator:
     def __init__(self, definition: caffe2_pb2.OperatorDef) -> None:
         self.definition = definition
         self.type = definition.type
-        if definition.op_version > self.version():
+        if definition.op_version > 1 and definition.op_version > self.version():
             raise OperatorError(
                 f"it needs version {definition.op_version} of the operator, but this is {self.version()}"
             )

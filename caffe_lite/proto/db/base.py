@@ -8,12 +8,14 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import Enum
-from pathlib import Path
-from typing import ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
-from caffe_lite.proto.tensors import Parts
+if TYPE_CHECKING:
+    from pathlib import Path
 
-Record: TypeAlias = tuple[bytes, Parts]  # a key and its value
+    from caffe_lite.proto.tensors import Parts
+
+Record: TypeAlias = tuple[bytes, "Parts"]  # a key and its value
 Entry: TypeAlias = tuple[bytes, int, int]  # a key, and its value's place and size in the file
 
 _READ_AHEAD = 1 << 16

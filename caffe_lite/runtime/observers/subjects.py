@@ -17,6 +17,7 @@ from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program
 from caffe_lite.ops import BlobOperator, Cost, Operator, Spec, registry
 from caffe_lite.ops.binding import Place
+from caffe_lite.ops.dtypes import Array
 from caffe_lite.ops.enclosure import Work, enclosure
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.observers.base import Observer
@@ -49,7 +50,7 @@ class Subject:
     position: tuple[int, ...] = ()
 
     def __init__(self) -> None:
-        self._clock = np.zeros(3)
+        self._clock: list[float] | Array = [0.0, 0.0, 0]
         self._bodies: dict[Hashable, Body] = {}
         self._inner_runs: dict[Body, int] = {}
 
