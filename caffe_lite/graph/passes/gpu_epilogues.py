@@ -44,6 +44,8 @@ class Fused(Operator):
 def _activated(y: Array, activation: Activation | None, channels_last: bool) -> Array:
     if activation is None:
         return y
+    if activation.kind == "hard_swish":
+        return (y * np.clip(y / 6 + 0.5, 0, 1)).astype(FLOAT32)
     if activation.slopes is not None:
         return np.where(y < 0, y * activation.slopes.reshape(-1, *[1] * (0 if channels_last else y.ndim - 2)), y)
     return np.clip(y, 0 if activation.kind == "relu" else activation.low, activation.high).astype(FLOAT32)
