@@ -37,8 +37,9 @@ def infer_specs(
             for name in definition.output:
                 specs.pop(name, None)
                 guessed.discard(name)
-            specs.update({spec.name: spec for spec in outputs if spec.known})
-            guessed.update(spec.name for spec in outputs if open_inputs and spec.dtype == FLOAT32)
+            last = {spec.name: spec for spec in outputs}  # of the outputs with one name
+            specs.update({name: spec for name, spec in last.items() if spec.known})
+            guessed.update(name for name, spec in last.items() if open_inputs and spec.dtype == FLOAT32)
     return specs
 
 

@@ -48,6 +48,8 @@ class Backward:
         self.y = list(definition.output)
         if len(output_gradients) != len(self.y):
             raise OperatorError(f"it has {len(self.y)} outputs, but {len(output_gradients)} gradients were given")
+        if len(set(self.y)) < len(self.y):
+            raise OperatorError("two outputs have the same name; its gradient needs a name for each")
         self.output_gradients = list(output_gradients)
         self.input_gradients: list[Gradient] = [None] * len(self.x)
         self.operators: list[caffe2_pb2.OperatorDef] = []

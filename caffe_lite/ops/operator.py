@@ -60,11 +60,18 @@ class Operator:
         self.input_count, self.output_count = len(definition.input), len(definition.output)
         _check_count("input", self.input_count, self.inputs)
         _check_count("output", self.output_count, self.outputs)
-        require(len(set(definition.output)) == self.output_count, "two outputs have the same name")
         given = {argument.name: argument for argument in definition.arg}
+        if len(given) < len(definition.arg):
+            self._check_repeated(given)
         for attribute, declared in self.arguments().items():
             setattr(self, attribute, declared.read(given.get(declared.name)))
         self.check_arguments()
+
+    def _check_repeated(self, last: Mapping[str, caffe2_pb2.Argument]) -> None:
+        known = {declared.name for declared in self.arguments().values()}
+        for argument in self.definition.arg:
+            if argument.name in known and argument != last[argument.name]:
+                raise OperatorError(f"argument {argument.name!r} is given twice, with different values")
 
     @classmethod
     def version(cls) -> int:
@@ -154,6 +161,13 @@ class BlobOperator(Operator):
 
     # Whether it takes tensors on any device. If not, it is lent copies on the CPU of the inputs that are on a GPU.
     any_device: ClassVar[bool] = False
+    # Whether its outputs only declare what its nets write. If not, it may go by their names, so those must differ.
+    declares_outputs: ClassVar[bool] = False
+
+    def __init__(self, definition: caffe2_pb2.OperatorDef) -> None:
+        distinct = len(set(definition.output)) == len(definition.output)
+        require(distinct or self.declares_outputs, "two outputs have the same name")
+        super().__init__(definition)
 
     def prepare(self, scope: Scope) -> Action:
         """Called once, when the net is created."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
 from caffe_lite.ops import OperatorError, registry
 from caffe_lite.ops.binding import Place
@@ -11,6 +12,7 @@ from caffe_lite.ops.devices import binder_for, blob_binder, on_net_device
 from caffe_lite.ops.enclosure import enclosure
 from caffe_lite.ops.operator import BlobOperator, Scope
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.runtime.aliases import AliasCheck
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.observers.subjects import Body, OperatorSubject, Subject, attaching
 
@@ -26,6 +28,9 @@ def make_step(definition: caffe2_pb2.OperatorDef, place: Place, scope: Scope) ->
             raise OperatorError(f"input {name!r} does not exist in the workspace")
         inputs.append(blob)
     outputs = [scope.create_blob(name) for name in definition.output]
+    if len(set(outputs)) < len(outputs):  # of several outputs with one name, such as "_", the last gets the blob
+        last = {blob: index for index, blob in enumerate(outputs)}
+        outputs = [blob if last[blob] == index else Blob() for index, blob in enumerate(outputs)]
     if isinstance(operator, BlobOperator):
         return Step(blob_binder(operator, place, scope), inputs, outputs)
     return Step(binder_for(operator, place), inputs, outputs)
@@ -47,6 +52,7 @@ class Net(Subject):
         super().__init__()
         self.definition, self._lock = definition, lock
         self._body: Body | None = None
+        self.alias_check: AliasCheck | None = None
         steps = []
         for index, operator in enumerate(definition.op):
             place = Place(operator, None if lone else definition.name, index)
@@ -56,14 +62,20 @@ class Net(Subject):
 
     def run(self, times: int = 1) -> None:
         with self._lock:
-            if self.observers or (self._body and self._body.observer_count):
-                for _ in range(times):
-                    self._observe(lambda: self._own_body().run(self._program))
-            elif outer := enclosure.get():
-                for _ in range(times):
-                    outer.run_inside(self._program, self._key)
-            else:
-                self._program.run(times)
+            while self.alias_check and self.alias_check.runs_left and times > 0:
+                self.alias_check.around(self._run)
+                times -= 1
+            self._run(times)
+
+    def _run(self, times: int = 1) -> None:
+        if self.observers or (self._body and self._body.observer_count):
+            for _ in range(times):
+                self._observe(lambda: self._own_body().run(self._program))
+        elif outer := enclosure.get():
+            for _ in range(times):
+                outer.run_inside(self._program, self._key)
+        else:
+            self._program.run(times)
 
     @property
     def operators(self) -> list[OperatorSubject]:

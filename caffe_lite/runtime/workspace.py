@@ -15,6 +15,7 @@ from caffe_lite.ops import Spec
 from caffe_lite.ops.devices import device_for, device_of
 from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.runtime.aliases import AliasCheck
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.net import Net
 
@@ -135,4 +136,6 @@ class Workspace:
         for name in definition.external_output:
             if self.find_blob(name) is None and name not in definition.external_input:
                 raise RuntimeError(f"no operator of net {definition.name!r} writes its external output {name!r}")
+        if any(operator.is_gradient_op for operator in definition.op):
+            net.alias_check = AliasCheck(definition, self)
         return net

@@ -67,3 +67,59 @@ def test_a_write_that_may_show_in_another_blob_is_refused(way):
 )
 def test_other_uses_of_an_alias_have_their_gradients(rest, factor):
     assert_same(gradient(START + rest), X * 0 + factor)
+
+
+def linked_elsewhere(operators, link=START[1], skip=0):
+    """The net with its gradients, in a workspace where an earlier net has put `a` and `b` on one memory."""
+    net, workspace = core.Net(net_of(*operators)), Workspace()
+    gradients = net.AddGradientOperators(["y"], skip)
+    for name, array in {"x": X, "a": X, "yes": True}.items():
+        workspace.feed(name, array)
+    workspace.run_operator(link)
+    return workspace, workspace.create_net(net.Proto()), gradients
+
+
+WRONG_ELSEWHERE = {
+    "a value that an earlier gradient needs": [op("Sin", "a", "y"), SCALE_B],
+    "a fill over that value": [op("Sin", "a", "y"), op("ConstantFill", "x", "b")],
+    "a later reader": [op("Scale", "x", "b", scale=2.0), READ_A],
+    "a write in a branch": [op("Sin", "a", "y"), when(SCALE_B)],
+}
+
+
+@pytest.mark.parametrize("way", WRONG_ELSEWHERE)
+def test_a_write_through_another_net_s_alias_fails_every_run(way):
+    _, net, _ = linked_elsewhere(WRONG_ELSEWHERE[way])
+    for _ in range(3):
+        with pytest.raises(RuntimeError, match=r"gradients are wrong: 'a' shares its memory with 'b', which \w+ \("):
+            net.run()
+
+
+def test_so_does_one_through_an_alias_that_the_backward_pass_skipped():
+    _, net, _ = linked_elsewhere([START[1], op("Sin", "a", "y"), SCALE_B], op("Copy", "a", "b"), skip=1)
+    with pytest.raises(RuntimeError, match="'a' shares its memory with 'b'"):
+        net.run()
+
+
+def test_an_alias_that_is_made_after_the_first_run_is_found_too():
+    workspace, net, _ = linked_elsewhere([op("Sin", "a", "y"), SCALE_B], op("Copy", "a", "b"))
+    net.run()
+    workspace.run_operator(START[1])
+    with pytest.raises(RuntimeError, match="'a' shares its memory with 'b'"):
+        net.run()
+
+
+@pytest.mark.parametrize(
+    ("operators", "name", "expected"),
+    [
+        ([op("Mul", "a b", "y")], "a", X),
+        ([op("ConstantFill", "x", "b", value=3.0), op("Mul", "a x", "y")], "x", X * 0 + 3),
+        ([op("Copy", "x", "b"), op("StopGradient", "a", "c"), op("Mul", "c x", "y")], "x", X),
+        ([op("Sqr", "a", "y"), op("Tile", "x", "b", tiles=2)], "a", 2 * X),  # `b` moves to larger memory
+        ([op("Sqr", "a", "y"), op("StopGradient", "b", "b")], "a", 2 * X),
+    ],
+)
+def test_other_uses_of_another_net_s_alias_have_their_gradients(operators, name, expected):
+    workspace, net, gradients = linked_elsewhere(operators)
+    net.run(3)
+    assert_same(workspace.fetch(str(gradients[name])), expected)

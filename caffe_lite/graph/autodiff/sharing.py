@@ -17,9 +17,12 @@ def _keeps_bytes(operator: caffe2_pb2.OperatorDef) -> bool:
 class Sharing:
     """Follows a net's operators in order, and those of If, While and Do."""
 
-    def __init__(self) -> None:
+    def __init__(self, shared: Iterable[Iterable[str]] = ()) -> None:
+        """`shared` are the groups of blobs that are on one memory from the start."""
         self._groups: dict[str, set[str]] = {}
         self._joins = 0
+        for names in shared:
+            self._join(names)
 
     def follow(self, operator: caffe2_pb2.OperatorDef, outer: Callable[[str], str] | None = None) -> dict[str, str]:
         """The blobs that the operator may change without naming them, each with the blob that it does write.

@@ -31,7 +31,7 @@ class NetOperator(BlobOperator):
 class _Conditioned(NetOperator):
     inputs = "condition blobs_read*"
     outputs = "blobs_written*"
-    any_device = True
+    any_device = declares_outputs = True
 
     def holds(self, condition: Blob) -> bool:
         return is_true(spec_of(condition, self.definition.input[0]))
