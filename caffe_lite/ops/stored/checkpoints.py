@@ -101,7 +101,7 @@ class Save(_OnFiles):
         return lambda inputs, outputs: self.write(self.path(scope, self.db), inputs)
 
 
-@register()
+@register("Checkpoint", "Snapshot")
 class Checkpoint(Save):
     """Saves all its inputs, as Save does, if `iteration`, an integer tensor of one item, is a multiple of `every`."""
 

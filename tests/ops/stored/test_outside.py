@@ -66,6 +66,7 @@ CASES = [
     InFolder("Save", [X], 0, after=[load("in0")], **DB),
     InFolder("Load", [], 1, before=[SAVE], source_blob_names=["in0"], **DB),
     InFolder("Checkpoint", [i64([6]), X], 0, after=[load("in1", "006%")], db="%03d%%", db_type="minidb", every=3),
+    InFolder("Snapshot", [i64([6]), X], 0, after=[load("in1", "6")], db="%d", db_type="minidb"),
     InFolder("DBExists", [], 1, before=[SAVE], want=True, db_name="db", db_type="minidb"),
     InFolder("DBExists", [], 1, want=False, db_name="absent", db_type="lmdb"),
     InFolder("CreateDB", [], 1, after=[make_operator("TensorProtosDBInput", ["out0"], ["out0"])], **ROWS),
