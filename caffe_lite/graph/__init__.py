@@ -1,1 +1,1 @@
-"""Reasoning about nets without running them: shape inference, and the Predictor's compiler."""
+"""Reasoning about nets without running them: shape inference, the backward pass, and the Predictor's compiler."""

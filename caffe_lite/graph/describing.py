@@ -28,7 +28,7 @@ def _layer_kind(layer: Layer, residual: bool) -> str:
         parts = ["LRN"]
     parts += ["Add"] * residual
     if layer.activation:
-        parts.append(_ACTIVATIONS.get(layer.activation.kind, layer.activation.kind.title().replace("_", "")))
+        parts.append(_ACTIVATIONS[layer.activation.kind])
     return "+".join(parts) or "Copy"
 
 
@@ -44,7 +44,7 @@ def kind_of(node: Node) -> str:
         fused = operator.type.startswith("FC") or isinstance(operator, Fused)
         activation = getattr(operator, "activation", None) if fused else None
         kind = operator.type + "+Add" * (isinstance(operator, FusedConv) and len(node.inputs) > 3)
-        return kind + (f"+{_ACTIVATIONS.get(activation.kind, activation.kind)}" if activation else "")
+        return kind + (f"+{_ACTIVATIONS[activation.kind]}" if activation else "")
     return "Concat" if isinstance(node, JoinNode) else "Interleave"
 
 

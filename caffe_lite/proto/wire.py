@@ -144,7 +144,6 @@ def split_net(data: bytes) -> SplitNet:
                 split.net.MergeFromString(bytes(part.whole))
         except (DecodeError, UnicodeDecodeError) as error:
             what = f"operator {index}" if part.tag == _NET_OPERATOR else f"field {part.tag >> 3}"
-            raise (TooDeepError if "depth" in str(error).lower() else DecodeError)(
-                f"its {what} cannot be decoded"
-            ) from None
+            kind = TooDeepError if "depth" in str(error).lower() else DecodeError
+            raise kind(f"its {what} cannot be decoded") from None
     return split

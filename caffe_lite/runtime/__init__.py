@@ -1,1 +1,1 @@
-"""Workspaces, nets and predictors."""
+"""Workspaces, nets, plans and Predictors, their observers, and operators as functions or from users."""

@@ -47,8 +47,8 @@ class Expected:
 
     def convert(self, array: Array) -> Array:
         """Mends the dtype and a missing batch axis; anything else is left for the operators to refuse."""
-        kind, wide = array.dtype.kind, array.dtype.kind == "f" and array.itemsize == 8
-        if (self.dtype is not None and self.dtype == FLOAT32 and kind in "fiub") or (self.narrow and wide):
+        wants_floats = self.dtype is not None and self.dtype == FLOAT32 and array.dtype.kind in "fiub"
+        if wants_floats or (self.narrow and array.dtype.kind == "f" and array.itemsize == 8):
             array = array.astype(FLOAT32, copy=False)
         if self.shape is None or array.ndim >= len(self.shape):
             return array

@@ -40,7 +40,7 @@ class Model(Predictor):
 
     def run(self, inputs: Inputs) -> list[Array]:
         """The outputs, in the order of `output_names`. A list of inputs follows the order of `expected`."""
-        if isinstance(inputs, np.ndarray):
+        if isinstance(inputs, np.ndarray | Tensor):
             inputs = [inputs]
         if not isinstance(inputs, Mapping):
             if len(inputs) > len(self.expected):

@@ -95,15 +95,15 @@ class _Step:
         together = bool(self._substeps) and (step.concurrent_substeps or instances > 1)
         endless = self._stop is not None and not step.only_once
         for _ in itertools.count() if endless else range(step.num_iter if step.HasField("num_iter") else 1):
-            for part in self._parts(instances if together else 0):
+            for part in self._parts(instances, together):
                 yield from part
                 if self._should_stop():
                     return
             yield None
 
-    def _parts(self, instances: int) -> Iterable[Iterable[Net | None]]:
+    def _parts(self, instances: int, together: bool) -> Iterable[Iterable[Net | None]]:
         """What one iteration does between two looks at the stop blob."""
-        if instances:
+        if together:
             return [_interleaved(substep.turns() for substep in self._substeps * instances)]
         return [substep.turns() for substep in self._substeps] or [[net] for net in self._nets]
 

@@ -38,6 +38,7 @@ class Session:
 
     def _stage(self, segment: Segment, tensors: dict[str, Tensor]) -> tuple[Stage, Segment]:
         ragged = segment.ragged
+        # Of a ragged input, the first dimension is left out.
         shapes = [(name, t.dtype, t.ndim, t.shape[name in ragged :]) for name, t in tensors.items()]
         key = segment, get_num_threads(), *(shape for shape in shapes if shape[0] in segment.needs)
         if key in self.stages:
@@ -49,7 +50,7 @@ class Session:
             stage = Stage(graph, self._device)
         if len(self.stages) == MOST_STAGES:
             self.stages.popitem(last=False)
-        kept = [kept for kept, _ in self.stages.values()]
+        kept = [each for each, _ in self.stages.values()]
         nbytes = max(each.memory.nbytes for each in (stage, *kept))
         if nbytes != self.arena.nbytes:
             try:

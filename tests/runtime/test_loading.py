@@ -159,6 +159,7 @@ def test_a_model_may_not_touch_files(tmp_path, kind, arguments):
 def test_converts_inputs_where_that_is_unambiguous(tmp_path):
     model = caffe_lite.load(write(tmp_path, linear()))
     assert_same(model.run(X.astype(np.float64))[0], Y)
+    assert_same(model.run(caffe_lite.Tensor.from_numpy(X))[0], Y)
     assert_same(model.run([X[0].tolist()])[0], Y[:1])
     for order, shape in (("NCHW", (3, 4, 5)), ("NHWC", (4, 5, 3))):
         image = np.arange(60, dtype=np.uint8).reshape(shape)
@@ -206,3 +207,8 @@ def test_a_misspelt_input_does_not_run_on_the_stand_in():
 def test_importing_the_package_leaves_protobuf_alone(python):
     code = "import sys, caffe_lite; print('google.protobuf' in sys.modules, callable(caffe_lite.load))"
     assert python(code).split() == ["False", "True"]
+
+
+def test_importing_the_workspace_leaves_the_databases_alone(python):
+    code = "import sys, caffe_lite.python.workspace; print(*(name for name in sys.modules if '.proto.' in name))"
+    assert not {"caffe_lite.proto.atomic", "caffe_lite.proto.tensors"} & set(python(code).split())

@@ -108,11 +108,10 @@ class LMDB(Database):
             at = key_at + key_size
             if flags > _ON_OWN_PAGES or at + (8 if flags else size) > page_size:
                 raise self._corrupt()
-            start = (
-                int.from_bytes(page[at : at + 8], "little") * page_size + _PAGE.size
-                if flags
-                else number * page_size + at
-            )
+            if flags == _ON_OWN_PAGES:  # the node holds the number of the first
+                start = int.from_bytes(page[at : at + 8], "little") * page_size + _PAGE.size
+            else:
+                start = number * page_size + at
             self.file.require(start + size)
             yield bytes(page[key_at:at]), start, size
 

@@ -114,10 +114,7 @@ class MinMaxObserver(_ValueObserver):
 
     def stop(self) -> None:
         for name, values, finite in self._outputs():
-            kept = (
-                self._axis % values.ndim if self._axis is not None and -values.ndim <= self._axis < values.ndim else -1
-            )
-            axes = tuple(axis for axis in range(values.ndim) if axis != kept)
+            axes = tuple(axis for axis in range(values.ndim) if self._axis not in (axis, axis - values.ndim))
             low = np.minimum.reduce(values, axes, np.float64, where=finite, initial=np.inf)
             high = np.maximum.reduce(values, axes, np.float64, where=finite, initial=-np.inf)
             before = self._found.get(name, Range(low, high))
