@@ -25,6 +25,11 @@ POISONS = 0xFF, 0x7B
 M_PERTURB = -6
 SCRATCH_BYTES = 1 << 16
 STRAY_EXCEPTION = re.compile(r"(Error|Exception|Iteration|Warning): ")
+FILLS = {
+    np.dtype(np.float32): "GivenTensorFill",
+    np.dtype(np.int32): "GivenTensorIntFill",
+    np.dtype(np.int64): "GivenTensorInt64Fill",
+}
 
 
 def _scratch_function():
@@ -194,7 +199,7 @@ class Subject:
         assert_alike(found, first, "a Predictor", values=all(map(is_tame, [*arrays.values(), *definition.arg])))
         if definition == self.good.definition and not refed(spoilt, self.good).keys() & weights and self.is_pure:
             tame = all(map(is_tame, self.good.fed.values()))
-            assert_alike(predict(self.good.fed), self.right, "the Predictor afterwards", values=tame)
+            assert_alike(predict(arrays | self.good.fed), self.right, "the Predictor afterwards", values=tame)
 
     def in_inference(self, rng, spoilt, first):
         """What it infers must be what a run gives."""
@@ -247,13 +252,6 @@ class Subject:
             if rng.random() < share:
                 tally(name)
                 route(rng, spoilt, first)
-
-
-FILLS = {
-    np.dtype(np.float32): "GivenTensorFill",
-    np.dtype(np.int32): "GivenTensorIntFill",
-    np.dtype(np.int64): "GivenTensorInt64Fill",
-}
 
 
 def fill(name, array):
