@@ -144,6 +144,14 @@ def test_state_in_the_weights_lasts_from_call_to_call():
     assert [predictor.run([f32([2])])[0].item() for _ in range(3)] == [2, 4, 6]
 
 
+def test_a_write_through_an_alias_of_the_init_net_shows():
+    m = Model()
+    x, w = m.input(3), m.weight(3)
+    m.init.op.append(make_operator("Alias", [w], ["v"]))
+    m.Copy(x, to="v")
+    assert_same(m.predictor(m.Add(w, x)).run(m.feeds)[0], 2 * m.feeds[x])
+
+
 def test_a_write_through_an_alias_shows():
     m = Model()
     x = m.Sigmoid(m.input(3))

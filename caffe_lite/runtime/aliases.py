@@ -1,19 +1,27 @@
-"""Refuses a gradient that an Alias in another net has made wrong."""
+"""Which blobs an earlier net has put on one memory, and the check that this has not spoilt a gradient."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable
-from itertools import combinations
+from collections.abc import Callable, Mapping
 
-from caffe_lite._ext.tensor import Tensor
+from caffe_lite._ext.blob import Blob
 from caffe_lite.ops.binding import Place
 from caffe_lite.ops.operator import Scope
 from caffe_lite.proto import caffe2_pb2
 
 
-def _overlap(a: Tensor, b: Tensor) -> bool:
-    return a.data_ptr < b.data_ptr + b.nbytes and b.data_ptr < a.data_ptr + a.nbytes
+def links_among(blobs: Mapping[str, Blob]) -> set[tuple[str, str]]:
+    """The pairs of names, in both orders, whose tensors overlap now."""
+    tensors = [(name, blob.get()) for name, blob in blobs.items() if blob.is_tensor()]
+    spans = sorted((t.device, t.data_ptr, t.data_ptr + t.nbytes, name) for name, t in tensors if t.data_ptr and t.size)
+    links: set[tuple[str, str]] = set()
+    reaching: list[tuple[str, int, int, str]] = []  # the earlier spans that go on past this one's start
+    for span in spans:
+        device, start, _, name = span
+        reaching = [earlier for earlier in reaching if earlier[0] == device and earlier[2] > start]
+        links.update(link for *_, other in reaching for link in ((name, other), (other, name)))
+        reaching.append(span)
+    return links
 
 
 class AliasCheck:
@@ -24,20 +32,11 @@ class AliasCheck:
         names = {name for operator in definition.op for name in (*operator.input, *operator.output)}
         self._blobs = {name: blob for name in names if (blob := scope.find_blob(name))}
 
-    def _links(self) -> set[tuple[str, str]]:
-        """The pairs of blobs, in both orders, whose memory overlaps now."""
-        by_storage = defaultdict(list)
-        for name, blob in self._blobs.items():
-            if blob.is_tensor() and (tensor := blob.get()).size and tensor.storage:
-                by_storage[tensor.storage].append((name, tensor))
-        pairs = (pair for tensors in by_storage.values() for pair in combinations(tensors, 2))
-        return {link for (a, x), (b, y) in pairs if _overlap(x, y) for link in ((a, b), (b, a))}
-
     def around(self, run: Callable[[], None]) -> None:
         """Only after the run is it known that a write did not move its blob to new memory."""
-        before = self._links()
+        before = links_among(self._blobs)
         run()
-        if after := self._links():
+        if after := links_among(self._blobs):
             from caffe_lite.graph.autodiff.hidden_writes import hidden_writes
 
             for index, written, spoilt in hidden_writes(self._definition.op, before & after):

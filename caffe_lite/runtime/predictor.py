@@ -16,6 +16,7 @@ from caffe_lite.graph.segments import Segment, instructions_of, needs_blobs, wal
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.ops.spec import tensor_of
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.runtime.aliases import links_among
 from caffe_lite.runtime.net import Net
 from caffe_lite.runtime.observers.subjects import Subject
 from caffe_lite.runtime.placement import Placement
@@ -74,9 +75,12 @@ class Predictor(Subject):
         self.output_names: list[str] = list(self.net.external_output) or last_output
         self._segment = Segment(instructions, self.output_names)
         self._accepted = {*self.net.external_input, *blobs, *(n for each in walk(instructions) for n in each.reads)}
-        self._state = {name for each in walk(instructions) for name in each.writes} & blobs.keys() & self._segment.needs
+        # The weights that it overwrites and also reads, under their own names or through an Alias in the init net.
+        needs, written = self._segment.needs, {name for each in walk(instructions) for name in each.writes}
+        aliased = {name for name, other in links_among(blobs) if other in needs}
+        self._state = written & blobs.keys() & (needs | aliased)
         compilable = not needs_blobs(instructions)
-        plain = all(blobs[name].is_tensor() for name in blobs.keys() & self._segment.needs)
+        plain = all(blobs[name].is_tensor() for name in blobs.keys() & needs)
         self._optimize = optimize and compilable and plain and not self._placement.mixed
         # What every call must give. Only a net's declaration tells what the nets inside its operators read.
         wanted = self._segment.inputs(self.net.external_input) if compilable else self.net.external_input

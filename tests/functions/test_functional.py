@@ -55,6 +55,12 @@ def test_calls_share_nothing():
     assert [np.signbit(functional.Scale([1.0], scale=zero).numpy()[0]) for zero in (0.0, -0.0)] == [False, True]
 
 
+def test_an_operator_s_state_does_not_last_from_call_to_call():
+    for _ in range(2):
+        _, totals = functional.AccumulateHistogram(f32([0.5]))
+        assert totals.numpy().tolist() == [0, 1, 0]
+
+
 def test_a_call_keeps_no_input_alive():
     for _ in range(2):
         x = floats(3)

@@ -9,7 +9,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from caffe_lite._ext.calls import Dispatcher, call_key
-from caffe_lite.ops import BlobOperator, registry
+from caffe_lite.ops import BlobOperator, Operator, registry
+from caffe_lite.ops.seeding import RandomOperator
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.functions import instance
 from caffe_lite.runtime.functions.instance import OperatorInstance
@@ -53,6 +54,11 @@ def _document(schema: FunctionSchema) -> str:
         ", ".join(names.split()) or "nothing" for names in (schema.operator.inputs, schema.operator.outputs)
     )
     return "\n\n".join([schema.doc, "\n".join(lines), f"Takes {taken}. Returns {returned}."])
+
+
+def _has_state(operator: Operator) -> bool:
+    """Whether a run may depend on the one before. Without a seed, nobody can tell that of random numbers."""
+    return not (operator.is_pure or isinstance(operator, RandomOperator))
 
 
 class Function(Dispatcher):
@@ -107,7 +113,7 @@ class Function(Dispatcher):
         return key if key is None or (device == "cpu" and len(plain) == len(keywords)) else (key, outputs, device)
 
     def _keep(self, key: Hashable, ready: OperatorInstance) -> None:
-        if key is not None:
+        if key is not None and not _has_state(ready.step.binder.operator):
             for oldest in list(self.idle)[: -_MOST_KEPT + 1]:
                 self.idle.pop(oldest, None)
             self.idle[key] = ready
