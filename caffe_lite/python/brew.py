@@ -44,8 +44,8 @@ def Register(helper: Helper) -> None:
     globals()[helper.__name__] = _scoped(helper)
 
 
-def has_helper(helper: Helper | str) -> bool:
-    return (helper if isinstance(helper, str) else helper.__name__) in _registry
+def has_helper(helper_or_helper_name: Helper | str) -> bool:
+    return getattr(helper_or_helper_name, "__name__", helper_or_helper_name) in _registry
 
 
 fc = _scoped(layers.fc)

@@ -39,6 +39,7 @@ __all__ = [
     "NameScope",
     "Net",
     "Plan",
+    "RefreshRegisteredOperators",
     "ScopedBlobReference",
     "ScopedName",
     "SetEnginePref",
@@ -63,6 +64,17 @@ __all__ = [
 ]
 
 DataType = IntEnum("DataType", caffe2_pb2.TensorProto.DataType.items())  # type: ignore[misc]
+
+
+def __getattr__(name: str) -> set[str]:
+    """Programs look operators up in Caffe2's private set. It is made on request, since that imports them all."""
+    if name == "_REGISTERED_OPERATORS":
+        return set(workspace.RegisteredOperators())
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def RefreshRegisteredOperators(trigger_lazy: bool = True) -> None:
+    """Does nothing: an operator can be used as soon as it is registered."""
 
 
 def IsOperator(op_type: str) -> bool:
@@ -150,7 +162,7 @@ def clone_and_bind_net(
 
 
 def get_net_name(netlike: Net | caffe2_pb2.NetDef | str) -> str:
-    return netlike.name if isinstance(netlike, caffe2_pb2.NetDef) else str(netlike)
+    return workspace.GetNetName(netlike)
 
 
 def output_to_list(op_output: Any) -> list[BlobReference]:

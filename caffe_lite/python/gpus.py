@@ -47,6 +47,11 @@ def GetGPUMemoryInfo(device_id: int) -> tuple[int, int]:
     return gpu.get(f"{_kind()}:{device_id}").driver.memory()
 
 
+def GetCuDNNVersion() -> int:
+    """0, which is Caffe2's answer where it has no cuDNN."""
+    return 0
+
+
 def GetGpuPeerAccessPattern() -> Array:
     """Which cards' operators can use which cards' memory directly: each only its own."""
     return np.eye(NumGpuDevices(), dtype=bool)

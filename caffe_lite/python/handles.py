@@ -15,9 +15,11 @@ from caffe_lite.proto.db import create_db as create_db
 from caffe_lite.proto.db import registered_dbs as registered_dbs
 from caffe_lite.python import scope
 from caffe_lite.python.net import Net as NetBuilder
+from caffe_lite.python.op_schema import OpSchema as OpSchema
 from caffe_lite.python.plans import ExecutionStep, Plan
-from caffe_lite.python.references import BlobName, BlobReference, text_of
+from caffe_lite.python.references import BlobName, blob_name
 from caffe_lite.python.tensor_handle import TensorCPU as TensorCPU
+from caffe_lite.python.tensor_protos import Caffe2TensorToNumpyArray
 from caffe_lite.runtime import workspace as runtime
 from caffe_lite.runtime.net import Net
 
@@ -25,6 +27,8 @@ NetSource: TypeAlias = NetBuilder | caffe2_pb2.NetDef | bytes
 PlanSource: TypeAlias = Plan | ExecutionStep | caffe2_pb2.PlanDef | bytes
 OperatorSource: TypeAlias = caffe2_pb2.OperatorDef | bytes
 Definition = TypeVar("Definition", caffe2_pb2.NetDef, caffe2_pb2.OperatorDef, caffe2_pb2.PlanDef)
+
+has_mkldnn = use_mkldnn = False  # programs ask before they choose the IDEEP device
 
 
 def as_proto(source: object, kind: type[Definition]) -> Definition:
@@ -45,14 +49,6 @@ def as_proto(source: object, kind: type[Definition]) -> Definition:
         return kind.FromString(source)
     except DecodeError:
         raise RuntimeError(f"the {len(source):,} bytes are not a serialized {kind.__name__}") from None
-
-
-def blob_name(name: BlobName) -> str:
-    if type(name) is str:
-        return name
-    if not isinstance(name, str | bytes | BlobReference):
-        raise TypeError(f"a blob is named by a string or a BlobReference, not by {type(name).__name__}")
-    return text_of(name)
 
 
 class Blob:
@@ -129,6 +125,8 @@ class Workspace:
         self.runtime.remove_blob(blob_name(blob))
 
     def feed_blob(self, name: BlobName, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
+        if isinstance(arr, caffe2_pb2.TensorProto):
+            arr = Caffe2TensorToNumpyArray(arr)
         self.runtime.feed(blob_name(name), arr, device_option or scope.CurrentDeviceScope())
         return True
 
@@ -159,6 +157,13 @@ Workspace.current = Workspace()
 def nets() -> list[str]:
     """The names of the current workspace's nets."""
     return sorted(Workspace.current.runtime.nets)
+
+
+def delete_net(name: str) -> None:
+    """Frees a net of the current workspace, if there is one of this name."""
+    workspace = Workspace.current.runtime
+    with workspace.lock:
+        workspace.nets.pop(name, None)
 
 
 def benchmark_net(name: str, warmup_runs: int, main_runs: int, run_individual: bool) -> list[float]:

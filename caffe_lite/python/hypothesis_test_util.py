@@ -37,6 +37,8 @@ expanded_device_options = [
 # For `@given(**gcs)`: `gc` is one device, for gradient and reference checks, and `dc` is the devices to compare.
 gcs = {"gc": st.sampled_from(device_options), "dc": st.just(device_options)}
 gcs_cpu_only = {"gc": st.just(cpu_do), "dc": st.just([cpu_do])}
+gcs_no_hip = gcs_cpu_only if workspace.has_hip_support else gcs
+gcs_cuda_only = {"gc": st.just(cuda_do), "dc": st.just([cuda_do])}
 gcs_gpu_only = {"gc": st.just(gpu_do), "dc": st.just([gpu_do])}
 
 
@@ -132,6 +134,16 @@ def runOpOnInput(
     return [own.fetch(name) for name in op.output]
 
 
+def _input_gradients(own: Workspace, op: OperatorDef, output: str, seed: Any, inputs: Sequence[Any]) -> list[Any]:
+    """Each input's gradient as an array, or None, where `seed` is that of the output. `own` holds the inputs."""
+    net, seed_name = core.Net(caffe2_pb2.NetDef(op=[op])), f"{output}_given_grad"
+    gradients = net.AddGradientOperators({output: seed_name})
+    own.feed(seed_name, seed, op.device_option)
+    own.run_net_once(net.Proto())
+    found = (gradients.get(core.BlobReference(name)) for name in op.input)
+    return [None if each is None else fetch_dense(own, each, np.asarray(x)) for each, x in zip(found, inputs)]
+
+
 def _assert_close(got: Any, want: Any, rtol: float, atol: float, what: str) -> None:
     if np.asarray(got).dtype.kind in "OSU":
         np.testing.assert_array_equal(got, want, err_msg=what)
@@ -192,24 +204,23 @@ class HypothesisTestCase(test_util.TestCase):
         outputs, expected = runOpOnInput(device_option, op, inputs, input_device_options), reference(*inputs)
         if not isinstance(expected, tuple | list):
             raise TypeError("the reference must return a tuple or a list, with an item for each output")
-        places = range(len(op.output)) if outputs_to_check is None else outputs_to_check
-        self.assertEqual(len(expected), len(places), "the reference gives another number of outputs")
+        places = outputs_to_check or range(len(op.output))
+        if not outputs_to_check or len(expected) < len(places):
+            self.assertEqual(len(expected), len(places), "the reference gives another number of outputs")
         for place, want in zip(places, expected):
             _assert_close(outputs[place], want, threshold, threshold if atol is None else atol, op.output[place])
         if grad_reference is not None:
-            net, seed = core.Net(caffe2_pb2.NetDef(op=[placed(op, device_option)])), f"{output_to_grad}_given_grad"
-            gradients = net.AddGradientOperators({output_to_grad: seed})
+            seed = outputs[list(op.output).index(str(output_to_grad))]
             own = _fed(device_option, op, inputs, input_device_options)
-            own.feed(seed, given := outputs[list(op.output).index(str(output_to_grad))], device_option)
-            own.run_net_once(net.Proto())
-            for name, x, want in zip(op.input, inputs, grad_reference(given, expected, inputs)):
-                self.assertEqual(want is None, name not in gradients, f"only one side gives {name!r} a gradient")
-                if isinstance(want, tuple):  # a sparse one, as (values, indices)
-                    values, indices, want = *want, np.zeros_like(x)
+            found = _input_gradients(own, placed(op, device_option), str(output_to_grad), seed, inputs)
+            for name, got, want in zip(op.input, found, grad_reference(seed, expected, inputs)):
+                self.assertEqual(want is None, got is None, f"only one side gives {name!r} a gradient")
+                if isinstance(want, tuple):  # a sparse one
+                    values, indices = want
+                    want = np.zeros_like(got)
                     np.add.at(want, indices, values)
                 if want is not None:
-                    found = fetch_dense(own, gradients[core.BlobReference(name)], np.asarray(x))
-                    _assert_close(found, want, threshold, threshold, f"the gradient of {name!r}")
+                    _assert_close(got, want, threshold, threshold, f"the gradient of {name!r}")
         return [outputs[place] for place in places]
 
     def assertValidationChecks(

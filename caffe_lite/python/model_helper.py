@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from caffe_lite.ops import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import dataflow, scope
@@ -92,7 +94,7 @@ class ModelHelper:
         elif not isinstance(param_name, BlobReference):
             raise TypeError(f"a parameter is named by a string or a BlobReference, not by {type(param_name).__name__}")
         if (known := self._parameters_info.get(param_name)) is not None:
-            if known.shape is not None and list(known.shape) != list(shape):
+            if known.shape is not None and not np.array_equal(known.shape, shape):
                 raise AssertionError(f"parameter {known.name!r} has the shape {known.shape}, not {shape}")
             return known.blob
         info: ParameterInfo = initializer.create_param(param_name=param_name, init_net=self.param_init_net, shape=shape)

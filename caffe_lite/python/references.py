@@ -21,6 +21,15 @@ def text_of(name: object) -> str:
     return name.decode() if isinstance(name, bytes) else str(name)
 
 
+def blob_name(name: object) -> str:
+    """As `text_of`, but it refuses what names no blob."""
+    if type(name) is str:
+        return name
+    if not isinstance(name, str | bytes | BlobReference):
+        raise TypeError(f"a blob is named by a string or a BlobReference, not by {type(name).__name__}")
+    return text_of(name)
+
+
 def check_method(owner: object, name: str) -> None:
     """Raises AttributeError unless the name is an operator's."""
     if name.startswith("_"):
@@ -102,15 +111,11 @@ def ScopedBlobReference(name: str, *args: Any, **kwargs: Any) -> BlobReference:
 
 def scoped_names(blobs: BlobNames, net: Net | None = None) -> list[BlobReference]:
     """One name or several as references: strings go under the name scope, and references are taken as they are."""
-    found = []
     alone = isinstance(blobs, str | bytes) or not isinstance(blobs, Iterable)
-    for blob in cast("Iterable[object]", [blobs] if alone else blobs):
-        if isinstance(blob, str | bytes):
-            blob = ScopedBlobReference(text_of(blob), net)
-        elif not isinstance(blob, BlobReference):
-            raise TypeError(f"a blob is named by a string or a BlobReference, not by {type(blob).__name__}")
-        found.append(blob)
-    return found
+    return [
+        blob if isinstance(blob, BlobReference) else ScopedBlobReference(blob_name(blob), net)
+        for blob in cast("Iterable[object]", [blobs] if alone else blobs)
+    ]
 
 
 def CreateOperator(

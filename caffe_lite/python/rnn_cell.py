@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -105,12 +105,14 @@ def layered_LSTM(
     dim_out: int | Sequence[int],
     scope: str,
     *args: Any,
+    create_lstm: Callable[..., tuple[Any, ...]] = LSTM,
     **kwargs: Any,
 ) -> tuple[Any, ...]:
     """A RecurrentNetwork for each layer, which starts from the last states of the one below. The rest is as in LSTM."""
     for layer, size in enumerate(dim_out if isinstance(dim_out, Sequence) else [dim_out]):
-        scope += f"_layer_{layer}" * (layer > 0)
-        results = LSTM(model, input_blob, seq_lengths, initial_states, dim_in, size, scope, *args, **kwargs)
+        if layer > 0:
+            scope += f"_layer_{layer}"
+        results = create_lstm(model, input_blob, seq_lengths, initial_states, dim_in, size, scope, *args, **kwargs)
         input_blob, initial_states, dim_in = results[0], (results[1], results[3]), size
     return results
 

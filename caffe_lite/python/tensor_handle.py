@@ -36,9 +36,9 @@ class TensorCPU:
         """Takes a copy of an array, with its shape and dtype."""
         self._blob.get_mutable_tensor().copy_from(array)
 
-    def reshape(self, dims: Iterable[int]) -> None:
+    def reshape(self, shape: Iterable[int]) -> None:
         """Keeps the dtype, or takes float32. The items stay if there are as many, and otherwise are zeros."""
-        self._take(dims, self._blob.get().dtype if self._has_items() else FLOAT32)
+        self._take(shape, self._blob.get().dtype if self._has_items() else FLOAT32)
 
     def init(self, dims: Iterable[int], caffe_type: int) -> None:
         """As `reshape`, with a `core.DataType`."""

@@ -19,16 +19,17 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import gpus
 from caffe_lite.python import handles as C
 from caffe_lite.python.global_init import GlobalInit as GlobalInit
+from caffe_lite.python.gpus import GetCuDNNVersion as GetCuDNNVersion
 from caffe_lite.python.gpus import GetDeviceProperties as GetDeviceProperties
 from caffe_lite.python.gpus import GetGPUMemoryInfo as GetGPUMemoryInfo
 from caffe_lite.python.gpus import GetGpuPeerAccessPattern as GetGpuPeerAccessPattern
 from caffe_lite.python.gpus import NumCudaDevices as NumCudaDevices
 from caffe_lite.python.gpus import NumGpuDevices as NumGpuDevices
 from caffe_lite.python.gpus import NumHipDevices as NumHipDevices
-from caffe_lite.python.handles import NetSource, OperatorSource, PlanSource, as_proto, blob_name
+from caffe_lite.python.handles import NetSource, OperatorSource, PlanSource, as_proto
 from caffe_lite.python.handles import Workspace as Workspace
 from caffe_lite.python.net import Net
-from caffe_lite.python.references import BlobName, text_of
+from caffe_lite.python.references import BlobName, blob_name, text_of
 from caffe_lite.python.scope import CurrentNameScope
 from caffe_lite.runtime import net as runtime_net
 
@@ -121,7 +122,7 @@ def ResetBlob(name: BlobName) -> None:
 
 
 def FeedBlob(name: BlobName, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
-    """Copies an array, of any strides and byte order, or a Tensor into a blob. A lone string is kept as bytes."""
+    """Copies an array, a Tensor or a TensorProto into a blob. A lone string is kept as bytes."""
     return Workspace.current.feed_blob(name, arr, device_option)
 
 
@@ -149,9 +150,11 @@ def GetBlobSizeBytes(name: BlobName) -> int:
     return int(blob.get().nbytes) if blob.is_tensor() else 0
 
 
-def StringifyProto(obj: Any) -> bytes:
-    """The serialized message, or that of an object's `Proto()`."""
-    return obj if isinstance(obj, bytes) else bytes((obj.Proto() if hasattr(obj, "Proto") else obj).SerializeToString())
+def StringifyProto(obj: Any) -> bytes | str:
+    """The serialized message, or that of an object's `Proto()`. A string stays as it is."""
+    if isinstance(obj, bytes | str):
+        return obj
+    return bytes((obj.Proto() if hasattr(obj, "Proto") else obj).SerializeToString())
 
 
 StringifyBlobName = blob_name
@@ -207,6 +210,9 @@ def Nets() -> list[str]:
 
 def GetNetName(net: Net | caffe2_pb2.NetDef | str | bytes) -> str:
     return net.name if isinstance(net, caffe2_pb2.NetDef) else text_of(net)
+
+
+StringifyNetName = GetNetName
 
 
 def CreateNet(net: NetSource, overwrite: bool = False, input_blobs: Iterable[BlobName] | None = None) -> bool:
@@ -291,7 +297,10 @@ def InferShapesAndTypes(
             shapes = {blob_name(name): [int(size) for size in shape] for name, shape in blob_dimensions.items()}
             given = {name: Spec(shape, dtypes.get(name, FLOAT32), name) for name, shape in shapes.items()}
         else:
-            given = {n: s if s.dtype == dtypes[n] else Spec(s.shape, dtypes[n], n) for n, s in held.items()}
+            given = {
+                name: spec if spec.dtype == dtypes[name] else Spec(spec.shape, dtypes[name], name)
+                for name, spec in held.items()
+            }
         specs = infer_specs(definitions, given, untyped=given.keys() - dtypes.keys())
     return {name: list(spec.shape) for name, spec in specs.items()}, {name: CODES[s.dtype] for name, s in specs.items()}
 

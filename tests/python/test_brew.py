@@ -6,7 +6,7 @@ from harness import floats
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import brew, cnn, core, model_helper, utils, workspace
-from caffe_lite.python.modeling.initializers import Initializer, PseudoFP16Initializer
+from caffe_lite.python.modeling.initializers import ExternalInitializer, Initializer, PseudoFP16Initializer
 from caffe_lite.python.modeling.parameter_sharing import ParameterSharing
 
 IMAGE = (2, 4, 6, 6)
@@ -88,6 +88,11 @@ def test_initializers(model):
     values = [value.tolist() for value in workspace.FetchBlobs(["y_w", "y_b", "half", "half_fp32", "own"])]
     assert values == [[[3, 3]], [0], [0.5, 0.5], [0.5, 0.5], [7]]
     assert workspace.FetchBlob("half").dtype == np.float16
+
+
+def test_a_parameter_may_have_one_number_for_its_shape(model):
+    assert [model.create_param("w", 3, ExternalInitializer()) for _ in range(2)] == ["w", "w"]
+    assert (model.params, model.get_param_info("w").size) == (["w"], 3)
 
 
 def test_scopes_share_parameters(model):

@@ -77,6 +77,10 @@ class TestOperators(hu.HypothesisTestCase):
         self.assertValidationChecks(gc, op, pair, lambda a, b, c: self.assertEqual(a.shape, c.shape))
         assert lengths.sum() == 7
 
+    def test_a_reference_may_give_outputs_that_are_not_checked(self):
+        op = core.CreateOperator("Dropout", "x", ["y", "mask"], is_test=1)
+        assert len(self.assertReferenceChecks(hu.cpu_do, op, [X], lambda x: (x, None), outputs_to_check=[0])) == 1
+
     def test_assertions_fail(self):
         self.assertRunOpRaises(hu.cpu_do, SIN, [i32([1])], regexp="must be float32")
         with pytest.raises(AssertionError):

@@ -202,7 +202,7 @@ def run(model, steps=STEPS, **feeds):
 
 def test_a_residual_stack_over_a_sequence_and_step_by_step(model):
     cells = [lstm_cell("a", INPUTS), rnn_cell.DropoutCell(lstm_cell("b"), 0.5, is_test=True), lstm_cell("c")]
-    stack = rnn_cell.MultiRNNCell(cells, name="stack", residual_output_layers=[1, 2])
+    stack = rnn_cell.MultiRNNCell(cells, name="stack", residual_output_layers=[0, 1, 2])
     whole, every = stack.apply_over_sequence(model, "x", "lengths", ["h", "c"] * 3)
     output, states = stack.apply(model, "x_t", "lengths", ["h", "c"] * 3, "t")
     assert len(model.params) == 12
@@ -243,6 +243,11 @@ def test_parameters_from_their_parts(model):
 def test_a_layered_lstm_starts_each_layer_from_the_last_states_below(model):
     rnn_cell.layered_LSTM(model, "x", None, ("h", "c"), INPUTS, [UNITS, UNITS], "a")
     assert model.Proto().op[-1].input[:3] == ["a_layer_1/i2h", "a/hidden_state_last", "a/cell_state_last"]
+
+
+def test_a_layered_lstm_takes_another_kind_of_layer(model):
+    rnn_cell.layered_LSTM(model, "x", None, ("h", "c"), INPUTS, [UNITS, UNITS], "a", create_lstm=rnn_cell.MILSTM)
+    assert {"a/alpha", "a_layer_1/alpha"} <= set(model.params)
 
 
 def test_a_state_that_is_carried_from_run_to_run(model):

@@ -44,6 +44,10 @@ class TestBlobs:
         workspace.ResetBlob("x")
         assert workspace.FetchBlob("x").startswith(b"x has no value")
 
+    def test_a_tensor_proto_is_fed_as_its_array(self):
+        workspace.FeedBlob("x", caffe2_pb2.TensorProto(dims=[1, 2], float_data=[3, 4]))
+        assert x() == [[3, 4]]
+
     def test_blobs_is_a_dictionary(self):
         blobs = workspace.blobs
         blobs["y"] = i32([3])
@@ -92,6 +96,12 @@ class TestRunning:
         workspace.CreateNet(doubling, overwrite=True)
         workspace.RunNet(doubling)
         assert x() == [2, 0]
+
+    def test_a_deleted_net_frees_its_name(self, doubling):
+        for _ in range(2):
+            workspace.CreateNet(doubling)
+            workspace.C.delete_net(doubling.Name())
+        assert workspace.Nets() == []
 
     def test_mistakes_are_explained(self, doubling):
         with pytest.raises(RuntimeError, match=r"no net named 'doubling.*CreateNet"):
@@ -185,6 +195,15 @@ class TestShapesAndCosts:
         assert workspace.GetOperatorCost(CreateOperator("Add", ["a", "b"], "c"), ["x", "x"]) == (2, 8, 16)
         with pytest.raises(RuntimeError, match="2 inputs, but 1 blobs"):
             workspace.GetOperatorCost(CreateOperator("Add", ["a", "b"], "c"), ["x"])
+
+
+def test_an_operator_describes_itself():
+    conv, get = workspace.C.OpSchema.get("Conv"), workspace.C.OpSchema.get
+    assert (conv.min_input, conv.max_input, conv.min_output, conv.max_output) == (2, 3, 1, 1)
+    assert (conv.input_desc[0][0], "convol" in conv.doc.lower()) == ("X", True)
+    assert (get("Sum").max_input, get("Nope")) == (conv.inf, None)
+    assert [argument.required for argument in get("PrependDim").args if argument.name == "dim_size"] == [True]
+    assert "Conv" in core._REGISTERED_OPERATORS
 
 
 def test_importing_loads_no_operator_family(python):

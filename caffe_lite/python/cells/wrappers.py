@@ -91,15 +91,19 @@ class MultiRNNCellInitializer:
 
 
 class MultiRNNCell(RNNCell):
-    """A stack of cells, whose states are theirs in order. Those in `residual_output_layers` add input to output."""
+    """A stack of cells, whose states are theirs in order.
+
+    Those in `residual_output_layers` add their input to their output; the first layer never does.
+    """
 
     def __init__(
         self, cells: Sequence[RNNCell], residual_output_layers: Iterable[int] | None = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.cells, self.residual_output_layers = cells, list(residual_output_layers or ())
+        self.cells = cells
+        self.residual_output_layers = [layer for layer in residual_output_layers or () if layer != 0]
         if not cells or not all(0 < layer < len(cells) for layer in self.residual_output_layers):
-            raise ValueError("a MultiRNNCell needs cells, and its residual layers must be among those after the first")
+            raise ValueError("a MultiRNNCell needs cells, and its residual layers must be among them")
         self.initializer = self.initializer or MultiRNNCellInitializer(cells)
         self._starts = [0, *accumulate(len(cell.get_state_names()) for cell in cells)]
 

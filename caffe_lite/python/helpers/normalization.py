@@ -59,10 +59,12 @@ def spatial_gn(
     init_bias: float = 0.0,
     ScaleInitializer: Any = None,
     BiasInitializer: Any = None,
+    RunningMeanInitializer: Any = None,
+    RunningVarianceInitializer: Any = None,
     order: str = "NCHW",
     **kwargs: Any,
 ) -> Any:
-    """Group normalization, in `group` groups of channels."""
+    """Group normalization, in `group` groups of channels. It has no running statistics to initialise."""
     name = blob_out or model.net.NextName()
     learnt = _scale_and_bias(model, name, dim_in, (init_scale, init_bias), (ScaleInitializer, BiasInitializer))
     outputs = [name, name + "_mean", name + "_std"]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from caffe_lite.python.references import BlobReference
 
@@ -32,7 +33,7 @@ class ParameterInfo:
             raise AssertionError(f"a parameter must be a BlobReference, not {param!r}")
         self.param_id, self.key = param_id, key
         self.name, self.blob, self.blob_copy = str(param), param, blob_copy
-        self.shape, self.size = shape, None if shape is None else math.prod(shape)
+        self.shape, self.size = shape, None if shape is None else int(np.prod(shape))
         self.length = max(1, length or 1)
         self.grad = grad
         self.optimizer: Any = None

@@ -14,8 +14,12 @@ from caffe_lite.python.net import Net
 from caffe_lite.python.optimizer.base import Optimizer, device_constant, known_shape
 from caffe_lite.python.references import BlobReference
 
-# Caffe2's options for operators that it never published. LearningRate would ignore them in silence.
-_UNSUPPORTED = ("pruning_options", "swa_options", "ema_options", "weight_scale", "use_lr_adaption", "use_smart_decay")
+
+def _refuse(**options: object) -> None:
+    """For Caffe2's options that are not covered."""
+    for name, value in options.items():
+        if value:
+            raise NotImplementedError(f"{name} is not supported; see docs/compatibility.md")
 
 
 class _Adaptive(Optimizer):
@@ -23,9 +27,6 @@ class _Adaptive(Optimizer):
         self, alpha: float, epsilon: float, policy: str, aggregator: str | None, engine: str, others: dict[str, Any]
     ) -> None:
         super().__init__()
-        asked = [name for name in _UNSUPPORTED if others.pop(name, None)]
-        if asked or others.pop("counter_halflife", -1) > 0:
-            raise NotImplementedError(f"{[*asked, 'counter_halflife'][0]} is not supported; see docs/compatibility.md")
         self.alpha, self.epsilon, self.policy, self.init_kwargs = alpha, epsilon, policy, others
         self.sparse_dedup_aggregator, self.engine = aggregator, engine
         self.output_effective_lr = self.output_effective_lr_and_update = False
@@ -51,8 +52,10 @@ class _Adaptive(Optimizer):
         inputs = [*outputs, *gradient, *scalars]
         if isinstance(info.grad, GradientSlice):
             rule = rule if "Sparse" in rule else f"Sparse{rule}"
-        elif self.output_effective_lr or self.output_effective_lr_and_update:
-            outputs += [info.blob + "_effective_lr", info.blob + "_update"][: 1 + self.output_effective_lr_and_update]
+        elif self.output_effective_lr_and_update:
+            outputs += [info.blob + "_effective_lr", info.blob + "_update"]
+        elif self.output_effective_lr:
+            outputs.append(info.blob + "_effective_lr")
         getattr(net, rule)(inputs, outputs, engine=self.engine or None, **arguments)
 
 
@@ -72,8 +75,15 @@ class AdagradOptimizer(_Adaptive):
         lars: float | None = None,
         output_effective_lr: bool = False,
         output_effective_lr_and_update: bool = False,
+        pruning_options: object = None,
+        swa_options: object = None,
+        ema_options: object = None,
+        weight_scale: float | None = None,
+        counter_halflife: int = -1,
         **kwargs: Any,
     ) -> None:
+        _refuse(pruning_options=pruning_options, swa_options=swa_options, ema_options=ema_options)
+        _refuse(weight_scale=weight_scale, counter_halflife=counter_halflife > 0)
         super().__init__(alpha, epsilon, policy, sparse_dedup_aggregator, engine, kwargs)
         self.decay, self.weight_decay, self.rowWise, self.lars = decay, weight_decay, rowWise, lars
         self.output_effective_lr = output_effective_lr
@@ -171,13 +181,17 @@ class AdamOptimizer(_Adaptive):
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         policy: str = "fixed",
-        *,
+        use_lr_adaption: bool = False,
+        lr_alpha: float = 0.01,
+        normalized_lr_adaption: bool = True,
         sparse_dedup_aggregator: str | None = None,
         rowWise: bool = False,
         engine: str = "",
         enableRAdam: bool = False,
+        use_smart_decay: bool = False,
         **kwargs: Any,
     ) -> None:
+        _refuse(use_lr_adaption=use_lr_adaption, use_smart_decay=use_smart_decay)
         super().__init__(alpha, epsilon, policy, sparse_dedup_aggregator, engine, kwargs)
         self.beta1, self.beta2, self.rowWise, self.enableRAdam = beta1, beta2, rowWise, enableRAdam
 
@@ -205,12 +219,13 @@ class DecayAdagradOptimizer(_Adaptive):
         beta2: float = 0.999,
         epsilon: float = 0.1,
         weight_decay: float = 0.0,
-        *,
+        ema_options: object = None,
         bias_correction_first: bool = True,
         policy: str = "fixed",
         engine: str = "",
         **kwargs: Any,
     ) -> None:
+        _refuse(ema_options=ema_options)
         super().__init__(alpha, epsilon, policy, None, engine, kwargs)
         self.beta1, self.beta2, self.weight_decay = beta1, beta2, weight_decay
         self.bias_correction_first = bias_correction_first

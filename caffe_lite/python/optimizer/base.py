@@ -12,7 +12,7 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import core, scope, utils
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.net import Net
-from caffe_lite.python.references import BlobName, BlobReference, ScopedBlobReference
+from caffe_lite.python.references import BlobName, BlobReference, ScopedBlobReference, scoped_names
 
 _instances: Counter[str] = Counter()  # by class; an optimizer's number is in the names of its blobs
 
@@ -31,7 +31,7 @@ class AuxOptimizerParams(NamedTuple):
 def constant(init_net: Net, name: str, value: float) -> BlobReference:
     """A one-item blob under the name scope. The init net fills it once for as long as the value stays the same."""
     blob = ScopedBlobReference(name, init_net)
-    if [held for filled, held in init_net.get_attributes("constants") if filled == blob][-1:] != [value]:
+    if dict(init_net.get_attributes("constants")).get(blob) != value:
         init_net.add_attribute("constants", (blob, value))
         init_net.ConstantFill([], blob, shape=[1], value=float(value))
     return blob
@@ -46,7 +46,7 @@ def device_constant(init_net: Net, name: str, value: float) -> BlobReference:
 def known_shape(init_net: Net, info: ParameterInfo) -> list[int] | None:
     """As it was declared, or as the operator that first fills the parameter gives it."""
     if info.shape is not None:
-        return list(info.shape)
+        return [int(size) for size in np.ravel(info.shape)]
     fills = (operator for operator in init_net.Proto().op if info.name in operator.output and not operator.input)
     return next((list(given.ints) for fill in fills for given in fill.arg if given.name == "shape"), None)
 
@@ -115,15 +115,15 @@ class Optimizer:
         net: Net,
         param_init_net: Net,
         base_learning_rate: float,
-        learning_rate_blob: str | None = None,
+        learning_rate_blob: BlobName | None = None,
         policy: str = "fixed",
         iter_val: int = 0,
         **kwargs: Any,
     ) -> tuple[BlobReference, BlobReference]:
         """The blobs of the rate, which is negated, and of the iteration. A net computes them once."""
 
-        def once(name: str, op_type: str, inputs: list[BlobName], **arguments: Any) -> BlobReference:
-            blob = ScopedBlobReference(name, net)
+        def once(name: BlobName, op_type: str, inputs: list[BlobName], **arguments: Any) -> BlobReference:
+            (blob,) = scoped_names(name, net)
             if not net.BlobIsDefined(blob):
                 getattr(net, op_type)(inputs, blob, **arguments)
             return blob

@@ -104,7 +104,9 @@ class _Builder(Protocol[Kind]):
     def __call__(self, model: ModelHelper, base_learning_rate: float, *args: Any, **kwargs: Any) -> Kind: ...
 
 
-def _builder(kind: type[Kind]) -> _Builder[Kind]:
+def _builder(kind: type[Kind], *, takes_parameters: bool = False) -> _Builder[Kind]:
+    """Some of Caffe2's builders take `parameters` after the rate, which none of them reads."""
+
     def build(
         model: ModelHelper,
         base_learning_rate: float,
@@ -112,19 +114,24 @@ def _builder(kind: type[Kind]) -> _Builder[Kind]:
         allow_lr_injection: bool = False,
         **kwargs: Any,
     ) -> Kind:
-        kwargs.pop("parameters", None)  # some of Caffe2's builders take it, and none reads it
         optimizer = kind(**{kind.rate_attribute: base_learning_rate}, **kwargs)
-        return _build(model, optimizer, False, True, max_gradient_norm, allow_lr_injection)
+        return _build(model, optimizer, max_gradient_norm=max_gradient_norm, allow_lr_injection=allow_lr_injection)
 
-    build.__doc__ = f"Updates the model's parameters by a {kind.__name__}, which takes the other keywords."
-    return build
+    def build_with_parameters(
+        model: ModelHelper, base_learning_rate: float, parameters: object = None, *args: Any, **kwargs: Any
+    ) -> Kind:
+        return build(model, base_learning_rate, *args, **kwargs)
+
+    chosen: _Builder[Kind] = build_with_parameters if takes_parameters else build
+    chosen.__doc__ = f"Updates the model's parameters by a {kind.__name__}, which takes the other keywords."
+    return chosen
 
 
 build_sgd = _builder(descent.SgdOptimizer)
 build_multi_precision_sgd = _builder(descent.MultiPrecisionSgdOptimizer)
-build_adagrad = _builder(adaptive.AdagradOptimizer)
-build_wngrad = _builder(adaptive.WngradOptimizer)
-build_adadelta = _builder(adaptive.AdadeltaOptimizer)
+build_adagrad = _builder(adaptive.AdagradOptimizer, takes_parameters=True)
+build_wngrad = _builder(adaptive.WngradOptimizer, takes_parameters=True)
+build_adadelta = _builder(adaptive.AdadeltaOptimizer, takes_parameters=True)
 build_adam = _builder(adaptive.AdamOptimizer)
 build_decay_adagrad = _builder(adaptive.DecayAdagradOptimizer)
 build_rms_prop = _builder(adaptive.RmsPropOptimizer)
