@@ -11,6 +11,7 @@ from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import handles as C
 from caffe_lite.python import scope, utils, workspace
+from caffe_lite.python.cloning import as_texts
 from caffe_lite.python.dataflow import get_op_ids_in_path, get_output_producers, get_ssa, get_undefined_blobs
 from caffe_lite.python.global_init import GlobalInit
 from caffe_lite.python.gradients import GradientRegistry
@@ -157,7 +158,7 @@ def clone_and_bind_net(
     ssa, versions = get_ssa(net)
     shared = get_undefined_blobs(ssa)
     names = {blob: blob if blob in shared else prefix + blob for blob in versions}
-    names.update((str(old), str(new)) for old, new in (blob_remap or {}).items())
+    names.update(as_texts(blob_remap))
     return net.Clone(name, names), names
 
 

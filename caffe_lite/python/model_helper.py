@@ -10,7 +10,7 @@ import numpy as np
 
 from caffe_lite.ops import registry
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import dataflow, scope
+from caffe_lite.python import cloning, dataflow, scope
 from caffe_lite.python.modeling.parameter_info import ParameterInfo, ParameterTags
 from caffe_lite.python.modeling.parameter_sharing import parameter_sharing_context
 from caffe_lite.python.net import Net
@@ -219,8 +219,8 @@ def ExtractPredictorNet(
     Operators that depend on `disabled_inputs`, such as labels, are left out.
     """
     inputs, outputs = list(map(text_of, input_blobs)), list(map(text_of, output_blobs))
-    names = {text_of(old): text_of(new) for old, new in (renames or {}).items()}
-    operators = [operator for operator in net_proto.op if operator.type != "StopGradient" or _renames(operator)]
+    names = cloning.as_texts(renames)
+    operators = [op for op in net_proto.op if not (op.type == "StopGradient" and op.input == op.output)]
     reading = [index for index, operator in enumerate(operators) if not set(inputs).isdisjoint(operator.input)]
     writing = [index for index, operator in enumerate(operators) if not set(outputs).isdisjoint(operator.output)]
     if not (reading and writing):
@@ -241,14 +241,10 @@ def ExtractPredictorNet(
         raise ValueError(f"the outputs {sorted(lost)} depend on disabled inputs")
     parameters = [name for name in dataflow.free_ends(proto)[0] if name not in inputs]
     proto.external_input[:], proto.external_output[:] = inputs + parameters, outputs
-    dataflow.rename_blobs(proto, names)
+    cloning.rename_blobs(proto, names)
     if device is not None:
         _move(proto, device)
     return Net(proto, inplace=True), [names.get(name, name) for name in parameters]
-
-
-def _renames(operator: caffe2_pb2.OperatorDef) -> bool:
-    return operator.input != operator.output
 
 
 def _move(net: caffe2_pb2.NetDef, device: caffe2_pb2.DeviceOption) -> None:

@@ -16,9 +16,10 @@ from caffe_lite.ops import registry
 from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
-from caffe_lite.python import dataflow, scope
+from caffe_lite.python import cloning, dataflow, scope
 from caffe_lite.python.gpus import gpu_device_type
 from caffe_lite.python.gradients import GradientMap, differentiate
+from caffe_lite.python.names_in_use import BlobIndex, UniqueNames
 from caffe_lite.python.references import (
     BlobName,
     BlobNames,
@@ -30,27 +31,10 @@ from caffe_lite.python.references import (
     scoped_names,
     text_of,
 )
-from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.observers.base import Observer
 from caffe_lite.runtime.observers.subjects import Subject
 
 Remap = Callable[[caffe2_pb2.OperatorDef, str, Mapping[str, str]], None]
-
-
-class UniqueNames:
-    def __init__(self) -> None:
-        self._taken: dict[str, int] = {}  # each name in use, and the last suffix that was tried on it
-        self._lock = Lock()
-
-    def take(self, base: str) -> str:
-        with self._lock:
-            name = base
-            while name in self._taken:
-                self._taken[base] += 1
-                name = f"{base}_{self._taken[base]}"
-            self._taken[name] = 0
-            return name
-
 
 _net_names = UniqueNames()
 
@@ -73,7 +57,7 @@ class Net:
         else:
             self._net = caffe2_pb2.NetDef()
             self._net.CopyFrom(name_or_proto)
-        self._known = dataflow.BlobIndex()
+        self._known = BlobIndex()
         self._reserved: set[str] = set()
         self._attributes: defaultdict[str, list[Any]] = defaultdict(list)
         numbered = re.compile(re.escape(self._net.name) + r"_blob_(\d+)")
@@ -96,7 +80,7 @@ class Net:
         return f"<Net {self._net.name!r} of {len(self._net.op)} operators>"
 
     @property
-    def _index(self) -> dataflow.BlobIndex:
+    def _index(self) -> BlobIndex:
         if self._known.stale:
             self._known.refresh(self._net)
         return self._known
@@ -232,12 +216,16 @@ class Net:
             self._next_number += 1
             return f"{self._net.name}_blob_{self._next_number - 1}"
         base, end = f"{self._net.name}/{prefix}", "" if output_id is None else f":{output_id}"
+
+        def numbered(number: int) -> str:
+            return f"{base}_{number}{end}" if number > 1 else base + end
+
         key = (scope.CurrentNameScope(), base, end)
         number = self._index.tried.get(key, 1)
-        while self.BlobIsDefined(ScopedName(name := f"{base}_{number}{end}" if number > 1 else base + end)):
+        while self.BlobIsDefined(ScopedName(numbered(number))):
             number += 1
         self._index.tried[key] = number
-        return name
+        return numbered(number)
 
     def NextBlob(self, prefix: str = "unnamed") -> BlobReference:
         """A blob that the net doesn't define, and that no earlier call gave."""
@@ -309,17 +297,12 @@ class Net:
         `remap_funcs[type](operator, prefix, blob_remap)` may edit each copied operator. `update_external_list` works
         the external inputs and outputs out anew.
         """
-        names = {text_of(old): text_of(new) for old, new in (blob_remap or {}).items()}
-        proto = caffe2_pb2.NetDef()
-        proto.CopyFrom(self._net)
+        names = cloning.as_texts(blob_remap)
+        proto = cloning.renamed_copy(self._net, names, op_id_mask)
         proto.name = name
-        if op_id_mask is not None:
-            del proto.op[:]
-            proto.op.extend(self._net.op[index] for index in op_id_mask)
-        dataflow.rename_blobs(proto, names)
         for operator in proto.op:
             if remap_funcs and operator.type in remap_funcs:
-                remap_funcs[operator.type](operator, name and name + "/", names)
+                remap_funcs[operator.type](operator, scope.as_prefix(name), names)
         if update_external_list:
             proto.external_input[:], proto.external_output[:] = dataflow.free_ends(proto)
         clone = Net(proto, inplace=True)
@@ -337,25 +320,14 @@ class Net:
 
         `inputs` holds names, or maps them to new ones. The blobs that the copy writes get the prefix `name/`.
         """
-        pairs = (
-            inputs.items() if isinstance(inputs, Mapping) else [x if isinstance(x, tuple) else (x, x) for x in inputs]
-        )
-        given = {text_of(old): text_of(new) for old, new in pairs}
+        if not isinstance(inputs, Mapping):
+            inputs = dict(each if isinstance(each, tuple) else (each, each) for each in inputs)
         wanted = list(map(text_of, outputs))
         self._check_defined(wanted)
-        ssa, versions = dataflow.get_ssa(self._net)
-        if unknown := [blob for blob in given if blob not in versions]:
-            raise AssertionError(f"net {self.Name()!r} does not use blob {unknown[0]!r}")
-        kept = dataflow.get_op_ids_in_path(ssa, versions, given, wanted)
-        if set(kept) & set(dataflow.get_op_ids_in_path(ssa, versions, [], given)):
-            raise AssertionError("an operator that the outputs need also helps to compute one of the given inputs")
-        free = dict.fromkeys(blob for index in kept for blob, version in ssa[index][0] if version == 0)
-        shared = {blob: blob for blob in free} | given
-        names = {blob: f"{name}/{blob}" if name else blob for blob in versions} | shared
+        kept, names, read = cloning.part_between(self._net, cloning.as_texts(inputs), wanted, scope.as_prefix(name))
         clone = self.Clone(name, names, kept, remap_funcs)
         proto = clone.Proto()
-        proto.external_input[:] = list(dict.fromkeys([*given.values(), *shared.values()]))
-        proto.external_output[:] = [names[blob] for blob in wanted]
+        proto.external_input[:], proto.external_output[:] = read, [names[blob] for blob in wanted]
         return clone, [BlobReference(blob, clone) for blob in proto.external_output]
 
     # Settings
@@ -376,7 +348,7 @@ class Net:
             raise AssertionError("choose one of sequence_seed and seed_on_op_def")
         for index, operator in enumerate(self._net.op):
             operator.device_option.ClearField("random_seed")
-            step = zlib.crc32(operator.SerializeToString()) if seed_on_op_def else index * sequence_seed
+            step = zlib.crc32(operator.SerializeToString()) if seed_on_op_def else index if sequence_seed else 0
             operator.device_option.random_seed = (seed + step) % 2**32
 
     def AddObserver(self, observer_type: str | Observer) -> Any:
@@ -396,8 +368,9 @@ class Net:
 
     def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
         self._net.device_option.CopyFrom(caffe2_pb2.DeviceOption(device_type=gpu_device_type(), device_id=gpu_id))
-        for operator in self._net.op if use_cudnn else ():
-            operator.engine = "CUDNN"
+        if use_cudnn:
+            for operator in self._net.op:
+                operator.engine = "CUDNN"
 
     def RunAllOnMKL(self) -> None:
         self._net.device_option.CopyFrom(caffe2_pb2.DeviceOption(device_type=caffe2_pb2.MKLDNN))

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python.net import Net, UniqueNames
+from caffe_lite.python.names_in_use import UniqueNames
+from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, ScopedName, text_of
 
 _step_names = UniqueNames()
@@ -214,7 +215,9 @@ def execution_step(
         if report_interval is None:
             raise AssertionError("a report_net needs a report_interval")
         step.SetReportNet(report_net, report_interval)
-    parts = steps_or_nets if isinstance(steps_or_nets, list | tuple) else [steps_or_nets] * (steps_or_nets is not None)
+    parts = steps_or_nets
+    if not isinstance(parts, list | tuple):
+        parts = [] if parts is None else [parts]
     only_nets = all(isinstance(part, Net) for part in parts)
     for part in parts:
         if only_nets:

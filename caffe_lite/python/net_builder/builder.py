@@ -1,0 +1,169 @@
+"""NetBuilder: a `with` block that gathers nets, steps and other blocks."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from types import TracebackType
+from typing import Any, TypeAlias, TypeVar
+
+from caffe_lite.python.net import Net
+from caffe_lite.python.plans import ExecutionStep, execution_step
+from caffe_lite.python.references import BlobName, BlobReference, text_of
+
+Child: TypeAlias = "Net | NetBuilder | ExecutionStep"
+AnyChild = TypeVar("AnyChild", bound=Child)
+Builder = TypeVar("Builder", bound="NetBuilder")
+
+
+class _Open(threading.local):
+    def __init__(self) -> None:
+        self.builders: list[NetBuilder] = []
+
+
+_open = _Open()
+
+
+class NetBuilder:
+    """Gathers what `ops` adds within its block. One in which `ops.stop_if` is used repeats until that stops it.
+
+    `initial_scope` names blobs that exist already. With `_use_control_ops` the block becomes a single net.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        initial_scope: Iterable[BlobName] | None = None,
+        _stop_blob_required: bool = False,
+        _stop_blob: BlobReference | None = None,
+        _fullname: str | None = None,
+        _use_control_ops: bool = False,
+    ) -> None:
+        self._parent = NetBuilder.current(required=False)
+        self.name: str = _fullname or "/".join(filter(None, [self._parent and self._parent.name, name]))
+        self._initial_scope = set(map(text_of, initial_scope or ()))
+        self._stop_blob_required, self._stop_blob = _stop_blob_required, _stop_blob
+        self._use_control_ops = _use_control_ops
+        self._children: list[Child] = []
+        self._current_net: Net | None = None
+        self._frozen = False
+        self.net: Net | None = None  # what the block of an If or a While operator has become
+
+    @staticmethod
+    def current(value: None = None, required: bool = True) -> Any:
+        """This thread's innermost open builder."""
+        if required and not _open.builders:
+            raise AssertionError("this needs to be within `with NetBuilder():`")
+        return _open.builders[-1] if _open.builders else value
+
+    def __enter__(self: Builder) -> Builder:
+        _open.builders.append(self)
+        try:
+            self._begin()
+        except BaseException:
+            _open.builders.pop()
+            raise
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            if kind is None:
+                self._end()
+        finally:
+            _open.builders.pop()
+            self.freeze()
+
+    def __str__(self) -> str:
+        return self.name or "Un-named NetBuilder"
+
+    def _begin(self) -> None:
+        """Adds what comes before the block's own operators."""
+
+    def _end(self) -> None:
+        """Adds what comes after them."""
+        if self._stop_blob_required and self._stop_blob is None:
+            raise AssertionError("this loop would never end: give it a count, or use ops.stop or ops.stop_if in it")
+        if self._use_control_ops and self._children:
+            self._children = [self._merged()]
+
+    def _new_net(self, name: str | None = None) -> Net:
+        return Net("/".join(filter(None, [self.name, name])) or "net")
+
+    def _merged(self) -> Net:
+        return self.merge_nets(self._children, self._outer_blobs()) or self._new_net()
+
+    def _outer_blobs(self) -> set[str]:
+        """The blobs that the blocks around this one have used so far."""
+        names, builder = set(self._initial_scope), self
+        while (builder := builder._parent) is not None:
+            names |= builder._initial_scope
+            for child in builder._children:
+                net = child.net if isinstance(child, NetBuilder) else child
+                if isinstance(net, Net):
+                    names |= net.UsedBlobNames()
+        return names
+
+    @staticmethod
+    def merge_nets(nets_or_builders: Iterable[Child], outer_blob_names: Iterable[BlobName]) -> Net | None:
+        """The first net, with the others appended. Only outer blobs stay among its external outputs."""
+        merged, outer = None, set(map(text_of, outer_blob_names))
+        for child in nets_or_builders:
+            if isinstance(child, ExecutionStep) or (isinstance(child, NetBuilder) and not child._use_control_ops):
+                raise AssertionError(
+                    "steps, ops.loop and ops.If cannot be part of a net; use ops.WhileNet and ops.IfNet"
+                )
+            for net in child.get() if isinstance(child, NetBuilder) else [child]:
+                assert isinstance(net, Net)
+                merged = merged.AppendNet(net) if merged else net
+        if merged:
+            outputs = merged.Proto().external_output
+            outputs[:] = [name for name in outputs if name in outer]
+        return merged
+
+    def add(self, child: AnyChild) -> AnyChild:
+        """Appends a net, which then takes further operators, or a builder or a step."""
+        if self._frozen:
+            raise AssertionError(f"{self} is complete: its block has ended")
+        self._children.append(child)
+        self._current_net = child if isinstance(child, Net) else None
+        return child
+
+    def current_net(self, name: str | None = None) -> Net:
+        """The net that takes operators now; a new one if a name is given."""
+        return self._current_net if self._current_net and name is None else self.add(self._new_net(name))
+
+    def stop_blob(self) -> BlobReference:
+        """The blob that ends this builder's step. It is made false each time that the step starts over."""
+        if self._use_control_ops:
+            raise AssertionError("a net cannot stop part-way; use ops.IfNet, or ops.Condition in ops.WhileNet")
+        if self._stop_blob is None:
+            first = self.current_net()
+            if self._children[0] is not first:
+                self._children.insert(0, first := self._new_net("stop_blob_init"))
+            self._stop_blob = first.Const(False, BlobReference(first.NextName("stop_blob")))
+        return self._stop_blob
+
+    def stop_if(self, blob: BlobName) -> None:
+        stop = self.stop_blob()
+        self.current_net().Or([stop, blob], [stop])
+        self._current_net = None
+
+    def freeze(self) -> None:
+        self._current_net, self._frozen = None, True
+
+    def get(self) -> list[Child]:
+        self.freeze()
+        return self._children
+
+    def as_step(self, name: str | None = None) -> ExecutionStep:
+        return execution_step(name or self.name, self.get(), should_stop_blob=self._stop_blob)
+
+
+def open_builder() -> NetBuilder:
+    builder: NetBuilder = NetBuilder.current()
+    return builder
+
+
+def open_net() -> Net:
+    """The net of this thread's innermost builder that takes operators now."""
+    return open_builder().current_net()
