@@ -64,8 +64,10 @@ def CombineConditions(name: str, condition_nets: Sequence[Net], relation: str) -
 
 def MergeConditionNets(name: str, condition_nets: Net | Sequence[Net], relation: str) -> Net | None:
     """As CombineConditions, in a net that also runs them."""
-    if isinstance(condition_nets, Net) or not condition_nets:
-        return condition_nets if isinstance(condition_nets, Net) else None
+    if isinstance(condition_nets, Net):
+        return condition_nets
+    if not condition_nets:
+        return None
     merged = Net(name)
     for net in condition_nets:
         merged.AppendNet(net)
@@ -87,10 +89,10 @@ def For(name: str, nets_or_steps: Any, iter_num: int) -> ExecutionStep:
 def _stopped(
     name: str, before: Any, condition: Condition, stop_on: bool, after: Any, *, once: bool = False
 ) -> ExecutionStep:
-    """Repeats `before`, the test and `after`. Its stop blob is its own, so only the test sets it."""
+    """Repeats `before`, the test and `after`, until the condition is `stop_on`. Only the test sets its stop blob."""
     start, test = Net(f"{name}/start"), Net(f"{name}/test")
     stop = start.Const(False)
-    getattr(test, "Copy" if stop_on else "Not")(_blob(condition), stop)
+    (test.Copy if stop_on else test.Not)(_blob(condition), stop)
     parts = [*_listed([before]), *_nets(condition), test, *_listed([after])]
     return Do(name, start, scoped_execution_step(f"{name}/inner", parts, should_stop_blob=stop, only_once=once or None))
 

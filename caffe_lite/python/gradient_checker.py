@@ -173,7 +173,9 @@ class NetGradientChecker:
             workspace.run_net_once(net.Proto())
             return sum(float(workspace.fetch(text_of(output)).sum(dtype=float)) for output in outputs_with_grad)
 
-        message = f"the gradient of {name!r} differs from its estimate" + f" in\n{net.Proto()}" * print_net
+        message = f"the gradient of {name!r} differs from its estimate"
+        if print_net:
+            message += f" in\n{net.Proto()}"
         estimate = _differences(loss, np.asarray(feeds[name]), step_size)
         np.testing.assert_allclose(found, estimate, threshold, threshold, err_msg=message)
 

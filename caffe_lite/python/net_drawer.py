@@ -45,6 +45,10 @@ def _operators_and_name(source: Operators, name: str | None) -> tuple[Sequence[c
     return (net.op, name or net.name) if isinstance(net, caffe2_pb2.NetDef) else (list(net), name or "unnamed")
 
 
+def _title(op: caffe2_pb2.OperatorDef) -> str:
+    return f"{op.name}/{op.type}" if op.name else op.type
+
+
 def _add(graph: pydot.Dot, node: pydot.Node, sources: Iterable[pydot.Node] = (), **style: Any) -> pydot.Node:
     graph.add_node(node)
     for source in sources:
@@ -56,7 +60,7 @@ def GetOpNodeProducer(append_output: bool, **kwargs: Any) -> OpNodeProducer:
     """What makes an operator's node, with these attributes and, if asked, the names of its outputs."""
 
     def produce(op: caffe2_pb2.OperatorDef, op_id: int) -> pydot.Node:
-        title = f"{op.name}{'/' * bool(op.name)}{op.type} (op#{op_id})"
+        title = f"{_title(op)} (op#{op_id})"
         label = "\n".join([title, *(op.output if append_output else ())])
         return pydot.Node(_quoted(title), **{"label": _quoted(label), **kwargs})
 
@@ -156,7 +160,7 @@ def GetGraphInJson(operators_or_net: Operators, output_filepath: str | os.PathLi
         return len(nodes) - 1
 
     for index, operator in enumerate(_operators_and_name(operators_or_net, None)[0]):
-        node = add_node(f"{operator.name}{'/' * bool(operator.name)}{operator.type}", "op", op_id=index)
+        node = add_node(_title(operator), "op", op_id=index)
         for blob in operator.input:
             if blob not in latest:
                 latest[blob] = add_node(blob, "blob")

@@ -125,10 +125,10 @@ def _backward_step(
         gradients[name] = own
     backward = caffe2_pb2.NetDef(name=f"{step.name}_backward", type="simple")
     for operator in step.op:
-        if (again := set(operator.output).intersection(recomputed)) == set(operator.output) and again:
+        if again := set(operator.output).intersection(recomputed):
+            if again != set(operator.output):
+                raise ValueError(f"to recompute {sorted(again)}, name all the outputs of its {operator.type}")
             backward.op.append(operator)
-        elif again:
-            raise ValueError(f"to recompute {sorted(again)}, name all the outputs of its {operator.type}")
     backward.op.extend(operators)
     backward.external_input[:] = dataflow.free_ends(backward)[0]
     if step.HasField("device_option"):

@@ -47,18 +47,18 @@ class TensorCPU:
         self._take(dims, BY_CODE[caffe_type])
 
     def _has_items(self) -> bool:
-        return (
-            self._blob.is_tensor()
-            and self._blob.get().dtype is not None
-            and (self._blob.get().storage is not None or not self._blob.get().size)
-        )
+        if not self._blob.is_tensor():
+            return False
+        tensor = self._blob.get()
+        return tensor.dtype is not None and (tensor.storage is not None or not tensor.size)
 
     def _take(self, dims: Iterable[int], dtype: DType) -> None:
         fresh = Tensor(tuple(dims), dtype)
         old = self._blob.get() if self._has_items() else None
         if old is not None and (old.dtype, old.size) == (dtype, fresh.size):
-            self._blob.reset(old := old.to("cpu"))
-            old.reshape(fresh.shape)
+            kept = old.to("cpu")
+            kept.reshape(fresh.shape)
+            self._blob.reset(kept)
         else:
             fresh.mutable_data(dtype)[...] = b"" if dtype == BYTES else 0
             self._blob.reset(fresh)

@@ -160,7 +160,10 @@ class MultiRNNCell(RNNCell):
         return model.net.Sum(outputs, self.scope(name)) if len(outputs) > 1 else outputs[0]
 
     def _prepare_output(self, model: ModelHelper, states: Blobs) -> Any:
-        return self._output(model, lambda cell, a, b: cell._prepare_output(model, states[a:b]), "residual_output")
+        def output_of(cell: RNNCell, begin: int, end: int) -> BlobReference:
+            return cell._prepare_output(model, states[begin:end])
+
+        return self._output(model, output_of, "residual_output")
 
     def _prepare_output_sequence(self, model: ModelHelper, state_outputs: Blobs) -> Any:
         def output_of(cell: RNNCell, begin: int, end: int) -> BlobReference:

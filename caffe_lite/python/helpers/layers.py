@@ -63,7 +63,7 @@ def fc(
     return model.net.FC([blob_in, weight, bias], blob_out, float16_compute=float16_compute or None, **kwargs)
 
 
-def _engine(
+def _conv_arguments(
     use_cudnn: bool = False,
     cudnn_exhaustive_search: bool = False,
     ws_nbytes_limit: int | None = None,
@@ -121,7 +121,7 @@ def conv_nd(
         transform_inputs(model, blob_out, inputs)
     window = _window or {"kernels": sizes}
     return model.net.Conv(
-        inputs, blob_out, order=order, group=group if group > 1 else None, **window, **_engine(**kwargs)
+        inputs, blob_out, order=order, group=group if group > 1 else None, **window, **_conv_arguments(**kwargs)
     )
 
 
@@ -200,7 +200,7 @@ def conv_transpose(
     inputs = [blob_in, _weight(model, blob_out, shape, weight_init, None)]
     if not no_bias:
         inputs.append(_bias(model, blob_out, dim_out, bias_init, None))
-    return model.net.ConvTranspose(inputs, blob_out, order=order, **window, **_engine(use_cudnn, **kwargs))
+    return model.net.ConvTranspose(inputs, blob_out, order=order, **window, **_conv_arguments(use_cudnn, **kwargs))
 
 
 def elementwise_linear(

@@ -10,7 +10,7 @@ from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.references import BlobName, BlobNames
 
 
-def _engine(use_cudnn: bool) -> dict[str, Any]:
+def _cudnn(use_cudnn: bool) -> dict[str, Any]:
     return {"engine": "CUDNN"} if use_cudnn else {}
 
 
@@ -18,7 +18,7 @@ def single(name: str, op_type: str, has_engine: bool = False) -> Helper:
     """The helper of this name. With `has_engine`, `use_cudnn` names the operator's engine."""
 
     def helper(model: ModelHelper, blob_in: BlobNames, blob_out: BlobNames | None = None, **kwargs: Any) -> Any:
-        engine = _engine(has_engine and kwargs.pop("use_cudnn", False))
+        engine = _cudnn(has_engine and kwargs.pop("use_cudnn", False))
         return getattr(model.net, op_type)(blob_in, blob_out, **{**engine, **kwargs})
 
     helper.__name__, helper.__qualname__, helper.__doc__ = name, name, f"Adds {op_type}, with these arguments."
@@ -28,7 +28,7 @@ def single(name: str, op_type: str, has_engine: bool = False) -> Helper:
 def dropout(model: ModelHelper, blob_in: BlobName, blob_out: Name, use_cudnn: bool = False, **kwargs: Any) -> Any:
     if "is_test" not in kwargs:
         raise AssertionError("dropout needs is_test: false to train, true to predict")
-    return model.net.Dropout(blob_in, [blob_out, "_" + blob_out + "_mask"], **{**_engine(use_cudnn), **kwargs})[0]
+    return model.net.Dropout(blob_in, [blob_out, "_" + blob_out + "_mask"], **{**_cudnn(use_cudnn), **kwargs})[0]
 
 
 def concat(model: ModelHelper, blobs_in: BlobNames, blob_out: Name, **kwargs: Any) -> Any:

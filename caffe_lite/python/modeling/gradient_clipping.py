@@ -67,9 +67,11 @@ class GradientClipping:
         if self.grad_clip_method == self.BY_VALUE:
             net.Clip(grad, grad, min=self.clip_min, max=self.clip_max)
             return
-        norms = [self._norm(net, blob) for blob in [grad, param][: 1 + bool(self.use_parameter_norm)]]
-        if self.use_parameter_norm and self.compute_norm_ratio:
-            net.Div(norms, net.NextScopedBlob(f"{param}_norm_ratio"))
+        norms = [self._norm(net, grad)]
+        if self.use_parameter_norm:
+            norms.append(self._norm(net, param))
+            if self.compute_norm_ratio:
+                net.Div(norms, net.NextScopedBlob(f"{param}_norm_ratio"))
         net.ClipTensorByScaling([grad, *norms], grad, threshold=self.clip_threshold)
 
     def _norm(self, net: Net, blob: BlobReference) -> Any:

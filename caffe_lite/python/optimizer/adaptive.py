@@ -126,7 +126,7 @@ class WngradOptimizer(_Adaptive):
 
     def _update(self, net: Net, init_net: Net, info: ParameterInfo) -> None:
         rate, _ = self._rate(net, init_net, info)
-        moment = self._state(init_net, info.blob, "_moment", shape=[1], value=float(self.moment_init))
+        moment = self._state(init_net, info.blob, "_moment", [], shape=[1], value=float(self.moment_init))
         self._apply(net, "Wngrad", info, [moment], [rate], epsilon=self.epsilon)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import core, scope, utils
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.net import Net
-from caffe_lite.python.references import BlobName, BlobReference, ScopedBlobReference, scoped_names
+from caffe_lite.python.references import BlobName, BlobNames, BlobReference, ScopedBlobReference, scoped_names
 
 _instances: Counter[str] = Counter()  # by class; an optimizer's number is in the names of its blobs
 
@@ -26,6 +27,10 @@ class AuxOptimizerParams(NamedTuple):
 
     local: list[BlobReference]
     shared: list[BlobReference]
+
+
+def on_cpu() -> AbstractContextManager[None]:
+    return scope.DeviceScope(core.DeviceOption(caffe2_pb2.CPU))
 
 
 def constant(init_net: Net, name: str, value: float) -> BlobReference:
@@ -170,21 +175,22 @@ class Optimizer:
             return [BlobReference(blob) for blob in self.dedup(net, self.sparse_dedup_aggregator, info.grad)]
         return [BlobReference(info.grad)]
 
-    def _state(self, init_net: Net, param: BlobReference, suffix: str, **fill: Any) -> BlobReference:
-        """Zeros like the parameter, unless `fill` gives another shape or value."""
-        like = [] if "shape" in fill else [param]
-        state: BlobReference = init_net.ConstantFill(like, param + suffix, **{"value": 0.0, **fill})
+    def _state(
+        self, init_net: Net, param: BlobReference, suffix: str, like: BlobNames | None = None, **fill: Any
+    ) -> BlobReference:
+        """Zeros like the parameter. `like` and `fill` are other inputs and arguments for their ConstantFill."""
+        state: BlobReference = init_net.ConstantFill(
+            [param] if like is None else like, param + suffix, **{"value": 0.0, **fill}
+        )
         self._aux_params.local.append(state)
         return state
 
     def _row_state(self, init_net: Net, info: ParameterInfo, suffix: str) -> BlobReference:
         """A zero for each of the parameter's rows."""
         if shape := known_shape(init_net, info):
-            return self._state(init_net, info.blob, suffix, shape=shape[:1])
+            return self._state(init_net, info.blob, suffix, [], shape=shape[:1])
         rows = init_net.Shape(info.blob, info.blob + "_numrows", axes=[0])
-        state: BlobReference = init_net.ConstantFill(rows, info.blob + suffix, input_as_shape=1, value=0.0)
-        self._aux_params.local.append(state)
-        return state
+        return self._state(init_net, info.blob, suffix, rows, input_as_shape=1)
 
     def _share(self, blob: BlobReference) -> BlobReference:
         if blob not in self._aux_params.shared:

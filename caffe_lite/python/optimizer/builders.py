@@ -18,7 +18,7 @@ from caffe_lite.python import core, workspace
 from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.optimizer import adaptive, descent
-from caffe_lite.python.optimizer.base import Optimizer
+from caffe_lite.python.optimizer.base import Optimizer, on_cpu
 from caffe_lite.python.references import BlobReference
 
 Kind = TypeVar("Kind", bound=Optimizer, covariant=True)
@@ -49,7 +49,7 @@ def _norm_ratio(
             with core.DeviceScope(devices[info.name]):
                 values = info.grad.values if isinstance(info.grad, GradientSlice) else info.grad
                 squares.append(net.EnsureCPUOutput(net.SumSqrElements(values, f"grad_{index}_squared_sum")))
-        with core.DeviceScope(core.DeviceOption(caffe2_pb2.CPU)):
+        with on_cpu():
             norm = net.Pow(net.Sum(squares, "grad_squared_full_sum"), "global_norm", exponent=0.5)
             clip = model.param_init_net.ConstantFill([], "clip_norm", shape=[], value=float(limit))
             ratio: BlobReference = net.Div([clip, net.Max([norm, clip], "max_norm")], "norm_ratio")
@@ -74,7 +74,7 @@ def _build(
             raise ValueError(f"max_gradient_norm must be positive, not {max_gradient_norm}")
         multiplier = _norm_ratio(model, infos, devices, max_gradient_norm)
     if allow_lr_injection:
-        with core.DeviceScope(core.DeviceOption(caffe2_pb2.CPU)):
+        with on_cpu():
             if not model.param_init_net.BlobIsDefined(_INJECTION):
                 model.param_init_net.ConstantFill([], _INJECTION, shape=[1], value=1.0)
             multiplier = model.net.Mul([multiplier, _INJECTION], "lr_multiplier") if multiplier else _INJECTION

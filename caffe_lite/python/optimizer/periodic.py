@@ -6,7 +6,7 @@ All of their state is made by the model's init net, so a checkpoint of that net'
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -15,15 +15,11 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.python import core, dataflow, workspace
 from caffe_lite.python.model_helper import ModelHelper
-from caffe_lite.python.optimizer.base import constant, device_constant
+from caffe_lite.python.optimizer.base import constant, device_constant, on_cpu
 from caffe_lite.python.optimizer.builders import parameter_devices
 from caffe_lite.python.references import BlobReference
 
 _INT64 = caffe2_pb2.TensorProto.INT64
-
-
-def _on_cpu() -> AbstractContextManager[None]:
-    return core.DeviceScope(core.DeviceOption(caffe2_pb2.CPU))
 
 
 def _require_count(name: str, value: int, least: int) -> None:
@@ -39,18 +35,18 @@ class _Counter:
         self.filled(self.blob, 0)
 
     def filled(self, blob: BlobReference, value: int) -> Any:
-        with _on_cpu():
+        with on_cpu():
             return self.model.param_init_net.ConstantFill([], blob, shape=[1], value=int(value), dtype=_INT64)
 
     def advance(self) -> None:
-        with _on_cpu():
+        with on_cpu():
             self.model.net.Iter(self.blob, self.blob)
 
     @contextmanager
     def every(self, period: int, name: str) -> Iterator[None]:
         """What the block adds to the net runs only while the count is a multiple of `period`."""
         net, name = self.model.net, f"{self.blob}_{name}"
-        with _on_cpu():
+        with on_cpu():
             phase = net.Mod(self.blob, BlobReference(f"{name}_phase"), divisor=int(period))
             due = net.EQ([phase, self.filled(BlobReference(f"{name}_zero"), 0)], BlobReference(f"{name}_due"))
             net.If(due, [])
@@ -171,7 +167,7 @@ def add_model_averaging(model: ModelHelper, decay: float = 0.999, start: int = 0
     devices, blobs = parameter_devices(model), {param: init_net.NextBlob(f"{param}_average") for param in params}
     counter.advance()
     with core.NameScope(str(counter.blob), reset=True):
-        with _on_cpu():
+        with on_cpu():
             count = net.Sub([counter.blob, counter.filled(counter.blob + "_start", start)], "count")
             count = net.Clip(net.Cast(count, "n", to=caffe2_pb2.TensorProto.FLOAT), "n", min=1.0)
             new = net.Clip(net.Reciprocal(count, "new"), "new", min=1.0 - decay)
