@@ -37,7 +37,15 @@ def _device(name: str) -> str:
 
 
 class Weights(dict[str, Array]):
-    """A prepared model's weights, for exporters that expect a workspace."""
+    """A prepared model's weights, for exporters that expect a workspace. An input is fetched as ones, unlisted."""
+
+    def __init__(self, imported: Imported) -> None:
+        super().__init__(imported.weights)
+        self._inputs = imported.inputs
+
+    def __missing__(self, name: str) -> Array:
+        dtype, shape = self._inputs[name]
+        return np.ones([1 if size is None else size for size in shape or ()], dtype)
 
     def Blobs(self) -> list[str]:
         return list(self)
@@ -84,13 +92,15 @@ class Caffe2Rep(BackendRep):
     def _model_for(self, inputs: Mapping[str, Any]) -> ImportedModel:
         names = sorted((self._constant | self._defaulted) & inputs.keys() & self._dtypes.keys())
         values = {name: np.array(inputs[name], dtype_of(self._dtypes[name])) for name in names}
-        key, (last_key, model) = [(name, array.shape, array.tobytes()) for name, array in values.items()], self._last
+        key = [(name, array.shape, array.tobytes()) for name, array in values.items()]
+        last_key, model = self._last
         if model is None or key != last_key:
             try:
-                self._last = key, (model := ImportedModel(_translate(self._source, self._device, values)))
+                model = ImportedModel(_translate(self._source, self._device, values))
             except NeedsValuesError as error:
                 self._constant.update(error.names)
                 return self._model_for(inputs)
+            self._last = key, model
         return model
 
     @cached_property
@@ -107,7 +117,7 @@ class Caffe2Rep(BackendRep):
 
     @cached_property
     def workspace(self) -> Weights:
-        return Weights(self._imported.weights)
+        return Weights(self._imported)
 
 
 class Caffe2Backend(Backend):

@@ -15,6 +15,7 @@ from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import BOOL, INT64, Array, DType
 
 Dims = tuple[int | None, ...]
+END = 2**63 - 1  # as the end of a slice, that of its axis
 
 
 class UnsupportedError(ValueError):
@@ -179,7 +180,8 @@ class Draft:
             terms.pop()
         node = Node(kind, terms, [], {name: value for name, value in settings.items() if value is not None})
         node.outputs = self.outputs_of(node, count)
-        self.body.nodes += [node] * (node.outputs[0].array is None)
+        if node.outputs[0].array is None:  # otherwise it has been computed already
+            self.body.nodes.append(node)
         return node.outputs
 
     def outputs_of(self, node: Node, count: int) -> list[Term]:
@@ -234,12 +236,12 @@ class Draft:
         self._refusals[f"{kind}: {cause}"].append(output)
 
     def raise_refusals(self, heading: str) -> None:
-        places = {
-            line: f"writing {outputs[0]!r}" + f", and {len(outputs) - 1} more" * (len(outputs) > 1)
-            for line, outputs in self._refusals.items()
-        }
-        if places:
-            raise UnsupportedError(f"{heading}: " + "; ".join(f"{line} ({place})" for line, place in places.items()))
+        lines = []
+        for line, (first, *others) in self._refusals.items():
+            more = f", and {len(others)} more" if others else ""
+            lines.append(f"{line} (writing {first!r}{more})")
+        if lines:
+            raise UnsupportedError(f"{heading}: {'; '.join(lines)}")
 
 
 def either(draft: Draft, one: Term, other: Term) -> Term:

@@ -46,9 +46,9 @@ class Source:
             return numpy_helper.to_array(tensor)
         if len(raw) != nbytes:
             raise ValueError(f"its shape {list(shape)} needs {nbytes:,} bytes, but it has {len(raw):,}")
-        return (
-            np.frombuffer(raw, UINT8).reshape(shape) != 0 if dtype == BOOL else np.frombuffer(raw, dtype).reshape(shape)
-        )
+        if dtype == BOOL:  # any byte may be stored, but kernels take only 0 and 1
+            return np.frombuffer(raw, UINT8).reshape(shape) != 0
+        return np.frombuffer(raw, dtype).reshape(shape)
 
     def _external(self, entries: dict[str, str], nbytes: int) -> Array:
         location = entries.get("location", "")
@@ -56,9 +56,8 @@ class Source:
             raise ValueError(f"its data is in the file {location!r}, and the model's folder is not known")
         # Checked as text first, since resolving a network path on Windows would already reach out to it.
         escapes = re.search(r"^[/\\]|^.:|(^|[/\\])\.\.([/\\]|$)", location)
-        if escapes or not (path := Path(os.path.realpath(self.folder / location))).is_relative_to(
-            self.folder.resolve()
-        ):
+        path = None if escapes else Path(os.path.realpath(self.folder / location))
+        if path is None or not path.is_relative_to(self.folder.resolve()):
             raise ValueError(f"its data file {location!r} lies outside the model's folder")
         if not path.is_file():
             raise FileNotFoundError(f"the model's data file {self.folder / location} does not exist")
@@ -71,9 +70,8 @@ class Source:
 def _apart(message: memoryview, tag: int) -> tuple[bytes, list[memoryview]]:
     """A message without one of its fields, and that field's payloads."""
     parts: list[Field] = list(fields(message))
-    return b"".join(part.whole for part in parts if part.tag != tag), [
-        part.payload for part in parts if part.tag == tag
-    ]
+    rest = b"".join(part.whole for part in parts if part.tag != tag)
+    return rest, [part.payload for part in parts if part.tag == tag]
 
 
 def _parse(data: bytes, folder: Path) -> Source:

@@ -17,10 +17,8 @@ _NUMBERS = {code: dtype for dtype, code in CODES.items() if dtype != BYTES}
 
 def dtype_of(code: int) -> DType:
     if code not in _NUMBERS:
-        known = code in onnx.TensorProto.DataType.values()
-        raise UnsupportedError(
-            f"dtype {onnx.TensorProto.DataType.Name(code).lower() if known else code} is unsupported"
-        )
+        names = onnx.TensorProto.DataType
+        raise UnsupportedError(f"dtype {names.Name(code).lower() if code in names.values() else code} is unsupported")
     return _NUMBERS[code]
 
 

@@ -28,10 +28,12 @@ class Declared(Expected):
 
     @classmethod
     def of(cls, dtype: DType, shape: Dims | None) -> Declared:
-        image = shape is not None and len(shape) == 4
-        last = bool(shape and image and shape[3] in (1, 3) and shape[1] not in (1, 3))
-        whole = shape and None not in shape[1:] and dtype.kind == "f"
-        return cls(dtype, shape, last, tuple(1 if size is None else size for size in shape or ()) if whole else None)
+        if not shape:
+            return cls(dtype, shape)
+        channels_last = len(shape) == 4 and shape[3] in (1, 3) and shape[1] not in (1, 3)
+        has_example = None not in shape[1:] and dtype.kind == "f"
+        example = tuple(1 if size is None else size for size in shape) if has_example else None
+        return cls(dtype, shape, channels_last, example)
 
     def fits(self, array: Array | Tensor) -> bool:
         return array.dtype == self.dtype and self._has_shape(array.shape)

@@ -12,6 +12,7 @@ from onnx_tools import in_onnx_runtime, onnx, parse, saved
 import caffe_lite
 from caffe_lite.onnx import UnsupportedError, backend
 from caffe_lite.python import workspace
+from caffe_lite.python.predictor import mobile_exporter
 
 W, X = floats(3, 4), floats(2, 4)
 LINEAR = "(float[N, 4] x) => (float[N, 3] y) { y = Gemm<transB = 1>(x, w) }"
@@ -117,6 +118,35 @@ def test_einsum_on_free_sizes(equation, tmp_path):
     inputs = ", ".join(f"float[{', '.join('?' * x.ndim)}] {name}" for name, x in feeds.items())
     model = parse(f'({inputs}) => (float[] y) {{ y = Einsum<equation = "{equation}">({", ".join(feeds)}) }}')
     assert_same(caffe_lite.load(saved(model, tmp_path)).run(feeds)[0], np.einsum(equation, *feeds.values()))
+
+
+@pytest.mark.parametrize(
+    ("node", "shape", "weights"),
+    [
+        ("Reshape(x, w)", (0, 3, 4), i64([0, 0, 2, 2])),
+        ("Reshape(x, w)", (2, 3, 4), i64([0, 0, -1, 2])),
+        ("Gather(x, w)", (0, 3), np.zeros((2, 0), np.int64)),
+        ("Gather<axis = -1>(x, w)", (2, 3), i64([[2, 0], [-1, 1]])),
+        ("BatchNormalization(x, w, w, w, w)", (4,), f32([2])),
+    ],
+)
+def test_unusual_shapes_with_fixed_and_free_sizes(node, shape, weights, tmp_path):
+    for sizes in (map(str, shape), "?" * len(shape)):
+        model = parse(f"(float[{', '.join(sizes)}] x) => (float[] y) {{ y = {node} }}", w=weights)
+        agree(model, tmp_path, {"x": floats(*shape)})
+
+
+def test_top_k_refuses_a_free_axis_that_is_too_short(tmp_path):
+    model = parse("(float[2, N] x) => (float[2, 3] y, int64[2, 3] at) { y, at = TopK(x, k) }", k=i64([3]))
+    agree(model, tmp_path, {"x": X}, {"x": floats(2, 3)})
+    with pytest.raises(RuntimeError, match="index 3"):
+        caffe_lite.load(saved(model, tmp_path)).run([floats(2, 2)])
+
+
+def test_an_operator_that_onnx_defines_by_others_rounds_float16_once():
+    x = floats(200, dtype=np.float16)
+    (y,) = backend.run_node(onnx.helper.make_node("Celu", ["x"], ["y"], alpha=3.0), [x])
+    assert_same(y, np.where(x > 0, x, 3 * np.expm1(x.astype(float) / 3)).astype(np.float16), 0)
 
 
 def test_outputs_may_be_inputs_weights_or_each_other(tmp_path):
@@ -228,10 +258,8 @@ def test_a_bad_file_is_named(spoil, words, tmp_path):
 def test_spoilt_bytes_give_a_result_or_a_clear_error(tmp_path):
     graph = f"""(float[N, 3, 4, 5] x) => (float[?, ?, ?, ?] z) {{ {OLD_FORMS[9]}
         p = Conv<pads = [1, 1, 1, 1]>(y, w)  z = MaxPool<kernel_shape = [2, 1]>(p) }}"""
-    data, rng = (
-        parse(graph, 9, scales=f32([1, 1, 1, 1]), w=floats(1, 2, 1, 1)).SerializeToString(),
-        np.random.default_rng(0),
-    )
+    data = parse(graph, 9, scales=f32([1, 1, 1, 1]), w=floats(1, 2, 1, 1)).SerializeToString()
+    rng = np.random.default_rng(0)
     outcomes = set()
     for _ in range(300):
         spoilt = bytearray(data)
@@ -252,6 +280,12 @@ def test_the_backend_takes_inputs_in_every_form_and_replaces_defaults():
     assert_same(prepared.workspace.FetchBlob("w"), W)
     with pytest.raises(RuntimeError, match="input 'x' was not given"):
         prepared.run({})
+
+
+def test_a_prepared_model_is_exported_with_all_of_its_external_inputs():
+    prepared = backend.prepare(parse(LINEAR, w=W))
+    nets = mobile_exporter.Export(prepared.workspace, prepared.predict_net, prepared.predict_net.external_input)
+    assert_same(workspace.Predictor(*nets).run([X])[0], X @ W.T)
 
 
 def test_the_backend_runs_nodes_of_any_opset():

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from caffe_lite.onnx.draft import Body, Draft, Node, Size, Term, UnsupportedError
+from caffe_lite.onnx.draft import END, Body, Draft, Node, Size, Term, UnsupportedError
 from caffe_lite.onnx.inference import CODES, infer, type_of
 from caffe_lite.ops.dtypes import INT64, DType
 
@@ -114,7 +114,7 @@ class Graph(Draft):
         """Any tensor's items, shaped to broadcast along an axis."""
         return self.unsqueeze(self.reshape(vector, [-1]), range(1, rank - axis))
 
-    def cut(self, x: Term, axis: int, start: Size, end: Size = 2**63 - 1, step: int = 1) -> Term:
+    def cut(self, x: Term, axis: int, start: Size, end: Size = END, step: int = 1) -> Term:
         return self.Slice(x, self.vector([start]), self.vector([end]), [axis], [step] if step != 1 else None)
 
     def count_to(self, end: Size) -> Term:

@@ -249,7 +249,7 @@ def upsample(g: Graph, op: Any, x: Term) -> Term:
 def interpolate(g: Graph, op: Any, x: Term, target: Term, roi: Term | None = None) -> Term:
     kind = op.coordinate_transformation_mode
     need(kind not in ("half_pixel_symmetric", "tf_half_pixel_for_nn"), f"opset 18 lacks {kind}")
-    target.fixed(0)
+    target.fixed(0)  # refuses a free length
     settings = {name: getattr(op, name) for name in op.arguments() if name not in ("order", "axes")}
     targets = [target] if target.dtype == FLOAT32 else [None, target]
     return g.Resize(x, roi, *targets, axes=[x.axis(axis) for axis in op.axes] or None, **settings)

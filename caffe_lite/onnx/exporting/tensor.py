@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite.onnx.draft import Size, Term, need
+from caffe_lite.onnx.draft import END, Size, Term, need
 from caffe_lite.onnx.exporting.builder import RULES, Graph, as_is, exports, read
 from caffe_lite.ops.dtypes import BOOL, BYTES, FLOAT16, FLOAT32, INT32, INT64
 
@@ -70,13 +70,12 @@ def split(g: Graph, op: Any, x: Term, sizes: Term | None = None) -> list[Term]:
 @exports("Slice")
 def cut(g: Graph, op: Any, x: Term, *bounds: Term) -> Term:
     """Caffe2's -1 is the end of the axis, so its negative bounds are one further on than ONNX's."""
-    end = 2**63 - 1
     if not all(bound.array is not None for bound in bounds):
         wide = [g.cast(bound, INT64) for bound in bounds]
-        return g.Slice(x, *(g.Where(g.Equal(at, -1), end, g.Where(g.Less(at, 0), at + 1, at)) for at in wide))
+        return g.Slice(x, *(g.Where(g.Equal(at, -1), END, g.Where(g.Less(at, 0), at + 1, at)) for at in wide))
     given = [read(bound, "bounds") for bound in bounds] or (op.starts, op.ends)
     need(len(given) == 2 and None not in given, "it needs both starts and ends")
-    return g.Slice(x, *([end if at == -1 else at + (at < 0) for at in bound] for bound in given)) if given[0] else x
+    return g.Slice(x, *([END if at == -1 else at + (at < 0) for at in bound] for bound in given)) if given[0] else x
 
 
 @exports("PadTensor")

@@ -9,7 +9,7 @@ from importlib import import_module
 
 from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.segments import Instruction, prune, walk
-from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, UnsupportedError, either, need
+from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, either, need
 from caffe_lite.onnx.exporting import layers, math, quantization, sampling, tensor, windows  # noqa: F401
 from caffe_lite.onnx.exporting.builder import RULES, Graph
 from caffe_lite.ops import registry
@@ -27,7 +27,8 @@ def translate(g: Graph, instructions: Sequence[Instruction], blobs: Blobs, wante
     live, steps = set(wanted), []
     for instruction in reversed(instructions):
         kept, needed = prune([instruction], live)
-        steps += [(instruction, live)] * len(kept)
+        if kept:
+            steps.append((instruction, live))
         live = needed
     for instruction, live in reversed(steps):
         writes = list(dict.fromkeys(name for each in walk([instruction]) for name in each.writes))
@@ -37,8 +38,8 @@ def translate(g: Graph, instructions: Sequence[Instruction], blobs: Blobs, wante
                 results = _choose(g, instruction, blobs, [name for name in writes if name in live], live)
             else:
                 results = dict(zip(writes, _apply(g, instruction, [_read(blobs, name) for name in instruction.reads])))
-            for name in live.intersection(writes) - results.keys():
-                raise UnsupportedError(f"its output {writes.index(name)} has no ONNX form, and is used")
+            for index, name in enumerate(writes):
+                need(name in results or name not in live, f"its output {index} has no ONNX form, and is used")
         except UnknownTypeError:
             pass
         except MISFITS as error:

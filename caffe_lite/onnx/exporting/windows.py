@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from caffe_lite.onnx.draft import Size, Term, need
+from caffe_lite.onnx.draft import END, Size, Term, need
 from caffe_lite.onnx.exporting.builder import Graph, Rule, exports
 from caffe_lite.ops.copies import to_channels_first, to_channels_last
 from caffe_lite.ops.dtypes import FLOAT32
@@ -112,12 +112,12 @@ def image_to_columns(g: Graph, op: Any, x: Term) -> Term:
     x, settings, taps = _patches(g, op, x)
     (top, left, bottom, right), dilations = settings["pads"], settings["dilations"] or (1, 1)
     padded, (down, across) = g.Pad(x, [0, 0, top, left, 0, 0, bottom, right]), settings["kernel_shape"]
-    parts = []
+    parts, tap_axis = [], 1 if op.channels_last else 2
     for row, column in (divmod(tap, across) for tap in range(taps)):
         starts = [row * dilations[0], column * dilations[1]]
-        ends = [(at + 1 - size) * step or 2**62 for at, size, step in zip((row, column), (down, across), dilations)]
-        parts.append(g.Unsqueeze(g.Slice(padded, starts, ends, [2, 3], settings["strides"]), [2 - op.channels_last]))
-    stack = g.Concat(*parts, axis=2 - op.channels_last)
+        ends = [(at + 1 - size) * step or END for at, size, step in zip((row, column), (down, across), dilations)]
+        parts.append(g.Unsqueeze(g.Slice(padded, starts, ends, [2, 3], settings["strides"]), [tap_axis]))
+    stack = g.Concat(*parts, axis=tap_axis)
     batch, one, other, *steps = g.sizes(stack)
     return g.reshape(stack, [batch, one * other, *steps])
 

@@ -11,7 +11,7 @@ import numpy as np
 from caffe_lite.graph.allowance import Allowance
 from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.segments import Instruction
-from caffe_lite.onnx.draft import Draft, Node, Size, Term, UnknownTypeError, UnsupportedError, need
+from caffe_lite.onnx.draft import END, Draft, Node, Size, Term, UnknownTypeError, UnsupportedError, need
 from caffe_lite.ops import dtypes, registry
 from caffe_lite.ops.binding import Place
 from caffe_lite.ops.dtypes import BOOL, FLOAT16, FLOAT32, INT8, INT16, INT32, INT64, UINT8, UINT16, DType
@@ -22,7 +22,6 @@ from caffe_lite.proto.arguments import make_operator
 WIDER = {FLOAT16: FLOAT32, INT8: INT32, UINT8: INT32, INT16: INT32, UINT16: INT32}
 FLOAT = (FLOAT32,)
 ANY = (*dtypes.NUMBERS, *WIDER, BOOL)
-END = 2**63 - 1
 MOST_NODES = 500_000
 _LONGEST_SETTING = 1 << 16
 
@@ -81,14 +80,14 @@ def read_one(value: Any, what: str) -> Any:
 
 
 # Those of an operator's first output, where they aren't its first input's.
-_DTYPES = dict.fromkeys(("EQ", "NE", "LT", "LE", "GT", "GE"), BOOL) | dict.fromkeys(
-    ("Shape", "Size", "ArgMax", "ArgMin"), INT64
-)
+_DTYPES = {
+    **dict.fromkeys(("EQ", "NE", "LT", "LE", "GT", "GE"), BOOL),
+    **dict.fromkeys(("Shape", "Size", "ArgMax", "ArgMin"), INT64),
+}
 
 
 class Net(Draft):
-    """Its nodes are this library's operators. One whose inputs are all constant runs at once, while the allowance
-    lasts.
+    """Its nodes are our operators. One whose inputs are all constant runs at once, while the allowance lasts.
 
     A term that a rule makes knows its dtype, but its shape only if all of its sources' sizes are fixed.
     """
@@ -119,7 +118,8 @@ class Net(Draft):
             with suppress(ValueNotKnownError):
                 specs = operator.infer_all([term.spec(with_values=term.is_small) for term in inputs])
                 return [Term(self, spec.dtype, spec.dims) for spec in specs]
-        dtype = getattr(operator, "dtype", None) or _DTYPES.get(node.kind, inputs[node.kind == "Where"].dtype)
+        data = inputs[1] if node.kind == "Where" else inputs[0]
+        dtype = getattr(operator, "dtype", None) or _DTYPES.get(node.kind, data.dtype)
         shape = inputs[0].shape if operator.is_elementwise and len(inputs) == 1 else None
         return [Term(self, INT64 if at and node.kind == "TopK" else dtype, shape) for at in range(count)]
 

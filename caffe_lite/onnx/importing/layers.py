@@ -66,7 +66,8 @@ def linear(
     transB: int = 0,
 ) -> Term:
     """A product with constant weights and a constant row to add is an FC; the Predictor fuses the rest if it can."""
-    c = None if c is None or beta == 0 else c if beta == 1 else c * beta
+    if c and beta != 1:
+        c = c * beta if beta else None
     rank = 2 if b.version < 29 else x.rank
     x = b.swap(x, -1, -2, rank) if transA and rank > 1 else x
     if w.array is not None and x.dtype == FLOAT32 and alpha == 1 and rank > 1:
@@ -93,12 +94,15 @@ def batch_norm(
     need(spatial, "attribute 'spatial' must be 1")
     need(training_mode or not any(b.expected[1:]), "its training mode before opset 14 is unsupported")
     scale, bias, mean, variance = (b.cast(vector, FLOAT32) for vector in vectors)
+    if is_vector := x.shape is not None and x.rank == 1:  # it has one channel
+        x = b.reshape(x, [b.size(x, 0), 1])
     running = []
     if training_mode:
         batch = b.node("Moments", [x], 2, axes=[0, *range(2, x.rank)], keepdims=0)
         running = [old * momentum + new * (1 - momentum) for old, new in zip((mean, variance), batch)]
         mean, variance = batch
-    return [b.SpatialBN(x, scale, bias, mean, variance, epsilon=epsilon, is_test=1), *running]
+    y = b.SpatialBN(x, scale, bias, mean, variance, epsilon=epsilon, is_test=1)
+    return [b.FlattenToVec(y) if is_vector else y, *running]
 
 
 @imports("GroupNormalization")
@@ -122,9 +126,8 @@ def layer_norm(
 ) -> list[Term]:
     axis, bias = x.axis(axis), bias or b.Expand(b.constant(0, x.dtype), b.shape(scale))
     whole = scale.is_fixed and scale.shape == bias.shape and x.dims[axis:] == scale.shape
-    y, mean, deviation = b.node(
-        "LayerNorm", [x, *[scale, bias] * whole], 3, axis=axis, epsilon=epsilon, elementwise_affine=whole
-    )
+    inputs = [x, scale, bias] if whole else [x]
+    y, mean, deviation = b.node("LayerNorm", inputs, 3, axis=axis, epsilon=epsilon, elementwise_affine=whole)
     ones = range(axis + 1, x.rank)
     return [y if whole else y * scale + bias, b.unsqueeze(mean, ones), b.unsqueeze(1 / deviation, ones)]
 
@@ -189,16 +192,11 @@ def resize(b: Net, x: Term, *inputs: Term | None, **settings: Any) -> Term:
     roi, scales, sizes = map(_given, [*inputs, None, None, None][:3])
     need(bool(scales) != bool(sizes), "it needs either scales or sizes")
     mode, kind = settings.get("mode", "nearest"), settings.get("coordinate_transformation_mode")
-    if scales and (mode, kind, settings.get("nearest_mode"), settings.get("axes")) == (
-        "nearest",
-        "asymmetric",
-        "floor",
-        None,
-    ):
+    floors = (mode, kind, settings.get("nearest_mode")) == ("nearest", "asymmetric", "floor")
+    if scales and floors and "axes" not in settings:
         return upsample(b, x, scales)
-    return b.Interpolate(
-        x, scales or sizes, b.cast(roi, FLOAT32) if roi and kind == "tf_crop_and_resize" else None, **settings
-    )
+    region = b.cast(roi, FLOAT32) if roi and kind == "tf_crop_and_resize" else None
+    return b.Interpolate(x, scales or sizes, region, **settings)
 
 
 @imports("Upsample")

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from caffe_lite.onnx.draft import Size, Term, need
-from caffe_lite.onnx.importing.builder import END, FLOAT, Function, Net, imports, read, read_one, table
+from caffe_lite.onnx.draft import END, Size, Term, need
+from caffe_lite.onnx.importing.builder import FLOAT, Function, Net, imports, read, read_one, table
 from caffe_lite.ops.dtypes import BOOL, INT32, NUMBERS, REALS
 
 
@@ -28,7 +28,8 @@ def _over_axes(reduce: Callable[..., Term]) -> Function:
 def _extreme(kind: str, b: Net, x: Term, **settings: Any) -> Term:
     """Over no items ONNX gives an infinity, or for bools what changes nothing."""
     y = b.node(kind, [b.cast(x, INT32) if x.dtype == BOOL else x], 1, **settings)[0]
-    if x.dtype in REALS and not (x.shape and all(x.shape[axis] for axis in settings["axes"] or range(x.rank))):
+    has_items = x.shape and all(x.shape[axis] for axis in settings["axes"] or range(x.rank))
+    if x.dtype in REALS and not has_items:
         return y * (b.cast(b.EQ(b.Size(x), 0), x.dtype) + 1)  # twice the largest float
     return b.GT(y, 0) if x.dtype == BOOL else y
 
@@ -112,19 +113,18 @@ def einsum(b: Net, *operands: Term, equation: str) -> Term:
             x = b.ReduceSum(x, axes=gone, keepdims=0)
         return b.transpose(x, [[label for label in sizes if label in labels].index(label) for label in labels])
 
+    def matrices(x: Term, sizes: dict[str, Size], stack: list[str], rows: list[str], depth: list[str]) -> Term:
+        sides = (b.product(sizes[label] for label in labels) for labels in (rows, depth))
+        return b.reshape(keep(x, sizes, stack + rows + depth), [*(sizes[label] for label in stack), *sides])
+
     x, sizes = terms[0]
     for at, (other, more) in enumerate(terms[1:], 2):
         later = {*wanted, *(label for _, each in terms[at:] for label in each)}
-        stack, depth = ([k for k in sizes if k in more and (k in later) == stays] for stays in (True, False))
+        stack = [k for k in sizes if k in more and k in later]
+        depth = [k for k in sizes if k in more and k not in later]
         rows, columns = ([k for k in own if k in later and k not in stack] for own in (sizes, more))
-        matrices = [
-            b.reshape(
-                keep(term, own, stack + outer + depth),
-                [*(own[k] for k in stack), *(b.product(own[k] for k in part) for part in (outer, depth))],
-            )
-            for term, own, outer in ((x, sizes, rows), (other, more, columns))
-        ]
-        x = b.shaped(b.BatchMatMul(*matrices, trans_b=1, broadcast=1), [-1] * (len(stack) + 2))
+        factors = matrices(x, sizes, stack, rows, depth), matrices(other, more, stack, columns, depth)
+        x = b.shaped(b.BatchMatMul(*factors, trans_b=1, broadcast=1), [-1] * (len(stack) + 2))
         sizes = dict(zip(stack, b.sizes(x))) | {k: sizes[k] for k in rows} | {k: more[k] for k in columns}
         x = b.reshape(x, list(sizes.values()))
     return keep(x, sizes, wanted)
@@ -142,5 +142,9 @@ def _without_repeats(b: Net, x: Term, labels: list[str]) -> tuple[Term, dict[str
 
 @imports("TopK")
 def top(b: Net, x: Term, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Term]:
-    values, indices = b.node("TopK", [x if largest else b.Negative(x), k if isinstance(k, Term) else [k]], 2, axis=axis)
+    """Our TopK pads an axis that is too short. ONNX's must fail there, so K goes through a look-up that would."""
+    k = k if isinstance(k, Term) else b.constant([k])
+    if x.shape is not None and (k.array is None or x.dims[x.axis(axis)] is None):
+        k = b.Gather(b.count_along(b.size(x, axis) + 1), k)
+    values, indices = b.node("TopK", [x if largest else b.Negative(x), k], 2, axis=axis)
     return [values if largest else b.Negative(values), indices]

@@ -77,6 +77,7 @@ class Cell:
         return self.b.node("Split", [x], count, axis=-1)
 
     def activate(self, which: int, x: Term) -> Term:
+        """By the function at this place in `activations`. The third is an LSTM's on its cell, which is not clipped."""
         x = x if self.clip is None or which == 2 else self.b.Clip(x, min=-self.clip, max=self.clip)
         return self.b.node(self.functions[which], [x], 1)[0]
 
@@ -124,7 +125,8 @@ def _recur(
         need(name in ("Sigmoid", "Tanh", "Relu", "Softsign", "Softplus"), f"unsupported activation {name!r}")
     assert weights[1]
     zeros = b.Expand(b.constant(0, x.dtype), b.vector([b.size(x, 1 - layout), b.size(weights[1], 2)]))
-    lengths, outputs, finals = lengths and b.unsqueeze(b.cast(lengths, INT64), [1]), [], []
+    lengths = lengths and b.unsqueeze(b.cast(lengths, INT64), [1])
+    outputs, finals = [], []
     for at, backwards in enumerate(ways):
         cell = Cell(b, [term and _unstacked(b, term, 0)[at] for term in weights], functions[at * len(usual) :], clip)
         state = [_unstacked(b, term, layout)[at] if term else zeros for term in initial]

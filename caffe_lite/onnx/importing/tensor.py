@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite.onnx.draft import Size, Term, need
+from caffe_lite.onnx.draft import END, Size, Term, need
 from caffe_lite.onnx.importing.builder import ANY, Net, as_is, imports, read, read_one, table
 from caffe_lite.onnx.inference import check_rank
 from caffe_lite.ops.dtypes import FLOAT32, INT64, NUMBERS
@@ -22,7 +22,6 @@ table(
     Flatten=lambda b, x, axis=1: b.Flatten(x, axis=axis),
     Transpose=lambda b, x, perm=(): b.Transpose(x, axes=perm),
     Concat=lambda b, *parts, axis: b.Concat(*parts, axis=axis),
-    Gather=lambda b, x, indices, axis=0: b.Gather(x, indices, axis=axis, wrap_indices=1),
     Expand=as_is("Expand"),
     Tile=as_is("NumpyTile"),
     Where=Net.where,
@@ -34,19 +33,35 @@ table(NUMBERS, Range=lambda b, start, limit, delta, stash_type=1: b.Range(start,
 @imports("Shape", ANY)
 def shape(b: Net, x: Term, *, start: int = 0, end: int | None = None) -> Term:
     if x.shape is None:
-        return b.cut(b.Shape(x), 0, start, *[] if end is None else [end])
+        return b.cut(b.Shape(x), 0, start, END if end is None else end)
     axes = range(x.rank)[start:end]
     return b.Shape(x, axes=axes) if None in x.shape[start:end] else b.constant(x.shape[start:end])
 
 
 @imports("Reshape", ANY)
 def reshape(b: Net, x: Term, shape: Term, *, allowzero: int = 0) -> Term:
-    """Here 0 keeps a size only if X has items, so it is replaced by the size where that is fixed."""
+    """Here 0 keeps a size only if X has items, so it is replaced by that size wherever this could matter."""
     if shape.array is None:
         y = b.Reshape(x, shape)
         return b.shaped(y, [-1] * check_rank(shape.fixed(0))) if shape.is_fixed else y
-    kept = dict(enumerate(() if allowzero else x.shape or ()))
-    return b.Reshape(x, shape=[size or kept.get(axis) or 0 for axis, size in enumerate(read(shape, "shape"))])
+    sizes: list[Any] = read(shape, "shape")
+    if x.shape is not None and not allowzero:
+        doubtful = x.shape.count(None) + x.shape.count(0) > 1  # X may be empty by another axis than a free one
+        for axis, size in enumerate(sizes[: x.rank]):
+            if size == 0:
+                sizes[axis] = b.size(x, axis) if doubtful else x.shape[axis] or 0
+    if any(isinstance(size, Term) for size in sizes):
+        return b.reshape(x, sizes)
+    return b.Reshape(x, shape=sizes)
+
+
+@imports("Gather", ANY)
+def gather(b: Net, x: Term, indices: Term, *, axis: int = 0) -> Term:
+    """Along an empty axis our Gather gives the shape of X, as Caffe2's does, whatever that of the indices is."""
+    y = b.Gather(x, indices, axis=axis, wrap_indices=1)
+    if x.shape is None or indices.shape is None or indices.rank < 2 or x.dims[axis := x.axis(axis)]:
+        return y
+    return b.reshape(y, [*b.sizes(x)[:axis], *b.sizes(indices), *b.sizes(x)[axis + 1 :]])
 
 
 @imports("Squeeze", ANY)
@@ -72,7 +87,9 @@ def split(b: Net, x: Term, split: Any = None, *, axis: int = 0, num_outputs: int
 
 @imports("Slice", ANY)
 def cut(b: Net, x: Term, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Term:
-    return b.StridedSlice(x, starts, ends, range(check_rank(starts.fixed(0))) if steps and not axes else axes, steps)
+    if steps and not axes:
+        axes = range(check_rank(starts.fixed(0)))
+    return b.StridedSlice(x, starts, ends, axes, steps)
 
 
 @imports("Pad", ANY)
@@ -106,10 +123,8 @@ def depth_to_space(b: Net, x: Term, *, blocksize: int, mode: str = "DCR") -> Ter
 def space_to_depth(b: Net, x: Term, *, blocksize: int, mode: str = "DCR") -> Term:
     need(mode in ("DCR", "CRD"), f"unsupported mode {mode!r}")
     (batch, channels, height, width), n = b.sizes(x), blocksize
-    blocks, axes = (
-        [batch, channels, height // n, n, width // n, n],
-        [0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4],
-    )
+    blocks = [batch, channels, height // n, n, width // n, n]
+    axes = [0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4]
     return _rearranged(b, x, blocks, axes, [batch, channels * n**2, blocks[2], blocks[4]])
 
 

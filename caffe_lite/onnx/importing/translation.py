@@ -17,14 +17,17 @@ from onnx import helper
 from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, UnsupportedError, either, need
 from caffe_lite.onnx.files import Source
 from caffe_lite.onnx.importing import layers, math, reductions, sampling, sequences, tensor, windows  # noqa: F401
-from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, Net, NotConstantError
+from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, Net, NotConstantError, Rule
 from caffe_lite.onnx.inference import dims_of, infer, type_of
-from caffe_lite.ops.dtypes import FLOAT32, INT64, name_of
+from caffe_lite.ops.dtypes import FLOAT16, FLOAT32, INT64, name_of
 
 # A node of an earlier opset is taken if its operator was the same in this one.
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 STANDARD = ("", "ai.onnx")
 DEEPEST = 32
+
+Inputs = Sequence[Term | None]
+Attributes = Mapping[str, onnx.AttributeProto]
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Scope:
 
     values: MutableMapping[str, Term]
     opset: int
-    attributes: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)
+    attributes: Attributes = field(default_factory=dict)
     caller: onnx.NodeProto | None = None
     depth: int = 0
     repeats: int = 1  # how many times the loops around the nodes are unrolled
@@ -96,11 +99,17 @@ class Translator:
             raise ValueError(f"{name!r} is used before anything computes it")
         return scope.values[name]
 
+    def _input(self, scope: Scope, name: str) -> Term | None:
+        """None for one that the node leaves out, or that the call of its function does."""
+        return None if not name or (scope.caller and name not in scope.values) else self._value(scope, name)
+
     def _add_nodes(self, nodes: Iterable[onnx.NodeProto], scope: Scope, ranks: Mapping[str, int]) -> None:
         for node in nodes:
             blamed = scope.caller or node
             kind = node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
-            kind, output = f"{kind} within {blamed.op_type}" if scope.caller else kind, "".join(blamed.output[:1])
+            if scope.caller:
+                kind += f" within {blamed.op_type}"
+            output = "".join(blamed.output[:1])
             results: Sequence[Term] = [Term(self.net) for _ in node.output]
             try:
                 self.net.count_node()
@@ -114,13 +123,11 @@ class Translator:
                     self.refuse(kind, UnsupportedError(f"its output {index} is unsupported"), output)
                 scope.values[name] = y = results[index] if index < len(results) else Term(self.net)
                 y.name = y.name or (output if scope.caller else name)
-                y.shape = (None,) * ranks[name] if y.shape is None and name in ranks else y.shape
+                if y.shape is None and name in ranks:
+                    y.shape = (None,) * ranks[name]
 
     def _results(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Term]:
-        inputs = [
-            scope.values.get(name) if scope.caller or not name else self._value(scope, name) for name in node.input
-        ]
-        inputs = [term if name else None for name, term in zip(node.input, inputs)]
+        inputs = [self._input(scope, name) for name in node.input]
         found = {a.name: scope.attributes.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
         attributes = {name: attribute for name, attribute in found.items() if attribute is not None}
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
@@ -141,23 +148,35 @@ class Translator:
         known = {*_parameters(rule.function), *rule.attributes} & set(schema.attributes) if rule else schema.attributes
         for name in attributes:
             need(name in known, f"unsupported attribute {name!r}")
-        plain = _plain_node(node, inputs, attributes)
         if rule is None:
-            defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
-            infer(self.net, schema, plain, inputs, scope.opset)
-            return self._call(
-                _definition(schema, plain, inputs, scope.opset), node, inputs, defaults | attributes, scope
-            )
-        if inputs and inputs[0]:
-            need(rule.takes(inputs[0].dtype), f"dtype {name_of(inputs[0].dtype)} is unsupported")
-        b = self.net
-        b.version, b.expected = schema.since_version, infer(b, schema, plain, inputs, scope.opset)
-        if inputs and inputs[0] and inputs[0].dtype not in rule.dtypes:
+            return self._by_definition(schema, node, inputs, attributes, scope)
+        return self._by_rule(rule, schema, node, inputs, attributes, scope)
+
+    def _by_rule(
+        self, rule: Rule, schema: Any, node: onnx.NodeProto, inputs: Inputs, attributes: Attributes, scope: Scope
+    ) -> list[Term]:
+        b, first = self.net, inputs[0] if inputs else None
+        if first:
+            need(rule.takes(first.dtype), f"dtype {name_of(first.dtype)} is unsupported")
+        b.version = schema.since_version
+        b.expected = infer(b, schema, _plain_node(node, inputs, attributes), inputs, scope.opset)
+        if first and first.dtype not in rule.dtypes:
             inputs = [x and b.cast(x, WIDER.get(x.dtype, x.dtype)) for x in inputs]
         results = rule.function(b, *inputs, **{name: self._setting(each) for name, each in attributes.items()})
-        return [
-            self._conform(y, want) for y, want in zip([results] if isinstance(results, Term) else results, b.expected)
-        ]
+        return list(map(self._conform, [results] if isinstance(results, Term) else results, b.expected))
+
+    def _by_definition(
+        self, schema: Any, node: onnx.NodeProto, inputs: Inputs, attributes: Attributes, scope: Scope
+    ) -> list[Term]:
+        """Inlines the nodes that ONNX defines it by. As in a rule, float16 is rounded once, after the last of them."""
+        b, plain = self.net, _plain_node(node, inputs, attributes)
+        expected = infer(b, schema, plain, inputs, scope.opset)
+        inputs = [b.cast(x, FLOAT32) if x and x.dtype == FLOAT16 else x for x in inputs]
+        defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
+        results = self._call(
+            _definition(schema, plain, inputs, scope.opset), node, inputs, {**defaults, **attributes}, scope
+        )
+        return [b.cast(y, FLOAT16) if want and want.dtype == FLOAT16 else y for y, want in zip(results, expected)]
 
     def _conform(self, y: Term, inferred: Term | None) -> Term:
         """Gives a rule's result ONNX's dtype, and whichever of ONNX's sizes it lacks."""
@@ -178,7 +197,7 @@ class Translator:
             return [text.decode() for text in value]
         return value.decode() if isinstance(value, bytes) else value
 
-    def _literal(self, attributes: Mapping[str, onnx.AttributeProto], output: str) -> Term:
+    def _literal(self, attributes: Attributes, output: str) -> Term:
         need(len(attributes) == 1, "it must have one attribute")
         ((name, attribute),) = attributes.items()
         if name == "value":
@@ -190,8 +209,8 @@ class Translator:
         self,
         function: onnx.FunctionProto,
         node: onnx.NodeProto,
-        inputs: Sequence[Term | None],
-        attributes: Mapping[str, onnx.AttributeProto],
+        inputs: Inputs,
+        attributes: Attributes,
         scope: Scope,
     ) -> list[Term]:
         values = {name: term for name, term in zip(function.input, inputs) if term}
@@ -213,7 +232,7 @@ class Translator:
         self.add_weights(graph, inner, {})
         return self.add_graph(graph, inner)
 
-    def _scan(self, inputs: list[Term], attributes: Mapping[str, onnx.AttributeProto], scope: Scope) -> list[Term]:
+    def _scan(self, inputs: list[Term], attributes: Attributes, scope: Scope) -> list[Term]:
         need({"body", "num_scan_inputs"} <= attributes.keys(), "it needs a body and num_scan_inputs")
         settings = {name: self._setting(each) for name, each in attributes.items() if name != "body"}
         for name in settings:
@@ -230,15 +249,12 @@ class Translator:
 
         return sequences.scan(self.net, step, inputs, **settings)
 
-    def _choose(
-        self, inputs: Sequence[Term | None], attributes: Mapping[str, onnx.AttributeProto], scope: Scope
-    ) -> list[Term]:
+    def _choose(self, inputs: Inputs, attributes: Attributes, scope: Scope) -> list[Term]:
         need(
             len(inputs) == 1 and set(attributes) == {"else_branch", "then_branch"},
             "it needs a condition and two branches",
         )
         b, condition, bodies = self.net, inputs[0] or Term(self.net), {}
-
         if condition.array is not None:
             return self._inline(attributes["then_branch" if condition.array.item() else "else_branch"].g, [], scope)
         for side in ("else", "then"):
@@ -251,9 +267,7 @@ class Translator:
         return outputs
 
 
-def _plain_node(
-    node: onnx.NodeProto, inputs: Sequence[Term | None], attributes: Mapping[str, onnx.AttributeProto]
-) -> onnx.NodeProto:
+def _plain_node(node: onnx.NodeProto, inputs: Inputs, attributes: Attributes) -> onnx.NodeProto:
     """The node as it would be outside a function."""
     plain = onnx.NodeProto(op_type=node.op_type, attribute=attributes.values())
     plain.input.extend(f"x{at}" if term else "" for at, term in enumerate(inputs))
@@ -263,7 +277,7 @@ def _plain_node(
     return plain
 
 
-def _definition(schema: Any, node: onnx.NodeProto, inputs: Sequence[Term | None], opset: int) -> onnx.FunctionProto:
+def _definition(schema: Any, node: onnx.NodeProto, inputs: Inputs, opset: int) -> onnx.FunctionProto:
     """The nodes that ONNX defines an operator by."""
     versions = schema.function_opset_versions or schema.context_dependent_function_opset_versions
     version = max((each for each in versions if each <= opset), default=min(versions))

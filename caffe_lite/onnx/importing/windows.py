@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from caffe_lite.ops.nn.window import LegacyPad
 
 Ints = Sequence[int]
 MOST_TAPS = 1024
+_AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+_WINDOW = ("auto_pad", "pads", "strides", "dilations", "ceil_mode")  # the attributes that rules hand to Window
 
 
 @dataclass
@@ -26,28 +29,22 @@ class Window:
 
     x: Term
     kernels: Ints
-    auto_pad: str
-    pads: Ints
-    strides: Ints
-    dilations: Ints
+    auto_pad: str = "NOTSET"
+    pads: Ints = ()
+    strides: Ints = ()
+    dilations: Ints = ()
     ceil_mode: int = 0
 
     def __post_init__(self) -> None:
         count = self.count = len(self.kernels)
-        need(
-            self.auto_pad in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"unsupported auto_pad {self.auto_pad!r}"
-        )
+        need(self.auto_pad in _AUTO_PADS, f"unsupported auto_pad {self.auto_pad!r}")
         self.same = self.auto_pad.startswith("SAME")
         self.pads = self.pads if self.pads and self.auto_pad == "NOTSET" else [0] * 2 * count
         self.strides, self.dilations = self.strides or [1] * count, self.dilations or [1] * count
-        need(
-            len(self.pads) == 2 * len(self.strides) == 2 * len(self.dilations) == 2 * count,
-            "its attributes differ in length",
-        )
-        need(
-            min(*self.kernels, *self.strides, *self.dilations, 1) > 0,
-            "its kernel, strides and dilations must be positive",
-        )
+        lengths = (len(self.pads), len(self.strides), len(self.dilations))
+        need(lengths == (2 * count, count, count), "its attributes differ in length")
+        least = min(*self.kernels, *self.strides, *self.dilations, 1)
+        need(least > 0, "its kernel, strides and dilations must be positive")
         self.spans = [(kernel - 1) * dilation + 1 for kernel, dilation in zip(self.kernels, self.dilations)]
 
     def halves(self, total: int) -> tuple[int, int]:
@@ -75,9 +72,8 @@ class Window:
         """For an operator here. Where the image's size is not known, Caffe2's legacy padding may stand in."""
         found: dict[str, object] = {"kernels": self.kernels, "strides": self.strides, "dilations": self.dilations}
         if self.same and max(self.strides) == 1:
-            return found | {
-                "pads": [side for sides in zip(*(self.halves(span - 1) for span in self.spans)) for side in sides]
-            }
+            halves = [self.halves(span - 1) for span in self.spans]
+            return found | {"pads": [before for before, _ in halves] + [after for _, after in halves]}
         if not self.same and not (self.ceil_mode and self.auto_pad == "NOTSET"):
             return found | {"pads": self.pads}
         overlaps = all(stride <= span for stride, span in zip(self.strides, self.spans))
@@ -102,10 +98,8 @@ class Window:
     def taps(self, b: Net, x: Term, outside: float) -> list[Term]:
         """For each place in the window, what it meets at every step."""
         need(math.prod(self.kernels) <= MOST_TAPS, f"with these settings a window has at most {MOST_TAPS} places")
-        padded, axes = (
-            b.PadTensor(x, self.reaching_pads(), b.constant(outside, x.dtype), axes=range(-self.count, 0)),
-            self.axes(),
-        )
+        padded = b.PadTensor(x, self.reaching_pads(), b.constant(outside, x.dtype), axes=range(-self.count, 0))
+        axes = self.axes()
         found = []
         for starts in itertools.product(*(range(0, axis.span, axis.dilation) for axis, _ in axes)):
             ends = [start + axis.reach - axis.span + 1 for start, (axis, _) in zip(starts, axes)]
@@ -120,66 +114,41 @@ def _kernels(w: Term, kernel_shape: Ints) -> Ints:
     return kernel_shape or [w.fixed(axis) for axis in range(2, w.rank)]
 
 
-@imports("Conv")
+@imports("Conv", attributes=_WINDOW)
 def conv(
-    b: Net,
-    x: Term,
-    w: Term,
-    bias: Term | None = None,
-    *,
-    auto_pad: str = "NOTSET",
-    dilations: Ints = (),
-    group: int = 1,
-    kernel_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
+    b: Net, x: Term, w: Term, bias: Term | None = None, *, group: int = 1, kernel_shape: Ints = (), **settings: Any
 ) -> Term:
-    return b.Conv(
-        x, w, bias, group=group, **Window(x, _kernels(w, kernel_shape), auto_pad, pads, strides, dilations).arguments()
-    )
+    return b.Conv(x, w, bias, group=group, **Window(x, _kernels(w, kernel_shape), **settings).arguments())
 
 
-@imports("ConvTranspose")
+@imports("ConvTranspose", attributes=_WINDOW)
 def conv_transpose(
     b: Net,
     x: Term,
     w: Term,
     bias: Term | None = None,
     *,
-    auto_pad: str = "NOTSET",
-    dilations: Ints = (),
     group: int = 1,
     kernel_shape: Ints = (),
     output_padding: Ints = (),
     output_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
+    **settings: Any,
 ) -> Term:
-    window = Window(x, _kernels(w, kernel_shape), auto_pad, pads, strides, dilations)
+    window = Window(x, _kernels(w, kernel_shape), **settings)
     count, sides = window.count, list(window.pads)
     extra = list(output_padding or [0] * count)
-    for at, (stride, span) in enumerate(zip(window.strides, window.spans) if output_shape or window.same else ()):
-        surplus = x.fixed(2 + at) * stride - output_shape[at - count] if output_shape else 0
-        sides[at], after = window.halves(surplus + extra[at] + span - stride)
-        sides[count + at], extra[at] = max(after, 0), extra[at] + max(-after, 0)
+    if output_shape or window.same:
+        for at, (stride, span) in enumerate(zip(window.strides, window.spans)):
+            surplus = x.fixed(2 + at) * stride - output_shape[at - count] if output_shape else 0
+            sides[at], after = window.halves(surplus + extra[at] + span - stride)
+            sides[count + at], extra[at] = max(after, 0), extra[at] + max(-after, 0)
     arguments = {"kernels": window.kernels, "strides": window.strides, "dilations": window.dilations}
     return b.ConvTranspose(x, w, bias, group=group, pads=sides, adjs=extra, **arguments)
 
 
-@imports("MaxPool", (FLOAT32, INT8, UINT8))
-def max_pool(
-    b: Net,
-    x: Term,
-    *,
-    kernel_shape: Ints,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Ints = (),
-    pads: Ints = (),
-    storage_order: int = 0,
-    strides: Ints = (),
-) -> list[Term]:
-    window, x = Window(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode), b.cast(x, FLOAT32)
+@imports("MaxPool", (FLOAT32, INT8, UINT8), _WINDOW)
+def max_pool(b: Net, x: Term, *, kernel_shape: Ints, storage_order: int = 0, **settings: Any) -> list[Term]:
+    window, x = Window(x, kernel_shape, **settings), b.cast(x, FLOAT32)
     y = b.MaxPool(x, **window.arguments()) if window.pools_natively() else b.Max(*window.taps(b, x, -math.inf))
     if not any(b.expected[1:]) or None in x.dims[2:]:
         return [window.sized(y)]
@@ -192,26 +161,15 @@ def max_pool(
     return [window.sized(y), window.sized(indices + planes * math.prod(sizes))]
 
 
-@imports("AveragePool")
-def average_pool(
-    b: Net,
-    x: Term,
-    *,
-    kernel_shape: Ints,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    dilations: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
-) -> Term:
+@imports("AveragePool", attributes=_WINDOW)
+def average_pool(b: Net, x: Term, *, kernel_shape: Ints, count_include_pad: int = 0, **settings: Any) -> Term:
     """What `ceil_mode` adds beyond the declared padding doesn't count, as in PyTorch and ONNX Runtime.
 
     In a dilated window, which PyTorch lacks, it does: ONNX's own test says so.
     """
-    window = Window(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    window = Window(x, kernel_shape, **settings)
     counts_padding = bool(count_include_pad) and (window.same or any(window.pads))
-    if window.pools_natively() and not (counts_padding and ceil_mode):
+    if window.pools_natively() and not (counts_padding and window.ceil_mode):
         return window.sized(b.AveragePool(x, count_include_pad=counts_padding, **window.arguments()))
     counts = []
     for axis, after in window.axes():
@@ -221,20 +179,9 @@ def average_pool(
     return window.sized(b.Sum(*window.taps(b, x, 0)) / functools.reduce(np.multiply.outer, counts).astype(FLOAT32))
 
 
-@imports("LpPool")
-def power_pool(
-    b: Net,
-    x: Term,
-    *,
-    kernel_shape: Ints,
-    auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    dilations: Ints = (),
-    p: int = 2,
-    pads: Ints = (),
-    strides: Ints = (),
-) -> Term:
-    window = Window(x, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+@imports("LpPool", attributes=_WINDOW)
+def power_pool(b: Net, x: Term, *, kernel_shape: Ints, p: int = 2, **settings: Any) -> Term:
+    window = Window(x, kernel_shape, **settings)
     return window.sized(b.LpPool(x, p=p, **window.arguments()))
 
 
