@@ -47,7 +47,7 @@ class Source:
         if len(raw) != nbytes:
             raise ValueError(f"its shape {list(shape)} needs {nbytes:,} bytes, but it has {len(raw):,}")
         if dtype == BOOL:  # any byte may be stored, but kernels take only 0 and 1
-            return np.frombuffer(raw, UINT8).reshape(shape) != 0
+            return np.frombuffer(raw, UINT8).reshape(shape).astype(BOOL)
         return np.frombuffer(raw, dtype).reshape(shape)
 
     def _external(self, entries: dict[str, str], nbytes: int) -> Array:
