@@ -161,6 +161,15 @@ def test_an_optimizer_follows_its_formula(name, sparse):
         assert_same(got, w, 1e-4)
 
 
+def test_a_subclass_keeps_what_it_sets_before_its_base_does():
+    class Own(optimizer.Optimizer):
+        def __init__(self):
+            self.policy = "step"
+            super().__init__()
+
+    assert Own().policy == "step"
+
+
 def test_a_half_parameter_gathers_steps_that_it_could_not_hold():
     workspace.ResetWorkspace()
     model = model_helper.ModelHelper()

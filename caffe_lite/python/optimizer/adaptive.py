@@ -23,13 +23,14 @@ def _refuse(**options: object) -> None:
 
 
 class _Adaptive(Optimizer):
+    output_effective_lr = output_effective_lr_and_update = False
+
     def __init__(
         self, alpha: float, epsilon: float, policy: str, aggregator: str | None, engine: str, others: dict[str, Any]
     ) -> None:
         super().__init__()
         self.alpha, self.epsilon, self.policy, self.init_kwargs = alpha, epsilon, policy, others
         self.sparse_dedup_aggregator, self.engine = aggregator, engine
-        self.output_effective_lr = self.output_effective_lr_and_update = False
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         if self.alpha > 0:

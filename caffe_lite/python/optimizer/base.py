@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -60,6 +61,11 @@ class Optimizer:
     """Calling it adds one parameter's update to a net. A subclass gives `_run`."""
 
     rate_attribute = "alpha"  # the one that holds the base learning rate
+    # Not set by `__init__`, since a subclass may set its own before calling that.
+    policy = "fixed"
+    init_kwargs: Mapping[str, Any] = {}  # the policy's arguments
+    lars: float | None = None
+    sparse_dedup_aggregator: str | None = None
 
     def __init__(self) -> None:
         self._aux_params = AuxOptimizerParams([], [])
@@ -67,10 +73,6 @@ class Optimizer:
         _instances[type(self).__name__] += 1
         self._lr_multiplier: BlobName | None = None
         self._local_lr_multiplier: BlobName | None = None
-        self.policy = "fixed"
-        self.init_kwargs: dict[str, Any] = {}  # the policy's arguments
-        self.lars: float | None = None
-        self.sparse_dedup_aggregator: str | None = None
 
     def __call__(self, net: Net, param_init_net: Net, param: Any, grad: Any = None) -> None:
         """`param` is a ParameterInfo with its gradient, or else a blob, and `grad` its gradient."""
