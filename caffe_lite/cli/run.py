@@ -8,22 +8,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from caffe_lite.cli import opening
 from caffe_lite.cli.arguments import positive
 from caffe_lite.cli.display import described, print_saved
 from caffe_lite.cli.inputs import Input, describe_missing, read_inputs
+from caffe_lite.cli.outputs import as_scores, print_output
 from caffe_lite.ops.dtypes import BYTES, Array
 from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.proto.files import decode_text, read_whole
 from caffe_lite.runtime.loading import Model, listed
 from caffe_lite.runtime.terminal import console, plain
-
-_ITEMS_SHOWN = 8  # of a batch
-_BAR_WIDTH = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,53 +58,6 @@ def _save(path: Path, outputs: Mapping[str, Array]) -> None:
                     np.save(member, array)
 
 
-def _as_scores(array: Array) -> Array | None:
-    """The array as [items, classes], if it has such a shape."""
-    rows = np.atleast_2d(array)
-    suits = array.dtype.kind == "f" and rows.size and rows.shape[1] > 1 and rows.size == len(rows) * rows.shape[1]
-    return rows.reshape(rows.shape[:2]) if suits else None
-
-
-def _are_probabilities(scores: Array) -> bool:
-    return bool(((scores >= 0) & (scores <= 1)).all() and np.allclose(scores.sum(1, np.float64), 1, atol=1e-2))
-
-
-def _class_table(scores: Array, labels: Sequence[str], top: int) -> Table:
-    probabilities, batched, named = _are_probabilities(scores), len(scores) > 1, len(labels) == scores.shape[1]
-    mark = "#" if console().options.ascii_only else "■"
-    table = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
-    for heading in ["item"] * batched + ["class"] + ["label"] * named + ["score"]:
-        table.add_column(heading, justify="left" if heading == "label" else "right", no_wrap=heading != "label")
-    if probabilities:
-        table.add_column(overflow="crop", no_wrap=True)
-    for item, row in enumerate(scores[:_ITEMS_SHOWN]):
-        for rank, index in enumerate(np.argsort(-row, kind="stable")[:top]):
-            score = float(row[index])
-            cells = [Text("" if rank else str(item))] * batched + [Text(str(index))]
-            cells += [plain(labels[index])] if named else []
-            cells += [Text(f"{score:.2%}" if probabilities else f"{score:.5g}")]
-            cells += [Text(mark * round(score * _BAR_WIDTH), "green")] if probabilities else []
-            table.add_row(*cells, style="" if rank else "bold")
-    return table
-
-
-def _print_output(array: Array, labels: Sequence[str], top: int, *, alone: bool) -> None:
-    scores = _as_scores(array)
-    if scores is not None and (
-        scores.shape[1] == len(labels) or _are_probabilities(scores) or (alone and array.ndim > 1)
-    ):
-        console().print(_class_table(scores, labels, top))
-        if labels and len(labels) != scores.shape[1]:
-            console().print(f"  the {len(labels)} labels don't fit these {scores.shape[1]} classes", style="dim")
-        if len(scores) > _ITEMS_SHOWN:
-            console().print(f"  and {len(scores) - _ITEMS_SHOWN} more items; --output saves them all", style="dim")
-    elif array.size:
-        values = np.array2string(array.ravel(), console().width - 2, 5, threshold=24, edgeitems=4)
-        console().print(Padding(values, (0, 0, 0, 2), expand=False))
-    if array.dtype.kind == "f" and (bad := np.count_nonzero(~np.isfinite(array))):
-        console().print(f"  {bad} of its values are NaN or infinite", style="yellow")
-
-
 def _print_heading(role: str, name: str, array: Array, note: str = "") -> None:
     parts = Text(f"{role:6}", "dim"), plain(name, "bold cyan"), plain(f"{described(array)} {note}".rstrip())
     console().print(*parts, soft_wrap=True)
@@ -140,10 +89,10 @@ def main(options: argparse.Namespace) -> None:
         _print_heading("input", name, given.array, f"from {given.source}")
     for name, array in outputs.items():
         _print_heading("output", name, array)
-        _print_output(array, labels, options.top, alone=len(outputs) == 1)
+        print_output(array, labels, options.top, alone=len(outputs) == 1)
     if options.output:
         print_saved(options.output)
-    counts = [scores.shape[1] for array in outputs.values() if (scores := _as_scores(array)) is not None]
+    counts = [scores.shape[1] for array in outputs.values() if (scores := as_scores(array)) is not None]
     if options.labels and len(labels) not in counts:
         found = f"the model has {counts[0]} classes" if counts else "no output holds scores"
         raise ValueError(f"{options.labels} has {len(labels)} labels, but {found}")
