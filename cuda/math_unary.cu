@@ -58,10 +58,13 @@ FLOAT(mish, floored(x) * tanhf(softplus(x)))
 FLOAT(gelu, floored(x) * (0.5f * erfcf(x * -0.707106781f)))
 FLOAT(fast_gelu, floored(x) * sigmoid(1.59576912f * x * (1 + 0.044715f * x * x)))
 
-KERNEL check_finite(i64 count, const float* x, Check check) {
+template <class T> DEVICE void check_finite(i64 count, const T* x, T largest, Check check) {
     EACH(i, count)
-        if (!(fabsf(x[i]) <= FLT_MAX)) check.fail(i);
+        if (!(-largest <= x[i] && x[i] <= largest)) check.fail(i);
 }
+
+KERNEL check_finite_float32(i64 count, const float* x, Check check) { check_finite(count, x, FLT_MAX, check); }
+KERNEL check_finite_float64(i64 count, const double* x, Check check) { check_finite<double>(count, x, DBL_MAX, check); }
 
 // The divisors of SquareRootDivide. The scales are `reals` unless that is null.
 KERNEL roots_of_scales(i64 count, float* y, const float* reals, Integers wholes, Check check) {

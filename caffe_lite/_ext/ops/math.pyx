@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from caffe_lite._ext cimport cpu
-from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Array, integer_at, number
+from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Array, integer_at, number, real
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, temporary
 
 cdef enum:

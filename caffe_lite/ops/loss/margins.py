@@ -8,8 +8,12 @@ from caffe_lite.ops.dtypes import FLOAT32, INDICES
 
 
 def check_scores(*inputs: Spec) -> None:
+    """The last input holds the labels."""
+    *scores, labels = inputs
+    for spec in scores:
+        spec.expect(FLOAT32)
+    labels.expect(*INDICES)
     for spec in inputs:
-        spec.expect(*(INDICES if spec is inputs[-1] else [FLOAT32]))
         require(spec.size == inputs[0].size, f"{spec} must have as many items as {inputs[0]}")
 
 

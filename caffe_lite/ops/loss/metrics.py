@@ -5,7 +5,8 @@ from __future__ import annotations
 from caffe_lite._ext.ops import loss as loops
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32
+from caffe_lite.ops.dtypes import FLOAT32, INT32
+from caffe_lite.ops.loss.entropy import check_classes
 from caffe_lite.ops.reduction import reduce
 
 
@@ -48,7 +49,7 @@ class Ranking(Operator):
 
     def check(self, scores: Spec, labels: Spec) -> None:
         scores.expect(FLOAT32, rank=2)
-        labels.expect(*INDICES, shape=scores.shape[:1])
+        check_classes(scores, labels)
 
     def flops(self, scores: Spec, labels: Spec) -> int:
         return scores.size

@@ -20,7 +20,7 @@ class SoftmaxAndLoss(Operator):
 
     def check_arguments(self) -> None:
         require(self.scale >= 0, f"scale must not be negative, but is {self.scale:g}")
-        require(self.order == "NCHW", f"order must be NCHW, not {self.order!r}")
+        require(self.order.upper() == "NCHW", f"order must be NCHW, not {self.order!r}")
 
     def check(self, x: Spec, labels: Spec, weights: Spec | None = None) -> None:
         raise NotImplementedError

@@ -112,6 +112,8 @@ class ReduceFrontWeightedSum(EndReduction):
     inputs = "X weights"
     front = True
 
+    grad_on_weights: bool = arg(False, "Whether `weights` gets a gradient too.")
+
     def infer(self, x: Spec, weights: Spec) -> Spec:  # type: ignore[override]
         x.expect(FLOAT32)
         weights.expect(FLOAT32, shape=x.shape[: self.axes(x).stop])

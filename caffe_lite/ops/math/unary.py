@@ -315,11 +315,12 @@ class EnforceFinite(Operator):
     outputs = ""
 
     def infer(self, x: Spec, *_: Spec) -> list[Spec]:
-        x.expect(FLOAT32)
+        x.expect(*REALS)
         return [x]
 
     def cpu(self, x: Spec, *_: Spec) -> Kernel:
-        return Within(0, -LARGEST_FLOAT, LARGEST_FLOAT, "item %lld is NaN or infinite")
+        largest = float(np.finfo(x.dtype).max)
+        return Within(0, -largest, largest, "item %lld is NaN or infinite")
 
     @property
     def is_pure(self) -> bool:
@@ -335,7 +336,7 @@ class NanCheck(EnforceFinite):
     in_place = {0: 0}
 
     def cpu(self, x: Spec, *context: Spec) -> Kernel:
-        y = Spec(x.shape)
+        y = Spec(x.shape, x.dtype)
         pipeline = Pipeline([x, *context], [y])
         pipeline.add(super().cpu(x), [x], [])
         pipeline.add(plain_copy(x.size), [x], [y])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from caffe_lite._ext.ops import math as loops
@@ -77,6 +78,14 @@ class Mean(Fold):
         return first.size * (1 + len(others))
 
 
+def check_weighted(like: Spec, pairs: Sequence[Spec]) -> None:
+    """For tensors and their weights, in turn."""
+    for x, weight in zip(pairs[::2], pairs[1::2]):
+        x.expect(FLOAT32, shape=like.shape)
+        weight.expect(FLOAT32)
+        require(weight.size == 1, f"the weight {weight} must have one item")
+
+
 @register()
 class WeightedSum(Operator):
     """X0 * w0 + X1 * w1 + ..., from the inputs X0, w0, X1, w1, ...; the X have one shape, and each w has one item."""
@@ -88,10 +97,7 @@ class WeightedSum(Operator):
         require(self.input_count % 2 == 0, f"it takes pairs of a tensor and a weight, not {self.input_count} inputs")
 
     def infer(self, *inputs: Spec) -> Spec:
-        for x, weight in zip(inputs[::2], inputs[1::2]):
-            x.expect(FLOAT32, shape=inputs[0].shape)
-            weight.expect(FLOAT32)
-            require(weight.size == 1, f"the weight {weight} must have one item")
+        check_weighted(inputs[0], inputs)
         return inputs[0]
 
     def cpu(self, *inputs: Spec) -> Kernel:

@@ -10,7 +10,7 @@ import numpy as np
 
 from caffe_lite._ext.ops import layers as native
 from caffe_lite.ops import Action, Kernel, Operator, OperatorError, Spec, arg, in_python, register, require
-from caffe_lite.ops.broadcast import Shape
+from caffe_lite.ops.broadcast import Shape, padded
 from caffe_lite.ops.dtypes import FLOAT32, REALS, Array
 from caffe_lite.ops.layers.base import Activation, Axis, chain
 from caffe_lite.ops.layers.convolution import Convolution, Filters
@@ -183,7 +183,7 @@ class StackedProduct(Product):
         a.expect(min_rank=1)
         b.expect(min_rank=1)
         if min(a.rank, b.rank) > 1 and not self.broadcast:
-            alike = a.shape[:-2] == b.shape[:-2] or np.prod(a.shape[:-2]) == np.prod(b.shape[:-2]) == 1
+            alike = padded(a.shape, b.rank)[:-2] == padded(b.shape, a.rank)[:-2]
             require(alike, f"the leading dimensions of {a} and {b} differ, which needs broadcast=1")
         shape_a = a.shape if a.rank > 1 else (1, a.size)[:: -1 if self.trans_a else 1]
         return shape_a, b.shape if b.rank > 1 else (b.size, 1)[:: -1 if self.trans_b else 1]

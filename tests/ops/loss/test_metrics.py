@@ -23,8 +23,9 @@ CASES = [
     Case("Accuracy", [f32([[np.nan, np.nan], [0, 1]]), i32([0, 1])], f32(0.5)),
     Case("Accuracy", [floats(0, 2), i32([])], f32(np.nan)),
     Case("MultiClassAccuracy", [TIED_SCORES, LABELS], by_class),
+    Case("MultiClassAccuracy", [TIED_SCORES, LABELS[:, None]], by_class(TIED_SCORES, LABELS)),
     Refusal("Accuracy", [floats(1, 2), i32([2])], "'in1': label 2 is out of range for 2 classes"),
-    Refusal("Accuracy", [floats(2, 2), i32([1])], r"must have shape \[2\]"),
+    Refusal("Accuracy", [floats(2, 2), i32([1])], "one item for each row"),
     Refusal("MultiClassAccuracy", [floats(1, 2), i32([-1])], "label -1 is out of range", outputs=2),
 ]
 

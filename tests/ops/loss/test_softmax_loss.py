@@ -17,6 +17,7 @@ def reference(x, labels, weights=1.0, scale=1.0):
 
 CASES = [
     Case("SoftmaxWithLoss", [X, LABELS], reference),
+    Case("SoftmaxWithLoss", [X, LABELS], reference, order="nchw"),
     Case("SoftmaxWithLoss", [X, LABELS, WEIGHTS], lambda *inputs: reference(*inputs, 2), scale=2.0),
     Case("SoftmaxWithLoss", [X, SOFT, WEIGHTS], reference, label_prob=1),
     Case(

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 from harness import Case, Refusal, f32, floats, i32, integers, run_all
 
@@ -8,6 +10,10 @@ X = floats(4, 3, 37)
 def prefixes(reference, rows, lengths):
     totals = [reference(row[:length]) if length else 0.0 for row, length in zip(rows, lengths.flat)]
     return np.array(totals, np.float64)
+
+
+def weighted(x, w, count):
+    return np.tensordot(w, x, count)
 
 
 def cases(name, reference):
@@ -27,6 +33,12 @@ CASES = [
     Case("ReduceFrontMean", [i32([[2**31 - 1, 1], [2**31 - 1, 8]]), i32([2, 1])], i32([2**31 - 1, 1])),
     Case("ReduceFrontWeightedSum", [X, floats(4)], lambda x, w: np.tensordot(w, x, 1)),
     Case("ReduceFrontWeightedSum", [X, floats(4, 3)], lambda x, w: np.tensordot(w, x, 2), num_reduce_dim=2),
+    *(
+        Case(
+            "ReduceFrontWeightedSum", [X, w], partial(weighted, count=w.ndim), num_reduce_dim=w.ndim, grad_on_weights=1
+        )
+        for w in (floats(4), floats(4, 3))
+    ),
     Refusal("ReduceBackSum", [floats(2, 2), i32([1, 3])], "'in1': length 3 is not between 0 and 2"),
     Refusal("ReduceFrontMax", [floats(2, 2), i32([-1, 1])], "length -1"),
     Refusal("ReduceBackSum", [X, i32([1] * 4)], "num_reduce_dim must be 1", num_reduce_dim=2),
@@ -36,3 +48,9 @@ CASES = [
 ]
 
 test_case = run_all(CASES)
+
+
+def test_the_weights_get_a_gradient_only_if_asked():
+    for asked, wanted in ((0, {0}), (1, {0, 1})):
+        case = Case("ReduceFrontWeightedSum", [X, floats(4)], X[0], grad_on_weights=asked)
+        assert set(case.backward().input_gradients) == wanted

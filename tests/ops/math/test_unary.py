@@ -62,6 +62,8 @@ CASES = [
     Case("NegateGradient", [i64([1, -2])], i64([1, -2])),
     Case("NanCheck", [floats(2, 3), EDGES], floats(2, 3)),
     Case("EnforceFinite", [floats(2, 3)], ()),
+    Case("NanCheck", [np.array([1e300, -1e308])], np.array([1e300, -1e308]), unchecked="a step would overflow"),
+    Refusal("EnforceFinite", [np.array([1e300, -np.inf])], "item 1 is NaN or infinite", outputs=0),
     Refusal("NanCheck", [f32([0, 1, np.inf])], "item 2 is NaN or infinite"),
     Refusal("EnforceFinite", [f32([0, np.nan])], "'in0': item 1 is NaN or infinite", outputs=0),
     Refusal("Mod", [i32([1])], "must not be zero", divisor=0),

@@ -49,6 +49,9 @@ CASES = [
         trans_b=1,
     ),
     Case("BatchMatMul", [floats(0, 3, 4), floats(4, 5)], np.matmul, broadcast=1),
+    Case(
+        "BatchMatMul", [floats(1, 2, 3, 4), floats(2, 4, 5)], np.matmul, unchecked="dB has the rank of A, as in Caffe2"
+    ),
     Refusal("FC", [floats(2, 3), floats(4, 5), floats(4)], "has 3 values in a row, but .* takes 5"),
     Refusal("FC", [floats(2, 3, dtype=float), floats(4, 3), floats(4)], "must be float32"),
     Refusal("MatMul", [floats(2, 3), floats(2, 3)], "inner size of 3"),

@@ -37,9 +37,22 @@ cdef class Slope(Kernel):
         return OK
 
 
+cdef inline void fill_prefix(
+    number* dx, const number* dy, int64_t divisor, int64_t length, int64_t count, int64_t stride
+) noexcept nogil:
+    cdef number share
+    cdef int64_t place
+    if number is float or number is double:
+        share = dy[0] / divisor
+    else:
+        share = dy[0] // divisor
+    for place in range(count):
+        dx[place * stride] = share if place < length else 0
+
+
 cdef class SpreadPrefixes(Kernel):
-    """SpreadPrefixes(count, inner, mean): dY, lengths [outer, inner] -> float32 [outer, count, inner], in which each
-    item of dY, or its share, fills the first `length` places. The rest are 0.
+    """SpreadPrefixes(count, inner, mean): dY, lengths [outer, inner] -> [outer, count, inner], in which each item
+    of dY, or its share, fills the first `length` places. The rest are 0.
     """
 
     cdef int64_t count, inner
@@ -52,15 +65,22 @@ cdef class SpreadPrefixes(Kernel):
         return self.split(call, NULL, call.inputs[0].size, 8 + self.count)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef int64_t at, place, length, count = self.count, inner = self.inner
-        cdef float share
-        cdef float* dx
+        cdef int64_t at, length, divisor, count = self.count, inner = self.inner
+        cdef int dtype = call.inputs[0].dtype
+        cdef char* dy
+        cdef char* dx
         for at in range(begin, end):
             length = integer_at(&call.inputs[1], at)
             if not 0 <= length <= count:
                 return fail(call, -1, "length %lld is not between 0 and %lld", length, count)
-            share = (<float*>call.inputs[0].data)[at] / (max(length, 1) if self.mean else 1)
-            dx = <float*>call.outputs[0].data + at // inner * count * inner + at % inner
-            for place in range(count):
-                dx[place * inner] = share if place < length else 0
+            divisor = max(length, 1) if self.mean else 1
+            dy, dx = item_at(&call.inputs[0], at), item_at(&call.outputs[0], at // inner * count * inner + at % inner)
+            if dtype == FLOAT32:
+                fill_prefix(<float*>dx, <const float*>dy, divisor, length, count, inner)
+            elif dtype == FLOAT64:
+                fill_prefix(<double*>dx, <const double*>dy, divisor, length, count, inner)
+            elif dtype == INT32:
+                fill_prefix(<int32_t*>dx, <const int32_t*>dy, divisor, length, count, inner)
+            else:
+                fill_prefix(<int64_t*>dx, <const int64_t*>dy, divisor, length, count, inner)
         return OK

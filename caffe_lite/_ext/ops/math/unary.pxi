@@ -43,32 +43,40 @@ cdef class WideMap(Kernel):
         return OK
 
 
+cdef inline int64_t first_outside(const real* x, int64_t count, real low, real high) noexcept nogil:
+    """-1 if there is none. The first loop has no branch, so that it goes by vectors."""
+    cdef int64_t i
+    cdef int inside = 1
+    for i in range(count):
+        inside &= <int>(low <= x[i]) & <int>(x[i] <= high)
+    for i in range(0 if inside else count):
+        if not low <= x[i] <= high:
+            return i
+    return -1
+
+
 cdef class Within(Kernel):
-    """Within(index, low, high, complaint): fails if an item of a float32 input is outside [low, high], or NaN.
+    """Within(index, low, high, complaint): fails if an item of an input of reals is outside [low, high], or NaN.
 
     The complaint takes the item's position as %lld.
     """
-
     cdef int index
-    cdef float low, high
+    cdef double low, high
     cdef bytes complaint
     cdef const char* text
 
-    def __init__(self, int index, float low, float high, str complaint):
+    def __init__(self, int index, double low, double high, str complaint):
         self.index, self.low, self.high, self.complaint = index, low, high, complaint.encode()
         self.text = self.complaint
 
     cdef int run(self, Call* call) noexcept nogil:
-        cdef const float* x = <const float*>call.inputs[self.index].data
-        cdef float low = self.low, high = self.high
-        cdef int64_t i
-        cdef int inside = 1
-        for i in range(call.inputs[self.index].size):
-            inside &= <int>(low <= x[i]) & <int>(x[i] <= high)
-        for i in range(0 if inside else call.inputs[self.index].size):
-            if not low <= x[i] <= high:
-                return fail(call, self.index, self.text, i, 0)
-        return OK
+        cdef const Array* x = &call.inputs[self.index]
+        cdef int64_t at
+        if x.dtype == FLOAT32:
+            at = first_outside[float](<const float*>x.data, x.size, <float>self.low, <float>self.high)
+        else:
+            at = first_outside[double](<const double*>x.data, x.size, self.low, self.high)
+        return OK if at < 0 else fail(call, self.index, self.text, at, 0)
 
 
 cdef class RootsOfScales(Kernel):

@@ -37,7 +37,8 @@ def _weighted_mean(
 
 @on_gpu("SoftmaxWithLoss", "SpatialSoftmaxWithLoss")
 def softmax_loss(op: SoftmaxAndLoss, plan: Plan, x: Spec, given: Spec, weights: Spec | None = None) -> None:
-    outer, _, inner = layout = op.layout(x)
+    outer, classes, inner = layout = op.layout(x)
+    plan.require(classes or not outer * inner, "logits without classes")  # empty labels would look absent
     labels, losses = _labels(plan, given, weights, op.type.startswith("Spatial")), Spec([outer, inner])
     checks = (
         plan.check(given, "the probability of class {} in row {} is negative"),
@@ -50,6 +51,8 @@ def softmax_loss(op: SoftmaxAndLoss, plan: Plan, x: Spec, given: Spec, weights: 
 @on_gpu("SoftmaxWithLossGradient", "SpatialSoftmaxWithLossGradient")
 def softmax_loss_gradient(op: SoftmaxAndLossGradient, plan: Plan, x: Spec, given: Spec, *others: Spec) -> None:
     *weights, softmax, dloss = others
+    if x.size == 0:
+        return
     labels, factor = _labels(plan, given, optional(weights, 0), op.type.startswith("Spatial")), Spec([1])
     _weighted_mean(op, plan, x, factor, None, dloss, labels)
     launch_lines(plan, "loss", "softmax_loss_gradient", op.layout(x), plan.outputs[0], softmax, factor, labels)

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from caffe_lite._ext.ops.engines import Map
-from caffe_lite.ops import Kernel, Pipeline, Spec, register
+from caffe_lite.ops import Kernel, Pipeline, Spec, register, require
 from caffe_lite.ops.broadcast import Broadcasting, broadcast, broadcast_shape, with_constant
 from caffe_lite.ops.copies import plain_copy
 from caffe_lite.ops.dtypes import FLOAT32, NUMBERS, DType
 from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule, no_gradient
-from caffe_lite.ops.math.backward.terms import apply, negate
+from caffe_lite.ops.math.backward.terms import apply, differ_by_ones, negate, repeated_axes
 from caffe_lite.ops.reduction import reduce
 
 
-def _repeated_axes(whole: Spec, part: Spec) -> list[int]:
-    return [axis for axis in range(whole.rank) if part.shape[axis] != whole.shape[axis]]
-
-
 def _sum_into(pipeline: Pipeline, source: Spec, target: Spec) -> None:
-    axes = _repeated_axes(source, target)
+    axes = repeated_axes(source, target)
     pipeline.add(reduce("sum", source, axes) if axes else plain_copy(source.size), [source], [target])
 
 
@@ -28,7 +25,7 @@ def _sum_of(pipeline: Pipeline, function: str, whole: Spec, other: Spec, target:
     if target.shape == whole.shape:
         apply(pipeline, function, whole, other, target)
     elif function == "mul" and other.shape == whole.shape and whole.dtype == FLOAT32:
-        pipeline.add(reduce("product", whole, _repeated_axes(whole, target)), [whole, other], [target])
+        pipeline.add(reduce("product", whole, repeated_axes(whole, target)), [whole, other], [target])
     else:
         _sum_into(pipeline, apply(pipeline, function, whole, other), target)
 
@@ -49,24 +46,28 @@ class BinaryGradient(Broadcasting):
         dc, a, b, *c = self.operands(*inputs)
         dc.expect(*self.dtypes)
         shape = broadcast_shape(*self.aligned_shapes(a, b))
-        for operand in (a, b):
+        for operand in (a, b, *c):
             operand.expect(dc.dtype)
         for whole in (dc, *c):
-            whole.expect(dc.dtype, shape=shape)
+            require(differ_by_ones(whole.shape, shape), f"{whole} must have shape {list(shape)}")
         return Spec(a.shape, a.dtype), Spec(b.shape, b.dtype)
 
-    def cpu(self, *inputs: Spec) -> Kernel:
+    def aligned(self, inputs: Sequence[Spec], outputs: Sequence[Spec]) -> list[Spec]:
+        """dA, dB, dC, A, B and perhaps C, seen with one rank."""
         dc, a, b, *c = self.operands(*inputs)
-        da, db = self.infer(*inputs)
         a_shape, b_shape = self.aligned_shapes(a, b)
-        pipeline = Pipeline(inputs, [da, db])
-        self.add_kernels(
-            pipeline, da.viewed(*a_shape), db.viewed(*b_shape), dc, a.viewed(*a_shape), b.viewed(*b_shape), *c
-        )
+        c_shape = broadcast_shape(a_shape, b_shape)
+        shapes = a_shape, b_shape, c_shape, a_shape, b_shape, c_shape
+        return [spec.viewed(*shape) for spec, shape in zip((*outputs, dc, a, b, *c), shapes)]
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        outputs = self.infer(*inputs)
+        pipeline = Pipeline(inputs, outputs)
+        self.add_kernels(pipeline, *self.aligned(inputs, outputs))
         return pipeline.kernel()
 
     def add_kernels(self, pipeline: Pipeline, da: Spec, db: Spec, dc: Spec, a: Spec, b: Spec, *c: Spec) -> None:
-        """All the operands have one rank."""
+        """For the result of `aligned`."""
         raise NotImplementedError
 
     def flops(self, *inputs: Spec) -> int:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops.math import SpreadPrefixes
 from caffe_lite.ops import Kernel, Pipeline, Spec, register, require
-from caffe_lite.ops.dtypes import FLOAT32, INT64
+from caffe_lite.ops.dtypes import INT64
 from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.math import front_back
 from caffe_lite.ops.math.backward.reductions import expect_reduced, spread
-from caffe_lite.ops.math.backward.terms import apply
+from caffe_lite.ops.math.backward.terms import apply, where_equal
 from caffe_lite.ops.reduction import reduced
 from caffe_lite.ops.tensor.reading import integers_of
 
@@ -32,8 +32,6 @@ class EndGradient(front_back.EndReduction):
     def infer(self, dy: Spec, *others: Spec) -> Spec:  # type: ignore[override]
         x, y, lengths = self._operands(dy, *others)
         super().infer(x, *lengths)
-        if lengths:
-            dy.expect(FLOAT32)
         for total in (dy, *y):
             expect_reduced(total, x, self.axes(x))
         return Spec(x.shape, x.dtype)
@@ -46,9 +44,10 @@ class EndGradient(front_back.EndReduction):
         if not lengths:
             spread(pipeline, self.term, self.mean, dx, dy, x, *totals)
             return pipeline.kernel()
-        pipeline.add(SpreadPrefixes(x.shape[axes.start], x.size_from(axes.stop), self.mean), [dy, *lengths], [dx])
+        shares = Spec(dx.shape, dx.dtype) if totals else dx
+        pipeline.add(SpreadPrefixes(x.shape[axes.start], x.size_from(axes.stop), self.mean), [dy, *lengths], [shares])
         for extreme in totals:
-            apply(pipeline, "gated", apply(pipeline, "matches", x, extreme), dx, dx)
+            where_equal(pipeline, x, extreme, shares, dx)
         return pipeline.kernel()
 
     def flops(self, dy: Spec, *others: Spec) -> int:
@@ -117,3 +116,7 @@ def _weighted_sum(g: Backward) -> None:
     shape = f"_{g.y[0]}_dims"
     g.add("Shape", [g.x[0]], [shape])
     g.add("ReduceFrontWeightedSumGradient", [g.x[1], g.dy(), shape], [g.dx()], inherit=True)
+    if g.forward.grad_on_weights:
+        products = f"{g.y[0]}_grad_products"
+        g.add("Mul", [g.x[0], g.dy()], [products])
+        g.add("SumReduceLike", [products, g.x[1]], [g.dx(1)], axis=0)

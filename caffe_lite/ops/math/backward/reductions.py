@@ -10,7 +10,7 @@ from caffe_lite.ops.broadcast import LegacyAxis, with_constant
 from caffe_lite.ops.dtypes import FLOAT32, NUMBERS
 from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule, no_gradient
 from caffe_lite.ops.math import reductions
-from caffe_lite.ops.math.backward.terms import apply, where_equal
+from caffe_lite.ops.math.backward.terms import apply, differ_by_ones, where_equal
 from caffe_lite.ops.reduction import reduced
 
 
@@ -18,7 +18,7 @@ def expect_reduced(total: Spec, x: Spec, axes: Collection[int]) -> None:
     """It must have the dtype of X and its shape without these axes, give or take dimensions of 1."""
     total.expect(x.dtype)
     wanted = reduced(x, axes, keepdims=False)
-    fits = [size for size in total.shape if size != 1] == [size for size in wanted.shape if size != 1]
+    fits = differ_by_ones(total.shape, wanted.shape)
     require(fits, f"{total} must have shape {list(wanted.shape)}, to be a reduction of {x}")
 
 

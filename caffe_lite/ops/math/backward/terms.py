@@ -1,6 +1,8 @@
-"""The stages that the family's gradient pipelines share."""
+"""The checks and the pipeline stages that the family's gradients share."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite._ext.ops.math import WideMap
@@ -8,6 +10,16 @@ from caffe_lite._ext.ops.tensor import Cast
 from caffe_lite.ops import Pipeline, Spec
 from caffe_lite.ops.broadcast import broadcast, broadcast_shape
 from caffe_lite.ops.dtypes import BOOL, FLOAT32
+
+
+def differ_by_ones(a: Sequence[int], b: Sequence[int]) -> bool:
+    """Whether two shapes are the same, give or take dimensions of 1."""
+    return [size for size in a if size != 1] == [size for size in b if size != 1]
+
+
+def repeated_axes(whole: Spec, part: Spec) -> list[int]:
+    """Those along which `part`, which has the same rank, broadcasts to `whole`."""
+    return [axis for axis in range(whole.rank) if part.shape[axis] != whole.shape[axis]]
 
 
 def apply(pipeline: Pipeline, function: str, a: Spec, b: Spec, target: Spec | None = None) -> Spec:

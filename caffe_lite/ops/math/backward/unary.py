@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import ClassVar
 
 from caffe_lite._ext.ops.math import Slope
-from caffe_lite.ops import Kernel, Operator, Spec, arg
+from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg
 from caffe_lite.ops.binding import ANY_INPUT
-from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.broadcast import with_constant
+from caffe_lite.ops.dtypes import FLOAT32, NUMBERS, DType
 from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule, no_gradient
+from caffe_lite.ops.math.backward.terms import apply
 from caffe_lite.ops.math.unary import LARGEST_FLOAT
 
 
@@ -19,13 +21,14 @@ class UnaryGradient(Operator):
     outputs = "dX"
     in_place = {0: ANY_INPUT}
     slope: ClassVar[str]
+    dtypes: ClassVar[tuple[DType, ...]] = (FLOAT32,)
 
     def coefficients(self) -> tuple[float, ...]:
         return ()
 
     def infer(self, first: Spec, second: Spec) -> Spec:
-        first.expect(FLOAT32)
-        second.expect(FLOAT32, shape=first.shape)
+        first.expect(*self.dtypes)
+        second.expect(first.dtype, shape=first.shape)
         return first
 
     def cpu(self, first: Spec, second: Spec) -> Kernel:
@@ -124,6 +127,17 @@ class CubeGradient(UnaryGradient):
 
     inputs = "dY X"
     slope = "cube_slope"
+    dtypes = NUMBERS
+
+    def cpu(self, dy: Spec, x: Spec) -> Kernel:
+        if x.dtype == FLOAT32:
+            return super().cpu(dy, x)
+        dx = Spec(x.shape, x.dtype)
+        pipeline = Pipeline([dy, x], [dx])
+        slopes = apply(pipeline, "mul", x, x)
+        pipeline.add(with_constant("mul", slopes, 3), [slopes], [slopes])
+        apply(pipeline, "mul", slopes, dy, dx)
+        return pipeline.kernel()
 
 
 @gradient_of("Cbrt")

@@ -7,6 +7,7 @@ from caffe_lite.ops.broadcast import with_constant
 from caffe_lite.ops.dtypes import FLOAT32, NUMBERS, REALS
 from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.math.backward.terms import apply, where_equal
+from caffe_lite.ops.math.variadic import check_weighted
 from caffe_lite.ops.reduction import reduce
 
 
@@ -79,10 +80,7 @@ class WeightedSumGradient(Operator):
 
     def infer(self, dy: Spec, *pairs: Spec) -> list[Spec]:
         dy.expect(FLOAT32)
-        for x, weight in zip(pairs[::2], pairs[1::2]):
-            x.expect(FLOAT32, shape=dy.shape)
-            weight.expect(FLOAT32)
-            require(weight.size == 1, f"the weight {weight} must have one item")
+        check_weighted(dy, pairs)
         return [Spec(source.shape) for source in (*pairs[::2], *pairs[1::2])][: self.output_count]
 
     def cpu(self, dy: Spec, *pairs: Spec) -> Kernel:
@@ -101,5 +99,6 @@ class WeightedSumGradient(Operator):
 @gradient_rule("WeightedSum")
 def _weighted_sum(g: Backward) -> None:
     on_weights = any(given.name == "grad_on_w" and given.i for given in g.definition.arg)
-    places = [*range(0, len(g.x), 2), *range(1, len(g.x) * on_weights, 2)]
+    tensors, weights = range(0, len(g.x), 2), range(1, len(g.x), 2)
+    places = [*tensors, *weights] if on_weights else tensors
     g.add("WeightedSumGradient", [g.dy(), *g.x], [g.dx(index) for index in places], inherit=True)

@@ -8,6 +8,7 @@ from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.gpu_arguments import broadcast_strides, launch_each
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.math.backward.terms import repeated_axes
 from caffe_lite.ops.math.gpu.engines import apply, combine, launch_reduction, reduce, split_axes
 from caffe_lite.ops.reduction import reduced
 from caffe_lite.ops.tensor.gpu.moves import strided_copy
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from caffe_lite.ops.math.backward.reductions import ReductionGradient
     from caffe_lite.ops.math.backward.unary import UnaryGradient
 
-_UNARY = "Abs Sin Cos Tan Asin Acos Atan Sinh Cosh Erf Log1p Cube Cbrt Rsqrt Reciprocal ReplaceNaN Clip Logit"
+_UNARY = "Abs Sin Cos Tan Asin Acos Atan Sinh Cosh Erf Log1p Cbrt Rsqrt Reciprocal ReplaceNaN Clip Logit"
 _REDUCTIONS = "ReduceSum ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceTailSum SumElements SumSqrElements"
 
 
@@ -35,22 +36,29 @@ def unary(op: UnaryGradient, plan: Plan, *inputs: Spec) -> None:
     launch_slope(op, plan, "math_slopes", f"times_{op.slope}", inputs)
 
 
-def _repeated_axes(whole: Spec, part: Spec) -> list[int]:
-    return [axis for axis in range(whole.rank) if part.shape[axis] != whole.shape[axis]]
+@on_gpu("CubeGradient")
+def cube(op: UnaryGradient, plan: Plan, dy: Spec, x: Spec) -> None:
+    if x.dtype == FLOAT32:
+        unary(op, plan, dy, x)
+        return
+    slopes = Spec(x.shape, x.dtype)
+    combine(plan, "mul", x, x, slopes)
+    combine(plan, "mul", slopes, 3, slopes)
+    combine(plan, "mul", slopes, dy, plan.outputs[0])
 
 
 def _sum_into(plan: Plan, source: Spec, target: Spec) -> None:
     if source.shape == target.shape:
         plan.copy(source, target)
     else:
-        reduce(plan, "sum", source, _repeated_axes(source, target), target)
+        reduce(plan, "sum", source, repeated_axes(source, target), target)
 
 
 def _sum_products(plan: Plan, whole: Spec, other: Spec, target: Spec) -> None:
     if target.shape == whole.shape:
         combine(plan, "mul", whole, other, target)
     elif other.shape == whole.shape and whole.dtype == FLOAT32:
-        nests = split_axes(whole.shape, _repeated_axes(whole, target))
+        nests = split_axes(whole.shape, repeated_axes(whole, target))
         launch_reduction(plan, "math_reduce", "product_float32", nests, target, whole, other)
     else:
         products = Spec(whole.shape, whole.dtype)
@@ -61,9 +69,7 @@ def _sum_products(plan: Plan, whole: Spec, other: Spec, target: Spec) -> None:
 @on_gpu("AddGradient", "SubGradient", "MulGradient", "DivGradient")
 def binary(op: BinaryGradient, plan: Plan, *inputs: Spec) -> None:
     """dA may lie on dC, and so is written last; but not for Div, which has no in-place form."""
-    dc, a, b, *c = op.operands(*inputs)
-    shapes = op.aligned_shapes(a, b)
-    a, b, da, db = (spec.viewed(*shape) for spec, shape in zip((a, b, *plan.outputs), shapes * 2))
+    da, db, dc, a, b, *c = op.aligned(inputs, plan.outputs)
     if op.type == "MulGradient":
         _sum_products(plan, dc, a, db)
         _sum_products(plan, dc, b, da)

@@ -63,7 +63,8 @@ def is_nan(op: Operator, plan: Plan, x: Spec) -> None:
 
 @on_gpu("EnforceFinite", "NanCheck")
 def check_finite(op: Operator, plan: Plan, x: Spec, *context: Spec) -> None:
-    launch_each(plan, "math_unary", "check_finite", x.size, x, plan.check(x, "item {} is NaN or infinite"))
+    check = plan.check(x, "item {} is NaN or infinite")
+    launch_each(plan, "math_unary", f"check_finite_{x.dtype.name}", x.size, x, check)
     for y in plan.outputs:
         plan.copy(x, y)
 
