@@ -1,4 +1,5 @@
 // Strided copies, transposes, joins, gathers and constant fills.
+#include "selection.cuh"
 #include "words.cuh"
 
 // The loops' first strides are the source's, and their second the target's.
@@ -68,31 +69,16 @@ template <class Word> DEVICE void interleave(i64 count, const Pieces& all, Word*
     });
 }
 
-// [outer, size, width] and indices [taken], or with `match_outer` [outer, taken], give [outer, taken, width].
-struct Gather {
-    Integers indices;
-    Divisor taken, width;
-    i64 size;
-    int wrap, match_outer;
-    Check check;
-};
-
-template <class Word> DEVICE void gather(i64 count, const Gather& g, Word* y, const Word* x) {
+template <class Word> DEVICE void gather(i64 count, const Selection& s, Word* y, const Word* x) {
     move_words<Word>(count, [&](i64 i) {
-        i64 slot = i;
-        const i64 column = g.width.take(slot);
-        i64 outer = slot;
-        const i64 place = g.taken.take(outer), given = g.indices[g.match_outer ? slot : place];
-        const i64 index = g.wrap && given < 0 ? given + g.size : given;
-        if ((u64)index < (u64)g.size) return Move<Word>{x + (outer * g.size + index) * g.width.value + column, y + i};
-        g.check.fail(given, g.size);
-        return Move<Word>{nullptr, y + i};
+        const i64 at = s.source(i);
+        return Move<Word>{at < 0 ? nullptr : x + at, y + i};
     });
 }
 
 #define MOVERS(bytes, Word)                                                                                  \
     KERNEL strided_##bytes(i64 count, Loops loops, Word* y, const Word* x) { strided(count, loops, y, x); }  \
-    KERNEL gather_##bytes(i64 count, Gather g, Word* y, const Word* x) { gather(count, g, y, x); }           \
+    KERNEL gather_##bytes(i64 count, Selection s, Word* y, const Word* x) { gather(count, s, y, x); }        \
     KERNEL interleave_##bytes(i64 count, Pieces all, Word* whole, int splitting) {                           \
         interleave(count, all, whole, splitting);                                                            \
     }                                                                                                        \

@@ -1,14 +1,5 @@
 // The dense gradient of taking slices. Repeated indices add up atomically, in no fixed order.
-#include "common.cuh"
-
-// dY [outer, taken, width] goes to dX [outer, size, width].
-struct Selection {
-    Integers indices;
-    Divisor taken, width;
-    i64 size;
-    int wrap, match_outer;
-    Check check;
-};
+#include "selection.cuh"
 
 DEVICE void add_to(float* total, float term) { atomicAdd(total, term); }
 
@@ -24,13 +15,8 @@ DEVICE void add_to(double* total, double term) {
 
 template <class T> DEVICE void add_slices(i64 count, const Selection& s, T* dx, const T* dy) {
     EACH(i, count) {
-        i64 slot = i;
-        const i64 column = s.width.take(slot);
-        i64 outer = slot;
-        const i64 place = s.taken.take(outer), given = s.indices[s.match_outer ? slot : place];
-        const i64 index = s.wrap && given < 0 ? given + s.size : given;
-        if ((u64)index < (u64)s.size) add_to(dx + (outer * s.size + index) * s.width.value + column, dy[i]);
-        else s.check.fail(given, s.size);
+        const i64 at = s.source(i);
+        if (at >= 0) add_to(dx + at, dy[i]);
     }
 }
 

@@ -34,6 +34,10 @@ DECLINED = (
 )
 
 
+# Spoiling one of their outputs would spoil an input, or another output.
+SHARING = ("Alias", "AliasWithName", "UnsafeCoalesce")
+
+
 @cache
 def entries_by_kind():
     """With every operator of the cases' backward passes."""
@@ -60,7 +64,7 @@ def check_case(device, case):
         net.run()
         for name, want in zip(definition.output, expected):
             assert_fits(case, got := workspace.fetch(name), want)
-            if got.dtype != object:
+            if got.dtype != object and case.kind not in SHARING:
                 workspace.feed(name, np.full_like(got, 77), option_for(device))
         for name, array in zip(definition.input, case.inputs):
             assert_same(workspace.fetch(name), array, 0)

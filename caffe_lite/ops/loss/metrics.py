@@ -7,31 +7,23 @@ from caffe_lite._ext.ops.engines import Map
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register
 from caffe_lite.ops.dtypes import FLOAT32, INT32
 from caffe_lite.ops.loss.entropy import check_classes
+from caffe_lite.ops.math.reductions import Reduction
 from caffe_lite.ops.reduction import reduce
 
 
-class Mean(Operator):
-    """The base of the scalars that come from a mean over all of X."""
-
-    def infer(self, x: Spec) -> Spec:
-        x.expect(FLOAT32)
-        return Spec(())
-
-    def flops(self, x: Spec) -> int:
-        return x.size
-
-
 @register()
-class AveragedLoss(Mean):
+class AveragedLoss(Reduction):
     """The mean of all of X, as a scalar; zero if X is empty."""
 
-    def cpu(self, x: Spec) -> Kernel:
-        return reduce("sum", x, range(x.rank), mean=True)
+    dtypes = (FLOAT32,)
+    average = True
 
 
 @register()
-class Perplexity(Mean):
+class Perplexity(Reduction):
     """exp(-mean(ln X)) as a scalar, where X holds the probabilities that a model gave to the true labels."""
+
+    dtypes = (FLOAT32,)
 
     def cpu(self, x: Spec) -> Kernel:
         logs, y = Spec([x.size]), Spec(())

@@ -204,11 +204,13 @@ class SumReduceLike(LegacyAxis):
         self.placed(a, b)
         return Spec(b.shape, a.dtype)
 
+    def summed_axes(self, a: Spec, b: Spec) -> list[int]:
+        return [axis for axis, size in enumerate(self.placed(a, b)) if size == 1]
+
     def cpu(self, a: Spec, b: Spec) -> Kernel:
-        axes = [axis for axis, size in enumerate(self.placed(a, b)) if size == 1]
         c = self.infer(a, b)
         pipeline = Pipeline([a, b], [c])
-        pipeline.add(reduce("sum", a, axes), [a], [c])
+        pipeline.add(reduce("sum", a, self.summed_axes(a, b)), [a], [c])
         return pipeline.kernel()
 
     def flops(self, a: Spec, b: Spec) -> int:

@@ -7,10 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from caffe_lite._ext.ops.engines import Map
-from caffe_lite._ext.ops.math import WideMap, Within
-from caffe_lite.ops import REQUIRED, Kernel, Operator, Pipeline, Spec, arg, register, require
+from caffe_lite._ext.ops.math import WideMap
+from caffe_lite.ops import REQUIRED, Kernel, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.broadcast import broadcast, with_constant
-from caffe_lite.ops.copies import plain_copy
 from caffe_lite.ops.dtypes import BOOL, FLOAT32, INDICES, NUMBERS, REALS, UINT8, DType
 from caffe_lite.ops.elementwise import FloatMap
 
@@ -288,56 +287,4 @@ class IsNaN(Unary):
         y = self.infer(x)
         pipeline = Pipeline([x], [y])
         pipeline.add(broadcast("ne", x.shape, x.shape), [x, x], [y])
-        return pipeline.kernel()
-
-
-@register()
-class NegateGradient(Operator):
-    """A copy of X. It marks the place where a backward pass flips the gradient's sign."""
-
-    in_place = {0: 0}
-
-    def infer(self, x: Spec) -> Spec:
-        return x
-
-    def cpu(self, x: Spec) -> Kernel:
-        return plain_copy(x.size)
-
-    @property
-    def is_view(self) -> bool:
-        return True
-
-
-@register()
-class EnforceFinite(Operator):
-    """Fails if X holds a NaN or an infinity."""
-
-    outputs = ""
-
-    def infer(self, x: Spec, *_: Spec) -> list[Spec]:
-        x.expect(*REALS)
-        return [x]
-
-    def cpu(self, x: Spec, *_: Spec) -> Kernel:
-        largest = float(np.finfo(x.dtype).max)
-        return Within(0, -largest, largest, "item %lld is NaN or infinite")
-
-    @property
-    def is_pure(self) -> bool:
-        return False
-
-
-@register()
-class NanCheck(EnforceFinite):
-    """A copy of X, or a failure if X holds a NaN or an infinity. Any further inputs are unused."""
-
-    inputs = "X context*"
-    outputs = "Y"
-    in_place = {0: 0}
-
-    def cpu(self, x: Spec, *context: Spec) -> Kernel:
-        y = Spec(x.shape, x.dtype)
-        pipeline = Pipeline([x, *context], [y])
-        pipeline.add(super().cpu(x), [x], [])
-        pipeline.add(plain_copy(x.size), [x], [y])
         return pipeline.kernel()

@@ -21,8 +21,9 @@ class Fold(Operator):
     dtypes: ClassVar[tuple[DType, ...]] = NUMBERS
 
     def infer(self, first: Spec, *others: Spec) -> Spec:
-        for x in others:
+        if others:  # one input is only copied, so it may have any dtype
             first.expect(*self.dtypes)
+        for x in others:
             x.expect(first.dtype, shape=first.shape)
         return first
 

@@ -10,6 +10,10 @@ from caffe_lite.ops.dtypes import BOOL, FLOAT32
 from caffe_lite.ops.seeding import RandomOperator
 
 
+def check_ratio(ratio: float) -> None:
+    require(0 <= ratio < 1, f"ratio must be at least 0 and below 1, not {ratio:g}")
+
+
 @register()
 class Dropout(RandomOperator):
     """Zeroes each item of X with probability `ratio`, and divides the others by 1 - `ratio`.
@@ -23,7 +27,7 @@ class Dropout(RandomOperator):
     ratio: float = arg(0.5, "The probability of dropping an item, from 0 up to but not including 1.")
 
     def check_arguments(self) -> None:
-        require(0 <= self.ratio < 1, f"ratio must be at least 0 and below 1, not {self.ratio:g}")
+        check_ratio(self.ratio)
 
     def infer(self, x: Spec) -> list[Spec]:
         x.expect(FLOAT32)

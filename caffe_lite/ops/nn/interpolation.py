@@ -14,6 +14,7 @@ from caffe_lite.ops.copies import to_channels_first
 from caffe_lite.ops.dtypes import FLOAT32, INT64, Array
 from caffe_lite.ops.nn.resizing import scaled
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
+from caffe_lite.ops.tensor.reading import distinct_axes
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
@@ -83,8 +84,7 @@ class Interpolate(ImageOperator):
         """For each of X's axes."""
         x.expect(FLOAT32, min_rank=2 if self.channels_last else 1)
         places = to_channels_first(x.rank) if self.channels_last else range(x.rank)
-        axes = [places[x.axis(axis)] for axis in self.axes or range(x.rank)]
-        require(len(set(axes)) == len(axes), f"the axes {list(self.axes)} repeat")
+        axes = [places[axis] for axis in distinct_axes(x, self.axes or range(x.rank))]
         target.expect(FLOAT32, INT64, shape=[len(axes)])
         bounds = [0] * len(axes) + [1] * len(axes)
         if self.crops and roi is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -16,8 +16,19 @@ from caffe_lite.ops.layers.base import Activation, Axis, chain
 from caffe_lite.ops.layers.convolution import Convolution, Filters
 from caffe_lite.ops.layers.live import LiveFilters, offsets
 
+T = TypeVar("T")
+
 # Up to this many rows, reading the weights once as they are beats a packed copy.
 FEW_ROWS = 4
+
+
+def swapped_if(swap: bool, first: T, second: T) -> tuple[T, T]:
+    return (second, first) if swap else (first, second)
+
+
+def as_matrices(array: Array, shape: Shape, transposed: bool) -> Array:
+    """For float64, which NumPy multiplies."""
+    return array.reshape(shape).swapaxes(-1, -2) if transposed else array.reshape(shape)
 
 
 def reads_in_place(rows: int, columns: int, depth: int, transposed: bool) -> bool:
@@ -44,7 +55,7 @@ class Dense(Operator):
     def sizes(self, x: Spec, w: Spec) -> tuple[int, int, int]:
         """Rows, columns and depth."""
         axis, axis_w = x.axis(self.axis), w.axis(self.axis_w)
-        columns, depth = (w.size_to(axis_w), w.size_from(axis_w))[:: -1 if self.transposed else 1]
+        columns, depth = swapped_if(self.transposed, w.size_to(axis_w), w.size_from(axis_w))
         require(x.size_from(axis) == depth, f"{x} has {x.size_from(axis)} values in a row, but {w} takes {depth}")
         return x.size_to(axis), columns, depth
 
@@ -111,7 +122,8 @@ def stacked_product(stack: Shape, a: Shape, b: Shape, trans_a: bool, trans_b: bo
         return Kernel()
     starts = [np.arange(math.prod(shape[:-2])).reshape(shape[:-2]) * math.prod(shape[-2:]) for shape in (a, b)]
     pairs = np.stack([np.broadcast_to(start, stack).ravel() for start in starts], axis=1)
-    (rows, depth), columns = a[-2:][:: -1 if trans_a else 1], b[-2 if trans_b else -1]
+    rows, depth = swapped_if(trans_a, *a[-2:])
+    _, columns = swapped_if(trans_b, *b[-2:])
     if math.prod(b[:-2]) == 1 and not trans_a:  # one B for all: the stack of A is one tall matrix
         rows, pairs = rows * len(pairs), pairs[:1]
     return native.MatMul(rows, columns, depth, pairs, transposed_a=trans_a, transposed_b=trans_b)
@@ -131,8 +143,8 @@ class Product(Operator):
         a.expect(*REALS)
         b.expect(a.dtype)
         shape_a, shape_b = self.stacks(a, b)
-        rows, depth = shape_a[-2:][:: -1 if self.trans_a else 1]
-        depth_b, columns = shape_b[-2:][:: -1 if self.trans_b else 1]
+        rows, depth = swapped_if(self.trans_a, *shape_a[-2:])
+        depth_b, columns = swapped_if(self.trans_b, *shape_b[-2:])
         require(depth == depth_b, f"{a} has an inner size of {depth}, but {b} has {depth_b}")
         try:
             return np.broadcast_shapes(shape_a[:-2], shape_b[:-2]), rows, columns, depth
@@ -146,8 +158,7 @@ class Product(Operator):
         if a.dtype != FLOAT32:
 
             def compute(*arrays: Array) -> Array:
-                stacks = zip(arrays, shapes, (self.trans_a, self.trans_b))
-                left, right = (x.reshape(shape).swapaxes(-1, -2 if flip else -1) for x, shape, flip in stacks)
+                left, right = map(as_matrices, arrays, shapes, (self.trans_a, self.trans_b))
                 return np.reshape(left @ right, y.shape)
 
             return in_python(compute)
@@ -185,8 +196,8 @@ class StackedProduct(Product):
         if min(a.rank, b.rank) > 1 and not self.broadcast:
             alike = padded(a.shape, b.rank)[:-2] == padded(b.shape, a.rank)[:-2]
             require(alike, f"the leading dimensions of {a} and {b} differ, which needs broadcast=1")
-        shape_a = a.shape if a.rank > 1 else (1, a.size)[:: -1 if self.trans_a else 1]
-        return shape_a, b.shape if b.rank > 1 else (b.size, 1)[:: -1 if self.trans_b else 1]
+        shape_a = a.shape if a.rank > 1 else swapped_if(self.trans_a, 1, a.size)
+        return shape_a, b.shape if b.rank > 1 else swapped_if(self.trans_b, b.size, 1)
 
     def product_of(self, a: Spec, b: Spec) -> Spec:
         stack, rows, columns, _ = self.sizes(a, b)

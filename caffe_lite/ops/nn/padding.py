@@ -2,24 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.copies import transpose
-from caffe_lite.ops.dtypes import FLOAT32, INT64, Array
+from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
-
-
-def padded_indices(size: int, before: int, after: int, mode: str) -> Array:
-    """Where each padded position comes from; -1 for the constant."""
-    at = np.arange(-before, size + after, dtype=INT64)
-    if mode == "constant":
-        return np.where((at >= 0) & (at < size), at, -1)
-    if mode == "edge" or size == 1:
-        return at.clip(0, size - 1)
-    at %= 2 * size - 2
-    return np.where(at < size, at, 2 * size - 2 - at)
+from caffe_lite.ops.tensor.borders import padded_indices
 
 
 class Padding(ImageOperator):

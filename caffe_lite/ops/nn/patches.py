@@ -1,16 +1,11 @@
-"""The patches under a sliding window: copied out, added back, or reduced to their norms."""
+"""The patches under a sliding window: copied out, or added back."""
 
 from __future__ import annotations
 
-import math
-
-import numpy as np
-
-from caffe_lite._ext.ops import engines, nn
-from caffe_lite.ops import Kernel, Spec, arg, register, require
+from caffe_lite._ext.ops import nn
+from caffe_lite.ops import Kernel, Spec, register, require
 from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.nn.pooling import PoolWindow
-from caffe_lite.ops.nn.window import SIZE_LIMIT, Axis, WindowOperator
+from caffe_lite.ops.nn.window import SIZE_LIMIT, WindowOperator
 
 
 class PatchOperator(WindowOperator):
@@ -70,34 +65,3 @@ class Col2Im(PatchOperator):
 
     def flops(self, x: Spec, like: Spec) -> int:
         return x.size
-
-
-class PowerWindow(PoolWindow):
-    p: float = arg(2.0, "The order of the norm.")
-
-    def check_arguments(self) -> None:
-        super().check_arguments()
-        require(0 < self.p < math.inf, f"p must be positive and finite, not {self.p:g}")
-
-    def window(self, x: Spec) -> tuple[Axis, ...]:
-        x.expect(FLOAT32)
-        sizes = self.split_shape(x)[2]
-        require(1 <= len(sizes) <= 3, f"{x} must have 3 to 5 dimensions")
-        return tuple(Axis(size, 1, size) for size in sizes) if self.global_pooling else self.axes(sizes)
-
-
-@register()
-class LpPool(PowerWindow):
-    """The Lp norm, (sum of |X| ^ p) ^ (1 / p), under a window on each channel. X has 1 to 3 spatial dimensions."""
-
-    def infer(self, x: Spec) -> Spec:
-        return self.pooled(x)
-
-    def cpu(self, x: Spec) -> Kernel:
-        if not x.size:  # its other dimensions may be too long to walk along
-            return engines.Constant(np.float32(0))
-        axes = (Axis(1, 1), Axis(1, 1), *self.window(x))[-3:]
-        return nn.PowerPool(x.shape[-1] if self.channels_last else 1, axes, self.p)
-
-    def flops(self, x: Spec) -> int:
-        return self.infer(x).size * math.prod(axis.kernel for axis in self.window(x))

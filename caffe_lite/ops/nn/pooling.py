@@ -1,11 +1,13 @@
-"""Max and average pooling in any number of dimensions."""
+"""Pooling: the maximum, the mean or the Lp norm under a sliding window."""
 
 from __future__ import annotations
 
 import math
 from typing import ClassVar
 
-from caffe_lite._ext.ops import nn
+import numpy as np
+
+from caffe_lite._ext.ops import engines, nn
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.layers.base import Axis, Pooling, chain
@@ -26,8 +28,8 @@ class PoolWindow(WindowOperator):
             return tuple(Axis(size, 1, size) for size in sizes)
         axes = self.axes(sizes)
         require(all(axis.dilation == 1 for axis in axes), "pooling takes no dilation")
-        pads = [*zip(axes * 2, sum(self.paddings(len(axes)), ()))]
-        require(all(pad < axis.kernel for axis, pad in pads), "the padding must be smaller than the kernel")
+        for axis, before, after in zip(axes, *self.paddings(len(axes))):
+            require(max(before, after) < axis.kernel, "the padding must be smaller than the kernel")
         return axes
 
     def halves_planes(self, x: Spec) -> bool:
@@ -36,9 +38,16 @@ class PoolWindow(WindowOperator):
         halved = all(axis == Axis(2 * axis.steps, axis.steps, 2, 2) for axis in axes)
         return halved and len(axes) == 2 and not self.channels_last
 
+    def three_axes(self, x: Spec) -> tuple[Axis, ...]:
+        """For the loops that always work in three dimensions."""
+        return (Axis.plain(1), Axis.plain(1), *self.window(x))[-3:]
+
     def pooled(self, x: Spec) -> Spec:
         axes = self.window(x)
         return Spec(self.join_shape(*self.split_shape(x)[:2], tuple(axis.steps for axis in axes)))
+
+    def flops(self, x: Spec, *_: Spec) -> int:
+        return self.pooled(x).size * math.prod(axis.kernel for axis in self.window(x))
 
 
 class Pool(PoolWindow):
@@ -74,9 +83,6 @@ class Pool(PoolWindow):
         write_layer(pipeline, layer, source, y, self.channels_last)
         return pipeline.kernel()
 
-    def flops(self, x: Spec) -> int:
-        return self.infer(x).size * math.prod(axis.kernel for axis in self.window(x))
-
 
 @register("MaxPool", "MaxPool1D", "MaxPool2D", "MaxPool3D")
 class MaxPool(Pool):
@@ -91,3 +97,30 @@ class AveragePool(Pool):
 
     average = True
     count_include_pad: bool = arg(False, "Divide by the whole window's size, not by the part inside the image.")
+
+
+class PowerWindow(PoolWindow):
+    p: float = arg(2.0, "The order of the norm.")
+
+    def check_arguments(self) -> None:
+        super().check_arguments()
+        require(0 < self.p < math.inf, f"p must be positive and finite, not {self.p:g}")
+
+    def window(self, x: Spec) -> tuple[Axis, ...]:
+        x.expect(FLOAT32)
+        sizes = self.split_shape(x)[2]
+        require(1 <= len(sizes) <= 3, f"{x} must have 3 to 5 dimensions")
+        return tuple(Axis(size, 1, size) for size in sizes) if self.global_pooling else self.axes(sizes)
+
+
+@register()
+class LpPool(PowerWindow):
+    """The Lp norm, (sum of |X| ^ p) ^ (1 / p), under a window on each channel. X has 1 to 3 spatial dimensions."""
+
+    def infer(self, x: Spec) -> Spec:
+        return self.pooled(x)
+
+    def cpu(self, x: Spec) -> Kernel:
+        if not x.size:  # its other dimensions may be too long to walk along
+            return engines.Constant(np.float32(0))
+        return nn.PowerPool(x.shape[-1] if self.channels_last else 1, self.three_axes(x), self.p)

@@ -54,9 +54,13 @@ class ChannelShuffle(ImageOperator):
         return x
 
     def cpu(self, x: Spec) -> Kernel:
+        return swap(x, *self.layout(x))
+
+    def layout(self, x: Spec) -> tuple[int, int, int, int]:
+        """X as [outer, rows, columns, inner], whose middle dimensions change places."""
         batch, channels, sizes = self.split_shape(x)
         outer, inner = (batch * math.prod(sizes), 1) if self.channels_last else (batch, math.prod(sizes))
-        return swap(x, outer, *self.sides(channels), inner)
+        return outer, *self.sides(channels), inner
 
     def sides(self, channels: int) -> tuple[int, int]:
         """The channels as the matrix that is transposed."""

@@ -52,6 +52,7 @@ class LpNorm(Operator):
 
     def check_arguments(self) -> None:
         require(self.p in (1, 2), f"p must be 1 or 2, not {self.p}")
+        self.term = "abs" if self.p == 1 else "square"
 
     def infer(self, x: Spec) -> Spec:
         x.expect(FLOAT32)
@@ -59,7 +60,7 @@ class LpNorm(Operator):
         return Spec([1])
 
     def cpu(self, x: Spec) -> Kernel:
-        return reduce("abs" if self.p == 1 else "square", x, range(x.rank), mean=self.average)
+        return reduce(self.term, x, range(x.rank), mean=self.average)
 
     def flops(self, x: Spec) -> int:
         return 2 * x.size

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import IntEnum
 
 from caffe_lite.ops import Operator, Spec, arg, require
-from caffe_lite.ops.layers.base import Axis as Axis
+from caffe_lite.ops.layers.base import Axis
 
 # Keeps every product of a window's sizes within what the kernels' integers hold.
 SIZE_LIMIT = 1 << 24
@@ -40,6 +40,10 @@ class ImageOperator(Operator):
     def join_shape(self, batch: int, channels: int, sizes: tuple[int, ...]) -> tuple[int, ...]:
         return (batch, *sizes, channels) if self.channels_last else (batch, channels, *sizes)
 
+    def all_but_channels(self, x: Spec) -> set[int]:
+        """The axes that a bias is repeated along."""
+        return set(range(x.rank)) - {x.rank - 1 if self.channels_last else 1}
+
 
 class WindowOperator(ImageOperator):
     """As in Caffe2, the `_h` and `_w` arguments count only as a pair, and the four `pad_` ones only all together."""
@@ -72,10 +76,10 @@ class WindowOperator(ImageOperator):
         """`count` values from whichever form of an argument was given."""
         single, by_side = getattr(self, name), tuple(getattr(self, f"{name}_{side}") for side in sides)
         values: tuple[int, ...] = getattr(self, f"{name}s")
-        if not values:
-            values = (
-                by_side if single is None and None not in by_side else (default if single is None else single,) * count
-            )
+        if not values and single is not None:
+            values = (single,) * count
+        elif not values:
+            values = (default,) * count if None in by_side else by_side
         require(len(values) == count, f"{name} has {len(values)} values, but the input's dimensions call for {count}")
         require(all(0 <= value < SIZE_LIMIT for value in values), f"{name} {list(values)} is negative or too large")
         return values
@@ -103,7 +107,8 @@ class WindowOperator(ImageOperator):
             return Axis(size, steps, kernel, stride, dilation, int(((steps - 1) * stride + span - size) / 2))
         if self.legacy_pad == LegacyPad.CAFFE_POOLING:
             steps = -(-(size + 2 * before - span) // stride) + 1
-            steps -= before > 0 and (steps - 1) * stride >= size + before
+            if before > 0 and (steps - 1) * stride >= size + before:  # the last window would start in the padding
+                steps -= 1
         else:
             steps = (size + before + after - span) // stride + 1
         require(steps > 0, f"a window that spans {span} doesn't fit in a size of {size} padded by {before} and {after}")

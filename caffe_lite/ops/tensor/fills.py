@@ -98,7 +98,7 @@ class ConstantFill(_ValueFill):
     def cpu(self, *inputs: Spec) -> Kernel | Action:
         y = self.infer(*inputs)
         if y.dtype == BYTES:
-            return in_python(lambda *given: np.full(y.shape, (given[1:] or [self.item])[0].reshape(())))
+            return in_python(lambda like=None, value=self.item: np.full(y.shape, value.reshape(())))
         if len(inputs) < 2:
             return Constant(self.item)
         pipeline = Pipeline(inputs, [y])
@@ -153,7 +153,9 @@ class Range(Operator):
         """start, stop and step."""
         inputs[0].expect(*NUMBERS)
         given = [single_value(term, inputs[0].dtype) for term in inputs]
-        return np.array([0, *given, 1] if len(given) == 1 else [*given, 1][:3], inputs[0].dtype)
+        start, stop = given[:2] if len(given) > 1 else (0, given[0])
+        step = given[2] if len(given) > 2 else 1
+        return np.array([start, stop, step], inputs[0].dtype)
 
     def infer(self, *inputs: Spec) -> Spec:
         start, stop, step = terms = self.terms(*inputs)
@@ -175,12 +177,16 @@ class Float16ConstantFill(Fill):
 
     value: float = arg(0.0, "The value.")
 
+    @property
+    def item(self) -> Array:
+        with np.errstate(over="ignore"):
+            return np.array(self.value, FLOAT16)
+
     def infer(self, *like: Spec) -> Spec:
         return Spec(self.output_shape(*like), FLOAT16)
 
     def cpu(self, *like: Spec) -> Kernel:
-        with np.errstate(over="ignore"):
-            return Constant(np.array(self.value, FLOAT16))
+        return Constant(self.item)
 
 
 class _GivenFill(Fill):

@@ -43,22 +43,21 @@ class Concat(_AlongAxis):
 
     def infer(self, first: Spec, *others: Spec) -> tuple[Spec, Spec]:
         axis = self.canonical_axis(first)
-        after = axis + (not self.add_axis)
+        after = axis if self.add_axis else axis + 1
         for x in others:
-            if (x.dtype, x.rank, x.shape[:axis], x.shape[after:]) != (
-                (first.dtype, first.rank, first.shape[:axis], first.shape[after:])
-            ):
+            alike = x.dtype == first.dtype and x.rank == first.rank
+            if not alike or x.shape[:axis] != first.shape[:axis] or x.shape[after:] != first.shape[after:]:
                 raise OperatorError(f"{x} cannot be joined to {first} along axis {axis}")
-        sizes = self._sizes(first, *others)
+        sizes = self.sizes(first, *others)
         return Spec([*first.shape[:axis], sum(sizes), *first.shape[after:]], first.dtype), Spec([len(sizes)], INT32)
 
-    def _sizes(self, *inputs: Spec) -> list[int]:
+    def sizes(self, *inputs: Spec) -> list[int]:
         axis = self.canonical_axis(inputs[0])
         return [1 if self.add_axis else x.shape[axis] for x in inputs]
 
     def cpu(self, *inputs: Spec) -> Kernel:
         rows = inputs[0].size_to(self.canonical_axis(inputs[0]))
-        return tensor.Interleave(rows, np.array(self._sizes(*inputs)).astype(INT32), splitting=False)
+        return tensor.Interleave(rows, np.array(self.sizes(*inputs)).astype(INT32), splitting=False)
 
 
 @register("Split", "DepthSplit")

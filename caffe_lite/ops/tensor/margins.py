@@ -8,13 +8,8 @@ from caffe_lite._ext.ops import tensor
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.dtypes import BYTES, INT64, Array
-from caffe_lite.ops.tensor.reading import integers_of, single_value
-
-
-def distinct_axes(x: Spec, axes: list[int] | tuple[int, ...]) -> list[int]:
-    found = [x.axis(axis) for axis in axes]
-    require(len(set(found)) == len(found), f"the axes {list(axes)} repeat")
-    return found
+from caffe_lite.ops.tensor.borders import padded_indices
+from caffe_lite.ops.tensor.reading import distinct_axes, integers_of, single_value
 
 
 @register()
@@ -28,7 +23,8 @@ class StridedSlice(Operator):
 
     def _ranges(self, x: Spec, *vectors: Spec) -> list[range]:
         starts, ends, *others = map(integers_of, vectors)
-        axes, steps = *others, *[list(range(len(starts))), [1] * len(starts)][len(others) :]
+        axes = others[0] if others else list(range(len(starts)))
+        steps = others[1] if len(others) > 1 else [1] * len(starts)
         require(len(starts) == len(ends) == len(axes) == len(steps), "starts, ends, axes and steps differ in length")
         require(all(steps), "a step cannot be 0")
         ranges = [range(size) for size in x.shape]
@@ -84,13 +80,6 @@ class PadTensor(Operator):
         self._value(x, value)
         return Spec([before + len(kept) + after for before, kept, after in self._sides(x, pads)], x.dtype)
 
-    def _sources(self, before: int, kept: range, after: int) -> Array:
-        at, size = np.arange(-before, len(kept) + after, dtype=INT64), len(kept)
-        if self.mode == "edge" or size == 1:
-            return np.asarray(kept.start + at.clip(0, size - 1))
-        at %= size if self.mode == "wrap" else 2 * size - 2
-        return kept.start + np.where(at < size, at, 2 * size - 2 - at)
-
     def cpu(self, x: Spec, pads: Spec, value: Spec | None = None) -> Kernel:
         y, sides = self.infer(x, pads, value), self._sides(x, pads)
         if y.size == 0:
@@ -104,9 +93,10 @@ class PadTensor(Operator):
             pipeline.add(StridedCopy([len(side[1]) for side in sides], x.strides, y.strides, source, target), [x], [y])
             return pipeline.kernel()
         for axis in changed:
+            before, kept, after = sides[axis]
             indices = Spec([y.shape[axis]], INT64)
             padded = y if axis == changed[-1] else Spec([*y.shape[: axis + 1], *x.shape[axis + 1 :]], x.dtype)
-            pipeline.add(Constant(self._sources(*sides[axis])), [], [indices])
+            pipeline.add(Constant(kept.start + padded_indices(len(kept), before, after, self.mode)), [], [indices])
             pipeline.add(tensor.Gather(axis, False, False), [x, indices], [padded])
             x = padded
         return pipeline.kernel()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Action, BlobOperator, Operator, Spec, register, require
 from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.operator import Scope
 from caffe_lite.ops.tensor.views import Identity
 
@@ -25,14 +23,14 @@ class Alias(Identity):
     """
 
     def cpu(self, x: Spec, *others: Spec) -> Action:
-        return _alias
+        return alias
 
     @property
     def is_pure(self) -> bool:
         return False
 
 
-def _alias(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+def alias(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
     source = inputs[0].get(Tensor)
     outputs[0].get_mutable_tensor(source.device, source.shape).share_data(source)
 
@@ -56,14 +54,14 @@ class UnsafeCoalesce(Operator):
         return [*inputs, Spec([sum(x.size for x in inputs)])]
 
     def cpu(self, *inputs: Spec) -> Action:
-        return _coalesce
+        return coalesce
 
     @property
     def is_pure(self) -> bool:
         return False
 
 
-def _coalesce(inputs: Sequence[Blob], outputs: Sequence[Blob], device: str = "cpu") -> None:
+def coalesce(inputs: Sequence[Blob], outputs: Sequence[Blob], device: str = "cpu") -> None:
     sources = [blob.get(Tensor) for blob in inputs]
     *starts, total = np.cumsum([0, *(source.size for source in sources)]).tolist()
     storage = Storage(total * FLOAT32.itemsize, device)
@@ -74,16 +72,6 @@ def _coalesce(inputs: Sequence[Blob], outputs: Sequence[Blob], device: str = "cp
     for blob, part in zip(outputs, parts):
         blob.get_mutable_tensor(device, part.shape).share_data(part)
     outputs[-1].get_mutable_tensor(device, [total]).share_storage(storage, FLOAT32)
-
-
-@on_gpu("Alias", "AliasWithName")
-def _alias_on_gpu(operator: Alias, plan: Plan, x: Spec) -> None:
-    plan.action = _alias
-
-
-@on_gpu("UnsafeCoalesce")
-def _coalesce_on_gpu(operator: UnsafeCoalesce, plan: Plan, *inputs: Spec) -> None:
-    plan.action = partial(_coalesce, device=plan.device)
 
 
 @register()

@@ -127,7 +127,7 @@ class GaussianFill(_FloatFill):
         return self.mean, self.std
 
     def cpu(self, *like: Spec) -> Kernel:
-        return tensor.Gaussian(self.stream, *self.distribution())
+        return tensor.Gaussian(self.stream, *self.distribution(*like))
 
 
 @register()

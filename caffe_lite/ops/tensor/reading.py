@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from caffe_lite.ops import OperatorError, Spec, require
@@ -31,3 +32,9 @@ def integers_of(vector: Spec) -> list[int]:
 def dtype_of_code(code: int) -> DType:
     require(code in BY_CODE, f"{code} is not the TensorProto.DataType code of a dtype that tensors hold")
     return BY_CODE[code]
+
+
+def distinct_axes(x: Spec, axes: Sequence[int]) -> list[int]:
+    found = [x.axis(axis) for axis in axes]
+    require(len(set(found)) == len(found), f"the axes {list(axes)} repeat")
+    return found

@@ -17,16 +17,16 @@ class Transpose(Operator):
 
     axes: tuple[int, ...] = arg((), "Each of the input's axes once. By default, all in reverse.")
 
-    def _axes(self, x: Spec) -> Sequence[int]:
+    def permutation(self, x: Spec) -> Sequence[int]:
         axes = self.axes or range(x.rank)[::-1]
         require(sorted(axes) == list(range(x.rank)), f"axes {list(axes)} must name each axis of {x} once")
         return axes
 
     def infer(self, x: Spec) -> Spec:
-        return transposed(x, self._axes(x))
+        return transposed(x, self.permutation(x))
 
     def cpu(self, x: Spec) -> Kernel:
-        return transpose(x, self._axes(x))
+        return transpose(x, self.permutation(x))
 
 
 @register()
@@ -66,7 +66,7 @@ class Slice(Operator):
         return sum(taken.start * stride for taken, stride in zip(self._ranges(x, *bounds), x.strides))
 
 
-class _Tiling(Operator):
+class Tiling(Operator):
     def repeats(self, x: Spec, *others: Spec) -> list[int]:
         """For each axis of the output. `x` is taken to have leading dimensions of 1 for any that it lacks."""
         raise NotImplementedError
@@ -80,14 +80,18 @@ class _Tiling(Operator):
     def infer(self, x: Spec, *others: Spec) -> Spec:
         return Spec([times * size for times, size in self._loops(x, *others)], x.dtype)
 
-    def cpu(self, x: Spec, *others: Spec) -> Kernel:
+    def as_copy(self, x: Spec, *others: Spec) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
+        """The shape, the source's strides and the target's, with an axis of repeats before each of the input's."""
         loops = self._loops(x, *others)
         source, target = Spec(size for _, size in loops), Spec(count for loop in loops for count in loop)
-        return StridedCopy(target.shape, [step for stride in source.strides for step in (0, stride)], target.strides)
+        return target.shape, [step for stride in source.strides for step in (0, stride)], target.strides
+
+    def cpu(self, x: Spec, *others: Spec) -> Kernel:
+        return StridedCopy(*self.as_copy(x, *others))
 
 
 @register()
-class Tile(_Tiling):
+class Tile(Tiling):
     """Joins copies of a tensor along one axis. Inputs of one integer each take the place of the arguments."""
 
     inputs = "X tiles? axis?"
@@ -96,7 +100,8 @@ class Tile(_Tiling):
 
     def repeats(self, x: Spec, *others: Spec) -> list[int]:
         given = [single_value(spec, *INDICES) for spec in others]
-        tiles, axis = given[0] if given else self.tiles, given[1] if len(given) > 1 else self.axis
+        tiles = given[0] if given else self.tiles
+        axis = given[1] if len(given) > 1 else self.axis
         if tiles is None:
             raise OperatorError("it needs `tiles`, as an argument or as an input")
         repeats = [1] * x.rank
@@ -105,7 +110,7 @@ class Tile(_Tiling):
 
 
 @register()
-class NumpyTile(_Tiling):
+class NumpyTile(Tiling):
     """Joins `repeats[i]` copies of a tensor along each axis i."""
 
     inputs = "X repeats"
@@ -116,7 +121,7 @@ class NumpyTile(_Tiling):
 
 
 @register()
-class Expand(_Tiling):
+class Expand(Tiling):
     """Broadcasts a tensor against the vector of sizes `shape`, as NumPy would. A size of -1 keeps the tensor's."""
 
     inputs = "X shape"

@@ -42,6 +42,11 @@ class StopGradient(Identity):
 
 
 @register()
+class NegateGradient(Identity):
+    """Copies a tensor. The gradient that flows back through it changes its sign."""
+
+
+@register()
 class EnsureDense(Identity):
     """Copies a tensor. A sparse gradient that flows back through it becomes dense."""
 

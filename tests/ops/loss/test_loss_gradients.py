@@ -18,7 +18,7 @@ CASES = [
     Refusal("LabelCrossEntropyGradient", [X, i32([0, -1]), floats(2)], "label -1 is out of range"),
     Refusal("CrossEntropyGradient", [X, X, floats(3)], r"must have shape \[2\]"),
     Refusal("SigmoidCrossEntropyWithLogitsGradient", [floats(3), X, X], "one item for each row"),
-    Refusal("AveragedLossGradient", [X, floats(2)], "must have one item"),
+    Refusal("AveragedLossGradient", [X, floats(2)], r"must have shape \[\]"),
     Refusal("MakeTwoClassGradient", [X], r"must have shape \[2, 2\]"),
     Refusal("DotProductGradient", [X, X, floats(3)], r"must have shape \[2\]", outputs=2),
     Refusal("DotProductWithPaddingGradient", [X, X[:1], floats(2)], "same number of rows", outputs=2),

@@ -25,7 +25,7 @@ CASES = [
     Case("ReduceFrontMeanGradient", [DY, i64([2, 3])], np.tile(DY / 2, (2, 1))),
     Refusal("AddGradient", [X, DY, DY], r"must have shape \[3\]", outputs=2),
     Refusal("MulGradient", [X, X, floats(2)], "cannot be broadcast", outputs=2),
-    Refusal("SinGradient", [X, DY], r"must have shape \[2, 3\]"),
+    Refusal("SinGradient", [X, DY], "as many items"),
     Refusal("MaxGradient", [X, X, X], "one output for each X", outputs=2),
     Refusal("WeightedSumGradient", [X, X, f32([1])], "2 outputs here", grad_on_w=1),
     Refusal("ReduceSumGradient", [DY, X, DY], "to be a reduction of", axes=[1]),

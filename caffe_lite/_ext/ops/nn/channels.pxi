@@ -88,6 +88,10 @@ cdef class GivenBatchNorm(ChannelMap):
         return self.apply(call, cl_channels(self.channels, self.inner, center, scale, bias))
 
 
+cdef inline int64_t band_rows_for(int64_t pixels) noexcept nogil:
+    return max(128, (pixels + MAX_BANDS - 1) // MAX_BANDS)
+
+
 cdef struct Interleaved:
     cl_moments* moments  # [samples, bands, channels]
     float* coefficients  # [samples, 3, channels]
@@ -159,7 +163,7 @@ cdef class Standardize(Kernel):
         """Measures bands of pixels, merges the results, then maps the bands. The bands depend only on the shape."""
         cdef Interleaved job
         cdef int64_t index
-        job.band_rows = max(128, (self.runs + MAX_BANDS - 1) // MAX_BANDS)
+        job.band_rows = band_rows_for(self.runs)
         job.bands, job.measured = (self.runs + job.band_rows - 1) // job.band_rows, False
         job.moments = <cl_moments*>temporary(call, self.samples * job.bands * self.channels, sizeof(cl_moments))
         job.coefficients = <float*>temporary(call, self.samples * self.channels, 3 * sizeof(float))

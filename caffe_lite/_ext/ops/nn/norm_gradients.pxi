@@ -120,7 +120,7 @@ cdef class StandardizeGradient(Kernel):
         cdef cl_sums total
         cdef cl_mix by
         cdef float* terms
-        job.band_rows = max(128, (self.runs + MAX_BANDS - 1) // MAX_BANDS)
+        job.band_rows = band_rows_for(self.runs)
         job.bands, job.measured = (self.runs + job.band_rows - 1) // job.band_rows, False
         job.band_sums = <float*>temporary(call, self.samples * job.bands * channels, 2 * sizeof(float))
         job.mixes = <float*>temporary(call, self.samples * channels, 4 * sizeof(float))

@@ -11,8 +11,10 @@ from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.gpu_arguments import Struct, integers, launch_each, optional
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
-from caffe_lite.ops.math.gpu.engines import apply, launch_lines, launch_reduction, reduce, split_axes
-from caffe_lite.ops.tensor.gpu.moves import fill, strided_copy
+from caffe_lite.ops.math.gpu.backward import reduction
+from caffe_lite.ops.math.gpu.engines import launch_lines, launch_reduction, reduce, split_axes
+from caffe_lite.ops.math.gpu.reductions import over_axes
+from caffe_lite.ops.tensor.gpu.moves import fill
 
 if TYPE_CHECKING:
     from caffe_lite.ops import Operator
@@ -70,16 +72,8 @@ def label_cross_entropy_gradient(op: Operator, plan: Plan, x: Spec, labels: Spec
     launch_lines(plan, "loss", "label_cross_entropy_gradient", layout, plan.outputs[0], x, dy, _labels(plan, labels))
 
 
-@on_gpu("AveragedLoss")
-def average(op: Operator, plan: Plan, x: Spec) -> None:
-    reduce(plan, "sum", x, range(x.rank), plan.outputs[0], mean=True)
-
-
-@on_gpu("AveragedLossGradient")
-def average_gradient(op: Operator, plan: Plan, x: Spec, dy: Spec) -> None:
-    share = Spec([1])
-    apply(plan, "scale", dy, share, 1 / max(x.size, 1))
-    strided_copy(plan, share, plan.outputs[0], [x.size], [0], [1])
+on_gpu("AveragedLoss")(over_axes)
+on_gpu("AveragedLossGradient")(reduction)
 
 
 @on_gpu("Accuracy")

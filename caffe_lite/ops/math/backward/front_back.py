@@ -27,7 +27,8 @@ class EndGradient(front_back.EndReduction):
         """X, Y if it is an input, and the lengths if they are."""
         if self.term == "max":
             return x, others[:1], others[1:]
-        return _of_shape(x, dy) if (x.dtype, x.rank) == (INT64, 1) and dy.dtype != INT64 else x, (), others
+        holds_shape = x.dtype == INT64 and x.rank == 1 and dy.dtype != INT64
+        return _of_shape(x, dy) if holds_shape else x, (), others
 
     def infer(self, dy: Spec, *others: Spec) -> Spec:  # type: ignore[override]
         x, y, lengths = self._operands(dy, *others)

@@ -52,19 +52,20 @@ class ReductionGradient(reductions.Reduction):
     inputs = "dY X Y"
     outputs = "dX"
 
-    def _operands(self, inputs: tuple[Spec, ...]) -> tuple[Spec, list[Spec]]:
+    def operands(self, inputs: tuple[Spec, ...]) -> tuple[Spec, list[Spec]]:
+        """X, and then dY with Y if that is an input."""
         named = dict(zip(self.inputs.split(), inputs))
         return named["X"], [named[name] for name in ("dY", "Y") if name in named]
 
     def infer(self, *inputs: Spec) -> Spec:
-        x, totals = self._operands(inputs)
+        x, totals = self.operands(inputs)
         x.expect(*self.dtypes)
         for total in totals:
             expect_reduced(total, x, self.reduced_axes(x))
         return Spec(x.shape, x.dtype)
 
     def cpu(self, *inputs: Spec) -> Kernel:
-        x, totals = self._operands(inputs)
+        x, totals = self.operands(inputs)
         dx, shape = self.infer(*inputs), reduced(x, self.reduced_axes(x)).shape
         dy, *y = (total.viewed(*shape) for total in totals)
         pipeline = Pipeline(inputs, [dx])
@@ -72,7 +73,7 @@ class ReductionGradient(reductions.Reduction):
         return pipeline.kernel()
 
     def flops(self, *inputs: Spec) -> int:
-        return self._operands(inputs)[0].size
+        return self.operands(inputs)[0].size
 
 
 @gradient_of("ReduceSum")

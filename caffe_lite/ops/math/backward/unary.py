@@ -5,17 +5,21 @@ from __future__ import annotations
 from typing import ClassVar
 
 from caffe_lite._ext.ops.math import Slope
-from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg
+from caffe_lite.ops import Action, Kernel, Pipeline, Spec, require
 from caffe_lite.ops.binding import ANY_INPUT
 from caffe_lite.ops.broadcast import with_constant
 from caffe_lite.ops.dtypes import FLOAT32, NUMBERS, DType
+from caffe_lite.ops.elementwise import FloatMap
 from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule, no_gradient
 from caffe_lite.ops.math.backward.terms import apply
-from caffe_lite.ops.math.unary import LARGEST_FLOAT
+from caffe_lite.ops.math.unary import Clip, Logit
 
 
-class UnaryGradient(Operator):
-    """dX = dY * f(X or Y). A subclass names f, a function of kernels/isa/vector.c, and may give it `coefficients`."""
+class UnaryGradient(FloatMap):
+    """dX = dY * f(X or Y), where f, the `slope`, is a function of kernels/isa/vector.c.
+
+    A subclass gets any arguments and `coefficients` by having its forward operator as a second base.
+    """
 
     inputs = "X dY"
     outputs = "dX"
@@ -23,23 +27,24 @@ class UnaryGradient(Operator):
     slope: ClassVar[str]
     dtypes: ClassVar[tuple[DType, ...]] = (FLOAT32,)
 
-    def coefficients(self) -> tuple[float, ...]:
-        return ()
+    def places(self) -> tuple[int, int]:
+        """Among the inputs: that of the slope's argument, which is the first one but dY, and that of dY."""
+        dy = self.inputs.split().index("dY")
+        return (1 if dy == 0 else 0), dy
 
-    def infer(self, first: Spec, second: Spec) -> Spec:
-        first.expect(*self.dtypes)
-        second.expect(first.dtype, shape=first.shape)
-        return first
+    def infer(self, *inputs: Spec) -> Spec:
+        x = inputs[self.places()[0]]
+        x.expect(*self.dtypes)
+        for spec in inputs:
+            spec.expect(x.dtype)
+            require(spec.size == x.size, f"{spec} must have as many items as {x}")
+        return x
 
-    def cpu(self, first: Spec, second: Spec) -> Kernel:
-        return Slope(self.inputs.split().index("dY"), self.slope, *self.coefficients())
+    def cpu(self, *inputs: Spec) -> Kernel | Action:
+        return Slope(self.places()[1], self.slope, *self.coefficients())
 
-    def flops(self, first: Spec, second: Spec) -> int:
-        return 2 * first.size
-
-    @property
-    def is_elementwise(self) -> bool:
-        return True
+    def flops(self, *inputs: Spec) -> int:
+        return 2 * inputs[0].size
 
 
 @gradient_of("Abs")
@@ -129,14 +134,15 @@ class CubeGradient(UnaryGradient):
     slope = "cube_slope"
     dtypes = NUMBERS
 
-    def cpu(self, dy: Spec, x: Spec) -> Kernel:
+    def cpu(self, *inputs: Spec) -> Kernel | Action:
+        dy, x = inputs
         if x.dtype == FLOAT32:
             return super().cpu(dy, x)
         dx = Spec(x.shape, x.dtype)
         pipeline = Pipeline([dy, x], [dx])
         slopes = apply(pipeline, "mul", x, x)
         pipeline.add(with_constant("mul", slopes, 3), [slopes], [slopes])
-        apply(pipeline, "mul", slopes, dy, dx)
+        apply(pipeline, "mul", slopes, dy.viewed(*x.shape), dx)
         return pipeline.kernel()
 
 
@@ -172,27 +178,18 @@ class ReplaceNaNGradient(UnaryGradient):
 
 
 @gradient_of("Clip")
-class ClipGradient(UnaryGradient):
+class ClipGradient(UnaryGradient, Clip):
     """The gradient of Clip: dY where Y lies strictly between the bounds, and else 0."""
 
     inputs = "Y dY"
     slope = "is_between"
-    min: float = arg(-LARGEST_FLOAT, "As for Clip.")
-    max: float = arg(LARGEST_FLOAT, "As for Clip.")
-
-    def coefficients(self) -> tuple[float, ...]:
-        return (self.min, self.max)
 
 
 @gradient_of("Logit")
-class LogitGradient(UnaryGradient):
+class LogitGradient(UnaryGradient, Logit):
     """The gradient of Logit: dY / (X * (1 - X)), but 0 where X was clipped."""
 
     slope = "logit_slope"
-    eps: float = arg(1e-6, "As for Logit.")
-
-    def coefficients(self) -> tuple[float, ...]:
-        return (self.eps, 1 - self.eps)
 
 
 @gradient_rule("Exp")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import FLOAT32
@@ -23,12 +23,11 @@ _UNARY = "Abs Sin Cos Tan Asin Acos Atan Sinh Cosh Erf Log1p Cbrt Rsqrt Reciproc
 _REDUCTIONS = "ReduceSum ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceTailSum SumElements SumSqrElements"
 
 
-def launch_slope(op: Any, plan: Plan, source: str, kernel: str, inputs: tuple[Spec, ...]) -> None:
+def launch_slope(op: UnaryGradient, plan: Plan, source: str, kernel: str, inputs: tuple[Spec, ...]) -> None:
     """For a kernel defined by SLOPE, whose `x` is the first input that isn't dY."""
-    gradient = op.inputs.split().index("dY")
+    x, dy = (inputs[place] for place in op.places())
     p, q = map(float, (*op.coefficients(), 0, 0)[:2])
-    arguments = plan.outputs[0], inputs[gradient == 0], inputs[gradient], p, q
-    launch_each(plan, source, kernel, inputs[0].size, *arguments, per_thread=4)
+    launch_each(plan, source, kernel, x.size, plan.outputs[0], x, dy, p, q, per_thread=4)
 
 
 @on_gpu(*(f"{name}Gradient" for name in _UNARY.split()))
@@ -44,7 +43,7 @@ def cube(op: UnaryGradient, plan: Plan, dy: Spec, x: Spec) -> None:
     slopes = Spec(x.shape, x.dtype)
     combine(plan, "mul", x, x, slopes)
     combine(plan, "mul", slopes, 3, slopes)
-    combine(plan, "mul", slopes, dy, plan.outputs[0])
+    combine(plan, "mul", slopes, dy.viewed(*x.shape), plan.outputs[0])
 
 
 def _sum_into(plan: Plan, source: Spec, target: Spec) -> None:
@@ -93,14 +92,16 @@ def mean(op: Operator, plan: Plan, dy: Spec) -> None:
 
 @on_gpu(*(f"{name}Gradient" for name in _REDUCTIONS.split()))
 def reduction(op: ReductionGradient, plan: Plan, *inputs: Spec) -> None:
-    named, dx = dict(zip(op.inputs.split(), inputs)), plan.outputs[0]
-    x = named["X"]
+    x, totals = op.operands(inputs)
+    dx = plan.outputs[0]
     plan.expect(x, FLOAT32)
     if x.size == 0:
         return
     shape = reduced(x, op.reduced_axes(x)).shape
-    dy, *y = (named[name].viewed(*shape) for name in ("dY", "Y") if name in named)
-    divisor = y[0] if op.term == "norm" else (x.size // dy.size if op.average else 1) / (1 + (op.term == "square"))
+    dy, *y = (total.viewed(*shape) for total in totals)
+    divisor = (
+        y[0] if op.term == "norm" else (x.size // dy.size if op.average else 1) / (2 if op.term == "square" else 1)
+    )
     if divisor != 1:
         whole, dy = dy, Spec(shape)
         combine(plan, "div", whole, divisor, dy)

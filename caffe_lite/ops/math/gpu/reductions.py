@@ -37,7 +37,7 @@ def weighted_front(op: Operator, plan: Plan, x: Spec, weights: Spec) -> None:
 
 @on_gpu("SumReduceLike")
 def sum_like(op: SumReduceLike, plan: Plan, a: Spec, b: Spec) -> None:
-    reduce(plan, "sum", a, [axis for axis, size in enumerate(op.placed(a, b)) if size == 1], plan.outputs[0])
+    reduce(plan, "sum", a, op.summed_axes(a, b), plan.outputs[0])
 
 
 @on_gpu("ArgMax", "ArgMin")

@@ -62,6 +62,10 @@ class FilterGradient(FilterOperator):
         counts = (1, 2) if self.no_bias else (2, 3)
         require(self.output_count in counts, f"it has {counts[0]} or {counts[1]} outputs here, not {self.output_count}")
 
+    @property
+    def gives_dx(self) -> bool:
+        return self.output_count == (2 if self.no_bias else 3)
+
     def infer(self, x: Spec, w: Spec, dy: Spec) -> list[Spec]:
         expect_like(self.result_of(x, w), dy)
         return [w, x] if self.no_bias else [w, Spec([self.split_shape(dy)[1]]), x]
@@ -69,10 +73,9 @@ class FilterGradient(FilterOperator):
     def cpu(self, x: Spec, w: Spec, dy: Spec) -> Kernel:
         outputs = self.infer_all([x, w, dy])
         pipeline, dw = Pipeline([x, w, dy], outputs), outputs[0]
-        dx = outputs[-1] if len(outputs) + self.no_bias == 3 else None
+        dx = outputs[-1] if self.gives_dx else None
         if not self.no_bias:
-            summed = set(range(dy.rank)) - {dy.rank - 1 if self.channels_last else 1}
-            pipeline.add(reduce("sum", dy, summed), [dy], [outputs[1]])
+            pipeline.add(reduce("sum", dy, self.all_but_channels(dy)), [dy], [outputs[1]])
         if x.size and dy.size:
             self.add_stages(pipeline, self.window(x, w), x, w, dy, dw, dx)
         else:
@@ -108,7 +111,7 @@ class FilterGradient(FilterOperator):
         pipeline.add(plan.direct(image, errors_last), [image, errors], [dw])
 
     def flops(self, x: Spec, w: Spec, dy: Spec) -> int:
-        return self.product_flops(x, w) * (self.output_count + self.no_bias - 1)
+        return self.product_flops(x, w) * (2 if self.gives_dx else 1)
 
 
 @register("ConvGradient", "Conv1DGradient", "Conv2DGradient", "Conv3DGradient")

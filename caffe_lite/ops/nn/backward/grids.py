@@ -5,14 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from caffe_lite._ext.ops import nn
-from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg
+from caffe_lite.ops import Kernel, Pipeline, Spec
 from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.nn.backward.base import expect_like
-from caffe_lite.ops.nn.padding import PadImage, padded_indices
+from caffe_lite.ops.nn.padding import PadImage
 from caffe_lite.ops.nn.rearranging import ChannelShuffle
-from caffe_lite.ops.nn.resizing import Scaling, nearest, neighbours, scaled
+from caffe_lite.ops.nn.resizing import Scaling, UpsampleNearest, nearest, neighbours
 from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.tensor.borders import padded_indices
 
 
 def gathering(height: int, width: int, depth: int, rows: Array, columns: Array) -> Kernel:
@@ -76,19 +77,17 @@ class UpsampleBilinearGradient(ResizeGradient):
 
 
 @gradient_of("UpsampleNearest")
-class UpsampleNearestGradient(Operator):
+class UpsampleNearestGradient(UpsampleNearest):
     """Sums dY over blocks of `scale` by `scale` items. Only the shape of X is used."""
 
     inputs = "X dY"
     outputs = "dX"
-    scale: int = arg(2, "As in UpsampleNearest.")
 
-    def infer(self, x: Spec, dy: Spec) -> Spec:
-        x.expect(FLOAT32, min_rank=2)
-        expect_like(Spec([*x.shape[:-2], *(scaled(size, self.scale) for size in x.shape[-2:])]), dy)
+    def infer(self, x: Spec, dy: Spec) -> Spec:  # type: ignore[override]
+        expect_like(super().infer(x), dy)
         return x
 
-    def cpu(self, x: Spec, dy: Spec) -> Kernel:
+    def cpu(self, x: Spec, dy: Spec) -> Kernel:  # type: ignore[override]
         dx = Spec(x.shape)
         pipeline, blocks = Pipeline([x, dy], [dx]), Spec([x.size_to(x.rank - 1), self.scale, x.shape[-1], self.scale])
         pipeline.add(reduce("sum", blocks, (1, 3)), [dy], [dx])

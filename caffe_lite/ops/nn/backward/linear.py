@@ -11,7 +11,16 @@ from caffe_lite.ops.broadcast import padded
 from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.layers.base import chain
-from caffe_lite.ops.nn.linear import Dense, StackedProduct, live_matrix, matrix_layer, reads_in_place, stacked_product
+from caffe_lite.ops.nn.linear import (
+    Dense,
+    StackedProduct,
+    as_matrices,
+    live_matrix,
+    matrix_layer,
+    reads_in_place,
+    stacked_product,
+    swapped_if,
+)
 from caffe_lite.ops.reduction import reduce
 
 LAYER_DEPTHS = range(32, 4097)  # fewer products don't pay for a transpose, and more need MatMul's blocks
@@ -46,7 +55,7 @@ class FCGradient(Dense):
     def cpu(self, x: Spec, w: Spec, dy: Spec) -> Kernel:
         (rows, columns, depth), outputs = self.sizes(x, w), self.infer_all([x, w, dy])
         pipeline = Pipeline([x, w, dy], outputs)
-        left, right = [dy.viewed(rows, columns), x.viewed(rows, depth)][:: -1 if self.transposed else 1]
+        left, right = swapped_if(self.transposed, dy.viewed(rows, columns), x.viewed(rows, depth))
         _add_outer_products(pipeline, left, right, outputs[0])
         pipeline.add(reduce("sum", Spec([rows, columns]), [0]), [dy], outputs[1:2])
         if self.output_count == 3:
@@ -125,8 +134,7 @@ class BatchMatMulGradient(StackedProduct):
             def compute(*arrays: Array) -> list[Array]:
                 found = []
                 for array, axes, (operands, *flips) in zip(arrays, repeats, products):
-                    pair = zip(operands, flips)
-                    left, right = (arrays[at].reshape(shapes[at]).swapaxes(-1, -2 if flip else -1) for at, flip in pair)
+                    left, right = (as_matrices(arrays[at], shapes[at], flip) for at, flip in zip(operands, flips))
                     found.append(np.sum(left @ right, axes).reshape(array.shape))
                 return found
 

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Spec, arg, require
 from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.nn.backward.base import expect_like
 from caffe_lite.ops.nn.lrn import NeighbourOperator
-from caffe_lite.ops.nn.patches import PowerWindow
-from caffe_lite.ops.nn.pooling import PoolWindow
-from caffe_lite.ops.nn.window import Axis
+from caffe_lite.ops.nn.pooling import PoolWindow, PowerWindow
 
 
 class PoolGradient(PoolWindow):
@@ -30,13 +26,10 @@ class PoolGradient(PoolWindow):
     def cpu(self, x: Spec, y: Spec, dy: Spec) -> Kernel:
         if x.size == 0:
             return Kernel()
-        (kind, p), axes = self.form(), (Axis.plain(1), Axis.plain(1), *self.window(x))[-3:]
+        kind, p = self.form()
         if kind != "power" and self.halves_planes(x):
             return nn.Halving(y.shape[3], kind == "max")
-        return nn.PoolGradient(kind, self.split_shape(x)[1], self.channels_last, axes, p)
-
-    def flops(self, x: Spec, y: Spec, dy: Spec) -> int:
-        return dy.size * math.prod(axis.kernel for axis in self.window(x))
+        return nn.PoolGradient(kind, self.split_shape(x)[1], self.channels_last, self.three_axes(x), p)
 
 
 @gradient_of("MaxPool", "MaxPool1D", "MaxPool2D", "MaxPool3D")

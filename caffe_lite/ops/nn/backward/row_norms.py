@@ -1,4 +1,4 @@
-"""The gradients of the normalisations of vectors, and of LpNorm."""
+"""The gradients of the normalisations of vectors."""
 
 from __future__ import annotations
 
@@ -7,13 +7,31 @@ from collections.abc import Sequence
 import numpy as np
 
 from caffe_lite._ext.ops import nn
-from caffe_lite._ext.ops.engines import Map
-from caffe_lite.ops import Action, Kernel, Operator, Pipeline, Spec, arg, in_python, register, require
-from caffe_lite.ops.broadcast import broadcast
+from caffe_lite.ops import Action, Kernel, Pipeline, Spec, arg, in_python, register, require
 from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.nn.backward.base import expect_like
-from caffe_lite.ops.nn.row_norms import Normalize, NormalizeL1, RowNorm, VectorOperator
+from caffe_lite.ops.nn.row_norms import Normalize, NormalizeL1, RowNorm, RowOperator, VectorOperator
+
+
+@gradient_of("Softmax")
+class SoftmaxGradient(RowOperator):
+    """Y * (dY - the sum of Y * dY over each row)."""
+
+    inputs = "Y dY"
+    outputs = "dX"
+    in_place = {0: 1}
+
+    def infer(self, y: Spec, dy: Spec) -> Spec:
+        expect_like(y, y, dy)
+        y.axis(self.axis)
+        return y
+
+    def cpu(self, y: Spec, dy: Spec) -> Kernel:
+        return nn.SoftmaxGradient(*self.matrix(y))
+
+    def flops(self, y: Spec, dy: Spec) -> int:
+        return 4 * y.size
 
 
 class RowNormGradient(RowNorm):
@@ -135,34 +153,3 @@ class NormalizeL1Gradient(UnitNormGradient):
     """The gradient of NormalizeL1's X; zeros for a zero vector."""
 
     p, least_norm = NormalizeL1.p, NormalizeL1.least_norm
-
-
-@gradient_of("LpNorm")
-class LpNormGradient(Operator):
-    """The one value of dY times sign(X) or 2 * X."""
-
-    inputs = "X dY"
-    outputs = "dX"
-    p: int = arg(2, "1 or 2.")
-    average: bool = arg(False, "Whether to divide by the number of items.")
-
-    def check_arguments(self) -> None:
-        require(self.p in (1, 2), f"p must be 1 or 2, not {self.p}")
-
-    def infer(self, x: Spec, dy: Spec) -> Spec:
-        x.expect(FLOAT32)
-        dy.expect(FLOAT32)
-        require(dy.size == 1, f"{dy} must have one value")
-        return x
-
-    def cpu(self, x: Spec, dy: Spec) -> Kernel:
-        dx, factor = Spec(x.shape), Spec([1])
-        pipeline = Pipeline([x, dy], [dx])
-        pipeline.add(Map("scale", self.p / (max(x.size, 1) if self.average else 1)), [dy], [factor])
-        if self.p == 1:
-            pipeline.add(Map("sign"), [x], [dx])
-        pipeline.add(broadcast("mul", [x.size], [1]), [dx if self.p == 1 else x, factor], [dx])
-        return pipeline.kernel()
-
-    def flops(self, x: Spec, dy: Spec) -> int:
-        return x.size

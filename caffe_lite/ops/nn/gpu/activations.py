@@ -1,28 +1,26 @@
-"""The activations and Dropout, with their gradients, and the operators that only move an image's items."""
+"""The activations and Dropout, with their gradients."""
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.copies import to_channels_first, to_channels_last
 from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.gpu_arguments import launch_each, optional
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.math.gpu.backward import launch_slope
 from caffe_lite.ops.math.gpu.engines import apply, weighted_sum
 from caffe_lite.ops.tensor.gpu.fills import keys_of
-from caffe_lite.ops.tensor.gpu.moves import fill, transpose
+from caffe_lite.ops.tensor.gpu.moves import fill
 
 if TYPE_CHECKING:
     from caffe_lite.ops import Operator
     from caffe_lite.ops.elementwise import FloatMap
-    from caffe_lite.ops.nn.backward.activations import DropoutGrad, SlopeGradient
+    from caffe_lite.ops.nn.backward.activations import ActivationGradient
+    from caffe_lite.ops.nn.backward.dropout import DropoutGrad
     from caffe_lite.ops.nn.dropout import Dropout
-    from caffe_lite.ops.nn.rearranging import ChannelShuffle
 
 _NAMES = (
     "Relu LeakyRelu ReluN ThresholdedRelu HardSigmoid HardSwish Sigmoid Tanh Elu Selu Softplus Softsign Swish Mish Gelu"
@@ -40,7 +38,7 @@ def activate(op: FloatMap, plan: Plan, x: Spec) -> None:
 
 
 @on_gpu(*(f"{name}Gradient" for name in _NAMES.split()))
-def activation_gradient(op: SlopeGradient, plan: Plan, *inputs: Spec) -> None:
+def activation_gradient(op: ActivationGradient, plan: Plan, *inputs: Spec) -> None:
     plan.expect(inputs[0], FLOAT32)
     launch_slope(op, plan, "nn_slopes", f"{_variant(op, op.slope)}_gradient", inputs)
 
@@ -68,16 +66,3 @@ def dropout_gradient(op: DropoutGrad, plan: Plan, dy: Spec, *mask: Spec) -> None
         plan.copy(dy, plan.outputs[0])
     else:
         launch_each(plan, "nn_slopes", "dropout_gradient", dy.size, plan.outputs[0], dy, *mask, op.ratio, per_thread=4)
-
-
-@on_gpu("NCHW2NHWC", "NHWC2NCHW")
-def switch_order(op: Operator, plan: Plan, x: Spec) -> None:
-    transpose(plan, x, (to_channels_last if op.type == "NCHW2NHWC" else to_channels_first)(x.rank), plan.outputs[0])
-
-
-@on_gpu("ChannelShuffle", "ChannelShuffleGradient")
-def shuffle(op: ChannelShuffle, plan: Plan, x: Spec) -> None:
-    batch, channels, sizes = op.split_shape(x)
-    outer, inner = (batch * math.prod(sizes), 1) if op.channels_last else (batch, math.prod(sizes))
-    sides = (op.group, channels // op.group)[:: 1 if op.type == "ChannelShuffle" else -1]
-    transpose(plan, x.viewed(outer, *sides, inner), (0, 2, 1, 3), plan.outputs[0])

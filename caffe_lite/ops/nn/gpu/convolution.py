@@ -173,7 +173,7 @@ class _Convolution:
     def write_filters(self) -> None:
         size, step = self.of_filters.first, self.of_result.channel
         if self.is_depthwise:
-            channels, items = split_axes(self.result.shape, _other_axes(self.op, self.result))
+            channels, items = split_axes(self.result.shape, self.op.all_but_channels(self.result))
             nests = [*channels, (ceil_div(size, _TAPS), 0, 0)], items
             operands = self._window(), self.filters, self.image, self.result
             launch_reduction(self.plan, "nn_depthwise", "depthwise_filter_gradient", nests, *operands)
@@ -184,11 +184,6 @@ class _Convolution:
         result = Result(self.filters, [Digit(self.outputs, size)], [Digit(size, 1)], 0, self.outputs * size)
         stack = [(self.groups, self.outputs * step, self.inputs * self.of_image.channel)]
         multiply(self.plan, errors, patches, result, stack)
-
-
-def _other_axes(op: Any, image: Spec) -> set[int]:
-    """All but the channels."""
-    return set(range(image.rank)) - {image.rank - 1 if op.channels_last else 1}
 
 
 @on_gpu(*_NAMES, "ConvRelu")
@@ -205,7 +200,7 @@ def transposed(op: ConvTranspose, plan: Plan, x: Spec, w: Spec, bias: Spec | Non
 def gradient(op: FilterGradient, plan: Plan, x: Spec, w: Spec, dy: Spec) -> None:
     axes, (dw, *others) = op.window(x, w), plan.outputs
     if not op.no_bias:
-        reduce(plan, "sum", dy, _other_axes(op, dy), others.pop(0))
+        reduce(plan, "sum", dy, op.all_but_channels(dy), others.pop(0))
     if op.type == "ConvTransposeGradient":
         _Convolution(op, plan, axes, dy, dw, x).write_filters()
         for dx in others:

@@ -38,6 +38,11 @@ def _batch_gather(g: Backward) -> None:
     g.add("BatchGatherGradient", [*g.x, g.dy()], [g.dx()], inherit=True, axis=None)
 
 
+@gradient_rule("IndexSelect")
+def _index_select(g: Backward) -> None:
+    g.add("BatchGatherGradient", [*g.x, g.dy()], [g.dx()], axis=g.forward.axis, wrap_indices=False)
+
+
 @register()
 class CopyRowsToTensorGradient(Identity):
     """Copies dY. It is for training nets that Caffe2 saved; the rule here also zeroes the rows that were replaced."""

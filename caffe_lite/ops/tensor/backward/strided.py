@@ -60,10 +60,7 @@ class _TilingGradient(Operator):
 
     def loops(self, dy: Spec, *others: Spec) -> list[tuple[int, int]]:
         """The repeats and the size of X, for each axis of dY."""
-        repeats = self.repeats(dy, *others)  # type: ignore[attr-defined]
-        fits = all(times > 0 and size % times == 0 for times, size in zip(repeats, dy.shape))
-        require(fits, f"{dy} is not {repeats} copies of a tensor")
-        return [(times, size // times) for times, size in zip(repeats, dy.shape)]
+        raise NotImplementedError
 
     def infer(self, dy: Spec, *others: Spec) -> Spec:
         dy.expect(*NUMBERS)
@@ -85,6 +82,12 @@ class TileGradient(_TilingGradient, strided.Tile):
     """The gradient of Tile: the sum of the copies in dY."""
 
     inputs = "dY tiles? axis?"
+
+    def loops(self, dy: Spec, *others: Spec) -> list[tuple[int, int]]:
+        repeats = self.repeats(dy, *others)
+        fits = all(times > 0 and size % times == 0 for times, size in zip(repeats, dy.shape))
+        require(fits, f"{dy} is not {repeats} copies of a tensor")
+        return [(times, size // times) for times, size in zip(repeats, dy.shape)]
 
 
 @register()

@@ -1,14 +1,14 @@
-"""Views, strided copies, joins, gathers and casts."""
+"""Views, strided copies, joins and casts."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import CODES
-from caffe_lite.ops.gpu_arguments import divisor, integers, launch_each
+from caffe_lite.ops.gpu_arguments import divisor, launch_each
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.tensor.gpu.moves import launch_words, strided_copy, transpose, word_for
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from caffe_lite.ops.tensor.backward.strided import SliceGradient
     from caffe_lite.ops.tensor.joining import Concat, Split
     from caffe_lite.ops.tensor.shapes import ShapeQuery
-    from caffe_lite.ops.tensor.strided import Slice, Transpose
+    from caffe_lite.ops.tensor.strided import Slice, Tiling, Transpose
 
 _PIECES = 8  # in one launch
 
@@ -35,7 +35,7 @@ def shape_query(op: ShapeQuery, plan: Plan, *inputs: Spec) -> None:
 
 @on_gpu("Transpose")
 def reorder(op: Transpose, plan: Plan, x: Spec) -> None:
-    transpose(plan, x, op.axes or range(x.rank)[::-1], plan.outputs[0])
+    transpose(plan, x, op.permutation(x), plan.outputs[0])
 
 
 @on_gpu("Slice")
@@ -52,12 +52,8 @@ def slice_gradient(op: SliceGradient, plan: Plan, x: Spec, *others: Spec) -> Non
 
 
 @on_gpu("Tile", "NumpyTile", "Expand")
-def tile(op: Any, plan: Plan, x: Spec, *others: Spec) -> None:
-    repeats = op.repeats(x, *others)
-    source = Spec((1,) * (len(repeats) - x.rank) + x.shape)
-    target = Spec(count for pair in zip(repeats, source.shape) for count in pair)
-    steps = [step for stride in source.strides for step in (0, stride)]
-    strided_copy(plan, x, plan.outputs[0], target.shape, steps, target.strides)
+def tile(op: Tiling, plan: Plan, x: Spec, *others: Spec) -> None:
+    strided_copy(plan, x, plan.outputs[0], *op.as_copy(x, *others))
 
 
 def _interleave(plan: Plan, rows: int, whole: Spec, pieces: Sequence[Spec], *, splitting: bool) -> None:
@@ -80,25 +76,12 @@ def _interleave(plan: Plan, rows: int, whole: Spec, pieces: Sequence[Spec], *, s
 def concat(op: Concat, plan: Plan, *inputs: Spec) -> None:
     axis = op.canonical_axis(inputs[0])
     _interleave(plan, inputs[0].size_to(axis), plan.outputs[0], inputs, splitting=False)
-    plan.host_output(1, [1 if op.add_axis else x.shape[axis] for x in inputs])
+    plan.host_output(1, op.sizes(*inputs))
 
 
 @on_gpu("Split", "DepthSplit")
 def split(op: Split, plan: Plan, x: Spec, *sizes: Spec) -> None:
     _interleave(plan, x.size_to(x.axis(op.given_axis)), x, plan.outputs, splitting=True)
-
-
-@on_gpu("Gather", "BatchGather")
-def gather(op: Any, plan: Plan, data: Spec, indices: Spec) -> None:
-    y, axis = plan.outputs[0], data.axis(op.axis)
-    if y.size == 0:
-        return
-    nbytes = data.size_from(axis + 1) * data.dtype.itemsize
-    word, taken = word_for(nbytes), y.nbytes // nbytes // data.size_to(axis)
-    check = plan.check(indices, "index {} is out of range for a dimension of size {}")
-    sizes = divisor(taken), divisor(nbytes // word), data.shape[axis]
-    layout = integers(indices), *sizes, op.wraps, op.match_outer, check
-    launch_words(plan, "tensor_move", "gather", word, y.nbytes, layout, y, data)
 
 
 @on_gpu("Cast", "CastGradient")

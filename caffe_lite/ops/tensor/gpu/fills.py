@@ -39,19 +39,13 @@ def keys_of(op: RandomOperator) -> Callable[[], np.uint64]:
     return next_key
 
 
-@on_gpu("ConstantFill")
-def constant(op: ConstantFill, plan: Plan, *inputs: Spec) -> None:
+@on_gpu("ConstantFill", "Float16ConstantFill")
+def constant(op: ConstantFill | Float16ConstantFill, plan: Plan, *inputs: Spec) -> None:
     y = plan.outputs[0]
     if len(inputs) < 2:
         fill(plan, y, op.item)
     else:
         strided_copy(plan, inputs[1], y, [y.size], [0], [1])
-
-
-@on_gpu("Float16ConstantFill")
-def half_constant(op: Float16ConstantFill, plan: Plan, *like: Spec) -> None:
-    with np.errstate(over="ignore"):
-        fill(plan, plan.outputs[0], np.array(op.value, np.float16))
 
 
 @on_gpu("DiagonalFill")
