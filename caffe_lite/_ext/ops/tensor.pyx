@@ -12,6 +12,7 @@ from caffe_lite._ext.array cimport (
     number, real, row_size,
 )
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
+from caffe_lite._ext.ops.items cimport clear, copy_bytes, set_integer
 from caffe_lite._ext.ops.random cimport next_key, random_bits, random_unit
 
 cdef extern from "half.h" nogil:
@@ -30,23 +31,11 @@ ctypedef fused item:
 
 
 cdef inline void move(char* y, const char* x, int64_t nbytes) noexcept nogil:
-    """memcpy, without the call for the sizes of single items."""
-    if nbytes == 4:
-        memcpy(y, x, 4)
-    elif nbytes == 8:
-        memcpy(y, x, 8)
-    elif nbytes == 1:
+    """`copy_bytes`, which also spares the call for a bool or a byte."""
+    if nbytes == 1:
         y[0] = x[0]
-    elif nbytes:
-        memcpy(y, x, nbytes)
-
-
-cdef inline void set_integer(Array* array, int64_t at, int64_t value) noexcept nogil:
-    """For an int32 or int64 array."""
-    if array.dtype == INT32:
-        (<int32_t*>array.data)[at] = <int32_t>value
     else:
-        (<int64_t*>array.data)[at] = value
+        copy_bytes(y, x, nbytes)
 
 
 include "tensor/joining.pxi"

@@ -71,8 +71,7 @@ cdef class MaskGradient(Kernel):
         cdef const Array* dy = &call.inputs[1]
         cdef const uint8_t* mask = <const uint8_t*>call.inputs[0].data
         cdef int64_t row, kept = 0, nbytes = row_size(dy) * dy.itemsize
-        if call.outputs[0].size:
-            memset(call.outputs[0].data, 0, call.outputs[0].size * dy.itemsize)
+        clear(&call.outputs[0])
         for row in range(call.inputs[0].size):
             if mask[row]:
                 if kept < dy.shape[0]:
@@ -122,8 +121,7 @@ cdef class FlexibleTopKGradient(Kernel):
         cdef const int64_t* positions = checked_indices(call, 3, width, False)
         if positions == NULL:
             return FAILED
-        if call.outputs[0].size:
-            memset(dx, 0, call.outputs[0].size * sizeof(float))
+        clear(&call.outputs[0])
         for row in range(call.inputs[1].size):
             count = integer_at(&call.inputs[1], row)
             if not 0 <= count <= dy.size - first:
