@@ -9,7 +9,7 @@
 typedef const cl_rule_settings *settings;
 
 enum { INPUTS = CL_RULE_INPUTS, OUTPUTS = CL_RULE_OPERANDS - CL_RULE_INPUTS };
-enum { AHEAD = 8 }; /* how many short rows ahead to prefetch */
+enum { AHEAD = 20 }; /* how many short rows ahead to prefetch */
 enum { LINE = 16 }; /* the floats in a cache line */
 
 /* One piece of each operand, and the inputs of a later piece, to prefetch. */
@@ -230,19 +230,6 @@ CL_INLINE void decayed_descent_of(lanes *x, settings s) {
 }
 DEFINE_LOOP(decayed_descent, 2, 1, 1)
 
-/* param, the row's moment, grad, the row's float64 count or NULL -> the first two; `decay` is the count's half-life. */
-CL_INLINE float row_adagrad_on(const piece *at, int64_t count, settings given) {
-    cl_rule_settings s = *given;
-    const double *seen = at->in[3];
-    if (seen && *seen > 0) s.weight_decay *= (float)(s.decay / *seen);
-    float squares = s.weight_decay == 0 ? sum_of_squares(at->in[2], count)
-                                        : squares_of(at->in[2], s.weight_decay, at->in[0], count);
-    float moment = *(float *)at->out[1] = *(const float *)at->in[1] + squares / (float)count;
-    s.rate /= sqrtf(moment) + s.epsilon;
-    cl_prefetch(at->next[1]);
-    return decayed_descent_on(&(piece){{at->in[0], at->in[2]}, {at->next[0], at->next[2]}, {at->out[0]}}, count, &s);
-}
-
 CL_INLINE void averaged_descent_of(lanes *x, settings s) {
     x->out[1] = blend(s->momentum, x->in[1], x->in[2]);
     x->out[2] = scaled(s->correction, x->out[1]);
@@ -302,12 +289,14 @@ CL_INLINE float descend_double_on(const piece *at, int64_t count, settings s) {
 
 #define RULES(X)                                                                                              \
     X(adagrad) X(adadelta) X(adam) X(adam_unadapted) X(decay_adagrad) X(momentum) X(momentum_update) X(rms_prop) \
-    X(descend) X(scale) X(shrink) X(clip) X(ftrl) X(row_adagrad) X(row_adam) X(normalize) X(normalize_half) \
+    X(descend) X(scale) X(shrink) X(clip) X(ftrl) X(row_adam) X(normalize) X(normalize_half) \
     X(scale_double) X(descend_double)
 RULES(DEFINE_RULE)
 
-/* The same as adagrad on rows of two tables. It is the hottest sparse rule, and a short row costs little more than
- * finding all of the operands that a rule may have. */
+/* The two hottest sparse rules find their own operands: a short row costs little more than finding all that a rule may
+ * have. */
+
+/* As adagrad, on rows of two tables. */
 static void sparse_adagrad(const cl_update *update, const int64_t *pieces, int64_t count, int64_t width) {
     const cl_rule_settings own = update->settings;
     const int64_t *rows = update->rows, ahead = rows_ahead(width);
@@ -321,10 +310,30 @@ static void sparse_adagrad(const cl_update *update, const int64_t *pieces, int64
     }
 }
 
+/* param, the row's moment, grad, the row's float64 count or NULL -> the first two; `decay` is the count's half-life. */
+static void row_adagrad(const cl_update *update, const int64_t *pieces, int64_t count, int64_t width) {
+    const cl_rule_settings own = update->settings;
+    const int64_t *rows = update->rows, ahead = rows_ahead(width);
+    float *table = (float *)update->data[0], *moment = (float *)update->data[1], *grads = (float *)update->data[2];
+    const double *seen = (const double *)update->data[3];
+    for (int64_t i = 0; i < count; i++) {
+        int64_t later = pieces[cl_min(i + ahead, count - 1)], row = rows[pieces[i]];
+        float *param = table + row * width, *grad = grads + pieces[i] * width, decay = own.weight_decay;
+        if (seen && seen[row] > 0) decay *= (float)(own.decay / seen[row]);
+        float squares = decay == 0 ? squares_of(grad, 0, NULL, width) : squares_of(grad, decay, param, width);
+        moment[row] += squares / (float)width;
+        cl_prefetch(moment + rows[later]);
+        cl_rule_settings step = {.rate = own.rate / (sqrtf(moment[row]) + own.epsilon), .weight_decay = decay};
+        piece at = {{param, grad}, {table + rows[later] * width, grads + later * width}, {param}};
+        decayed_descent_on(&at, width, &step);
+    }
+}
+
 static cl_rule find_rule(const char *wanted) {
 #define MATCH(name) if (!strcmp(wanted, #name)) return name;
     RULES(MATCH)
     MATCH(sparse_adagrad)
+    MATCH(row_adagrad)
     return NULL;
 }
 
