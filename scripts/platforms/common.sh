@@ -36,13 +36,7 @@ refuses() {
   grep -qE -- "$1" <<<"$output" || fail "no '$1' from: ${*:2}"$'\n'"$output"
 }
 
-debian() {
-  local as_root=()
-  dpkg -s "$@" >/dev/null 2>&1 && return
-  [[ $EUID == 0 ]] || as_root=(sudo)
-  quietly "${as_root[@]}" apt-get update
-  quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$@"
-}
+debian() { quietly "$checkout/scripts/install_debian.sh" "$@"; }
 
 # conda_forge FOLDER ARGUMENT...: makes an environment, once.
 conda_forge() {

@@ -5,6 +5,6 @@ debian shellcheck
 conda_forge actionlint actionlint
 
 actionlint/bin/actionlint "$checkout"/.github/workflows/*.yml
-shellcheck -x "$checkout"/scripts/{build,check}_*.sh "$checkout"/scripts/platforms/*.sh
+shellcheck -x "$checkout"/scripts/{build,check,install}_*.sh "$checkout"/scripts/platforms/*.sh
 echo "actionlint and shellcheck are content"
 msvc_syntax "$checkout"

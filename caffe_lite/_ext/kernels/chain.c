@@ -2,7 +2,7 @@
 
 #include "pool.h"
 
-enum { WORTH_A_TASK = 4000 /* nanoseconds */, TASKS_PER_THREAD = 8, WEIGHTS_IN_CACHE = 1 << 16, LINE_FLOATS = 16 };
+enum { WORTH_A_TASK = 4000 /* nanoseconds */, TASKS_PER_THREAD = 8, WEIGHTS_IN_CACHE = 1 << 16 };
 
 typedef struct {
     const cl_link *links;
@@ -113,11 +113,11 @@ static int start_bands(const job *all, int64_t first, progress *started) {
     for (int i = 0; i < last; i++) {
         const cl_layer *layer = all->links[i].layer;
         cl_image *ring = &state.works[i].output;
-        ring->pitch = cl_round_up(layer->outputs, LINE_FLOATS / 2);
-        ring->row_pitch = cl_round_up(ring->pitch * layer->x.steps, LINE_FLOATS);
+        ring->pitch = cl_round_up(layer->outputs, CL_LINE / 2);
+        ring->row_pitch = cl_round_up(ring->pitch * layer->x.steps, CL_LINE);
         if (layer->kind == CL_DIRECT) ring->row_pitch = ring->pitch * layer->x.steps; /* it writes across rows */
         ring->ring = ring_rows(&all->links[i], &all->links[i + 1]);
-        starts[i] = cl_round_up(floats, LINE_FLOATS);
+        starts[i] = cl_round_up(floats, CL_LINE);
         floats = starts[i] + ring->ring * ring->row_pitch;
     }
     float *scratch = cl_scratch((size_t)floats * sizeof(float));

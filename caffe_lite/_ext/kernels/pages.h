@@ -2,7 +2,8 @@
 #ifndef CL_PAGES_H
 #define CL_PAGES_H
 
-#include <stddef.h>
+#include "platform.h"
+
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
@@ -11,8 +12,8 @@
  * table there wait for the TLB. This merges them, on Linux 6.1 and later. It is too slow for temporaries. */
 static inline void cl_merge_pages(void *memory, size_t bytes) {
 #ifdef __linux__
-    enum { HUGE_PAGE = 2 << 20, COLLAPSE = 25 /* MADV_COLLAPSE, which older headers lack */ };
-    if (bytes >= HUGE_PAGE) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, COLLAPSE);
+    enum { COLLAPSE = 25 /* MADV_COLLAPSE, which older headers lack */ };
+    if (bytes >= CL_HUGE_PAGE) madvise(memory, bytes / CL_HUGE_PAGE * CL_HUGE_PAGE, COLLAPSE);
 #else
     (void)memory, (void)bytes;
 #endif

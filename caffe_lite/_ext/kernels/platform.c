@@ -23,7 +23,7 @@
 #include <xmmintrin.h>
 #endif
 
-enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+enum { ALIGNMENT = 64 };
 
 #ifdef _WIN32
 /* A block's size lies before it, since MinGW has no _aligned_msize. */
@@ -52,9 +52,9 @@ double cl_now(void) {
 #else
 static void *take(size_t bytes) {
     void *memory;
-    if (posix_memalign(&memory, bytes >= HUGE_PAGE ? HUGE_PAGE : ALIGNMENT, bytes ? bytes : 1)) return NULL;
+    if (posix_memalign(&memory, bytes >= CL_HUGE_PAGE ? CL_HUGE_PAGE : ALIGNMENT, bytes ? bytes : 1)) return NULL;
 #ifdef MADV_HUGEPAGE
-    if (bytes >= HUGE_PAGE) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    if (bytes >= CL_HUGE_PAGE) madvise(memory, bytes / CL_HUGE_PAGE * CL_HUGE_PAGE, MADV_HUGEPAGE);
 #endif
     return memory;
 }

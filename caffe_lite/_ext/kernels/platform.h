@@ -38,6 +38,11 @@ CL_INLINE int64_t cl_max(int64_t a, int64_t b) { return a > b ? a : b; }
 CL_INLINE int64_t cl_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 CL_INLINE int64_t cl_round_up(int64_t a, int64_t b) { return cl_ceil_div(a, b) * b; }
 
+enum { CL_LINE = 16 /* floats in a cache line */, CL_HUGE_PAGE = 2 << 20 /* bytes */ };
+
+/* Room for these floats in an odd number of cache lines, so that areas so far apart fall into different sets. */
+CL_INLINE int64_t cl_odd_lines(int64_t floats) { return (cl_ceil_div(floats, CL_LINE) | 1) * CL_LINE; }
+
 /* 64-byte-aligned memory, on huge pages where it is large; NULL when there is none. */
 void *cl_allocate(size_t bytes);
 void cl_free(void *memory);

@@ -8,7 +8,6 @@
 #endif
 
 #define SPIN_SECONDS 5e-4
-#define HUGE_PAGE ((size_t)2 << 20)
 #define MAX_TASKS ((int64_t)1 << 30)
 
 /* The gate is a job's number, whether workers may still join it, and how many are inside. */
@@ -156,7 +155,7 @@ int cl_threads(void) { return (int)cl_load(&pool.wanted); }
 void *cl_scratch(size_t bytes) {
     if (bytes > scratch_bytes || !scratch) {
         cl_free(scratch);
-        size_t size = bytes > HUGE_PAGE ? bytes : HUGE_PAGE; /* which keeps it from colliding with itself in L2 */
+        size_t size = bytes > CL_HUGE_PAGE ? bytes : CL_HUGE_PAGE; /* so that it cannot collide with itself in L2 */
         scratch = cl_allocate(size);
         scratch_bytes = scratch ? size : 0;
         cl_set_key(scratch_key, scratch);

@@ -1,4 +1,4 @@
-/* Threads, locks and sequentially consistent atomics, on POSIX and Windows. Only the pool includes this. */
+/* Threads, locks and sequentially consistent atomics, on POSIX and Windows. */
 #ifndef CL_THREADS_H
 #define CL_THREADS_H
 

@@ -8,7 +8,6 @@
 
 /* Activations */
 
-CL_INLINE vf logistic(vf x) { return v_gated(v_set(1), v_sub(v_zero(), x)); }
 CL_INLINE vf if_positive(vf x, vf then, vf otherwise) { return v_select(v_less(v_zero(), x), then, otherwise); }
 CL_INLINE vf if_between(vf x, vf high, vf then) {
     return if_positive(x, v_select(v_less(x, high), then, v_zero()), v_zero());
@@ -16,7 +15,7 @@ CL_INLINE vf if_between(vf x, vf high, vf then) {
 
 /* Of x * sigmoid(u), where u changes at this rate. */
 CL_INLINE vf gated_slope(vf x, vf u, vf rate) {
-    vf open = logistic(u);
+    vf open = v_logistic(u);
     return v_fma(v_mul(v_mul(x, rate), v_sub(v_set(1), open)), open, open);
 }
 
@@ -235,9 +234,7 @@ static void pool_pixels(const cl_pooled *pool, const float *x, const float *y, c
 static void interleave_planes(const float *from, int planes, int64_t count, float *to) {
     for (int64_t i = 0, left = count; left > 0; i += VL, left -= VL) {
         vf block[VL];
-        CL_UNROLL for (int k = 0; k < VL; k++)
-            block[k] = k < planes ? v_load_some(from + k * count + i, left) : v_zero();
-        v_transpose(block);
+        v_load_transposed(block, from + i, count, planes, left);
         CL_UNROLL for (int k = 0; k < VL; k++) v_store(to + (i + k) * VL, block[k]);
     }
 }
@@ -254,8 +251,7 @@ static void pool_planes(const cl_pooled *pool, const float *x, const float *y, c
     pool_pixels(pool, own_x, own_y, own_dy, own_dx, VL, VL);
     for (int64_t i = 0, count = pool->pixels, left = count; left > 0; i += VL, left -= VL) {
         vf block[VL];
-        CL_UNROLL for (int k = 0; k < VL; k++) block[k] = v_load(own_dx + (i + k) * VL);
-        v_transpose(block);
+        v_load_transposed(block, own_dx + i * VL, VL, VL, VL);
         CL_UNROLL for (int k = 0; k < VL; k++) if (k < planes) v_store_some(dx + k * count + i, block[k], left);
     }
 }

@@ -12,9 +12,9 @@ static int64_t depth_of(const cl_layer *layer) {
 static int64_t staged_width(const cl_layer *layer) {
     return (layer->x.steps - 1) * layer->x.stride + cl_span(&layer->x);
 }
-static int64_t pointer_floats(const cl_layer *layer) { return cl_round_up(layer->block * 2, 16); }
+static int64_t pointer_floats(const cl_layer *layer) { return cl_round_up(layer->block * 2, CL_LINE); }
 static int64_t staged_floats(const cl_layer *layer) {
-    return cl_round_up(layer->staged_rows * staged_width(layer) * layer->inputs, 16);
+    return cl_round_up(layer->staged_rows * staged_width(layer) * layer->inputs, CL_LINE);
 }
 
 static int64_t lists_floats(const cl_layer *layer) {
@@ -64,7 +64,7 @@ CL_INLINE void map_pixels(const cl_layer *layer, const float *from, int64_t pitc
     int64_t channels = own.inputs, whole = channels / VL * VL;
     own.prologue.kind = kind;
     for (; count--; from += pitch, to += channels) {
-        for (int64_t c = 0; c < channels; c += 16) cl_prefetch(from + 2 * pitch + c);
+        for (int64_t c = 0; c < channels; c += CL_LINE) cl_prefetch(from + 2 * pitch + c);
         for (int64_t c = 0; c < whole; c += VL) v_store(to + c, v_prologue(&own, v_load(from + c), c));
         int tail = (int)(channels - whole);
         if (tail) v_store_n(to + whole, v_prologue(&own, v_load_n(from + whole, tail), whole), tail);

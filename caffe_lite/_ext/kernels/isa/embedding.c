@@ -7,7 +7,6 @@
 enum {
     BLOCK = 8,         /* the vectors of a row that one pass over a bag keeps in registers */
     AHEAD = 16,        /* positions between a row's prefetch and its use */
-    LINE = 64,         /* bytes in a cache line */
     BIAS_PERIOD = 128, /* rows; the sums of scaled items and of biases cancel, so neither may grow for longer */
 };
 
@@ -76,7 +75,7 @@ CL_INLINE uint64_t id_at(const cl_bags *bags, int64_t position) {
 /* The id is not yet checked, which is safe: a prefetch never faults. */
 CL_INLINE void prefetch_row(const cl_bags *bags, cl_row_format format, int64_t position, int64_t skip, int64_t bytes) {
     uintptr_t row = (uintptr_t)bags->table + id_at(bags, position) * (uint64_t)bags->row_bytes;
-    CL_UNROLL for (int64_t at = 0; at < bytes; at += LINE) cl_prefetch((const void *)(row + skip + at));
+    CL_UNROLL for (int64_t at = 0; at < bytes; at += 4 * CL_LINE) cl_prefetch((const void *)(row + skip + at));
     cl_prefetch((const void *)(row + (is_fused(format) ? bags->row_bytes : skip + bytes) - 1));
 }
 

@@ -37,9 +37,7 @@ static void pack_panel(const job *all, int64_t channel, cl_panel panel, int64_t 
         for (int v = 0; v < panel.width; v += VL)
             for (int64_t k = 0; k < run; k += VL) {
                 vf block[VL];
-                CL_UNROLL for (int i = 0; i < VL; i++)
-                    block[i] = v + i < panel.columns ? v_load_some(from + (v + i) * pixels + k, run - k) : v_zero();
-                v_transpose(block);
+                v_load_transposed(block, from + v * pixels + k, pixels, panel.columns - v, run - k);
                 CL_UNROLL for (int i = 0; i < VL; i++) v_store(to + (k + i) * panel.width + v, block[i]);
             }
     }
@@ -83,7 +81,6 @@ typedef struct {
 } working_memory;
 
 static int multiply_share(void *context, int64_t task) {
-    static const cl_activation none = {CL_IDENTITY, 0, 0, NULL};
     const job *all = context;
     const cl_correlation *shape = all->shape;
     working_memory *memory = cl_scratch(sizeof(working_memory) + (size_t)shape->rows * sizeof(float *));
@@ -93,7 +90,7 @@ static int multiply_share(void *context, int64_t task) {
     int64_t total = shape->batch * shape->pixels, parts = shape->groups * panels;
     int64_t begin = total * share / all->shares, end = total * (share + 1) / all->shares;
     cl_product product = {.rows = memory->rows, .offsets = memory->offsets, .weights = memory->panel,
-                          .activation = &none};
+                          .activation = &no_activation};
     for (int64_t first = begin; first < end; first += product.depth) {
         int64_t even = cl_ceil_div(end - first, cl_ceil_div(end - first, DEPTH));
         product.depth = find_windows(shape, first, even, memory->offsets);

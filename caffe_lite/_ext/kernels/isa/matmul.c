@@ -111,9 +111,7 @@ static void pack_panel(const cl_matrices *shape, const float *b, cl_panel panel,
         for (int64_t k = 0; k < depth; k += VL) {
             const float *source = b + (panel.first + v) * shape->depth + from + k;
             vf block[VL];
-            CL_UNROLL for (int i = 0; i < VL; i++)
-                block[i] = v + i < panel.columns ? v_load_some(source + i * shape->depth, depth - k) : v_zero();
-            v_transpose(block);
+            v_load_transposed(block, source, shape->depth, panel.columns - v, depth - k);
             CL_UNROLL for (int i = 0; i < VL; i++) v_store(to + (k + i) * panel.width + v, block[i]);
         }
 }
@@ -140,7 +138,6 @@ static void find_rows(const cl_matrices *shape, const float *a, int64_t top, int
 
 static void multiply_panels(const cl_matrices *shape, operands o, int64_t top, int64_t bottom, int64_t first_panel,
                             int64_t end_panel, working_memory *memory) {
-    static const cl_activation none = {CL_IDENTITY, 0, 0, NULL};
     cl_product product = {.rows = memory->rows, .offsets = memory->offsets, .in_order = !shape->transposed_a,
                           .weights = memory->panel,
                           .output_pitch = shape->columns, .residual_pitch = shape->columns};
@@ -149,7 +146,7 @@ static void multiply_panels(const cl_matrices *shape, operands o, int64_t top, i
         for (int64_t from = 0; from == 0 || from < shape->depth; from += BLOCK_DEPTH) {
             product.depth = cl_min(BLOCK_DEPTH, shape->depth - from);
             product.bias = from ? NULL : shape->bias;
-            product.activation = from + BLOCK_DEPTH < shape->depth ? &none : &shape->activation;
+            product.activation = from + BLOCK_DEPTH < shape->depth ? &no_activation : &shape->activation;
             find_rows(shape, o.a, top, rows, from, product.depth, memory);
             for (int64_t index = first_panel; index < end_panel; index++) {
                 cl_panel panel = panel_at(shape->columns, index);

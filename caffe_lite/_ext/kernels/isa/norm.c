@@ -3,12 +3,11 @@
 #include "simd/activations.h"
 
 /* Sums are kept in floats over BLOCK items of a run or BAND rows of a column, and in doubles beyond. */
-enum { BLOCK = 2048, BAND = 128, STRIP = 512, NARROW = 64, LINE = 16 };
+enum { BLOCK = 2048, BAND = 128, STRIP = 512, NARROW = 64 };
 
 /* The first `count` lanes of x, and `rest` in the others. */
 CL_INLINE vf first_lanes(vf x, int64_t count, vf rest) {
-    static const float lanes[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return v_select(v_less(v_load(lanes), v_set((float)count)), x, rest);
+    return v_select(v_less(v_lane_numbers(), v_set((float)count)), x, rest);
 }
 
 /* Per-channel maps */
@@ -122,7 +121,7 @@ static cl_moments block_moments(const float *x, int64_t runs, int64_t stride, in
         int64_t i = 0;
         for (; i + 2 * VL <= count; i += 2 * VL) {
             CL_UNROLL for (int k = 0; k < 2; k++) {
-                if (k * VL % LINE == 0) cl_prefetch(from + ahead + i + k * VL);
+                if (k * VL % CL_LINE == 0) cl_prefetch(from + ahead + i + k * VL);
                 vf distance = v_sub(v_load(from + i + k * VL), center);
                 sums[k] = v_add(sums[k], distance), squares[k] = v_fma(distance, distance, squares[k]);
             }
@@ -156,7 +155,7 @@ CL_INLINE void add_rows(const float *x, int rows, int64_t stride, int64_t width,
         CL_UNROLL for (int i = 0; i < rows; i++) {
             vf value = v_load_some(x + i * stride + j, width - j);
             if (centers) value = v_sub(value, v_load(centers + j)), square = v_fma(value, value, square);
-            if (centers && j % LINE == 0) cl_prefetch_l2(x + (BAND + i) * stride + j);
+            if (centers && j % CL_LINE == 0) cl_prefetch_l2(x + (BAND + i) * stride + j);
             sum = v_add(sum, value);
         }
         v_store(sums + j, v_add(v_load(sums + j), sum));

@@ -10,7 +10,6 @@ typedef const cl_rule_settings *settings;
 
 enum { INPUTS = CL_RULE_INPUTS, OUTPUTS = CL_RULE_OPERANDS - CL_RULE_INPUTS };
 enum { AHEAD = 20 }; /* how many short rows ahead to prefetch */
-enum { LINE = 16 }; /* the floats in a cache line */
 
 /* One piece of each operand, and the inputs of a later piece, to prefetch. */
 typedef struct {
@@ -70,12 +69,12 @@ CL_INLINE int has_outputs(const piece *at, int first, int end) {
         x.squares = v_zero();                                                                                  \
         int64_t i = 0;                                                                                         \
         if (!has_outputs(at, required, outputs))                                                               \
-            for (; i + LINE <= count; i += LINE) {                                                             \
+            for (; i + CL_LINE <= count; i += CL_LINE) {                                                             \
                 prefetch_line(at, inputs, i);                                                                  \
-                CL_UNROLL for (int k = 0; k < LINE; k += VL) name##_at(&x, at, i + k, VL, required, s);        \
+                CL_UNROLL for (int k = 0; k < CL_LINE; k += VL) name##_at(&x, at, i + k, VL, required, s);        \
             }                                                                                                  \
         for (; i < count; i += VL) {                                                                           \
-            if (i % LINE == 0) prefetch_line(at, inputs, i);                                                   \
+            if (i % CL_LINE == 0) prefetch_line(at, inputs, i);                                                   \
             if (i + VL <= count) name##_at(&x, at, i, VL, outputs, s);                                         \
             else name##_at(&x, at, i, (int)(count - i) & (VL - 1), outputs, s);                                \
         }                                                                                                      \

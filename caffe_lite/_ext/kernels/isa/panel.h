@@ -44,6 +44,8 @@ CL_INLINE const float *cl_opaque(const float *pointer) {
 /* The most rows that a tile of this many vectors holds in registers. */
 #define TILE_ROWS(vectors) (V_REGISTERS == 32 ? ((vectors) == 4 ? 6 : 8) : (vectors) == 1 ? 8 : 12 / (vectors))
 
+static const cl_activation no_activation = {CL_IDENTITY, 0, 0, NULL};
+
 /* output = activation(rows x weights + bias + residual), for one panel. */
 typedef struct {
     const float *const *rows;

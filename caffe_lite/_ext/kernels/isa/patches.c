@@ -9,9 +9,9 @@ CL_INLINE void add_run(const float *from, float *to, int64_t count) {
     }
     vf last = v_add(v_load(to + count - VL), v_load(from + count - VL));
     int64_t i = 0;
-    for (; i + LINE < count; i += LINE) {
+    for (; i + CL_LINE < count; i += CL_LINE) {
         cl_prefetch(from + i + AHEAD);
-        CL_UNROLL for (int k = 0; k < LINE; k += VL)
+        CL_UNROLL for (int k = 0; k < CL_LINE; k += VL)
             v_store(to + i + k, v_add(v_load(to + i + k), v_load(from + i + k)));
     }
     cl_prefetch(from + i + AHEAD);

@@ -35,7 +35,7 @@ static void run_map(const cl_layer *given, const cl_work *work) {
 
 /* Two pixels' squares, each between zeros: one is written while the other is read, so no load waits for a store. */
 static int64_t squares_floats(const cl_layer *layer) {
-    return cl_round_up(layer->outputs + layer->neighbours + VL, 16);
+    return cl_round_up(layer->outputs + layer->neighbours + VL, CL_LINE);
 }
 
 static cl_layout norm_layout(const cl_layer *layer) {

@@ -9,8 +9,7 @@
 enum { SUM, LARGEST, LEAST };
 /* The steps of four vectors that a float accumulator takes before it is added to a double. */
 enum { STEPS = 32 };
-/* The floats in a cache line and in a page. */
-enum { LINE = 16, PAGE = 1024 };
+enum { PAGE = 1024 /* floats */ };
 
 CL_INLINE vf squared(vf x) { return v_mul(x, x); }
 
@@ -43,9 +42,8 @@ CL_INLINE float across(int kind, vf x) {
 
 CL_INLINE void fold_rows(term_function term, int kind, int operand, const float *a, const float *b, int64_t stride,
                          int64_t count, int64_t outputs, double *totals) {
-    static const float lanes[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     int64_t tail = count % VL, fours = count / (4 * VL) * (4 * VL);
-    vmask in_tail = v_less(v_load(lanes), v_set((float)tail));
+    vmask in_tail = v_less(v_lane_numbers(), v_set((float)tail));
     for (int64_t i = 0; i < outputs; i++) {
         vf fixed = v_set(operand == CL_EACH_TOTAL ? b[i] : 0), rest = neutral(kind);
         int64_t at = i * stride, end = at + fours;
@@ -80,9 +78,9 @@ CL_INLINE void fold_band(term_function term, int kind, int operand, const float 
                          int64_t row, int rows, int64_t outputs, float *partial) {
     int64_t i = 0;
     /* The CPU's own prefetcher loses track of several rows in one page. */
-    for (; stride < PAGE && i + LINE <= outputs; i += LINE) {
+    for (; stride < PAGE && i + CL_LINE <= outputs; i += CL_LINE) {
         CL_UNROLL for (int k = 0; k < rows; k++) cl_prefetch(a + (row + rows + k) * stride + i);
-        CL_UNROLL for (int k = 0; k < LINE; k += VL)
+        CL_UNROLL for (int k = 0; k < CL_LINE; k += VL)
             fold_strip(term, kind, operand, a, b, stride, row, rows, i + k, VL, partial);
     }
     for (; i + VL <= outputs; i += VL) fold_strip(term, kind, operand, a, b, stride, row, rows, i, VL, partial);

@@ -7,8 +7,7 @@
 
 #include "simd/simd.h"
 
-/* Memory is fetched AHEAD items early, a cache LINE at a time. */
-enum { AHEAD = 512, LINE = 16 };
+enum { AHEAD = 512 }; /* memory is fetched this many items early */
 
 CL_INLINE void clear_run(float *to, int64_t count) {
     if (count < VL) {
@@ -16,12 +15,12 @@ CL_INLINE void clear_run(float *to, int64_t count) {
         return;
     }
     int64_t i = 0;
-    for (; i + LINE <= count; i += LINE) {
+    for (; i + CL_LINE <= count; i += CL_LINE) {
         cl_prefetch(to + i + AHEAD);
-        CL_UNROLL for (int k = 0; k < LINE; k += VL) v_store(to + i + k, v_zero());
+        CL_UNROLL for (int k = 0; k < CL_LINE; k += VL) v_store(to + i + k, v_zero());
     }
     if (i == count) return;
-    CL_UNROLL for (int k = 0; k < LINE; k += VL) v_store(to + cl_min(i + k, count - VL), v_zero());
+    CL_UNROLL for (int k = 0; k < CL_LINE; k += VL) v_store(to + cl_min(i + k, count - VL), v_zero());
 }
 
 CL_INLINE void copy_run(const float *from, float *to, int64_t count) {
@@ -30,13 +29,13 @@ CL_INLINE void copy_run(const float *from, float *to, int64_t count) {
         return;
     }
     int64_t i = 0;
-    for (; i + LINE <= count; i += LINE) {
+    for (; i + CL_LINE <= count; i += CL_LINE) {
         cl_prefetch(to + i + AHEAD);
-        CL_UNROLL for (int k = 0; k < LINE; k += VL) v_store(to + i + k, v_load(from + i + k));
+        CL_UNROLL for (int k = 0; k < CL_LINE; k += VL) v_store(to + i + k, v_load(from + i + k));
     }
     if (i == count) return;
     cl_prefetch(to + i + AHEAD);
-    CL_UNROLL for (int k = 0; k < LINE; k += VL) {
+    CL_UNROLL for (int k = 0; k < CL_LINE; k += VL) {
         const int64_t at = cl_min(i + k, count - VL);
         v_store(to + at, v_load(from + at));
     }

@@ -145,11 +145,10 @@ static pixels mix_sheet(const cl_slicer *s, const float *grid, int64_t row, floa
 }
 
 static void locate_pixels(const cl_slicer *s, const float *guide, int64_t first, int points, neighbours *axes) {
-    static const float centres[] = {0.5f, 1.5f, 2.5f,  3.5f,  4.5f,  5.5f,  6.5f,  7.5f,
-                                    8.5f, 9.5f, 10.5f, 11.5f, 12.5f, 13.5f, 14.5f, 15.5f};
+    const vf centres = v_add(v_lane_numbers(), v_set(0.5f));
     const vf across = v_set((float)s->columns / (float)s->width), depth = v_set((float)s->depth);
     for (int p = 0; p < points; p += VL) {
-        vf column = v_add(v_load(centres), v_set((float)(first + p))), level = v_load_some(guide + p, points - p);
+        vf column = v_add(centres, v_set((float)(first + p))), level = v_load_some(guide + p, points - p);
         set_neighbours(axes, p, v_fma(column, across, v_set(-0.5f)), v_zero(), s->columns, 1, 0);
         set_neighbours(axes + 1, p, v_fma(level, depth, v_set(-0.5f)), depth, s->depth, 1, 0);
     }

@@ -29,14 +29,12 @@ static void lstm(const float *gates, const float *cell, float *new_hidden, float
 static void gru(const float *gates, const float *hidden, float *new_hidden, int64_t width) {
     for (int64_t i = 0; i < width; i += VL) {
         int64_t left = width - i;
-        vf update = v_gated(v_set(1), negated(gates + width + i, left));
+        vf update = v_logistic(v_load_some(gates + width + i, left));
         vf candidate = v_tanh(v_load_some(gates + 2 * width + i, left));
         vf rest = v_mul(v_sub(v_set(1), update), candidate);
         v_store_some(new_hidden + i, v_fma(update, v_load_some(hidden + i, left), rest), left);
     }
 }
-
-CL_INLINE vf sigmoid_of(vf x) { return v_gated(v_set(1), v_sub(v_zero(), x)); }
 
 /* A gradient taken back through a sigmoid or a tanh that gave y. */
 CL_INLINE vf through_sigmoid(vf gradient, vf y) { return v_mul(gradient, v_fnma(y, y, y)); }
@@ -46,7 +44,7 @@ static void lstm_gradient(const float *gates, const float *cell, const float *ne
                           const float *dnew_cell, float *dcell, float *dgates, int64_t width, float forget_bias) {
     for (int64_t i = 0; i < width; i += VL) {
         int64_t left = width - i;
-        vf output = sigmoid_of(v_load_some(gates + 2 * width + i, left));
+        vf output = v_logistic(v_load_some(gates + 2 * width + i, left));
         vf squashed = v_tanh(v_load_some(new_cell + i, left)), dh = v_load_some(dnew_hidden + i, left);
         v_store_some(dgates + 2 * width + i, through_sigmoid(v_mul(dh, squashed), output), left);
         vf dc = v_add(v_load_some(dnew_cell + i, left), through_tanh(v_mul(dh, output), squashed));
@@ -54,8 +52,8 @@ static void lstm_gradient(const float *gates, const float *cell, const float *ne
     }
     for (int64_t i = 0; i < width; i += VL) {
         int64_t left = width - i;
-        vf input = sigmoid_of(v_load_some(gates + i, left)), dc = v_load_some(dcell + i, left);
-        vf forget = sigmoid_of(v_add(v_load_some(gates + width + i, left), v_set(forget_bias)));
+        vf input = v_logistic(v_load_some(gates + i, left)), dc = v_load_some(dcell + i, left);
+        vf forget = v_logistic(v_add(v_load_some(gates + width + i, left), v_set(forget_bias)));
         vf candidate = v_tanh(v_load_some(gates + 3 * width + i, left));
         v_store_some(dgates + i, through_sigmoid(v_mul(dc, candidate), input), left);
         v_store_some(dgates + width + i, through_sigmoid(v_mul(dc, v_load_some(cell + i, left)), forget), left);
@@ -68,7 +66,7 @@ static void gru_gradient(const float *gates, const float *hidden, const float *d
                          float *dgates, int64_t width) {
     for (int64_t i = 0; i < width; i += VL) {
         int64_t left = width - i;
-        vf update = sigmoid_of(v_load_some(gates + width + i, left)), dh = v_load_some(dnew_hidden + i, left);
+        vf update = v_logistic(v_load_some(gates + width + i, left)), dh = v_load_some(dnew_hidden + i, left);
         vf candidate = v_tanh(v_load_some(gates + 2 * width + i, left));
         vf change = v_sub(v_load_some(hidden + i, left), candidate);
         v_store_some(dgates + i, v_zero(), left);
@@ -104,14 +102,13 @@ static void add_run(const float *a, const float *b, float *sum, int64_t count) {
 
 /* A product of `count` rows of x with weights that lstm_pack made. Meanwhile it fetches `count` rows of `wanted`. */
 static void multiply_rows(cl_product product, const float *x, int64_t count, int64_t columns, const float *wanted) {
-    static const cl_activation none = {CL_IDENTITY, 0, 0, NULL};
     const float *rows[CL_LSTM_EXAMPLES], *weights = product.weights, *residual = product.residual;
     float *output = product.output;
     for (int64_t row = 0; row < count; row++) rows[row] = x + row * product.depth;
     product.rows = rows;
     product.in_order = 1;
     product.offsets = (const int32_t *)(weights + cl_round_up(columns, VL) * product.depth);
-    product.activation = &none;
+    product.activation = &no_activation;
     for (int64_t index = 0; index < panel_count(columns); index++) {
         cl_panel panel = panel_at(columns, index);
         product.weights = weights + panel.first * product.depth;
@@ -126,7 +123,7 @@ static void multiply_rows(cl_product product, const float *x, int64_t count, int
 
 /* The product goes to scratch memory, since its stores would each miss in the time step's own, a row apart. */
 static int lstm_steps(const cl_lstm *layer, int64_t begin, int64_t end, int64_t first, int64_t stop) {
-    int64_t width = layer->width, slab = layer->batch * width, pitch = cl_round_up(4 * width, LINE) + LINE;
+    int64_t width = layer->width, slab = layer->batch * width, pitch = cl_round_up(4 * width, CL_LINE) + CL_LINE;
     float *products = cl_scratch((size_t)((stop - first) * pitch) * sizeof(float));
     cl_product product = {
         .depth = width, .weights = layer->weights, .bias = layer->bias, .output = products, .output_pitch = pitch};
@@ -185,8 +182,8 @@ CL_INLINE void challenge(leader *best, const float *x, int32_t start) {
 
 /* The least place in `best` that holds `largest`, negated. */
 CL_INLINE vf places_of(leader best, vf largest) {
-    static const float back[16] = {0, -1, -2, -3, -4, -5, -6, -7, -8, -9, -10, -11, -12, -13, -14, -15};
-    return v_select(v_equal(best.value, largest), v_sub(v_load(back), best.start), v_set(-INFINITY));
+    vf places = v_add(best.start, v_lane_numbers());
+    return v_select(v_equal(best.value, largest), v_sub(v_zero(), places), v_set(-INFINITY));
 }
 
 static int32_t first_largest(const float *x, int32_t count) {

@@ -20,12 +20,12 @@ typedef struct {
     float *values;
 } piece;
 
-static int64_t list_floats(int64_t rows, int64_t run) {
-    return (cl_ceil_div(rows * piece_length(run), 16) | 1) * 16 + 32;
+static int64_t list_floats(int64_t rows, int64_t run) { return cl_odd_lines(rows * piece_length(run)) + 2 * CL_LINE; }
+static int64_t piece_floats(int64_t rows, int64_t run) {
+    return cl_round_up(rows, CL_LINE) + 2 * list_floats(rows, run);
 }
-static int64_t piece_floats(int64_t rows, int64_t run) { return cl_round_up(rows, 16) + 2 * list_floats(rows, run); }
 static int64_t table_floats(int64_t pieces) {
-    return cl_round_up(pieces * (int64_t)(sizeof(piece) / sizeof(float)), 16);
+    return cl_round_up(pieces * (int64_t)(sizeof(piece) / sizeof(float)), CL_LINE);
 }
 
 int64_t sparse_scratch_floats(int64_t rows, int64_t depth, int64_t run) {
@@ -59,7 +59,7 @@ static void list_nonzeros(const cl_product *p, int64_t rows, piece *pieces, int6
             const float *later = p->rows[cl_min(row + 2, rows - 1)] + p->offsets[each->first];
             float *values = each->values, *places = (float *)each->places;
             int64_t at = each->count, length = each->length;
-            for (int64_t k = 0; k < length; k += 16) cl_prefetch(later + k);
+            for (int64_t k = 0; k < length; k += CL_LINE) cl_prefetch(later + k);
             for (int64_t k = 0; k < length; k += VL) {
                 vf items = v_load_some(from + k, length - k);
                 unsigned bits = v_nonzero_bits(items);
@@ -80,13 +80,14 @@ CL_INLINE void multiply_piece(const cl_product *p, const piece *part, int64_t ro
     const int32_t *places = part->places;
     CL_UNROLL for (int i = 0; i < panels; i++)
         weights[i] = cl_opaque(p->weights + i * panel_floats + part->first * WIDTH);
-    int64_t at = 0, lines = PIECE * WIDTH / 16, lines_per_row = cl_ceil_div(lines, rows);
+    int64_t at = 0, lines = PIECE * WIDTH / CL_LINE, lines_per_row = cl_ceil_div(lines, rows);
     for (int64_t row = 0; row < rows; row++, partial += vectors * VL) {
         for (int64_t line = 0; line < lines_per_row && lines > 0; line++, lines--, ahead += 64)
             CL_UNROLL for (int i = 0; i < panels; i++) cl_prefetch_l2((const float *)ahead + i * panel_floats);
         float *output = p->output + row * p->output_pitch;
         const float *residual = p->residual ? p->residual + row * p->residual_pitch : NULL;
-        if (last) CL_UNROLL for (int i = 0; i < vectors * VL; i += 16) cl_prefetch((residual ? residual : output) + i);
+        if (last)
+            CL_UNROLL for (int i = 0; i < vectors * VL; i += CL_LINE) cl_prefetch((residual ? residual : output) + i);
         vf sums[MOST_PANELS * PANEL_VECTORS];
         const float *start = !first ? partial : p->bias ? p->bias + p->channel : NULL;
         if (start) CL_UNROLL for (int v = 0; v < vectors; v++) sums[v] = v_load(start + v * VL);
@@ -123,7 +124,7 @@ void multiply_sparse(const cl_product *product, int64_t rows, int64_t run, int64
     piece *pieces = (piece *)(scratch + rows * MOST_PANELS * WIDTH);
     float *lists = (float *)pieces + table_floats(count);
     for (int64_t i = 0, first = 0; i < count; first += pieces[i++].length, lists += piece_floats(rows, run)) {
-        float *values = lists + cl_round_up(rows, 16);
+        float *values = lists + cl_round_up(rows, CL_LINE);
         pieces[i] = (piece){first, cl_min(length, run - first % run), 0, (int32_t *)lists,
                             (int32_t *)(values + list_floats(rows, run)), values};
     }

@@ -7,6 +7,7 @@
 #include "simd/special.h"
 
 CL_INLINE vf v_inverse_square(vf x, float factor) { return v_div(v_set(factor), v_mul(x, x)); }
+CL_INLINE vf v_logit_slope(vf x) { return v_div(v_set(1), v_mul(x, v_sub(v_set(1), x))); }
 
 /* Each is a name and an expression in the vectors x, p and q. A slope's x may be the input or the output of the
  * function whose slope it is; ops/math/backward/unary.py says which. */
@@ -50,7 +51,7 @@ CL_INLINE vf v_inverse_square(vf x, float factor) { return v_div(v_set(factor), 
     X(gelu, v_gelu(x))                \
     X(fast_gelu, v_fast_gelu(x))      \
     X(leaky_relu, v_select(v_less(x, v_zero()), v_mul(x, p), x)) \
-    X(sigmoid, v_div(v_set(1), v_add(v_set(1), v_exp(v_sub(v_zero(), x))))) \
+    X(sigmoid, v_logistic(x))         \
     X(cos_slope, v_negate(v_sin(x)))  \
     X(tan_slope, v_inverse_square(v_cos(x), 1)) \
     X(asin_slope, v_div(v_set(1), v_other_leg(x))) \
@@ -62,7 +63,7 @@ CL_INLINE vf v_inverse_square(vf x, float factor) { return v_div(v_set(factor), 
     X(cbrt_slope, v_inverse_square(x, 1.0f / 3)) \
     X(rsqrt_slope, v_mul(v_mul(x, x), v_mul(x, v_set(-0.5f)))) \
     X(reciprocal_slope, v_negate(v_mul(x, x))) \
-    X(logit_slope, v_select(v_equal(x, v_min(q, v_max(p, x))), v_div(v_set(1), v_mul(x, v_sub(v_set(1), x))), v_zero())) \
+    X(logit_slope, v_select(v_equal(x, v_min(q, v_max(p, x))), v_logit_slope(x), v_zero())) \
     X(is_between, v_select(v_less(p, x), v_select(v_less(x, q), v_set(1), v_zero()), v_zero())) \
     X(is_number, v_select(v_equal(x, x), v_set(1), v_zero())) \
     X(exp, v_exp(x))                  \
@@ -89,8 +90,7 @@ static cl_map find_map(const char *wanted) {
 
 CL_INLINE void transpose_block(const float *x, int64_t x_stride, float *y, int64_t y_stride, int rows, int columns) {
     vf block[VL];
-    CL_UNROLL for (int i = 0; i < VL; i++) block[i] = i < rows ? v_load_some(x + i * x_stride, columns) : v_zero();
-    v_transpose(block);
+    v_load_transposed(block, x, x_stride, rows, columns);
     CL_UNROLL for (int j = 0; j < VL; j++) if (j < columns) v_store_some(y + j * y_stride, block[j], rows);
 }
 
@@ -100,7 +100,7 @@ enum { SQUARE = 32 }; /* whole cache lines on both sides, and few enough for pow
 CL_INLINE void fetch_along(const float *lines, int64_t stride, int64_t count) {
     if (stride <= 8 * SQUARE) return;
     for (int64_t i = 0; i < count; i++)
-        CL_UNROLL for (int at = 2 * SQUARE; at < 3 * SQUARE; at += LINE) cl_prefetch_l2(lines + i * stride + at);
+        CL_UNROLL for (int at = 2 * SQUARE; at < 3 * SQUARE; at += CL_LINE) cl_prefetch_l2(lines + i * stride + at);
 }
 
 CL_INLINE void transpose_square(const float *x, int64_t x_stride, float *y, int64_t y_stride, int64_t rows,

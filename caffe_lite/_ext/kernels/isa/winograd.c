@@ -10,24 +10,19 @@
 #include "weights.h"
 #include "winograd_transforms.h"
 
-enum { LINE_FLOATS = 16 };
-
 /* Scratch holds row pointers, a pixel of zeros, inputs [position][tile][channel] and sums [position][tile][column]. */
 typedef struct {
     int64_t channels, tile_pitch, input_pitch, sum_pitch;
     int64_t zeros, inputs, sums, end;
 } areas;
 
-/* An odd number of cache lines, so that the positions fall into different sets. */
-static int64_t odd_lines(int64_t floats) { return (cl_ceil_div(floats, LINE_FLOATS) | 1) * LINE_FLOATS; }
-
 static areas areas_of(const cl_layer *layer, int64_t tiles) {
     areas a = {.channels = layer->inputs / layer->groups};
     a.tile_pitch = cl_round_up(a.channels, VL);
-    a.input_pitch = odd_lines(tiles * a.tile_pitch);
-    a.sum_pitch = odd_lines(tiles * WIDEST_PANEL * VL);
-    a.zeros = cl_round_up(2 * tiles, LINE_FLOATS);
-    a.inputs = a.zeros + cl_round_up(a.channels, LINE_FLOATS);
+    a.input_pitch = cl_odd_lines(tiles * a.tile_pitch);
+    a.sum_pitch = cl_odd_lines(tiles * WIDEST_PANEL * VL);
+    a.zeros = cl_round_up(2 * tiles, CL_LINE);
+    a.inputs = a.zeros + cl_round_up(a.channels, CL_LINE);
     a.sums = a.inputs + layer->points * layer->points * a.input_pitch;
     a.end = a.sums + layer->points * layer->points * a.sum_pitch;
     return a;
@@ -198,7 +193,7 @@ CL_INLINE void transform_outputs(const cl_layer *layer, const cl_work *given, co
         if (!work->output.ring) /* the next tile's lines, which no hardware prefetcher foresees */
             for (int y = 0; y < height; y++)
                 CL_UNROLL for (int x = 0; x < size; x++)
-                    for (int v = 0; v < panel.columns; v += 16)
+                    for (int v = 0; v < panel.columns; v += CL_LINE)
                         cl_prefetch(rows[y] + (size + x) * pitch + panel.first + v);
         for (int v = 0; v < panel.columns; v += VL) {
             const float *sums = work->scratch + a->sums + tile * panel.width + v;
@@ -236,7 +231,6 @@ static void outputs_of_block(const cl_layer *layer, const cl_work *work, const a
 enum { FETCH_FLOATS = 2048 /* the least distance to fetch ahead */ };
 
 static void run(const cl_layer *layer, const cl_work *work) {
-    static const cl_activation none = {CL_IDENTITY, 0, 0, NULL};
     int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns);
     int64_t positions = layer->points * layer->points;
     for (int64_t first = work->begin, count; first < work->end; first += count) {
@@ -247,7 +241,7 @@ static void run(const cl_layer *layer, const cl_work *work) {
         for (int64_t tile = 0; tile < count; tile++) rows[tile] = work->scratch + a.inputs + tile * a.tile_pitch;
         memset(work->scratch + a.zeros, 0, (size_t)a.channels * sizeof(float));
         cl_product product = {
-            .rows = rows, .offsets = layer->offsets, .in_order = 1, .depth = a.channels, .activation = &none};
+            .rows = rows, .offsets = layer->offsets, .in_order = 1, .depth = a.channels, .activation = &no_activation};
         for (int64_t part = work->first_part; part < work->end_part; part++) {
             int64_t group = part / panels;
             if (part == work->first_part || part % panels == 0) inputs_of_block(layer, work, &a, group, at, count);

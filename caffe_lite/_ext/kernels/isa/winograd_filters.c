@@ -9,8 +9,7 @@
 
 enum { MOST_TILES = 128, PIECE = 48 /* input channels */, TILES_A_TASK = 8, POSITIONS = MOST_POINTS * MOST_POINTS };
 
-/* The block's inputs are [vector of channels][position][tile][lane], and its errors [panel][position][tile][column].
- * An odd number of cache lines for each position keeps them in different sets. */
+/* The block's inputs are [vector of channels][position][tile][lane], and its errors [panel][position][tile][column]. */
 typedef struct {
     const cl_correlation *shape;
     int points, taps, size;
@@ -26,7 +25,7 @@ static job job_of(const cl_correlation *shape) {
     all.size = all.points - all.taps + 1;
     all.channels = shape->rows / (all.taps * all.taps);
     all.across = cl_ceil_div(shape->x.steps, all.size), all.down = cl_ceil_div(shape->y.steps, all.size);
-    all.slots = (cl_ceil_div(cl_min(MOST_TILES, shape->batch * all.across * all.down) * VL, 16) | 1) * 16 / VL;
+    all.slots = cl_odd_lines(cl_min(MOST_TILES, shape->batch * all.across * all.down) * VL) / VL;
     return all;
 }
 
@@ -119,13 +118,12 @@ static int transform_task(void *context, int64_t task) {
 }
 
 static int multiply_task(void *context, int64_t task) {
-    static const cl_activation none = {CL_IDENTITY, 0, 0, NULL};
     const job *all = context;
     const cl_correlation *shape = all->shape;
     int64_t panels = panel_count(shape->columns), positions = all->points * all->points;
     cl_panel panel = panel_at(shape->columns, task % panels);
     int64_t first = task / panels * PIECE, count = cl_min(PIECE, all->channels - first);
-    int64_t pitch = (cl_ceil_div(count * panel.width, 16) | 1) * 16, matrix_floats = all->slots * panel.width;
+    int64_t pitch = cl_odd_lines(count * panel.width), matrix_floats = all->slots * panel.width;
     float *products = cl_scratch((size_t)(positions * pitch) * sizeof(float));
     if (!products) return 1;
     const float *rows[PIECE];
@@ -133,7 +131,7 @@ static int multiply_task(void *context, int64_t task) {
     for (int64_t i = 0, c = first; i < count; i++, c++) rows[i] = all->inputs + c / VL * VL * lane_floats(all) + c % VL;
     for (int k = 0; k < all->count; k++) offsets[k] = k * VL;
     cl_product product = {.rows = rows, .offsets = offsets, .depth = all->count, .columns = panel.width,
-                          .weights = all->errors + panel.first * lane_floats(all), .activation = &none,
+                          .weights = all->errors + panel.first * lane_floats(all), .activation = &no_activation,
                           .output_pitch = panel.width};
     for (int64_t position = 0; position < positions; position++, product.weights += matrix_floats) {
         product.shift = position * all->slots * VL;
@@ -143,10 +141,11 @@ static int multiply_task(void *context, int64_t task) {
     }
     for (int64_t i = 0; i < count; i++)
         for (int v = 0; v < panel.width; v += VL) {
+            const float *from = products + i * panel.width + v;
             float *to = panel_sums(shape, all->sums, 0, panel) + (first + i) * shape->channel_step * panel.width + v;
 #define ADD_TAPS(POINTS, SIZE)                     \
     if (all->points == POINTS && all->size == SIZE) \
-        add_taps(all, products + i * panel.width + v, pitch, to, shape->tap_step * panel.width, POINTS, POINTS - SIZE + 1);
+        add_taps(all, from, pitch, to, shape->tap_step * panel.width, POINTS, POINTS - SIZE + 1);
             FORMS(ADD_TAPS)
         }
     return 0;

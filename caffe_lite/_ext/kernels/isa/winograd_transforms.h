@@ -122,7 +122,8 @@ static inline void recover_taps(const vf *transformed, vf *taps, int points, int
 }
 
 /* A kernel's weights, from the transformed ones that lie `pitch` floats apart. */
-static inline void recover_kernel(const float *transformed, int64_t pitch, int points, int taps, vf kernel[][MOST_POINTS]) {
+static inline void recover_kernel(const float *transformed, int64_t pitch, int points, int taps,
+                                  vf kernel[][MOST_POINTS]) {
     vf line[MOST_POINTS], half[MOST_POINTS][MOST_POINTS];
     for (int x = 0; x < points; x++) {
         for (int y = 0; y < points; y++) line[y] = v_load(transformed + (y * points + x) * pitch);

@@ -39,6 +39,7 @@ CL_INLINE vf v_floored(vf x) { return v_max(v_set(-200), x); }
 
 /* x * sigmoid(-negated). */
 CL_INLINE vf v_gated(vf x, vf negated) { return v_div(x, v_add(v_set(1), v_exp(negated))); }
+CL_INLINE vf v_logistic(vf x) { return v_gated(v_set(1), v_sub(v_zero(), x)); }
 
 CL_INLINE vf v_swish(vf x) { return v_gated(v_floored(x), v_sub(v_zero(), x)); }
 

@@ -42,4 +42,15 @@ CL_INLINE void v_store_some(float *to, vf x, int64_t left) {
     else v_store_n(to, x, (int)left);
 }
 
+CL_INLINE vf v_lane_numbers(void) {
+    static const float numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return v_load(numbers);
+}
+
+/* The first VL columns of a matrix's first VL rows, as vectors. What the matrix lacks is zero. */
+CL_INLINE void v_load_transposed(vf block[VL], const float *from, int64_t pitch, int64_t rows, int64_t columns) {
+    CL_UNROLL for (int i = 0; i < VL; i++) block[i] = i < rows ? v_load_some(from + i * pitch, columns) : v_zero();
+    v_transpose(block);
+}
+
 #endif
