@@ -85,8 +85,8 @@ class Broadcasting(LegacyAxis):
     broadcast: bool = arg(False, "Repeat B alone, placed by `axis`, to A's shape; otherwise NumPy's rule applies.")
 
     def check_arguments(self) -> None:
-        super().check_arguments()
-        require(self.broadcast or (self.axis == -1 and not self.axis_str), "axis and axis_str need broadcast=1")
+        if self.broadcast:  # otherwise `axis` and `axis_str` are ignored, as in Caffe2
+            super().check_arguments()
 
     def aligned_shapes(self, a: Spec, b: Spec) -> tuple[Shape, Shape]:
         """Both inputs' shapes, padded with ones to the output's rank."""

@@ -67,7 +67,8 @@ def rectified_sum(g: Graph, op: Any, *terms: Term) -> Term:
 
 @exports("WeightedSum")
 def weighted_sum(g: Graph, op: Any, *inputs: Term) -> Term:
-    return add_up(g, op, *(x * g.reshape(weight, []) for x, weight in zip(inputs[::2], inputs[1::2])))
+    tensors = [inputs[0], *(g.reshape_like(x, inputs[0]) for x in inputs[2::2])]
+    return add_up(g, op, *(x * g.reshape(weight, []) for x, weight in zip(tensors, inputs[1::2])))
 
 
 @exports("SquareRootDivide")

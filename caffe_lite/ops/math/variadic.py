@@ -82,14 +82,18 @@ class Mean(Fold):
 def check_weighted(like: Spec, pairs: Sequence[Spec]) -> None:
     """For tensors and their weights, in turn."""
     for x, weight in zip(pairs[::2], pairs[1::2]):
-        x.expect(FLOAT32, shape=like.shape)
+        x.expect(FLOAT32)
         weight.expect(FLOAT32)
+        require(x.size == like.size, f"{x} must have as many items as {like}")
         require(weight.size == 1, f"the weight {weight} must have one item")
 
 
 @register()
 class WeightedSum(Operator):
-    """X0 * w0 + X1 * w1 + ..., from the inputs X0, w0, X1, w1, ...; the X have one shape, and each w has one item."""
+    """X0 * w0 + X1 * w1 + ..., from the inputs X0, w0, X1, w1, ..., in the shape of X0.
+
+    The X have as many items as each other, and each w has one.
+    """
 
     inputs = "X0 w0 more*"
     in_place = {0: 0}

@@ -54,7 +54,7 @@ CASES = [
     Refusal("Add", [floats(2, 3), floats(2)], "cannot be broadcast"),
     Refusal("Add", [floats(2), i32([1, 2])], "must be float32"),
     Refusal("And", [i32([1]), i32([1])], "must be bool"),
-    Refusal("Add", [X, floats(3)], "need broadcast=1", axis=1),
+    Case("Add", [X, floats(5)], np.add, axis=1),
     Refusal("Add", [X, floats(3)], "does not match", broadcast=1),
     Refusal("Add", [X, floats(4, 5)], "leaves no room", broadcast=1, axis=3),
     Refusal("Add", [floats(5), X], "more dimensions", broadcast=1),

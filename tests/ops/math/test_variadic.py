@@ -23,6 +23,8 @@ CASES = [
         [floats(9001), f32([2]), floats(9001, seed=1), f32(-3), floats(9001, seed=2), f32([0.5])],
         lambda x, p, y, q, z, r: x * p + y * q + z * r,
     ),
+    Case("WeightedSum", [floats(3, 1), f32([1]), floats(3), f32([-2])], lambda x, p, y, q: x * p + y[:, None] * q),
+    Refusal("WeightedSum", [floats(2), floats(1), floats(3), floats(1)], "as many items"),
     Refusal("Sum", [floats(2, 3), floats(3)], r"must have shape \[2, 3\]"),
     Refusal("Mean", [i32([1]), i32([1])], "must be float32 or float64"),
     Refusal("WeightedSum", [floats(2), floats(1), floats(2)], "pairs"),
