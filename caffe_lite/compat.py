@@ -9,11 +9,11 @@ import runpy
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
-from opcode import opmap
 from types import ModuleType
 from typing import Any
 
 import caffe_lite
+from caffe_lite.python.missing import missing_name
 
 # Caffe2's packages and ours, the longest name first.
 _PACKAGES = {
@@ -50,14 +50,12 @@ class _Explaining(ModuleType):
         super().__setattr__(name, value)
 
     def __getattr__(self, name: str) -> Any:
-        wanted, caller = f"{_caffe2_name(self)}.{name}", sys._getframe(1)
+        wanted = f"{_caffe2_name(self)}.{name}"
         if wanted in _PACKAGES:
             return importlib.import_module(wanted)
-        # `from module import name` replaces an AttributeError's message, and needs one for a circular import.
-        importing = caller.f_code.co_code[caller.f_lasti] == opmap["IMPORT_FROM"]
-        if importing and f"{self.__name__}.{name}" not in sys.modules:
-            raise ImportError(_unsupported(wanted), name=wanted)
-        raise AttributeError(_unsupported(wanted))
+        if f"{self.__name__}.{name}" in sys.modules:  # a circular import, which needs this kind of error
+            raise AttributeError(_unsupported(wanted))
+        raise missing_name(_unsupported(wanted.replace(".handles.", ".workspace.C.")), sys._getframe(1))
 
 
 class _Aliases:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from caffe_lite import get_num_threads, set_num_threads
+from caffe_lite._ext.cpu import get_num_threads, set_num_threads, usable_cores
 from caffe_lite.ops import registry
 from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
@@ -45,8 +45,7 @@ def data_parallel(model: ModelHelper, *, sync_batch_norm: bool = True) -> None:
     gradients = {info.blob: info.grad for info in model.GetOptimizationParamInfo()}
     _require_no_updates(model, gradients)
     world, net, init_net = join(), model.net, model.param_init_net
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    set_num_threads(min(get_num_threads(), max(1, cores // world.size_on_machine)))
+    set_num_threads(min(get_num_threads(), max(1, usable_cores() // world.size_on_machine)))
 
     init_net.MPICreateCommonWorld([], _WORLD)
     for param in model.GetAllParams(""):

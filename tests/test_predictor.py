@@ -129,6 +129,17 @@ def test_passes_reach_into_branches_after_a_size_that_depends_on_data():
         assert steps == (["Transpose", "Convolution", "Transpose"] if count else ["BooleanMask", "IsEmpty"])
 
 
+@both_ways
+def test_a_branch_that_is_not_taken_gives_no_earlier_result(optimize):
+    branch = caffe2_pb2.NetDef(op=[make_operator("Copy", "x", "y")])
+    choice = make_operator("If", "c", "y", {"then_net": branch})
+    net = caffe2_pb2.NetDef(op=[choice], external_input=["x", "c"], external_output=["y"])
+    predictor = Predictor(caffe2_pb2.NetDef(), net, optimize=optimize)
+    assert predictor.run([f32([5]), np.array([True])])[0].tolist() == [5]
+    with pytest.raises(RuntimeError, match="'y' has no value"):
+        predictor.run([f32([6]), np.array([False])])
+
+
 def test_a_shape_that_is_computed_in_the_net():
     m = Model()
     x = m.input(2, 8, 4, 4)

@@ -103,6 +103,11 @@ class Predictor(Subject):
     __call__ = run
 
     @property
+    def definition(self) -> caffe2_pb2.NetDef:
+        """The predict net, under the name that every observer's subject has."""
+        return self.net
+
+    @property
     def device(self) -> str:
         """Where its operators run; "cpu" too for a net that spans several devices."""
         return self._placement.device
@@ -170,6 +175,9 @@ class Predictor(Subject):
                     child.create_blob(name)
                 self._nets = {names: (child, Net(self.net, child, child.lock, flush_denormals=True))}
             child, net = self._nets[names]
+            for name in self.output_names:  # or a branch that isn't taken would give the last call's result
+                if name not in tensors and not self._workspace.find_blob(name):
+                    child.create_blob(name).reset()
             for name, tensor in tensors.items():
                 child.get_blob(name).get_mutable_tensor(tensor.device).copy_from(tensor)
             net.run()

@@ -43,7 +43,8 @@ emulate() {
   build build_linux.sh "$1" "$1" --debug -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="$machine" \
     -DCMAKE_C_COMPILER="$2-gcc" -DCMAKE_C_FLAGS="-idirafter '$root/usr/include'" -DTARGET_PYTHON="$root/usr"
   export PYTHONPATH=$work/builds/$1/package
-  local libraries=$root/lib/$2:$root/usr/lib/$2:$root/usr/lib/$2/blas:$root/usr/lib/$2/lapack
+  # The C library must be the loader's own: with the unpacked one, starting a thread never returns.
+  local libraries=/usr/$2/lib:$root/lib/$2:$root/usr/lib/$2:$root/usr/lib/$2/blas:$root/usr/lib/$2/lapack
   local python=("qemu-$machine" -L "/usr/$2" -E "LD_LIBRARY_PATH=$libraries" "$root/usr/bin/python3")
   says "Instruction set +$3" "${python[@]}" -m caffe_lite info
   runs_model "${python[@]}"

@@ -21,6 +21,11 @@ def test_ranges_grow_over_runs(net):
     assert observer.ranges() == {"y": (0.5, 2), "z": (1, 4), "total": (4, 6)}
 
 
+def test_a_blob_that_nothing_writes_gets_a_warning(net):
+    with pytest.warns(UserWarning, match=r"no operator writes \['zz'\]"):
+        net.AddObserver(MinMaxObserver(["z", "zz"]))
+
+
 def test_ranges_by_channel_of_chosen_blobs(net):
     observer = net.AddObserver(MinMaxObserver(["z"], axis=1))
     workspace.RunNet(net)

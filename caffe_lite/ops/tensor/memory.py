@@ -67,7 +67,8 @@ def coalesce(inputs: Sequence[Blob], outputs: Sequence[Blob], device: str = "cpu
     storage = Storage(total * FLOAT32.itemsize, device)
     parts = [Tensor(source.shape, device=device) for source in sources]
     for part, source, start in zip(parts, sources, starts):
-        part.share_storage(storage, FLOAT32, start)
+        # A window, so that a part that grows moves away instead of spreading over the next.
+        part.share_storage(storage.window(start * FLOAT32.itemsize, source.nbytes), FLOAT32)
         part.copy_from(source)
     for blob, part in zip(outputs, parts):
         blob.get_mutable_tensor(device, part.shape).share_data(part)

@@ -104,7 +104,7 @@ class _Builder(Protocol[Kind]):
     def __call__(self, model: ModelHelper, base_learning_rate: float, *args: Any, **kwargs: Any) -> Kind: ...
 
 
-def _builder(kind: type[Kind], *, takes_parameters: bool = False) -> _Builder[Kind]:
+def _builder(name: str, kind: type[Kind], *, takes_parameters: bool = False) -> _Builder[Kind]:
     """Some of Caffe2's builders take `parameters` after the rate, which none of them reads."""
 
     def build(
@@ -123,18 +123,19 @@ def _builder(kind: type[Kind], *, takes_parameters: bool = False) -> _Builder[Ki
         return build(model, base_learning_rate, *args, **kwargs)
 
     chosen: _Builder[Kind] = build_with_parameters if takes_parameters else build
+    build.__name__ = build.__qualname__ = build_with_parameters.__name__ = build_with_parameters.__qualname__ = name
     chosen.__doc__ = f"Updates the model's parameters by a {kind.__name__}, which takes the other keywords."
     return chosen
 
 
-build_sgd = _builder(descent.SgdOptimizer)
-build_multi_precision_sgd = _builder(descent.MultiPrecisionSgdOptimizer)
-build_adagrad = _builder(adaptive.AdagradOptimizer, takes_parameters=True)
-build_wngrad = _builder(adaptive.WngradOptimizer, takes_parameters=True)
-build_adadelta = _builder(adaptive.AdadeltaOptimizer, takes_parameters=True)
-build_adam = _builder(adaptive.AdamOptimizer)
-build_decay_adagrad = _builder(adaptive.DecayAdagradOptimizer)
-build_rms_prop = _builder(adaptive.RmsPropOptimizer)
+build_sgd = _builder("build_sgd", descent.SgdOptimizer)
+build_multi_precision_sgd = _builder("build_multi_precision_sgd", descent.MultiPrecisionSgdOptimizer)
+build_adagrad = _builder("build_adagrad", adaptive.AdagradOptimizer, takes_parameters=True)
+build_wngrad = _builder("build_wngrad", adaptive.WngradOptimizer, takes_parameters=True)
+build_adadelta = _builder("build_adadelta", adaptive.AdadeltaOptimizer, takes_parameters=True)
+build_adam = _builder("build_adam", adaptive.AdamOptimizer)
+build_decay_adagrad = _builder("build_decay_adagrad", adaptive.DecayAdagradOptimizer)
+build_rms_prop = _builder("build_rms_prop", adaptive.RmsPropOptimizer)
 
 
 def build_ftrl(model: ModelHelper, engine: str = "SIMD", **kwargs: Any) -> adaptive.FtrlOptimizer:

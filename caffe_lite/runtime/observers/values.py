@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from caffe_lite.ops.dtypes import Array
+from caffe_lite.proto.nets import nested_operators
 from caffe_lite.runtime.observers.base import Observer, OperatorAttachingObserver
 from caffe_lite.runtime.observers.subjects import OperatorSubject
 
@@ -74,6 +76,10 @@ class _ValueObserver(OperatorAttachingObserver):
     def attached(self) -> None:
         self._found: dict[str, Any] = {}
         self._not_finite: dict[str, int] = {}
+        if self._wanted and not self.position:
+            written = {name for operator in nested_operators(self.subject.definition.op) for name in operator.output}
+            if unknown := sorted(self._wanted - written):
+                warnings.warn(f"{type(self).__name__}: no operator writes {unknown}", stacklevel=3)
 
     def operator_observer(self, operator: OperatorSubject) -> Observer | None:
         holds_nets = any(given.HasField("n") for given in operator.definition.arg)

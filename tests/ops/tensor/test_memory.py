@@ -1,6 +1,7 @@
 import numpy as np
 from harness import Case, Refusal, Scenario, assert_same, f32, floats, i32, prepared, run_all, strings
 
+from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 
 A, B = floats(2, 3), floats(4, 3)
@@ -40,6 +41,25 @@ def test_coalesced_tensors_see_writes_to_the_whole():
     net.run(2)
     workspace.run_operator(make_operator("Relu", ["all"], ["all"]))
     assert [workspace.fetch(name).tolist() for name in "ab"] == [[0], [2, 0]]
+
+
+def test_a_coalesced_tensor_that_grows_leaves_its_neighbour_alone():
+    workspace, net = prepared(make_operator("UnsafeCoalesce", "ab", ["a", "b", "all"]), [f32([1, 2]), f32([3, 4])])
+    net.run()
+    workspace.feed("a", f32([0, 0, 0]))
+    assert [workspace.fetch(name).tolist() for name in "ab"] == [[0, 0, 0], [3, 4]]
+
+
+def test_coalesced_weights_are_packed_again_after_a_write_to_the_whole():
+    x, w = floats(1, 8, 3, 3), floats(8, 8, 1, 1)
+    workspace, net = prepared(make_operator("UnsafeCoalesce", "w", ["w", "all"]), [w])
+    net.run()
+    workspace.feed("x", x)
+    convolve = workspace.make_net(caffe2_pb2.NetDef(op=[make_operator("Conv", "xw", "y")]))
+    for factor in (1, 2, 4, 8):
+        convolve.run()
+        assert_same(workspace.fetch("y"), factor * np.einsum("ncyx,oc->noyx", x, w[:, :, 0, 0]))
+        workspace.run_operator(make_operator("Scale", ["all"], ["all"], {"scale": 2.0}))
 
 
 def test_append_in_place_seldom_moves():

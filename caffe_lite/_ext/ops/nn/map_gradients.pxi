@@ -2,14 +2,14 @@
 
 
 cdef class Slope(Kernel):
-    """Slope(name, at, dy, p=0, q=0): a slope from kernels/isa/backward.c, on the inputs with these two indices."""
+    """Slope(name, at, dy, p=0, q=0): a slope from kernels/isa/back_pool.c, on the inputs with these two indices."""
 
     cdef cl_slope function
     cdef int at, dy
     cdef float p, q
 
     def __init__(self, str name, int at, int dy, float p=0, float q=0):
-        self.function, self.at, self.dy, self.p, self.q = backward.find_slope(name.encode()), at, dy, p, q
+        self.function, self.at, self.dy, self.p, self.q = slopes.find(name.encode()), at, dy, p, q
         if self.function == NULL:
             raise KeyError(name)
 
@@ -28,7 +28,7 @@ cdef class SoftmaxGradient(RowKernel):
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef int64_t at = begin * self.width
-        backward.softmax(source(call, 0) + at, source(call, 1) + at, target(call, 0) + at, end - begin, self.width)
+        back_norm.softmax(source(call, 0) + at, source(call, 1) + at, target(call, 0) + at, end - begin, self.width)
         return OK
 
 
@@ -79,10 +79,10 @@ cdef class PoolGradient(Kernel):
         cdef int64_t planes = call.outputs[0].size // self.pool.pixels
         if self.channels_last:
             return self.split(call, NULL, planes // self.channels * self.bands, self.cost * min(self.channels, 32) // 8)
-        return self.split(call, NULL, (planes + backward.lanes - 1) // backward.lanes, self.cost)
+        return self.split(call, NULL, (planes + back_pool.lanes - 1) // back_pool.lanes, self.cost)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef int64_t lanes = backward.lanes, pixels = self.pool.pixels, steps = self.pool.steps, at, first, x, y
+        cdef int64_t lanes = back_pool.lanes, pixels = self.pool.pixels, steps = self.pool.steps, at, first, x, y
         cdef int64_t nbytes = 0 if self.channels_last else 2 * lanes * (pixels + steps + 2 * lanes) * sizeof(float)
         cdef float* work = <float*>cpu.scratch(nbytes)
         if work == NULL:
@@ -92,12 +92,13 @@ cdef class PoolGradient(Kernel):
                 first = at % self.bands * BAND_CHANNELS
                 x = at // self.bands * pixels * self.channels + first
                 y = at // self.bands * steps * self.channels + first
-                backward.pool_pixels(&self.pool, source(call, 0) + x, source(call, 1) + y, source(call, 2) + y,
-                                     target(call, 0) + x, self.channels, <int>min(BAND_CHANNELS, self.channels - first))
+                back_pool.pool_pixels(&self.pool, source(call, 0) + x, source(call, 1) + y, source(call, 2) + y,
+                                      target(call, 0) + x, self.channels,
+                                      <int>min(BAND_CHANNELS, self.channels - first))
             else:
                 x, y = at * lanes * pixels, at * lanes * steps
-                backward.pool_planes(&self.pool, source(call, 0) + x, source(call, 1) + y, source(call, 2) + y,
-                                     target(call, 0) + x, <int>min(lanes, (call.outputs[0].size - x) // pixels), work)
+                back_pool.pool_planes(&self.pool, source(call, 0) + x, source(call, 1) + y, source(call, 2) + y,
+                                      target(call, 0) + x, <int>min(lanes, (call.outputs[0].size - x) // pixels), work)
         return OK
 
 

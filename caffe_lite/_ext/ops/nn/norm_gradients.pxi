@@ -100,7 +100,7 @@ cdef class StandardizeGradient(Kernel):
             total = cl_sums(0, 0)
             for run in range(self.runs if call.input_count <= 5 else 0):
                 at = start + run * stride + member * self.inner
-                more = backward.sums(
+                more = back_norm.sums(
                     source(call, 0) + at, source(call, 1) + at, NULL, self.inner, source(call, 2)[index])
                 total.dy += more.dy
                 total.products += more.products
@@ -112,7 +112,7 @@ cdef class StandardizeGradient(Kernel):
             by = self.mix_for(call, index, member, total)
             for run in range(self.runs):
                 at = start + run * stride + member * self.inner
-                backward.mix(source(call, 0) + at, source(call, 1) + at, NULL, target(call, 2) + at, self.inner, by)
+                back_norm.mix(source(call, 0) + at, source(call, 1) + at, NULL, target(call, 2) + at, self.inner, by)
 
     cdef int run_interleaved(self, Call* call, Totals* job) noexcept nogil:
         """Sums bands of pixels, merges the results, then maps the bands. The bands depend only on the shape."""
@@ -155,10 +155,10 @@ cdef class StandardizeGradient(Kernel):
         cdef const float* by = job.mixes + sample * 4 * channels
         cdef float* sums = job.band_sums + index * 2 * channels
         if job.measured:
-            backward.mix_columns(source(call, 0) + at, source(call, 1) + at, target(call, 2) + at, rows, channels, by)
+            back_norm.mix_columns(source(call, 0) + at, source(call, 1) + at, target(call, 2) + at, rows, channels, by)
         else:
             fill_floats(sums, 2 * channels, 0)
-            backward.column_sums(source(call, 0) + at, source(call, 1) + at, rows, channels, by + channels, sums)
+            back_norm.column_sums(source(call, 0) + at, source(call, 1) + at, rows, channels, by + channels, sums)
 
 
 cdef class RowNormGradient(RowKernel):
@@ -208,11 +208,11 @@ cdef class RowNormGradient(RowKernel):
                 factor = 1 / <double>source(call, 2)[row] if self.centered else source(call, 2)[row]
                 if gamma:
                     norm.standardize(x, standard, width, mean, factor, NULL, NULL)
-                    backward.column_sums(standard, dy, 1, width, NULL, <float*>shared + 2 * band * width)
-                sums = backward.sums(x, dy, gamma, width, mean)
+                    back_norm.column_sums(standard, dy, 1, width, NULL, <float*>shared + 2 * band * width)
+                sums = back_norm.sums(x, dy, gamma, width, mean)
                 if not self.centered:
                     sums.dy = 0
-                backward.mix(x, dy, gamma, target(call, 0) + row * width, width, mix_of(1, mean, factor, sums, width))
+                back_norm.mix(x, dy, gamma, target(call, 0) + row * width, width, mix_of(1, mean, factor, sums, width))
         return OK
 
 
@@ -265,7 +265,7 @@ cdef class LocalNormGradient(Kernel):
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         """Copies strips of all the channels side by side, between margins of zeros."""
-        cdef int64_t room = (self.channels + 2 * self.reach) * self.strip + backward.lanes
+        cdef int64_t room = (self.channels + 2 * self.reach) * self.strip + back_norm.lanes
         cdef int64_t piece, start, width, count
         cdef float* memory = <float*>cpu.scratch(3 * room * sizeof(float))
         if memory == NULL:
@@ -281,7 +281,7 @@ cdef class LocalNormGradient(Kernel):
             fill_floats(memory, 2 * room, 0)
             self.copy_strip(source(call, 0) + start, self.inner, x, width, width)
             self.copy_strip(source(call, 2) + start, self.inner, errors, width, width)
-            backward.local_norm(x, errors, errors, work, count, width, self.reach, self.alpha, self.beta, self.bias)
+            back_norm.local_norm(x, errors, errors, work, count, width, self.reach, self.alpha, self.beta, self.bias)
             self.copy_strip(errors, width, target(call, 0) + start, self.inner, width)
         return OK
 

@@ -120,7 +120,7 @@ cdef class Halving(Kernel):
             if call.input_count == 1:
                 patches.halve(self.is_max, source(call, 0) + 4 * at, target(call, 0) + at, rows, self.width, work)
             else:
-                backward.pool_halved(self.is_max, source(call, 0) + 4 * at, source(call, 1) + at, source(call, 2) + at,
-                                     target(call, 0) + 4 * at, rows, self.width, work)
+                back_pool.pool_halved(self.is_max, source(call, 0) + 4 * at, source(call, 1) + at, source(call, 2) + at,
+                                      target(call, 0) + 4 * at, rows, self.width, work)
             begin += rows
         return OK
