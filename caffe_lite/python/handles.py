@@ -19,7 +19,6 @@ from caffe_lite.python.op_schema import OpSchema as OpSchema
 from caffe_lite.python.plans import ExecutionStep, Plan
 from caffe_lite.python.references import BlobName, blob_name
 from caffe_lite.python.tensor_handle import TensorCPU as TensorCPU
-from caffe_lite.python.tensor_protos import Caffe2TensorToNumpyArray
 from caffe_lite.runtime import workspace as runtime
 from caffe_lite.runtime.net import Net
 
@@ -126,6 +125,8 @@ class Workspace:
 
     def feed_blob(self, name: BlobName, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
         if isinstance(arr, caffe2_pb2.TensorProto):
+            from caffe_lite.python.tensor_protos import Caffe2TensorToNumpyArray
+
             arr = Caffe2TensorToNumpyArray(arr)
         self.runtime.feed(blob_name(name), arr, device_option or scope.CurrentDeviceScope())
         return True
