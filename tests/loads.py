@@ -155,7 +155,13 @@ def wide(net, count):
     return net.Sum([net.Scale("x", scale=0.5) for _ in range(count)])
 
 
-FORMS = (chain, in_place, shared_weight, overwritten_inputs, wide)
+def aliased(net, count):
+    """Every value is on one memory."""
+    y = net.Copy("x", "y")
+    return net.Sum([net.Alias(y) for _ in range(count)])
+
+
+FORMS = (chain, in_place, shared_weight, overwritten_inputs, wide, aliased)
 
 
 def large_net(form, count):

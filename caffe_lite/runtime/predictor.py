@@ -16,7 +16,7 @@ from caffe_lite.graph.segments import Segment, instructions_of, needs_blobs, wal
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.ops.spec import tensor_of
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.runtime.aliases import links_among
+from caffe_lite.runtime.aliases import sharing_groups, spans_of
 from caffe_lite.runtime.net import Net
 from caffe_lite.runtime.observers.subjects import Subject
 from caffe_lite.runtime.placement import Placement
@@ -77,7 +77,7 @@ class Predictor(Subject):
         self._accepted = {*self.net.external_input, *blobs, *(n for each in walk(instructions) for n in each.reads)}
         # The weights that it overwrites and also reads, under their own names or through an Alias in the init net.
         needs, written = self._segment.needs, {name for each in walk(instructions) for name in each.writes}
-        aliased = {name for name, other in links_among(blobs) if other in needs}
+        aliased = {name for group in sharing_groups(spans_of(blobs)) if not group.isdisjoint(needs) for name in group}
         self._state = written & blobs.keys() & (needs | aliased)
         compilable = not needs_blobs(instructions)
         plain = all(blobs[name].is_tensor() for name in blobs.keys() & needs)

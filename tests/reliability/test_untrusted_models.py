@@ -240,6 +240,12 @@ def test_a_short_loop_may_run_while_loading_and_a_long_one_in_a_predictor():
     assert Predictor(*nets(fills(6000), [], [], ["n"])).run([])[0] == 0
 
 
+def test_many_aliases_of_one_weight_load():
+    """Taken in pairs, they would be 400 million."""
+    loaded = caffe_lite.load(model([op("Alias", "w", f"w{at}") for at in range(20_000)]))
+    np.testing.assert_array_equal(loaded.run(X)[0], caffe_lite.load(model()).run(X)[0])
+
+
 def test_inspect_does_not_fold_what_would_take_long():
     operators = [op("MatMul", "a a", "c"), op("ReduceSum", "c", "total"), op("Add", "y total", "y")]
     folder = model([SQUARE], operators)
