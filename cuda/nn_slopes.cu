@@ -1,4 +1,4 @@
-// The gradients of the activations, under the names that _ext/kernels/isa/backward.c gives their slopes; and Dropout.
+// The gradients of the activations, under the names that _ext/kernels/isa/slopes.c gives their slopes; and Dropout.
 #include "elementwise.cuh"
 #include "random.cuh"
 

@@ -2,7 +2,7 @@
 
 
 cdef class Slope(Kernel):
-    """Slope(name, at, dy, p=0, q=0): a slope from kernels/isa/back_pool.c, on the inputs with these two indices."""
+    """Slope(name, at, dy, p=0, q=0): a slope from kernels/isa/slopes.c, on the inputs with these two indices."""
 
     cdef cl_slope function
     cdef int at, dy

@@ -13,7 +13,7 @@ from caffe_lite.ops.nn import activations as forward
 
 
 class ActivationGradient(UnaryGradient):
-    """Its `slope` is one of kernels/isa/backward.c, which also do the multiplying by dY."""
+    """Its `slope` is one of kernels/isa/slopes.c, which also do the multiplying by dY."""
 
     inputs = "Y dY"
     in_place = {0: 1}
