@@ -91,6 +91,7 @@ class RandomNet:
             lambda: m.ChannelShuffle(x, group=self.divisor(channels), order=order, to=to),
             lambda: m.ChannelShuffle(x, group=self.divisor(channels), order=order, to=to),
             lambda: m.Sigmoid(x, to=to),
+            lambda: m.Transpose(self.pick(m.Tanh, m.Copy)(m.Transpose(x, axes=[0, 2, 3, 1])), axes=[0, 3, 1, 2], to=to),
             lambda: m.Dropout(x, is_test=1, to=to),
             lambda: m.LRN(x, size=3, alpha=0.2, beta=0.75, order=order, to=to),
             lambda: m.ConvTranspose(x, m.weight(*filters, low=-0.1, high=0.1), pad=1, order=order, to=to),

@@ -26,6 +26,7 @@ from caffe_lite.graph.passes import (
     pool_order,
     prologues,
     shuffles,
+    transposes,
     zero_rows,
 )
 from caffe_lite.ops import Kernel, copies
@@ -39,6 +40,7 @@ PASSES = (
     dead_code.remove_identities,
     linear.fuse_linear,
     layout.to_channels_last,
+    transposes.cancel_transposes,
     dead_code.remove_dead_nodes,
     joins.activate_before_joining,
     epilogues.fuse_epilogues,
@@ -72,8 +74,7 @@ def _kernel(node: Node) -> Kernel:
         roots = [value.root() for value in (node.inputs[0], node.outputs[0], *node.inputs[1:])]
         return chain(node.layers, [(start, root.spec.shape[3]) for root, start in roots])
     if isinstance(node, TransposeNode):
-        axes = copies.to_channels_last(4) if node.to_last else copies.to_channels_first(4)
-        return copies.transpose(node.inputs[0].spec, axes)
+        return copies.transpose(node.inputs[0].spec, node.axes)
     assert isinstance(node, KernelNode)
     return node.kernel
 

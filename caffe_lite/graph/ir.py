@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from caffe_lite.ops import Kernel, Operator, Spec
+from caffe_lite.ops import Kernel, Operator, Spec, copies
 from caffe_lite.ops.binding import Place
 from caffe_lite.ops.dtypes import FLOAT32, Array
 from caffe_lite.ops.layers.base import Layer
@@ -74,6 +74,10 @@ class TransposeNode(Node):
     """Moves an image's channels to the back, or to the front."""
 
     to_last: bool
+
+    @property
+    def axes(self) -> Sequence[int]:
+        return copies.to_channels_last(4) if self.to_last else copies.to_channels_first(4)
 
 
 @dataclass(eq=False)

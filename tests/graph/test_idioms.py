@@ -41,6 +41,48 @@ def test_other_transpositions_stay(shape, axes):
     assert "ChannelShuffle" not in m.steps(y)
 
 
+def scalar(m, value):
+    return m.ConstantFill(shape=[], value=float(value))
+
+
+GELUS = {
+    "PyTorch": lambda m, x, gate: m.Mul(m.Mul(x, gate), scalar(m, 0.5)),
+    "half first": lambda m, x, gate: m.Mul(m.Mul(scalar(m, 0.5), x), gate),
+    "half of the gate": lambda m, x, gate: m.Mul(m.Scale(gate, scale=0.5), x),
+    "divided": lambda m, x, gate: m.Div(m.Mul(gate, x), scalar(m, 2)),
+}
+
+
+@pytest.mark.parametrize("form", GELUS)
+@pytest.mark.parametrize(("root", "offset"), [(2**0.5, 1), (1.4, 1), (2**0.5, 2)])
+def test_only_the_true_gelu_is_one_step(form, root, offset):
+    m = Model()
+    x = m.input(3, 20)
+    gate = m.Add(m.Erf(m.Div(x, scalar(m, root))), scalar(m, offset))
+    assert (m.steps(GELUS[form](m, x, gate)) == ["Gelu"]) == ((root, offset) == (2**0.5, 1))
+
+
+def test_a_gate_from_another_value_is_no_gelu():
+    m = Model()
+    x = m.input(3, 20)
+    gate = m.Add(m.Erf(m.Div(m.Sin(x), scalar(m, 2**0.5))), scalar(m, 1))
+    assert "Gelu" not in m.steps(GELUS["PyTorch"](m, x, gate))
+
+
+def test_a_net_that_turns_its_images_channels_last_transposes_only_its_ends():
+    m = Model()
+    x = convolved(m)
+    mixed = m.Softmax(m.Transpose(x, axes=[0, 2, 3, 1]), axis=3)
+    y = m.conv(m.Add(m.Transpose(mixed, axes=[0, 3, 1, 2]), x), 12, 8)
+    assert m.steps(y).count("Transpose") == 2
+
+
+def test_transpositions_that_differ_both_stay():
+    m = Model()
+    y = m.Transpose(m.Transpose(m.input(3, 3, 3), axes=[1, 2, 0]), axes=[1, 2, 0])
+    assert m.steps(y) == ["Transpose"] * 2
+
+
 def test_squeeze_and_excite_and_swish_stay_channels_last():
     m = Model()
     x = convolved(m)

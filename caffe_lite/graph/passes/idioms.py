@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
@@ -55,6 +56,52 @@ def _swish(node: Any, uses: Uses) -> list[Node] | None:
     return None
 
 
+def _scalar(value: Value) -> float | None:
+    return float(value.spec.value.item()) if value.is_constant and value.spec.size == 1 else None
+
+
+def _factors(node: Any, uses: Uses, depth: int) -> tuple[float, list[Value]]:
+    """A product's constant factor and its others, through `depth` more products that nothing else reads."""
+    kind, operands, constant = node.operator.type, node.inputs, 1.0
+    if kind == "Scale":
+        constant = node.operator.scale
+    elif kind == "Div" and (divisor := _scalar(operands[1])):
+        constant, operands = 1 / divisor, operands[:1]
+    elif kind != "Mul":
+        return 1.0, node.outputs[:1]
+    others = []
+    for value in operands:
+        if (scalar := _scalar(value)) is not None:
+            constant *= scalar
+        elif depth and (feeder := uses.feeder(value, OperatorNode)):
+            more, values = _factors(feeder, uses, depth - 1)
+            constant, others = constant * more, others + values
+        else:
+            others.append(value)
+    return constant, others
+
+
+def _gelu(node: Any, uses: Uses) -> list[Node] | None:
+    """x * (1 + erf(x / sqrt(2))) / 2, with the factors in any order."""
+    half, factors = _factors(node, uses, 1)
+    if half != 0.5 or len(factors) != 2:
+        return None
+    for x, gate in (factors, factors[::-1]):
+        add = _feeder(gate, uses, "Add")
+        terms = [term for term in add.inputs if _scalar(term) != 1] if add else []
+        erf = len(terms) == 1 and _feeder(terms[0], uses, "Erf")
+        if erf and (scaling := uses.feeder(erf.inputs[0], OperatorNode)):
+            rate, scaled = _factors(scaling, uses, 0)
+            is_whole = x.spec.shape == node.outputs[0].spec.shape
+            if scaled == [x] and is_whole and math.isclose(rate, math.sqrt(0.5), rel_tol=1e-6):
+                return [_node("Gelu", [x], node.outputs[0], node)]
+    return None
+
+
+def _gated(node: Any, uses: Uses) -> list[Node] | None:
+    return _swish(node, uses) or _gelu(node, uses)
+
+
 def _padded_window(node: Any, uses: Uses) -> list[Node] | None:
     """A border of zeros before a convolution or an average."""
     window, border = node.operator, _feeder(node.inputs[0], uses, "PadImage")
@@ -89,7 +136,9 @@ _IDIOMS = {
     "ReduceMean": _global_pool,
     "ReduceMax": _global_pool,
     "Reshape": _shuffle,
-    "Mul": _swish,
+    "Mul": _gated,
+    "Div": _gelu,
+    "Scale": _gelu,
     "Conv": _padded_window,
     "AveragePool": _padded_window,
     "Expand": _copy,

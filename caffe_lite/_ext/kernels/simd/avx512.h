@@ -83,6 +83,9 @@ CL_INLINE void v_transpose(vf rows[VL]) {
     }
 }
 
+#define V_SCALES
+CL_INLINE vf v_times_pow2(vf x, vf n) { return _mm512_scalef_ps(x, n); }
+
 #define V_PICKS
 CL_INLINE vf v_pick(vf x, const int32_t *lanes) { return _mm512_permutexvar_ps(_mm512_loadu_si512(lanes), x); }
 

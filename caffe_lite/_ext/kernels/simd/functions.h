@@ -28,8 +28,12 @@ CL_INLINE vf v_exp(vf x) {
     series = v_fma(series, r, v_set(0.5f));
     series = v_fma(series, r, v_set(1));
     series = v_fma(series, r, v_set(1));
+#ifdef V_SCALES
+    return v_times_pow2(series, n);
+#else
     vf half = v_round(v_mul(n, v_set(0.5f))); /* two factors reach both infinity and the denormals */
     return v_mul(v_mul(series, v_pow2(half)), v_pow2(v_sub(n, half)));
+#endif
 }
 
 CL_INLINE vf v_log(vf x) {
