@@ -69,7 +69,7 @@ def _factors(node: Any, uses: Uses, depth: int) -> tuple[float, list[Value]]:
         constant, operands = 1 / divisor, operands[:1]
     elif kind != "Mul":
         return 1.0, node.outputs[:1]
-    others = []
+    others: list[Value] = []
     for value in operands:
         if (scalar := _scalar(value)) is not None:
             constant *= scalar

@@ -238,26 +238,46 @@ static void unit_rows(const float *x, float *y, int64_t rows, int64_t count, int
     }
 }
 
-static void softmax(const float *x, float *y, int64_t rows, int64_t count) {
+CL_INLINE vf tail_of(const float *x, int64_t count) {
     int tail = (int)(count % VL);
-    int64_t whole = count - tail;
-    for (int64_t row = 0; row < rows; row++, x += count, y += count) {
-        vf last = tail ? first_lanes(v_load_n(x + whole, tail), tail, v_set(-INFINITY)) : v_set(-INFINITY), top = last;
-        for (int64_t i = 0; i < whole; i += VL) top = v_max(top, v_load(x + i));
-        top = v_set(v_largest(top));
-        double total = 0;
-        for (int64_t block = 0; block < whole; block += BLOCK) {
-            vf sum = v_zero();
-            for (int64_t i = block; i < cl_min(whole, block + BLOCK); i += VL) {
-                vf power = v_exp(v_sub(v_load(x + i), top));
-                v_store(y + i, power), sum = v_add(sum, power);
-            }
-            total += v_sum(sum);
+    return tail ? first_lanes(v_load_n(x + count - tail, tail), tail, v_set(-INFINITY)) : v_set(-INFINITY);
+}
+
+/* Stores exp(x - largest) for the whole vectors, and leaves the rest's in `tail`. Returns the sum. */
+CL_INLINE float exponentials(const float *x, float *y, int64_t count, vf largest, vf *tail) {
+    int64_t whole = count / VL * VL;
+    double total = 0;
+    for (int64_t block = 0; block < whole; block += BLOCK) {
+        vf sum = v_zero();
+        for (int64_t i = block; i < cl_min(whole, block + BLOCK); i += VL) {
+            vf power = v_exp(v_sub(v_load(x + i), largest));
+            v_store(y + i, power), sum = v_add(sum, power);
         }
-        if (tail) last = v_exp(v_sub(last, top)), total += v_sum(last);
-        float factor = 1 / (float)total;
-        scale_run(y, y, whole, factor);
-        if (tail) v_store_n(y + whole, v_mul(last, v_set(factor)), tail);
+        total += v_sum(sum);
+    }
+    if (whole < count) *tail = v_exp(v_sub(*tail, largest)), total += v_sum(*tail);
+    return (float)total;
+}
+
+/* Each pass waits for the one before, so short rows go through them a few at a time. */
+static void softmax(const float *x, float *y, int64_t rows, int64_t count) {
+    enum { TOGETHER = 8 };
+    int64_t whole = count / VL * VL, most = count <= BLOCK / 4 ? TOGETHER : 1;
+    for (int64_t first = 0; first < rows; first += most) {
+        int64_t height = cl_min(most, rows - first);
+        float largest[TOGETHER], factors[TOGETHER];
+        vf tails[TOGETHER];
+        for (int64_t row = 0, at = first * count; row < height; row++, at += count) {
+            vf top = tails[row] = tail_of(x + at, count);
+            for (int64_t i = 0; i < whole; i += VL) top = v_max(top, v_load(x + at + i));
+            largest[row] = v_largest(top);
+        }
+        for (int64_t row = 0, at = first * count; row < height; row++, at += count)
+            factors[row] = 1 / exponentials(x + at, y + at, count, v_set(largest[row]), &tails[row]);
+        for (int64_t row = 0, at = first * count; row < height; row++, at += count) {
+            scale_run(y + at, y + at, whole, factors[row]);
+            if (whole < count) v_store_n(y + at + whole, v_mul(tails[row], v_set(factors[row])), (int)(count - whole));
+        }
     }
 }
 
