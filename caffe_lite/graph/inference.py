@@ -47,7 +47,7 @@ def _infer(operator: Operator, specs: dict[str, Spec], open_inputs: list[str]) -
     """Tries other dtypes for the open inputs if theirs are refused, and keeps in `specs` those that serve."""
     names = operator.definition.input
     for spec in (specs[name] for name in names):
-        if spec.rank > RANK_LIMIT or math.prod(filter(None, spec.shape)) > ITEM_LIMIT:
+        if spec.rank > RANK_LIMIT or abs(math.prod(filter(None, spec.shape))) > ITEM_LIMIT:
             raise OperatorError(f"no tensor is as large as {spec}")
     try:
         return operator.infer_all([specs[name] for name in names])

@@ -36,7 +36,7 @@ kernel_tests=(
   ops/{optimizer/test_updates,quantize/test_fused,ragged/test_segments,sequence/test_steps}.py ops/sampling
 )
 
-# emulate ARCHITECTURE TRIPLE INSTRUCTION_SET N: every Nth test of the kernels and the passes, in a Debug build.
+# emulate ARCHITECTURE TRIPLE INSTRUCTION_SET [PYTEST_OPTION...]: tests the kernels and the passes, in a Debug build.
 emulate() {
   local root=$work/roots/$1 machine=${2%%-*}
   unpack_python "$1"
@@ -48,8 +48,9 @@ emulate() {
   local python=("qemu-$machine" -L "/usr/$2" -E "LD_LIBRARY_PATH=$libraries" "$root/usr/bin/python3")
   says "Instruction set +$3" "${python[@]}" -m caffe_lite info
   runs_model "${python[@]}"
-  passes "${python[@]}" -- --every "$4" "${kernel_tests[@]}" graph/test_{fusing,memory}.py
+  passes "${python[@]}" -- "${@:4}" "${kernel_tests[@]}" graph/test_{fusing,memory}.py
 }
 
-emulate arm64 aarch64-linux-gnu neon 1
-emulate mips64el mips64el-linux-gnuabi64 portable 3
+emulate arm64 aarch64-linux-gnu neon
+# Under this emulator NumPy itself warns of an invalid value in every operation on floats.
+emulate mips64el mips64el-linux-gnuabi64 portable --every 3 -W "ignore:invalid value:RuntimeWarning"

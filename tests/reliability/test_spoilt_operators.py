@@ -89,10 +89,11 @@ def test_differentiating_an_invalid_operator_says_what_is_wrong_with_it(operator
         core.Net(caffe2_pb2.NetDef(op=[operator])).AddGradientOperators({"y": "dy"})
 
 
-def test_inference_refuses_a_shape_that_no_tensor_can_have():
+@pytest.mark.parametrize("batch", [1, -1])
+def test_inference_refuses_a_shape_that_no_tensor_can_have(batch):
     net = caffe2_pb2.NetDef(op=[make_operator("Size", ["x"], ["y"])])
     with pytest.raises(RuntimeError, match=r"Size .* no tensor is as large as 'x'"):
-        workspace.InferShapesAndTypes([net], {"x": [2**62, 2**62]})
+        workspace.InferShapesAndTypes([net], {"x": [batch, 2**62, 2**62]})
 
 
 def test_a_slope_in_float64_pairs_items_as_it_does_in_float32():
