@@ -16,6 +16,7 @@ from caffe_lite.ops import BlobOperator, registry
 from caffe_lite.ops.gradients import find_rule
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
+from caffe_lite.proto.nets import nested_operators
 from caffe_lite.python import core
 from caffe_lite.python import workspace as api
 from caffe_lite.runtime.predictor import Predictor
@@ -149,7 +150,8 @@ class Subject:
         kept = set(spoilt.definition.input) - set(spoilt.definition.output)
         kept = {name: spoilt.fed[name] for name in kept & set(spoilt.arrays()) - self._written_elsewhere(spoilt)}
         found = self.run(workspace, spoilt, nets)
-        for name, array in tensors_in(workspace, kept).items():
+        after = tensors_in(workspace, kept)  # a large result may leave no memory for these copies
+        for name, array in () if refused(after) else after.items():
             assert identical(array, kept[name]), f"it changed its input {name!r}"
         self.restore(workspace)
         assert_alike(self.run(workspace, self.good, nets), self.right, "the good case afterwards")
@@ -195,7 +197,8 @@ class Subject:
             except MemoryError as error:  # its arena and its results are no operator's
                 return error.with_traceback(None)
 
-        found = outcome(lambda: predict(arrays), self.kind)
+        inlined = {operator.type for operator in nested_operators([definition])}  # a Predictor leaves no If to name
+        found = outcome(lambda: predict(arrays), *inlined)
         assert_alike(found, first, "a Predictor", values=all(map(is_tame, [*arrays.values(), *definition.arg])))
         if definition == self.good.definition and not refed(spoilt, self.good).keys() & weights and self.is_pure:
             tame = all(map(is_tame, self.good.fed.values()))

@@ -52,7 +52,10 @@ def reduce(term: str, x: Spec, axes: Collection[int], *, mean: bool = False, sca
     for axis in pending:
         last = axis == pending[-1]
         totals = y if last else reduced(operands[0], [axis])
-        pipeline.add(_along(term, operands[0].shape, axis, divisor if last else 1), operands, [totals])
+        *sources, target = (
+            spec.viewed(spec.size) for spec in (*operands, totals)
+        )  # X may have more axes than a tensor
+        pipeline.add(_along(term, operands[0].shape, axis, divisor if last else 1), sources, [target])
         operands, term = [totals], term if term in ("max", "min", "norm") else "sum"
     return pipeline.kernel()
 

@@ -13,7 +13,7 @@ from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
 def scaled(size: int, scale: float) -> int:
     """Sizes and positions are worked out in float32, whose rounding decides which pixel is the nearest."""
     require(scale > 0, f"a scale must be positive, not {scale:g}")
-    require(size * scale < SIZE_LIMIT, f"a size of {size} times {scale:g} is too large")
+    require(abs(size * scale) < SIZE_LIMIT, f"a size of {size} times {scale:g} is too large")
     return int(np.float32(size * scale))
 
 

@@ -53,8 +53,8 @@ FIBONACCI = np.array([1, 1, 2, 3, 5, 8], np.float32)[:, None, None] * np.ones((2
 STATE, GATES = floats(1, 2, 3), floats(1, 2, 12)
 
 
-def trained(seeds):
-    forward = make_operator("RecurrentNetwork", ["in0", "in1"], OUTPUTS, PRODUCT | BACKWARD)
+def trained(seeds, **changes):
+    forward = make_operator("RecurrentNetwork", ["in0", "in1"], OUTPUTS, PRODUCT | BACKWARD | changes)
     workspace, forward_net = prepared(forward, [X, FIRST])
     for name, seed in seeds.items():
         workspace.feed(f"d{name}", seed)
@@ -141,6 +141,12 @@ def test_the_gradient_refuses_blobs_that_changed_since_the_forward_run(blob, pat
     workspace.feed(blob, X[:3])
     with pytest.raises(RuntimeError, match=pattern):
         backward.run()
+
+
+def test_a_gradient_row_that_is_read_before_it_is_written_is_zero():
+    workspace, backward = trained({"out1": FIRST}, backward_link_offset=[0, 0, 0])
+    backward.run()
+    assert_same(workspace.fetch("in0_grad"), np.zeros_like(X), 0)
 
 
 def test_a_forward_only_network_has_no_gradient():

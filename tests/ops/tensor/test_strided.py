@@ -1,5 +1,5 @@
 import numpy as np
-from harness import Case, Refusal, floats, i32, i64, integers, run_all, strings
+from harness import Case, Refusal, floats, i32, i64, integers, run, run_all, strings
 
 X = floats(3, 4, 5)
 TEXT = strings([[b"a", b"b", b"c"]])
@@ -23,6 +23,11 @@ CASES = [
     Case("Expand", [floats(2, 3, 1), i64([-1, -1])], floats(2, 3, 1)),
     Case("Expand", [floats(1, 2), i64([0, 2])], floats(0, 2)),
     Case("Expand", [floats(0, 1), i64([1, 2])], floats(0, 2)),
+    Case(
+        "ExpandGradient",
+        [np.ones((2, 3, *[1] * 9, 2), np.float32), floats(3, *[1] * 10)],
+        np.full((3, *[1] * 10), 4, "f"),
+    ),
     Refusal("SliceGradient", [X, X], r"must have shape \[1, 4, 5\]", starts=[0], ends=[1]),
     Refusal("TileGradient", [X], "is not .* copies", tiles=2),
     Refusal("NumpyTileGradient", [X, floats(2, 4, 5)], "not made of copies"),
@@ -40,3 +45,8 @@ CASES = [
 ]
 
 test_case = run_all(CASES)
+
+
+def test_the_gradient_of_tiles_along_nine_axes():
+    (dx,) = run("NumpyTileGradient", [np.ones([4] * 9, np.float32), floats(*[2] * 9)])
+    assert (dx.shape, set(dx.ravel())) == ((2,) * 9, {2**9})

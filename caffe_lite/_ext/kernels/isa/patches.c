@@ -172,7 +172,7 @@ static void halve(int is_max, const float *x, float *CL_RESTRICT y, int64_t rows
         }
     for (int64_t i = 0; i < rows * width; i++) {
         float left = work[2 * i], right = work[2 * i + 1];
-        y[i] = !is_max ? (left + right) * 0.25f : (left > right) | (left != left) ? left : right;
+        y[i] = !is_max ? (left + right) * 0.25f : ((left > right) | (left != left)) ? left : right;
     }
 }
 

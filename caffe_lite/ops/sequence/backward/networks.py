@@ -8,6 +8,7 @@ from functools import cached_property
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.ops.stepping import Kept, Slot, copy, rows_of, run_steps
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops import Action, OperatorError, Spec, arg, register, require
 from caffe_lite.ops.binding import spec_of
 from caffe_lite.ops.dtypes import FLOAT32
@@ -137,9 +138,10 @@ class _Backward:
         self.fused = fused if fused and fused.mirrors(owner, owner.backward_links) else None
         self.buffers: dict[object, Blob] = {}
         read, written = first_uses(owner.backward_step.op)
-        self.computed = {
-            link.external for link in owner.backward_links if link.internal in written - read and not link.offset
-        }
+        # The gradients that need no clearing: each time step writes its row, and none reads that row.
+        own_rows = [link for link in owner.backward_links if link.offset <= 0]
+        self.computed = {link.external for link in own_rows if link.internal in written and not link.offset}
+        self.computed -= {link.external for link in own_rows if link.internal in read}
 
     @cached_property
     def plain(self) -> _Loop:
@@ -252,7 +254,7 @@ class _Backward:
         series = {
             link.internal: rows_of(whole, link.offset, (steps.count, 1, *whole.shape[1:]))
             for link, whole in linked
-            if link.window == 1 and 0 <= link.offset <= whole.shape[0] - steps.count
+            if link.window == 1 and whole.ndim < RANK_LIMIT and 0 <= link.offset <= whole.shape[0] - steps.count
         }
         for layer in self.fast.deferred:
             x = self.stacked(layer.x, steps.kept[layer.x]) if layer.x in self.fast.kept else series.get(layer.x)
