@@ -69,9 +69,9 @@ def test_the_record_has_what_its_stub_says(plan):
     assert [name for name in facts if name.isupper()] == declared
 
 
-def test_an_earlier_builds_files_do_not_stay_in_a_smaller_package(building, plan, tmp_path):
+def test_an_earlier_builds_files_do_not_stay(building, plan, tmp_path):
     earlier = ["ops/sequence/steps.py", "_ext/ops/stepping.abi3.so", "_ext/libcaffe_lite_kernels.so"]
-    earlier += ["gpu/compiled/sm_80/loss.cubin", "gpu/sources/loss.cu"]
+    earlier += ["gpu/compiled/sm_80/loss.cubin", "gpu/sources/loss.cu", "ops/nn/since_renamed.py"]
     kept = ["ops/nn/linear.py", "_ext/ops/nn.abi3.so"]
     for name in earlier + kept:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -153,6 +153,8 @@ class Subject:
         after = tensors_in(workspace, kept)  # a large result may leave no memory for these copies
         for name, array in () if refused(after) else after.items():
             assert identical(array, kept[name]), f"it changed its input {name!r}"
+        if refused(after):
+            feed(workspace, dict.fromkeys(spoilt.definition.output))
         self.restore(workspace)
         assert_alike(self.run(workspace, self.good, nets), self.right, "the good case afterwards")
         return found

@@ -24,6 +24,9 @@ def finish(package: Path, options: Options, record: str, code_objects: list[Path
     if package.resolve() == ROOT / "caffe_lite":
         return
     _fill(package / "gpu" / "sources", {path.name: path for path in [*gpu.sources(options), *ROOT.glob("cuda/*.cuh")]})
+    for module in [*package.rglob("*.py"), *package.rglob("*.pyi")]:  # setuptools keeps those that the source has lost
+        if module.name != "_build.py" and not (ROOT / "caffe_lite" / module.relative_to(package)).exists():
+            module.unlink()
     for family in options.omitted:
         shutil.rmtree(package / "ops" / family, ignore_errors=True)
     unwanted = [f"_ext/ops/{name}.*" for name in options.omitted_extensions()]

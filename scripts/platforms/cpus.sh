@@ -52,5 +52,5 @@ emulate() {
 }
 
 emulate arm64 aarch64-linux-gnu neon
-# Under this emulator NumPy itself warns of an invalid value in every operation on floats.
-emulate mips64el mips64el-linux-gnuabi64 portable --every 3 -W "ignore:invalid value:RuntimeWarning"
+# Under this emulator NumPy itself raises a RuntimeWarning in every operation on floats.
+emulate mips64el mips64el-linux-gnuabi64 portable --every 3 -W ignore::RuntimeWarning

@@ -31,6 +31,7 @@ export PIP_NO_INDEX=1 PIP_FIND_LINKS=Z:$work/windows_wheels PIP_DISABLE_PIP_VERS
 tests=(cli functions graph observers ops python runtime stored tensors test_{builds,paths,predictor}.py)
 
 install_wheel() {
+  rm -rf windows/Lib/site-packages/caffe_lite*  # under Wine, pip leaves the earlier version's files
   quietly "${python[@]}" -m pip install --no-deps --no-compile --force-reinstall "wheels/$1"/*.whl
   runs_model "${python[@]}"
 }
