@@ -55,7 +55,9 @@ suite() {
 
 threads() {
   enter_build thread
-  setarch -R env LD_PRELOAD="$(runtime tsan)" "$python" -m pytest -q --capture=sys -k thread --ignore tests/gpu
+  # Importing ONNX Runtime starts threads in code that TSan cannot follow.
+  setarch -R env LD_PRELOAD="$(runtime tsan)" "$python" -m pytest -q --capture=sys -k thread --ignore tests/gpu \
+    --ignore-glob '*/tests/*onnx*'
 }
 
 for step; do

@@ -1,9 +1,11 @@
 """Heavy uses at any size: the suite runs them small, and scripts/check_load.py at full size."""
 
 import gc
+import os
 import sys
 
 import numpy as np
+import pytest
 from harness import assert_same, floats
 from nets import Model
 
@@ -14,6 +16,11 @@ from caffe_lite.runtime.predictor import Predictor
 from caffe_lite.runtime.workspace import Workspace
 
 WIDTH = 1024
+
+forks_beside_a_thread = pytest.mark.skipif(
+    not hasattr(os, "fork") or bool({"ASAN_OPTIONS", "TSAN_OPTIONS"} & os.environ.keys()),
+    reason="needs fork, and no sanitizer, whose own allocator may stay locked in the child",
+)
 
 
 def _view(tensor, *shape):

@@ -97,11 +97,7 @@ def test_eight_threads_create_run_and_fetch_in_one_workspace():
     workspace.ResetWorkspace()
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.skipif(
-    bool({"ASAN_OPTIONS", "TSAN_OPTIONS"} & os.environ.keys()),
-    reason="a sanitizer's own allocator may stay locked in the child",
-)
+@loads.forks_beside_a_thread
 def test_a_predictor_works_on_both_sides_of_a_fork_while_another_thread_uses_it(python):
     code = f"""
         import os, signal, sys, threading

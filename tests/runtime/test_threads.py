@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from harness import floats, prepared, run
+from loads import forks_beside_a_thread
 
 import caffe_lite
 from caffe_lite.proto.arguments import make_operator
@@ -115,7 +116,7 @@ def test_both_sides_of_a_fork_work_after_a_run(python):
     assert python(PROGRAM + "    print(works_in_a_child(), works(2))") == "True True"
 
 
-@needs_fork
+@forks_beside_a_thread
 def test_the_child_of_a_fork_works_though_another_thread_was_running_the_net(python):
     code = """
     threading.Thread(target=workspace.RunNet, args=(net, 10**15), daemon=True).start()
