@@ -13,7 +13,7 @@ try() {
     quietly "$python" -m pip install --no-build-isolation --no-deps --force-reinstall "$1/source"
   COLUMNS=200 "$python" -m caffe_lite info | grep -E '^(Python|Libraries) '
   runs_model "$python"
-  passes "$python" -- --every 3 cli graph observers ops python runtime stored tensors test_{paths,predictor}.py
+  passes "$python" -- cli graph observers ops python runtime stored tensors test_{paths,predictor}.py
 }
 
 try oldest python=3.10 'numpy==1.23.*' 'protobuf==4.21.*' 'rich==13.0.*' 'Cython==3.1.*' 'setuptools==77.*' \

@@ -58,7 +58,7 @@ def test_the_commands_find_the_sneaker(checkout, cli, page):
 def test_the_transcript_is_what_the_command_prints(checkout, cli):
     (transcript,) = blocks("docs/cli.md", "console")
     command, *shown = transcript.splitlines()
-    assert cli(*command.split()[2:]).split() == " ".join(shown).split()
+    assert cli(*command.split()[2:]).replace("\\", "/").split() == " ".join(shown).split()
 
 
 def test_compat_is_there_after_importing_the_package(python):

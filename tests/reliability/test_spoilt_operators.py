@@ -51,7 +51,7 @@ class Planted(Operator):
 
 x = harness.floats(3)
 mutations.all_cases = lambda: [harness.Case(kind, [x], x) for kind in FAULTS]
-mutations.CPU_SECONDS = 0.5
+mutations.CPU_SECONDS = 4 if "ASAN_OPTIONS" in os.environ else 0.5  # enough for a child's first case
 sys.argv[1:] = ["--each", "6"]
 assert mutations.main()
 """
