@@ -57,7 +57,7 @@ threads() {
   enter_build thread
   # Importing ONNX Runtime starts threads in code that TSan cannot follow.
   setarch -R env LD_PRELOAD="$(runtime tsan)" "$python" -m pytest -q --capture=sys -k thread --ignore tests/gpu \
-    --ignore-glob '*/tests/*onnx*'
+    --ignore-glob 'tests/*onnx*'
 }
 
 for step; do

@@ -53,4 +53,4 @@ emulate() {
 
 emulate arm64 aarch64-linux-gnu neon
 # Under this emulator NumPy itself raises a RuntimeWarning in every operation on floats.
-PYTHONWARNINGS=ignore emulate mips64el mips64el-linux-gnuabi64 portable --every 3 -W ignore::RuntimeWarning
+emulate mips64el mips64el-linux-gnuabi64 portable --every 3 -W ignore::RuntimeWarning
