@@ -78,6 +78,12 @@ EMULATED __m512 emulated_getmant_ps(__m512 x, int interval, int sign) {
     return x;
 }
 
+/* SIMDe's own multiplies by 2^n, which overflows or vanishes before the product does. */
+EMULATED __m512 emulated_scalef_ps(__m512 x, __m512 n) {
+    EACH_LANE x[i] = (float)(x[i] * exp2(floorf(n[i])));
+    return x;
+}
+
 EMULATED __m512 emulated_permutevar_ps(__m512 x, __m512i places) {
     __m512 y;
     EACH_LANE y[i] = x[i / 4 * 4 + (((__v16si)places)[i] & 3)];
@@ -116,6 +122,8 @@ EMULATED float emulated_reduce_max_ps(__m512 x) {
 #define _mm512_cvtps_ph emulated_cvtps_ph
 #define _mm512_getexp_ps emulated_getexp_ps
 #define _mm512_getmant_ps emulated_getmant_ps
+#undef _mm512_scalef_ps
+#define _mm512_scalef_ps emulated_scalef_ps
 #define _mm512_permutevar_ps emulated_permutevar_ps
 #define _mm512_shuffle_f32x4 emulated_shuffle_f32x4
 #define _mm512_reduce_add_ps emulated_reduce_add_ps
