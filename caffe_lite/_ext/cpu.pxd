@@ -1,12 +1,14 @@
 from libc.stdint cimport int64_t
 
 ctypedef int (*Task)(void* context, int64_t index) noexcept nogil
+ctypedef int (*Poll)(void* context) noexcept nogil
 
 # The chosen instruction set's table from kernels/isa/<topic>.c.
 cdef const void* table(const char* topic) except NULL
 
 # See pool.h and platform.h.
 cdef int parallel(int64_t count, Task task, void* context) noexcept nogil
+cdef void set_poll(Poll poll, void* context) noexcept nogil
 cdef int threads() noexcept nogil
 cdef void* scratch(size_t nbytes) noexcept nogil
 cdef int64_t take_ticket(int64_t* counter) noexcept nogil
@@ -16,6 +18,7 @@ cdef double now() noexcept nogil
 
 # Starts flushing denormals, and returns the mode to restore.
 cdef unsigned long long flush_denormals() noexcept nogil
+cdef unsigned long long float_mode() noexcept nogil
 cdef void restore_float_mode(unsigned long long mode) noexcept nogil
 
 # See chain.h.

@@ -14,6 +14,7 @@ cdef extern from "pool.h" nogil:
     void cl_set_threads(int count)
     int cl_threads()
     int cl_parallel(int64_t count, Task task, void* context)
+    void cl_set_poll(Poll poll, void* context)
     void* cl_scratch(size_t nbytes)
     int64_t cl_take_ticket(int64_t* counter)
     void* cl_allocate(size_t nbytes)
@@ -80,6 +81,10 @@ cdef int parallel(int64_t count, Task task, void* context) noexcept nogil:
     return cl_parallel(count, task, context)
 
 
+cdef void set_poll(Poll poll, void* context) noexcept nogil:
+    cl_set_poll(poll, context)
+
+
 cdef int threads() noexcept nogil:
     return cl_threads()
 
@@ -108,6 +113,10 @@ cdef unsigned long long flush_denormals() noexcept nogil:
     cdef uint64_t mode = cl_get_float_mode()
     cl_set_float_mode(cl_flushing_denormals(mode))
     return mode
+
+
+cdef unsigned long long float_mode() noexcept nogil:
+    return cl_get_float_mode()
 
 
 cdef void restore_float_mode(unsigned long long mode) noexcept nogil:

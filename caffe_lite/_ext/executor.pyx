@@ -31,8 +31,6 @@ cdef enum:
     ANY_INPUT = -2
     NO_INPUT = -1
 
-cdef double SECONDS_BETWEEN_POLLS = 0.1
-
 # Goes up in the child of a fork, where the runs of the parent's other threads never end.
 cdef int64_t generation = 1
 
@@ -114,7 +112,7 @@ cdef class Step:
     cdef readonly tuple inputs, outputs
     cdef object action
     cdef list watched  # keeps each watched storage's address from being reused
-    cdef list displaced  # storages that inputs still point into, after outputs moved out of them
+    cdef list displaced  # a Former for each output that moved, whose memory an input may still point into
 
     def __cinit__(self, binder, inputs, outputs):
         self.binder, self.inputs, self.outputs, self.displaced = binder, tuple(inputs), tuple(outputs), []
@@ -239,17 +237,17 @@ cdef class Step:
     cdef int allocate(self, int index) noexcept:
         """The slow way to an output's memory."""
         cdef Blob blob = <Blob>self.outputs[index]
+        cdef Former former = former_of(blob)
+        self.displaced.append(former)
         if blob.tensor == NULL:
             blob.reset(Tensor.__new__(Tensor))
         cdef Tensor tensor = <Tensor>blob.content
-        cdef TensorState before = tensor.impl.state
-        self.displaced.append(held := tensor.impl.storage)
         if self.clashes(index, &tensor.impl.state):
             tensor.impl.attach(None, 0)
         try:
             tensor.impl.prepare(&self.call.outputs[index])
         except MemoryError:
-            tensor.impl.state, tensor.impl.storage = before, held
+            former.swap()
             return out_of_memory(&self.call, nbytes(&self.call.outputs[index]))
         return OK
 
@@ -334,6 +332,9 @@ cdef inline void advance(Span* span) noexcept nogil:
         span.at, span.times = span.begin, span.times - 1
 
 
+include "signals.pxi"
+
+
 @cython.final
 cdef class Program:
     """Program(steps, flush_denormals=False, keeps_temporaries=False).
@@ -346,10 +347,12 @@ cdef class Program:
     cdef Py_ssize_t count
     cdef bint flush, keeps_temporaries
     cdef Reserve reserve
+    cdef Signals signals
     cdef int64_t running  # the generation in which the current run began, or 0
 
     def __cinit__(self, steps, bint flush_denormals=False, bint keeps_temporaries=False):
         self.steps, self.flush, self.keeps_temporaries = tuple(steps), flush_denormals, keeps_temporaries
+        self.signals = Signals()
         self.order = <void**>PyMem_Calloc(len(self.steps) + 1, sizeof(void*))
         if self.order == NULL:
             raise MemoryError()
@@ -375,7 +378,7 @@ cdef class Program:
         cdef Step step
         if self.running == generation:
             raise RuntimeError("the net is already running")
-        self.running = generation
+        self.running, self.signals.overtaken = generation, False
         counted = None  # until a step needs Python
         try:
             while span.times > 0 and span.begin < span.end:
@@ -383,7 +386,7 @@ cdef class Program:
                 context.reserve = &self.reserve if self.keeps_temporaries else NULL
                 with nogil:
                     self.run_bound(&context, &span)
-                PyErr_CheckSignals()
+                self.signals.check()
                 if span.times == 0:
                     break
                 step = self.steps[span.at]
@@ -394,6 +397,7 @@ cdef class Program:
                     self.attend(step, &context)
                 except Exception as error:
                     raise step.binder.explain(error) from error.__cause__
+                self.signals.check()
                 advance(&span)
         finally:
             self.running = 0
@@ -403,28 +407,30 @@ cdef class Program:
 
     cdef void run_bound(self, Context* context, Span* span) noexcept nogil:
         """Runs until the end, a step that needs Python, or the time to poll for signals."""
-        cdef uint64_t mode = cpu.flush_denormals() if self.flush else 0
-        cdef double deadline = 0
         cdef int64_t work = 0
         cdef void* step
+        self.signals.begin(self.flush, True)
         while span.times > 0:
-            step = self.order[span.at]
-            if (<Step>step).kernel == NULL or not (<Step>step).inputs_fit() or (<Step>step).launch(context):
+            step = self.signals.step = self.order[span.at]
+            if (<Step>step).kernel == NULL or not (<Step>step).inputs_fit():
                 break
             work += 256 + (<Step>step).call.inputs[0].size + (<Step>step).call.outputs[0].size
+            if work > WORK_BETWEEN_CLOCKS:
+                self.signals.start_clock()
+            if (<Step>step).launch(context):
+                break
             advance(span)
             if work > WORK_BETWEEN_CLOCKS:
                 work = 0
-                if deadline == 0:
-                    deadline = cpu.now() + SECONDS_BETWEEN_POLLS
-                elif cpu.now() > deadline:
+                if self.signals.are_due():
                     break
-        if self.flush:
-            cpu.restore_float_mode(mode)
+        self.signals.end()
 
     cdef int attend(self, Step step, Context* context) except -1:
         """Does the step that `run_bound` stopped at, or raises its failure."""
-        cdef uint64_t mode
+        cdef bint again = self.signals.overtaken
+        if again:
+            self.signals.overtaken, context.failures = False, 0
         if not context.failures:
             if not step.bound or (step.guarded and not step.inputs_fit()):
                 step.bind()
@@ -432,11 +438,14 @@ cdef class Program:
                 step.action(step.inputs, step.outputs)
                 return 0
             with nogil:
-                mode = cpu.flush_denormals() if self.flush else 0
+                self.signals.step = <void*>step
+                self.signals.begin(self.flush, not again)
                 step.launch(context)
-                if self.flush:
-                    cpu.restore_float_mode(mode)
-        if context.failures:
+                self.signals.end()
+            if self.signals.overtaken:
+                self.signals.settle()
+                return self.attend(step, context)
+        if context.failures and self.signals.raised is None:
             message = context.message.decode(errors="replace")
             raise exhausted(message) if context.no_memory else KernelError(message, context.culprit)
         return 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import weakref
+from collections.abc import Callable
 
 _locks: weakref.WeakSet[Lock] = weakref.WeakSet()
 
@@ -16,11 +17,14 @@ class Lock:
         self._lock = threading.RLock()
         _locks.add(self)
 
-    def __enter__(self) -> None:
-        self._lock.acquire()
+    # `with` calls the inner lock's own methods. They are C, so Ctrl-C cannot come between them and the block.
+    @property
+    def __enter__(self) -> Callable[[], bool]:
+        return self._lock.__enter__
 
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
+    @property
+    def __exit__(self) -> Callable[..., None]:
+        return self._lock.__exit__
 
     def _after_fork(self) -> None:
         if self._lock.acquire(blocking=False):  # free, or held by the thread that forked

@@ -147,3 +147,32 @@ def test_the_default_is_otherwise_the_cpus_that_the_process_may_use(python):
 def test_impossible_thread_counts_are_refused(count):
     with pytest.raises(ValueError, match="number of threads"):
         caffe_lite.set_num_threads(count)
+
+
+@needs_fork
+@pytest.mark.parametrize(("seed", "different"), [(None, 3), (7, 1)])
+def test_each_process_draws_its_own_numbers_unless_they_are_seeded(python, seed, different):
+    code = f"""
+    import os
+    from caffe_lite import functional
+    from caffe_lite.python import core, workspace
+
+    net = core.Net("net")
+    net.Dropout(net.ConstantFill([], shape=[256], value=1.0), ["y", "mask"], is_test=0, random_seed={seed})
+    workspace.CreateNet(net)
+
+    def draw():
+        workspace.RunNet(net)
+        drawn = functional.GaussianFill(shape=[4], random_seed={seed}).numpy(), workspace.FetchBlob("mask")
+        return " ".join(each.tobytes().hex() for each in drawn)
+
+    draw()
+    for _ in range(2):
+        if not os.fork():
+            print(draw(), flush=True)
+            os._exit(0)
+        os.wait()
+    print(draw())
+    """
+    for draws in zip(*map(str.split, python(code).splitlines())):
+        assert len(set(draws)) == different

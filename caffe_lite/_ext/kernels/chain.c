@@ -2,7 +2,8 @@
 
 #include "pool.h"
 
-enum { WORTH_A_TASK = 4000 /* nanoseconds */, TASKS_PER_THREAD = 8, WEIGHTS_IN_CACHE = 1 << 16 };
+enum { WORTH_A_TASK = 4000, LONGEST_CALL = 8000000 }; /* nanoseconds */
+enum { TASKS_PER_THREAD = 8, WEIGHTS_IN_CACHE = 1 << 16 };
 
 typedef struct {
     const cl_link *links;
@@ -15,6 +16,26 @@ typedef struct {
 static int64_t slabs_per_image(const cl_layer *layer) { return cl_ceil_div(layer->y.steps, layer->tile); }
 
 static int64_t share(int64_t total, int64_t index, int64_t shares) { return total * index / shares; }
+
+/* Does the work in pieces that are short enough to be interrupted between. Nonzero if it was. */
+static int run_pieces(const cl_link *link, const cl_work *work) {
+    int64_t cost = link->layout.unit_cost, units = work->end - work->begin, parts = work->end_part - work->first_part;
+    if (units * cost > LONGEST_CALL) {
+        int64_t block = cl_max(link->layer->block, 1);
+        units = cl_min(units, block * cl_max(1, LONGEST_CALL / cost / block));
+        parts = cl_ceil_div(link->layout.parts, cl_ceil_div(units * cost, 4 * LONGEST_CALL));
+    }
+    cl_work piece = *work;
+    for (; piece.begin < work->end; piece.begin = piece.end) {
+        piece.end = cl_min(piece.begin + units, work->end);
+        for (piece.first_part = work->first_part; piece.first_part < work->end_part; piece.first_part += parts) {
+            piece.end_part = cl_min(piece.first_part + parts, work->end_part);
+            if (cl_interrupted(units * cost)) return 1;
+            link->kernel->run(link->layer, &piece);
+        }
+    }
+    return 0;
+}
 
 static int run_alone(void *context, int64_t task) {
     const job *all = context;
@@ -30,8 +51,7 @@ static int run_alone(void *context, int64_t task) {
         share(link->layout.parts, parts + 1, all->part_tasks),
         cl_scratch((size_t)link->layout.scratch_floats * sizeof(float)),
     };
-    if (work.scratch) link->kernel->run(link->layer, &work);
-    return !work.scratch;
+    return !work.scratch || run_pieces(link, &work);
 }
 
 /* Threads share out the pixels, so that each finds its own in its cache from layer to layer. Where the weights
@@ -89,19 +109,20 @@ typedef struct {
 } progress;
 
 /* Runs a link up to a slab, a band at a time, drawing each band's input from the links before it. */
-static void advance(progress *state, int index, int64_t end) {
+static int advance(progress *state, int index, int64_t end) {
     const cl_link *link = &state->links[index];
     cl_work *work = &state->works[index];
     while (state->next[index] < end) {
         int64_t first = state->next[index], stop = cl_min(end, first + link->band), ring = work->output.ring;
         if (ring && link->layer->kind == CL_DIRECT) stop = cl_min(stop, (first / ring + 1) * ring);
         int64_t needed = index ? end_input_row(link->layer, stop - 1) : 0;
-        if (needed) advance(state, index - 1, slab_of_row(link[-1].layer, needed - 1) + 1);
+        if (needed && advance(state, index - 1, slab_of_row(link[-1].layer, needed - 1) + 1)) return 1;
         work->begin = first * link->layout.units_per_slab;
         work->end = stop * link->layout.units_per_slab;
-        link->kernel->run(link->layer, work);
+        if (run_pieces(link, work)) return 1;
         state->next[index] = stop;
     }
+    return 0;
 }
 
 /* Lays out the thread's rings, and starts every link where the last one's slab `first` needs it. */
@@ -140,12 +161,14 @@ static int start_bands(const job *all, int64_t first, progress *started) {
 
 /* A thread that takes the task below its last one carries on; any other repeats the rows that bands share. */
 static int run_bands(void *context, int64_t task) {
-    static CL_THREAD_LOCAL progress state;
+    static CL_THREAD_LOCAL progress left_off;
+    progress state = left_off; /* a signal handler may run another chain meanwhile */
     const job *all = context;
     int64_t first = share(all->units, task, all->unit_tasks);
     if ((state.serial != all->serial || state.next[all->count - 1] != first) && start_bands(all, first, &state))
         return 1;
-    advance(&state, all->count - 1, share(all->units, task + 1, all->unit_tasks));
+    if (advance(&state, all->count - 1, share(all->units, task + 1, all->unit_tasks))) return 1;
+    left_off = state;
     return 0;
 }
 
@@ -158,12 +181,14 @@ int cl_run_chain(const cl_link *links, int count, const cl_image images[3]) {
     if (count == 1) {
         all.units *= last->layout.units_per_slab;
         divide(&all, threads);
-        return cl_parallel(all.unit_tasks * all.part_tasks, run_alone, &all);
+        int64_t tasks = all.unit_tasks * all.part_tasks;
+        /* One without weights is brief, and may be writing over its input. */
+        return (last->layout.weight_floats ? cl_interruptible : cl_parallel)(tasks, run_alone, &all);
     }
     static int64_t serials;
     all.serial = 1 + cl_take_ticket(&serials);
     if (threads > 1)
         all.unit_tasks = threads * cl_max(1, cl_min(2 * TASKS_PER_THREAD, all.units / threads / last->band));
     all.unit_tasks = cl_min(all.unit_tasks, all.units);
-    return cl_parallel(all.unit_tasks, run_bands, &all);
+    return cl_interruptible(all.unit_tasks, run_bands, &all);
 }

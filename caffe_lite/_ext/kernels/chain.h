@@ -13,7 +13,8 @@ typedef struct {
     int64_t band; /* the most slabs in one call, when chained */
 } cl_link;
 
-/* The images are the first link's input, and the last one's output and residual. Nonzero without scratch memory. */
+/* The images are the first link's input, and the last one's output and residual. Nonzero without scratch memory,
+ * or if it was interrupted, which a lone layer without weights never is. */
 int cl_run_chain(const cl_link *links, int count, const cl_image images[3]);
 
 #endif

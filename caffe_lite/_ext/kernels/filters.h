@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct cl_filters {
     int64_t (*work_floats)(const cl_correlation *shape);
-    /* On the pool. Nonzero without scratch memory. */
+    /* On the pool. Nonzero without scratch memory, or if it was interrupted. */
     int (*correlate)(const cl_correlation *shape, const float *x, const float *dy, float *dw, float *work);
 } cl_filters;
 

@@ -15,7 +15,8 @@ typedef struct {
 } cl_matrices;
 
 typedef struct cl_matmul {
-    /* One product for each of `count` pairs of float offsets into a and b, on the pool. Nonzero without memory. */
+    /* One product for each of `count` pairs of float offsets into a and b, on the pool. Nonzero without memory,
+     * or if it was interrupted. */
     int (*multiply)(const cl_matrices *shape, const float *a, const float *b, float *c, const int64_t *offsets,
                     int64_t count);
 } cl_matmul;

@@ -8,6 +8,7 @@
 #endif
 
 #define SPIN_SECONDS 5e-4
+#define NANOSECONDS_BETWEEN_POLLS 1000000
 #define MAX_TASKS ((int64_t)1 << 30)
 
 /* The gate is a job's number, whether workers may still join it, and how many are inside. */
@@ -26,6 +27,7 @@ static struct {
     cl_atomic gate, failed;
     cl_task task;
     void *context;
+    cl_atomic *given_up;
     int64_t base;
     uint64_t float_mode;
     int team;
@@ -39,6 +41,34 @@ static struct {
 static cl_key scratch_key;
 static CL_THREAD_LOCAL void *scratch;
 static CL_THREAD_LOCAL size_t scratch_bytes;
+
+typedef struct {
+    cl_poll poll; /* NULL on workers */
+    void *context;
+    cl_atomic *given_up; /* of the job in hand; NULL unless it is interruptible */
+    int64_t nanoseconds; /* since the last poll */
+} polling;
+
+static CL_THREAD_LOCAL polling own;
+
+/* The task that waits meanwhile keeps its scratch memory. */
+static void poll_now(void) {
+    polling paused = own;
+    void *kept = scratch;
+    size_t kept_bytes = scratch_bytes;
+    own = (polling){0}, scratch = NULL, scratch_bytes = 0;
+    if (paused.poll(paused.context)) cl_store(paused.given_up, 1);
+    cl_free(scratch);
+    cl_set_key(scratch_key, kept);
+    own = paused, own.nanoseconds = 0, scratch = kept, scratch_bytes = kept_bytes;
+}
+
+int cl_interrupted(int64_t nanoseconds) {
+    if (!own.given_up) return 0;
+    if (cl_load(own.given_up)) return 1;
+    if (own.poll && (own.nanoseconds += nanoseconds) >= NANOSECONDS_BETWEEN_POLLS) poll_now();
+    return (int)cl_load(own.given_up);
+}
 
 static int64_t claim(share *from, int front) {
     for (;;) {
@@ -81,6 +111,7 @@ CL_THREAD_MAIN(worker) {
         if (!(gate & OPEN)) continue;
         if (self < pool.team) {
             cl_set_float_mode(pool.float_mode);
+            own.given_up = pool.given_up;
             work(self);
         }
         cl_fetch_add(&pool.gate, -1);
@@ -115,7 +146,7 @@ static void run_job(int64_t count) {
     cl_fetch_add(&pool.gate, -OPEN);
     for (unsigned spins = 1; cl_load(&pool.gate) & INSIDE; spins++) {
         if (spins % 4096) cl_pause();
-        else cl_yield();
+        else cl_interrupted(NANOSECONDS_BETWEEN_POLLS), cl_yield();
     }
 }
 
@@ -127,6 +158,7 @@ int cl_parallel(int64_t count, cl_task task, void *context) {
     }
     pool.task = task;
     pool.context = context;
+    pool.given_up = own.given_up;
     pool.float_mode = cl_get_float_mode();
     cl_store(&pool.failed, 0);
     for (int64_t base = 0; base < count; base += MAX_TASKS) {
@@ -136,6 +168,16 @@ int cl_parallel(int64_t count, cl_task task, void *context) {
     failed = (int)cl_load(&pool.failed);
     cl_store(&pool.busy, 0);
     return failed;
+}
+
+void cl_set_poll(cl_poll poll, void *context) { own.poll = poll, own.context = context; }
+
+int cl_interruptible(int64_t count, cl_task task, void *context) {
+    cl_atomic given_up = 0;
+    own.given_up = &given_up;
+    int failed = cl_parallel(count, task, context);
+    own.given_up = NULL;
+    return failed || given_up;
 }
 
 void cl_pool_init(void) {

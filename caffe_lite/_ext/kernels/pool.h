@@ -19,6 +19,18 @@ int cl_threads(void);
  * work, for another caller or for this one, the caller runs all of the tasks itself. */
 int cl_parallel(int64_t count, cl_task task, void *context);
 
+/* Says whether to give up the job in hand. It may use the pool and scratch memory itself. */
+typedef int (*cl_poll)(void *context);
+
+/* Has the calling thread's interruptible jobs call poll(context) about once a millisecond; NULL ends that. */
+void cl_set_poll(cl_poll poll, void *context);
+
+/* As cl_parallel, for tasks that ask cl_interrupted as they go. A job that was given up has failed. */
+int cl_interruptible(int64_t count, cl_task task, void *context);
+
+/* Whether the task should return. The nanoseconds are a rough estimate of its work until it asks again. */
+int cl_interrupted(int64_t nanoseconds);
+
 /* The calling thread's scratch memory, valid until its next call; NULL when there is no memory.
  * The contents survive a call that asks for no more than before. */
 void *cl_scratch(size_t bytes);

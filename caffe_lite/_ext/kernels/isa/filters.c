@@ -95,6 +95,7 @@ static int multiply_share(void *context, int64_t task) {
         int64_t even = cl_ceil_div(end - first, cl_ceil_div(end - first, DEPTH));
         product.depth = find_windows(shape, first, even, memory->offsets);
         for (int64_t part = parts * across / all->part_tasks; part < parts * (across + 1) / all->part_tasks; part++) {
+            if (cl_interrupted(shape->rows * product.depth / 2)) return 1;
             cl_panel panel = panel_at(shape->columns, part % panels);
             int64_t group = part / panels;
             pack_panel(all, group * shape->columns + panel.first, panel, first, product.depth, memory->panel);
@@ -148,7 +149,7 @@ static int correlate(const cl_correlation *shape, const float *x, const float *d
     double floats = (double)share_floats(shape), depth = (double)(shape->batch * shape->pixels);
     all.part_tasks = cl_ceil_div(tasks_for(floats * depth, parts * all.shares), all.shares);
     if (shape->points ? correlate_tiles(shape, x, dy, work)
-                      : cl_parallel(all.shares * all.part_tasks, multiply_share, &all))
+                      : cl_interruptible(all.shares * all.part_tasks, multiply_share, &all))
         return 1;
     all.part_tasks = tasks_for(8 * floats * (double)all.shares, parts);
     return cl_parallel(all.part_tasks, finish_panels, &all);

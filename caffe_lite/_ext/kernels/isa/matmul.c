@@ -149,6 +149,7 @@ static void multiply_panels(const cl_matrices *shape, operands o, int64_t top, i
             product.activation = from + BLOCK_DEPTH < shape->depth ? &no_activation : &shape->activation;
             find_rows(shape, o.a, top, rows, from, product.depth, memory);
             for (int64_t index = first_panel; index < end_panel; index++) {
+                if (cl_interrupted(rows * product.depth / 2)) return;
                 cl_panel panel = panel_at(shape->columns, index);
                 pack_panel(shape, o.b, panel, from, product.depth, memory->panel);
                 product.columns = panel.columns;
@@ -177,6 +178,7 @@ static int run_task(void *context, int64_t task) {
     if (!memory) return 1;
     for (int k = 0; k < cl_min(BLOCK_DEPTH, shape->depth); k++) memory->offsets[k] = shape->transposed_a ? k * VL : k;
     for (int64_t i = all->count * share / all->product_tasks; i < all->count * (share + 1) / all->product_tasks; i++) {
+        if (cl_interrupted((end - first) * shape->depth / 8 + shape->rows)) return 1;
         operands o = {all->a + all->offsets[2 * i], all->b + all->offsets[2 * i + 1],
                       all->c + i * shape->rows * shape->columns};
         if (shape->rows == 1 && !shape->transposed_b) {
@@ -203,7 +205,7 @@ static int multiply(const cl_matrices *shape, const float *a, const float *b, fl
     tasks = cl_ceil_div(tasks, all.product_tasks);
     all.row_tasks = cl_max(1, cl_min(tasks, shape->rows / (BLOCK_ROWS / 2)));
     all.column_tasks = cl_min(cl_ceil_div(tasks, all.row_tasks), panel_count(shape->columns));
-    return cl_parallel(all.product_tasks * all.row_tasks * all.column_tasks, run_task, &all);
+    return cl_interruptible(all.product_tasks * all.row_tasks * all.column_tasks, run_task, &all);
 }
 
 const cl_matmul CL_ISA_NAME(cl_matmul) = {multiply};

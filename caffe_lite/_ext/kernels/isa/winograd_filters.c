@@ -125,7 +125,7 @@ static int multiply_task(void *context, int64_t task) {
     int64_t first = task / panels * PIECE, count = cl_min(PIECE, all->channels - first);
     int64_t pitch = cl_odd_lines(count * panel.width), matrix_floats = all->slots * panel.width;
     float *products = cl_scratch((size_t)(positions * pitch) * sizeof(float));
-    if (!products) return 1;
+    if (!products || cl_interrupted(positions * count * all->count / 2)) return 1;
     const float *rows[PIECE];
     int32_t offsets[MOST_TILES];
     for (int64_t i = 0, c = first; i < count; i++, c++) rows[i] = all->inputs + c / VL * VL * lane_floats(all) + c % VL;
@@ -168,7 +168,7 @@ int correlate_tiles(const cl_correlation *shape, const float *x, const float *dy
         for (all.first = 0; all.first < tiles; all.first += all.count) {
             all.count = cl_ceil_div(tiles - all.first, cl_ceil_div(tiles - all.first, MOST_TILES));
             cl_parallel(cl_ceil_div(all.count, TILES_A_TASK), transform_task, &all);
-            if (cl_parallel(pieces, multiply_task, &all)) return 1;
+            if (cl_interruptible(pieces, multiply_task, &all)) return 1;
         }
     }
     return 0;
