@@ -13,7 +13,6 @@ from types import ModuleType
 from typing import Any
 
 import caffe_lite
-from caffe_lite.python.missing import missing_name
 
 # Caffe2's packages and ours, the longest name first.
 _PACKAGES = {
@@ -53,9 +52,7 @@ class _Explaining(ModuleType):
         wanted = f"{_caffe2_name(self)}.{name}"
         if wanted in _PACKAGES:
             return importlib.import_module(wanted)
-        if f"{self.__name__}.{name}" in sys.modules:  # a circular import, which needs this kind of error
-            raise AttributeError(_unsupported(wanted))
-        raise missing_name(_unsupported(wanted.replace(".handles.", ".workspace.C.")), sys._getframe(1))
+        raise AttributeError(_unsupported(wanted.replace(".handles.", ".workspace.C.")))
 
 
 class _Aliases:

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from caffe_lite.proto import caffe2_pb2
-
-if TYPE_CHECKING:
-    from caffe_lite.python.net import Net
+from caffe_lite.python.definitions import NetSource, as_proto
 
 Value = tuple[str, int]  # a blob, and how often it has been written
 Ssa = list[tuple[list[Value], list[Value]]]
 
 
 def get_ssa(
-    net: Net | caffe2_pb2.NetDef | list[Net | caffe2_pb2.NetDef], blob_versions: dict[str, int] | None = None
+    net: NetSource | list[NetSource], blob_versions: dict[str, int] | None = None
 ) -> tuple[Ssa, dict[str, int]]:
     """Each operator's inputs and outputs as (name, version), and every blob's last version."""
     ssa: Ssa = []
     versions = {} if blob_versions is None else blob_versions
     for part in net if isinstance(net, list) else [net]:
-        proto = part if isinstance(part, caffe2_pb2.NetDef) else part.Proto()
+        proto = as_proto(part, caffe2_pb2.NetDef)
         for name in proto.external_input:
             versions.setdefault(name, 0)
         for operator in proto.op:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, TypeAlias, TypeVar
-
-from google.protobuf.message import DecodeError
+from typing import Any, ClassVar
 
 from caffe_lite.ops.devices import device_of
 from caffe_lite.proto import caffe2_pb2
@@ -14,40 +12,16 @@ from caffe_lite.proto.db import Transaction as Transaction
 from caffe_lite.proto.db import create_db as create_db
 from caffe_lite.proto.db import registered_dbs as registered_dbs
 from caffe_lite.python import scope
-from caffe_lite.python.net import Net as NetBuilder
+from caffe_lite.python.definitions import NetSource as NetSource
+from caffe_lite.python.definitions import PlanMaker, PlanSource
+from caffe_lite.python.definitions import as_proto as as_proto
 from caffe_lite.python.op_schema import OpSchema as OpSchema
-from caffe_lite.python.plans import ExecutionStep, Plan
 from caffe_lite.python.references import BlobName, blob_name
 from caffe_lite.python.tensor_handle import TensorCPU as TensorCPU
 from caffe_lite.runtime import workspace as runtime
 from caffe_lite.runtime.net import Net
 
-NetSource: TypeAlias = NetBuilder | caffe2_pb2.NetDef | bytes
-PlanSource: TypeAlias = Plan | ExecutionStep | caffe2_pb2.PlanDef | bytes
-OperatorSource: TypeAlias = caffe2_pb2.OperatorDef | bytes
-Definition = TypeVar("Definition", caffe2_pb2.NetDef, caffe2_pb2.OperatorDef, caffe2_pb2.PlanDef)
-
 has_mkldnn = use_mkldnn = False  # programs ask before they choose the IDEEP device
-
-
-def as_proto(source: object, kind: type[Definition]) -> Definition:
-    """The message itself, an object's `Proto()`, or parsed bytes. A message of Caffe2's own class is converted."""
-    if isinstance(source, NetBuilder):
-        source = source._net  # Proto() would cost the builder its index
-    elif isinstance(source, ExecutionStep):
-        source = Plan(source).Proto()
-    elif hasattr(source, "Proto"):
-        source = source.Proto()
-    if isinstance(source, kind):
-        return source
-    if type(source).__name__ == kind.__name__:
-        source = source.SerializeToString()  # type: ignore[attr-defined]
-    if not isinstance(source, bytes):
-        raise TypeError(f"expected a {kind.__name__} or its serialized bytes, not {type(source).__name__}")
-    try:
-        return kind.FromString(source)
-    except DecodeError:
-        raise RuntimeError(f"the {len(source):,} bytes are not a serialized {kind.__name__}") from None
 
 
 class Blob:
@@ -140,11 +114,18 @@ class Workspace:
     def create_net(self, net: NetSource, overwrite: bool = False) -> Net:
         return self.runtime.create_net(as_proto(net, caffe2_pb2.NetDef), overwrite=overwrite)
 
+    def get_net(self, name: str) -> Net:
+        net = self.runtime.nets.get(name)
+        if net is None:
+            known = sorted(self.runtime.nets)
+            raise RuntimeError(f"the workspace has no net named {name[:80]!r}, only {known}; CreateNet makes one")
+        return net
+
     def run(self, obj: NetSource | PlanSource | caffe2_pb2.OperatorDef) -> None:
         """Runs an operator, a net, a step or a plan once."""
         if isinstance(obj, caffe2_pb2.OperatorDef):
             self.runtime.run_operator(obj)
-        elif isinstance(obj, Plan | ExecutionStep | caffe2_pb2.PlanDef):
+        elif isinstance(obj, PlanMaker | caffe2_pb2.PlanDef):
             from caffe_lite.runtime.plans import run_plan
 
             run_plan(as_proto(obj, caffe2_pb2.PlanDef), self.runtime)
@@ -168,6 +149,6 @@ def delete_net(name: str) -> None:
 
 
 def benchmark_net(name: str, warmup_runs: int, main_runs: int, run_individual: bool) -> list[float]:
-    from caffe_lite.python.workspace import BenchmarkNet
+    from caffe_lite.runtime.observers.benchmark import benchmark
 
-    return BenchmarkNet(name, warmup_runs, main_runs, run_individual)
+    return benchmark(Workspace.current.get_net(name), warmup_runs, main_runs, each_operator=run_individual)

@@ -6,19 +6,17 @@ Each is a folder in `$CAFFE2_MODELS`, by default `~/.caffe2/models`. Nothing is 
 from __future__ import annotations
 
 import os
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.files import find_nets
-from caffe_lite.python.missing import missing_name
 from caffe_lite.python.utils import TryReadProtoWithClass
 
 
 def __getattr__(name: str) -> SimpleNamespace:
     folder = Path(os.environ.get("CAFFE2_MODELS", "~/.caffe2/models")).expanduser() / name
     if name.startswith("_") or not folder.is_dir():
-        raise missing_name(f"there is no model in {folder}", sys._getframe(1))
+        raise AttributeError(f"there is no model in {folder}")
     init_net, predict_net = (TryReadProtoWithClass(caffe2_pb2.NetDef, path.read_bytes()) for path in find_nets(folder))
     return SimpleNamespace(init_net=init_net, predict_net=predict_net)

@@ -17,9 +17,12 @@ from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.python import cloning, dataflow, scope
+from caffe_lite.python.definitions import NetMaker
 from caffe_lite.python.gpus import gpu_device_type
 from caffe_lite.python.gradients import GradientMap, differentiate
+from caffe_lite.python.handles import Workspace
 from caffe_lite.python.names_in_use import BlobIndex, UniqueNames
+from caffe_lite.python.python_ops import token_for
 from caffe_lite.python.references import (
     BlobName,
     BlobNames,
@@ -39,7 +42,7 @@ Remap = Callable[[caffe2_pb2.OperatorDef, str, Mapping[str, str]], None]
 _net_names = UniqueNames()
 
 
-class Net:
+class Net(NetMaker):
     """Net(name), or Net(proto) on a copy of a NetDef. A name that another Net has taken gets a suffix.
 
     Each operator is a method: `net.FC(["x", "w", "b"], "y", axis=1)`. The outputs may be names, a count, or left out
@@ -154,8 +157,6 @@ class Net:
 
         `grad_f` gets the inputs, the outputs and their gradients, and writes the inputs' gradients.
         """
-        from caffe_lite.python.python_ops import token_for
-
         token = token_for(f, grad_f, python_func_type, pass_workspace)
         add = partial(self._add_operator, "Python", token=token)
         return partial(add, grad_output_indices=grad_output_indices, grad_input_indices=grad_input_indices)
@@ -362,9 +363,7 @@ class Net:
         return self._created().NumObservers()
 
     def _created(self) -> Subject:
-        from caffe_lite.python.workspace import GetNet
-
-        return GetNet(self)
+        return Workspace.current.get_net(self.Name())
 
     def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
         self._net.device_option.CopyFrom(caffe2_pb2.DeviceOption(device_type=gpu_device_type(), device_id=gpu_id))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.python.definitions import PlanMaker
 from caffe_lite.python.names_in_use import UniqueNames
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, ScopedName, text_of
@@ -18,7 +19,7 @@ def _need(condition: object, message: str) -> None:
         raise AssertionError(message)
 
 
-class _HasNets:
+class _HasNets(PlanMaker):
     def __init__(self) -> None:
         self._nets: dict[str, Net] = {}
 
@@ -68,6 +69,9 @@ class ExecutionStep(_HasNets):
 
     def Proto(self) -> caffe2_pb2.ExecutionStep:
         return self._step
+
+    def _as_plan(self) -> caffe2_pb2.PlanDef:
+        return Plan(self).Proto()
 
     def Name(self) -> str:
         return self._step.name
@@ -160,6 +164,9 @@ class Plan(_HasNets):
         return plan
 
     def Proto(self) -> caffe2_pb2.PlanDef:
+        return self._plan
+
+    def _as_plan(self) -> caffe2_pb2.PlanDef:
         return self._plan
 
     def __str__(self) -> str:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 from caffe_lite.ops import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.python import scope
-
-if TYPE_CHECKING:
-    from caffe_lite.python.net import Net
+from caffe_lite.python.definitions import NetMaker
 
 BlobName: TypeAlias = "str | bytes | BlobReference"
 BlobNames: TypeAlias = "BlobName | Sequence[BlobName]"
@@ -48,12 +46,12 @@ class BlobReference:
     It equals its name, and has each operator as a method: `x.Add(y, "z")` is `net.Add([x, y], "z")`.
     """
 
-    def __init__(self, name: object, net: Net | None = None) -> None:
+    def __init__(self, name: object, net: NetMaker | None = None) -> None:
         self._name = text_of(name)
         self._from_net = net
         self.meta: dict[str, Any] = {}
 
-    def Net(self) -> Net | None:
+    def Net(self) -> Any:
         return self._from_net
 
     def GetNameScope(self) -> str:
@@ -109,7 +107,7 @@ def ScopedBlobReference(name: str, *args: Any, **kwargs: Any) -> BlobReference:
     return BlobReference(ScopedName(name), *args, **kwargs)
 
 
-def scoped_names(blobs: BlobNames, net: Net | None = None) -> list[BlobReference]:
+def scoped_names(blobs: BlobNames, net: NetMaker | None = None) -> list[BlobReference]:
     """One name or several as references: strings go under the name scope, and references are taken as they are."""
     alone = isinstance(blobs, str | bytes) or not isinstance(blobs, Iterable)
     return [

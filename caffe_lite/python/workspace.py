@@ -18,6 +18,7 @@ from caffe_lite.ops.dtypes import BY_CODE, CODES, FLOAT32
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import gpus
 from caffe_lite.python import handles as C
+from caffe_lite.python.definitions import NetSource, OperatorSource, PlanSource, as_proto
 from caffe_lite.python.global_init import GlobalInit as GlobalInit
 from caffe_lite.python.gpus import GetCuDNNVersion as GetCuDNNVersion
 from caffe_lite.python.gpus import GetDeviceProperties as GetDeviceProperties
@@ -26,7 +27,6 @@ from caffe_lite.python.gpus import GetGpuPeerAccessPattern as GetGpuPeerAccessPa
 from caffe_lite.python.gpus import NumCudaDevices as NumCudaDevices
 from caffe_lite.python.gpus import NumGpuDevices as NumGpuDevices
 from caffe_lite.python.gpus import NumHipDevices as NumHipDevices
-from caffe_lite.python.handles import NetSource, OperatorSource, PlanSource, as_proto
 from caffe_lite.python.handles import Workspace as Workspace
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, blob_name, text_of
@@ -225,11 +225,7 @@ def CreateNet(net: NetSource, overwrite: bool = False, input_blobs: Iterable[Blo
 
 def GetNet(name: Net | caffe2_pb2.NetDef | str | bytes) -> runtime_net.Net:
     """A net that CreateNet made, which has `operators` and takes observers."""
-    key = name if type(name) is str else GetNetName(name)
-    net = Workspace.current.runtime.nets.get(key)
-    if net is None:
-        raise RuntimeError(f"the workspace has no net named {key[:80]!r}, only {Nets()}; CreateNet makes one")
-    return net
+    return Workspace.current.get_net(name if type(name) is str else GetNetName(name))
 
 
 def RunNet(name: Net | caffe2_pb2.NetDef | str | bytes, num_iter: int = 1, allow_fail: bool = False) -> bool:
@@ -240,9 +236,7 @@ def RunNet(name: Net | caffe2_pb2.NetDef | str | bytes, num_iter: int = 1, allow
 
 def BenchmarkNet(name: Net | str, warmup_runs: int, main_runs: int, run_individual: bool = False) -> list[float]:
     """Prints a report. Returns the milliseconds of a run, then of each operator (zeros without `run_individual`)."""
-    from caffe_lite.runtime.observers.benchmark import benchmark
-
-    return benchmark(GetNet(name), warmup_runs, main_runs, each_operator=run_individual)
+    return C.benchmark_net(GetNetName(name), warmup_runs, main_runs, run_individual)
 
 
 def BenchmarkNetOnce(name: Net | str) -> float:

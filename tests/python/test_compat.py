@@ -42,8 +42,7 @@ def test_what_is_missing_points_to_the_document(python):
     statements = {
         "import caffe2.python.hsm_util": "ModuleNotFoundError caffe2.python.hsm_util",
         "import caffe2.contrib.nccl": "ModuleNotFoundError caffe2.contrib",
-        "from caffe2.python import hsm_util": "ImportError caffe2.python.hsm_util",
-        "from caffe2.python.optimizer import build_yellowfin": "ImportError caffe2.python.optimizer.build_yellowfin",
+        "import caffe2.python.optimizer as o; o.build_storm": "AttributeError caffe2.python.optimizer.build_storm",
         "from caffe2.python import brew; brew.video_input": "AttributeError caffe2.python.brew.video_input",
     }
     code = f"""

@@ -45,5 +45,5 @@ def test_models_are_found_by_name(monkeypatch):
     assert models.fashion_mnist.predict_net.external_output == ["prob"]
     with pytest.raises(AttributeError, match=r"no model in .*absent"):
         _ = models.absent
-    with pytest.raises(ImportError, match=r"no model in .*absent"):
+    with pytest.raises(ImportError, match="cannot import name 'absent'"):
         from caffe_lite.python.models import absent  # noqa: F401

@@ -7,6 +7,7 @@ from typing import Any
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import scope
+from caffe_lite.python.control_ops_util import add_if_op, add_while_op
 from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.references import BlobName, BlobNames
 
@@ -50,8 +51,6 @@ def cond(
     else_model: ModelHelper | None = None,
 ) -> None:
     """Runs one model's net or the other's. Of the blobs outside them they share `external_blobs`."""
-    from caffe_lite.python.control_ops_util import add_if_op
-
     add_if_op(model.net, cond_blob, external_blobs, then_model.net, else_model.net if else_model else None)
 
 
@@ -63,6 +62,4 @@ def loop(
     cond_model: ModelHelper | None = None,
 ) -> None:
     """Runs `loop_model`'s net while `cond_blob`, which `cond_model` may compute, is true."""
-    from caffe_lite.python.control_ops_util import add_while_op
-
     add_while_op(model.net, cond_blob, external_blobs, loop_model.net, cond_model.net if cond_model else None)
