@@ -12,7 +12,7 @@ from caffe_lite.ops.devices import binder_for, blob_binder, on_net_device
 from caffe_lite.ops.enclosure import enclosure
 from caffe_lite.ops.operator import BlobOperator, Scope
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.runtime.aliases import AliasCheck
+from caffe_lite.runtime.aliases import AliasCheck, Links
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.observers.subjects import Body, OperatorSubject, Subject, attaching
 
@@ -59,13 +59,21 @@ class Net(Subject):
             with place.blamed():
                 steps.append(make_step(on_net_device(operator, definition), place, scope))
         self._program = Program(steps, flush_denormals, keeps_temporaries=True)
+        self._links = Links.of(definition, scope)
 
     def run(self, times: int = 1) -> None:
         with self._lock:
-            while self.alias_check and self.alias_check.runs_left and times > 0:
-                self.alias_check.around(self._run)
-                times -= 1
-            self._run(times)
+            check = self.alias_check
+            if check and (check.epoch != Links.epoch or check.may_link):
+                check.around(self._run_linking if self._links else self._run, times)
+            elif self._links:
+                self._run_linking(times)
+            else:
+                self._run(times)
+
+    def _run_linking(self, times: int) -> None:
+        assert self._links
+        self._links.around(self._run, times)
 
     def _run(self, times: int = 1) -> None:
         if self.observers or (self._body and self._body.observer_count):

@@ -1,5 +1,6 @@
 """A write through an Alias gives the right gradient or an error."""
 
+import numpy as np
 import pytest
 from harness import assert_same, floats
 from training_nets import net_of, op
@@ -101,12 +102,33 @@ def test_so_does_one_through_an_alias_that_the_backward_pass_skipped():
         net.run()
 
 
-def test_an_alias_that_is_made_after_the_first_run_is_found_too():
+LATE_LINKS = {
+    "Alias": START[1],
+    "AliasWithName": op("AliasWithName", "b", "a", name="a"),
+    "in a branch": when(START[1]),
+    "UnsafeCoalesce": op("UnsafeCoalesce", "a", "a b"),
+}
+
+
+@pytest.mark.parametrize("runs", [1, 5])
+@pytest.mark.parametrize("way", LATE_LINKS)
+def test_a_link_that_is_made_after_some_runs_is_found_too(way, runs):
     workspace, net, _ = linked_elsewhere([op("Sin", "a", "y"), SCALE_B], op("Copy", "a", "b"))
-    net.run()
-    workspace.run_operator(START[1])
+    net.run(runs)
+    workspace.run_operator(LATE_LINKS[way])
     with pytest.raises(RuntimeError, match="'a' shares its memory with 'b'"):
         net.run()
+
+
+def test_so_is_one_that_a_branch_of_the_net_itself_makes_late():
+    counting = [op("Iter", "n", "n"), op("GT", "n last", "yes")]
+    net, workspace = core.Net(net_of(*counting, when(START[1]), op("Sin", "a", "y"), SCALE_B)), Workspace()
+    net.AddGradientOperators(["y"], skip=3)
+    for name, array in {"a": X, "b": X, "n": np.int64([0]), "last": np.int64([4])}.items():
+        workspace.feed(name, array)
+    with pytest.raises(RuntimeError, match="'a' shares its memory with 'b'"):
+        workspace.create_net(net.Proto()).run(10)
+    assert workspace.fetch("n") == 5
 
 
 @pytest.mark.parametrize(
