@@ -115,5 +115,13 @@ def test_the_optimizer_must_come_afterwards():
         distributed.data_parallel(model)
 
 
+def test_mpi4py_without_a_library_gets_advice(python, tmp_path):
+    (tmp_path / "mpi4py").mkdir()
+    (tmp_path / "mpi4py" / "__init__.py").touch()
+    (tmp_path / "mpi4py" / "MPI.py").write_text("raise RuntimeError('cannot load MPI library')")
+    code = "from caffe_lite import distributed\ntry: distributed.size()\nexcept Exception as error: print(error)"
+    assert "no usable MPI library: `pip install mpich`" in python(code)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -102,6 +102,9 @@ def join() -> World:
         from mpi4py import MPI
     except ImportError as error:
         raise OperatorError(f"MPI needs `pip install 'caffe_lite[mpi]'` and an MPI library ({error})") from None
+    except RuntimeError as error:  # how mpi4py's wheels say that they found no library
+        advice = "`pip install mpich`, or install your system's MPI"
+        raise OperatorError(f"mpi4py has no usable MPI library: {advice} ({error})") from None
     world = World(MPI)
     if world.size > 1:
         end_job_on_exception()
