@@ -1,6 +1,7 @@
 """Paths and names beyond ASCII, which Windows makes hard."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,32 @@ def test_a_checkpoint_is_saved_and_loaded(folder, kind):
     workspace.ResetWorkspace()
     workspace.RunOperatorOnce(core.CreateOperator("Load", [], ["вес"], **where))
     assert workspace.FetchBlob("вес").tolist() == [1 << 40]
+    workspace.ResetWorkspace()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' paths are text")
+@pytest.mark.parametrize("kind", ["minidb", "lmdb"])
+@pytest.mark.parametrize("name", ["caf\udce9", b"caf\xe9"])
+def test_a_path_that_is_not_utf8(tmp_path, monkeypatch, kind, name):
+    def run(operator, inputs, outputs, **arguments):
+        workspace.RunOperatorOnce(core.CreateOperator(operator, inputs, outputs, db_type=kind, **arguments))
+
+    if kind == "lmdb":
+        pytest.importorskip("lmdb")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(RuntimeError, match=r"Load.*caf.* does not exist"):
+        run("Load", [], "w", db=name)
+    workspace.FeedBlob("w", np.int32(7))
+    run("Save", "w", [], db=name)
+    assert [bytes(path) for path in Path().iterdir()] == [b"caf\xe9"]
+    run("CreateDB", [], "reader", db=name)
+    saved = workspace.SerializeBlob("reader")
+    workspace.ResetWorkspace()
+    workspace.DeserializeBlob("reader", saved)
+    run("Load", "reader", "first", source_blob_names=["w"])
+    run("Load", [], "w", dbs=[name])
+    run("DBExists", [], "exists", db_name=name)
+    assert workspace.FetchBlobs(["first", "w", "exists"]) == [7, 7, True]
     workspace.ResetWorkspace()
 
 

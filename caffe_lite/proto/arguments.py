@@ -18,8 +18,13 @@ def _field_and_value(name: str, value: object) -> tuple[str, object]:
         return "i", int(value)
     if isinstance(value, Real):
         return "f", float(value)
-    if isinstance(value, str | bytes):
-        return "s", value.encode() if isinstance(value, str) else bytes(value)
+    if isinstance(value, bytes):
+        return "s", bytes(value)
+    if isinstance(value, str):
+        try:
+            return "s", value.encode(errors="surrogateescape")  # how Python holds a path that is not UTF-8
+        except UnicodeEncodeError:
+            raise ValueError(f"argument {name!r} is not valid text: {value!r}") from None
     if isinstance(value, caffe2_pb2.NetDef):
         return "n", value
     if isinstance(value, Message):

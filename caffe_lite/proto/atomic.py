@@ -10,19 +10,29 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from caffe_lite.proto.drafts import draft_of
+from caffe_lite.proto.system import opened
 
-def _flush_to_disk(path: Path, flags: int) -> None:
-    # In text mode Windows would cut a last byte of 0x1A off the file.
-    descriptor = os.open(path, flags | getattr(os, "O_BINARY", 0))
-    try:
+
+def flush_folder(path: Path) -> None:
+    """Puts its list of names on the disk."""
+    with suppress(OSError), opened(path, os.O_RDONLY) as descriptor:  # Windows and some network file systems cannot
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
-def _flush_folder(path: Path) -> None:
-    with suppress(OSError):  # Windows and some network file systems cannot
-        _flush_to_disk(path, os.O_RDONLY)
+def _flush(path: Path) -> None:
+    if path.is_dir():
+        for inner in path.iterdir():
+            _flush(inner)
+        flush_folder(path)
+    else:
+        with opened(path, os.O_RDWR) as descriptor:
+            os.fsync(descriptor)
+
+
+def is_stream(path: str | os.PathLike[str]) -> bool:
+    """Whether it is a device or a pipe, which has no contents to keep."""
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
 @contextmanager
@@ -38,28 +48,19 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise IsADirectoryError(errno.EISDIR, "it is a folder", os.fspath(path))
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, "it is read-only", os.fspath(path))
-    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
-    try:
+    with draft_of(target) as draft:
         yield draft
-        if draft.is_file():
-            _flush_to_disk(draft, os.O_RDWR)
-            if target.exists():
-                shutil.copymode(target, draft)
-        else:
-            _flush_folder(draft)
+        _flush(draft)
+        if target.exists():
+            shutil.copymode(target, draft)
         os.replace(draft, target)
-    except BaseException:
-        shutil.rmtree(draft, ignore_errors=True)
-        with suppress(OSError):
-            draft.unlink()
-        raise
-    _flush_folder(target.parent)
+    flush_folder(target.parent)
 
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """As `open(path, "wb")`, through `replacing`. A device or a pipe, which has no contents to keep, is written to."""
-    if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
+    """As `open(path, "wb")`, through `replacing`. A device or a pipe is written to directly."""
+    if is_stream(path):
         with open(path, "wb") as file:
             yield file
     else:

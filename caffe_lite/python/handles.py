@@ -57,7 +57,7 @@ class Blob:
         """Takes the content of a BlobProto, on the device that it names."""
         from caffe_lite.ops.stored.serialization import Restorer
 
-        restorer = Restorer()
+        restorer = Restorer(self._workspace.runtime.find_blob)
         restorer.add(self._name, memoryview(serialized), "the serialized bytes", len(serialized))
         content = restorer.contents(device_of)[self._name]
         with self._workspace.runtime.lock:

@@ -2,13 +2,14 @@ import os
 import struct
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 from harness import assert_same, floats
 
-from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto import caffe2_pb2, drafts
 from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.python import core, workspace
 
@@ -98,6 +99,15 @@ def test_names(db_type):
     run("Load", [], ["x", "y"], db_type=db_type, source_blob_names=["fc/w", "absent"], allow_incomplete=1)
     assert workspace.Blobs() == ["new_b", "new_w", "x", "y"]
     assert workspace.FetchBlobs(["new_b", "new_w", "x"]) == [2, 1, 1]
+
+
+def test_names_that_look_like_the_keys_of_chunks(db_type):
+    feed(**{"s": np.int32([1, 2]), "s#%1": b"text", "s#%0": np.int32(3), "s#%1#%0": b"more", "t#%1\n": b"line"})
+    run("Save", names := workspace.Blobs(), db_type=db_type, chunk_size=1)
+    workspace.ResetWorkspace()
+    run("Load", db_type=db_type, load_all=1)
+    assert workspace.Blobs() == names
+    assert [np.array(value).tolist() for value in workspace.FetchBlobs(names)] == [[1, 2], 3, b"text", b"more", b"line"]
 
 
 def test_counters_mutexes_and_the_root_folder(db_type):
@@ -264,3 +274,24 @@ def test_a_replaced_file_keeps_its_links_and_permissions():
         file.write(b"new")
     assert Path("link").is_symlink()
     assert (Path("real").read_bytes(), Path("real").stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+def test_only_abandoned_drafts_are_cleared():
+    def plant(stem, age=0):
+        for path in (Path(f"{stem}.tmp"), Path(f"{stem}.lock")):
+            path.touch()
+            os.utime(path, (time.time() - age,) * 2)
+
+    elsewhere = f"{int(drafts._MACHINE, 16) ^ 1:04x}"
+    with atomic_write("db") as live:
+        kept = [*os.listdir(), ".notes.0123456789ab.tmp", f".b.{elsewhere}00000000.tmp", f".b.{elsewhere}00000000.lock"]
+        plant(f".model_100.{drafts._MACHINE}00000000")
+        plant(f".a.{elsewhere}00000000", age=10**6)
+        plant(f".b.{elsewhere}00000000")
+        Path(".db.0123456789ab.tmp").touch()  # as earlier versions left them
+        Path(".notes.0123456789ab.tmp").touch()
+        feed(a=np.int32(1))
+        run("Save", "a")
+        assert set(os.listdir()) == {*kept, "db"}
+        live.write(b"last")
+    assert Path("db").read_bytes() == b"last"

@@ -1,11 +1,21 @@
+import gc
+import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
 import numpy as np
 import pytest
 from harness import assert_same
 
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.db import base
 from caffe_lite.python import core, utils, workspace
 
 Mode = core.C.Mode
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, limits, and replacing an open file")
 
 
 def fill(db_type, pairs, mode=Mode.write):
@@ -15,7 +25,11 @@ def fill(db_type, pairs, mode=Mode.write):
 
 
 def read(db_type):
-    cursor, found = core.C.create_db(db_type, "db", Mode.read).new_cursor(), []
+    return rest_of(core.C.create_db(db_type, "db", Mode.read).new_cursor())
+
+
+def rest_of(cursor):
+    found = []
     while cursor.valid():
         found.append((cursor.key(), cursor.value()))
         cursor.next()
@@ -66,9 +80,10 @@ def test_misuse(db_type):
         core.C.create_db(db_type, "db", Mode.read).new_cursor().key()
 
 
-def test_lmdb_is_read_as_its_library_reads_it_even_while_that_has_it_open():
-    lmdb, rng = pytest.importorskip("lmdb"), np.random.default_rng(0)
-    with lmdb.open("db", map_size=1 << 26) as environment:
+@pytest.mark.parametrize("engine", [{}, {"lib_version": 1}], ids=["default", "1.0"])
+def test_lmdb_is_read_as_its_library_reads_it_even_while_that_has_it_open(engine):
+    lmdb, rng = pytest.importorskip("lmdb", "3" if engine else None), np.random.default_rng(0)
+    with lmdb.open("db", map_size=1 << 26, **engine) as environment:
         for _ in range(3):
             with environment.begin(write=True) as transaction:
                 for key in list(transaction.cursor().iternext(values=False))[::3]:
@@ -78,6 +93,184 @@ def test_lmdb_is_read_as_its_library_reads_it_even_while_that_has_it_open():
             with environment.begin() as transaction:
                 assert read("lmdb") == list(transaction.cursor())
         assert environment.stat()["depth"] >= 3
+
+
+def numbered(numbers, filler=b"x", size=30_000):
+    return [(b"%04d" % number, filler * size) for number in numbers]
+
+
+@contextmanager
+def full_disk():
+    import resource
+
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+
+@posix
+def test_a_put_whose_commit_fails_can_be_repeated(db_type, monkeypatch):
+    monkeypatch.setattr(base, "BYTES_PER_COMMIT", 50_000)
+    transaction, pairs = core.C.create_db(db_type, "db", Mode.new).new_transaction(), numbered(range(2))
+    transaction.put(*pairs[0])
+    with pytest.raises(RuntimeError, match="cannot write db"), full_disk():
+        transaction.put(*pairs[1])
+    transaction.put(*pairs[1])
+    transaction.commit()
+    assert read(db_type) == pairs
+
+
+@posix
+def test_close_answers_for_a_transaction_that_was_dropped_on_a_full_disk(db_type, monkeypatch):
+    database, reported = core.C.create_db(db_type, "db", Mode.new), []
+    monkeypatch.setattr(sys, "unraisablehook", reported.append)
+    with pytest.raises(RuntimeError, match="cannot write db"), full_disk():
+        database.new_transaction().put(*numbered([0])[0])
+        database.close()
+    database.close()
+    assert (read(db_type), len(reported)) == (numbered([0]), 1)
+
+
+def test_ctrl_c_at_any_line_of_a_commit_neither_loses_nor_repeats_records():
+    def interrupt(frame, event, _):
+        nonlocal lines
+        if event == "line" and (lines := lines - 1) == 0:
+            raise KeyboardInterrupt
+        return interrupt if Path(frame.f_code.co_filename).stem in ("base", "minidb", "system") else None
+
+    tracer = sys.gettrace()
+    for number in range(1, 1000):
+        transaction, lines = core.C.create_db("minidb", "db", Mode.new).new_transaction(), number
+        transaction.put("key", "value")
+        try:
+            sys.settrace(interrupt)
+            transaction.commit()
+            break
+        except KeyboardInterrupt as error:
+            _last = error  # an interactive session keeps its frames too
+        finally:
+            sys.settrace(tracer)
+            gc.enable()
+        transaction.commit()
+        assert read("minidb") == [(b"key", b"value")]
+    assert 30 < number < 999
+
+
+@pytest.mark.parametrize("cut", [1, 30_000, 30_006])
+def test_nothing_is_added_after_a_torn_record(cut):
+    fill("minidb", numbered(range(2)))
+    fill("minidb", numbered([2]))
+    os.truncate("db", size := os.path.getsize("db") - cut)
+    with pytest.raises(RuntimeError, match=r"db is truncated.* cut it to 60024 bytes"):
+        core.C.create_db("minidb", "db", Mode.write)
+    assert os.path.getsize("db") == size
+    os.truncate("db", 60024)
+    fill("minidb", numbered([3]))
+    assert read("minidb") == numbered([0, 1, 3])
+
+
+def test_a_cursor_does_not_take_an_error_for_the_end():
+    fill("minidb", numbered(range(2)))
+    os.truncate("db", 40_000)
+    cursor = core.C.create_db("minidb", "db", Mode.read).new_cursor()
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="truncated"):
+            cursor.next()
+    assert cursor.key() == b"0000"
+
+
+@posix
+def test_threads_add_to_one_database(db_type):
+    def add(number):
+        fill(db_type, numbered([number]))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, range(24)))
+    assert sorted(read(db_type)) == numbered(range(24))
+
+
+def test_the_garbage_collector_does_not_commit_within_a_commit(db_type, monkeypatch):
+    database = core.C.create_db(db_type, "db", Mode.new)
+    garbage, kept = [database.new_transaction()], database.new_transaction()
+    garbage[0].put("a", "1")
+    kept.put("b", "2")
+
+    def make_garbage(*_):
+        garbage.append(cycle := [*garbage])
+        cycle.append(cycle)
+        del cycle, garbage[:]
+        return [[] for _ in range(300_000)]  # enough to start a collection
+
+    monkeypatch.setattr(type(database), "check", staticmethod(make_garbage))
+    kept.commit()
+    database.close()
+    assert sorted(read(db_type)) == [(b"a", b"1"), (b"b", b"2")]
+
+
+@posix
+def test_what_is_pending_at_a_fork_is_written_once(python):
+    python("""
+        import os
+        from caffe_lite.python import core
+        transaction = core.C.create_db("minidb", "db", core.C.Mode.new).new_transaction()
+        transaction.put("before", "1")
+        if os.fork():
+            os.wait()
+        transaction.put("after", "2")
+    """)
+    assert read("minidb") == [(b"before", b"1"), (b"after", b"2"), (b"after", b"2")]
+
+
+@posix
+def test_forked_processes_read_independently(db_type, python):
+    fill(db_type, [(b"%04d" % number, bytes([number]) * 70_000) for number in range(20)])
+    python(f"""
+        import os
+        from caffe_lite.python import core
+        cursor = core.C.create_db({db_type!r}, "db", core.C.Mode.read).new_cursor()
+        child = os.fork()
+        for _ in range(200):
+            cursor.seek_to_first()
+            for number in range(20):
+                assert cursor.view()[-1] == number
+                cursor.next()
+        assert not child or os.wait()[1] == 0
+    """)
+
+
+@posix
+@pytest.mark.parametrize("mode", [Mode.new, Mode.write])
+def test_a_reader_keeps_the_records_that_it_opened(mode):
+    fill("minidb", numbered(range(9)))
+    cursor = core.C.create_db("minidb", "db", Mode.read).new_cursor()
+    fill("minidb", numbered(range(12), b"y"), mode)
+    assert rest_of(cursor) == numbered(range(9))
+
+
+def test_a_reader_notices_a_file_that_is_copied_over_its_own(db_type):
+    path = "db/data.mdb" if db_type == "lmdb" else "db"
+    fill(db_type, numbered(range(9), b"y"))
+    os.rename(path, "other")
+    fill(db_type, numbered(range(9)))
+    os.utime(path, (0, 0))  # file times are coarse
+    cursor = core.C.create_db(db_type, "db", Mode.read).new_cursor()
+    shutil.copyfile("other", path)
+    with pytest.raises(RuntimeError, match="overwritten while it was read"):
+        rest_of(cursor)
+
+
+def test_an_lmdb_reader_gives_its_own_records_until_their_pages_may_be_reused():
+    pytest.importorskip("lmdb")
+    fill("lmdb", numbered(range(9)))
+    database = core.C.create_db("lmdb", "db", Mode.read)
+    fill("lmdb", numbered(range(9), b"y"))
+    assert rest_of(database.new_cursor()) == numbered(range(9))
+    fill("lmdb", numbered(range(9), b"z"))
+    with pytest.raises(RuntimeError, match="overwritten while it was read"):
+        rest_of(database.new_cursor())
 
 
 def test_batches_wrap_around(db_type):

@@ -18,13 +18,16 @@ from caffe_lite.ops.binding import spec_of
 from caffe_lite.ops.devices import device_of
 from caffe_lite.ops.dtypes import BOOL, INDICES
 from caffe_lite.ops.operator import Scope
-from caffe_lite.ops.stored.contents import DBReader, content_of
-from caffe_lite.ops.stored.serialization import DEFAULT_CHUNK, LARGEST_CHUNK, Encoding, Restorer, save
+from caffe_lite.ops.stored.contents import content_of
+from caffe_lite.ops.stored.paths import path_arg
+from caffe_lite.ops.stored.readers import DBReader, reader_in
+from caffe_lite.ops.stored.serialization import DEFAULT_CHUNK, LARGEST_CHUNK, Encoding, Restorer, save, saved_name
 from caffe_lite.ops.tensor.reading import single_value
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.db import Database, Mode, create_db, format_of
 
 _PLACEHOLDER = re.compile(r"%%|%(\d{0,2}(?:\.\d{1,2})?)l{0,2}[diu]")
+_READER_OF = "dbreader_"  # then its path: the name that ModelHelper gives a reader
 
 
 def _stripped(name: str, prefix: str) -> str:
@@ -59,7 +62,7 @@ class Save(_OnFiles):
 
     inputs = "blobs+"
     outputs = ""
-    db: str = arg(REQUIRED, "The database's path.")
+    db: str = path_arg(REQUIRED, "The database's path.")
     db_type: str = arg(REQUIRED, '"minidb" or "lmdb".')
     strip_prefix: str = arg("", "Text to remove from each name, with all that comes before it.")
     blob_name_overrides: tuple[str, ...] = arg((), "The name to save each blob under.")
@@ -106,7 +109,7 @@ class Checkpoint(Save):
     """Saves all its inputs, as Save does, if `iteration`, an integer tensor of one item, is a multiple of `every`."""
 
     inputs = "iteration blobs*"
-    db: str = arg(REQUIRED, "The database's path, in which `%d` or the like of `%05d` stands for the iteration.")
+    db: str = path_arg(REQUIRED, "The database's path, in which `%d` or the like of `%05d` stands for the iteration.")
     every: int = arg(1, "The iterations between two checkpoints.")
 
     def check_arguments(self) -> None:
@@ -130,13 +133,14 @@ class Checkpoint(Save):
 class Load(_OnFiles):
     """Reads blobs from databases: those of the readers from CreateDB, if it has inputs, and else `db` or `dbs`.
 
-    No blob changes unless all can be loaded.
+    No blob changes unless all can be loaded. A blob that holds a reader keeps its database and its shard, and takes
+    only how far the data was read.
     """
 
     inputs = "readers*"
     outputs = "blobs*"
-    db: str = arg("", "The database's path.")
-    dbs: tuple[str, ...] = arg((), "The paths of several, in place of `db`.")
+    db: str = path_arg("", "The database's path.")
+    dbs: tuple[str, ...] = path_arg((), "The paths of several, in place of `db`.")
     db_type: str = arg("", '"minidb" or "lmdb".')
     load_all: bool = arg(False, "Whether to load every blob, and not only the outputs.")
     allow_incomplete: bool = arg(False, "Whether an output that the databases lack is left as it is.")
@@ -157,13 +161,42 @@ class Load(_OnFiles):
         _check_distinct(sources, "blob")
         self.targets = dict(zip(sources or self.definition.output, self.definition.output))
 
-    def _target(self, saved: str) -> str | None:
-        name = self.add_prefix + _stripped(saved, self.strip_prefix)
-        return name if self.load_all else self.targets.get(name)
+    def _renamed(self, saved: str) -> str:
+        return self.add_prefix + _stripped(saved, self.strip_prefix)
 
-    def _contents(self, databases: Sequence[Database]) -> dict[str, object]:
-        restorer = Restorer()
-        restorer.read(databases, self._target, whole=not self.allow_incomplete)
+    def _moved_readers(self, databases: Sequence[Database], scope: Scope) -> dict[str, str]:
+        """The present names of readers that are named after their paths, by the names they had at other paths."""
+        blobs = {name: name for name in scope.blob_names()} if self.load_all else self.targets
+        own = [name for name, blob in blobs.items() if _READER_OF in name and reader_in(scope.find_blob(blob))]
+        if not own:
+            return {}
+        saved = []
+        for database in databases:
+            cursor = database.new_cursor()
+            while cursor.valid():
+                saved.append(self._renamed(saved_name(cursor)))
+                cursor.next()
+        moved = {}
+        for name in set(own).difference(saved):
+            prefix = name.partition(_READER_OF)[0] + _READER_OF
+            old = [each for each in saved if each.startswith(prefix) and each not in own]
+            new = [each for each in own if each.startswith(prefix) and each not in saved]
+            if len(old) == len(new) == 1:
+                moved[old[0]] = name
+            elif old:
+                raise OperatorError(f"the readers {new} may each be any of {old}; pair them with source_blob_names")
+        return moved
+
+    def _contents(self, databases: Sequence[Database], scope: Scope) -> dict[str, object]:
+        moved = self._moved_readers(databases, scope)
+
+        def target(saved: str) -> str | None:
+            name = self._renamed(saved)
+            name = moved.get(name, name)
+            return name if self.load_all else self.targets.get(name)
+
+        restorer = Restorer(scope.find_blob)
+        restorer.read(databases, target, whole=not self.allow_incomplete)
         contents = restorer.contents(
             lambda saved: device_of(saved if self.keep_device else self.definition.device_option)
         )
@@ -181,7 +214,7 @@ class Load(_OnFiles):
                 for name in () if inputs else self.dbs or [self.db]:
                     database = create_db(self.db_type, self.path(scope, name), Mode.read)
                     databases.append(opened.enter_context(closing(database)))
-                contents = self._contents(databases)
+                contents = self._contents(databases, scope)
             for name, content in contents.items():
                 scope.create_blob(name).reset(content)
 
@@ -194,7 +227,7 @@ class DBExists(_OnFiles):
 
     inputs = ""
     outputs = "exists"
-    db_name: str = arg(REQUIRED, "The database's path.")
+    db_name: str = path_arg(REQUIRED, "The database's path.")
     db_type: str = arg(REQUIRED, '"minidb" or "lmdb".')
 
     def check_arguments(self) -> None:

@@ -10,9 +10,11 @@ from caffe_lite.ops import REQUIRED, Action, BlobOperator, OperatorError, arg, r
 from caffe_lite.ops.devices import device_for, device_of
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.ops.operator import Scope
-from caffe_lite.ops.stored.contents import DBReader, content_of
+from caffe_lite.ops.stored.contents import content_of
+from caffe_lite.ops.stored.paths import path_arg
+from caffe_lite.ops.stored.readers import DBReader, check_shard
 from caffe_lite.proto import caffe2_pb2, tensors
-from caffe_lite.proto.db import format_of
+from caffe_lite.proto.db import Mode, create_db, format_of
 
 _LARGEST_BATCH = 1 << 24
 
@@ -25,16 +27,21 @@ class CreateDB(BlobOperator):
     outputs = "reader"
     outside = "read or write files"
     any_device = True
-    db: str = arg(REQUIRED, "The database's path, as it is: the workspace's root folder doesn't apply.")
+    db: str = path_arg(REQUIRED, "The database's path, as it is: the workspace's root folder doesn't apply.")
     db_type: str = arg(REQUIRED, '"minidb" or "lmdb".')
     num_shards: int = arg(1, "The reader takes one record in this many.")
     shard_id: int = arg(0, "The first record that it takes.")
 
     def check_arguments(self) -> None:
         format_of(self.db_type)
+        check_shard(self.num_shards, self.shard_id)
 
     def prepare(self, scope: Scope) -> Action:
-        return lambda inputs, outputs: outputs[0].reset(DBReader(self.db_type, self.db, self.num_shards, self.shard_id))
+        def create(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+            database = create_db(self.db_type, self.db, Mode.read)
+            outputs[0].reset(DBReader(database, self.db, self.num_shards, self.shard_id))
+
+        return create
 
 
 @register()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 import re
-import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,15 +13,17 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.messages import TensorMessage, delimited
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops.devices import device_for, option_for
 from caffe_lite.ops.dtypes import BYTES, Array
 from caffe_lite.ops.spec import OperatorError, require
-from caffe_lite.ops.stored.contents import Counter, DBReader, Mutex
+from caffe_lite.ops.stored.contents import Counter, Mutex
+from caffe_lite.ops.stored.readers import DBReader, SavedReader, reader_in
 from caffe_lite.proto import tensors
-from caffe_lite.proto.caffe2_pb2 import BlobProto, DBReaderProto, DeviceOption, TensorProto
-from caffe_lite.proto.db import Database, DatabaseError, format_of
+from caffe_lite.proto.caffe2_pb2 import BlobProto, DeviceOption, TensorProto
+from caffe_lite.proto.db import Cursor, Database, DatabaseError, format_of
 from caffe_lite.proto.db.base import Record
 from caffe_lite.proto.tensors import Parts, as_field
 
@@ -34,12 +35,11 @@ _STRING_BYTES_PER_CHUNK = 1 << 26
 _TENSOR, _STRING, _READER = "Tensor", "std::string", "DBReader"
 _COUNTER, _MUTEX = "std::unique_ptr<Counter<int64_t>>", "std::unique_ptr<std::mutex>"
 
-# A field that Caffe2 doesn't know, and so skips. In a BlobProto it says that another record follows, which shows a
-# minidb that was cut between two. In a DBReaderProto it holds _POSITION.
-_EXTRA = 1000
-_POSITION = struct.Struct("<qqq")  # num_shards, shard_id, the next record's index
+# A field of BlobProto that Caffe2 doesn't know, and so skips. It says that another record follows, which shows a
+# minidb that was cut between two.
+_FOLLOWED = 1000
 
-_CHUNK_SUFFIX = re.compile(r"#%\d+$")
+_CHUNK_SUFFIX = re.compile(r"#%[0-9]+\Z")
 
 
 @dataclass(frozen=True)
@@ -74,14 +74,6 @@ def _tensor_messages(name: str, tensor: Tensor, encoding: Encoding | None) -> It
         yield [head, *as_field(BlobProto.TENSOR_FIELD_NUMBER, parts)]
 
 
-def _reader_content(name: str, reader: DBReader) -> bytes:
-    cursor = reader.cursor
-    parts: Parts = [DBReaderProto(name=name, source=reader.source, db_type=reader.database.name).SerializeToString()]
-    if cursor.supports_seek() and cursor.valid():  # written by hand, since a key need not be the text that proto2 wants
-        parts += as_field(DBReaderProto.KEY_FIELD_NUMBER, [cursor.key()])
-    return b"".join([*parts, *as_field(_EXTRA, [_POSITION.pack(reader.num_shards, reader.shard_id, cursor.index)])])
-
-
 def _other_message(name: str, content: object) -> Parts:
     proto = BlobProto(name=name)
     if isinstance(content, bytes):
@@ -93,7 +85,7 @@ def _other_message(name: str, content: object) -> Parts:
     elif isinstance(content, Mutex):
         proto.type, proto.content = _MUTEX, b""
     elif isinstance(content, DBReader):
-        proto.type, proto.content = _READER, _reader_content(name, content)
+        proto.type, proto.content = _READER, content.serialized(name)
     elif content is None:
         raise OperatorError(f"blob {name!r} has no value: it was never fed or computed")
     else:
@@ -120,11 +112,12 @@ def save(
             if isinstance(content, Tensor):
                 chunks = _tensor_messages(name, content, (encodings or {}).get(name, Encoding()))
                 yield from ((f"{name}#%{index}".encode(), parts) for index, parts in enumerate(chunks))
-            else:
-                yield name.encode(), _other_message(name, content)
+            else:  # a name that looks like the key of a tensor's chunk must not take that chunk's place
+                key = f"{name}#%0" if _CHUNK_SUFFIX.search(name) else name
+                yield key.encode(), _other_message(name, content)
 
     def chained() -> Iterator[Record]:
-        follows = as_field(_EXTRA, [])
+        follows = as_field(_FOLLOWED, [])
         for record, following in itertools.pairwise(itertools.chain(records(), [None])):
             if record:
                 yield record[0], record[1] + follows if following else record[1]
@@ -168,25 +161,24 @@ def _last(message: memoryview, number: int) -> memoryview:
     return (delimited(message, number) or [memoryview(b"")])[-1]
 
 
-def _restored_reader(content: memoryview) -> DBReader:
-    fields = DBReaderProto.DB_TYPE_FIELD_NUMBER, DBReaderProto.SOURCE_FIELD_NUMBER
-    db_type, source = (str(_last(content, number), "utf-8") for number in fields)
-    position = _last(content, _EXTRA)
-    num_shards, shard_id, index = _POSITION.unpack(position) if len(position) == _POSITION.size else (1, 0, 0)
-    reader = DBReader(db_type, source, num_shards, shard_id)
-    if key := bytes(_last(content, DBReaderProto.KEY_FIELD_NUMBER)):
-        while reader.cursor.valid() and reader.cursor.key() < key:
-            reader.cursor.next()
-    else:
-        reader.skip(index - shard_id)
-    return reader
+def saved_name(cursor: Cursor) -> str:
+    """The key without its chunk's number. A key that the record gives as its name has none, though it may seem to."""
+    key = cursor.key().decode(errors="replace")
+    if suffix := _CHUNK_SUFFIX.search(key):
+        as_name = BlobProto(name=key).SerializeToString()
+        if cursor.view(len(as_name)) != as_name:
+            return key[: suffix.start()]
+    return key
 
 
 class Restorer:
-    """Gathers blobs from messages, apart from any workspace. With `readers=False` none of them may open a file."""
+    """Gathers blobs from messages, apart from any workspace. With `readers=False` none of them may open a file.
 
-    def __init__(self, *, readers: bool = True) -> None:
-        self._readers = readers
+    `present` gives the blob that the program has under a name, if any.
+    """
+
+    def __init__(self, present: Callable[[str], Blob | None] = lambda name: None, *, readers: bool = True) -> None:
+        self._present, self._readers = present, readers
         self._found: dict[str, Any] = {}
         self._sources: dict[str, object] = {}
 
@@ -215,7 +207,7 @@ class Restorer:
         elif kind == _MUTEX:
             self._found[name] = Mutex()
         elif kind == _READER and self._readers:
-            self._found[name] = _restored_reader(content)
+            self._found[name] = SavedReader.parse(content).restore(reader_in(self._present(name)))
         else:
             raise ValueError(f"its type, {kind[:60]!r}, is not supported here" if kind else "it is not a saved blob")
 
@@ -228,10 +220,10 @@ class Restorer:
                 raise DatabaseError(f"{database.path} is empty")
             cursor, expects_more = database.new_cursor(), False
             while cursor.valid():
-                name = rename(_CHUNK_SUFFIX.sub("", cursor.key().decode(errors="replace")))
+                name = rename(saved_name(cursor))
                 if name is not None:
                     self.add(name, message := cursor.view(), database.path, room)
-                expects_more = name is not None and bool(delimited(message, _EXTRA))
+                expects_more = name is not None and bool(delimited(message, _FOLLOWED))
                 cursor.next()
             if whole and expects_more and not database.is_sorted:
                 raise DatabaseError(f"{database.path} is truncated: more was saved after blob {name!r}")

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import os
 
-from caffe_lite.proto.db.base import Cursor, Database, DatabaseError, Mode, Transaction
+from caffe_lite.proto.db.base import Cursor, Database, Mode, Transaction
+from caffe_lite.proto.db.errors import DatabaseError
 
 __all__ = ["Cursor", "Database", "DatabaseError", "Mode", "Transaction", "create_db", "format_of", "registered_dbs"]
 

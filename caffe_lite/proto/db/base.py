@@ -1,29 +1,31 @@
-"""What the formats share: cursors, transactions, and reading a file that may be damaged."""
+"""What the formats share: cursors and transactions."""
 
 from __future__ import annotations
 
+import gc
 import os
-import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from enum import Enum
+from itertools import count, islice
 from typing import TYPE_CHECKING, ClassVar, TypeAlias
+
+from caffe_lite.proto.db.errors import DatabaseError, worded
 
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from caffe_lite.proto.db.snapshot import Entry, Snapshot
     from caffe_lite.proto.tensors import Parts
 
 Record: TypeAlias = tuple[bytes, "Parts"]  # a key and its value
-Entry: TypeAlias = tuple[bytes, int, int]  # a key, and its value's place and size in the file
 
-_READ_AHEAD = 1 << 16
 BYTES_PER_COMMIT = 1 << 26
 
-
-class DatabaseError(RuntimeError):
-    """Says which database, and what is wrong."""
+_transactions: weakref.WeakValueDictionary[int, Transaction] = weakref.WeakValueDictionary()
+_serial_numbers = count()
+_writers: weakref.WeakSet[Database] = weakref.WeakSet()
 
 
 class Mode(Enum):
@@ -32,67 +34,27 @@ class Mode(Enum):
     new = 2
 
 
-@contextmanager
-def worded(verb: str, path: Path) -> Iterator[None]:
-    """Turns the system's errors into a DatabaseError."""
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        raise DatabaseError(f"cannot {verb} {path}: {getattr(error, 'strerror', None) or error}") from error
-
-
-class File:
-    """A file to read at any place. It is not mapped, so one that shrinks meanwhile gives an error and no crash."""
-
-    def __init__(self, path: Path) -> None:
-        if not path.is_file():
-            raise DatabaseError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
-        with worded("read", path):
-            self._file = path.open("rb", buffering=0)
-        self.path, self.size = path, os.fstat(self._file.fileno()).st_size
-        self.close = weakref.finalize(self, self._file.close)
-        self._window, self._lock = (0, memoryview(b"")), threading.Lock()
-
-    def read(self, at: int, size: int) -> memoryview:
-        start, window = self._window
-        if start <= at and at + size <= start + len(window):
-            return window[at - start : at - start + size]
-        self.require(at + size)
-        with self._lock, worded("read", self.path):
-            self._file.seek(at)
-            window = memoryview(self._file.read(max(size, _READ_AHEAD)))
-        if len(window) < size:
-            raise DatabaseError(f"{self.path} was truncated while it was read")
-        if size < _READ_AHEAD:
-            self._window = at, window
-        return window[:size]
-
-    def require(self, end: int) -> None:
-        if end > self.size:
-            raise DatabaseError(f"{self.path} is truncated: it has {self.size:,} bytes, and needs at least {end:,}")
-
-
 class Database:
-    """A subclass is a format. Reading sees the file that was there when it was opened."""
+    """A subclass is a format. Reading sees the records that were there when it was opened."""
 
     name: ClassVar[str]
     is_sorted: ClassVar[bool]
+    snapshot: ClassVar[type[Snapshot]]
 
     def __init__(self, path: Path, mode: Mode) -> None:
         self.path, self.mode = path, Mode(mode)
-        self._transactions: weakref.WeakSet[Transaction] = weakref.WeakSet()
+        self._owed: list[Record] = []  # those of dropped transactions, until they are written
         if self.mode is Mode.read:
-            self.file = File(self.data_file(path))
+            self.file = self.snapshot(self.data_file(path))
         else:
+            self.target = path.absolute()
             with worded("write", path):
                 self.begin()
+            _writers.add(self)
 
     @staticmethod
     def data_file(path: Path) -> Path:
         return path
-
-    def entries(self) -> Iterator[Entry]:
-        raise NotImplementedError
 
     def begin(self) -> None:
         """Makes the database if need be."""
@@ -102,7 +64,8 @@ class Database:
         """Raises ValueError unless the format can hold this key, and a value of this size."""
         raise NotImplementedError
 
-    def add(self, records: Iterable[Record]) -> None:
+    def move_in(self, pending: list[Record]) -> None:
+        """Adds the records, and takes them off the list once they are on the disk. Other threads may append to it."""
         raise NotImplementedError
 
     @classmethod
@@ -118,15 +81,33 @@ class Database:
     def new_transaction(self) -> Transaction:
         if self.mode is Mode.read:
             raise DatabaseError(f"{self.path} was opened for reading; a transaction needs Mode.write or Mode.new")
-        self._transactions.add(transaction := Transaction(self))
-        return transaction
+        return Transaction(self)
 
     def close(self) -> None:
         """Commits what is pending."""
-        for transaction in list(self._transactions):
-            transaction.commit()
+        self._commit([])
+        for transaction in _live_transactions():
+            if transaction._database is self:
+                transaction.commit()
         if self.mode is Mode.read:
             self.file.close()
+
+    def _commit(self, pending: list[Record]) -> None:
+        collecting = gc.isenabled()
+        try:
+            gc.disable()  # if it dropped a transaction now, that one's commit would wait for this thread's lock
+            with worded("write", self.path):
+                for records in filter(None, (self._owed, pending)):
+                    self.move_in(records)
+        finally:
+            if collecting:
+                gc.enable()
+
+    def _inherit(self, pending: list[Record]) -> None:
+        if pending:
+            self._owed += pending
+            pending.clear()
+            self._commit([])
 
 
 class Cursor:
@@ -137,12 +118,17 @@ class Cursor:
         self.seek_to_first()
 
     def seek_to_first(self) -> None:
-        self._entries, self.index = self._database.entries(), -1
-        self.next()
+        self._step(self._database.file.entries(), 0)
 
     def next(self) -> None:
-        self._entry = next(self._entries, None)
-        self.index += 1
+        """After an error it stays where it was."""
+        if self._entry is not None:
+            following = self.index + 1
+            self._step(self._entries or islice(self._database.file.entries(), following, None), following)
+
+    def _step(self, entries: Iterator[Entry], index: int) -> None:
+        self._entries: Iterator[Entry] | None = None  # after an exception a generator would seem to be at its end
+        self._entry, self.index, self._entries = next(entries, None), index, entries
 
     def supports_seek(self) -> bool:
         return self._database.is_sorted
@@ -156,10 +142,10 @@ class Cursor:
     def value(self) -> bytes:
         return bytes(self.view())
 
-    def view(self) -> memoryview:
-        """The value, without a copy."""
+    def view(self, most: int | None = None) -> memoryview:
+        """The value, or its first bytes, without a copy."""
         _, at, size = self._current()
-        return self._database.file.read(at, size)
+        return self._database.file.read(at, size if most is None else min(size, most))
 
     def _current(self) -> Entry:
         if self._entry is None:
@@ -168,29 +154,50 @@ class Cursor:
 
 
 class Transaction:
-    """Records to add. They are written by `commit`, when the transaction is dropped, and when many have gathered."""
+    """Records to add. They are written by `commit`, when the transaction is dropped, and when many have gathered.
+
+    Those that could not be written stay pending.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database, self._size = database, 0
         self._pending: list[Record] = []
-        weakref.finalize(self, self._write, database, self._pending)
+        _transactions[next(_serial_numbers)] = self
+        weakref.finalize(self, database._inherit, self._pending)
 
     def put(self, key: str | bytes, value: str | bytes) -> None:
+        """If it raises an error, it has not taken the record."""
         key, value = (text.encode() if isinstance(text, str) else bytes(memoryview(text)) for text in (key, value))
         with worded("write", self._database.path):
             self._database.check(key, len(value))
-        self._pending.append((key, [value]))
-        self._size += len(key) + len(value)
-        if self._size > BYTES_PER_COMMIT:
+        if self._size + len(key) + len(value) > BYTES_PER_COMMIT:
             self.commit()
+        self._size += len(key) + len(value)
+        self._pending.append((key, [value]))
 
     def commit(self) -> None:
+        self._database._commit(self._pending)
         self._size = 0
-        self._write(self._database, self._pending)
 
-    @staticmethod
-    def _write(database: Database, pending: list[Record]) -> None:
-        records, pending[:] = list(pending), []
-        if records:
-            with worded("write", database.path):
-                database.add(records)
+
+def _live_transactions() -> list[Transaction]:
+    """The oldest first."""
+    return [transaction for reference in _transactions.valuerefs() if (transaction := reference())]
+
+
+def _before_fork() -> None:
+    """Either process may be the one that goes on, and only one may write what is pending."""
+    for transaction in _live_transactions():
+        with suppress(DatabaseError):  # the parent's next commit tries again
+            transaction.commit()
+
+
+def _after_fork() -> None:
+    for transaction in _live_transactions():
+        transaction._pending.clear()
+    for database in _writers:
+        database._owed.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
