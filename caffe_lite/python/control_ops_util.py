@@ -41,7 +41,8 @@ def _add(host: Net, kind: str, condition: BlobName, nets: Mapping[str, caffe2_pb
     written = [name for net in nets.values() for name in net.external_output]
     getattr(host, kind)([condition, *_references(read)], _references(written), **nets)
     scopes = {net.external_output[-1] for net in nets.values()}
-    host.AddExternalOutput(*(blob for blob in _references(written) if blob not in {*scopes, *host.external_outputs}))
+    results = [blob for blob in _references(written) if blob not in scopes]
+    host.AddExternalOutput(*(blob for blob in results if not host.is_external_output(blob)))
 
 
 def add_if_op(

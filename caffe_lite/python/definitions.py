@@ -46,3 +46,9 @@ def as_proto(source: object, kind: type[Definition]) -> Definition:
         return kind.FromString(source)
     except DecodeError:
         raise RuntimeError(f"the {len(source):,} bytes are not a serialized {kind.__name__}") from None
+
+
+def net_name(net: NetSource | str) -> str:
+    if isinstance(net, caffe2_pb2.NetDef):
+        return net.name
+    return net.decode() if isinstance(net, bytes) else str(net)

@@ -13,7 +13,7 @@ from caffe_lite.proto.db import create_db as create_db
 from caffe_lite.proto.db import registered_dbs as registered_dbs
 from caffe_lite.python import scope
 from caffe_lite.python.definitions import NetSource as NetSource
-from caffe_lite.python.definitions import PlanMaker, PlanSource
+from caffe_lite.python.definitions import PlanMaker, PlanSource, net_name
 from caffe_lite.python.definitions import as_proto as as_proto
 from caffe_lite.python.op_schema import OpSchema as OpSchema
 from caffe_lite.python.references import BlobName, blob_name
@@ -114,11 +114,12 @@ class Workspace:
     def create_net(self, net: NetSource, overwrite: bool = False) -> Net:
         return self.runtime.create_net(as_proto(net, caffe2_pb2.NetDef), overwrite=overwrite)
 
-    def get_net(self, name: str) -> Net:
-        net = self.runtime.nets.get(name)
+    def get_net(self, name: NetSource | str) -> Net:
+        key = name if type(name) is str else net_name(name)
+        net = self.runtime.nets.get(key)
         if net is None:
             known = sorted(self.runtime.nets)
-            raise RuntimeError(f"the workspace has no net named {name[:80]!r}, only {known}; CreateNet makes one")
+            raise RuntimeError(f"the workspace has no net named {key[:80]!r}, only {known}; CreateNet makes one")
         return net
 
     def run(self, obj: NetSource | PlanSource | caffe2_pb2.OperatorDef) -> None:
@@ -148,7 +149,7 @@ def delete_net(name: str) -> None:
         workspace.nets.pop(name, None)
 
 
-def benchmark_net(name: str, warmup_runs: int, main_runs: int, run_individual: bool) -> list[float]:
+def benchmark_net(name: NetSource | str, warmup_runs: int, main_runs: int, run_individual: bool) -> list[float]:
     from caffe_lite.runtime.observers.benchmark import benchmark
 
     return benchmark(Workspace.current.get_net(name), warmup_runs, main_runs, each_operator=run_individual)

@@ -221,8 +221,9 @@ def ExtractPredictorNet(
     inputs, outputs = list(map(text_of, input_blobs)), list(map(text_of, output_blobs))
     names = cloning.as_texts(renames)
     operators = [op for op in net_proto.op if not (op.type == "StopGradient" and op.input == op.output)]
-    reading = [index for index, operator in enumerate(operators) if not set(inputs).isdisjoint(operator.input)]
-    writing = [index for index, operator in enumerate(operators) if not set(outputs).isdisjoint(operator.output)]
+    given, wanted = set(inputs), set(outputs)
+    reading = [index for index, operator in enumerate(operators) if not given.isdisjoint(operator.input)]
+    writing = [index for index, operator in enumerate(operators) if not wanted.isdisjoint(operator.output)]
     if not (reading and writing):
         missing = f"reads {inputs}" if not reading else f"writes {outputs}"
         raise ValueError(f"no operator of net {net_proto.name!r} {missing}")
@@ -239,7 +240,7 @@ def ExtractPredictorNet(
             disabled.difference_update(operator.output)
     if lost := disabled.intersection(outputs):
         raise ValueError(f"the outputs {sorted(lost)} depend on disabled inputs")
-    parameters = [name for name in dataflow.free_ends(proto)[0] if name not in inputs]
+    parameters = [name for name in dataflow.free_ends(proto)[0] if name not in given]
     proto.external_input[:], proto.external_output[:] = inputs + parameters, outputs
     cloning.rename_blobs(proto, names)
     if device is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.locks import Lock
@@ -24,45 +24,73 @@ class UniqueNames:
 
 
 class BlobIndex:
-    """What a net defines, so that adding an operator need not read those before it.
+    """What a net defines and uses, so that adding an operator need not read those before it.
 
     Once the NetDef has been handed out it may have been edited, and is read again. That has a budget, which grows with
     the net, so that a program that asks for the NetDef after every operator still takes linear time. When the budget is
-    spent, only the last operator and any new operators and external inputs are read.
+    spent, only the last operator and any new operators and external blobs are read.
     """
 
-    _FIRST_BUDGET = 100_000  # operators and external inputs
+    _FIRST_BUDGET = 100_000  # operators and external blobs
     _BUDGET_EACH = 8
 
     def __init__(self) -> None:
         self.stale = True
-        self.inputs: set[str] = set()
-        self.written: set[str] = set()
         self.tried: dict[object, int] = {}  # where the search for each kind of unused name stopped
-        self._operator_count = self._input_count = 0
+        self.on_change: Callable[[], None] = lambda: None
         self._budget = self._FIRST_BUDGET
+        self._clear()
 
-    def add(self, operators: Sequence[caffe2_pb2.OperatorDef]) -> None:
-        self.written.update(name for operator in operators for name in operator.output)
-        self._operator_count += len(operators)
-        self._budget += self._BUDGET_EACH * len(operators)
+    def _clear(self) -> None:
+        self.inputs: set[str] = set()
+        self.outputs: set[str] = set()
+        self.used: set[str] = set()
+        self.written: set[str] = set()
+        self.shapes: dict[str, list[int]] = {}  # as the first operator without inputs to fill each blob gives it
+        self._operator_count = self._input_count = self._output_count = 0
 
-    def add_input(self, name: str) -> None:
-        self.inputs.add(name)
-        self._input_count += 1
+    def hand_out(self) -> None:
+        self.stale = True
+        self.on_change()
+
+    def catch_up(self, net: caffe2_pb2.NetDef, changed_from: int | None = None) -> None:
+        """Notes what was appended to the net, and any changes to the operators from the given place on."""
+        self._budget += self._BUDGET_EACH * (len(net.op) - self._operator_count)
+        if changed_from is not None:
+            self._operator_count = changed_from
+        self._note(net)
+        self.on_change()
+
+    def note_inserted(self, operator: caffe2_pb2.OperatorDef) -> None:
+        self._note_operator(operator)
+        self._operator_count += 1
+        self.on_change()
 
     def read(self, net: caffe2_pb2.NetDef) -> None:
-        self.inputs, self.written = set(net.external_input), {name for operator in net.op for name in operator.output}
-        self._operator_count, self._input_count, self.stale = len(net.op), len(net.external_input), False
+        self._clear()
+        self._note(net)
 
     def refresh(self, net: caffe2_pb2.NetDef) -> None:
-        cost = self._operator_count + self._input_count
-        if cost <= self._budget or len(net.op) < self._operator_count or len(net.external_input) < self._input_count:
-            self._budget = max(self._budget - cost, 0)
+        counts = self._operator_count, self._input_count, self._output_count
+        now = len(net.op), len(net.external_input), len(net.external_output)
+        if sum(counts) <= self._budget or any(size < count for size, count in zip(now, counts)):
+            self._budget = max(self._budget - sum(counts), 0)
             self.read(net)
-            return
-        self._operator_count = max(self._operator_count - 1, 0)
-        self.add(net.op[self._operator_count :])
-        for name in net.external_input[self._input_count :]:
-            self.add_input(name)
+        else:
+            self.catch_up(net, max(self._operator_count - 1, 0))
         self.stale = False
+
+    def _note(self, net: caffe2_pb2.NetDef) -> None:
+        for operator in net.op[self._operator_count :]:
+            self._note_operator(operator)
+        self.inputs.update(net.external_input[self._input_count :])
+        self.outputs.update(net.external_output[self._output_count :])
+        self._operator_count = len(net.op)
+        self._input_count, self._output_count = len(net.external_input), len(net.external_output)
+
+    def _note_operator(self, operator: caffe2_pb2.OperatorDef) -> None:
+        self.used.update(operator.input)
+        self.written.update(operator.output)
+        if operator.output and not operator.input:
+            for shape in (given.ints for given in operator.arg if given.name == "shape"):
+                self.shapes.setdefault(operator.output[0], list(shape))

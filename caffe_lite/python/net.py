@@ -70,7 +70,7 @@ class Net(NetMaker):
 
     def Proto(self) -> caffe2_pb2.NetDef:
         """The NetDef itself, which may be edited."""
-        self._known.stale = True
+        self._known.hand_out()
         return self._net
 
     def Name(self) -> str:
@@ -105,32 +105,30 @@ class Net(NetMaker):
         elif isinstance(outputs, int):
             outputs = [self.NextName(op_type, index) for index in range(outputs)]
         operator = CreateOperator(op_type, inputs, outputs, **kwargs)
-        for name in operator.input:
-            if not self.BlobIsDefined(name):
-                self.AddExternalInput(name)
-        self.extend_ops([operator])
+        self._extend([operator], operator.input)
         results = tuple(BlobReference(name, self) for name in operator.output)
         return results[0] if len(results) == 1 else results or None
 
     def extend_ops(self, new_ops: Iterable[caffe2_pb2.OperatorDef]) -> None:
-        operators, index = list(new_ops), self._index
+        self._extend(list(new_ops))
+
+    def _extend(self, operators: Sequence[caffe2_pb2.OperatorDef], needed: Iterable[str] = ()) -> None:
+        """Those of the `needed` blobs that the net doesn't define yet become external inputs."""
+        index = self._index
+        self._net.external_input.extend([name for name in dict.fromkeys(needed) if not self.BlobIsDefined(name)])
         self._net.op.extend(operators)
-        index.add(operators)
+        index.catch_up(self._net)
 
     def insert_op_at_idx(self, op: caffe2_pb2.OperatorDef, op_idx: int) -> None:
         index = self._index
         self._net.op.insert(op_idx, op)
-        index.add([op])
+        index.note_inserted(op)
 
     def AppendNet(self, net: Net, device_option: caffe2_pb2.DeviceOption | None = None) -> Net:
         """Adds the other net's operators, on this device if one is given, and its external inputs and outputs."""
         other, first = net._net, len(self._net.op)
-        for name in other.external_input:
-            if not self.BlobIsDefined(name):
-                self.AddExternalInput(name)
-        outputs = set(self._net.external_output)
-        self._net.external_output.extend([name for name in other.external_output if name not in outputs])
-        self.extend_ops(other.op)
+        self._net.external_output.extend([name for name in other.external_output if not self.is_external_output(name)])
+        self._extend(list(other.op), other.external_input)
         if device_option is not None:
             for operator in self._net.op[first:]:
                 operator.device_option.CopyFrom(device_option)
@@ -177,8 +175,9 @@ class Net(NetMaker):
         """
         if isinstance(ys, Mapping | list | tuple):
             self._check_defined(y for y in ys if not isinstance(ys, Mapping) or ys[y] is None)
+        index, first = self._index, range(len(self._net.op))[skip:].start
         operators, gradients = differentiate(self._net.op, ys, skip, may_edit=True)
-        self._index.read(self._net)
+        index.catch_up(self._net, first)
         self.extend_ops(operators)
         return gradients
 
@@ -199,12 +198,16 @@ class Net(NetMaker):
 
     def UsesBlob(self, blob: BlobName) -> bool:
         """Whether it is an external input or some operator's input."""
-        name = text_of(blob)
-        return name in self._index.inputs or any(name in operator.input for operator in self._net.op)
+        name, index = text_of(blob), self._index
+        return name in index.inputs or name in index.used
 
     def UsedBlobNames(self) -> set[str]:
         names = {*self._net.external_input, *self._net.external_output}
         return names.union(*(operator.input for operator in self._net.op), self._index.written)
+
+    def filled_shape(self, blob: BlobName) -> list[int] | None:
+        """The `shape` argument of the first fill that makes this blob from no input."""
+        return self._index.shapes.get(text_of(blob))
 
     def GetBlobRef(self, blob_name: BlobName) -> BlobReference:
         if not self.BlobIsDefined(blob_name):
@@ -254,19 +257,23 @@ class Net(NetMaker):
     def is_external_input(self, blob: BlobName) -> bool:
         return text_of(blob) in self._index.inputs
 
+    def is_external_output(self, blob: BlobName) -> bool:
+        return text_of(blob) in self._index.outputs
+
     def AddExternalInput(self, *inputs: BlobName) -> Any:
         """Returns a BlobReference, or a list for several. The name scope does not apply."""
         for name in map(text_of, inputs):
             if name in self._index.inputs:
                 raise AssertionError(f"net {self.Name()!r} already has the external input {name!r}")
-            self._index.add_input(name)
             self._net.external_input.append(name)
+            self._known.catch_up(self._net)
         references = [BlobReference(name, self) for name in inputs]
         return references[0] if len(references) == 1 else references
 
     def AddExternalOutput(self, *outputs: BlobName) -> None:
         self._check_defined(outputs)
         self._net.external_output.extend(map(text_of, outputs))
+        self._index.catch_up(self._net)
 
     AddExternalInputs = AddExternalInput
     AddExternalOutputs = AddExternalOutput

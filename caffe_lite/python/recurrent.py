@@ -51,7 +51,8 @@ def recurrent_net(
     if len(made.intersection(successors.values())) < len(successors):
         raise ValueError("each state's next value must be a blob of its own that the cell net makes; add a Copy")
     free = dict.fromkeys([*step.external_input, *dataflow.free_ends(step)[0]])
-    references = [name for name in free if name not in {input_t, clock, *initials}]
+    linked_inputs = {input_t, clock, *initials}
+    references = [name for name in free if name not in linked_inputs]
     states = [f"{prefix}/{before}_states" for before in initials]
     pairs = [(before, successors[before]) for before in initials]
     outputs = [f"{after}_{which}" for _, after in pairs for which in ("all", "last")]
@@ -71,11 +72,11 @@ def recurrent_net(
     }
     if not forward_only:
         recomputed = list(map(text_of, recompute_blobs_on_backward or ()))
-        backward, gradients = _backward_step(step, pairs, input_t, references, recomputed)
+        backward, gradients = _backward_step(step, pairs, input_t, references, set(recomputed))
         learnt = [name for name in references if name in gradients]
         linked = [name for before, after in pairs for name in (f"{after}_grad", gradients[before])]
         arguments |= {
-            "param": [1 + len(states) + references.index(name) for name in learnt],
+            "param": [at for at, name in enumerate(references, 1 + len(states)) if name in gradients],
             "backward_link_internal": [*linked, gradients[input_t]],
             "backward_link_external": [f"{name}_grad" for name in (*_twice(states), sequence)],
             "backward_link_offset": [*[1, 0] * len(states), 0],
@@ -99,7 +100,7 @@ def _backward_step(
     pairs: Sequence[tuple[str, str]],
     input_t: str,
     references: Sequence[str],
-    recomputed: Sequence[str],
+    recomputed: set[str],
 ) -> tuple[caffe2_pb2.NetDef, dict[str, str]]:
     """The backward step net, and a dense gradient that it writes for each linked input and for each parameter.
 
@@ -107,9 +108,9 @@ def _backward_step(
     """
     seeds = {after: f"{after}_grad" for _, after in pairs}
     operators, found = differentiate(step.op, seeds, may_edit=True)
-    written = {name for operator in operators for name in operator.output}
+    unclaimed = {name for operator in operators for name in operator.output} - set(seeds.values())
     gradients: dict[str, str] = {}
-    linked = [*(before for before, _ in pairs), input_t]
+    linked = dict.fromkeys([*(before for before, _ in pairs), input_t])
     for name in [*linked, *references]:
         gradient, own = found.get(BlobReference(name)), f"{name}_grad_of_step"
         if isinstance(gradient, GradientSlice):
@@ -118,14 +119,15 @@ def _backward_step(
             if name not in linked:
                 continue
             operators.append(make_operator("ConstantFill", [name], [own], {"value": 0.0}))
-        elif text_of(gradient) in written - {*gradients.values(), *seeds.values()}:
+        elif text_of(gradient) in unclaimed:
             own = text_of(gradient)
+            unclaimed.remove(own)
         else:  # Sum and the like hand one gradient to several inputs
             operators.append(make_operator("Copy", [text_of(gradient)], [own], {}))
         gradients[name] = own
     backward = caffe2_pb2.NetDef(name=f"{step.name}_backward", type="simple")
     for operator in step.op:
-        if again := set(operator.output).intersection(recomputed):
+        if again := recomputed.intersection(operator.output):
             if again != set(operator.output):
                 raise ValueError(f"to recompute {sorted(again)}, name all the outputs of its {operator.type}")
             backward.op.append(operator)

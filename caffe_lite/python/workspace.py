@@ -18,7 +18,7 @@ from caffe_lite.ops.dtypes import BY_CODE, CODES, FLOAT32
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import gpus
 from caffe_lite.python import handles as C
-from caffe_lite.python.definitions import NetSource, OperatorSource, PlanSource, as_proto
+from caffe_lite.python.definitions import NetSource, OperatorSource, PlanSource, as_proto, net_name
 from caffe_lite.python.global_init import GlobalInit as GlobalInit
 from caffe_lite.python.gpus import GetCuDNNVersion as GetCuDNNVersion
 from caffe_lite.python.gpus import GetDeviceProperties as GetDeviceProperties
@@ -29,7 +29,7 @@ from caffe_lite.python.gpus import NumGpuDevices as NumGpuDevices
 from caffe_lite.python.gpus import NumHipDevices as NumHipDevices
 from caffe_lite.python.handles import Workspace as Workspace
 from caffe_lite.python.net import Net
-from caffe_lite.python.references import BlobName, blob_name, text_of
+from caffe_lite.python.references import BlobName, blob_name
 from caffe_lite.python.scope import CurrentNameScope
 from caffe_lite.runtime import net as runtime_net
 
@@ -209,7 +209,7 @@ def Nets() -> list[str]:
 
 
 def GetNetName(net: Net | caffe2_pb2.NetDef | str | bytes) -> str:
-    return net.name if isinstance(net, caffe2_pb2.NetDef) else text_of(net)
+    return net_name(net)
 
 
 StringifyNetName = GetNetName
@@ -225,18 +225,18 @@ def CreateNet(net: NetSource, overwrite: bool = False, input_blobs: Iterable[Blo
 
 def GetNet(name: Net | caffe2_pb2.NetDef | str | bytes) -> runtime_net.Net:
     """A net that CreateNet made, which has `operators` and takes observers."""
-    return Workspace.current.get_net(name if type(name) is str else GetNetName(name))
+    return Workspace.current.get_net(name)
 
 
 def RunNet(name: Net | caffe2_pb2.NetDef | str | bytes, num_iter: int = 1, allow_fail: bool = False) -> bool:
     """Runs a net that CreateNet made. An operator's error is raised whatever `allow_fail` is, as in Caffe2."""
-    GetNet(name).run(num_iter)
+    Workspace.current.get_net(name).run(num_iter)
     return True
 
 
 def BenchmarkNet(name: Net | str, warmup_runs: int, main_runs: int, run_individual: bool = False) -> list[float]:
     """Prints a report. Returns the milliseconds of a run, then of each operator (zeros without `run_individual`)."""
-    return C.benchmark_net(GetNetName(name), warmup_runs, main_runs, run_individual)
+    return C.benchmark_net(name, warmup_runs, main_runs, run_individual)
 
 
 def BenchmarkNetOnce(name: Net | str) -> float:

@@ -156,8 +156,9 @@ def _while(g: Backward, control: Control) -> None:
     for name in uses_of_net(test.op).writes:
         needed = name in carried or name in found.gradients
         require(not needed, f"its cond_net writes {name!r}, which needs a gradient; compute that in the loop_net")
+    places = {name: place for place, name in enumerate(g.y)}
     for name, gradient in carried.items():
-        g.add("Copy", [g.dy_or_zeros(g.y.index(name))], [gradient])
+        g.add("Copy", [g.dy_or_zeros(places[name])], [gradient])
         if name in written and name in found.gradients:
             found.operators.append(_step(g, "Copy", [found.gradients[name]], gradient))
         elif name in written:

@@ -63,7 +63,7 @@ class RNNCell:
             "input_t", "timestep", *(f"{n}_prev" for n in names)
         )
         after = self._apply(step, input_t, resolved(seq_lengths), before, timestep)
-        step.net.AddExternalOutput(*(state for state in after if state not in step.net.external_outputs))
+        step.net.AddExternalOutput(*(state for state in after if not step.net.is_external_output(state)))
         results = recurrent.recurrent_net(
             model.net,
             step.net,

@@ -22,14 +22,22 @@ class ParameterSharingContext:
 
     def get_parameter_name(self, name: str) -> str:
         """The name under the current scope, whose longest shared prefix is replaced until there is none."""
-        shared = {old: new for table in self._tables for old, new in table.items() if old != new}
         current, used = scope.CurrentNameScope(), set()
-        while old := max((old for old in shared if current.startswith(old)), key=len, default=""):
+        while found := self._longest_shared(current):
+            old, new = found
             if old in used:
                 raise ValueError(f"the parameter sharing of scope {old!r} leads back to that scope")
             used.add(old)
-            current = shared[old] + current[len(old) :]
+            current = new + current[len(old) :]
         return current + name
+
+    def _longest_shared(self, current: str) -> tuple[str, str] | None:
+        for end in range(len(current), 0, -1):
+            old = current[:end]
+            for table in reversed(self._tables):
+                if table.get(old, old) != old:
+                    return old, table[old]
+        return None
 
 
 parameter_sharing_context = ParameterSharingContext()

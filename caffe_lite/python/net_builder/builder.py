@@ -47,6 +47,8 @@ class NetBuilder:
         self._children: list[Child] = []
         self._current_net: Net | None = None
         self._frozen = False
+        self._settled_count = 0  # of the first children, whose blobs are the `_settled_names`
+        self._settled_names: set[str] = set()
         self.net: Net | None = None  # what the block of an If or a While operator has become
 
     @staticmethod
@@ -90,31 +92,36 @@ class NetBuilder:
         return Net("/".join(filter(None, [self.name, name])) or "net")
 
     def _merged(self) -> Net:
-        return self.merge_nets(self._children, self._outer_blobs()) or self._new_net()
+        nets = _nets_of(self._children)
+        return self.merge_nets(nets, self._outer_blobs(nets)) or self._new_net()
 
-    def _outer_blobs(self) -> set[str]:
-        """The blobs that the blocks around this one have used so far."""
-        names, builder = set(self._initial_scope), self
+    def _outer_blobs(self, nets: Iterable[Net]) -> set[str]:
+        """Those of these nets' blobs that the blocks around this one have used so far."""
+        own = {name for net in nets for name in net.UsedBlobNames()}
+        names, builder = own & self._initial_scope, self
         while (builder := builder._parent) is not None:
-            names |= builder._initial_scope
-            for child in builder._children:
-                net = child.net if isinstance(child, NetBuilder) else child
-                if isinstance(net, Net):
-                    names |= net.UsedBlobNames()
+            names |= builder._used_among(own)
         return names
+
+    def _used_among(self, names: set[str]) -> set[str]:
+        """The last two children may still be changing, as an IfNet does for its Else; the others are read once."""
+        end = max(len(self._children) - 2, 0)
+        for net in _own_nets(self._children[self._settled_count : end]):
+            self._settled_names |= net.UsedBlobNames()
+            net._known.on_change = self._unsettle
+        self._settled_count = end
+        recent = [net.UsedBlobNames() for net in _own_nets(self._children[end:])]
+        return {name for used in (self._initial_scope, self._settled_names, *recent) for name in names & used}
+
+    def _unsettle(self) -> None:
+        self._settled_count, self._settled_names = 0, set()
 
     @staticmethod
     def merge_nets(nets_or_builders: Iterable[Child], outer_blob_names: Iterable[BlobName]) -> Net | None:
         """The first net, with the others appended. Only outer blobs stay among its external outputs."""
         merged, outer = None, set(map(text_of, outer_blob_names))
-        for child in nets_or_builders:
-            if isinstance(child, ExecutionStep) or (isinstance(child, NetBuilder) and not child._use_control_ops):
-                raise AssertionError(
-                    "steps, ops.loop and ops.If cannot be part of a net; use ops.WhileNet and ops.IfNet"
-                )
-            for net in child.get() if isinstance(child, NetBuilder) else [child]:
-                assert isinstance(net, Net)
-                merged = merged.AppendNet(net) if merged else net
+        for net in _nets_of(nets_or_builders):
+            merged = merged.AppendNet(net) if merged else net
         if merged:
             outputs = merged.Proto().external_output
             outputs[:] = [name for name in outputs if name in outer]
@@ -140,6 +147,7 @@ class NetBuilder:
             first = self.current_net()
             if self._children[0] is not first:
                 self._children.insert(0, first := self._new_net("stop_blob_init"))
+                self._unsettle()
             self._stop_blob = first.Const(False, BlobReference(first.NextName("stop_blob")))
         return self._stop_blob
 
@@ -157,6 +165,22 @@ class NetBuilder:
 
     def as_step(self, name: str | None = None) -> ExecutionStep:
         return execution_step(name or self.name, self.get(), should_stop_blob=self._stop_blob)
+
+
+def _nets_of(children: Iterable[Child]) -> list[Net]:
+    """The nets to merge into one."""
+    nets = []
+    for child in children:
+        if isinstance(child, ExecutionStep) or (isinstance(child, NetBuilder) and not child._use_control_ops):
+            raise AssertionError("steps, ops.loop and ops.If cannot be part of a net; use ops.WhileNet and ops.IfNet")
+        nets += _nets_of(child.get()) if isinstance(child, NetBuilder) else [child]
+    return nets
+
+
+def _own_nets(children: Iterable[Child]) -> list[Net]:
+    """The children that are nets, or have become the net of an If or a While."""
+    nets = (child.net if isinstance(child, NetBuilder) else child for child in children)
+    return [net for net in nets if isinstance(net, Net)]
 
 
 def open_builder() -> NetBuilder:

@@ -19,7 +19,7 @@ class _ControlOperator(NetBuilder):
     def _become(self, name: str, add: Callable[..., None], condition: BlobName, *nets: Net | None) -> None:
         self.net = None  # an Else makes it anew, and must not take the blobs of the first one for outer ones
         net = self._new_net(name)
-        add(net, condition, self._outer_blobs(), *nets)
+        add(net, condition, self._outer_blobs(filter(None, nets)), *nets)
         self.net, self._children = net, [net]
 
 

@@ -53,8 +53,7 @@ def known_shape(init_net: Net, info: ParameterInfo) -> list[int] | None:
     """As it was declared, or as the operator that first fills the parameter gives it."""
     if info.shape is not None:
         return [int(size) for size in np.ravel(info.shape)]
-    fills = (operator for operator in init_net.Proto().op if info.name in operator.output and not operator.input)
-    return next((list(given.ints) for fill in fills for given in fill.arg if given.name == "shape"), None)
+    return init_net.filled_shape(info.blob)
 
 
 class Optimizer:

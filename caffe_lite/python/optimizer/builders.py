@@ -66,7 +66,8 @@ def _build(
 ) -> Kind:
     """A parameter's own optimizer, from `UseOptimizer`, goes before this one."""
     model.Validate()
-    infos = [info for info in model.GetOptimizationParamInfo() if not weights_only or info.blob in model.weights]
+    weights = set(model.weights)
+    infos = [info for info in model.GetOptimizationParamInfo() if not weights_only or info.blob in weights]
     devices = parameter_devices(model)
     multiplier = None
     if max_gradient_norm is not None and infos:
