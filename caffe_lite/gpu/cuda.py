@@ -9,8 +9,8 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from caffe_lite.gpu import GpuError
 from caffe_lite.gpu.driver import Bytes, Call
+from caffe_lite.gpu.errors import GpuError
 
 _LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _DEVICE_ORDINAL = 9  # of CUpointer_attribute

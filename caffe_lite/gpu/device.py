@@ -23,7 +23,7 @@ class Gpu:
     def __init__(self, name: str, driver: Driver) -> None:
         self.name, self.driver = name, driver
         self.pool = Pool(name, driver)
-        self._shared_record = faults.Record(self)
+        self._shared_record = faults.Record(self.pool)
         self._modules: dict[str, Any] = {}
         self._kernels: dict[tuple[str, str], Any] = {}
         self._loading = threading.RLock()
@@ -49,7 +49,7 @@ class Gpu:
     @property
     def record(self) -> faults.Record:
         """Where the kernels that this thread launches report bad data."""
-        return faults.own_record(self) or self._shared_record
+        return faults.own_record(self.pool) or self._shared_record
 
     def upload(self, target: int, source: NDArray[Any]) -> None:
         """The array may change as soon as this returns.

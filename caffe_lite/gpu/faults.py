@@ -6,12 +6,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from caffe_lite.gpu.device import Gpu
+from caffe_lite.gpu.pool import Pool
 
 _RECORD_BYTES = 24  # a message's code, and its two numbers
 
@@ -34,19 +32,19 @@ def code_for(prefix: str, template: str) -> int:
 class Record:
     """Holds the first complaint since it was last read."""
 
-    def __init__(self, gpu: Gpu) -> None:
-        self._gpu = gpu
-        self.address = gpu.pool.allocate(_RECORD_BYTES)
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self.address = pool.allocate(_RECORD_BYTES)
         self.armed = False  # whether a kernel that may write it has been launched since
         self._clear()
 
     def __del__(self) -> None:
         if hasattr(self, "address"):
-            self._gpu.pool.release(self.address, _RECORD_BYTES)
+            self._pool.release(self.address, _RECORD_BYTES)
 
     def raise_any(self) -> None:
         if self.armed:
-            self.armed, driver, fields = False, self._gpu.driver, np.empty(3, np.int64)
+            self.armed, driver, fields = False, self._pool.driver, np.empty(3, np.int64)
             driver.run([driver.download(fields.view(np.uint8), self.address), driver.synchronize])
             if fields[0]:
                 self._clear()
@@ -54,23 +52,23 @@ class Record:
                 raise BadDataError(prefix + template.format(*fields[1:].tolist()))
 
     def _clear(self) -> None:
-        self._gpu.driver.run([self._gpu.driver.zero(self.address, _RECORD_BYTES)])
+        self._pool.driver.run([self._pool.driver.zero(self.address, _RECORD_BYTES)])
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.apart = False
-        self.records: dict[Gpu, Record] = {}
+        self.records: dict[Pool, Record] = {}
 
 
 _thread = _Thread()
 
 
-def own_record(gpu: Gpu) -> Record | None:
+def own_record(pool: Pool) -> Record | None:
     """The calling thread's, inside `checked_at_end`."""
     if not _thread.apart:
         return None
-    return _thread.records.get(gpu) or _thread.records.setdefault(gpu, Record(gpu))
+    return _thread.records.get(pool) or _thread.records.setdefault(pool, Record(pool))
 
 
 @contextmanager

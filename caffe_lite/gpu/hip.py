@@ -12,8 +12,8 @@ from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_void_p
 from functools import cache, partial
 from typing import Any
 
-from caffe_lite.gpu import GpuError
 from caffe_lite.gpu.driver import Bytes, Call
+from caffe_lite.gpu.errors import GpuError
 
 _OUT_OF_MEMORY = 2
 _PROCESSORS, _LANES = 63, 87  # of hipDeviceAttribute_t

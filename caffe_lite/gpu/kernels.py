@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from caffe_lite.gpu import GpuError
+from caffe_lite.gpu.errors import GpuError
 from caffe_lite.proto.atomic import atomic_write
 
 _HERE = Path(__file__).parent

@@ -8,8 +8,8 @@ import sys
 from collections import defaultdict
 from contextlib import suppress
 
-from caffe_lite.gpu import GpuError
 from caffe_lite.gpu.driver import Driver
+from caffe_lite.gpu.errors import GpuError
 
 _SMALLEST_STEP, _LARGEST_STEP = 512, 16 << 20
 

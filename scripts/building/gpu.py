@@ -18,7 +18,6 @@ def _load_kernels_module() -> ModuleType:
     packages = {name: ModuleType(name) for name in ("caffe_lite", "caffe_lite.gpu")}
     for name, package in packages.items():
         package.__path__ = [str(ROOT.joinpath(*name.split(".")))]
-    packages["caffe_lite.gpu"].GpuError = RuntimeError
     with mock.patch.dict(sys.modules, packages):
         return importlib.import_module("caffe_lite.gpu.kernels")
 

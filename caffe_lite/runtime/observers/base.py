@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
-
-if TYPE_CHECKING:
-    from caffe_lite.runtime.observers.subjects import OperatorSubject
+from typing import Any, TypeVar
 
 Self = TypeVar("Self", bound="Observer")
 
@@ -40,8 +37,8 @@ class Observer:
         """An observer for another subject. By default a shallow copy, which shares lists and dicts with this one."""
         return copy.copy(self)
 
-    def operator_observer(self, operator: OperatorSubject) -> Observer | None:
-        """The observer for an operator inside the subject, or None."""
+    def operator_observer(self, operator: Any) -> Observer | None:
+        """The observer for an OperatorSubject inside the subject, or None."""
         return self.copy() if self.position else None
 
     @property
@@ -63,5 +60,5 @@ class Observer:
 class OperatorAttachingObserver(Observer):
     """On a net or a Predictor, it also attaches one observer to each operator: by default, a copy of itself."""
 
-    def operator_observer(self, operator: OperatorSubject) -> Observer | None:
+    def operator_observer(self, operator: Any) -> Observer | None:
         return self.copy()

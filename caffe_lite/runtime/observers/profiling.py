@@ -8,12 +8,11 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from caffe_lite.ops import Cost, Spec
 from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.runtime.observers.base import OperatorAttachingObserver
-from caffe_lite.runtime.observers.subjects import OperatorSubject
 
 _Shapes = tuple[Spec | None, ...]
 
@@ -21,7 +20,7 @@ _Shapes = tuple[Spec | None, ...]
 class Record(NamedTuple):
     """One run of one operator."""
 
-    operator: OperatorSubject
+    operator: Any  # its OperatorSubject
     iteration: int  # of the net that the operator is in: an RNN's time step
     start: float  # by time.perf_counter
     seconds: float

@@ -12,7 +12,6 @@ import numpy as np
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.runtime.observers.base import Observer, OperatorAttachingObserver
-from caffe_lite.runtime.observers.subjects import OperatorSubject
 
 
 class Range(NamedTuple):
@@ -81,7 +80,7 @@ class _ValueObserver(OperatorAttachingObserver):
             if unknown := sorted(self._wanted - written):
                 warnings.warn(f"{type(self).__name__}: no operator writes {unknown}", stacklevel=3)
 
-    def operator_observer(self, operator: OperatorSubject) -> Observer | None:
+    def operator_observer(self, operator: Any) -> Observer | None:
         holds_nets = any(given.HasField("n") for given in operator.definition.arg)
         wanted = self._wanted is None or holds_nets or not self._wanted.isdisjoint(operator.definition.output)
         return self.copy() if wanted else None
