@@ -100,11 +100,11 @@ def numbered(numbers, filler=b"x", size=30_000):
 
 
 @contextmanager
-def full_disk():
+def full_disk(size=20_000):
     import resource
 
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, usual[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
     try:
         yield
     finally:
@@ -132,6 +132,17 @@ def test_close_answers_for_a_transaction_that_was_dropped_on_a_full_disk(db_type
         database.close()
     database.close()
     assert (read(db_type), len(reported)) == (numbered([0]), 1)
+
+
+@posix
+def test_lmdbs_lock_file_is_written_before_it_is_mapped():
+    """Or else a full disk would be a SIGBUS."""
+    pytest.importorskip("lmdb")
+    core.C.create_db("lmdb", "db", Mode.new)
+    os.unlink("db/lock.mdb")
+    with pytest.raises(RuntimeError, match="cannot write db"), full_disk(4096):
+        core.C.create_db("lmdb", "db", Mode.write)
+    assert os.path.getsize("db/lock.mdb") == 4096
 
 
 def test_ctrl_c_at_any_line_of_a_commit_neither_loses_nor_repeats_records():

@@ -118,7 +118,7 @@ class SavedReader:
     @classmethod
     def parse(cls, message: memoryview) -> SavedReader:
         def field(number: int) -> bytes:
-            return bytes((delimited(message, number) or [b""])[-1])
+            return b"".join(delimited(message, number)[-1:])
 
         progress = None
         if len(place := field(_PLACE_FIELD)) == _PLACE.size:

@@ -17,6 +17,7 @@ from caffe_lite.proto.drafts import clear_abandoned
 from caffe_lite.proto.system import exclusively
 
 _LONGEST_KEY = 511
+_LOCK_FILE_SIZE = 8192
 _MAP_STEP = 1 << 20  # a multiple of every page size
 
 
@@ -59,6 +60,13 @@ def _write(path: Path, records: Iterable[Record], **options: bool) -> None:
         raise OSError(str(error)) from None
 
 
+def _reserve_lock_file(path: Path) -> None:
+    """The library maps a new one that has no room on the disk yet, and on a full disk crashes as it writes there."""
+    if not path.exists() or not path.stat().st_size:
+        with path.open("ab") as file:
+            file.write(bytes(_LOCK_FILE_SIZE))
+
+
 def _in_turn(folder: Path, work: Callable[[], None]) -> None:
     """The library refuses a second thread, and of two writers that made the file one would lose its records."""
     if sys.platform == "win32":  # it cannot lock a folder
@@ -97,6 +105,7 @@ class LMDB(Database):
 
     def move_in(self, pending: list[Record]) -> None:
         def move() -> None:
+            _reserve_lock_file(self.target / "lock.mdb")
             _write(self.target, records := list(pending))
             del pending[: len(records)]
 
