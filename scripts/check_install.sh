@@ -33,7 +33,7 @@ install_git() {
 }
 
 install_cmake() {
-  pip install -q Cython "setuptools>=77" setuptools-scm numpy protobuf rich
+  pip install -q Cython "setuptools>=77" setuptools-scm beautifulsoup4 numpy protobuf rich
   cmake -S "$checkout" -B cmake-build -DPython_EXECUTABLE="$(command -v python)" --log-level=WARNING
   cmake --build cmake-build --parallel "$(getconf _NPROCESSORS_ONLN)" > build.log
   cmake --install cmake-build --prefix "$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')" > build.log

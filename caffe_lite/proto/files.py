@@ -20,6 +20,7 @@ from caffe_lite.proto.wire import SplitNet, TooDeepError, TruncatedError, split_
 _SUFFIXES = (".pb", ".pbtxt", ".prototxt")  # in order of preference
 _USUAL_NAMES = (("init_net", "predict_net"), ("model_init", "model"), ("exec_net", "predict_net"))
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # tried in turn after a byte-order mark's; the last takes any bytes
 _OTHER_FORMATS = {
     rb"version https://git-lfs": "a Git LFS pointer, not the {} itself: run `git lfs pull` in its repository",
     rb"\s*<(?i:!doctype|html|\?xml)": "a web page, not a {}: download the raw file instead",
@@ -104,10 +105,9 @@ def find_nets(folder: Path) -> tuple[Path, Path]:
 
 def decode_text(data: bytes) -> str:
     """The contents of a text file from any system, with plain newlines."""
-    try:
-        text = data.decode("utf-16", "replace") if data.startswith(_UTF16_MARKS) else data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")  # as older Windows programs save it
+    from bs4.dammit import UnicodeDammit  # slow to import, and most models have no text
+
+    text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""
     return re.sub(r"\r\n?", "\n", text)
 
 

@@ -52,7 +52,7 @@ prepare() {
   [[ -d tools ]] || "${PYTHON:-python3}" -m venv tools
   PATH=$work/tools/bin:$PATH
   quietly pip install auditwheel build cmake Cython ninja patchelf 'setuptools>=77' setuptools-scm wheel \
-    hypothesis numpy pillow protobuf pytest rich
+    beautifulsoup4 hypothesis numpy pillow protobuf pytest rich
   rm -rf sdist
   quietly python -m build --sdist --no-isolation --outdir sdist "$checkout"
   tar -C sdist -xf sdist/*.tar.gz

@@ -24,7 +24,7 @@ unpack_python() {
   touch "$state/status"
   quietly "${apt[@]}" update
   quietly "${apt[@]}" install -y --download-only --no-install-recommends \
-    libpython3-dev python3-{hypothesis,numpy,protobuf,pytest,rich}
+    libpython3-dev python3-{bs4,hypothesis,numpy,protobuf,pytest,rich}
   for package in "$state"/archives/*.deb; do dpkg -x "$package" "$state/root"; done
   mv "$state/root" "roots/$1"
   rm -r "$state"

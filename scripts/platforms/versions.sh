@@ -17,5 +17,5 @@ try() {
 }
 
 try oldest python=3.10 'numpy==1.23.*' 'protobuf==4.21.*' 'rich==13.0.*' 'Cython==3.1.*' 'setuptools==77.*' \
-  'setuptools-scm==8.0.*'
-try newest python numpy protobuf rich Cython setuptools setuptools-scm
+  'setuptools-scm==8.0.*' 'beautifulsoup4==4.11.*'
+try newest python beautifulsoup4 numpy protobuf rich Cython setuptools setuptools-scm

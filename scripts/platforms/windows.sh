@@ -21,7 +21,7 @@ wine winecfg -v win10 </dev/null &>/dev/null  # Wine's services start here, and 
 for_windows=(--platform win_amd64 --python-version 3.11 --only-binary=:all:)
 if [[ ! -d windows_packages ]]; then
   quietly pip install "${for_windows[@]}" --target windows_packages colorama hypothesis lmdb numpy onnx pillow pip \
-    protobuf pytest rich
+    beautifulsoup4 protobuf pytest rich
 fi
 echo '..\..\..\windows_packages' >windows/Lib/site-packages/packages.pth
 quietly pip download "${for_windows[@]}" --dest windows_wheels cmake Cython ninja setuptools setuptools-scm wheel

@@ -12,6 +12,7 @@ from training_nets import net_of, op
 
 import caffe_lite
 from caffe_lite.proto import caffe2_pb2, tensors
+from caffe_lite.proto.files import decode_text
 
 Y = X @ WEIGHT.T + BIAS
 # Field 99 as a number, as 64 bits, as bytes and as 32 bits.
@@ -85,6 +86,13 @@ def test_labels_from_any_system(encoding):
     labels = ["café" if at == Y[0].argmax() else "tea" for at in range(6)]
     (write(Path("model"), linear()) / "labels.txt").write_bytes("\r\n".join([*labels, "", ""]).encode(encoding))
     assert " café " in command("run", "model", "-i", "x.npy", "--top", 1)
+
+
+@pytest.mark.parametrize("text", ["½", "x\r\n“é”\r€", "<meta charset='koi8-r'> é"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16-le", "utf-16-be", "cp1252"])
+def test_short_texts_are_not_taken_for_another_encoding(text, encoding):
+    mark = "\ufeff" * encoding.startswith("utf-16")
+    assert decode_text(f"{mark}{text}".encode(encoding)).split("\n") == text.splitlines()
 
 
 @pytest.mark.parametrize("array", [X.astype(">f4"), X.astype(">f8"), np.asfortranarray(X), X[0].astype(float)])
