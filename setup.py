@@ -16,7 +16,7 @@ from setuptools.command.build_ext import build_ext
 sys.path.insert(0, str(Path(__file__).resolve().parent / "scripts"))
 from building import BUILD, files, gpu, package, translation, write_if_changed
 from building.options import Options
-from building.plan import Plan, Unit, module_name
+from building.plan import Plan, Unit, machine_of, module_name
 
 OPTIONS = Options.parse(os.environ)
 KERNELS = BUILD["kernels"]
@@ -39,9 +39,10 @@ class BuildExtensions(build_ext):
 
     def build_extensions(self) -> None:
         compiler = {"msvc": "msvc", "mingw32": "mingw"}.get(self.compiler.compiler_type, "gnu")
-        plan = Plan(OPTIONS, compiler, sysconfig.get_platform().rsplit("-", 1)[-1])
-        command = ["MSVC"] if compiler == "msvc" else takewhile(lambda word: word[0] != "-", self.compiler.compiler_so)
-        self.record = plan.record(f"setup.py with {' '.join(map(os.path.basename, command))}")
+        command = ["MSVC"] if compiler == "msvc" else self.compiler.compiler_so
+        plan = Plan(OPTIONS, compiler, machine_of(sysconfig.get_platform(), command))
+        programs = takewhile(lambda word: word[0] != "-", command)
+        self.record = plan.record(f"setup.py with {' '.join(map(os.path.basename, programs))}")
         translation.translate(self.extensions, "build/cython", self.parallel, self.force)
         stamp = Path(self.build_temp, "flags.txt")  # everything depends on it
         write_if_changed(stamp, repr([(unit.defines, unit.flags) for unit in plan.units()] + [plan.flags("link")]))
@@ -68,7 +69,8 @@ class BuildExtensions(build_ext):
             stale = not os.path.exists(target) or os.path.getmtime(target) < max(newest, os.path.getmtime(source))
             if stale or self.force:
                 macros = [(name, "1") for name in unit.defines]
-                self.compiler.compile([source], folder, macros, [BUILD["include"]], False, None, unit.flags)
+                only = [word for name in unit.architectures for word in ("-arch", name)]  # they replace Python's own
+                self.compiler.compile([source], folder, macros, [BUILD["include"]], False, only, unit.flags)
             return str(target)
 
         with ThreadPoolExecutor(self.parallel) as pool:

@@ -41,6 +41,8 @@ def plan(building):
         ({"SANITIZE": "address", "compiler": "mingw"}, "not available on Windows"),
         ({"OMIT_FAMILIES": "nn"}, "OMIT_FAMILIES cannot be 'nn'"),
         ({"OMIT_FAMILIES": "ragged;detection"}, "has ragged, which quantize needs"),
+        ({"machine": "64bit"}, "the machine '64bit' is unknown.* Set INSTRUCTION_SETS"),
+        ({"machine": ""}, "the machine '' is unknown"),
         ({"INSTRUCTION_SETS": "neon"}, "has neon, which x86_64 does not run"),
     ],
 )
@@ -54,6 +56,36 @@ def test_each_machine_gets_its_own_kernels_and_portable_c(plan):
     assert plan(machine="arm64").isas == ["neon", "portable"]
     assert plan(machine="mips64el").isas == ["portable"]
     assert plan(INSTRUCTION_SETS="avx2").units()[0].defines == ["CL_HAS_AVX2", "CL_HAS_PORTABLE"]
+
+
+@pytest.mark.parametrize(
+    ("platform", "flags", "isas"),
+    [
+        ("macosx-10.9-universal2", "-arch arm64 -arch x86_64 -O2", "avx512 avx2 neon"),
+        ("macosx-10.9-universal2", "-arch arm64", "neon"),
+        ("macosx-10.9-universal2", "", "neon"),
+        ("macosx-14.0-arm64", "-arch x86_64", "avx512 avx2"),
+        ("linux-x86_64", "", "avx512 avx2"),
+        ("win-arm64", "", "neon"),
+        ("win32", "", ""),
+        ("linux-armv7l", "", ""),
+    ],
+)
+def test_the_kernels_are_those_of_what_the_compiler_builds_for(building, plan, monkeypatch, platform, flags, isas):
+    monkeypatch.setattr(building.plan, "native_machine", lambda: "arm64")
+    machine = building.plan.machine_of(platform, ["cc", *flags.split()])
+    assert plan(machine=machine).isas == [*isas.split(), "portable"]
+
+
+def test_a_universal_build_compiles_each_unit_for_its_own_machine(plan):
+    units = {unit.name: unit.architectures for unit in plan(machine="arm64;x86_64").units()}
+    assert units == {"once": [], "avx512": ["x86_64"], "avx2": ["x86_64"], "neon": ["arm64"], "portable": []}
+    assert not any(unit.architectures for unit in plan().units())
+
+
+def test_an_unknown_machine_builds_what_is_asked_for(plan):
+    assert plan(machine="64bit", INSTRUCTION_SETS="portable").isas == ["portable"]
+    assert plan(machine="64bit", INSTRUCTION_SETS="avx2").isas == ["avx2", "portable"]
 
 
 def test_only_a_simd_unit_may_use_wide_instructions(plan):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from platform import machine as native_machine
 from typing import NamedTuple
 
 from building import BUILD, files
@@ -17,28 +20,47 @@ class Unit(NamedTuple):
     sources: list[str]
     defines: list[str]
     flags: list[str]
+    architectures: list[str]  # in a universal build, those that it is for; empty for all
+
+
+def _family(machine: str) -> str | None:
+    return next((family for family, names in BUILD["machines"].items() if re.fullmatch(names, machine.lower())), None)
+
+
+def machine_of(platform: str, command: list[str]) -> str:
+    """What a compiler's command builds for, under a Python of this `sysconfig.get_platform()`."""
+    if architectures := [name for flag, name in pairwise(command) if flag == "-arch"]:
+        return ";".join(dict.fromkeys(architectures))
+    machine = platform.rsplit("-", 1)[-1]
+    return native_machine() if machine.startswith("universal") else machine
 
 
 @dataclass(frozen=True)
 class Plan:
     options: Options
     compiler: str  # gnu, mingw or msvc
-    machine: str
+    machine: str  # several, separated by semicolons, for a universal build on macOS
 
     def __post_init__(self) -> None:
         if self.options.sanitizer and self.compiler != "gnu":
             raise SystemExit("error: SANITIZE is not available on Windows")
+        unknown = [name for name in self.machine.split(";") if not _family(name)]
+        if unknown and not self.options.isas:
+            raise SystemExit(
+                f"error: the machine {unknown[0]!r} is unknown, and so is which SIMD kernels it runs. Set "
+                f"INSTRUCTION_SETS to some of {', '.join(BUILD['isas'])}; portable alone is many times slower"
+            )
         for name in set(self.options.isas).difference(self.isas):
             raise SystemExit(f"error: INSTRUCTION_SETS has {name}, which {self.machine} does not run")
 
     @property
     def isas(self) -> list[str]:
-        machine, asked = BUILD["machines"].get(self.machine.lower()), self.options.isas or BUILD["isas"]
-        return [
-            name
-            for name, isa in BUILD["isas"].items()
-            if isa["machine"] == "any" or (isa["machine"] == machine and name in asked)
-        ]
+        asked = self.options.isas or BUILD["isas"]
+        return [name for name in BUILD["isas"] if name == "portable" or (name in asked and self._machines_with(name))]
+
+    def _machines_with(self, isa: str) -> list[str]:
+        """An unknown machine is taken to run what was asked for."""
+        return [name for name in self.machine.split(";") if _family(name) in (BUILD["isas"][isa]["machine"], None)]
 
     def flags(self, *stages: str, more: list[str] | None = None) -> list[str]:
         """For "compile" or "link"; "kernels" and "simd" add to "compile"."""
@@ -52,12 +74,13 @@ class Plan:
         kernels, dialect = BUILD["kernels"], BUILD["compilers"][self.compiler]["dialect"]
         exported = ["-fvisibility=default"] if self.options.shared and dialect == "gnu" else []
         built = [f"CL_HAS_{name.upper()}" for name in self.isas]
-        units = [Unit("once", files(kernels["once"]), built, self.flags("compile", "kernels", more=exported))]
+        units = [Unit("once", files(kernels["once"]), built, self.flags("compile", "kernels", more=exported), [])]
         for name in self.isas:
             own = BUILD["isas"][name][dialect]
             # MinGW's GCC spills wide vectors with aligned moves to a stack that it hasn't aligned; "simd" mends that.
             flags = self.flags("compile", "kernels", *(["simd"] if own else []), more=own)
-            units.append(Unit(name, files(kernels["per_isa"]), [f"CL_ISA_{name.upper()}"], flags))
+            architectures = self._machines_with(name) if ";" in self.machine and name != "portable" else []
+            units.append(Unit(name, files(kernels["per_isa"]), [f"CL_ISA_{name.upper()}"], flags, architectures))
         return units
 
     def record(self, builder: str) -> str:

@@ -2,6 +2,14 @@
 
 #include <string.h>
 
+/* A universal build compiles this file for two machines, and each has only its own kernels. */
+#if defined(__aarch64__)
+#undef CL_HAS_AVX512
+#undef CL_HAS_AVX2
+#elif defined(__x86_64__)
+#undef CL_HAS_NEON
+#endif
+
 /* One line for each table that a file in isa/ defines. */
 #define TOPICS(X, isa)     \
     X(binary, isa)         \
