@@ -12,29 +12,53 @@ from typing import Any
 from caffe_lite.python.helpers import layers, normalization, plain, train
 from caffe_lite.python.helpers.arg_scope import Helper, get_current_scope
 from caffe_lite.python.helpers.arg_scope import arg_scope as arg_scope
+from caffe_lite.python.keywords import operator_keywords, refuse_unread
 from caffe_lite.python.model_helper import ModelHelper
 
 _registry: dict[str, Helper] = {"arg_scope": arg_scope}
 
+# Every layer takes these: a model's usual defaults, and the tuning of Caffe2's engines.
+_HINTS = (
+    *("order", "use_cudnn", "cudnn_exhaustive_search", "exhaustive_search", "ws_nbytes_limit", "shared_buffer"),
+    *("float16_compute", "enable_tensor_core", "deterministic", "cudnn_state", "convolution_transform_strategy"),
+    *("algo", "force_algo", "force_algo_fwd", "force_algo_dgrad", "force_algo_wgrad", "training_mode"),
+)
 
-def _scoped(helper: Helper) -> Helper:
-    """Registers a helper, and gives it with the argument scopes applied."""
+
+def _scoped(helper: Helper, op_type: str | None = None, through: Helper | None = None) -> Helper:
+    """Registers a helper, and gives it with the argument scopes applied.
+
+    Its other keywords go to the operator `op_type`, perhaps `through` another helper. Those that none reads are errors.
+    """
     name, signature = helper.__name__, inspect.signature(helper).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.values())
+
+    @functools.cache
+    def keywords_read() -> set[str]:
+        named = {*signature, *inspect.signature(through or helper).parameters} - {"args", "kwargs"}
+        return {*named, *_HINTS, *operator_keywords(op_type or "")}
 
     @functools.wraps(helper)
     def call(*args: Any, **kwargs: Any) -> Any:
         model = args[0] if args else kwargs.get("model")
         if not isinstance(model, ModelHelper):
             raise RuntimeError(f"the first argument of brew.{name} must be a ModelHelper, not {type(model).__name__}")
+        if op_type:
+            refuse_unread(f"brew.{name}", [key for key in kwargs if key not in model.arg_scope], keywords_read())
         defaults = {key: value for key, value in model.arg_scope.items() if takes_any or key in signature}
         defaults.update(get_current_scope().get(name, {}))
         for positional in list(signature)[: len(args)]:
             defaults.pop(positional, None)
         return helper(*args, **{**defaults, **kwargs})
 
+    if op_type:
+        call.keywords_read = keywords_read  # type: ignore[attr-defined]
     _registry[name] = helper
     return call
+
+
+def _single(name: str, op_type: str, has_engine: bool = False) -> Helper:
+    return _scoped(plain.single(name, op_type, has_engine), op_type)
 
 
 def Register(helper: Helper) -> None:
@@ -48,44 +72,44 @@ def has_helper(helper_or_helper_name: Helper | str) -> bool:
     return getattr(helper_or_helper_name, "__name__", helper_or_helper_name) in _registry
 
 
-fc = _scoped(layers.fc)
-conv = _scoped(layers.conv)
-conv_nd = _scoped(layers.conv_nd)
-conv_transpose = _scoped(layers.conv_transpose)
-group_conv = _scoped(layers.group_conv)
-group_conv_deprecated = _scoped(layers.group_conv_deprecated)
-elementwise_linear = _scoped(layers.elementwise_linear)
-prelu = _scoped(layers.prelu)
+fc = _scoped(layers.fc, "FC")
+conv = _scoped(layers.conv, "Conv", through=layers.conv_nd)
+conv_nd = _scoped(layers.conv_nd, "Conv")
+conv_transpose = _scoped(layers.conv_transpose, "ConvTranspose")
+group_conv = _scoped(layers.group_conv, "Conv", through=layers.conv_nd)
+group_conv_deprecated = _scoped(layers.group_conv_deprecated, "Conv", through=layers.conv_nd)
+elementwise_linear = _scoped(layers.elementwise_linear, "ElementwiseLinear")
+prelu = _scoped(layers.prelu, "PRelu")
 
-spatial_bn = _scoped(normalization.spatial_bn)
-spatial_gn = _scoped(normalization.spatial_gn)
-instance_norm = _scoped(normalization.instance_norm)
+spatial_bn = _scoped(normalization.spatial_bn, "SpatialBN")
+spatial_gn = _scoped(normalization.spatial_gn, "GroupNorm")
+instance_norm = _scoped(normalization.instance_norm, "InstanceNorm")
 layer_norm = _scoped(normalization.layer_norm)
-lrn = _scoped(normalization.lrn)
+lrn = _scoped(normalization.lrn, "LRN")
 
-max_pool = _scoped(plain.single("max_pool", "MaxPool", has_engine=True))
-average_pool = _scoped(plain.single("average_pool", "AveragePool", has_engine=True))
-relu = _scoped(plain.single("relu", "Relu", has_engine=True))
-tanh = _scoped(plain.single("tanh", "Tanh", has_engine=True))
-softmax = _scoped(plain.single("softmax", "Softmax", has_engine=True))
-transpose = _scoped(plain.single("transpose", "Transpose", has_engine=True))
-sum = _scoped(plain.single("sum", "Sum"))
-sub = _scoped(plain.single("sub", "Sub"))
-reduce_sum = _scoped(plain.single("reduce_sum", "ReduceSum"))
-arg_min = _scoped(plain.single("arg_min", "ArgMin"))
-mat_mul = _scoped(plain.single("mat_mul", "MatMul"))
-sparse_lengths_sum_4bit_rowwise_sparse = _scoped(
-    plain.single("sparse_lengths_sum_4bit_rowwise_sparse", "SparseLengthsSum4BitRowwiseSparse")
+max_pool = _single("max_pool", "MaxPool", has_engine=True)
+average_pool = _single("average_pool", "AveragePool", has_engine=True)
+relu = _single("relu", "Relu", has_engine=True)
+tanh = _single("tanh", "Tanh", has_engine=True)
+softmax = _single("softmax", "Softmax", has_engine=True)
+transpose = _single("transpose", "Transpose", has_engine=True)
+sum = _single("sum", "Sum")
+sub = _single("sub", "Sub")
+reduce_sum = _single("reduce_sum", "ReduceSum")
+arg_min = _single("arg_min", "ArgMin")
+mat_mul = _single("mat_mul", "MatMul")
+sparse_lengths_sum_4bit_rowwise_sparse = _single(
+    "sparse_lengths_sum_4bit_rowwise_sparse", "SparseLengthsSum4BitRowwiseSparse"
 )
 fused_8bit_rowwise_quantized_to_float = _scoped(plain.fused_8bit_rowwise_quantized_to_float)
-batch_mat_mul = _scoped(plain.batch_mat_mul)
-dropout = _scoped(plain.dropout)
-concat = _scoped(plain.concat)
-depth_concat = _scoped(plain.depth_concat)
+batch_mat_mul = _scoped(plain.batch_mat_mul, "BatchMatMul")
+dropout = _scoped(plain.dropout, "Dropout")
+concat = _scoped(plain.concat, "Concat")
+depth_concat = _scoped(plain.depth_concat, "Concat")
 
 db_input = _scoped(train.db_input)
-iter = _scoped(train.iter)
-accuracy = _scoped(train.accuracy)
+iter = _scoped(train.iter, "Iter")
+accuracy = _scoped(train.accuracy, "Accuracy")
 add_weight_decay = _scoped(train.add_weight_decay)
 cond = _scoped(train.cond)
 loop = _scoped(train.loop)

@@ -10,7 +10,8 @@ import numpy as np
 
 from caffe_lite.ops import registry
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import cloning, dataflow, scope
+from caffe_lite.python import cloning, dataflow, scope, settings
+from caffe_lite.python.keywords import operator_keywords, refuse_unread
 from caffe_lite.python.modeling.parameter_info import ParameterInfo, ParameterTags
 from caffe_lite.python.modeling.parameter_sharing import parameter_sharing_context
 from caffe_lite.python.net import Net
@@ -53,8 +54,8 @@ class ModelHelper:
         self.param_to_grad: dict[BlobReference, Any] = param_model.param_to_grad if param_model else {}
         self._computed_params: list[BlobReference] = param_model._computed_params if param_model else []
         self._parameters_info: dict[BlobReference, ParameterInfo] = param_model._parameters_info if param_model else {}
-        self.weights: list[BlobReference] = []
-        self.biases: list[BlobReference] = []
+        self.weights: list[BlobReference] = param_model.weights if param_model else []
+        self.biases: list[BlobReference] = param_model.biases if param_model else []
         self.init_params = init_params
         self.allow_not_known_ops = allow_not_known_ops
         self.skip_sparse_optim = skip_sparse_optim
@@ -130,9 +131,13 @@ class ModelHelper:
         return self.GetParams(namescope) + self.GetComputedParams(namescope)
 
     def GetTrainingState(self) -> list[BlobReference]:
-        """What a checkpoint must hold to resume training: the parameters, and the state that the init net makes."""
-        made = (operator for operator in self.InitProto().op if operator.type not in _STATELESS)
-        names = [*map(str, self.GetAllParams("")), *(name for operator in made for name in operator.output)]
+        """What a checkpoint must hold to resume training: the parameters, and the state that the init net makes.
+
+        The optimizers' settings are not among them.
+        """
+        made = [name for operator in self.InitProto().op if operator.type not in _STATELESS for name in operator.output]
+        state = [name for name in made if not settings.is_computed(self.param_init_net, name)]
+        names = [*map(str, self.GetAllParams("")), *state]
         return [BlobReference(name, self.net) for name in dict.fromkeys(names)]
 
     def _Validate(self) -> list[str]:
@@ -173,12 +178,14 @@ class ModelHelper:
     def GetOptimizationParamInfo(self, params: Iterable[BlobReference] | None = None) -> list[ParameterInfo]:
         """The parameters that an optimizer should update."""
         self._require_gradients()
-        infos = self._describe(self.get_param_to_grad(params) if params else self.param_to_grad)
+        gradients = self.get_param_to_grad(params) if params else self.param_to_grad
+        infos = self._describe({param: self.param_to_grad.get(param, own) for param, own in gradients.items()})
         return [info for info in infos if not (self.skip_sparse_optim and isinstance(info.grad, tuple))]
 
     # Data
 
     def CreateDB(self, blob_out: BlobName, db: str, db_type: str, **kwargs: Any) -> Any:
+        refuse_unread("CreateDB", kwargs, operator_keywords("CreateDB"))
         return self.param_init_net.CreateDB([], blob_out, db=db, db_type=db_type, **kwargs)
 
     def TensorProtosDBInput(

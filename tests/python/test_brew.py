@@ -202,3 +202,38 @@ def test_a_complete_net_parts_again(model):
     brew.fc(model, "x", "y", 1, 1)
     parts = model.ConstructInitTrainNetfromNet(model.GetCompleteNet())
     assert [[op.type for op in part.Proto().op] for part in parts] == [["XavierFill", "ConstantFill"], ["FC"]]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "pattern"),
+    [
+        (lambda m: brew.conv(m, "x", "y", 2, 2, 3, strid=2), "brew.conv takes no keyword 'strid'; did you mean stride"),
+        (lambda m: brew.fc(m, "x", "y", 2, 2, no_bias=True), "brew.fc takes no keyword 'no_bias'"),
+        (lambda m: brew.dropout(m, "x", "y", rate=0.1, is_test=0), "'rate'; did you mean ratio"),
+        (lambda m: brew.spatial_bn(m, "x", "y", 2, eps=0.1), "no keyword 'eps'"),
+        (lambda m: brew.max_pool(m, "x", "y", kernel=2, padding=1), "no keyword 'padding'"),
+        (lambda m: brew.accuracy(m, ["x", "label"], "y", topk=5), "no keyword 'topk'"),
+        (lambda m: brew.arg_scope([brew.conv, brew.relu], strid=2).__enter__(), "conv, relu takes no keyword 'strid'"),
+        (lambda m: m.TensorProtosDBInput([], "x", 1, "db", "minidb", shards=2), "no keyword 'shards'"),
+    ],
+)
+def test_a_keyword_that_nothing_reads_is_an_error(mistake, pattern):
+    with pytest.raises(TypeError, match=pattern):
+        mistake(model := model_helper.ModelHelper())
+    assert not model.params
+
+
+def test_defaults_for_other_layers_and_hints_for_engines_are_taken():
+    model = model_helper.ModelHelper(arg_scope={"own": 1})
+    with brew.arg_scope([brew.conv, brew.relu], stride=2):
+        brew.relu(model, brew.conv(model, "x", "y", 2, 2, 3, own=2, shared_buffer=1, engine="WINOGRAD"), "y")
+    assert [op.type for op in model.Proto().op] == ["Conv", "Relu"]
+
+
+def test_settings_reach_the_operator():
+    model, device = model_helper.ModelHelper(), core.DeviceOption(1, 3)
+    brew.prelu(model, "x", "y", device_option=device)
+    brew.spatial_gn(model, "x", "z", 4, num_groups=2)
+    prelu, norm = model.Proto().op
+    assert prelu.device_option == device
+    assert {given.name: given.i for given in norm.arg}["group"] == 2

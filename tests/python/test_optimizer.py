@@ -7,7 +7,7 @@ import pytest
 from harness import assert_same, floats, integers
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import brew, core, model_helper, optimizer, utils, workspace
+from caffe_lite.python import brew, core, model_helper, optimizer, rnn_cell, utils, workspace
 from caffe_lite.python.modeling.gradient_clipping import GradientClipping
 from caffe_lite.python.modeling.initializers import Initializer, PseudoFP16Initializer
 from caffe_lite.python.optimizer_context import UseOptimizer
@@ -83,6 +83,28 @@ def rms_prop(w, g, t, s):
     return -0.1 * g / np.sqrt(s[0] + 1e-5)
 
 
+def rms_prop_with_momentum(w, g, t, s):
+    s[1] = 0.9 * s[1] + rms_prop(w, g, t, s)
+    return s[1]
+
+
+def radam(w, g, t, s):
+    change, limit = adam(w, g, t, s), 2 / 0.001 - 1
+    span = limit - 2 * t * 0.999**t / (1 - 0.999**t)
+    if span < 5:
+        return -0.1 * s[0] / (1 - 0.9**t)
+    return change * np.sqrt((span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span))
+
+
+def decay_adagrad(w, g, t, s):
+    s[0] += g**2
+    return -0.1 * (g / (np.sqrt(s[0]) + 0.1) + 0.5 * w)
+
+
+def with_decay(rule):
+    return lambda w, g, t, s: rule(w, g + 0.5 * w, t, s)
+
+
 def wngrad(w, g, t, s):
     b = 2 + s[0, 0, 0]
     s[0] += (g**2).sum() / b
@@ -124,8 +146,8 @@ RULES = {
         lambda w, g, t, s: -0.1 * g * min(1, 2 / np.linalg.norm(g)),
         BOTH,
     ),
-    "by value": (clipped_sgd("by_value", clip_min=-0.2, clip_max=0.3), lambda w, g, t, s: -g.clip(-0.2, 0.3), DENSE),
-    "by norm": (clipped_sgd("by_norm", clip_threshold=2), lambda w, g, t, s: -g * min(1, 2 / np.linalg.norm(g)), DENSE),
+    "by value": (clipped_sgd("by_value", clip_min=-0.2, clip_max=0.3), lambda w, g, t, s: -g.clip(-0.2, 0.3), BOTH),
+    "by norm": (clipped_sgd("by_norm", clip_threshold=2), lambda w, g, t, s: -g * min(1, 2 / np.linalg.norm(g)), BOTH),
     "by relative norm": (
         clipped_sgd("by_norm", clip_norm_type="l1_norm", use_parameter_norm=True),
         lambda w, g, t, s: -g * min(1, 0.1 * abs(w).sum() / abs(g).sum()),
@@ -145,6 +167,27 @@ RULES = {
     "adam": (lambda m: optimizer.build_adam(m, 0.1, epsilon=0.0), adam, BOTH),
     "adadelta": (lambda m: optimizer.build_adadelta(m, 0.1), adadelta, BOTH),
     "rms prop": (lambda m: optimizer.build_rms_prop(m, 0.1), rms_prop, DENSE),
+    "rms prop, momentum": (lambda m: optimizer.build_rms_prop(m, 0.1, momentum=0.9), rms_prop_with_momentum, DENSE),
+    "adam, rectified": (lambda m: optimizer.build_adam(m, 0.1, epsilon=0.0, enableRAdam=True), radam, BOTH),
+    "decay adagrad": (lambda m: optimizer.build_decay_adagrad(m, 0.1, weight_decay=0.5), decay_adagrad, BOTH),
+    "nesterov, decay": (
+        lambda m: optimizer.build_sgd(m, 0.1, momentum=0.9, weight_decay=0.5),
+        with_decay(nesterov),
+        BOTH,
+    ),
+    "adam, decay": (lambda m: optimizer.build_adam(m, 0.1, epsilon=0.0, weight_decay=0.5), with_decay(adam), BOTH),
+    "adadelta, decay": (lambda m: optimizer.build_adadelta(m, 0.1, weight_decay=0.5), with_decay(adadelta), BOTH),
+    "rms prop, decay": (lambda m: optimizer.build_rms_prop(m, 0.1, weight_decay=0.5), with_decay(rms_prop), DENSE),
+    "wngrad, decay": (
+        lambda m: optimizer.build_wngrad(m, 0.1, moment_init=2, weight_decay=0.5),
+        with_decay(wngrad),
+        BOTH,
+    ),
+    "clipped, decay": (
+        lambda m: optimizer.build_sgd(m, 0.1, max_gradient_norm=2, weight_decay=0.5),
+        with_decay(lambda w, g, t, s: -0.1 * g * min(1, 2 / np.linalg.norm(g))),
+        BOTH,
+    ),
     "wngrad": (lambda m: optimizer.build_wngrad(m, 0.1, moment_init=2), wngrad, BOTH),
     "ftrl": (lambda m: optimizer.build_ftrl(m, alpha=0.1, beta=1, lambda1=0.2), ftrl, BOTH),
 }
@@ -155,7 +198,7 @@ def test_an_optimizer_follows_its_formula(name, sparse):
     build, reference, _ = RULES[name]
     build(model := linear_model(sparse))
     w, state = START.astype(float), np.zeros((2, *START.shape))
-    first = 2 if name == "adam" else 1  # as in Caffe2, the count is raised before Adam adds 1 to it
+    first = 2 if name.startswith("adam") else 1  # as in Caffe2, the count is raised before Adam adds 1 to it
     for t, (g, got) in enumerate(zip(GRADIENTS.astype(float), history(model, sparse)), first):
         w = w + reference(w, g, t, state)
         assert_same(got, w, 1e-4)
@@ -180,6 +223,85 @@ def test_a_half_parameter_gathers_steps_that_it_could_not_hold():
     workspace.CreateNet(model.net)
     workspace.RunNet(model.net, 64)
     assert workspace.FetchBlob(w) == np.float16(1 - 2**-8)
+
+
+def test_a_half_parameter_decays_in_its_copy():
+    workspace.ResetWorkspace()
+    model = model_helper.ModelHelper()
+    w = model.create_param("w", [1], PseudoFP16Initializer("ConstantFill", value=2.0), "WEIGHT")
+    model.AddGradientOperators([model.HalfToFloat(w, "y")])
+    optimizer.build_multi_precision_sgd(model, 0.25, weight_decay=0.5)
+    workspace.RunNetOnce(model.param_init_net)
+    workspace.RunNetOnce(model.net)
+    assert workspace.FetchBlob(w) == 1.5
+
+
+def changed_by(model, **inputs):
+    """The parameters that a step changes, with the inputs given."""
+    workspace.RunNetOnce(model.param_init_net)
+    for name, value in inputs.items():
+        workspace.FeedBlob(name, value)
+    for param in model.params:
+        workspace.FeedBlob(param, np.ones_like(workspace.FetchBlob(param)))
+    workspace.RunNetOnce(model.net)
+    return {str(param) for param in model.params if (workspace.FetchBlob(param) != 1).any()}
+
+
+@pytest.mark.parametrize("keyword", BOTH)
+def test_every_weight_decays_and_no_bias(keyword):
+    workspace.ResetWorkspace()
+    model = model_helper.ModelHelper()
+    hidden = rnn_cell.LSTM(model, "x", None, None, 3, 2, "lstm")[0]
+    model.AddGradientOperators([model.Scale(hidden, "loss", scale=0.0)])
+    if not keyword:
+        optimizer.add_weight_decay(model, 0.5)
+    optimizer.build_sgd(model, 0.1, weight_decay=0.5 * keyword)
+    assert changed_by(model, x=GRADIENTS) == {"lstm/i2h_w", "lstm/gates_t_w"}
+
+
+def test_untagged_parameters_decay_unless_they_are_vectors():
+    workspace.ResetWorkspace()
+    model, adam = model_helper.ModelHelper(), optimizer.AdamOptimizer(weight_decay=0.5)
+    for name, shape in {"matrix": [2, 2], "vector": [2]}.items():
+        model.AddParameter(param := model.param_init_net.XavierFill([], name, shape=shape))
+        adam(model.net, model.param_init_net, param, model.net.ConstantFill(param, value=0.0))
+    assert changed_by(model) == {"matrix"}
+
+
+def test_only_the_given_parameters_are_updated():
+    optimizer.build_adagrad(model := two_layers(), 0.1, parameters=["a_b", "b_w"])
+    assert changed_by(model, x=START) == {"a_b", "b_w"}
+
+
+def test_a_rate_that_is_scaled_holds_for_later_parameters():
+    workspace.ResetWorkspace()
+    net, sgd = core.Net("net"), optimizer.SgdOptimizer(1)
+    init_net, grad = core.Net("init"), net.Const([1.0])
+    sgd.add_lr_multiplier(net.Const([2.0]))
+    for name in "ab":
+        sgd(net, init_net, init_net.Const([0.0], name), grad)
+        sgd.scale_learning_rate(0.25)
+    workspace.RunNetOnce(init_net)
+    workspace.RunNetOnce(net)
+    assert workspace.FetchBlobs(["a", "b"]) == [-2, -0.5]
+
+
+@pytest.mark.parametrize("method", ["by_value", "by_norm"])
+def test_a_row_that_is_named_twice_is_clipped_as_its_sum(method):
+    ids, dense = np.int32([[1, 3], [1, 1]]), np.zeros_like(START)
+    np.add.at(dense, ids.ravel(), GRADIENTS[0])
+    clipped_sgd(method, clip_min=-0.2, clip_max=0.2)(model := linear_model(sparse=True))
+    begin(model)
+    expected = dense.clip(-0.2, 0.2) if method == "by_value" else dense * 0.1 / np.linalg.norm(dense)
+    assert_same(step(model, GRADIENTS[0].reshape(2, 2, 3), ids), START - expected)
+
+
+def test_the_keywords_of_a_schedule_are_taken():
+    parts = {"sub_policy_0_policy": "fixed", "sub_policy_1_policy": "fixed", "sub_policy_1_lr_scale": 0.5}
+    optimizer.build_sgd(
+        model := linear_model(), 1, policy="composite", sub_policy_num_iters=[3, 9], iter_val=5, **parts
+    )
+    assert_same(history(model)[0], START - 0.5 * GRADIENTS[0])
 
 
 def test_row_wise_state_follows_a_table_of_unknown_shape():
@@ -211,7 +333,6 @@ def test_the_state_has_the_names_in_the_checkpoints_of_caffe2():
         *model.params,
         *state.local,
         "b_b_squared_sum",
-        "ONE_0_0",
         "optimizer_iteration",
     }
     assert [op.output[0] for op in model.Proto().op if op.type == "LearningRate"] == [
@@ -319,6 +440,14 @@ def test_a_checkpoint_between_two_updates_resumes_exactly(sparse, tmp_path):
     [
         (lambda m: optimizer.build_sgd(m, -1), AssertionError, "must not be negative"),
         (lambda m: optimizer.build_sgd(m, 1, max_gradient_norm=0), ValueError, "must be positive"),
+        (lambda m: optimizer.build_sgd(m, 1, momentum=-1), ValueError, "momentum must not be negative"),
+        (lambda m: optimizer.build_sgd(m, 1, momentun=0.9), TypeError, "no keyword 'momentun'; did you mean momentum"),
+        (lambda m: optimizer.build_sgd(m, 1, base_lr=0.9), TypeError, "no keyword 'base_lr'"),
+        (lambda m: optimizer.build_adam(m, 1, momentum=0.9), TypeError, "AdamOptimizer takes no keyword 'momentum'"),
+        (lambda m: optimizer.build_adagrad(m, 1, sub_policy_0_gama=1), TypeError, "no keyword 'sub_policy_0_gama'"),
+        (lambda m: optimizer.build_adagrad(m, 1, 5.0), TypeError, "parameters must be a list"),
+        (lambda m: optimizer.build_adagrad(m, 1, ["v"]), ValueError, "no parameter 'v'"),
+        (lambda m: optimizer.build_adam(m, 1, rowWise=True, enableRAdam=True), NotImplementedError, "enableRAdam"),
         (lambda m: optimizer.build_rms_prop(m, 1), AssertionError, "needs a dense gradient"),
         (lambda m: optimizer.add_weight_decay(m, 1), ValueError, "sparse gradient"),
         (lambda m: optimizer.build_adam(m, 1, use_lr_adaption=True), NotImplementedError, "use_lr_adaption"),

@@ -117,9 +117,14 @@ class Adam(_TwoMoments):
     rule = "adam"
     flops_per_item = 13
     beta2: float = arg(0.999, "The share of the second moment that is kept.")
+    rectified: bool = arg(False, "Use RAdam, whose first steps ignore the second moment; not row-wise.", "enableRAdam")
 
     def settings(self) -> dict[str, float]:
         return {"epsilon": self.epsilon, "momentum": self.beta1, "decay": self.beta2}
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        engine = optimizer.RectifiedUpdate if self.rectified else self.engine
+        return engine(self.rule, self.settings(), self.layout())
 
 
 @register()
@@ -127,11 +132,6 @@ class SparseAdam(Adam):
     """Adam on the rows that `indices` names, in order; `grad` and `step` hold a row for each index."""
 
     inputs = "param moment1 moment2 indices grad lr iter"
-    rectified: bool = arg(False, "Use RAdam, whose first steps ignore the second moment.", "enableRAdam")
-
-    def cpu(self, *inputs: Spec) -> Kernel:
-        engine = optimizer.RectifiedUpdate if self.rectified else self.engine
-        return engine(self.rule, self.settings(), self.layout())
 
 
 @register()
@@ -142,6 +142,10 @@ class RowWiseSparseAdam(Adam):
     outputs = "new_param new_moment1 new_row_moment step?"
     rule = "row_adam"
     flops_per_item = 8
+
+    def check_arguments(self) -> None:
+        super().check_arguments()
+        require(not self.rectified, "enableRAdam needs a second moment for each item; use SparseAdam")
 
 
 @register()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from caffe_lite.python.keywords import only_for
 from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.modeling.initializers import ExternalInitializer, Fill, Initializer, update_initializer
 from caffe_lite.python.modeling.parameter_info import ParameterTags
@@ -229,4 +230,6 @@ def prelu(
     **kwargs: Any,
 ) -> Any:
     slope = parameter(model, blob_out + "_slope", [num_channels], None, slope_init or constant(0.25))
-    return model.net.PRelu([blob_in, slope], blob_out, order=None if order == "NCHW" else order)
+    return model.net.PRelu(
+        [blob_in, slope], blob_out, order=None if order == "NCHW" else order, **only_for("PRelu", kwargs)
+    )

@@ -62,9 +62,11 @@ def spatial_gn(
     RunningMeanInitializer: Any = None,
     RunningVarianceInitializer: Any = None,
     order: str = "NCHW",
+    num_groups: int | None = None,
     **kwargs: Any,
 ) -> Any:
-    """Group normalization, in `group` groups of channels. It has no running statistics to initialise."""
+    """Group normalization, in `group` or `num_groups` groups of channels. It has no running statistics."""
+    kwargs.setdefault("group", num_groups)
     name = blob_out or model.net.NextName()
     learnt = _scale_and_bias(model, name, dim_in, (init_scale, init_bias), (ScaleInitializer, BiasInitializer))
     outputs = [name, name + "_mean", name + "_std"]

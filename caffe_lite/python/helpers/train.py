@@ -8,8 +8,10 @@ from typing import Any
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import scope
 from caffe_lite.python.control_ops_util import add_if_op, add_while_op
+from caffe_lite.python.keywords import only_for
 from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.references import BlobName, BlobNames
+from caffe_lite.python.settings import setting
 
 
 def db_input(model: ModelHelper, blobs_out: BlobNames, batch_size: int, db: str, db_type: str) -> Any:
@@ -28,15 +30,14 @@ def iter(model: ModelHelper, blob_out: BlobName, **kwargs: Any) -> Any:
 
 def accuracy(model: ModelHelper, blob_in: BlobNames, blob_out: BlobName, **kwargs: Any) -> Any:
     """The share of rows of [scores, labels] whose label is among the `top_k` scores."""
-    return model.net.Accuracy(blob_in, blob_out, top_k=kwargs.get("top_k"), device_option=kwargs.get("device_option"))
+    return model.net.Accuracy(blob_in, blob_out, **only_for("Accuracy", kwargs))
 
 
 def add_weight_decay(model: ModelHelper, weight_decay: float) -> None:
     """Adds this multiple of each weight in the current name scope to its gradient."""
     if weight_decay <= 0:
         return
-    decay = model.param_init_net.ConstantFill([], "wd", shape=[1], value=float(weight_decay))
-    one = model.param_init_net.ConstantFill([], "ONE", shape=[1], value=1.0)
+    decay, one = setting(model.net, "wd", weight_decay), setting(model.param_init_net, "ONE", 1)
     for weight in model.weights:
         if str(weight).startswith(scope.CurrentNameScope()) and weight in model.param_to_grad:
             gradient = model.param_to_grad[weight]

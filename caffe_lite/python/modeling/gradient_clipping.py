@@ -17,7 +17,7 @@ class GradientClipping:
     """`GradientClipping("by_norm", clip_threshold=1)(net, grad_map=model.param_to_grad)`, before the optimizer.
 
     With `use_parameter_norm` the threshold is a share of the parameter's norm. "by_value" keeps each item between
-    `clip_min` and `clip_max`. Sparse gradients stay as they are.
+    `clip_min` and `clip_max`. A sparse gradient is clipped like the dense one that it stands for.
     """
 
     L1_NORM, L2_NORM = "l1_norm", "l2_norm"
@@ -56,18 +56,37 @@ class GradientClipping:
             raise AssertionError("clipping needs grad_map, each parameter's gradient")
         spared = set(map(BlobReference, self.blobs_to_exclude or ()))
         for param in map(BlobReference, grad_map if self.blobs_to_include is None else self.blobs_to_include):
-            if param not in spared and not isinstance(grad_map[param], GradientSlice):
-                device = (blob_to_device or {}).get(str(grad_map[param]))
+            if param not in spared:
+                grad = grad_map[param]
+                sparse = isinstance(grad, GradientSlice)
+                device = (blob_to_device or {}).get(str(grad.values if sparse else grad))
                 with nullcontext() if device is None else scope.DeviceScope(device):
-                    self._clip(net, param, BlobReference(grad_map[param]))
+                    if sparse:
+                        self._clip_rows(net, param, *map(BlobReference, grad))
+                    else:
+                        self._clip(net, param, BlobReference(grad), BlobReference(grad))
 
     __call__ = modify_net
 
-    def _clip(self, net: Net, param: BlobReference, grad: BlobReference) -> None:
+    def _clip_rows(self, net: Net, param: BlobReference, indices: BlobReference, values: BlobReference) -> None:
+        """What counts is the sum of the values that name a row. Clipped by value, they share that evenly."""
+        indices = net.FlattenToVec(indices)
+        rows = net.ResizeLike([values, net.Gather([param, indices])])
+        _, places = net.Unique(indices, 2)
+        sums = net.UnsortedSegmentSum([rows, places])
+        if self.grad_clip_method == self.BY_NORM:
+            self._clip(net, param, values, sums)
+            return
+        self._clip(net, param, sums, sums)
+        counts = net.UnsortedSegmentSum([net.ConstantFill(rows, value=1.0), places])
+        net.ResizeLike([net.Gather([net.Div([sums, counts]), places]), values], values)
+
+    def _clip(self, net: Net, param: BlobReference, grad: BlobReference, measured: BlobReference) -> None:
+        """`measured` has the gradient's norm."""
         if self.grad_clip_method == self.BY_VALUE:
             net.Clip(grad, grad, min=self.clip_min, max=self.clip_max)
             return
-        norms = [self._norm(net, grad)]
+        norms = [self._norm(net, measured)]
         if self.use_parameter_norm:
             norms.append(self._norm(net, param))
             if self.compute_norm_ratio:

@@ -37,6 +37,7 @@ class ParameterInfo:
         self.length = max(1, length or 1)
         self.grad = grad
         self.optimizer: Any = None
+        self.decays: bool | None = None  # whether an optimizer's weight_decay applies; None goes by the shape
 
     @property
     def parameter(self) -> BlobReference:

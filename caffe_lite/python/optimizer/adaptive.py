@@ -1,7 +1,7 @@
 """Optimizers that scale each step by the history of the gradients.
 
-`alpha` is the base learning rate, and other keywords go to the LearningRate operator with `policy`. Nothing is updated
-at a rate of zero or less.
+`alpha` is the base learning rate, and keywords other than `weight_decay` go to the LearningRate operator with `policy`.
+Nothing is updated at a rate of zero or less.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any
 from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.net import Net
-from caffe_lite.python.optimizer.base import Optimizer, device_constant, known_shape
+from caffe_lite.python.optimizer.base import Optimizer, known_shape, one
 from caffe_lite.python.references import BlobReference
 
 
@@ -29,7 +29,8 @@ class _Adaptive(Optimizer):
         self, alpha: float, epsilon: float, policy: str, aggregator: str | None, engine: str, others: dict[str, Any]
     ) -> None:
         super().__init__()
-        self.alpha, self.epsilon, self.policy, self.init_kwargs = alpha, epsilon, policy, others
+        self._take_others(others)
+        self.alpha, self.epsilon, self.policy = alpha, epsilon, policy
         self.sparse_dedup_aggregator, self.engine = aggregator, engine
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
@@ -173,7 +174,7 @@ class FtrlOptimizer(_Adaptive):
 
 
 class AdamOptimizer(_Adaptive):
-    """`rowWise` keeps one second moment for each row of a table; `enableRAdam` rectifies a table's first steps."""
+    """`rowWise` keeps one second moment for each row of a table; `enableRAdam` rectifies the first steps."""
 
     def __init__(
         self,
@@ -202,16 +203,16 @@ class AdamOptimizer(_Adaptive):
         first = self._state(init_net, info.blob, "_first_moment")
         arguments = {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}
         if self.rowWise and sparse:
+            _refuse(**{"enableRAdam with rowWise": self.enableRAdam})
             second = self._row_state(init_net, info, "_avg_second_moment")
             self._apply(net, "RowWiseSparseAdam", info, [first, second], scalars, **arguments)
         else:
             second = self._state(init_net, info.blob, "_second_moment")
-            rectified = self.enableRAdam if sparse else None
-            self._apply(net, "Adam", info, [first, second], scalars, enableRAdam=rectified, **arguments)
+            self._apply(net, "Adam", info, [first, second], scalars, enableRAdam=self.enableRAdam or None, **arguments)
 
 
 class DecayAdagradOptimizer(_Adaptive):
-    """Adagrad with a first moment and decoupled weight decay; a sparse gradient gets plain Adagrad."""
+    """Adagrad with a first moment and decoupled weight decay; a sparse gradient gets no first moment."""
 
     def __init__(
         self,
@@ -235,6 +236,11 @@ class DecayAdagradOptimizer(_Adaptive):
         rate, iteration = self._rate(net, init_net, info)
         if isinstance(info.grad, GradientSlice):
             sums = self._state(init_net, info.blob, "_squared_sum")
+            if self.weight_decay:
+                indices = BlobReference(info.grad.indices)
+                rows = net.Gather([info.blob, indices], info.blob + "_rows")
+                net.Scale(rows, rows, scale=float(self.weight_decay))
+                net.ScatterWeightedSum([info.blob, one(init_net), indices, rows, rate], info.blob)
             return self._apply(net, "Adagrad", info, [sums], [rate], epsilon=self.epsilon)
         # The first name is spelt so in Caffe2's checkpoints.
         moments = [self._state(init_net, info.blob, name) for name in ("_first_mo1ment", "_second_moment")]
@@ -262,10 +268,9 @@ class RmsPropOptimizer(_Adaptive):
     def _update(self, net: Net, init_net: Net, info: ParameterInfo) -> None:
         if isinstance(info.grad, GradientSlice):
             raise AssertionError(f"RMSProp needs a dense gradient, but that of {info.name!r} is sparse")
-        param, one = info.blob, device_constant(init_net, "ONE", 1)
-        rate, _ = self._rate(net, init_net, info, -1)
-        step = init_net.ConstantFill(param, param + "_grad_o", value=0.0)
+        param, (rate, _) = info.blob, self._rate(net, init_net, info, -1)
         squares, moment = (self._state(init_net, param, name) for name in ("_mean_squares", "_momentum"))
+        inputs, step = [info.grad, squares, moment, rate], param + "_grad_o"
         arguments = {"decay": self.decay, "momentum": self.momentum, "epsilon": self.epsilon}
-        net.RmsProp([info.grad, squares, moment, one], [step, squares, moment], engine=self.engine or None, **arguments)
-        net.MomentumSGDUpdate([step, moment, rate, param], [step, moment, param])
+        net.RmsProp(inputs, [step, squares, moment], engine=self.engine or None, **arguments)
+        net.Sub([param, step], param)

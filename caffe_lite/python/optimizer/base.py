@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+import inspect
+import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -12,9 +15,11 @@ import numpy as np
 from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import core, scope, utils
+from caffe_lite.python.keywords import operator_keywords, refuse_unread
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.net import Net
-from caffe_lite.python.references import BlobName, BlobNames, BlobReference, ScopedBlobReference, scoped_names
+from caffe_lite.python.references import BlobName, BlobNames, BlobReference, scoped_names
+from caffe_lite.python.settings import computed, is_computed, on_device, setting
 
 _instances: Counter[str] = Counter()  # by class; an optimizer's number is in the names of its blobs
 
@@ -34,19 +39,8 @@ def on_cpu() -> AbstractContextManager[None]:
     return scope.DeviceScope(core.DeviceOption(caffe2_pb2.CPU))
 
 
-def constant(init_net: Net, name: str, value: float) -> BlobReference:
-    """A one-item blob under the name scope. The init net fills it once for as long as the value stays the same."""
-    blob = ScopedBlobReference(name, init_net)
-    if dict(init_net.get_attributes("constants")).get(blob) != value:
-        init_net.add_attribute("constants", (blob, value))
-        init_net.ConstantFill([], blob, shape=[1], value=float(value))
-    return blob
-
-
-def device_constant(init_net: Net, name: str, value: float) -> BlobReference:
-    """A `constant` on the current device, which its name tells."""
-    device = scope.CurrentDeviceScope() or caffe2_pb2.DeviceOption()
-    return constant(init_net, f"{name}_{device.device_type}_{device.device_id}{device.node_name}", value)
+def one(init_net: Net) -> BlobReference:
+    return setting(init_net, on_device("ONE"), 1)
 
 
 def known_shape(init_net: Net, info: ParameterInfo) -> list[int] | None:
@@ -65,6 +59,7 @@ class Optimizer:
     init_kwargs: Mapping[str, Any] = {}  # the policy's arguments
     lars: float | None = None
     sparse_dedup_aggregator: str | None = None
+    _weight_decay = 0.0  # what is added to the gradient, for rules that have no decay of their own
 
     def __init__(self) -> None:
         self._aux_params = AuxOptimizerParams([], [])
@@ -79,10 +74,20 @@ class Optimizer:
             param = ParameterInfo(None, BlobReference(param, net), grad=grad)
         if param.grad is None:
             raise AssertionError(f"parameter {param.name!r} has no gradient")
-        self._run(net, param_init_net, param)
+        self._run(net, param_init_net, self._decayed(net, param_init_net, param))
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         raise NotImplementedError
+
+    def _take_others(self, keywords: Mapping[str, Any]) -> None:
+        """Takes the keywords that a constructor doesn't name: `weight_decay`, and those for the learning rate."""
+        self.init_kwargs = {name: value for name, value in keywords.items() if name != "weight_decay"}
+        self._weight_decay = keywords.get("weight_decay") or 0.0
+        known = {"weight_decay", "iter_val", "learning_rate_blob", *operator_keywords("LearningRate")} - {"base_lr"}
+        unknown = [name for name in keywords if re.sub(r"^sub_policy_\d+_", "", name) not in known]
+        if unknown:
+            named = inspect.signature(type(self)).parameters.keys() - {"kwargs"}
+            refuse_unread(type(self).__name__, unknown, {*named, *known}.difference(unknown))
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -127,20 +132,15 @@ class Optimizer:
         **kwargs: Any,
     ) -> tuple[BlobReference, BlobReference]:
         """The blobs of the rate, which is negated, and of the iteration. A net computes them once."""
-
-        def once(name: BlobName, op_type: str, inputs: list[BlobName], **arguments: Any) -> BlobReference:
-            (blob,) = scoped_names(name, net)
-            if not net.BlobIsDefined(blob):
-                getattr(net, op_type)(inputs, blob, **arguments)
-            return blob
-
         named = self.make_unique_blob_name
         iteration = utils.BuildUniqueMutexIter(param_init_net, net, iter_val=iter_val)
-        arguments = {"base_lr": -float(base_learning_rate), "policy": policy, **kwargs}
-        rate = once(learning_rate_blob or named("lr"), "LearningRate", [iteration], **arguments)
+        (rate,) = scoped_names(learning_rate_blob or named("lr"), net)
+        if is_computed(net, rate) or not net.BlobIsDefined(rate):
+            arguments = {"base_lr": -float(base_learning_rate), "policy": policy, **kwargs}
+            computed(net, rate, "LearningRate", [iteration], **arguments)
         if self._lr_multiplier is not None:
-            multiplier = once(named("lr_multiplier"), "CopyFromCPUInput", [self._lr_multiplier])
-            rate = once(named("scaled_lr"), "Mul", [rate, multiplier], broadcast=1)
+            multiplier = computed(net, named("lr_multiplier"), "CopyFromCPUInput", [self._lr_multiplier])
+            rate = computed(net, named("scaled_lr"), "Mul", [rate, multiplier], broadcast=1)
         if self._local_lr_multiplier is not None:
             rate = net.Mul([rate, self._local_lr_multiplier], named("local_scaled_lr"), broadcast=1)
         return rate, iteration
@@ -161,7 +161,7 @@ class Optimizer:
         self, param_init_net: Net, weight_decay: float, trust: float, lr_max: float
     ) -> list[BlobReference]:
         values = {"weight_decay": weight_decay, "trust": trust, "lr_max": lr_max}
-        return [constant(param_init_net, name, value) for name, value in values.items()]
+        return [setting(param_init_net, name, value) for name, value in values.items()]
 
     # Gradients and state
 
@@ -169,6 +169,23 @@ class Optimizer:
     def dedup(net: Net, sparse_dedup_aggregator: str | None, grad: GradientSlice) -> GradientSlice:
         """With "sum" or "mean", a gradient that names each row once."""
         return net.DeduplicateGradientSlices(grad, sparse_dedup_aggregator) if sparse_dedup_aggregator else grad
+
+    def _decayed(self, net: Net, init_net: Net, info: ParameterInfo) -> ParameterInfo:
+        """The parameter, with the weight decay in its gradient. A table decays in the rows that its gradient names."""
+        if not self._weight_decay or info.decays is False:
+            return info
+        if info.decays is None and len(known_shape(init_net, info) or ()) == 1:
+            return info
+        info = copy.copy(info)
+        info.decays, decay = False, setting(net, self.make_unique_blob_name("wd"), self._weight_decay)
+        if isinstance(info.grad, GradientSlice):
+            indices, values = map(BlobReference, info.grad)
+            rows = net.Gather([info.blob, indices], info.blob + "_rows")
+            values = net.WeightedSum([values, one(init_net), rows, decay], info.blob + "_decayed_grad")
+            info.grad = GradientSlice(indices, values)
+        else:
+            net.WeightedSum([BlobReference(info.grad), one(init_net), info.blob, decay], BlobReference(info.grad))
+        return info
 
     def _gradient(self, net: Net, info: ParameterInfo) -> list[BlobReference]:
         """A dense gradient, or a sparse one's indices and values."""

@@ -7,7 +7,8 @@ keywords. `max_gradient_norm` scales the learning rate down wherever the norm of
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -19,7 +20,7 @@ from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.optimizer import adaptive, descent
 from caffe_lite.python.optimizer.base import Optimizer, on_cpu
-from caffe_lite.python.references import BlobReference
+from caffe_lite.python.references import BlobName, BlobReference
 
 Kind = TypeVar("Kind", bound=Optimizer, covariant=True)
 
@@ -51,9 +52,25 @@ def _norm_ratio(
                 squares.append(net.EnsureCPUOutput(net.SumSqrElements(values, f"grad_{index}_squared_sum")))
         with on_cpu():
             norm = net.Pow(net.Sum(squares, "grad_squared_full_sum"), "global_norm", exponent=0.5)
-            clip = model.param_init_net.ConstantFill([], "clip_norm", shape=[], value=float(limit))
+            clip = net.ConstantFill([], "clip_norm", shape=[], value=float(limit))
             ratio: BlobReference = net.Div([clip, net.Max([norm, clip], "max_norm")], "norm_ratio")
     return ratio
+
+
+def _chosen(model: ModelHelper, parameters: Iterable[BlobName] | None) -> list[ParameterInfo]:
+    """Copies of the records of these parameters, or of all, which say whether they decay."""
+    infos = list(map(copy.copy, model.GetOptimizationParamInfo()))
+    if parameters is not None:
+        if isinstance(parameters, str | bytes) or not isinstance(parameters, Iterable):
+            raise TypeError(f"parameters must be a list of the model's parameters, not {parameters!r}")
+        wanted = set(map(BlobReference, parameters))
+        if foreign := wanted.difference(model.GetAllParams(""), model.param_to_grad):
+            raise ValueError(f"model {model.name!r} has no parameter {min(map(str, foreign))!r}")
+        infos = [info for info in infos if info.blob in wanted]
+    decays = dict.fromkeys(model.biases, False) | dict.fromkeys(model.weights, True)
+    for info in infos:
+        info.decays = decays.get(info.blob)
+    return infos
 
 
 def _build(
@@ -63,12 +80,16 @@ def _build(
     use_param_info_optim: bool = True,
     max_gradient_norm: float | None = None,
     allow_lr_injection: bool = False,
+    parameters: Iterable[BlobName] | None = None,
 ) -> Kind:
     """A parameter's own optimizer, from `UseOptimizer`, goes before this one."""
     model.Validate()
-    weights = set(model.weights)
-    infos = [info for info in model.GetOptimizationParamInfo() if not weights_only or info.blob in weights]
+    infos = [info for info in _chosen(model, parameters) if info.decays or not weights_only]
+    optimizers = [(use_param_info_optim and info.optimizer) or optimizer for info in infos]
     devices = parameter_devices(model)
+    for at, chosen in enumerate(optimizers):  # first, so that the norm is as after add_weight_decay
+        with core.DeviceScope(devices[infos[at].name]):
+            infos[at] = chosen._decayed(model.net, model.param_init_net, infos[at])
     multiplier = None
     if max_gradient_norm is not None and infos:
         if not max_gradient_norm > 0:
@@ -79,8 +100,7 @@ def _build(
             if not model.param_init_net.BlobIsDefined(_INJECTION):
                 model.param_init_net.ConstantFill([], _INJECTION, shape=[1], value=1.0)
             multiplier = model.net.Mul([multiplier, _INJECTION], "lr_multiplier") if multiplier else _INJECTION
-    for info in infos:
-        chosen = (use_param_info_optim and info.optimizer) or optimizer
+    for info, chosen in zip(infos, optimizers):
         if multiplier is not None:
             chosen.add_lr_multiplier(multiplier)
         with core.DeviceScope(devices[info.name]):
@@ -106,22 +126,31 @@ class _Builder(Protocol[Kind]):
 
 
 def _builder(name: str, kind: type[Kind], *, takes_parameters: bool = False) -> _Builder[Kind]:
-    """Some of Caffe2's builders take `parameters` after the rate, which none of them reads."""
+    """Some of Caffe2's builders take `parameters`, those to update, after the rate."""
+
+    def build_with_parameters(
+        model: ModelHelper,
+        base_learning_rate: float,
+        parameters: Iterable[BlobName] | None = None,
+        max_gradient_norm: float | None = None,
+        allow_lr_injection: bool = False,
+        **kwargs: Any,
+    ) -> Kind:
+        optimizer = kind(**{kind.rate_attribute: base_learning_rate}, **kwargs)
+        return _build(model, optimizer, False, True, max_gradient_norm, allow_lr_injection, parameters)
 
     def build(
         model: ModelHelper,
         base_learning_rate: float,
         max_gradient_norm: float | None = None,
         allow_lr_injection: bool = False,
+        *,
+        parameters: Iterable[BlobName] | None = None,
         **kwargs: Any,
     ) -> Kind:
-        optimizer = kind(**{kind.rate_attribute: base_learning_rate}, **kwargs)
-        return _build(model, optimizer, max_gradient_norm=max_gradient_norm, allow_lr_injection=allow_lr_injection)
-
-    def build_with_parameters(
-        model: ModelHelper, base_learning_rate: float, parameters: object = None, *args: Any, **kwargs: Any
-    ) -> Kind:
-        return build(model, base_learning_rate, *args, **kwargs)
+        return build_with_parameters(
+            model, base_learning_rate, parameters, max_gradient_norm, allow_lr_injection, **kwargs
+        )
 
     chosen: _Builder[Kind] = build_with_parameters if takes_parameters else build
     build.__name__ = build.__qualname__ = build_with_parameters.__name__ = build_with_parameters.__qualname__ = name

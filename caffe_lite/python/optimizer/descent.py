@@ -8,7 +8,9 @@ from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.net import Net
-from caffe_lite.python.optimizer.base import Optimizer, device_constant
+from caffe_lite.python.optimizer.base import Optimizer, one
+from caffe_lite.python.references import BlobReference
+from caffe_lite.python.settings import on_device, setting
 
 
 class SgdOptimizer(Optimizer):
@@ -27,7 +29,10 @@ class SgdOptimizer(Optimizer):
         **kwargs: Any,
     ) -> None:
         super().__init__()
-        self.base_learning_rate, self.policy, self.init_kwargs = base_learning_rate, policy, kwargs
+        self._take_others(kwargs)
+        if momentum < 0:
+            raise ValueError(f"momentum must not be negative, but it is {momentum}")
+        self.base_learning_rate, self.policy = base_learning_rate, policy
         self.momentum, self.nesterov = momentum, nesterov
         self.sparse_dedup_aggregator, self.lars = sparse_dedup_aggregator, lars
 
@@ -38,7 +43,7 @@ class SgdOptimizer(Optimizer):
             return
         param = param_info.blob
         rate, _ = self._rate(net, param_init_net, param_info, -1 if self.momentum > 0 else 1)
-        one = self._share(device_constant(param_init_net, "ONE", 1))
+        kept = self._share(one(param_init_net))
         *indices, grad = self._gradient(net, param_info)
         if self.momentum > 0:
             moment = self._state(param_init_net, param, "_momentum")
@@ -46,7 +51,7 @@ class SgdOptimizer(Optimizer):
             settings = {"momentum": self.momentum, "nesterov": self.nesterov}
             update([grad, moment, rate, param, *indices], [grad, moment, param], **settings)
         else:
-            (net.ScatterWeightedSum if indices else net.WeightedSum)([param, one, *indices, grad, rate], param)
+            (net.ScatterWeightedSum if indices else net.WeightedSum)([param, kept, *indices, grad, rate], param)
 
 
 class MultiPrecisionSgdOptimizer(SgdOptimizer):
@@ -64,14 +69,24 @@ class MultiPrecisionSgdOptimizer(SgdOptimizer):
         super().__init__(base_learning_rate, policy, momentum, nesterov, sparse_dedup_aggregator, **kwargs)
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
-        copy = (param_info.blob_copy or {}).get(caffe2_pb2.TensorProto.FLOAT)
+        copy = _float_copy(param_info)
         if copy is None:
             return super()._run(net, param_init_net, param_info)
         if isinstance(param_info.grad, GradientSlice):
             raise AssertionError(f"the float16 parameter {param_info.name!r} needs a dense gradient")
         grad = net.HalfToFloat(param_info.grad, param_info.grad + "_fp32")
-        super()._run(net, param_init_net, ParameterInfo(None, copy, grad=grad))
+        precise = ParameterInfo(None, copy, shape=param_info.shape, grad=grad)
+        precise.decays = param_info.decays
+        super()._run(net, param_init_net, self._decayed(net, param_init_net, precise))
         net.FloatToHalf(copy, param_info.blob)
+
+    def _decayed(self, net: Net, init_net: Net, info: ParameterInfo) -> ParameterInfo:
+        """A float16 parameter decays later, in its copy."""
+        return super()._decayed(net, init_net, info) if _float_copy(info) is None else info
+
+
+def _float_copy(info: ParameterInfo) -> BlobReference | None:
+    return (info.blob_copy or {}).get(caffe2_pb2.TensorProto.FLOAT)
 
 
 class WeightDecayBuilder(Optimizer):
@@ -82,8 +97,7 @@ class WeightDecayBuilder(Optimizer):
         self.weight_decay = weight_decay
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
-        one, decay = device_constant(param_init_net, "ONE", 1), device_constant(param_init_net, "wd", self.weight_decay)
         param, grad = param_info.blob, param_info.grad
         if isinstance(grad, GradientSlice):
-            raise ValueError(f"{param_info.name!r} has a sparse gradient; build_adagrad's weight_decay takes those")
-        net.WeightedSum([grad, one, param, decay], grad)
+            raise ValueError(f"{param_info.name!r} has a sparse gradient; an optimizer's weight_decay takes those")
+        net.WeightedSum([grad, one(param_init_net), param, setting(net, on_device("wd"), self.weight_decay)], grad)

@@ -1,6 +1,6 @@
 """What spans several runs of a net, with any optimizer: gradient accumulation, Lookahead and model averaging.
 
-All of their state is made by the model's init net, so a checkpoint of that net's outputs holds it.
+Their state is made by the model's init net, so that a checkpoint holds it; their settings are made by its net.
 """
 
 from __future__ import annotations
@@ -15,9 +15,10 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.python import core, dataflow, workspace
 from caffe_lite.python.model_helper import ModelHelper
-from caffe_lite.python.optimizer.base import constant, device_constant, on_cpu
+from caffe_lite.python.optimizer.base import on_cpu
 from caffe_lite.python.optimizer.builders import parameter_devices
 from caffe_lite.python.references import BlobReference
+from caffe_lite.python.settings import forget, on_device, setting
 
 _INT64 = caffe2_pb2.TensorProto.INT64
 
@@ -27,16 +28,17 @@ def _require_count(name: str, value: int, least: int) -> None:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 
+def _fill_count(net: core.Net, blob: BlobReference, value: int) -> Any:
+    with on_cpu():
+        return net.ConstantFill([], blob, shape=[1], value=int(value), dtype=_INT64)
+
+
 class _Counter:
     """An int64 blob that starts at zero. Its name is new to the model, and stands before those of related blobs."""
 
     def __init__(self, model: ModelHelper, name: str) -> None:
         self.model, self.blob = model, model.param_init_net.NextScopedBlob(name)
-        self.filled(self.blob, 0)
-
-    def filled(self, blob: BlobReference, value: int) -> Any:
-        with on_cpu():
-            return self.model.param_init_net.ConstantFill([], blob, shape=[1], value=int(value), dtype=_INT64)
+        _fill_count(model.param_init_net, self.blob, 0)
 
     def advance(self) -> None:
         with on_cpu():
@@ -48,9 +50,10 @@ class _Counter:
         net, name = self.model.net, f"{self.blob}_{name}"
         with on_cpu():
             phase = net.Mod(self.blob, BlobReference(f"{name}_phase"), divisor=int(period))
-            due = net.EQ([phase, self.filled(BlobReference(f"{name}_zero"), 0)], BlobReference(f"{name}_due"))
+            due = net.EQ([phase, _fill_count(net, BlobReference(f"{name}_zero"), 0)], BlobReference(f"{name}_due"))
             net.If(due, [])
         yield
+        forget(net)
         operators = net.Proto().op
         at = next(index for index, operator in enumerate(operators) if operator.type == "If" and due in operator.input)
         branch, body = operators[at], caffe2_pb2.NetDef(name=name, op=operators[at + 1 :])
@@ -131,7 +134,7 @@ def lookahead(model: ModelHelper, steps: int = 5, alpha: float = 0.5) -> Iterato
     with counter.every(steps, "end"), core.NameScope(str(counter.blob), reset=True):
         for param in params:
             with core.DeviceScope(devices[str(param)]):
-                gone, left = device_constant(init_net, "gone", alpha), device_constant(init_net, "left", 1 - alpha)
+                gone, left = setting(net, on_device("gone"), alpha), setting(net, on_device("left"), 1 - alpha)
                 net.WeightedSum([param, gone, slow[param], left], param)
 
 
@@ -168,10 +171,10 @@ def add_model_averaging(model: ModelHelper, decay: float = 0.999, start: int = 0
     counter.advance()
     with core.NameScope(str(counter.blob), reset=True):
         with on_cpu():
-            count = net.Sub([counter.blob, counter.filled(counter.blob + "_start", start)], "count")
+            count = net.Sub([counter.blob, _fill_count(net, counter.blob + "_start", start)], "count")
             count = net.Clip(net.Cast(count, "n", to=caffe2_pb2.TensorProto.FLOAT), "n", min=1.0)
             new = net.Clip(net.Reciprocal(count, "new"), "new", min=1.0 - decay)
-            shares = [net.Sub([constant(init_net, "one", 1), new], "old"), new]
+            shares = [net.Sub([setting(net, "one", 1), new], "old"), new]
         for param, average in blobs.items():
             device = devices[str(param)]
             with core.DeviceScope(device):

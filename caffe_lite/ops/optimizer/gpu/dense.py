@@ -51,6 +51,7 @@ def plain(op: Optimizer, plan: Plan, *inputs: Spec) -> None:
 
 @on_gpu("Adam", "DecayAdagrad")
 def corrected(op: Any, plan: Plan, *inputs: Spec) -> None:
+    plan.require(op.type != "Adam" or not op.rectified, "enableRAdam")
     correction, iteration = None, inputs[op.places["iter"]]
     if op.type == "Adam" or op.bias_correction_first:
         correction, check = Spec([1]), plan.check(iteration, "the iteration, {}, is negative")
