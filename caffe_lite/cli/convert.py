@@ -39,7 +39,7 @@ def _to_onnx(options: argparse.Namespace) -> None:
 
     model = load(options.model, options.predict, device="cpu")
     arrays = [pair for name, path in options.input for pair in read_arrays(name, path)]
-    examples = by_name([*arrays, *options.shape], model.expected, model.check_input_name)
+    examples = by_name([*arrays, *options.shape], model.signature, model.check_input_name)
     graph = export(model, options.target, examples, free_batch=not options.fixed_batch).graph
     print_facts([*(("Input", _described(x)) for x in graph.input), *(("Output", _described(y)) for y in graph.output)])
 

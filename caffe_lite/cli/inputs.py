@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -12,8 +12,9 @@ import numpy as np
 from caffe_lite.cli import images
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.proto.files import decoding
-from caffe_lite.runtime.inputs import Expected
-from caffe_lite.runtime.loading import Model, listed
+from caffe_lite.runtime.inputs import Expected, listed
+from caffe_lite.runtime.loading import Model
+from caffe_lite.runtime.signature import Signature
 
 Value = TypeVar("Value")
 
@@ -25,14 +26,14 @@ class Input(NamedTuple):
 
 
 def by_name(
-    given: Iterable[tuple[str, Value]], inputs: Collection[str], check_name: Callable[[str], None]
+    given: Iterable[tuple[str, Value]], signature: Signature, check_name: Callable[[str], None]
 ) -> dict[str, Value]:
-    """Values with an empty name take the `inputs` that the others leave, in order."""
+    """Values with an empty name take the inputs that the others leave, in order."""
     values: dict[str, Value] = {}
     for name, value in sorted(given, key=lambda pair: not pair[0]):
-        name = name or next((free for free in inputs if free not in values), "")
+        name = name or next((free for free in signature.order() if free not in values), "")
         if not name:
-            raise ValueError(f"too many inputs: the model takes {listed(list(inputs))}")
+            raise ValueError(f"too many inputs: the model takes {listed(signature.order())}")
         if name in values:
             raise ValueError(f"input {name!r} is given twice")
         check_name(name)
@@ -72,7 +73,7 @@ def read_inputs(model: Model, options: argparse.Namespace, more: Iterable[tuple[
     if not any(isinstance(value, Path) for _, value in given):
         images.warn_of_unused_options(options)
     inputs = {}
-    for name, value in by_name([*given, *more], model.expected, model.check_input_name).items():
+    for name, value in by_name([*given, *more], model.signature, model.check_input_name).items():
         expected = model.expected.get(name, Expected())
         if isinstance(value, Path):
             pixels, recipe = images.read(value, expected, options)

@@ -28,9 +28,11 @@ from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.files import is_onnx
 from caffe_lite.proto.wire import SplitNet
-from caffe_lite.runtime.inputs import Expected, expected_inputs
-from caffe_lite.runtime.loading import listed, read_model
+from caffe_lite.python.dataflow import free_ends
+from caffe_lite.runtime.inputs import Expected, listed
+from caffe_lite.runtime.loading import read_model
 from caffe_lite.runtime.observers.tables import shape_of
+from caffe_lite.runtime.signature import Signature
 from caffe_lite.runtime.terminal import console, print_table
 from caffe_lite.runtime.weights import run_init_net
 from caffe_lite.runtime.workspace import Workspace
@@ -46,15 +48,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--draw", type=Path, metavar="FILE", help="write a picture: .svg, .png, .pdf, .jpg or .dot")
 
 
-def _read(options: argparse.Namespace) -> tuple[SplitNet, caffe2_pb2.NetDef, dict[str, Expected]]:
+def _read(options: argparse.Namespace) -> tuple[SplitNet, caffe2_pb2.NetDef]:
     if options.predict is None and is_onnx(options.model):
-        from caffe_lite.onnx.model import Declared, import_file
+        from caffe_lite.onnx.model import import_file
 
         imported = import_file(options.model)
-        return imported.split_init_net(), imported.net, {k: Declared.of(*v) for k, v in imported.inputs.items()}
+        return imported.split_init_net(), imported.net
     init, _, predict, _ = read_model(options.model, options.predict)
-    net, filled = predict.joined(), {name for definition in init.net.op for name in definition.output}
-    return init, net, expected_inputs(init.net, net, [name for name in net.external_input if name not in filled])
+    return init, predict.joined()
 
 
 def _weights(init: SplitNet) -> tuple[dict[str, Spec], list[Row]]:
@@ -75,8 +76,9 @@ def _weights(init: SplitNet) -> tuple[dict[str, Spec], list[Row]]:
     return workspace.specs(), refused
 
 
-def _given(expected: Mapping[str, Expected], read: set[str], options: argparse.Namespace) -> dict[str, Spec]:
+def _given(signature: Signature, read: set[str], options: argparse.Namespace) -> dict[str, Spec]:
     """The inputs whose shapes the options or the init net's stand-ins tell."""
+    expected = signature.expected
 
     def check_name(name: str) -> None:
         if name not in read:
@@ -86,7 +88,7 @@ def _given(expected: Mapping[str, Expected], read: set[str], options: argparse.N
     named = [(name, Spec(array.shape, array.dtype)) for name, array in arrays]
     named += [(name, Spec(shape)) for name, shape in options.shape]
     specs = {}
-    for name, spec in by_name(named, expected, check_name).items():
+    for name, spec in by_name(named, signature, check_name).items():
         like = np.broadcast_to(np.zeros((), spec.dtype), spec.shape)
         like = expected[name].convert(like) if name in expected else like
         specs[name] = Spec(like.shape, like.dtype, name)
@@ -159,12 +161,15 @@ def _print_problems(rows: Sequence[Row]) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    init, net, expected = _read(options)
+    init, net = _read(options)
+    filled = {name for definition in init.net.op for name in definition.output}
+    signature = Signature(init.net, net, [*net.external_input, *free_ends(net)[0]], filled)
+    expected = signature.expected
     for each in (init.net, net):
         move_net(each, "cpu")
     weights, problems = _weights(init)
     read = {name for row in survey(net, {}) for name in row.place.definition.input}
-    given = _given(expected, read, options)
+    given = _given(signature, read, options)
     specs = {name: spec for name, spec in weights.items() if name not in expected} | given
     parameters = [spec for name, spec in specs.items() if name in read and name not in given]
     rows = list(survey(net, specs))
@@ -174,6 +179,8 @@ def main(options: argparse.Namespace) -> None:
         *(("Output", _described(name, specs.get(name, "?"))) for name in _output_names(net)),
         *_totals(rows, parameters),
     ]
+    if signature.candidates:
+        facts.append(("Unsure", f"{listed(signature.candidates)} may be weights, so give the inputs by name"))
     unknown = next((name for name in expected if name not in given), None)
     remedy = f"add --shape {unknown}=SIZES or --input {unknown}=FILE"
     if unknown:

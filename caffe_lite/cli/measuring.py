@@ -34,7 +34,8 @@ def inputs_of(model: Model, options: argparse.Namespace) -> dict[str, Array]:
     random = np.random.default_rng(0).random
     made_up = [(name, Input(random(shape, np.float32), "--shape")) for name, shape in options.shape]
     arrays = {name: given.array for name, given in read_inputs(model, options, made_up).items()}
-    for name, expected in model.expected.items():
+    for name in model.signature.chosen(arrays):
+        expected = model.expected[name]
         if name in arrays:
             continue
         if expected.example is None:

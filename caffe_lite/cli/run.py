@@ -18,7 +18,8 @@ from caffe_lite.cli.outputs import as_scores, print_output
 from caffe_lite.ops.dtypes import BYTES, Array
 from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.proto.files import decode_text, read_whole
-from caffe_lite.runtime.loading import Model, listed
+from caffe_lite.runtime.inputs import listed
+from caffe_lite.runtime.loading import Model
 from caffe_lite.runtime.terminal import console, plain
 
 
@@ -65,12 +66,12 @@ def _print_heading(role: str, name: str, array: Array, note: str = "") -> None:
 
 def _run(model: Model, inputs: Mapping[str, Input]) -> dict[str, Array]:
     if not inputs and model.expected:
-        name, expected = next(iter(model.expected.items()))
-        raise ValueError(f"{describe_missing(name, expected)}: add --input {name}=FILE")
+        name = model.signature.order()[0]
+        raise ValueError(f"{describe_missing(name, model.expected[name])}: add --input {name}=FILE")
     try:
         results = model.run({name: given.array for name, given in inputs.items()})
     except RuntimeError as error:
-        if inputs.keys() >= model.expected.keys() and any(given.size_guessed for given in inputs.values()):
+        if inputs.keys() >= model.signature.required and any(given.size_guessed for given in inputs.values()):
             raise RuntimeError(f"{error}; the model doesn't tell its image size, so it may need --size") from None
         raise
     return {name: np.asarray(result) for name, result in zip(model.output_names, results)}

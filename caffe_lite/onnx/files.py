@@ -1,11 +1,10 @@
-"""Reading and writing ONNX files. Weights are read as views of the file's bytes, which protobuf would copy twice."""
+"""Reading ONNX files. Weights are read as views of the file's bytes, which protobuf would copy twice."""
 
 from __future__ import annotations
 
 import math
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,14 +15,11 @@ from onnx import numpy_helper
 
 from caffe_lite.onnx.inference import check_rank, dtype_of
 from caffe_lite.ops.dtypes import BOOL, UINT8, Array
-from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.proto.files import read_whole, refuse_other_formats
 from caffe_lite.proto.wire import Field, TruncatedError, fields
 
 # The tags of ModelProto.graph, GraphProto.initializer and TensorProto.raw_data.
 _GRAPH, _INITIALIZER, _RAW_DATA = (number << 3 | 2 for number in (7, 5, 9))
-LARGEST_MESSAGE = 2**31 - 2**24  # in bytes of weights, which leaves the graph room under protobuf's limit
-_LARGEST_INLINE = 1024
 
 
 @dataclass
@@ -99,24 +95,3 @@ def read_model(path: Path) -> Source:
     if not (source.proto.ir_version and source.proto.graph.output):
         raise ValueError(f"{path} is truncated, or not an ONNX model: it has no graph")
     return source
-
-
-def write_model(proto: onnx.ModelProto, path: Path) -> None:
-    """Weights that are too large for one message move from `proto` to a file beside it, named PATH.data."""
-    with atomic_write(path) as file:
-        if sum(map(_nbytes, proto.graph.initializer)) > LARGEST_MESSAGE:
-            _move_out(proto.graph.initializer, path.with_name(f"{path.name}.data"))
-        file.write(proto.SerializeToString())
-
-
-def _nbytes(tensor: onnx.TensorProto) -> int:
-    return math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-
-
-def _move_out(tensors: Iterable[onnx.TensorProto], path: Path) -> None:
-    with atomic_write(path) as file:
-        for tensor in tensors:
-            if tensor.HasField("raw_data") and _nbytes(tensor) > _LARGEST_INLINE:
-                onnx.external_data_helper.set_external_data(tensor, path.name, file.tell(), _nbytes(tensor))
-                file.write(tensor.raw_data)
-                tensor.ClearField("raw_data")

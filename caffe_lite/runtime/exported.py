@@ -19,6 +19,7 @@ from caffe_lite.proto.files import check_names
 from caffe_lite.proto.metanet_pb2 import MetaNetDef
 from caffe_lite.proto.predictor_consts_pb2 import PredictorConsts
 from caffe_lite.proto.wire import SplitNet
+from caffe_lite.runtime.inputs import record_names
 
 _NAMES = PredictorConsts()
 
@@ -80,13 +81,12 @@ def read_exported(path: Path, db_type: str) -> tuple[SplitNet, SplitNet]:
             if not isinstance(contents.get(name), Tensor):
                 raise ValueError(f"{path} is truncated, or its parameter {name!r} is not a tensor")
             _add_weight(init, name, contents[name])
-    inputs, outputs = (
-        set(lists.get(kind + ending, ())) for kind in (_NAMES.INPUTS_BLOB_TYPE, _NAMES.OUTPUTS_BLOB_TYPE)
-    )
-    # A Model takes what the init net fills for a weight, except a lone input that leads an operator. That stand-in
-    # stays, since it tells the input's shape.
-    lone = len(inputs) == 1 and any(set(operator.input[:1]) == inputs for operator in predict.op)
-    stand_ins = outputs - inputs if lone else outputs | inputs
+    inputs, outputs = (lists.get(kind + ending, ()) for kind in (_NAMES.INPUTS_BLOB_TYPE, _NAMES.OUTPUTS_BLOB_TYPE))
+    if inputs:
+        record_names(predict, inputs)
+    # A stand-in tells an input's shape, but is float32 whatever the input is. Only one that leads the net stays.
+    lone = len(inputs) == 1 and any(operator.input[:1] == list(inputs) for operator in predict.op)
+    stand_ins = set(outputs) - set(inputs) if lone else {*outputs, *inputs}
     for operator in filler.op:
         if operator.type == "ConstantFill" and len(operator.output) == 1 and operator.output[0] in stand_ins:
             stand_ins.remove(operator.output[0])

@@ -1,35 +1,66 @@
-"""What a model's nets tell of its inputs, and the conversions that this makes unambiguous."""
+"""What is known of a model's input, the conversions that this makes unambiguous, and how a net records it."""
 
 from __future__ import annotations
 
-import math
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
+import numpy as np
+
+from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
-from caffe_lite.ops.dtypes import BY_CODE, FLOAT32, FLOAT64, Array, DType, name_of
+from caffe_lite.ops.dtypes import BY_CODE, FLOAT32, Array, DType, name_of
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.proto.nets import nested_operators
 
-# Operators that may stand between an input and the first layer, and keep its dtype, its rank and its channels.
-_PREPROCESSING = {
-    *("Add", "Sub", "Mul", "Div", "Scale", "Clip", "Relu", "AffineChannel", "SpatialBN", "InstanceNorm"),
-    *("Alias", "Copy", "StopGradient", "Dropout", "PadImage", "AveragePool", "MaxPool"),
-}
-_REORDERING = {"NHWC2NCHW": True, "NCHW2NHWC": False}  # whether each takes its channels last
+Shape = tuple[int | None, ...]
+
+# The predict net's argument that lists its inputs, as JSON. Caffe2 ignores arguments that it doesn't know.
+_RECORD = "caffe_lite_inputs"
+_DTYPES = {name_of(dtype): dtype for dtype in BY_CODE.values()}
+CHANNELS = {"bgr": [2, 1, 0], "rgb": [0, 1, 2], "grey": [0], "bgra": [2, 1, 0, 3], "rgba": [0, 1, 2, 3]}
+
+
+@dataclass(frozen=True)
+class PixelFormat:
+    """How an input takes an image: a value from 0 to 255 becomes `(value - mean) / std`. What isn't known is empty."""
+
+    channels: str = ""  # a key of CHANNELS
+    mean: tuple[float, ...] = ()  # one value, or one for each channel
+    std: tuple[float, ...] = ()
+    linear: bool = False  # whether sRGB's gamma is undone first
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> PixelFormat:
+        """Raises ValueError, LookupError or TypeError for anything but what `asdict` gives."""
+        mean, std = (tuple(map(float, fields[key])) for key in ("mean", "std"))
+        if fields["channels"] not in ("", *CHANNELS) or bool(mean) != bool(std):
+            raise ValueError("it is not a pixel format")
+        return cls(fields["channels"], mean, std, bool(fields["linear"]))
+
+
+CAFFE2_PIXELS = PixelFormat("bgr", (0.0,), (1.0,))
 
 
 @dataclass(frozen=True)
 class Expected:
-    """What is known of one input. None stands for anything."""
+    """What a net's operators tell of one input. None stands for anything."""
 
     dtype: DType | None = None
-    shape: tuple[int | None, ...] | None = None  # the batch size is never fixed
+    shape: Shape | None = None  # the batch size is never fixed
     channels_last: bool = False
     example: tuple[int, ...] | None = None  # the shape of the init net's stand-in for it
     narrow: bool = False  # whether float64 is taken to mean float32
+    pixels: PixelFormat = CAFFE2_PIXELS
 
-    def fits(self, array: Array) -> bool:
+    @property
+    def channel_count(self) -> int | None:
+        """If it is a batch of images."""
+        shapes = [shape for shape in (self.shape, self.example) if shape and len(shape) == 4]
+        return shapes[0][-1 if self.channels_last else 1] if shapes else None
+
+    def fits(self, array: Array | Tensor) -> bool:
         return (self.dtype is None or array.dtype == self.dtype) and self._has_shape(array.shape)
 
     def misfit(self, array: Array) -> str | None:
@@ -62,67 +93,73 @@ class Expected:
         return f"{'' if self.dtype is None else name_of(self.dtype)}[{sizes}]"
 
 
-def _argument(operator: caffe2_pb2.OperatorDef, name: str) -> caffe2_pb2.Argument:
-    """An empty one if it is absent."""
-    return next((argument for argument in operator.arg if argument.name == name), caffe2_pb2.Argument())
+@dataclass(frozen=True)
+class Declared(Expected):
+    """An input as the model declares it, a fixed batch size included. The net is right for no other."""
+
+    @classmethod
+    def of(
+        cls, dtype: DType, shape: Shape | None, pixels: PixelFormat | None = None, channels_last: bool | None = None
+    ) -> Declared:
+        pixels = pixels or PixelFormat()
+        if not shape:
+            return cls(dtype, shape, pixels=pixels)
+        if channels_last is None:
+            counts = [len(CHANNELS[pixels.channels])] if pixels.channels else [1, 3]
+            channels_last = len(shape) == 4 and shape[3] in counts and shape[1] not in counts
+        has_example = None not in shape[1:] and dtype.kind == "f"
+        example = tuple(1 if size is None else size for size in shape) if has_example else None
+        return cls(dtype, shape, channels_last, example, pixels=pixels)
+
+    def convert(self, array: Array) -> Array:
+        """Numbers become the declared floats, and integers the declared integers if they fit."""
+        if self.dtype is not None and array.dtype != self.dtype and array.dtype.kind in "fiub":
+            whole = array.dtype.kind in "iu" and np.array_equal(array, array.astype(self.dtype))
+            array = array.astype(self.dtype) if whole or self.dtype.kind == "f" else array
+        return super().convert(array)
 
 
-def _shape(fill: caffe2_pb2.OperatorDef) -> tuple[int, ...]:
-    """Empty if no tensor can have it."""
-    sizes = _argument(fill, "shape").ints
-    return tuple(sizes) if len(sizes) <= RANK_LIMIT else ()
+def listed(names: Sequence[str]) -> str:
+    """The first few, for a message."""
+    return (", ".join(map(repr, names[:5])) or "none") + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
-def _fill_dtype(fill: caffe2_pb2.OperatorDef) -> DType | None:
-    if fill.type in ("GivenTensorFill", "ConstantFill"):
-        return BY_CODE.get(_argument(fill, "dtype").i or caffe2_pb2.TensorProto.FLOAT)
-    return FLOAT64 if fill.type == "GivenTensorDoubleFill" else None
+def record_inputs(net: caffe2_pb2.NetDef, inputs: Mapping[str, Declared | None]) -> None:
+    """Notes in a predict net which blobs are its inputs. None leaves an input's type to the operators."""
+    entries: list[dict[str, object]] = []
+    for name, declared in inputs.items():
+        entries.append(entry := {"name": name})
+        if declared and declared.dtype is not None:
+            entry.update(dtype=name_of(declared.dtype), shape=declared.shape)
+            entry.update(channels_last=declared.channels_last, pixels=asdict(declared.pixels))
+    argument = next((each for each in net.arg if each.name == _RECORD), None) or net.arg.add(name=_RECORD)
+    argument.s = json.dumps(entries).encode()
 
 
-def _first_layer(
-    name: str, net: caffe2_pb2.NetDef, fills: Mapping[str, caffe2_pb2.OperatorDef]
-) -> tuple[DType | None, tuple[int | None, ...] | None, bool]:
-    """The dtype, the shape and `channels_last` that the input's first Conv or FC calls for."""
-    reordered = None
-    for operator in net.op:
-        if operator.input[:1] != [name] or not operator.output:
-            continue
-        if operator.type in _PREPROCESSING or operator.type in _REORDERING:
-            name = operator.output[0]
-            reordered = _REORDERING.get(operator.type) if reordered is None else reordered
-            continue
-        weight = fills.get(operator.input[1]) if len(operator.input) > 1 else None
-        if weight is None or len(sizes := _shape(weight)) < 2:
-            break
-        if operator.type == "FC" and not any(given.name.startswith("axis") and given.i != 1 for given in operator.arg):
-            return _fill_dtype(weight), (None, math.prod(sizes[1:])), False
-        if operator.type in ("Conv", "Conv1D", "Conv2D", "Conv3D"):
-            last = _argument(operator, "order").s.upper() == b"NHWC"
-            channels = sizes[-1 if last else 1] * (_argument(operator, "group").i or 1)
-            last, free = last if reordered is None else reordered, (None,) * (len(sizes) - 2)
-            return _fill_dtype(weight), (None, *free, channels) if last else (None, channels, *free), last
-        break
-    return None, None, False
+def record_names(net: caffe2_pb2.NetDef, names: Sequence[str]) -> None:
+    """As `record_inputs`, keeping the types that the net declares already."""
+    declared = recorded_inputs(net) or {}
+    record_inputs(net, {name: declared.get(name) for name in names})
 
 
-def presumed_input(net: caffe2_pb2.NetDef) -> Sequence[str]:
-    """The input of a model whose init net fills every blob, as exported models do: the one that leads an operator."""
-    leading = [name for operator in net.op for name in operator.input[:1]]
-    return [name for name in net.external_input[:1] if name in leading] or leading[:1]
+def _declared(entry: Mapping[str, Any]) -> Declared | None:
+    if "dtype" not in entry:
+        return None
+    shape = entry["shape"]
+    if shape is not None:
+        shape = tuple(shape)
+        if len(shape) > RANK_LIMIT or not all(size is None or (type(size) is int and size >= 0) for size in shape):
+            raise ValueError("it is not a shape")
+    pixels = PixelFormat.from_json(entry["pixels"])
+    return Declared.of(_DTYPES[entry["dtype"]], shape, pixels, bool(entry["channels_last"]))
 
 
-def expected_inputs(init: caffe2_pb2.NetDef, net: caffe2_pb2.NetDef, unfilled: Sequence[str]) -> dict[str, Expected]:
-    """The inputs that a caller should give, in order. `unfilled` are the external inputs that aren't weights."""
-    fills = {name: operator for operator in init.op for name in operator.output}
-    dtypes = {dtype for operator in init.op if (dtype := _fill_dtype(operator)) is not None}
-    used = {name for operator in nested_operators(net.op) for name in operator.input}
-    used.update(net.external_output)
-    found = {}
-    for name in [name for name in unfilled if name in used] or [name for name in presumed_input(net) if name in fills]:
-        example = _shape(fills[name]) if name in fills else ()
-        found[name] = Expected(
-            *_first_layer(name, net, fills),
-            example=example if math.prod(example) > 1 else None,
-            narrow=FLOAT32 in dtypes and FLOAT64 not in dtypes,
-        )
-    return found
+def recorded_inputs(net: caffe2_pb2.NetDef) -> dict[str, Declared | None] | None:
+    """None if the net has no record."""
+    for argument in net.arg:
+        if argument.name == _RECORD:
+            try:
+                return {str(entry["name"]): _declared(entry) for entry in json.loads(argument.s)}
+            except (ValueError, LookupError, TypeError, RecursionError, OverflowError):
+                raise ValueError(f"the list of inputs in the predict net's argument {_RECORD!r} is corrupt") from None
+    return None

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from caffe_lite import gpu
 from caffe_lite._ext.storage import device_name
@@ -19,7 +18,7 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.files import database_type, find_nets, read_net, unfold_nets
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.proto.wire import SplitNet
-from caffe_lite.runtime.inputs import expected_inputs
+from caffe_lite.runtime.inputs import listed, recorded_inputs
 from caffe_lite.runtime.predictor import Inputs, Predictor
 
 
@@ -30,8 +29,7 @@ class Model(Predictor):
 
     def __init__(self, init_net: SplitNet, predict_net: caffe2_pb2.NetDef, *, optimize: bool = True) -> None:
         super().__init__(init_net, predict_net, optimize=optimize)
-        self.expected = expected_inputs(init_net.net, self.net, self.input_names)
-        self._filled = {name for operator in init_net.net.op for name in operator.output}
+        self.expected = self.signature.expected
 
     def check_input_name(self, name: str) -> None:
         """Raises unless `run` takes an input of this name."""
@@ -43,12 +41,17 @@ class Model(Predictor):
         if isinstance(inputs, np.ndarray | Tensor):
             inputs = [inputs]
         if not isinstance(inputs, Mapping):
-            if len(inputs) > len(self.expected):
-                return self._run_with_weights(inputs)
-            inputs = dict(zip(self.expected, inputs))
+            names = self.signature.order()
+            if len(inputs) > len(names):
+                raise RuntimeError(
+                    f"the model takes {listed(names)}, but {len(inputs)} inputs were given; "
+                    "each item of a list is one input, so a batch must be one array"
+                )
+            inputs = dict(zip(names, inputs))
         for name in inputs:
             self.check_input_name(name)
-        if missing := [name for name in self.expected if name not in inputs and name not in self._filled]:
+        absent = [name for name in self.signature.chosen(inputs) if name not in inputs]
+        if missing := [name for name in absent if name in self.signature.required]:
             raise RuntimeError(self._lack(missing))
         arrays = {
             name: expected.convert(np.asarray(inputs[name]))
@@ -67,29 +70,10 @@ class Model(Predictor):
 
     __call__ = run
 
-    def _run_with_weights(self, inputs: Sequence[ArrayLike | Tensor]) -> list[Array]:
-        """A longer list goes on to replace weights, as in Caffe2. More often it was meant as a batch."""
-        try:
-            return super().run(inputs)
-        except RuntimeError as error:
-            raise RuntimeError(f"{error}; each item of a list is one input, so a batch must be one array") from None
-
     def _lack(self, missing: Sequence[str]) -> str:
-        learnt = {
-            name
-            for operator in self.net.op
-            if (schema := registry.find(operator.type))
-            for index, name in enumerate(operator.input)
-            if index in schema.parameters
-        }
-        if weights := [name for name in missing if name in learnt]:
+        if weights := [name for name in missing if name in self.signature.parameters]:
             return f"the init net lacks the weights {listed(weights)}: it is truncated, or belongs to another model"
         return f"no value was given for {listed(missing)}"
-
-
-def listed(names: Sequence[str]) -> str:
-    """The first few, for a message."""
-    return (", ".join(map(repr, names[:5])) or "none") + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 def _needs_inputs(net: caffe2_pb2.NetDef) -> bool:
@@ -135,6 +119,10 @@ def read_model(
     unfold_nets(init_file, init.net)
     unfold_nets(predict_file, predict.net)
     _check_roles(init.net, init_file, predict.net, predict_file)
+    try:
+        recorded_inputs(predict.net)
+    except ValueError as error:
+        raise ValueError(f"{predict_file}: {error}") from None
     return init, init_file, predict, predict_file
 
 

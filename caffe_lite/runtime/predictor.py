@@ -21,7 +21,8 @@ from caffe_lite.runtime.net import Net
 from caffe_lite.runtime.observers.subjects import Subject
 from caffe_lite.runtime.placement import Placement
 from caffe_lite.runtime.session import Session
-from caffe_lite.runtime.weights import InitNet, run_init_net
+from caffe_lite.runtime.signature import Signature
+from caffe_lite.runtime.weights import InitNet, _split, run_init_net
 from caffe_lite.runtime.workspace import Workspace, array_of
 
 Inputs = Sequence[ArrayLike | Tensor] | Mapping[str, ArrayLike | Tensor]
@@ -63,6 +64,7 @@ class Predictor(Subject):
         instructions = instructions_of(self.net)
         self._workspace = Workspace()
         self._workspace.confined = self._confined
+        init_net = _split(init_net)
         run_init_net(init_net, self._workspace)
         blobs = {name: self._workspace.create_blob(name) for name in self._workspace.blob_names()}
         self._placement = Placement(self.net, instructions)
@@ -84,7 +86,8 @@ class Predictor(Subject):
         self._optimize = optimize and compilable and plain and not self._placement.mixed
         # What every call must give. Only a net's declaration tells what the nets inside its operators read.
         wanted = self._segment.inputs(self.net.external_input) if compilable else self.net.external_input
-        self.input_names: list[str] = [name for name in wanted if name not in blobs]
+        self.signature = Signature(init_net.net, self.net, wanted, blobs)
+        self.input_names: list[str] = [name for name in wanted if name not in blobs or name in self.signature.stand_ins]
         self._idle: list[Session] = []
         self._nets: dict[frozenset[str], tuple[Workspace, Net]] = {}
 
@@ -92,7 +95,7 @@ class Predictor(Subject):
         """The arrays for `output_names`, which belong to the caller.
 
         A dict names its inputs, and may replace weights for this call. A list follows the net's `external_input`,
-        as in Caffe2, or `input_names` where weights stand before those.
+        as in Caffe2, or `input_names` where weights stand before those. In an exported net it replaces no weight.
         """
         tensors = {name: _as_tensor(name, value) for name, value in self._named(inputs).items()}
         if not self._placement.uses_gpu:
@@ -135,7 +138,8 @@ class Predictor(Subject):
             raise TypeError("the inputs go in a list or a dict, even when there is only one")
         else:
             names = self.net.external_input[: len(inputs)]
-            if len(names) < len(inputs) or not set(names) >= set(self.input_names):
+            reaches_weights = self.signature.exported and not self.signature.weights.isdisjoint(names)
+            if len(names) < len(inputs) or not set(names) >= set(self.input_names) or reaches_weights:
                 names = self.input_names
             if len(names) != len(inputs):
                 raise RuntimeError(f"the net takes the inputs {self.input_names}, but {len(inputs)} were given")
@@ -144,6 +148,7 @@ class Predictor(Subject):
             raise RuntimeError(f"the net has no input {unknown[0]!r}; it takes {self.input_names}")
         if missing := [name for name in self.input_names if name not in named]:
             raise RuntimeError(f"input {missing[0]!r} was not given; the net takes {self.input_names}")
+        self.signature.check(named)
         return named
 
     def _run_compiled(self, tensors: dict[str, Tensor]) -> list[Array]:

@@ -1,8 +1,12 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from models import EXAMPLE
+
+import caffe_lite
+from caffe_lite.python import workspace
 
 pytest.importorskip("onnx")
 
@@ -46,3 +50,17 @@ def test_without_onnx_it_says_what_to_install(python):
         from caffe_lite.cli import main
         main(["convert", {str(EXAMPLE)!r}, "m.onnx"])"""
     assert "pip install 'caffe_lite[onnx]'" in python(code)
+
+
+def test_nets_keep_the_sizes_that_their_onnx_model_declared(cli):
+    cli("convert", EXAMPLE, "m.onnx", "--input", SNEAKER, "--fixed-batch")
+    cli("convert", "m.onnx", "nets")
+    assert "data float32[1, 1, 28, 28]" in cli("convert", "nets", "again.onnx")
+    assert "cannot take float32[?, 1, 29, 29]" in cli.error("convert", "nets", "other.onnx", "--shape", "1,1,29,29")
+    image = np.load(SNEAKER)
+    plain = workspace.Predictor(*(Path("nets", name).read_bytes() for name in ("init_net.pb", "predict_net.pb")))
+    for model in (caffe_lite.load("nets"), plain):
+        assert model.run([image])[0].argmax() == 7
+        for other in (np.pad(image, [(0, 0), (0, 0), (0, 1), (0, 1)]), np.concatenate([image, image])):
+            with pytest.raises(RuntimeError, match=r"declares float32\[1, 1, 28, 28\] for 'data'"):
+                model.run([other])

@@ -1,6 +1,7 @@
 """Whole nets on their way out, and back."""
 
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from nets import Model, label
 from onnx_tools import in_onnx_runtime, onnx, saved
 
 import caffe_lite
-from caffe_lite.onnx import UnsupportedError, export, files, frontend
+from caffe_lite.onnx import UnsupportedError, export, frontend
+from caffe_lite.onnx.exporting import weights
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.runtime.predictor import Predictor
@@ -150,7 +152,7 @@ def test_random_operators_keep_their_distributions():
 
 
 def test_weights_too_large_for_one_message_go_beside_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "LARGEST_MESSAGE", 1000)
+    monkeypatch.setattr(weights, "LARGEST_MESSAGE", 1000)
     native, x = caffe_lite.load(EXAMPLE), floats(2, 1, 28, 28)
     export(native, tmp_path / "m.onnx")
     assert (tmp_path / "m.onnx").stat().st_size < (tmp_path / "m.onnx.data").stat().st_size
@@ -164,3 +166,42 @@ def test_the_frontend_fixes_the_given_types(tmp_path):
     model = frontend.caffe2_net_to_onnx_model(m.net, m.init, {"data": (onnx.TensorProto.FLOAT, (2, 3, 5, 5))})
     assert caffe_lite.load(saved(model, tmp_path)).expected["data"].shape == (2, 3, 5, 5)
     agree(native, model, m.feeds)
+
+
+def peak_of(function):
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def test_memory_grows_as_the_layers_do():
+    def peak(layers):
+        m = Model()
+        x = m.input(1, 2)
+        for _ in range(layers):
+            x = m.FC(x, m.weight(2, 2), m.weight(2))
+        predictor = m.predictor(x)
+        return peak_of(lambda: export(predictor))
+
+    peak(1)
+    assert peak(400) < 5 * peak(100)
+
+
+def test_weights_beside_the_model_are_written_without_a_copy(tmp_path, monkeypatch):
+    monkeypatch.setattr(weights, "LARGEST_MESSAGE", 1000)
+    m = Model()
+    predictor = m.predictor(m.FC(m.input(1, 1000), m.weight(1000, 1000), m.weight(1000)))
+    assert peak_of(lambda: export(predictor, tmp_path / "m.onnx")) < 1_000_000
+    assert_same(in_onnx_runtime(tmp_path / "m.onnx", m.feeds)[0], predictor.run(m.feeds)[0], 1e-4)
+
+
+def test_a_shared_weight_that_is_rearranged_is_stored_once():
+    m = Model()
+    x, w = m.input(1, 4, 4, 3), m.weight(3, 1, 1, 3)
+    for _ in range(3):
+        x = m.Conv(x, w, kernel=1, order="NHWC")
+    model = export(predictor := m.predictor(x))
+    assert len(model.graph.initializer) == 1
+    agree(predictor, model, m.feeds)

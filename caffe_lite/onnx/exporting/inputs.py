@@ -24,7 +24,7 @@ _BY_ROLE: dict[str, Type] = {
 }
 
 
-def roles(instruction: Instruction) -> dict[str, str]:
+def _roles(instruction: Instruction) -> dict[str, str]:
     return dict(zip(instruction.reads, (role.rstrip("?*+") for role in instruction.operator.inputs.split())))
 
 
@@ -42,7 +42,7 @@ def guess_type(name: str, instructions: Sequence[Instruction]) -> Type:
     names = {name}
     for instruction in walk(instructions):
         operator, leads = instruction.operator, not names.isdisjoint(instruction.reads[:1])
-        for read, role in roles(instruction).items():
+        for read, role in _roles(instruction).items():
             if read in names and role in _BY_ROLE:
                 return _BY_ROLE[role]
         if leads and (found := _by_first_input(operator)):

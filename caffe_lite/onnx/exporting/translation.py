@@ -9,7 +9,7 @@ from importlib import import_module
 
 from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.segments import Instruction, prune, walk
-from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, either, need
+from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, UnsupportedError, either, need
 from caffe_lite.onnx.exporting import layers, math, quantization, sampling, tensor, windows  # noqa: F401
 from caffe_lite.onnx.exporting.builder import RULES, Graph
 from caffe_lite.ops import registry
@@ -26,20 +26,22 @@ def translate(g: Graph, instructions: Sequence[Instruction], blobs: Blobs, wante
     """Leaves in `blobs` each blob's last value. What cannot be expressed is noted in `g`."""
     live, steps = set(wanted), []
     for instruction in reversed(instructions):
-        kept, needed = prune([instruction], live)
-        if kept:
-            steps.append((instruction, live))
-        live = needed
-    for instruction, live in reversed(steps):
         writes = list(dict.fromkeys(name for each in walk([instruction]) for name in each.writes))
+        used = [name for name in writes if name in live]
+        kept, needed = prune([instruction], used)
+        if kept:
+            steps.append((instruction, writes, used))
+        live.difference_update(used)
+        live.update(needed)
+    for instruction, writes, used in reversed(steps):
         results: dict[str, Term] = {}
         try:
             if instruction.branches:
-                results = _choose(g, instruction, blobs, [name for name in writes if name in live], live)
+                results = _choose(g, instruction, blobs, used)
             else:
                 results = dict(zip(writes, _apply(g, instruction, [_read(blobs, name) for name in instruction.reads])))
-            for index, name in enumerate(writes):
-                need(name in results or name not in live, f"its output {index} has no ONNX form, and is used")
+            if lacking := [name for name in used if name not in results]:
+                raise UnsupportedError(f"its output {writes.index(lacking[0])} has no ONNX form, and is used")
         except UnknownTypeError:
             pass
         except MISFITS as error:
@@ -67,16 +69,16 @@ def _apply(g: Graph, instruction: Instruction, inputs: list[Term]) -> Sequence[T
     return [results] if isinstance(results, Term) else results
 
 
-def _choose(g: Graph, instruction: Instruction, blobs: Blobs, names: list[str], live: set[str]) -> dict[str, Term]:
+def _choose(g: Graph, instruction: Instruction, blobs: Blobs, names: list[str]) -> dict[str, Term]:
     condition, bodies = _read(blobs, instruction.reads[0]), []
     if condition.array is not None:
         chosen = ChainMap({}, blobs)
-        translate(g, instruction.branches[bool(condition.array.item())], chosen, live)
+        translate(g, instruction.branches[bool(condition.array.item())], chosen, names)
         return {name: _read(chosen, name) for name in names}
     for branch in instruction.branches:
         with g.branch() as body:
             inner = ChainMap({}, blobs)
-            translate(g, branch, inner, live)
+            translate(g, branch, inner, names)
             body.results = [g.Identity(_read(inner, name)) for name in names]
         bodies.append(body)
     outputs = [either(g, *pair) for pair in zip(bodies[0].results, bodies[1].results)]

@@ -10,10 +10,12 @@ import numpy as np
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.ops.stored.fills import operators_making
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.nets import nested_operators
 from caffe_lite.python.dataflow import free_ends
 from caffe_lite.python.handles import NetSource, as_proto
 from caffe_lite.python.predictor.predictor_py_utils import with_statistics
 from caffe_lite.python.references import BlobName, text_of
+from caffe_lite.runtime.inputs import record_names
 
 
 def add_tensor(net: caffe2_pb2.NetDef, name: BlobName, blob: Array) -> None:
@@ -26,12 +28,12 @@ def add_tensor(net: caffe2_pb2.NetDef, name: BlobName, blob: Array) -> None:
 def Export(workspace: Any, net: NetSource, params: Iterable[BlobName]) -> tuple[caffe2_pb2.NetDef, caffe2_pb2.NetDef]:
     """The init net holds the parameters, the batch-norm statistics, and a stand-in for each input.
 
-    The predict net's external inputs start with those inputs. Its external outputs are the results that it doesn't
-    read itself, then any others that the net declares.
+    The predict net's external inputs start with those inputs, which an argument of it lists too. Its external outputs
+    are the results that it doesn't read itself, then any others that the net declares.
     """
     init_net, predict_net = caffe2_pb2.NetDef(), caffe2_pb2.NetDef()
     predict_net.CopyFrom(as_proto(net, caffe2_pb2.NetDef))
-    weights = with_statistics(predict_net, params)
+    weights = dict.fromkeys(with_statistics(predict_net, params))
     for name in weights:
         add_tensor(init_net, name, workspace.FetchBlob(name))
     read, unread = free_ends(predict_net)
@@ -41,4 +43,7 @@ def Export(workspace: Any, net: NetSource, params: Iterable[BlobName]) -> tuple[
     outputs = [name for name in unread if name not in weights]
     predict_net.external_input[:] = list(dict.fromkeys([*inputs, *predict_net.external_input, *read]))
     predict_net.external_output[:] = list(dict.fromkeys([*outputs, *predict_net.external_output]))
+    used = {*predict_net.external_output, *(name for op in nested_operators(predict_net.op) for name in op.input)}
+    if fed := [name for name in inputs if name in used]:  # programs also pass the inputs among `params`
+        record_names(predict_net, fed)
     return init_net, predict_net

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -33,21 +33,7 @@ __all__ = [
 _META, _READER = predictor_constants.META_NET_DEF, predictor_constants.PREDICTOR_DBREADER
 
 
-class _Fields(NamedTuple):
-    predict_net: caffe2_pb2.NetDef | caffe2_pb2.PlanDef
-    parameters: list[str]
-    inputs: list[str]
-    outputs: list[str]
-    shapes: dict[str, Sequence[int]]
-    name: str
-    extra_init_net: caffe2_pb2.NetDef | None
-    global_init_net: caffe2_pb2.NetDef | None
-    net_type: str | None
-    num_workers: int | None
-    trainer_prefix: str | None
-
-
-class PredictorExportMeta(_Fields):
+class PredictorExportMeta(utils.ExportFields):
     """What to export. Batch-norm statistics are added to the parameters. `name` tells several models in one apart.
 
     `extra_init_net` runs after the inputs are filled, and `global_init_net` after the parameters are loaded.

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument, make_operator
@@ -12,9 +12,23 @@ from caffe_lite.python import scope
 from caffe_lite.python.dataflow import free_ends
 from caffe_lite.python.handles import Workspace
 from caffe_lite.python.references import BlobName, text_of
+from caffe_lite.runtime.inputs import record_names
 
-if TYPE_CHECKING:
-    from caffe_lite.python.predictor.predictor_exporter import PredictorExportMeta
+
+class ExportFields(NamedTuple):
+    """What a PredictorExportMeta holds."""
+
+    predict_net: caffe2_pb2.NetDef | caffe2_pb2.PlanDef
+    parameters: list[str]
+    inputs: list[str]
+    outputs: list[str]
+    shapes: dict[str, Sequence[int]]
+    name: str
+    extra_init_net: caffe2_pb2.NetDef | None
+    global_init_net: caffe2_pb2.NetDef | None
+    net_type: str | None
+    num_workers: int | None
+    trainer_prefix: str | None
 
 
 def with_statistics(net: caffe2_pb2.NetDef, parameters: Iterable[BlobName]) -> list[str]:
@@ -24,11 +38,11 @@ def with_statistics(net: caffe2_pb2.NetDef, parameters: Iterable[BlobName]) -> l
     return list(dict.fromkeys([*map(text_of, parameters), *statistics]))
 
 
-def create_predict_net(predictor_export_meta: PredictorExportMeta) -> caffe2_pb2.NetDef:
+def create_predict_net(predictor_export_meta: ExportFields) -> caffe2_pb2.NetDef:
     meta, source = predictor_export_meta, predictor_export_meta.predict_net
     if not isinstance(source, caffe2_pb2.NetDef):
         raise TypeError("only a net can be exported as a predict net, not a plan")
-    return caffe2_pb2.NetDef(
+    net = caffe2_pb2.NetDef(
         name=source.name or "predict",
         op=source.op,
         arg=source.arg,
@@ -38,9 +52,11 @@ def create_predict_net(predictor_export_meta: PredictorExportMeta) -> caffe2_pb2
         type=meta.net_type,
         num_workers=meta.num_workers,
     )
+    record_names(net, meta.inputs)
+    return net
 
 
-def create_predict_init_net(ws: Workspace, predictor_export_meta: PredictorExportMeta) -> caffe2_pb2.NetDef:
+def create_predict_init_net(ws: Workspace, predictor_export_meta: ExportFields) -> caffe2_pb2.NetDef:
     """Fills the inputs and outputs with zeros, in the shapes that are given or that they have in the workspace."""
     meta = predictor_export_meta
     net = caffe2_pb2.NetDef(name="predict-init", external_input=dict.fromkeys([*meta.inputs, *meta.outputs]))
