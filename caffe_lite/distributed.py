@@ -10,6 +10,7 @@ from caffe_lite.ops import registry
 from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
+from caffe_lite.proto.nets import nested_operators, nets_in
 from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.references import BlobReference
 
@@ -45,6 +46,8 @@ def data_parallel(model: ModelHelper, *, sync_batch_norm: bool = True) -> None:
     gradients = {info.blob: info.grad for info in model.GetOptimizationParamInfo()}
     _require_no_updates(model, gradients)
     world, net, init_net = join(), model.net, model.param_init_net
+    if sync_batch_norm and world.size > 1:
+        _require_no_inner_batch_norm(model)
     set_num_threads(min(get_num_threads(), max(1, usable_cores() // world.size_on_machine)))
 
     init_net.MPICreateCommonWorld([], _WORLD)
@@ -79,12 +82,25 @@ def _require_no_updates(model: ModelHelper, gradients: dict[BlobReference, Any])
             )
 
 
+def _require_no_inner_batch_norm(model: ModelHelper) -> None:
+    """The ranks need not take the same branches or turns, so they cannot exchange statistics there."""
+    for outer in model.Proto().op:
+        for inner in (each for net in nets_in([outer]) for each in nested_operators(net.op)):
+            if inner.type == "SpatialBN" and _is_training(inner):
+                raise RuntimeError(
+                    f"the SpatialBN that writes {inner.output[0]!r} is inside {outer.type}, where it cannot use all "
+                    "the ranks' statistics; pass sync_batch_norm=False for each rank to use its own"
+                )
+
+
+def _is_training(operator: caffe2_pb2.OperatorDef) -> bool:
+    settings: Any = registry.create(operator)
+    return not settings.is_test
+
+
 def _synchronised(operator: caffe2_pb2.OperatorDef, ranks: int) -> list[caffe2_pb2.OperatorDef]:
     """What replaces a SpatialBN in training, or its gradient. Any other operator stays."""
-    if operator.type not in ("SpatialBN", "SpatialBNGradient"):
-        return [operator]
-    settings: Any = registry.create(operator)
-    if settings.is_test:
+    if operator.type not in ("SpatialBN", "SpatialBNGradient") or not _is_training(operator):
         return [operator]
 
     def like(kind: str, inputs: list[str], outputs: list[str], **arguments: object) -> caffe2_pb2.OperatorDef:

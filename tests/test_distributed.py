@@ -2,6 +2,7 @@
 
 import os
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -113,6 +114,18 @@ def test_the_optimizer_must_come_afterwards():
     optimizer.build_sgd(model, 0.1)
     with pytest.raises(RuntimeError, match="already updates 'y_w'; call data_parallel before the optimizer"):
         distributed.data_parallel(model)
+
+
+def test_a_batch_norm_that_cannot_be_synchronised_is_refused(monkeypatch, flags):
+    monkeypatch.setattr(distributed, "join", lambda: SimpleNamespace(size=2, size_on_machine=1))
+    model, branch = model_helper.ModelHelper(), core.Net("branch")
+    model.AddGradientOperators([brew.fc(model, "x", "y", 2, 2)])
+    branch.SpatialBN(["y", "s", "b", "m", "v"], ["z", "m", "v", "saved_m", "saved_v"], is_test=0)
+    model.net.If("condition", [], then_net=branch.Proto())
+    with pytest.raises(RuntimeError, match=r"SpatialBN that writes 'z' is inside If.*sync_batch_norm=False"):
+        distributed.data_parallel(model)
+    distributed.data_parallel(model, sync_batch_norm=False)
+    assert model.Proto().op[-1].type == "AllreduceCoalesced"
 
 
 def test_mpi4py_without_a_library_gets_advice(python, tmp_path):
