@@ -192,7 +192,8 @@ class ModelHelper:
         self, unused_blob_in: object, blob_out: BlobNames, batch_size: int, db: str, db_type: str, **kwargs: Any
     ) -> Any:
         """Opens a database in the init net, and reads a batch from it in each run."""
-        reader = self.CreateDB(f"dbreader_{db}", db, db_type, **kwargs)
+        name = f"dbreader_{db}".encode(errors="backslashreplace").decode()  # a path need not be UTF-8, but a name must
+        reader = self.CreateDB(name, db, db_type, **kwargs)
         return self.net.TensorProtosDBInput(reader, blob_out, batch_size=batch_size)
 
     # Both nets as one

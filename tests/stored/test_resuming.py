@@ -1,6 +1,7 @@
 """A checkpoint restores how far the data was read; the program decides which data."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,16 @@ def test_the_programs_own_path_wins(db_type, load_all):
     Path("old").rename("gone")
     run("Load", [], [] if load_all else model.GetTrainingState(), db="checkpoint", db_type=db_type, load_all=load_all)
     assert take(3, "dbreader_new") == [103, 104, 105]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' paths are text")
+def test_a_model_reads_from_a_path_that_is_not_utf8():
+    write("minidb", b"caf\xe9", range(3))
+    model = model_helper.ModelHelper("train")
+    model.TensorProtosDBInput([], "y", 2, "caf\udce9", "minidb")
+    workspace.RunNetOnce(model.param_init_net)
+    workspace.RunNetOnce(model.net)
+    assert workspace.FetchBlob("y").tolist() == [0, 1]
 
 
 def test_readers_that_cannot_be_paired_are_refused():

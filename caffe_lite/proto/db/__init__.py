@@ -26,8 +26,8 @@ def format_of(db_type: str) -> type[Database]:
     return LMDB if db_type.lower() == LMDB.name else MiniDB
 
 
-def create_db(db_type: str, source: str | os.PathLike[str], mode: Mode) -> Database:
+def create_db(db_type: str, source: str | bytes | os.PathLike[str], mode: Mode) -> Database:
     """Opens a database to read it, to add to it, or to start it anew."""
     from pathlib import Path
 
-    return format_of(db_type)(Path(source), mode)
+    return format_of(db_type)(Path(os.fsdecode(source)), mode)
