@@ -1,7 +1,18 @@
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
+class WireError(DecodeError, ValueError): ...
+class TruncatedError(WireError): ...
+
+class Field(NamedTuple):
+    tag: int
+    whole: memoryview
+    payload: memoryview
+
+def fields(message: memoryview) -> Iterator[Field]: ...
 def delimited(message: memoryview, number: int) -> list[memoryview]: ...
 def varints(array: NDArray[Any]) -> bytearray: ...
 

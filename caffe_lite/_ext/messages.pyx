@@ -1,9 +1,25 @@
-"""Moves a tensor's items between memory and a serialized TensorProto; protobuf would box them one by one."""
+"""Reads protobuf's wire format in place, and moves a tensor's items to and from it; protobuf would box each one."""
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize, PyByteArray_Resize
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy
+
+from collections import namedtuple
+
+from google.protobuf.message import DecodeError
+
+
+class WireError(DecodeError, ValueError):
+    """The bytes are not a message."""
+
+
+class TruncatedError(WireError):
+    """The bytes end in the middle of a field."""
+
+
+# The tag is the field's number << 3 | its wire type. `whole` starts with the tag, and `payload` after any length.
+Field = namedtuple("Field", "tag whole payload")
 
 cdef enum:  # wire types
     VARINT = 0
@@ -20,8 +36,9 @@ cdef enum:  # fields of TensorProto
 ctypedef struct Span:
     const uint8_t* at
     const uint8_t* end
+    const uint8_t* origin  # what an error counts bytes from
 
-ctypedef struct Field:
+ctypedef struct FieldSpan:
     uint64_t number
     int wire_type
     Span payload  # without its length
@@ -43,29 +60,34 @@ cdef inline bint take_varint(Span* span, uint64_t* value) noexcept nogil:
 
 cdef int64_t number_in(Span* span) except? -1:
     cdef uint64_t value
-    if not take_varint(span, &value):
-        raise ValueError("a number in it is cut short")
-    return <int64_t>value
+    cdef const uint8_t* start = span.at
+    if take_varint(span, &value):
+        return <int64_t>value
+    if span.end - start < 10:
+        raise TruncatedError("it ends in the middle of a field")
+    raise WireError(f"byte {start - span.origin} starts an overlong number")
 
 
-cdef int take_field(Span* span, Field* field) except -1:
+cdef int take_field(Span* span, FieldSpan* field) except -1:
     """0 at the end of the message."""
     cdef uint64_t tag, size = 0
+    cdef const uint8_t* start = span.at
     if span.at == span.end:
         return 0
     tag = number_in(span)
     field.number, field.wire_type = tag >> 3, tag & 7
     if field.number == 0 or field.wire_type not in (VARINT, FIXED64, DELIMITED, FIXED32):
-        raise ValueError("it is not a protobuf message")
+        raise WireError(f"byte {start - span.origin} does not start a field")
     if field.wire_type == DELIMITED:
         size = number_in(span)
-    field.payload.at = span.at
+    field.payload.at, field.payload.origin = span.at, span.origin
     if field.wire_type == VARINT:
         number_in(span)
     elif field.wire_type != DELIMITED:
         size = 4 if field.wire_type == FIXED32 else 8
     if size > <uint64_t>(span.end - span.at):
-        raise ValueError("a field in it is cut short")
+        length, stop = span.end - span.origin, <object>(span.at - span.origin) + size
+        raise TruncatedError(f"it ends after {length:,} bytes, within a field that runs to byte {stop:,}")
     span.at += size
     field.payload.end = span.at
     return 1
@@ -104,17 +126,30 @@ cdef class Bytes:
 
     def __cinit__(self, source, bint writable=False):
         PyObject_GetBuffer(source, &self.view, PyBUF_WRITABLE if writable else PyBUF_SIMPLE)
-        self.span = Span(<uint8_t*>self.view.buf, <uint8_t*>self.view.buf + self.view.len)
+        cdef const uint8_t* start = <uint8_t*>self.view.buf
+        self.span = Span(start, start + self.view.len, start)
 
     def __dealloc__(self):
         PyBuffer_Release(&self.view)
+
+
+def fields(message):
+    """Any serialized message's fields in order, as slices of it. Those of a memoryview copy nothing."""
+    cdef Bytes source = Bytes(message)
+    cdef Span span = source.span
+    cdef FieldSpan field
+    cdef Py_ssize_t start = 0, body, end
+    while take_field(&span, &field):
+        body, end = field.payload.at - span.origin, span.at - span.origin
+        yield Field(field.number << 3 | field.wire_type, message[start:end], message[body:end])
+        start = end
 
 
 def delimited(message, uint64_t number):
     """Each value of a message's field of bytes, text or messages, as a slice of it."""
     cdef Bytes source = Bytes(message)
     cdef Span span = source.span
-    cdef Field field
+    cdef FieldSpan field
     found = []
     while take_field(&span, &field):
         if field.number == number and field.wire_type == DELIMITED:
@@ -163,7 +198,7 @@ cdef class TensorMessage:
     cdef readonly int64_t data_type, data_format
 
     def __cinit__(self, message):
-        cdef Field field, bound
+        cdef FieldSpan field, bound
         self.message, self.source, self.data_type = message, Bytes(message), 1
         cdef Span span = self.source.span
         dims = []
@@ -188,7 +223,7 @@ cdef class TensorMessage:
         cdef uint8_t* at = <uint8_t*>target.span.at
         cdef int64_t size, room = target.view.len
         cdef Span span = self.source.span
-        cdef Field field
+        cdef FieldSpan field
         while take_field(&span, &field):
             if field.number != number:
                 continue

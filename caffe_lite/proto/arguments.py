@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import Message
+from numpy.typing import NDArray
 
+from caffe_lite._ext.messages import varints
 from caffe_lite.proto import caffe2_pb2
 
 _LIST_FIELDS = {"i": "ints", "f": "floats", "s": "strings", "n": "nets"}
+_NUMBERS_AT_ONCE = 1 << 22
 
 
 def _field_and_value(name: str, value: object) -> tuple[str, object]:
@@ -32,12 +36,26 @@ def _field_and_value(name: str, value: object) -> tuple[str, object]:
     raise ValueError(f"argument {name!r} cannot hold a {type(value).__name__}: {value!r}")
 
 
+def add_numbers(argument: caffe2_pb2.Argument, array: NDArray[Any]) -> None:
+    """Appends to `floats` or `ints` through the wire format, which needs no Python object for each item."""
+    is_float = array.dtype.kind == "f"
+    if array.dtype == np.uint64 and array.max(initial=0) >= 2**63:
+        raise ValueError(f"argument {argument.name!r} cannot hold {array.max()}, which is beyond int64")
+    number = argument.FLOATS_FIELD_NUMBER if is_float else argument.INTS_FIELD_NUMBER
+    items = np.ravel(array)
+    for start in range(0, items.size, _NUMBERS_AT_ONCE):
+        with np.errstate(all="ignore"):
+            part = np.ascontiguousarray(items[start : start + _NUMBERS_AT_ONCE], np.float32 if is_float else np.int64)
+        packed = part.view(np.uint8).data if is_float else varints(part)
+        argument.MergeFromString(b"".join([varints(np.array([number << 3 | 2, len(packed)], np.int64)), packed]))
+
+
 def make_argument(name: str, value: object) -> caffe2_pb2.Argument:
     """A number, text or message, or a list or array of one kind of them."""
     argument = caffe2_pb2.Argument(name=name)
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "fiu":
-            getattr(argument, "floats" if value.dtype.kind == "f" else "ints").extend(value.ravel().tolist())
+            add_numbers(argument, value)
             return argument
         value = value.ravel().tolist()
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):

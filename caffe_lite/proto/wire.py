@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
+from caffe_lite._ext.messages import Field, TruncatedError, fields
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.arguments import add_numbers
+
+__all__ = ["Field", "SplitNet", "TooDeepError", "TruncatedError", "fields", "split_net"]
 
 Floats = NDArray[np.float32]
 
 # A tag is a field's number << 3 | its wire type.
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+_DELIMITED, _FIXED32 = 2, 5
 _NET_OPERATOR = 2 << 3 | _DELIMITED
 _OPERATOR_ARGUMENT = 5 << 3 | _DELIMITED
 _ONE_FLOAT = 5 << 3 | _FIXED32
@@ -26,10 +29,6 @@ _NAMED_VALUES = caffe2_pb2.Argument(name="values").SerializeToString()
 _SMALL_OPERATOR = 256  # bytes; protobuf is as quick below this
 _TAGS_AT_ONCE = 1 << 18
 _MAX_RANK = 8
-
-
-class TruncatedError(DecodeError):
-    """The bytes end in the middle of a field."""
 
 
 class TooDeepError(DecodeError):
@@ -51,46 +50,8 @@ class SplitNet:
         net = caffe2_pb2.NetDef()
         net.CopyFrom(self.net)
         for index, values in self.weights.items():
-            net.op[index].arg.add(name="values", floats=values.ravel().tolist())
+            add_numbers(net.op[index].arg.add(name="values"), values)
         return net
-
-
-class Field(NamedTuple):
-    tag: int
-    whole: memoryview
-    payload: memoryview
-
-
-def _varint(data: memoryview, position: int) -> tuple[int, int]:
-    """Its value, and the position after it."""
-    value = 0
-    for count, byte in enumerate(data[position : position + 10]):
-        value |= (byte & 0x7F) << 7 * count
-        if byte < 0x80:
-            return value, position + count + 1
-    if position + 10 > len(data):
-        raise TruncatedError("it ends in the middle of a field")
-    raise DecodeError(f"byte {position} starts an overlong number")
-
-
-def fields(message: memoryview) -> Iterator[Field]:
-    """Any serialized message's fields, as views of its bytes."""
-    end = 0
-    while (start := end) < len(message):
-        tag, body = _varint(message, start)
-        wire_type = tag & 7
-        if tag < 8 or wire_type not in (_VARINT, _FIXED64, _DELIMITED, _FIXED32):
-            raise DecodeError(f"byte {start} does not start a field")
-        if wire_type == _VARINT:
-            _, end = _varint(message, body)
-        elif wire_type == _DELIMITED:
-            length, body = _varint(message, body)
-            end = body + length
-        else:
-            end = body + (4 if wire_type == _FIXED32 else 8)
-        if end > len(message):
-            raise TruncatedError(f"it ends after {len(message):,} bytes, within a field that runs to byte {end:,}")
-        yield Field(tag, message[start:end], message[body:end])
 
 
 def _floats(encoded: memoryview) -> Floats | None:

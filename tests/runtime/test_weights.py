@@ -6,9 +6,9 @@ import pytest
 from google.protobuf.message import DecodeError
 from harness import assert_same, floats
 
-from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto import arguments, caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
-from caffe_lite.proto.wire import split_net
+from caffe_lite.proto.wire import fields, split_net
 from caffe_lite.runtime.weights import run_init_net
 from caffe_lite.runtime.workspace import Workspace
 
@@ -142,3 +142,21 @@ def test_damaged_bytes_read_as_protobuf_reads_them():
             place = [argument.name for argument in arguments].index("values")
             np.testing.assert_array_equal(weights.ravel(), np.array(arguments.pop(place).floats, np.float32))
         assert split.net.SerializeToString() == expected.SerializeToString()
+
+
+def test_any_messages_fields_are_views_of_its_bytes():
+    argument = caffe2_pb2.Argument(name="a", f=1.5, i=300, s=b"x" * 1000)
+    data = memoryview(argument.SerializeToString())
+    found = list(fields(data))
+    assert [(part.tag >> 3, part.tag & 7) for part in found] == [(1, 2), (2, 5), (3, 0), (4, 2)]
+    assert b"".join(part.whole for part in found) == data
+    assert found[-1].payload == argument.s
+    assert found[-1].payload.obj is data.obj
+
+
+@pytest.mark.parametrize("dtype", ["f2", ">f4", "f8", "i1", "u1", "u4", "i8", "u8"])
+def test_an_array_becomes_the_same_argument_as_its_list(monkeypatch, dtype):
+    monkeypatch.setattr(arguments, "_NUMBERS_AT_ONCE", 7)
+    array = (floats(4, 5) * 100).astype("f8" if "f" in dtype else "i8")
+    array = (array % 2**32 if dtype == "u8" else array).astype(dtype).T
+    assert arguments.make_argument("a", array) == arguments.make_argument("a", array.ravel().tolist())

@@ -1,3 +1,4 @@
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -114,3 +115,15 @@ def test_every_operator_with_a_path_or_a_function_says_that_it_reaches_outside()
     named = [name for name, schema in schemas if {"db", "db_name", "filename", "token"} & schema.arguments().keys()]
     assert len(named) >= 7
     assert [name for name in named if not registry.find(name).outside] == []
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "i4", "i8"])
+def test_mobile_export_makes_no_python_object_for_each_item(dtype):
+    net, array = caffe2_pb2.NetDef(), np.arange(1000, 2000).astype(dtype).repeat(200)
+    tracemalloc.start()
+    mobile_exporter.add_tensor(net, "w", array)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 24 * array.size
+    workspace.RunNetOnce(net)
+    assert_same(workspace.FetchBlob("w"), array, 0)
