@@ -11,14 +11,16 @@ from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from PIL import Image, ImageOps
+from PIL import ImageOps
 from safetensors.numpy import load_file
 
+from caffe_lite.cli.photos import open_photo
 from caffe_lite.python import core, workspace
 
 BLOCKS = (3, 4, 6, 3)  # in each stage
 SIZE, CROP = 224, 0.95
 MEAN, STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+PREPROCESSING = {"size": SIZE, "crop_pct": CROP, "do_rescale": False, "image_mean": MEAN, "image_std": STD}
 
 
 class ResNet50:
@@ -56,8 +58,7 @@ class ResNet50:
 
 
 def read_photo(path: Path) -> np.ndarray:
-    with Image.open(path) as file:
-        photo = ImageOps.exif_transpose(file).convert("RGB")
+    photo = open_photo(path)
     outer = round(SIZE / CROP)
     start = (outer - SIZE) // 2
     pixels = np.asarray(ImageOps.fit(photo, (outer, outer)))[start : start + SIZE, start : start + SIZE]
@@ -76,7 +77,7 @@ def main() -> None:
     options = parser.parse_args()
     try:
         photo = read_photo(options.photo)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         parser.error(str(error))
 
     model = ResNet50(load_file(hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors")))
@@ -86,6 +87,7 @@ def main() -> None:
         options.save.mkdir(parents=True, exist_ok=True)
         (options.save / "init_net.pb").write_bytes(init_net)
         (options.save / "predict_net.pb").write_bytes(predict_net)
+        (options.save / "preprocessor_config.json").write_text(json.dumps(PREPROCESSING), encoding="utf-8")
         (options.save / "labels.txt").write_text("\n".join(labels) + "\n", encoding="utf-8")
 
     scores = workspace.Predictor(init_net, predict_net).run({"data": photo})[0][0]

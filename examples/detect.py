@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageOps
+from PIL import Image, ImageColor, ImageDraw
 
 import caffe_lite
+from caffe_lite.cli.photos import open_photo
 from caffe_lite.runtime.predictor import Predictor
 
 COCO = """
@@ -78,8 +79,7 @@ def main() -> None:
         parser.error("--size must be positive")
     try:
         names = options.labels.read_text("utf-8-sig").splitlines() if options.labels else COCO.split(",")
-        with Image.open(options.photo) as file:
-            photo = ImageOps.exif_transpose(file).convert("RGB")
+        photo = open_photo(options.photo)
         model = caffe_lite.load(options.model)
         if not any("im_info" in operator.input for operator in model.net.op) or len(model.output_names) < 3:
             parser.error(f"{options.model} is no detector: it must take im_info, and give scores, boxes and classes")

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import argparse
+import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from caffe_lite import load
+from caffe_lite.cli import images
 from caffe_lite.cli.arguments import add_files, add_shapes
 from caffe_lite.cli.display import print_facts, print_saved
 from caffe_lite.cli.inputs import by_name, read_arrays
 from caffe_lite.cli.opening import add_paths
+from caffe_lite.cli.preprocessor import find_config
 from caffe_lite.proto.atomic import replacing
 from caffe_lite.proto.files import is_onnx
+from caffe_lite.runtime.inputs import Expected, record_inputs, recorded_inputs
+
+_MOST_FLOATS = 2**31 // 5  # a net takes five bytes for each, and protobuf reads 2 GiB
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_shapes(parser, "an input's sizes; ? is free", free_sizes=True)
     add_files(parser, "a .npy or .npz file whose arrays have the inputs' dtypes and shapes")
     parser.add_argument("--fixed-batch", action="store_true", help="keep the first size of each given shape")
+    images.add_pixel_arguments(parser.add_argument_group("what to declare of image inputs"))
 
 
 def _described(value: Any) -> str:
@@ -40,7 +48,12 @@ def _to_onnx(options: argparse.Namespace) -> None:
     model = load(options.model, options.predict, device="cpu")
     arrays = [pair for name, path in options.input for pair in read_arrays(name, path)]
     examples = by_name([*arrays, *options.shape], model.signature, model.check_input_name)
-    graph = export(model, options.target, examples, free_batch=not options.fixed_batch).graph
+    inputs = {name: each for name, each in model.expected.items() if name not in model.signature.candidates}
+    for name, example in examples.items():
+        known = model.expected.get(name, Expected())
+        inputs[name] = known if known.channel_count else replace(known, shape=getattr(example, "shape", example))
+    pixels = images.pixel_formats(inputs, options)
+    graph = export(model, options.target, examples, free_batch=not options.fixed_batch, pixels=pixels).graph
     print_facts([*(("Input", _described(x)) for x in graph.input), *(("Output", _described(y)) for y in graph.output)])
 
 
@@ -50,10 +63,21 @@ def _to_nets(options: argparse.Namespace) -> None:
     if options.target.exists():
         raise ValueError(f"{options.target} already exists: name a new folder")
     imported = import_file(options.model)
+    if sum(array.size for array in imported.weights.values() if array.dtype.kind == "f") > _MOST_FLOATS:
+        raise ValueError(f"{options.model} has more weights than the 2 GiB that an init net can hold")
+    inputs = {name: each for name, each in (recorded_inputs(imported.net) or {}).items() if each}
+    for name, pixels in images.pixel_formats(inputs, options).items():
+        inputs[name] = replace(inputs[name], pixels=pixels)
+    record_inputs(imported.net, inputs)
     with replacing(options.target) as folder:
         folder.mkdir()
-        (folder / "init_net.pb").write_bytes(imported.init_net().SerializeToString())
+        with (folder / "init_net.pb").open("wb") as file:
+            # Messages that follow each other read as one, so only one weight at a time need be copied.
+            for weights in [{name: array} for name, array in imported.weights.items()] or [{}]:
+                file.write(replace(imported, weights=weights).init_net().SerializeToString())
         (folder / "predict_net.pb").write_bytes(imported.net.SerializeToString())
+        if config := find_config(options.model):
+            shutil.copyfile(config, folder / config.name)
 
 
 def main(options: argparse.Namespace) -> None:

@@ -76,7 +76,7 @@ def read_inputs(model: Model, options: argparse.Namespace, more: Iterable[tuple[
     for name, value in by_name([*given, *more], model.signature, model.check_input_name).items():
         expected = model.expected.get(name, Expected())
         if isinstance(value, Path):
-            pixels, recipe = images.read(value, expected, options)
-            value = Input(pixels, f"{value} as {recipe}", size_guessed=not images.known_size(expected, options))
+            batch, pixels, size_guessed = images.read(value, expected, options, options.model)
+            value = Input(batch, f"{value} as {pixels}", size_guessed)
         inputs[name] = value._replace(array=expected.convert(value.array))
     return inputs

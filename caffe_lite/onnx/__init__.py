@@ -7,5 +7,6 @@ except ModuleNotFoundError as error:
 
 from caffe_lite.onnx.draft import UnsupportedError
 from caffe_lite.onnx.exporting import export
+from caffe_lite.runtime.inputs import PixelFormat
 
-__all__ = ["UnsupportedError", "export"]
+__all__ = ["PixelFormat", "UnsupportedError", "export"]

@@ -39,6 +39,10 @@ class PixelFormat:
             raise ValueError("it is not a pixel format")
         return cls(fields["channels"], mean, std, bool(fields["linear"]))
 
+    def __str__(self) -> str:
+        mean, std = (",".join(f"{value:g}" for value in values) for values in (self.mean, self.std))
+        return f"{'linear ' * self.linear}{self.channels}, mean {mean}, std {std}"
+
 
 CAFFE2_PIXELS = PixelFormat("bgr", (0.0,), (1.0,))
 
