@@ -28,6 +28,9 @@ AnyMessage = TypeVar("AnyMessage", bound=Message)
 
 OPTIMIZER_ITERATION_NAME = "optimizer_iteration"
 ITERATION_MUTEX_NAME = "iteration_mutex"
+ITERATION_DEVICE = caffe2_pb2.DeviceOption(
+    device_type=caffe2_pb2.CPU, device_id=0, extra_info=["device_type_override:cpu"]
+)
 
 
 def MakeArgument(key: str, value: object) -> caffe2_pb2.Argument:
@@ -132,9 +135,12 @@ def BuildUniqueMutexIter(
     """The blob that counts the net's runs, on the CPU. It is made only if the init net has none of that name."""
     counter, mutex = scoped_names([iter or OPTIMIZER_ITERATION_NAME, iter_mutex or ITERATION_MUTEX_NAME], net)
     if not init_net.BlobIsDefined(counter):
-        cpu = caffe2_pb2.DeviceOption(device_type=caffe2_pb2.CPU, device_id=0, extra_info=["device_type_override:cpu"])
-        int64 = caffe2_pb2.TensorProto.INT64
-        init_net.ConstantFill([], counter, shape=[1], value=iter_val, dtype=int64, device_option=cpu)
-        init_net.CreateMutex([], mutex, device_option=cpu)
-        net.AtomicIter([mutex, counter], counter, device_option=cpu)
+        count_runs(init_net, net, counter, mutex, iter_val)
     return counter
+
+
+def count_runs(init_net: Net, net: Net, counter: BlobReference, mutex: BlobReference, first: int) -> None:
+    int64 = caffe2_pb2.TensorProto.INT64
+    init_net.ConstantFill([], counter, shape=[1], value=first, dtype=int64, device_option=ITERATION_DEVICE)
+    init_net.CreateMutex([], mutex, device_option=ITERATION_DEVICE)
+    net.AtomicIter([mutex, counter], counter, device_option=ITERATION_DEVICE)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from harness import assert_same, floats, integers
 
+from caffe_lite.ops.owned_state import stem_of
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import brew, core, model_helper, optimizer, rnn_cell, utils, workspace
 from caffe_lite.python.modeling.gradient_clipping import GradientClipping
@@ -329,7 +330,7 @@ def test_the_state_has_the_names_in_the_checkpoints_of_caffe2():
     model = two_layers()
     state = optimizer.build_sgd(model, 0.1, momentum=0.9).get_auxiliary_parameters()
     assert state == (["a_w_momentum", "a_b_momentum", "b_w_momentum"], ["ONE_0_0"])
-    assert set(model.GetTrainingState()) == {
+    assert {stem_of(str(blob)) for blob in model.GetTrainingState()} == {
         *model.params,
         *state.local,
         "b_b_squared_sum",

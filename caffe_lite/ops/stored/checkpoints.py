@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -18,6 +19,7 @@ from caffe_lite.ops.binding import spec_of
 from caffe_lite.ops.devices import device_of
 from caffe_lite.ops.dtypes import BOOL, INDICES
 from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.owned_state import is_owned, stand_ins, stem_of
 from caffe_lite.ops.stored.contents import content_of
 from caffe_lite.ops.stored.paths import path_arg
 from caffe_lite.ops.stored.readers import DBReader, reader_in
@@ -134,7 +136,8 @@ class Load(_OnFiles):
     """Reads blobs from databases: those of the readers from CreateDB, if it has inputs, and else `db` or `dbs`.
 
     No blob changes unless all can be loaded. A blob that holds a reader keeps its database and its shard, and takes
-    only how far the data was read.
+    only how far the data was read. A model's own counter, `name@model_...`, that was not saved takes the value of
+    `name`, or that of the only model saved.
     """
 
     inputs = "readers*"
@@ -164,19 +167,34 @@ class Load(_OnFiles):
     def _renamed(self, saved: str) -> str:
         return self.add_prefix + _stripped(saved, self.strip_prefix)
 
-    def _moved_readers(self, databases: Sequence[Database], scope: Scope) -> dict[str, str]:
-        """The present names of readers that are named after their paths, by the names they had at other paths."""
-        blobs = {name: name for name in scope.blob_names()} if self.load_all else self.targets
-        own = [name for name, blob in blobs.items() if _READER_OF in name and reader_in(scope.find_blob(blob))]
-        if not own:
-            return {}
+    def _saved_names(self, databases: Sequence[Database]) -> list[str]:
         saved = []
         for database in databases:
             cursor = database.new_cursor()
             while cursor.valid():
                 saved.append(self._renamed(saved_name(cursor)))
                 cursor.next()
-        moved = {}
+        return saved
+
+    def _stand_ins(self, databases: Sequence[Database], scope: Scope) -> dict[str, str]:
+        """The saved name to take for each blob of a model's own state that was saved under another."""
+        present = list(filter(is_owned, scope.blob_names()))
+        if self.load_all:
+            wanted = {name: name for name in present}
+        else:  # a plain name that comes alone means the blobs behind it
+            wanted = {name: blob for name, blob in self.targets.items() if is_owned(name)}
+            alone = self.targets.keys() - map(stem_of, wanted)
+            wanted |= {name: name for name in present if stem_of(name) in alone}
+        found = stand_ins(set(self._saved_names(databases)), wanted) if wanted else {}
+        return {wanted[name]: source for name, source in found.items()}
+
+    def _moved_readers(self, databases: Sequence[Database], scope: Scope) -> dict[str, str]:
+        """The present names of readers that are named after their paths, by the names they had at other paths."""
+        blobs = {name: name for name in scope.blob_names()} if self.load_all else self.targets
+        own = [name for name, blob in blobs.items() if _READER_OF in name and reader_in(scope.find_blob(blob))]
+        if not own:
+            return {}
+        saved, moved = self._saved_names(databases), {}
         for name in set(own).difference(saved):
             prefix = name.partition(_READER_OF)[0] + _READER_OF
             old = [each for each in saved if each.startswith(prefix) and each not in own]
@@ -188,18 +206,27 @@ class Load(_OnFiles):
         return moved
 
     def _contents(self, databases: Sequence[Database], scope: Scope) -> dict[str, object]:
-        moved = self._moved_readers(databases, scope)
+        moved, taken = self._moved_readers(databases, scope), self._stand_ins(databases, scope)
+        sources = set(taken.values())
 
         def target(saved: str) -> str | None:
             name = self._renamed(saved)
             name = moved.get(name, name)
+            if name in sources and is_owned(name):
+                return None
             return name if self.load_all else self.targets.get(name)
 
-        restorer = Restorer(scope.find_blob)
-        restorer.read(databases, target, whole=not self.allow_incomplete)
-        contents = restorer.contents(
-            lambda saved: device_of(saved if self.keep_device else self.definition.device_option)
-        )
+        def read(rename: Callable[[str], str | None]) -> dict[str, Any]:
+            restorer = Restorer(scope.find_blob)
+            restorer.read(databases, rename, whole=not self.allow_incomplete)
+            return restorer.contents(
+                lambda saved: device_of(saved if self.keep_device else self.definition.device_option)
+            )
+
+        contents = read(target)
+        if taken:
+            found = read(lambda saved: name if (name := self._renamed(saved)) in sources else None)
+            contents |= {name: found[source].clone() for name, source in taken.items()}
         missing = [source for source, target in self.targets.items() if target not in contents]
         if missing and not self.allow_incomplete:
             where = ", ".join(str(database.path) for database in databases)

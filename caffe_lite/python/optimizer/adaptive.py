@@ -198,8 +198,8 @@ class AdamOptimizer(_Adaptive):
         self.beta1, self.beta2, self.rowWise, self.enableRAdam = beta1, beta2, rowWise, enableRAdam
 
     def _update(self, net: Net, init_net: Net, info: ParameterInfo) -> None:
-        rate, iteration = self._rate(net, init_net, info)
-        scalars, sparse = [rate, self._share(iteration)], isinstance(info.grad, GradientSlice)
+        rate, _ = self._rate(net, init_net, info)
+        scalars, sparse = [rate, self._shared_iteration(net, init_net)], isinstance(info.grad, GradientSlice)
         first = self._state(init_net, info.blob, "_first_moment")
         arguments = {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}
         if self.rowWise and sparse:
@@ -233,7 +233,7 @@ class DecayAdagradOptimizer(_Adaptive):
         self.bias_correction_first = bias_correction_first
 
     def _update(self, net: Net, init_net: Net, info: ParameterInfo) -> None:
-        rate, iteration = self._rate(net, init_net, info)
+        rate, _ = self._rate(net, init_net, info)
         if isinstance(info.grad, GradientSlice):
             sums = self._state(init_net, info.blob, "_squared_sum")
             if self.weight_decay:
@@ -246,7 +246,7 @@ class DecayAdagradOptimizer(_Adaptive):
         moments = [self._state(init_net, info.blob, name) for name in ("_first_mo1ment", "_second_moment")]
         names = ("beta1", "beta2", "epsilon", "weight_decay", "bias_correction_first")
         arguments = {name: getattr(self, name) for name in names}
-        self._apply(net, "DecayAdagrad", info, moments, [rate, self._share(iteration)], **arguments)
+        self._apply(net, "DecayAdagrad", info, moments, [rate, self._shared_iteration(net, init_net)], **arguments)
 
 
 class RmsPropOptimizer(_Adaptive):

@@ -14,10 +14,11 @@ import numpy as np
 
 from caffe_lite.ops.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import core, scope, utils
+from caffe_lite.python import core, scope
 from caffe_lite.python.keywords import operator_keywords, refuse_unread
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.net import Net
+from caffe_lite.python.optimizer.iteration import claim, iteration_state
 from caffe_lite.python.references import BlobName, BlobNames, BlobReference, scoped_names
 from caffe_lite.python.settings import computed, is_computed, on_device, setting
 
@@ -54,6 +55,7 @@ class Optimizer:
     """Calling it adds one parameter's update to a net. A subclass gives `_run`."""
 
     rate_attribute = "alpha"  # the one that holds the base learning rate
+    counts_updates = True  # false for one that only changes gradients
     # Not set by `__init__`, since a subclass may set its own before calling that.
     policy = "fixed"
     init_kwargs: Mapping[str, Any] = {}  # the policy's arguments
@@ -74,6 +76,8 @@ class Optimizer:
             param = ParameterInfo(None, BlobReference(param, net), grad=grad)
         if param.grad is None:
             raise AssertionError(f"parameter {param.name!r} has no gradient")
+        if self.counts_updates:
+            claim(net, [param.blob])
         self._run(net, param_init_net, self._decayed(net, param_init_net, param))
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
@@ -133,7 +137,7 @@ class Optimizer:
     ) -> tuple[BlobReference, BlobReference]:
         """The blobs of the rate, which is negated, and of the iteration. A net computes them once."""
         named = self.make_unique_blob_name
-        iteration = utils.BuildUniqueMutexIter(param_init_net, net, iter_val=iter_val)
+        iteration = iteration_state(net, param_init_net, iter_val)[0]
         (rate,) = scoped_names(learning_rate_blob or named("lr"), net)
         if is_computed(net, rate) or not net.BlobIsDefined(rate):
             arguments = {"base_lr": -float(base_learning_rate), "policy": policy, **kwargs}
@@ -209,6 +213,11 @@ class Optimizer:
             return self._state(init_net, info.blob, suffix, [], shape=shape[:1])
         rows = init_net.Shape(info.blob, info.blob + "_numrows", axes=[0])
         return self._state(init_net, info.blob, suffix, rows, input_as_shape=1)
+
+    def _shared_iteration(self, net: Net, init_net: Net) -> BlobReference:
+        """After `_rate`, for a rule that reads the count."""
+        plain, *_ = map(self._share, iteration_state(net, init_net))
+        return plain
 
     def _share(self, blob: BlobReference) -> BlobReference:
         if blob not in self._aux_params.shared:

@@ -20,6 +20,7 @@ from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.optimizer import adaptive, descent
 from caffe_lite.python.optimizer.base import Optimizer, on_cpu
+from caffe_lite.python.optimizer.iteration import claim
 from caffe_lite.python.references import BlobName, BlobReference
 
 Kind = TypeVar("Kind", bound=Optimizer, covariant=True)
@@ -85,6 +86,8 @@ def _build(
     """A parameter's own optimizer, from `UseOptimizer`, goes before this one."""
     model.Validate()
     infos = [info for info in _chosen(model, parameters) if info.decays or not weights_only]
+    if optimizer.counts_updates:
+        claim(model.net, (info.blob for info in infos))
     optimizers = [(use_param_info_optim and info.optimizer) or optimizer for info in infos]
     devices = parameter_devices(model)
     for at, chosen in enumerate(optimizers):  # first, so that the norm is as after add_weight_decay

@@ -92,6 +92,8 @@ def _float_copy(info: ParameterInfo) -> BlobReference | None:
 class WeightDecayBuilder(Optimizer):
     """Adds a multiple of a parameter to its dense gradient."""
 
+    counts_updates = False
+
     def __init__(self, weight_decay: float) -> None:
         super().__init__()
         self.weight_decay = weight_decay

@@ -11,6 +11,7 @@ from numbers import Integral
 from typing import Any
 
 from caffe_lite.ops.gradients import GradientSlice
+from caffe_lite.ops.owned_state import suffix_for
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.python import core, dataflow, workspace
@@ -34,15 +35,22 @@ def _fill_count(net: core.Net, blob: BlobReference, value: int) -> Any:
 
 
 class _Counter:
-    """An int64 blob that starts at zero. Its name is new to the model, and stands before those of related blobs."""
+    """An int64 blob that starts at zero. Its name is new to the model, and stands before those of related blobs.
 
-    def __init__(self, model: ModelHelper, name: str) -> None:
-        self.model, self.blob = model, model.param_init_net.NextScopedBlob(name)
+    `owner` ends it, and sets it apart from those of other models.
+    """
+
+    def __init__(self, model: ModelHelper, name: str, owner: str) -> None:
+        self.model, self.blob = model, model.param_init_net.NextScopedBlob(name) + owner
         _fill_count(model.param_init_net, self.blob, 0)
 
     def advance(self) -> None:
         with on_cpu():
             self.model.net.Iter(self.blob, self.blob)
+
+    def restart(self) -> None:
+        """So that a program which resumes with another period gets a whole one."""
+        _fill_count(self.model.net, self.blob, 0)
 
     @contextmanager
     def every(self, period: int, name: str) -> Iterator[None]:
@@ -68,13 +76,15 @@ def accumulate_gradients(model: ModelHelper, batches: int) -> Iterator[None]:
     """The updates that the block adds run once in `batches` runs of the net, on the mean of those runs' gradients."""
     _require_count("batches", batches, 1)
     infos, devices = model.GetOptimizationParamInfo(), parameter_devices(model)
-    net, init_net, counter = model.net, model.param_init_net, _Counter(model, "accumulation")
+    owner = suffix_for([model.name, *infos])
+    net, init_net, counter = model.net, model.param_init_net, _Counter(model, "accumulation", owner)
     sums: dict[BlobReference, Any] = {}
     for info in infos:
-        total = init_net.NextBlob(f"{info.name}_grad_sum")
+        stem = init_net.NextBlob(f"{info.name}_grad_sum")
+        total = stem + owner
         with core.DeviceScope(devices[info.name]):
             if isinstance(info.grad, GradientSlice):  # the batches' rows, flat and one after another
-                sums[info.blob] = rows = GradientSlice(total + "_indices", total)
+                sums[info.blob] = rows = GradientSlice(stem + "_indices" + owner, total)
                 _empty(init_net, rows)
                 indices = net.Cast(info.grad.indices, total + "_new_indices", to=_INT64)
                 net.Append([rows.indices, net.FlattenToVec(indices, indices)], rows.indices)
@@ -86,6 +96,7 @@ def accumulate_gradients(model: ModelHelper, batches: int) -> Iterator[None]:
 
     means, own = dict(sums), model.param_to_grad
     with counter.every(batches, "update"):
+        counter.restart()
         for param, total in sums.items():
             with core.DeviceScope(devices[str(param)]):
                 values = total
@@ -122,8 +133,9 @@ def lookahead(model: ModelHelper, steps: int = 5, alpha: float = 0.5) -> Iterato
     if not 0 < alpha <= 1:
         raise ValueError(f"alpha must be above 0 and at most 1, not {alpha}")
     params, devices = [info.blob for info in model.GetOptimizationParamInfo()], parameter_devices(model)
-    net, init_net, counter = model.net, model.param_init_net, _Counter(model, "lookahead")
-    slow = {param: init_net.NextBlob(f"{param}_slow") for param in params}
+    owner = suffix_for([model.name, *params])
+    net, init_net, counter = model.net, model.param_init_net, _Counter(model, "lookahead", owner)
+    slow = {param: init_net.NextBlob(f"{param}_slow") + owner for param in params}
     with counter.every(steps, "start"):  # copied here, so that weights fed after the init net count too
         for param in params:
             with core.DeviceScope(devices[str(param)]):
@@ -132,6 +144,7 @@ def lookahead(model: ModelHelper, steps: int = 5, alpha: float = 0.5) -> Iterato
     yield
     counter.advance()
     with counter.every(steps, "end"), core.NameScope(str(counter.blob), reset=True):
+        counter.restart()
         for param in params:
             with core.DeviceScope(devices[str(param)]):
                 gone, left = setting(net, on_device("gone"), alpha), setting(net, on_device("left"), 1 - alpha)
@@ -166,7 +179,7 @@ def add_model_averaging(model: ModelHelper, decay: float = 0.999, start: int = 0
     if not 0 <= decay <= 1:
         raise ValueError(f"decay must be from 0 to 1, not {decay}")
     params = [info.blob for info in model.GetOptimizationParamInfo()] + model.GetComputedParams("")
-    net, init_net, counter = model.net, model.param_init_net, _Counter(model, "averaging")
+    net, init_net, counter = model.net, model.param_init_net, _Counter(model, "averaging", suffix_for(params))
     devices, blobs = parameter_devices(model), {param: init_net.NextBlob(f"{param}_average") for param in params}
     counter.advance()
     with core.NameScope(str(counter.blob), reset=True):
