@@ -48,6 +48,9 @@ def _check_destination(path: Path, names: Sequence[str]) -> None:
 
 def _save(path: Path, outputs: Mapping[str, Array]) -> None:
     """Strings get a fixed width, so that the file needs no pickle."""
+    for name, array in outputs.items():
+        if array.dtype == BYTES and any(item.endswith(b"\0") for item in array.flat):
+            raise ValueError(f"output {name!r} has a string that ends in a zero byte, which NumPy's files would drop")
     arrays = {name: array.astype("S") if array.dtype == BYTES else array for name, array in outputs.items()}
     with atomic_write(path) as file:
         if path.suffix == ".npy":

@@ -9,8 +9,8 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops.dtypes import CODES
-from caffe_lite.ops.stored.fills import operators_making
+from caffe_lite.ops.dtypes import BYTES, CODES, FLOAT32
+from caffe_lite.ops.stored.fills import add_fill
 from caffe_lite.ops.stored.serialization import Restorer
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
@@ -50,12 +50,12 @@ def _description(path: Path, serialized: object) -> MetaNetDef:
 
 def _add_weight(init: SplitNet, name: str, tensor: Tensor) -> None:
     array = tensor.numpy(writable=False)
-    if array.dtype.kind == "f":
+    if array.dtype != BYTES:
         init.weights[len(init.net.op)] = array
-        dtype = None if array.itemsize == 4 else CODES[array.dtype]
+        dtype = None if array.dtype == FLOAT32 else CODES[array.dtype]
         init.net.op.append(make_operator("GivenTensorFill", [], [name], {"shape": array.shape, "dtype": dtype}))
     else:
-        init.net.op.extend(operators_making(name, array))
+        add_fill(init.net, name, array)
 
 
 def read_exported(path: Path, db_type: str) -> tuple[SplitNet, SplitNet]:

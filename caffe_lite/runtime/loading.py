@@ -41,7 +41,7 @@ class Model(Predictor):
         if isinstance(inputs, np.ndarray | Tensor):
             inputs = [inputs]
         if not isinstance(inputs, Mapping):
-            names = self.signature.order()
+            names = self.signature.order(len(inputs))
             if len(inputs) > len(names):
                 raise RuntimeError(
                     f"the model takes {listed(names)}, but {len(inputs)} inputs were given; "

@@ -152,14 +152,16 @@ class Signature:
         record = recorded_inputs(net)
         # A net may have been edited since it was exported.
         present = {*needs, *set(net.external_input) - uses.written}
-        recorded = {name: declared for name, declared in (record or {}).items() if name in present}
+        recorded = {name: each for name, each in (record or {}).items() if name in present}
         if record is not None and len(recorded) == len(record):
             stated, self.exported = list(recorded), True
         else:
             stated = _mobile_stand_ins(init, net) if uses.written.issuperset(unfilled) else []
             self.exported = bool(stated)  # whether an exporter has said which blobs are the inputs
-            stated = [name for name in stated if name in needs]
-        inputs = {*stated, *recorded, *unfilled, *uses.image_sizes.intersection(needs)}
+        self._recorded = list(recorded)
+        stated = [name for name in stated if name in needs]
+        declared = [name for name in recorded if name in needs or recorded[name]]
+        inputs = {*stated, *declared, *unfilled, *uses.image_sizes.intersection(needs)}
         # What every call must give, although the init net fills it.
         self.stand_ins = {name for name in stated if uses.is_blank(name)}
         self.candidates: list[str] = []  # filled blobs, each of which may be an input or a weight
@@ -183,8 +185,10 @@ class Signature:
             self.expected[name] = recorded.get(name) or Expected(*uses.first_layer(name), example, narrow)
         self._declared = {name: each for name, each in self.expected.items() if isinstance(each, Declared)}
 
-    def order(self) -> list[str]:
-        """The inputs that values without names go to."""
+    def order(self, count: int = 0) -> list[str]:
+        """The inputs that values without names go to. A `count` of them may cover recorded inputs that go unused."""
+        if count == len(self._recorded) > len(self.expected):
+            return self._recorded
         if self.candidates:
             raise RuntimeError(
                 f"the model doesn't tell which of {listed(list(self.expected))} are inputs and which are weights: "

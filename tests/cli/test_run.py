@@ -170,3 +170,10 @@ def test_a_gpu_model_is_told_the_option(cli, model):
     write(model, (init, predict))
     assert "--device cpu" in cli.error("run", model, "-i", "x.npy")
     assert "output y float32[2, 6]" in cli("run", model, "-i", "x.npy", "--device", "cpu")
+
+
+def test_a_string_is_not_saved_without_its_last_bytes(cli, tmp_path):
+    words = make_operator("GivenTensorStringFill", [], ["words"], {"shape": [2], "values": [b"a", b"b\0"]})
+    write(tmp_path, nets([words], [make_operator("Gather", ["words", "x"], ["y"])], ["x", "words"], ["y"]))
+    np.save("x.npy", np.int32([1]))
+    assert "ends in a zero byte" in cli.error("run", tmp_path, "-i", "x.npy", "-o", "y.npy")

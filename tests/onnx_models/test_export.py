@@ -205,3 +205,8 @@ def test_a_shared_weight_that_is_rearranged_is_stored_once():
     model = export(predictor := m.predictor(x))
     assert len(model.graph.initializer) == 1
     agree(predictor, model, m.feeds)
+
+
+def test_the_file_is_the_message_that_is_returned(tmp_path):
+    model = export(caffe_lite.load(EXAMPLE), tmp_path / "m.onnx")
+    assert onnx.load(tmp_path / "m.onnx") == model == export(caffe_lite.load(EXAMPLE))

@@ -157,3 +157,11 @@ def test_stored_image_sizes_are_no_weight(tmp_path):
     pair = nets([fill("im_info", np.float32([[8, 8, 1]]))], [layer], ["rois", "deltas", "im_info"], ["y"])
     with pytest.raises(RuntimeError, match="no value was given for 'im_info'"):
         caffe_lite.load(write(tmp_path, pair)).run([np.float32([[0, 0, 20, 20]]), np.zeros((1, 4), np.float32)])
+
+
+def test_a_listed_input_that_no_output_needs_may_be_left_out(tmp_path):
+    net = two_inputs()
+    meta = predictor_exporter.PredictorExportMeta(net, WEIGHTS, ["extra", "x"], ["s"], {"s": [1, 2]})
+    predictor_exporter.save_to_db("minidb", tmp_path / "db", meta)
+    for inputs in ([X], [EXTRA, X], {"x": X}):
+        assert_same(caffe_lite.load(tmp_path / "db").run(inputs)[0], GAIN * X)

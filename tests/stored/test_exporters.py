@@ -127,3 +127,14 @@ def test_mobile_export_makes_no_python_object_for_each_item(dtype):
     assert peak < 24 * array.size
     workspace.RunNetOnce(net)
     assert_same(workspace.FetchBlob("w"), array, 0)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f8", "i1", "u1", "i4", "i8", "?", "O"])
+def test_a_loaded_database_keeps_dtypes(dtype):
+    table = np.array([b"a", b"bc"], "O") if dtype == "O" else np.array([0, 100]).astype(dtype)
+    net = core.Net("lookup")
+    net.Gather(["table", "ids"], "y")
+    workspace.FeedBlob("table", table)
+    meta = predictor_exporter.PredictorExportMeta(net, ["table"], ["ids"], ["y"], {"ids": [1], "y": [1]})
+    predictor_exporter.save_to_db("minidb", "db", meta)
+    assert_same(caffe_lite.load("db")([np.int32([1, 0])])[0], table[::-1], 0)

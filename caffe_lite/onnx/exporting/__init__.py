@@ -15,7 +15,7 @@ from caffe_lite import __version__
 from caffe_lite.graph.segments import SHARING, Instruction, instructions_of, prune, walk
 from caffe_lite.onnx.draft import Body, Dims, Term, UnsupportedError, name_all
 from caffe_lite.onnx.exporting.builder import IR_VERSION, OPSET, Graph, graph_of
-from caffe_lite.onnx.exporting.inputs import Type, guess_type
+from caffe_lite.onnx.exporting.inputs import Type, guess_types
 from caffe_lite.onnx.exporting.translation import translate
 from caffe_lite.onnx.exporting.weights import add_weights, share_weights, write_model
 from caffe_lite.onnx.inference import CODES
@@ -97,6 +97,7 @@ def _input_types(
     if unknown := [name for name in given if name not in accepted]:
         raise ValueError(f"the model has no input {listed(unknown)}; it takes {listed(list(expected))}")
     types: dict[str, Type] = {}
+    guesses = guess_types([*names, *given], instructions)
     for name in dict.fromkeys([*names, *given]):
         known, example = expected.get(name, Expected()), given.get(name)
         dtype, dims = known.dtype, known.shape
@@ -107,9 +108,8 @@ def _input_types(
             dims = tuple(size if size is None else int(size) for size in example)
         elif known.example and len(known.example) != len(known.shape or ()):
             dims = known.example  # an FC also takes more dimensions, which a stand-in shows
-        if dtype is None or dims is None:
-            guess = guess_type(name, instructions)
-            dtype, dims = dtype or guess[0] or FLOAT32, guess[1] if dims is None else dims
+        guessed_dtype, guessed_dims = guesses.get(name, (None, None))
+        dtype, dims = dtype or guessed_dtype or FLOAT32, guessed_dims if dims is None else dims
         if dims and free_batch:
             dims = (None, *dims[1:])
         types[name] = _within_declared(name, known, dtype, dims) if isinstance(known, Declared) else (dtype, dims)

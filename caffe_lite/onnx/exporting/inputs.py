@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from caffe_lite.graph.segments import Instruction, walk
@@ -37,17 +37,20 @@ def _by_first_input(operator: Any) -> Type | None:
     return (FLOAT32, (None,) * 4) if isinstance(operator, ImageOperator) else None
 
 
-def guess_type(name: str, instructions: Sequence[Instruction]) -> Type:
-    """From the first operator that takes only one kind of tensor there, looking past elementwise ones."""
-    names = {name}
+def guess_types(names: Iterable[str], instructions: Sequence[Instruction]) -> dict[str, Type]:
+    """Each from the first operator that takes only one kind of tensor there, looking past elementwise ones."""
+    sources = {name: name for name in names}  # the input whose type each blob has
+    types: dict[str, Type] = {}
     for instruction in walk(instructions):
-        operator, leads = instruction.operator, not names.isdisjoint(instruction.reads[:1])
+        operator = instruction.operator
         for read, role in _roles(instruction).items():
-            if read in names and role in _BY_ROLE:
-                return _BY_ROLE[role]
-        if leads and (found := _by_first_input(operator)):
-            return found
-        names.difference_update(instruction.writes)
-        if leads and operator.is_elementwise and operator.type != "Cast":
-            names.update(instruction.writes)
-    return None, None
+            if read in sources and role in _BY_ROLE:
+                types.setdefault(sources[read], _BY_ROLE[role])
+        source = sources.get(instruction.reads[0]) if instruction.reads else None
+        if source is not None and (found := _by_first_input(operator)):
+            types.setdefault(source, found)
+        for name in instruction.writes:
+            sources.pop(name, None)
+        if source is not None and operator.is_elementwise and operator.type != "Cast":
+            sources.update(dict.fromkeys(instruction.writes, source))
+    return types

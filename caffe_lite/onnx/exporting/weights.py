@@ -13,6 +13,8 @@ from caffe_lite.onnx.draft import Term
 from caffe_lite.onnx.inference import CODES
 from caffe_lite.ops.dtypes import BYTES, Array
 from caffe_lite.proto.atomic import atomic_write
+from caffe_lite.proto.tensors import Parts, as_field
+from caffe_lite.proto.wire import fields
 
 LARGEST_MESSAGE = 2**31 - 2**24  # in bytes; it leaves the weights' names and shapes room under protobuf's limit
 _LARGEST_INLINE = 1024
@@ -29,35 +31,56 @@ def share_weights(terms: Iterable[Term]) -> dict[str, Array]:
     return weights
 
 
-def _add_header(proto: onnx.ModelProto, name: str, array: Array) -> onnx.TensorProto:
-    return proto.graph.initializer.add(name=name, data_type=CODES[array.dtype], dims=array.shape)
-
-
 def add_weights(proto: onnx.ModelProto, weights: Mapping[str, Array]) -> None:
     for name, array in weights.items():
         if array.dtype == BYTES:
             proto.graph.initializer.append(numpy_helper.from_array(array, name))
         else:
-            _add_header(proto, name, array).raw_data = array.tobytes()  # in place: no message above 2 GiB is copied
+            tensor = proto.graph.initializer.add(name=name, data_type=CODES[array.dtype], dims=array.shape)
+            tensor.raw_data = array.tobytes()  # in place, since a message above 2 GiB cannot be copied
+
+
+def _header(name: str, array: Array) -> onnx.TensorProto:
+    return onnx.TensorProto(name=name, data_type=CODES[array.dtype], dims=array.shape)
+
+
+def _raw(array: Array) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def _serialized(proto: onnx.ModelProto, weights: Mapping[str, Array]) -> Parts:
+    """The model with these weights too, in pieces that share their memory."""
+    parts: Parts = []
+    for part in fields(memoryview(proto.SerializeToString())):
+        if part.tag >> 3 != proto.GRAPH_FIELD_NUMBER:
+            parts.append(part.whole)
+            continue
+        graph: Parts = [part.payload]
+        for name, array in weights.items():
+            raw = as_field(onnx.TensorProto.RAW_DATA_FIELD_NUMBER, [_raw(array)])
+            graph += as_field(proto.graph.INITIALIZER_FIELD_NUMBER, [_header(name, array).SerializeToString(), *raw])
+        parts += as_field(proto.GRAPH_FIELD_NUMBER, graph)
+    return parts
 
 
 def write_model(proto: onnx.ModelProto, weights: Mapping[str, Array], path: Path) -> None:
-    """Adds the weights to `proto`, and writes it. If they are too large for one message, they go to PATH.data."""
-    beside, outside = path.with_name(f"{path.name}.data"), {}
-    if proto.ByteSize() + sum(array.nbytes for array in weights.values()) > LARGEST_MESSAGE:
-        outside = {name: x for name, x in weights.items() if x.dtype != BYTES and x.nbytes > _LARGEST_INLINE}
-    add_weights(proto, {name: array for name, array in weights.items() if name not in outside})
-    offset = 0
-    for name, array in outside.items():
-        tensor = _add_header(proto, name, array)
-        tensor.data_location = onnx.TensorProto.EXTERNAL
-        for key, value in (("location", beside.name), ("offset", offset), ("length", array.nbytes)):
-            tensor.external_data.add(key=key, value=str(value))
-        offset += array.nbytes
+    """Writes the model, and adds the weights to `proto`. If one message cannot hold them, they go to PATH.data."""
+    add_weights(proto, {name: array for name, array in weights.items() if array.dtype == BYTES})
+    inline = {name: array for name, array in weights.items() if array.dtype != BYTES}
+    beside, outside, offset = path.with_name(f"{path.name}.data"), [], 0
+    if proto.ByteSize() + sum(array.nbytes for array in inline.values()) > LARGEST_MESSAGE:
+        for name in [name for name, array in inline.items() if array.nbytes > _LARGEST_INLINE]:
+            outside.append(array := inline.pop(name))
+            tensor = _header(name, array)
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            for key, value in (("location", beside.name), ("offset", offset), ("length", array.nbytes)):
+                tensor.external_data.add(key=key, value=str(value))
+            proto.graph.initializer.append(tensor)
+            offset += array.nbytes
     with atomic_write(path) as file:
-        file.write(proto.SerializeToString())
+        file.writelines(_serialized(proto, inline))
         file.flush()  # so that a full disk is found while an earlier export still has its own data
         if outside:
             with atomic_write(beside) as data:
-                for array in outside.values():
-                    data.write(np.ascontiguousarray(array).data)
+                data.writelines(map(_raw, outside))
+    add_weights(proto, inline)

@@ -6,27 +6,40 @@ import numpy as np
 
 from caffe_lite.ops.dtypes import BOOL, BYTES, CODES, FLOAT16, FLOAT32, FLOAT64, INT16, INT32, INT64, UINT8, Array
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.proto.arguments import make_operator
+from caffe_lite.proto.arguments import add_numbers, make_argument, make_operator
 
-_FILLS = {FLOAT32: "", FLOAT64: "Double", INT16: "Int16", INT32: "Int", INT64: "Int64", BOOL: "Bool", BYTES: "String"}
+_FILLS = {
+    FLOAT32: "",
+    FLOAT64: "Double",
+    INT16: "Int16",
+    INT32: "Int",
+    INT64: "Int64",
+    BOOL: "Bool",
+    BYTES: "String",
+    UINT8: "ByteStringToUInt8",
+}
 
 
-def operators_making(name: str, array: Array) -> list[caffe2_pb2.OperatorDef]:
-    def fill(kind: str, values: object) -> caffe2_pb2.OperatorDef:
-        return make_operator(f"GivenTensor{kind}Fill", [], [name], {"shape": array.shape, "values": values})
-
+def add_fill(net: caffe2_pb2.NetDef, name: str, array: Array) -> None:
+    """Appends what makes a blob of this array. Its values go straight into the net: adding a message copies it."""
+    if array.dtype not in CODES:
+        raise ValueError(f"blob {name!r} is {array.dtype}, which no tensor holds")
     if array.dtype == FLOAT64:
         with np.errstate(over="ignore"):
             if not np.array_equal(array.astype(FLOAT32), array, equal_nan=True):
                 raise ValueError(f"blob {name!r} is float64, but a net holds float32: cast it, or export a database")
-    if array.dtype in _FILLS:
-        return [fill(_FILLS[array.dtype], array)]
-    if array.dtype == UINT8:
-        return [fill("ByteStringToUInt8", [array.tobytes()])]
     wide = f"{name}/wide"  # Caffe2 converts only out of place
-    if array.dtype == FLOAT16:
-        return [*operators_making(wide, array.astype(FLOAT32)), make_operator("FloatToHalf", [wide], [name])]
-    if array.dtype not in CODES:
-        raise ValueError(f"blob {name!r} is {array.dtype}, which no tensor holds")
-    narrow = make_operator("Cast", [wide], [name], {"to": CODES[array.dtype]})
-    return [*operators_making(wide, array.astype(INT32)), narrow]
+    if array.dtype in _FILLS:
+        net.op.append(make_operator(f"GivenTensor{_FILLS[array.dtype]}Fill", [], [name], {"shape": array.shape}))
+        if array.dtype == BYTES:
+            net.op[-1].arg.append(make_argument("values", array))
+        elif array.dtype == UINT8:
+            net.op[-1].arg.add(name="values").strings.append(array.tobytes())
+        else:
+            add_numbers(net.op[-1].arg.add(name="values"), array)
+    elif array.dtype == FLOAT16:
+        add_fill(net, wide, array.astype(FLOAT32))
+        net.op.append(make_operator("FloatToHalf", [wide], [name]))
+    else:
+        add_fill(net, wide, array.view(UINT8) if array.itemsize == 1 else array.astype(INT32))  # Cast wraps it back
+        net.op.append(make_operator("Cast", [wide], [name], {"to": CODES[array.dtype]}))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.ops.dtypes import Array
-from caffe_lite.ops.stored.fills import operators_making
+from caffe_lite.ops.stored.fills import add_fill
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.python.dataflow import free_ends
@@ -22,7 +22,7 @@ def add_tensor(net: caffe2_pb2.NetDef, name: BlobName, blob: Array) -> None:
     """Appends what makes a blob of this array."""
     if not isinstance(blob, np.ndarray):
         raise ValueError(f"blob {text_of(name)!r} holds no tensor")
-    net.op.extend(operators_making(text_of(name), blob))
+    add_fill(net, text_of(name), blob)
 
 
 def Export(workspace: Any, net: NetSource, params: Iterable[BlobName]) -> tuple[caffe2_pb2.NetDef, caffe2_pb2.NetDef]:
