@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from caffe_lite import load
 from caffe_lite.cli import images
 from caffe_lite.cli.arguments import add_files, add_shapes
@@ -51,7 +53,8 @@ def _to_onnx(options: argparse.Namespace) -> None:
     inputs = {name: each for name, each in model.expected.items() if name not in model.signature.candidates}
     for name, example in examples.items():
         known = model.expected.get(name, Expected())
-        inputs[name] = known if known.channel_count else replace(known, shape=getattr(example, "shape", example))
+        shape = example.shape if isinstance(example, np.ndarray) else example
+        inputs[name] = known if known.channel_count else replace(known, shape=shape)
     pixels = images.pixel_formats(inputs, options)
     graph = export(model, options.target, examples, free_batch=not options.fixed_batch, pixels=pixels).graph
     print_facts([*(("Input", _described(x)) for x in graph.input), *(("Output", _described(y)) for y in graph.output)])

@@ -132,10 +132,11 @@ def record_inputs(net: caffe2_pb2.NetDef, inputs: Mapping[str, Declared | None])
     """Notes in a predict net which blobs are its inputs. None leaves an input's type to the operators."""
     entries: list[dict[str, object]] = []
     for name, declared in inputs.items():
-        entries.append(entry := {"name": name})
+        entry: dict[str, object] = {"name": name}
         if declared and declared.dtype is not None:
             entry.update(dtype=name_of(declared.dtype), shape=declared.shape)
             entry.update(channels_last=declared.channels_last, pixels=asdict(declared.pixels))
+        entries.append(entry)
     argument = next((each for each in net.arg if each.name == _RECORD), None) or net.arg.add(name=_RECORD)
     argument.s = json.dumps(entries).encode()
 
