@@ -2,7 +2,11 @@
  *
  * A block of tiles is transformed once. Then each panel of output channels takes one product for every position in
  * a tile and is transformed back at once, so that the weights stream through in order and the products stay in cache.
+ *
+ * The transforms mix all of a tile's inputs, so one that is huge, infinite or NaN would spoil outputs whose windows
+ * don't hold it. Such an uneven tile is convolved directly. Only the tile's own inputs and the weights decide that.
  */
+#include <float.h>
 #include <string.h>
 
 #include "panel.h"
@@ -10,10 +14,19 @@
 #include "weights.h"
 #include "winograd_transforms.h"
 
-/* Scratch holds row pointers, a pixel of zeros, inputs [position][tile][channel] and sums [position][tile][column]. */
+enum { CHUNK = 8 /* input channels that are packed together */, DIRECT_CHUNK = 32 /* or convolved directly */ };
+
+/* For convolving tiles directly: a chunk's weights [channel][tap][column], and one tile's inputs [pixel][channel]. */
+typedef struct {
+    float weights[MOST_TAPS * MOST_TAPS * DIRECT_CHUNK * WIDEST_PANEL * VL], inputs[POSITIONS * DIRECT_CHUNK];
+    int32_t offsets[MOST_TAPS * MOST_TAPS * DIRECT_CHUNK];
+} direct_memory;
+
+/* Scratch holds row pointers, whether each tile is uneven, a pixel of zeros, the input channels' gains, inputs
+ * [position][tile][channel], sums [position][tile][column] and a direct_memory. */
 typedef struct {
     int64_t channels, tile_pitch, input_pitch, sum_pitch;
-    int64_t zeros, inputs, sums, end;
+    int64_t uneven, zeros, gains, inputs, sums, direct, end;
 } areas;
 
 static areas areas_of(const cl_layer *layer, int64_t tiles) {
@@ -21,26 +34,33 @@ static areas areas_of(const cl_layer *layer, int64_t tiles) {
     a.tile_pitch = cl_round_up(a.channels, VL);
     a.input_pitch = cl_odd_lines(tiles * a.tile_pitch);
     a.sum_pitch = cl_odd_lines(tiles * WIDEST_PANEL * VL);
-    a.zeros = cl_round_up(2 * tiles, CL_LINE);
-    a.inputs = a.zeros + cl_round_up(a.channels, CL_LINE);
+    a.uneven = 2 * tiles;
+    a.zeros = cl_round_up(a.uneven + tiles, CL_LINE);
+    a.gains = a.zeros + cl_round_up(a.channels, CL_LINE);
+    a.inputs = a.gains + cl_round_up(a.channels, CL_LINE);
     a.sums = a.inputs + layer->points * layer->points * a.input_pitch;
-    a.end = a.sums + layer->points * layer->points * a.sum_pitch;
+    a.direct = a.sums + layer->points * layer->points * a.sum_pitch;
+    a.end = a.direct + (int64_t)(sizeof(direct_memory) / sizeof(float));
     return a;
 }
 
+/* After the panels, the packed weights hold each part's largest weight for each input channel. */
+static int64_t largest_weights_at(const cl_layer *layer, int64_t part) {
+    int64_t panels = layer->points * layer->points * layer->inputs * cl_round_up(layer->outputs / layer->groups, VL);
+    return panels + part * (layer->inputs / layer->groups);
+}
+
 static cl_layout layout(const cl_layer *layer) {
-    int64_t columns = layer->outputs / layer->groups;
-    int64_t weights = layer->points * layer->points * layer->inputs * cl_round_up(columns, VL);
+    int64_t parts = layer->groups * panel_count(layer->outputs / layer->groups);
+    int64_t weights = largest_weights_at(layer, parts);
     return (cl_layout){
         .units_per_slab = cl_ceil_div(layer->x.steps, layer->tile),
-        .parts = layer->groups * panel_count(columns),
+        .parts = parts,
         .scratch_floats = areas_of(layer, layer->block).end,
         .weight_floats = weights,
         .unit_cost = 1 + weights / (4 * VL),
     };
 }
-
-enum { MOST_TAPS = 5, CHUNK = 8 /* input channels that are packed together */ };
 
 /* One row of positions at a time: all of them at once would be too many streams for one cache set. */
 CL_INLINE void transform_weights(float matrix[][MOST_POINTS], const float *kernels, int64_t count, int width,
@@ -63,6 +83,19 @@ CL_INLINE void transform_weights(float matrix[][MOST_POINTS], const float *kerne
             }
 }
 
+/* Each channel's largest weight, from kernels [channel][tap][column]. */
+CL_INLINE void find_largest(const float *kernels, int64_t count, int width, float *largest, int taps) {
+    for (int64_t c = 0; c < count; c++) {
+        vf found[MOST_TAPS];
+        CL_UNROLL for (int x = 0; x < taps; x++) found[x] = v_zero();
+        for (int v = 0; v < width; v += VL, kernels += taps * taps * VL)
+            CL_UNROLL for (int i = 0; i < taps * taps; i++)
+                found[i % taps] = v_max(found[i % taps], v_abs(v_load(kernels + i * VL)));
+        CL_UNROLL for (int x = 1; x < taps; x++) found[0] = v_max(found[0], found[x]);
+        largest[c] = v_largest(found[0]);
+    }
+}
+
 /* A panel is [position][input channel][output channel]. */
 static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, float *packed) {
     int points = (int)layer->points, taps = (int)layer->y.kernel;
@@ -72,6 +105,7 @@ static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, 
     float matrix[MOST_POINTS][MOST_POINTS], kernels[CHUNK * MOST_TAPS * MOST_TAPS * WIDEST_PANEL * VL];
     vf spoilt = v_zero();
     weight_matrix(points, taps, matrix);
+    float *largest = packed + largest_weights_at(layer, part);
     packed += (group * cl_round_up(columns, VL) + panel.first) * points * points * channels;
     for (int64_t c = 0; c < channels; c += CHUNK) {
         int64_t count = cl_min(CHUNK, channels - c), first = group * columns + panel.first;
@@ -79,9 +113,11 @@ static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, 
             spoilt = v_add(spoilt, read_weights(weights, first + v, panel.columns - v, c * taps * taps,
                                                 count * taps * taps, kernels + v, panel.width));
         CL_UNROLL for (int known = 3; known <= MOST_TAPS; known++)
-            if (taps == known)
+            if (taps == known) {
                 transform_weights(matrix, kernels, count, panel.width, packed + c * panel.width,
                                   channels * panel.width, points, known);
+                find_largest(kernels, count, panel.width, largest + c, known);
+            }
     }
     return v_sum(spoilt) == 0;
 }
@@ -102,22 +138,100 @@ CL_INLINE void next_corner(const cl_layer *layer, corner *at) {
     if ((at->y += layer->tile) >= layer->y.steps) at->y = 0, at->image++;
 }
 
-CL_INLINE void transform_inputs(const cl_layer *layer, const cl_work *work, const areas *a, int64_t group,
-                                corner at, int64_t count, int points) {
-    const float *pixels[MOST_POINTS * MOST_POINTS], *zeros = work->scratch + a->zeros;
-    int64_t channels = a->channels, whole = channels / VL * VL, pitch = a->input_pitch;
-    for (int64_t tile = 0; tile < count; tile++, next_corner(layer, &at)) {
-        for (int i = 0; i < points; i++) {
-            int64_t y = at.y + i - layer->y.before, x = at.x - layer->x.before;
-            int inside = y >= 0 && y < layer->y.size;
-            const float *row = inside ? cl_row(&work->input, at.image * layer->y.size + y) + group * channels : zeros;
-            CL_UNROLL for (int j = 0; j < points; j++, x++)
-                pixels[i * points + j] = inside && x >= 0 && x < layer->x.size ? row + x * work->input.pitch : zeros;
-        }
-        float *to = work->scratch + a->inputs + tile * a->tile_pitch;
-        for (int64_t c = 0; c < whole; c += VL) input_vector(pixels, c, VL, to + c, pitch, points);
-        if (whole < channels) input_vector(pixels, whole, (int)(channels - whole), to + whole, pitch, points);
+/* Points at a tile's input pixels from a channel on, or at zeros for those in the padding. */
+CL_INLINE void find_pixels(const cl_layer *layer, const cl_work *work, const areas *a, corner at, int64_t channel,
+                           const float **pixels, int points) {
+    const float *zeros = work->scratch + a->zeros;
+    for (int i = 0; i < points; i++) {
+        int64_t y = at.y + i - layer->y.before, x = at.x - layer->x.before;
+        int inside = y >= 0 && y < layer->y.size;
+        const float *row = inside ? cl_row(&work->input, at.image * layer->y.size + y) + channel : zeros;
+        CL_UNROLL for (int j = 0; j < points; j++, x++)
+            pixels[i * points + j] = inside && x >= 0 && x < layer->x.size ? row + x * work->input.pitch : zeros;
     }
+}
+
+/* A channel's gain is the square of its largest weight, as a share of the group's largest. */
+static void find_gains(const cl_layer *layer, int64_t group, int64_t channels, float *gains) {
+    int64_t panels = panel_count(layer->outputs / layer->groups);
+    const float *largest = layer->weights + largest_weights_at(layer, group * panels);
+    vf top = v_set(FLT_MIN);
+    for (int64_t c = 0; c < channels; c += VL) {
+        vf gain = v_zero();
+        for (int64_t i = 0; i < panels; i++) gain = v_max(gain, v_load_some(largest + i * channels + c, channels - c));
+        v_store(gains + c, gain);
+        top = v_max(top, gain);
+    }
+    vf scale = v_set(1 / v_largest(top));
+    for (int64_t c = 0; c < channels; c += VL) {
+        vf share = v_mul(v_load(gains + c), scale);
+        v_store(gains + c, v_mul(share, share));
+    }
+}
+
+CL_INLINE float pixel_energy(const float *pixel, const float *gains, int64_t channels) {
+    vf sum = v_zero();
+    for (int64_t c = 0; c < channels; c += VL) {
+        vf item = v_load_some(pixel + c, channels - c);
+        sum = v_fma(v_mul(item, item), v_load(gains + c), sum);
+    }
+    return v_sum(sum);
+}
+
+/* Whether some output's window is too quiet for the tile's transformed energy. A window counts without its last row
+ * and column, whose weights may be padding. One of zeros has no scale of its own, and counts as ones. */
+static int has_quiet_window(const cl_layer *layer, const float *const *pixels, const float *gains, int64_t channels,
+                            float energy, int height, int width) {
+    int points = (int)layer->points, side = (int)layer->y.kernel - 1;
+    float energies[POSITIONS], of_ones = 0;
+    for (int64_t c = 0; c < channels; c += VL) of_ones += v_sum(v_load(gains + c));
+    for (int y = 0; y < height + side - 1; y++)
+        for (int x = 0; x < width + side - 1; x++)
+            energies[y * points + x] = pixel_energy(pixels[y * points + x], gains, channels);
+    for (int y = 0; y < height; y++)
+        for (int x = 0; x < width; x++) {
+            float own = 0;
+            for (int i = 0; i < side; i++)
+                for (int j = 0; j < side; j++) own += energies[(y + i) * points + x + j];
+            if (!is_tolerable(energy, own == 0 ? of_ones : own, points)) return 1;
+        }
+    return 0;
+}
+
+/* A few channels of one pixel in each window nearly always show that none is too quiet. */
+CL_INLINE int is_uneven(const cl_layer *layer, const float *const *pixels, const float *gains, int64_t channels,
+                        float energy, corner at, int points) {
+    int height = (int)cl_min(layer->tile, layer->y.steps - at.y), side = (int)layer->y.kernel - 1;
+    int width = (int)cl_min(layer->tile, layer->x.steps - at.x);
+    for (int y = side - 1; y < height + side - 1; y += side)
+        for (int x = side - 1; x < width + side - 1; x += side) {
+            const float *pixel = pixels[y * points + x];
+            if (!is_tolerable(energy, pixel_energy(pixel, gains, cl_min(channels, VL)), points) &&
+                !is_tolerable(energy, pixel_energy(pixel, gains, channels), points))
+                return has_quiet_window(layer, pixels, gains, channels, energy, height, width);
+        }
+    return 0;
+}
+
+/* Returns how many of the tiles are uneven. */
+CL_INLINE int64_t transform_inputs(const cl_layer *layer, const cl_work *work, const areas *a, int64_t group,
+                                   corner at, int64_t count, int points) {
+    const float *pixels[POSITIONS], *gains = work->scratch + a->gains;
+    int64_t channels = a->channels, whole = channels / VL * VL, pitch = a->input_pitch, found = 0;
+    for (int64_t tile = 0; tile < count; tile++, next_corner(layer, &at)) {
+        find_pixels(layer, work, a, at, group * channels, pixels, points);
+        float *to = work->scratch + a->inputs + tile * a->tile_pitch;
+        vf energy = v_zero();
+        for (int64_t c = 0; c < channels; c += VL) {
+            if (c < whole) input_vector(pixels, c, VL, to + c, pitch, points);
+            else input_vector(pixels, c, (int)(channels - c), to + c, pitch, points);
+            energy = v_fma(transformed_energy(to + c, pitch, points), v_load(gains + c), energy);
+        }
+        int uneven = is_uneven(layer, pixels, gains, channels, v_sum(energy), at, points);
+        work->scratch[a->uneven + tile] = (float)uneven;
+        found += uneven;
+    }
+    return found;
 }
 
 /* One output row of a tile, through the residual and the activation. */
@@ -137,53 +251,79 @@ CL_INLINE void finish_row(const cl_work *work, const cl_activation *activation, 
     }
 }
 
-/* Every input of a tile reaches one of these nine positions, in every output channel. */
-CL_INLINE int inputs_were_finite(const float *sums, int64_t sum_pitch, int points) {
-    const int positions[] = {0, 1, points - 1};
-    float total = 0;
-    CL_UNROLL for (int i = 0; i < 9; i++) total += sums[(positions[i / 3] * points + positions[i % 3]) * sum_pitch];
-    return total - total == 0;
+/* Lists the weights of a chunk of channels, and returns their number. It leaves out those that are zero in the whole
+ * panel: they may be padding, which an infinite input must not meet. */
+static int64_t recover_weights(const cl_layer *layer, const float *transformed, int64_t channels, int width,
+                               int64_t count, direct_memory *memory) {
+    int points = (int)layer->points, taps = (int)layer->y.kernel;
+    vf matrix[MOST_TAPS][MOST_POINTS], kernels[WIDEST_PANEL][MOST_TAPS * MOST_TAPS];
+    int64_t depth = 0;
+    recovery_matrix(points, taps, matrix);
+    for (int c = 0; c < count; c++) {
+        for (int v = 0; v < width; v += VL)
+            recover_kernel(matrix, transformed + c * width + v, channels * width, points, taps, kernels[v / VL]);
+        for (int i = 0; i < taps * taps; i++) {
+            vf size = v_zero();
+            for (int v = 0; v < width; v += VL) {
+                v_store(memory->weights + depth * width + v, kernels[v / VL][i]);
+                size = v_add(size, v_abs(kernels[v / VL][i]));
+            }
+            if (v_sum(size) != 0) memory->offsets[depth++] = (i / taps * points + i % taps) * DIRECT_CHUNK + c;
+        }
+    }
+    return depth;
 }
 
-/* The transforms would spread an infinity or a NaN over the whole tile, so such a tile is convolved tap by tap. */
-static void convolve_tile(const cl_layer *layer, const cl_work *work, cl_panel panel, const float *weights, corner at) {
-    int points = (int)layer->points, taps = (int)layer->y.kernel, size = (int)layer->tile;
-    int height = (int)cl_min(size, layer->y.steps - at.y), width = (int)cl_min(size, layer->x.steps - at.x);
-    int64_t channels = layer->inputs / layer->groups, first = panel.first / (layer->outputs / layer->groups) * channels;
-    for (int v = 0; v < panel.columns; v += VL) {
-        vf out[MOST_POINTS][MOST_POINTS], kernel[MOST_POINTS][MOST_POINTS];
-        for (int i = 0; i < MOST_POINTS * MOST_POINTS; i++)
-            out[i / MOST_POINTS][i % MOST_POINTS] = v_bias(layer->bias, panel.first + v);
-        for (int64_t c = 0; c < channels; c++) {
-            recover_kernel(weights + c * panel.width + v, channels * panel.width, points, taps, kernel);
-            for (int i = 0; i < height + taps - 1; i++)
-                for (int j = 0; j < width + taps - 1; j++) {
-                    int64_t row = at.y + i - layer->y.before, column = at.x + j - layer->x.before;
-                    if (row < 0 || row >= layer->y.size || column < 0 || column >= layer->x.size) continue;
-                    vf item = v_set(
-                        cl_row(&work->input, at.image * layer->y.size + row)[column * work->input.pitch + first + c]);
-                    for (int64_t y = cl_max(0, i - taps + 1); y < cl_min(height, i + 1); y++)
-                        for (int64_t x = cl_max(0, j - taps + 1); x < cl_min(width, j + 1); x++)
-                            out[y][x] = v_fma(item, kernel[i - y][j - x], out[y][x]);
-                }
+/* Replaces the uneven tiles' sums with their outputs, pixel i at position i. */
+static void convolve_uneven(const cl_layer *layer, const cl_work *work, const areas *a, int64_t group, int width,
+                            const float *transformed, corner first, int64_t tiles) {
+    int points = (int)layer->points, size = (int)layer->tile;
+    direct_memory *memory = (direct_memory *)(work->scratch + a->direct);
+    const float *windows[POSITIONS], *pixels[POSITIONS];
+    for (int i = 0; i < size * size; i++) windows[i] = memory->inputs + (i / size * points + i % size) * DIRECT_CHUNK;
+    cl_product product = {.rows = windows, .offsets = memory->offsets, .weights = memory->weights, .columns = width,
+                          .activation = &no_activation, .output_pitch = a->sum_pitch, .residual_pitch = a->sum_pitch};
+    for (int64_t c = 0; c < a->channels; c += DIRECT_CHUNK) {
+        int64_t count = cl_min(DIRECT_CHUNK, a->channels - c);
+        product.depth = recover_weights(layer, transformed + c * width, a->channels, width, count, memory);
+        corner at = first;
+        for (int64_t tile = 0; tile < tiles; tile++, next_corner(layer, &at)) {
+            if (!work->scratch[a->uneven + tile]) continue;
+            find_pixels(layer, work, a, at, group * a->channels + c, pixels, points);
+            for (int i = 0; i < points * points; i++)
+                for (int k = 0; k < count; k += VL)
+                    v_store(memory->inputs + i * DIRECT_CHUNK + k, v_load_some(pixels[i] + k, count - k));
+            product.output = work->scratch + a->sums + tile * width;
+            product.residual = c ? product.output : NULL;
+            multiply_panel(&product, size * size);
         }
-        for (int y = 0; y < height; y++) {
-            int64_t row = at.image * layer->y.steps + at.y + y;
-            float *to = cl_row(&work->output, row) + at.x * work->output.pitch;
-            finish_row(work, &layer->activation, out[y], to, row, at.x, panel.first + v, panel.columns - v, width,
+    }
+}
+
+static void finish_uneven(const cl_layer *layer, const cl_work *work, const float *sums, int64_t sum_pitch,
+                          cl_panel panel, corner at) {
+    int size = (int)layer->tile, width = (int)cl_min(size, layer->x.steps - at.x);
+    for (int y = 0; y < cl_min(size, layer->y.steps - at.y); y++) {
+        int64_t row = at.image * layer->y.steps + at.y + y;
+        float *to = cl_row(&work->output, row) + at.x * work->output.pitch;
+        for (int v = 0; v < panel.columns; v += VL) {
+            vf out[MOST_POINTS], bias = v_bias(layer->bias, panel.first + v);
+            for (int x = 0; x < MOST_POINTS; x++)
+                out[x] = x < width ? v_add(v_load(sums + (y * size + x) * sum_pitch + v), bias) : bias;
+            finish_row(work, &layer->activation, out, to, row, at.x, panel.first + v, panel.columns - v, width,
                        MOST_POINTS);
         }
     }
 }
 
 CL_INLINE void transform_outputs(const cl_layer *layer, const cl_work *given, const areas *a, cl_panel panel,
-                                 const float *weights, corner at, int64_t count, int points, int size) {
+                                 corner at, int64_t count, int points, int size) {
     const cl_activation activation = layer->activation; /* the stores cannot change copies */
     const cl_work own = *given, *work = &own;
     int64_t sum_pitch = a->sum_pitch, pitch = work->output.pitch;
     for (int64_t tile = 0; tile < count; tile++, next_corner(layer, &at)) {
-        if (!inputs_were_finite(work->scratch + a->sums + tile * panel.width, sum_pitch, points)) {
-            convolve_tile(layer, given, panel, weights, at);
+        if (work->scratch[a->uneven + tile]) {
+            finish_uneven(layer, given, work->scratch + a->sums + tile * panel.width, sum_pitch, panel, at);
             continue;
         }
         int height = (int)cl_min(size, layer->y.steps - at.y), width = (int)cl_min(size, layer->x.steps - at.x);
@@ -213,18 +353,19 @@ CL_INLINE void transform_outputs(const cl_layer *layer, const cl_work *given, co
     }
 }
 
-static void inputs_of_block(const cl_layer *layer, const cl_work *work, const areas *a, int64_t group, corner at,
-                            int64_t count) {
-    if (layer->points == 4) transform_inputs(layer, work, a, group, at, count, 4);
-    else if (layer->points == 6) transform_inputs(layer, work, a, group, at, count, 6);
-    else transform_inputs(layer, work, a, group, at, count, 8);
+static int64_t inputs_of_block(const cl_layer *layer, const cl_work *work, const areas *a, int64_t group, corner at,
+                               int64_t count) {
+    find_gains(layer, group, a->channels, work->scratch + a->gains);
+    if (layer->points == 4) return transform_inputs(layer, work, a, group, at, count, 4);
+    if (layer->points == 6) return transform_inputs(layer, work, a, group, at, count, 6);
+    return transform_inputs(layer, work, a, group, at, count, 8);
 }
 
-static void outputs_of_block(const cl_layer *layer, const cl_work *work, const areas *a, cl_panel panel,
-                             const float *weights, corner at, int64_t count) {
+static void outputs_of_block(const cl_layer *layer, const cl_work *work, const areas *a, cl_panel panel, corner at,
+                             int64_t count) {
 #define FORM(POINTS, TILE)                              \
     if (layer->points == POINTS && layer->tile == TILE) \
-        transform_outputs(layer, work, a, panel, weights, at, count, POINTS, TILE);
+        transform_outputs(layer, work, a, panel, at, count, POINTS, TILE);
     FORM(4, 2) FORM(6, 2) FORM(6, 3) FORM(6, 4) FORM(8, 4) FORM(8, 5) FORM(8, 6)
 }
 
@@ -242,24 +383,28 @@ static void run(const cl_layer *layer, const cl_work *work) {
         memset(work->scratch + a.zeros, 0, (size_t)a.channels * sizeof(float));
         cl_product product = {
             .rows = rows, .offsets = layer->offsets, .in_order = 1, .depth = a.channels, .activation = &no_activation};
-        for (int64_t part = work->first_part; part < work->end_part; part++) {
+        for (int64_t part = work->first_part, uneven = 0; part < work->end_part; part++) {
             int64_t group = part / panels;
-            if (part == work->first_part || part % panels == 0) inputs_of_block(layer, work, &a, group, at, count);
+            if (part == work->first_part || part % panels == 0)
+                uneven = inputs_of_block(layer, work, &a, group, at, count);
             cl_panel panel = panel_at(columns, part % panels);
             int64_t matrix_floats = a.channels * panel.width;
-            product.weights =
+            const float *weights =
                 layer->weights + (group * cl_round_up(columns, VL) + panel.first) * positions * a.channels;
+            product.weights = weights;
             product.output_pitch = product.columns = panel.width;
             fetch_during(&product, count, product.weights + cl_max(FETCH_FLOATS, matrix_floats), matrix_floats);
-            for (int64_t position = 0; position < positions; position++, product.weights += matrix_floats) {
+            for (int64_t position = 0; position < positions && uneven < count; position++) {
                 product.shift = position * a.input_pitch;
                 product.output = work->scratch + a.sums + position * a.sum_pitch;
                 multiply_panel(&product, count);
+                product.weights += matrix_floats;
                 product.ahead = product.ahead_end;
                 product.ahead_end += (uintptr_t)matrix_floats * sizeof(float);
             }
+            if (uneven) convolve_uneven(layer, work, &a, group, panel.width, weights, at, count);
             panel.first += group * columns;
-            outputs_of_block(layer, work, &a, panel, product.weights - positions * matrix_floats, at, count);
+            outputs_of_block(layer, work, &a, panel, at, count);
         }
     }
 }

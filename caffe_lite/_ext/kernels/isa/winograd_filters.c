@@ -2,12 +2,17 @@
  *
  * A block of tiles of x and of dy is transformed once, by all threads. Then each piece of the filters takes one product
  * over the block for every position in a tile, and is transformed back at once, so that the products stay in cache.
+ *
+ * The transforms multiply every input of a tile by every error, so a huge one would spoil taps that it has no part in,
+ * as when a no-data mark's errors are masked. A channel whose taps are too small for its products is summed directly.
  */
+#include <string.h>
+
 #include "correlation.h"
 #include "pool.h"
 #include "winograd_transforms.h"
 
-enum { MOST_TILES = 128, PIECE = 48 /* input channels */, TILES_A_TASK = 8, POSITIONS = MOST_POINTS * MOST_POINTS };
+enum { MOST_TILES = 128, PIECE = 48 /* input channels */, TILES_A_TASK = 8 };
 
 /* The block's inputs are [vector of channels][position][tile][lane], and its errors [panel][position][tile][column]. */
 typedef struct {
@@ -61,19 +66,23 @@ CL_INLINE void error_vector(const float *const *pixels, int64_t c, int present, 
     }
 }
 
+CL_INLINE void find_tile(const job *all, int64_t tile, const float **inputs, const float **errors, int points,
+                         int size) {
+    const cl_axis *ay = &all->shape->y, *ax = &all->shape->x;
+    int64_t channels = all->shape->groups * all->channels, columns = all->shape->groups * all->shape->columns;
+    int64_t image = tile / all->across / all->down;
+    int64_t top = tile / all->across % all->down * size, left = tile % all->across * size;
+    find_square(all, all->x + image * ay->size * ax->size * channels, ay->size, ax->size, channels, top - ay->before,
+                left - ax->before, points, inputs);
+    find_square(all, all->dy + image * ay->steps * ax->steps * columns, ay->steps, ax->steps, columns, top, left, size,
+                errors);
+}
+
 /* A few tiles, a vector of channels at a time, so that each position's stores fill whole cache lines. */
 CL_INLINE void transform_tiles(const job *all, int64_t begin, int64_t count, int points, int size) {
-    const cl_axis *ay = &all->shape->y, *ax = &all->shape->x;
     const float *inputs[TILES_A_TASK][POSITIONS], *errors[TILES_A_TASK][POSITIONS];
-    int64_t channels = all->channels, columns = all->shape->columns, groups = all->shape->groups;
-    for (int64_t i = 0, tile = all->first + begin; i < count; i++, tile++) {
-        int64_t image = tile / all->across / all->down;
-        int64_t top = tile / all->across % all->down * size, left = tile % all->across * size;
-        find_square(all, all->x + image * ay->size * ax->size * groups * channels, ay->size, ax->size,
-                    groups * channels, top - ay->before, left - ax->before, points, inputs[i]);
-        find_square(all, all->dy + image * ay->steps * ax->steps * groups * columns, ay->steps, ax->steps,
-                    groups * columns, top, left, size, errors[i]);
-    }
+    int64_t channels = all->channels, columns = all->shape->columns;
+    for (int64_t i = 0; i < count; i++) find_tile(all, all->first + begin + i, inputs[i], errors[i], points, size);
     for (int64_t c = 0; c < channels; c += VL)
         for (int64_t i = 0; i < count; i++)
             input_vector(inputs[i], c, (int)cl_min(VL, channels - c),
@@ -88,22 +97,87 @@ CL_INLINE void transform_tiles(const job *all, int64_t begin, int64_t count, int
     }
 }
 
-/* Takes one channel's products back to its taps, and adds them to the earlier blocks'. */
-CL_INLINE void add_taps(const job *all, const float *products, int64_t pitch, float *to, int64_t tap_pitch, int points,
-                        int taps) {
+typedef vf panel_taps[WIDEST_PANEL][MOST_TAPS * MOST_TAPS];
+
+/* Takes a vector of one channel's products back to its taps. */
+CL_INLINE void find_taps(const job *all, const float *products, int64_t pitch, vf *found, int points, int taps) {
     vf half[MOST_POINTS][MOST_POINTS], line[MOST_POINTS], result[MOST_POINTS];
     for (int y = 0; y < points; y++) {
         CL_UNROLL for (int x = 0; x < points; x++) line[x] = v_load(products + (y * points + x) * pitch);
         transform_to_taps(all->matrix, line, half[y], points, taps);
     }
-    for (int x = 0; x < taps; x++) {
+    CL_UNROLL for (int x = 0; x < taps; x++) {
         CL_UNROLL for (int y = 0; y < points; y++) line[y] = half[y][x];
         transform_to_taps(all->matrix, line, result, points, taps);
-        CL_UNROLL for (int y = 0; y < taps; y++) {
-            float *sum = to + (y * taps + x) * tap_pitch;
-            v_store(sum, all->first ? v_add(v_load(sum), result[y]) : result[y]);
-        }
+        CL_UNROLL for (int y = 0; y < taps; y++) found[y * taps + x] = result[y];
     }
+}
+
+static int has_quiet_tap(panel_taps found, int vectors, float energy, int points, int taps) {
+    for (int i = 0; i < taps * taps; i++) {
+        vf own = v_zero();
+        for (int v = 0; v < vectors; v++) own = v_fma(found[v][i], found[v][i], own);
+        if (!is_tolerable(energy, v_sum(own), points)) return 1;
+    }
+    return 0;
+}
+
+/* One channel's taps over the block, directly. A channel that is nearly all zeros often comes here, and skips them
+ * if all else is finite. */
+static void sum_taps(const job *all, int64_t channel, cl_panel panel, int finite, panel_taps found) {
+    int points = all->points, taps = all->taps, size = all->size;
+    const float *inputs[POSITIONS], *errors[POSITIONS];
+    memset(found, 0, sizeof(panel_taps));
+    for (int64_t tile = all->first; tile < all->first + all->count; tile++) {
+        find_tile(all, tile, inputs, errors, points, size);
+        for (int y = 0; y < points; y++)
+            for (int x = 0; x < points; x++) {
+                float item = inputs[y * points + x][channel];
+                if (finite && item == 0) continue;
+                for (int64_t i = cl_max(0, y - size + 1); i < cl_min(taps, y + 1); i++)
+                    for (int64_t j = cl_max(0, x - size + 1); j < cl_min(taps, x + 1); j++) {
+                        const float *error = errors[(y - i) * size + x - j];
+                        for (int v = 0; v < panel.columns && error != all->zeros; v += VL) {
+                            vf *sum = &found[v / VL][i * taps + j];
+                            *sum = v_fma(v_set(item), v_load_some(error + panel.first + v, panel.columns - v), *sum);
+                        }
+                    }
+            }
+    }
+}
+
+CL_INLINE void store_taps(const vf *found, float *to, int64_t pitch, int adds, int taps) {
+    CL_UNROLL for (int i = 0; i < taps * taps; i++, to += pitch)
+        v_store(to, adds ? v_add(v_load(to), found[i]) : found[i]);
+}
+
+CL_INLINE float least_energy(const vf *found, int taps) {
+    vf least = v_abs(found[0]);
+    CL_UNROLL for (int i = 1; i < taps * taps; i++) least = v_min(least, v_abs(found[i]));
+    return v_sum(v_mul(least, least));
+}
+
+/* Adds one channel's taps to the earlier blocks'. The first vector nearly always shows that none is too quiet. */
+CL_INLINE void add_taps(const job *all, const float *products, int64_t pitch, int64_t channel, cl_panel panel,
+                        int points, int taps) {
+    const cl_correlation *shape = all->shape;
+    float *to = panel_sums(shape, all->sums, 0, panel) + channel * shape->channel_step * panel.width;
+    int64_t tap_pitch = shape->tap_step * panel.width;
+    int vectors = panel.width / VL, adds = all->first > 0, v;
+    vf energies = v_zero();
+    for (v = 0; v < vectors; v++) energies = v_add(energies, transformed_energy(products + v * VL, pitch, points));
+    float energy = v_sum(energies);
+    for (v = 0; v < vectors; v++) {
+        vf results[MOST_TAPS * MOST_TAPS];
+        find_taps(all, products + v * VL, pitch, results, points, taps);
+        if (v == 0 && !is_tolerable(energy, least_energy(results, taps), points)) break;
+        store_taps(results, to + v * VL, tap_pitch, adds, taps);
+    }
+    if (v) return;
+    panel_taps found;
+    for (v = 0; v < vectors; v++) find_taps(all, products + v * VL, pitch, found[v], points, taps);
+    if (has_quiet_tap(found, vectors, energy, points, taps)) sum_taps(all, channel, panel, energy < INFINITY, found);
+    for (v = 0; v < vectors; v++) store_taps(found[v], to + v * VL, tap_pitch, adds, taps);
 }
 
 #define FORMS(X) X(4, 2) X(6, 2) X(6, 4) X(8, 4)
@@ -139,15 +213,12 @@ static int multiply_task(void *context, int64_t task) {
         fetch_during(&product, count, product.weights + matrix_floats, matrix_floats);
         multiply_panel(&product, count);
     }
-    for (int64_t i = 0; i < count; i++)
-        for (int v = 0; v < panel.width; v += VL) {
-            const float *from = products + i * panel.width + v;
-            float *to = panel_sums(shape, all->sums, 0, panel) + (first + i) * shape->channel_step * panel.width + v;
-#define ADD_TAPS(POINTS, SIZE)                     \
+    for (int64_t i = 0; i < count; i++) {
+#define ADD_TAPS(POINTS, SIZE)                      \
     if (all->points == POINTS && all->size == SIZE) \
-        add_taps(all, from, pitch, to, shape->tap_step * panel.width, POINTS, POINTS - SIZE + 1);
-            FORMS(ADD_TAPS)
-        }
+        add_taps(all, products + i * panel.width, pitch, first + i, panel, POINTS, POINTS - SIZE + 1);
+        FORMS(ADD_TAPS)
+    }
     return 0;
 }
 

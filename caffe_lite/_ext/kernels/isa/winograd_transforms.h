@@ -6,9 +6,11 @@
 #ifndef CL_WINOGRAD_TRANSFORMS_H
 #define CL_WINOGRAD_TRANSFORMS_H
 
+#include <math.h>
+
 #include "simd/simd.h"
 
-enum { MOST_POINTS = 8 };
+enum { MOST_POINTS = 8, POSITIONS = MOST_POINTS * MOST_POINTS, MOST_TAPS = 5 };
 
 CL_INLINE double pair_point(int points, int pair) {
     if (points == 6) return pair ? 1.4142135623730951 : 0.7071067811865476;
@@ -61,6 +63,23 @@ CL_INLINE void input_vector(const float *const *pixels, int64_t c, int present, 
     }
 }
 
+/* The sum of squares at nine of a tile's positions, one or more of which each of its inputs reaches. */
+CL_INLINE vf transformed_energy(const float *positions, int64_t pitch, int points) {
+    const int lines[] = {0, 1, points - 1};
+    vf sums[3] = {v_zero(), v_zero(), v_zero()};
+    CL_UNROLL for (int i = 0; i < 9; i++) {
+        vf item = v_load(positions + (lines[i / 3] * points + lines[i % 3]) * pitch);
+        sums[i % 3] = v_fma(item, item, sums[i % 3]);
+    }
+    return v_add(v_add(sums[0], sums[1]), sums[2]);
+}
+
+/* The transforms leave rounding errors in proportion to that energy in every result. Where it is more than this many
+ * times the energy that a result depends on, they could pass about 3e-4 of the result. NaN is never tolerable. */
+CL_INLINE int is_tolerable(float transformed, float own, int points) {
+    return transformed < INFINITY && transformed <= own * (points == 4 ? 1 << 16 : points == 6 ? 1 << 17 : 1 << 19);
+}
+
 /* y[i] is the sum of m[j] times point j to the power i. */
 CL_INLINE void transform_output(const vf *m, vf *y, int points, int tile) {
     CL_UNROLL for (int pair = 0; pair < points / 2 - 1; pair++) {
@@ -110,29 +129,36 @@ CL_INLINE void transform_to_taps(const float matrix[][MOST_POINTS], const vf *m,
     }
 }
 
-/* The inverse of that matrix along one line: tap j is what a tile's first output gives for an impulse at j. */
-static inline void recover_taps(const vf *transformed, vf *taps, int points, int count) {
-    for (int j = 0; j < count; j++) {
-        vf impulse[MOST_POINTS], response[MOST_POINTS];
+/* The inverse of that matrix: tap j is what a tile's first output gives for an impulse at j. */
+CL_INLINE void recovery_matrix(int points, int taps, vf matrix[][MOST_POINTS]) {
+    for (int j = 0; j < taps; j++) {
+        vf impulse[MOST_POINTS];
         for (int i = 0; i < MOST_POINTS; i++) impulse[i] = v_set(i == j);
-        transform_input(impulse, response, points);
-        taps[j] = v_zero();
-        for (int i = 0; i < points - 1; i++) taps[j] = v_fma(response[i], transformed[i], taps[j]);
+        transform_input(impulse, matrix[j], points);
     }
 }
 
-/* A kernel's weights, from the transformed ones that lie `pitch` floats apart. */
-static inline void recover_kernel(const float *transformed, int64_t pitch, int points, int taps,
-                                  vf kernel[][MOST_POINTS]) {
-    vf line[MOST_POINTS], half[MOST_POINTS][MOST_POINTS];
-    for (int x = 0; x < points; x++) {
-        for (int y = 0; y < points; y++) line[y] = v_load(transformed + (y * points + x) * pitch);
-        recover_taps(line, half[x], points, taps);
+CL_INLINE vf recover_tap(const vf *response, const vf *transformed, int points) {
+    vf tap = v_zero();
+    for (int i = 0; i < points - 1; i++) tap = v_fma(response[i], transformed[i], tap);
+    return tap;
+}
+
+/* A kernel's weights, from the transformed ones that lie `pitch` floats apart. One that is zero but for rounding
+ * becomes zero again, since it may multiply a huge input. */
+CL_INLINE void recover_kernel(vf matrix[][MOST_POINTS], const float *transformed, int64_t pitch, int points, int taps,
+                              vf *kernel) {
+    vf line[MOST_POINTS], half[MOST_POINTS][MOST_POINTS], size = v_zero();
+    for (int x = 0; x < points - 1; x++) {
+        for (int y = 0; y < points - 1; y++) line[y] = v_load(transformed + (y * points + x) * pitch);
+        for (int y = 0; y < taps; y++) half[y][x] = recover_tap(matrix[y], line, points);
     }
-    for (int y = 0; y < taps; y++) {
-        for (int x = 0; x < points; x++) line[x] = half[x][y];
-        recover_taps(line, kernel[y], points, taps);
+    for (int i = 0; i < taps * taps; i++) {
+        kernel[i] = recover_tap(matrix[i % taps], half[i / taps], points);
+        size = v_max(size, v_abs(kernel[i]));
     }
+    vf noise = v_mul(size, v_set(points == 8 ? 3e-5f : 8e-6f));
+    for (int i = 0; i < taps * taps; i++) kernel[i] = v_select(v_less(v_abs(kernel[i]), noise), v_zero(), kernel[i]);
 }
 
 #endif
