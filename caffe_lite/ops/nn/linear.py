@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 # Up to this many rows, reading the weights once as they are beats a packed copy.
 FEW_ROWS = 4
+PRODUCTS_AT_ONCE = 1 << 31  # of float64; about a tenth of a second on one core
 
 
 def swapped_if(swap: bool, first: T, second: T) -> tuple[T, T]:
@@ -29,6 +30,24 @@ def swapped_if(swap: bool, first: T, second: T) -> tuple[T, T]:
 def as_matrices(array: Array, shape: Shape, transposed: bool) -> Array:
     """For float64, which NumPy multiplies."""
     return array.reshape(shape).swapaxes(-1, -2) if transposed else array.reshape(shape)
+
+
+def multiply(left: Array, right: Array) -> Array:
+    """`left @ right` for stacks of matrices, in pieces between which Ctrl-C can act."""
+    stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    result = np.empty((*stack, left.shape[-2], right.shape[-1]), left.dtype)
+    left, right = (np.broadcast_to(each, (*stack, *each.shape[-2:])) for each in (left, right))
+    pieces = [(left, right, result)]
+    while pieces:
+        a, b, c = pieces.pop()
+        if c.size * a.shape[-1] <= PRODUCTS_AT_ONCE or c.size == 1:
+            np.matmul(a, b, out=c)
+            continue
+        axis = int(np.argmax(c.shape[:-2] if math.prod(c.shape[:-2]) > 1 else c.shape)) - c.ndim
+        lefts = [a, a] if axis == -1 else np.array_split(a, 2, axis)
+        rights = [b, b] if axis == -2 else np.array_split(b, 2, axis)
+        pieces += zip(lefts, rights, np.array_split(c, 2, axis))
+    return result
 
 
 def reads_in_place(rows: int, columns: int, depth: int, transposed: bool) -> bool:
@@ -159,7 +178,7 @@ class Product(Operator):
 
             def compute(*arrays: Array) -> Array:
                 left, right = map(as_matrices, arrays, shapes, (self.trans_a, self.trans_b))
-                return np.reshape(left @ right, y.shape)
+                return multiply(left, right).reshape(y.shape)
 
             return in_python(compute)
         return stacked_product(stack, *shapes, self.trans_a, self.trans_b)

@@ -75,3 +75,10 @@ def test_random_products(seed):
     assert_same(run("MatMul", [a.T if flip_a else a, b.T if flip_b else b], trans_a=flip_a, trans_b=flip_b)[0], want)
     assert_same(run("FC", [a, b.T, bias])[0], want + bias)
     assert_same(run("FCTransposed", [a, b, bias])[0], want + bias)
+
+
+@pytest.mark.parametrize(("a", "b"), [((9, 5), (5, 13)), ((3, 1, 4, 5), (2, 5, 6)), ((1, 40), (40, 1))])
+def test_a_long_float64_product_is_made_in_pieces(a, b, monkeypatch):
+    monkeypatch.setattr("caffe_lite.ops.nn.linear.PRODUCTS_AT_ONCE", 20)
+    a, b = floats(*a, dtype=float), floats(*b, dtype=float)
+    assert_same(run("BatchMatMul", [a, b], broadcast=1)[0], a @ b, 1e-12)

@@ -17,6 +17,7 @@ from caffe_lite.ops.nn.linear import (
     as_matrices,
     live_matrix,
     matrix_layer,
+    multiply,
     reads_in_place,
     stacked_product,
     swapped_if,
@@ -135,7 +136,7 @@ class BatchMatMulGradient(StackedProduct):
                 found = []
                 for array, axes, (operands, *flips) in zip(arrays, repeats, products):
                     left, right = (as_matrices(arrays[at], shapes[at], flip) for at, flip in zip(operands, flips))
-                    found.append(np.sum(left @ right, axes).reshape(array.shape))
+                    found.append(np.sum(multiply(left, right), axes).reshape(array.shape))
                 return found
 
             return in_python(compute)
