@@ -7,6 +7,7 @@ cdef extern from "norm.h" nogil:
         double mean
         double squares
 
+    bint cl_is_extreme(double factor)
     void cl_merge_moments(cl_moments* into, cl_moments more)
 
     ctypedef struct cl_channels:

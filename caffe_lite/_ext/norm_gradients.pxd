@@ -8,10 +8,10 @@ cdef extern from "norm_gradients.h" nogil:
         double products
 
     ctypedef struct cl_mix:
-        float scale
-        float center
-        float slope
-        float shift
+        double scale
+        double center
+        double slope
+        double shift
 
     ctypedef struct cl_norm_gradients:
         void (*softmax)(const float* y, const float* dy, float* dx, int64_t rows, int64_t count) noexcept nogil

@@ -17,6 +17,14 @@ CL_INLINE void cl_merge_moments(cl_moments *into, cl_moments more) {
     into->count += more.count;
 }
 
+/* Whether values that this factor standardises are so large or small that only doubles can work with them. */
+CL_INLINE int cl_is_extreme(double factor) { return factor < 1e-9 || factor > 1e9; }
+
+/* The same for LRN, given the largest magnitude. */
+CL_INLINE int cl_is_extreme_locally(float largest, float bias) {
+    return largest > 1e9f || (largest < 1e-9f && bias < 1e-18f);
+}
+
 /* Coefficients for a tensor [..., channels, inner], one of each for a channel. */
 typedef struct cl_channels {
     int64_t channels, inner;

@@ -11,7 +11,7 @@ typedef struct cl_sums {
 
 /* dx = dy * scale + (x - center) * slope + shift */
 typedef struct cl_mix {
-    float scale, center, slope, shift;
+    double scale, center, slope, shift;
 } cl_mix;
 
 typedef struct cl_norm_gradients {

@@ -1,6 +1,6 @@
 """The CPU loops of the loss family."""
 
-from libc.math cimport NAN, fabs, logf
+from libc.math cimport NAN, fabs, logf, sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from caffe_lite._ext cimport cpu
@@ -192,6 +192,44 @@ cdef class TwoClasses(Kernel):
         cdef int64_t at
         for at in range(call.inputs[0].size):
             y[2 * at], y[2 * at + 1] = 1 - x[at], x[at]
+        return OK
+
+
+cdef inline double dot_in_doubles(const float* x, const float* y, int64_t count) noexcept nogil:
+    """No product of floats overflows here."""
+    cdef double total = 0
+    cdef int64_t at
+    for at in range(count):
+        total += <double>x[at] * y[at]
+    return total
+
+
+cdef inline double dot_of(const float* x, const float* y, int64_t count) noexcept nogil:
+    cdef double total
+    row_product(x, y, 0, count, 1, &total)
+    return total if total - total == 0 else dot_in_doubles(x, y, count)
+
+
+cdef class Cosine(Kernel):
+    """Cosine(least_norm): X [rows, n], Y [rows, n] -> [rows]"""
+
+    cdef double least_norm
+
+    def __init__(self, double least_norm):
+        self.least_norm = least_norm
+
+    cdef int run(self, Call* call) noexcept nogil:
+        return self.split(call, NULL, call.outputs[0].size, 32 + call.inputs[0].size // max(call.outputs[0].size, 1))
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef int64_t row, n = call.inputs[0].size // call.outputs[0].size
+        cdef const float* x
+        cdef const float* y
+        cdef double norms
+        for row in range(begin, end):
+            x, y = floats(&call.inputs[0]) + row * n, floats(&call.inputs[1]) + row * n
+            norms = max(sqrt(dot_of(x, x, n)), self.least_norm) * max(sqrt(dot_of(y, y, n)), self.least_norm)
+            floats(&call.outputs[0])[row] = <float>(dot_of(x, y, n) / norms)
         return OK
 
 

@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, out_of_memory, temporary
-from caffe_lite._ext.norm cimport cl_channel_map, cl_channels, cl_merge_moments, cl_moments, cl_norm
+from caffe_lite._ext.norm cimport cl_channel_map, cl_channels, cl_is_extreme, cl_merge_moments, cl_moments, cl_norm
 from caffe_lite._ext.norm_gradients cimport cl_mix, cl_norm_gradients, cl_sums
 from caffe_lite._ext.ops.random cimport next_key, random_unit
 from caffe_lite._ext.patches cimport cl_inside, cl_patches, cl_slide, cl_span

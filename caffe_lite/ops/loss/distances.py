@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from caffe_lite._ext.ops.loss import PaddedDot
-from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.broadcast import broadcast, with_constant
+from caffe_lite._ext.ops.loss import Cosine, PaddedDot
+from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.reduction import reduce
 
@@ -63,15 +62,7 @@ class CosineSimilarity(RowPairs):
     flops_per_item = 6
 
     def cpu(self, x: Spec, y: Spec) -> Kernel:
-        z = self.infer(x, y)
-        norms = Spec(z.shape)
-        pipeline = Pipeline([x, y], [z])
-        pipeline.add(super().cpu(x, y), [x, y], [z])
-        for rows in (x, y):
-            pipeline.add(reduce("norm", rows, range(1, x.rank)), [rows], [norms])
-            pipeline.add(with_constant("max", norms, LEAST_NORM), [norms], [norms])
-            pipeline.add(broadcast("div", z.shape, z.shape), [z, norms], [z])
-        return pipeline.kernel()
+        return Cosine(LEAST_NORM)
 
 
 class RowPadding(Operator):

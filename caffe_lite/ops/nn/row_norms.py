@@ -57,12 +57,15 @@ class RowNorm(RowOperator):
         @np.errstate(all="ignore")
         def compute(values: Array, *others: Array) -> list[Array]:
             values = values.reshape(rows, width)
+            unit = np.ldexp(0.5, np.frexp(np.abs(values).max(1, keepdims=True, initial=0))[1])
+            values = values / unit  # exactly, and into the range where squares don't overflow
             mean = values.sum(1, keepdims=True) / max(width, 1) if centered else np.zeros((rows, 1))
-            deviation = np.sqrt(np.square(values - mean).sum(1, keepdims=True) / max(width, 1) + epsilon)
-            y = (values - mean) / deviation
+            spread = np.sqrt(np.square(values - mean).sum(1, keepdims=True) / max(width, 1))
+            deviation = np.hypot(spread * unit, np.sqrt(epsilon))
+            y = np.where(spread == 0, 0 / deviation, (values - mean) * (unit / deviation))
             if affine:
                 y = y * others[0].ravel() + others[1].ravel()
-            statistics = (mean, deviation) if centered else (1 / deviation,)
+            statistics = (mean * unit, deviation) if centered else (1 / deviation,)
             return [y.reshape(x.shape), *(array.reshape(statistic.shape) for array in statistics)]
 
         return in_python(compute)

@@ -102,7 +102,29 @@ CL_INLINE double sum_of(term kind, const float *x, int64_t count) {
     return total;
 }
 
-static double sum_of_squares(const float *x, int64_t count) { return sum_of(SQUARES, x, count); }
+/* A float sum of squares outside this range may have overflowed or lost terms, and is redone in doubles. */
+CL_INLINE int is_in_range(double squares) { return squares > 1e-24 && squares < INFINITY; }
+
+static double sum_of_squares(const float *x, int64_t count) {
+    double total = sum_of(SQUARES, x, count);
+    if (is_in_range(total)) return total;
+    total = 0;
+    for (int64_t i = 0; i < count; i++) total += (double)x[i] * x[i];
+    return total;
+}
+
+static cl_moments moments_in_doubles(const float *x, int64_t runs, int64_t stride, int64_t count) {
+    cl_moments result = {(double)(runs * count), 0, 0};
+    for (int64_t run = 0; run < runs; run++)
+        for (int64_t i = 0; i < count; i++) result.mean += x[run * stride + i];
+    result.mean /= result.count;
+    for (int64_t run = 0; run < runs; run++)
+        for (int64_t i = 0; i < count; i++) {
+            double distance = x[run * stride + i] - result.mean;
+            result.squares += distance * distance;
+        }
+    return result;
+}
 
 /* From the sums of the distances, and of their squares, to a center that is the mean but for rounding. */
 CL_INLINE cl_moments about(double center, double count, double distances, double squares) {
@@ -131,7 +153,9 @@ static cl_moments block_moments(const float *x, int64_t runs, int64_t stride, in
             sums[0] = v_add(sums[0], distance), squares[0] = v_fma(distance, distance, squares[0]);
         }
     }
-    return about(mean, (double)(runs * count), v_sum(v_add(sums[0], sums[1])), v_sum(v_add(squares[0], squares[1])));
+    float spread = v_sum(v_add(squares[0], squares[1]));
+    if (!is_in_range(spread)) return moments_in_doubles(x, runs, stride, count);
+    return about(mean, (double)(runs * count), v_sum(v_add(sums[0], sums[1])), spread);
 }
 
 static cl_moments moments(const float *x, int64_t runs, int64_t stride, int64_t count) {
@@ -184,7 +208,9 @@ static void column_moments(const float *x, int64_t rows, int64_t width, cl_momen
                 v_store(centers + j, v_div(v_load(centers + j), v_set((float)height)));
             add_band(band, height, width, count, centers, sums, squares);
             for (int64_t j = 0; j < count; j++)
-                cl_merge_moments(result + left + j, about(centers[j], (double)height, sums[j], squares[j]));
+                cl_merge_moments(result + left + j, is_in_range(squares[j])
+                                                        ? about(centers[j], (double)height, sums[j], squares[j])
+                                                        : moments_in_doubles(band + j, height, width, 1));
         }
 }
 
@@ -199,6 +225,13 @@ CL_INLINE void scale_run(const float *x, float *y, int64_t count, float factor) 
 
 static void standardize(const float *x, float *y, int64_t count, double mean, double factor, const float *gamma,
                         const float *beta) {
+    if (cl_is_extreme(factor)) {
+        for (int64_t i = 0; i < count; i++) {
+            double value = (x[i] - mean) * factor;
+            y[i] = (float)(gamma ? value * gamma[i] + beta[i] : value);
+        }
+        return;
+    }
     vf center = v_set((float)mean), scale = v_set((float)factor), rest = v_set((float)(((float)mean - mean) * factor));
     for (int64_t i = 0; i < count; i += VL) {
         int64_t left = count - i;
@@ -233,7 +266,7 @@ static void unit_columns(const float *x, float *y, int64_t rows, int64_t stride,
 static void unit_rows(const float *x, float *y, int64_t rows, int64_t count, int p, double least) {
     for (int64_t row = 0; row < rows; row++, x += count, y += count) {
         double total = p == 2 ? sum_of(SQUARES, x, count) : sum_of(MAGNITUDES, x, count);
-        if (total > 1e30) unit_columns(x, y, count, 1, 1, p, least);
+        if (total > 1e30 || (total > 0 && total < 1e-30)) unit_columns(x, y, count, 1, 1, p, least);
         else scale_run(x, y, count, (float)inverse_norm(total, p, least));
     }
 }

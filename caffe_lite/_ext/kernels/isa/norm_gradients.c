@@ -1,5 +1,8 @@
 #include "norm_gradients.h"
 
+#include <string.h>
+
+#include "norm.h"
 #include "simd/functions.h"
 
 enum { BLOCK = 2048 /* items that are summed in floats */ };
@@ -8,7 +11,14 @@ CL_INLINE vf weighted(const float *dy, const float *gamma, int64_t at, int64_t l
     return gamma ? v_mul(v_load_some(dy + at, left), v_load_some(gamma + at, left)) : v_load_some(dy + at, left);
 }
 
-static cl_sums sums(const float *x, const float *dy, const float *gamma, int64_t count, float center) {
+CL_INLINE double weighted_item(const float *dy, const float *gamma, int64_t at) {
+    return gamma ? (double)dy[at] * gamma[at] : dy[at];
+}
+
+/* Whether floats hold it with room to spare. If not, the loops run in doubles. */
+CL_INLINE int is_in_range(double x) { return fabs(x) > 1e-30 && fabs(x) < 1e30; }
+
+static cl_sums float_sums(const float *x, const float *dy, const float *gamma, int64_t count, float center) {
     cl_sums total = {0, 0};
     for (int64_t i = 0; i < count;) {
         vf plain[2] = {v_zero(), v_zero()}, products[2] = {v_zero(), v_zero()};
@@ -27,12 +37,26 @@ static cl_sums sums(const float *x, const float *dy, const float *gamma, int64_t
     return total;
 }
 
+static cl_sums sums(const float *x, const float *dy, const float *gamma, int64_t count, float center) {
+    cl_sums total = float_sums(x, dy, gamma, count, center);
+    if (is_in_range(total.products) || (total.products == 0 && total.dy == 0)) return total;
+    total.products = 0;
+    for (int64_t i = 0; i < count; i++) total.products += weighted_item(dy, gamma, i) * ((double)x[i] - center);
+    return total;
+}
+
 CL_INLINE vf mixed(vf x, vf dy, vf scale, vf center, vf slope, vf shift) {
     return v_fma(dy, scale, v_fma(v_sub(x, center), slope, shift));
 }
 
 static void mix(const float *x, const float *dy, const float *gamma, float *dx, int64_t count, cl_mix by) {
-    vf scale = v_set(by.scale), center = v_set(by.center), slope = v_set(by.slope), shift = v_set(by.shift);
+    if (!is_in_range(by.scale) || (by.slope != 0 && !is_in_range(by.slope))) {
+        for (int64_t i = 0; i < count; i++)
+            dx[i] = (float)(weighted_item(dy, gamma, i) * by.scale + (x[i] - by.center) * by.slope + by.shift);
+        return;
+    }
+    vf scale = v_set((float)by.scale), center = v_set((float)by.center);
+    vf slope = v_set((float)by.slope), shift = v_set((float)by.shift);
     for (int64_t i = 0, left = count; left > 0; i += VL, left -= VL) {
         vf result = mixed(v_load_some(x + i, left), weighted(dy, gamma, i, left), scale, center, slope, shift);
         v_store_some(dx + i, result, left);
@@ -66,14 +90,40 @@ static void mix_columns(const float *x, const float *dy, float *dx, int64_t rows
 
 static void softmax(const float *y, const float *dy, float *dx, int64_t rows, int64_t count) {
     for (; rows--; y += count, dy += count, dx += count) {
-        vf mean = v_set((float)sums(y, dy, NULL, count, 0).products);
+        vf mean = v_set((float)float_sums(y, dy, NULL, count, 0).products);
         for (int64_t i = 0, left = count; left > 0; i += VL, left -= VL)
             v_store_some(dx + i, v_mul(v_load_some(y + i, left), v_sub(v_load_some(dy + i, left), mean)), left);
     }
 }
 
+static double local_base(const float *x, int64_t step, int64_t reach, double alpha, double bias) {
+    double squares = 0;
+    for (int64_t k = -reach; k <= reach; k++) squares += (double)x[k * step] * x[k * step];
+    return squares * alpha + bias;
+}
+
+static void local_norm_in_doubles(const float *x, const float *dy, float *dx, int64_t count, int64_t step,
+                                  int64_t reach, double alpha, double beta, double bias) {
+    for (int64_t i = 0; i < count; i++) {
+        double total = 0;
+        for (int64_t at = i - reach * step; at <= i + reach * step; at += step) {
+            if (at < 0 || at >= count) continue;
+            double base = local_base(x + at, step, reach, alpha, bias);
+            total += dy[at] * pow(base, -beta) * ((at == i) - 2 * alpha * beta * x[i] * x[at] / base);
+        }
+        dx[i] = (float)total;
+    }
+}
+
 static void local_norm(const float *x, const float *dy, float *dx, float *work, int64_t count, int64_t step,
                        int64_t reach, float alpha, float beta, float bias) {
+    vf largest = v_zero();
+    for (int64_t i = 0; i < count; i += VL) largest = v_max(v_abs(v_load(x + i)), largest);
+    if (cl_is_extreme_locally(v_largest(largest), bias)) {
+        memcpy(work, dy, (size_t)count * sizeof(float));
+        local_norm_in_doubles(x, work, dx, count, step, reach, alpha, beta, bias);
+        return;
+    }
     for (int64_t i = 0, left = count; left > 0; i += VL, left -= VL) {
         vf squares = v_zero();
         for (int64_t k = -reach; k <= reach; k++)

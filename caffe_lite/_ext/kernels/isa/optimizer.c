@@ -250,14 +250,22 @@ CL_INLINE float row_adam_on(const piece *at, int64_t count, settings given) {
 }
 
 /* What gives a row the norm `high`, unless its norm is at most `low`. */
-static float norm_factor(float squares, settings s) {
-    float norm = sqrtf(squares);
-    return norm <= s->low ? 1 : s->high / (norm + 1e-12f);
+static double norm_factor(double squares, settings s) {
+    double norm = sqrt(squares);
+    return (float)norm <= s->low ? 1 : s->high / (norm + 1e-12);
 }
 
 /* param -> param */
 CL_INLINE float normalize_on(const piece *at, int64_t count, settings s) {
-    return scale_on(at, count, &(cl_rule_settings){.correction = norm_factor(sum_of_squares(at->in[0], count), s)});
+    const float *x = at->in[0];
+    double squares = sum_of_squares(x, count);
+    if (squares < INFINITY)
+        return scale_on(at, count, &(cl_rule_settings){.correction = (float)norm_factor(squares, s)});
+    squares = 0;
+    for (int64_t i = 0; i < count; i++) squares += (double)x[i] * x[i];
+    double factor = norm_factor(squares, s);
+    for (int64_t i = 0; i < count; i++) ((float *)at->out[0])[i] = (float)(factor * x[i]);
+    return 0;
 }
 
 /* The same in float16. */
@@ -269,7 +277,7 @@ CL_INLINE float normalize_half_on(const piece *at, int64_t count, settings s) {
     for (int64_t i = 0; i < whole; i += VL) sums = v_fma(v_load_half(x + i), v_load_half(x + i), sums);
     float squares = v_sum(sums);
     for (int64_t i = whole; i < count; i++) squares += cl_half_to_float(x[i]) * cl_half_to_float(x[i]);
-    float factor = norm_factor(squares, s);
+    float factor = (float)norm_factor(squares, s);
     for (int64_t i = 0; i < whole; i += VL) v_store_half(y + i, scaled(factor, v_load_half(x + i)));
     for (int64_t i = whole; i < count; i++) y[i] = cl_float_to_half(factor * cl_half_to_float(x[i]));
     return 0;

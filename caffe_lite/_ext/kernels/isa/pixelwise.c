@@ -1,6 +1,7 @@
 /* Layers without a sliding window: per-channel maps, local response normalisation, and space to depth. */
 #include <string.h>
 
+#include "norm.h"
 #include "simd/activation.h"
 #include "simd/functions.h"
 #include "window.h"
@@ -45,10 +46,26 @@ static cl_layout norm_layout(const cl_layer *layer) {
     return found;
 }
 
-CL_INLINE void square_pixel(const float *from, float *to, int64_t channels) {
+/* Returns the largest magnitude. */
+CL_INLINE float square_pixel(const float *from, float *to, int64_t channels) {
+    vf largest = v_zero();
     for (int64_t c = 0; c < channels; c += VL) {
         vf x = v_load_some(from + c, channels - c);
         v_store(to + c, v_mul(x, x));
+        largest = v_max(v_abs(x), largest);
+    }
+    return v_largest(largest);
+}
+
+/* `copy` has the zeros that the squares lie between. */
+static void normalise_in_doubles(const cl_layer *layer, const float *from, float *copy, float *to) {
+    int64_t side = layer->neighbours / 2;
+    memcpy(copy + side, from, (size_t)layer->outputs * sizeof(float));
+    for (int64_t c = 0; c < layer->outputs; c++) {
+        double sum = 0;
+        for (int64_t i = c; i < c + layer->neighbours; i++) sum += (double)copy[i] * copy[i];
+        double base = sum * layer->alpha + layer->norm_bias;
+        to[c] = (float)(layer->gives_scale ? base : copy[side + c] * pow(base, -layer->beta));
     }
 }
 
@@ -80,12 +97,14 @@ static void run_norm(const cl_layer *layer, const cl_work *work) {
     for (int64_t row = work->begin; row < work->end; row++) {
         const float *from = cl_row(&work->input, row);
         float *to = cl_row(&work->output, row);
-        square_pixel(from, work->scratch + side, layer->outputs);
+        float largest = square_pixel(from, work->scratch + side, layer->outputs);
         for (int64_t x = 0; x < layer->x.steps; x++, from += pitch, to += work->output.pitch) {
-            const float *squares = work->scratch + x % 2 * size;
+            float *squares = work->scratch + x % 2 * size;
+            int extreme = cl_is_extreme_locally(largest, layer->norm_bias);
             if (x + 1 < layer->x.steps)
-                square_pixel(from + pitch, work->scratch + (x + 1) % 2 * size + side, layer->outputs);
-            if (layer->neighbours == 5) normalise_pixel(layer, from, squares, to, 5);
+                largest = square_pixel(from + pitch, work->scratch + (x + 1) % 2 * size + side, layer->outputs);
+            if (extreme) normalise_in_doubles(layer, from, squares, to);
+            else if (layer->neighbours == 5) normalise_pixel(layer, from, squares, to, 5);
             else normalise_pixel(layer, from, squares, to, layer->neighbours);
         }
     }

@@ -1,5 +1,4 @@
 # The gradients that no engine covers.
-from libc.math cimport sqrt
 from libc.string cimport memset
 
 from caffe_lite._ext.binary cimport cl_binary
@@ -110,13 +109,8 @@ cdef class TwoClassesGradient(Kernel):
         return OK
 
 
-cdef class CosineGradient(Kernel):
+cdef class CosineGradient(Cosine):
     """CosineGradient(least_norm): X [rows, n], Y [rows, n], dZ [rows] -> dX, dY"""
-
-    cdef double least_norm
-
-    def __init__(self, double least_norm):
-        self.least_norm = least_norm
 
     cdef int run(self, Call* call) noexcept nogil:
         return self.split(call, NULL, call.inputs[2].size, 32 + call.inputs[0].size // max(call.inputs[2].size, 1))
@@ -129,11 +123,9 @@ cdef class CosineGradient(Kernel):
         cdef int side
         for row in range(begin, end):
             rows[0], rows[1] = floats(&call.inputs[0]) + row * n, floats(&call.inputs[1]) + row * n
-            dot = squares[0] = squares[1] = 0
-            for at in range(n):  # in doubles, which the squares don't overflow
-                dot += <double>rows[0][at] * rows[1][at]
-                squares[0] += <double>rows[0][at] * rows[0][at]
-                squares[1] += <double>rows[1][at] * rows[1][at]
+            dot = dot_in_doubles(rows[0], rows[1], n)
+            for side in range(2):
+                squares[side] = dot_in_doubles(rows[side], rows[side], n)
             across = floats(&call.inputs[2])[row]
             across /= max(sqrt(squares[0]), self.least_norm) * max(sqrt(squares[1]), self.least_norm)
             for side in range(2):

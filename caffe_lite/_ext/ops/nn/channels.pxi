@@ -117,8 +117,9 @@ cdef class Standardize(Kernel):
         self.channels, self.epsilon, self.momentum = groups * members, epsilon, momentum
 
     cdef int run(self, Call* call) noexcept nogil:
-        if self.inner == 1 and call.inputs[0].size:
-            return self.run_interleaved(call)
+        return self.run_interleaved(call) if self.inner == 1 and call.inputs[0].size else self.run_planes(call)
+
+    cdef int run_planes(self, Call* call) noexcept nogil:
         return self.split(call, NULL, self.samples * self.groups, 20 + self.runs * self.members * self.inner // 2)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
@@ -152,11 +153,20 @@ cdef class Standardize(Kernel):
         if call.inputs[0].size:
             moments = norm.moments(source(call, 0) + start, self.runs, stride, self.members * self.inner)
         cdef double factor = self.factor_of(moments)
+        cdef bint in_two_steps = cl_is_extreme(factor)
+        cdef const float* x
         for member in range(self.members if moments.count else 0):
-            set_coefficients(call, first + member, moments.mean, factor, &center, &scale, &bias)
+            if in_two_steps:
+                set_coefficients(call, first + member, 0, 1, &center, &scale, &bias)
+            else:
+                set_coefficients(call, first + member, moments.mean, factor, &center, &scale, &bias)
             for run in range(self.runs):
                 at = start + run * stride + member * self.inner
-                norm.centered_affine(source(call, 0) + at, target(call, 0) + at, 0, self.inner, &by)
+                x = source(call, 0) + at
+                if in_two_steps:
+                    norm.standardize(x, target(call, 0) + at, self.inner, moments.mean, factor, NULL, NULL)
+                    x = target(call, 0) + at
+                norm.centered_affine(x, target(call, 0) + at, 0, self.inner, &by)
         self.record(call, index, moments, factor)
 
     cdef int run_interleaved(self, Call* call) noexcept nogil:
@@ -167,22 +177,31 @@ cdef class Standardize(Kernel):
         job.bands, job.measured = (self.runs + job.band_rows - 1) // job.band_rows, False
         job.moments = <cl_moments*>temporary(call, self.samples * job.bands * self.channels, sizeof(cl_moments))
         job.coefficients = <float*>temporary(call, self.samples * self.channels, 3 * sizeof(float))
-        if job.moments == NULL or job.coefficients == NULL:
+        cdef cl_moments* merged = <cl_moments*>temporary(call, self.samples * self.groups, sizeof(cl_moments))
+        if job.moments == NULL or job.coefficients == NULL or merged == NULL:
             return FAILED
         cdef int64_t cost = 1 + min(job.band_rows, self.runs) * self.channels // 4
         self.split(call, &job, self.samples * job.bands, cost)
         for index in range(self.samples * self.groups):
-            self.merge_group(call, &job, index)
+            merged[index] = self.merge_group(&job, index)
+            if cl_is_extreme(self.factor_of(merged[index])):
+                return self.run_planes(call)
+        for index in range(self.samples * self.groups):
+            self.prepare_group(call, &job, index, merged[index])
         job.measured = True
         return self.split(call, &job, self.samples * job.bands, cost)
 
-    cdef void merge_group(self, Call* call, Interleaved* job, int64_t index) noexcept nogil:
+    cdef cl_moments merge_group(self, Interleaved* job, int64_t index) noexcept nogil:
         cdef int64_t sample = index // self.groups, first = index % self.groups * self.members, band, c
         cdef cl_moments moments = cl_moments(0, 0, 0)
-        cdef float* center = job.coefficients + sample * 3 * self.channels
         for band in range(sample * job.bands, (sample + 1) * job.bands):
             for c in range(first, first + self.members):
                 cl_merge_moments(&moments, job.moments[band * self.channels + c])
+        return moments
+
+    cdef void prepare_group(self, Call* call, Interleaved* job, int64_t index, cl_moments moments) noexcept nogil:
+        cdef int64_t first = index % self.groups * self.members, c
+        cdef float* center = job.coefficients + index // self.groups * 3 * self.channels
         cdef double factor = self.factor_of(moments)
         for c in range(first, first + self.members):
             set_coefficients(

@@ -8,7 +8,7 @@ cdef inline cl_mix mix_of(double scale, double mean, double factor, cl_sums sums
     """
     cdef double share = factor / count if count else 0
     cdef double slope = -sums.products * factor * factor * share if count else 0
-    return cl_mix(<float>(scale * factor), <float>mean, <float>slope, <float>(-sums.dy * share) if count else 0)
+    return cl_mix(scale * factor, mean, slope, -sums.dy * share if count else 0)
 
 
 cdef struct Totals:
@@ -17,6 +17,7 @@ cdef struct Totals:
     float* mixes  # [samples, 4, channels]
     int64_t bands
     int64_t band_rows
+    bint interleaved
     bint measured
 
 
@@ -45,7 +46,10 @@ cdef class StandardizeGradient(Kernel):
         job.sums = <cl_sums*>temporary(call, self.samples * self.channels, sizeof(cl_sums))
         if job.sums == NULL:
             return FAILED
-        if self.inner > 1:
+        job.interleaved = self.inner == 1
+        for c in range(self.samples * self.groups if job.interleaved else 0):
+            job.interleaved &= not cl_is_extreme(source(call, 3)[c])
+        if not job.interleaved:
             self.split(call, &job, self.samples * self.groups, 20 + self.runs * self.members * self.inner)
         elif self.run_interleaved(call, &job):
             return FAILED
@@ -84,10 +88,10 @@ cdef class StandardizeGradient(Kernel):
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef int64_t at
         for at in range(begin, end):
-            if self.inner > 1:
-                self.do_planes(call, <Totals*>shared, at)
-            else:
+            if (<Totals*>shared).interleaved:
                 self.do_band(call, <Totals*>shared, at)
+            else:
+                self.do_planes(call, <Totals*>shared, at)
         return OK
 
     cdef void do_planes(self, Call* call, Totals* job, int64_t index) noexcept nogil:
