@@ -45,18 +45,21 @@ struct LocalNorm {
     i64 half;
     float weight, beta, bias;
 
-    template <class Term> DEVICE float around(i64 index, Term term) const {
+    template <class Real, class Term> DEVICE Real around(i64 index, Term term) const {
         i64 rest = inner.quotient(index);
         const i64 channel = channels.take(rest), before = smaller(half, channel);
         const i64 count = before + 1 + smaller(half, channels.value - 1 - channel);
-        float sum = 0;
+        Real sum = 0;
         _Pragma("unroll 5") for (i64 i = 0; i < count; i++) sum += term(index + (i - before) * inner.value);
         return sum;
     }
 
-    DEVICE float scale(i64 index, const float* x) const {
-        return bias + weight * around(index, [=](i64 at) { return x[at] * x[at]; });
+    template <class Real> DEVICE Real scale(i64 index, const float* x) const {
+        return bias + weight * around<Real>(index, [=](i64 at) { return (Real)x[at] * x[at]; });
     }
+
+    // Outside this range the squares or their powers may leave float32's, so the work is redone in float64.
+    DEVICE bool in_range(float scale) const { return scale > 1e-18f && scale < 1e12f; }
 
     // The usual beta needs only square roots.
     DEVICE float power(float scale) const {
@@ -67,20 +70,36 @@ struct LocalNorm {
 // `scales` may be null.
 KERNEL local_norm(i64 count, LocalNorm norm, float* y, float* scales, const float* x) {
     EACH(i, count) {
-        const float scale = norm.scale(i, x);
-        y[i] = x[i] * norm.power(scale);
-        if (scales) scales[i] = scale;
+        const float scale = norm.scale<float>(i, x);
+        if (norm.in_range(scale)) {
+            y[i] = x[i] * norm.power(scale);
+            if (scales) scales[i] = scale;
+        } else {
+            const double wide = norm.scale<double>(i, x);
+            y[i] = (float)(x[i] * pow(wide, (double)-norm.beta));
+            if (scales) scales[i] = (float)wide;
+        }
     }
 }
 
 // Writes the part of dX that bypasses the sums, and what each output passes back through its sum. `dx` may be `dy`.
-KERNEL local_norm_gradient_begin(i64 count, LocalNorm norm, float* dx, float* passed, const float* x, const float* dy) {
+KERNEL local_norm_gradient_begin(i64 count, LocalNorm norm, float* dx, double* passed, const float* x,
+                                 const float* dy) {
     EACH(i, count) {
-        const float scale = norm.scale(i, x), direct = dy[i] * norm.power(scale);
-        dx[i] = direct, passed[i] = direct * x[i] / scale;
+        const float scale = norm.scale<float>(i, x);
+        if (norm.in_range(scale)) {
+            const float direct = dy[i] * norm.power(scale);
+            dx[i] = direct, passed[i] = direct * x[i] / scale;
+        } else {
+            const double wide = norm.scale<double>(i, x), direct = dy[i] * pow(wide, (double)-norm.beta);
+            dx[i] = (float)direct, passed[i] = direct * x[i] / wide;
+        }
     }
 }
 
-KERNEL local_norm_gradient_finish(i64 count, LocalNorm norm, float* dx, const float* passed, const float* x) {
-    EACH(i, count) dx[i] -= 2 * norm.weight * norm.beta * x[i] * norm.around(i, [=](i64 at) { return passed[at]; });
+KERNEL local_norm_gradient_finish(i64 count, LocalNorm norm, float* dx, const double* passed, const float* x) {
+    EACH(i, count) {
+        const double total = norm.around<double>(i, [=](i64 at) { return passed[at]; });
+        dx[i] -= (float)(2 * norm.weight * norm.beta * total * x[i]);
+    }
 }

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from caffe_lite.ops import Spec
+from caffe_lite.ops.dtypes import FLOAT64
 from caffe_lite.ops.gpu_arguments import Struct, activation, ceil_div, divisor, grid_for, launch_each, optional
 from caffe_lite.ops.gpu_plan import Plan, on_gpu
 from caffe_lite.ops.math.gpu.engines import launch_lines, launch_reduction, split_axes
@@ -116,6 +117,6 @@ def local_norm(op: LRN, plan: Plan, x: Spec) -> None:
 
 @on_gpu("LRNGradient")
 def local_norm_gradient(op: LRNGradient, plan: Plan, x: Spec, y: Spec, dy: Spec) -> None:
-    arguments = _local_norm(op, x), plan.outputs[0], Spec(x.shape), x
+    arguments = _local_norm(op, x), plan.outputs[0], Spec(x.shape, FLOAT64), x
     launch_each(plan, "nn_vectors", "local_norm_gradient_begin", x.size, *arguments, dy)
     launch_each(plan, "nn_vectors", "local_norm_gradient_finish", x.size, *arguments)
