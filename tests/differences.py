@@ -6,6 +6,7 @@ lie between the slopes on either side. Where the function is smooth those nearly
 """
 
 import numpy as np
+from scales import usual_size
 
 REFERENCE_STEP = 1e-7
 REFERENCE_TOLERANCE = 2e-4
@@ -63,7 +64,6 @@ def _check_direction(gradient, x, terms, rng):
 def _check_items(gradient, x, terms, rng):
     here, steps = terms(x), OPERATOR_STEP * _scale(x)
     usable = np.isfinite(here)
-    largest = np.abs(gradient[np.isfinite(gradient)]).max(initial=0)
     for item in {np.abs(gradient).argmax(), *rng.permutation(x.size)[:SAMPLES]}:
         slopes = []
         for sign in (-1, 1):
@@ -79,6 +79,6 @@ def _check_items(gradient, x, terms, rng):
         moving = slopes.any(axis=0)
         felt = here[usable][moving] if moving.any() else here[usable]
         rounding = 8 * np.finfo(x.dtype).eps * np.linalg.norm(felt) / steps.flat[item]
-        slack = rounding + OPERATOR_TOLERANCE * max(np.linalg.norm(slopes[0]), largest)
+        slack = rounding + OPERATOR_TOLERANCE * max(np.linalg.norm(slopes[0]), usual_size(gradient))
         low, high, got = slopes.min(axis=0).sum(), slopes.max(axis=0).sum(), gradient.flat[item]
         assert low - slack <= got <= high + slack, f"item {item} has a slope from {low} to {high}, not {got}"

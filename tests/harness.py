@@ -7,12 +7,13 @@ rule, that is checked by finite differences, and each gradient operator that it 
 
 import contextlib
 import importlib.util
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from differences import check_gradient
+from scales import scales_of, usual_size
 
 from caffe_lite import Tensor
 from caffe_lite.graph.autodiff import backward_pass
@@ -51,16 +52,39 @@ def strings(values):
     return np.array(values, object)
 
 
-def assert_same(got, want, tolerance=1e-5):
-    """Floats may differ by `tolerance` of each value plus as much of the largest; a float64 `want` fits any float."""
+def assert_same(got, want, tolerance=1e-5, scale=0.0):
+    """Each float may differ by `tolerance` of its own value plus its `scale`; a float64 `want` fits any float.
+
+    An item in which terms cancel needs their size as its scale: see `scales_of`. No scale counts for more
+    than the largest item, since that of an item at a jump would excuse any error.
+    """
     want = np.asarray(want)
     assert got.shape == want.shape
     assert got.dtype == want.dtype or (got.dtype.kind == "f" and want.dtype == np.float64)
     if want.dtype.kind == "f":
-        largest = float(np.abs(want[np.isfinite(want)]).max(initial=0))
-        np.testing.assert_allclose(got.astype(float), want.astype(float), rtol=tolerance, atol=tolerance * largest)
+        limits = np.finfo(got.dtype)  # a factor may underflow where the product would not
+        underflow = float(limits.smallest_subnormal if got.dtype == np.float16 else limits.tiny / limits.eps)
+        got, want = got.astype(float), want.astype(float)
+        with np.errstate(invalid="ignore"):
+            scale = np.minimum(scale, np.abs(want[np.isfinite(want)]).max(initial=0))
+            bound = tolerance * np.abs(want) + tolerance * scale + (underflow if tolerance else 0)
+            close = np.isfinite(want) & (np.abs(got - want) <= bound)
+        np.testing.assert_array_equal(np.where(close, want, got), want, f"beyond a tolerance of {tolerance}")
     else:
         np.testing.assert_array_equal(got, want)
+
+
+def assert_alike(got, want, tolerance=1e-5):
+    """For a whole net or another library's result, whose terms are unknown: every item's scale is the usual size."""
+    assert_same(got, want, tolerance, usual_size(want))
+
+
+def assert_computes(got, reference, *inputs, tolerance=1e-5):
+    """`got` is `reference(*inputs)`, which sees float32 inputs as float64, within each item's own bound."""
+    inputs = [array.astype(float) if array.dtype == np.float32 else array for array in inputs]
+    (scale,) = scales_of(lambda arrays: [np.asarray(reference(*arrays))], inputs)
+    with np.errstate(all="ignore"):
+        assert_same(got, reference(*inputs), tolerance, scale)
 
 
 def names(prefix, count):
@@ -90,14 +114,16 @@ class Case:
     """An operator, its inputs and arguments, and what it must give.
 
     `expected` is an array, a tuple of arrays for several outputs, or a function of the inputs that returns either.
-    The function sees float32 inputs as float64.
+    The function sees float32 inputs as float64. Each item has a bound of its own, by `scales_of`; `terms` is the size
+    of terms that cancel where that cannot see them, as in a quantized table.
 
     `unchecked` is the reason why finite differences cannot confirm the gradient, or maps inputs' places to reasons.
     """
 
-    def __init__(self, kind, inputs, expected, /, *, tolerance=1e-5, unchecked=None, **arguments):
+    def __init__(self, kind, inputs, expected, /, *, tolerance=1e-5, terms=0.0, unchecked=None, **arguments):
         self.kind, self.inputs, self.arguments = kind, [np.asarray(array) for array in inputs], arguments
         self._expected, self.tolerance, self.unchecked = expected, tolerance, unchecked or {}
+        self.terms = terms
 
     def expected(self, inputs=None):
         found = self._expected
@@ -153,9 +179,20 @@ class Case:
         for case in backward.cases:
             case.check()
 
-    def _compare(self, results, expected):
-        for got, want in zip(results, expected, strict=True):
-            assert_same(got, want, self.tolerance)
+    def compare(self, results, expected):
+        """The scales take several runs to find, and most cases pass without them."""
+        for at, (got, want) in enumerate(zip(results, expected, strict=True)):
+            try:
+                assert_same(got, want, self.tolerance, self.terms)
+            except AssertionError:
+                assert_same(got, want, self.tolerance, self.terms + self.scales[at])
+
+    @cached_property
+    def scales(self):
+        """By the reference, or by the operator itself where the expected values are given."""
+        definition = self.definition(names("out", len(self.expected())))
+        function = self.expected if callable(self._expected) else partial(run_definition, definition)
+        return scales_of(function, self.inputs)
 
     def _check_runs(self, definition, expected):
         """The second run, over spoilt outputs, shows any item that the kernel leaves unwritten."""
@@ -163,7 +200,7 @@ class Case:
         for _ in range(2):
             net.run()
             results = [workspace.fetch(name) for name in definition.output]
-            self._compare(results, expected)
+            self.compare(results, expected)
             for name, array in zip(definition.input, self.inputs):
                 assert_same(workspace.fetch(name), array, 0)
             if registry.create(definition).is_pure:
@@ -192,11 +229,11 @@ class Case:
             if output < len(expected) and source < len(self.inputs):
                 outputs = list(definition.output)
                 outputs[output] = definition.input[source]
-                self._compare(run_definition(self.definition(outputs), self.inputs), expected)
+                self.compare(run_definition(self.definition(outputs), self.inputs), expected)
 
     def _check_predictor(self, definition, expected):
         net = caffe2_pb2.NetDef(op=[definition], external_input=definition.input, external_output=definition.output)
-        self._compare(Predictor(b"", net).run(self.inputs), expected)
+        self.compare(Predictor(b"", net).run(self.inputs), expected)
 
     def _check_empty(self, definition):
         """With no rows in the inputs that have as many as the first, it gives a result or its own error."""

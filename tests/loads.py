@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from harness import assert_same, floats
+from harness import assert_alike, assert_same, floats
 from nets import Model
 
 import caffe_lite
@@ -37,7 +37,7 @@ def check_floats(rows):
     want = np.stack([np.ones(WIDTH, np.float32)] * 2 + [last])
 
     def same(tensor, expected, tolerance=1e-4):
-        assert_same(tensor.numpy(writable=False)[ends], expected.astype(np.float32), tolerance)
+        assert_alike(tensor.numpy(writable=False)[ends], expected.astype(np.float32), tolerance)
 
     same(table, want)
     yield "fill"
@@ -50,7 +50,7 @@ def check_floats(rows):
     assert functional.ArgMax(_view(table, rows * WIDTH)).numpy().item() == (rows - 1) * WIDTH + want[2].argmax()
     yield "reductions"
     assert_same(functional.Gather(table, np.int32(ends)).numpy(), want)
-    assert_same(functional.SparseLengthsSum(table, np.int32(ends), np.int32([3])).numpy(), want.sum(0)[None])
+    assert_alike(functional.SparseLengthsSum(table, np.int32(ends), np.int32([3])).numpy(), want.sum(0)[None])
     yield "lookups"
     weight, bias = floats(2, WIDTH), floats(2)
     same(functional.FC(table, weight, bias), product := want.astype(float) @ weight.T + bias, 1e-3)
@@ -185,6 +185,6 @@ def large_net(form, count):
     for name, array in feeds.items():
         workspace.feed(name, array)
     workspace.run_net_once(net.Proto())
-    assert_same(workspace.fetch(str(y)), predicted, 1e-3)
+    assert_alike(workspace.fetch(str(y)), predicted, 1e-3)
     assert np.isfinite(workspace.fetch(str(gradients["x"]))).all()
     yield "run"

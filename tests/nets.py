@@ -1,7 +1,7 @@
 """Builds small nets for the Predictor's tests, and compares their optimized and unoptimized runs."""
 
 import numpy as np
-from harness import assert_same
+from harness import assert_alike
 
 from caffe_lite.graph.ir import LayerNode, OperatorNode
 from caffe_lite.proto import caffe2_pb2
@@ -63,7 +63,7 @@ class Model:
         before = {name: array.copy() for name, array in self.feeds.items()}
         for _ in range(2):
             for got, want in zip(predictor.run(self.feeds), expected, strict=True):
-                assert_same(got, want, tolerance)
+                assert_alike(got, want, tolerance)
         for name, array in before.items():
             np.testing.assert_array_equal(self.feeds[name], array)
         return predictor.stages()[-1]

@@ -17,7 +17,7 @@ import hypothesis
 import numpy as np
 import pytest
 from google.protobuf import text_format
-from harness import BackwardRun, assert_same, floats, names, run_definition
+from harness import BackwardRun, assert_alike, floats, names, run_definition
 from hypothesis import strategies as st
 
 from caffe_lite.proto import caffe2_pb2
@@ -60,13 +60,13 @@ def replay(path, case):
         results = run_definition(definition, [stored[name] for name in definition.input])
         for name, result in zip(definition.output, results):
             assert result.dtype == stored[name].dtype
-            assert_same(result, stored[name], case.tolerance)
+            assert_alike(result, stored[name], case.tolerance)
         if "backward" in stored:
             found = backward_results(BackwardRun(definition, [stored[name] for name in definition.input]))
             graphs = [text_format.Parse(each["backward"].item(), caffe2_pb2.NetDef()) for each in (found, stored)]
             assert graphs[0] == graphs[1], "the backward pass has changed"
             for name in found.keys() - {"backward"}:
-                assert_same(found[name], stored[name], max(case.tolerance, GRADIENT_TOLERANCE))
+                assert_alike(found[name], stored[name], max(case.tolerance, GRADIENT_TOLERANCE))
 
 
 def serialized(**strategies):

@@ -22,8 +22,7 @@ def test_every_operators_cases_pass_as_calls():
             arguments = {k: v for k, v in case.arguments.items() if k in {a.name for a in function.schema.arguments}}
             for _ in range(2):  # the second call takes the quick way
                 results = function(*case.inputs, num_output=len(expected), **arguments)
-                for got, want in zip(results if isinstance(results, tuple) else [results], expected, strict=True):
-                    assert_same(got.numpy(), want, case.tolerance)
+                case.compare([got.numpy() for got in (results if isinstance(results, tuple) else [results])], expected)
             called.add(case.kind)
     assert len(called) > 380
 

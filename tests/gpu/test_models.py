@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cards import workspace_on
-from harness import assert_same, floats, integers
+from harness import assert_alike, floats, integers
 from nets import Model
 
 from caffe_lite.ops.devices import move_net, option_for
@@ -38,8 +38,8 @@ def test_squeezenets_layers_copy_nothing_to_the_host(device, request):
     space = workspace_on(device, **m.feeds, **predictor.weights())
     net = space.make_net(m.net)
     net.run()
-    assert_same(space.fetch("scores"), expected, 1e-4)
-    assert_same(predictor.run(m.feeds)[0], expected, 1e-4)
+    assert_alike(space.fetch("scores"), expected, 1e-4)
+    assert_alike(predictor.run(m.feeds)[0], expected, 1e-4)
 
     stand_in = request.getfixturevalue("stand_in")
     with stand_in.counting() as counts:
@@ -83,4 +83,4 @@ def test_training_follows_the_cpu_without_a_fallback(device, build_optimizer):
     initial = {}
     expected = trained("cpu", build_optimizer, initial)
     assert expected[-1] < expected[0]
-    assert_same(trained(device, build_optimizer, initial), expected, 1e-4)
+    assert_alike(trained(device, build_optimizer, initial), expected, 1e-4)

@@ -11,6 +11,7 @@ from harness import (
     GradientCase,
     Refusal,
     Scenario,
+    assert_alike,
     assert_own_words,
     assert_same,
     names,
@@ -18,6 +19,7 @@ from harness import (
     written_entries,
 )
 from on_device import prepared_on, run_on
+from scales import usual_size
 
 from caffe_lite import gpu
 from caffe_lite.ops import gpu_plan, registry
@@ -49,11 +51,11 @@ def entries_by_kind():
     return found
 
 
-def assert_fits(case, got, want):
+def assert_fits(case, got, want, scale):
     """A gradient case expects what the CPU gave, which is only rounding error where the true gradient is zero."""
     if isinstance(case, GradientCase) and want.dtype.kind == "f" and not got.any():
         want = np.where(abs(want) < case.tolerance, 0, want).astype(want.dtype)
-    assert_same(got, want, case.tolerance)
+    assert_same(got, want, case.tolerance, np.maximum(scale + case.terms, usual_size(want)))
 
 
 def check_case(device, case):
@@ -62,8 +64,8 @@ def check_case(device, case):
     workspace, net = prepared_on(device, definition, case.inputs)
     for _ in range(2):  # the second run, over spoilt outputs, shows any item that is left unwritten
         net.run()
-        for name, want in zip(definition.output, expected):
-            assert_fits(case, got := workspace.fetch(name), want)
+        for name, want, scale in zip(definition.output, expected, case.scales):
+            assert_fits(case, got := workspace.fetch(name), want, scale)
             if got.dtype != object and case.kind not in SHARING:
                 workspace.feed(name, np.full_like(got, 77), option_for(device))
         for name, array in zip(definition.input, case.inputs):
@@ -74,8 +76,8 @@ def check_case(device, case):
         if output < len(expected) and source < len(case.inputs) and case.inputs:
             outputs = list(definition.output)
             outputs[output] = definition.input[-1 if source == ANY_INPUT else source]
-            for got, want in zip(run_on(device, case.definition(outputs), case.inputs), expected):
-                assert_fits(case, got, want)
+            for got, want, scale in zip(run_on(device, case.definition(outputs), case.inputs), expected, case.scales):
+                assert_fits(case, got, want, scale)
 
     rows = case.inputs[0].shape[:1] if case.inputs else ()
     check_like_cpu(device, definition, [a[:0] if rows and a.shape[:1] == rows else a for a in case.inputs])
@@ -92,7 +94,7 @@ def check_like_cpu(device, definition, arrays):
         assert_own_words(caught.value, definition.type)
     else:
         for got, want in zip(run_on(device, definition, arrays), expected, strict=True):
-            assert_same(got, want)
+            assert_alike(got, want)
 
 
 def check_refusal(device, refusal):

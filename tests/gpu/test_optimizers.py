@@ -1,5 +1,5 @@
 import numpy as np
-from harness import assert_same, floats
+from harness import assert_alike, floats
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import brew, core, model_helper, optimizer, workspace
@@ -29,4 +29,4 @@ def test_a_model_trains_as_on_the_cpu(device):
     kind = caffe2_pb2.CUDA if device.startswith("cuda") else caffe2_pb2.HIP
     weights, place = trained(core.DeviceOption(kind))
     assert place == device
-    assert_same(weights, trained(core.DeviceOption(caffe2_pb2.CPU))[0], 1e-4)
+    assert_alike(weights, trained(core.DeviceOption(caffe2_pb2.CPU))[0], 1e-4)

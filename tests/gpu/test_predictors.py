@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import models
 import numpy as np
 import pytest
-from harness import assert_same, floats, i32
+from harness import assert_alike, floats, i32
 from nets import Model
 from random_nets import RandomNet
 
@@ -28,7 +28,7 @@ def steps(m, device, *outputs):
     plain, fast = on_both(m, device, *outputs)
     for _ in range(2):
         for got, want in zip(fast.run(m.feeds), plain.run(m.feeds), strict=True):
-            assert_same(got, want, 2e-5)
+            assert_alike(got, want, 2e-5)
     return list(map(kind_of, fast.stages()[-1].graph.nodes))
 
 
@@ -99,7 +99,7 @@ def test_random_nets(device, seed):
     for shape in (*shapes, shapes[0]):
         feeds = {"data": net.m.rng.uniform(-1, 1, shape).astype(np.float32)}
         for got, want in zip(fast.run(feeds), plain.run(feeds), strict=True):
-            assert_same(got, want, 1e-4)
+            assert_alike(got, want, 1e-4)
 
 
 def test_weights_and_inputs_go_to_the_nets_device(device, stand_in):
@@ -110,7 +110,7 @@ def test_weights_and_inputs_go_to_the_nets_device(device, stand_in):
         with stand_in.counting() as counts:
             (got,) = fast.run([given])
         assert (counts["upload"], counts["download"]) == (uploads, 1)
-        assert_same(got, plain.run([given])[0])
+        assert_alike(got, plain.run([given])[0])
     assert (plain.device, fast.device) == ("cpu", device)
 
 
@@ -121,7 +121,7 @@ def test_a_net_may_span_devices(device):
     (expected,) = m.predictor(y).run(m.feeds)
     for operator in m.net.op[1:-1]:
         operator.device_option.CopyFrom(option_for(device))
-    assert_same(m.predictor(y).run(m.feeds)[0], expected)
+    assert_alike(m.predictor(y).run(m.feeds)[0], expected)
 
 
 def test_threads_get_their_own_results_and_errors(device):
@@ -145,7 +145,7 @@ def test_loading_onto_a_device(device, tmp_path):
     x = floats(3, 20)
     assert model.device == device
     for given in (x, x.astype(np.float64), Tensor.from_numpy(x).to(device)):
-        assert_same(model.run([given])[0], x @ models.WEIGHT.T + models.BIAS)
+        assert_alike(model.run([given])[0], x @ models.WEIGHT.T + models.BIAS)
 
 
 def test_the_command_line(device, capsys):

@@ -115,7 +115,7 @@ def test_fused_epilogues(tiled, order, group, side, activation):
         net.external_input.extend(["x", "r", *weights])
         net.external_output.append("y")
         results += Predictor(net_on(device, *init), net).run([x, residual])
-    assert_same(*results)
+    assert_same(*results, scale=np.sqrt(weights["w"][0].size))  # of the terms, before the activation
 
 
 @pytest.mark.parametrize("rows, columns, depth", [(64, 3136, 576), (256, 196, 2304), (512, 49, 4608), (2048, 49, 512)])

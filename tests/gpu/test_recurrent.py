@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from harness import assert_same, floats
+from harness import assert_alike, floats
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import core, gru_cell, model_helper, rnn_cell, workspace
@@ -28,4 +28,4 @@ def test_a_recurrent_network_trains_as_on_the_cpu(device, layer):
     kind = getattr(caffe2_pb2, device.partition(":")[0].upper())
     found, expected = (trained(layer, core.DeviceOption(each)) for each in (kind, caffe2_pb2.CPU))
     for got, want in zip(found, expected, strict=True):
-        assert_same(got, want, 1e-4)
+        assert_alike(got, want, 1e-4)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_same, floats, integers
+from harness import assert_alike, floats, integers
 from nets import Model
 from on_device import assert_as_on_cpu
 
@@ -18,7 +18,7 @@ def test_hard_swish_fuses_into_convolutions_and_products(device, group):
     (expected,) = m.predictor(y, optimize=False).run(m.feeds)
     move_net(m.net, device)
     fast = m.predictor(y)
-    assert_same(fast.run(m.feeds)[0], expected)
+    assert_alike(fast.run(m.feeds)[0], expected)
     assert list(map(kind_of, fast.stages()[-1].graph.nodes)) == ["Conv+HardSwish", "FC+HardSwish"]
 
 

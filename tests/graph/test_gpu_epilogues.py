@@ -26,4 +26,4 @@ def test_a_fused_convolution_keeps_its_residual_and_its_activation(kind, argumen
     fuse_epilogues(graph, "cpu")
     assert len(graph.nodes) == 1
     Stage(graph).run(tensors)
-    assert_same(tensors[y].numpy(), plain.run(m.feeds)[0])
+    assert_same(tensors[y].numpy(), plain.run(m.feeds)[0], scale=1)  # of the terms, before any activation

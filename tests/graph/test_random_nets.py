@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from harness import assert_same
+from harness import assert_alike
 from random_nets import RandomNet
 
 import caffe_lite
@@ -25,5 +25,5 @@ def test_optimizing_changes_no_result(seed, flags, monkeypatch):
         alone = fast.run(feeds)
         caffe_lite.set_num_threads(3)
         for got, again, want in zip(alone, fast.run(feeds), plain.run(feeds), strict=True):
-            assert_same(got, want, 1e-4)
+            assert_alike(got, want, 1e-4)
             np.testing.assert_array_equal(got, again)

@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from harness import assert_same, f32, floats, i32, i64
+from harness import assert_alike, assert_same, f32, floats, i32, i64
 from models import EXAMPLE
 from nets import Model, label
 from onnx_tools import in_onnx_runtime, onnx, saved
@@ -21,7 +21,7 @@ from caffe_lite.runtime.predictor import Predictor
 def agree(predictor, model, feeds):
     onnx.checker.check_model(model, full_check=True)
     for got, want in zip(in_onnx_runtime(model, feeds), predictor.run(feeds), strict=True):
-        assert_same(got, want, 1e-4)
+        assert_alike(got, want, 1e-4)
 
 
 def test_a_classifier_takes_any_batch_and_image_and_comes_back_with_its_plan(tmp_path):
@@ -156,7 +156,7 @@ def test_weights_too_large_for_one_message_go_beside_it(tmp_path, monkeypatch):
     native, x = caffe_lite.load(EXAMPLE), floats(2, 1, 28, 28)
     export(native, tmp_path / "m.onnx")
     assert (tmp_path / "m.onnx").stat().st_size < (tmp_path / "m.onnx.data").stat().st_size
-    assert_same(in_onnx_runtime(tmp_path / "m.onnx", {"data": x})[0], native.run([x])[0], 1e-4)
+    assert_alike(in_onnx_runtime(tmp_path / "m.onnx", {"data": x})[0], native.run([x])[0], 1e-4)
     assert_same(caffe_lite.load(tmp_path / "m.onnx").run([x])[0], native.run([x])[0])
 
 
@@ -194,7 +194,7 @@ def test_weights_beside_the_model_are_written_without_a_copy(tmp_path, monkeypat
     m = Model()
     predictor = m.predictor(m.FC(m.input(1, 1000), m.weight(1000, 1000), m.weight(1000)))
     assert peak_of(lambda: export(predictor, tmp_path / "m.onnx")) < 1_000_000
-    assert_same(in_onnx_runtime(tmp_path / "m.onnx", m.feeds)[0], predictor.run(m.feeds)[0], 1e-4)
+    assert_alike(in_onnx_runtime(tmp_path / "m.onnx", m.feeds)[0], predictor.run(m.feeds)[0], 1e-4)
 
 
 def test_a_shared_weight_that_is_rearranged_is_stored_once():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import Case, assert_same, names, written_cases
+from harness import Case, assert_alike, names, written_cases
 from onnx_tools import in_onnx_runtime, onnx
 
 from caffe_lite.onnx import UnsupportedError, export
@@ -94,4 +94,4 @@ def test_case(case):
     for model in [] if onnx_runtime_lacks(case) else models:
         feeds = {x.name: case.inputs[int(x.name[2:])] for x in model.graph.input}
         for got, want in zip(in_onnx_runtime(model, feeds), expected, strict=True):
-            assert_same(got, want, max(case.tolerance, 1e-5))
+            assert_alike(got, want, max(case.tolerance, 1e-5))

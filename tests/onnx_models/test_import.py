@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import assert_same, f32, floats, i32, i64
+from harness import assert_alike, assert_same, f32, floats, i32, i64
 from nets import label
 from onnx_tools import in_onnx_runtime, onnx, parse, saved
 
@@ -24,7 +24,7 @@ def agree(model, tmp_path, *feeds):
     for loaded in (caffe_lite.load(path, optimize=False), planned := caffe_lite.load(path)):
         for each in feeds:
             for got, want in zip(loaded.run(each), in_onnx_runtime(model, each), strict=True):
-                assert_same(got, want, 2e-5)
+                assert_alike(got, want, 2e-5)
     return [label(node) for node in planned.stages()[-1].graph.nodes]
 
 

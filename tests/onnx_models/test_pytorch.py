@@ -1,7 +1,7 @@
 """Nets as PyTorch exports them, against PyTorch itself."""
 
 import pytest
-from harness import assert_same
+from harness import assert_alike
 from nets import label
 from onnx_tools import onnx  # noqa: F401
 
@@ -73,7 +73,7 @@ def test_a_net_with_a_free_batch(kind, opset, tmp_path):
     model = caffe_lite.load(tmp_path / "m.onnx")
     for batch in (1, 3):
         x = torch.rand(batch, 3, 20, 20)
-        assert_same(model.run([x.numpy()])[0], net(x).detach().numpy(), 1e-4)
+        assert_alike(model.run([x.numpy()])[0], net(x).detach().numpy(), 1e-4)
     if kind is Classifier:
         steps = [label(node) for node in model.stages()[-1].graph.nodes]
         assert steps.count("Transpose") <= 2

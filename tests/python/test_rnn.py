@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_same, floats, i32, integers
+from harness import assert_alike, assert_same, floats, i32, integers
 
 import caffe_lite
 from caffe_lite.ops.sequence.fused_lstm import FusedLstm
@@ -98,7 +98,7 @@ def check(model, outputs, feeds, reference):
             workspace.CreateNet(model.net)
         workspace.RunNet(model.net, 2)
         for blob, array in zip(outputs, expected, strict=True):
-            assert_same(workspace.FetchBlob(blob), array)
+            assert_alike(workspace.FetchBlob(blob), array)
         for name in (name for name, array in blobs.items() if array.dtype.kind == "f"):
             step = 1e-6 * floats(*blobs[name].shape, seed=9, dtype=float)
             ahead, behind = (reference(exact | {name: exact[name] + sign * step}) for sign in (1, -1))
@@ -311,7 +311,7 @@ def test_observers_see_every_operator_of_every_time_step_and_change_no_result(mo
     inner = [(at, arg.n) for at, op in enumerate(model.Proto().op) for arg in op.arg if arg.name == nets.get(op.type)]
     assert seen == [(at, t, op.type) for at, net in inner for t in range(STEPS) for op in net.op]
     for name, array in expected.items():
-        assert_same(workspace.FetchBlob(name), array)
+        assert_alike(workspace.FetchBlob(name), array)
 
 
 @pytest.mark.parametrize(("batch", "units"), [(25, 37), (100, 3)])

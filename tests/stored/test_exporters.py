@@ -39,7 +39,7 @@ def export(model, db_type="minidb", **options):
 
 def test_mobile_export_keeps_statistics_and_in_place_outputs(model):
     (y,) = workspace.Predictor(*mobile_exporter.Export(workspace, model.net, model.params)).run([X])
-    assert_same(y, model.y)
+    assert_same(y, model.y, scale=abs(model.y).mean())
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "u1", "i2", "u2", "i4", "i8", "?"])
@@ -58,12 +58,12 @@ def test_mobile_export_does_not_round_doubles():
 def test_a_database_runs_in_a_workspace_and_as_a_model(model, db_type):
     with core.NameScope("ignored"):
         export(model, db_type)
-    assert_same(caffe_lite.load("db")(X)[0], model.y)
+    assert_same(caffe_lite.load("db")(X)[0], model.y, scale=abs(model.y).mean())
     net = predictor_exporter.prepare_prediction_net("db", db_type)
     assert workspace.FetchBlob("x").shape == X.shape
     workspace.FeedBlob("x", X)
     workspace.RunNet(net)
-    assert_same(workspace.FetchBlob("y"), model.y)
+    assert_same(workspace.FetchBlob("y"), model.y, scale=abs(model.y).mean())
     np.save("x.npy", X)
     assert main(["run", "db", "-i", "x.npy"]) == 0
 

@@ -43,7 +43,7 @@ class InWorld(Case):
 
     def check(self):
         expected = self.expected()
-        self._compare(in_world(self.kind, self.inputs[1:], names("out", len(expected)), **self.arguments), expected)
+        self.compare(in_world(self.kind, self.inputs[1:], names("out", len(expected)), **self.arguments), expected)
 
 
 class Creation(Case):

@@ -75,8 +75,10 @@ test_case = run_all(CASES)
 def check(kind, x, axes, tolerance):
     want = REFERENCES[kind](x.astype(np.float64) if x.dtype == np.float32 else x, axis=tuple(axes), keepdims=True)
     want = want if isinstance(want, tuple) else (want,)
-    for got, wanted in zip(run(kind, [x], len(want), axes=axes), want):
-        assert_same(got, wanted, tolerance)
+    terms = REFERENCES[kind](abs(x), axis=tuple(axes), keepdims=True) if kind in ("ReduceSum", "ReduceMean") else 0
+    terms = (abs(x).mean(tuple(axes), keepdims=True), 0) if kind == "Moments" else (terms,)
+    for got, wanted, scale in zip(run(kind, [x], len(want), axes=axes), want, terms):
+        assert_same(got, wanted, tolerance, scale)
 
 
 @pytest.mark.parametrize("kind", REFERENCES)

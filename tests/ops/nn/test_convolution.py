@@ -11,6 +11,17 @@ from caffe_lite.ops import Spec, registry
 from caffe_lite.proto.arguments import make_operator
 
 
+def terms_of(*inputs, **settings):
+    """Each output's sum of magnitudes. Winograd gives a window at the border the rounding of a usual one."""
+    terms = convolve(*(np.abs(np.nan_to_num(each, posinf=0, neginf=0), dtype=float) for each in inputs), **settings)
+    return np.maximum(terms, terms.mean())
+
+
+def check(x, w, bias, **settings):
+    want = convolve(x.astype(float), w, bias, **settings)
+    assert_same(run("Conv", [x, w, bias], **settings)[0], want, scale=terms_of(x, w, bias, **settings))
+
+
 def conv(kind, x_shape, w_shape, **arguments):
     inputs = [floats(*x_shape), floats(*w_shape), floats(w_shape[0])]
     return in_both_orders(Case, kind, inputs, partial(convolve, **arguments), kernels=w_shape[2:], **arguments)
@@ -80,9 +91,9 @@ def test_random_convolutions(seed):
     sizes = [(kernel - 1) * settings["dilations"][0] + pick(1, 2, 7, 14, 23) for kernel in kernels]
     x, w = floats(pick(1, 2, 5), group * inputs, *sizes), floats(group * outputs, inputs, *kernels)
     bias = floats(len(w))
-    want = convolve(x.astype(float), w, bias, **settings)
-    assert_same(run("Conv", [x, w, bias], **settings)[0], want)
-    assert_same(run("Conv", [last(x), last(w), bias], order="NHWC", **settings)[0], last(want))
+    want, terms = convolve(x.astype(float), w, bias, **settings), terms_of(x, w, bias, **settings)
+    assert_same(run("Conv", [x, w, bias], **settings)[0], want, scale=terms)
+    assert_same(run("Conv", [last(x), last(w), bias], order="NHWC", **settings)[0], last(want), scale=last(terms))
 
 
 @pytest.mark.parametrize("seed", range(100))
@@ -98,7 +109,7 @@ def test_groups_within_a_vector(seed):
     x[1, members, 0, -1] = np.nan
     settings = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": pads, "group": group}
     bias = floats(len(w))
-    assert_same(run("Conv", [x, w, bias], **settings)[0], convolve(x.astype(float), w, bias, **settings))
+    check(x, w, bias, **settings)
 
 
 @pytest.mark.parametrize(("kernel", "points"), [(3, 4), (3, 6), (3, 8), (4, 6), (4, 8), (5, 6), (5, 8)])
@@ -106,10 +117,10 @@ def test_every_winograd_form(kernel, points, monkeypatch):
     monkeypatch.setattr("caffe_lite.ops.layers.convolution.Convolution._best_form", lambda self: (0, points))
     x, w, bias = floats(3, 42, 19, 26), floats(54, 21, kernel, kernel), floats(54)
     settings = {"pads": [2, 0, 1, 3], "group": 2}
-    assert_same(run("Conv", [x, w, bias], **settings)[0], convolve(x.astype(float), w, bias, **settings))
+    check(x, w, bias, **settings)
     x[0, 3, 0, 0], x[1, 30, 9, 11], x[2, 5, 18, 25], x[2, 40, 7, 3] = np.inf, np.nan, -np.inf, np.inf
     with np.errstate(invalid="ignore"):
-        assert_same(run("Conv", [x, w, bias], **settings)[0], convolve(x.astype(float), w, bias, **settings))
+        check(x, w, bias, **settings)
 
 
 def kinds(x_shape, w_shape, **arguments):
@@ -133,12 +144,12 @@ def test_changed_weights_are_packed_again():
     net.run()
     workspace.feed("w", 2 * w)
     net.run()
-    assert_same(workspace.fetch("y"), convolve(x, 2 * w))
+    assert_same(workspace.fetch("y"), convolve(x, 2 * w), scale=terms_of(x, 2 * w))
     view = workspace.find_blob("w").get().numpy()
     for factor in (3, 4):
         view[...] = factor * w
         net.run()
-        assert_same(workspace.fetch("y"), convolve(x, factor * w))
+        assert_same(workspace.fetch("y"), convolve(x, factor * w), scale=terms_of(x, factor * w))
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -150,7 +161,9 @@ def test_skipping_zeros_changes_no_bit(seed):
     x[rng.random(x.shape) < rng.choice([0.7, 0.95, 1])] = 0
     settings = {"strides": [1 + kernel // 2] * 2, "pads": [kernel // 2] * 4}
     (sparse,) = run("ConvRelu", [x, w, bias], **settings)
-    assert_same(sparse, np.maximum(convolve(x.astype(float), w, bias, **settings), 0))
+    assert_same(
+        sparse, np.maximum(convolve(x.astype(float), w, bias, **settings), 0), scale=terms_of(x, w, bias, **settings)
+    )
     w[0] = np.inf
     (dense,) = run("ConvRelu", [x, w, bias], **settings)
     assert np.isnan(dense[:, 0]).all()

@@ -29,11 +29,12 @@ def check(x, w, tolerance=1e-5, **settings):
     settings = {"strides": [1] * count, "dilations": [1] * count, "pads": [0] * 2 * count, "group": 1} | settings
     dy = floats(*run("Conv", [x, w], **settings)[0].shape, seed=1)
     dw, dbias, dx = gradients(x, w, dy, **settings)
+    of_dw, of_dbias, of_dx = gradients(abs(x), abs(w), abs(dy), **settings)  # the terms' sizes
     for order, move in (("NCHW", np.asarray), ("NHWC", last)):
         found = run("ConvGradient", [move(x), move(w), move(dy)], 3, order=order, **settings)
-        for got, want in zip(found, (move(dw), dbias, move(dx))):
-            assert_same(got, want, tolerance)
-    assert_same(run("ConvGradient", [x, w, dy], no_bias=1, **settings)[0], dw, tolerance)
+        for got, want, terms in zip(found, (move(dw), dbias, move(dx)), (move(of_dw), of_dbias, move(of_dx))):
+            assert_same(got, want, tolerance, np.maximum(terms, terms.mean()))  # Winograd mixes the border in
+    assert_same(run("ConvGradient", [x, w, dy], no_bias=1, **settings)[0], dw, tolerance, of_dw)
 
 
 @pytest.mark.parametrize("seed", range(120))

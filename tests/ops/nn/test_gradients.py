@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import BackwardRun, Case, Refusal, assert_same, f32, floats, run, run_all
+from harness import BackwardRun, Case, Refusal, assert_alike, assert_same, f32, floats, run, run_all
 from windows import last
 
 from caffe_lite.ops import OperatorError
@@ -81,7 +81,7 @@ def test_a_large_mean_costs_a_norm_only_the_rounding_of_the_saved_mean(kind, cou
         return BackwardRun(definition, [x, *[C + 2] * 4]).input_gradients[0]
 
     x = 30_000 + floats(4, 3, 50, 3)
-    assert_same(gradient(x), gradient(x - 30_000), 2e-3)
+    assert_alike(gradient(x), gradient(x - 30_000), 2e-3)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -98,8 +98,8 @@ def test_random_max_pools(seed):
         seen = np.s_[..., i : i + stride * y.shape[2] : stride, j : j + stride * y.shape[3] : stride]
         dx[seen] += dy * (padded[seen] == y)
     dx = dx[..., pad : pad + x.shape[2], pad : pad + x.shape[3]]
-    assert_same(run("MaxPoolGradient", [x, y, dy], **settings)[0], dx)
-    assert_same(run("MaxPoolGradient", [last(x), last(y), last(dy)], order="NHWC", **settings)[0], last(dx))
+    assert_same(run("MaxPoolGradient", [x, y, dy], **settings)[0], dx, scale=0.1)
+    assert_same(run("MaxPoolGradient", [last(x), last(y), last(dy)], order="NHWC", **settings)[0], last(dx), scale=0.1)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -108,8 +108,9 @@ def test_random_fully_connected_layers(seed):
     x, w, dy = floats(rows, depth), floats(columns, depth, seed=1), np.maximum(floats(rows, columns, seed=2), 0)
     dw, db, dx = dy.T.astype(float) @ x, dy.sum(0, float), dy.astype(float) @ w
     found = [*run("FCGradient", [x, w, dy], 3), *run("FCTransposedGradient", [x, w.T, dy], 3)]
-    for got, want in zip(found, (dw, db, dx, dw.T, db, dx)):
-        assert_same(got, want)
+    of_dw, of_dx = np.sqrt(dy.T**2 @ x**2), np.sqrt(dy**2 @ w**2)
+    for got, want, terms in zip(found, (dw, db, dx, dw.T, db, dx), (of_dw, 0, of_dx, of_dw.T, 0, of_dx)):
+        assert_same(got, want, scale=terms)
 
 
 def rule(kind, inputs, outputs, **arguments):

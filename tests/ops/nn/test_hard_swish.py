@@ -16,8 +16,8 @@ def test_values_and_gradient_match_pytorch():
     x = torch.tensor(values, requires_grad=True)
     y = torch.nn.functional.hardswish(x)
     y.backward(torch.tensor(dy))
-    assert_same(run("HardSwish", [values])[0], y.detach().numpy(), 1e-6)
-    assert_same(run("HardSwishGradient", [values, dy])[0], x.grad.numpy(), 1e-6)
+    assert_same(run("HardSwish", [values])[0], y.detach().numpy(), 1e-6, np.abs(values) / 2)
+    assert_same(run("HardSwishGradient", [values, dy])[0], x.grad.numpy(), 1e-6, np.abs(dy))
 
 
 @pytest.mark.parametrize("spelt_out", [False, True])

@@ -72,9 +72,11 @@ def test_random_products(seed):
     )
     a, b, bias = floats(rows, depth), floats(depth, columns, seed=1), floats(columns)
     want, flip_a, flip_b = a.astype(float) @ b, seed % 2, seed // 2 % 2
-    assert_same(run("MatMul", [a.T if flip_a else a, b.T if flip_b else b], trans_a=flip_a, trans_b=flip_b)[0], want)
-    assert_same(run("FC", [a, b.T, bias])[0], want + bias)
-    assert_same(run("FCTransposed", [a, b, bias])[0], want + bias)
+    (product,) = run("MatMul", [a.T if flip_a else a, b.T if flip_b else b], trans_a=flip_a, trans_b=flip_b)
+    terms = np.sqrt((a * a) @ (b * b))
+    assert_same(product, want, scale=terms)
+    assert_same(run("FC", [a, b.T, bias])[0], want + bias, scale=terms)
+    assert_same(run("FCTransposed", [a, b, bias])[0], want + bias, scale=terms)
 
 
 @pytest.mark.parametrize(("a", "b"), [((9, 5), (5, 13)), ((3, 1, 4, 5), (2, 5, 6)), ((1, 40), (40, 1))])

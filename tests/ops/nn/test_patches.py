@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from harness import Case, Refusal, assert_same, floats, run, run_all
+from harness import Case, Refusal, assert_computes, assert_same, floats, run, run_all
 from numpy.lib.stride_tricks import sliding_window_view
 
 
@@ -96,4 +96,4 @@ def test_random_windows(order):
         (patches,) = run("Im2Col", [x], **window)
         assert_same(patches, im2col(x, **window), 0)
         patches = floats(*patches.shape)
-        assert_same(run("Col2Im", [patches, x], **window)[0], col2im(patches, x, **window))
+        assert_computes(run("Col2Im", [patches, x], **window)[0], partial(col2im, **window), patches, x)

@@ -73,5 +73,6 @@ def test_random_windows_keep_every_nan(seed):
     }
     for kind in ("MaxPool", "AveragePool"):
         want = pool(x.astype(float), kind == "AveragePool", **settings)
-        assert_same(run(kind, [x], **settings)[0], want)
-        assert_same(run(kind, [last(x)], order="NHWC", **settings)[0], last(want))
+        terms = pool(np.abs(x, dtype=float), True, **settings)
+        assert_same(run(kind, [x], **settings)[0], want, scale=terms)
+        assert_same(run(kind, [last(x)], order="NHWC", **settings)[0], last(want), scale=last(terms))

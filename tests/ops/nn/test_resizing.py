@@ -16,8 +16,10 @@ def bilinear(x, axis, scale):
 
 def resize_cases(kind, along, x, down, across):
     y = along(along(x, 2, down), 3, across)
-    yield Case(kind, [x], y, height_scale=down, width_scale=across)
-    yield Case(kind, [np.moveaxis(x, 1, -1), f32([down, across])], np.moveaxis(y, 1, -1), order="NHWC", width_scale=9.0)
+    terms = along(along(abs(x), 2, down), 3, across)
+    yield Case(kind, [x], y, terms=terms, height_scale=down, width_scale=across)
+    x, y, terms = (np.moveaxis(each, 1, -1) for each in (x, y, terms))
+    yield Case(kind, [x, f32([down, across])], y, terms=terms, order="NHWC", width_scale=9.0)
 
 
 CASES = [

@@ -39,7 +39,13 @@ def conversion_cases(stem, bits, coefficient, half):
         x[0, 0], x[0, 1] = 2, np.abs(x[0, 1]) * (x[0, 1] > 0)
         fused = fuse(x, bits, coefficient)
         yield Case(f"{word}To{stem}", [x], fused)
-        yield Case(f"{stem}To{word}", [fused], unfuse(fused, bits, coefficient).astype(dtype), tolerance=tolerance)
+        yield Case(
+            f"{stem}To{word}",
+            [fused],
+            unfuse(fused, bits, coefficient).astype(dtype),
+            tolerance=tolerance,
+            terms=abs(x.min(-1, keepdims=True)),
+        )
 
 
 def bag_case(bits, reducer, mapping=None, width=44, lengths=LENGTHS):
@@ -50,9 +56,10 @@ def bag_case(bits, reducer, mapping=None, width=44, lengths=LENGTHS):
     rows = rows[indices if mapping is None or len(mapping) == 1 else mapping[indices]]
     bags = np.split(rows * weights[0][:, None] if weights else rows, lengths.cumsum()[:-1])
     expected = np.array([bag.sum(0) / (max(len(bag), 1) if reducer == "Mean" else 1) for bag in bags])
-    if mapping is None:
-        return Case(f"SparseLengths{reducer}Fused{bits}BitRowwise", [table, *weights, indices, lengths], expected)
-    return Case(f"SparseLengths{reducer}{bits}BitRowwiseSparse", [table, *weights, indices, lengths, mapping], expected)
+    kind = f"Fused{bits}BitRowwise" if mapping is None else f"{bits}BitRowwiseSparse"
+    inputs = [table, *weights, indices, lengths, *([] if mapping is None else [mapping])]
+    terms = 1 if reducer == "Mean" else np.sqrt(lengths)[:, None]  # each row's bias is near -1
+    return Case(f"SparseLengths{reducer}{kind}", inputs, expected, terms=terms)
 
 
 TABLE = fuse(floats(3, 21), 8, np.float32)
@@ -88,10 +95,10 @@ def test_rows_of_every_width(bits):
         x = floats(5, width)
         (fused,) = run(f"FloatTo{stem}", [x])
         assert_same(fused, fuse(x, bits, COEFFICIENTS[bits]))
-        assert_same(run(f"{stem}ToFloat", [fused])[0], unfuse(fused, bits, COEFFICIENTS[bits]))
+        assert_same(run(f"{stem}ToFloat", [fused])[0], unfuse(fused, bits, COEFFICIENTS[bits]), scale=1)
         for reducer in "Sum", "WeightedSum", "Mean":
             case = bag_case(bits, reducer, width=width)
-            assert_same(run(case.kind, case.inputs)[0], case.expected()[0])
+            case.compare(run(case.kind, case.inputs), case.expected())
 
 
 @pytest.mark.parametrize("bits", COEFFICIENTS)

@@ -59,7 +59,7 @@ def test_rows_of_every_width(bits):
         x = floats(2, width)
         quantized, values = nearest(x, bits)
         assert_same(run(QUANTIZE, [x], bitwidth=bits, random=0)[0], quantized)
-        assert_same(run(RESTORE, [quantized])[0], values)
+        assert_same(run(RESTORE, [quantized])[0], values, scale=abs(x.min(1, keepdims=True)))
 
 
 @pytest.mark.parametrize("bits", BITS)

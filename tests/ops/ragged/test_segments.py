@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from harness import Case, Refusal, assert_same, f32, floats, i32, i64, integers, prepared, run, run_all
+from harness import Case, Refusal, assert_computes, f32, floats, i32, i64, integers, prepared, run, run_all
 
 from caffe_lite.ops import Spec, registry
 from caffe_lite.proto.arguments import make_operator
@@ -90,7 +90,7 @@ def test_bags_of_every_width(dtype, index_dtype):
     indices = integers(25, below=9, dtype=index_dtype)
     for width in [*range(1, 70), 127, 128, 129, 255, 300]:
         table = floats(9, width, dtype=dtype)
-        assert_same(run("SparseLengthsSum", [table, indices, LENGTHS])[0], by_lengths(table[indices], LENGTHS))
+        assert_computes(run("SparseLengthsSum", [table, indices, LENGTHS])[0], by_lengths, table[indices], LENGTHS)
 
 
 def test_one_net_follows_batches_of_changing_size():
@@ -103,7 +103,7 @@ def test_one_net_follows_batches_of_changing_size():
         workspace.feed("indices", indices)
         workspace.feed("lengths", lengths)
         net.run()
-        assert_same(workspace.fetch("out"), by_lengths(table[indices], lengths))
+        assert_computes(workspace.fetch("out"), by_lengths, table[indices], lengths)
 
 
 def test_a_lookup_costs_only_the_rows_that_it_reads():

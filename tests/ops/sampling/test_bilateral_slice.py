@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from harness import Case, Refusal, assert_same, f32, floats, run, run_all
+from harness import Case, Refusal, assert_alike, f32, floats, run, run_all
 
 
 def tent(places, size):
@@ -68,6 +68,6 @@ def test_values_and_gradients_match_pytorchs_trilinear_sampling(has_offset):
     maps = maps.reshape(2, 3, -1, 37, 150)
     y = (maps[:, :, :3] * x[:, None]).sum(2) + maps[:, :, 3:].sum(2)
     y.backward(torch.tensor(dy))
-    assert_same(run("BilateralSlice", arrays, has_offset=has_offset)[0], y.detach().numpy())
+    assert_alike(run("BilateralSlice", arrays, has_offset=has_offset)[0], y.detach().numpy())
     for got, tensor in zip(run("BilateralSliceGradient", [*arrays, dy], 3, has_offset=has_offset), tensors):
-        assert_same(got, tensor.grad.numpy())
+        assert_alike(got, tensor.grad.numpy())

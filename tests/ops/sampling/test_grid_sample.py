@@ -3,7 +3,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from harness import Case, Refusal, assert_same, f32, floats, run, run_all
+from harness import Case, Refusal, assert_alike, assert_same, f32, floats, run, run_all
 from nets import Model
 
 import caffe_lite
@@ -95,9 +95,9 @@ def test_values_and_gradients_match_pytorch(settings, shape, points):
     tensors = [torch.tensor(array, dtype=torch.float64, requires_grad=True) for array in (x, grid)]
     y = torch.nn.functional.grid_sample(*tensors, **settings)
     y.backward(torch.tensor(dy))
-    assert_same(run("GridSample", [x, grid], **settings)[0], y.detach().numpy())
+    assert_alike(run("GridSample", [x, grid], **settings)[0], y.detach().numpy())
     for got, tensor in zip(run("GridSampleGradient", [x, grid, dy], 2, **settings), tensors):
-        assert_same(got, tensor.grad.numpy())
+        assert_alike(got, tensor.grad.numpy())
 
 
 def test_nearest_takes_ties_to_even():

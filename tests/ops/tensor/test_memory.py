@@ -1,5 +1,5 @@
 import numpy as np
-from harness import Case, Refusal, Scenario, assert_same, f32, floats, i32, prepared, run_all, strings
+from harness import Case, Refusal, Scenario, assert_computes, assert_same, f32, floats, i32, prepared, run_all, strings
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
@@ -58,7 +58,7 @@ def test_coalesced_weights_are_packed_again_after_a_write_to_the_whole():
     convolve = workspace.make_net(caffe2_pb2.NetDef(op=[make_operator("Conv", "xw", "y")]))
     for factor in (1, 2, 4, 8):
         convolve.run()
-        assert_same(workspace.fetch("y"), factor * np.einsum("ncyx,oc->noyx", x, w[:, :, 0, 0]))
+        assert_computes(workspace.fetch("y"), lambda x, w: np.einsum("ncyx,ocij->noyx", x, w), x, factor * w)
         workspace.run_operator(make_operator("Scale", ["all"], ["all"], {"scale": 2.0}))
 
 
