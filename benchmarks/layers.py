@@ -14,13 +14,12 @@ import numpy as np
 
 import caffe_lite
 from caffe_lite._ext.executor import Program
-from caffe_lite._ext.ops.layers import Chain
-from caffe_lite.graph.compiler import Stage
-from caffe_lite.graph.ir import LayerNode, Node, OperatorNode
-from caffe_lite.ops.layers.convolution import Convolution
+from caffe_lite.graph.describing import kind_of, present_spec, work_of
+from caffe_lite.graph.ir import Node
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.runtime.predictor import Predictor
+from caffe_lite.runtime.stage import Stage
 from caffe_lite.runtime.workspace import Workspace
 
 
@@ -47,35 +46,19 @@ def peaks(threads: int) -> tuple[float, float]:
     return 2e-9 * rows * 192 * 128 / fc_time(rows, 192, 128, 2000), 4e-9 * 8192**2 / fc_time(1, 8192, 8192, 8)
 
 
-def work_of(node: Node) -> tuple[int, int]:
-    """The flops of the direct algorithm, and the bytes of the inputs, outputs and weights."""
-    specs = [value.spec for value in node.inputs + node.outputs if value.spec.known]
-    nbytes = sum(spec.nbytes for spec in specs)
-    if isinstance(node, LayerNode):
-        weights = sum(layer.filters.source.nbytes for layer in node.layers if isinstance(layer, Convolution))
-        return sum(layer.flops for layer in node.layers), nbytes + weights
-    if isinstance(node, OperatorNode) and all(value.spec.known for value in node.inputs):
-        return node.operator.flops(*(value.spec for value in node.inputs)), nbytes
-    return 0, nbytes
-
-
-def describe(node: Node, binder: object) -> tuple[str, str]:
-    """The kind of step, and its sizes."""
-    sizes = " > ".join("x".join(map(str, values[0].spec.dims)) for values in (node.inputs, node.outputs) if values)
-    kernel = getattr(getattr(binder, "binding", None), "action", None)
-    if isinstance(node, LayerNode) and isinstance(kernel, Chain):
-        kind = "+".join(part.kind + str(part.tile) * (part.tile > 1) for part in kernel.layers)
-        windows = " ".join(f"k{layer.y.kernel}s{layer.y.stride}" for layer in node.layers)
-        return kind, f"{sizes} {windows}{' +residual' * (len(node.inputs) > 1)}"
-    return node.operator.type if isinstance(node, OperatorNode) else type(node).__name__, sizes
+def describe(node: Node) -> tuple[str, str, int, int]:
+    """The kind of step, its sizes, the flops of the direct algorithm, and the bytes that it reads and writes."""
+    ends = [present_spec(values[0].spec) for values in (node.inputs, node.outputs) if values]
+    sizes, work = " > ".join("x".join(map(str, spec.dims)) for spec in ends), work_of(node)
+    figures = (work.cost.flops, work.cost.bytes_read + work.cost.bytes_written) if work else (0, 0)
+    return kind_of(node), sizes, *figures
 
 
 class TimedProgram:
     """Stands in for a stage's program, and runs its steps one at a time."""
 
     def __init__(self, stage: Stage) -> None:
-        self.steps, self.nodes = stage.program.steps, stage.graph.nodes
-        self.programs = [Program([step], flush_denormals=True) for step in self.steps]
+        self.programs = [Program([step], flush_denormals=True) for step in stage.program.steps]
         self.stamps: list[list[float]] = []
 
     def run(self) -> None:
@@ -89,17 +72,18 @@ class TimedProgram:
 def profile(predictor: Predictor, inputs: dict[str, np.ndarray], runs: int) -> list[tuple[str, str, float, int, int]]:
     """Each step's kind, sizes, seconds (the lower quartile), flops and bytes."""
     predictor.run(inputs)
-    timed = []
-    for stage in predictor.stages():
+    stages = predictor.stages()
+    for stage in stages:
         stage.program = TimedProgram(stage)
-        timed.append(stage.program)
     for _ in range(runs):
         predictor.run(inputs)
-    return [
-        (*describe(node, step.binder), seconds, *work_of(node))
-        for program in timed
-        for node, step, seconds in zip(program.nodes, program.steps, np.quantile(np.diff(program.stamps), 0.25, axis=0))
-    ]
+    rows = []
+    for stage in stages:
+        with stage.present_sizes():
+            for node, seconds in zip(stage.graph.nodes, np.quantile(np.diff(stage.program.stamps), 0.25, axis=0)):
+                kind, sizes, *figures = describe(node)
+                rows.append((kind, sizes, seconds, *figures))
+    return rows
 
 
 def main() -> None:

@@ -23,7 +23,6 @@ import onnxruntime
 
 import caffe_lite
 from caffe_lite.graph.describing import kind_of
-from caffe_lite.graph.memory import moves_nothing
 from caffe_lite.onnx import UnsupportedError, export
 from caffe_lite.runtime.loading import Model
 
@@ -66,7 +65,7 @@ def ratio(run: Run, other: Run, most: float) -> str:
 
 def plan(model: Model) -> list[str]:
     """The steps that do work."""
-    return [kind_of(node) for stage in model.stages() for node in stage.graph.nodes if not moves_nothing(node)]
+    return [kind_of(node) for stage in model.stages() for node in stage.graph.nodes if not node.is_view]
 
 
 def round_trip(folder: Path, scratch: Path, timed: bool) -> Iterator[str]:

@@ -3,16 +3,41 @@
 import numpy as np
 from harness import assert_alike
 
-from caffe_lite.graph.ir import LayerNode, OperatorNode
+from caffe_lite.graph.compiler import CompiledNet
+from caffe_lite.graph.describing import kind_of
+from caffe_lite.graph.lowering.cpu.nodes import LayerNode, TransposeNode
+from caffe_lite.graph.memory import plan_memory
+from caffe_lite.ops.binding import OperatorBinder
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
+from caffe_lite.runtime import stage
 from caffe_lite.runtime.predictor import Predictor
 
 
 def label(node):
     if isinstance(node, LayerNode):
         return "+".join(type(layer).__name__ for layer in node.layers)
-    return node.operator.type if isinstance(node, OperatorNode) else type(node).__name__.removesuffix("Node")
+    return "Transpose" if isinstance(node, TransposeNode) else kind_of(node).partition("+")[0]
+
+
+def buffer_of(compiled, value):
+    return plan_memory(compiled.graph).buffers[value]
+
+
+class Python:
+    """From now on, lists the graphs that are compiled and the steps that are bound."""
+
+    def __init__(self, monkeypatch):
+        self.calls = []
+        for owner, name in [(CompiledNet, "compile"), (OperatorBinder, "bind"), (stage._KernelBinder, "bind")]:
+            monkeypatch.setattr(owner, name, self._noting(getattr(owner, name)))
+
+    def _noting(self, method):
+        def noted(owner, *arguments):
+            self.calls.append(str(getattr(owner, "place", "compile")))
+            return method(owner, *arguments)
+
+        return noted
 
 
 class Model:

@@ -13,13 +13,15 @@ from typing import Any
 import numpy as np
 
 from caffe_lite import Tensor
+from caffe_lite.graph.constants import Constants
+from caffe_lite.graph.control_flow import first_block
+from caffe_lite.graph.instructions import instructions_of, prune
 from caffe_lite.graph.ir import Uses, Value
-from caffe_lite.graph.passes.constants import Constants
 from caffe_lite.graph.passes.dead_code import remove_identities
-from caffe_lite.graph.passes.idioms import recognise_idioms
-from caffe_lite.graph.passes.patterns import affine_of
-from caffe_lite.graph.segments import Segment, instructions_of
-from caffe_lite.graph.tracing import trace
+from caffe_lite.graph.passes.matching import affine_of
+from caffe_lite.graph.passes.patterns import rewrite_patterns
+from caffe_lite.graph.tracing import Start, Tracer
+from caffe_lite.ops.shape_env import ShapeEnv
 from caffe_lite.runtime.loading import Model
 
 # The arguments that each kind of layer keeps.
@@ -81,10 +83,13 @@ def _layers(model: Model, inputs: dict[str, np.ndarray], weights: dict[str, np.n
     tensors = [
         {name: Tensor.from_numpy(array.copy()) for name, array in group.items()} for group in (inputs, model.weights())
     ]
-    graph, rest = trace(Segment(instructions_of(model.net), model.output_names), tensors[0], Constants(tensors[1]))
-    if rest.instructions:
+    block = first_block(prune(instructions_of(model.net), model.output_names)[0], model.output_names)
+    with ShapeEnv() as env:
+        tracer = Tracer(Start(block), tensors[0], Constants(tensors[1]), env, symbolic=False)
+        graph, rest = tracer.graph, tracer.trace()
+    if rest.index < len(rest.block.instructions) or rest.block.targets:
         raise UnfitError("shapes that depend on the data")
-    recognise_idioms(graph)
+    rewrite_patterns(graph)
     remove_identities(graph)
     names, uses = {value: name for name, value in graph.inputs.items()}, Uses(graph)
 

@@ -1,7 +1,7 @@
 """Runs a list of bound steps in C, without the GIL.
 
-A step remembers the shapes that it was bound for. While they hold, running it is a few comparisons and a call;
-when they don't, it takes the GIL and asks its binder again.
+A step's binding covers some shapes: fixed ones, or all whose sizes pass its guards. While the inputs have such shapes,
+running it is a few comparisons and a call; when they don't, it takes the GIL and asks its binder again.
 """
 
 import os
@@ -11,14 +11,17 @@ from caffe_lite._ext.memory import exhausted
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int64_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport BYTES, MAX_RANK, Array
 from caffe_lite._ext.blob cimport Blob
-from caffe_lite._ext.kernel cimport FAILED, OK, Call, Context, Kernel, Reserve, fail, free_temporaries, out_of_memory
+from caffe_lite._ext.kernel cimport (
+    FAILED, OK, Call, Context, Kernel, Reserve, fail, free_temporaries, out_of_memory, zeroed,
+)
+from caffe_lite._ext.sizes cimport CHANGED, REFUSED, SizeProgram
 from caffe_lite._ext.storage cimport Buffer
 from caffe_lite._ext.tensor cimport Tensor
 from caffe_lite._ext.tensor_impl cimport (
@@ -28,6 +31,7 @@ from caffe_lite._ext.tensor_impl cimport (
 cdef enum:
     SMALL_VALUE = 128  # bytes; a watched input up to this size is compared by content
     WORK_BETWEEN_CLOCKS = 1 << 18  # output items
+    MOST_BINDINGS = 6  # of one step
     ANY_INPUT = -2
     NO_INPUT = -1
 
@@ -44,26 +48,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-# The data of an input that the binder read.
-cdef struct Watch:
-    Buffer* buffer
-    void* data
-    uint64_t version
-    char value[SMALL_VALUE]
-
-cdef struct Port:
-    TensorState** tensor
-    # Inputs:
-    Watch* watch
-    bint ragged
-    bint opaque  # it holds something else than a tensor, which only the binder looks at
-    # Outputs:
-    bint sized
-    uint32_t open_axes  # a bit for each dimension that the kernel sets
-    int in_place  # the input whose memory this output may be written over
-    int updates  # the input whose values this output starts with
-
-
 class KernelError(RuntimeError):
     """A loop's complaint about its data; `culprit` is the index of the input, or -1."""
 
@@ -72,27 +56,7 @@ class KernelError(RuntimeError):
         self.culprit = culprit
 
 
-cdef inline int64_t nbytes(const Array* array) noexcept nogil:
-    return array.size * array.itemsize
-
-
-cdef inline bint same_from(const Array* a, const Array* b, int first) noexcept nogil:
-    cdef int axis
-    if a.dtype != b.dtype or a.rank != b.rank:
-        return False
-    for axis in range(first, a.rank):
-        if a.shape[axis] != b.shape[axis]:
-            return False
-    return True
-
-
-cdef inline bint unchanged(const Watch* watch, const TensorState* tensor) noexcept nogil:
-    if tensor.array.dtype == BYTES:  # another string may have come to the same address
-        return False
-    if nbytes(&tensor.array) <= SMALL_VALUE:
-        return tensor.array.size == 0 or memcmp(watch.value, tensor.array.data, nbytes(&tensor.array)) == 0
-    return (tensor.buffer == watch.buffer and tensor.array.data == watch.data
-            and tensor.buffer.version == watch.version and not tensor.buffer.outside_writers)
+include "bindings.pxi"
 
 
 @cython.final
@@ -104,14 +68,15 @@ cdef class Step:
     """
 
     cdef Call call
-    cdef Port* ports  # the inputs, then the outputs
-    cdef Watch* watches
+    cdef TensorState*** tensors  # of the inputs, then the outputs
+    cdef list bindings
+    cdef void* order[MOST_BINDINGS]  # the same, with the one in use first
+    cdef int binding_count
+    # Of the binding in use:
+    cdef Port* ports
     cdef void* kernel  # NULL while unbound, and for a Python function
-    cdef bint bound, guarded
     cdef readonly object binder
     cdef readonly tuple inputs, outputs
-    cdef object action
-    cdef list watched  # keeps each watched storage's address from being reused
     cdef list displaced  # a Former for each output that moved, whose memory an input may still point into
 
     def __cinit__(self, binder, inputs, outputs):
@@ -119,101 +84,47 @@ cdef class Step:
         cdef Blob blob
         cdef int index
         blobs = self.inputs + self.outputs
-        self.ports = <Port*>PyMem_Calloc(len(blobs) + 1, sizeof(Port))
-        self.call.inputs = <Array*>PyMem_Calloc(len(blobs) + 1, sizeof(Array))
-        if self.ports == NULL or self.call.inputs == NULL:
-            raise MemoryError()
+        self.tensors = <TensorState***>zeroed(len(blobs), sizeof(void*))
         self.call.input_count, self.call.output_count = len(self.inputs), len(self.outputs)
-        self.call.outputs = self.call.inputs + self.call.input_count
         self.call.size_output, self.call.step = size_output, <void*>self
         for index in range(len(blobs)):
             blob = <Blob?>blobs[index]
-            self.ports[index].tensor = &blob.tensor
+            self.tensors[index] = &blob.tensor
 
     def __dealloc__(self):
-        PyMem_Free(self.ports)
-        PyMem_Free(self.call.inputs)
-        PyMem_Free(self.watches)
+        PyMem_Free(self.tensors)
 
     cdef int bind(self) except -1:
-        self.bound, self.kernel = False, NULL
-        binding = self.binder.bind(self.inputs)
-        self.action = binding.action
-        self.guarded = binding.outputs is not None
-        if self.guarded:
-            self.note_inputs(binding)
-            if isinstance(self.action, Kernel):
-                self.note_outputs(binding)
-                self.kernel = <void*>self.action
-        self.bound = True
+        """Keeps the last few bindings that serve ranges of sizes, since the sizes may come back to those."""
+        cdef Bound bound = Bound.__new__(Bound)
+        cdef int at
+        kept = [<Bound>self.order[at] for at in range(min(self.binding_count, MOST_BINDINGS - 1))]
+        self.binding_count, self.kernel, self.bindings = 0, NULL, None
+        kept = [each for each in kept if (<Bound>each).may_serve_again()]
+        bound.note(self.binder.bind(self.inputs), self.tensors, self.call.input_count, self.call.output_count)
+        self.bindings, self.binding_count = [bound, *kept], 1 + len(kept)
+        for at in range(self.binding_count):
+            self.order[at] = <void*>self.bindings[at]
+        self.use(0)
         return 0
 
-    cdef int note_inputs(self, binding) except -1:
-        cdef TensorState* tensor
-        cdef Watch* watch
-        cdef int index
-        for index in range(self.call.input_count):
-            self.ports[index].opaque = self.ports[index].tensor[0] == NULL
-            if not self.ports[index].opaque:
-                self.call.inputs[index] = self.ports[index].tensor[0].array
-            elif index in binding.opaque:
-                memset(&self.call.inputs[index], 0, sizeof(Array))
-            else:
-                raise TypeError(f"input {index} is not a tensor")
-            self.ports[index].watch = NULL
-            self.ports[index].ragged = index in binding.ragged and self.call.inputs[index].rank > 0
-        PyMem_Free(self.watches)
-        self.watched = []
-        self.watches = watch = <Watch*>PyMem_Calloc(len(binding.watched), sizeof(Watch))
-        if watch == NULL:
-            raise MemoryError()
-        for index in binding.watched:
-            tensor = self.ports[index].tensor[0]
-            self.ports[index].watch, self.ports[index].ragged = watch, False
-            if nbytes(&tensor.array) > SMALL_VALUE:
-                watch.buffer, watch.data, watch.version = tensor.buffer, tensor.array.data, tensor.buffer.version
-                self.watched.append((<TensorImpl>tensor.impl).storage)
-            elif tensor.array.size:
-                memcpy(watch.value, tensor.array.data, nbytes(&tensor.array))
-            watch += 1
-        return 0
-
-    cdef int note_outputs(self, binding) except -1:
-        cdef Port* port
-        cdef int index
-        for index in range(self.call.output_count):
-            spec, port = binding.outputs[index], &self.ports[self.call.input_count + index]
-            describe(&self.call.outputs[index], [size or 0 for size in spec.dims], dtype_code(spec.dtype))
-            port.open_axes = sum([1 << axis for axis, size in enumerate(spec.dims) if size is None])
-            port.updates = binding.updates.get(index, NO_INPUT)
-            port.in_place = binding.in_place.get(index, port.updates)
-        return 0
+    cdef void use(self, int at) noexcept nogil:
+        cdef void* bound = self.order[at]
+        memmove(&self.order[1], &self.order[0], at * sizeof(void*))
+        self.order[0] = bound
+        self.ports, self.kernel = (<Bound>bound).ports, (<Bound>bound).kernel
+        self.call.inputs = (<Bound>bound).arrays
+        self.call.outputs = self.call.inputs + self.call.input_count
 
     cdef inline bint inputs_fit(self) noexcept nogil:
-        """Points the call at the inputs' data; False if the binding doesn't cover them."""
-        cdef const Array* ragged = NULL
-        cdef const TensorState* tensor
-        cdef Array* seen
-        cdef Port* port
-        cdef int index
-        for index in range(self.call.input_count):
-            port, seen = &self.ports[index], &self.call.inputs[index]
-            tensor = port.tensor[0]
-            if tensor == NULL and port.opaque:
-                continue
-            if tensor == NULL or not same_from(&tensor.array, seen, port.ragged):
-                return False
-            if tensor.buffer == NULL and tensor.array.size:
-                return False
-            if port.watch and not unchanged(port.watch, tensor):
-                return False
-            if port.ragged:
-                if ragged and ragged.shape[0] != tensor.array.shape[0]:
-                    return False
-                ragged = &tensor.array
-                seen.shape[0], seen.size = ragged.shape[0], ragged.size
-            seen.data = tensor.array.data
-        return True
+        """Finds a binding that covers the inputs."""
+        cdef int at
+        for at in range(self.binding_count):
+            if not (<Bound>self.order[at]).guarded or (<Bound>self.order[at]).fits(True):
+                if at:
+                    self.use(at)
+                return True
+        return False
 
     cdef inline bint clashes(self, int index, const TensorState* tensor) noexcept nogil:
         """Whether writing an output into this tensor would destroy an input, or another output."""
@@ -255,13 +166,13 @@ cdef class Step:
         """Gives an output its shape and memory."""
         cdef Port* port = &self.ports[self.call.input_count + index]
         cdef Array* output = &self.call.outputs[index]
-        cdef TensorState* tensor = port.tensor[0]
-        if tensor == NULL or self.clashes(index, tensor) or not prepare_in_place(tensor, output):
+        cdef TensorState** tensor = self.tensors[self.call.input_count + index]
+        if tensor[0] == NULL or self.clashes(index, tensor[0]) or not prepare_in_place(tensor[0], output):
             self.call.context.displaced = True
             with gil:
                 if self.allocate(index):
                     return FAILED
-        output.data = port.tensor[0].array.data
+        output.data = tensor[0].array.data
         port.sized = True
         if port.updates >= 0 and output.size and output.data != self.call.inputs[port.updates].data:
             memcpy(output.data, self.call.inputs[port.updates].data,
@@ -305,7 +216,7 @@ cdef int size_output(Call* call, int index, const int64_t* sizes) noexcept nogil
     if not count_items(output):
         return fail(call, -1, "output %lld would have a negative size, or too many elements", index, 0)
     if port.sized and output.size <= before:
-        port.tensor[0].array = output[0]
+        (<Step>call.step).tensors[call.input_count + index][0].array = output[0]
         return OK
     return (<Step>call.step).place(index)
 
@@ -353,9 +264,7 @@ cdef class Program:
     def __cinit__(self, steps, bint flush_denormals=False, bint keeps_temporaries=False):
         self.steps, self.flush, self.keeps_temporaries = tuple(steps), flush_denormals, keeps_temporaries
         self.signals = Signals()
-        self.order = <void**>PyMem_Calloc(len(self.steps) + 1, sizeof(void*))
-        if self.order == NULL:
-            raise MemoryError()
+        self.order = <void**>zeroed(len(self.steps), sizeof(void*))
         for step in self.steps:
             self.order[self.count] = <void*><Step?>step
             self.count += 1
@@ -432,10 +341,10 @@ cdef class Program:
         if again:
             self.signals.overtaken, context.failures = False, 0
         if not context.failures:
-            if not step.bound or (step.guarded and not step.inputs_fit()):
+            if not step.inputs_fit():
                 step.bind()
             if step.kernel == NULL:
-                step.action(step.inputs, step.outputs)
+                (<Bound>step.order[0]).action(step.inputs, step.outputs)
                 return 0
             with nogil:
                 self.signals.step = <void*>step

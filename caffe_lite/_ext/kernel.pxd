@@ -28,7 +28,7 @@ cdef struct Context:
     int culprit
     char message[MESSAGE_SIZE]
 
-# One run of a kernel. The shapes and dtypes are those that `infer` accepted and gave, but for ragged first dimensions.
+# One run of a kernel. The shapes and dtypes are those that `infer` accepted and gave.
 cdef struct Call:
     Array* inputs
     Array* outputs
@@ -39,12 +39,18 @@ cdef struct Call:
     void* step
 
 
-cdef class Kernel:
+cdef class Sized:
+    cdef int link(self, int64_t* field, size) except -1
+    cdef void reshape(self) noexcept nogil
+
+
+cdef class Kernel(Sized):
     cdef int run(self, Call* call) noexcept nogil
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil
     cdef int split(self, Call* call, void* shared, int64_t count, int64_t item_cost) noexcept nogil
 
 
+cdef void* zeroed(Py_ssize_t count, size_t itemsize) except NULL
 cdef bint first_failure(Call* call, int culprit) noexcept nogil
 cdef int out_of_memory(Call* call, int64_t nbytes) noexcept nogil
 cdef void* temporary(Call* call, int64_t count, int64_t itemsize) noexcept nogil

@@ -1,5 +1,7 @@
 """Kernel, the base of every compiled loop, and the services that a loop has while it runs."""
 
+from cpython.mem cimport PyMem_Calloc
+
 from caffe_lite._ext cimport cpu
 
 # In the units of `item_cost`: about a nanosecond, or one item read and written.
@@ -20,7 +22,22 @@ cdef int run_part(void* context, int64_t index) noexcept nogil:
     return (<Kernel>job.kernel).part(job.call, job.shared, index * job.chunk, min(job.count, (index + 1) * job.chunk))
 
 
-cdef class Kernel:
+cdef class Sized:
+    """Something whose sizes may change between runs, without Python."""
+
+    cdef int link(self, int64_t* field, size) except -1:
+        """Sets one of its fields to a size. If that is an expression, the field keeps following it.
+
+        An expression that is taken as a plain number instead makes the step bind again whenever it changes.
+        """
+        field[0] = size if type(size) is int or not hasattr(size, "linked") else size.linked(self, <size_t>field)
+        return 0
+
+    cdef void reshape(self) noexcept nogil:
+        """Derives whatever depends on the linked fields, after they have changed. `__init__` should call it too."""
+
+
+cdef class Kernel(Sized):
     """A loop with its arguments bound. It trusts the checks of the operator's `infer`, and checks only data.
 
     The base class does nothing, which suits an operator whose outputs are all empty.
@@ -43,6 +60,14 @@ cdef class Kernel:
         cdef int64_t tasks = <int64_t>min(worth, <double>(cpu.threads() * TASKS_PER_THREAD))
         cdef Split job = Split(<void*>self, call, shared, count, (count + tasks - 1) // tasks)
         return cpu.parallel((count + job.chunk - 1) // job.chunk, run_part, &job)
+
+
+cdef void* zeroed(Py_ssize_t count, size_t itemsize) except NULL:
+    """An array for an object to keep, and to give to PyMem_Free."""
+    cdef void* memory = PyMem_Calloc(count + 1, itemsize)
+    if memory == NULL:
+        raise MemoryError()
+    return memory
 
 
 cdef bint first_failure(Call* call, int culprit) noexcept nogil:

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ class Field(NamedTuple):
     whole: memoryview
     payload: memoryview
 
+def file_fields(file: BinaryIO, end: int) -> Iterator[tuple[int, int, int, int]]: ...
 def fields(message: memoryview) -> Iterator[Field]: ...
 def delimited(message: memoryview, number: int) -> list[memoryview]: ...
 def varints(array: NDArray[Any]) -> bytearray: ...

@@ -68,13 +68,10 @@ cdef int64_t number_in(Span* span) except? -1:
     raise WireError(f"byte {start - span.origin} starts an overlong number")
 
 
-cdef int take_field(Span* span, FieldSpan* field) except -1:
-    """0 at the end of the message."""
-    cdef uint64_t tag, size = 0
+cdef uint64_t take_head(Span* span, FieldSpan* field) except? 0:
+    """Reads a field but for the bytes whose number it gives."""
     cdef const uint8_t* start = span.at
-    if span.at == span.end:
-        return 0
-    tag = number_in(span)
+    cdef uint64_t tag = number_in(span), size = 0
     field.number, field.wire_type = tag >> 3, tag & 7
     if field.number == 0 or field.wire_type not in (VARINT, FIXED64, DELIMITED, FIXED32):
         raise WireError(f"byte {start - span.origin} does not start a field")
@@ -85,6 +82,14 @@ cdef int take_field(Span* span, FieldSpan* field) except -1:
         number_in(span)
     elif field.wire_type != DELIMITED:
         size = 4 if field.wire_type == FIXED32 else 8
+    return size
+
+
+cdef int take_field(Span* span, FieldSpan* field) except -1:
+    """0 at the end of the message."""
+    if span.at == span.end:
+        return 0
+    cdef uint64_t size = take_head(span, field)
     if size > <uint64_t>(span.end - span.at):
         length, stop = span.end - span.origin, <object>(span.at - span.origin) + size
         raise TruncatedError(f"it ends after {length:,} bytes, within a field that runs to byte {stop:,}")
@@ -131,6 +136,28 @@ cdef class Bytes:
 
     def __dealloc__(self):
         PyBuffer_Release(&self.view)
+
+
+def file_fields(file, int64_t end):
+    """(tag, start, payload's start, end) of each field from the file's position up to `end`, without reading them.
+
+    The caller may move the file's position between fields.
+    """
+    cdef int64_t start = file.tell()
+    cdef FieldSpan field
+    cdef Bytes head
+    cdef Span span
+    while start < end:
+        file.seek(start)
+        head = Bytes(file.read(min(20, end - start)))
+        span = head.span
+        span.origin -= start
+        size = take_head(&span, &field)
+        stop = <object>(span.at - span.origin) + size
+        if stop > end:
+            raise TruncatedError(f"it ends after {end:,} bytes, within a field that runs to byte {stop:,}")
+        yield field.number << 3 | field.wire_type, start, field.payload.at - span.origin, stop
+        start = stop
 
 
 def fields(message):

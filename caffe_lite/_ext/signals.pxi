@@ -130,7 +130,7 @@ cdef class Signals:
         cdef TensorState* tensor
         cdef int index
         for index in range(step.call.output_count):
-            tensor = step.ports[step.call.input_count + index].tensor[0]
+            tensor = step.tensors[step.call.input_count + index][0]
             if tensor != NULL and tensor.array.size > 0 and tensor.array.data == step.call.outputs[index].data:
                 memset(tensor.array.data, 0xFF, nbytes(&tensor.array))
         raised, self.raised, self.operands = self.raised, None, None

@@ -138,7 +138,7 @@ cdef class Storage:
 cdef class Export:
     """The base of a NumPy view: keeps the Storage alive, and counts as a writer while it lives."""
 
-    cdef Storage storage
+    cdef readonly Storage storage
     cdef bint writable
 
     def __getbuffer__(self, Py_buffer* view, int flags):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,31 +14,59 @@ from caffe_lite.cli.arguments import add_files, add_shapes
 from caffe_lite.cli.display import print_facts
 from caffe_lite.cli.inputs import by_name, read_arrays
 from caffe_lite.cli.opening import add_paths
-from caffe_lite.graph.compiler import optimize
-from caffe_lite.graph.describing import as_net, kind_of, work_of
+from caffe_lite.graph.compiler import CompiledNet
+from caffe_lite.graph.constants import Constants
+from caffe_lite.graph.describing import as_net, kind_of, present_spec, work_of
+from caffe_lite.graph.inference import infer_net
+from caffe_lite.graph.instructions import instructions_of, needs_workspace, prune
 from caffe_lite.graph.ir import Graph
-from caffe_lite.graph.memory import plan_memory
-from caffe_lite.graph.passes.constants import Constants
-from caffe_lite.graph.segments import Segment, instructions_of, needs_blobs
-from caffe_lite.graph.survey import Row, refusal, survey
-from caffe_lite.graph.tracing import trace
-from caffe_lite.ops import Cost, Spec
+from caffe_lite.ops import Cost, OperatorError, Spec, registry
 from caffe_lite.ops.binding import Place
 from caffe_lite.ops.devices import move_net
 from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.files import is_onnx
+from caffe_lite.proto.nets import nested_operators
 from caffe_lite.proto.wire import SplitNet
 from caffe_lite.python.dataflow import free_ends
 from caffe_lite.runtime.inputs import Expected, listed
 from caffe_lite.runtime.loading import read_model
 from caffe_lite.runtime.observers.tables import shape_of
 from caffe_lite.runtime.signature import Signature
+from caffe_lite.runtime.stage import Stage
 from caffe_lite.runtime.terminal import console, print_table
 from caffe_lite.runtime.weights import run_init_net
 from caffe_lite.runtime.workspace import Workspace
 
 _HEADERS = (">#", "Operator", "Output", ">Parameters", ">MFLOP", "Name")
+
+
+class Row(NamedTuple):
+    """One operator. What isn't known is None."""
+
+    place: Place
+    depth: int  # of its net, in the arguments of others
+    outputs: list[Spec | None]
+    cost: Cost | None
+    problem: str | None
+
+
+def refusal(definition: caffe2_pb2.OperatorDef) -> str | None:
+    """Why a loaded model cannot have this operator, whatever its inputs."""
+    if registry.find(definition.type) is None:
+        return f"there is no such operator{registry.omissions()}"
+    try:
+        deed = registry.create(definition).reaches_outside(definition)
+    except (OperatorError, UnicodeDecodeError) as error:
+        return str(error)
+    return f"a loaded model may not {deed}" if deed else None
+
+
+def _rows(net: caffe2_pb2.NetDef, specs: dict[str, Spec]) -> Iterator[Row]:
+    for each in infer_net(net, specs):
+        problem = refusal(each.place.definition) or (each.error and str(each.error))
+        cost = each.cost
+        yield Row(each.place, each.depth, [y if cost else None for y in each.outputs], cost, problem)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -135,20 +164,22 @@ def _written_rows(rows: Iterable[Row]) -> Iterator[list[str]]:
 def _optimized_rows(graph: Graph) -> Iterator[list[str]]:
     for index, node in enumerate(graph.nodes):
         work = work_of(node)
-        output = node.outputs[0].spec if node.outputs else None
+        output = present_spec(node.outputs[0].spec) if node.outputs else None
         yield _cells(index, kind_of(node), output, work.cost if work else None, node.place.name)
 
 
-def _optimized(net: caffe2_pb2.NetDef, weights: Mapping[str, Spec], given: Mapping[str, Spec]) -> tuple[Graph, int]:
-    """The first stage, and the number of operators after it."""
-    instructions = instructions_of(net)
-    if needs_blobs(instructions):
-        raise ValueError("the net is not optimized: it has a loop, or uses blobs as more than values")
+def _first_stage(
+    net: caffe2_pb2.NetDef, weights: Mapping[str, Spec], given: Mapping[str, Spec], signature: Signature
+) -> Stage:
+    instructions, outputs = instructions_of(net), _output_names(net)
+    if needs_workspace(instructions):
+        raise ValueError("the net is not optimized: it uses blobs as more than values")
     constants = Constants({name: spec.tensor for name, spec in weights.items() if spec.tensor is not None})
-    tensors = {name: Tensor(spec.shape, spec.dtype) for name, spec in given.items()}
-    graph, rest = trace(Segment(instructions, _output_names(net)), tensors, constants)
-    optimize(graph)
-    return graph, len(rest.instructions)
+    tensors = {name: Tensor.from_numpy(np.zeros(spec.shape, spec.dtype)) for name, spec in given.items()}
+    compiled = CompiledNet(prune(instructions, outputs)[0], outputs, constants, "cpu", signature.fixed_sizes())
+    stage = Stage(compiled.compile(compiled.first, tensors))
+    stage.frame.reshape(tensors)
+    return stage
 
 
 def _print_problems(rows: Sequence[Row]) -> None:
@@ -168,11 +199,11 @@ def main(options: argparse.Namespace) -> None:
     for each in (init.net, net):
         move_net(each, "cpu")
     weights, problems = _weights(init)
-    read = {name for row in survey(net, {}) for name in row.place.definition.input}
+    read = {name for definition in nested_operators(net.op) for name in definition.input}
     given = _given(signature, read, options)
     specs = {name: spec for name, spec in weights.items() if name not in expected} | given
     parameters = [spec for name, spec in specs.items() if name in read and name not in given]
-    rows = list(survey(net, specs))
+    rows = list(_rows(net, specs))
     problems += [row for row in rows if row.problem]
     facts = [
         *(("Input", _described(name, spec)) for name, spec in (expected | given).items()),
@@ -188,12 +219,13 @@ def main(options: argparse.Namespace) -> None:
     if options.optimized and not problems:
         if unknown:
             raise ValueError(f"--optimized needs the shape of {unknown!r}: {remedy}")
-        graph, later = _optimized(net, weights, given)
-        print_table(_HEADERS, _optimized_rows(graph))
-        facts.append(("Steps", f"{len(graph.nodes):,} in {_amount(plan_memory(graph).nbytes, 'B')} of shared memory"))
-        if later:
-            facts.append(("Later", f"{later} operators are planned once the data has given their shapes"))
-        net = as_net(graph)
+        stage = _first_stage(net, weights, given, signature)
+        with stage.present_sizes():
+            print_table(_HEADERS, _optimized_rows(stage.graph))
+            net = as_net(stage.graph)
+        facts.append(("Steps", f"{len(stage.graph.nodes):,} in {_amount(stage.frame.nbytes, 'B')} of shared memory"))
+        if not stage.next.is_end:
+            facts.append(("Later", "the rest is compiled once the data has given its shapes or chosen its branch"))
     else:
         print_table(_HEADERS, _written_rows(rows))
     console().print()

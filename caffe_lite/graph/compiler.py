@@ -1,136 +1,120 @@
-"""Optimizes a graph, and makes a runnable Stage of it."""
+"""Compiles a net: traces it into typed graphs, simplifies those, and lowers them for a device."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, MutableMapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from caffe_lite._ext.blob import Blob
-from caffe_lite._ext.executor import Program, Step
-from caffe_lite._ext.storage import Storage
-from caffe_lite._ext.tensor import Tensor
-from caffe_lite.graph.describing import kind_of, work_of
-from caffe_lite.graph.ir import Graph, KernelNode, LayerNode, Node, OperatorNode, TransposeNode, Value
-from caffe_lite.graph.memory import ALIGNMENT, GPU_ALIGNMENT, plan_memory
-from caffe_lite.graph.passes import (
-    bands,
-    dead_code,
-    epilogues,
-    gpu_epilogues,
-    idioms,
-    joins,
-    layout,
-    linear,
-    pool_order,
-    prologues,
-    shuffles,
-    transposes,
-    zero_rows,
-)
-from caffe_lite.ops import Kernel, copies
-from caffe_lite.ops.binding import ANY_INPUT, Binding, FixedBinder
-from caffe_lite.ops.devices import binder_for
-from caffe_lite.ops.enclosure import Work, enclosure
-from caffe_lite.ops.layers.base import chain
+from caffe_lite._ext.cpu import CountedArrays, get_num_threads
+from caffe_lite._ext.sizes import SizeProgram
+from caffe_lite.graph.constants import Constants
+from caffe_lite.graph.control_flow import Block, first_block
+from caffe_lite.graph.instructions import Instruction
+from caffe_lite.graph.ir import Graph, Value
+from caffe_lite.graph.lowering import cpu
+from caffe_lite.graph.lowering.gpu.epilogues import lower_epilogues
+from caffe_lite.graph.memory import plan_memory
+from caffe_lite.graph.passes import dead_code, fusion, linear, patterns
+from caffe_lite.graph.tracing import Fact, Start, Tracer
+from caffe_lite.ops.shape_env import ShapeEnv
+from caffe_lite.ops.sizes import NotFixedError
 
-PASSES = (
-    idioms.recognise_idioms,
+Pass = Callable[[Graph], None]
+
+SIMPLIFYING: Sequence[Pass] = (
+    dead_code.remove_dead_nodes,
+    patterns.rewrite_patterns,
     dead_code.remove_identities,
-    linear.fuse_linear,
-    layout.to_channels_last,
-    transposes.cancel_transposes,
+    linear.products_as_fc,
+    linear.skip_flattening,
     dead_code.remove_dead_nodes,
-    joins.activate_before_joining,
-    epilogues.fuse_epilogues,
-    zero_rows.skip_zero_rows,
-    pool_order.pool_before_convolving,
-    shuffles.fold_shuffles,
-    prologues.fuse_prologues,
-    dead_code.remove_dead_nodes,
-    joins.join_in_place,
-    bands.chain_in_bands,
+    fusion.fuse_epilogues,
 )
-
-# An output up to this many bytes keeps its memory for the next run.
-KEPT = 1 << 16
+MOST_VARIANTS = 32  # of one entry's graph; the oldest goes first
 
 
-def _gpu_passes(device: str) -> Sequence[Callable[[Graph], None]]:
-    """The GPU's kernels take either order, so the net keeps its own."""
-    fuse_epilogues = partial(gpu_epilogues.fuse_epilogues, device=device)
-    return dead_code.remove_identities, linear.fuse_linear, dead_code.remove_dead_nodes, fuse_epilogues
+def passes_for(device: str) -> list[Pass]:
+    return [*SIMPLIFYING, *(cpu.PASSES if device == "cpu" else [partial(lower_epilogues, device=device)])]
 
 
-def optimize(graph: Graph, device: str = "cpu") -> None:
-    with np.errstate(all="ignore"):
-        for rewrite in PASSES if device == "cpu" else _gpu_passes(device):
-            rewrite(graph)
+class CompiledGraph:
+    """A lowered graph, for all the inputs of its ranks and dtypes whose sizes pass its guards. Threads share it."""
+
+    def __init__(self, net: CompiledNet, start: Start, tensors: Mapping[str, Any], *, symbolic: bool) -> None:
+        self.device, self.threads = net.device, get_num_threads()
+        with CountedArrays(), np.errstate(all="ignore"), ShapeEnv() as env:
+            tracer = Tracer(start, tensors, net.constants, env, symbolic=symbolic)
+            rest = tracer.trace()
+            self.symbols = env.free_symbols()
+            self.graph, self.weights_read = tracer.graph, frozenset(tracer.weights_read)
+            for rewrite in passes_for(net.device):
+                rewrite(self.graph)
+            self.memory = plan_memory(self.graph)
+        self._env, inputs = env, set(self.graph.inputs.values())
+        self.dtypes = {name: tensors[name].dtype for name in self.graph.inputs}
+        # The tensors of sizes that a step or the caller reads.
+        self.size_values: list[Value] = [
+            value
+            for value in dict.fromkeys(self.graph.values())
+            if value.spec.items is not None and value not in inputs
+        ]
+        self.size_program()
+        self.next = net.entry(rest)
+        self.stages: dict[object, Any] = {}  # each session's instance of it
+
+    def size_program(self) -> SizeProgram:
+        """A new one, for a Frame."""
+        items = [item for value in self.size_values for item in value.spec.items or ()]
+        return self._env.program([*self.memory.sizes, *items])
 
 
-def _kernel(node: Node) -> Kernel:
-    if isinstance(node, LayerNode):
-        roots = [value.root() for value in (node.inputs[0], node.outputs[0], *node.inputs[1:])]
-        return chain(node.layers, [(start, root.spec.shape[3]) for root, start in roots])
-    if isinstance(node, TransposeNode):
-        return copies.transpose(node.inputs[0].spec, node.axes)
-    assert isinstance(node, KernelNode)
-    return node.kernel
+class Entry:
+    """A point of the net at which a compiled graph begins or ends."""
+
+    def __init__(self, start: Start) -> None:
+        self.start = start
+        self.variants: list[CompiledGraph] = []  # no two of them take the same inputs
+        instructions = start.block.instructions
+        self.instruction: Instruction | None = instructions[start.index] if start.index < len(instructions) else None
+        self.is_end = self.instruction is None and not start.block.targets
 
 
-class Stage:
-    """A graph as steps on blobs of its own, for one thread at a time. It runs once `attach` has given it an arena."""
+class CompiledNet:
+    """A net's graphs, each compiled when a call first reaches it. Most nets are one graph.
 
-    def __init__(self, graph: Graph, device: str = "cpu") -> None:
-        self.graph, self.device = graph, device
-        self.memory = plan_memory(graph, ALIGNMENT if device == "cpu" else GPU_ALIGNMENT)
-        self._blobs: dict[Value, Blob] = {}
-        self.program = Program(map(self._step, graph.nodes), flush_denormals=True)
-        self._inputs = [(name, self._blob(value)) for name, value in graph.inputs.items()]
-        self._outputs = [(name, self._blob(value)) for name, value in graph.outputs.items()]
-        large = [v for v in graph.outputs.values() if not v.is_constant and (not v.spec.known or v.spec.nbytes > KEPT)]
-        self._passing = list(map(self._blob, [*graph.inputs.values(), *large]))
+    Another begins after a size that depends on data, in each branch of an If on data, and in a loop.
+    """
 
-    def _blob(self, value: Value) -> Blob:
-        root = value.root()[0]
-        return self._blobs.get(root) or self._blobs.setdefault(root, Blob(root.spec.tensor))
+    def __init__(
+        self,
+        instructions: Sequence[Instruction],
+        outputs: Sequence[str],
+        constants: Constants,
+        device: str = "cpu",
+        fixed_sizes: Mapping[str, tuple[int | None, ...]] | None = None,
+    ) -> None:
+        self.constants, self.device = constants, device
+        self._entries: dict[Hashable, Entry] = {}
+        self._heads: dict[Block, Entry] = {}
+        facts = {name: Fact(dims) for name, dims in (fixed_sizes or {}).items()}
+        self.first = self.entry(Start(first_block(instructions, outputs), 0, facts))
 
-    def _step(self, node: Node) -> Step:
-        inputs, outputs = map(self._blob, node.inputs), map(self._blob, node.outputs)
-        if isinstance(node, OperatorNode):
-            return Step(binder_for(node.operator, node.place, self.device), inputs, outputs)
-        with node.place.blamed():
-            binding = Binding(_kernel(node), [node.outputs[0].root()[0].spec], in_place={0: ANY_INPUT})
-        return Step(FixedBinder(binding, node.place), inputs, outputs)
+    def entry(self, start: Start) -> Entry:
+        key = start.block, start.index, frozenset(start.facts.items())
+        return self._entries.get(key) or self._entries.setdefault(key, Entry(start))
 
-    @cached_property
-    def _described(self) -> tuple[str, list[Work | None]]:
-        """For observers. Stages that differ only in their shapes have one key."""
-        key = "\n".join(f"{kind_of(node)} {node.place}" for node in self.graph.nodes)
-        # An operator that is as it was written may be ragged, so its blobs tell its shapes.
-        plain = {
-            node for node in self.graph.nodes if isinstance(node, OperatorNode) and kind_of(node) == node.operator.type
-        }
-        return key, [None if node in plain else work_of(node) for node in self.graph.nodes]
+    def head_of(self, block: Block) -> Entry:
+        """For a block that may be reached by several paths, so that nothing is certain there."""
+        return self._heads.get(block) or self._heads.setdefault(block, self.entry(Start(block)))
 
-    def attach(self, arena: Storage) -> None:
-        for value, offset in self.memory.offsets.items():
-            tensor = Tensor(value.spec.shape, device=self.device)
-            tensor.share_storage(arena.window(offset, value.spec.nbytes), value.spec.dtype)
-            self._blob(value).reset(tensor)
-
-    def run(self, tensors: MutableMapping[str, Tensor]) -> None:
-        """Reads its inputs from `tensors` and adds its outputs, which are valid until the next run."""
+    def compile(self, entry: Entry, tensors: Mapping[str, Any]) -> CompiledGraph:
+        """Adds the variant that takes these tensors."""
         try:
-            for name, blob in self._inputs:
-                blob.reset(tensors[name])
-            if outer := enclosure.get():
-                outer.run_inside(self.program, *self._described)
-            else:
-                self.program.run()
-            for name, blob in self._outputs:
-                tensors[name] = blob.get()
-        finally:
-            for blob in self._passing:
-                blob.reset()
+            compiled = CompiledGraph(self, entry.start, tensors, symbolic=True)
+        except NotFixedError:  # an expression is beyond int64, or too long
+            compiled = CompiledGraph(self, entry.start, tensors, symbolic=False)
+        entry.variants = [*entry.variants[1 - MOST_VARIANTS :], compiled]
+        return compiled

@@ -1,24 +1,32 @@
-"""The graph that the Predictor's passes rewrite. Every value is written once, so blob names play no part."""
+"""The typed graph that the compiler rewrites. Every value is written once, so blob names play no part."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import TypeVar
 
-from caffe_lite.ops import Kernel, Operator, Spec, copies
+from caffe_lite.graph.constants import Weight
+from caffe_lite.ops import Operator, Spec, registry
 from caffe_lite.ops.binding import Place
 from caffe_lite.ops.dtypes import FLOAT32, Array
-from caffe_lite.ops.layers.base import Layer
+from caffe_lite.ops.layers.base import Activation
 from caffe_lite.ops.spec import tensor_of
+from caffe_lite.proto.arguments import make_operator
 
 N = TypeVar("N", bound="Node")
 
 
 @dataclass(eq=False)
 class Value:
-    """A constant has its tensor in `spec`. Where the shape depends on data, `spec` is not `known`."""
+    """Its type is a Spec, whose sizes may be expressions. It is one of:
+
+    - a constant, whose Spec is a Weight;
+    - sizes, whose Spec has `items`. No node computes those;
+    - an input, or a node's output. Where the shape depends on data the Spec is not `known`, and the graph ends before
+      anything reads it.
+    """
 
     spec: Spec
     # For a channels-last image that is part of a wider one: that image, and the first channel in it.
@@ -27,11 +35,11 @@ class Value:
     @classmethod
     def constant(cls, values: Array, device: str = "cpu") -> Value:
         """A new float32 one."""
-        return cls(Spec.of(tensor_of(values.astype(FLOAT32), device)))
+        return cls(Weight(tensor_of(values.astype(FLOAT32), device)))
 
     @property
     def is_constant(self) -> bool:
-        return self.spec.tensor is not None
+        return self.spec.is_constant
 
     def root(self) -> tuple[Value, int]:
         """The outermost image that holds this one, and the first channel in it."""
@@ -48,46 +56,69 @@ class Node:
     outputs: list[Value]
     place: Place
 
+    @property
+    def is_pure(self) -> bool:
+        return True
+
+    @property
+    def is_view(self) -> bool:
+        """Whether its first output has its first input's bytes, and may lie on them."""
+        return False
+
+    @property
+    def in_place(self) -> Mapping[int, int]:
+        """{output: input} where it may write one over the other."""
+        return {}
+
 
 @dataclass(eq=False)
 class OperatorNode(Node):
-    """An operator, run as in a workspace."""
-
     operator: Operator
 
-
-@dataclass(eq=False)
-class LayerNode(Node):
-    """Layers that feed each other, on channels-last images. A second input is the last layer's residual."""
-
-    layers: list[Layer]
-
-    @property
-    def layer(self) -> Layer:
-        """Until the last pass chains them, a node has one."""
-        (only,) = self.layers
-        return only
-
-
-@dataclass(eq=False)
-class TransposeNode(Node):
-    """Moves an image's channels to the back, or to the front."""
-
-    to_last: bool
+    @classmethod
+    def of(cls, kind: str, inputs: list[Value], output: Value, like: Node, **arguments: object) -> OperatorNode:
+        """A new operator in the place of another."""
+        definition = make_operator(kind, [value.spec.name for value in inputs], [output.spec.name], arguments)
+        return cls(inputs, [output], like.place, registry.create(definition))
 
     @property
-    def axes(self) -> Sequence[int]:
-        return copies.to_channels_last(4) if self.to_last else copies.to_channels_first(4)
+    def is_pure(self) -> bool:
+        return self.operator.is_pure
+
+    @property
+    def is_view(self) -> bool:
+        return self.operator.is_view and self.operator.in_place.get(0) == 0
+
+    @property
+    def in_place(self) -> Mapping[int, int]:
+        return {**self.operator.in_place, **self.operator.updates}
+
+
+@dataclass(frozen=True, eq=False)
+class Epilogue:
+    """activation(x * scale + shift + residual), where the scale and the shift have a value for each channel."""
+
+    scale: Array | None = None
+    shift: Array | None = None
+    residual: Value | None = None
+    activation: Activation | None = None
 
 
 @dataclass(eq=False)
-class KernelNode(Node):
-    kernel: Kernel
+class FusedNode(Node):
+    """A product, convolution or pool, and an epilogue on its result. Without a `head`, the epilogue of one input."""
 
+    head: OperatorNode | None
+    axis: int  # of the channels
+    # The operators that the epilogue stands for, each with the epilogue as far as itself.
+    parts: list[tuple[OperatorNode, Epilogue]] = field(default_factory=list)
 
-@dataclass(eq=False)
-class JoinNode(Node):
-    """Joins channels-last images along their channels."""
+    @property
+    def epilogue(self) -> Epilogue:
+        return self.parts[-1][1] if self.parts else Epilogue()
+
+    def unfused(self) -> list[OperatorNode]:
+        return [*filter(None, [self.head]), *(part for part, _ in self.parts)]
 
 
 @dataclass
@@ -97,6 +128,14 @@ class Graph:
     inputs: dict[str, Value]
     nodes: list[Node]
     outputs: dict[str, Value]
+
+    def values(self) -> Iterator[Value]:
+        """Some of them more than once."""
+        yield from self.inputs.values()
+        for node in self.nodes:
+            yield from node.inputs
+            yield from node.outputs
+        yield from self.outputs.values()
 
     def substitute(self, replacements: Mapping[Value, Value]) -> None:
         for node in self.nodes:

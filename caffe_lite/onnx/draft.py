@@ -22,6 +22,10 @@ class UnsupportedError(ValueError):
     """A model uses what the other format cannot express. Raised by a rule, it holds the cause alone."""
 
 
+class MisfitError(UnsupportedError):
+    """A node's inputs don't suit it. In a branch, that matters only if the branch is taken."""
+
+
 class UnknownTypeError(Exception):
     """A rule asked about the result of an operator that was refused, so it can tell no more."""
 
@@ -47,6 +51,8 @@ class Term:
     shape: Dims | None = None
     array: Array | None = None
     name: str = ""
+    items: list[int] | None = None  # of a small tensor of sizes, with markers for those that vary
+    choices: dict[int, Dims] = field(default_factory=dict)  # without a `shape`, that for each rank that it may have
 
     __array_ufunc__ = None  # NumPy leaves `array * term` to the methods below
 
@@ -79,7 +85,9 @@ class Term:
 
     def spec(self, *, with_values: bool = True) -> Spec:
         if self.array is None or not with_values:
-            return Spec(self.dims, self.dtype, self.name)
+            spec = Spec(self.dims, self.dtype, self.name)
+            spec.items = self.items
+            return spec
         return Spec.of(Tensor.from_numpy(np.require(self.array, requirements=["C", "A"])), self.name)
 
     def fixed(self, axis: int) -> int:
@@ -212,7 +220,9 @@ class Draft:
     def shaped(self, x: Term, sizes: Sequence[Size]) -> Term:
         """Notes that a new term has these sizes, of which -1 is not known."""
         if not x.is_fixed:
-            x.shape = tuple(None if isinstance(size, Term) or size < 0 else size for size in sizes)
+            given = [None if isinstance(size, Term) or size < 0 else size for size in sizes]
+            inferred = x.shape if x.shape is not None and len(x.shape) == len(given) else given
+            x.shape = tuple(other if size is None else size for size, other in zip(given, inferred))
         return x
 
     def pieces(self, parts: list[Term], x: Term, axis: int) -> list[Term]:
@@ -249,9 +259,19 @@ def either(draft: Draft, one: Term, other: Term) -> Term:
     if one.element is None or other.element is None:
         return Term(draft)
     need(one.dtype == other.dtype, "its branches give different dtypes")
-    if one.shape is None or other.shape is None or one.rank != other.rank:
+    if any(term.shape is None and not term.choices for term in (one, other)):
         return Term(draft, one.dtype)
-    return Term(draft, one.dtype, tuple(a if a == b else None for a, b in zip(one.dims, other.dims)))
+    shapes = [shape for term in (one, other) for shape in term.choices.values() or [term.dims]]
+    return with_shapes(Term(draft, one.dtype), shapes)
+
+
+def with_shapes(term: Term, shapes: Iterable[Dims]) -> Term:
+    """Notes that a new term has one of these shapes."""
+    by_rank: dict[int, Dims] = {}
+    for shape in shapes:
+        by_rank[len(shape)] = tuple(a if a == b else None for a, b in zip(shape, by_rank.get(len(shape), shape)))
+    term.shape, term.choices = (by_rank.popitem()[1], {}) if len(by_rank) == 1 else (None, by_rank)
+    return term
 
 
 def name_all(terms: Iterable[Term], interface: Sequence[Term]) -> None:

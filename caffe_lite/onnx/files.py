@@ -1,22 +1,26 @@
-"""Reading ONNX files. Weights are read as views of the file's bytes, which protobuf would copy twice."""
+"""Reading ONNX files. Each weight goes from the file straight into memory of its own, which a tensor can adopt."""
 
 from __future__ import annotations
 
+import io
 import math
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, BinaryIO
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
 
+from caffe_lite._ext.memory import require_room
+from caffe_lite._ext.tensor import Tensor
 from caffe_lite.onnx.inference import check_rank, dtype_of
 from caffe_lite.ops.dtypes import BOOL, UINT8, Array
 from caffe_lite.proto.files import read_whole, refuse_other_formats
-from caffe_lite.proto.wire import Field, TruncatedError, fields
+from caffe_lite.proto.wire import TruncatedError, file_fields
 
 # The tags of ModelProto.graph, GraphProto.initializer and TensorProto.raw_data.
 _GRAPH, _INITIALIZER, _RAW_DATA = (number << 3 | 2 for number in (7, 5, 9))
@@ -24,74 +28,101 @@ _GRAPH, _INITIALIZER, _RAW_DATA = (number << 3 | 2 for number in (7, 5, 9))
 
 @dataclass
 class Source:
-    """A model, the folder of its external data, and the bytes of those of its initializers that lack them."""
+    """A model, the file that it came from, and the bytes of those of its initializers that lack them."""
 
     proto: onnx.ModelProto
-    folder: Path | None = None
-    raw: dict[int, memoryview] = field(default_factory=dict)  # by index in the main graph
+    path: Path | None = None
+    raw: dict[int, Array] = field(default_factory=dict)  # by index in the main graph
 
-    def array(self, tensor: onnx.TensorProto, raw: memoryview | None = None) -> Array:
+    def array(self, tensor: onnx.TensorProto, raw: Array | None = None) -> Array:
         dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
         check_rank(len(shape))
         if min(shape, default=0) < 0:
             raise ValueError(f"it has the shape {list(shape)}")
         nbytes = math.prod(shape) * dtype.itemsize
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            raw = self._external({entry.key: entry.value for entry in tensor.external_data}, nbytes).data
+            raw = self._external({entry.key: entry.value for entry in tensor.external_data}, nbytes)
         if raw is None:
             return numpy_helper.to_array(tensor)
         if len(raw) != nbytes:
             raise ValueError(f"its shape {list(shape)} needs {nbytes:,} bytes, but it has {len(raw):,}")
         if dtype == BOOL:  # any byte may be stored, but kernels take only 0 and 1
-            return np.frombuffer(raw, UINT8).reshape(shape).astype(BOOL)
-        return np.frombuffer(raw, dtype).reshape(shape)
+            return raw.reshape(shape).astype(BOOL)
+        return raw.view(dtype).reshape(shape)
 
     def _external(self, entries: dict[str, str], nbytes: int) -> Array:
         location = entries.get("location", "")
-        if self.folder is None:
+        if self.path is None:
             raise ValueError(f"its data is in the file {location!r}, and the model's folder is not known")
         # Checked as text first, since resolving a network path on Windows would already reach out to it.
         escapes = re.search(r"^[/\\]|^.:|(^|[/\\])\.\.([/\\]|$)", location)
-        path = None if escapes else Path(os.path.realpath(self.folder / location))
-        if path is None or not path.is_relative_to(self.folder.resolve()):
+        path = None if escapes else Path(os.path.realpath(self.path.parent / location))
+        # In a Hugging Face cache, the model and its data are both links into another folder.
+        folders = self.path.parent.resolve(), self.path.resolve().parent
+        if path is None or not any(map(path.is_relative_to, folders)):
             raise ValueError(f"its data file {location!r} lies outside the model's folder")
         if not path.is_file():
-            raise FileNotFoundError(f"the model's data file {self.folder / location} does not exist")
+            raise FileNotFoundError(f"the model's data file {self.path.parent / location} does not exist")
         offset, length = int(entries.get("offset", 0)), int(entries.get("length", nbytes))
         if length != nbytes or not 0 <= offset <= path.stat().st_size - nbytes:
             raise ValueError(f"its data file {location!r} doesn't have its {nbytes:,} bytes at offset {offset:,}")
-        return np.fromfile(path, UINT8, nbytes, offset=offset)
+        with path.open("rb") as file:
+            return _read_bytes(file, offset, offset + nbytes)
 
 
-def _apart(message: memoryview, tag: int) -> tuple[bytes, list[memoryview]]:
-    """A message without one of its fields, and that field's payloads."""
-    parts: list[Field] = list(fields(message))
-    rest = b"".join(part.whole for part in parts if part.tag != tag)
-    return rest, [part.payload for part in parts if part.tag == tag]
+def _read_bytes(file: io.BufferedIOBase, start: int, end: int) -> Array:
+    tensor = Tensor([end - start])
+    file.seek(start)
+    if file.readinto(tensor.mutable_data(UINT8).data) != end - start:
+        raise ValueError("its file was cut short while it was being read")
+    return tensor.numpy(writable=False)
 
 
-def _parse(data: bytes, folder: Path) -> Source:
-    rest, graphs = _apart(memoryview(data), _GRAPH)
-    source = Source(onnx.ModelProto.FromString(rest), folder)
-    for graph in graphs:
-        rest, tensors = _apart(graph, _INITIALIZER)
-        source.proto.graph.MergeFromString(rest)
-        for index, tensor in enumerate(tensors, len(source.proto.graph.initializer)):
-            rest, raw = _apart(tensor, _RAW_DATA)
-            source.proto.graph.initializer.add().MergeFromString(rest)
-            if raw:
-                source.raw[index] = raw[-1]
+def _apart(file: BinaryIO, start: int, end: int, tag: int, take: Callable[[int, int], object]) -> bytes:
+    """A message without one of its fields, each of whose payloads goes to `take` as a span of the file."""
+    kept: list[list[int]] = []
+    file.seek(start)
+    for found, first, payload, last in file_fields(file, end):
+        if found == tag:
+            take(payload, last)
+        elif kept and kept[-1][1] == first:
+            kept[-1][1] = last
+        else:
+            kept.append([first, last])
+    parts = []
+    for first, last in kept:
+        file.seek(first)
+        parts.append(file.read(last - first))
+    return b"".join(parts)
+
+
+def _parse(file: Any, path: Path) -> Source:
+    source = Source(onnx.ModelProto(), path)
+    graph = source.proto.graph
+
+    def take_initializer(start: int, end: int) -> None:
+        def take_data(first: int, last: int) -> None:
+            source.raw[len(graph.initializer)] = _read_bytes(file, first, last)
+
+        rest = _apart(file, start, end, _RAW_DATA, take_data)
+        graph.initializer.add().MergeFromString(rest)
+
+    def take_graph(start: int, end: int) -> None:
+        graph.MergeFromString(_apart(file, start, end, _INITIALIZER, take_initializer))
+
+    source.proto.MergeFromString(_apart(file, 0, file.seek(0, io.SEEK_END), _GRAPH, take_graph))
     return source
 
 
 def read_model(path: Path) -> Source:
-    data = read_whole(path)
-    refuse_other_formats(path, data, "model")
-    try:
-        source = _parse(data, path.parent)
-    except DecodeError as error:
-        fault = "truncated" if isinstance(error, TruncatedError) else "corrupt"
-        raise ValueError(f"{path} is {fault}, or not an ONNX model: {error}") from None
+    with path.open("rb") if path.is_file() else io.BytesIO(read_whole(path)) as file:
+        require_room(path.stat().st_size, str(path))
+        refuse_other_formats(path, file.read(4096), "model")
+        try:
+            source = _parse(file, path)
+        except DecodeError as error:
+            fault = "truncated" if isinstance(error, TruncatedError) else "corrupt"
+            raise ValueError(f"{path} is {fault}, or not an ONNX model: {error}") from None
     if not (source.proto.ir_version and source.proto.graph.output):
         raise ValueError(f"{path} is truncated, or not an ONNX model: it has no graph")
     return source

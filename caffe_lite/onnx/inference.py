@@ -8,7 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
-from caffe_lite.onnx.draft import Dims, Draft, Term, UnsupportedError
+from caffe_lite.onnx.draft import Dims, Draft, MisfitError, Term, UnsupportedError
 from caffe_lite.ops.dtypes import BY_CODE, BYTES, INT32, DType
 
 CODES: dict[DType, int] = {dtype: helper.np_dtype_to_tensor_dtype(dtype) for dtype in BY_CODE.values()}
@@ -63,6 +63,6 @@ def infer(
             opset_imports=[helper.make_opsetid("", opset)],
         )
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError, IndexError) as error:
-        raise UnsupportedError(f"ONNX's checks fail: {' '.join(str(error).split())[:200]}") from None
+        raise MisfitError(f"ONNX's checks fail: {' '.join(str(error).split())[:200]}") from None
     found = [types.get(name) if name else None for name in node.output]
     return [term_of(draft, each) if each is not None and each.ByteSize() else None for each in found]

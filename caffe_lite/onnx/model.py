@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import onnx
-
 from caffe_lite import gpu
 from caffe_lite._ext.storage import device_name
 from caffe_lite.onnx.draft import UnsupportedError
 from caffe_lite.onnx.files import read_model
 from caffe_lite.onnx.importing import Imported, translate
-from caffe_lite.onnx.metadata import declared_inputs
 from caffe_lite.ops.devices import move_net
-from caffe_lite.runtime.inputs import listed, record_inputs, recorded_inputs
+from caffe_lite.runtime.inputs import listed
 from caffe_lite.runtime.loading import Model
 
 
@@ -21,8 +18,6 @@ class ImportedModel(Model):
     """Its initializers are constants, which no input replaces."""
 
     def __init__(self, imported: Imported, *, optimize: bool = True) -> None:
-        if recorded_inputs(imported.net) is None:
-            record_inputs(imported.net, declared_inputs(imported.inputs, onnx.ModelProto()))
         super().__init__(imported.split_init_net(), imported.net, optimize=optimize)
 
     def check_input_name(self, name: str) -> None:
@@ -33,9 +28,7 @@ class ImportedModel(Model):
 def import_file(path: Path) -> Imported:
     source = read_model(path)
     try:
-        imported = translate(source)
-        record_inputs(imported.net, declared_inputs(imported.inputs, source.proto))
-        return imported
+        return translate(source)
     except ValueError as error:
         raise (UnsupportedError if isinstance(error, UnsupportedError) else ValueError)(f"{path}: {error}") from None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +13,13 @@ from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import KernelError, Program, Step
 from caffe_lite._ext.kernel import Kernel
 from caffe_lite._ext.memory import explained
+from caffe_lite._ext.sizes import SizeProgram
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import BadDataError
-from caffe_lite.ops.dtypes import BYTES, INT64, Array
+from caffe_lite.ops.dtypes import BYTES, INDICES, INT64, Array
 from caffe_lite.ops.operator import Action, BlobOperator, Operator, in_python
+from caffe_lite.ops.shape_env import ShapeEnv, Source
+from caffe_lite.ops.sizes import MOST_ITEMS, NotFixedError
 from caffe_lite.ops.spec import OperatorError, Spec
 from caffe_lite.proto import caffe2_pb2
 
@@ -36,9 +40,17 @@ class Binding:
     outputs: Sequence[Spec] | None = None  # None for an action that accepts any inputs
     in_place: Mapping[int, int] = field(default_factory=dict)
     updates: Mapping[int, int] = field(default_factory=dict)
-    ragged: Collection[int] = ()
     watched: Collection[int] = ()  # the inputs whose values went into the binding
     opaque: Collection[int] = ()  # the inputs that are no tensors, and that the kernel leaves alone
+    sizes: SizeProgram | None = None  # if it serves many shapes
+
+    def generalize(self, env: ShapeEnv, inputs: Sequence[Spec], outer: SizeProgram | None = None) -> Binding:
+        """Makes it serve all the sizes that pass the guards of `env`, in which it was made."""
+        if self.outputs is None or not isinstance(self.action, Kernel):
+            raise NotFixedError  # a Python function would take the sizes of its first run for those of all
+        dimensions = [0 if size is None else size for spec in (*inputs, *self.outputs) for size in spec.dims]
+        self.sizes = env.program(dimensions, outer)
+        return self
 
 
 class Place:
@@ -140,37 +152,84 @@ class BlobBinder(FixedBinder):
         return Binding(*shortcut, in_place={0: ANY_INPUT}, opaque=opaque)
 
 
+def _stamp(spec: Spec) -> object:
+    """Differs once the input's values may have changed."""
+    assert spec.tensor is not None
+    storage = spec.tensor.storage
+    return object() if storage is not None and storage.volatile else (spec.tensor.data_ptr, spec.tensor.version)
+
+
 class OperatorBinder:
-    """Binds an operator anew for whatever its blobs hold."""
+    """Binds an operator for whatever its blobs hold. A size that has changed once is a symbol from then on."""
 
     def __init__(self, operator: Operator, place: Place) -> None:
         self.operator, self.place = operator, place
-        self._shapes: list[tuple[int, ...]] | None = None
-        self._watched: list[int] = []
-        self._changing: set[int] = set()
+        self._shapes: list[tuple[int, ...]] = []
+        self._stamps: dict[int, object] = {}  # of the inputs whose values went into the last binding
+        self._changing: set[int] = set()  # the inputs whose values have changed
+        self._free: set[tuple[int, int]] = set()  # the inputs' axes whose sizes have changed
+        self._takes_symbols = True
 
     def bind(self, blobs: Sequence[Blob]) -> Binding:
-        operator = self.operator
-        inputs = [spec_of(blob, name) for blob, name in zip(blobs, operator.definition.input)]
-        shapes = [spec.shape for spec in inputs]
-        if shapes == self._shapes:  # so it is the watched values that have changed, and they will again
-            self._changing.update(self._watched)
-        for index in self._changing:
-            inputs[index].changing = True
+        inputs = [spec_of(blob, name) for blob, name in zip(blobs, self.operator.definition.input)]
         for blob, spec in zip(blobs, inputs):
             if blob.on_gpu:
                 raise OperatorError(
                     f"input {spec.name!r} is on {blob.get().device}, but the operator runs on the CPU; "
                     "give it that device_option, or copy the input with CopyGPUToCPU"
                 )
-        outputs = operator.infer_all(inputs)
+        self._note_changes(inputs)
+        tries_symbols = self._takes_symbols and self._has_symbols(inputs)
+        if tries_symbols:
+            with suppress(Exception):  # a fault of the inputs comes up again below
+                return self._bind_symbolically(inputs)
+        binding = self._bind(inputs)
+        if tries_symbols:
+            self._takes_symbols = False
+        return binding
+
+    def _note_changes(self, inputs: Sequence[Spec]) -> None:
+        for index, (spec, before) in enumerate(zip(inputs, self._shapes)):
+            if spec.shape != before and spec.rank == len(before):
+                self._free.update((index, axis) for axis, size in enumerate(before) if size != spec.shape[axis])
+            if index in self._stamps and self._stamps[index] != _stamp(spec):
+                self._changing.add(index)
+        self._shapes = [spec.shape for spec in inputs]
+
+    def _holds_sizes(self, index: int, spec: Spec) -> bool:
+        return index in self._changing and spec.dtype in INDICES and spec.size <= MOST_ITEMS
+
+    def _has_symbols(self, inputs: Sequence[Spec]) -> bool:
+        return bool(self._free) or any(self._holds_sizes(index, inputs[index]) for index in self._changing)
+
+    def _bind_symbolically(self, inputs: Sequence[Spec]) -> Binding:
+        with ShapeEnv() as env:
+            symbolic = [self._with_symbols(env, index, spec) for index, spec in enumerate(inputs)]
+            return self._bind(symbolic).generalize(env, symbolic)
+
+    def _with_symbols(self, env: ShapeEnv, index: int, spec: Spec) -> Spec:
+        made = Spec(spec.shape, spec.dtype, spec.name, spec.tensor)
+        if self._holds_sizes(index, spec):
+            items = enumerate(made.value.ravel().tolist())
+            made.items = [env.new_symbol(spec.name, item, Source("item", index, at)) for at, item in items]
+            made.value_read = False
+            return made
+        made.shape = made.dims = tuple(
+            env.new_symbol(spec.name, size, Source("axis", index, axis)) if (index, axis) in self._free else size
+            for axis, size in enumerate(spec.shape)
+        )
+        return made
+
+    def _bind(self, inputs: Sequence[Spec], outputs: Sequence[Spec] | None = None) -> Binding:
+        operator = self.operator
+        for index in self._changing:
+            inputs[index].changing = True
+        specs = operator.infer_all(inputs) if outputs is None else outputs
         action = operator.cpu(*inputs)
-        if isinstance(action, Kernel) and any(spec.dtype == BYTES for spec in (*inputs, *outputs)):
-            action = in_python(lambda *arrays: self._run_on_strings(arrays, outputs))
-        watched = [index for index, spec in enumerate(inputs) if spec.value_read]
-        self._shapes, self._watched = shapes, watched
-        ragged = operator.ragged if isinstance(action, Kernel) else ()
-        return Binding(action, outputs, operator.in_place, operator.updates, ragged, watched)
+        if isinstance(action, Kernel) and any(spec.dtype == BYTES for spec in (*inputs, *specs)):
+            action = in_python(lambda *arrays: self._run_on_strings(arrays, specs))
+        self._stamps = {index: _stamp(spec) for index, spec in enumerate(inputs) if spec.value_read}
+        return Binding(action, specs, operator.in_place, operator.updates, list(self._stamps))
 
     def explain(self, error: Exception) -> Exception:
         return self.place.failure(error)

@@ -13,11 +13,13 @@ Both operands have one dtype. The functions, by the dtypes that they take:
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from caffe_lite._ext.ops.math import Broadcast
-from caffe_lite.ops import Kernel, Operator, Spec, arg, require
+from caffe_lite.ops import Kernel, Operator, OperatorError, Spec, arg, require
+from caffe_lite.ops.sizes import broadcast_size, same
 
 Shape = tuple[int, ...]
 
@@ -28,30 +30,21 @@ def padded(shape: Sequence[int], rank: int) -> Shape:
 
 def broadcast_shape(a: Sequence[int], b: Sequence[int]) -> Shape:
     """For shapes that fit each other by NumPy's rule."""
-    rank = max(len(a), len(b))
-    return tuple(n if m == 1 else m for m, n in zip(padded(a, rank), padded(b, rank)))
+    return cast("Shape", tuple(map(broadcast_size, padded(a, len(b)), padded(b, len(a)))))
+
+
+def can_broadcast(a: Sequence[int], b: Sequence[int]) -> bool:
+    return None not in broadcast_shape(a, b)
 
 
 def broadcast(function: str, a: Sequence[int], b: Sequence[int]) -> Kernel:
     """The kernel for inputs of these shapes, which fit each other by NumPy's rule. Either may be the output too."""
-    shape = broadcast_shape(a, b)
-    loops: list[list[int]] = []
-    a_size = b_size = 1
-    for size, m, n in reversed(list(zip(shape, padded(a, len(shape)), padded(b, len(shape))))):
-        if size == 1:
-            continue
-        strides = [a_size * (m != 1), b_size * (n != 1)]
-        if loops and strides == [loops[-1][0] * stride for stride in loops[-1][1:]]:
-            loops[-1][0] *= size
-        else:
-            loops.append([size, *strides])
-        a_size, b_size = a_size * m, b_size * n
-    return Broadcast(function, loops + [[1, 1, 1]] * (2 - len(loops))) if all(shape) else Kernel()
+    return Broadcast(function, padded(a, len(b)), padded(b, len(a)))
 
 
 def with_constant(function: str, x: Spec, constant: float) -> Kernel:
     """The kernel for function(X, constant), which has the one input."""
-    return Broadcast(function, [[x.size, 1, 0], [1, 0, 0]], np.array(constant, x.dtype))
+    return Broadcast(function, [x.size], [1], np.array(constant, x.dtype))
 
 
 class LegacyAxis(Operator):
@@ -66,16 +59,22 @@ class LegacyAxis(Operator):
             require(self.axis == -1, "give axis or axis_str, not both")
             require(self.axis_str in list(self.order), f"axis_str {self.axis_str!r} is no letter of {self.order!r}")
 
+    def _lines_up(self, a: Spec, b: Spec) -> bool:
+        """Whether B has a place among A's dimensions, so that its having one item would change nothing."""
+        return not self.axis_str and b.rank <= a.rank and -1 <= self.axis <= a.rank - b.rank
+
     def placed(self, a: Spec, b: Spec) -> Shape:
         """B's shape, padded with ones to A's rank."""
-        if b.size == 1:
+        if not self._lines_up(a, b) and b.size == 1:
             return (1,) * a.rank
         spare = a.rank - b.rank
         require(spare >= 0, f"{b} has more dimensions than {a}")
         axis = self.order.index(self.axis_str) if self.axis_str else spare if self.axis == -1 else self.axis
         require(0 <= axis <= spare, f"axis {axis} leaves no room for {b} in {a}")
         shape = (1,) * axis + b.shape + (1,) * (spare - axis)
-        require(all(n in (1, m) for m, n in zip(a.shape, shape)), f"{b} does not match {a} from axis {axis}")
+        require(
+            all(same(n, 1) or n in (m, 1) for m, n in zip(a.shape, shape)), f"{b} does not match {a} from axis {axis}"
+        )
         return shape
 
 
@@ -92,7 +91,6 @@ class Broadcasting(LegacyAxis):
         """Both inputs' shapes, padded with ones to the output's rank."""
         if self.broadcast:
             return a.shape, self.placed(a, b)
-        first, second = padded(a.shape, b.rank), padded(b.shape, a.rank)
-        fits = all(m == n or 1 in (m, n) for m, n in zip(first, second))
-        require(fits, f"{a} and {b} cannot be broadcast to one shape")
-        return first, second
+        if not can_broadcast(a.shape, b.shape):
+            raise OperatorError(f"{a} and {b} cannot be broadcast to one shape")
+        return padded(a.shape, b.rank), padded(b.shape, a.rank)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from caffe_lite._ext.ops.engines import merged_loops
 from caffe_lite.ops.dtypes import FLOAT32, INT64
 from caffe_lite.ops.gpu_plan import Plan
 from caffe_lite.ops.layers.base import Activation
@@ -65,13 +66,7 @@ def optional(specs: Sequence[Spec], index: int) -> Spec | None:
 
 def merged(nest: Iterable[Loop]) -> list[Loop]:
     """Turns loops that are listed outermost first into the fewest that do the same, but one, innermost first."""
-    found: list[Loop] = []
-    for size, a, b in reversed([loop for loop in nest if loop[0] != 1]):
-        if found and (a, b) == (found[-1][0] * found[-1][1], found[-1][0] * found[-1][2]):
-            found[-1] = (found[-1][0] * size, *found[-1][1:])
-        else:
-            found.append((size, a, b))
-    return found or [(1, 0, 0)]
+    return merged_loops(nest) or [(1, 0, 0)]
 
 
 def loops(plan: Plan, nest: Sequence[Loop]) -> Struct:

@@ -14,6 +14,7 @@ from caffe_lite._ext.kernel import Kernel
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.arguments import Argument
 from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.sizes import is_fixed
 from caffe_lite.ops.spec import OperatorError, Spec, require
 from caffe_lite.proto import caffe2_pb2
 
@@ -40,9 +41,6 @@ class Operator:
     in_place: ClassVar[Mapping[int, int]] = {}
     # {output: input} where the kernel only changes part of an output, which starts with the input's values.
     updates: ClassVar[Mapping[int, int]] = {}
-    # Inputs whose first dimensions, as long as they equal each other, may change without binding again.
-    # No known output size and no kernel argument may depend on them. `check_arguments` may set it.
-    ragged: tuple[int, ...] = ()
     # The inputs that are learnt, for `cost`.
     parameters: ClassVar[tuple[int, ...]] = ()
     # What it does beyond its workspace, such as "call Python". A model that is opened from files may not use it.
@@ -127,7 +125,7 @@ class Operator:
         for spec in specs[: self.output_count]:
             if spec.rank > RANK_LIMIT:
                 raise OperatorError(f"a tensor has at most {RANK_LIMIT} dimensions, but an output needs {spec.rank}")
-            if math.prod(filter(None, spec.dims)) > ITEM_LIMIT:
+            if math.prod(size for size in spec.dims if is_fixed(size) and size) > ITEM_LIMIT:
                 raise MemoryError(f"an output of {spec} has too many elements")
         return [Spec(spec.dims, spec.dtype, name) for spec, name in zip(specs, self.definition.output)]
 
@@ -164,6 +162,8 @@ class BlobOperator(Operator):
     any_device: ClassVar[bool] = False
     # Whether its outputs only declare what its nets write. If not, it may go by their names, so those must differ.
     declares_outputs: ClassVar[bool] = False
+    # Whether it touches only the blobs that it or its nets name. If not, a Predictor leaves its net uncompiled.
+    keeps_to_its_blobs: ClassVar[bool] = False
 
     def __init__(self, definition: caffe2_pb2.OperatorDef) -> None:
         distinct = len(set(definition.output)) == len(definition.output)

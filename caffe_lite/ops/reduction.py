@@ -38,9 +38,9 @@ def reduce(term: str, x: Spec, axes: Collection[int], *, mean: bool = False, sca
         return Constant(np.array({"max": limits.min, "min": limits.max}.get(term, 0), x.dtype))
     sizes, pending = _merged(x, axes)
     y = reduced(x, axes)
-    divisor = (x.size // y.size if mean else 1) / scale
+    items = math.prod(sizes[axis] for axis in pending) if mean else 1
     if len(pending) == 1:
-        return _along(term, sizes, pending[0], divisor)
+        return _along(term, sizes, pending[0], items, scale)
     # One pass for each run of axes, the longest first. Later passes combine the totals of the earlier ones.
     operands = [Spec(sizes, x.dtype)]
     if term in (*_PAIRED, "deviation"):
@@ -55,13 +55,17 @@ def reduce(term: str, x: Spec, axes: Collection[int], *, mean: bool = False, sca
         *sources, target = (
             spec.viewed(spec.size) for spec in (*operands, totals)
         )  # X may have more axes than a tensor
-        pipeline.add(_along(term, operands[0].shape, axis, divisor if last else 1), sources, [target])
+        kernel = _along(term, operands[0].shape, axis, items if last else 1, scale if last else 1)
+        pipeline.add(kernel, sources, [target])
         operands, term = [totals], term if term in ("max", "min", "norm") else "sum"
     return pipeline.kernel()
 
 
 def _merged(x: Spec, axes: Collection[int]) -> tuple[tuple[int, ...], list[int]]:
     """X's shape without ones and with neighbours of one kind merged, and the one or more axes of that to reduce."""
+    first, end = min(axes, default=0), max(axes, default=-1) + 1
+    if end - first == len(set(axes)):  # one run, whichever sizes are 1
+        return (x.size_to(first), math.prod(x.shape[first:end]), x.size_from(end)), [1]
     long_axes = [axis for axis, size in enumerate(x.shape) if size > 1]
     runs = [(gone, math.prod(x.shape[axis] for axis in run)) for gone, run in groupby(long_axes, axes.__contains__)]
     if not any(gone for gone, _ in runs):
@@ -69,8 +73,8 @@ def _merged(x: Spec, axes: Collection[int]) -> tuple[tuple[int, ...], list[int]]
     return tuple(size for _, size in runs), [axis for axis, (gone, _) in enumerate(runs) if gone]
 
 
-def _along(term: str, shape: tuple[int, ...], axis: int, divisor: float) -> Kernel:
-    return Reduce(term, math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]), divisor)
+def _along(term: str, shape: tuple[int, ...], axis: int, items: int, scale: float) -> Kernel:
+    return Reduce(term, math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]), items, scale)
 
 
 def _repeated(pipeline: Pipeline, source: Spec, target: Spec, axes: Collection[int]) -> Spec:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
@@ -19,6 +21,10 @@ class OperatorError(RuntimeError):
 
 class ValueNotKnownError(Exception):
     """An operator needs an input's values to tell its output's shape, and only the input's shape is known."""
+
+
+class ItemsNotKnownError(ValueNotKnownError):
+    """The same for a few items, which may as well be symbols."""
 
 
 def require(condition: object, cause: str) -> None:
@@ -42,11 +48,11 @@ def tensor_of(values: Array, device: str = "cpu") -> Tensor:
 class Spec:
     """A shape and a dtype.
 
-    An output's shape has None for a size that depends on the data; its kernel then sets it. The shapes that `infer`
-    and `cpu` are given are complete.
+    A size may be an expression that acts as an int; see sizes.py. An output's shape has None for a size that depends on
+    the data; its kernel then sets it. The shapes that `infer` and `cpu` are given are complete.
     """
 
-    __slots__ = ("base", "changing", "dims", "dtype", "name", "shape", "tensor", "value_read")
+    __slots__ = ("base", "changing", "dims", "dtype", "items", "name", "shape", "tensor", "value_read")
 
     def __init__(
         self, shape: Iterable[int | None], dtype: DType = FLOAT32, name: str = "", tensor: Tensor | None = None
@@ -56,6 +62,7 @@ class Spec:
         self.dtype = dtype
         self.name = name
         self.tensor = tensor
+        self.items: list[int] | None = None  # of a small tensor of sizes, of which some are expressions
         self.value_read = False
         self.changing = False  # its values change from run to run, so a kernel had better read them itself
         self.base: Spec | None = None
@@ -67,6 +74,11 @@ class Spec:
     @property
     def known(self) -> bool:
         return None not in self.dims
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether its values are at hand."""
+        return self.tensor is not None
 
     @property
     def rank(self) -> int:
@@ -88,7 +100,17 @@ class Spec:
     @property
     def value(self) -> Array:
         """The tensor's data, read-only. Reading it makes the step bind again whenever the data changes."""
+        if self.items is not None:
+            return np.array(list(map(int, self.items)), self.dtype).reshape(self.shape)
         return self._read().to("cpu").numpy(writable=False)
+
+    def flat_items(self) -> list[Any]:
+        """The values in a list. Unlike `value`, it leaves sizes symbolic."""
+        if self.items is not None:
+            return list(self.items)
+        if not self.is_constant:
+            raise ItemsNotKnownError(self.name)
+        return list(self.value.ravel().tolist())
 
     def derive(self, key: Hashable, make: Callable[[Array], T]) -> T:
         """`make(self.value)`, kept with the tensor's memory until that changes; for packed weights."""
@@ -101,11 +123,14 @@ class Spec:
             return make()
         return tensor.storage.derive((key, self.shape, self.dtype, tensor.storage_offset), make)
 
+    def stored_as(self, restore: Callable[[], Array]) -> None:
+        """Says that something derived from the values can give them back exactly, so that they need not be kept."""
+
     def _read(self) -> Tensor:
-        if self.tensor is None:
+        if (tensor := self.tensor) is None:
             raise ValueNotKnownError(self.name)
         self.value_read = True
-        return self.tensor
+        return tensor
 
     def size_to(self, axis: int) -> int:
         return math.prod(self.shape[:axis])

@@ -10,11 +10,11 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
-from caffe_lite._ext.messages import Field, TruncatedError, fields
+from caffe_lite._ext.messages import Field, TruncatedError, fields, file_fields
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import add_numbers
 
-__all__ = ["Field", "SplitNet", "TooDeepError", "TruncatedError", "fields", "split_net"]
+__all__ = ["Field", "SplitNet", "TooDeepError", "TruncatedError", "fields", "file_fields", "split_net"]
 
 Floats = NDArray[np.float32]
 

@@ -1,4 +1,4 @@
-"""Meter: runs a loaded model's init net within an allowance, so that opening a file always ends."""
+"""Meter: runs a loaded model's init net within an budget, so that opening a file always ends."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from caffe_lite._ext import memory
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
-from caffe_lite.graph.allowance import Allowance, work_in
+from caffe_lite.graph.budget import FoldingBudget, work_in
 from caffe_lite.ops import Cost, OperatorError, registry
 from caffe_lite.ops.binding import Place, spec_of
 from caffe_lite.ops.devices import device_of, on_net_device
@@ -51,23 +51,23 @@ class Meter:
     """It is also the enclosure of the nets inside the init net's operators."""
 
     def __init__(self, init: SplitNet) -> None:
-        self._allowance, self._inner_steps = Allowance(), 0
-        self._allowance.grant(_filled_bytes(init) + sum(array.nbytes for array in init.weights.values()))
+        self._budget, self._inner_steps = FoldingBudget(), 0
+        self._budget.grant(_filled_bytes(init) + sum(array.nbytes for array in init.weights.values()))
 
     def run(self, step: Step) -> None:
         with step.binder.place.blamed():
             cost = _expected_cost(step)
-            if (work := work_in(cost)) > self._allowance.work:
+            if (work := work_in(cost)) > self._budget.work:
                 raise OperatorError(
                     f"it takes {work:.2g} units of work, but loading may take only "
-                    f"{max(self._allowance.work, 0):.2g} more; {_HINT}"
+                    f"{max(self._budget.work, 0):.2g} more; {_HINT}"
                 )
         outer = enclosure.set(self)
         try:
             Program([step]).run()
         finally:
             enclosure.reset(outer)
-        self._allowance.spend(cost._replace(bytes_written=_bytes_in(step.outputs)))
+        self._budget.spend(cost._replace(bytes_written=_bytes_in(step.outputs)))
 
     def run_inside(self, program: Program, key: Hashable, works: Sequence[Work | None] = ()) -> None:
         self._inner_steps += max(len(program.steps), 1)

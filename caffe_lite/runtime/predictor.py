@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -10,19 +12,21 @@ from numpy.typing import ArrayLike
 
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
-from caffe_lite.graph.compiler import Stage
-from caffe_lite.graph.passes.constants import Constants
-from caffe_lite.graph.segments import Segment, instructions_of, needs_blobs, walk
+from caffe_lite.graph.compiler import CompiledNet
+from caffe_lite.graph.constants import Constants
+from caffe_lite.graph.instructions import instructions_of, needs_workspace, prune, required_inputs, walk
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.ops.spec import tensor_of
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.aliases import sharing_groups, spans_of
+from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.net import Net
 from caffe_lite.runtime.observers.subjects import Subject
 from caffe_lite.runtime.placement import Placement
 from caffe_lite.runtime.session import Session
 from caffe_lite.runtime.signature import Signature
-from caffe_lite.runtime.weights import InitNet, _split, run_init_net
+from caffe_lite.runtime.stage import Stage
+from caffe_lite.runtime.weights import InitNet, as_split_net, run_init_net
 from caffe_lite.runtime.workspace import Workspace, array_of
 
 Inputs = Sequence[ArrayLike | Tensor] | Mapping[str, ArrayLike | Tensor]
@@ -52,8 +56,8 @@ class Predictor(Subject):
     """Runs `init_net` once, and `predict_net` on every call; each is a NetDef or its serialized bytes.
 
     Any number of threads may call `run` at once. With `optimize=False` the net runs operator by operator, as in a
-    workspace, and calls take turns; so does a net that keeps state in its weights, uses blobs that aren't values or
-    spans several devices. The weights and the inputs go to the device of the operators that read them.
+    workspace, and calls take turns; so does a net that keeps state in its weights, writes through an Alias or spans
+    several devices. The weights and the inputs go to the device of the operators that read them.
     """
 
     _confined = False  # see Workspace.confined
@@ -64,7 +68,7 @@ class Predictor(Subject):
         instructions = instructions_of(self.net)
         self._workspace = Workspace()
         self._workspace.confined = self._confined
-        init_net = _split(init_net)
+        init_net = as_split_net(init_net)
         run_init_net(init_net, self._workspace)
         blobs = {name: self._workspace.create_blob(name) for name in self._workspace.blob_names()}
         self._placement = Placement(self.net, instructions)
@@ -75,19 +79,31 @@ class Predictor(Subject):
 
         last_output = list(self.net.op[-1].output[:1]) if self.net.op else []
         self.output_names: list[str] = list(self.net.external_output) or last_output
-        self._segment = Segment(instructions, self.output_names)
-        self._accepted = {*self.net.external_input, *blobs, *(n for each in walk(instructions) for n in each.reads)}
+        live, needs = prune(instructions, self.output_names)
+        every = list(walk(instructions))
+        self._accepted = {*self.net.external_input, *blobs, *(name for each in every for name in each.reads)}
         # The weights that it overwrites and also reads, under their own names or through an Alias in the init net.
-        needs, written = self._segment.needs, {name for each in walk(instructions) for name in each.writes}
+        written = {name for each in every for name in (*each.writes, *each.inner_writes)}
         aliased = {name for group in sharing_groups(spans_of(blobs)) if not group.isdisjoint(needs) for name in group}
         self._state = written & blobs.keys() & (needs | aliased)
-        compilable = not needs_blobs(instructions)
+        compilable = not needs_workspace(instructions)
         plain = all(blobs[name].is_tensor() for name in blobs.keys() & needs)
         self._optimize = optimize and compilable and plain and not self._placement.mixed
+        self._takes_turns = any(each.is_on_blobs for each in every)
         # What every call must give. Only a net's declaration tells what the nets inside its operators read.
-        wanted = self._segment.inputs(self.net.external_input) if compilable else self.net.external_input
+        declared = self.net.external_input
+        wanted = required_inputs(live, needs, declared) if compilable and not self._takes_turns else declared
         self.signature = Signature(init_net.net, self.net, wanted, blobs)
         self.input_names: list[str] = [name for name in wanted if name not in blobs or name in self.signature.stand_ins]
+        self._compiled = CompiledNet(
+            live, self.output_names, self._constants, self.device, self.signature.fixed_sizes()
+        )
+        for name, weight in self._constants.weights.items():
+            if self._optimize and not self._state:
+                blobs[name].reset()  # so that a weight can go once it is packed
+            else:
+                weight.pin()
+        self._compiling = Lock()
         self._idle: list[Session] = []
         self._nets: dict[frozenset[str], tuple[Workspace, Net]] = {}
 
@@ -117,19 +133,20 @@ class Predictor(Subject):
 
     def _run(self, tensors: dict[str, Tensor]) -> list[Array]:
         compiled = self._optimize and self._state <= tensors.keys()
-        if not self.observers:
+        if not (self.observers or self._takes_turns):
             return self._run_compiled(tensors) if compiled else self._run_in_workspace(tensors)
         with self._workspace.lock:
             compiled = compiled and all(observer.accepts_fused for observer in self.observers)
-            return self._observe(lambda: self._run_compiled(tensors) if compiled else self._run_in_workspace(tensors))
+            run = partial(self._run_compiled if compiled else self._run_in_workspace, tensors)
+            return self._observe(run) if self.observers else run()
 
     def weights(self) -> dict[str, Array]:
         """The tensors that the init net made, as read-only arrays."""
-        return {name: tensor.to("cpu").numpy(writable=False) for name, tensor in self._constants.weights.items()}
+        return {name: weight.value for name, weight in self._constants.weights.items()}
 
     def stages(self) -> list[Stage]:
-        """The plans that the last call's thread has compiled, the most recently used last; for inspection."""
-        return [stage for session in self._idle[-1:] for stage, _ in session.stages.values()]
+        """The compiled graphs that the last call ran, in order; for inspection."""
+        return [stage for session in self._idle[-1:] for stage in session.last_stages]
 
     def _named(self, inputs: Inputs) -> Mapping[str, ArrayLike | Tensor]:
         if isinstance(inputs, Mapping):
@@ -151,28 +168,39 @@ class Predictor(Subject):
         self.signature.check(named)
         return named
 
-    def _run_compiled(self, tensors: dict[str, Tensor]) -> list[Array]:
+    def _run_compiled(self, tensors: dict[str, Any]) -> list[Array]:
         try:
             session = self._idle.pop()
         except IndexError:
-            session = Session(self._constants, self.device)
+            session = Session(self._compiled, self._workspace, self._compiling)
         try:
-            session.run(self._segment, tensors)
-            return [self._result(name, tensors) for name in self.output_names]
+            fresh = session.run(tensors)
+            unclaimed = {tensor for name, tensor in fresh.items() if tensors[name] is tensor}
+            return [self._result(name, tensors, unclaimed) for name in self.output_names]
         finally:
             self._idle.append(session)
 
-    def _result(self, name: str, tensors: dict[str, Tensor]) -> Array:
-        tensor = tensors.get(name) or self._constants.weights.get(name)
+    def _result(self, name: str, tensors: dict[str, Any], unclaimed: set[Tensor]) -> Array:
+        """The memory of a tensor that nothing else holds goes to the caller as it is."""
+        weight = None if name in tensors else self._constants.weights.get(name)
+        tensor = weight.tensor if weight else tensors.get(name)
         if tensor is None:
             raise RuntimeError(f"output {name!r} has no value: the net never computed it")
-        return array_of(tensor)
+        if not isinstance(tensor, Tensor):
+            raise RuntimeError(f"output {name!r} holds {type(tensor).__name__}, not a tensor")
+        if tensor not in unclaimed or tensor.device != "cpu" or tensor.storage is None or tensor.storage.borrowed:
+            return array_of(tensor)
+        unclaimed.remove(tensor)
+        return tensor.numpy()
 
     def _run_in_workspace(self, tensors: dict[str, Tensor]) -> list[Array]:
         """The inputs live in a child workspace, so that one that replaces a weight does so for this call only."""
         with self._workspace.lock:
             names = frozenset(tensors)
             if names not in self._nets:
+                for name, weight in self._constants.weights.items():
+                    if (blob := self._workspace.get_blob(name)).empty and not self._nets:
+                        blob.reset(weight.pin())
                 child = self._workspace.child()
                 for name in names:
                     child.create_local_blob(name)

@@ -1,65 +1,173 @@
-"""Session: one thread's compiled plans for a predict net, and the memory that they share."""
+"""Session: what one thread needs to run a compiled net: its stages, and the arena that they share."""
 
 from __future__ import annotations
 
 import sys
-from collections import OrderedDict
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+from weakref import WeakSet
 
-from caffe_lite._ext.cpu import CountedArrays, get_num_threads
+from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.cpu import get_num_threads
+from caffe_lite._ext.executor import Program
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.graph.compiler import Stage, optimize
-from caffe_lite.graph.passes.constants import Constants
-from caffe_lite.graph.segments import Segment
-from caffe_lite.graph.tracing import trace
+from caffe_lite.graph.compiler import CompiledGraph, CompiledNet, Entry
+from caffe_lite.graph.instructions import Instruction
+from caffe_lite.graph.tracing import Start
+from caffe_lite.ops.binding import spec_of
+from caffe_lite.ops.enclosure import enclosure
 from caffe_lite.ops.tensor.reading import is_true
+from caffe_lite.runtime.locks import Lock
+from caffe_lite.runtime.net import make_step
+from caffe_lite.runtime.stage import Stage
+from caffe_lite.runtime.workspace import Workspace
 
-MOST_STAGES = 128
+GROWTH = 1.5
+# An arena shrinks after this many calls in a row have used less than a quarter of it.
+SMALL_CALLS = 32
+
+
+class _BlobStep:
+    """An operator on blobs, such as Print or Do, in a workspace that is lent the values that it names."""
+
+    def __init__(self, instruction: Instruction, names: Collection[str], parent: Workspace) -> None:
+        self._workspace = parent.child()
+        self._blobs = {name: self._workspace.create_local_blob(name) for name in {*names, *instruction.writes}}
+        self._written = {*instruction.writes, *instruction.inner_writes} & self._blobs.keys()
+        with instruction.place.blamed():
+            step = make_step(instruction.operator.definition, instruction.place, self._workspace)
+        self._program, self._key = Program([step], flush_denormals=True), instruction
+
+    def run(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Gives what it has written."""
+
+        def own(name: str, value: Any) -> Any:
+            return value.clone() if name in self._written and isinstance(value, Tensor) else value
+
+        for name, value in values.items():
+            self._blobs[name].reset(own(name, value))
+        try:
+            if outer := enclosure.get():
+                outer.run_inside(self._program, self._key)
+            else:
+                self._program.run()
+            written = {name: self._blobs[name] for name in self._written}
+            return {name: None if blob.empty else own(name, blob.get()) for name, blob in written.items()}
+        finally:
+            for name in values.keys() - self._written:
+                self._blobs[name].reset()
 
 
 class Session:
-    """A net runs as stages, each planned for its inputs' shapes; most nets are one stage. The oldest plans go first."""
+    def __init__(self, net: CompiledNet, workspace: Workspace, compiling: Lock) -> None:
+        self._net, self._workspace, self._compiling = net, workspace, compiling
+        self._key = object()  # under which the graphs keep this session's stages
+        self._stages: WeakSet[Stage] = WeakSet()
+        self._blob_steps: dict[object, _BlobStep] = {}
+        self.last_stages: dict[Stage, None] = {}  # of the last call, in order
+        self.arena = Storage(0, net.device)
+        self._small_calls = self._most_of_small = 0
 
-    def __init__(self, constants: Constants, device: str = "cpu") -> None:
-        self._constants, self._device = constants, device
-        self.stages: OrderedDict[object, tuple[Stage, Segment]] = OrderedDict()
-        self.arena = Storage(0, device)
-
-    def run(self, segment: Segment, tensors: dict[str, Tensor]) -> None:
-        """Adds the results to `tensors`, which starts with the inputs."""
-        while segment.instructions:
-            if segment.branches:
-                choice = segment.instructions[0]
-                with choice.place.blamed():
-                    segment = segment.branches[is_true(self._constants.spec(choice.reads[0], tensors))]
+    def run(self, tensors: dict[str, Any]) -> dict[str, Tensor]:
+        """Adds the results to `tensors`, which starts with the inputs. Gives those that nothing else holds."""
+        fresh: dict[str, Tensor] = {}
+        self.last_stages, most = {}, 0
+        entry: Entry | None = self._net.first
+        while entry:
+            if entry.instruction is None:
+                entry = self._follow(entry, tensors)
+            elif entry.instruction.is_on_blobs:
+                entry = self._run_on_blobs(entry, entry.instruction, tensors)
             else:
-                stage, segment = self._stage(segment, tensors)
-                stage.run(tensors)
+                stage = self._stage(entry, tensors)
+                most = max(most, stage.frame.nbytes)
+                if most > self.arena.nbytes:
+                    self._grow(stage)
+                self.last_stages[stage] = None
+                stage.run(tensors, fresh, self.arena)
+                entry = stage.next
+        self._shrink_after_small_calls(most)
+        return fresh
 
-    def _stage(self, segment: Segment, tensors: dict[str, Tensor]) -> tuple[Stage, Segment]:
-        ragged = segment.ragged
-        # Of a ragged input, the first dimension is left out.
-        shapes = [(name, t.dtype, t.ndim, t.shape[name in ragged :]) for name, t in tensors.items()]
-        key = segment, get_num_threads(), *(shape for shape in shapes if shape[0] in segment.needs)
-        if key in self.stages:
-            self.stages.move_to_end(key)
-            return self.stages[key]
-        with CountedArrays():
-            graph, rest = trace(segment, tensors, self._constants)
-            optimize(graph, self._device)
-            stage = Stage(graph, self._device)
-        if len(self.stages) == MOST_STAGES:
-            self.stages.popitem(last=False)
-        kept = [each for each, _ in self.stages.values()]
-        nbytes = max(each.memory.nbytes for each in (stage, *kept))
-        if nbytes != self.arena.nbytes:
-            try:
-                self.arena = Storage(min(nbytes, sys.maxsize), self._device)
-            except MemoryError as error:
-                largest = max(graph.nodes, key=lambda node: stage.memory.nbytes_of(node.outputs), default=None)
-                raise largest.place.failure(error) if largest else error from None
-            for each in kept:
-                each.attach(self.arena)
-        stage.attach(self.arena)
-        self.stages[key] = stage, rest
-        return stage, rest
+    def _value(self, name: str, tensors: dict[str, Any]) -> Any:
+        weights = self._net.constants.weights
+        return weights[name].pin() if name not in tensors and name in weights else tensors.get(name)
+
+    def _follow(self, entry: Entry, tensors: dict[str, Any]) -> Entry | None:
+        """From the end of a block."""
+        block = entry.start.block
+        if block.choice is None:
+            return self._net.head_of(block.targets[0]) if block.targets else None
+        (name,) = block.choice.reads
+        with block.choice.place.blamed():
+            return self._net.head_of(block.targets[is_true(spec_of(Blob(self._value(name, tensors)), name))])
+
+    def _run_on_blobs(self, entry: Entry, instruction: Instruction, tensors: dict[str, Any]) -> Entry:
+        named = {name: self._value(name, tensors) for name in instruction.inner_reads | instruction.inner_writes}
+        values = {name: value for name, value in named.items() if value is not None or name in instruction.reads}
+        key = instruction, frozenset(values)
+        if key not in self._blob_steps:
+            self._blob_steps[key] = _BlobStep(instruction, values, self._workspace)
+        tensors.update(self._blob_steps[key].run(values))
+        start = entry.start
+        facts = {name: fact for name, fact in start.facts.items() if name not in instruction.inner_writes}
+        return self._net.entry(Start(start.block, start.index + 1, facts))
+
+    def _stage(self, entry: Entry, tensors: dict[str, Any]) -> Stage:
+        """The one that takes these tensors, reshaped for them."""
+        if stage := self._compiled_stage(entry, tensors):
+            return stage
+        with self._compiling:
+            if stage := self._compiled_stage(entry, tensors):  # another thread was at it
+                return stage
+            stage = self._instance(self._net.compile(entry, tensors))
+        if not stage.frame.reshape(tensors):
+            raise RuntimeError("an input changed while the net was running")
+        return stage
+
+    def _compiled_stage(self, entry: Entry, tensors: dict[str, Any]) -> Stage | None:
+        threads = get_num_threads()
+        for compiled in reversed(entry.variants):
+            if compiled.threads == threads and compiled.weights_read.isdisjoint(tensors):
+                stage = self._instance(compiled)
+                if stage.frame.reshape(tensors):
+                    return stage
+        return None
+
+    def _instance(self, compiled: CompiledGraph) -> Stage:
+        if self._key not in compiled.stages:
+            compiled.stages[self._key] = Stage(compiled)
+            self._stages.add(compiled.stages[self._key])
+        stage: Stage = compiled.stages[self._key]
+        return stage
+
+    def _drop_arena(self) -> None:
+        for stage in self._stages:
+            stage.frame.leave_arena()
+        self.arena = Storage(0, self._net.device)
+
+    def _grow(self, stage: Stage) -> None:
+        needed, roomy = stage.frame.nbytes, int(self.arena.nbytes * GROWTH)
+        self._drop_arena()
+        with suppress(MemoryError):
+            self.arena = Storage(max(needed, roomy), self._net.device)
+            return
+        try:
+            self.arena = Storage(min(needed, sys.maxsize), self._net.device)
+        except MemoryError as error:
+            with stage.present_sizes() as env:
+                nodes = [node for node in stage.graph.nodes if node.outputs and node.outputs[0].spec.known]
+                largest = max(nodes, key=lambda node: env.value(node.outputs[0].spec.nbytes))
+            raise largest.place.failure(error) from None
+
+    def _shrink_after_small_calls(self, used: int) -> None:
+        if 4 * used >= self.arena.nbytes:
+            self._small_calls = self._most_of_small = 0
+            return
+        self._small_calls, self._most_of_small = self._small_calls + 1, max(self._most_of_small, used)
+        if self._small_calls == SMALL_CALLS:
+            self._drop_arena()
+            self.arena = Storage(self._most_of_small, self._net.device)
+            self._small_calls = self._most_of_small = 0

@@ -202,6 +202,10 @@ class Signature:
             return self.order()
         return [name for name in self.expected if name in given or name not in self.candidates]
 
+    def fixed_sizes(self) -> dict[str, Shape]:
+        """What the model declares of its inputs' shapes."""
+        return {name: declared.shape for name, declared in self._declared.items() if declared.shape is not None}
+
     def check(self, inputs: Mapping[str, ArrayLike | Tensor]) -> None:
         for name, declared in self._declared.items():
             if name in inputs:

@@ -4,6 +4,12 @@ import numpy as np
 import pytest
 from nets import Model
 
+
+@pytest.fixture(autouse=True)
+def _without_bands(monkeypatch):
+    monkeypatch.setattr("caffe_lite.graph.lowering.cpu.bands.SMALLEST_IMAGE", 2**62)
+
+
 ACTIVATIONS = {
     "Relu": lambda m, x: m.Relu(x, to=x),
     "ReluN": lambda m, x: m.ReluN(x, n=0.5),

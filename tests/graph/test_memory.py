@@ -1,7 +1,7 @@
 """Concat in place, bands of rows, and the memory plan."""
 
 import pytest
-from nets import Model
+from nets import Model, buffer_of
 
 import caffe_lite
 
@@ -42,7 +42,7 @@ def test_a_long_net_needs_two_buffers():
     x = m.input(1, 16, 8, 8)
     for _ in range(10):
         x = m.conv(x, 16, 16)
-    assert m.check(x).memory.nbytes == 2 * m.feeds["data"].nbytes
+    assert m.check(x).frame.nbytes == 2 * m.feeds["data"].nbytes
 
 
 def test_a_sum_is_written_over_a_residual_that_is_not_needed_again():
@@ -50,7 +50,7 @@ def test_a_sum_is_written_over_a_residual_that_is_not_needed_again():
     x = m.conv(m.input(1, 16, 8, 8), 16, 16)
     stage = m.check(m.Sum(m.conv(m.conv(x, 16, 4), 4, 16), x))
     (node,) = (node for node in stage.graph.nodes if len(node.inputs) == 2)
-    assert stage.memory.offsets[node.outputs[0]] == stage.memory.offsets[node.inputs[1]]
+    assert buffer_of(stage, node.outputs[0]) == buffer_of(stage, node.inputs[1])
 
 
 def test_a_view_keeps_its_source_from_being_overwritten():
@@ -60,7 +60,7 @@ def test_a_view_keeps_its_source_from_being_overwritten():
     y = m.Tanh(x)
     stage = m.check(m.MatMul(y, view))
     tanh = stage.graph.nodes[2]
-    assert stage.memory.offsets[tanh.outputs[0]] != stage.memory.offsets[tanh.inputs[0]]
+    assert buffer_of(stage, tanh.outputs[0]) != buffer_of(stage, tanh.inputs[0])
 
 
 def test_an_activation_of_a_concat_fuses_into_its_inputs():

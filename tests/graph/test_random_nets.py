@@ -13,7 +13,7 @@ import caffe_lite
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_NETS", 250))))
 def test_optimizing_changes_no_result(seed, flags, monkeypatch):
     if seed % 2:  # chain small images too, in thin bands
-        monkeypatch.setattr("caffe_lite.graph.passes.bands.SMALLEST_IMAGE", 0)
+        monkeypatch.setattr("caffe_lite.graph.lowering.cpu.bands.SMALLEST_IMAGE", 0)
         monkeypatch.setattr("caffe_lite.ops.layers.base.BAND_PIXELS", 24)
     net = RandomNet(seed)
     outputs = [list(net.blobs)[-1], *(net.pick(*net.blobs) for _ in range(net.pick(0, 0, 2)))]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from nets import Model
+from nets import Model, buffer_of, label
 
 
 def test_operators_on_weights_alone_run_once():
@@ -45,9 +45,9 @@ def test_squeeze_matmul_add_and_relu_become_one_fc():
     x = m.Squeeze(m.Sigmoid(m.input(6, 9, 1, 1)), dims=[2, 3])
     y = m.Relu(m.Add(m.MatMul(x, m.weight(9, 20)), m.weight(20), broadcast=1))
     stage = m.check(m.Sigmoid(y))
-    assert [node.operator.type for node in stage.graph.nodes] == ["Sigmoid", "Squeeze", "FCTransposed", "Sigmoid"]
+    assert list(map(label, stage.graph.nodes)) == ["Sigmoid", "Squeeze", "FCTransposed", "Sigmoid"]
     squeeze = stage.graph.nodes[1]
-    assert stage.memory.offsets[squeeze.inputs[0]] == stage.memory.offsets[squeeze.outputs[0]]
+    assert buffer_of(stage, squeeze.inputs[0]) == buffer_of(stage, squeeze.outputs[0])
 
 
 def test_a_stack_times_one_matrix_becomes_an_fc():
@@ -69,12 +69,27 @@ def test_a_constant_for_each_row_is_no_bias():
 
 
 @pytest.mark.parametrize("finite", [True, False])
-def test_a_large_fc_after_a_relu_skips_zeros_unless_a_weight_is_infinite(finite, monkeypatch):
-    monkeypatch.setattr("caffe_lite.graph.passes.zero_rows.FEWEST_WEIGHTS", 100)
+def test_an_fc_on_one_row_skips_zeros_unless_a_weight_is_infinite(finite):
     m = Model()
-    x = m.MaxPool(m.Relu(m.conv(m.input(1, 8, 4, 4), 8, 10)), kernel=2)
-    w = m.weight(4100 if finite else 5, 90)
+    w = m.weight(300, 90)
     if not finite:
-        m.init.op[-1].arg[1].floats[:90] = [np.inf] * 90
-    fc = m.check(m.Relu(m.FC(x, w, m.weight(4100 if finite else 5)))).graph.nodes[-1]
-    assert fc.operator.skips_zeros == finite
+        m.init.op[-1].arg[1].floats[90 * 150 : 90 * 151] = [np.inf] * 90
+    y = m.FC(m.Relu(m.input(1, 90)), w, m.weight(300))
+    assert m.steps(y) == ["Relu", "FC"]
+    assert np.isnan(m.predictor(y).run(m.feeds)[0][0, 150]) != finite
+
+
+def test_an_fc_keeps_the_axes_that_were_flattened_for_it_and_takes_the_residual():
+    m = Model()
+    x = m.FC(m.input(2, 5, 3), m.weight(8, 3), m.weight(8), axis=2)
+    product = m.FC(m.Reshape(x, shape=[-1, 8]), m.weight(8, 8), m.weight(8))
+    assert m.steps(m.Add(m.Reshape(product, m.Shape(x)), x)) == ["FC", "FC"]
+
+
+def test_one_dimensional_convolutions_are_layers():
+    m = Model()
+    x = m.Relu(m.Conv(m.input(2, 8, 30), m.weight(12, 8, 3), m.weight(12), kernels=[3], pads=[1, 1]))
+    y = m.Add(m.Conv(m.Tanh(x), m.weight(12, 12, 3), kernels=[3], pads=[2, 2], dilations=[2]), x)
+    y = m.LeakyRelu(m.ConvTranspose(y, m.weight(12, 4, 4), kernels=[4], strides=[2], pads=[1, 1]))
+    steps = ["Transpose", "Convolution", "Tanh", "Convolution", "Convolution", "Interleave", "ChannelMap", "Transpose"]
+    assert m.steps(y) == steps

@@ -39,7 +39,7 @@ def test_a_net_with_computed_shapes_reaches_the_fused_layers(tmp_path):
     numbers = {"zero": 0, "first": [0], "groups": [2, 4, -1], "pads": [0, 0, 0, 1, 0, 0, 2, 1], "pixels": [-1, -2]}
     model = parse(graph, low=f32(0), high=f32(0.5), **weights, **{name: i64(value) for name, value in numbers.items()})
     steps = agree(model, tmp_path, {"x": floats(1, 8, 5, 6)}, {"x": floats(3, 8, 4, 4)})
-    assert set(steps) <= {
+    assert {layer for step in steps for layer in step.split("+")} <= {
         "Transpose",
         "Convolution",
         "ChannelMap",

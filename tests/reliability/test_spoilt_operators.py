@@ -89,10 +89,10 @@ def test_differentiating_an_invalid_operator_says_what_is_wrong_with_it(operator
         core.Net(caffe2_pb2.NetDef(op=[operator])).AddGradientOperators({"y": "dy"})
 
 
-@pytest.mark.parametrize("batch", [1, -1])
-def test_inference_refuses_a_shape_that_no_tensor_can_have(batch):
+@pytest.mark.parametrize(("batch", "cause"), [(1, "no tensor is as large as 'x'"), (-1, "'x' .* has a negative size")])
+def test_inference_refuses_a_shape_that_no_tensor_can_have(batch, cause):
     net = caffe2_pb2.NetDef(op=[make_operator("Size", ["x"], ["y"])])
-    with pytest.raises(RuntimeError, match=r"Size .* no tensor is as large as 'x'"):
+    with pytest.raises(RuntimeError, match=f"Size .* {cause}"):
         workspace.InferShapesAndTypes([net], {"x": [batch, 2**62, 2**62]})
 
 

@@ -303,7 +303,7 @@ def test_ctrl_c_stops_what_never_ends(python):
         def interrupt_once_running():
             '''When the main thread is within a net or a plan.'''
             frame = sys._current_frames()[threading.main_thread().ident]
-            while frame and frame.f_code.co_name not in ("loop", "run_plan", "run_net_once"):
+            while frame and frame.f_code.co_name not in ("loop", "_run_compiled", "run_plan", "run_net_once"):
                 frame = frame.f_back
             action = (lambda: signal.raise_signal(signal.SIGINT)) if frame else interrupt_once_running
             threading.Timer(0.05, action).start()

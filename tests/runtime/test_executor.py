@@ -82,12 +82,12 @@ class TestBinding:
         program.run()
         assert seen == [array.tolist() for array in (first, second, second, first)]
 
-    def test_ragged_inputs_change_size_without_binding(self):
+    def test_a_size_that_has_changed_once_needs_no_more_binding(self):
         tile = Counted("LengthsTile", 2)
-        for lengths in ([1, 2], [3, 0, 40], []):
+        for lengths in ([1, 2], [3, 0, 40], [], [5]):
             data = floats(len(lengths), 2)
             assert_same(tile(data, i32(lengths)), np.repeat(data, i32(lengths), 0))
-        assert tile.binds == 1
+        assert tile.binds == 2
         with pytest.raises(RuntimeError, match="must have shape"):
             tile(floats(2, 2), i32([1]))
 

@@ -12,6 +12,7 @@
 
 /* One line for each table that a file in isa/ defines. */
 #define TOPICS(X, isa)     \
+    X(attention, isa)      \
     X(binary, isa)         \
     X(columns, isa)        \
     X(detection, isa)      \

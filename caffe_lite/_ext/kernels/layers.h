@@ -52,6 +52,7 @@ typedef struct {
     int64_t staged_rows; /* the padded input rows that are copied to scratch at a time; 0 reads the input itself */
     int in_order;        /* all of the offsets together are 0, 1, 2 and so on */
     int skips_zeros;     /* allowed if the weights are finite, and each tap's channels lie in order */
+    int narrow;          /* the packed weights are bfloat16s, in the same order */
 
     /* CL_WINOGRAD: an input tile is points x points, and an output tile is tile x tile. Elsewhere tile is 1. */
     int64_t points, tile;

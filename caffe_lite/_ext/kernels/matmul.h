@@ -4,14 +4,12 @@
 
 #include "layers.h"
 
-/* c [rows][columns] = activation(a x b + bias), where a is [rows][depth] and b [depth][columns], unless transposed.
- * The bias may be NULL; it and the slopes need CL_CHANNEL_SLACK. */
+/* c [rows][columns] = a x b + bias, where a is [rows][depth] and b [depth][columns], unless transposed.
+ * The bias may be NULL; it needs CL_CHANNEL_SLACK. */
 typedef struct {
     int64_t rows, columns, depth;
     int transposed_a, transposed_b;
-    int skips_zeros; /* b is finite, so its rows that only zeros multiply need not be read */
     const float *bias;
-    cl_activation activation;
 } cl_matrices;
 
 typedef struct cl_matmul {

@@ -2,17 +2,21 @@
 
 import numpy as np
 
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdlib cimport llabs
+from libc.string cimport memcpy, memmove, memset
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport MAX_RANK, Array
-from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, temporary
-from caffe_lite._ext.tensor_impl cimport describe, dtype_code
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, temporary, zeroed
+from caffe_lite._ext.loops cimport Loop, merge_loops
+from caffe_lite._ext.ops.items cimport set_integer
+from caffe_lite._ext.tensor_impl cimport count_items, describe, dtype_code
 from caffe_lite._ext.vector cimport cl_map, cl_vector
 
 cdef const cl_vector* vector = <const cl_vector*>cpu.table("vector")
+cdef int64_t ENDLESS = <int64_t>1 << 61  # bytes that nothing can allocate
 
 cdef enum:
     MAX_LOOPS = 2 * MAX_RANK + 2
@@ -102,15 +106,22 @@ cdef inline void copy_run(
         copy_items(<const uint8_t*>x, x_stride, <uint8_t*>y, y_stride, count)
 
 
-cdef list merged_loops(shape, source_strides, target_strides):
-    """[size, source stride, target stride] in the target's order, as few as can be."""
-    loops = []
-    for size, source, target in sorted(zip(shape, source_strides, target_strides), key=lambda loop: -abs(loop[2])):
-        if loops and loops[len(loops) - 1][1:] == [size * source, size * target]:
-            size *= loops.pop()[0]
-        if size != 1:
-            loops.append([size, source, target])
-    return loops or [[1, 1, 1]]
+def merged_loops(nest):
+    """Turns (size, stride, stride) loops, outermost first, into the fewest that do the same, innermost first."""
+    cdef Loop loops[MAX_LOOPS]
+    nest = list(nest)[::-1]
+    if len(nest) > MAX_LOOPS:
+        raise ValueError("too many dimensions")
+    for at, (size, a, b) in enumerate(nest):
+        loops[at] = Loop(size, a, b)
+    return [(loops[at].size, loops[at].a, loops[at].b) for at in range(merge_loops(loops, len(nest)))]
+
+
+cdef inline Loop pop_loop(Loop* loops, int* count, int at) noexcept nogil:
+    cdef Loop loop = loops[at]
+    count[0] -= 1
+    memmove(loops + at, loops + at + 1, (count[0] - at) * sizeof(Loop))
+    return loop
 
 
 cdef class StridedCopy(Kernel):
@@ -120,80 +131,119 @@ cdef class StridedCopy(Kernel):
     Strides may be negative, and the source's zero.
     """
 
-    # The loops run over pieces, each of up to `piece` columns by all `rows`.
-    cdef int64_t sizes[MAX_LOOPS]
-    cdef int64_t source_strides[MAX_LOOPS]
-    cdef int64_t target_strides[MAX_LOOPS]
-    cdef int64_t source_offset, target_offset, pieces, piece
-    cdef int64_t columns, source_step, target_step, rows, row_source, row_target
+    cdef Loop given[MAX_LOOPS]
+    cdef int rank
+    cdef int64_t source_offset, target_offset
+    # The loops, innermost first, run over pieces, each of up to `piece` columns by all rows.
+    cdef Loop loops[MAX_LOOPS + 1]
+    cdef Loop columns, rows
+    cdef int64_t pieces, piece
     cdef bint transposes
-    cdef int loops
+    cdef int loop_count
 
-    def __init__(self, shape, source_strides, target_strides, int64_t source_offset=0, int64_t target_offset=0):
-        self.source_offset, self.target_offset = source_offset, target_offset
-        if 0 in shape:
-            return
-        loops = merged_loops(shape, source_strides, target_strides)
-        self.columns, self.source_step, self.target_step = loops.pop()
-        self.rows, self.piece = 1, 4 * BLOCK
-        along_source = [loop for loop in loops if loop[1] == 1]
-        if along_source and self.target_step == 1 and self.source_step > 1 and self.columns > FEW:
-            loops.remove(along_source[0])
-            self.rows, self.row_source, self.row_target = along_source[0]
-            self.transposes = self.rows > FEW
-        elif loops and self.columns < SHORT:  # a short run becomes the rows, so that a piece has many of them
-            self.rows, self.row_source, self.row_target = self.columns, self.source_step, self.target_step
-            self.columns, self.source_step, self.target_step = loops.pop()
-        if self.rows > 1:
-            self.piece = max(64, BLOCK // self.rows // 64 * 64)
-        across = (self.columns + self.piece - 1) // self.piece
-        loops.append([across, self.piece * self.source_step, self.piece * self.target_step])
-        if len(loops) > MAX_LOOPS:
-            raise ValueError("too many dimensions to copy")
-        self.loops, self.pieces = len(loops), 1
-        for at, (size, source, target) in enumerate(loops):
-            self.sizes[at], self.source_strides[at], self.target_strides[at] = size, source, target
-            self.pieces *= size
+    def __init__(self, shape, source_strides, target_strides, source_offset=0, target_offset=0):
+        self.link(&self.source_offset, source_offset)
+        self.link(&self.target_offset, target_offset)
+        for size, source, target in zip(shape, source_strides, target_strides):
+            if type(size) is int and size == 1:
+                continue
+            if self.rank == MAX_LOOPS:
+                raise ValueError("too many dimensions to copy")
+            self.link(&self.given[self.rank].size, size)
+            self.link(&self.given[self.rank].a, source)
+            self.link(&self.given[self.rank].b, target)
+            self.rank += 1
+        self.reshape()
+
+    cdef void reshape(self) noexcept nogil:
+        cdef Loop* loops = self.loops + 1
+        cdef int at, place, count, along_source = 0
+        self.pieces, self.piece, self.rows, self.transposes = 0, 4 * BLOCK, Loop(1, 0, 0), False
+        for at in range(self.rank):  # in the target's order
+            if self.given[at].size == 0:
+                return
+            place = at
+            while place and llabs(loops[place - 1].b) >= llabs(self.given[at].b):
+                loops[place], place = loops[place - 1], place - 1
+            loops[place] = self.given[at]
+        count = merge_loops(loops, self.rank)
+        self.columns = pop_loop(loops, &count, 0) if count else Loop(1, 1, 1)
+        while along_source < count and loops[along_source].a != 1:
+            along_source += 1
+        if along_source < count and self.columns.b == 1 and self.columns.a > 1 and self.columns.size > FEW:
+            self.rows = pop_loop(loops, &count, along_source)
+            self.transposes = self.rows.size > FEW
+        elif count and self.columns.size < SHORT:  # a short run becomes the rows, so that a piece has many of them
+            self.rows = self.columns
+            self.columns = pop_loop(loops, &count, 0)
+        if self.rows.size > 1:
+            self.piece = max(64, BLOCK // self.rows.size // 64 * 64)
+        self.loops[0] = Loop((self.columns.size + self.piece - 1) // self.piece,
+                             self.piece * self.columns.a, self.piece * self.columns.b)
+        self.loop_count, self.pieces = count + 1, 1
+        for at in range(self.loop_count):
+            self.pieces *= self.loops[at].size
 
     cdef int run(self, Call* call) noexcept nogil:
-        return self.split(call, NULL, self.pieces, 4 + self.rows * min(self.piece, self.columns) // 2)
+        return self.split(call, NULL, self.pieces, 4 + self.rows.size * min(self.piece, self.columns.size) // 2)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef int64_t index[MAX_LOOPS]
+        cdef int64_t index[MAX_LOOPS + 1]
         cdef int64_t itemsize = call.inputs[0].itemsize, source = self.source_offset, target = self.target_offset
         cdef int64_t rest = begin
-        cdef int loop, last = self.loops - 1
-        for loop in range(last, -1, -1):
-            index[loop], rest = rest % self.sizes[loop], rest // self.sizes[loop]
-            source += index[loop] * self.source_strides[loop]
-            target += index[loop] * self.target_strides[loop]
+        cdef const Loop* loops = self.loops
+        cdef int at
+        for at in range(self.loop_count):
+            index[at], rest = rest % loops[at].size, rest // loops[at].size
+            source += index[at] * loops[at].a
+            target += index[at] * loops[at].b
         for _ in range(end - begin):
             self.copy_piece(<const char*>call.inputs[0].data + source * itemsize,
                             <char*>call.outputs[0].data + target * itemsize,
-                            min(self.piece, self.columns - index[last] * self.piece), itemsize)
-            for loop in range(last, -1, -1):
-                index[loop] += 1
-                source += self.source_strides[loop]
-                target += self.target_strides[loop]
-                if index[loop] < self.sizes[loop]:
+                            min(self.piece, self.columns.size - index[0] * self.piece), itemsize)
+            for at in range(self.loop_count):
+                index[at] += 1
+                source += loops[at].a
+                target += loops[at].b
+                if index[at] < loops[at].size:
                     break
-                index[loop] = 0
-                source -= self.sizes[loop] * self.source_strides[loop]
-                target -= self.sizes[loop] * self.target_strides[loop]
+                index[at] = 0
+                source -= loops[at].size * loops[at].a
+                target -= loops[at].size * loops[at].b
         return OK
 
-    cdef void copy_piece(self, const char* x, char* y, int64_t columns, int64_t itemsize) noexcept nogil:
+    cdef void copy_piece(self, const char* x, char* y, int64_t count, int64_t itemsize) noexcept nogil:
+        cdef Loop rows = self.rows, columns = self.columns
         cdef int64_t at
         if self.transposes and itemsize == 4:
-            vector.transpose(<const float*>x, self.source_step, <float*>y, self.row_target, columns, self.rows)
-        elif self.rows <= 2 * FEW or self.transposes:
-            for at in range(self.rows):
-                copy_run(x + at * self.row_source * itemsize, self.source_step,
-                         y + at * self.row_target * itemsize, self.target_step, columns, itemsize)
+            vector.transpose(<const float*>x, columns.a, <float*>y, rows.b, count, rows.size)
+        elif rows.size <= 2 * FEW or self.transposes:
+            for at in range(rows.size):
+                copy_run(x + at * rows.a * itemsize, columns.a, y + at * rows.b * itemsize, columns.b, count, itemsize)
         else:
-            for at in range(columns):
-                copy_run(x + at * self.source_step * itemsize, self.row_source,
-                         y + at * self.target_step * itemsize, self.row_target, self.rows, itemsize)
+            for at in range(count):
+                copy_run(x + at * columns.a * itemsize, rows.a, y + at * columns.b * itemsize, rows.b, rows.size,
+                         itemsize)
+
+
+cdef class Sizes(Kernel):
+    """Sizes(items): fills an int64, int32 or bool output with sizes."""
+
+    cdef int64_t* items
+
+    def __cinit__(self, items):
+        self.items = <int64_t*>zeroed(len(items), sizeof(int64_t))
+        for at, size in enumerate(items):
+            self.link(&self.items[at], size)
+
+    def __dealloc__(self):
+        PyMem_Free(self.items)
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t at
+        for at in range(call.outputs[0].size):
+            set_integer(&call.outputs[0], at, self.items[at])
+        return OK
 
 
 cdef struct Stage:
@@ -213,32 +263,47 @@ cdef class Sequence(Kernel):
     cdef Stage* stages
     cdef Array* operands
     cdef int* slots
-    cdef const int64_t[::1] offsets
-    cdef int stage_count, operand_count
+    cdef int64_t* nbytes  # of each temporary
+    cdef int64_t* offsets  # of each temporary, and of their end
+    cdef int stage_count, operand_count, temporary_count
 
     def __cinit__(self, stages, temporaries):
         operands = [operand for _, inputs, outputs in stages for operand in (*inputs, *outputs)]
         self.kernels = [<Kernel?>stage[0] for stage in stages]
-        self.offsets = np.cumsum([0] + [(nbytes + 63) // 64 * 64 for nbytes in temporaries], dtype=np.int64)
-        self.stages = <Stage*>PyMem_Calloc(len(stages) + 1, sizeof(Stage))
-        self.operands = <Array*>PyMem_Calloc(len(operands) + 1, sizeof(Array))
-        self.slots = <int*>PyMem_Calloc(len(operands) + 1, sizeof(int))
-        if self.stages == NULL or self.operands == NULL or self.slots == NULL:
-            raise MemoryError()
-        self.stage_count, self.operand_count = len(stages), len(operands)
+        self.stages = <Stage*>zeroed(len(stages), sizeof(Stage))
+        self.operands = <Array*>zeroed(len(operands), sizeof(Array))
+        self.slots = <int*>zeroed(len(operands), sizeof(int))
+        self.nbytes = <int64_t*>zeroed(len(temporaries), sizeof(int64_t))
+        self.offsets = <int64_t*>zeroed(len(temporaries) + 1, sizeof(int64_t))
+        self.stage_count, self.operand_count, self.temporary_count = len(stages), len(operands), len(temporaries)
         for at, (kernel, inputs, outputs) in enumerate(stages):
             self.stages[at] = Stage(<void*>kernel, len(inputs), len(outputs))
         for at, (slot, spec) in enumerate(operands):
             self.slots[at] = slot
-            describe(&self.operands[at], spec.shape, dtype_code(spec.dtype))
+            describe(&self.operands[at], [size if type(size) is int else 1 for size in spec.shape],
+                     dtype_code(spec.dtype))
+            for axis, size in enumerate(spec.shape):
+                self.link(&self.operands[at].shape[axis], size)
+        for at, size in enumerate(temporaries):
+            self.link(&self.nbytes[at], size)
+        self.reshape()
 
     def __dealloc__(self):
         PyMem_Free(self.stages)
         PyMem_Free(self.operands)
         PyMem_Free(self.slots)
+        PyMem_Free(self.nbytes)
+        PyMem_Free(self.offsets)
+
+    cdef void reshape(self) noexcept nogil:
+        cdef int at
+        for at in range(self.operand_count):
+            count_items(&self.operands[at])
+        for at in range(self.temporary_count):
+            self.offsets[at + 1] = min(self.offsets[at] + (min(self.nbytes[at], ENDLESS) + 63) // 64 * 64, ENDLESS)
 
     cdef int run(self, Call* call) noexcept nogil:
-        cdef int64_t nbytes = self.offsets[self.offsets.shape[0] - 1]
+        cdef int64_t nbytes = self.offsets[self.temporary_count]
         cdef char* memory = <char*>temporary(call, nbytes, 1) if nbytes else NULL
         cdef int at, slot, given = call.input_count + call.output_count
         cdef Call inner = call[0]

@@ -22,9 +22,11 @@ cdef inline void clear(Array* array) noexcept nogil:
 
 
 cdef inline void set_integer(Array* array, int64_t at, int64_t value) noexcept nogil:
-    """For an int32 or int64 array, and a value that fits."""
+    """For a bool, int32 or int64 array, and a value that fits."""
     if array.dtype == INT32:
         (<int32_t*>array.data)[at] = <int32_t>value
+    elif array.itemsize == 1:
+        (<char*>array.data)[at] = value != 0
     else:
         (<int64_t*>array.data)[at] = value
 

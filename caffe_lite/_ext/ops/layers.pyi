@@ -1,7 +1,7 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from caffe_lite._ext.kernel import Kernel
 from caffe_lite._ext.storage import Storage
@@ -9,6 +9,11 @@ from caffe_lite._ext.storage import Storage
 LANES: int
 PANEL_LANES: int
 MAX_LINKS: int
+
+class Packed(NamedTuple):
+    storage: Storage
+    narrow: bool
+    finite: bool
 
 class Layer:
     def __init__(
@@ -18,8 +23,8 @@ class Layer:
     def kind(self) -> str: ...
     @property
     def tile(self) -> int: ...
-    def pack(self, weights: NDArray[Any], scales: NDArray[Any] | None) -> Storage: ...
-    def use(self, packed: Storage) -> None: ...
+    def pack(self, weights: NDArray[Any], scales: NDArray[Any] | None, may_narrow: bool) -> Packed: ...
+    def use(self, packed: Packed) -> None: ...
 
 class Chain(Kernel):
     def __init__(self, layers: Sequence[Layer], bands: Sequence[int], places: Sequence[tuple[int, int]]) -> None: ...
@@ -46,12 +51,11 @@ class MatMul(Kernel):
         rows: int,
         columns: int,
         depth: int,
-        offsets: ArrayLike,
+        stack: Sequence[tuple[int, int, int]] = (),
         *,
+        start: int = 0,
         transposed_a: bool = False,
         transposed_b: bool = False,
         bias: NDArray[Any] | None = None,
-        activation: object = None,
-        skips_zeros: bool = False,
         takes_bias: bool = False,
     ) -> None: ...

@@ -1,12 +1,17 @@
 """Convolution, pooling and matrix products: the C layers of kernels/layers.h as Kernels. ops/layers/ drives them."""
 
+from collections import namedtuple
+
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcmp, memcpy, memset
 
 from caffe_lite._ext cimport cpu
-from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, out_of_memory, temporary
+from caffe_lite._ext.array cimport MAX_RANK
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, Sized, out_of_memory, temporary
+from caffe_lite._ext.loops cimport Loop
 from caffe_lite._ext.storage cimport Storage
 
 
@@ -14,6 +19,8 @@ cdef extern from "chain.h" nogil:
     enum:
         CL_CHANNEL_SLACK
         CL_MAX_LINKS
+        CL_DIRECT
+        CL_WINOGRAD
 
     ctypedef struct cl_axis:
         int64_t size, steps, kernel, stride, dilation, before
@@ -24,7 +31,7 @@ cdef extern from "chain.h" nogil:
         const float* slopes
 
     ctypedef struct cl_layer:
-        int kind, planar, count_padding, gives_scale, skips_zeros, in_order
+        int kind, planar, count_padding, gives_scale, skips_zeros, in_order, narrow
         int64_t batch, inputs, outputs, groups, block, staged_rows, points, tile, neighbours
         cl_axis y, x
         const float* weights
@@ -66,9 +73,8 @@ cdef extern from "chain.h" nogil:
 cdef extern from "matmul.h" nogil:
     ctypedef struct cl_matrices:
         int64_t rows, columns, depth
-        int transposed_a, transposed_b, skips_zeros
+        int transposed_a, transposed_b
         const float* bias
-        cl_activation activation
 
     ctypedef struct cl_matmul:
         int (*multiply)(const cl_matrices* shape, const float* a, const float* b, float* c, const int64_t* offsets,
@@ -89,6 +95,7 @@ cdef extern from "filters.h" nogil:
 
 cdef enum:
     WORTH_THE_POOL = 1 << 14  # floats to pack
+    WORTH_NARROWING = 1 << 16  # weights; fewer stay in cache
 
 cdef const cl_filters* filters = <const cl_filters*>cpu.table("filters")
 cdef const cl_layers* layers = <const cl_layers*>cpu.table("layers")
@@ -121,8 +128,12 @@ cdef cl_activation activation_of(activation, list kept) except *:
     return cl_activation(ACTIVATIONS.index(activation.kind), activation.low, activation.high, slopes)
 
 
-cdef cl_axis axis_of(axis) except *:
-    return cl_axis(axis.size, axis.steps, axis.kernel, axis.stride, axis.dilation, axis.before)
+cdef int link_axis(Sized owner, cl_axis* field, axis) except -1:
+    field.stride, field.dilation = axis.stride, axis.dilation
+    owner.link(&field.size, axis.size)
+    owner.link(&field.steps, axis.steps)
+    owner.link(&field.kernel, axis.kernel)
+    return owner.link(&field.before, axis.before)
 
 
 cdef bint in_order(table):
@@ -152,35 +163,105 @@ cdef int pack_part(void* context, int64_t part) noexcept nogil:
     return 0
 
 
-cdef class Layer:
-    """A cl_layer, whose fields layers.h explains. One that has weights needs `use`, or a LiveChain."""
+# Packed weights, which are bfloat16s if they are narrow.
+Packed = namedtuple("Packed", "storage narrow finite")
+
+
+cdef Storage narrowed(Storage floats):
+    """The same numbers as bfloat16s, or None unless those hold them exactly."""
+    cdef const uint32_t* bits = <const uint32_t*>floats.buffer.data
+    cdef int64_t block, at, count = floats.buffer.nbytes // 4
+    cdef uint32_t seen = 0
+    for block in range((count + 4095) // 4096):
+        for at in range(block * 4096, min(block * 4096 + 4096, count)):
+            seen |= bits[at]
+        if seen & 0xFFFF:
+            return None
+    cdef Storage narrow = Storage(2 * count)
+    cdef uint16_t* halves = <uint16_t*>narrow.buffer.data
+    for at in range(count):
+        halves[at] = bits[at] >> 16
+    return narrow
+
+
+cdef class Layer(Sized):
+    """A cl_layer, whose fields layers.h explains. One that has weights needs `use`, or a LiveChain.
+
+    `sources` gives the place of each input channel in a pixel, if they are not in order.
+    """
 
     cdef cl_layer layer
     cdef const cl_layer_kernel* kernel
     cdef list kept
+    cdef const int64_t* sources
+    cdef int32_t* offsets
+    cdef int64_t offsets_for[3]  # the channels, and the steps between taps' rows and between channels
 
     def __init__(
         self, str kind, batch, y, x, inputs, outputs, *, groups=1, bias=None, activation=None, scale=None, shift=None,
-        prologue=None, offsets=None, block=0, planar=False, staged_rows=0, points=0, tile=1,
+        prologue=None, sources=None, block=0, planar=False, staged_rows=0, points=0, tile=1,
         count_padding=False, neighbours=0, alpha=0, beta=0, norm_bias=0, gives_scale=False, skips_zeros=False,
     ):
         cdef cl_layer* layer = &self.layer
-        cdef const int32_t[::1] offsets_view
-        self.kept = [offsets]
-        layer.kind, layer.batch, layer.y, layer.x = KINDS.index(kind), batch, axis_of(y), axis_of(x)
-        layer.inputs, layer.outputs, layer.groups = inputs, outputs, groups
+        cdef const int64_t[::1] places
+        self.kept = []
+        layer.kind, layer.groups = KINDS.index(kind), groups
+        link_axis(self, &layer.y, y)
+        link_axis(self, &layer.x, x)
+        self.link(&layer.batch, batch)
+        self.link(&layer.inputs, inputs)
+        self.link(&layer.outputs, outputs)
+        self.link(&layer.block, block)
+        self.link(&layer.staged_rows, staged_rows)
+        self.link(&layer.neighbours, neighbours)
         layer.bias, layer.activation = per_channel(bias, self.kept), activation_of(activation, self.kept)
         layer.scale, layer.shift = per_channel(scale, self.kept), per_channel(shift, self.kept)
-        layer.prologue = activation_of(prologue, self.kept)
-        layer.block, layer.planar, layer.staged_rows = block, planar, staged_rows
+        layer.prologue, layer.planar = activation_of(prologue, self.kept), planar
         layer.points, layer.tile, layer.count_padding = points, tile, count_padding
-        layer.neighbours, layer.alpha, layer.beta, layer.norm_bias = neighbours, alpha, beta, norm_bias
+        layer.alpha, layer.beta, layer.norm_bias = alpha, beta, norm_bias
         layer.gives_scale, layer.skips_zeros = gives_scale, skips_zeros
-        if offsets is not None:
-            offsets_view = offsets
-            layer.offsets = &offsets_view[0]
-            layer.in_order = in_order(offsets)
+        if sources is not None:
+            places = np.ascontiguousarray(sources, np.int64)
+            self.kept.append(places)
+            self.sources = &places[0]
         self.kernel = layers.kinds[layer.kind]
+        self.reshape()
+
+    def __dealloc__(self):
+        free(self.offsets)
+
+    cdef void reshape(self) noexcept nogil:
+        """Fills the table of offsets, which stays NULL if there is no memory for it."""
+        cdef cl_layer* layer = &self.layer
+        cdef int64_t height = layer.y.kernel, width = layer.x.kernel, channels = layer.inputs // layer.groups
+        if layer.kind == CL_WINOGRAD:
+            height, width, channels = 1, 1, layer.inputs
+        elif layer.kind != CL_DIRECT:
+            return
+        cdef int64_t reach = (layer.x.steps - 1) * layer.x.stride + (width - 1) * layer.x.dilation + 1
+        cdef int64_t column_step = 1 if layer.planar else layer.inputs
+        cdef int64_t[3] steps = [layer.inputs, reach * column_step if height > 1 else 0,
+                                 layer.staged_rows * reach if layer.planar else 1]
+        if layer.offsets and memcmp(steps, self.offsets_for, sizeof(steps)) == 0:
+            return
+        memcpy(self.offsets_for, steps, sizeof(steps))
+        cdef int32_t* to = <int32_t*>realloc(self.offsets, (layer.inputs * height * width + 1) * sizeof(int32_t))
+        layer.offsets = to
+        if to == NULL:
+            return
+        self.offsets = to
+        cdef int64_t group, row, column, channel, tap
+        for group in range(layer.inputs // channels):
+            for row in range(height):
+                for column in range(width):
+                    tap = row * layer.y.dilation * steps[1] + column * layer.x.dilation * column_step
+                    for channel in range(group * channels, (group + 1) * channels):
+                        to[0] = <int32_t>(tap + (self.sources[channel] if self.sources else channel) * steps[2])
+                        to += 1
+        tap = 0
+        while self.offsets + tap < to and self.offsets[tap] == tap:
+            tap += 1
+        layer.in_order = self.offsets + tap == to
 
     @property
     def kind(self):
@@ -190,23 +271,30 @@ cdef class Layer:
     def tile(self):
         return self.layer.tile
 
-    def pack(self, weights, scales):
-        """Weights [outputs, inputs / groups, height, width], each output's times its scale, in this layer's layout."""
-        cdef const float[::1] source = np.ascontiguousarray(weights, np.float32).reshape(-1)
+    def pack(self, weights, scales, bint may_narrow):
+        """Weights [outputs, inputs / groups, height, width], each output's times its scale, as Packed."""
+        weights = weights.reshape(self.layer.outputs, -1)
+        cdef bint by_column = weights.flags.f_contiguous
+        cdef const float[::1] source = np.ascontiguousarray(weights.T if by_column else weights, np.float32).reshape(-1)
         cdef list kept = []
-        cdef int64_t depth = source.shape[0] // self.layer.outputs, part
-        cdef cl_weights view = weights_of(np.arange(self.layer.outputs) * depth, np.arange(depth), kept)
+        outputs, depth = weights.shape
+        cdef cl_weights view = weights_of(np.arange(outputs) * (1 if by_column else depth),
+                                          np.arange(depth) * (outputs if by_column else 1), kept)
         view.data, view.scales = &source[0], per_channel(scales, kept)
         cdef cl_layout layout = self.kernel.layout(&self.layer)
-        cdef Storage packed = Storage(4 * layout.weight_floats)
+        cdef Storage storage = Storage(4 * layout.weight_floats)
+        cdef Packing job = Packing(&self.layer, self.kernel, view, <float*>storage.buffer.data, 0)
         with nogil:
-            for part in range(layout.parts):
-                self.kernel.pack(&self.layer, &view, part, <float*>packed.buffer.data)
-        return packed
+            cpu.parallel(layout.parts, pack_part, &job)
+        narrow = narrowed(storage) if may_narrow and layout.weight_floats >= WORTH_NARROWING else None
+        return Packed(narrow or storage, narrow is not None, not job.spoilt)
 
-    def use(self, Storage packed not None):
-        self.kept.append(packed)
-        self.layer.weights = <const float*>packed.buffer.data
+    def use(self, packed):
+        """Zeros are skipped only if the weights are finite."""
+        cdef Storage storage = packed.storage
+        self.kept.append(storage)
+        self.layer.weights, self.layer.narrow = <const float*>storage.buffer.data, packed.narrow
+        self.layer.skips_zeros = self.layer.skips_zeros and packed.finite
 
 
 cdef class Chain(Kernel):
@@ -230,12 +318,26 @@ cdef class Chain(Kernel):
             raise ValueError("a chain has too few or too many layers or images")
         for at, layer in enumerate(layers):
             link = &self.links[at]
-            link.layer, link.kernel, link.band = &layer.layer, layer.kernel, bands[at]
-            link.layout = layer.kernel.layout(&layer.layer)
+            link.layer, link.kernel = &layer.layer, layer.kernel
+            self.link(&link.band, bands[at])
         for at, (start, pitch) in enumerate(places):
-            self.starts[at], self.pitches[at] = start, pitch
+            self.link(&self.starts[at], start)
+            self.link(&self.pitches[at], pitch)
+
+    cdef int lay_out(self, Call* call) noexcept nogil:
+        cdef cl_link* link
+        cdef int at
+        for at in range(self.count):
+            link = &self.links[at]
+            if link.layer.kind in (CL_DIRECT, CL_WINOGRAD) and link.layer.offsets == NULL:
+                return out_of_memory(call, 4 * link.layer.inputs)
+            link.layout = link.kernel.layout(link.layer)
+        return OK
 
     cdef int run(self, Call* call) noexcept nogil:
+        return self.lay_out(call) or self.run_layers(call)
+
+    cdef int run_layers(self, Call* call) noexcept nogil:
         cdef cl_image images[3]
         cdef int64_t width
         cdef void* data
@@ -282,7 +384,7 @@ cdef class LiveChain(Chain):
         if home is not None:
             if home.derived_version != home.buffer.version:
                 home.derived = None
-            self.packed = Storage(4 * last.layout.weight_floats)
+            self.packed = Storage(4 * last.kernel.layout(last.layer).weight_floats)
             self.packing.packed = <float*>self.packed.buffer.data
 
     cdef bint is_packed(self, const char* weights) noexcept nogil:
@@ -297,8 +399,10 @@ cdef class LiveChain(Chain):
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef cl_layer* layer = <cl_layer*>self.packing.layer
-        cdef cl_layout layout = self.links[self.count - 1].layout
         cdef int64_t part
+        if self.lay_out(call):
+            return FAILED
+        cdef cl_layout layout = self.links[self.count - 1].layout
         if call.input_count > 2:
             layer.bias = with_slack(call, 2)
             if layer.bias == NULL:
@@ -315,30 +419,60 @@ cdef class LiveChain(Chain):
                 for part in range(layout.parts):
                     pack_part(&self.packing, part)
             layer.weights, layer.skips_zeros = self.packing.packed, self.may_skip_zeros and not self.packing.spoilt
-        return Chain.run(self, call)
+        return self.run_layers(call)
 
 
 cdef class MatMul(Kernel):
-    """a, b [, bias] -> c: one product for each row of `offsets`, which gives where its two matrices start."""
+    """a, b [, bias] -> c: a product for each place in `stack`.
+
+    That has (size, a's stride, b's stride) for each of its dimensions. `start` is where b's first matrix lies.
+    """
 
     cdef cl_matrices shape
-    cdef const int64_t[:, ::1] offsets
+    cdef Loop stack[MAX_RANK]
+    cdef int rank
+    cdef int64_t start
     cdef bint takes_bias  # from the third input
     cdef list kept
 
-    def __init__(self, rows, columns, depth, offsets, *, transposed_a=False, transposed_b=False, bias=None,
-                 activation=None, skips_zeros=False, takes_bias=False):
-        self.kept, self.offsets, self.takes_bias = [], np.ascontiguousarray(offsets, np.int64), takes_bias
-        self.shape = cl_matrices(rows, columns, depth, transposed_a, transposed_b, skips_zeros,
-                                 per_channel(bias, self.kept), activation_of(activation, self.kept))
+    def __init__(self, rows, columns, depth, stack=(), *, start=0, transposed_a=False, transposed_b=False, bias=None,
+                 takes_bias=False):
+        if len(stack) > MAX_RANK:
+            raise ValueError("too many dimensions to multiply")
+        self.kept, self.rank, self.takes_bias = [], len(stack), takes_bias
+        self.shape = cl_matrices(0, 0, 0, transposed_a, transposed_b, per_channel(bias, self.kept))
+        self.link(&self.shape.rows, rows)
+        self.link(&self.shape.columns, columns)
+        self.link(&self.shape.depth, depth)
+        self.link(&self.start, start)
+        for at, (size, a_stride, b_stride) in enumerate(stack):
+            self.link(&self.stack[at].size, size)
+            self.link(&self.stack[at].a, a_stride)
+            self.link(&self.stack[at].b, b_stride)
 
     cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t[2] single = [0, self.start]
+        cdef int64_t* offsets = single
+        cdef int64_t product, rest, count = 1
+        cdef int at
         if self.takes_bias:
             self.shape.bias = with_slack(call, 2)
             if self.shape.bias == NULL:
                 return FAILED
+        for at in range(self.rank):
+            count *= self.stack[at].size
+        if count > 1:
+            offsets = <int64_t*>temporary(call, 2 * count, sizeof(int64_t))
+            if offsets == NULL:
+                return FAILED
+        for product in range(count):
+            rest, offsets[2 * product], offsets[2 * product + 1] = product, 0, self.start
+            for at in range(self.rank - 1, -1, -1):
+                offsets[2 * product] += rest % self.stack[at].size * self.stack[at].a
+                offsets[2 * product + 1] += rest % self.stack[at].size * self.stack[at].b
+                rest //= self.stack[at].size
         if matmul.multiply(&self.shape, <float*>call.inputs[0].data, <float*>call.inputs[1].data,
-                           <float*>call.outputs[0].data, &self.offsets[0, 0], self.offsets.shape[0]):
+                           <float*>call.outputs[0].data, offsets, count):
             return out_of_memory(call, 2 << 20)
         return OK
 
@@ -353,9 +487,11 @@ cdef class Correlation(Kernel):
     def __init__(self, batch, groups, rows, columns, *, windows=None, taps=None, image_floats=0, group_floats=0,
                  channels_last=False, depthwise=False, points=0, axes=(), channel_step=0, tap_step=0):
         cdef cl_correlation* shape = &self.shape
-        shape.batch, shape.groups, shape.rows, shape.columns, shape.points = batch, groups, rows, columns, points
+        shape.groups, shape.rows, shape.columns, shape.points = groups, rows, columns, points
+        self.link(&shape.batch, batch)
         if points:
-            shape.y, shape.x = axis_of(axes[0]), axis_of(axes[1])
+            link_axis(self, &shape.y, axes[0])
+            link_axis(self, &shape.x, axes[1])
             shape.channel_step, shape.tap_step = channel_step, tap_step
             return
         self.windows, self.taps = np.ravel(windows).astype(np.int32), np.ravel(taps).astype(np.int64)

@@ -7,6 +7,7 @@ from libc.string cimport memcpy
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Array, integer_at, number, real
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, temporary
+from caffe_lite._ext.loops cimport Loop, merge_loops
 
 cdef enum:
     BLOCK = 4096  # the items in one piece of a long run

@@ -32,6 +32,7 @@ cdef inline float* target(Call* call, int index) noexcept nogil:
     return <float*>call.outputs[index].data if index < call.output_count else NULL
 
 
+include "nn/attention.pxi"
 include "nn/channels.pxi"
 include "nn/grids.pxi"
 include "nn/rows.pxi"

@@ -1,5 +1,6 @@
 """The CPU loops of the tensor family."""
 
+from cpython.mem cimport PyMem_Free
 from libc.math cimport log, sqrt
 from libc.stdint cimport (
     INT32_MIN, INT64_MIN, UINT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
@@ -11,7 +12,7 @@ from caffe_lite._ext.array cimport (
     BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, MAX_RANK, UINT8, UINT16, Array, extent, integer_at,
     number, real, row_size,
 )
-from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary, zeroed
 from caffe_lite._ext.ops.items cimport clear, copy_bytes, set_integer
 from caffe_lite._ext.ops.random cimport next_key, random_bits, random_unit
 

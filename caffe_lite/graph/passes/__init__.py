@@ -1,1 +1,1 @@
-"""The rewrites that make a graph fast. graph/compiler.py gives their order."""
+"""Rewrites of the typed graph that hold on every device."""

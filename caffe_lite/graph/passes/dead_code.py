@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
+from caffe_lite.ops.sizes import same_shape
 
 
 def remove_identities(graph: Graph) -> None:
@@ -12,7 +13,7 @@ def remove_identities(graph: Graph) -> None:
     for node in graph.nodes:
         if isinstance(node, OperatorNode) and node.operator.is_view and uses.only_first_is_read(node):
             x, y = node.inputs[0], node.outputs[0]
-            if y.spec.known and (x.spec.shape, x.spec.dtype) == (y.spec.shape, y.spec.dtype):
+            if y.spec.known and x.spec.dtype == y.spec.dtype and same_shape(x.spec.shape, y.spec.shape):
                 same[y] = same.get(x, x)
                 removed.add(node)
     graph.remove(removed)
@@ -23,7 +24,7 @@ def remove_dead_nodes(graph: Graph) -> None:
     needed = set(graph.outputs.values())
     dead: set[Node] = set()
     for node in reversed(graph.nodes):
-        if needed.isdisjoint(node.outputs) and (not isinstance(node, OperatorNode) or node.operator.is_pure):
+        if needed.isdisjoint(node.outputs) and node.is_pure:
             dead.add(node)
         else:
             needed.update(node.inputs)

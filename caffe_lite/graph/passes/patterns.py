@@ -1,80 +1,170 @@
-"""Reads operators as the few things that layers can absorb: activations, per-channel maps and sums."""
+"""Recognises operators that a net spells out in several, as nets from ONNX do, so that the other passes see them."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-import numpy as np
+from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
+from caffe_lite.graph.passes.dead_code import remove_dead_nodes
+from caffe_lite.graph.passes.matching import feeder, is_float, scalar
+from caffe_lite.graph.passes.norm_patterns import row_norm
+from caffe_lite.ops import Spec
+from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.nn.window import LegacyPad
+from caffe_lite.ops.sizes import is_fixed, same_shape
 
-from caffe_lite.graph.ir import OperatorNode, Value
-from caffe_lite.ops.dtypes import FLOAT32, Array
-from caffe_lite.ops.layers.base import RELU, Activation
-
-
-def is_float(value: Value) -> bool:
-    """And of a known, non-empty shape."""
-    return value.spec.known and value.spec.dtype == FLOAT32 and value.spec.size > 0
-
-
-def _channel_axis(operator: Any, rank: int) -> int:
-    return rank - 1 if operator.channels_last else 1
+_node = OperatorNode.of
 
 
-def activation_of(node: OperatorNode, axis: int) -> Activation | None:
-    """The operator as an activation of its first input, whose channels are along `axis`."""
-    operator: Any = node.operator
-    x, *others = node.inputs
-    match operator.type:
-        case "Relu":
-            return RELU
-        case "ReluN":
-            return Activation("clamp", 0, operator.n)
-        case "Clip" if not np.isnan([operator.min, operator.max]).any():
-            return Activation("clamp", operator.min, operator.max)
-        case "HardSwish":
-            return Activation("hard_swish")
-        case "LeakyRelu":
-            return Activation("slopes", slopes=np.full(x.spec.shape[axis], operator.alpha, FLOAT32))
-        case "PRelu" if others[0].is_constant and _channel_axis(operator, x.spec.rank) == axis:
-            return Activation("slopes", slopes=np.resize(others[0].spec.value, x.spec.shape[axis]))
+def _global_pool(node: Any, uses: Uses) -> list[Node] | None:
+    """A mean or maximum over an image's height and width."""
+    x, y = node.inputs[0], node.outputs[0]
+    if x.spec.rank != 4 or set(node.operator.reduced_axes(x.spec)) != {2, 3}:
+        return None
+    pooled = y if y.spec.rank == 4 else Value(Spec([*y.spec.shape, 1, 1], name=y.spec.name))
+    pool = _node("AveragePool" if node.operator.average else "MaxPool", [x], pooled, node, global_pooling=True)
+    return [pool] if pooled is y else [pool, _node("Flatten", [pooled], y, node)]
+
+
+def _shuffle(node: Any, uses: Uses) -> list[Node] | None:
+    """Splitting the channels into two axes, exchanging those, and merging them again."""
+    swap, y = feeder(node.inputs[0], uses, "Transpose"), node.outputs[0]
+    split = swap and feeder(swap.inputs[0], uses, "Reshape")
+    if not split or y.spec.rank != 4 or not same_shape(split.inputs[0].spec.shape, y.spec.shape):
+        return None
+    shape = swap.inputs[0].spec.shape
+    if swap.operator.axes != (0, 2, 1, *range(3, len(shape))) or not is_fixed(shape[1]):
+        return None
+    if not same_shape((shape[0], shape[1] * shape[2]), y.spec.shape[:2]):
+        return None
+    return [_node("ChannelShuffle", split.inputs[:1], y, node, group=shape[1])]
+
+
+def _swish(node: Any, uses: Uses) -> list[Node] | None:
+    for x, gate in (node.inputs, node.inputs[::-1]):
+        if (sigmoid := feeder(gate, uses, "Sigmoid")) and sigmoid.inputs[0] is x:
+            return [_node("Swish", [x], node.outputs[0], node)]
+        hard = feeder(gate, uses, "HardSigmoid")
+        if hard and hard.inputs[0] is x and hard.operator.coefficients() == (float(FLOAT32.type(1 / 6)), 0.5):
+            return [_node("HardSwish", [x], node.outputs[0], node)]
     return None
 
 
-def affine_of(node: OperatorNode, axis: int) -> tuple[Value, Array, Array] | None:
-    """The operator as x * scale + shift along `axis`: x, and both vectors in float64."""
-    operator: Any = node.operator
-    variables = [value for value in node.inputs if not value.is_constant]
-    if len(variables) != 1 or variables[0].spec.shape != node.outputs[0].spec.shape:
+def _factors(node: Any, uses: Uses, depth: int) -> tuple[float, list[Value]]:
+    """A product's constant factor and its others, through `depth` more products that nothing else reads."""
+    kind, operands, constant = node.operator.type, node.inputs, 1.0
+    if kind == "Scale":
+        constant = node.operator.scale
+    elif kind == "Div" and (divisor := scalar(operands[1])):
+        constant, operands = 1 / divisor, operands[:1]
+    elif kind != "Mul":
+        return 1.0, node.outputs[:1]
+    others: list[Value] = []
+    for value in operands:
+        if (number := scalar(value)) is not None:
+            constant *= number
+        elif depth and (inner := uses.feeder(value, OperatorNode)):
+            more, values = _factors(inner, uses, depth - 1)
+            constant, others = constant * more, others + values
+        else:
+            others.append(value)
+    return constant, others
+
+
+def _is_multiple(value: Value, x: Value, rate: float, uses: Uses) -> bool:
+    scaling = uses.feeder(value, OperatorNode)
+    factor, others = _factors(scaling, uses, 0) if scaling else (1.0, [value])
+    return others == [x] and math.isclose(factor, rate, rel_tol=1e-6)
+
+
+def _is_cubic(value: Value, x: Value, uses: Uses) -> bool:
+    """sqrt(2 / pi) * (x + 0.044715 * x ^ 3)"""
+    scaling = uses.feeder(value, OperatorNode)
+    rate, others = _factors(scaling, uses, 0) if scaling else (0.0, [])
+    add = (
+        len(others) == 1 and math.isclose(rate, math.sqrt(2 / math.pi), rel_tol=1e-6) and feeder(others[0], uses, "Add")
+    )
+    terms = [term for term in add.inputs if term is not x] if add else []
+    if len(terms) != 1 or not (product := uses.feeder(terms[0], OperatorNode)):
+        return False
+    factor, others = _factors(product, uses, 2)
+    power = len(others) == 1 and feeder(others[0], uses, "Pow")
+    is_cube = others == [x] * 3 or (power and power.inputs == [x] and power.operator.exponent == 3)
+    return bool(is_cube) and math.isclose(factor, 0.044715, rel_tol=1e-6)
+
+
+def _gelu(node: Any, uses: Uses) -> list[Node] | None:
+    """x * (1 + erf(x / sqrt(2))) / 2, or with the tanh of a cubic for the erf, with the factors in any order."""
+    half, factors = _factors(node, uses, 1)
+    if half != 0.5 or len(factors) != 2:
         return None
-    x, first = variables[0], node.inputs[0] is variables[0]
-    ones = np.ones(x.spec.shape[axis])
+    for x, gate in (factors, factors[::-1]):
+        add = same_shape(x.spec.shape, node.outputs[0].spec.shape) and feeder(gate, uses, "Add")
+        terms = [term for term in add.inputs if scalar(term) != 1] if add else []
+        curve = len(terms) == 1 and feeder(terms[0], uses, "Erf", "Tanh")
+        if curve and curve.operator.type == "Erf" and _is_multiple(curve.inputs[0], x, math.sqrt(0.5), uses):
+            return [_node("Gelu", [x], node.outputs[0], node)]
+        if curve and curve.operator.type == "Tanh" and _is_cubic(curve.inputs[0], x, uses):
+            return [_node("Gelu", [x], node.outputs[0], node, fast_gelu=True)]
+    return None
 
-    def vectors() -> list[Array]:
-        return [value.spec.value.astype(np.float64).ravel() for value in node.inputs if value.is_constant]
 
-    match operator.type:
-        case "SpatialBN" if first and operator.is_test and _channel_axis(operator, x.spec.rank) == axis:
-            scale, shift, mean, variance = vectors()[:4]
-            scale = scale / np.sqrt(variance + operator.epsilon)
-            shift = shift - mean * scale
-        case "AffineChannel" if first and _channel_axis(operator, x.spec.rank) == axis:
-            scale, shift = vectors()
-        case "Scale":
-            scale, shift = operator.scale * ones, 0 * ones
-        case "Mul" | "Add" | "Sub" | "Div" if first or operator.type in ("Mul", "Add"):
-            shape = operator.aligned_shapes(*(value.spec for value in node.inputs))[first]
-            if any(size != 1 for at, size in enumerate(shape) if at != axis):
-                return None
-            vector = vectors()[0] * ones
-            scale = {"Mul": vector, "Div": 1 / vector}.get(operator.type, ones)
-            shift = {"Add": vector, "Sub": -vector}.get(operator.type, 0 * ones)
-        case _:
+def _gated(node: Any, uses: Uses) -> list[Node] | None:
+    swish = _swish(node, uses) if node.operator.type == "Mul" else None
+    return swish or _gelu(node, uses) or row_norm(node, uses)
+
+
+def _padded_window(node: Any, uses: Uses) -> list[Node] | None:
+    """A border of zeros before a convolution or an average."""
+    window, border = node.operator, feeder(node.inputs[0], uses, "PadImage")
+    if not border or window.legacy_pad != LegacyPad.NOT_SET or getattr(window, "global_pooling", False):
+        return None
+    padding, own = border.operator, sum(window.paddings(2), ())
+    if (padding.mode, padding.value, padding.channels_last) != ("constant", 0, window.channels_last):
+        return None
+    if min(padding.sides()) < 0 or not is_float(border.inputs[0]):
+        return None
+    pads = [added + had for added, had in zip(padding.sides(), own)]
+    settings = {f"{name}s": window.setting(name, 2, 1) for name in ("stride", "dilation")}
+    if window.type == "Conv":
+        settings["group"] = window.group
+    else:
+        kernels = window.setting("kernel", 2, 0)
+        if any(pad >= kernel for pad, kernel in zip(pads, kernels * 2)) or (any(own) and not window.count_include_pad):
             return None
-    representable = np.isfinite([scale.astype(FLOAT32), shift.astype(FLOAT32)]).all()
-    return (x, scale, shift) if representable else None
+        settings.update(kernels=kernels, count_include_pad=1)
+    inputs = [border.inputs[0], *node.inputs[1:]]
+    return [_node(window.type, inputs, node.outputs[0], node, pads=pads, order=window.order, **settings)]
 
 
-def is_plain_sum(node: OperatorNode) -> bool:
-    """Of two or more tensors of the output's shape."""
-    same = all(value.spec.shape == node.outputs[0].spec.shape for value in node.inputs)
-    return node.operator.type in ("Sum", "Add", "SumRelu") and same and len(node.inputs) > 1
+def _copy(node: Any, uses: Uses) -> list[Node] | None:
+    """A broadcast to the shape that a tensor already has."""
+    x, y = node.inputs[0], node.outputs[0]
+    return [_node("Copy", [x], y, node)] if same_shape(x.spec.shape, y.spec.shape) else None
+
+
+# By the last operator of each.
+_PATTERNS = {
+    "ReduceMean": _global_pool,
+    "ReduceMax": _global_pool,
+    "Reshape": _shuffle,
+    "Mul": _gated,
+    "Div": _gated,
+    "Add": row_norm,
+    "Scale": _gelu,
+    "Conv": _padded_window,
+    "AveragePool": _padded_window,
+    "Expand": _copy,
+}
+
+
+def rewrite_patterns(graph: Graph) -> None:
+    uses = Uses(graph)
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        rewrite = _PATTERNS.get(node.operator.type) if isinstance(node, OperatorNode) else None
+        suits = rewrite and is_float(node.inputs[0]) and is_float(node.outputs[0]) and uses.only_first_is_read(node)
+        nodes += (rewrite and suits and rewrite(node, uses)) or [node]
+    graph.nodes = nodes
+    remove_dead_nodes(graph)

@@ -12,7 +12,7 @@ import onnx
 from onnx import helper
 
 from caffe_lite import __version__
-from caffe_lite.graph.segments import SHARING, Instruction, instructions_of, prune, walk
+from caffe_lite.graph.instructions import SHARING, Instruction, instructions_of, prune, walk
 from caffe_lite.onnx.draft import Body, Dims, Term, UnsupportedError, name_all
 from caffe_lite.onnx.exporting.builder import IR_VERSION, OPSET, Graph, graph_of
 from caffe_lite.onnx.exporting.inputs import Type, guess_types

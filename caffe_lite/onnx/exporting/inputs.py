@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from caffe_lite.graph.segments import Instruction, walk
+from caffe_lite.graph.instructions import Instruction, walk
 from caffe_lite.onnx.draft import Dims
 from caffe_lite.ops.dtypes import FLOAT32, INT32, INT64, DType
 from caffe_lite.ops.nn.linear import FC

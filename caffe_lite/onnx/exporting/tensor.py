@@ -44,7 +44,8 @@ def cast(g: Graph, op: Any, x: Term) -> Term:
 @exports("Reshape")
 def reshape(g: Graph, op: Any, x: Term, new_shape: Term | None = None) -> list[Term]:
     sizes = new_shape or g.constant(op.shape)
-    y = g.Reshape(x, g.cast(sizes, INT64), allowzero=0 in (x.shape or ()) or None)
+    zero_is_zero = op.zeros == "zero" or (not op.zeros and 0 in (x.shape or ()))
+    y = g.Reshape(x, g.cast(sizes, INT64), allowzero=zero_is_zero or None)
     y.shape = (None,) * sizes.fixed(0) if y.shape is None else y.shape
     return [y, g.cast(g.Shape(x), sizes.dtype)]
 

@@ -7,8 +7,9 @@ from collections.abc import Collection, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 
-from caffe_lite.graph.passes.constants import Constants
-from caffe_lite.graph.segments import Instruction, prune, walk
+from caffe_lite.graph.budget import FoldingBudget
+from caffe_lite.graph.constants import fold
+from caffe_lite.graph.instructions import Instruction, prune, walk
 from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, UnsupportedError, either, need
 from caffe_lite.onnx.exporting import layers, math, quantization, sampling, tensor, windows  # noqa: F401
 from caffe_lite.onnx.exporting.builder import RULES, Graph
@@ -59,7 +60,7 @@ def _read(blobs: Mapping[str, Term], name: str) -> Term:
 def _apply(g: Graph, instruction: Instruction, inputs: list[Term]) -> Sequence[Term]:
     operator = instruction.operator
     is_constant = all(term.array is not None for term in inputs)
-    if is_constant and (folded := Constants({}).fold(instruction, [term.spec() for term in inputs])):
+    if is_constant and (folded := fold(instruction, [term.spec() for term in inputs], FoldingBudget())):
         return [g.constant(spec.value) for spec in folded]
     need(operator.type in RULES, "ONNX cannot express this operator")
     if all(term.is_fixed for term in inputs):

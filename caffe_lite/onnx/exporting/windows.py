@@ -39,7 +39,11 @@ def _window(g: Graph, op: Any, x: Term, kernels: Sequence[int]) -> tuple[Term, d
     before, after = op.paddings(count)
     spans = [(kernel - 1) * dilation + 1 for kernel, dilation in zip(kernels, dilations)]
     settings = {"kernel_shape": kernels, "strides": strides, "dilations": dilations if max(dilations) > 1 else None}
-    if op.legacy_pad not in (LegacyPad.SAME, LegacyPad.CAFFE_POOLING):
+    if op.legacy_pad in (LegacyPad.SAME_UPPER, LegacyPad.SAME_LOWER):
+        return x, settings | {"auto_pad": LegacyPad(op.legacy_pad).name}
+    if op.legacy_pad == LegacyPad.CEIL_MODE and isinstance(op, Pool) and not op.count_include_pad:
+        return x, settings | {"pads": before + after, "ceil_mode": 1}
+    if op.legacy_pad <= LegacyPad.VALID:
         return x, settings | {"pads": before + after}
     if None in x.dims[2:] and (op.legacy_pad == LegacyPad.CAFFE_POOLING or max(strides) > 1):
         overlaps = all(stride <= span for stride, span in zip(strides, spans))
@@ -102,6 +106,7 @@ def power_pool(g: Graph, op: Any, x: Term) -> Term:
 
 def _patches(g: Graph, op: Any, image: Term) -> tuple[Term, dict[str, Any], int]:
     kernels = op.setting("kernel", 2, 0)
+    need(op.legacy_pad <= LegacyPad.CAFFE_POOLING, f"legacy_pad {op.legacy_pad} is unsupported here")
     need(op.legacy_pad != LegacyPad.SAME or None not in image.dims[2:], "SAME padding needs a fixed size here")
     return *_window(g, op, image, kernels), math.prod(kernels)
 

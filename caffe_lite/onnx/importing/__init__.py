@@ -14,10 +14,12 @@ from caffe_lite.onnx.files import Source
 from caffe_lite.onnx.importing.builder import MOST_NODES
 from caffe_lite.onnx.importing.translation import NEWEST_OPSET, Scope, Translator, opset_of
 from caffe_lite.onnx.inference import term_of
+from caffe_lite.onnx.metadata import declared_inputs
 from caffe_lite.ops.dtypes import CODES, FLOAT32, FLOAT64, Array, DType
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.proto.wire import SplitNet
+from caffe_lite.runtime.inputs import record_inputs
 
 
 class NeedsValuesError(UnsupportedError):
@@ -140,7 +142,10 @@ def translate(source: Source, values: Mapping[str, Array] | None = None) -> Impo
     net = _net(b.body, graph.name or "model")
     net.external_input.extend([*(x.name for x in inputs), *weights])
     net.external_output.extend(y.name for y in b.body.results)
-    return Imported(net, weights, {x.name: (x.dtype, x.shape) for x in inputs})
+    b.body, b.expected = Body(), []  # terms and their draft refer to each other, and would keep the weights alive
+    types = {x.name: (x.dtype, x.shape) for x in inputs}
+    record_inputs(net, declared_inputs(types, source.proto))
+    return Imported(net, weights, types)
 
 
 def _net(body: Body, name: str, targets: Iterable[str] = ()) -> caffe2_pb2.NetDef:

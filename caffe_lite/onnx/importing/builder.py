@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from caffe_lite.graph.allowance import Allowance
-from caffe_lite.graph.passes.constants import Constants
-from caffe_lite.graph.segments import Instruction
-from caffe_lite.onnx.draft import END, Draft, Node, Size, Term, UnknownTypeError, UnsupportedError, need
-from caffe_lite.ops import dtypes, registry
+from caffe_lite.graph.budget import FoldingBudget
+from caffe_lite.graph.constants import fold
+from caffe_lite.graph.inference import infer
+from caffe_lite.graph.instructions import Instruction
+from caffe_lite.graph.partial_inference import infer_partially
+from caffe_lite.onnx.draft import (
+    END,
+    Body,
+    Draft,
+    MisfitError,
+    Node,
+    Size,
+    Term,
+    UnknownTypeError,
+    UnsupportedError,
+    either,
+    need,
+)
+from caffe_lite.ops import Operator, OperatorError, Spec, dtypes, registry
 from caffe_lite.ops.binding import Place
 from caffe_lite.ops.dtypes import BOOL, FLOAT16, FLOAT32, INT8, INT16, INT32, INT64, UINT8, UINT16, DType
-from caffe_lite.ops.spec import ValueNotKnownError
+from caffe_lite.ops.sizes import is_fixed, key_of
 from caffe_lite.proto.arguments import make_operator
 
 # A rule for a wide dtype serves the narrow ones too: it gets widened inputs, and its results are narrowed again.
@@ -86,10 +99,21 @@ _DTYPES = {
 }
 
 
-class Net(Draft):
-    """Its nodes are our operators. One whose inputs are all constant runs at once, while the allowance lasts.
+def _operator(node: Node, inputs: Sequence[Term], count: int) -> Operator:
+    reads, writes = [term.name for term in inputs], [f"output {at}" for at in range(count)]
+    return registry.create(make_operator(node.kind, reads, writes, node.settings))
 
-    A term that a rule makes knows its dtype, but its shape only if all of its sources' sizes are fixed.
+
+def _type_of(term: Term) -> object:
+    """All that inference may go by, as a key."""
+    values = term.array.tobytes() if term.array is not None and term.is_small else None
+    return term.dtype, term.shape, values, term.items and tuple(map(key_of, term.items))
+
+
+class Net(Draft):
+    """Its nodes are our operators. One whose inputs are all constant runs at once, while the budget lasts.
+
+    A term that a rule makes knows its dtype, and as much of its shape as holds for all of its sources' free sizes.
     """
 
     # Of the ONNX node in hand: the opset in which its operator last changed, and its outputs as ONNX infers them.
@@ -98,7 +122,9 @@ class Net(Draft):
 
     def __init__(self) -> None:
         super().__init__()
-        self.allowance, self.node_count = Allowance(), 0
+        self.budget, self.node_count = FoldingBudget(), 0
+        self.misfits: list[str] | None = None  # of the branch in hand
+        self._inferred: dict[object, list[Spec | None] | None] = {}  # a model's layers repeat each other
 
     def count_node(self, foreseen: int = 0) -> None:
         """Unrolled loops make many of one. Both a node of the model and the operators that it becomes count."""
@@ -108,26 +134,69 @@ class Net(Draft):
     def outputs_of(self, node: Node, count: int) -> list[Term]:
         self.count_node()
         inputs = [term for term in node.inputs if term]
-        reads, writes = tuple(term.name for term in inputs), tuple(f"output {at}" for at in range(count))
-        operator = registry.create(make_operator(node.kind, reads, writes, node.settings))
-        if all(term.array is not None for term in inputs):
-            instruction = Instruction(operator, Place(operator.definition), reads, writes)
-            if folded := Constants({}, self.allowance).fold(instruction, [term.spec() for term in inputs]):
-                return [self.constant(spec.value) for spec in folded]
-        if all(term.is_fixed for term in inputs):
-            with suppress(ValueNotKnownError):
-                specs = operator.infer_all([term.spec(with_values=term.is_small) for term in inputs])
-                return [Term(self, spec.dtype, spec.dims) for spec in specs]
+        if all(term.array is not None for term in inputs) and (folded := self._folded(node, inputs, count)):
+            return folded
+        specs = self._specs(node, inputs, count) if all(term.shape is not None for term in inputs) else None
+        if specs and all(specs):
+            return [self._term(spec) for spec in filter(None, specs)]
         data = inputs[1] if node.kind == "Where" else inputs[0]
-        dtype = getattr(operator, "dtype", None) or _DTYPES.get(node.kind, data.dtype)
-        shape = inputs[0].shape if operator.is_elementwise and len(inputs) == 1 else None
-        return [Term(self, INT64 if at and node.kind == "TopK" else dtype, shape) for at in range(count)]
+        dtype = getattr(_operator(node, inputs, count), "dtype", None) or _DTYPES.get(node.kind, data.dtype)
+        return [Term(self, INT64 if at and node.kind == "TopK" else dtype) for at in range(count)]
+
+    def _folded(self, node: Node, inputs: list[Term], count: int) -> list[Term] | None:
+        operator = _operator(node, inputs, count)
+        definition = operator.definition
+        instruction = Instruction(operator, Place(definition), tuple(definition.input), tuple(definition.output))
+        specs = [term.spec() for term in inputs]
+        with instruction.place.blamed():
+            outputs: Sequence[Spec] = infer(operator, specs)
+        if not all(spec.is_constant for spec in outputs):
+            outputs = fold(instruction, specs, self.budget) or ()
+        return [self.constant(spec.value) for spec in outputs]
+
+    def _specs(self, node: Node, inputs: list[Term], count: int) -> list[Spec | None] | None:
+        key = node.kind, count, repr(node.settings), *map(_type_of, inputs)
+        if key not in self._inferred:
+            specs = [term.spec(with_values=term.is_small) for term in inputs]
+            try:
+                self._inferred[key] = infer_partially(_operator(node, inputs, count), specs)
+            except OperatorError as error:
+                raise MisfitError(str(error)) from None
+        return self._inferred[key]
+
+    def _term(self, spec: Spec) -> Term:
+        if spec.is_constant or (spec.items is not None and is_fixed(*spec.items)):
+            return self.constant(spec.value)
+        return Term(self, spec.dtype, spec.dims, items=spec.items)
+
+    def choose(
+        self, condition: Term, then: Callable[[], list[Term]], otherwise: Callable[[], list[Term]]
+    ) -> list[Term]:
+        """An If, whose branches the two functions add. One that doesn't suit its inputs fails when it is taken."""
+        if condition.array is not None:
+            return then() if condition.array.item() else otherwise()
+        bodies, faults, outer = {}, {}, self.misfits
+        for side, add in (("else_net", otherwise), ("then_net", then)):
+            self.misfits = faults[side] = []
+            try:
+                with self.branch() as bodies[side]:
+                    self.body.results = add()
+            finally:
+                self.misfits = outer
+        sound = [body.results for side, body in bodies.items() if not faults[side]]
+        if not sound:
+            raise MisfitError(faults["then_net"][0])
+        outputs = [either(self, *pair) for pair in zip(sound[0], sound[-1], strict=True)]
+        for side in filter(faults.get, bodies):
+            failing = Node("Fail", [], [Term(self, y.element) for y in outputs], {"message": faults[side][0]})
+            bodies[side] = Body([failing], failing.outputs)
+        if condition.element is None:
+            raise UnknownTypeError
+        self.body.nodes.append(Node("If", [condition], outputs, dict(bodies)))
+        return outputs
 
     def measure(self, x: Term, axis: int) -> Term:
-        return self.shaped(self.Shape(x, axes=[axis]), [1])
-
-    def shape(self, x: Term) -> Term:
-        return self.constant(x.dims) if x.is_fixed else self.Shape(x)
+        return self.Shape(x, axes=[axis])
 
     def cast(self, x: Term, dtype: DType) -> Term:
         return x if x.dtype == dtype else self.Cast(x, to=dtypes.CODES[dtype])
@@ -136,15 +205,13 @@ class Net(Draft):
         if tuple(sizes) == x.shape or (list(sizes) == [-1] and len(x.shape or ()) == 1):
             return x
         if any(isinstance(size, Term) for size in sizes):
-            return self.shaped(self.Reshape(x, self.vector(sizes)), sizes)
-        return self.shaped(self.Reshape(x, shape=sizes), sizes)
+            return self.shaped(self.Reshape(x, self.vector(sizes), zeros="zero"), sizes)
+        return self.shaped(self.Reshape(x, shape=sizes, zeros="zero" if 0 in sizes else None), sizes)
 
     def transpose(self, x: Term, axes: Sequence[int]) -> Term:
         if list(axes) == sorted(axes):
             return x
-        y = self.Transpose(x, axes=axes)
-        y.shape = x.shape and tuple(x.shape[axis] for axis in axes)
-        return y
+        return self.Transpose(x, axes=axes)
 
     def swap(self, x: Term, one: int, other: int, rank: int) -> Term:
         axes = list(range(rank))
@@ -167,7 +234,7 @@ class Net(Draft):
         given = terms = [value if isinstance(value, Term) else self.constant(value, dtype) for value in values]
         for other in given:
             terms = [
-                x if own is other or _covers(x, other) else self.Expand(x, self.shape(other))
+                x if own is other or _covers(x, other) else self.Expand(x, self.Shape(other))
                 for x, own in zip(terms, given)
             ]
         return terms

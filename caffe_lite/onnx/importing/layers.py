@@ -44,7 +44,7 @@ def sloped(b: Net, x: Term, slope: Term) -> Term:
 def dropout(b: Net, x: Term, ratio: Any = 0.5, training_mode: Any = None, *, seed: int = 0) -> list[Term]:
     drops = training_mode and read_one(training_mode, "training_mode") and (ratio is None or read_one(ratio, "ratio"))
     need(not drops, "its training mode is unsupported")
-    return [x, b.Expand(b.constant(True, BOOL), b.shape(x))] if any(b.expected[1:]) else [x]
+    return [x, b.Expand(b.constant(True, BOOL), b.Shape(x))] if any(b.expected[1:]) else [x]
 
 
 @imports("MatMul", REALS)
@@ -124,7 +124,7 @@ def layer_norm(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> list[Term]:
-    axis, bias = x.axis(axis), bias or b.Expand(b.constant(0, x.dtype), b.shape(scale))
+    axis, bias = x.axis(axis), bias or b.Expand(b.constant(0, x.dtype), b.Shape(scale))
     whole = scale.is_fixed and scale.shape == bias.shape and x.dims[axis:] == scale.shape
     inputs = [x, scale, bias] if whole else [x]
     y, mean, deviation = b.node("LayerNorm", inputs, 3, axis=axis, epsilon=epsilon, elementwise_affine=whole)

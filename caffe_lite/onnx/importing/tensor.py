@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from caffe_lite.onnx.draft import END, Size, Term, need
+from caffe_lite.onnx.draft import END, Size, Term, need, with_shapes
 from caffe_lite.onnx.importing.builder import ANY, Net, as_is, imports, read, read_one, table
 from caffe_lite.onnx.inference import check_rank
 from caffe_lite.ops.dtypes import FLOAT32, INT64, NUMBERS
+from caffe_lite.ops.sizes import is_fixed
 
 # Every rule's results are cast to the dtypes that ONNX infers. `saturate` and `round_mode` are for float8 alone.
 table(
@@ -18,7 +20,7 @@ table(
     Identity=lambda b, x: x,
     Cast=lambda b, x, to, saturate=1, round_mode="up": x,
     CastLike=lambda b, x, like, saturate=1, round_mode="up": x,
-    Size=lambda b, x: b.constant(np.prod(x.dims, dtype=INT64)) if x.is_fixed else b.Size(x),
+    Size=lambda b, x: b.Size(x),
     Flatten=lambda b, x, axis=1: b.Flatten(x, axis=axis),
     Transpose=lambda b, x, perm=(): b.Transpose(x, axes=perm),
     Concat=lambda b, *parts, axis: b.Concat(*parts, axis=axis),
@@ -35,24 +37,20 @@ def shape(b: Net, x: Term, *, start: int = 0, end: int | None = None) -> Term:
     if x.shape is None:
         return b.cut(b.Shape(x), 0, start, END if end is None else end)
     axes = range(x.rank)[start:end]
-    return b.Shape(x, axes=axes) if None in x.shape[start:end] else b.constant(x.shape[start:end])
+    return b.Shape(x, axes=axes) if axes else b.constant([])
 
 
 @imports("Reshape", ANY)
 def reshape(b: Net, x: Term, shape: Term, *, allowzero: int = 0) -> Term:
-    """Here 0 keeps a size only if X has items, so it is replaced by that size wherever this could matter."""
-    if shape.array is None:
-        y = b.Reshape(x, shape)
-        return b.shaped(y, [-1] * check_rank(shape.fixed(0))) if shape.is_fixed else y
-    sizes: list[Any] = read(shape, "shape")
-    if x.shape is not None and not allowzero:
-        doubtful = x.shape.count(None) + x.shape.count(0) > 1  # X may be empty by another axis than a free one
-        for axis, size in enumerate(sizes[: x.rank]):
-            if size == 0:
-                sizes[axis] = b.size(x, axis) if doubtful else x.shape[axis] or 0
-    if any(isinstance(size, Term) for size in sizes):
-        return b.reshape(x, sizes)
-    return b.Reshape(x, shape=sizes)
+    zeros = "zero" if allowzero else "keep"
+    if shape.array is not None:
+        sizes = read(shape, "shape")
+        return b.Reshape(x, shape=sizes, zeros=zeros if 0 in sizes else None)
+    y = b.Reshape(x, shape, zeros=zeros)
+    if not shape.is_fixed:
+        return y
+    items = shape.items or [-1] * check_rank(shape.fixed(0))
+    return b.shaped(y, [item if is_fixed(item) and item > 0 else -1 for item in items])
 
 
 @imports("Gather", ANY)
@@ -66,8 +64,25 @@ def gather(b: Net, x: Term, indices: Term, *, axis: int = 0) -> Term:
 
 @imports("Squeeze", ANY)
 def squeeze(b: Net, x: Term, axes: Any = None) -> Term:
-    axes = [axis for axis in range(x.rank) if x.fixed(axis) == 1] if axes is None else np.ravel(read(axes, "axes"))
+    if axes is None:
+        return _without_ones(b, x)
+    axes = np.ravel(read(axes, "axes"))
     return b.Squeeze(x, dims=[x.axis(axis) if axis < 0 else axis for axis in axes]) if len(axes) else x
+
+
+def _without_ones(b: Net, x: Term) -> Term:
+    """A free size decides the rank when the model runs."""
+    y, shapes = x, [x.dims]
+    for axis, size in reversed(list(enumerate(x.dims))):
+        if size in (None, 1):
+            (y,) = b.choose(
+                b.EQ(b.vector([b.size(x, axis)]), 1),
+                partial(b.node, "Squeeze", [y], 1, dims=[axis]),
+                partial(list, [y]),
+            )
+            shapes = [shape[:axis] + shape[axis + 1 :] for shape in shapes] + shapes * (size is None)
+            shapes = list(with_shapes(y, shapes).choices.values()) or [y.dims]
+    return y
 
 
 @imports("Unsqueeze", ANY)

@@ -5,21 +5,21 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper
 
-from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, UnsupportedError, either, need
+from caffe_lite.onnx.draft import MISFITS, Dims, MisfitError, Term, UnknownTypeError, UnsupportedError, need
 from caffe_lite.onnx.files import Source
 from caffe_lite.onnx.importing import layers, math, reductions, sampling, sequences, tensor, windows  # noqa: F401
 from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, Net, NotConstantError, Rule
 from caffe_lite.onnx.inference import dims_of, infer, type_of
-from caffe_lite.ops.dtypes import FLOAT16, FLOAT32, INT64, name_of
+from caffe_lite.ops.dtypes import FLOAT16, FLOAT32, INT64, Array, name_of
 
 # A node of an earlier opset is taken if its operator was the same in this one.
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
@@ -60,7 +60,7 @@ class Translator:
         self.not_constant: list[Term] = []  # what rules needed the values of
         self.other_refusals = False
 
-    def add_weights(self, graph: onnx.GraphProto, scope: Scope, raw: Mapping[int, memoryview]) -> None:
+    def add_weights(self, graph: onnx.GraphProto, scope: Scope, raw: Mapping[int, Array]) -> None:
         for index, stored in enumerate(graph.initializer):
             try:
                 scope.values[stored.name] = self._constant(stored, stored.name, raw.get(index))
@@ -71,14 +71,14 @@ class Translator:
             self.refuse("a weight", UnsupportedError("sparse tensors are unsupported"), sparse.values.name)
             scope.values[sparse.values.name] = Term(self.net)
 
-    def _constant(self, stored: onnx.TensorProto, name: str, raw: memoryview | None = None) -> Term:
+    def _constant(self, stored: onnx.TensorProto, name: str, raw: Array | None = None) -> Term:
         try:
             array = self.source.array(stored, raw)
         except UnsupportedError:
             raise
         except (ValueError, OverflowError) as error:
             raise ValueError(f"tensor {name!r}: {error}") from None
-        self.net.allowance.grant(array.nbytes)
+        self.net.budget.grant(array.nbytes)
         return Term(self.net, array.dtype, array.shape, array, name)
 
     def refuse(self, kind: str, error: Exception, output: str) -> None:
@@ -105,26 +105,57 @@ class Translator:
 
     def _add_nodes(self, nodes: Iterable[onnx.NodeProto], scope: Scope, ranks: Mapping[str, int]) -> None:
         for node in nodes:
-            blamed = scope.caller or node
-            kind = node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
-            if scope.caller:
-                kind += f" within {blamed.op_type}"
-            output = "".join(blamed.output[:1])
-            results: Sequence[Term] = [Term(self.net) for _ in node.output]
-            try:
-                self.net.count_node()
-                results = self._results(node, scope)
-            except UnknownTypeError:
-                pass
-            except MISFITS as error:
-                self.refuse(kind, error, output)
-            for index, name in enumerate(node.output):
-                if name and index >= len(results):
-                    self.refuse(kind, UnsupportedError(f"its output {index} is unsupported"), output)
-                scope.values[name] = y = results[index] if index < len(results) else Term(self.net)
-                y.name = y.name or (output if scope.caller else name)
-                if y.shape is None and name in ranks:
+            for name, y in zip(node.output, self._for_each_rank(node, scope)):
+                scope.values[name] = y
+                y.name = y.name or ("".join(scope.caller.output[:1]) if scope.caller else name)
+                if y.shape is None and not y.choices and name in ranks:
                     y.shape = (None,) * ranks[name]
+
+    def _for_each_rank(self, node: onnx.NodeProto, scope: Scope) -> list[Term]:
+        """Where an input's rank depends on a branch, so does the node. The compiler keeps the form that applies."""
+        b = self.net
+        name = next((name for name in node.input if name in scope.values and scope.values[name].choices), None)
+        if not name or scope.depth >= DEEPEST:
+            return self._outputs(node, scope)
+        x = scope.values[name]
+
+        def with_shape(shapes: Sequence[Dims]) -> list[Term]:
+            if len(shapes) > 1:
+                is_first = b.EQ(b.Size(b.Shape(x)), len(shapes[0]))
+                return b.choose(is_first, partial(with_shape, shapes[:1]), partial(with_shape, shapes[1:]))
+            known = b.Copy(x)
+            known.shape = shapes[0]
+            inner = replace(scope, values=ChainMap({name: known}, scope.values), depth=scope.depth + 1)
+            return self._for_each_rank(node, inner)
+
+        return self._refusing(node, scope, partial(with_shape, list(x.choices.values())))
+
+    def _outputs(self, node: onnx.NodeProto, scope: Scope) -> list[Term]:
+        def add() -> Sequence[Term]:
+            self.net.count_node()
+            results = self._results(node, scope)
+            for index, name in enumerate(node.output):
+                need(index < len(results) or not name, f"its output {index} is unsupported")
+            return results
+
+        return self._refusing(node, scope, add)
+
+    def _refusing(self, node: onnx.NodeProto, scope: Scope, add: Callable[[], Sequence[Term]]) -> list[Term]:
+        """A term for each of the node's outputs, which has no type if the node is refused."""
+        results: Sequence[Term] = []
+        try:
+            results = add()
+        except UnknownTypeError:
+            pass
+        except MISFITS as error:
+            kind = node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
+            kind += f" within {scope.caller.op_type}" if scope.caller else ""
+            output = "".join((scope.caller or node).output[:1])
+            if self.net.misfits is not None and isinstance(error, MisfitError):
+                self.net.misfits.append(f"{kind} (writing {output!r}): {error}")
+            else:
+                self.refuse(kind, error, output)
+        return [*results, *(Term(self.net) for _ in node.output[len(results) :])][: len(node.output)]
 
     def _results(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Term]:
         inputs = [self._input(scope, name) for name in node.input]
@@ -184,7 +215,7 @@ class Translator:
             return y
         y = self.net.cast(y, inferred.dtype)
         if y.shape is None:
-            y.shape = inferred.shape
+            y.shape = None if y.choices else inferred.shape
         elif inferred.shape is not None and inferred.rank == y.rank:
             y.shape = tuple(other if own is None else own for own, other in zip(y.shape, inferred.shape))
         return y
@@ -254,17 +285,10 @@ class Translator:
             len(inputs) == 1 and set(attributes) == {"else_branch", "then_branch"},
             "it needs a condition and two branches",
         )
-        b, condition, bodies = self.net, inputs[0] or Term(self.net), {}
-        if condition.array is not None:
-            return self._inline(attributes["then_branch" if condition.array.item() else "else_branch"].g, [], scope)
-        for side in ("else", "then"):
-            with b.branch() as bodies[f"{side}_net"]:
-                b.body.results = self._inline(attributes[f"{side}_branch"].g, [], scope)
-        outputs = [either(b, *pair) for pair in zip(*(body.results for body in bodies.values()), strict=True)]
-        if condition.element is None:
-            raise UnknownTypeError
-        b.body.nodes.append(Node("If", [condition], outputs, dict(bodies)))
-        return outputs
+        then, otherwise = (
+            partial(self._inline, attributes[f"{side}_branch"].g, [], scope) for side in ("then", "else")
+        )
+        return self.net.choose(inputs[0] or Term(self.net), then, otherwise)
 
 
 def _plain_node(node: onnx.NodeProto, inputs: Inputs, attributes: Attributes) -> onnx.NodeProto:

@@ -69,20 +69,18 @@ class Window:
         return [self.axis(at, self.x.fixed(2 + at)) for at in range(self.count)]
 
     def arguments(self) -> dict[str, object]:
-        """For an operator here. Where the image's size is not known, Caffe2's legacy padding may stand in."""
+        """For an operator here. Plain padding, which Caffe2 knows, stands in where the image's size allows."""
         found: dict[str, object] = {"kernels": self.kernels, "strides": self.strides, "dilations": self.dilations}
         if self.same and max(self.strides) == 1:
             halves = [self.halves(span - 1) for span in self.spans]
             return found | {"pads": [before for before, _ in halves] + [after for _, after in halves]}
         if not self.same and not (self.ceil_mode and self.auto_pad == "NOTSET"):
             return found | {"pads": self.pads}
-        overlaps = all(stride <= span for stride, span in zip(self.strides, self.spans))
-        if None in self.x.dims[2:] and overlaps:
-            if self.auto_pad == "SAME_UPPER":
-                return found | {"legacy_pad": LegacyPad.SAME}
-            if not self.same and self.pads[: self.count] == self.pads[self.count :]:
-                return found | {"legacy_pad": LegacyPad.CAFFE_POOLING, "pads": self.pads}
-        return found | {"pads": self.reaching_pads()}
+        if None not in self.x.dims[2:]:
+            return found | {"pads": self.reaching_pads()}
+        if self.same:
+            return found | {"legacy_pad": LegacyPad[self.auto_pad]}
+        return found | {"legacy_pad": LegacyPad.CEIL_MODE, "pads": self.pads}
 
     def reaching_pads(self) -> list[int]:
         axes = [axis for axis, _ in self.axes()]

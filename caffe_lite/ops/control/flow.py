@@ -18,6 +18,8 @@ NESTING_LIMIT = 40  # more than a serialized net can hold, and far less than Pyt
 class NetOperator(BlobOperator):
     """An operator whose arguments hold nets."""
 
+    keeps_to_its_blobs = True
+
     def check_arguments(self) -> None:
         level = [self.definition]
         for _ in range(NESTING_LIMIT + 1):

@@ -33,6 +33,8 @@ def _log_file(scope: Scope, name: str) -> Callable[[str], None]:
 
 
 class _Logging(BlobOperator):
+    keeps_to_its_blobs = True
+
     @classmethod
     def reaches_outside(cls, definition: caffe2_pb2.OperatorDef) -> str:
         logs = any(given.name == "to_file" and (given.i or given.f) for given in definition.arg)
@@ -121,6 +123,22 @@ class Assert(Operator):
             return []
 
         return in_python(check)
+
+    @property
+    def is_pure(self) -> bool:
+        return False
+
+
+@register()
+class Fail(Operator):
+    """Always fails. An imported model has one in place of a branch that doesn't suit its inputs."""
+
+    inputs = ""
+    outputs = "never_written*"
+    message: str = arg("it always fails", "The cause to give.")
+
+    def infer(self) -> Spec:
+        raise OperatorError(self.message)
 
     @property
     def is_pure(self) -> bool:

@@ -52,6 +52,7 @@ class CreateScope(BlobOperator):
 
     inputs = ""
     outputs = "scope"
+    keeps_to_its_blobs = True
 
     def prepare(self, scope: Scope) -> Action:
         def clear(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
@@ -65,6 +66,7 @@ class HasScope(BlobOperator):
     """Whether a Do has kept a workspace in the scope, as a bool vector of one item."""
 
     inputs = "scope"
+    keeps_to_its_blobs = True
 
     def infer(self, scope: Spec) -> Spec:
         return Spec([1], BOOL)

@@ -37,7 +37,6 @@ class SegmentOneHot(Operator):
 
     inputs = "lengths indices width"
     outputs = "one_hot"
-    ragged = (1,)
 
     def infer(self, lengths: Spec, indices: Spec, width: Spec) -> Spec:
         lengths.expect(*INDICES, rank=1)
@@ -80,7 +79,6 @@ class BatchSparseToDense(Operator):
 
     inputs = "lengths indices values like?"
     outputs = "dense"
-    ragged = (1, 2)
     dense_last_dim: int = arg(-1, "The width.")
     default_value: float = arg(0.0, "What the other places hold.")
     accumulate: bool = arg(False, "Whether each value is added to what its place holds.")
@@ -143,7 +141,6 @@ class SparseToDenseMask(IdMask):
 
     inputs = "indices values default lengths?"
     outputs = "dense presence?"
-    ragged = (0, 1)
     return_presence_mask: bool = arg(False, "Whether there is a second output.")
     max_skipped_indices: int = arg(
         50, "It fails once this many maps, over all runs, have had an invalid index; never, if negative."
@@ -186,7 +183,6 @@ class RemoveDataBlocks(Operator):
 
     inputs = "data indices"
     outputs = "rest"
-    ragged = (0,)
 
     def infer(self, data: Spec, indices: Spec) -> Spec:
         data.expect(min_rank=1)

@@ -36,7 +36,6 @@ class FindDuplicateElements(Operator):
 
     inputs = "data"
     outputs = "positions"
-    ragged = (0,)
 
     def infer(self, data: Spec) -> Spec:
         data.expect(*NUMBERS, BYTES, rank=1)

@@ -10,6 +10,7 @@ from typing import Any
 from caffe_lite._ext.ops import layers as native
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.ops.layers.live import LiveFilters
+from caffe_lite.ops.sizes import maximum, minimum
 from caffe_lite.ops.spec import Spec
 
 
@@ -45,9 +46,13 @@ class Axis:
         return self.before != 0 or self.reach > self.size
 
 
+# What a kernel can apply to its results, and the operators that they are named after.
+ACTIVATION_NAMES = {"relu": "Relu", "clamp": "Clip", "slopes": "PRelu", "hard_swish": "HardSwish"}
+
+
 @dataclass(frozen=True, eq=False)
 class Activation:
-    kind: str  # "relu", "clamp", "slopes" or "hard_swish"
+    kind: str  # one of ACTIVATION_NAMES
     low: float = -math.inf
     high: float = math.inf
     slopes: Array | None = None  # below zero, for each channel
@@ -103,7 +108,9 @@ class ChannelMap(Layer):
     shift: Array | None = None
 
     @classmethod
-    def copy_of(cls, batch: int, height: int, width: int, channels: int) -> ChannelMap:
+    def copy_of(cls, batch: int, *shape: int) -> ChannelMap:
+        """Of images with one or two spatial dimensions."""
+        height, width, channels = (1, *shape)[-3:]
         return cls(batch=batch, y=Axis.plain(height), x=Axis.plain(width), inputs=channels, outputs=channels)
 
     def lower(self) -> list[native.Layer]:
@@ -130,7 +137,7 @@ class LocalNorm(Layer):
     gives_scale: bool = False  # the output is the base of the power
 
     def lower(self) -> list[native.Layer]:
-        reached = min(self.neighbours, 2 * self.inputs - 1)
+        reached = minimum(self.neighbours, 2 * self.inputs - 1)
         alpha = self.alpha / self.neighbours
         return [
             self._native(
@@ -151,7 +158,7 @@ BAND_PIXELS = 96
 def chain(layers: Sequence[Layer], places: Sequence[tuple[int, int]] | None = None) -> native.Chain:
     """One kernel for layers that feed each other. `places` is as for native.Chain; by default the images are dense."""
     lowered = [(part, layer) for layer in layers for part in layer.lower()]
-    bands = [max(1, BAND_PIXELS // max(1, layer.x.steps * part.tile)) for part, layer in lowered]
+    bands = [maximum(1, BAND_PIXELS // maximum(1, layer.x.steps * part.tile)) for part, layer in lowered]
     dense = [(0, layers[0].inputs), (0, layers[-1].outputs)]
     parts, live = [part for part, _ in lowered], layers[-1].live
     if live:

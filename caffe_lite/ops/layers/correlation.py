@@ -11,6 +11,7 @@ from caffe_lite._ext.ops.layers import LANES
 from caffe_lite.ops.layers.base import Axis
 from caffe_lite.ops.layers.convolution import TRANSFORM_COSTS
 from caffe_lite.ops.layers.live import offsets
+from caffe_lite.ops.sizes import ceil_div
 from caffe_lite.ops.spec import Spec, require
 
 WINOGRAD_POINTS = {3: (4, 6), 5: (6, 8)}  # by kernel size; isa/winograd_filters.c has these forms
@@ -38,20 +39,20 @@ class Correlation:
 
     @property
     def points(self) -> int:
-        """The cheapest Winograd form, or 0 for the direct one."""
+        """The cheapest Winograd form, or 0 for the direct one. The costs are in twentieths."""
         kernel, channels = self.axes[0].kernel, self.inputs // self.groups
         plain = all(axis.stride == axis.dilation == 1 and axis.kernel == kernel for axis in self.axes)
         if not plain or len(self.axes) != 2 or self.is_depthwise:
             return 0
         vectors = math.ceil(self.outputs / self.groups / LANES)
-        options = [(float(self.taps * self.batch * math.prod(a.steps for a in self.axes) * channels * vectors), 0)]
+        options = [(20 * self.taps * self.batch * math.prod(a.steps for a in self.axes) * channels * vectors, 0)]
         for points in WINOGRAD_POINTS.get(kernel, ()):
-            tiles = self.batch * math.prod(math.ceil(axis.steps / (points - kernel + 1)) for axis in self.axes)
+            tiles = self.batch * math.prod(ceil_div(axis.steps, points - kernel + 1) for axis in self.axes)
             transforms = tiles * (math.ceil(channels / LANES) + vectors)
-            transforms += math.ceil(tiles / BLOCK_TILES) * channels * vectors
-            cost = 1.15 * tiles * channels * vectors + 1.5 * TRANSFORM_COSTS[points] * transforms
+            transforms += ceil_div(tiles, BLOCK_TILES) * channels * vectors
+            cost = 23 * tiles * channels * vectors + 30 * TRANSFORM_COSTS[points] * transforms
             options.append((points**2 * cost, points))
-        return min(options)[1]
+        return min(options, key=lambda option: option[0])[1]
 
     def winograd(self) -> Kernel:
         """For channels-last operands."""

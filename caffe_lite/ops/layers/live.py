@@ -42,4 +42,5 @@ class LiveFilters:
 
     @property
     def home(self) -> Storage | None:
-        return self.source.tensor.storage if self.kept and self.source.tensor is not None else None
+        storage = self.source.tensor.storage if self.kept and self.source.tensor is not None else None
+        return None if storage is None or storage.volatile else storage

@@ -9,11 +9,12 @@ from contextlib import contextmanager
 from caffe_lite.ops import copies
 from caffe_lite.ops.layers.base import Layer, chain
 from caffe_lite.ops.pipeline import Pipeline
+from caffe_lite.ops.sizes import same
 from caffe_lite.ops.spec import Spec
 
 
 def _same_either_way(x: Spec) -> bool:
-    return x.shape[1] == 1 or math.prod(x.shape[2:]) == 1
+    return same(x.shape[1], 1) or same(math.prod(x.shape[2:]), 1)
 
 
 def read_channels_last(pipeline: Pipeline, x: Spec, channels_last: bool) -> Spec:

@@ -15,6 +15,7 @@ from caffe_lite.ops.layers.live import LiveFilters, offsets
 from caffe_lite.ops.layers.pipeline import channels_last_result, read_channels_last
 from caffe_lite.ops.nn.convolution import FilterLayer, FilterOperator, convolution, unfold_depth
 from caffe_lite.ops.nn.window import LegacyPad
+from caffe_lite.ops.sizes import ceil_div
 
 
 class Transposed(FilterOperator):
@@ -33,7 +34,7 @@ class Transposed(FilterOperator):
         count = len(sizes)
         strides, dilations = self.setting("stride", count, 1), self.setting("dilation", count, 1)
         require(all((*kernels, *strides, *dilations, *sizes)), "sizes, kernels, strides and dilations must be positive")
-        require(self.legacy_pad != LegacyPad.CAFFE_POOLING, "legacy_pad 3 is only for pooling")
+        require(self.legacy_pad <= LegacyPad.SAME, f"legacy_pad {self.legacy_pad} is not for transposed convolution")
         axes = []
         settings = zip(sizes, kernels, strides, dilations, self.setting("adj", count, 0), *self.paddings(count))
         for steps, kernel, stride, dilation, adj, before, after in settings:
@@ -67,7 +68,7 @@ class ConvTranspose(FilterLayer, Transposed):
         found = []
         for axis in self.window(x, w):
             kernel, skipped = math.ceil(axis.span / axis.stride), axis.before // axis.stride
-            steps = math.ceil((axis.before + axis.size) / axis.stride) - skipped
+            steps = ceil_div(axis.before + axis.size, axis.stride) - skipped
             found.append(Axis(axis.steps, steps, kernel, before=kernel - 1 - skipped))
         return tuple(found)
 

@@ -16,6 +16,7 @@ from caffe_lite.ops.layers.convolution import Convolution, Filters
 from caffe_lite.ops.layers.live import LiveFilters, offsets
 from caffe_lite.ops.layers.pipeline import read_channels_last, write_layer
 from caffe_lite.ops.nn.window import WindowOperator
+from caffe_lite.ops.sizes import maximum, minimum
 
 
 class FilterOperator(WindowOperator):
@@ -189,9 +190,9 @@ def unfold_depth(pipeline: Pipeline, x: Spec, depths: tuple[Axis, ...], groups: 
 def pad(pipeline: Pipeline, x: Spec, order: Sequence[int], axes: Sequence[Axis]) -> Spec:
     """X's dimensions in this order, each padded with zeros or cut to the reach of its axis."""
     padded, strides = Spec([axis.reach for axis in axes]), [x.strides[axis] for axis in order]
-    kept = [max(0, min(axis.size + axis.before, axis.reach) - max(axis.before, 0)) for axis in axes]
-    source = sum(max(-axis.before, 0) * stride for axis, stride in zip(axes, strides))
-    target = sum(max(axis.before, 0) * stride for axis, stride in zip(axes, padded.strides))
+    kept = [maximum(0, minimum(axis.size + axis.before, axis.reach) - maximum(axis.before, 0)) for axis in axes]
+    source = sum(maximum(-axis.before, 0) * stride for axis, stride in zip(axes, strides))
+    target = sum(maximum(axis.before, 0) * stride for axis, stride in zip(axes, padded.strides))
     if tuple(kept) != padded.shape:
         pipeline.add(Constant(np.float32(0)), [], [padded])
     pipeline.add(StridedCopy(kept, strides, padded.strides, source, target), [x], [padded])

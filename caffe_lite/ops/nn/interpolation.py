@@ -34,12 +34,17 @@ _CHOICES = {
 
 
 class Stretch(NamedTuple):
-    """One axis: `size` items become `steps`, which is `width` as a whole number. `window` is for cropping."""
+    """One axis: `size` items become `steps`, by a factor if one was given. `window` is for cropping."""
 
     size: int
     steps: int
-    width: float
+    scale: float | None = None
     window: tuple[float, float] = (0, 1)
+
+    @property
+    def width(self) -> float:
+        """What `steps` would be if it weren't a whole number."""
+        return self.steps if self.scale is None else self.size * self.scale
 
 
 @register()
@@ -68,17 +73,17 @@ class Interpolate(ImageOperator):
             require(getattr(self, name) in choices, f"{name} must be one of {', '.join(choices)}")
         self.crops = self.coordinate_transformation_mode == "tf_crop_and_resize"
 
-    def _widths(self, sizes: list[int], target: Spec) -> list[tuple[int, float]]:
-        wanted = target.value.tolist()
+    def _steps_and_scales(self, sizes: list[int], target: Spec) -> list[tuple[int, float | None]]:
+        wanted = target.flat_items()
         if target.dtype == FLOAT32:
-            return [(scaled(size, scale), size * scale) for size, scale in zip(sizes, wanted)]
+            return [(scaled(size, scale), scale) for size, scale in zip(sizes, wanted)]
         require(all(0 <= count < SIZE_LIMIT for count in wanted), f"the sizes {wanted} are negative or too large")
         require(all(size or not count for size, count in zip(sizes, wanted)), "an empty axis cannot grow")
         if self.keep_aspect_ratio_policy == "stretch" or not (sizes and all(sizes)):
-            return [(count, count) for count in wanted]
+            return [(count, None) for count in wanted]
         choose = min if self.keep_aspect_ratio_policy == "not_larger" else max
         scale = choose(count / size for size, count in zip(sizes, wanted))
-        return [(int(size * scale + 0.5), size * scale) for size in sizes]
+        return [(int(size * scale + 0.5), scale) for size in sizes]
 
     def stretches(self, x: Spec, target: Spec, roi: Spec | None = None) -> list[Stretch]:
         """For each of X's axes."""
@@ -90,8 +95,8 @@ class Interpolate(ImageOperator):
         if self.crops and roi is not None:
             roi.expect(FLOAT32, shape=[len(bounds)])
             require(np.isfinite(bounds := roi.value.tolist()).all(), f"{roi} must be finite")
-        found = [Stretch(size, size, size) for size in x.shape]
-        widths = self._widths([x.shape[axis] for axis in axes], target)
+        found = [Stretch(size, size) for size in x.shape]
+        widths = self._steps_and_scales([x.shape[axis] for axis in axes], target)
         for axis, width, *window in zip(axes, widths, bounds, bounds[len(axes) :]):
             found[axis] = Stretch(x.shape[axis], *width, (window[0], window[1]))
         return found
@@ -101,7 +106,7 @@ class Interpolate(ImageOperator):
 
     def positions(self, axis: Stretch) -> Array:
         """Where each output item lies in the input."""
-        size, count, width, (start, end) = axis
+        size, count, width, (start, end) = axis.size, axis.steps, axis.width, axis.window
         at, kind = np.arange(count, dtype=float), self.coordinate_transformation_mode
         if kind in ("align_corners", "tf_crop_and_resize"):
             if count == 1:
@@ -145,7 +150,7 @@ class Interpolate(ImageOperator):
         return np.where(outside & self.crops, self.extrapolation_value, x).astype(FLOAT32)
 
     def cpu(self, x: Spec, *others: Spec) -> Kernel | Action:
-        axes = self.stretches(x, *others)
+        axes = [axis._replace(size=int(axis.size), steps=int(axis.steps)) for axis in self.stretches(x, *others)]
         if not all(axis.steps for axis in axes):
             return Kernel()
         moved = [at for at, axis in enumerate(axes) if not np.array_equal(self.positions(axis), np.arange(axis.size))]

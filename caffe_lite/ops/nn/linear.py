@@ -10,11 +10,12 @@ import numpy as np
 
 from caffe_lite._ext.ops import layers as native
 from caffe_lite.ops import Action, Kernel, Operator, OperatorError, Spec, arg, in_python, register, require
-from caffe_lite.ops.broadcast import Shape, padded
+from caffe_lite.ops.broadcast import Shape, broadcast_shape, can_broadcast, padded
 from caffe_lite.ops.dtypes import FLOAT32, REALS, Array
-from caffe_lite.ops.layers.base import Activation, Axis, chain
+from caffe_lite.ops.layers.base import Axis, chain
 from caffe_lite.ops.layers.convolution import Convolution, Filters
 from caffe_lite.ops.layers.live import LiveFilters, offsets
+from caffe_lite.ops.sizes import is_positive
 
 T = TypeVar("T")
 
@@ -88,9 +89,6 @@ class FC(Dense):
 
     inputs = "X W b"
     parameters = (1, 2)
-    # Set by the Predictor's passes; the second promises that W is finite.
-    activation: Activation | None = None
-    skips_zeros = False
 
     def infer(self, x: Spec, w: Spec, b: Spec) -> Spec:
         for spec in (x, w, b):
@@ -104,24 +102,21 @@ class FC(Dense):
         changing, transposed = w.changing or b.changing, self.transposed
         bias = None if changing else b.value.ravel()
         if reads_in_place(rows, columns, depth, transposed):
-            return native.MatMul(
-                rows,
-                columns,
-                depth,
-                [(0, 0)],
-                transposed_b=not transposed,
-                bias=bias,
-                activation=self.activation,
-                skips_zeros=self.skips_zeros,
-                takes_bias=changing,
-            )
+            return native.MatMul(rows, columns, depth, transposed_b=not transposed, bias=bias, takes_bias=changing)
+        if changing:
+            return chain([matrix_layer(rows, columns, depth, live_matrix(w, columns, depth, transposed, b))])
+        return chain([self.layer(x, w, b)])
+
+    def layer(self, x: Spec, w: Spec, b: Spec) -> Convolution:
+        """For weights that don't change."""
+        (rows, columns, depth), transposed = self.sizes(x, w), self.transposed
+        columns, depth = int(columns), int(depth)
 
         def matrix(raw: Array) -> Array:
             return raw.reshape(depth, columns).T if transposed else raw
 
-        fixed = Filters(w, matrix, ("matrix", transposed, depth))
-        filters = live_matrix(w, columns, depth, transposed, b) if changing else fixed
-        return chain([replace(matrix_layer(rows, columns, depth, filters), bias=bias, activation=self.activation)])
+        filters = Filters(w, matrix, ("matrix", transposed, depth))
+        return replace(matrix_layer(rows, columns, depth, filters), bias=b.value.ravel())
 
     def flops(self, x: Spec, w: Spec, b: Spec) -> int:
         rows, columns, depth = self.sizes(x, w)
@@ -137,15 +132,17 @@ class FCTransposed(FC):
 
 def stacked_product(stack: Shape, a: Shape, b: Shape, trans_a: bool, trans_b: bool) -> Kernel:
     """For float32 stacks of matrices in these shapes, whose leading dimensions broadcast to `stack`."""
-    if 0 in stack:
-        return Kernel()
-    starts = [np.arange(math.prod(shape[:-2])).reshape(shape[:-2]) * math.prod(shape[-2:]) for shape in (a, b)]
-    pairs = np.stack([np.broadcast_to(start, stack).ravel() for start in starts], axis=1)
     rows, depth = swapped_if(trans_a, *a[-2:])
     _, columns = swapped_if(trans_b, *b[-2:])
-    if math.prod(b[:-2]) == 1 and not trans_a:  # one B for all: the stack of A is one tall matrix
-        rows, pairs = rows * len(pairs), pairs[:1]
-    return native.MatMul(rows, columns, depth, pairs, transposed_a=trans_a, transposed_b=trans_b)
+    if not trans_a and math.prod(b[:-2]) == 1:  # one B for all: the stack of A is one tall matrix
+        return native.MatMul(rows * math.prod(stack), columns, depth, transposed_b=trans_b)
+
+    def strides(shape: Shape) -> list[int]:
+        spec = Spec(padded(shape, len(stack) + 2))
+        return [stride * is_positive(size - 1) for size, stride in zip(spec.shape, spec.strides)]
+
+    loops = list(zip(stack, strides(a), strides(b)))
+    return native.MatMul(rows, columns, depth, loops, transposed_a=trans_a, transposed_b=trans_b)
 
 
 class Product(Operator):
@@ -165,10 +162,9 @@ class Product(Operator):
         rows, depth = swapped_if(self.trans_a, *shape_a[-2:])
         depth_b, columns = swapped_if(self.trans_b, *shape_b[-2:])
         require(depth == depth_b, f"{a} has an inner size of {depth}, but {b} has {depth_b}")
-        try:
-            return np.broadcast_shapes(shape_a[:-2], shape_b[:-2]), rows, columns, depth
-        except ValueError:
-            raise OperatorError(f"the leading dimensions of {a} and {b} don't broadcast") from None
+        if not can_broadcast(shape_a[:-2], shape_b[:-2]):
+            raise OperatorError(f"the leading dimensions of {a} and {b} don't broadcast")
+        return broadcast_shape(shape_a[:-2], shape_b[:-2]), rows, columns, depth
 
     def cpu(self, a: Spec, b: Spec, *like: Spec) -> Kernel | Action:
         stack, shapes, (y,) = self.sizes(a, b)[0], self.stacks(a, b), self.infer_all([a, b, *like])

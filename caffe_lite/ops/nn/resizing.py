@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.dtypes import FLOAT32, INT64, Array
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
+from caffe_lite.ops.sizes import times_float32
 
 
 def scaled(size: int, scale: float) -> int:
     """Sizes and positions are worked out in float32, whose rounding decides which pixel is the nearest."""
-    require(scale > 0, f"a scale must be positive, not {scale:g}")
-    require(abs(size * scale) < SIZE_LIMIT, f"a size of {size} times {scale:g} is too large")
-    return int(np.float32(size * scale))
+    require(0 < scale < math.inf, f"a scale must be positive and finite, not {scale:g}")
+    require(size < math.ceil(SIZE_LIMIT / scale), f"a size of {size} times {scale:g} is too large")
+    return size * int(scale) if scale == int(scale) else times_float32(size, scale)
 
 
 def nearest(size: int, scale: float) -> Array:
+    size = int(size)
     positions: Array = np.arange(scaled(size, scale), dtype=FLOAT32) / np.float32(scale)
     return np.where(positions < size, positions, size - 1).astype(INT64)
 
 
 def neighbours(size: int, scale: float) -> tuple[Array, Array]:
+    size = int(size)
     shares, before = np.modf(np.linspace(0, size - 1, scaled(size, scale)))
     return before.astype(INT64), shares.astype(FLOAT32)
 

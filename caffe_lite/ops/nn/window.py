@@ -6,6 +6,7 @@ from enum import IntEnum
 
 from caffe_lite.ops import Operator, Spec, arg, require
 from caffe_lite.ops.layers.base import Axis
+from caffe_lite.ops.sizes import ceil_div, is_positive, maximum
 
 # Keeps every product of a window's sizes within what the kernels' integers hold.
 SIZE_LIMIT = 1 << 24
@@ -16,6 +17,13 @@ class LegacyPad(IntEnum):
     VALID = 1
     SAME = 2
     CAFFE_POOLING = 3
+    # ONNX's rules, which Caffe2 lacks.
+    SAME_UPPER = 4
+    SAME_LOWER = 5
+    CEIL_MODE = 6
+
+
+_SAME = LegacyPad.SAME, LegacyPad.SAME_UPPER, LegacyPad.SAME_LOWER
 
 
 class ImageOperator(Operator):
@@ -66,11 +74,15 @@ class WindowOperator(ImageOperator):
     pad_b: int | None = arg(None, "The padding at the bottom.")
     pad_r: int | None = arg(None, "The padding at the right.")
     pads: tuple[int, ...] = arg((), "The padding before each dimension, then after each.")
-    legacy_pad: int = arg(0, "1: none (VALID). 2: enough for size / stride steps (SAME). 3: round up, as Caffe pools.")
+    legacy_pad: int = arg(
+        0,
+        "1: none (VALID). 2: enough for size / stride steps (SAME). 3: round up, as Caffe pools. "
+        "4, 5 and 6: ONNX's SAME_UPPER, SAME_LOWER and ceil_mode.",
+    )
 
     def check_arguments(self) -> None:
         super().check_arguments()
-        require(self.legacy_pad in list(LegacyPad), f"legacy_pad must be from 0 to 3, not {self.legacy_pad}")
+        require(self.legacy_pad in list(LegacyPad), f"legacy_pad must be from 0 to 6, not {self.legacy_pad}")
 
     def setting(self, name: str, count: int, default: int, sides: str = "hw") -> tuple[int, ...]:
         """`count` values from whichever form of an argument was given."""
@@ -87,7 +99,7 @@ class WindowOperator(ImageOperator):
     def paddings(self, dimensions: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """Before and after each dimension."""
         pads = self.setting("pad", 2 * dimensions, 0, "tlbr")
-        automatic = self.legacy_pad in (LegacyPad.VALID, LegacyPad.SAME)
+        automatic = self.legacy_pad in (LegacyPad.VALID, *_SAME)
         require(not (automatic and any(pads)), "padding cannot be given together with legacy_pad VALID or SAME")
         return pads[:dimensions], pads[dimensions:]
 
@@ -102,13 +114,18 @@ class WindowOperator(ImageOperator):
 
     def _axis(self, size: int, kernel: int, stride: int, dilation: int, before: int, after: int) -> Axis:
         span = (kernel - 1) * dilation + 1
-        if self.legacy_pad == LegacyPad.SAME:
-            steps = -(-size // stride)
-            return Axis(size, steps, kernel, stride, dilation, int(((steps - 1) * stride + span - size) / 2))
-        if self.legacy_pad == LegacyPad.CAFFE_POOLING:
-            steps = -(-(size + 2 * before - span) // stride) + 1
-            if before > 0 and (steps - 1) * stride >= size + before:  # the last window would start in the padding
-                steps -= 1
+        if self.legacy_pad in _SAME:
+            steps = ceil_div(size, stride)
+            total = (steps - 1) * stride + span - size
+            before = (maximum(total, 0) + (self.legacy_pad == LegacyPad.SAME_LOWER)) // 2
+            if self.legacy_pad == LegacyPad.SAME:  # a stride beyond the window skips the first items
+                before -= maximum(-total, 0) // 2
+            return Axis(size, steps, kernel, stride, dilation, before)
+        if self.legacy_pad in (LegacyPad.CAFFE_POOLING, LegacyPad.CEIL_MODE):
+            is_caffe = self.legacy_pad == LegacyPad.CAFFE_POOLING
+            steps = ceil_div(size + before + (before if is_caffe else after) - span, stride) + 1
+            if before > 0 or not is_caffe:  # the last window may not start in the padding
+                steps -= is_positive((steps - 1) * stride - size - before + 1)
         else:
             steps = (size + before + after - span) // stride + 1
         require(steps > 0, f"a window that spans {span} doesn't fit in a size of {size} padded by {before} and {after}")

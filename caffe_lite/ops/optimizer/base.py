@@ -64,8 +64,6 @@ class Optimizer(Operator):
 
     def check_arguments(self) -> None:
         self.places = {name: at for at, name in enumerate(self.inputs.replace("?", "").split()[: self.input_count])}
-        if "indices" in self.places and self.output_count == len(self.updates):
-            self.ragged = tuple(self.places[name] for name in ("indices", "grad", "ignored") if name in self.places)
 
     def settings(self) -> dict[str, float]:
         """The fields of `cl_rule_settings` that the rule reads; by default, the arguments under their own names."""

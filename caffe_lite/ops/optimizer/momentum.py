@@ -76,7 +76,6 @@ class ScatterWeightedSum(Operator):
 
     def check_arguments(self) -> None:
         require(self.input_count % 2, "every tensor of slices needs a weight after it")
-        self.ragged = (2, *range(3, self.input_count, 2))
 
     def infer(self, table: Spec, weight: Spec, indices: Spec, *pairs: Spec) -> Spec:
         table.expect(*REALS, min_rank=1)

@@ -17,7 +17,6 @@ class LengthsTile(Operator):
 
     inputs = "data lengths"
     outputs = "tiled"
-    ragged = (0, 1)
 
     def infer(self, data: Spec, lengths: Spec) -> Spec:
         data.expect(min_rank=1)
@@ -34,7 +33,6 @@ class LengthsGather(Operator):
 
     inputs = "items lengths indices"
     outputs = "gathered"
-    ragged = (0,)
 
     def infer(self, items: Spec, lengths: Spec, indices: Spec) -> Spec:
         items.expect(min_rank=1)
@@ -61,7 +59,6 @@ class GatherRanges(Operator):
 
     inputs = "data ranges"
     outputs = "gathered lengths"
-    ragged = (0,)
 
     def infer(self, data: Spec, ranges: Spec) -> list[Spec]:
         _check_ranges(data, ranges)
@@ -82,7 +79,6 @@ class GatherRangesToDense(Operator):
 
     inputs = "data ranges keys?"
     outputs = "dense+"
-    ragged = (0, 2)
 
     lengths: tuple[int, ...] = arg(REQUIRED, "The length of each feature's ranges.")
     min_observation: int = arg(10000, "The ratios are taken of at least this many examples.")
@@ -117,7 +113,6 @@ class LengthsTopK(Operator):
 
     inputs = "data lengths"
     outputs = "values places"
-    ragged = (0,)
 
     k: int = arg(REQUIRED, "How many to keep.")
 

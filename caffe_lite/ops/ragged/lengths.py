@@ -91,7 +91,6 @@ class LengthsToSegmentIds(Operator):
 
     inputs = "lengths"
     outputs = "segment_ids"
-    ragged = (0,)
 
     def infer(self, lengths: Spec) -> Spec:
         lengths.expect(*INDICES, rank=1)
@@ -117,7 +116,6 @@ class LengthsToWeights(Operator):
 
     inputs = "lengths"
     outputs = "weights"
-    ragged = (0,)
 
     power: float = arg(0.5, "The exponent.")
 
@@ -145,7 +143,6 @@ class SegmentIdsToLengths(Operator):
     def infer(self, ids: Spec, like: Spec | None = None) -> Spec:
         ids.expect(*INDICES, min_rank=1)
         require(ids.rank == 1 or (ids.rank == 2 and 1 in ids.shape), f"{ids} must be a vector")
-        self.ragged = (0,) if ids.size_from(1) == 1 else ()  # a row with more rows would be no vector
         if like is not None:
             like.expect(min_rank=1)
         return Spec([None if like is None else like.shape[0]], INT32)
@@ -173,7 +170,6 @@ class BooleanMaskLengths(Operator):
 
     inputs = "lengths mask"
     outputs = "masked_lengths"
-    ragged = (1,)
 
     def infer(self, lengths: Spec, mask: Spec) -> Spec:
         lengths.expect(*INDICES, rank=1)

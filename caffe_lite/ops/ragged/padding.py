@@ -29,7 +29,6 @@ class PackSegments(Operator):
 
     inputs = "lengths data like?"
     outputs = "packed presence_mask?"
-    ragged = (1,)
 
     max_length: int = arg(-1, "The width; -1 for the longest length.")
     pad_minf: bool = arg(False, "Whether floats are padded with minus infinity. All else is padded with zeros.")
@@ -62,7 +61,6 @@ class UnpackSegments(Operator):
 
     inputs = "lengths packed"
     outputs = "data"
-    ragged = (0, 1)
 
     max_length: int = arg(-1, "The packed width, to which longer lengths are cut; with -1 they are an error.")
     restore_lengths: bool = arg(False, "Whether a segment that is cut gets its length back, in rows of zeros.")
@@ -85,7 +83,6 @@ class LengthsPad(Operator):
 
     inputs = "data lengths"
     outputs = "padded"
-    ragged = (0,)
 
     target_length: int = arg(REQUIRED, "Every segment's new length; a longer segment is an error.")
     padding_value: float = arg(-1.0, "The padding, rounded towards zero for integers.")
@@ -179,7 +176,6 @@ class RemovePadding(Margins):
     inputs = "data lengths?"
     outputs = "trimmed trimmed_lengths?"
     engine = ragged.RemoveMargins
-    ragged = (0,)
 
     def infer(self, data: Spec, lengths: Spec | None = None) -> list[Spec]:
         return [Spec([None, *data.shape[1:]], data.dtype), self.new_lengths(data, lengths)]
@@ -195,7 +191,6 @@ class GatherPadding(Margins):
     inputs = "data lengths"
     outputs = "padding_sum end_padding_sum?"
     engine = ragged.SumMargins
-    ragged = (0,)
 
     def infer(self, data: Spec, lengths: Spec) -> list[Spec]:
         data.expect(*NUMBERS, min_rank=1)

@@ -18,7 +18,6 @@ class SparseToDense(Operator):
 
     inputs = "indices values like?"
     outputs = "dense"
-    ragged = (0, 1)
 
     output_first_dim: int = arg(0, "The output's rows, if positive.")
 

@@ -133,7 +133,6 @@ class SparseLengthsPositionalWeightedSum(LengthsReduction):
     engine = ragged.ByLengthsAndPlace
     reducer = "Sum"
     weights, indices = 1, 2
-    ragged = (2,)
     parameters = (0, 1)
 
     def check_weights(self, weights: Spec, positions: int) -> None:

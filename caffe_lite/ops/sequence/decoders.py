@@ -26,7 +26,6 @@ class CTCGreedyDecoder(Operator):
 
     inputs = "scores lengths?"
     outputs = "label_counts labels"
-    ragged = (0,)
     merge_repeated: bool = arg(True, "Whether a run of one class counts once. A blank always ends a run.")
 
     def infer(self, scores: Spec, lengths: Spec | None = None) -> list[Spec]:

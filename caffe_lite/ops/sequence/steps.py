@@ -20,7 +20,6 @@ class PackRNNSequence(Operator):
 
     inputs = "values lengths like?"
     outputs = "packed"
-    ragged = (0,)
 
     def infer(self, values: Spec, lengths: Spec, *like: Spec) -> Spec:
         for spec in (values, *like):
@@ -45,7 +44,6 @@ class UnpackRNNSequence(_OnPacked):
     """The first `lengths[n]` steps of each sequence of `packed` [T, N, ...], one sequence after another."""
 
     outputs = "values"
-    ragged = (0,)
 
     def infer(self, packed: Spec, lengths: Spec) -> Spec:
         self.check(packed, lengths)

@@ -28,6 +28,7 @@ from caffe_lite.ops.dtypes import (
     DType,
     name_of,
 )
+from caffe_lite.ops.sizes import maximum
 from caffe_lite.ops.tensor.reading import dtype_of_code, integers_of, single_value
 from caffe_lite.proto import caffe2_pb2
 
@@ -63,7 +64,7 @@ class Fill(Operator):
         else:
             require(not self.shape, "give the argument `shape` or an input, not both")
             shape = [*(integers_of(like) if self.input_as_shape else like.shape), *self.extra_shape]
-        require(min(shape, default=0) >= 0, f"the shape {shape} has a negative size")
+        require(all(size >= 0 for size in shape), f"the shape {shape} has a negative size")
         return shape
 
 
@@ -136,7 +137,7 @@ class RangeFill(Fill):
         return Spec(self.output_shape(*like))
 
     def cpu(self, *like: Spec) -> Kernel:
-        return tensor.Ramp(np.array([0, 1], FLOAT32))
+        return tensor.Ramp(0.0, 1.0)
 
 
 @register()
@@ -149,26 +150,27 @@ class Range(Operator):
     inputs = "start? stop step?"
 
     @staticmethod
-    def terms(*inputs: Spec) -> Array:
+    def terms(*inputs: Spec) -> list[Any]:
         """start, stop and step."""
         inputs[0].expect(*NUMBERS)
         given = [single_value(term, inputs[0].dtype) for term in inputs]
         start, stop = given[:2] if len(given) > 1 else (0, given[0])
         step = given[2] if len(given) > 2 else 1
-        return np.array([start, stop, step], inputs[0].dtype)
+        return [start, stop, step] if inputs[0].dtype in INDICES else [float(start), float(stop), float(step)]
 
     def infer(self, *inputs: Spec) -> Spec:
-        start, stop, step = terms = self.terms(*inputs)
+        start, stop, step = self.terms(*inputs)
         require(step != 0, "the step cannot be 0")
-        if terms.dtype in INDICES:
-            return Spec([max(0, -((int(start) - int(stop)) // int(step)))], terms.dtype)
+        if inputs[0].dtype in INDICES:
+            return Spec([maximum(0, -((start - stop) // step))], inputs[0].dtype)
+        start, stop, step = terms = np.array([start, stop, step], inputs[0].dtype)
         with np.errstate(all="ignore"):
             steps = (stop - start) / step
         require(np.isfinite([*terms, steps]).all(), f"the range from {start} to {stop} by {step} is not finite")
         return Spec([max(0, math.ceil(steps))], terms.dtype)
 
     def cpu(self, *inputs: Spec) -> Kernel:
-        return tensor.Ramp(self.terms(*inputs)[[0, 2]])
+        return tensor.Ramp(*self.terms(*inputs)[::2])
 
 
 @register()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from caffe_lite._ext.ops import tensor
 from caffe_lite.ops import Kernel, Operator, OperatorError, Spec, arg, register, require
 from caffe_lite.ops.dtypes import INDICES, INT32
@@ -57,7 +55,7 @@ class Concat(_AlongAxis):
 
     def cpu(self, *inputs: Spec) -> Kernel:
         rows = inputs[0].size_to(self.canonical_axis(inputs[0]))
-        return tensor.Interleave(rows, np.array(self.sizes(*inputs)).astype(INT32), splitting=False)
+        return tensor.Interleave(rows, self.sizes(*inputs), splitting=False)
 
 
 @register("Split", "DepthSplit")
@@ -74,7 +72,7 @@ class Split(_AlongAxis):
     def infer(self, x: Spec, split: Spec | None = None) -> list[Spec]:
         axis = x.axis(self.given_axis)
         sizes = self._sizes(x.shape[axis], split)
-        if len(sizes) != self.output_count or min(sizes) < 0 or sum(sizes) != x.shape[axis]:
+        if len(sizes) != self.output_count or any(size < 0 for size in sizes) or sum(sizes) != x.shape[axis]:
             raise OperatorError(f"axis {axis} of {x} cannot be split into {self.output_count} pieces of sizes {sizes}")
         before, after = x.shape[:axis], x.shape[axis + 1 :]
         return [Spec([*before, *([] if self.add_axis else [size]), *after], x.dtype) for size in sizes]
@@ -89,8 +87,8 @@ class Split(_AlongAxis):
             require(
                 split.size == self.output_count, f"{split} must have a size for each of {self.output_count} outputs"
             )
-            return list(split.value.ravel().tolist())
+            return split.flat_items()
         return list(self.split) or [total // self.output_count] * self.output_count
 
     def cpu(self, x: Spec, split: Spec | None = None) -> Kernel:
-        return tensor.Interleave(x.size_to(x.axis(self.given_axis)), np.empty(0, INT32), splitting=True)
+        return tensor.Interleave(x.size_to(x.axis(self.given_axis)), [], splitting=True)

@@ -8,8 +8,21 @@ from caffe_lite._ext.ops import tensor
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.dtypes import BYTES, INT64, Array
+from caffe_lite.ops.sizes import LARGEST, ceil_div, is_fixed, maximum, same
 from caffe_lite.ops.tensor.borders import padded_indices
-from caffe_lite.ops.tensor.reading import distinct_axes, integers_of, single_value
+from caffe_lite.ops.tensor.reading import Run, distinct_axes, integers_of, single_value
+
+
+def _sliced(size: int, start: int, end: int, step: int) -> Run:
+    """A bound is moved to the edge under a guard, which leaves the usual case a plain expression."""
+    backwards = int(step < 0)
+    start, end = (at + size if at < 0 else at for at in (start, end))
+    start, end = min(max(start, 0), size - backwards), min(max(end, -backwards), size - backwards)
+    distance = start - end if backwards else end - start
+    if distance < 0 or abs(step) > LARGEST:
+        return Run(start, int(distance > 0))
+    length = ceil_div(distance, abs(step))
+    return Run(start, length, 1 if is_fixed(length) and length <= 1 else step)
 
 
 @register()
@@ -21,23 +34,22 @@ class StridedSlice(Operator):
 
     inputs = "X starts ends axes? steps?"
 
-    def _ranges(self, x: Spec, *vectors: Spec) -> list[range]:
+    def runs(self, x: Spec, *vectors: Spec) -> list[Run]:
         starts, ends, *others = map(integers_of, vectors)
         axes = others[0] if others else list(range(len(starts)))
         steps = others[1] if len(others) > 1 else [1] * len(starts)
         require(len(starts) == len(ends) == len(axes) == len(steps), "starts, ends, axes and steps differ in length")
         require(all(steps), "a step cannot be 0")
-        ranges = [range(size) for size in x.shape]
+        runs = [Run(0, size) for size in x.shape]
         for axis, start, end, step in zip(distinct_axes(x, axes), starts, ends, steps):
-            taken = ranges[axis][max(start, -x.shape[axis]) : end : step]
-            ranges[axis] = taken if len(taken) > 1 else range(taken.start, taken.start + len(taken))
-        return ranges
+            runs[axis] = _sliced(x.shape[axis], start, end, step)
+        return runs
 
     def infer(self, x: Spec, *vectors: Spec) -> Spec:
-        return Spec(map(len, self._ranges(x, *vectors)), x.dtype)
+        return Spec([run.length for run in self.runs(x, *vectors)], x.dtype)
 
     def cpu(self, x: Spec, *vectors: Spec) -> Kernel:
-        y, pairs = self.infer(x, *vectors), list(zip(self._ranges(x, *vectors), x.strides))
+        y, pairs = self.infer(x, *vectors), list(zip(self.runs(x, *vectors), x.strides))
         offset = sum(taken.start * stride for taken, stride in pairs)
         return StridedCopy(y.shape, [taken.step * stride for taken, stride in pairs], y.strides, offset)
 
@@ -58,18 +70,19 @@ class PadTensor(Operator):
         modes = ("constant", "edge", "reflect", "wrap")
         require(self.mode in modes, f"mode must be constant, edge, reflect or wrap, not {self.mode!r}")
 
-    def _sides(self, x: Spec, pads: Spec) -> list[tuple[int, range, int]]:
+    def _sides(self, x: Spec, pads: Spec) -> list[tuple[int, Run, int]]:
         """For each axis: the items added before, the positions that are kept, and the items added after."""
         axes = distinct_axes(x, self.axes) or list(range(x.rank))
         pads.expect(shape=[2 * len(axes)])
-        amounts, sides = integers_of(pads), [(0, range(size), 0) for size in x.shape]
+        amounts, sides = integers_of(pads), [(0, Run(0, size), 0) for size in x.shape]
         for axis, before, after in zip(axes, amounts, amounts[len(axes) :]):
-            start, end = max(-before, 0), x.shape[axis] + min(after, 0)
+            start, end = maximum(-before, 0), x.shape[axis] - maximum(-after, 0)
             size = x.shape[axis] + before + after
             require(size >= 0, f"it crops more than there is of axis {axis} of {x}")
             fed = self.mode == "constant" or start < end or max(before, after) <= 0
             require(fed, f"axis {axis} of {x} has no items to make a border from")
-            sides[axis] = (max(before, 0), range(start, end), max(after, 0)) if start <= end else (size, range(0), 0)
+            kept = maximum(before, 0), Run(start, end - start), maximum(after, 0)
+            sides[axis] = kept if start <= end else (size, Run(0, 0), 0)
         return sides
 
     def _value(self, x: Spec, value: Spec | None) -> Array:
@@ -78,25 +91,31 @@ class PadTensor(Operator):
     def infer(self, x: Spec, pads: Spec, value: Spec | None = None) -> Spec:
         require(x.dtype != BYTES, f"{x} must hold numbers")
         self._value(x, value)
-        return Spec([before + len(kept) + after for before, kept, after in self._sides(x, pads)], x.dtype)
+        return Spec([before + kept.length + after for before, kept, after in self._sides(x, pads)], x.dtype)
 
     def cpu(self, x: Spec, pads: Spec, value: Spec | None = None) -> Kernel:
         y, sides = self.infer(x, pads, value), self._sides(x, pads)
         if y.size == 0:
             return Kernel()
         pipeline = Pipeline([x, pads] if value is None else [x, pads, value], [y])
-        changed = [axis for axis, side in enumerate(sides) if side != (0, range(x.shape[axis]), 0)]
+        changed = [
+            axis
+            for axis, (before, kept, after) in enumerate(sides)
+            if not (same(before, 0) and same(after, 0) and same(kept.length, x.shape[axis]))
+        ]
         if self.mode == "constant" or not changed:
             source = sum(kept.start * stride for (_, kept, _), stride in zip(sides, x.strides))
             target = sum(before * stride for (before, _, _), stride in zip(sides, y.strides))
             pipeline.add(Constant(self._value(x, value)), [], [y])
-            pipeline.add(StridedCopy([len(side[1]) for side in sides], x.strides, y.strides, source, target), [x], [y])
+            sizes = [kept.length for _, kept, _ in sides]
+            pipeline.add(StridedCopy(sizes, x.strides, y.strides, source, target), [x], [y])
             return pipeline.kernel()
         for axis in changed:
             before, kept, after = sides[axis]
             indices = Spec([y.shape[axis]], INT64)
             padded = y if axis == changed[-1] else Spec([*y.shape[: axis + 1], *x.shape[axis + 1 :]], x.dtype)
-            pipeline.add(Constant(kept.start + padded_indices(len(kept), before, after, self.mode)), [], [indices])
+            positions = padded_indices(int(kept.length), int(before), int(after), self.mode)
+            pipeline.add(Constant(int(kept.start) + positions), [], [indices])
             pipeline.add(tensor.Gather(axis, False, False), [x, indices], [padded])
             x = padded
         return pipeline.kernel()

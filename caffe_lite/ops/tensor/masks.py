@@ -13,7 +13,6 @@ class BooleanMask(Operator):
 
     inputs = "data mask"
     outputs = "kept positions?"
-    ragged = (0, 1)
 
     def infer(self, data: Spec, mask: Spec) -> tuple[Spec, Spec]:
         data.expect(min_rank=1)

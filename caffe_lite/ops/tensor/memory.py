@@ -116,7 +116,7 @@ class Free(BlobOperator):
 
     inputs = "blobs+"
     outputs = "blobs+"
-    any_device = True
+    any_device = keeps_to_its_blobs = True
 
     def check_arguments(self) -> None:
         require(list(self.definition.input) == list(self.definition.output), "its outputs must be its inputs")

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from caffe_lite.ops import OperatorError, Spec, require
 from caffe_lite.ops.dtypes import BOOL, BY_CODE, INDICES, DType
 from caffe_lite.ops.spec import require_few
+
+
+class Run(NamedTuple):
+    """Positions along an axis. Unlike a range's, its sizes may be symbolic."""
+
+    start: int
+    length: int
+    step: int = 1
 
 
 def single_value(spec: Spec, *dtypes: DType) -> Any:
@@ -15,7 +23,7 @@ def single_value(spec: Spec, *dtypes: DType) -> Any:
     spec.expect(*dtypes)
     if spec.size != 1:
         raise OperatorError(f"{spec} must have one item")
-    return spec.value.item()
+    return spec.flat_items()[0]
 
 
 def is_true(condition: Spec) -> bool:
@@ -26,7 +34,7 @@ def integers_of(vector: Spec) -> list[int]:
     """Of an input with an item or two for each axis."""
     vector.expect(*INDICES, rank=1)
     require_few(vector.size, vector)
-    return list(vector.value.tolist())
+    return vector.flat_items()
 
 
 def dtype_of_code(code: int) -> DType:

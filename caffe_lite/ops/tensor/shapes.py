@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from caffe_lite._ext.ops.engines import Constant
+from caffe_lite._ext.ops.engines import Sizes
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register
-from caffe_lite.ops.dtypes import INT64, Array
+from caffe_lite.ops.dtypes import BOOL, INT64
+from caffe_lite.ops.sizes import is_positive
 
 
 class ShapeQuery(Operator):
-    def answer(self, x: Spec, *others: Spec) -> Array:
-        """The output, from the shapes alone."""
+    def answer(self, x: Spec, *others: Spec) -> list[int]:
+        """The output's items, from the shapes alone."""
         raise NotImplementedError
 
     def infer(self, *inputs: Spec) -> Spec:
-        answer = self.answer(*inputs)
-        return Spec(answer.shape, answer.dtype)
+        return Spec([], BOOL)
 
     def cpu(self, *inputs: Spec) -> Kernel:
-        return Constant(self.answer(*inputs))
+        return Sizes(self.answer(*inputs))
 
 
 @register()
@@ -28,24 +26,30 @@ class Shape(ShapeQuery):
 
     axes: tuple[int, ...] = arg((), "The axes whose sizes are wanted; all by default.")
 
-    def answer(self, x: Spec, *others: Spec) -> Array:
-        return np.array([x.shape[x.axis(axis)] for axis in self.axes] or x.shape, INT64)
+    def answer(self, x: Spec, *others: Spec) -> list[int]:
+        return [x.shape[x.axis(axis)] for axis in self.axes] or list(x.shape)
+
+    def infer(self, *inputs: Spec) -> Spec:
+        return Spec([len(self.answer(*inputs))], INT64)
 
 
 @register()
 class Size(ShapeQuery):
     """A tensor's number of items, as an int64 scalar."""
 
-    def answer(self, x: Spec, *others: Spec) -> Array:
-        return np.array(x.size, INT64)
+    def answer(self, x: Spec, *others: Spec) -> list[int]:
+        return [x.size]
+
+    def infer(self, *inputs: Spec) -> Spec:
+        return Spec([], INT64)
 
 
 @register()
 class IsEmpty(ShapeQuery):
     """Whether a tensor has no items, as a bool scalar."""
 
-    def answer(self, x: Spec, *others: Spec) -> Array:
-        return np.array(x.size == 0)
+    def answer(self, x: Spec, *others: Spec) -> list[int]:
+        return [1 - is_positive(x.size)]
 
 
 @register()
@@ -54,5 +58,5 @@ class HasElements(ShapeQuery):
 
     inputs = "X+"
 
-    def answer(self, x: Spec, *others: Spec) -> Array:
-        return np.array(any(spec.size for spec in (x, *others)))
+    def answer(self, x: Spec, *others: Spec) -> list[int]:
+        return [is_positive(sum(spec.size for spec in (x, *others)))]

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 from caffe_lite._ext.ops.engines import StridedCopy
 from caffe_lite.ops import Kernel, Operator, OperatorError, Spec, arg, register, require
+from caffe_lite.ops.broadcast import padded
 from caffe_lite.ops.copies import transpose, transposed
 from caffe_lite.ops.dtypes import INDICES
-from caffe_lite.ops.tensor.reading import integers_of, single_value
+from caffe_lite.ops.sizes import same
+from caffe_lite.ops.tensor.reading import Run, integers_of, single_value
 
 
 @register()
@@ -41,21 +43,23 @@ class Slice(Operator):
     starts: tuple[int, ...] | None = arg(None, "The first position along each axis.")
     ends: tuple[int, ...] | None = arg(None, "The position after the last.")
 
-    def _ranges(self, x: Spec, *bounds: Spec) -> list[range]:
+    def _ranges(self, x: Spec, *bounds: Spec) -> list[Run]:
         starts, ends = map(integers_of, bounds) if len(bounds) == 2 else (self.starts, self.ends)
         if starts is None or ends is None or len(bounds) == 1:
             raise OperatorError("it needs `starts` and `ends`, both as arguments or both as inputs")
         if not len(starts) == len(ends) <= x.rank:
             raise OperatorError(f"{len(starts)} starts and {len(ends)} ends don't suit {x}")
-        ranges = [range(size) for size in x.shape]
+        ranges = [Run(0, size) for size in x.shape]
         for axis, (size, *given) in enumerate(zip(x.shape, starts, ends)):
-            start, end = (min(at + size + 1 if at < 0 else at, size) if size else 0 for at in given)
+            start, end = (at + size + 1 if at < 0 else min(at, size) for at in given)
+            if not 0 <= start <= end and size == 0:
+                start = end = 0
             require(0 <= start <= end, f"axis {axis} of {x} has no slice from {given[0]} to {given[1]}")
-            ranges[axis] = range(start, end)
+            ranges[axis] = Run(start, end - start)
         return ranges
 
     def infer(self, x: Spec, *bounds: Spec) -> Spec:
-        return Spec(map(len, self._ranges(x, *bounds)), x.dtype)
+        return Spec([run.length for run in self._ranges(x, *bounds)], x.dtype)
 
     def cpu(self, x: Spec, *bounds: Spec) -> Kernel:
         y = self.infer(x, *bounds)
@@ -74,7 +78,8 @@ class Tiling(Operator):
     def _loops(self, x: Spec, *others: Spec) -> list[tuple[int, int]]:
         """The repeats and the input's size, for each axis of the output."""
         repeats = self.repeats(x, *others)
-        require(min(repeats, default=0) >= 0, f"it cannot repeat a tensor {min(repeats, default=0)} times")
+        for times in repeats:
+            require(times >= 0, f"it cannot repeat a tensor {times} times")
         return list(zip(repeats, (1,) * (len(repeats) - x.rank) + x.shape))
 
     def infer(self, x: Spec, *others: Spec) -> Spec:
@@ -129,7 +134,10 @@ class Expand(Tiling):
     def repeats(self, x: Spec, *others: Spec) -> list[int]:
         wanted = integers_of(others[0])
         rank = max(x.rank, len(wanted))
-        pairs = list(zip([1] * (rank - x.rank) + list(x.shape), [1] * (rank - len(wanted)) + wanted))
-        fits = all(goal >= -1 and (size in (1, goal) or goal <= 1) for size, goal in pairs)
-        require(fits, f"{x} cannot be broadcast against {wanted}")
-        return [abs(goal) if size == 1 else 1 for size, goal in pairs]
+        repeats = []
+        for size, goal in zip(padded(x.shape, rank), padded(wanted, rank)):
+            keeps = same(goal, 1) or goal == -1 or (not same(size, 1) and size == goal)
+            if not keeps and (goal < 0 or (size != 1 and goal > 1)):
+                raise OperatorError(f"{x} cannot be broadcast against {wanted}")
+            repeats.append(goal if not keeps and size == 1 else 1)
+        return repeats

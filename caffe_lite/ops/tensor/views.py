@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
-from caffe_lite._ext.ops.engines import Constant
+from caffe_lite._ext.ops.engines import Sizes
 from caffe_lite.ops import REQUIRED, Action, Kernel, Operator, OperatorError, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.copies import plain_copy
 from caffe_lite.ops.dtypes import INT64
+from caffe_lite.ops.sizes import same
 from caffe_lite.ops.tensor.reading import integers_of
 
 
@@ -145,16 +144,18 @@ class Reshape(View):
     inputs = "data new_shape?"
     outputs = "reshaped old_shape?"
     shape: tuple[int, ...] | None = arg(None, "The new shape, unless an input gives it.")
+    zeros: str = arg("", "`keep` or `zero`: what a 0 means whether or not the input is empty, as in ONNX.")
 
     def check_arguments(self) -> None:
+        require(self.zeros in ("", "keep", "zero"), f"zeros must be keep or zero, not {self.zeros!r}")
         require(
             (self.shape is None) == (self.input_count == 2), "it needs either the argument `shape` or a second input"
         )
 
     def infer(self, x: Spec, new_shape: Spec | None = None) -> tuple[Spec, Spec]:
         if new_shape is None:
-            return _reshaped(x, list(self.shape or ())), Spec([x.rank], INT64)
-        return _reshaped(x, integers_of(new_shape)), Spec([x.rank], new_shape.dtype)
+            return _reshaped(x, list(self.shape or ()), self.zeros), Spec([x.rank], INT64)
+        return _reshaped(x, integers_of(new_shape), self.zeros), Spec([x.rank], new_shape.dtype)
 
     def cpu(self, x: Spec, *new_shape: Spec) -> Kernel:
         if self.output_count == 1:
@@ -162,15 +163,19 @@ class Reshape(View):
         y, old_shape = self.infer(x, *new_shape)
         pipeline = Pipeline([x, *new_shape], [y, old_shape])
         pipeline.add(plain_copy(x.size), [x], [y])
-        pipeline.add(Constant(np.array(x.shape).astype(old_shape.dtype)), [], [old_shape])
+        pipeline.add(Sizes(x.shape), [], [old_shape])
         return pipeline.kernel()
 
 
-def _reshaped(x: Spec, wanted: list[int]) -> Spec:
-    if wanted.count(-1) > 1 or min(wanted, default=0) < -1:
+def _reshaped(x: Spec, wanted: list[int], zeros: str) -> Spec:
+    if wanted.count(-1) > 1 or any(size < -1 for size in wanted):
         raise OperatorError(f"the shape {wanted} may have one -1, and no other negative size")
-    shape = [x.shape[axis] if size == 0 and x.size and axis < x.rank else size for axis, size in enumerate(wanted)]
+    shape = list(wanted)
+    for axis, (size, own) in enumerate(zip(wanted, () if zeros == "zero" else x.shape)):
+        if not same(size, own) and size == 0 and (zeros == "keep" or x.size):
+            shape[axis] = own
     if -1 in shape:
-        shape[shape.index(-1)] = x.size // max(-math.prod(shape), 1)
+        others = -math.prod(shape)
+        shape[shape.index(-1)] = x.size // others if others else x.size
     require(math.prod(shape) == x.size, f"{x} cannot take the shape {wanted}")
     return Spec(shape, x.dtype)

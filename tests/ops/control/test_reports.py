@@ -18,6 +18,7 @@ CASES = [
     Refusal("Print", [floats(2)], "every_n must be at least 1", outputs=0, every_n=0),
     Refusal("Assert", [i32([1, 0])], "item 1 of 'in0' .* is zero: no rows", outputs=0, error_msg="no rows"),
     Refusal("Assert", [floats(2)], "must be bool or", outputs=0),
+    Refusal("Fail", [], "Fail .* no such branch", message="no such branch"),
     Refusal("Summarize", [floats(0)], "has no items"),
 ]
 

@@ -3,6 +3,7 @@
 
 #include "panel.h"
 #include "simd/activation.h"
+#include "single_row.h"
 #include "sparse.h"
 #include "weights.h"
 
@@ -17,11 +18,15 @@ static int64_t staged_floats(const cl_layer *layer) {
     return cl_round_up(layer->staged_rows * staged_width(layer) * layer->inputs, CL_LINE);
 }
 
+/* For the terms of a single row, and after them a widened panel; or for the nonzero items of a block. */
+static int64_t terms_floats(const cl_layer *layer) { return cl_round_up(2 * (depth_of(layer) + ROW_SLACK), CL_LINE); }
 static int64_t lists_floats(const cl_layer *layer) {
+    if (layer->narrow) return terms_floats(layer) + depth_of(layer) * WIDEST_PANEL * VL;
 #ifdef V_COMPRESSES
-    if (layer->skips_zeros) return sparse_scratch_floats(layer->block, depth_of(layer), layer->inputs / layer->groups);
+    if (layer->skips_zeros)
+        return terms_floats(layer) + sparse_scratch_floats(layer->block, depth_of(layer), layer->inputs / layer->groups);
 #endif
-    return (void)layer, 0;
+    return terms_floats(layer);
 }
 
 static cl_layout layout(const cl_layer *layer) {
@@ -137,7 +142,8 @@ static int64_t find_windows(const cl_layer *layer, const cl_work *work, int64_t 
 static void aim(cl_product *product, const cl_layer *layer, const cl_work *work, int64_t pixel, int64_t group,
                 int64_t first) {
     int64_t columns = layer->outputs / layer->groups, channel = group * columns + first, width = layer->x.steps;
-    product->weights = layer->weights + (group * cl_round_up(columns, VL) + first) * product->depth;
+    int64_t skipped = (group * cl_round_up(columns, VL) + first) * product->depth; /* a multiple of VL */
+    product->weights = layer->weights + (layer->narrow ? skipped / 2 : skipped);
     product->offsets = layer->offsets + (layer->in_order ? 0 : group * product->depth);
     product->shift = layer->in_order ? group * product->depth : 0;
     product->channel = channel;
@@ -145,28 +151,50 @@ static void aim(cl_product *product, const cl_layer *layer, const cl_work *work,
     if (work->residual.data) product->residual = work->residual.data + pixel * work->residual.pitch + channel;
 }
 
+/* The end of the run of panels from `part` on that have PANEL_VECTORS whole vectors. */
+static int64_t end_of_whole(const cl_layer *layer, const cl_work *work, int64_t part) {
+    while (part < work->end_part && panel_at(layer->outputs, part).columns == PANEL_VECTORS * VL) part++;
+    return part;
+}
+
+static const float *widened(const float *weights, int64_t floats, float *to) {
+    for (int64_t at = 0; at < floats; at += VL) v_store(to + at, v_load_bfloat((const uint16_t *)weights + at));
+    return to;
+}
+
 static void multiply_block(const cl_layer *layer, const cl_work *work, cl_product *product, int64_t pixel,
                            int64_t count) {
     int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns), part = work->first_part;
     int cached = pixel > 0 && layer->outputs * product->depth <= 16384; /* few weights, that an earlier block read */
+    int single = count == 1 && layer->groups == 1;
+    float *lists = work->scratch + pointer_floats(layer) + staged_floats(layer);
+    cl_row_terms terms = {0};
+    aim(product, layer, work, pixel, 0, 0);
+    if (single) terms = list_row(product, layer->skips_zeros, lists);
 #ifdef V_COMPRESSES
-    if (layer->skips_zeros) {
-        int64_t end = part;
-        while (end < work->end_part && panel_at(columns, end).columns == PANEL_VECTORS * VL) end++;
+    if (layer->skips_zeros && !layer->narrow && !single) {
+        int64_t end = end_of_whole(layer, work, part);
         aim(product, layer, work, pixel, 0, panel_at(columns, part).first);
         if (worth_skipping(product, count, layer->inputs, end - part)) {
-            float *lists = work->scratch + pointer_floats(layer) + staged_floats(layer);
             multiply_sparse(product, count, layer->inputs, end - part, lists);
             part = end;
         }
     }
 #endif
-    for (; part < work->end_part; part++) {
+    while (part < work->end_part) {
         cl_panel panel = panel_at(columns, part % panels);
+        int64_t end = single ? end_of_whole(layer, work, part) : part, floats = panel.width * product->depth;
         aim(product, layer, work, pixel, part / panels, panel.first);
+        if (end > part) {
+            multiply_row(product, &terms, product->weights, layer->narrow, end - part);
+            part = end;
+            continue;
+        }
+        int64_t stored = layer->narrow ? floats / 2 : floats;
         product->columns = panel.columns;
-        int64_t floats = panel.width * product->depth;
-        fetch_during(product, count, product->weights + floats, cached || part + 1 == work->end_part ? 0 : floats);
+        part++;
+        fetch_during(product, count, product->weights + stored, cached || part == work->end_part ? 0 : stored);
+        if (layer->narrow) product->weights = widened(product->weights, floats, lists + terms_floats(layer));
         multiply_panel(product, count);
     }
 }

@@ -55,7 +55,6 @@ CL_INLINE void dot_columns(const cl_matrices *shape, operands o, int64_t first, 
         for (; n < present; n++) dot_tile(shape, o.a, b + n * shape->depth, sums + n, rows, 1);
         for (int m = 0; m < rows; m++) {
             vf result = v_add(v_load(sums + m * VL), v_bias(shape->bias, column));
-            v_activate(&result, 1, 1, &shape->activation, column);
             v_store_some(o.c + m * shape->columns + column, result, present);
         }
     }
@@ -84,36 +83,13 @@ static void add_rows(const cl_matrices *shape, operands o, int64_t first, int64_
             vf items[STREAMS];
             int count = 0;
             for (; k < shape->depth && count < STREAMS; k++)
-                if (o.a[k] != 0 || !shape->skips_zeros)
-                    from[count] = o.b + k * shape->columns + first, items[count++] = v_set(o.a[k]);
+                from[count] = o.b + k * shape->columns + first, items[count++] = v_set(o.a[k]);
             for (; count < STREAMS; count++) from[count] = sums + STREAM_COLUMNS, items[count] = v_zero();
             for (int64_t column = 0; column < whole; column += VL) add_streams(from, items, sums, column, VL);
             if (whole < width) add_streams(from, items, sums, whole, width - whole);
         }
-        for (int64_t column = 0; column < width; column += VL) {
-            vf result = v_load(sums + column);
-            v_activate(&result, 1, 1, &shape->activation, first + column);
-            v_store_some(o.c + first + column, result, width - column);
-        }
+        memcpy(o.c + first, sums, (size_t)width * sizeof(float));
     }
-}
-
-static void pack_panel(const cl_matrices *shape, const float *b, cl_panel panel, int64_t from, int64_t depth,
-                       float *to) {
-    if (!shape->transposed_b) {
-        for (int64_t k = 0; k < depth; k++)
-            for (int v = 0; v < panel.width; v += VL)
-                v_store(to + k * panel.width + v,
-                        v_load_some(b + (from + k) * shape->columns + panel.first + v, panel.columns - v));
-        return;
-    }
-    for (int v = 0; v < panel.width; v += VL)
-        for (int64_t k = 0; k < depth; k += VL) {
-            const float *source = b + (panel.first + v) * shape->depth + from + k;
-            vf block[VL];
-            v_load_transposed(block, source, shape->depth, panel.columns - v, depth - k);
-            CL_UNROLL for (int i = 0; i < VL; i++) v_store(to + (k + i) * panel.width + v, block[i]);
-        }
 }
 
 typedef struct {
@@ -139,19 +115,19 @@ static void find_rows(const cl_matrices *shape, const float *a, int64_t top, int
 static void multiply_panels(const cl_matrices *shape, operands o, int64_t top, int64_t bottom, int64_t first_panel,
                             int64_t end_panel, working_memory *memory) {
     cl_product product = {.rows = memory->rows, .offsets = memory->offsets, .in_order = !shape->transposed_a,
-                          .weights = memory->panel,
+                          .weights = memory->panel, .activation = &no_activation,
                           .output_pitch = shape->columns, .residual_pitch = shape->columns};
     for (int64_t rows; top < bottom; top += rows) {
         rows = cl_ceil_div(bottom - top, cl_ceil_div(bottom - top, BLOCK_ROWS));
         for (int64_t from = 0; from == 0 || from < shape->depth; from += BLOCK_DEPTH) {
             product.depth = cl_min(BLOCK_DEPTH, shape->depth - from);
             product.bias = from ? NULL : shape->bias;
-            product.activation = from + BLOCK_DEPTH < shape->depth ? &no_activation : &shape->activation;
             find_rows(shape, o.a, top, rows, from, product.depth, memory);
             for (int64_t index = first_panel; index < end_panel; index++) {
                 if (cl_interrupted(rows * product.depth / 2)) return;
                 cl_panel panel = panel_at(shape->columns, index);
-                pack_panel(shape, o.b, panel, from, product.depth, memory->panel);
+                if (shape->transposed_b) pack_matrix(o.b + from, shape->depth, 1, panel, product.depth, memory->panel);
+                else pack_matrix(o.b + from * shape->columns, shape->columns, 0, panel, product.depth, memory->panel);
                 product.columns = panel.columns;
                 product.channel = panel.first;
                 product.output = o.c + top * shape->columns + panel.first;

@@ -45,10 +45,11 @@ CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors
         CL_UNROLL for (int m = 0; m < height; m++) sums[m][v] = bias;
     }
     const float *weights = p->weights;
-    const int32_t *offset = p->offsets, *end = offset + p->depth;
+    const int32_t *offset = p->offsets;
     /* The leaner loops leave more of the core to a thread that shares it. */
     if (p->ahead < p->ahead_end) {
         uintptr_t ahead = p->ahead, ahead_step = p->ahead_step;
+        const int32_t *end = offset + p->depth;
         for (; offset != end; offset++, weights += vectors * VL, ahead += ahead_step) {
             cl_prefetch_l2((const void *)ahead);
             multiply_step(sums, rows, *offset, weights, height, vectors);
@@ -59,6 +60,7 @@ CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors
         CL_UNROLL_4 for (int64_t k = 0; k < depth; k++, weights += vectors * VL)
             multiply_step(sums, rows, k, weights, height, vectors);
     } else {
+        const int32_t *end = offset + p->depth;
         CL_UNROLL_4 for (; offset != end; offset++, weights += vectors * VL)
             multiply_step(sums, rows, *offset, weights, height, vectors);
     }
@@ -87,4 +89,19 @@ void multiply_panel(cl_product *product, int64_t rows) {
     uint32_t height = (uint32_t)rows / count, taller = (uint32_t)rows % count, split = taller * (height + 1);
     if (taller) by_height[height](product, 0, split);
     by_height[height - 1](product, split, rows);
+}
+
+void pack_matrix(const float *matrix, int64_t pitch, int transposed, cl_panel panel, int64_t depth, float *to) {
+    if (!transposed) {
+        for (int64_t k = 0; k < depth; k++)
+            for (int v = 0; v < panel.width; v += VL)
+                v_store(to + k * panel.width + v, v_load_some(matrix + k * pitch + panel.first + v, panel.columns - v));
+        return;
+    }
+    for (int v = 0; v < panel.width; v += VL)
+        for (int64_t k = 0; k < depth; k += VL) {
+            vf block[VL];
+            v_load_transposed(block, matrix + (panel.first + v) * pitch + k, pitch, panel.columns - v, depth - k);
+            CL_UNROLL for (int i = 0; i < VL; i++) v_store(to + (k + i) * panel.width + v, block[i]);
+        }
 }

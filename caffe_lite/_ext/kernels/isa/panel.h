@@ -49,8 +49,8 @@ static const cl_activation no_activation = {CL_IDENTITY, 0, 0, NULL};
 /* output = activation(rows x weights + bias + residual), for one panel. */
 typedef struct {
     const float *const *rows;
-    const int32_t *offsets;
-    int in_order; /* the offsets are 0, 1, 2 and so on */
+    const int32_t *offsets; /* may be NULL if they are in order and nothing is fetched ahead */
+    int in_order;           /* the offsets are 0, 1, 2 and so on */
     int64_t shift, depth;
     const float *weights;
     int columns;
@@ -65,6 +65,11 @@ typedef struct {
 
 #define multiply_panel CL_ISA_NAME(cl_multiply_panel)
 void multiply_panel(cl_product *product, int64_t rows);
+
+/* Packs one panel of a matrix [depth][columns], or of a transposed one, whose rows are `pitch` floats apart. From a
+ * transposed one it writes the depth rounded up to whole vectors. */
+#define pack_matrix CL_ISA_NAME(cl_pack_matrix)
+void pack_matrix(const float *matrix, int64_t pitch, int transposed, cl_panel panel, int64_t depth, float *to);
 
 /* The rows to take next so that the blocks come out about equal, in whole tiles, and none larger than `most`. */
 CL_INLINE int64_t next_block(int64_t left, int64_t most) {

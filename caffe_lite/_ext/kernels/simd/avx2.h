@@ -26,6 +26,9 @@ CL_INLINE vf v_load_u8(const uint8_t *from) {
     return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from)));
 }
 CL_INLINE vf v_load_half(const uint16_t *from) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)); }
+CL_INLINE vf v_load_bfloat(const uint16_t *from) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from)), 16));
+}
 CL_INLINE void v_store_half(uint16_t *to, vf x) { _mm_storeu_si128((__m128i *)to, _mm256_cvtps_ph(x, 0)); }
 CL_INLINE void v_store_u8(uint8_t *to, vf x) {
     __m256i whole = _mm256_cvtps_epi32(x);

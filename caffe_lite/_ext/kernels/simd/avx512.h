@@ -16,6 +16,10 @@ CL_INLINE vf v_load_u8(const uint8_t *from) {
     return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from)));
 }
 CL_INLINE vf v_load_half(const uint16_t *from) { return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from)); }
+CL_INLINE vf v_load_bfloat(const uint16_t *from) {
+    __m512i words = _mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)from));
+    return _mm512_castsi512_ps(_mm512_slli_epi32(words, 16));
+}
 CL_INLINE void v_store_half(uint16_t *to, vf x) { _mm256_storeu_si256((__m256i *)to, _mm512_cvtps_ph(x, 0)); }
 CL_INLINE void v_store_u8(uint8_t *to, vf x) {
     _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(x)));

@@ -28,6 +28,7 @@ CL_INLINE vf v_load_u8(const uint8_t *from) {
     return vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vreinterpret_u8_u32(vdup_n_u32(four))))));
 }
 CL_INLINE vf v_load_half(const uint16_t *from) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from))); }
+CL_INLINE vf v_load_bfloat(const uint16_t *from) { return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(from), 16)); }
 CL_INLINE void v_store_half(uint16_t *to, vf x) { vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(x))); }
 CL_INLINE void v_store_u8(uint8_t *to, vf x) {
     uint16x4_t shorts = vmovn_u32(vcvtnq_u32_f32(x));

@@ -45,6 +45,7 @@ static inline void v_store_u8(uint8_t *to, vf x) {
     for (int i = 0; i < VL; i++) to[i] = (uint8_t)cl_float_bits(LANE(x) + 8388608.0f);
 }
 static inline vf v_load_half(const uint16_t *from) { EACH(cl_half_to_float(from[i])); }
+static inline vf v_load_bfloat(const uint16_t *from) { EACH(cl_bits_float((uint32_t)from[i] << 16)); }
 static inline void v_store_half(uint16_t *to, vf x) {
     for (int i = 0; i < VL; i++) to[i] = cl_float_to_half(LANE(x));
 }

@@ -2,7 +2,7 @@
  * being compiled. Every simd/<isa>.h gives the same names:
  *
  *   v_load_n, v_store_n    touch only the first n lanes, 0 < n <= VL; the other lanes load as zero
- *   v_load_u8, v_load_half, v_store_half    convert VL items
+ *   v_load_u8, v_load_half, v_load_bfloat, v_store_half    convert VL items
  *   v_load_u4, v_load_u2   convert VL items of four or two bits, lowest bits first; v_set_half converts one float16
  *   v_store_u8             rounds VL items in [0, 255] to the nearest, ties to even
  *   v_fma(a, b, c)         a * b + c; v_fnma is c - a * b

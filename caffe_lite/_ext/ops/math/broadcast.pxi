@@ -145,50 +145,63 @@ cdef class Binary(Kernel):
 
 
 cdef class Broadcast(Binary):
-    """Broadcast(name, loops, constant=None): a function of two inputs; ops/broadcast.py builds it.
+    """Broadcast(name, a, b, constant=None): a function of two inputs, whose shapes have one rank and fit each other.
 
-    A loop is (size, A's stride, B's stride), innermost first, and there are at least two. `constant`, an array of one
-    item of A's dtype, stands in for B.
+    `constant`, an array of one item of A's dtype, stands in for B.
     """
 
-    cdef int64_t sizes[MAX_RANK]
-    cdef int64_t a_strides[MAX_RANK]
-    cdef int64_t b_strides[MAX_RANK]
-    cdef int loops
+    cdef int64_t a_shape[MAX_RANK]
+    cdef int64_t b_shape[MAX_RANK]
+    cdef Loop loops[MAX_RANK]  # innermost first, and at least two
+    cdef int rank, loop_count
     cdef int64_t constant  # only its bytes count
     cdef bint has_constant
 
-    def __init__(self, str name, loops, constant=None):
+    def __init__(self, str name, a, b, constant=None):
         super().__init__(name)
-        if len(loops) > MAX_RANK:
+        if len(a) > MAX_RANK:
             raise ValueError("too many dimensions to broadcast")
-        self.loops, self.has_constant = len(loops), constant is not None
-        for at, (size, a_stride, b_stride) in enumerate(loops):
-            self.sizes[at], self.a_strides[at], self.b_strides[at] = size, a_stride, b_stride
+        self.rank, self.has_constant = len(a), constant is not None
+        for axis in range(self.rank):
+            self.link(&self.a_shape[axis], a[axis])
+            self.link(&self.b_shape[axis], b[axis])
         if self.has_constant:
             item = constant.tobytes()
             memcpy(&self.constant, <const char*>item, min(len(item), 8))
+        self.reshape()
+
+    cdef void reshape(self) noexcept nogil:
+        cdef int64_t m, n, a_size = 1, b_size = 1
+        cdef int at
+        for at in range(self.rank):
+            m, n = self.a_shape[self.rank - 1 - at], self.b_shape[self.rank - 1 - at]
+            self.loops[at] = Loop(n if m == 1 else m, a_size * (m != 1), b_size * (n != 1))
+            a_size, b_size = a_size * m, b_size * n
+        self.loop_count = merge_loops(self.loops, self.rank)
+        for at in range(self.loop_count, 2):
+            self.loops[at] = Loop(1, 1, not self.has_constant)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         """Goes through its share of the output by runs of whole rows, or parts of a row at the share's ends."""
-        cdef int64_t at = begin * BLOCK, stop = min(end * BLOCK, call.outputs[0].size), width = self.sizes[0]
+        cdef const Loop* loops = self.loops
+        cdef int64_t at = begin * BLOCK, stop = min(end * BLOCK, call.outputs[0].size), width = loops[0].size
         cdef int64_t rest, index, a, b, column, row
         cdef cl_operands operands
         cdef int loop
-        operands.a_step, operands.b_step = self.a_strides[0], self.b_strides[0]
-        operands.a_stride, operands.b_stride = self.a_strides[1], self.b_strides[1]
+        operands.a_step, operands.b_step = loops[0].a, loops[0].b
+        operands.a_stride, operands.b_stride = loops[1].a, loops[1].b
         while at < stop:
             rest, column = at // width, at % width
-            rest, row = rest // self.sizes[1], rest % self.sizes[1]
+            rest, row = rest // loops[1].size, rest % loops[1].size
             a = column * operands.a_step + row * operands.a_stride
             b = column * operands.b_step + row * operands.b_stride
-            for loop in range(2, self.loops):
-                rest, index = rest // self.sizes[loop], rest % self.sizes[loop]
-                a, b = a + index * self.a_strides[loop], b + index * self.b_strides[loop]
+            for loop in range(2, self.loop_count):
+                rest, index = rest // loops[loop].size, rest % loops[loop].size
+                a, b = a + index * loops[loop].a, b + index * loops[loop].b
             operands.a, operands.y = item_at(&call.inputs[0], a), item_at(&call.outputs[0], at)
             operands.b = <char*>&self.constant if self.has_constant else item_at(&call.inputs[1], b)
             operands.columns = min(width - column, stop - at)
-            operands.rows = min(self.sizes[1] - row, (stop - at) // width) if operands.columns == width else 1
+            operands.rows = min(loops[1].size - row, (stop - at) // width) if operands.columns == width else 1
             if self.apply(call, &operands):
                 return FAILED
             at += operands.rows * operands.columns

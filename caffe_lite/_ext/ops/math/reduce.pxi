@@ -99,7 +99,9 @@ cdef void store_totals(const Total* totals, int64_t width, double divisor, Array
 
 
 cdef class Reduce(Kernel):
-    """Reduce(term, outer, count, inner, divisor=1): ops/reduction.py builds it, for sizes that are all positive.
+    """Reduce(term, outer, count, inner, items=1, scale=1): ops/reduction.py builds it, for positive sizes.
+
+    Each total is divided by `items` and multiplied by `scale`.
 
     A tile is a run of outputs. Where there are few tiles, `count` is cut into chunks, so that threads can share the
     work; the cuts depend on the shape alone.
@@ -108,18 +110,27 @@ cdef class Reduce(Kernel):
     cdef const cl_term* term
     cdef int function
     cdef bint square, norm
-    cdef double divisor
-    cdef int64_t outer, count, inner
+    cdef double scale, divisor
+    cdef int64_t outer, count, inner, items
     cdef int64_t line, width, across, tiles  # `across` tiles of up to `width` outputs cover each `line` of outputs
     cdef int64_t chunk, chunks
 
-    def __init__(self, str term, int64_t outer, int64_t count, int64_t inner, double divisor=1):
+    def __init__(self, str term, outer, count, inner, items=1, double scale=1):
         self.norm, self.square = term == "norm", term == "square"
         self.term = reductions.find(("square" if self.norm else term).encode())
         if self.term == NULL:
             raise KeyError(term)
         self.function = MAX if term == "max" else MIN if term == "min" else ADD
-        self.outer, self.count, self.inner, self.divisor = outer, count, inner, divisor
+        self.scale = scale
+        self.link(&self.outer, outer)
+        self.link(&self.count, count)
+        self.link(&self.inner, inner)
+        self.link(&self.items, items)
+        self.reshape()
+
+    cdef void reshape(self) noexcept nogil:
+        cdef int64_t outer = self.outer, count = self.count, inner = self.inner
+        self.divisor = self.items / self.scale
         self.line = outer if inner == 1 else inner
         cdef int64_t widest = min(ceil_div(TILE_ITEMS, count), CL_MAX_TOTALS) if inner == 1 else CL_MAX_TOTALS
         self.width = min(self.line, widest)

@@ -9,8 +9,9 @@ cdef class ChannelMap(Kernel):
 
     cdef int64_t channels, inner
 
-    def __init__(self, int64_t channels, int64_t inner):
-        self.channels, self.inner = channels, inner
+    def __init__(self, channels, inner):
+        self.link(&self.channels, channels)
+        self.link(&self.inner, inner)
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef const float* bias = source(call, 2) if call.input_count > 2 else NULL

@@ -6,8 +6,9 @@ cdef class RowKernel(Kernel):
 
     cdef int64_t rows, width
 
-    def __init__(self, int64_t rows, int64_t width):
-        self.rows, self.width = rows, width
+    def __init__(self, rows, width):
+        self.link(&self.rows, rows)
+        self.link(&self.width, width)
 
     cdef int run(self, Call* call) noexcept nogil:
         return self.split(call, NULL, self.rows if self.width or call.output_count > 1 else 0, 10 + self.width // 2)
@@ -40,7 +41,7 @@ cdef class RowNorm(RowKernel):
     cdef double epsilon
     cdef bint centered, affine
 
-    def __init__(self, int64_t rows, int64_t width, double epsilon, bint centered, bint affine):
+    def __init__(self, rows, width, double epsilon, bint centered, bint affine):
         super().__init__(rows, width)
         self.epsilon, self.centered, self.affine = epsilon, centered, affine
 

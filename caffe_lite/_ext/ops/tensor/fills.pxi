@@ -1,35 +1,38 @@
 # Ramps and random fills.
 
 
-cdef inline void ramp(number* y, const uint8_t* terms, int64_t begin, int64_t end) noexcept nogil:
-    cdef number start = (<const number*>terms)[0], step = (<const number*>terms)[1]
+cdef inline void ramp(number* y, number start, number step, int64_t begin, int64_t end) noexcept nogil:
     cdef int64_t at
     for at in range(begin, end):
         y[at] = start + <number>at * step
 
 
 cdef class Ramp(Kernel):
-    """Ramp(terms): output[i] = start + i * step, where `terms` is an array of those two in the output's dtype."""
+    """Ramp(start, step): output[i] = start + i * step. They are floats for an output of floats, and else sizes."""
 
-    cdef const uint8_t[::1] terms
+    cdef int64_t start, step
+    cdef double real_start, real_step
 
-    def __init__(self, terms):
-        self.terms = terms.view("uint8")
+    def __init__(self, start, step):
+        if isinstance(start, float):
+            self.real_start, self.real_step = start, step
+        else:
+            self.link(&self.start, start)
+            self.link(&self.step, step)
 
     cdef int run(self, Call* call) noexcept nogil:
         return self.split(call, NULL, call.outputs[0].size, 1)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef const Array* y = &call.outputs[0]
-        cdef const uint8_t* terms = &self.terms[0]
         if y.dtype == FLOAT32:
-            ramp(<float*>y.data, terms, begin, end)
+            ramp(<float*>y.data, <float>self.real_start, <float>self.real_step, begin, end)
         elif y.dtype == FLOAT64:
-            ramp(<double*>y.data, terms, begin, end)
+            ramp(<double*>y.data, self.real_start, self.real_step, begin, end)
         elif y.dtype == INT32:
-            ramp(<int32_t*>y.data, terms, begin, end)
+            ramp(<int32_t*>y.data, <int32_t>self.start, <int32_t>self.step, begin, end)
         else:
-            ramp(<int64_t*>y.data, terms, begin, end)
+            ramp(<int64_t*>y.data, self.start, self.step, begin, end)
         return OK
 
 

@@ -10,17 +10,25 @@ cdef class Interleave(Kernel):
     Joining, the pieces are the inputs, and a second output takes `sizes`. Splitting, the pieces are the outputs.
     """
 
-    cdef const int32_t[::1] sizes
+    cdef int64_t* sizes
     cdef int64_t rows
     cdef bint splitting
 
-    def __init__(self, int64_t rows, sizes, bint splitting):
-        self.rows, self.sizes, self.splitting = rows, sizes, splitting
+    def __cinit__(self, rows, sizes, bint splitting):
+        self.sizes, self.splitting = <int64_t*>zeroed(len(sizes), sizeof(int64_t)), splitting
+        self.link(&self.rows, rows)
+        for at, size in enumerate(sizes):
+            self.link(&self.sizes[at], size)
+
+    def __dealloc__(self):
+        PyMem_Free(self.sizes)
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef const Array* whole = call.inputs if self.splitting else call.outputs
+        cdef int at
         if not self.splitting and call.output_count > 1:
-            memcpy(call.outputs[1].data, &self.sizes[0], call.input_count * sizeof(int32_t))
+            for at in range(call.input_count):
+                (<int32_t*>call.outputs[1].data)[at] = <int32_t>self.sizes[at]
         return self.split(call, NULL, (whole.size * whole.itemsize + BAND - 1) // BAND, BAND // 8)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:

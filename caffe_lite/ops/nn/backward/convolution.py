@@ -22,6 +22,7 @@ from caffe_lite.ops.nn.backward.base import expect_like
 from caffe_lite.ops.nn.conv_transpose import Transposed
 from caffe_lite.ops.nn.convolution import Convolving, FilterOperator, convolution, pad, unfold_depth
 from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.sizes import ceil_div
 
 FEW_CHANNELS = 4  # would leave most of a vector of outputs empty
 PATCH_FLOATS = 1 << 17  # that are multiplied out at a time, to stay in cache
@@ -43,7 +44,7 @@ def phases_of(axis: Axis) -> list[Phase]:
     found, dilation = [], axis.dilation // math.gcd(axis.dilation, axis.stride)
     for first, taps in sorted(by_first.items()):
         before = (taps[0] * axis.dilation - axis.before - first) // axis.stride
-        steps = math.ceil((axis.size - first) / axis.stride)
+        steps = ceil_div(axis.size - first, axis.stride)
         if steps > 0:
             found.append(Phase(first, taps, Axis(axis.steps, steps, len(taps), 1, dilation, before)))
     return found
@@ -140,9 +141,8 @@ class ConvGradient(FilterGradient, Convolving):
         patches, images = Spec([most, taps, pixels]), Spec([most, *dx.shape[1:]])
         for first in range(0, plan.batch, most):
             chunk = range(first, min(first + most, plan.batch))
-            product = native.MatMul(
-                taps, pixels, plan.outputs, [(0, at * dy.strides[0]) for at in chunk], transposed_a=True
-            )
+            stack, start = [(len(chunk), 0, dy.strides[0])], first * dy.strides[0]
+            product = native.MatMul(taps, pixels, plan.outputs, stack, start=start, transposed_a=True)
             pipeline.add(product, [w, dy], [patches])
             pipeline.add(nn.Patches(len(chunk) * plan.inputs, 1, False, plan.axes, True), [patches], [images])
             pipeline.add(StridedCopy([len(chunk) * dx.strides[0]], [1], [1], 0, first * dx.strides[0]), [images], [dx])
@@ -153,7 +153,7 @@ class ConvGradient(FilterGradient, Convolving):
         by_axis = [phases_of(axis) for axis in plan.axes]
         if any(len(phases) < min(axis.stride, axis.size) for phases, axis in zip(by_axis, plan.axes)):
             pipeline.add(Constant(np.float32(0)), [], [dx])
-        shared = Spec([plan.batch, *(math.ceil(axis.size / axis.stride) for axis in plan.axes), plan.inputs])
+        shared = Spec([plan.batch, *(ceil_div(axis.size, axis.stride) for axis in plan.axes), plan.inputs])
         for phases in itertools.product(*by_axis):
             paths = tuple(phase.path for phase in phases)
             layer = convolution(plan.batch, plan.outputs, plan.inputs, paths, self.group, self._turned(w, phases))

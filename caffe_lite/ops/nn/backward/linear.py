@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from caffe_lite._ext.ops import layers as native
@@ -23,19 +25,22 @@ from caffe_lite.ops.nn.linear import (
     swapped_if,
 )
 from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.sizes import is_fixed
 
-LAYER_DEPTHS = range(32, 4097)  # fewer products don't pay for a transpose, and more need MatMul's blocks
+# For a layer: fewer products don't pay for a transpose, and more need MatMul's blocks.
+LEAST_DEPTH, MOST_DEPTH = 32, 4096
 
 
 def _add_outer_products(pipeline: Pipeline, left: Spec, right: Spec, result: Spec) -> None:
     """`left` transposed, times `right`. As a layer it skips the zeros in `left`, and packs `right` only once."""
     (depth, rows), columns = left.shape, right.shape[1]
-    if depth not in LAYER_DEPTHS or not result.size:
-        pipeline.add(native.MatMul(rows, columns, depth, [(0, 0)], transposed_a=True), [left, right], [result])
+    if not LEAST_DEPTH <= depth <= MOST_DEPTH or not result.size:
+        pipeline.add(native.MatMul(rows, columns, depth, transposed_a=True), [left, right], [result])
         return
     turned = copies.transposed(left, (1, 0))
     pipeline.add(copies.transpose(left, (1, 0)), [left], [turned])
-    layer = matrix_layer(rows, columns, depth, live_matrix(right, columns, depth, transposed=True))
+    filters = live_matrix(right, columns, depth if is_fixed(depth) else MOST_DEPTH, transposed=True)
+    layer = matrix_layer(rows, columns, depth, replace(filters, kept=False))
     pipeline.add(chain([layer]), [turned, right], [result])
 
 
@@ -65,7 +70,7 @@ class FCGradient(Dense):
 
     def _to_input(self, w: Spec, rows: int, columns: int, depth: int) -> Kernel:
         if reads_in_place(rows, depth, columns, not self.transposed):
-            return native.MatMul(rows, depth, columns, [(0, 0)], transposed_b=self.transposed)
+            return native.MatMul(rows, depth, columns, transposed_b=self.transposed)
         return chain([matrix_layer(rows, depth, columns, live_matrix(w, depth, columns, not self.transposed))])
 
     def flops(self, x: Spec, w: Spec, dy: Spec) -> int:

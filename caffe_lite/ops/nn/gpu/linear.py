@@ -46,7 +46,8 @@ def _product(
 
 @on_gpu("FC", "FCTransposed")
 def dense(op: FC, plan: Plan, x: Spec, w: Spec, b: Spec) -> None:
-    _product(plan, x, w, plan.outputs[0], op.sizes(x, w), trans_b=not op.transposed, bias=b, activation=op.activation)
+    activation = getattr(op, "activation", None)  # a Predictor may have fused one
+    _product(plan, x, w, plan.outputs[0], op.sizes(x, w), trans_b=not op.transposed, bias=b, activation=activation)
 
 
 @on_gpu("FCGradient", "FCTransposedGradient")

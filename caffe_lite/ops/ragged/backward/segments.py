@@ -29,7 +29,7 @@ class ReductionGradient(Operator):
     def check_arguments(self) -> None:
         self.names = self.inputs.split()
         by_position = ["segment_ids", "weights", "indices" if "indices" in self.names else "data"]
-        self.ragged = tuple(at for at, name in enumerate(self.names) if name in by_position)
+        self.per_row = [at for at, name in enumerate(self.names) if name in by_position]
 
     def infer(self, *inputs: Spec) -> list[Spec]:
         given = dict(zip(self.names, inputs))
@@ -46,8 +46,8 @@ class ReductionGradient(Operator):
                 spec.expect(min_rank=1, shape=spec.shape[:1] + gradient.shape[1:])
             elif name != "dreduced":
                 spec.expect(*([FLOAT32] if name == "weights" else INDICES), rank=1)
-        for at in self.ragged:
-            inputs[at].expect(shape=inputs[self.ragged[0]].shape[:1] + inputs[at].shape[1:])
+        for at in self.per_row:
+            inputs[at].expect(shape=inputs[self.per_row[0]].shape[:1] + inputs[at].shape[1:])
         return [Spec([None, *gradient.shape[1:]]), Spec([None])]
 
     def cpu(self, *inputs: Spec) -> Kernel:
@@ -55,7 +55,7 @@ class ReductionGradient(Operator):
 
     def flops(self, *inputs: Spec) -> int:
         gradient = inputs[self.names.index("dreduced")]
-        return inputs[self.ragged[0]].shape[0] * gradient.size_from(1) if self.ragged else gradient.size
+        return inputs[self.per_row[0]].shape[0] * gradient.size_from(1) if self.per_row else gradient.size
 
 
 def _rows_gradient(g: Backward) -> str:

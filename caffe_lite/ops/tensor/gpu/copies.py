@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from caffe_lite.ops import Spec
 from caffe_lite.ops.dtypes import CODES
 from caffe_lite.ops.gpu_arguments import divisor, launch_each
@@ -30,7 +32,8 @@ def reshape(op: Operator, plan: Plan, x: Spec, *new_shape: Spec) -> None:
 
 @on_gpu("Shape", "Size", "IsEmpty", "HasElements")
 def shape_query(op: ShapeQuery, plan: Plan, *inputs: Spec) -> None:
-    plan.host_output(0, op.answer(*inputs))
+    y = plan.outputs[0]
+    plan.host_output(0, np.array(op.answer(*inputs), y.dtype).reshape(y.shape))
 
 
 @on_gpu("Transpose")

@@ -63,7 +63,7 @@ def given(op: Any, plan: Plan, *like: Spec) -> None:
 @on_gpu("Range", "RangeFill")
 def ramp(op: Any, plan: Plan, *inputs: Spec) -> None:
     y = plan.outputs[0]
-    start, _, step = op.terms(*inputs) if op.type == "Range" else np.array([0, 0, 1], y.dtype)
+    start, _, step = np.array(op.terms(*inputs) if op.type == "Range" else [0, 0, 1], y.dtype)
     launch_each(plan, "tensor_fill", f"ramp_{y.dtype.name}", y.size, y, start, step)
 
 

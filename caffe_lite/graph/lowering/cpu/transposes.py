@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from caffe_lite.graph.ir import Graph, Node, OperatorNode, TransposeNode, Value
+from caffe_lite.graph.ir import Graph, Node, OperatorNode, Value
+from caffe_lite.graph.lowering.cpu.nodes import TransposeNode
 from caffe_lite.ops.tensor.strided import Transpose
 
 

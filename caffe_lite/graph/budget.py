@@ -1,4 +1,4 @@
-"""Allowance: how much a model may compute from its weights alone, where a few bytes could ask for any amount."""
+"""FoldingBudget: how much a model may compute from its weights alone, where a few bytes could ask for any amount."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def work_in(cost: Cost) -> int:
 
 
 @dataclass
-class Allowance:
+class FoldingBudget:
     work: int = 10**10
     most_kept: int = 2**30  # bytes of folded constants
     kept: int = 0

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from caffe_lite.graph.ir import Graph, LayerNode, Uses
+from caffe_lite.graph.ir import Graph, Uses
+from caffe_lite.graph.lowering.cpu.nodes import LayerNode
 from caffe_lite.ops import Spec
 from caffe_lite.ops.layers.base import Axis, Pooling
 from caffe_lite.ops.layers.convolution import Convolution
+from caffe_lite.ops.sizes import typical
 
 
 def _keeps_a_constant(pool: Pooling) -> bool:
@@ -27,9 +29,10 @@ def pool_before_convolving(graph: Graph) -> None:
         if not (feeder and isinstance(conv := feeder.layer, Convolution) and len(feeder.inputs) == 1):
             continue
         linear = conv.is_pointwise and conv.y.stride == conv.x.stride == 1 and not conv.activation
-        if linear and _keeps_a_constant(pool) and pool.y.steps * pool.x.steps < pool.y.size * pool.x.size:
+        shrinks = typical(pool.y.steps * pool.x.steps) < typical(pool.y.size * pool.x.size)
+        if linear and shrinks and _keeps_a_constant(pool):
             first = replace(pool, inputs=conv.inputs, outputs=conv.inputs, activation=None)
             y, x = Axis.plain(pool.y.steps), Axis.plain(pool.x.steps)
             feeder.layers, node.layers = [first], [replace(conv, y=y, x=x, activation=pool.activation)]
             feeder.place, node.place = node.place, feeder.place
-            feeder.outputs[0].spec = Spec(first.output_shape)
+            feeder.outputs[0].spec = Spec([*node.outputs[0].spec.shape[:-1], conv.inputs])

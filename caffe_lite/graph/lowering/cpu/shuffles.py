@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite.graph.ir import Graph, LayerNode, Node, OperatorNode, Uses, Value
+from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
+from caffe_lite.graph.lowering.cpu.nodes import LayerNode
 from caffe_lite.ops.dtypes import Array
 from caffe_lite.ops.layers.base import ChannelMap, Layer, Pooling
 from caffe_lite.ops.layers.convolution import Convolution
+from caffe_lite.ops.sizes import is_fixed
 
 
 def _reordered(layer: Layer, order: Array) -> Layer:
@@ -54,7 +56,7 @@ def fold_shuffles(graph: Graph) -> None:
         if not (operator and operator.type == "ChannelShuffle" and operator.channels_last):
             continue
         x, y = node.inputs[0], node.outputs[0]
-        if not y.spec.known or y.spec.rank != 4:
+        if not y.spec.known or y.spec.rank != 4 or not is_fixed(y.spec.shape[3]):
             continue
         sources = np.arange(y.spec.shape[3]).reshape(operator.group, y.spec.shape[3] // operator.group).T.ravel()
         if operator.group not in (1, len(sources)):

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from caffe_lite.graph.ir import Graph, LayerNode, TransposeNode, Uses
+from caffe_lite.graph.ir import Graph, Uses
+from caffe_lite.graph.lowering.cpu.nodes import LayerNode, TransposeNode
 from caffe_lite.ops.layers.base import ChannelMap
 from caffe_lite.ops.layers.convolution import Convolution
 

@@ -6,9 +6,11 @@ import math
 
 from caffe_lite._ext.cpu import get_num_threads
 from caffe_lite._ext.ops.layers import MAX_LINKS
-from caffe_lite.graph.ir import Graph, LayerNode, Node, Uses
+from caffe_lite.graph.ir import Graph, Node, Uses
+from caffe_lite.graph.lowering.cpu.nodes import LayerNode
 from caffe_lite.ops.layers.base import Layer
 from caffe_lite.ops.layers.convolution import Convolution
+from caffe_lite.ops.sizes import typical
 
 # In floats.
 SMALLEST_IMAGE = 48 << 10  # a smaller one stays in cache anyway
@@ -31,11 +33,12 @@ def _weights(layer: Layer) -> int:
 
 
 def _worth_chaining(before: list[Layer], after: Layer) -> bool:
-    if not (_is_light(before[-1]) or _is_light(after)) or after.y.span > TALLEST_WINDOW:
+    """At the typical sizes: chained or not, the results are the same."""
+    if not (_is_light(before[-1]) or _is_light(after)) or typical(after.y.span) > TALLEST_WINDOW:
         return False
-    if after.batch * after.y.steps < FEWEST_ROWS * get_num_threads():
+    if typical(after.batch * after.y.steps) < FEWEST_ROWS * get_num_threads():
         return False
-    small = math.prod(before[-1].output_shape) < SMALLEST_IMAGE
+    small = typical(math.prod(before[-1].output_shape)) < SMALLEST_IMAGE
     return not small and len(before) < MAX_LINKS - 1 and sum(map(_weights, [*before, after])) <= MOST_WEIGHTS
 
 

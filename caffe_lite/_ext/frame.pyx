@@ -1,0 +1,180 @@
+"""Frame: one thread's sizes and memory for a compiled graph. A new size is evaluated and laid out here, in C."""
+
+cimport cython
+from cpython.mem cimport PyMem_Free
+from libc.stdint cimport INT64_MAX, int64_t
+from libc.string cimport memmove
+
+from caffe_lite._ext.array cimport integer_at
+from caffe_lite._ext.blob cimport Blob
+from caffe_lite._ext.kernel cimport zeroed
+from caffe_lite._ext.ops.items cimport set_integer
+from caffe_lite._ext.sizes cimport CHANGED, REFUSED, SizeProgram
+from caffe_lite._ext.storage cimport Storage
+from caffe_lite._ext.tensor cimport Tensor
+from caffe_lite._ext.tensor_impl cimport TensorImpl, TensorState, dtype_code
+
+cdef int64_t ENDLESS = INT64_MAX // 2
+
+
+cdef struct Span:
+    int64_t start, end
+
+cdef struct Input:
+    TensorState* tensor
+    int dtype, rank
+
+
+# The free spans of an endless arena, in order.
+cdef struct Gaps:
+    Span* spans
+    int count
+
+
+cdef inline void remove_gap(Gaps* gaps, int at) noexcept nogil:
+    gaps.count -= 1
+    memmove(gaps.spans + at, gaps.spans + at + 1, (gaps.count - at) * sizeof(Span))
+
+
+cdef Span take(Gaps* gaps, int64_t nbytes) noexcept nogil:
+    """From the lowest gap that fits, which tends to be memory that is still in cache."""
+    cdef int at = 0
+    while at < gaps.count - 1 and gaps.spans[at].end - gaps.spans[at].start < nbytes:
+        at += 1
+    cdef Span taken = Span(gaps.spans[at].start, min(gaps.spans[at].start + nbytes, ENDLESS))
+    gaps.spans[at].start = taken.end
+    if taken.end == gaps.spans[at].end:
+        remove_gap(gaps, at)
+    return taken
+
+
+cdef void give_back(Gaps* gaps, Span span) noexcept nogil:
+    cdef int at = 0
+    while gaps.spans[at].start < span.end:
+        at += 1
+    if gaps.spans[at].start == span.end:
+        gaps.spans[at].start = span.start
+    else:
+        memmove(gaps.spans + at + 1, gaps.spans + at, (gaps.count - at) * sizeof(Span))
+        gaps.spans[at], gaps.count = span, gaps.count + 1
+    if at and gaps.spans[at - 1].end == span.start:
+        gaps.spans[at - 1].end = gaps.spans[at].end
+        remove_gap(gaps, at)
+
+
+@cython.final
+cdef class Frame:
+    """Frame(sizes, inputs, events, placed, size_tensors, alignment)
+
+    `inputs` has (name, blob, dtype, rank) for each. The first results of `sizes` are the buffers' sizes in bytes.
+    `events` takes buffer b with b, and frees it with ~b. `placed` has (tensor, buffer) for each value in the arena.
+    The remaining results are the items of `size_tensors`.
+    """
+
+    cdef readonly SizeProgram sizes
+    cdef readonly int64_t nbytes  # of arena, at the present sizes
+    cdef list names, blobs, events, placed, size_tensors
+    cdef Input* inputs
+    cdef TensorState*** pointers
+    cdef Span* buffers
+    cdef Span* gaps
+    cdef int buffer_count
+    cdef int64_t alignment
+    cdef Storage arena
+    cdef bint moved  # the buffers, since the tensors were placed
+
+    def __cinit__(self, SizeProgram sizes not None, list inputs, list events, list placed, list size_tensors,
+                  int64_t alignment):
+        self.sizes, self.events, self.placed, self.size_tensors = sizes, events, placed, size_tensors
+        self.names, self.blobs = [each[0] for each in inputs], [<Blob?>each[1] for each in inputs]
+        self.buffer_count, self.alignment = len(events) // 2, alignment
+        self.inputs = <Input*>zeroed(len(inputs), sizeof(Input))
+        self.pointers = <TensorState***>zeroed(len(inputs), sizeof(void*))
+        self.buffers = <Span*>zeroed(self.buffer_count, sizeof(Span))
+        self.gaps = <Span*>zeroed(self.buffer_count + 1, sizeof(Span))
+        for at, (_, _, dtype, rank) in enumerate(inputs):
+            self.inputs[at] = Input(NULL, dtype_code(dtype), rank)
+            self.pointers[at] = &self.inputs[at].tensor
+
+    def __dealloc__(self):
+        PyMem_Free(self.inputs)
+        PyMem_Free(self.pointers)
+        PyMem_Free(self.buffers)
+        PyMem_Free(self.gaps)
+
+    def reshape(self, dict tensors):
+        """Takes its sizes from the inputs in `tensors`. False if the graph was not compiled for such inputs."""
+        cdef TensorState* state
+        cdef Py_ssize_t at
+        for at in range(len(self.names)):
+            tensor = tensors.get(self.names[at])
+            if not isinstance(tensor, Tensor):
+                return False
+            state = self.inputs[at].tensor = &(<Tensor>tensor).impl.state
+            if state.array.dtype != self.inputs[at].dtype or state.array.rank != self.inputs[at].rank:
+                return False
+        cdef int found = self.sizes.update(self.pointers)
+        if found == CHANGED:
+            self.lay_out()
+            self.write_sizes()
+        return found != REFUSED
+
+    cdef void lay_out(self) noexcept:
+        cdef Gaps gaps = Gaps(self.gaps, 1)
+        cdef int64_t nbytes
+        cdef int event
+        self.gaps[0], self.nbytes, self.moved = Span(0, INT64_MAX), 0, True
+        for event in self.events:
+            if event >= 0:
+                nbytes = min(max(self.sizes.result(event), <int64_t>1), ENDLESS - self.alignment)
+                self.buffers[event] = take(&gaps, (nbytes + self.alignment - 1) // self.alignment * self.alignment)
+                self.nbytes = max(self.nbytes, self.buffers[event].end)
+                if self.nbytes == ENDLESS:  # no arena can be had
+                    return
+            else:
+                give_back(&gaps, self.buffers[~event])
+
+    cdef void write_sizes(self) noexcept:
+        cdef int result = self.buffer_count
+        cdef TensorState* state
+        cdef int64_t at, item
+        for tensor in self.size_tensors:
+            state = &(<Tensor>tensor).impl.state
+            for at in range(state.array.size):
+                item, result = self.sizes.result(result), result + 1
+                state.buffer.version += item != integer_at(&state.array, at)
+                set_integer(&state.array, at, item)
+
+    def enter(self, dict tensors, Storage arena not None):
+        """After `reshape`: puts the inputs into their blobs, and the values into an arena of at least `nbytes`."""
+        cdef Py_ssize_t at
+        if arena.buffer.nbytes < self.nbytes:
+            raise ValueError("the arena is too small")
+        if arena is not self.arena:
+            self.leave_arena()
+            for tensor, _ in self.placed:
+                (<Tensor>tensor).impl.attach(arena.window(0, 0), 0)
+            self.arena = arena
+        if self.moved:
+            for tensor, buffer in self.placed:
+                self.place((<Tensor>tensor).impl, buffer)
+            self.moved = False
+        for at in range(len(self.names)):
+            (<Blob>self.blobs[at]).reset(tensors[self.names[at]])
+
+    cdef int place(self, TensorImpl impl, int buffer) except -1:
+        """As a vector: the step that writes it gives it its shape."""
+        cdef Storage window = impl.storage
+        if window is None or window.owner is None:  # a step has moved it to memory of its own
+            window = self.arena.window(0, 0)
+        window.buffer.data = self.arena.buffer.data + self.buffers[buffer].start
+        window.buffer.nbytes = self.sizes.result(buffer)
+        impl.state.array.rank = 1
+        impl.state.array.shape[0] = impl.state.array.size = window.buffer.nbytes // impl.state.array.itemsize
+        impl.attach(window, 0)
+        return 0
+
+    def leave_arena(self):
+        for tensor, _ in self.placed:
+            (<Tensor>tensor).impl.attach(None, 0)
+        self.arena, self.moved = None, True

@@ -1,0 +1,219 @@
+#include "attention.h"
+
+#include <string.h>
+
+#include "panel.h"
+#include "pool.h"
+#include "simd/functions.h"
+
+enum {
+    FEW_QUERIES = 2, /* read the keys and values as they are */
+    BLOCK_ROWS = 24,
+    WORTH_A_TASK = 1 << 17 /* multiplications */
+};
+
+/* A mask this low leaves a key no weight beside one whose mask is above MASKED / 2. */
+static const float MASKED = -1e38f;
+
+typedef struct {
+    const cl_attention_shape *shape;
+    const float *q, *k, *v, *mask;
+    float *y;
+    int64_t chunks, tasks; /* each head's queries are cut into chunks, and the chunks are shared among the tasks */
+} job;
+
+/* One head's operands. */
+typedef struct {
+    const float *q, *k, *v, *mask;
+    float *y;
+} head;
+
+static int64_t start_of(const cl_strides *strides, int64_t batch, int64_t index) {
+    return strides->start + batch * strides->batch + index * strides->head;
+}
+
+static head head_at(const job *all, int64_t index) {
+    const cl_attention_shape *s = all->shape;
+    int64_t batch = index / s->heads, h = index % s->heads;
+    return (head){
+        all->q + start_of(&s->q, batch, h),
+        all->k + start_of(&s->k, batch, h / s->key_group),
+        all->v + start_of(&s->v, batch, h / s->value_group),
+        all->mask ? all->mask + start_of(&s->mask, batch, h) : NULL,
+        all->y + start_of(&s->y, batch, h),
+    };
+}
+
+/* The keys up to the last one that any of these queries can give weight to. */
+static int64_t keys_in_sight(const cl_attention_shape *s, const float *mask, int64_t rows) {
+    int64_t most = 0;
+    if (!mask) return s->keys;
+    for (int64_t row = 0; row < (s->mask.row ? rows : 1); row++, mask += s->mask.row) {
+        int64_t end = s->keys;
+        while (end >= VL && v_sum(v_sub(v_max(v_set(MASKED), v_load(mask + end - VL)), v_set(MASKED))) == 0) end -= VL;
+        while (end > 0 && mask[end - 1] <= MASKED) end--;
+        if (end == 0 || !(mask[end - 1] > MASKED / 2)) return s->keys;
+        most = cl_max(most, end);
+    }
+    return most;
+}
+
+CL_INLINE vf biased(const float *scores, const float *mask, vf scale, int64_t at, int64_t left) {
+    vf scaled = v_mul(v_load(scores + at), scale);
+    return mask ? v_add(scaled, v_load_some(mask + at, left)) : scaled;
+}
+
+/* Turns a row of scores, padded to whole vectors, into weights; gives the factor that makes their sum 1. */
+static float weigh(const cl_attention_shape *s, float *scores, const float *mask, int64_t keys) {
+    int64_t whole = keys / VL * VL;
+    vf scale = v_set(s->scale), top = v_set(-INFINITY), total = v_zero();
+    for (int64_t at = 0; at < whole; at += VL) {
+        vf score = biased(scores, mask, scale, at, VL);
+        v_store(scores + at, score);
+        top = v_max(top, score);
+    }
+    vmask present = v_less(v_lane_numbers(), v_set((float)(keys - whole)));
+    vf tail = v_set(-INFINITY);
+    if (whole < keys) tail = v_select(present, biased(scores, mask, scale, whole, keys - whole), tail);
+    top = v_set(v_largest(v_max(top, tail)));
+    for (int64_t at = 0; at < whole; at += VL) {
+        vf weight = v_exp(v_sub(v_load(scores + at), top));
+        v_store(scores + at, weight);
+        total = v_add(total, weight);
+    }
+    if (whole < keys) {
+        tail = v_select(present, v_exp(v_sub(tail, top)), v_zero());
+        v_store(scores + whole, tail);
+        total = v_add(total, tail);
+    }
+    float sum = v_sum(total);
+    if (sum != sum && s->zeroes_nan) memset(scores, 0, (size_t)keys * sizeof(float));
+    return sum > 0 ? 1 / sum : 1;
+}
+
+static void scale_row(float *y, int64_t count, float factor) {
+    for (int64_t at = 0; at < count; at += VL)
+        v_store_some(y + at, v_mul(v_load_some(y + at, count - at), v_set(factor)), count - at);
+}
+
+static void score_keys(const cl_attention_shape *s, const float *q, const float *k, int64_t keys, float *scores) {
+    for (int64_t first = 0; first < keys; first += VL) {
+        const float *rows[VL];
+        vf sums[VL];
+        CL_UNROLL for (int i = 0; i < VL; i++) rows[i] = k + cl_min(first + i, keys - 1) * s->k.row, sums[i] = v_zero();
+        for (int64_t at = 0; at < s->depth; at += VL) {
+            vf query = v_load_some(q + at, s->depth - at);
+            CL_UNROLL for (int i = 0; i < VL; i++)
+                sums[i] = v_fma(query, v_load_some(rows[i] + at, s->depth - at), sums[i]);
+        }
+        v_transpose(sums);
+        CL_UNROLL for (int i = 1; i < VL; i++) sums[0] = v_add(sums[0], sums[i]);
+        v_store(scores + first, sums[0]);
+    }
+}
+
+CL_INLINE void mix_values(const cl_attention_shape *s, const float *weights, const float *v, int64_t keys, float *y,
+                          int vectors, int64_t left) {
+    vf sums[4];
+    CL_UNROLL for (int i = 0; i < vectors; i++) sums[i] = v_zero();
+    for (int64_t key = 0; key < keys; key++, v += s->v.row)
+        CL_UNROLL for (int i = 0; i < vectors; i++)
+            sums[i] = v_fma(v_set(weights[key]), v_load_some(v + i * VL, left), sums[i]);
+    CL_UNROLL for (int i = 0; i < vectors; i++) v_store_some(y + i * VL, sums[i], left);
+}
+
+static void attend_one(const cl_attention_shape *s, head h, int64_t query, float *scores) {
+    const float *mask = h.mask ? h.mask + query * s->mask.row : NULL;
+    float *y = h.y + query * s->y.row;
+    int64_t keys = keys_in_sight(s, mask, 1), at = 0;
+    score_keys(s, h.q + query * s->q.row, h.k, keys, scores);
+    float factor = weigh(s, scores, mask, keys);
+    for (; at + 4 * VL <= s->width; at += 4 * VL) mix_values(s, scores, h.v + at, keys, y + at, 4, VL);
+    for (; at < s->width; at += VL) mix_values(s, scores, h.v + at, keys, y + at, 1, s->width - at);
+    scale_row(y, s->width, factor);
+}
+
+/* A task's scratch memory. */
+typedef struct {
+    float *scores, *keys, *values; /* a block of rows, and both as panels */
+    int64_t pitch;                 /* of the scores */
+    const float *packed_keys, *packed_values;
+} workspace;
+
+static void pack_head(const cl_attention_shape *s, head h, workspace *w) {
+    for (int64_t index = 0; h.k != w->packed_keys && index < panel_count(s->keys); index++) {
+        cl_panel panel = panel_at(s->keys, index);
+        pack_matrix(h.k, s->k.row, 1, panel, s->depth, w->keys + panel.first * cl_round_up(s->depth, VL));
+    }
+    for (int64_t index = 0; h.v != w->packed_values && index < panel_count(s->width); index++) {
+        cl_panel panel = panel_at(s->width, index);
+        pack_matrix(h.v, s->v.row, 0, panel, s->keys, w->values + panel.first * s->keys);
+    }
+    w->packed_keys = h.k, w->packed_values = h.v;
+}
+
+static void attend_block(const cl_attention_shape *s, head h, int64_t first, int64_t count, const workspace *w) {
+    const float *rows[BLOCK_ROWS], *mask = h.mask ? h.mask + first * s->mask.row : NULL;
+    float factors[BLOCK_ROWS], *y = h.y + first * s->y.row;
+    int64_t keys = keys_in_sight(s, mask, count);
+    cl_product product = {.rows = rows, .in_order = 1, .depth = s->depth, .activation = &no_activation,
+                          .output_pitch = w->pitch};
+    for (int64_t row = 0; row < count; row++) rows[row] = h.q + (first + row) * s->q.row;
+    for (int64_t index = 0; index < panel_count(s->keys) && panel_at(s->keys, index).first < keys; index++) {
+        cl_panel panel = panel_at(s->keys, index);
+        product.weights = w->keys + panel.first * cl_round_up(s->depth, VL);
+        product.columns = panel.width, product.output = w->scores + panel.first;
+        multiply_panel(&product, count);
+    }
+    for (int64_t row = 0; row < count; row++) {
+        rows[row] = w->scores + row * w->pitch;
+        factors[row] = weigh(s, w->scores + row * w->pitch, mask ? mask + row * s->mask.row : NULL, keys);
+    }
+    product.depth = keys, product.output_pitch = s->y.row;
+    for (int64_t index = 0; index < panel_count(s->width); index++) {
+        cl_panel panel = panel_at(s->width, index);
+        product.weights = w->values + panel.first * s->keys;
+        product.columns = panel.columns, product.output = y + panel.first;
+        multiply_panel(&product, count);
+    }
+    for (int64_t row = 0; row < count; row++) scale_row(y + row * s->y.row, s->width, factors[row]);
+}
+
+static int run_task(void *context, int64_t task) {
+    const job *all = context;
+    const cl_attention_shape *s = all->shape;
+    int packs = s->queries > FEW_QUERIES;
+    workspace w = {.pitch = cl_odd_lines(s->keys + VL)};
+    int64_t scores = w.pitch * (packs ? BLOCK_ROWS : 1), keys = cl_round_up(s->keys, VL) * cl_round_up(s->depth, VL);
+    int64_t floats = scores + (packs ? keys + s->keys * cl_round_up(s->width, VL) : 0);
+    if (!(w.scores = cl_scratch((size_t)floats * sizeof(float)))) return 1;
+    w.keys = w.scores + scores, w.values = w.keys + (packs ? keys : 0);
+    int64_t pieces = s->batch * s->heads * all->chunks, blocks = cl_ceil_div(s->queries, BLOCK_ROWS);
+    for (int64_t piece = pieces * task / all->tasks; piece < pieces * (task + 1) / all->tasks; piece++) {
+        head h = head_at(all, piece / all->chunks);
+        int64_t chunk = piece % all->chunks;
+        for (int64_t query = 0; !packs && query < s->queries; query++) attend_one(s, h, query, w.scores);
+        if (!packs) continue;
+        pack_head(s, h, &w);
+        for (int64_t block = blocks * chunk / all->chunks; block < blocks * (chunk + 1) / all->chunks; block++) {
+            int64_t first = block * BLOCK_ROWS;
+            if (cl_interrupted(s->keys * (s->depth + s->width) / 2)) return 1;
+            attend_block(s, h, first, cl_min(BLOCK_ROWS, s->queries - first), &w);
+        }
+    }
+    return 0;
+}
+
+static int attend(const cl_attention_shape *s, const float *q, const float *k, const float *v, const float *mask,
+                  float *y) {
+    int64_t heads = s->batch * s->heads, threads = cl_threads();
+    if (!heads || !s->queries || !s->width) return 0;
+    double work = (double)heads * (double)cl_max(s->queries, 4) * (double)s->keys * (double)(s->depth + s->width);
+    job all = {s, q, k, v, mask, y, 1, threads == 1 ? 1 : 4 * threads};
+    if (work < (double)all.tasks * WORTH_A_TASK) all.tasks = 1 + (int64_t)(work / WORTH_A_TASK);
+    all.chunks = cl_min(cl_ceil_div(all.tasks, heads), cl_ceil_div(s->queries, 4 * BLOCK_ROWS));
+    all.tasks = all.tasks == 1 ? 1 : cl_min(heads * all.chunks, 2 * all.tasks);
+    return cl_interruptible(all.tasks, run_task, &all);
+}
+
+const cl_attention CL_ISA_NAME(cl_attention) = {attend};

@@ -1,0 +1,32 @@
+"""Lowering for the CPU."""
+
+from __future__ import annotations
+
+from caffe_lite.graph.lowering.cpu import (
+    attention,
+    bands,
+    concat_in_place,
+    layout,
+    pool_order,
+    products,
+    prologues,
+    shuffles,
+    transposes,
+    views,
+)
+from caffe_lite.graph.passes.dead_code import remove_dead_nodes
+
+PASSES = (
+    products.lower_products,
+    layout.to_channels_last,
+    attention.fuse_attention,
+    transposes.cancel_transposes,
+    remove_dead_nodes,
+    pool_order.pool_before_convolving,
+    shuffles.fold_shuffles,
+    prologues.fuse_prologues,
+    views.lower_views,
+    remove_dead_nodes,
+    concat_in_place.concat_in_place,
+    bands.chain_in_bands,
+)

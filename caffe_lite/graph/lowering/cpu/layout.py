@@ -1,0 +1,188 @@
+"""Keeps images channels-last through the net, and turns the operators on them into layers.
+
+Convolution, pooling and LRN ask for that layout. Operators that work in either follow their inputs, and an image is
+transposed only where something needs the other order.
+"""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Uses, Value
+from caffe_lite.graph.lowering.cpu.nodes import ConcatNode, InterleaveNode, LayerNode, TransposeNode
+from caffe_lite.graph.passes.matching import channel_axis, is_float
+from caffe_lite.ops import Kernel, Pipeline, Spec, copies
+from caffe_lite.ops.broadcast import Broadcasting
+from caffe_lite.ops.layers.base import ChannelMap, Layer
+from caffe_lite.ops.layers.convolution import Convolution
+from caffe_lite.ops.nn.conv_transpose import ConvTranspose
+from caffe_lite.ops.nn.convolution import Conv
+from caffe_lite.ops.nn.lrn import LRN
+from caffe_lite.ops.nn.pooling import Pool
+from caffe_lite.ops.sizes import same_shape
+
+# Their `order` bears on the first input and the first output, and on nothing else.
+EITHER_ORDER = {
+    "ChannelShuffle",
+    "GridSample",
+    "GroupNorm",
+    "InstanceNorm",
+    "Interpolate",
+    "PadImage",
+    "ResizeNearest",
+    "RoIAlign",
+    "RoIAlignRotated",
+}
+
+
+def to_channels_last(graph: Graph) -> None:
+    _Layout(graph).run()
+
+
+def _is_image(value: Value) -> bool:
+    """Of one or two spatial dimensions."""
+    return value.spec.rank in (3, 4) and is_float(value)
+
+
+def _broadcasts_variables(node: OperatorNode) -> bool:
+    """By NumPy's rule, which on images holds in either order; squeeze-and-excite's gate does this."""
+    by_rule = isinstance(node.operator, Broadcasting) and not node.operator.broadcast
+    return by_rule and not any(value.is_constant for value in node.inputs)
+
+
+def _with_epilogue(layer: Layer, epilogue: Epilogue) -> tuple[Layer, Epilogue]:
+    """The layer with as much of the epilogue as its kernel can do, and the rest."""
+    if isinstance(layer, Convolution) and epilogue.scale is not None and epilogue.shift is not None:
+        bias = epilogue.shift if layer.bias is None else layer.bias * epilogue.scale + epilogue.shift
+        layer, epilogue = replace(layer, scales=epilogue.scale, bias=bias), replace(epilogue, scale=None, shift=None)
+    if epilogue.residual and isinstance(layer, Convolution) and layer.is_lanewise:
+        return layer, epilogue
+    return replace(layer, activation=epilogue.activation or layer.activation), Epilogue()
+
+
+class _Layout:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.uses = graph, Uses(graph)
+        self.nodes: list[Node] = []
+        self.twins: dict[Value, Value] = {}  # the channels-last form of a channels-first value
+        self.channel_axes: dict[Value, int] = {}  # of the values that were computed channels-last
+
+    def run(self) -> None:
+        for node in self.graph.nodes:
+            self.visit(node)
+        self.graph.nodes = self.nodes
+
+    def visit(self, node: Node) -> None:
+        self.node = node
+        is_image = node.outputs and _is_image(node.outputs[0]) and self.uses.only_first_is_read(node)
+        if isinstance(node, FusedNode):
+            if not (is_image and (self.lead(node.head, node.epilogue) if node.head else self.map_channels(node))):
+                for part in node.unfused():
+                    self.visit(part)
+        elif not (is_image and isinstance(node, OperatorNode) and (self.lead(node, Epilogue()) or self.follow(node))):
+            self.nodes.append(node)
+
+    def image(self, value: Value, axis: int) -> Value:
+        """The channels-last form of a value whose channels are along `axis`."""
+        if axis != 1:
+            return value
+        if value not in self.twins:
+            self.twins[value] = self.new_twin(value)
+            self.nodes.append(TransposeNode([value], [self.twins[value]], self.node.place, to_last=True))
+        return self.twins[value]
+
+    def new_twin(self, value: Value) -> Value:
+        return Value(copies.transposed(value.spec, copies.to_channels_last(value.spec.rank)))
+
+    def result(self, axis: int) -> Value:
+        """A new value for the channels-last form of the node's output."""
+        y = self.node.outputs[0]
+        return self.new_twin(y) if axis == 1 else Value(y.spec)
+
+    def finish(self, last: Node, axis: int) -> bool:
+        """Adds the node that gives the operator's result. The transposition back goes again if nothing reads it."""
+        y = self.node.outputs[0]
+        self.channel_axes[y] = axis
+        self.nodes.append(last)
+        if axis == 1:
+            self.twins[y] = last.outputs[0]
+            self.nodes.append(TransposeNode(last.outputs[:1], [y], last.place, to_last=False))
+        else:
+            last.outputs[0] = y
+        return True
+
+    def epilogue_node(self, x: Value, epilogue: Epilogue, axis: int) -> LayerNode:
+        """On a channels-last image."""
+        plain = ChannelMap.copy_of(*x.spec.shape)
+        layer = replace(plain, scale=epilogue.scale, shift=epilogue.shift, activation=epilogue.activation)
+        residual = [self.image(epilogue.residual, axis)] if epilogue.residual else []
+        return LayerNode([x, *residual], [self.result(axis)], self.node.place, [layer])
+
+    def lead(self, node: OperatorNode, epilogue: Epilogue) -> bool:
+        operator = node.operator
+        if not isinstance(operator, Conv | ConvTranspose | Pool | LRN) or not _is_image(node.inputs[0]):
+            return False
+        if not all(value.is_constant for value in node.inputs[1:]):
+            return False
+        specs = [value.spec for value in node.inputs]
+        axis = channel_axis(operator, specs[0].rank)
+        layer: Layer = operator.layer(*specs)
+        layer = replace(layer, steady=True) if isinstance(layer, Convolution) else layer
+        inputs, rest = [self.image(node.inputs[0], axis)], epilogue
+        last: Node
+        if not (isinstance(operator, ConvTranspose) and epilogue.activation and epilogue.activation.slopes is not None):
+            layer, rest = _with_epilogue(layer, epilogue)
+        if epilogue.residual and not rest.residual:
+            inputs.append(self.image(epilogue.residual, axis))
+        if isinstance(operator, ConvTranspose):
+            last = self.interleave(operator, specs, inputs, layer, axis)
+        else:
+            last = LayerNode(inputs, [self.result(axis)], node.place, [layer])
+        if rest.residual or rest.activation:
+            self.nodes.append(last)
+            last = self.epilogue_node(last.outputs[0], rest, axis)
+        return self.finish(last, axis)
+
+    def interleave(
+        self, operator: ConvTranspose, specs: list[Spec], inputs: list[Value], layer: Layer, axis: int
+    ) -> InterleaveNode:
+        """Adds the layer, and gives the node that puts its result in order."""
+        phased, y = Spec(layer.output_shape), self.result(axis).spec
+
+        def build() -> Kernel:
+            pipeline = Pipeline([phased], [y])
+            operator.interleave(pipeline, specs[0], specs[1], phased, y)
+            return pipeline.kernel()
+
+        self.nodes.append(LayerNode(inputs, [Value(phased)], self.node.place, [layer]))
+        return InterleaveNode(self.nodes[-1].outputs[:1], [Value(y)], self.node.place, build)
+
+    def map_channels(self, node: FusedNode) -> bool:
+        if not any(self.channel_axes.get(value) == node.axis for value in node.inputs):
+            return False
+        return self.finish(
+            self.epilogue_node(self.image(node.inputs[0], node.axis), node.epilogue, node.axis), node.axis
+        )
+
+    def follow(self, node: OperatorNode) -> bool:
+        operator: Any = node.operator
+        images = node.inputs[: 1 if operator.type in EITHER_ORDER else None]
+        axis = next((self.channel_axes[value] for value in images if value in self.channel_axes), None)
+        rank = node.outputs[0].spec.rank
+        if axis is None or not all(value.spec.rank == rank and _is_image(value) for value in images):
+            return False
+        x, y, spare = node.inputs[0], self.result(axis), node.outputs[1:]
+        if operator.type == "Concat" and not operator.add_axis and operator.canonical_axis(x.spec) == axis:
+            return self.finish(ConcatNode([self.image(value, axis) for value in node.inputs], [y], node.place), axis)
+        if operator.type in EITHER_ORDER and rank == 4 and axis == 1 and not operator.channels_last:
+            operator = copy.copy(operator)
+            operator.order = "NHWC"
+            inputs = [self.image(x, axis), *node.inputs[1:]]
+            return self.finish(OperatorNode(inputs, [y, *spare], node.place, operator), axis)
+        alike = all(same_shape(value.spec.shape, x.spec.shape) for value in node.inputs)
+        if operator.is_elementwise and not spare and (alike or _broadcasts_variables(node)):
+            inputs = [self.image(value, axis) for value in node.inputs]
+            return self.finish(OperatorNode(inputs, [y], node.place, operator), axis)
+        return False

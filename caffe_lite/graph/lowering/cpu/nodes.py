@@ -1,0 +1,159 @@
+"""The nodes of a graph that is lowered for the CPU. Each builds its kernel, for the sizes of the active ShapeEnv."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from caffe_lite.graph.ir import Node
+from caffe_lite.ops import Kernel, copies
+from caffe_lite.ops.layers.base import ACTIVATION_NAMES, ChannelMap, Layer, Pooling, chain
+from caffe_lite.ops.layers.convolution import Convolution
+from caffe_lite.ops.sizes import same
+
+
+@dataclass(eq=False)
+class KernelNode(Node):
+    """It has one output."""
+
+    @property
+    def kind(self) -> str:
+        """`+` joins what one kernel does, and `>` the layers that pass bands of rows to each other."""
+        return type(self).__name__.removesuffix("Node")
+
+    @property
+    def flops(self) -> int:
+        """A convolution counts as direct, whatever its algorithm."""
+        return 0
+
+    @property
+    def weight_bytes(self) -> int:
+        return 0
+
+    def kernel(self) -> Kernel:
+        raise NotImplementedError
+
+
+def _window_kind(layer: Layer) -> list[str]:
+    if isinstance(layer, ChannelMap):
+        return ["Scale"] * (layer.scale is not None)
+    window = f"{layer.y.kernel}x{layer.x.kernel}"
+    if isinstance(layer, Convolution):
+        return ["Scale"] * bool(layer.prologue) + [f"{'Depthwise' if layer.is_depthwise else 'Conv'}{window}"]
+    if isinstance(layer, Pooling):
+        return [f"{'Average' if layer.average else 'Max'}Pool{window}"]
+    return ["LRN"]
+
+
+@dataclass(eq=False)
+class _Layers(KernelNode):
+    """A second input is the last layer's residual."""
+
+    layers: list[Layer]
+
+    @property
+    def in_place(self) -> Mapping[int, int]:
+        return {0: 1}
+
+    @property
+    def flops(self) -> int:
+        return sum(layer.flops for layer in self.layers)
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(layer.filters.source.nbytes for layer in self.layers if isinstance(layer, Convolution))
+
+    def _with_epilogue(self, parts: list[str], layer: Layer) -> str:
+        residual = ["Add"] * (layer is self.layers[-1] and len(self.inputs) > 1)
+        activation = [ACTIVATION_NAMES[layer.activation.kind]] if layer.activation else []
+        return "+".join(parts + residual + activation) or "Copy"
+
+
+@dataclass(eq=False)
+class LayerNode(_Layers):
+    """Layers that feed each other, on channels-last images."""
+
+    @property
+    def layer(self) -> Layer:
+        """Until the last pass chains them, a node has one."""
+        (only,) = self.layers
+        return only
+
+    @property
+    def kind(self) -> str:
+        return " > ".join(self._with_epilogue(_window_kind(layer), layer) for layer in self.layers)
+
+    def kernel(self) -> Kernel:
+        roots = [value.root() for value in (self.inputs[0], self.outputs[0], *self.inputs[1:])]
+        return chain(self.layers, [(start, root.spec.shape[-1]) for root, start in roots])
+
+
+@dataclass(eq=False)
+class ProductNode(_Layers):
+    """An FC, as one layer on the rows of a matrix."""
+
+    operator_type: str
+
+    @property
+    def kind(self) -> str:
+        return self._with_epilogue([self.operator_type], self.layers[0])
+
+    def kernel(self) -> Kernel:
+        (layer,) = self.layers
+        return chain(self.layers, [(0, layer.inputs), *[(0, layer.outputs)] * len(self.inputs)])
+
+
+@dataclass(eq=False)
+class ViewNode(KernelNode):
+    """It copies only an input of the graph, or to an output."""
+
+    operator_type: str
+
+    @property
+    def kind(self) -> str:
+        return self.operator_type
+
+    @property
+    def is_view(self) -> bool:
+        return True
+
+    def kernel(self) -> Kernel:
+        return copies.plain_copy(self.outputs[0].spec.size)
+
+
+@dataclass(eq=False)
+class TransposeNode(KernelNode):
+    """Moves an image's channels to the back, or to the front."""
+
+    to_last: bool
+
+    @property
+    def axes(self) -> Sequence[int]:
+        return (copies.to_channels_last if self.to_last else copies.to_channels_first)(self.inputs[0].spec.rank)
+
+    @property
+    def kind(self) -> str:
+        return "NCHW2NHWC" if self.to_last else "NHWC2NCHW"
+
+    @property
+    def is_view(self) -> bool:
+        _, *sizes, channels = (self.outputs if self.to_last else self.inputs)[0].spec.shape
+        return same(channels, 1) or all(same(size, 1) for size in sizes)
+
+    def kernel(self) -> Kernel:
+        return copies.transpose(self.inputs[0].spec, self.axes)
+
+
+@dataclass(eq=False)
+class InterleaveNode(KernelNode):
+    """Puts the phases of a transposed convolution in order."""
+
+    build: Callable[[], Kernel]
+
+    def kernel(self) -> Kernel:
+        return self.build()
+
+
+@dataclass(eq=False)
+class ConcatNode(Node):
+    """Joins channels-last images along their channels. None is left at the end: its inputs are written in place."""

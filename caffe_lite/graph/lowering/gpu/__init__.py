@@ -1,0 +1,1 @@
+"""Lowering for a GPU. Its kernels take either order, so the net keeps its own."""

@@ -1,0 +1,137 @@
+"""Turns fused nodes into the operators whose GPU kernels have an epilogue."""
+
+from __future__ import annotations
+
+import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.graph.constants import Weight
+from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Value
+from caffe_lite.ops import Operator, Spec, in_python, registry
+from caffe_lite.ops.binding import Place, Unexplained, run_once
+from caffe_lite.ops.dtypes import FLOAT32, Array
+from caffe_lite.ops.layers.base import Activation
+from caffe_lite.ops.nn.channels import AffineChannel
+from caffe_lite.ops.nn.conv_transpose import ConvTranspose
+from caffe_lite.ops.nn.convolution import Conv
+from caffe_lite.ops.nn.linear import FC, FCTransposed
+from caffe_lite.ops.spec import tensor_of
+from caffe_lite.proto.arguments import make_operator
+
+
+class Fused(Operator):
+    """An operator of up to three inputs, then a residual if there is a fourth, then an activation."""
+
+    activation: Activation | None = None
+
+    def cpu(self, *inputs: Spec) -> Any:
+        """A cold path, for the rare form that its GPU kernel declines."""
+        definition = copy.deepcopy(self.definition)
+        del definition.input[3:]
+        plain: Any = registry.create(definition)
+
+        def compute(*arrays: Array) -> Array:
+            (result,) = run_once(Unexplained(plain, Place(definition)), map(Tensor.from_numpy, arrays[:3]), 1)
+            return _activated(sum(arrays[3:], result.numpy()), self.activation, getattr(plain, "channels_last", True))
+
+        return in_python(compute)
+
+
+def _activated(y: Array, activation: Activation | None, channels_last: bool) -> Array:
+    if activation is None:
+        return y
+    if activation.kind == "hard_swish":
+        return (y * np.clip(y / 6 + 0.5, 0, 1)).astype(FLOAT32)
+    if activation.slopes is not None:
+        return np.where(y < 0, y * activation.slopes.reshape(-1, *[1] * (0 if channels_last else y.ndim - 2)), y)
+    return np.clip(y, 0 if activation.kind == "relu" else activation.low, activation.high).astype(FLOAT32)
+
+
+class FusedConv(Fused, Conv):
+    """activation(convolution + bias + residual)."""
+
+    inputs = "X filter bias residual?"
+    in_place = {0: 3}
+
+    def infer(self, x: Spec, w: Spec, bias: Spec | None = None, residual: Spec | None = None) -> Spec:
+        return super().infer(x, w, bias)
+
+    def flops(self, x: Spec, w: Spec, bias: Spec | None = None, residual: Spec | None = None) -> int:
+        return super().flops(x, w, bias)
+
+
+class FusedConvTranspose(Fused, ConvTranspose):
+    """activation(transposed convolution + bias)."""
+
+
+class FusedAffine(Fused, AffineChannel):
+    """activation(X * scale + bias)."""
+
+
+class FusedFC(Fused, FC):
+    """activation(FC)."""
+
+
+class FusedFCTransposed(Fused, FCTransposed):
+    """activation(FCTransposed)."""
+
+
+def _can_run(node: FusedNode, epilogue: Epilogue) -> bool:
+    head = node.head.operator if node.head else None
+    if head is None:
+        return epilogue.scale is not None and not epilogue.residual
+    return isinstance(head, Conv) or (isinstance(head, ConvTranspose | FC) and not epilogue.residual)
+
+
+def _convolution(head: OperatorNode, epilogue: Epilogue, device: str) -> tuple[Fused, list[Value]]:
+    x, w, *given = head.inputs
+    bias = given[0] if given else Value.constant(np.zeros(w.spec.shape[0]), device)
+    if (scale := epilogue.scale) is not None:
+        by_filter = scale.reshape(-1, *[1] * (w.spec.rank - 1))
+        scaled = w.spec.derive(
+            ("scaled", scale.tobytes()), lambda raw: Weight(tensor_of((raw * by_filter).astype(FLOAT32), device))
+        )
+        w, bias = Value(scaled), Value.constant(bias.spec.value * scale + epilogue.shift, device)
+    inputs = [x, w, bias, *filter(None, [epilogue.residual])]
+    definition = copy.deepcopy(head.operator.definition)
+    definition.input.extend(["bias", "residual"][len(given) : len(inputs) - 2])
+    return FusedConv(definition), inputs
+
+
+def _operator(node: FusedNode, epilogue: Epilogue, device: str) -> tuple[Fused, list[Value]]:
+    """The one operator that does the head and the epilogue, and its inputs."""
+    constant, head = partial(Value.constant, device=device), node.head
+    if head is None:
+        assert epilogue.scale is not None and epilogue.shift is not None
+        names = [node.inputs[0].spec.name, "scale", "bias"], node.place.definition.output[:1]
+        affine = FusedAffine(make_operator("AffineChannel", *names, {"order": "NCHW" if node.axis == 1 else "NHWC"}))
+        return affine, [node.inputs[0], constant(epilogue.scale), constant(epilogue.shift)]
+    if isinstance(head.operator, ConvTranspose):
+        return FusedConvTranspose(head.operator.definition), head.inputs
+    if isinstance(head.operator, FC):
+        x, w, bias = head.inputs
+        bias = bias if epilogue.shift is None else constant(bias.spec.value.ravel() + epilogue.shift)
+        return (FusedFCTransposed if head.operator.transposed else FusedFC)(head.operator.definition), [x, w, bias]
+    return _convolution(head, epilogue, device)
+
+
+def _lowered(node: FusedNode, device: str) -> list[OperatorNode]:
+    """As many of its operators as can be in one, and then the others."""
+    count = max((at + 1 for at, (_, epilogue) in enumerate(node.parts) if _can_run(node, epilogue)), default=0)
+    if count + bool(node.head) < 2:
+        return node.unfused()
+    last, epilogue = node.parts[count - 1]
+    operator, inputs = _operator(node, epilogue, device)
+    operator.activation = epilogue.activation or getattr(node.head and node.head.operator, "activation", None)
+    return [OperatorNode(inputs, last.outputs[:1], node.place, operator), *(part for part, _ in node.parts[count:])]
+
+
+def lower_epilogues(graph: Graph, device: str) -> None:
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        nodes += _lowered(node, device) if isinstance(node, FusedNode) else [node]
+    graph.nodes = nodes

@@ -1,0 +1,157 @@
+"""Stage: one thread's instance of a compiled graph, as steps on blobs of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.executor import Program, Step
+from caffe_lite._ext.frame import Frame
+from caffe_lite._ext.storage import Storage
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.graph.compiler import CompiledGraph
+from caffe_lite.graph.constants import Weight
+from caffe_lite.graph.describing import kind_of, work_of
+from caffe_lite.graph.ir import Node, OperatorNode, Value
+from caffe_lite.graph.lowering.cpu.nodes import KernelNode
+from caffe_lite.ops import Spec
+from caffe_lite.ops.binding import ANY_INPUT, Binding, OperatorBinder
+from caffe_lite.ops.devices import binder_for
+from caffe_lite.ops.enclosure import Work, enclosure
+from caffe_lite.ops.shape_env import ShapeEnv
+from caffe_lite.ops.sizes import NotFixedError, is_fixed
+from caffe_lite.ops.spec import tensor_of
+
+ALIGNMENT, GPU_ALIGNMENT = 64, 256
+
+
+class _Sizes:
+    """The present values of a graph's symbols."""
+
+    def __init__(self, compiled: CompiledGraph) -> None:
+        self.program, self._symbols = compiled.size_program(), compiled.symbols
+
+    def env(self) -> ShapeEnv:
+        values = self.program.symbols
+        return ShapeEnv({atom: values[source.position] for atom, source in self._symbols.items()}, self._symbols)
+
+
+class _KernelBinder:
+    def __init__(self, node: KernelNode, sizes: _Sizes) -> None:
+        self._node, self._sizes, self.place = node, sizes, node.place
+
+    def bind(self, blobs: Sequence[Blob]) -> Binding:
+        inputs = [value.root()[0].spec for value in self._node.inputs]
+        try:
+            with self._sizes.env() as env:
+                binding = Binding(self._node.kernel(), [self._node.outputs[0].root()[0].spec], {0: ANY_INPUT})
+                return binding.generalize(env, inputs, self._sizes.program)
+        except NotFixedError:
+            raise MemoryError("its tensors have too many elements") from None
+
+    def explain(self, error: Exception) -> Exception:
+        return self.place.failure(error)
+
+
+class _NodeBinder(OperatorBinder):
+    """Binds an operator for the graph's symbols, where a workspace would wait to see which sizes change."""
+
+    def __init__(self, node: OperatorNode, sizes: _Sizes) -> None:
+        super().__init__(node.operator, node.place)
+        self._node, self._sizes = node, sizes
+
+    def _has_symbols(self, inputs: Sequence[Spec]) -> bool:
+        return not all(is_fixed(*value.spec.dims) and value.spec.items is None for value in self._node.inputs)
+
+    def _bind_symbolically(self, inputs: Sequence[Spec]) -> Binding:
+        symbolic = [
+            Spec(x.spec.shape, x.spec.dtype, given.name, given.tensor) for x, given in zip(self._node.inputs, inputs)
+        ]
+        for spec, x in zip(symbolic, self._node.inputs):
+            spec.items = x.spec.items
+        outputs = [value.spec for value in self._node.outputs]
+        with self._sizes.env() as env:
+            binding = self._bind(symbolic, outputs if all(y.known for y in outputs) else None)
+            return binding.generalize(env, symbolic, self._sizes.program)
+
+
+class Stage:
+    def __init__(self, compiled: CompiledGraph) -> None:
+        self.graph, self.next, self.device = compiled.graph, compiled.next, compiled.device
+        graph, self._sizes = compiled.graph, _Sizes(compiled)
+        self._blobs: dict[Value, Blob] = {}
+        placed = [
+            (self._hold(value, Tensor([0], value.spec.dtype, self.device)), buffer)
+            for value, buffer in compiled.memory.buffers.items()
+        ]
+        size_tensors = [
+            self._hold(value, tensor_of(np.zeros(value.spec.shape, value.spec.dtype))) for value in compiled.size_values
+        ]
+        inputs = [(name, self._blob(x), compiled.dtypes[name], x.spec.rank) for name, x in graph.inputs.items()]
+        alignment = ALIGNMENT if self.device == "cpu" else GPU_ALIGNMENT
+        self.frame = Frame(self._sizes.program, inputs, compiled.memory.events, placed, size_tensors, alignment)
+        self.program = Program(map(self._step, graph.nodes), flush_denormals=True)
+        computed = {value.root()[0] for node in graph.nodes for value in node.outputs}
+        # A computed output gets new memory in each run, so that it can be handed over.
+        self._fresh = [(name, self._blob(y)) for name, y in graph.outputs.items() if y in computed]
+        self._copied = [(name, self._blob(y)) for name, y in graph.outputs.items() if y in compiled.size_values]
+        given = {name for name, _ in self._fresh + self._copied}
+        self._passed = [(name, self._blob(y)) for name, y in graph.outputs.items() if name not in given]
+        self._transient = [blob for _, blob, _, _ in inputs] + [blob for _, blob in self._fresh]
+        self._described: tuple[list[int], str, list[Work | None]] | None = None
+
+    def _hold(self, value: Value, tensor: Tensor) -> Tensor:
+        self._blobs[value] = Blob(tensor)
+        return tensor
+
+    def _blob(self, value: Value) -> Blob:
+        root = value.root()[0]
+        if root not in self._blobs:
+            self._blobs[root] = Blob(root.spec.pin() if isinstance(root.spec, Weight) else None)
+        return self._blobs[root]
+
+    def _step(self, node: Node) -> Step:
+        inputs, outputs = map(self._blob, node.inputs), map(self._blob, node.outputs)
+        if isinstance(node, KernelNode):
+            return Step(_KernelBinder(node, self._sizes), inputs, outputs)
+        assert isinstance(node, OperatorNode)
+        if self.device != "cpu":
+            return Step(binder_for(node.operator, node.place, self.device), inputs, outputs)
+        return Step(_NodeBinder(node, self._sizes), inputs, outputs)
+
+    def present_sizes(self) -> ShapeEnv:
+        """For `with`: the graph's expressions then stand for the sizes of the last run."""
+        return self._sizes.env()
+
+    def _description(self) -> tuple[str, list[Work | None]]:
+        """For observers. Runs that differ only in their sizes have one key."""
+        symbols = self._sizes.program.symbols
+        if self._described is None or self._described[0] != symbols:
+            nodes = self.graph.nodes
+            key = "\n".join(f"{kind_of(node)} {node.place}" for node in nodes)
+            # The blobs of an operator that is as it was written tell even the sizes that depend on data.
+            plain = {node for node in nodes if isinstance(node, OperatorNode) and kind_of(node) == node.operator.type}
+            with self.present_sizes():
+                self._described = symbols, key, [None if node in plain else work_of(node) for node in nodes]
+        return self._described[1:]
+
+    def run(self, tensors: dict[str, Any], fresh: dict[str, Tensor], arena: Storage) -> None:
+        """After `frame.reshape`: adds the outputs to `tensors`, and to `fresh` those that nothing else holds."""
+        try:
+            self.frame.enter(tensors, arena)
+            if outer := enclosure.get():
+                outer.run_inside(self.program, *self._description())
+            else:
+                self.program.run()
+            for name, blob in self._fresh:
+                tensors[name] = fresh[name] = blob.get()
+            for name, blob in self._copied:
+                tensors[name] = blob.get().clone()
+            for name, blob in self._passed:
+                tensors[name] = blob.get()
+        finally:
+            for blob in self._transient:
+                blob.reset()

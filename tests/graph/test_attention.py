@@ -1,0 +1,105 @@
+"""Attention and the row norms, as exporters spell them."""
+
+import numpy as np
+import pytest
+from harness import assert_same, floats
+from nets import Model, label
+
+import caffe_lite
+
+LOWEST = np.finfo(np.float32).min
+
+
+def number(m, value):
+    return m.ConstantFill(shape=[], value=float(value))
+
+
+def sizes(m, *values):
+    return m.GivenTensorInt64Fill(shape=[len(values)], values=values)
+
+
+def attention(m, depth, *, groups, masked, zeroes_nan):
+    """On q [batch, queries, 4 * depth] and on keys and values side by side in kv [batch, keys, 2 * 4 / groups * depth]."""
+
+    def heads(x, count=4 // groups):
+        return m.Transpose(m.Reshape(x, shape=[0, 0, count, depth]), axes=[0, 2, 1, 3])
+
+    def repeated(x):
+        copies = m.Expand(m.ExpandDims(x, dims=[2]), sizes(m, 1, 1, groups, 1, 1))
+        return m.Reshape(copies, shape=[0, 4, -1, depth])
+
+    m.net.external_input.extend(["q", "kv", "mask"][: 2 + masked])
+    m.Split("kv", axis=2, split=[4 // groups * depth] * 2, to=["k", "v"])
+    k = m.Mul(m.Transpose(repeated(heads("k")), axes=[0, 1, 3, 2]), number(m, 0.7))
+    scores = m.Div(m.BatchMatMul(heads("q", 4), k), number(m, np.sqrt(depth)))
+    weights = m.Softmax(m.Add(scores, "mask") if masked else scores, axis=-1)
+    if zeroes_nan:
+        weights = m.Where(m.NE(weights, weights), m.Expand(number(m, 0), m.Shape(weights)), weights)
+    return m.Transpose(m.BatchMatMul(weights, repeated(heads("v"))), axes=[0, 2, 1, 3])
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_attention_is_one_step_at_any_size(seed, flags):
+    m = Model(seed)
+    depth, groups, masked = [8, 5, 64, 70][seed % 4], [1, 2, 4][seed % 3], seed % 8 < 6
+    y = attention(m, depth, groups=groups, masked=masked, zeroes_nan=seed % 5 < 2)
+    fast, plain = m.predictor(y), m.predictor(y, optimize=False)
+    for batch, queries, keys in [(2, 7, 9), (1, 1, 40), (1, 2, 1), (3, 53, 100), (1, 130, 130)]:
+        feeds = {"q": floats(batch, queries, 4 * depth), "kv": floats(batch, keys, 8 // groups * depth, seed=1)}
+        if masked:
+            seen = np.arange(keys) <= np.arange(keys - queries, keys)[:, None] - m.rng.integers(
+                3, size=(batch, 1, 1, 1)
+            )
+            feeds["mask"] = np.where(seen, floats(keys), [-np.inf, LOWEST][seed % 2]).astype(np.float32)
+        caffe_lite.set_num_threads(1)
+        (got,) = fast.run(feeds)
+        assert [label(node) for node in fast.stages()[0].graph.nodes] == ["Attention"]
+        assert_same(got, plain.run(feeds)[0], 1e-4)
+        caffe_lite.set_num_threads(3)
+        np.testing.assert_array_equal(fast.run(feeds)[0], got)
+
+
+def test_attention_keeps_no_scores():
+    m = Model()
+    predictor = m.predictor(attention(m, 8, groups=1, masked=False, zeroes_nan=False))
+    predictor.run([floats(1, 2000, 32), floats(1, 2000, 64)])
+    assert predictor.stages()[0].frame.nbytes == 0
+
+
+def test_scores_that_are_read_stay():
+    m = Model()
+    q = m.input(2, 3, 5, 4)
+    weights = m.Softmax(m.BatchMatMul(q, q, trans_b=1), axis=3)
+    assert "Attention" not in m.steps(m.BatchMatMul(weights, q), weights)
+
+
+def mean(m, x):
+    return m.ReduceMean(x, axes=[-1])
+
+
+@pytest.mark.parametrize("affine", [1, 2])
+@pytest.mark.parametrize("centred", [False, True])
+def test_a_row_norm_is_one_step(centred, affine):
+    m = Model()
+    x = m.input(2, 5, 24)
+    x = m.Sub(x, mean(m, x)) if centred else x
+    root = m.Sqrt(m.Add(mean(m, m.Pow(x, exponent=2.0) if centred else m.Mul(x, x)), number(m, 1e-3)))
+    y = m.Div(x, root) if centred else m.Mul(x, m.Div(number(m, 1), root))
+    for kind in (m.Mul, m.Add)[:affine]:
+        y = kind(m.weight(24), y)
+    assert m.steps(y) == ["LayerNorm" if centred else "RMSNorm"]
+
+
+def test_a_norm_along_another_axis_is_left_alone():
+    m = Model()
+    x = m.input(2, 5, 5)
+    y = m.Div(x, m.Sqrt(m.Add(m.ReduceMean(m.Mul(x, x), axes=[1]), number(m, 1e-3))))
+    assert "RMSNorm" not in m.steps(y)
+
+
+@pytest.mark.parametrize("cube", [lambda m, x: m.Pow(x, exponent=3.0), lambda m, x: m.Mul(m.Mul(x, x), x)])
+def test_gelu_by_a_tanh_is_one_step(cube):
+    m = Model()
+    x = m.input(3, 40)
+    curve = m.Tanh(m.Mul(m.Add(x, m.Mul(cube(m, x), number(m, 0.044715))), number(m, np.sqrt(2 / np.pi))))
+    assert m.steps(m.Mul(m.Mul(x, number(m, 0.5)), m.Add(curve, number(m, 1)))) == ["Gelu"]

@@ -1,0 +1,61 @@
+"""A weight that is packed is held in that form alone, and can still be read, replaced and run unoptimized."""
+
+import numpy as np
+import pytest
+from harness import assert_same, floats, i64
+from nets import Model
+
+from caffe_lite import flags as limits
+from caffe_lite.observers import MinMaxObserver
+from caffe_lite.proto.arguments import make_operator
+
+
+def with_matrix(m, values):
+    m.init.op.append(make_operator("GivenTensorFill", [], ["w"], {"shape": values.shape, "values": values}))
+    return "w"
+
+
+def as_bfloat16(values):
+    return (values.view(np.uint32) & 0xFFFF0000).view(np.float32)
+
+
+@pytest.mark.parametrize(("rounding", "share"), [(np.asarray, 1), (as_bfloat16, 0.5)])
+@pytest.mark.parametrize("kind", ["FC", "FCTransposed"])
+def test_a_matrix_is_held_once(kind, rounding, share):
+    m, w = Model(), rounding(floats(600, 600))
+    y = getattr(m, kind)(m.input(3, 600), with_matrix(m, w), b := m.weight(600))
+    predictor = m.predictor(y)
+    predictor.run({"data": floats(3, 600), "w": w})  # so that the working memory is there
+    before = limits.memory_in_use
+    x, bias = floats(20, 600), predictor.weights()[b]
+    (many,) = predictor.run([x])
+    assert limits.memory_in_use - before < (share - 0.6) * w.nbytes
+    assert_same(many, x.astype(float) @ (w.T if kind == "FC" else w) + bias, 1e-4)
+    np.testing.assert_array_equal(predictor.run([x[4:5]])[0], many[4:5])
+    np.testing.assert_array_equal(predictor.weights()["w"], w)
+    assert_same(predictor.run({"data": x, "w": 0 * w})[0], np.tile(bias, (20, 1)))
+    np.testing.assert_array_equal(predictor.run([x])[0], many)
+    predictor.AddObserver(MinMaxObserver())
+    assert_same(predictor.run([x])[0], many, 1e-4)
+
+
+@pytest.mark.parametrize("order", ["NCHW", "NHWC"])
+def test_filters_come_back_exactly(order):
+    m = Model()
+    x = m.input(*(1, 42, 9, 9) if order == "NCHW" else (1, 9, 9, 42))
+    y = m.conv(m.conv(x, 42, 70, 3, group=2, stride=2, order=order), 70, 70, order=order)
+    predictor = m.predictor(
+        m.ConvTranspose(y, m.weight(*(70, 9, 3, 3) if order == "NCHW" else (70, 3, 3, 9)), stride=2, order=order)
+    )
+    before = {name: array.copy() for name, array in predictor.weights().items()}
+    predictor.run(m.feeds)
+    np.testing.assert_equal(predictor.weights(), before)
+
+
+def test_a_matrix_that_is_also_a_table_stays_one():
+    m, w = Model(), floats(100, 64)
+    table = with_matrix(m, w)
+    rows = m.Gather(table, "ids")
+    predictor = m.predictor(m.FC(rows, table, m.ConstantFill(shape=[100])))
+    for ids in ([3], [9, 99]):
+        assert_same(predictor.run({"ids": i64(ids)})[0], w[ids].astype(float) @ w.T, 1e-4)
