@@ -16,7 +16,7 @@ import numpy as np
 
 from caffe_lite import Storage, gpu
 from caffe_lite.gpu.device import Gpu
-from caffe_lite.ops.devices import option_for
+from caffe_lite.ops.execution.devices import option_for
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.runtime.predictor import Predictor

@@ -14,7 +14,8 @@ import numpy as np
 from layers import best_time, peaks
 
 import caffe_lite
-from caffe_lite.ops import Spec, registry
+from caffe_lite.ops import Spec
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.runtime.workspace import Workspace

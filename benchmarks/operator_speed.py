@@ -102,7 +102,7 @@ def ask_caffe2(process: subprocess.Popen[bytes], outputs: list[str]) -> float:
 
 def time_cases(options: argparse.Namespace, caffe2: subprocess.Popen[bytes] | None) -> dict[str, dict[str, float]]:
     import caffe_lite
-    from caffe_lite.ops import registry
+    from caffe_lite.ops.schema import registry
     from caffe_lite.python import workspace
 
     caffe_lite.set_num_threads(options.threads)

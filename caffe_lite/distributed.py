@@ -6,8 +6,8 @@ import os
 from typing import Any
 
 from caffe_lite._ext.cpu import get_num_threads, set_num_threads, usable_cores
-from caffe_lite.ops import registry
-from caffe_lite.ops.gradients import GradientSlice
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.proto.nets import nested_operators, nets_in

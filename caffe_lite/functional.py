@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from caffe_lite.ops import registry as _registry
+from caffe_lite.ops.schema import registry as _registry
 from caffe_lite.runtime.functions import function as _function
 
 

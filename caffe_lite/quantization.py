@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from caffe_lite.ops import registry
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.linear import FC
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.python.net import Net

@@ -1,6 +1,6 @@
 // What every kernel is written with: C++ that suits both nvcc and hipcc.
 //
-// Python fills the structs that kernels take by value (ops/gpu_arguments.py has those of this file), so their fields
+// Python fills the structs that kernels take by value (ops/execution/gpu_arguments.py has those of this file), so their fields
 // must stay in step with it. Blocks are one-dimensional, and have 64, 128 or 256 threads.
 #pragma once
 

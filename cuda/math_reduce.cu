@@ -1,4 +1,4 @@
-// Reductions over any axes, under the names of ops/reduction.py's terms. Totals are float64 or int64.
+// Reductions over any axes, under the names of ops/engines/reduction.py's terms. Totals are float64 or int64.
 #include "reduce.cuh"
 
 // `term` is an expression in the item x, and `result` one in the total.

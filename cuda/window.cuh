@@ -4,7 +4,7 @@
 
 #include "common.cuh"
 
-// As ops/layers/base.py's Axis: step i starts at i * stride - before. Every coordinate fits an int.
+// As ops/engines/layers/base.py's Axis: step i starts at i * stride - before. Every coordinate fits an int.
 struct Axis {
     Divisor size, steps, kernel, stride;
     int dilation, before;

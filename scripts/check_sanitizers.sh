@@ -45,7 +45,7 @@ operators() {
   enter_build address
   # New memory holds NaNs, and the cap stands in for the one on address space, which ASan cannot run under.
   ASAN_OPTIONS+=:malloc_fill_byte=255:max_malloc_fill_size=65536:max_allocation_size_mb=512:quarantine_size_mb=16
-  with_asan tests/mutations.py --each "${EACH:-400}" --seed "${SEED:-0}"
+  with_asan tests/support/mutations.py --each "${EACH:-400}" --seed "${SEED:-0}"
 }
 
 suite() {

@@ -149,7 +149,7 @@ SMALL = f"""
 def test_the_rest_works_without_the_optional_families(python):
     code = f"""{SMALL}
     import importlib, importlib.util, pkgutil, numpy, caffe_lite
-    from caffe_lite.ops import registry
+    from caffe_lite.ops.schema import registry
     for package in ["cli", "graph", "python", "runtime"] + ["onnx"] * bool(importlib.util.find_spec("onnx")):
         found = importlib.import_module(f"caffe_lite.{{package}}")
         for module in pkgutil.walk_packages(found.__path__, f"{{found.__name__}}."):

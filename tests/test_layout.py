@@ -1,5 +1,7 @@
+import ast
 import re
 import shutil
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,29 @@ def test_a_folder_imports_only_from_those_above_it(folder):
     assert files
     for path in files:
         assert not below & set(IMPORT.findall(path.read_text())), path
+
+
+def imported_by(path, modules):
+    """Imports inside functions count. Those for annotations alone don't."""
+    tree = ast.parse(path.read_text())
+    tree.body = [node for node in tree.body if "TYPE_CHECKING" not in ast.dump(getattr(node, "test", ast.Pass()))]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            for alias in node.names:
+                inner = f"{node.module}.{alias.name}"
+                yield inner if inner in modules else node.module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_no_modules_import_each_other():
+    modules = {
+        ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in SOURCE.rglob("*.py")
+    }
+    graph = {name: modules.keys() & imported_by(path, modules) for name, path in modules.items()}
+    order = list(TopologicalSorter(graph).static_order())
+    assert order.index("caffe_lite.graph.compiler") < order.index("caffe_lite.runtime.predictor")
 
 
 def test_every_extension_has_a_stub():

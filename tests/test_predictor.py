@@ -5,7 +5,7 @@ import pytest
 from harness import assert_same, f32, floats, i32, i64
 from nets import Model, label
 
-from caffe_lite.ops.layers.convolution import Filters
+from caffe_lite.ops.engines.layers.convolution import Filters
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.runtime.predictor import Predictor

@@ -21,7 +21,7 @@ from caffe_lite.graph.passes.dead_code import remove_identities
 from caffe_lite.graph.passes.matching import affine_of
 from caffe_lite.graph.passes.patterns import rewrite_patterns
 from caffe_lite.graph.tracing import Start, Tracer
-from caffe_lite.ops.shape_env import ShapeEnv
+from caffe_lite.ops.schema.shape_env import ShapeEnv
 from caffe_lite.runtime.loading import Model
 
 # The arguments that each kind of layer keeps.

@@ -63,7 +63,7 @@ include "bindings.pxi"
 cdef class Step:
     """Step(binder, inputs, outputs): one operator on its blobs.
 
-    `binder.bind(blobs)` gives a Binding (see ops/binding.py), and `binder.explain(error)` the exception
+    `binder.bind(blobs)` gives a Binding (see ops/execution/binding.py), and `binder.explain(error)` the exception
     to raise for a failure.
     """
 

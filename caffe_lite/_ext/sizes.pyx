@@ -1,4 +1,4 @@
-"""SizeProgram: evaluates size expressions and checks their guards, without Python. ops/shape_env.py writes it."""
+"""SizeProgram: evaluates size expressions and checks their guards in C. ops/schema/shape_env.py writes it."""
 
 cimport cython
 from cpython.mem cimport PyMem_Free

@@ -16,7 +16,7 @@ import numpy as np
 from caffe_lite._ext.memory import require_room
 from caffe_lite.cli.display import warn
 from caffe_lite.cli.preprocessor import Framing, find_config, read_config
-from caffe_lite.ops.dtypes import FLOAT32, UINT8, Array
+from caffe_lite.ops.schema.dtypes import FLOAT32, UINT8, Array
 from caffe_lite.runtime.inputs import CAFFE2_PIXELS, CHANNELS, Declared, Expected, PixelFormat
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ import numpy as np
 from caffe_lite import __version__, _build, gpu
 from caffe_lite._ext import cpu
 from caffe_lite.cli.display import print_facts
-from caffe_lite.ops import registry
+from caffe_lite.ops.schema import registry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

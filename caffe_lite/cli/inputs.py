@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from caffe_lite.cli import images
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto.files import decoding
 from caffe_lite.runtime.inputs import Expected, listed
 from caffe_lite.runtime.loading import Model

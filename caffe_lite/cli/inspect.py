@@ -20,10 +20,11 @@ from caffe_lite.graph.describing import as_net, kind_of, present_spec, work_of
 from caffe_lite.graph.inference import infer_net
 from caffe_lite.graph.instructions import instructions_of, needs_workspace, prune
 from caffe_lite.graph.ir import Graph
-from caffe_lite.ops import Cost, OperatorError, Spec, registry
-from caffe_lite.ops.binding import Place
-from caffe_lite.ops.devices import move_net
-from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops import Cost, OperatorError, Spec
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.execution.devices import move_net
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.files import is_onnx
 from caffe_lite.proto.nets import nested_operators
@@ -44,7 +45,7 @@ _HEADERS = (">#", "Operator", "Output", ">Parameters", ">MFLOP", "Name")
 class Row(NamedTuple):
     """One operator. What isn't known is None."""
 
-    place: Place
+    place: OperatorLocation
     depth: int  # of its net, in the arguments of others
     outputs: list[Spec | None]
     cost: Cost | None
@@ -64,7 +65,7 @@ def refusal(definition: caffe2_pb2.OperatorDef) -> str | None:
 
 def _rows(net: caffe2_pb2.NetDef, specs: dict[str, Spec]) -> Iterator[Row]:
     for each in infer_net(net, specs):
-        problem = refusal(each.place.definition) or (each.error and str(each.error))
+        problem = refusal(each.place.definition) or (str(each.error) if each.error else None)
         cost = each.cost
         yield Row(each.place, each.depth, [y if cost else None for y in each.outputs], cost, problem)
 
@@ -93,7 +94,7 @@ def _weights(init: SplitNet) -> tuple[dict[str, Spec], list[Row]]:
     made: set[str] = set()
     for index, definition in enumerate(init.net.op):
         if index not in init.weights and (problem := refusal(definition)):
-            refused.append(Row(Place(definition, init.net.name, index), 0, [], None, problem))
+            refused.append(Row(OperatorLocation(definition, init.net.name, index), 0, [], None, problem))
         elif made.issuperset(definition.input):
             if index in init.weights:
                 rest.weights[len(rest.net.op)] = init.weights[index]

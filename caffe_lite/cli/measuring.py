@@ -13,7 +13,7 @@ from caffe_lite.cli import opening
 from caffe_lite.cli.arguments import add_shapes, positive
 from caffe_lite.cli.display import described
 from caffe_lite.cli.inputs import Input, describe_missing, read_inputs
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.runtime.loading import Model
 
 _SECONDS = 2.0

@@ -8,7 +8,7 @@ import difflib
 from rich.text import Text
 
 from caffe_lite.cli import reference
-from caffe_lite.ops import registry
+from caffe_lite.ops.schema import registry
 from caffe_lite.runtime.terminal import console
 
 

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.runtime.terminal import console, plain
 
 _ITEMS_SHOWN = 8  # of a batch

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from caffe_lite._ext.memory import require_room
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto.files import decoding
 
 # In all the copies of an image: one that is opaque and has eight bits, and any other.

@@ -7,9 +7,10 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from caffe_lite.ops import REQUIRED, Operator, registry
-from caffe_lite.ops.arguments import Argument
-from caffe_lite.ops.gpu_plan import has_binding
+from caffe_lite.ops import REQUIRED, Operator
+from caffe_lite.ops.execution.gpu_launches import has_binding
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.arguments import Argument
 
 Schema = type[Operator]
 

@@ -15,7 +15,7 @@ from caffe_lite.cli.arguments import positive
 from caffe_lite.cli.display import described, print_saved
 from caffe_lite.cli.inputs import Input, describe_missing, read_inputs
 from caffe_lite.cli.outputs import as_scores, print_output
-from caffe_lite.ops.dtypes import BYTES, Array
+from caffe_lite.ops.schema.dtypes import BYTES, Array
 from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.proto.files import decode_text, read_whole
 from caffe_lite.runtime.inputs import listed

@@ -19,8 +19,8 @@ from caffe_lite.graph.lowering.gpu.epilogues import lower_epilogues
 from caffe_lite.graph.memory import plan_memory
 from caffe_lite.graph.passes import dead_code, fusion, linear, patterns
 from caffe_lite.graph.tracing import Fact, Start, Tracer
-from caffe_lite.ops.shape_env import ShapeEnv
-from caffe_lite.ops.sizes import NotFixedError
+from caffe_lite.ops.schema.shape_env import ShapeEnv
+from caffe_lite.ops.schema.sizes import NotFixedError
 
 Pass = Callable[[Graph], None]
 

@@ -10,10 +10,10 @@ from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.graph.budget import FoldingBudget
 from caffe_lite.graph.instructions import Instruction
 from caffe_lite.ops import Spec
-from caffe_lite.ops.binding import run_once
-from caffe_lite.ops.devices import binder_for
-from caffe_lite.ops.dtypes import FLOAT32, Array
-from caffe_lite.ops.spec import tensor_of
+from caffe_lite.ops.execution.binding import run_once
+from caffe_lite.ops.execution.devices import binder_for
+from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.schema.spec import tensor_of
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ class Weight(Spec):
         self._pinned = False
         super().__init__(tensor.shape, FLOAT32 if tensor.dtype is None else tensor.dtype, name, tensor)
 
-    @property  # type: ignore[override]
+    @property
     def tensor(self) -> Tensor:
         if (tensor := self._tensor) is not None:
             return tensor

@@ -8,9 +8,9 @@ from caffe_lite.graph.ir import Graph, Node, OperatorNode, Value
 from caffe_lite.graph.lowering.cpu.nodes import KernelNode
 from caffe_lite.graph.lowering.gpu.epilogues import Fused, FusedConv
 from caffe_lite.ops import Cost, Spec
-from caffe_lite.ops.enclosure import Work
-from caffe_lite.ops.layers.base import ACTIVATION_NAMES
-from caffe_lite.ops.spec import ValueNotKnownError
+from caffe_lite.ops.engines.layers.base import ACTIVATION_NAMES
+from caffe_lite.ops.execution.observer_scope import Work
+from caffe_lite.ops.schema.spec import ValueNotKnownError
 from caffe_lite.proto import caffe2_pb2
 
 

@@ -16,12 +16,13 @@ from caffe_lite.graph import size_arithmetic
 from caffe_lite.graph.budget import FoldingBudget
 from caffe_lite.graph.constants import Weight, fold
 from caffe_lite.graph.instructions import Instruction
-from caffe_lite.ops import BlobOperator, Cost, Operator, OperatorError, Spec, registry
-from caffe_lite.ops.binding import Place
-from caffe_lite.ops.dtypes import BOOL, FLOAT32, INT32, INT64, UINT8
-from caffe_lite.ops.operator import ITEM_LIMIT
-from caffe_lite.ops.sizes import is_fixed
-from caffe_lite.ops.spec import ValueNotKnownError
+from caffe_lite.ops import BlobOperator, Cost, Operator, OperatorError, Spec
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, INT32, INT64, UINT8
+from caffe_lite.ops.schema.operator import ITEM_LIMIT
+from caffe_lite.ops.schema.sizes import is_fixed
+from caffe_lite.ops.schema.spec import ValueNotKnownError
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nets_in
 
@@ -53,7 +54,7 @@ def fold_small(instruction: Instruction, inputs: Sequence[Spec], outputs: Sequen
 class Inferred(NamedTuple):
     """One operator of a net. What isn't known is None."""
 
-    place: Place
+    place: OperatorLocation
     depth: int  # of its net, in the arguments of others
     inputs: list[Spec | None]
     outputs: list[Spec | None]
@@ -77,7 +78,7 @@ def infer_net(
     """
     guessed = set() if guessed is None else guessed
     for index, definition in enumerate(net.op):
-        place, error = Place(definition, net.name, index), None
+        place, error = OperatorLocation(definition, net.name, index), None
         outputs: dict[str, Spec] = {}
         open_inputs = [name for name in dict.fromkeys(definition.input) if name in guessed]
         if all(name in specs and specs[name].known for name in definition.input) and registry.find(definition.type):
@@ -101,7 +102,7 @@ def infer_net(
         guessed.update(name for name, spec in outputs.items() if open_inputs and spec.dtype == FLOAT32)
 
 
-def _infer_guessing(place: Place, specs: dict[str, Spec], open_inputs: list[str]) -> Sequence[Spec]:
+def _infer_guessing(place: OperatorLocation, specs: dict[str, Spec], open_inputs: list[str]) -> Sequence[Spec]:
     """Tries other dtypes for the open inputs if theirs are refused, and keeps in `specs` those that serve."""
     operator, names = registry.create(place.definition), place.definition.input
     inputs = [specs[name] for name in names]

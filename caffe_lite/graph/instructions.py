@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from caffe_lite.ops import BlobOperator, Operator, registry
-from caffe_lite.ops.binding import Place
-from caffe_lite.ops.devices import on_net_device
+from caffe_lite.ops import BlobOperator, Operator
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.execution.devices import on_net_device
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
 
@@ -18,7 +19,7 @@ SHARING = ("Alias", "AliasWithName", "UnsafeCoalesce")
 @dataclass(eq=False)
 class Instruction:
     operator: Operator
-    place: Place
+    place: OperatorLocation
     reads: tuple[str, ...]
     writes: tuple[str, ...]
     branches: tuple[tuple[Instruction, ...], ...] = ()  # of an If: else, then
@@ -37,7 +38,7 @@ def _inner(operator: Operator, *arguments: str) -> tuple[tuple[Instruction, ...]
     return tuple(instructions_of(getattr(operator, name) or caffe2_pb2.NetDef()) for name in arguments)
 
 
-def _instruction(operator: Operator, place: Place) -> Instruction:
+def _instruction(operator: Operator, place: OperatorLocation) -> Instruction:
     """An If or a While may list what its nets use; they speak for themselves."""
     reads, writes = tuple(place.definition.input), tuple(place.definition.output)
     if operator.type == "If":
@@ -55,7 +56,7 @@ def _instruction(operator: Operator, place: Place) -> Instruction:
 def instructions_of(net: caffe2_pb2.NetDef) -> tuple[Instruction, ...]:
     found = []
     for index, definition in enumerate(net.op):
-        place = Place(definition, net.name, index)
+        place = OperatorLocation(definition, net.name, index)
         with place.blamed():
             found.append(_instruction(registry.create(on_net_device(definition, net)), place))
     return tuple(found)
@@ -95,7 +96,7 @@ def prune(
 
 
 def required_inputs(instructions: Sequence[Instruction], needs: set[str], declared: Sequence[str]) -> list[str]:
-    """The needs that must be met: not those that only a branch or a loop that is skipped would leave without a value."""
+    """The needs that must be met: not those that only a skipped branch or loop would leave without a value."""
     read = {name for instruction in walk(instructions) for name in instruction.reads}
     inner = [each for instruction in instructions for each in instruction.branches or instruction.loop]
     conditional = {name for each in inner for instruction in walk(each) for name in instruction.writes}

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from caffe_lite.graph.constants import Weight
-from caffe_lite.ops import Operator, Spec, registry
-from caffe_lite.ops.binding import Place
-from caffe_lite.ops.dtypes import FLOAT32, Array
-from caffe_lite.ops.layers.base import Activation
-from caffe_lite.ops.spec import tensor_of
+from caffe_lite.ops import Operator, Spec
+from caffe_lite.ops.engines.layers.base import Activation
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.proto.arguments import make_operator
 
 N = TypeVar("N", bound="Node")
@@ -54,7 +55,7 @@ class Value:
 class Node:
     inputs: list[Value]
     outputs: list[Value]
-    place: Place
+    place: OperatorLocation
 
     @property
     def is_pure(self) -> bool:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from caffe_lite.graph.instructions import SHARING
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Value
-from caffe_lite.ops.dtypes import BYTES
-from caffe_lite.ops.sizes import same
+from caffe_lite.ops.schema.dtypes import BYTES
+from caffe_lite.ops.schema.sizes import same
 
 
 @dataclass

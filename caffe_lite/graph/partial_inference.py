@@ -7,8 +7,8 @@ from typing import Any
 
 from caffe_lite.graph.inference import infer
 from caffe_lite.ops import Operator, OperatorError, Spec
-from caffe_lite.ops.shape_env import ShapeEnv
-from caffe_lite.ops.sizes import Expression, NotFixedError, bounds, is_fixed, symbol
+from caffe_lite.ops.schema.shape_env import ShapeEnv
+from caffe_lite.ops.schema.sizes import Expression, NotFixedError, bounds, is_fixed, symbol
 
 MOST_PATHS = 48
 

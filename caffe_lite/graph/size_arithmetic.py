@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.ops import Operator, Spec
-from caffe_lite.ops.dtypes import BOOL, INT32, INT64, Array
-from caffe_lite.ops.sizes import MOST_ITEMS, NotFixedError, is_fixed, is_positive, maximum, minimum
-from caffe_lite.ops.tensor.shapes import ShapeQuery
+from caffe_lite.ops.engines.shape_query import ShapeQuery
+from caffe_lite.ops.schema.dtypes import BOOL, INT32, INT64, Array
+from caffe_lite.ops.schema.sizes import MOST_ITEMS, NotFixedError, is_fixed, is_positive, maximum, minimum
 
 _LIMITS = {BOOL: (0, 1), INT32: (-(2**31), 2**31 - 1), INT64: (-(2**63), 2**63 - 1)}
 

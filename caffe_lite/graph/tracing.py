@@ -1,4 +1,4 @@
-"""Turns operators into a typed Graph whose sizes are symbols, for as far as the sizes of its inputs decide all others."""
+"""Turns operators into a typed Graph with symbolic sizes, for as far as its inputs' sizes decide all others."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from caffe_lite.graph.instructions import Instruction
 from caffe_lite.graph.ir import Graph, OperatorNode, Value
 from caffe_lite.graph.size_arithmetic import holds_sizes
 from caffe_lite.ops import Spec
-from caffe_lite.ops.binding import spec_of
-from caffe_lite.ops.dtypes import INDICES
-from caffe_lite.ops.shape_env import ShapeEnv, Source
-from caffe_lite.ops.sizes import MOST_ITEMS, is_fixed
-from caffe_lite.ops.spec import ItemsNotKnownError, ValueNotKnownError
-from caffe_lite.ops.tensor.reading import is_true
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.schema.dtypes import INDICES
+from caffe_lite.ops.schema.reading import is_true
+from caffe_lite.ops.schema.shape_env import ShapeEnv, Source
+from caffe_lite.ops.schema.sizes import MOST_ITEMS, is_fixed
+from caffe_lite.ops.schema.spec import ItemsNotKnownError, ValueNotKnownError
 
 # The sizes that algorithms are chosen for: of an input's first axis, of a count that data gave, and of other axes.
 TYPICAL_BATCH, TYPICAL_COUNT, TYPICAL_SIDE = 1, 32, 224
@@ -106,7 +106,7 @@ class Tracer:
 
     def _simplify(self, spec: Spec) -> None:
         if not spec.is_constant:
-            spec.shape = spec.dims = tuple(map(self._env.simplify, spec.dims))
+            spec.dims = spec.shape = tuple(map(self._env.simplify, spec.shape))
             spec.items = spec.items and list(map(self._env.simplify, spec.items))
 
     def _present(self, spec: Spec) -> Spec:
@@ -146,7 +146,7 @@ class Tracer:
         spec, tensor = self.graph.inputs[name].spec, self._tensors[name]
         if not self._symbolic or tensor.device != "cpu" or tensor.size > MOST_ITEMS:
             return False
-        spec.shape = spec.dims = tuple(map(int, spec.shape))
+        spec.dims = spec.shape = tuple(map(int, spec.shape))
         number = list(self.graph.inputs).index(name)
         items = enumerate(map(int, tensor.numpy(writable=False).flat))
         spec.items = [self._env.new_symbol(f"{name}[{at}]", item, Source("item", number, at)) for at, item in items]

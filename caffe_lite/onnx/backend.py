@@ -19,8 +19,8 @@ from caffe_lite.onnx.importing import Imported, NeedsValuesError, translate
 from caffe_lite.onnx.importing.translation import NEWEST_OPSET
 from caffe_lite.onnx.inference import dtype_of
 from caffe_lite.onnx.model import ImportedModel
-from caffe_lite.ops.devices import move_net
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.execution.devices import move_net
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import BOOL, INT64, Array, DType
+from caffe_lite.ops.schema.dtypes import BOOL, INT64, Array, DType
 
 Dims = tuple[int | None, ...]
 END = 2**63 - 1  # as the end of a slice, that of its axis

@@ -18,7 +18,7 @@ from onnx import numpy_helper
 from caffe_lite._ext.memory import require_room
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.onnx.inference import check_rank, dtype_of
-from caffe_lite.ops.dtypes import BOOL, UINT8, Array
+from caffe_lite.ops.schema.dtypes import BOOL, UINT8, Array
 from caffe_lite.proto.files import read_whole, refuse_other_formats
 from caffe_lite.proto.wire import TruncatedError, file_fields
 

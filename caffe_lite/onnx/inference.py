@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.onnx.draft import Dims, Draft, MisfitError, Term, UnsupportedError
-from caffe_lite.ops.dtypes import BY_CODE, BYTES, INT32, DType
+from caffe_lite.ops.schema.dtypes import BY_CODE, BYTES, INT32, DType
 
 CODES: dict[DType, int] = {dtype: helper.np_dtype_to_tensor_dtype(dtype) for dtype in BY_CODE.values()}
 _NUMBERS = {code: dtype for dtype, code in CODES.items() if dtype != BYTES}

@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 import onnx
 
-from caffe_lite.ops.dtypes import DType
+from caffe_lite.ops.schema.dtypes import DType
 from caffe_lite.runtime.inputs import Declared, Expected, PixelFormat, Shape
 
 _FORMAT, _GAMMA, _RANGE = "Image.BitmapPixelFormat", "Image.ColorSpaceGamma", "Image.NominalPixelRange"

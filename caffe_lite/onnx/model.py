@@ -9,7 +9,7 @@ from caffe_lite._ext.storage import device_name
 from caffe_lite.onnx.draft import UnsupportedError
 from caffe_lite.onnx.files import read_model
 from caffe_lite.onnx.importing import Imported, translate
-from caffe_lite.ops.devices import move_net
+from caffe_lite.ops.execution.devices import move_net
 from caffe_lite.runtime.inputs import listed
 from caffe_lite.runtime.loading import Model
 

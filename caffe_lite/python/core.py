@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from typing import Any
 
-from caffe_lite.ops import registry
-from caffe_lite.ops.gradients import GradientSlice
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import handles as C
 from caffe_lite.python import scope, utils, workspace

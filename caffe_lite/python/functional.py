@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops.operator import count_range
+from caffe_lite.ops.schema.operator import count_range
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import scope
 from caffe_lite.runtime.functions.function import function_for

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from caffe_lite import gpu
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
 
 

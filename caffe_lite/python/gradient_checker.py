@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import core
 from caffe_lite.python.device_checker import fed_workspace, placed

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from caffe_lite.ops.binding import Place
-from caffe_lite.ops.gradients import Backward, Rule, map_gradient, required_rule
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.schema.gradients import Backward, Rule, map_gradient, required_rule
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python.references import BlobReference, text_of
 
@@ -44,7 +44,7 @@ class GradientRegistry:
             ys = {name: gradient for name, gradient in zip(op.output, given) if gradient is not None}
             found = backward_pass([op], ys, rule_for=cls._rule_for)
             return found.operators, [found.gradients.get(name) for name in op.input]
-        with Place(op).blamed():
+        with OperatorLocation(op).blamed():
             g = Backward(op, given)
             cls._rule_for(op.type)(g)
         for operator in g.operators:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from caffe_lite.ops.devices import device_of
+from caffe_lite.ops.execution.devices import device_of
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.db import Cursor as Cursor
 from caffe_lite.proto.db import Mode as Mode
@@ -19,7 +19,7 @@ from caffe_lite.python.op_schema import OpSchema as OpSchema
 from caffe_lite.python.references import BlobName, blob_name
 from caffe_lite.python.tensor_handle import TensorCPU as TensorCPU
 from caffe_lite.runtime import workspace as runtime
-from caffe_lite.runtime.net import Net
+from caffe_lite.runtime.net import BoundNet
 
 has_mkldnn = use_mkldnn = False  # programs ask before they choose the IDEEP device
 
@@ -84,7 +84,7 @@ class Workspace:
         return {name: Blob(self, name) for name in self.runtime.blob_names()}
 
     @property
-    def nets(self) -> dict[str, Net]:
+    def nets(self) -> dict[str, BoundNet]:
         return dict(self.runtime.nets)
 
     def has_blob(self, name: BlobName) -> bool:
@@ -111,10 +111,10 @@ class Workspace:
             return f"{name} has no value: it was never fed or computed".encode()
         return self.runtime.fetch(name)
 
-    def create_net(self, net: NetSource, overwrite: bool = False) -> Net:
+    def create_net(self, net: NetSource, overwrite: bool = False) -> BoundNet:
         return self.runtime.create_net(as_proto(net, caffe2_pb2.NetDef), overwrite=overwrite)
 
-    def get_net(self, name: NetSource | str) -> Net:
+    def get_net(self, name: NetSource | str) -> BoundNet:
         key = name if type(name) is str else net_name(name)
         net = self.runtime.nets.get(key)
         if net is None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from caffe_lite.ops import registry
+from caffe_lite.ops.schema import registry
 
 # What CreateOperator takes for every operator.
 _COMMON = ("name", "control_input", "device_option", "arg", "engine", "debug_info", "random_seed")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite.ops import registry
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import cloning, dataflow, scope, settings
 from caffe_lite.python.keywords import operator_keywords, refuse_unread

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from caffe_lite.ops import registry
-from caffe_lite.ops.gradients import GradientSlice
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.python import cloning, dataflow, scope

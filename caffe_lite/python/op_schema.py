@@ -5,9 +5,9 @@ from __future__ import annotations
 import inspect
 from typing import NamedTuple
 
-from caffe_lite.ops import registry
-from caffe_lite.ops.arguments import REQUIRED
-from caffe_lite.ops.operator import Operator, count_range
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.arguments import REQUIRED
+from caffe_lite.ops.schema.operator import Operator, count_range
 
 
 def _described(signature: str) -> list[tuple[str, str]]:

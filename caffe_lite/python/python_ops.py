@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite.ops.operator import Action
+from caffe_lite.ops.schema.operator import Action
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python.handles import Workspace
 from caffe_lite.python.references import BlobNames, CreateOperator

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops.dtypes import BY_CODE, BYTES, FLOAT32, Array, DType
+from caffe_lite.ops.schema.dtypes import BY_CODE, BYTES, FLOAT32, Array, DType
 
 
 class TensorCPU:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto import tensors
 from caffe_lite.proto.caffe2_pb2 import TensorProto
 

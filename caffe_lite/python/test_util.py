@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.python import core, handles, workspace
 
 

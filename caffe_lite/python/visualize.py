@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.schema.dtypes import Array
 
 try:
     from matplotlib import pyplot

@@ -12,9 +12,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from caffe_lite.graph.inference import infer_specs
-from caffe_lite.ops import Spec, registry
-from caffe_lite.ops.binding import Place, spec_of
-from caffe_lite.ops.dtypes import BY_CODE, CODES, FLOAT32
+from caffe_lite.ops import Spec
+from caffe_lite.ops.execution.binding import OperatorLocation, spec_of
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import BY_CODE, CODES, FLOAT32
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import gpus
 from caffe_lite.python import handles as C
@@ -31,7 +32,7 @@ from caffe_lite.python.handles import Workspace as Workspace
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, blob_name
 from caffe_lite.python.scope import CurrentNameScope
-from caffe_lite.runtime import net as runtime_net
+from caffe_lite.runtime.net import BoundNet
 
 if TYPE_CHECKING:
     from caffe_lite.runtime import predictor
@@ -223,7 +224,7 @@ def CreateNet(net: NetSource, overwrite: bool = False, input_blobs: Iterable[Blo
     return True
 
 
-def GetNet(name: Net | caffe2_pb2.NetDef | str | bytes) -> runtime_net.Net:
+def GetNet(name: Net | caffe2_pb2.NetDef | str | bytes) -> BoundNet:
     """A net that CreateNet made, which has `operators` and takes observers."""
     return Workspace.current.get_net(name)
 
@@ -303,7 +304,7 @@ def GetOperatorCost(operator: OperatorSource, blobs: Iterable[BlobName]) -> tupl
     """The flops, the bytes written and the bytes read, with these blobs of the workspace as its inputs."""
     definition = as_proto(operator, caffe2_pb2.OperatorDef)
     names, workspace = [blob_name(name) for name in blobs], Workspace.current.runtime
-    with workspace.lock, Place(definition).blamed():
+    with workspace.lock, OperatorLocation(definition).blamed():
         if len(names) != len(definition.input):
             raise RuntimeError(f"it has {len(definition.input)} inputs, but {len(names)} blobs are given")
         cost = registry.create(definition).cost([spec_of(workspace.get_blob(name), name) for name in names])

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite.ops.binding import Place
-from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
 
@@ -112,6 +112,6 @@ class AliasCheck:
             if written in spans and spoilt in spans and spans[written].overlaps(spans[spoilt]):
                 raise RuntimeError(
                     f"the gradients are wrong: {spoilt!r} shares its memory with {written!r}, which"
-                    f" {Place(self._definition.op[index], self._definition.name, index)} overwrites;"
+                    f" {OperatorLocation(self._definition.op[index], self._definition.name, index)} overwrites;"
                     " use Copy instead of Alias, or give that output a new name"
                 )

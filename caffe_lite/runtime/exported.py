@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops.dtypes import BYTES, CODES, FLOAT32
+from caffe_lite.ops.schema.dtypes import BYTES, CODES, FLOAT32
 from caffe_lite.ops.stored.fills import add_fill
 from caffe_lite.ops.stored.serialization import Restorer
 from caffe_lite.proto import caffe2_pb2

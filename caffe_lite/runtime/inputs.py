@@ -11,7 +11,7 @@ import numpy as np
 
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
-from caffe_lite.ops.dtypes import BY_CODE, FLOAT32, Array, DType, name_of
+from caffe_lite.ops.schema.dtypes import BY_CODE, FLOAT32, Array, DType, name_of
 from caffe_lite.proto import caffe2_pb2
 
 Shape = tuple[int | None, ...]

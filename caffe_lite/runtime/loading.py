@@ -11,9 +11,10 @@ import numpy as np
 from caffe_lite import gpu
 from caffe_lite._ext.storage import device_name
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops import Spec, registry
-from caffe_lite.ops.devices import move_net
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops import Spec
+from caffe_lite.ops.execution.devices import move_net
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.files import database_type, find_nets, read_net, unfold_nets
 from caffe_lite.proto.nets import nested_operators

@@ -8,10 +8,11 @@ from caffe_lite._ext import memory
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
 from caffe_lite.graph.budget import FoldingBudget, work_in
-from caffe_lite.ops import Cost, OperatorError, registry
-from caffe_lite.ops.binding import Place, spec_of
-from caffe_lite.ops.devices import device_of, on_net_device
-from caffe_lite.ops.enclosure import Work, enclosure
+from caffe_lite.ops import Cost, OperatorError
+from caffe_lite.ops.execution.binding import OperatorLocation, spec_of
+from caffe_lite.ops.execution.devices import device_of, on_net_device
+from caffe_lite.ops.execution.observer_scope import Work, observer_scope
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto.wire import SplitNet
 
 MOST_INNER_STEPS = 10_000
@@ -29,7 +30,7 @@ def _filled_bytes(init: SplitNet) -> int:
     for index, fill in enumerate(init.net.op):
         if index in init.weights or fill.input or any(given.name == "values" for given in fill.arg):
             continue
-        with Place(fill, init.net.name, index).blamed():
+        with OperatorLocation(fill, init.net.name, index).blamed():
             fill = on_net_device(fill, init.net)
             for spec in registry.create(fill).infer_all([]):
                 growth = max(spec.nbytes - sizes.setdefault(spec.name, 0), 0) if spec.known else 0
@@ -48,7 +49,7 @@ def _expected_cost(step: Step) -> Cost:
 
 
 class Meter:
-    """It is also the enclosure of the nets inside the init net's operators."""
+    """It is also the ObserverScope of the nets inside the init net's operators."""
 
     def __init__(self, init: SplitNet) -> None:
         self._budget, self._inner_steps = FoldingBudget(), 0
@@ -62,11 +63,11 @@ class Meter:
                     f"it takes {work:.2g} units of work, but loading may take only "
                     f"{max(self._budget.work, 0):.2g} more; {_HINT}"
                 )
-        outer = enclosure.set(self)
+        outer = observer_scope.set(self)
         try:
             Program([step]).run()
         finally:
-            enclosure.reset(outer)
+            observer_scope.reset(outer)
         self._budget.spend(cost._replace(bytes_written=_bytes_in(step.outputs)))
 
     def run_inside(self, program: Program, key: Hashable, works: Sequence[Work | None] = ()) -> None:

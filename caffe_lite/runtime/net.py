@@ -1,4 +1,4 @@
-"""Net: a NetDef's operators as steps on a workspace's blobs."""
+"""BoundNet: a NetDef's operators as steps on a workspace's blobs."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ from functools import cached_property
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
-from caffe_lite.ops import OperatorError, registry
-from caffe_lite.ops.binding import Place
-from caffe_lite.ops.devices import binder_for, blob_binder, on_net_device
-from caffe_lite.ops.enclosure import enclosure
-from caffe_lite.ops.operator import BlobOperator, Scope
+from caffe_lite.ops import OperatorError
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.execution.devices import binder_for, blob_binder, on_net_device
+from caffe_lite.ops.execution.observer_scope import observer_scope
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.operator import BlobOperator, Scope
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.aliases import AliasCheck, Links
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.observers.subjects import Body, OperatorSubject, Subject, attaching
 
 
-def make_step(definition: caffe2_pb2.OperatorDef, place: Place, scope: Scope) -> Step:
+def make_step(definition: caffe2_pb2.OperatorDef, place: OperatorLocation, scope: Scope) -> Step:
     """The inputs must exist in the scope; the outputs are created."""
     operator = registry.create(definition)
     if scope.confined and (deed := operator.reaches_outside(definition)):
@@ -36,7 +37,7 @@ def make_step(definition: caffe2_pb2.OperatorDef, place: Place, scope: Scope) ->
     return Step(binder_for(operator, place), inputs, outputs)
 
 
-class Net(Subject):
+class BoundNet(Subject):
     """Runs its operators in order, whatever the net's `type`. Every blob stays fetchable."""
 
     def __init__(
@@ -55,7 +56,7 @@ class Net(Subject):
         self.alias_check: AliasCheck | None = None
         steps = []
         for index, operator in enumerate(definition.op):
-            place = Place(operator, None if lone else definition.name, index)
+            place = OperatorLocation(operator, None if lone else definition.name, index)
             with place.blamed():
                 steps.append(make_step(on_net_device(operator, definition), place, scope))
         self._program = Program(steps, flush_denormals, keeps_temporaries=True)
@@ -79,7 +80,7 @@ class Net(Subject):
         if self.observers or (self._body and self._body.observer_count):
             for _ in range(times):
                 self._observe(lambda: self._own_body().run(self._program))
-        elif outer := enclosure.get():
+        elif outer := observer_scope.get():
             for _ in range(times):
                 outer.run_inside(self._program, self._key)
         else:

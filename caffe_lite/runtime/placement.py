@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.instructions import Instruction, walk
-from caffe_lite.ops.devices import device_for, device_of
+from caffe_lite.ops.execution.devices import device_for, device_of
 from caffe_lite.proto import caffe2_pb2
 
 

@@ -11,15 +11,15 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
-from caffe_lite.ops.binding import spec_of
-from caffe_lite.ops.tensor.reading import is_true
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.schema.reading import is_true
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.runtime.net import Net
+from caffe_lite.runtime.net import BoundNet
 from caffe_lite.runtime.workspace import Workspace
 
 _MOST_INSTANCES = 4096
 
-Turns = Iterator[Net | None]  # None ends a turn in which nothing ran
+Turns = Iterator[BoundNet | None]  # None ends a turn in which nothing ran
 
 
 class _Nets:
@@ -27,9 +27,9 @@ class _Nets:
 
     def __init__(self, definitions: dict[str, caffe2_pb2.NetDef], workspace: Workspace) -> None:
         self.definitions, self.workspace = definitions, workspace
-        self._created: dict[str, Net] = {}
+        self._created: dict[str, BoundNet] = {}
 
-    def __getitem__(self, name: str) -> Net:
+    def __getitem__(self, name: str) -> BoundNet:
         if name not in self._created:
             self._created[name] = self.workspace.create_net(self.definitions[name], overwrite=True)
         return self._created[name]
@@ -101,7 +101,7 @@ class _Step:
                     return
             yield None
 
-    def _parts(self, instances: int, together: bool) -> Iterable[Iterable[Net | None]]:
+    def _parts(self, instances: int, together: bool) -> Iterable[Iterable[BoundNet | None]]:
         """What one iteration does between two looks at the stop blob."""
         if together:
             return [_interleaved(substep.turns() for substep in self._substeps * instances)]

@@ -15,12 +15,12 @@ from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.graph.compiler import CompiledNet
 from caffe_lite.graph.constants import Constants
 from caffe_lite.graph.instructions import instructions_of, needs_workspace, prune, required_inputs, walk
-from caffe_lite.ops.dtypes import Array
-from caffe_lite.ops.spec import tensor_of
+from caffe_lite.ops.schema.dtypes import Array
+from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.aliases import sharing_groups, spans_of
 from caffe_lite.runtime.locks import Lock
-from caffe_lite.runtime.net import Net
+from caffe_lite.runtime.net import BoundNet
 from caffe_lite.runtime.observers.subjects import Subject
 from caffe_lite.runtime.placement import Placement
 from caffe_lite.runtime.session import Session
@@ -105,7 +105,7 @@ class Predictor(Subject):
                 weight.pin()
         self._compiling = Lock()
         self._idle: list[Session] = []
-        self._nets: dict[frozenset[str], tuple[Workspace, Net]] = {}
+        self._nets: dict[frozenset[str], tuple[Workspace, BoundNet]] = {}
 
     def run(self, inputs: Inputs) -> list[Array]:
         """The arrays for `output_names`, which belong to the caller.
@@ -206,7 +206,7 @@ class Predictor(Subject):
                     child.create_local_blob(name)
                 for name in self._accepted:
                     child.create_blob(name)
-                self._nets = {names: (child, Net(self.net, child, child.lock, flush_denormals=True))}
+                self._nets = {names: (child, BoundNet(self.net, child, child.lock, flush_denormals=True))}
             child, net = self._nets[names]
             for name in self.output_names:  # or a branch that isn't taken would give the last call's result
                 if name not in tensors and not self._workspace.find_blob(name):

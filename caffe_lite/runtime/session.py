@@ -16,9 +16,9 @@ from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.compiler import CompiledGraph, CompiledNet, Entry
 from caffe_lite.graph.instructions import Instruction
 from caffe_lite.graph.tracing import Start
-from caffe_lite.ops.binding import spec_of
-from caffe_lite.ops.enclosure import enclosure
-from caffe_lite.ops.tensor.reading import is_true
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.execution.observer_scope import observer_scope
+from caffe_lite.ops.schema.reading import is_true
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.net import make_step
 from caffe_lite.runtime.stage import Stage
@@ -49,7 +49,7 @@ class _BlobStep:
         for name, value in values.items():
             self._blobs[name].reset(own(name, value))
         try:
-            if outer := enclosure.get():
+            if outer := observer_scope.get():
                 outer.run_inside(self._program, self._key)
             else:
                 self._program.run()

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
-from caffe_lite.ops import registry
-from caffe_lite.ops.dtypes import BY_CODE, FLOAT32, FLOAT64, DType
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import BY_CODE, FLOAT32, FLOAT64, DType
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.runtime.inputs import Declared, Expected, Shape, listed, recorded_inputs

@@ -18,12 +18,12 @@ from caffe_lite.graph.describing import kind_of, work_of
 from caffe_lite.graph.ir import Node, OperatorNode, Value
 from caffe_lite.graph.lowering.cpu.nodes import KernelNode
 from caffe_lite.ops import Spec
-from caffe_lite.ops.binding import ANY_INPUT, Binding, OperatorBinder
-from caffe_lite.ops.devices import binder_for
-from caffe_lite.ops.enclosure import Work, enclosure
-from caffe_lite.ops.shape_env import ShapeEnv
-from caffe_lite.ops.sizes import NotFixedError, is_fixed
-from caffe_lite.ops.spec import tensor_of
+from caffe_lite.ops.execution.binding import ANY_INPUT, Binding, OperatorBinder
+from caffe_lite.ops.execution.devices import binder_for
+from caffe_lite.ops.execution.observer_scope import Work, observer_scope
+from caffe_lite.ops.schema.shape_env import ShapeEnv
+from caffe_lite.ops.schema.sizes import NotFixedError, is_fixed
+from caffe_lite.ops.schema.spec import tensor_of
 
 ALIGNMENT, GPU_ALIGNMENT = 64, 256
 
@@ -142,7 +142,7 @@ class Stage:
         """After `frame.reshape`: adds the outputs to `tensors`, and to `fresh` those that nothing else holds."""
         try:
             self.frame.enter(tensors, arena)
-            if outer := enclosure.get():
+            if outer := observer_scope.get():
                 outer.run_inside(self.program, *self._description())
             else:
                 self.program.run()

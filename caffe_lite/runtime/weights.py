@@ -12,9 +12,9 @@ from caffe_lite._ext.executor import Program
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
-from caffe_lite.ops.binding import Place
-from caffe_lite.ops.devices import device_for, device_of, on_net_device
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.execution.devices import device_for, device_of, on_net_device
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.wire import SplitNet, split_net
 from caffe_lite.runtime.metering import Meter
@@ -53,7 +53,7 @@ def run_init_net(init_net: InitNet, workspace: Workspace) -> None:
     run = Meter(split).run if workspace.confined else lambda step: Program([step]).run()
     with workspace.lock, checked_at_end():
         for index, operator in enumerate(split.net.op):
-            place = Place(operator, split.net.name, index)
+            place = OperatorLocation(operator, split.net.name, index)
             with place.blamed():
                 definition = on_net_device(operator, split.net)
                 if index in split.weights:

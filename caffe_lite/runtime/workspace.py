@@ -12,12 +12,12 @@ from caffe_lite._ext.cpu import CountedArrays
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.ops import Spec
-from caffe_lite.ops.devices import device_for, device_of
-from caffe_lite.ops.dtypes import FLOAT32, Array
+from caffe_lite.ops.execution.devices import device_for, device_of
+from caffe_lite.ops.schema.dtypes import FLOAT32, Array
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.aliases import AliasCheck
 from caffe_lite.runtime.locks import Lock
-from caffe_lite.runtime.net import Net
+from caffe_lite.runtime.net import BoundNet
 
 
 def array_of(tensor: Tensor) -> Array:
@@ -38,7 +38,7 @@ class Workspace:
 
     def __init__(self, parent: Workspace | None = None, forwarded: Mapping[str, str] | None = None) -> None:
         self.lock: Lock = parent.lock if parent else Lock()
-        self.nets: dict[str, Net] = {}
+        self.nets: dict[str, BoundNet] = {}
         self.root_folder: str = parent.root_folder if parent else "."  # where operators write their logs
         self.confined: bool = bool(parent and parent.confined)  # whether operators that reach outside are refused
         self._parent = parent if forwarded is None else None
@@ -106,12 +106,12 @@ class Workspace:
         tensors = {name: blob.get() for name in self.blob_names() if (blob := self.get_blob(name)).is_tensor()}
         return {name: Spec.of(tensor, name) for name, tensor in tensors.items() if tensor.storage or not tensor.size}
 
-    def make_net(self, definition: caffe2_pb2.NetDef) -> Net:
+    def make_net(self, definition: caffe2_pb2.NetDef) -> BoundNet:
         """A net on this workspace's blobs, from a definition that the caller will not change."""
         with self.lock:
-            return Net(definition, self, self.lock)
+            return BoundNet(definition, self, self.lock)
 
-    def create_net(self, definition: caffe2_pb2.NetDef, *, overwrite: bool = False) -> Net:
+    def create_net(self, definition: caffe2_pb2.NetDef, *, overwrite: bool = False) -> BoundNet:
         """Makes a net from a copy of the definition, and keeps it under its name."""
         if not definition.HasField("name"):
             raise RuntimeError("the net has no name")
@@ -129,9 +129,9 @@ class Workspace:
 
     def run_operator(self, definition: caffe2_pb2.OperatorDef, times: int = 1) -> None:
         with self.lock, checked_at_end():
-            Net(caffe2_pb2.NetDef(op=[definition]), self, self.lock, lone=True).run(times)
+            BoundNet(caffe2_pb2.NetDef(op=[definition]), self, self.lock, lone=True).run(times)
 
-    def _checked_net(self, definition: caffe2_pb2.NetDef) -> Net:
+    def _checked_net(self, definition: caffe2_pb2.NetDef) -> BoundNet:
         net = self.make_net(definition)
         for name in definition.external_output:
             if self.find_blob(name) is None and name not in definition.external_input:

@@ -8,7 +8,7 @@ from models import EXAMPLE, linear, write
 import caffe_lite
 from caffe_lite._ext import cpu
 from caffe_lite.cli import reference
-from caffe_lite.ops import registry
+from caffe_lite.ops.schema import registry
 
 
 def test_info(cli):

@@ -1,6 +1,7 @@
 import pytest
 
-from caffe_lite.ops import gpu_plan, gradients, registry
+from caffe_lite.ops.execution import gpu_launches
+from caffe_lite.ops.schema import gradients, registry
 from caffe_lite.python import workspace
 
 
@@ -19,4 +20,4 @@ def _own_operators(monkeypatch, cache):
         name = registry.custom_names.pop()
         del registry._schemas[name]
         gradients.replace_rule(name, None)
-        gpu_plan.replace_binding(name, None)
+        gpu_launches.replace_binding(name, None)

@@ -8,7 +8,8 @@ import pytest
 from harness import Scenario, all_cases, assert_same, f32, floats, i32
 
 from caffe_lite import FunctionSchema, IValue, OperatorInstance, Tensor, functional
-from caffe_lite.ops import BlobOperator, registry
+from caffe_lite.ops import BlobOperator
+from caffe_lite.ops.schema import registry
 from caffe_lite.python import core, workspace
 from caffe_lite.python.functional import Functional
 

@@ -28,4 +28,4 @@ def stand_in(device):
 @pytest.fixture(autouse=True)
 def _every_fallback_warns(monkeypatch):
     """Warnings are errors here, so a test fails on any fallback that it doesn't expect."""
-    monkeypatch.setattr("caffe_lite.ops.gpu_fallback._reported", set())
+    monkeypatch.setattr("caffe_lite.ops.execution.gpu_fallback._reported", set())

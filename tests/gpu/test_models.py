@@ -6,7 +6,7 @@ from cards import workspace_on
 from harness import assert_alike, floats, integers
 from nets import Model
 
-from caffe_lite.ops.devices import move_net, option_for
+from caffe_lite.ops.execution.devices import move_net, option_for
 from caffe_lite.python import brew, core, model_helper, optimizer, workspace
 
 

@@ -7,8 +7,8 @@ from harness import floats, i32, strings
 from numpy.testing import assert_array_equal
 
 from caffe_lite import gpu
-from caffe_lite.ops import gpu_plan
-from caffe_lite.ops.devices import option_for
+from caffe_lite.ops.execution import gpu_launches
+from caffe_lite.ops.execution.devices import option_for
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.python import core, workspace
@@ -29,7 +29,7 @@ def current():
 
 @pytest.fixture
 def no_kernels(monkeypatch):
-    monkeypatch.setattr(gpu_plan, "find_binding", lambda name: None)
+    monkeypatch.setattr(gpu_launches, "find_binding", lambda name: None)
 
 
 def test_what_the_workspace_tells_of_gpus(device):

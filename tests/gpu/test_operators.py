@@ -22,9 +22,10 @@ from on_device import prepared_on, run_on
 from scales import usual_size
 
 from caffe_lite import gpu
-from caffe_lite.ops import gpu_plan, registry
-from caffe_lite.ops.binding import ANY_INPUT
-from caffe_lite.ops.devices import option_for
+from caffe_lite.ops.execution import gpu_launches
+from caffe_lite.ops.execution.binding import ANY_INPUT
+from caffe_lite.ops.execution.devices import option_for
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto.arguments import make_operator
 
 # The forms that may run on the CPU. Any other fallback is an error.
@@ -105,7 +106,7 @@ def check_refusal(device, refusal):
     assert_own_words(caught.value, kind)
 
 
-@pytest.mark.parametrize("kind", gpu_plan.bound_names())
+@pytest.mark.parametrize("kind", gpu_launches.bound_names())
 def test_operator(device, kind):
     """An operator under several names may have its cases under only one."""
     schema = registry.find(kind)

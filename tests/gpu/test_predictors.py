@@ -14,7 +14,7 @@ import caffe_lite
 from caffe_lite import Tensor
 from caffe_lite.cli import main
 from caffe_lite.graph.describing import kind_of
-from caffe_lite.ops.devices import move_net, option_for
+from caffe_lite.ops.execution.devices import move_net, option_for
 
 
 def on_both(m, device, *outputs):
@@ -63,13 +63,13 @@ def test_a_transposed_convolution_takes_only_its_activation(device):
     m = Model()
     y = m.LeakyRelu(m.ConvTranspose(m.input(1, 3, 4, 4), m.weight(3, 3, 2, 2), m.weight(3), stride=2))
     y = m.Relu(m.Mul(m.ConvTranspose(y, m.weight(3, 3, 1, 1)), m.weight(3), broadcast=1, axis=1))
-    assert steps(m, device, y) == ["ConvTranspose+PRelu", "ConvTranspose", "Mul", "Relu"]
+    assert steps(m, device, y) == ["ConvTranspose+PRelu", "ConvTranspose", "AffineChannel+Relu"]
 
 
 @pytest.mark.filterwarnings("ignore::caffe_lite.gpu.FallbackWarning")
 @pytest.mark.parametrize("order", ["NCHW", "NHWC"])
 def test_a_fused_operator_keeps_its_epilogue_when_it_falls_back(device, monkeypatch, order):
-    monkeypatch.setattr("caffe_lite.ops.gpu_plan.find_binding", lambda name: None)
+    monkeypatch.setattr("caffe_lite.ops.execution.gpu_launches.find_binding", lambda name: None)
     m = Model()
     x = m.input(2, 6, 6, 6)
     y = m.PRelu(m.Add(m.conv(x, 6, 6, 3, order=order), x), m.weight(6), order=order)

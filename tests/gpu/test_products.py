@@ -6,7 +6,7 @@ from cards import net_on
 from harness import assert_same, floats
 from on_device import assert_as_on_cpu
 
-from caffe_lite.ops import gpu_arguments
+from caffe_lite.ops.execution import gpu_arguments
 from caffe_lite.ops.nn.gpu import product
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.runtime.predictor import Predictor

@@ -7,7 +7,7 @@ from nets import Model
 from on_device import assert_as_on_cpu
 
 from caffe_lite.graph.describing import kind_of
-from caffe_lite.ops.devices import move_net
+from caffe_lite.ops.execution.devices import move_net
 
 
 @pytest.mark.parametrize("group", [1, 6])

@@ -11,10 +11,11 @@ from harness import f32, floats, i32
 from numpy.testing import assert_array_equal
 
 from caffe_lite import Storage, Tensor, gpu
-from caffe_lite.ops import Spec, gpu_plan
-from caffe_lite.ops.devices import option_for
-from caffe_lite.ops.dtypes import FLOAT32, INT32
-from caffe_lite.ops.gpu_commands import Pointer
+from caffe_lite.ops import Spec
+from caffe_lite.ops.execution import gpu_launches
+from caffe_lite.ops.execution.devices import option_for
+from caffe_lite.ops.execution.gpu_commands import Pointer
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT32
 from caffe_lite.proto.arguments import make_operator
 
 PROBES = str(Path(__file__).resolve().with_name("probes.cu"))
@@ -44,8 +45,8 @@ def bind(monkeypatch):
 
     def replace(kind, binding):
         calls = []
-        gpu_plan.find_binding(kind)
-        monkeypatch.setitem(gpu_plan._bindings, kind, lambda *given: calls.append(binding(*given)))
+        gpu_launches.find_binding(kind)
+        monkeypatch.setitem(gpu_launches._bindings, kind, lambda *given: calls.append(binding(*given)))
         return calls
 
     return replace

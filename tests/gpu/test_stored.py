@@ -5,7 +5,7 @@ import pytest
 from harness import floats, strings
 from numpy.testing import assert_array_equal
 
-from caffe_lite.ops.devices import option_for
+from caffe_lite.ops.execution.devices import option_for
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import core, utils, workspace
 

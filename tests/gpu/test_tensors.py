@@ -172,7 +172,7 @@ def test_events_time_the_stream(device):
 def test_a_process_exits_quietly_with_nets_on_a_gpu(device, python):
     code = f"""
         import os, numpy as np
-        from caffe_lite.ops.devices import option_for
+        from caffe_lite.ops.execution.devices import option_for
         from caffe_lite.python import core, workspace
         os.dup2(1, 2)
         net = core.Net("kept")

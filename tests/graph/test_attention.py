@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_same, floats
+from harness import assert_alike, floats
 from nets import Model, label
 
 import caffe_lite
@@ -19,7 +19,7 @@ def sizes(m, *values):
 
 
 def attention(m, depth, *, groups, masked, zeroes_nan):
-    """On q [batch, queries, 4 * depth] and on keys and values side by side in kv [batch, keys, 2 * 4 / groups * depth]."""
+    """On four heads of queries, and on keys and values that lie side by side in one tensor."""
 
     def heads(x, count=4 // groups):
         return m.Transpose(m.Reshape(x, shape=[0, 0, count, depth]), axes=[0, 2, 1, 3])
@@ -54,7 +54,7 @@ def test_attention_is_one_step_at_any_size(seed, flags):
         caffe_lite.set_num_threads(1)
         (got,) = fast.run(feeds)
         assert [label(node) for node in fast.stages()[0].graph.nodes] == ["Attention"]
-        assert_same(got, plain.run(feeds)[0], 1e-4)
+        assert_alike(got, plain.run(feeds)[0], 1e-4)
         caffe_lite.set_num_threads(3)
         np.testing.assert_array_equal(fast.run(feeds)[0], got)
 

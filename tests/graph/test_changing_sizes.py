@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import assert_same, floats, i64
+from harness import assert_alike, floats, i64
 from nets import Model, Python
 from random_nets import RandomNet
 
@@ -34,7 +34,7 @@ def test_random_nets_at_changing_sizes(seed):
             assert 0 in shape
             continue
         for y, right, first_time, rebound in zip(got, want, net.m.predictor(*outputs).run(feeds), plain.run(feeds)):
-            assert_same(y, right, 1e-4)
+            assert_alike(y, right, 1e-4)
             np.testing.assert_array_equal(y, first_time)
             np.testing.assert_array_equal(rebound, right)
 
@@ -62,7 +62,7 @@ def test_new_sizes_need_no_python(monkeypatch):
     python = Python(monkeypatch)
     for feeds, wanted in zip(calls, expected):
         for got, want in zip(fast.run(feeds), wanted, strict=True):
-            assert_same(got, want)
+            assert_alike(got, want)
     assert python.calls == []
 
 
@@ -84,7 +84,7 @@ def test_threads_share_one_graph(monkeypatch):
         found = list(pool.map(fast.run, calls))
     assert python.calls.count("compile") == 1
     for feeds, got in zip(calls, found):
-        assert_same(got[0], plain.run(feeds)[0], 1e-4)
+        assert_alike(got[0], plain.run(feeds)[0], 1e-4)
 
 
 def test_sizes_that_data_gives_are_symbols_too(monkeypatch):
@@ -98,7 +98,7 @@ def test_sizes_that_data_gives_are_symbols_too(monkeypatch):
     fast.run(calls[0])
     python = Python(monkeypatch)
     for feeds, want in zip(calls, expected):
-        assert_same(fast.run(feeds)[0], want)
+        assert_alike(fast.run(feeds)[0], want)
     assert python.calls == []
 
 

@@ -14,7 +14,7 @@ import caffe_lite
 def test_optimizing_changes_no_result(seed, flags, monkeypatch):
     if seed % 2:  # chain small images too, in thin bands
         monkeypatch.setattr("caffe_lite.graph.lowering.cpu.bands.SMALLEST_IMAGE", 0)
-        monkeypatch.setattr("caffe_lite.ops.layers.base.BAND_PIXELS", 24)
+        monkeypatch.setattr("caffe_lite.ops.engines.layers.base.BAND_PIXELS", 24)
     net = RandomNet(seed)
     outputs = [list(net.blobs)[-1], *(net.pick(*net.blobs) for _ in range(net.pick(0, 0, 2)))]
     fast, plain = net.m.predictor(*outputs), net.m.predictor(*outputs, optimize=False)

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from caffe_lite.ops import sizes
-from caffe_lite.ops.shape_env import ShapeEnv, Source
+from caffe_lite.ops.schema import sizes
+from caffe_lite.ops.schema.shape_env import ShapeEnv, Source
 
 ARITHMETIC = [
     operator.add,

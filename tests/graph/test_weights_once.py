@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_same, floats, i64
+from harness import assert_alike, floats, i64
 from nets import Model
 
 from caffe_lite import flags as limits
@@ -30,13 +30,13 @@ def test_a_matrix_is_held_once(kind, rounding, share):
     x, bias = floats(20, 600), predictor.weights()[b]
     (many,) = predictor.run([x])
     assert limits.memory_in_use - before < (share - 0.6) * w.nbytes
-    assert_same(many, x.astype(float) @ (w.T if kind == "FC" else w) + bias, 1e-4)
+    assert_alike(many, x.astype(float) @ (w.T if kind == "FC" else w) + bias, 1e-4)
     np.testing.assert_array_equal(predictor.run([x[4:5]])[0], many[4:5])
     np.testing.assert_array_equal(predictor.weights()["w"], w)
-    assert_same(predictor.run({"data": x, "w": 0 * w})[0], np.tile(bias, (20, 1)))
+    assert_alike(predictor.run({"data": x, "w": 0 * w})[0], np.tile(bias, (20, 1)))
     np.testing.assert_array_equal(predictor.run([x])[0], many)
     predictor.AddObserver(MinMaxObserver())
-    assert_same(predictor.run([x])[0], many, 1e-4)
+    assert_alike(predictor.run([x])[0], many, 1e-4)
 
 
 @pytest.mark.parametrize("order", ["NCHW", "NHWC"])
@@ -58,4 +58,4 @@ def test_a_matrix_that_is_also_a_table_stays_one():
     rows = m.Gather(table, "ids")
     predictor = m.predictor(m.FC(rows, table, m.ConstantFill(shape=[100])))
     for ids in ([3], [9, 99]):
-        assert_same(predictor.run({"ids": i64(ids)})[0], w[ids].astype(float) @ w.T, 1e-4)
+        assert_alike(predictor.run({"ids": i64(ids)})[0], w[ids].astype(float) @ w.T, 1e-4)

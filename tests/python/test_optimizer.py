@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from harness import assert_same, floats, integers
 
-from caffe_lite.ops.owned_state import stem_of
+from caffe_lite.ops.engines.owned_state import stem_of
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import brew, core, model_helper, optimizer, rnn_cell, utils, workspace
 from caffe_lite.python.modeling.gradient_clipping import GradientClipping

@@ -208,4 +208,5 @@ def test_an_operator_describes_itself():
 
 def test_importing_loads_no_operator_family(python):
     code = "import sys, caffe_lite.python.workspace; print(*sys.modules)"
-    assert [name for name in python(code).split() if name.startswith("caffe_lite.ops.") and name.count(".") > 2] == []
+    parts = [name.split(".") for name in python(code).split() if name.startswith("caffe_lite.ops.")]
+    assert {part[2] for part in parts if len(part) > 3} <= {"schema", "engines", "execution"}

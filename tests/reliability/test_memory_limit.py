@@ -8,7 +8,8 @@ from nets import Model
 
 from caffe_lite import Storage, functional
 from caffe_lite._ext import cpu, memory
-from caffe_lite.ops import BlobOperator, registry
+from caffe_lite.ops import BlobOperator
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto.arguments import make_operator
 
 MIB = 1 << 20

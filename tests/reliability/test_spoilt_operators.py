@@ -1,4 +1,4 @@
-"""A slice of tests/mutations.py, that it finds what it looks for, and the faults that it has found."""
+"""A slice of tests/support/mutations.py, that it finds what it looks for, and the faults that it has found."""
 
 import re
 import subprocess
@@ -13,19 +13,19 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.python import core, workspace
 
-TESTS = Path(__file__).parent.parent
+SUPPORT = Path(__file__).parents[1] / "support"
 X = floats(2, 3)
 
 
 def test_spoilt_cases_give_a_result_or_a_clear_error():
-    done = subprocess.run([sys.executable, TESTS / "mutations.py"], capture_output=True, text=True, check=False)
+    done = subprocess.run([sys.executable, SUPPORT / "mutations.py"], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
 
 
 # Operators that copy a tensor of three floats, and each have a fault for any other.
 PLANTED = f"""
 import os, sys
-sys.path.insert(0, {str(TESTS)!r})
+sys.path.insert(0, {str(SUPPORT)!r})
 import harness, mutations
 from caffe_lite._ext.kernel import Kernel
 from caffe_lite.ops import Operator, Spec, in_python, register

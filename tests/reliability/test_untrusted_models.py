@@ -14,7 +14,7 @@ from readers import RefusedError, command
 from training_nets import net_of, op
 
 import caffe_lite
-from caffe_lite.ops import registry
+from caffe_lite.ops.schema import registry
 from caffe_lite.runtime.predictor import Predictor
 
 YES = op("GivenTensorBoolFill", "", "yes", shape=[1], values=[1])
@@ -290,7 +290,7 @@ def test_ctrl_c_stops_what_never_ends(python):
     model(operators=[op("While", "yes", "", loop_net=net_of())])
     code = f"""
         import signal, sys, threading
-        sys.path.append({str(Path(__file__).parent.parent)!r})
+        sys.path.append({str(Path(__file__).parents[1] / "support")!r})
         import numpy as np
         import caffe_lite
         from caffe_lite.cli import main

@@ -4,8 +4,8 @@ from harness import assert_same, f32, floats, i32, i64
 
 from caffe_lite import Blob, Tensor
 from caffe_lite._ext.executor import Program, Step
-from caffe_lite.ops import registry
-from caffe_lite.ops.binding import Binding, FixedBinder, OperatorBinder, Place
+from caffe_lite.ops.execution.binding import Binding, FixedBinder, OperatorBinder, OperatorLocation
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.runtime.workspace import Workspace
@@ -16,7 +16,7 @@ class Counted(OperatorBinder):
 
     def __init__(self, kind, inputs, outputs=1):
         definition = make_operator(kind, "abc"[:inputs], "xyz"[:outputs])
-        super().__init__(registry.create(definition), Place(definition))
+        super().__init__(registry.create(definition), OperatorLocation(definition))
         self.binds, self.inputs, self.outputs = 0, [Blob() for _ in range(inputs)], [Blob() for _ in range(outputs)]
         self.program = Program([Step(self, self.inputs, self.outputs)])
 
@@ -192,7 +192,7 @@ class TestFailures:
             prepared(operator, x=floats(1))
 
     def test_a_program_cannot_run_inside_itself(self):
-        binder = FixedBinder(Binding(lambda *_: program.run()), Place(make_operator("Again", [], [])))
+        binder = FixedBinder(Binding(lambda *_: program.run()), OperatorLocation(make_operator("Again", [], [])))
         program = Program([Step(binder, [], [])])
         with pytest.raises(RuntimeError, match="Again: the net is already running"):
             program.run()

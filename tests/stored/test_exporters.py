@@ -7,7 +7,7 @@ from harness import assert_same, floats
 
 import caffe_lite
 from caffe_lite.cli import main
-from caffe_lite.ops import registry
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.proto.wire import SplitNet

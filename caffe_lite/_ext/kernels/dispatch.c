@@ -11,27 +11,27 @@
 #endif
 
 /* One line for each table that a file in isa/ defines. */
-#define TOPICS(X, isa)     \
-    X(attention, isa)      \
-    X(binary, isa)         \
-    X(columns, isa)        \
-    X(detection, isa)      \
-    X(embedding, isa)      \
-    X(filters, isa)        \
-    X(layers, isa)         \
-    X(matmul, isa)         \
-    X(norm, isa)           \
-    X(norm_gradients, isa) \
-    X(optimizer, isa)      \
-    X(patches, isa)        \
-    X(pool_gradients, isa) \
-    X(quantize, isa)       \
-    X(reduce, isa)         \
-    X(rounding, isa)       \
-    X(sampling, isa)       \
-    X(sequence, isa)       \
-    X(slopes, isa)         \
-    X(vector, isa)         \
+#define TOPICS(X, isa)           \
+    X(activation_gradients, isa) \
+    X(attention, isa)            \
+    X(binary, isa)               \
+    X(columns, isa)              \
+    X(detection, isa)            \
+    X(embedding, isa)            \
+    X(filters, isa)              \
+    X(layers, isa)               \
+    X(matmul, isa)               \
+    X(norm, isa)                 \
+    X(norm_gradients, isa)       \
+    X(optimizer, isa)            \
+    X(patches, isa)              \
+    X(pool_gradients, isa)       \
+    X(quantize, isa)             \
+    X(reduce, isa)               \
+    X(rounding, isa)             \
+    X(sampling, isa)             \
+    X(sequence, isa)             \
+    X(vector, isa)               \
     /* end */
 
 typedef struct {

@@ -9,14 +9,14 @@ from libc.string cimport memcpy, memmove, memset
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport FLOAT32, Array, extent, integer_at, row_size
-from caffe_lite._ext.binary cimport cl_binary
-from caffe_lite._ext.detection cimport (
+from caffe_lite._ext.tables.binary cimport cl_binary
+from caffe_lite._ext.tables.detection cimport (
     CL_AREA, CL_BOTTOM, CL_BOX_BLOCK, CL_BOX_FIELDS, CL_LEFT, CL_RIGHT, CL_TOP, cl_box_row, cl_coding, cl_detection,
     cl_tap,
 )
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
 from caffe_lite._ext.ops.items cimport clear
-from caffe_lite._ext.vector cimport cl_map, cl_vector
+from caffe_lite._ext.tables.vector cimport cl_map, cl_vector
 
 cdef const cl_detection* kernels = <const cl_detection*>cpu.table("detection")
 cdef const cl_binary* binary = <const cl_binary*>cpu.table("binary")

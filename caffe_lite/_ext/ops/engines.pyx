@@ -13,7 +13,7 @@ from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, temporary, zeroed
 from caffe_lite._ext.loops cimport Loop, merge_loops
 from caffe_lite._ext.ops.items cimport set_integer
 from caffe_lite._ext.tensor_impl cimport count_items, describe, dtype_code
-from caffe_lite._ext.vector cimport cl_map, cl_vector
+from caffe_lite._ext.tables.vector cimport cl_map, cl_vector
 
 cdef const cl_vector* vector = <const cl_vector*>cpu.table("vector")
 cdef int64_t ENDLESS = <int64_t>1 << 61  # bytes that nothing can allocate
@@ -253,7 +253,7 @@ cdef struct Stage:
 
 
 cdef class Sequence(Kernel):
-    """Sequence(stages, temporaries): kernels one after another; ops/pipeline.py builds it.
+    """Sequence(stages, temporaries): kernels one after another; ops/engines/pipeline.py builds it.
 
     A stage is (kernel, inputs, outputs), and an operand (slot, spec). The slots number the call's inputs, then its
     outputs, then the temporaries, whose sizes in bytes are given.

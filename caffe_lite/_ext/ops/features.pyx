@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, Array, integer_at, row_size
-from caffe_lite._ext.columns cimport CL_BAND, CL_BOX_COX_FLOOR, cl_columns
+from caffe_lite._ext.tables.columns cimport CL_BAND, CL_BOX_COX_FLOOR, cl_columns
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, size_rows, temporary
 from caffe_lite._ext.ops.id_table cimport IdTable, Slot, empty_table, put, slot_of, slots_for
 from caffe_lite._ext.ops.items cimport clear, copy_bytes, put_integer, set_integer

@@ -1,4 +1,4 @@
-"""Convolution, pooling and matrix products: the C layers of kernels/layers.h as Kernels. ops/layers/ drives them."""
+"""Convolution, pooling and matrix products: the layers of kernels/layers.h as Kernels, for ops/engines/layers/."""
 
 from collections import namedtuple
 

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport Array, integer_at
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, temporary
-from caffe_lite._ext.reduce cimport cl_fold, cl_reduce
+from caffe_lite._ext.tables.reduce cimport cl_fold, cl_reduce
 
 cdef const cl_reduce* reductions = <const cl_reduce*>cpu.table("reduce")
 cdef cl_fold row_sum = reductions.find("sum").rows

@@ -30,7 +30,7 @@ class Within(Kernel):
 
 class RootsOfScales(Kernel): ...
 
-class Slope(Kernel):
+class ChainRule(Kernel):
     def __init__(self, gradient: int, name: str, p: float = 0, q: float = 0) -> None: ...
 
 class SpreadPrefixes(Kernel):

@@ -6,19 +6,23 @@ from libc.string cimport memcpy
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, out_of_memory, temporary
-from caffe_lite._ext.norm cimport cl_channel_map, cl_channels, cl_is_extreme, cl_merge_moments, cl_moments, cl_norm
-from caffe_lite._ext.norm_gradients cimport cl_mix, cl_norm_gradients, cl_sums
+from caffe_lite._ext.tables.norm cimport (
+    cl_channel_map, cl_channels, cl_is_extreme, cl_merge_moments, cl_moments, cl_norm,
+)
+from caffe_lite._ext.tables.norm_gradients cimport cl_mix, cl_norm_gradients, cl_sums
 from caffe_lite._ext.ops.random cimport next_key, random_unit
-from caffe_lite._ext.patches cimport cl_inside, cl_patches, cl_slide, cl_span
-from caffe_lite._ext.pool_gradients cimport cl_pool_gradients, cl_pooled
-from caffe_lite._ext.slopes cimport cl_slope, cl_slopes
+from caffe_lite._ext.tables.patches cimport cl_inside, cl_patches, cl_slide, cl_span
+from caffe_lite._ext.tables.pool_gradients cimport cl_pool_gradients, cl_pooled
+from caffe_lite._ext.tables.activation_gradients cimport cl_derivative, cl_activation_gradients
 
 cdef enum:
     PIECE = 4096  # the items in one piece of a long run
 
 cdef const cl_norm* norm = <const cl_norm*>cpu.table("norm")
 cdef const cl_patches* patches = <const cl_patches*>cpu.table("patches")
-cdef const cl_slopes* slopes = <const cl_slopes*>cpu.table("slopes")
+cdef const cl_activation_gradients* activation_gradients = (
+    <const cl_activation_gradients*>cpu.table("activation_gradients")
+)
 cdef const cl_norm_gradients* back_norm = <const cl_norm_gradients*>cpu.table("norm_gradients")
 cdef const cl_pool_gradients* back_pool = <const cl_pool_gradients*>cpu.table("pool_gradients")
 

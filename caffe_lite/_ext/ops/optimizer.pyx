@@ -7,7 +7,7 @@ from libc.string cimport memset
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport FLOAT64, FLOAT32, Array, integer_at, row_size
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, temporary
-from caffe_lite._ext.optimizer cimport (
+from caffe_lite._ext.tables.optimizer cimport (
     CL_RULE_INPUTS, CL_RULE_OPERANDS, cl_optimizer, cl_rule, cl_rule_settings, cl_update,
 )
 

@@ -9,12 +9,14 @@ from libc.string cimport memcpy, memset
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, Array, extent, integer_at, number, row_size
-from caffe_lite._ext.embedding cimport CL_BAG_MEAN, CL_BAG_SUM, cl_bag_reducer, cl_bags, cl_embedding, cl_row_format
+from caffe_lite._ext.tables.embedding cimport (
+    CL_BAG_MEAN, CL_BAG_SUM, cl_bag_reducer, cl_bags, cl_embedding, cl_row_format,
+)
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
 from caffe_lite._ext.ops.items cimport clear, copy_bytes, put_integer, set_integer
 from caffe_lite._ext.ops.lengths cimport offsets_of
-from caffe_lite._ext.reduce cimport cl_fold, cl_reduce
-from caffe_lite._ext.vector cimport cl_map, cl_vector
+from caffe_lite._ext.tables.reduce cimport cl_fold, cl_reduce
+from caffe_lite._ext.tables.vector cimport cl_map, cl_vector
 
 cdef const cl_vector* vector = <const cl_vector*>cpu.table("vector")
 

@@ -1,8 +1,8 @@
 # Counter-based random numbers: SplitMix64's mixing of a key and an index, so any thread can make any draw.
 # Inline functions only: there is no module behind this file.
 #
-# A kernel keeps its operator's `stream` (ops/seeding.py) as an `int64_t[::1]`, takes `next_key(&self.stream[0])` once
-# in `run`, and draws by item index in `part`.
+# A kernel keeps its operator's `stream` (ops/engines/seeding.py) as an `int64_t[::1]`, takes
+# `next_key(&self.stream[0])` once in `run`, and draws by item index in `part`.
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from caffe_lite._ext cimport cpu

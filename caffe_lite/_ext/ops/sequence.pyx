@@ -9,7 +9,7 @@ from caffe_lite._ext.array cimport Array, extent, integer_at, row_size
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
 from caffe_lite._ext.ops.id_table cimport IdTable, Slot, empty_table, slot_of, slots_for
 from caffe_lite._ext.ops.lengths cimport offsets_of
-from caffe_lite._ext.sequence cimport cl_sequence
+from caffe_lite._ext.tables.sequence cimport cl_sequence
 
 cdef const cl_sequence* kernels = <const cl_sequence*>cpu.table("sequence")
 

@@ -12,7 +12,7 @@ from libc.string cimport memmove, memset
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport BYTES, FLOAT32, Array
 from caffe_lite._ext.blob cimport Blob
-from caffe_lite._ext.sequence cimport CL_LSTM_EXAMPLES, CL_LSTM_SLACK, cl_lstm, cl_sequence
+from caffe_lite._ext.tables.sequence cimport CL_LSTM_EXAMPLES, CL_LSTM_SLACK, cl_lstm, cl_sequence
 from caffe_lite._ext.storage cimport Storage
 from caffe_lite._ext.tensor cimport Tensor
 from caffe_lite._ext.tensor_impl cimport describe, shape_of

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 from caffe_lite.graph.autodiff.control import CONTROL_RULES, Control, InnerPass, beside
 from caffe_lite.graph.autodiff.history import History, Names, Value
 from caffe_lite.graph.autodiff.tape import Slot, Tape
-from caffe_lite.ops.binding import Place
-from caffe_lite.ops.gradients import Backward, Gradient, GradientSlice, Rule, map_gradient, required_rule
-from caffe_lite.ops.spec import OperatorError
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.schema.gradients import Backward, Gradient, GradientSlice, Rule, map_gradient, required_rule
+from caffe_lite.ops.schema.spec import OperatorError
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 
@@ -122,8 +122,8 @@ class _Sweep:
         writer = self.history.writer.get(self.history.last(name))
         return self._write(writer, "ConstantFill", [self.tape.existing(name)], [f"{name}_autogen_grad"], value=1.0)
 
-    def _place(self, index: int) -> Place:
-        return Place(self.operators[index], "", index)
+    def _place(self, index: int) -> OperatorLocation:
+        return OperatorLocation(self.operators[index], "", index)
 
     def _step(self, index: int) -> None:
         kind, reads, writes = self.operators[index].type, self.history.reads[index], self.history.writes[index]

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from caffe_lite.graph.autodiff.history import Names, nets_of, outer_names, uses_of_net
-from caffe_lite.ops.gradients import Backward
-from caffe_lite.ops.spec import require
+from caffe_lite.ops.schema.gradients import Backward
+from caffe_lite.ops.schema.spec import require
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.proto.nets import nested_operators

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from caffe_lite.graph.autodiff.control import CONTROL_RULES
 from caffe_lite.graph.autodiff.history import Uses, each_uses, uses_of_net
 from caffe_lite.graph.autodiff.sharing import Sharing
-from caffe_lite.ops.gradients import differentiate
+from caffe_lite.ops.schema.gradients import differentiate
 from caffe_lite.proto import caffe2_pb2
 
 

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from caffe_lite.graph.autodiff.sharing import Sharing
-from caffe_lite.ops import OperatorError, registry
-from caffe_lite.ops.binding import Place
+from caffe_lite.ops import OperatorError
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
 
@@ -57,7 +58,7 @@ def each_uses(operators: Iterable[caffe2_pb2.OperatorDef]) -> Iterator[Uses]:
         try:
             yield uses_of(operator)
         except OperatorError as error:
-            raise OperatorError(f"{Place(operator, '', index)}: {error}") from None
+            raise OperatorError(f"{OperatorLocation(operator, '', index)}: {error}") from None
 
 
 def uses_of_net(operators: Iterable[caffe2_pb2.OperatorDef]) -> Uses:

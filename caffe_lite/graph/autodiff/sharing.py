@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from caffe_lite.ops import registry
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 
 

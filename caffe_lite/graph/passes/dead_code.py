@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
-from caffe_lite.ops.sizes import same_shape
+from caffe_lite.ops.schema.sizes import same_shape
 
 
 def remove_identities(graph: Graph) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.matching import activation_of, affine_of, channel_axis, is_float, is_plain_sum
-from caffe_lite.ops.layers.base import RELU
+from caffe_lite.ops.engines.layers.base import RELU
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.linear import FC

@@ -9,7 +9,7 @@ import numpy as np
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.matching import is_float
 from caffe_lite.ops.nn.linear import FC
-from caffe_lite.ops.sizes import same_shape
+from caffe_lite.ops.schema.sizes import same_shape
 
 
 def _as_fc(node: OperatorNode) -> OperatorNode | None:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.graph.ir import OperatorNode, Uses, Value
-from caffe_lite.ops.dtypes import FLOAT32, Array
-from caffe_lite.ops.layers.base import RELU, Activation
-from caffe_lite.ops.sizes import is_fixed, same_shape
+from caffe_lite.ops.engines.layers.base import RELU, Activation
+from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.schema.sizes import is_fixed, same_shape
 
 
 def is_float(value: Value) -> bool:

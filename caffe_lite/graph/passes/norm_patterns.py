@@ -8,7 +8,7 @@ import numpy as np
 
 from caffe_lite.graph.ir import Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.matching import feeder, scalar
-from caffe_lite.ops.sizes import is_fixed, same_shape
+from caffe_lite.ops.schema.sizes import is_fixed, same_shape
 
 
 def _writer(value: Value, uses: Uses, kind: str) -> Any:
@@ -83,7 +83,7 @@ def row_norm(node: Any, uses: Uses) -> list[Node] | None:
     (x, epsilon), axis = found, y.spec.rank - 1
     affine = [gamma or Value.constant(np.ones(width)), beta or Value.constant(np.zeros(width))]
     centring = _writer(x, uses, "Sub")
-    if centring and _row_mean_of(centring.inputs[1], uses) is centring.inputs[0]:
-        inputs = [centring.inputs[0], *affine]
+    if centring and (raw := _row_mean_of(centring.inputs[1], uses)) and raw is centring.inputs[0]:
+        inputs = [raw, *affine]
         return [OperatorNode.of("LayerNorm", inputs, y, node, axis=axis, epsilon=epsilon, elementwise_affine=True)]
     return [OperatorNode.of("RMSNorm", [x, *affine], y, node, axis=axis, eps=epsilon)]

@@ -10,9 +10,9 @@ from caffe_lite.graph.passes.dead_code import remove_dead_nodes
 from caffe_lite.graph.passes.matching import feeder, is_float, scalar
 from caffe_lite.graph.passes.norm_patterns import row_norm
 from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.nn.window import LegacyPad
-from caffe_lite.ops.sizes import is_fixed, same_shape
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.sizes import is_fixed, same_shape
 
 _node = OperatorNode.of
 

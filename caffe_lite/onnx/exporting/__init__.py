@@ -20,7 +20,7 @@ from caffe_lite.onnx.exporting.translation import translate
 from caffe_lite.onnx.exporting.weights import add_weights, share_weights, write_model
 from caffe_lite.onnx.inference import CODES
 from caffe_lite.onnx.metadata import declare_images
-from caffe_lite.ops.dtypes import FLOAT32, Array, DType
+from caffe_lite.ops.schema.dtypes import FLOAT32, Array, DType
 from caffe_lite.runtime.inputs import Declared, Expected, PixelFormat, listed
 from caffe_lite.runtime.predictor import Predictor
 

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from caffe_lite.onnx.draft import END, Body, Draft, Node, Size, Term, UnsupportedError
 from caffe_lite.onnx.inference import CODES, infer, type_of
-from caffe_lite.ops.dtypes import INT64, DType
+from caffe_lite.ops.schema.dtypes import INT64, DType
 
 OPSET, IR_VERSION = 18, 8
 

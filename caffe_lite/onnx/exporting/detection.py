@@ -12,7 +12,7 @@ from caffe_lite.onnx.exporting.builder import Graph, exports
 from caffe_lite.onnx.exporting.ragged import add_by_id, spread
 from caffe_lite.onnx.exporting.windows import in_either_order
 from caffe_lite.ops.detection.boxes import ROTATED, UPRIGHT
-from caffe_lite.ops.dtypes import FLOAT32, INT32, INT64
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT32, INT64
 
 _LARGEST_GROWTH = math.log(62.5)
 _NO_ROTATION = "rotated boxes have no ONNX form"

@@ -7,9 +7,9 @@ from typing import Any
 
 from caffe_lite.graph.instructions import Instruction, walk
 from caffe_lite.onnx.draft import Dims
-from caffe_lite.ops.dtypes import FLOAT32, INT32, INT64, DType
 from caffe_lite.ops.nn.linear import FC
 from caffe_lite.ops.nn.window import ImageOperator, WindowOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT32, INT64, DType
 
 Type = tuple[DType | None, Dims | None]
 

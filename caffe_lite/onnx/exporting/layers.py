@@ -10,9 +10,9 @@ import numpy as np
 from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.exporting.builder import RULES, Graph, as_is, exports
 from caffe_lite.onnx.exporting.windows import channels_first, in_either_order
-from caffe_lite.ops.copies import to_channels_first, to_channels_last
-from caffe_lite.ops.dtypes import BOOL, FLOAT32, INT64
+from caffe_lite.ops.engines.copies import to_channels_first, to_channels_last
 from caffe_lite.ops.nn.resizing import scaled
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, INT64
 from caffe_lite.ops.tensor.borders import padded_indices
 
 RULES.update({kind: as_is(kind) for kind in ("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "Mish", "HardSwish")})

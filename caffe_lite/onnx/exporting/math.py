@@ -10,7 +10,7 @@ import numpy as np
 from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.exporting.builder import RULES, Graph, as_is, exports
 from caffe_lite.onnx.exporting.layers import moments
-from caffe_lite.ops.dtypes import BOOL, FLOAT32, INT32, INT64, UINT8
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, INT32, INT64, UINT8
 
 _SAME = ("Abs", "Reciprocal", "Floor", "Ceil", "Exp", "Log", "Erf", "Sqrt", "Not", "Sinh", "Cosh")
 _ANGLES = ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan")

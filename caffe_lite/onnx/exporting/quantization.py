@@ -8,7 +8,7 @@ import numpy as np
 
 from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.exporting.builder import Graph, exports
-from caffe_lite.ops.dtypes import FLOAT32, INT8, UINT8
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT8, UINT8
 
 _LEAST_STEP = float(np.finfo(FLOAT32).tiny)
 

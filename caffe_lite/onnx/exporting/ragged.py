@@ -9,8 +9,8 @@ import numpy as np
 from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.exporting.builder import Graph, exports
 from caffe_lite.onnx.exporting.math import masked_reduction
-from caffe_lite.ops.dtypes import FLOAT32, INT64, UINT8
 from caffe_lite.ops.ragged.segments import SUMS
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT64, UINT8
 
 _BITS = (8, 4, 2)
 

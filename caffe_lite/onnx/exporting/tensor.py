@@ -8,7 +8,7 @@ import numpy as np
 
 from caffe_lite.onnx.draft import END, Size, Term, need
 from caffe_lite.onnx.exporting.builder import RULES, Graph, as_is, exports, read
-from caffe_lite.ops.dtypes import BOOL, BYTES, FLOAT16, FLOAT32, INT32, INT64
+from caffe_lite.ops.schema.dtypes import BOOL, BYTES, FLOAT16, FLOAT32, INT32, INT64
 
 _COPIES = ("Copy", "CopyFromCPUInput", "EnsureCPUOutput", "CopyOnDeviceLike", "CopyCPUToGPU", "CopyGPUToCPU")
 _MARKS = ("StopGradient", "EnsureDense", "NegateGradient", "Alias", "AliasWithName")

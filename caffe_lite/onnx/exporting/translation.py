@@ -13,8 +13,8 @@ from caffe_lite.graph.instructions import Instruction, prune, walk
 from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, UnsupportedError, either, need
 from caffe_lite.onnx.exporting import layers, math, quantization, sampling, tensor, windows  # noqa: F401
 from caffe_lite.onnx.exporting.builder import RULES, Graph
-from caffe_lite.ops import registry
-from caffe_lite.ops.spec import ValueNotKnownError
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.spec import ValueNotKnownError
 
 Blobs = MutableMapping[str, Term]
 

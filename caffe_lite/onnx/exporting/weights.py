@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 from caffe_lite.onnx.draft import Term
 from caffe_lite.onnx.inference import CODES
-from caffe_lite.ops.dtypes import BYTES, Array
+from caffe_lite.ops.schema.dtypes import BYTES, Array
 from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.proto.tensors import Parts, as_field
 from caffe_lite.proto.wire import fields

@@ -9,10 +9,10 @@ from typing import Any
 
 from caffe_lite.onnx.draft import END, Size, Term, need
 from caffe_lite.onnx.exporting.builder import Graph, Rule, exports
-from caffe_lite.ops.copies import to_channels_first, to_channels_last
-from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.engines.copies import to_channels_first, to_channels_last
 from caffe_lite.ops.nn.pooling import Pool
 from caffe_lite.ops.nn.window import LegacyPad
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
 def channels_first(g: Graph, op: Any, x: Term) -> Term:

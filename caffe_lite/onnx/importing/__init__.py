@@ -15,7 +15,7 @@ from caffe_lite.onnx.importing.builder import MOST_NODES
 from caffe_lite.onnx.importing.translation import NEWEST_OPSET, Scope, Translator, opset_of
 from caffe_lite.onnx.inference import term_of
 from caffe_lite.onnx.metadata import declared_inputs
-from caffe_lite.ops.dtypes import CODES, FLOAT32, FLOAT64, Array, DType
+from caffe_lite.ops.schema.dtypes import CODES, FLOAT32, FLOAT64, Array, DType
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.proto.wire import SplitNet

@@ -25,10 +25,11 @@ from caffe_lite.onnx.draft import (
     either,
     need,
 )
-from caffe_lite.ops import Operator, OperatorError, Spec, dtypes, registry
-from caffe_lite.ops.binding import Place
-from caffe_lite.ops.dtypes import BOOL, FLOAT16, FLOAT32, INT8, INT16, INT32, INT64, UINT8, UINT16, DType
-from caffe_lite.ops.sizes import is_fixed, key_of
+from caffe_lite.ops import Operator, OperatorError, Spec
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.schema import dtypes, registry
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT16, FLOAT32, INT8, INT16, INT32, INT64, UINT8, UINT16, DType
+from caffe_lite.ops.schema.sizes import is_fixed, key_of
 from caffe_lite.proto.arguments import make_operator
 
 # A rule for a wide dtype serves the narrow ones too: it gets widened inputs, and its results are narrowed again.
@@ -110,7 +111,7 @@ def _type_of(term: Term) -> object:
     return term.dtype, term.shape, values, term.items and tuple(map(key_of, term.items))
 
 
-class Net(Draft):
+class NetDraft(Draft):
     """Its nodes are our operators. One whose inputs are all constant runs at once, while the budget lasts.
 
     A term that a rule makes knows its dtype, and as much of its shape as holds for all of its sources' free sizes.
@@ -146,7 +147,9 @@ class Net(Draft):
     def _folded(self, node: Node, inputs: list[Term], count: int) -> list[Term] | None:
         operator = _operator(node, inputs, count)
         definition = operator.definition
-        instruction = Instruction(operator, Place(definition), tuple(definition.input), tuple(definition.output))
+        instruction = Instruction(
+            operator, OperatorLocation(definition), tuple(definition.input), tuple(definition.output)
+        )
         specs = [term.spec() for term in inputs]
         with instruction.place.blamed():
             outputs: Sequence[Spec] = infer(operator, specs)
@@ -175,7 +178,9 @@ class Net(Draft):
         """An If, whose branches the two functions add. One that doesn't suit its inputs fails when it is taken."""
         if condition.array is not None:
             return then() if condition.array.item() else otherwise()
-        bodies, faults, outer = {}, {}, self.misfits
+        bodies: dict[str, Body] = {}
+        faults: dict[str, list[str]] = {}
+        outer = self.misfits
         for side, add in (("else_net", otherwise), ("then_net", then)):
             self.misfits = faults[side] = []
             try:
@@ -187,7 +192,7 @@ class Net(Draft):
         if not sound:
             raise MisfitError(faults["then_net"][0])
         outputs = [either(self, *pair) for pair in zip(sound[0], sound[-1], strict=True)]
-        for side in filter(faults.get, bodies):
+        for side in [side for side in bodies if faults[side]]:
             failing = Node("Fail", [], [Term(self, y.element) for y in outputs], {"message": faults[side][0]})
             bodies[side] = Body([failing], failing.outputs)
         if condition.element is None:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.onnx.draft import Term, need
-from caffe_lite.onnx.importing.builder import FLOAT, Net, as_is, imports, read, read_one, table
-from caffe_lite.ops.dtypes import BOOL, FLOAT32, NUMBERS, REALS
+from caffe_lite.onnx.importing.builder import FLOAT, NetDraft, as_is, imports, read, read_one, table
 from caffe_lite.ops.nn.interpolation import Interpolate
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, NUMBERS, REALS
 
 table(FLOAT, **{kind: as_is(kind) for kind in ("Sigmoid", "Tanh", "Softplus", "Softsign", "Mish", "HardSwish")})
 table(
@@ -27,13 +27,13 @@ table(NUMBERS, Relu=lambda b, x: b.Relu(x) if x.dtype == FLOAT32 else b.Max(*b.b
 
 
 @imports("Gelu")
-def gelu(b: Net, x: Term, *, approximate: str = "none") -> Term:
+def gelu(b: NetDraft, x: Term, *, approximate: str = "none") -> Term:
     need(approximate in ("none", "tanh"), f"unsupported approximate {approximate!r}")
     return b.Gelu(x, fast_gelu=approximate == "tanh")
 
 
 @imports("PRelu", NUMBERS)
-def sloped(b: Net, x: Term, slope: Term) -> Term:
+def sloped(b: NetDraft, x: Term, slope: Term) -> Term:
     sizes = (1,) * (x.rank - slope.rank) + slope.dims
     if x.dtype == FLOAT32 and all(size == 1 for axis, size in enumerate(sizes) if axis != 1):
         return b.PRelu(x, slope)
@@ -41,21 +41,21 @@ def sloped(b: Net, x: Term, slope: Term) -> Term:
 
 
 @imports("Dropout", REALS)
-def dropout(b: Net, x: Term, ratio: Any = 0.5, training_mode: Any = None, *, seed: int = 0) -> list[Term]:
+def dropout(b: NetDraft, x: Term, ratio: Any = 0.5, training_mode: Any = None, *, seed: int = 0) -> list[Term]:
     drops = training_mode and read_one(training_mode, "training_mode") and (ratio is None or read_one(ratio, "ratio"))
     need(not drops, "its training mode is unsupported")
     return [x, b.Expand(b.constant(True, BOOL), b.Shape(x))] if any(b.expected[1:]) else [x]
 
 
 @imports("MatMul", REALS)
-def product(b: Net, left: Term, right: Term) -> Term:
+def product(b: NetDraft, left: Term, right: Term) -> Term:
     y = b.BatchMatMul(left, right, broadcast=1)
     return b.reshape(y, []) if right.rank == 1 and left.rank == 1 else y
 
 
 @imports("Gemm", REALS)
 def linear(
-    b: Net,
+    b: NetDraft,
     x: Term,
     w: Term,
     c: Term | None = None,
@@ -83,7 +83,7 @@ def linear(
 
 @imports("BatchNormalization")
 def batch_norm(
-    b: Net,
+    b: NetDraft,
     x: Term,
     *vectors: Term,
     epsilon: float = 1e-5,
@@ -106,7 +106,9 @@ def batch_norm(
 
 
 @imports("GroupNormalization")
-def group_norm(b: Net, x: Term, *vectors: Term, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1) -> Term:
+def group_norm(
+    b: NetDraft, x: Term, *vectors: Term, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
+) -> Term:
     if b.version < 21:  # there was one scale for each group
         each = b.vector([num_groups, b.size(x, 1) // num_groups])
         vectors = tuple(b.Expand(b.unsqueeze(vector, [1]), each) for vector in vectors)
@@ -115,7 +117,7 @@ def group_norm(b: Net, x: Term, *vectors: Term, num_groups: int, epsilon: float 
 
 @imports("LayerNormalization", REALS)
 def layer_norm(
-    b: Net,
+    b: NetDraft,
     x: Term,
     scale: Term,
     bias: Term | None = None,
@@ -133,14 +135,14 @@ def layer_norm(
 
 
 @imports("LpNormalization")
-def unit_norm(b: Net, x: Term, *, axis: int = -1, p: int = 2) -> Term:
+def unit_norm(b: NetDraft, x: Term, *, axis: int = -1, p: int = 2) -> Term:
     need(p in (1, 2), f"p must be 1 or 2, not {p}")
     norm = (b.ReduceL1 if p == 1 else b.ReduceL2)(x, axes=[axis])
     return x / b.where(b.EQ(norm, 0), 1, norm)
 
 
 @imports("LRN")
-def local_norm(b: Net, x: Term, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1) -> Term:
+def local_norm(b: NetDraft, x: Term, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1) -> Term:
     if size % 2:
         return b.LRN(x, size=size, alpha=alpha, beta=beta, bias=bias)
     batch, channels, *image = b.sizes(x)
@@ -149,7 +151,7 @@ def local_norm(b: Net, x: Term, *, size: int, alpha: float = 1e-4, beta: float =
     return x * b.Pow(means * alpha + bias, exponent=-beta)
 
 
-def _softmax_axes(b: Net, x: Term, axis: int | None) -> Sequence[int]:
+def _softmax_axes(b: NetDraft, x: Term, axis: int | None) -> Sequence[int]:
     """Before opset 13 the axes from `axis` on count as one."""
     if b.version < 13:
         return range(x.axis(1 if axis is None else axis), x.rank)
@@ -157,7 +159,7 @@ def _softmax_axes(b: Net, x: Term, axis: int | None) -> Sequence[int]:
 
 
 @imports("Softmax")
-def softmax(b: Net, x: Term, *, axis: int | None = None) -> Term:
+def softmax(b: NetDraft, x: Term, *, axis: int | None = None) -> Term:
     axes = _softmax_axes(b, x, axis)
     if all(size == 1 for size in x.dims[axes[-1] + 1 :]):
         return b.Softmax(x, axis=axes[0])
@@ -165,7 +167,7 @@ def softmax(b: Net, x: Term, *, axis: int | None = None) -> Term:
 
 
 @imports("LogSoftmax")
-def log_softmax(b: Net, x: Term, *, axis: int | None = None) -> Term:
+def log_softmax(b: NetDraft, x: Term, *, axis: int | None = None) -> Term:
     """The largest item's 1 stays out of the sum, so that a result near zero keeps its digits."""
     axes = _softmax_axes(b, x, axis)
     shifted = x - b.ReduceMax(x, axes=axes)
@@ -174,7 +176,7 @@ def log_softmax(b: Net, x: Term, *, axis: int | None = None) -> Term:
 
 
 @imports("Hardmax", REALS)
-def hardmax(b: Net, x: Term, *, axis: int | None = None) -> Term:
+def hardmax(b: NetDraft, x: Term, *, axis: int | None = None) -> Term:
     axes, sizes = _softmax_axes(b, x, axis), b.sizes(x)
     parts = [b.product(part) for part in (sizes[: axes[0]], sizes[axes[0] : axes[-1] + 1], sizes[axes[-1] + 1 :])]
     return b.ResizeLike(b.EQ(b.ArgMax(b.reshape(x, parts), axis=1), b.count_along(parts[1], 1, 3)), x)
@@ -186,7 +188,7 @@ def _given(term: Term | None) -> Term | None:
 
 
 @imports("Resize", attributes=tuple(Interpolate.arguments()))
-def resize(b: Net, x: Term, *inputs: Term | None, **settings: Any) -> Term:
+def resize(b: NetDraft, x: Term, *inputs: Term | None, **settings: Any) -> Term:
     if b.version < 11:
         return upsample(b, x, inputs[0], **settings)
     roi, scales, sizes = map(_given, [*inputs, None, None, None][:3])
@@ -200,7 +202,7 @@ def resize(b: Net, x: Term, *inputs: Term | None, **settings: Any) -> Term:
 
 
 @imports("Upsample")
-def upsample(b: Net, x: Term, scales: Any, *, mode: str = "nearest") -> Term:
+def upsample(b: NetDraft, x: Term, scales: Any, *, mode: str = "nearest") -> Term:
     scales = scales if isinstance(scales, Term) else b.constant(scales, FLOAT32)
     if mode == "nearest" and scales.array is not None and read(scales, "scales")[:-2] == [1, 1]:
         return b.ResizeNearest(x, height_scale=scales.array[2], width_scale=scales.array[3])
@@ -209,7 +211,7 @@ def upsample(b: Net, x: Term, scales: Any, *, mode: str = "nearest") -> Term:
 
 @imports("RoiAlign")
 def align(
-    b: Net,
+    b: NetDraft,
     x: Term,
     rois: Term,
     images: Term,

@@ -9,8 +9,20 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.onnx.draft import Term, need
-from caffe_lite.onnx.importing.builder import FLOAT, Net, as_is, imports, read_one, table
-from caffe_lite.ops.dtypes import BOOL, FLOAT32, FLOAT64, INDICES, INT8, INT16, INT32, NUMBERS, REALS, UINT8, UINT16
+from caffe_lite.onnx.importing.builder import FLOAT, NetDraft, as_is, imports, read_one, table
+from caffe_lite.ops.schema.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INDICES,
+    INT8,
+    INT16,
+    INT32,
+    NUMBERS,
+    REALS,
+    UINT8,
+    UINT16,
+)
 
 _FUNCTIONS = ("Exp", "Log", "Log1p", "Erf", "Floor", "Ceil", "Sinh", "Cosh")
 _ANGLES = ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan")
@@ -46,7 +58,7 @@ table(
 
 
 @imports("Asinh")
-def inverse_sinh(b: Net, x: Term) -> Term:
+def inverse_sinh(b: NetDraft, x: Term) -> Term:
     """In a form that neither cancels near zero nor overflows in a square."""
     size = b.Abs(x)
     inverse = 1 / size
@@ -54,12 +66,12 @@ def inverse_sinh(b: Net, x: Term) -> Term:
 
 
 @imports("Expm1")
-def exp_minus_one(b: Net, x: Term) -> Term:
+def exp_minus_one(b: NetDraft, x: Term) -> Term:
     return b.where(b.LT(b.Abs(x), 1), b.Sinh(x * 0.5) * b.Exp(x * 0.5) * 2, b.Exp(x) - 1)
 
 
 @imports("Round", REALS)
-def round_to_even(b: Net, x: Term) -> Term:
+def round_to_even(b: NetDraft, x: Term) -> Term:
     """Adding a number that leaves no bits for a fraction rounds to the nearest, and ties to even."""
     whole = 2.0 ** np.finfo(x.dtype).nmant
     shift = b.Sign(x) * whole
@@ -67,18 +79,18 @@ def round_to_even(b: Net, x: Term) -> Term:
 
 
 @imports("IsInf", REALS)
-def is_infinite(b: Net, x: Term, *, detect_negative: int = 1, detect_positive: int = 1) -> Term:
+def is_infinite(b: NetDraft, x: Term, *, detect_negative: int = 1, detect_positive: int = 1) -> Term:
     return b.Or(b.EQ(x, math.inf if detect_positive else math.nan), b.EQ(x, -math.inf if detect_negative else math.nan))
 
 
 @imports("Mod", INDICES)
-def remainder(b: Net, x: Term, divisor: Term, *, fmod: int = 0) -> Term:
+def remainder(b: NetDraft, x: Term, divisor: Term, *, fmod: int = 0) -> Term:
     rest = x - x / divisor * divisor
     return rest if fmod else b.where(b.LT(b.Sign(rest) * b.Sign(divisor), 0), rest + divisor, rest)
 
 
 @imports("Pow", (*REALS, INT32))
-def power(b: Net, x: Term, exponent: Term) -> Term:
+def power(b: NetDraft, x: Term, exponent: Term) -> Term:
     """Mixed dtypes meet in float64, which holds any int32 result exactly."""
     if x.dtype == exponent.dtype == FLOAT32 and exponent.array is not None and exponent.shape == ():
         return b.Pow(x, exponent=read_one(exponent, "exponent"))
@@ -87,7 +99,7 @@ def power(b: Net, x: Term, exponent: Term) -> Term:
 
 
 @imports("Clip", NUMBERS)
-def clip(b: Net, x: Term, min: Any = None, max: Any = None) -> Term:
+def clip(b: NetDraft, x: Term, min: Any = None, max: Any = None) -> Term:
     if x.dtype == FLOAT32 and not any(isinstance(bound, Term) and bound.array is None for bound in (min, max)):
         return b.Clip(x, min=read_one(min, "min"), max=read_one(max, "max"))
     for limit, bound in ((b.Max, min), (b.Min, max)):
@@ -95,7 +107,7 @@ def clip(b: Net, x: Term, min: Any = None, max: Any = None) -> Term:
     return x
 
 
-def _spread(b: Net, values: Term, x: Term, axis: int, block_size: int) -> Term:
+def _spread(b: NetDraft, values: Term, x: Term, axis: int, block_size: int) -> Term:
     """A scale or a zero point, shaped to broadcast against X."""
     if block_size:
         return b.Gather(values, b.count_along(b.size(x, axis)) / block_size, axis=axis)
@@ -106,7 +118,14 @@ def _spread(b: Net, values: Term, x: Term, axis: int, block_size: int) -> Term:
 
 @imports("DequantizeLinear", (INT32,))
 def dequantize(
-    b: Net, x: Term, scale: Term, zero: Term | None = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
+    b: NetDraft,
+    x: Term,
+    scale: Term,
+    zero: Term | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
 ) -> Term:
     steps = x - _spread(b, zero, x, axis, block_size) if zero else x
     return b.cast(steps, FLOAT32) * _spread(b, b.cast(scale, FLOAT32), x, axis, block_size)
@@ -114,7 +133,7 @@ def dequantize(
 
 @imports("QuantizeLinear")
 def quantize(
-    b: Net,
+    b: NetDraft,
     x: Term,
     scale: Term,
     zero: Term | None = None,

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from caffe_lite.onnx.draft import END, Size, Term, need
-from caffe_lite.onnx.importing.builder import FLOAT, Function, Net, imports, read, read_one, table
-from caffe_lite.ops.dtypes import BOOL, INT32, NUMBERS, REALS
+from caffe_lite.onnx.importing.builder import FLOAT, Function, NetDraft, imports, read, read_one, table
+from caffe_lite.ops.schema.dtypes import BOOL, INT32, NUMBERS, REALS
 
 
 def _over_axes(reduce: Callable[..., Term]) -> Function:
     """`reduce(net, x, axes=, keepdims=)` reduces over all axes if it is given none."""
 
-    def rule(b: Net, x: Term, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Term:
+    def rule(b: NetDraft, x: Term, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Term:
         axes = [] if axes is None or (isinstance(axes, Term) and axes.shape == (0,)) else read(axes, "axes")
         if not axes and noop_with_empty_axes:
             lone = b.unsqueeze(x, [0])
@@ -25,7 +25,7 @@ def _over_axes(reduce: Callable[..., Term]) -> Function:
     return rule
 
 
-def _extreme(kind: str, b: Net, x: Term, **settings: Any) -> Term:
+def _extreme(kind: str, b: NetDraft, x: Term, **settings: Any) -> Term:
     """Over no items ONNX gives an infinity, or for bools what changes nothing."""
     y = b.node(kind, [b.cast(x, INT32) if x.dtype == BOOL else x], 1, **settings)[0]
     has_items = x.shape and all(x.shape[axis] for axis in settings["axes"] or range(x.rank))
@@ -34,13 +34,13 @@ def _extreme(kind: str, b: Net, x: Term, **settings: Any) -> Term:
     return b.GT(y, 0) if x.dtype == BOOL else y
 
 
-def _log_sum_exp(b: Net, x: Term, *, axes: Sequence[int], keepdims: int) -> Term:
+def _log_sum_exp(b: NetDraft, x: Term, *, axes: Sequence[int], keepdims: int) -> Term:
     largest = b.Clip(b.ReduceMax(x, axes=axes))
     total = b.Log(b.ReduceSum(b.Exp(x - largest), axes=axes, keepdims=keepdims))
     return total + b.ResizeLike(largest, total)
 
 
-def _running(b: Net, kind: str, x: Term, axis: int, size: int) -> Term:
+def _running(b: NetDraft, kind: str, x: Term, axis: int, size: int) -> Term:
     """Running sums or products along an axis, by doubling the number of items that each one covers."""
     for distance in (1 << power for power in range(max(size - 1, 0).bit_length())):
         earlier = b.PadTensor(x, [distance, -distance], int(kind == "Mul"), axes=[axis])
@@ -48,7 +48,7 @@ def _running(b: Net, kind: str, x: Term, axis: int, size: int) -> Term:
     return x
 
 
-def _product(b: Net, x: Term, *, axes: Sequence[int], keepdims: int) -> Term:
+def _product(b: NetDraft, x: Term, *, axes: Sequence[int], keepdims: int) -> Term:
     y, axes = x, sorted({x.axis(axis) for axis in axes} or range(x.rank))
     for axis in axes:
         y = b.cut(_running(b, "Mul", b.PadTensor(y, [1, 0], 1, axes=[axis]), axis, x.fixed(axis) + 1), axis, -1)
@@ -72,7 +72,7 @@ table(
 )
 
 
-def _cumulate(kind: str, b: Net, x: Term, axis: Any, *, exclusive: int = 0, reverse: int = 0) -> Term:
+def _cumulate(kind: str, b: NetDraft, x: Term, axis: Any, *, exclusive: int = 0, reverse: int = 0) -> Term:
     axis = x.axis(read_one(axis, "axis"))
     size = x.fixed(axis)
 
@@ -83,7 +83,7 @@ def _cumulate(kind: str, b: Net, x: Term, axis: Any, *, exclusive: int = 0, reve
     return flip(_running(b, kind, y, axis, size))
 
 
-def _locate(kind: str, b: Net, x: Term, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Term:
+def _locate(kind: str, b: NetDraft, x: Term, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Term:
     found = b.node(kind, [b.cut(x, axis, -1, -END, -1) if select_last_index else x], 1, axis=axis, keepdims=keepdims)[0]
     return b.reshape(b.vector([b.size(x, axis) - 1]), []) - found if select_last_index else found
 
@@ -99,7 +99,7 @@ def _labels(text: str, rank: int) -> list[str]:
 
 
 @imports("Einsum", REALS)
-def einsum(b: Net, *operands: Term, equation: str) -> Term:
+def einsum(b: NetDraft, *operands: Term, equation: str) -> Term:
     """From left to right, as a stack of matrix products for each further operand."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = [_without_repeats(b, x, _labels(text, x.rank)) for x, text in zip(operands, left.split(","), strict=True)]
@@ -130,7 +130,7 @@ def einsum(b: Net, *operands: Term, equation: str) -> Term:
     return keep(x, sizes, wanted)
 
 
-def _without_repeats(b: Net, x: Term, labels: list[str]) -> tuple[Term, dict[str, Size]]:
+def _without_repeats(b: NetDraft, x: Term, labels: list[str]) -> tuple[Term, dict[str, Size]]:
     """The diagonal for each label that repeats, and the size for each label."""
     need(len(labels) == x.rank, "its equation doesn't suit its inputs")
     sizes, first = b.sizes(x), [labels.index(label) for label in labels]
@@ -141,7 +141,7 @@ def _without_repeats(b: Net, x: Term, labels: list[str]) -> tuple[Term, dict[str
 
 
 @imports("TopK")
-def top(b: Net, x: Term, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Term]:
+def top(b: NetDraft, x: Term, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Term]:
     """Our TopK pads an axis that is too short. ONNX's must fail there, so K goes through a look-up that would."""
     k = k if isinstance(k, Term) else b.constant([k])
     if x.shape is not None and (k.array is None or x.dims[x.axis(axis)] is None):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from caffe_lite.onnx.draft import Term, need
-from caffe_lite.onnx.importing.builder import Net, imports
-from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.onnx.importing.builder import NetDraft, imports
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
 @imports("GridSample")
 def grid_sample(
-    b: Net, x: Term, grid: Term, *, mode: str = "linear", padding_mode: str = "zeros", align_corners: int = 0
+    b: NetDraft, x: Term, grid: Term, *, mode: str = "linear", padding_mode: str = "zeros", align_corners: int = 0
 ) -> Term:
     need(mode in ("linear", "bilinear", "nearest"), f"unsupported mode {mode!r}")
     need(x.shape is None or x.rank in (4, 5), "it needs 2 or 3 spatial dimensions")

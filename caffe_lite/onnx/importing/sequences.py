@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from caffe_lite.onnx.draft import Term, need
-from caffe_lite.onnx.importing.builder import Net, imports
-from caffe_lite.ops.dtypes import INT64
+from caffe_lite.onnx.importing.builder import NetDraft, imports
+from caffe_lite.ops.schema.dtypes import INT64
 
 MOST_STEPS = 2048
 
@@ -17,7 +17,7 @@ def check_steps(steps: int) -> None:
     need(0 < steps <= MOST_STEPS, f"it is unrolled, so it must have from 1 to {MOST_STEPS} steps, not {steps}")
 
 
-def _unstacked(b: Net, x: Term, axis: int, *, backwards: bool = False) -> list[Term]:
+def _unstacked(b: NetDraft, x: Term, axis: int, *, backwards: bool = False) -> list[Term]:
     check_steps(steps := x.fixed(axis := x.axis(axis)))
     parts = b.node("Split", [x], steps, axis=axis, add_axis=1)
     for part in parts:
@@ -25,7 +25,7 @@ def _unstacked(b: Net, x: Term, axis: int, *, backwards: bool = False) -> list[T
     return parts[::-1] if backwards else parts
 
 
-def _stacked(b: Net, parts: Sequence[Term], axis: int, *, backwards: bool = False) -> Term:
+def _stacked(b: NetDraft, parts: Sequence[Term], axis: int, *, backwards: bool = False) -> Term:
     y = b.Concat(*parts[:: -1 if backwards else 1], axis=axis, add_axis=1)
     if (shape := parts[0].shape) is not None:
         axis %= len(shape) + 1
@@ -34,7 +34,7 @@ def _stacked(b: Net, parts: Sequence[Term], axis: int, *, backwards: bool = Fals
 
 
 def scan(
-    b: Net,
+    b: NetDraft,
     step: Callable[[Sequence[Term], int], list[Term]],
     inputs: list[Term],
     *,
@@ -61,7 +61,9 @@ def scan(
 class Cell:
     """One direction of a recurrent layer. `weights` are its W, R, both biases and the peepholes, without that axis."""
 
-    def __init__(self, b: Net, weights: Sequence[Term | None], functions: Sequence[str], clip: float | None) -> None:
+    def __init__(
+        self, b: NetDraft, weights: Sequence[Term | None], functions: Sequence[str], clip: float | None
+    ) -> None:
         self.b, self.functions, self.clip = b, functions, clip
         w, r, biases, self.peepholes = weights
         assert w and r
@@ -103,7 +105,7 @@ class Cell:
 
 
 def _recur(
-    b: Net,
+    b: NetDraft,
     advance: Callable[..., list[Term]],
     x: Term,
     weights: Sequence[Term | None],
@@ -144,20 +146,20 @@ _SHARED = ("activations", "clip", "direction", "hidden_size", "layout")
 
 
 @imports("RNN", attributes=_SHARED)
-def plain(b: Net, x: Term, *inputs: Term | None, **settings: Any) -> list[Term]:
+def plain(b: NetDraft, x: Term, *inputs: Term | None, **settings: Any) -> list[Term]:
     w, r, biases, lengths, h = [*inputs, None, None, None][:5]
     return _recur(b, Cell.plain, x, [w, r, biases, None], lengths, [h], ["Tanh"], **settings)
 
 
 @imports("GRU", attributes=_SHARED)
-def gated(b: Net, x: Term, *inputs: Term | None, linear_before_reset: int = 0, **settings: Any) -> list[Term]:
+def gated(b: NetDraft, x: Term, *inputs: Term | None, linear_before_reset: int = 0, **settings: Any) -> list[Term]:
     w, r, biases, lengths, h = [*inputs, None, None, None][:5]
     advance = functools.partial(Cell.gated, linear_before_reset=bool(linear_before_reset))
     return _recur(b, advance, x, [w, r, biases, None], lengths, [h], ["Sigmoid", "Tanh"], **settings)
 
 
 @imports("LSTM", attributes=_SHARED)
-def long_short(b: Net, x: Term, *inputs: Term | None, input_forget: int = 0, **settings: Any) -> list[Term]:
+def long_short(b: NetDraft, x: Term, *inputs: Term | None, input_forget: int = 0, **settings: Any) -> list[Term]:
     w, r, biases, lengths, h, c, peepholes = [*inputs, *[None] * 5][:7]
     advance = functools.partial(Cell.long_short, input_forget=bool(input_forget))
     return _recur(b, advance, x, [w, r, biases, peepholes], lengths, [h, c], ["Sigmoid", "Tanh", "Tanh"], **settings)

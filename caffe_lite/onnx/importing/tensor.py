@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.onnx.draft import END, Size, Term, need, with_shapes
-from caffe_lite.onnx.importing.builder import ANY, Net, as_is, imports, read, read_one, table
+from caffe_lite.onnx.importing.builder import ANY, NetDraft, as_is, imports, read, read_one, table
 from caffe_lite.onnx.inference import check_rank
-from caffe_lite.ops.dtypes import FLOAT32, INT64, NUMBERS
-from caffe_lite.ops.sizes import is_fixed
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT64, NUMBERS
+from caffe_lite.ops.schema.sizes import is_fixed
 
 # Every rule's results are cast to the dtypes that ONNX infers. `saturate` and `round_mode` are for float8 alone.
 table(
@@ -26,14 +26,14 @@ table(
     Concat=lambda b, *parts, axis: b.Concat(*parts, axis=axis),
     Expand=as_is("Expand"),
     Tile=as_is("NumpyTile"),
-    Where=Net.where,
+    Where=NetDraft.where,
     ConstantOfShape=lambda b, shape, value=None: b.Expand(b.reshape(value or b.constant(0, FLOAT32), []), shape),
 )
 table(NUMBERS, Range=lambda b, start, limit, delta, stash_type=1: b.Range(start, limit, delta))
 
 
 @imports("Shape", ANY)
-def shape(b: Net, x: Term, *, start: int = 0, end: int | None = None) -> Term:
+def shape(b: NetDraft, x: Term, *, start: int = 0, end: int | None = None) -> Term:
     if x.shape is None:
         return b.cut(b.Shape(x), 0, start, END if end is None else end)
     axes = range(x.rank)[start:end]
@@ -41,7 +41,7 @@ def shape(b: Net, x: Term, *, start: int = 0, end: int | None = None) -> Term:
 
 
 @imports("Reshape", ANY)
-def reshape(b: Net, x: Term, shape: Term, *, allowzero: int = 0) -> Term:
+def reshape(b: NetDraft, x: Term, shape: Term, *, allowzero: int = 0) -> Term:
     zeros = "zero" if allowzero else "keep"
     if shape.array is not None:
         sizes = read(shape, "shape")
@@ -54,7 +54,7 @@ def reshape(b: Net, x: Term, shape: Term, *, allowzero: int = 0) -> Term:
 
 
 @imports("Gather", ANY)
-def gather(b: Net, x: Term, indices: Term, *, axis: int = 0) -> Term:
+def gather(b: NetDraft, x: Term, indices: Term, *, axis: int = 0) -> Term:
     """Along an empty axis our Gather gives the shape of X, as Caffe2's does, whatever that of the indices is."""
     y = b.Gather(x, indices, axis=axis, wrap_indices=1)
     if x.shape is None or indices.shape is None or indices.rank < 2 or x.dims[axis := x.axis(axis)]:
@@ -63,14 +63,14 @@ def gather(b: Net, x: Term, indices: Term, *, axis: int = 0) -> Term:
 
 
 @imports("Squeeze", ANY)
-def squeeze(b: Net, x: Term, axes: Any = None) -> Term:
+def squeeze(b: NetDraft, x: Term, axes: Any = None) -> Term:
     if axes is None:
         return _without_ones(b, x)
     axes = np.ravel(read(axes, "axes"))
     return b.Squeeze(x, dims=[x.axis(axis) if axis < 0 else axis for axis in axes]) if len(axes) else x
 
 
-def _without_ones(b: Net, x: Term) -> Term:
+def _without_ones(b: NetDraft, x: Term) -> Term:
     """A free size decides the rank when the model runs."""
     y, shapes = x, [x.dims]
     for axis, size in reversed(list(enumerate(x.dims))):
@@ -86,13 +86,13 @@ def _without_ones(b: Net, x: Term) -> Term:
 
 
 @imports("Unsqueeze", ANY)
-def unsqueeze(b: Net, x: Term, axes: Any) -> Term:
+def unsqueeze(b: NetDraft, x: Term, axes: Any) -> Term:
     axes = np.ravel(read(axes, "axes")).tolist()
     return b.unsqueeze(x, [axis + x.rank + len(axes) if axis < 0 else axis for axis in axes])
 
 
 @imports("Split", ANY)
-def split(b: Net, x: Term, split: Any = None, *, axis: int = 0, num_outputs: int = 0) -> list[Term]:
+def split(b: NetDraft, x: Term, split: Any = None, *, axis: int = 0, num_outputs: int = 0) -> list[Term]:
     count = len(b.expected)
     if split is None and num_outputs:
         piece = (b.size(x, axis) + (count - 1)) // count
@@ -101,14 +101,14 @@ def split(b: Net, x: Term, split: Any = None, *, axis: int = 0, num_outputs: int
 
 
 @imports("Slice", ANY)
-def cut(b: Net, x: Term, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Term:
+def cut(b: NetDraft, x: Term, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Term:
     if steps and not axes:
         axes = range(check_rank(starts.fixed(0)))
     return b.StridedSlice(x, starts, ends, axes, steps)
 
 
 @imports("Pad", ANY)
-def pad(b: Net, x: Term, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Term:
+def pad(b: NetDraft, x: Term, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Term:
     value = b.constant(value, x.dtype) if isinstance(value, float) else value
     if axes is None and all(term.array is not None for term in (pads, value) if isinstance(term, Term)):
         amounts = read(pads, "pads")
@@ -120,12 +120,12 @@ def pad(b: Net, x: Term, pads: Any, value: Any = None, axes: Any = None, *, mode
     return b.PadTensor(x, pads, value, axes=read(axes, "axes"), mode=mode)
 
 
-def _rearranged(b: Net, x: Term, blocks: Sequence[Size], axes: Sequence[int], result: Sequence[Size]) -> Term:
+def _rearranged(b: NetDraft, x: Term, blocks: Sequence[Size], axes: Sequence[int], result: Sequence[Size]) -> Term:
     return b.reshape(b.transpose(b.reshape(x, blocks), axes), result)
 
 
 @imports("DepthToSpace", ANY)
-def depth_to_space(b: Net, x: Term, *, blocksize: int, mode: str = "DCR") -> Term:
+def depth_to_space(b: NetDraft, x: Term, *, blocksize: int, mode: str = "DCR") -> Term:
     need(mode in ("DCR", "CRD"), f"unsupported mode {mode!r}")
     (batch, depth, height, width), n = b.sizes(x), blocksize
     result = [batch, channels := depth // n**2, height * n, width * n]
@@ -135,7 +135,7 @@ def depth_to_space(b: Net, x: Term, *, blocksize: int, mode: str = "DCR") -> Ter
 
 
 @imports("SpaceToDepth", ANY)
-def space_to_depth(b: Net, x: Term, *, blocksize: int, mode: str = "DCR") -> Term:
+def space_to_depth(b: NetDraft, x: Term, *, blocksize: int, mode: str = "DCR") -> Term:
     need(mode in ("DCR", "CRD"), f"unsupported mode {mode!r}")
     (batch, channels, height, width), n = b.sizes(x), blocksize
     blocks = [batch, channels, height // n, n, width // n, n]
@@ -143,13 +143,13 @@ def space_to_depth(b: Net, x: Term, *, blocksize: int, mode: str = "DCR") -> Ter
     return _rearranged(b, x, blocks, axes, [batch, channels * n**2, blocks[2], blocks[4]])
 
 
-def _checked(b: Net, indices: Term, size: Size) -> Term:
+def _checked(b: NetDraft, indices: Term, size: Size) -> Term:
     """Counted from the front; one that is out of range is an error."""
     return b.Gather(b.count_along(size), indices, wrap_indices=1)
 
 
 @imports("GatherElements", ANY)
-def gather_elements(b: Net, x: Term, indices: Term, *, axis: int = 0) -> Term:
+def gather_elements(b: NetDraft, x: Term, indices: Term, *, axis: int = 0) -> Term:
     axis, rank = x.axis(axis), x.rank
     others = [at for at in range(rank) if at != axis and (x.dims[at] is None or x.dims[at] != indices.dims[at])]
     if others:
@@ -158,7 +158,7 @@ def gather_elements(b: Net, x: Term, indices: Term, *, axis: int = 0) -> Term:
     return b.swap(b.Gather(x, indices, axis=rank - 1, match_outer=1, wrap_indices=1), axis, -1, rank)
 
 
-def _merged(b: Net, x: Term, indices: Term, first: int) -> tuple[Term, Term]:
+def _merged(b: NetDraft, x: Term, indices: Term, first: int) -> tuple[Term, Term]:
     """X with the axes that the tuples in `indices` address made one, and each tuple's position along that."""
     sizes, count = b.sizes(x), indices.fixed(-1)
     positions = b.Expand(b.constant(0, INT64), b.vector(b.sizes(indices)[:-1]))
@@ -169,30 +169,30 @@ def _merged(b: Net, x: Term, indices: Term, first: int) -> tuple[Term, Term]:
 
 
 @imports("GatherND", ANY)
-def gather_tuples(b: Net, x: Term, indices: Term, *, batch_dims: int = 0) -> Term:
+def gather_tuples(b: NetDraft, x: Term, indices: Term, *, batch_dims: int = 0) -> Term:
     return b.Gather(*_merged(b, x, indices, batch_dims), axis=batch_dims, match_outer=1)
 
 
 @imports("ScatterND", ANY)
-def scatter_tuples(b: Net, x: Term, indices: Term, updates: Term, *, reduction: str = "none") -> Term:
+def scatter_tuples(b: NetDraft, x: Term, indices: Term, updates: Term, *, reduction: str = "none") -> Term:
     need(reduction == "none", f"unsupported reduction {reduction!r}")
     return b.ResizeLike(b.ScatterAssign(*_merged(b, x, indices, 0), updates), x)
 
 
 @imports("Scatter", ANY)
 @imports("ScatterElements", ANY)
-def scatter(b: Net, x: Term, indices: Term, updates: Term, *, axis: int = 0, reduction: str = "none") -> Term:
+def scatter(b: NetDraft, x: Term, indices: Term, updates: Term, *, axis: int = 0, reduction: str = "none") -> Term:
     need(reduction == "none", f"unsupported reduction {reduction!r}")
     return b.Scatter(x, _checked(b, indices, b.size(x, axis)), updates, axis=axis)
 
 
 @imports("Compress", ANY)
-def compress(b: Net, x: Term, condition: Term, *, axis: int | None = None) -> Term:
+def compress(b: NetDraft, x: Term, condition: Term, *, axis: int | None = None) -> Term:
     positions = b.BooleanMask(b.count_along(b.size(condition, 0)), condition)
     return b.Gather(b.FlattenToVec(x) if axis is None else x, positions, axis=axis or 0)
 
 
-def _diagonals(b: Net, x: Term) -> Term:
+def _diagonals(b: NetDraft, x: Term) -> Term:
     """Each item's column less its row."""
     return b.count_along(b.size(x, -1)) - b.count_along(b.size(x, -2), 0, 2)
 
@@ -202,7 +202,7 @@ table(ANY, Trilu=lambda b, x, k=None, upper=1: b.where((b.GE if upper else b.LE)
 
 
 @imports("OneHot", NUMBERS)
-def one_hot(b: Net, indices: Term, depth: Term, values: Term, *, axis: int = -1) -> Term:
+def one_hot(b: NetDraft, indices: Term, depth: Term, values: Term, *, axis: int = -1) -> Term:
     rank, depth = indices.rank + 1, b.reshape(b.cast(depth, INT64), [1])
     indices, places = b.unsqueeze(b.cast(indices, INT64), [axis % rank]), b.count_along(depth, axis % rank, rank)
     return b.Gather(values, b.cast(b.Or(b.EQ(indices, places), b.EQ(indices, places - depth)), INT64))

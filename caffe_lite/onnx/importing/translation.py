@@ -17,9 +17,9 @@ from onnx import helper
 from caffe_lite.onnx.draft import MISFITS, Dims, MisfitError, Term, UnknownTypeError, UnsupportedError, need
 from caffe_lite.onnx.files import Source
 from caffe_lite.onnx.importing import layers, math, reductions, sampling, sequences, tensor, windows  # noqa: F401
-from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, Net, NotConstantError, Rule
+from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, NetDraft, NotConstantError, Rule
 from caffe_lite.onnx.inference import dims_of, infer, type_of
-from caffe_lite.ops.dtypes import FLOAT16, FLOAT32, INT64, Array, name_of
+from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INT64, Array, name_of
 
 # A node of an earlier opset is taken if its operator was the same in this one.
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
@@ -55,7 +55,7 @@ def _parameters(function: Function) -> frozenset[str]:
 
 class Translator:
     def __init__(self, source: Source) -> None:
-        self.source, self.net = source, Net()
+        self.source, self.net = source, NetDraft()
         self.functions = {(each.domain, each.name, each.overload): each for each in source.proto.functions}
         self.not_constant: list[Term] = []  # what rules needed the values of
         self.other_refusals = False

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.onnx.draft import Term, need
-from caffe_lite.onnx.importing.builder import FLOAT, Net, as_is, imports, table
-from caffe_lite.ops.dtypes import FLOAT32, INT8, UINT8
-from caffe_lite.ops.layers.base import Axis
+from caffe_lite.onnx.importing.builder import FLOAT, NetDraft, as_is, imports, table
+from caffe_lite.ops.engines.layers.base import Axis
 from caffe_lite.ops.nn.window import LegacyPad
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT8, UINT8
 
 Ints = Sequence[int]
 MOST_TAPS = 1024
@@ -93,7 +93,7 @@ class Window:
             y.shape = (*self.x.shape[:2], *steps)
         return y
 
-    def taps(self, b: Net, x: Term, outside: float) -> list[Term]:
+    def taps(self, b: NetDraft, x: Term, outside: float) -> list[Term]:
         """For each place in the window, what it meets at every step."""
         need(math.prod(self.kernels) <= MOST_TAPS, f"with these settings a window has at most {MOST_TAPS} places")
         padded = b.PadTensor(x, self.reaching_pads(), b.constant(outside, x.dtype), axes=range(-self.count, 0))
@@ -114,14 +114,14 @@ def _kernels(w: Term, kernel_shape: Ints) -> Ints:
 
 @imports("Conv", attributes=_WINDOW)
 def conv(
-    b: Net, x: Term, w: Term, bias: Term | None = None, *, group: int = 1, kernel_shape: Ints = (), **settings: Any
+    b: NetDraft, x: Term, w: Term, bias: Term | None = None, *, group: int = 1, kernel_shape: Ints = (), **settings: Any
 ) -> Term:
     return b.Conv(x, w, bias, group=group, **Window(x, _kernels(w, kernel_shape), **settings).arguments())
 
 
 @imports("ConvTranspose", attributes=_WINDOW)
 def conv_transpose(
-    b: Net,
+    b: NetDraft,
     x: Term,
     w: Term,
     bias: Term | None = None,
@@ -145,7 +145,7 @@ def conv_transpose(
 
 
 @imports("MaxPool", (FLOAT32, INT8, UINT8), _WINDOW)
-def max_pool(b: Net, x: Term, *, kernel_shape: Ints, storage_order: int = 0, **settings: Any) -> list[Term]:
+def max_pool(b: NetDraft, x: Term, *, kernel_shape: Ints, storage_order: int = 0, **settings: Any) -> list[Term]:
     window, x = Window(x, kernel_shape, **settings), b.cast(x, FLOAT32)
     y = b.MaxPool(x, **window.arguments()) if window.pools_natively() else b.Max(*window.taps(b, x, -math.inf))
     if not any(b.expected[1:]) or None in x.dims[2:]:
@@ -160,7 +160,7 @@ def max_pool(b: Net, x: Term, *, kernel_shape: Ints, storage_order: int = 0, **s
 
 
 @imports("AveragePool", attributes=_WINDOW)
-def average_pool(b: Net, x: Term, *, kernel_shape: Ints, count_include_pad: int = 0, **settings: Any) -> Term:
+def average_pool(b: NetDraft, x: Term, *, kernel_shape: Ints, count_include_pad: int = 0, **settings: Any) -> Term:
     """What `ceil_mode` adds beyond the declared padding doesn't count, as in PyTorch and ONNX Runtime.
 
     In a dilated window, which PyTorch lacks, it does: ONNX's own test says so.
@@ -178,7 +178,7 @@ def average_pool(b: Net, x: Term, *, kernel_shape: Ints, count_include_pad: int 
 
 
 @imports("LpPool", attributes=_WINDOW)
-def power_pool(b: Net, x: Term, *, kernel_shape: Ints, p: int = 2, **settings: Any) -> Term:
+def power_pool(b: NetDraft, x: Term, *, kernel_shape: Ints, p: int = 2, **settings: Any) -> Term:
     window = Window(x, kernel_shape, **settings)
     return window.sized(b.LpPool(x, p=p, **window.arguments()))
 

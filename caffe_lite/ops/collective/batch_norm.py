@@ -9,9 +9,9 @@ import numpy as np
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register
 from caffe_lite.ops.collective.exchanges import Collective
 from caffe_lite.ops.collective.world import World
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.channels import ChannelOperator, expect_each
-from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.schema.dtypes import Array
 
 
 @register()

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import Action, BlobOperator, Spec, register, require
-from caffe_lite.ops.binding import spec_of
 from caffe_lite.ops.collective.exchanges import summed
-from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.schema.operator import Scope
 
 
 @register()

@@ -8,10 +8,10 @@ import numpy as np
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import Action, BlobOperator, Spec, arg, register, require
-from caffe_lite.ops.binding import spec_of
 from caffe_lite.ops.collective.world import World, join
-from caffe_lite.ops.dtypes import BYTES, INDICES, REALS, Array
-from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.schema.dtypes import BYTES, INDICES, REALS, Array
+from caffe_lite.ops.schema.operator import Scope
 
 
 @register("MPICreateCommonWorld", "CreateCommonWorld")

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite.ops.dtypes import Array
-from caffe_lite.ops.spec import OperatorError
+from caffe_lite.ops.schema.dtypes import Array
+from caffe_lite.ops.schema.spec import OperatorError
 
 _ENDING = -1  # no checksum has this value
 _PIECE = 2**27  # items in one message, since MPI counts in 32 bits

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import REQUIRED, Action, BlobOperator, OperatorError, arg, register
-from caffe_lite.ops.binding import spec_of
-from caffe_lite.ops.operator import Scope
-from caffe_lite.ops.tensor.reading import is_true
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.schema.operator import Scope
+from caffe_lite.ops.schema.reading import is_true
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nets_in
 

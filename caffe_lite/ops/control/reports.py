@@ -12,9 +12,9 @@ import numpy as np
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import Action, BlobOperator, Operator, OperatorError, Spec, arg, in_python, register, require
-from caffe_lite.ops.binding import spec_of
-from caffe_lite.ops.dtypes import BOOL, BYTES, FLOAT32, FLOAT64, INDICES, Array
-from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.schema.dtypes import BOOL, BYTES, FLOAT32, FLOAT64, INDICES, Array
+from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.proto import caffe2_pb2
 
 _DEFAULT_LIMIT = 1000

@@ -10,8 +10,8 @@ import numpy as np
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import REQUIRED, Action, BlobOperator, Spec, arg, register, require
 from caffe_lite.ops.control.flow import NetOperator
-from caffe_lite.ops.dtypes import BOOL
-from caffe_lite.ops.operator import Runnable, Scope
+from caffe_lite.ops.schema.dtypes import BOOL
+from caffe_lite.ops.schema.operator import Runnable, Scope
 from caffe_lite.proto import caffe2_pb2
 
 

@@ -9,7 +9,7 @@ import math
 
 from caffe_lite._ext.ops import detection
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, INT32
 
 UPRIGHT, ROTATED = 4, 5
 UNIT_WEIGHTS = (1.0, 1.0, 1.0, 1.0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import detection
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
 @register()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from caffe_lite._ext.ops import detection, tensor
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.detection.boxes import INDEX_LIMIT, BoxOperator, capped
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, INT32
 
 
 def count_rois(levels: Sequence[Spec]) -> int:

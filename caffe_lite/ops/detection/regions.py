@@ -9,8 +9,8 @@ from typing import ClassVar
 from caffe_lite._ext.ops import detection
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.detection.boxes import INDEX_LIMIT, ROTATED, UPRIGHT, expect_rois
-from caffe_lite.ops.dtypes import FLOAT32, INT32
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT32
 
 SAMPLING_LIMIT = 256
 

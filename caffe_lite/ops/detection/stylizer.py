@@ -9,8 +9,8 @@ import numpy as np
 
 from caffe_lite._ext.ops import detection
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, UINT8, Array
-from caffe_lite.ops.seeding import RandomOperator
+from caffe_lite.ops.engines.seeding import RandomOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32, UINT8, Array
 
 NOISE_LIMIT = 1 << 22
 # A short pattern is repeated to at least this many pixels, which the kernel then does at a time.

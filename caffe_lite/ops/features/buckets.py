@@ -8,8 +8,8 @@ import numpy as np
 
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32, INT64, REALS, Array
 from caffe_lite.ops.features.columns import expect_column_lengths, from_tables, require_sorted, split_by
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, INT32, INT64, REALS, Array
 
 
 def _buckets(width: int, boundaries: Array, lengths: Array, columns: Array) -> Kernel:

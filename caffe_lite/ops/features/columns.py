@@ -8,7 +8,7 @@ import numpy as np
 
 from caffe_lite._ext.memory import require_objects
 from caffe_lite.ops import Kernel, Spec, require
-from caffe_lite.ops.dtypes import INDICES, Array
+from caffe_lite.ops.schema.dtypes import INDICES, Array
 
 
 def expect_column_lengths(lengths: Spec, data: Spec) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import BOOL, FLOAT32, INDICES, INT32
 from caffe_lite.ops.features.columns import expect_column_lengths
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, INDICES, INT32
 
 
 def _width(size: Spec) -> int:

@@ -6,8 +6,8 @@ import numpy as np
 
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import REQUIRED, Action, Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import BOOL, BYTES, INDICES, INT64, NUMBERS
 from caffe_lite.ops.features.strings import each_string
+from caffe_lite.ops.schema.dtypes import BOOL, BYTES, INDICES, INT64, NUMBERS
 from caffe_lite.proto import caffe2_pb2
 
 

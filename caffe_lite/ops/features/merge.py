@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import BOOL, INDICES, INT32, INT64
+from caffe_lite.ops.schema.dtypes import BOOL, INDICES, INT32, INT64
 
 
 def expect_as_many(spec: Spec, other: Spec) -> None:

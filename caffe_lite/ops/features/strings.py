@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from caffe_lite.ops import Action, Operator, Spec, arg, in_python, register, require
-from caffe_lite.ops.dtypes import BOOL, BYTES, DType
+from caffe_lite.ops.schema.dtypes import BOOL, BYTES, DType
 
 
 def each_string(function: Callable[[bytes], bytes | bool], dtype: DType) -> Action:

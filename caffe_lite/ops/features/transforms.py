@@ -9,8 +9,8 @@ import numpy as np
 
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, REALS, Array
 from caffe_lite.ops.features.columns import expect_column_lengths, from_tables, require_sorted, split_by
+from caffe_lite.ops.schema.dtypes import FLOAT32, REALS, Array
 
 
 class _ColumnMap(Operator):

@@ -6,14 +6,14 @@ from typing import ClassVar
 
 from caffe_lite._ext.ops.loss import Cosine, PaddedDot
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.engines.reduction import reduce
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 LEAST_NORM = 1e-6
 
 
 class RowPairs(Operator):
-    """A subclass names a term of ops/reduction.py. A scalar counts as one row."""
+    """A subclass names a term of ops/engines/reduction.py. A scalar counts as one row."""
 
     inputs = "X Y"
     outputs = "Z"

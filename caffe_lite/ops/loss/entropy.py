@@ -6,9 +6,9 @@ from caffe_lite._ext.ops import loss as loops
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite._ext.ops.math import Within
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.broadcast import broadcast
-from caffe_lite.ops.dtypes import FLOAT32, INDICES
-from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.engines.broadcast import broadcast
+from caffe_lite.ops.engines.reduction import reduce
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES
 
 
 def as_matrix(x: Spec) -> Spec:
@@ -74,7 +74,7 @@ class CrossEntropy(Operator):
 
 
 class LogisticLoss(Operator):
-    """The mean, over the last axis, of a function of ops/broadcast.py."""
+    """The mean, over the last axis, of a function of ops/engines/broadcast.py."""
 
     outputs = "loss"
 

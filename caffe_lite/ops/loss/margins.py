@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops.loss import Hinge
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, INDICES
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES
 
 
 def check_scores(*inputs: Spec) -> None:

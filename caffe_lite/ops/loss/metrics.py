@@ -5,10 +5,10 @@ from __future__ import annotations
 from caffe_lite._ext.ops import loss as loops
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register
-from caffe_lite.ops.dtypes import FLOAT32, INT32
+from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.loss.entropy import check_classes
 from caffe_lite.ops.math.reductions import Reduction
-from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT32
 
 
 @register()

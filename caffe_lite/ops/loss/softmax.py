@@ -5,9 +5,9 @@ from __future__ import annotations
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite._ext.ops.loss import SoftmaxLoss
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.broadcast import broadcast
-from caffe_lite.ops.dtypes import FLOAT32, INDICES
-from caffe_lite.ops.reduction import reduce, reduced
+from caffe_lite.ops.engines.broadcast import broadcast
+from caffe_lite.ops.engines.reduction import reduce, reduced
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES
 
 
 class SoftmaxAndLoss(Operator):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import ClassVar
 
 from caffe_lite.ops import Kernel, Spec, register
-from caffe_lite.ops.binding import ANY_INPUT
-from caffe_lite.ops.broadcast import Broadcasting, broadcast, broadcast_shape
-from caffe_lite.ops.dtypes import BOOL, INDICES, NUMBERS, DType
+from caffe_lite.ops.engines.broadcast import Broadcasting, broadcast, broadcast_shape
+from caffe_lite.ops.execution.binding import ANY_INPUT
+from caffe_lite.ops.schema.dtypes import BOOL, INDICES, NUMBERS, DType
 
 
 class Binary(Broadcasting):
-    """A subclass names a function of ops/broadcast.py."""
+    """A subclass names a function of ops/engines/broadcast.py."""
 
     inputs = "A B"
     outputs = "C"

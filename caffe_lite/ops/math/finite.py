@@ -6,8 +6,8 @@ import numpy as np
 
 from caffe_lite._ext.ops.math import Within
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, register
-from caffe_lite.ops.copies import plain_copy
-from caffe_lite.ops.dtypes import REALS
+from caffe_lite.ops.engines.copies import plain_copy
+from caffe_lite.ops.schema.dtypes import REALS
 
 
 @register()

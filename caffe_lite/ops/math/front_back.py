@@ -6,13 +6,13 @@ from typing import ClassVar
 
 from caffe_lite._ext.ops.math import ReducePrefixes
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.broadcast import broadcast
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, NUMBERS
-from caffe_lite.ops.reduction import reduce, reduced
+from caffe_lite.ops.engines.broadcast import broadcast
+from caffe_lite.ops.engines.reduction import reduce, reduced
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, NUMBERS
 
 
 class EndReduction(Operator):
-    """A subclass names a term of ops/reduction.py, and an end."""
+    """A subclass names a term of ops/engines/reduction.py, and an end."""
 
     inputs = "X lengths?"
     term: ClassVar[str] = "sum"

@@ -7,13 +7,13 @@ from typing import ClassVar
 
 from caffe_lite._ext.ops.math import Locate
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.broadcast import LegacyAxis
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT64, NUMBERS, REALS, DType
-from caffe_lite.ops.reduction import reduce, reduced
+from caffe_lite.ops.engines.broadcast import LegacyAxis
+from caffe_lite.ops.engines.reduction import reduce, reduced
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, INT64, NUMBERS, REALS, DType
 
 
 class Reduction(Operator):
-    """A subclass names a term of ops/reduction.py, and says which axes go."""
+    """A subclass names a term of ops/engines/reduction.py, and says which axes go."""
 
     term: ClassVar[str] = "sum"
     dtypes: ClassVar[tuple[DType, ...]] = NUMBERS

@@ -5,8 +5,8 @@ from __future__ import annotations
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite._ext.ops.math import RootsOfScales
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.broadcast import Broadcasting, broadcast, broadcast_shape, with_constant
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, REALS, DType
+from caffe_lite.ops.engines.broadcast import Broadcasting, broadcast, broadcast_shape, with_constant
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, REALS, DType
 
 POWER_MAPS = {2: "square", 3: "cube", 0.5: "half_power", -1: "reciprocal"}
 

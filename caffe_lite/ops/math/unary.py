@@ -9,9 +9,9 @@ import numpy as np
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite._ext.ops.math import WideMap
 from caffe_lite.ops import REQUIRED, Kernel, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.broadcast import broadcast, with_constant
-from caffe_lite.ops.dtypes import BOOL, FLOAT32, INDICES, NUMBERS, REALS, UINT8, DType
-from caffe_lite.ops.elementwise import FloatMap
+from caffe_lite.ops.engines.broadcast import broadcast, with_constant
+from caffe_lite.ops.engines.elementwise import FloatMap
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, INDICES, NUMBERS, REALS, UINT8, DType
 
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 

@@ -7,13 +7,13 @@ from typing import ClassVar
 
 from caffe_lite._ext.ops import math as loops
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, register, require
-from caffe_lite.ops.broadcast import broadcast, with_constant
-from caffe_lite.ops.copies import plain_copy
-from caffe_lite.ops.dtypes import FLOAT32, NUMBERS, REALS, DType
+from caffe_lite.ops.engines.broadcast import broadcast, with_constant
+from caffe_lite.ops.engines.copies import plain_copy
+from caffe_lite.ops.schema.dtypes import FLOAT32, NUMBERS, REALS, DType
 
 
 class Fold(Operator):
-    """A subclass names a function of ops/broadcast.py."""
+    """A subclass names a function of ops/engines/broadcast.py."""
 
     inputs = "X+"
     in_place = {0: 0}

@@ -7,10 +7,10 @@ import numpy as np
 from caffe_lite._ext.ops import nn
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite.ops import Action, Kernel, Operator, Pipeline, Spec, arg, in_python, register, require
-from caffe_lite.ops.broadcast import with_constant
-from caffe_lite.ops.dtypes import FLOAT32, REALS
-from caffe_lite.ops.elementwise import FloatMap
+from caffe_lite.ops.engines.broadcast import with_constant
+from caffe_lite.ops.engines.elementwise import FloatMap
 from caffe_lite.ops.math.variadic import Sum
+from caffe_lite.ops.schema.dtypes import FLOAT32, REALS
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 

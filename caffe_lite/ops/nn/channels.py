@@ -6,8 +6,8 @@ import math
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.nn.window import ImageOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
 def expect_each(count: int, what: str, *specs: Spec) -> None:

@@ -7,15 +7,16 @@ import math
 import numpy as np
 
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
-from caffe_lite.ops import Kernel, Pipeline, Spec, arg, copies, register, require
-from caffe_lite.ops.dtypes import FLOAT32, Array
-from caffe_lite.ops.layers.base import Axis, chain
-from caffe_lite.ops.layers.convolution import Convolution
-from caffe_lite.ops.layers.live import LiveFilters, offsets
-from caffe_lite.ops.layers.pipeline import channels_last_result, read_channels_last
+from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
+from caffe_lite.ops.engines import copies
+from caffe_lite.ops.engines.layers.base import Axis, chain
+from caffe_lite.ops.engines.layers.convolution import Convolution
+from caffe_lite.ops.engines.layers.live import LiveFilters, offsets
+from caffe_lite.ops.engines.layers.pipeline import channels_last_result, read_channels_last
 from caffe_lite.ops.nn.convolution import FilterLayer, FilterOperator, convolution, unfold_depth
 from caffe_lite.ops.nn.window import LegacyPad
-from caffe_lite.ops.sizes import ceil_div
+from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.schema.sizes import ceil_div
 
 
 class Transposed(FilterOperator):

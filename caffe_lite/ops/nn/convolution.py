@@ -9,14 +9,15 @@ from dataclasses import replace
 import numpy as np
 
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
-from caffe_lite.ops import Kernel, Pipeline, Spec, arg, copies, register, require
-from caffe_lite.ops.dtypes import FLOAT32, Array
-from caffe_lite.ops.layers.base import RELU, Activation, Axis
-from caffe_lite.ops.layers.convolution import Convolution, Filters
-from caffe_lite.ops.layers.live import LiveFilters, offsets
-from caffe_lite.ops.layers.pipeline import read_channels_last, write_layer
+from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
+from caffe_lite.ops.engines import copies
+from caffe_lite.ops.engines.layers.base import RELU, Activation, Axis
+from caffe_lite.ops.engines.layers.convolution import Convolution, Filters
+from caffe_lite.ops.engines.layers.live import LiveFilters, offsets
+from caffe_lite.ops.engines.layers.pipeline import read_channels_last, write_layer
 from caffe_lite.ops.nn.window import WindowOperator
-from caffe_lite.ops.sizes import maximum, minimum
+from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.schema.sizes import maximum, minimum
 
 
 class FilterOperator(WindowOperator):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from caffe_lite._ext.ops import nn
 from caffe_lite._ext.ops.engines import Constant
 from caffe_lite.ops import REQUIRED, Kernel, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.copies import plain_copy
-from caffe_lite.ops.dtypes import BOOL, FLOAT32
-from caffe_lite.ops.seeding import RandomOperator
+from caffe_lite.ops.engines.copies import plain_copy
+from caffe_lite.ops.engines.seeding import RandomOperator
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32
 
 
 def check_ratio(ratio: float) -> None:

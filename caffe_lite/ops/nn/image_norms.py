@@ -7,8 +7,8 @@ from typing import ClassVar
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import REQUIRED, Kernel, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.nn.channels import ChannelOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
 class ImageNorm(ChannelOperator):

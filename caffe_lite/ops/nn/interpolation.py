@@ -10,11 +10,11 @@ import numpy as np
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Action, Kernel, Spec, arg, in_python, register, require
-from caffe_lite.ops.copies import to_channels_first
-from caffe_lite.ops.dtypes import FLOAT32, INT64, Array
+from caffe_lite.ops.engines.copies import to_channels_first
 from caffe_lite.ops.nn.resizing import scaled
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
-from caffe_lite.ops.tensor.reading import distinct_axes
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT64, Array
+from caffe_lite.ops.schema.reading import distinct_axes
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),

@@ -10,12 +10,12 @@ import numpy as np
 
 from caffe_lite._ext.ops import layers as native
 from caffe_lite.ops import Action, Kernel, Operator, OperatorError, Spec, arg, in_python, register, require
-from caffe_lite.ops.broadcast import Shape, broadcast_shape, can_broadcast, padded
-from caffe_lite.ops.dtypes import FLOAT32, REALS, Array
-from caffe_lite.ops.layers.base import Axis, chain
-from caffe_lite.ops.layers.convolution import Convolution, Filters
-from caffe_lite.ops.layers.live import LiveFilters, offsets
-from caffe_lite.ops.sizes import is_positive
+from caffe_lite.ops.engines.broadcast import Shape, broadcast_shape, can_broadcast, padded
+from caffe_lite.ops.engines.layers.base import Axis, chain
+from caffe_lite.ops.engines.layers.convolution import Convolution, Filters
+from caffe_lite.ops.engines.layers.live import LiveFilters, offsets
+from caffe_lite.ops.schema.dtypes import FLOAT32, REALS, Array
+from caffe_lite.ops.schema.sizes import is_positive
 
 T = TypeVar("T")
 

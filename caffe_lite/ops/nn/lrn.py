@@ -6,10 +6,10 @@ import math
 from dataclasses import replace
 
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.layers.base import Axis, LocalNorm
-from caffe_lite.ops.layers.pipeline import read_channels_last, write_layer
+from caffe_lite.ops.engines.layers.base import Axis, LocalNorm
+from caffe_lite.ops.engines.layers.pipeline import read_channels_last, write_layer
 from caffe_lite.ops.nn.window import ImageOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
 class NeighbourOperator(ImageOperator):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.copies import transpose
-from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.engines.copies import transpose
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.tensor.borders import padded_indices
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Spec, register, require
-from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.nn.window import SIZE_LIMIT, WindowOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
 class PatchOperator(WindowOperator):

@@ -9,10 +9,10 @@ import numpy as np
 
 from caffe_lite._ext.ops import engines, nn
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.layers.base import Axis, Pooling, chain
-from caffe_lite.ops.layers.pipeline import read_channels_last, write_layer
+from caffe_lite.ops.engines.layers.base import Axis, Pooling, chain
+from caffe_lite.ops.engines.layers.pipeline import read_channels_last, write_layer
 from caffe_lite.ops.nn.window import WindowOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
 class PoolWindow(WindowOperator):

@@ -6,9 +6,9 @@ import math
 
 from caffe_lite._ext.ops.nn import NarrowTranspose
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.copies import to_channels_first, to_channels_last, transpose, transposed
-from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.engines.copies import to_channels_first, to_channels_last, transpose, transposed
 from caffe_lite.ops.nn.window import ImageOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
 def swap(x: Spec, outer: int, rows: int, columns: int, inner: int = 1) -> Kernel:

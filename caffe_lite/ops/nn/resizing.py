@@ -8,9 +8,9 @@ import numpy as np
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, INT64, Array
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
-from caffe_lite.ops.sizes import times_float32
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT64, Array
+from caffe_lite.ops.schema.sizes import times_float32
 
 
 def scaled(size: int, scale: float) -> int:

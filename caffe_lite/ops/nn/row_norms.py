@@ -8,7 +8,7 @@ import numpy as np
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Action, Kernel, Operator, Spec, arg, in_python, register, require
-from caffe_lite.ops.dtypes import FLOAT32, REALS, Array
+from caffe_lite.ops.schema.dtypes import FLOAT32, REALS, Array
 
 
 class RowOperator(Operator):

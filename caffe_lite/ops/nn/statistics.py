@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import ClassVar
 
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.channels import ChannelOperator
-from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
 class ChannelSums(ChannelOperator):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from enum import IntEnum
 
 from caffe_lite.ops import Operator, Spec, arg, require
-from caffe_lite.ops.layers.base import Axis
-from caffe_lite.ops.sizes import ceil_div, is_positive, maximum
+from caffe_lite.ops.engines.layers.base import Axis
+from caffe_lite.ops.schema.sizes import ceil_div, is_positive, maximum
 
 # Keeps every product of a window's sizes within what the kernels' integers hold.
 SIZE_LIMIT = 1 << 24

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 from caffe_lite._ext.ops.optimizer import Update
 from caffe_lite.ops import Kernel, Operator, Spec, require
-from caffe_lite.ops.dtypes import FLOAT32, FLOAT64, INDICES, DType
+from caffe_lite.ops.schema.dtypes import FLOAT32, FLOAT64, INDICES, DType
 
 NONE = -1
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from caffe_lite._ext.ops import optimizer
 from caffe_lite.ops import Kernel, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT16
 from caffe_lite.ops.optimizer.base import Optimizer
+from caffe_lite.ops.schema.dtypes import FLOAT16
 
 _LARGEST = float(np.finfo(np.float32).max)
 

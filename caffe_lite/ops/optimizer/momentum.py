@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import optimizer
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, REALS
 from caffe_lite.ops.optimizer.base import Layout, Optimizer, expect_scalar, expect_slices
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, REALS
 
 
 @register()

@@ -9,9 +9,9 @@ import numpy as np
 
 from caffe_lite._ext.ops import optimizer
 from caffe_lite.ops import REQUIRED, Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, Array
 from caffe_lite.ops.optimizer.base import expect_scalar, expect_size
 from caffe_lite.ops.optimizer.schedules import POLICIES, Piece
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, Array
 
 
 @register()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from caffe_lite._ext.ops import rounding
-from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, copies, register, require
-from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
+from caffe_lite.ops.engines import copies
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
 class Levelled(Operator):

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 from caffe_lite._ext.ops import quantize, ragged
 from caffe_lite.ops import Kernel, Operator, Spec, register, require
-from caffe_lite.ops.dtypes import FLOAT16, FLOAT32, INDICES, INT32, UINT8, DType
 from caffe_lite.ops.ragged.segments import SUMS, LengthsReduction
+from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INDICES, INT32, UINT8, DType
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import math
 
 from caffe_lite._ext.ops import quantize
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register
-from caffe_lite.ops.dtypes import FLOAT16, FLOAT32
+from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32
 
 LARGEST_HALF = 65504.0
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import quantize
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, UINT8
-from caffe_lite.ops.seeding import RandomOperator
+from caffe_lite.ops.engines.seeding import RandomOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32, UINT8
 
 HEADER = 10  # bytes
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from caffe_lite._ext.ops import ragged
 from caffe_lite.ops import REQUIRED, Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32, INT64, Array
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, INT32, INT64, Array
 
 
 @register()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import ragged
 from caffe_lite.ops import Kernel, Operator, OperatorError, Spec, arg, register, require
-from caffe_lite.ops.dtypes import BOOL, INDICES, INT32
+from caffe_lite.ops.schema.dtypes import BOOL, INDICES, INT32
 
 
 @register()

@@ -8,7 +8,7 @@ import numpy as np
 
 from caffe_lite._ext.ops import ragged
 from caffe_lite.ops import REQUIRED, Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import BOOL, INDICES, INT32, INT64, NUMBERS
+from caffe_lite.ops.schema.dtypes import BOOL, INDICES, INT32, INT64, NUMBERS
 
 MAX_WIDTH = 2**31 - 1
 

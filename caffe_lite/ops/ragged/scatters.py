@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from caffe_lite._ext.ops import ragged
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import INDICES, INT32, NUMBERS
+from caffe_lite.ops.schema.dtypes import INDICES, INT32, NUMBERS
 
 
 @register()

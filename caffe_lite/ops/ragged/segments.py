@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from caffe_lite._ext.ops import ragged
 from caffe_lite.ops import Cost, Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT16, FLOAT32, INDICES
+from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INDICES
 
 _RESULTS = {
     "Sum": "The sum",

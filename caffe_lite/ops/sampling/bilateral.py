@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from caffe_lite._ext.ops import sampling
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32
 from caffe_lite.ops.sampling.grids import LONGEST_SIDE, expect_sampled, transposed
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 # From the operator's grid [N, coefficients, depth, rows, columns] to the CPU kernels'.
 BY_ROWS = (0, 3, 2, 4, 1)

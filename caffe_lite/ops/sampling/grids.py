@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from caffe_lite._ext.ops import sampling
-from caffe_lite.ops import Kernel, Pipeline, Spec, arg, copies, register, require
-from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
+from caffe_lite.ops.engines import copies
 from caffe_lite.ops.nn.window import ImageOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 PADDINGS = ("zeros", "border", "reflection")
 # The kernels hold places as float32 and pixels' numbers as int32.

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from caffe_lite._ext.ops import sequence
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, INDICES
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES
 
 
 class Cell(Operator):

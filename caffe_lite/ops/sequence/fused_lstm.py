@@ -14,12 +14,12 @@ from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.cpu import get_num_threads
 from caffe_lite._ext.ops.stepping import LstmLoop
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops import registry
-from caffe_lite.ops.devices import device_of
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT64
-from caffe_lite.ops.enclosure import enclosure
+from caffe_lite.ops.execution.devices import device_of
+from caffe_lite.ops.execution.observer_scope import observer_scope
 from caffe_lite.ops.nn.linear import FEW_ROWS
-from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, INT64
+from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.sequence.step_nets import Link, Recurrence, Steps
 from caffe_lite.proto import caffe2_pb2
 
@@ -109,7 +109,7 @@ class FusedLstm:
         hidden, cell = (steps.states[name] for name in self.states)
         (_, batch, width), threads = hidden.shape, get_num_threads()
         fewest = FEWEST_EXAMPLES * (1 if 4 * width * width <= CACHED_WEIGHTS else 4)
-        if enclosure.get() or batch <= FEW_ROWS or (threads > 1 and batch < threads * fewest):
+        if observer_scope.get() or batch <= FEW_ROWS or (threads > 1 and batch < threads * fewest):
             return False
         if not (steps.count and width and all(blob.is_tensor("cpu") and blob.get().storage for blob in self.blobs)):
             return False

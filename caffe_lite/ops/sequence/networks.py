@@ -11,9 +11,9 @@ from caffe_lite._ext.memory import require_objects
 from caffe_lite._ext.ops.stepping import Kept, Slot, copy, rows_of, run_steps
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Action, BlobOperator, OperatorError, Spec, arg, register, require
-from caffe_lite.ops.binding import spec_of
-from caffe_lite.ops.dtypes import BYTES, REALS
-from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.schema.dtypes import BYTES, REALS
+from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.sequence.fused_lstm import FusedLstm
 from caffe_lite.ops.sequence.step_nets import Calls, Recurrence, Steps, StepScope, clear, first_uses
 

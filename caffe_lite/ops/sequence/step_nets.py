@@ -14,10 +14,10 @@ from caffe_lite._ext.ops.stepping import Window
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import REQUIRED, OperatorError, arg, require
 from caffe_lite.ops.control.flow import NetOperator
-from caffe_lite.ops.devices import device_of
-from caffe_lite.ops.dtypes import INT32
-from caffe_lite.ops.enclosure import enclosure
-from caffe_lite.ops.operator import Runnable, Scope
+from caffe_lite.ops.execution.devices import device_of
+from caffe_lite.ops.execution.observer_scope import observer_scope
+from caffe_lite.ops.schema.dtypes import INT32
+from caffe_lite.ops.schema.operator import Runnable, Scope
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 
@@ -153,11 +153,11 @@ class StepScope:
 @contextmanager
 def unobserved() -> Iterator[None]:
     """Observers count the nets that run inside an operator as its time steps."""
-    outer = enclosure.set(None)
+    outer = observer_scope.set(None)
     try:
         yield
     finally:
-        enclosure.reset(outer)
+        observer_scope.reset(outer)
 
 
 class Calls:

@@ -6,7 +6,7 @@ import math
 
 from caffe_lite._ext.ops import sequence
 from caffe_lite.ops import REQUIRED, Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, INDICES
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES
 
 _FAR = 1 << 61
 

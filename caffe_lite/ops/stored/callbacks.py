@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import Action, BlobOperator, arg, register, require
-from caffe_lite.ops.binding import mark_as_users
-from caffe_lite.ops.devices import device_for, device_of
-from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.execution.binding import mark_as_users
+from caffe_lite.ops.execution.devices import device_for, device_of
+from caffe_lite.ops.schema.operator import Scope
 
 Maker = Callable[[Scope], Action]  # called for each net that is created with the operator
 

@@ -15,16 +15,16 @@ from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import REQUIRED, Action, BlobOperator, OperatorError, Spec, arg, register, require
-from caffe_lite.ops.binding import spec_of
-from caffe_lite.ops.devices import device_of
-from caffe_lite.ops.dtypes import BOOL, INDICES
-from caffe_lite.ops.operator import Scope
-from caffe_lite.ops.owned_state import is_owned, stand_ins, stem_of
+from caffe_lite.ops.engines.owned_state import is_owned, stand_ins, stem_of
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.execution.devices import device_of
+from caffe_lite.ops.schema.dtypes import BOOL, INDICES
+from caffe_lite.ops.schema.operator import Scope
+from caffe_lite.ops.schema.reading import single_value
 from caffe_lite.ops.stored.contents import content_of
 from caffe_lite.ops.stored.paths import path_arg
 from caffe_lite.ops.stored.readers import DBReader, reader_in
 from caffe_lite.ops.stored.serialization import DEFAULT_CHUNK, LARGEST_CHUNK, Encoding, Restorer, save, saved_name
-from caffe_lite.ops.tensor.reading import single_value
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.db import Database, Mode, create_db, format_of
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite.ops.spec import OperatorError
+from caffe_lite.ops.schema.spec import OperatorError
 
 T = TypeVar("T")
 

@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite.ops import Action, BlobOperator, Kernel, OperatorError, Spec, arg, register, registry, require
-from caffe_lite.ops.binding import spec_of
-from caffe_lite.ops.dtypes import BOOL, INDICES, INT32, INT64, DType
-from caffe_lite.ops.operator import Scope
+from caffe_lite.ops import Action, BlobOperator, Kernel, OperatorError, Spec, arg, register, require
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import BOOL, INDICES, INT32, INT64, DType
+from caffe_lite.ops.schema.operator import Scope
+from caffe_lite.ops.schema.reading import single_value
 from caffe_lite.ops.stored.contents import AtomicBool, Counter, Mutex, content_of
-from caffe_lite.ops.tensor.reading import single_value
 
 
 def _plus(value: int, step: int, dtype: DType = INT64) -> int:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.messages import TensorMessage, delimited
 from caffe_lite.ops import REQUIRED, Action, BlobOperator, OperatorError, arg, register, require
-from caffe_lite.ops.devices import device_for, device_of
-from caffe_lite.ops.dtypes import Array
-from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.execution.devices import device_for, device_of
+from caffe_lite.ops.schema.dtypes import Array
+from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.stored.contents import content_of
 from caffe_lite.ops.stored.paths import path_arg
 from caffe_lite.ops.stored.readers import DBReader, check_shard

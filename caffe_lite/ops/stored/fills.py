@@ -4,7 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from caffe_lite.ops.dtypes import BOOL, BYTES, CODES, FLOAT16, FLOAT32, FLOAT64, INT16, INT32, INT64, UINT8, Array
+from caffe_lite.ops.schema.dtypes import (
+    BOOL,
+    BYTES,
+    CODES,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    Array,
+)
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import add_numbers, make_argument, make_operator
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from caffe_lite.ops.arguments import Argument
+from caffe_lite.ops.schema.arguments import Argument
 from caffe_lite.proto import caffe2_pb2
 
 

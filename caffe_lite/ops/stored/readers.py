@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.messages import delimited
-from caffe_lite.ops.spec import require
+from caffe_lite.ops.schema.spec import require
 from caffe_lite.proto.caffe2_pb2 import DBReaderProto
 from caffe_lite.proto.db import Database, DatabaseError, Mode, create_db
 from caffe_lite.proto.tensors import as_field

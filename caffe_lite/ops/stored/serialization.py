@@ -16,9 +16,9 @@ from google.protobuf.message import DecodeError
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.messages import TensorMessage, delimited
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops.devices import device_for, option_for
-from caffe_lite.ops.dtypes import BYTES, Array
-from caffe_lite.ops.spec import OperatorError, require
+from caffe_lite.ops.execution.devices import device_for, option_for
+from caffe_lite.ops.schema.dtypes import BYTES, Array
+from caffe_lite.ops.schema.spec import OperatorError, require
 from caffe_lite.ops.stored.contents import Counter, Mutex
 from caffe_lite.ops.stored.readers import DBReader, SavedReader, reader_in
 from caffe_lite.proto import tensors

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from caffe_lite.ops.dtypes import INT64, Array
+from caffe_lite.ops.schema.dtypes import INT64, Array
 
 
 def padded_indices(size: int, before: int, after: int, mode: str) -> Array:

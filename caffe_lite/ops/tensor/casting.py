@@ -7,9 +7,9 @@ import numpy as np
 from caffe_lite._ext.memory import require_objects
 from caffe_lite._ext.ops import tensor
 from caffe_lite.ops import Action, Kernel, Operator, Spec, arg, in_python, register, require
-from caffe_lite.ops.copies import plain_copy
-from caffe_lite.ops.dtypes import BYTES, FLOAT32, Array
-from caffe_lite.ops.tensor.reading import dtype_of_code
+from caffe_lite.ops.engines.copies import plain_copy
+from caffe_lite.ops.schema.dtypes import BYTES, FLOAT32, Array
+from caffe_lite.ops.schema.reading import dtype_of_code
 from caffe_lite.proto import caffe2_pb2
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from caffe_lite._ext.ops import tensor
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
 from caffe_lite.ops import Action, Kernel, Operator, OperatorError, Pipeline, Spec, arg, in_python, register, require
-from caffe_lite.ops.dtypes import (
+from caffe_lite.ops.schema.dtypes import (
     BOOL,
     BYTES,
     FLOAT16,
@@ -28,8 +28,8 @@ from caffe_lite.ops.dtypes import (
     DType,
     name_of,
 )
-from caffe_lite.ops.sizes import maximum
-from caffe_lite.ops.tensor.reading import dtype_of_code, integers_of, single_value
+from caffe_lite.ops.schema.reading import dtype_of_code, integers_of, single_value
+from caffe_lite.ops.schema.sizes import maximum
 from caffe_lite.proto import caffe2_pb2
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import tensor
 from caffe_lite.ops import Kernel, Operator, OperatorError, Spec, arg, register, require
-from caffe_lite.ops.dtypes import INDICES, INT32
+from caffe_lite.ops.schema.dtypes import INDICES, INT32
 
 _CHANNEL_AXES = {"NCHW": 1, "NHWC": 3}
 

@@ -7,10 +7,10 @@ import numpy as np
 from caffe_lite._ext.ops import tensor
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.dtypes import BYTES, INT64, Array
-from caffe_lite.ops.sizes import LARGEST, ceil_div, is_fixed, maximum, same
+from caffe_lite.ops.schema.dtypes import BYTES, INT64, Array
+from caffe_lite.ops.schema.reading import Run, distinct_axes, integers_of, single_value
+from caffe_lite.ops.schema.sizes import LARGEST, ceil_div, is_fixed, maximum, same
 from caffe_lite.ops.tensor.borders import padded_indices
-from caffe_lite.ops.tensor.reading import Run, distinct_axes, integers_of, single_value
 
 
 def _sliced(size: int, start: int, end: int, step: int) -> Run:

@@ -10,8 +10,8 @@ from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Action, BlobOperator, Operator, Spec, register, require
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.tensor.views import Identity
 
 

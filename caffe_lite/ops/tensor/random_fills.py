@@ -9,10 +9,10 @@ import numpy as np
 
 from caffe_lite._ext.ops import tensor
 from caffe_lite.ops import REQUIRED, Kernel, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT16, FLOAT32, INDICES, INT32, DType
-from caffe_lite.ops.seeding import RandomOperator
+from caffe_lite.ops.engines.seeding import RandomOperator
+from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INDICES, INT32, DType
+from caffe_lite.ops.schema.reading import dtype_of_code, single_value
 from caffe_lite.ops.tensor.fills import Fill
-from caffe_lite.ops.tensor.reading import dtype_of_code, single_value
 
 
 def _check_bounds(low: float, high: float, dtype: DType) -> None:

@@ -2,22 +2,10 @@
 
 from __future__ import annotations
 
-from caffe_lite._ext.ops.engines import Sizes
-from caffe_lite.ops import Kernel, Operator, Spec, arg, register
-from caffe_lite.ops.dtypes import BOOL, INT64
-from caffe_lite.ops.sizes import is_positive
-
-
-class ShapeQuery(Operator):
-    def answer(self, x: Spec, *others: Spec) -> list[int]:
-        """The output's items, from the shapes alone."""
-        raise NotImplementedError
-
-    def infer(self, *inputs: Spec) -> Spec:
-        return Spec([], BOOL)
-
-    def cpu(self, *inputs: Spec) -> Kernel:
-        return Sizes(self.answer(*inputs))
+from caffe_lite.ops import Spec, arg, register
+from caffe_lite.ops.engines.shape_query import ShapeQuery
+from caffe_lite.ops.schema.dtypes import INT64
+from caffe_lite.ops.schema.sizes import is_positive
 
 
 @register()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import tensor
 from caffe_lite.ops import Kernel, Operator, OperatorError, Spec, arg, register, require
-from caffe_lite.ops.dtypes import FLOAT32, INDICES, INT32, INT64
-from caffe_lite.ops.tensor.reading import single_value
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, INT32, INT64
+from caffe_lite.ops.schema.reading import single_value
 
 
 def _check_length(x: Spec, axis: int) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from caffe_lite._ext.ops.engines import StridedCopy
 from caffe_lite.ops import Kernel, Operator, OperatorError, Spec, arg, register, require
-from caffe_lite.ops.broadcast import padded
-from caffe_lite.ops.copies import transpose, transposed
-from caffe_lite.ops.dtypes import INDICES
-from caffe_lite.ops.sizes import same
-from caffe_lite.ops.tensor.reading import Run, integers_of, single_value
+from caffe_lite.ops.engines.broadcast import padded
+from caffe_lite.ops.engines.copies import transpose, transposed
+from caffe_lite.ops.schema.dtypes import INDICES
+from caffe_lite.ops.schema.reading import Run, integers_of, single_value
+from caffe_lite.ops.schema.sizes import same
 
 
 @register()

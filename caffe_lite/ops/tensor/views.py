@@ -6,10 +6,10 @@ import math
 
 from caffe_lite._ext.ops.engines import Sizes
 from caffe_lite.ops import REQUIRED, Action, Kernel, Operator, OperatorError, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.copies import plain_copy
-from caffe_lite.ops.dtypes import INT64
-from caffe_lite.ops.sizes import same
-from caffe_lite.ops.tensor.reading import integers_of
+from caffe_lite.ops.engines.copies import plain_copy
+from caffe_lite.ops.schema.dtypes import INT64
+from caffe_lite.ops.schema.reading import integers_of
+from caffe_lite.ops.schema.sizes import same
 
 
 class View(Operator):

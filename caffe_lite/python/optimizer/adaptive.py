@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from caffe_lite.ops.gradients import GradientSlice
+from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.net import Net
 from caffe_lite.python.optimizer.base import Optimizer, known_shape, one

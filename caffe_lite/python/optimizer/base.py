@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from caffe_lite.ops.gradients import GradientSlice
+from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import core, scope
 from caffe_lite.python.keywords import operator_keywords, refuse_unread

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from caffe_lite.ops.owned_state import LAST, suffix_for
+from caffe_lite.ops.engines.owned_state import LAST, suffix_for
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import scope, utils
 from caffe_lite.python.net import Net

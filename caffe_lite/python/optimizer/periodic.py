@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
-from caffe_lite.ops.gradients import GradientSlice
-from caffe_lite.ops.owned_state import suffix_for
+from caffe_lite.ops.engines.owned_state import suffix_for
+from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.python import core, dataflow, workspace

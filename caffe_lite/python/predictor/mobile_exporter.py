@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.ops.stored.fills import add_fill
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators

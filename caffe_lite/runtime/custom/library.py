@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from caffe_lite._ext import plugin
-from caffe_lite.ops import REQUIRED, Kernel, OperatorError, Spec, gpu_plan, registry, require
-from caffe_lite.ops.dtypes import BYTES
+from caffe_lite.ops import REQUIRED, Kernel, OperatorError, Spec, require
+from caffe_lite.ops.execution import gpu_launches
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import BYTES
 from caffe_lite.runtime.custom import schemas
 from caffe_lite.runtime.custom.recorder import Recorder
 
@@ -49,7 +51,7 @@ class _LibrarySchema(schemas.CustomSchema):
     def cpu(self, *inputs: Spec) -> Kernel:
         return self.function
 
-    def gpu(self, plan: gpu_plan.Plan, *inputs: Spec) -> None:
+    def gpu(self, plan: gpu_launches.Launches, *inputs: Spec) -> None:
         assert self.kernels
         with _its_own_error():
             self.function.record(Recorder(plan, self.kernels), inputs, plan.outputs)
@@ -113,5 +115,5 @@ def load_library(path: str | os.PathLike[str], kernels: str | os.PathLike[str] |
             schemas.register_gradient(schema.entry.gradient_of, schema)
         else:
             schemas.register(schema)
-        gpu_plan.replace_binding(name, schema.gpu if source and schema.entry.has_gpu else None)
+        gpu_launches.replace_binding(name, schema.gpu if source and schema.entry.has_gpu else None)
     return list(made)

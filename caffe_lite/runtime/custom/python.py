@@ -10,7 +10,7 @@ from typing import Any, ClassVar, overload
 import numpy as np
 
 from caffe_lite.ops import REQUIRED, Action, OperatorError, Spec, in_python, require
-from caffe_lite.ops.dtypes import FLOAT32, FLOAT64, Array
+from caffe_lite.ops.schema.dtypes import FLOAT32, FLOAT64, Array
 from caffe_lite.runtime.custom import schemas
 
 Function = Callable[..., Any]

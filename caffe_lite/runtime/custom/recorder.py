@@ -1,4 +1,4 @@
-"""Takes what a custom operator's `gpu` function asks for into its Plan."""
+"""Takes what a custom operator's `gpu` function asks for into its Launches."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from caffe_lite.ops import Spec, gpu_plan, registry, require
-from caffe_lite.ops.dtypes import CODES, Array, DType
+from caffe_lite.ops import Spec, require
+from caffe_lite.ops.execution import gpu_launches
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import CODES, Array, DType
 from caffe_lite.proto.arguments import make_operator
 
 _MOST_THREADS = 1024
@@ -17,7 +19,7 @@ _MOST_THREADS = 1024
 class Recorder:
     """C knows a tensor on the GPU by a handle, which is never 0."""
 
-    def __init__(self, plan: gpu_plan.Plan, source: Path) -> None:
+    def __init__(self, plan: gpu_launches.Launches, source: Path) -> None:
         self._plan, self._source = plan, str(source)
         self._specs: list[Spec] = []
 
@@ -55,7 +57,7 @@ class Recorder:
 
     def _cast(self, target: Spec, source: Spec) -> None:
         """Cast's own binding writes the plan's first output, so the target stands in for that."""
-        plan, binding = self._plan, gpu_plan.find_binding("Cast")
+        plan, binding = self._plan, gpu_launches.find_binding("Cast")
         assert binding
         operator = registry.create(make_operator("Cast", ["from"], ["to"], {"to": CODES[target.dtype]}))
         outputs, plan.outputs = plan.outputs, [target]

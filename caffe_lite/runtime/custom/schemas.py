@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from caffe_lite.ops import Operator, arg, gradients, registry
+from caffe_lite.ops import Operator, arg
+from caffe_lite.ops.schema import gradients, registry
 
 Custom = TypeVar("Custom", bound="CustomSchema")
 

@@ -9,8 +9,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from caffe_lite._ext.calls import Dispatcher, call_key
-from caffe_lite.ops import BlobOperator, Operator, registry
-from caffe_lite.ops.seeding import RandomOperator
+from caffe_lite.ops import BlobOperator, Operator
+from caffe_lite.ops.engines.seeding import RandomOperator
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.functions import instance
 from caffe_lite.runtime.functions.instance import OperatorInstance

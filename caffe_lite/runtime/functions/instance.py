@@ -12,9 +12,9 @@ from caffe_lite._ext.executor import Program
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.ops import BlobOperator
-from caffe_lite.ops.binding import Place, spec_of
-from caffe_lite.ops.devices import option_for
-from caffe_lite.ops.operator import count_range
+from caffe_lite.ops.execution.binding import OperatorLocation, spec_of
+from caffe_lite.ops.execution.devices import option_for
+from caffe_lite.ops.schema.operator import count_range
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.runtime.functions.ivalue import IValue, Tag, is_array
@@ -30,7 +30,7 @@ class OperatorInstance:
         self._workspace: Workspace = getattr(workspace, "runtime", workspace)
         self.definition = caffe2_pb2.OperatorDef()
         self.definition.CopyFrom(definition)
-        self._place = Place(self.definition)
+        self._place = OperatorLocation(self.definition)
         with self._workspace.lock, self._place.blamed():
             self.step = make_step(self.definition, self._place, self._workspace)
         self.program = Program([self.step])

@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 from typing import Any, NamedTuple
 
-from caffe_lite.ops import REQUIRED, registry
+from caffe_lite.ops import REQUIRED
+from caffe_lite.ops.schema import registry
 
 _TYPES = {"caffe2_pb2.NetDef": "Net", "caffe2_pb2.Argument": "Any"}
 

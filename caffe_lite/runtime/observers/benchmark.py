@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from time import perf_counter
 
-from caffe_lite.runtime.net import Net
+from caffe_lite.runtime.net import BoundNet
 from caffe_lite.runtime.observers.profiling import ProfileObserver
 from caffe_lite.runtime.observers.tables import print_profile
 
 
-def benchmark(net: Net, warmup_runs: int, main_runs: int, *, each_operator: bool) -> list[float]:
+def benchmark(net: BoundNet, warmup_runs: int, main_runs: int, *, each_operator: bool) -> list[float]:
     """The whole net is timed without observers; its operators are then timed in as many runs again."""
     if warmup_runs < 0 or main_runs < 1:
         raise RuntimeError(f"a benchmark cannot have {warmup_runs} warm-up runs and {main_runs} main runs")

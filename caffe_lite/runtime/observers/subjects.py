@@ -15,10 +15,11 @@ import numpy as np
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program
-from caffe_lite.ops import BlobOperator, Cost, Operator, Spec, registry
-from caffe_lite.ops.binding import Place
-from caffe_lite.ops.dtypes import Array
-from caffe_lite.ops.enclosure import Work, enclosure
+from caffe_lite.ops import BlobOperator, Cost, Operator, Spec
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.execution.observer_scope import Work, observer_scope
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.observers.base import Observer
 
@@ -127,11 +128,11 @@ class Subject:
         for observer in observers:
             observer.start()
         self._inner_runs.clear()
-        outer, started = enclosure.set(self), perf_counter()
+        outer, started = observer_scope.set(self), perf_counter()
         try:
             result = run()
         finally:
-            enclosure.reset(outer)
+            observer_scope.reset(outer)
         if timed:
             seconds = perf_counter() - started
             self._clock[:] = seconds, self.seconds + seconds, self.runs + 1
@@ -165,7 +166,7 @@ class OperatorSubject(Subject):
         self._body, self._index, self.position = body, index, position
         self._clock, self.is_fused = body.clocks[index], bool(body.works)
         binder = body.program.steps[index].binder
-        self.place: Place = binder.place
+        self.place: OperatorLocation = binder.place
         self.definition = self.place.definition
         self.gpu: Gpu | None = getattr(binder, "gpu", None)
         self.operator: Operator = getattr(binder, "operator", None) or registry.create(self.definition)
@@ -239,7 +240,7 @@ class Body:
         if self.changed:
             self.changed = False
             self._stops = [index for index, operator in enumerate(self.operators) if operator._needs_python()]
-        outer, at = enclosure.set(None), 0
+        outer, at = observer_scope.set(None), 0
         try:
             for index in self._stops:
                 program.run_timed(at, index, self.clocks)
@@ -247,4 +248,4 @@ class Body:
                 self.operators[index]._observe(partial(program.run_timed, index, at, self.clocks), timed=False)
             program.run_timed(at, len(self.operators), self.clocks)
         finally:
-            enclosure.reset(outer)
+            observer_scope.reset(outer)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from caffe_lite.ops.dtypes import Array
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.runtime.observers.base import Observer, OperatorAttachingObserver
 

@@ -3,7 +3,7 @@
 import numpy as np
 from harness import Case, Refusal, f32, floats, i32, run_all
 
-from caffe_lite.ops.gradients import differentiate
+from caffe_lite.ops.schema.gradients import differentiate
 from caffe_lite.proto.arguments import make_operator
 
 X, ONE, LABELS = floats(2, 3, low=0.1), f32(1), i32([0, 2])

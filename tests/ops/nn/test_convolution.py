@@ -7,8 +7,9 @@ from windows import convolve, convolve_transposed, in_both_orders, last
 
 from caffe_lite import Tensor
 from caffe_lite._ext.ops.layers import LANES
-from caffe_lite.ops import Spec, registry
-from caffe_lite.ops.layers.convolution import Form
+from caffe_lite.ops import Spec
+from caffe_lite.ops.engines.layers.convolution import Form
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto.arguments import make_operator
 
 
@@ -115,7 +116,7 @@ def test_groups_within_a_vector(seed):
 
 @pytest.mark.parametrize(("kernel", "points"), [(3, 4), (3, 6), (3, 8), (4, 6), (4, 8), (5, 6), (5, 8)])
 def test_every_winograd_form(kernel, points, monkeypatch):
-    monkeypatch.setattr("caffe_lite.ops.layers.convolution.Convolution._form", Form(points))
+    monkeypatch.setattr("caffe_lite.ops.engines.layers.convolution.Convolution._form", Form(points))
     x, w, bias = floats(3, 42, 19, 26), floats(54, 21, kernel, kernel), floats(54)
     settings = {"pads": [2, 0, 1, 3], "group": 2}
     check(x, w, bias, **settings)

@@ -4,7 +4,7 @@ from harness import Refusal, assert_same, floats, prepared, run, run_all
 from windows import last
 
 import caffe_lite
-from caffe_lite.ops.binding import OperatorBinder
+from caffe_lite.ops.execution.binding import OperatorBinder
 from caffe_lite.proto.arguments import make_operator
 
 
@@ -64,7 +64,7 @@ def test_random_convolutions(seed):
 
 @pytest.mark.parametrize(("kernel", "points"), [(3, 0), (3, 4), (3, 6), (5, 6), (5, 8)])
 def test_every_form_of_the_filter_gradient(kernel, points, monkeypatch):
-    monkeypatch.setattr("caffe_lite.ops.layers.correlation.Correlation.points", points)
+    monkeypatch.setattr("caffe_lite.ops.engines.layers.correlation.Correlation.points", points)
     check(floats(5, 106, 19, 26), floats(54, 53, kernel, kernel), pads=[2, 0, 1, 3], group=2)
 
 

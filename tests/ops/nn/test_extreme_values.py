@@ -6,6 +6,7 @@ from harness import BackwardRun, assert_same, floats, names, run
 from windows import convolve
 
 import caffe_lite
+from caffe_lite.ops.engines.layers.convolution import Form
 from caffe_lite.proto.arguments import make_operator
 
 MARKS = [-9999.0, 1e9, -1e20, float(np.finfo(np.float32).min), np.inf, np.nan]
@@ -13,7 +14,7 @@ FORMS = [(3, 4), (3, 6), (3, 8), (4, 6), (4, 8), (5, 6), (5, 8)]
 
 
 def force(monkeypatch, points):
-    monkeypatch.setattr("caffe_lite.ops.layers.convolution.Convolution._best_form", lambda self: (0, points))
+    monkeypatch.setattr("caffe_lite.ops.engines.layers.convolution.Convolution._form", Form(points))
 
 
 def marked(x, mark, rng):
@@ -82,7 +83,7 @@ def test_marks_leave_the_result_independent_of_the_threads():
 @pytest.mark.parametrize("side", ["input", "error"])
 @pytest.mark.parametrize(("kernel", "points"), [(3, 4), (3, 6), (5, 6), (5, 8)])
 def test_a_mark_that_meets_only_zeros_leaves_the_filter_gradient_as_it_is(kernel, points, side, mark, monkeypatch):
-    monkeypatch.setattr("caffe_lite.ops.layers.correlation.Correlation.points", points)
+    monkeypatch.setattr("caffe_lite.ops.engines.layers.correlation.Correlation.points", points)
     x, dy = floats(9, 5, 20, 20), floats(9, 70, 21 - kernel, 21 - kernel)
     for image, at in [(0, 6), (8, 9)]:
         x[image, :, at : at + kernel, at : at + kernel] = dy[image, :, at - kernel + 1 : at + 1, : at + 1] = 0

@@ -6,7 +6,7 @@ from harness import BackwardRun, Case, Refusal, assert_alike, assert_same, f32, 
 from windows import last
 
 from caffe_lite.ops import OperatorError
-from caffe_lite.ops.gradients import differentiate
+from caffe_lite.ops.schema.gradients import differentiate
 from caffe_lite.proto.arguments import make_operator
 
 X, C, POOLED = floats(2, 3, 4, 4), floats(3), floats(2, 3, 2, 2)

@@ -5,7 +5,7 @@ import pytest
 from harness import Case, Refusal, assert_same, f32, floats, i32, i64, integers, names, prepared, run, run_all
 
 import caffe_lite
-from caffe_lite.ops import registry
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto.arguments import make_operator
 
 LR, ITERATION = f32([-0.3]), i64([3])

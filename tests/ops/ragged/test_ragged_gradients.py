@@ -3,7 +3,7 @@ import pytest
 from harness import Case, Refusal, assert_same, f32, floats, i32, i64, integers, prepared, run_all
 
 import caffe_lite
-from caffe_lite.ops.gradients import GradientSlice, differentiate
+from caffe_lite.ops.schema.gradients import GradientSlice, differentiate
 from caffe_lite.proto.arguments import make_operator
 
 LENGTHS, IDS, INDICES = i32([2, 0, 3]), i32([0, 0, 2, 2, 2]), i64([3, 1, 1, 0, 3])

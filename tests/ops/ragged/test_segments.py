@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from harness import Case, Refusal, assert_computes, f32, floats, i32, i64, integers, prepared, run, run_all
 
-from caffe_lite.ops import Spec, registry
+from caffe_lite.ops import Spec
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto.arguments import make_operator
 
 REDUCERS = {

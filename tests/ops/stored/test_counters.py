@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from harness import Case, Refusal, assert_same, i32, i64, run_all
 
-from caffe_lite.ops import registry
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.runtime.workspace import Workspace

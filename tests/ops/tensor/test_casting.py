@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from harness import Case, Refusal, assert_same, f32, floats, i32, i64, run, run_all, strings
 
-from caffe_lite.ops.dtypes import BYTES, CODES
+from caffe_lite.ops.schema.dtypes import BYTES, CODES
 
 WILD = f32([1.5, np.nan, -2.7, 3e9, 300, -np.inf])
 

@@ -1,8 +1,8 @@
 # The gradients that no engine covers.
 from libc.string cimport memset
 
-from caffe_lite._ext.binary cimport cl_binary
-from caffe_lite._ext.vector cimport cl_map, cl_vector
+from caffe_lite._ext.tables.binary cimport cl_binary
+from caffe_lite._ext.tables.vector cimport cl_map, cl_vector
 
 cdef const cl_binary* binary = <const cl_binary*>cpu.table("binary")
 cdef cl_map scale_row = (<const cl_vector*>cpu.table("vector")).find_map("scale")

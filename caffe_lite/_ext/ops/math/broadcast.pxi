@@ -1,5 +1,5 @@
 # Elementwise functions of two or more tensors.
-from caffe_lite._ext.binary cimport cl_binary, cl_binary_function, cl_operands
+from caffe_lite._ext.tables.binary cimport cl_binary, cl_binary_function, cl_operands
 
 cdef const cl_binary* binary = <const cl_binary*>cpu.table("binary")
 

@@ -1,14 +1,14 @@
 # The gradient loops that the broadcast and reduce engines don't cover.
-from caffe_lite._ext.vector cimport cl_map, cl_vector
+from caffe_lite._ext.tables.vector cimport cl_map, cl_vector
 
 cdef const cl_vector* maps = <const cl_vector*>cpu.table("vector")
 
 cdef enum:
-    SLOPES = 1024  # how many are worked out at a time, to stay in the first cache
+    DERIVATIVES = 1024  # how many are worked out at a time, to stay in the first cache
 
 
-cdef class Slope(Kernel):
-    """Slope(gradient, name, p=0, q=0): input `gradient` times a function of kernels/isa/vector.c of the other input."""
+cdef class ChainRule(Kernel):
+    """ChainRule(gradient, name, p=0, q=0): input `gradient` times a function (vector.c) of the other input."""
 
     cdef cl_map function
     cdef cl_binary_function multiply
@@ -22,17 +22,18 @@ cdef class Slope(Kernel):
             raise KeyError(name)
 
     cdef int run(self, Call* call) noexcept nogil:
-        return self.split(call, NULL, ceil_div(call.outputs[0].size, SLOPES), SLOPES // 2)
+        return self.split(call, NULL, ceil_div(call.outputs[0].size, DERIVATIVES), DERIVATIVES // 2)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef float slopes[SLOPES]
-        cdef cl_operands operands = cl_operands(&slopes[0], NULL, NULL, 1, 0, 0, 0, 1, 1)
+        cdef float derivatives[DERIVATIVES]
+        cdef cl_operands operands = cl_operands(&derivatives[0], NULL, NULL, 1, 0, 0, 0, 1, 1)
         cdef int64_t block, first
         for block in range(begin, end):
-            first = block * SLOPES
+            first = block * DERIVATIVES
             operands.b, operands.y = item_at(&call.inputs[self.gradient], first), item_at(&call.outputs[0], first)
-            operands.columns = min(call.outputs[0].size - first, <int64_t>SLOPES)
-            self.function(<float*>call.inputs[1 - self.gradient].data + first, slopes, operands.columns, self.p, self.q)
+            operands.columns = min(call.outputs[0].size - first, <int64_t>DERIVATIVES)
+            self.function(<float*>call.inputs[1 - self.gradient].data + first, derivatives, operands.columns,
+                          self.p, self.q)
             self.multiply(&operands)
         return OK
 

@@ -1,5 +1,5 @@
 # Reductions of a tensor seen as [outer, count, inner] to [outer, inner].
-from caffe_lite._ext.reduce cimport CL_EACH_ITEM, CL_EACH_TOTAL, CL_MAX_TOTALS, cl_fold, cl_reduce, cl_term
+from caffe_lite._ext.tables.reduce cimport CL_EACH_ITEM, CL_EACH_TOTAL, CL_MAX_TOTALS, cl_fold, cl_reduce, cl_term
 
 cdef const cl_reduce* reductions = <const cl_reduce*>cpu.table("reduce")
 cdef const cl_term* scaled_square = reductions.find("scaled_square")
@@ -99,7 +99,7 @@ cdef void store_totals(const Total* totals, int64_t width, double divisor, Array
 
 
 cdef class Reduce(Kernel):
-    """Reduce(term, outer, count, inner, items=1, scale=1): ops/reduction.py builds it, for positive sizes.
+    """Reduce(term, outer, count, inner, items=1, scale=1): ops/engines/reduction.py builds it, for positive sizes.
 
     Each total is divided by `items` and multiplied by `scale`.
 

@@ -1,15 +1,15 @@
 # The gradients of activations, pools and regridding.
 
 
-cdef class Slope(Kernel):
-    """Slope(name, at, dy, p=0, q=0): a slope from kernels/isa/slopes.c, on the inputs with these two indices."""
+cdef class ActivationGradient(Kernel):
+    """ActivationGradient(name, at, dy, p=0, q=0): a function of activation_gradients.c, on those two inputs."""
 
-    cdef cl_slope function
+    cdef cl_derivative function
     cdef int at, dy
     cdef float p, q
 
     def __init__(self, str name, int at, int dy, float p=0, float q=0):
-        self.function, self.at, self.dy, self.p, self.q = slopes.find(name.encode()), at, dy, p, q
+        self.function, self.at, self.dy, self.p, self.q = activation_gradients.find(name.encode()), at, dy, p, q
         if self.function == NULL:
             raise KeyError(name)
 

@@ -12,8 +12,8 @@ from caffe_lite.graph.lowering.cpu.nodes import KernelNode
 from caffe_lite.graph.lowering.cpu.strided_views import StridedView, views_of
 from caffe_lite.graph.passes.matching import feeder, is_float, scalar, scaling_of
 from caffe_lite.ops import Kernel
-from caffe_lite.ops.broadcast import padded
-from caffe_lite.ops.sizes import is_fixed, same, same_shape
+from caffe_lite.ops.engines.broadcast import padded
+from caffe_lite.ops.schema.sizes import is_fixed, same, same_shape
 
 
 @dataclass(eq=False)
@@ -43,7 +43,7 @@ class _Operand(NamedTuple):
 
 def _operand(view: StridedView, *, transposed: bool = False) -> _Operand | None:
     """For a view of [batch, heads, rows, items], or one with fewer leading axes."""
-    batch, heads, rows, items = [[]] * (4 - len(view.axes)) + view.axes
+    batch, heads, rows, items = [[], [], [], *view.axes][-4:]
     if transposed:
         rows, items = items, rows
     group = 1

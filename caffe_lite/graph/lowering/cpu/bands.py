@@ -8,9 +8,9 @@ from caffe_lite._ext.cpu import get_num_threads
 from caffe_lite._ext.ops.layers import MAX_LINKS
 from caffe_lite.graph.ir import Graph, Node, Uses
 from caffe_lite.graph.lowering.cpu.nodes import LayerNode
-from caffe_lite.ops.layers.base import Layer
-from caffe_lite.ops.layers.convolution import Convolution
-from caffe_lite.ops.sizes import typical
+from caffe_lite.ops.engines.layers.base import Layer
+from caffe_lite.ops.engines.layers.convolution import Convolution
+from caffe_lite.ops.schema.sizes import typical
 
 # In floats.
 SMALLEST_IMAGE = 48 << 10  # a smaller one stays in cache anyway

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from caffe_lite.graph.ir import Graph, Node, Uses, Value
 from caffe_lite.graph.lowering.cpu.nodes import ConcatNode, LayerNode
-from caffe_lite.ops.layers.base import ChannelMap
-from caffe_lite.ops.layers.convolution import Convolution
+from caffe_lite.ops.engines.layers.base import ChannelMap
+from caffe_lite.ops.engines.layers.convolution import Convolution
 
 
 def _takes_strided(node: Node | None) -> bool:

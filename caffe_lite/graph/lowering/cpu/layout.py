@@ -13,15 +13,16 @@ from typing import Any
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.lowering.cpu.nodes import ConcatNode, InterleaveNode, LayerNode, TransposeNode
 from caffe_lite.graph.passes.matching import channel_axis, is_float
-from caffe_lite.ops import Kernel, Pipeline, Spec, copies
-from caffe_lite.ops.broadcast import Broadcasting
-from caffe_lite.ops.layers.base import ChannelMap, Layer
-from caffe_lite.ops.layers.convolution import Convolution
+from caffe_lite.ops import Kernel, Pipeline, Spec
+from caffe_lite.ops.engines import copies
+from caffe_lite.ops.engines.broadcast import Broadcasting
+from caffe_lite.ops.engines.layers.base import ChannelMap, Layer
+from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.lrn import LRN
 from caffe_lite.ops.nn.pooling import Pool
-from caffe_lite.ops.sizes import same_shape
+from caffe_lite.ops.schema.sizes import same_shape
 
 # Their `order` bears on the first input and the first output, and on nothing else.
 EITHER_ORDER = {

@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from caffe_lite.graph.ir import Node
-from caffe_lite.ops import Kernel, copies
-from caffe_lite.ops.layers.base import ACTIVATION_NAMES, ChannelMap, Layer, Pooling, chain
-from caffe_lite.ops.layers.convolution import Convolution
-from caffe_lite.ops.sizes import same
+from caffe_lite.ops import Kernel
+from caffe_lite.ops.engines import copies
+from caffe_lite.ops.engines.layers.base import ACTIVATION_NAMES, ChannelMap, Layer, Pooling, chain
+from caffe_lite.ops.engines.layers.convolution import Convolution
+from caffe_lite.ops.schema.sizes import same
 
 
 @dataclass(eq=False)

@@ -7,9 +7,9 @@ from dataclasses import replace
 from caffe_lite.graph.ir import Graph, Uses
 from caffe_lite.graph.lowering.cpu.nodes import LayerNode
 from caffe_lite.ops import Spec
-from caffe_lite.ops.layers.base import Axis, Pooling
-from caffe_lite.ops.layers.convolution import Convolution
-from caffe_lite.ops.sizes import typical
+from caffe_lite.ops.engines.layers.base import Axis, Pooling
+from caffe_lite.ops.engines.layers.convolution import Convolution
+from caffe_lite.ops.schema.sizes import typical
 
 
 def _keeps_a_constant(pool: Pooling) -> bool:

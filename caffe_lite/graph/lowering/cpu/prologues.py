@@ -8,8 +8,8 @@ import numpy as np
 
 from caffe_lite.graph.ir import Graph, Uses
 from caffe_lite.graph.lowering.cpu.nodes import LayerNode, TransposeNode
-from caffe_lite.ops.layers.base import ChannelMap
-from caffe_lite.ops.layers.convolution import Convolution
+from caffe_lite.ops.engines.layers.base import ChannelMap
+from caffe_lite.ops.engines.layers.convolution import Convolution
 
 
 def fuse_prologues(graph: Graph) -> None:

@@ -13,10 +13,10 @@ import numpy as np
 
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.lowering.cpu.nodes import LayerNode
-from caffe_lite.ops.dtypes import Array
-from caffe_lite.ops.layers.base import ChannelMap, Layer, Pooling
-from caffe_lite.ops.layers.convolution import Convolution
-from caffe_lite.ops.sizes import is_fixed
+from caffe_lite.ops.engines.layers.base import ChannelMap, Layer, Pooling
+from caffe_lite.ops.engines.layers.convolution import Convolution
+from caffe_lite.ops.schema.dtypes import Array
+from caffe_lite.ops.schema.sizes import is_fixed
 
 
 def _reordered(layer: Layer, order: Array) -> Layer:

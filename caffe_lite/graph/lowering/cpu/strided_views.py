@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from caffe_lite.graph.ir import OperatorNode, Uses, Value
 from caffe_lite.graph.passes.matching import scaling_of
-from caffe_lite.ops.sizes import exact_quotient, same
+from caffe_lite.ops.schema.sizes import exact_quotient, same
 
 DEEPEST = 12  # operators between a view and its tensor
 

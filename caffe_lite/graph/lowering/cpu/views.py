@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from caffe_lite.graph.ir import Graph, OperatorNode, Uses, Value
 from caffe_lite.graph.lowering.cpu.nodes import ViewNode
-from caffe_lite.ops.dtypes import BYTES
+from caffe_lite.ops.schema.dtypes import BYTES
 
 
 def lower_views(graph: Graph) -> None:

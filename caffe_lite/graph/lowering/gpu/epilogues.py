@@ -11,15 +11,16 @@ import numpy as np
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.constants import Weight
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Value
-from caffe_lite.ops import Operator, Spec, in_python, registry
-from caffe_lite.ops.binding import Place, Unexplained, run_once
-from caffe_lite.ops.dtypes import FLOAT32, Array
-from caffe_lite.ops.layers.base import Activation
+from caffe_lite.ops import Operator, Spec, in_python
+from caffe_lite.ops.engines.layers.base import Activation
+from caffe_lite.ops.execution.binding import OperatorLocation, Unexplained, run_once
 from caffe_lite.ops.nn.channels import AffineChannel
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.linear import FC, FCTransposed
-from caffe_lite.ops.spec import tensor_of
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.proto.arguments import make_operator
 
 
@@ -35,7 +36,9 @@ class Fused(Operator):
         plain: Any = registry.create(definition)
 
         def compute(*arrays: Array) -> Array:
-            (result,) = run_once(Unexplained(plain, Place(definition)), map(Tensor.from_numpy, arrays[:3]), 1)
+            (result,) = run_once(
+                Unexplained(plain, OperatorLocation(definition)), map(Tensor.from_numpy, arrays[:3]), 1
+            )
             return _activated(sum(arrays[3:], result.numpy()), self.activation, getattr(plain, "channels_last", True))
 
         return in_python(compute)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import ragged
 from caffe_lite.ops import Kernel, Operator, Spec
-from caffe_lite.ops.dtypes import INDICES, NUMBERS
-from caffe_lite.ops.gradients import gradient_of
+from caffe_lite.ops.schema.dtypes import INDICES, NUMBERS
+from caffe_lite.ops.schema.gradients import gradient_of
 
 
 @gradient_of("BatchPermutation")

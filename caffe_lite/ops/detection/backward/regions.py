@@ -12,8 +12,8 @@ from caffe_lite.ops.detection.regions import (
     RoIAlignRotated,
     RoIPool,
 )
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 
 
 class RegionGradient(RegionOperator):

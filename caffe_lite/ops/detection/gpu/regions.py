@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.gpu_arguments import divisor, launch_each
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.execution.gpu_arguments import divisor, launch_each
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 
 if TYPE_CHECKING:
     from caffe_lite.ops.detection.regions import RoIAlign
 
 
 @on_gpu("RoIAlign")
-def align(op: RoIAlign, plan: Plan, x: Spec, rois: Spec) -> None:
+def align(op: RoIAlign, plan: Launches, x: Spec, rois: Spec) -> None:
     (images, channels, sizes), y = op.split_shape(x), plan.outputs[0]
     outer, inner = (1, channels) if op.channels_last else (channels, 1)
     regions = (

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import Kernel, Spec
-from caffe_lite.ops.dtypes import INDICES
 from caffe_lite.ops.features.dense import IdMask
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule, no_gradient
+from caffe_lite.ops.schema.dtypes import INDICES
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule, no_gradient
 
 no_gradient("OneHot", "SegmentOneHot", "BatchOneHot", "BatchBucketOneHot", "DenseVectorToIdList", "MergeIdLists")
 no_gradient("Bucketize", "BatchBucketize", "Percentile", "BisectPercentile")

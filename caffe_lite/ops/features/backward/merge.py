@@ -6,9 +6,9 @@ from typing import ClassVar
 
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import Kernel, Operator, Spec, register, require
-from caffe_lite.ops.dtypes import BOOL, INDICES
 from caffe_lite.ops.features.merge import expect_as_many
-from caffe_lite.ops.gradients import Backward, gradient_rule
+from caffe_lite.ops.schema.dtypes import BOOL, INDICES
+from caffe_lite.ops.schema.gradients import Backward, gradient_rule
 
 
 class MergeGradient(Operator):

@@ -8,10 +8,10 @@ from caffe_lite._ext.ops import features
 from caffe_lite._ext.ops.engines import Constant, Map, StridedCopy
 from caffe_lite._ext.ops.loss import TwoClassesGradient
 from caffe_lite.ops import Kernel, Pipeline, Spec
-from caffe_lite.ops.broadcast import broadcast, with_constant
-from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.engines.broadcast import broadcast, with_constant
 from caffe_lite.ops.features.transforms import BatchBoxCox, PiecewiseLinearTransform
-from caffe_lite.ops.gradients import gradient_of
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.gradients import gradient_of
 
 BOX_COX_FLOOR = 1e-6
 

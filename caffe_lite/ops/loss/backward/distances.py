@@ -5,10 +5,10 @@ from __future__ import annotations
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite._ext.ops.loss import CosineGradient, PaddedDotGradient
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec
-from caffe_lite.ops.broadcast import broadcast
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gradients import gradient_of
+from caffe_lite.ops.engines.broadcast import broadcast
 from caffe_lite.ops.loss.distances import LEAST_NORM, RowPadding
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.gradients import gradient_of
 
 
 class RowPairsGradient(Operator):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from caffe_lite._ext.ops import loss as loops
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, require
-from caffe_lite.ops.broadcast import broadcast, with_constant
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gradients import gradient_of
+from caffe_lite.ops.engines.broadcast import broadcast, with_constant
 from caffe_lite.ops.loss.entropy import LogisticVariants, as_matrix, check_classes, check_distributions
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.gradients import gradient_of
 
 
 @gradient_of("LabelCrossEntropy")

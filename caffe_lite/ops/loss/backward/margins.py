@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops.loss import HingeGradient
 from caffe_lite.ops import Kernel, Operator, Spec, arg, require
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gradients import gradient_of
 from caffe_lite.ops.loss.margins import check_scores
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.gradients import gradient_of
 
 
 class MarginLossGradient(Operator):

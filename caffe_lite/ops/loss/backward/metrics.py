@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from caffe_lite.ops.gradients import gradient_of
 from caffe_lite.ops.loss.metrics import AveragedLoss
 from caffe_lite.ops.math.backward.reductions import ReductionGradient
+from caffe_lite.ops.schema.gradients import gradient_of
 
 
 @gradient_of("AveragedLoss")

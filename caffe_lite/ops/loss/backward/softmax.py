@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops.loss import SoftmaxLossGradient
 from caffe_lite.ops import Kernel, Spec, register, require
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gradients import Backward, gradient_rule
 from caffe_lite.ops.loss.softmax import SoftmaxAndLoss, SoftmaxWithLoss, SpatialSoftmaxWithLoss
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.gradients import Backward, gradient_rule
 
 
 class SoftmaxAndLossGradient(SoftmaxAndLoss):

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gpu_arguments import Struct, integers, launch_each, optional
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.execution.gpu_arguments import Struct, integers, launch_each, optional
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.backward import reduction
 from caffe_lite.ops.math.gpu.engines import launch_lines, launch_reduction, reduce, split_axes
 from caffe_lite.ops.math.gpu.reductions import over_axes
+from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.tensor.gpu.moves import fill
 
 if TYPE_CHECKING:
@@ -23,13 +23,13 @@ if TYPE_CHECKING:
     from caffe_lite.ops.loss.softmax import SoftmaxAndLoss
 
 
-def _labels(plan: Plan, labels: Spec, weights: Spec | None = None, skips: bool = False) -> Struct:
+def _labels(plan: Launches, labels: Spec, weights: Spec | None = None, skips: bool = False) -> Struct:
     check = plan.check(labels, "label {} is out of range for {} classes")
     return integers(labels), labels if labels.dtype == FLOAT32 else None, weights, skips, check
 
 
 def _weighted_mean(
-    op: Any, plan: Plan, x: Spec, y: Spec, losses: Spec | None, dloss: Spec | None, labels: Struct
+    op: Any, plan: Launches, x: Spec, y: Spec, losses: Spec | None, dloss: Spec | None, labels: Struct
 ) -> None:
     outer, _, inner = op.layout(x)
     divisor = outer if getattr(op, "average_by_batch_size", False) else 0
@@ -38,7 +38,7 @@ def _weighted_mean(
 
 
 @on_gpu("SoftmaxWithLoss", "SpatialSoftmaxWithLoss")
-def softmax_loss(op: SoftmaxAndLoss, plan: Plan, x: Spec, given: Spec, weights: Spec | None = None) -> None:
+def softmax_loss(op: SoftmaxAndLoss, plan: Launches, x: Spec, given: Spec, weights: Spec | None = None) -> None:
     outer, classes, inner = layout = op.layout(x)
     plan.require(classes or not outer * inner, "logits without classes")  # empty labels would look absent
     labels, losses = _labels(plan, given, weights, op.type.startswith("Spatial")), Spec([outer, inner])
@@ -51,7 +51,7 @@ def softmax_loss(op: SoftmaxAndLoss, plan: Plan, x: Spec, given: Spec, weights: 
 
 
 @on_gpu("SoftmaxWithLossGradient", "SpatialSoftmaxWithLossGradient")
-def softmax_loss_gradient(op: SoftmaxAndLossGradient, plan: Plan, x: Spec, given: Spec, *others: Spec) -> None:
+def softmax_loss_gradient(op: SoftmaxAndLossGradient, plan: Launches, x: Spec, given: Spec, *others: Spec) -> None:
     *weights, softmax, dloss = others
     if x.size == 0:
         return
@@ -61,13 +61,13 @@ def softmax_loss_gradient(op: SoftmaxAndLossGradient, plan: Plan, x: Spec, given
 
 
 @on_gpu("LabelCrossEntropy")
-def label_cross_entropy(op: Operator, plan: Plan, x: Spec, labels: Spec) -> None:
+def label_cross_entropy(op: Operator, plan: Launches, x: Spec, labels: Spec) -> None:
     arguments = x.size // max(labels.size, 1), plan.outputs[0], x, _labels(plan, labels)
     launch_each(plan, "loss", "label_cross_entropy", labels.size, *arguments)
 
 
 @on_gpu("LabelCrossEntropyGradient")
-def label_cross_entropy_gradient(op: Operator, plan: Plan, x: Spec, labels: Spec, dy: Spec) -> None:
+def label_cross_entropy_gradient(op: Operator, plan: Launches, x: Spec, labels: Spec, dy: Spec) -> None:
     layout = labels.size, x.size // max(labels.size, 1), 1
     launch_lines(plan, "loss", "label_cross_entropy_gradient", layout, plan.outputs[0], x, dy, _labels(plan, labels))
 
@@ -77,7 +77,7 @@ on_gpu("AveragedLossGradient")(reduction)
 
 
 @on_gpu("Accuracy")
-def accuracy(op: Accuracy, plan: Plan, scores: Spec, labels: Spec) -> None:
+def accuracy(op: Accuracy, plan: Launches, scores: Spec, labels: Spec) -> None:
     rows, classes = scores.shape
     if rows == 0:
         fill(plan, plan.outputs[0], np.array(math.nan, FLOAT32))

@@ -7,12 +7,12 @@ from typing import ClassVar
 
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite.ops import Kernel, Pipeline, Spec, register, require
-from caffe_lite.ops.broadcast import Broadcasting, broadcast, broadcast_shape, with_constant
-from caffe_lite.ops.copies import plain_copy
-from caffe_lite.ops.dtypes import FLOAT32, NUMBERS, DType
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule, no_gradient
+from caffe_lite.ops.engines.broadcast import Broadcasting, broadcast, broadcast_shape, with_constant
+from caffe_lite.ops.engines.copies import plain_copy
+from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.math.backward.terms import apply, differ_by_ones, negate, repeated_axes
-from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.schema.dtypes import FLOAT32, NUMBERS, DType
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule, no_gradient
 
 
 def _sum_into(pipeline: Pipeline, source: Spec, target: Spec) -> None:

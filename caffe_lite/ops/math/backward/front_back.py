@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops.math import SpreadPrefixes
 from caffe_lite.ops import Kernel, Pipeline, Spec, register, require
-from caffe_lite.ops.dtypes import INT64
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.engines.reduction import reduced
 from caffe_lite.ops.math import front_back
 from caffe_lite.ops.math.backward.reductions import expect_reduced, spread
 from caffe_lite.ops.math.backward.terms import apply, where_equal
-from caffe_lite.ops.reduction import reduced
-from caffe_lite.ops.tensor.reading import integers_of
+from caffe_lite.ops.schema.dtypes import INT64
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.schema.reading import integers_of
 
 
 def _of_shape(sizes: Spec, like: Spec) -> Spec:

@@ -6,12 +6,12 @@ from collections.abc import Collection
 
 from caffe_lite._ext.ops.engines import Map, StridedCopy
 from caffe_lite.ops import Kernel, Pipeline, Spec, register, require
-from caffe_lite.ops.broadcast import LegacyAxis, with_constant
-from caffe_lite.ops.dtypes import FLOAT32, NUMBERS
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule, no_gradient
+from caffe_lite.ops.engines.broadcast import LegacyAxis, with_constant
+from caffe_lite.ops.engines.reduction import reduced
 from caffe_lite.ops.math import reductions
 from caffe_lite.ops.math.backward.terms import apply, differ_by_ones, where_equal
-from caffe_lite.ops.reduction import reduced
+from caffe_lite.ops.schema.dtypes import FLOAT32, NUMBERS
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule, no_gradient
 
 
 def expect_reduced(total: Spec, x: Spec, axes: Collection[int]) -> None:
@@ -23,7 +23,7 @@ def expect_reduced(total: Spec, x: Spec, axes: Collection[int]) -> None:
 
 
 def spread(pipeline: Pipeline, term: str, mean: bool, dx: Spec, dy: Spec, x: Spec, *y: Spec) -> None:
-    """The gradient of a term of ops/reduction.py. dY and Y have the rank of X, with ones for the reduced axes."""
+    """The gradient of a term of engines/reduction.py. dY and Y have the rank of X, with ones for the reduced axes."""
     if not dx.size:
         return
     if term in ("max", "min"):

@@ -8,8 +8,8 @@ from caffe_lite._ext.ops.engines import Map
 from caffe_lite._ext.ops.math import WideMap
 from caffe_lite._ext.ops.tensor import Cast
 from caffe_lite.ops import Pipeline, Spec
-from caffe_lite.ops.broadcast import broadcast, broadcast_shape
-from caffe_lite.ops.dtypes import BOOL, FLOAT32
+from caffe_lite.ops.engines.broadcast import broadcast, broadcast_shape
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32
 
 
 def differ_by_ones(a: Sequence[int], b: Sequence[int]) -> bool:
@@ -23,7 +23,7 @@ def repeated_axes(whole: Spec, part: Spec) -> list[int]:
 
 
 def apply(pipeline: Pipeline, function: str, a: Spec, b: Spec, target: Spec | None = None) -> Spec:
-    """Adds a function of ops/broadcast.py, and gives its result: `target`, or else a temporary."""
+    """Adds a function of ops/engines/broadcast.py, and gives its result: `target`, or else a temporary."""
     target = target or Spec(broadcast_shape(a.shape, b.shape), a.dtype)
     pipeline.add(broadcast(function, a.shape, b.shape), [a, b], [target])
     return target

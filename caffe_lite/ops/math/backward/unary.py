@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from caffe_lite._ext.ops.math import Slope
+from caffe_lite._ext.ops.math import ChainRule
 from caffe_lite.ops import Action, Kernel, Pipeline, Spec, require
-from caffe_lite.ops.binding import ANY_INPUT
-from caffe_lite.ops.broadcast import with_constant
-from caffe_lite.ops.dtypes import FLOAT32, NUMBERS, DType
-from caffe_lite.ops.elementwise import FloatMap
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule, no_gradient
+from caffe_lite.ops.engines.broadcast import with_constant
+from caffe_lite.ops.engines.elementwise import FloatMap
+from caffe_lite.ops.execution.binding import ANY_INPUT
 from caffe_lite.ops.math.backward.terms import apply
 from caffe_lite.ops.math.unary import Clip, Logit
+from caffe_lite.ops.schema.dtypes import FLOAT32, NUMBERS, DType
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule, no_gradient
 
 
 class UnaryGradient(FloatMap):
@@ -41,7 +41,7 @@ class UnaryGradient(FloatMap):
         return x
 
     def cpu(self, *inputs: Spec) -> Kernel | Action:
-        return Slope(self.places()[1], self.slope, *self.coefficients())
+        return ChainRule(self.places()[1], self.slope, *self.coefficients())
 
     def flops(self, *inputs: Spec) -> int:
         return 2 * inputs[0].size

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.broadcast import with_constant
-from caffe_lite.ops.dtypes import FLOAT32, NUMBERS, REALS
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.engines.broadcast import with_constant
+from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.math.backward.terms import apply, where_equal
 from caffe_lite.ops.math.variadic import check_weighted
-from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.schema.dtypes import FLOAT32, NUMBERS, REALS
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 
 
 @gradient_rule("Sum", "SumInt")

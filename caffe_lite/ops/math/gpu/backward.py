@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gpu_arguments import broadcast_strides, launch_each
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.engines.reduction import reduced
+from caffe_lite.ops.execution.gpu_arguments import broadcast_strides, launch_each
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.backward.terms import repeated_axes
 from caffe_lite.ops.math.gpu.engines import apply, combine, launch_reduction, reduce, split_axes
-from caffe_lite.ops.reduction import reduced
+from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.tensor.gpu.moves import strided_copy
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _UNARY = "Abs Sin Cos Tan Asin Acos Atan Sinh Cosh Erf Log1p Cbrt Rsqrt Reciproc
 _REDUCTIONS = "ReduceSum ReduceMean ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceTailSum SumElements SumSqrElements"
 
 
-def launch_slope(op: UnaryGradient, plan: Plan, source: str, kernel: str, inputs: tuple[Spec, ...]) -> None:
+def launch_slope(op: UnaryGradient, plan: Launches, source: str, kernel: str, inputs: tuple[Spec, ...]) -> None:
     """For a kernel defined by SLOPE, whose `x` is the first input that isn't dY."""
     x, dy = (inputs[place] for place in op.places())
     p, q = map(float, (*op.coefficients(), 0, 0)[:2])
@@ -31,12 +31,12 @@ def launch_slope(op: UnaryGradient, plan: Plan, source: str, kernel: str, inputs
 
 
 @on_gpu(*(f"{name}Gradient" for name in _UNARY.split()))
-def unary(op: UnaryGradient, plan: Plan, *inputs: Spec) -> None:
-    launch_slope(op, plan, "math_slopes", f"times_{op.slope}", inputs)
+def unary(op: UnaryGradient, plan: Launches, *inputs: Spec) -> None:
+    launch_slope(op, plan, "math_derivatives", f"times_{op.slope}", inputs)
 
 
 @on_gpu("CubeGradient")
-def cube(op: UnaryGradient, plan: Plan, dy: Spec, x: Spec) -> None:
+def cube(op: UnaryGradient, plan: Launches, dy: Spec, x: Spec) -> None:
     if x.dtype == FLOAT32:
         unary(op, plan, dy, x)
         return
@@ -46,14 +46,14 @@ def cube(op: UnaryGradient, plan: Plan, dy: Spec, x: Spec) -> None:
     combine(plan, "mul", slopes, dy.viewed(*x.shape), plan.outputs[0])
 
 
-def _sum_into(plan: Plan, source: Spec, target: Spec) -> None:
+def _sum_into(plan: Launches, source: Spec, target: Spec) -> None:
     if source.shape == target.shape:
         plan.copy(source, target)
     else:
         reduce(plan, "sum", source, repeated_axes(source, target), target)
 
 
-def _sum_products(plan: Plan, whole: Spec, other: Spec, target: Spec) -> None:
+def _sum_products(plan: Launches, whole: Spec, other: Spec, target: Spec) -> None:
     if target.shape == whole.shape:
         combine(plan, "mul", whole, other, target)
     elif other.shape == whole.shape and whole.dtype == FLOAT32:
@@ -66,7 +66,7 @@ def _sum_products(plan: Plan, whole: Spec, other: Spec, target: Spec) -> None:
 
 
 @on_gpu("AddGradient", "SubGradient", "MulGradient", "DivGradient")
-def binary(op: BinaryGradient, plan: Plan, *inputs: Spec) -> None:
+def binary(op: BinaryGradient, plan: Launches, *inputs: Spec) -> None:
     """dA may lie on dC, and so is written last; but not for Div, which has no in-place form."""
     da, db, dc, a, b, *c = op.aligned(inputs, plan.outputs)
     if op.type == "MulGradient":
@@ -85,13 +85,13 @@ def binary(op: BinaryGradient, plan: Plan, *inputs: Spec) -> None:
 
 
 @on_gpu("MeanGradient")
-def mean(op: Operator, plan: Plan, dy: Spec) -> None:
+def mean(op: Operator, plan: Launches, dy: Spec) -> None:
     for dx in plan.outputs:
         combine(plan, "div", dy, len(plan.outputs), dx)
 
 
 @on_gpu(*(f"{name}Gradient" for name in _REDUCTIONS.split()))
-def reduction(op: ReductionGradient, plan: Plan, *inputs: Spec) -> None:
+def reduction(op: ReductionGradient, plan: Launches, *inputs: Spec) -> None:
     x, totals = op.operands(inputs)
     dx = plan.outputs[0]
     plan.expect(x, FLOAT32)

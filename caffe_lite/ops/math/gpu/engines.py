@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.broadcast import broadcast_shape
-from caffe_lite.ops.dtypes import FLOAT32, UINT8
-from caffe_lite.ops.gpu_arguments import (
+from caffe_lite.ops.engines.broadcast import broadcast_shape
+from caffe_lite.ops.execution.gpu_arguments import (
     MAX_THREADS,
     MIN_THREADS,
     NO_CHECK,
@@ -26,7 +25,8 @@ from caffe_lite.ops.gpu_arguments import (
     merged,
     power_of_two,
 )
-from caffe_lite.ops.gpu_plan import Plan
+from caffe_lite.ops.execution.gpu_launches import Launches
+from caffe_lite.ops.schema.dtypes import FLOAT32, UINT8
 from caffe_lite.ops.tensor.gpu.moves import fill
 
 _COMPARISONS = ("eq", "ne", "lt", "le")
@@ -37,14 +37,14 @@ _ITEMS_A_LANE = 8  # fewer would not pay for combining the lanes
 _THREADS_A_PROCESSOR = 1024  # enough to hide the latency of memory
 
 
-def apply(plan: Plan, function: str, x: Spec, y: Spec, p: float = 0, q: float = 0) -> None:
+def apply(plan: Launches, function: str, x: Spec, y: Spec, p: float = 0, q: float = 0) -> None:
     """y = a function of cuda/math_unary.cu."""
     kernel = f"{function}_{x.dtype.name}"
     launch_each(plan, "math_unary", kernel, x.size, y, x, x.dtype.type(p), x.dtype.type(q), per_thread=4)
 
 
-def combine(plan: Plan, function: str, a: Spec, b: Spec | float, y: Spec) -> None:
-    """y = a function of ops/broadcast.py, by NumPy's rule; `b` may be a constant."""
+def combine(plan: Launches, function: str, a: Spec, b: Spec | float, y: Spec) -> None:
+    """y = a function of ops/engines/broadcast.py, by NumPy's rule; `b` may be a constant."""
     if function in _MIRRORED and isinstance(b, Spec):
         function, a, b = _MIRRORED[function], b, a
     second, constant = (b, 0) if isinstance(b, Spec) else (None, b)
@@ -59,7 +59,7 @@ def combine(plan: Plan, function: str, a: Spec, b: Spec | float, y: Spec) -> Non
 
 
 def weighted_sum(
-    plan: Plan, terms: Sequence[tuple[Spec, Spec | None]], y: Spec, divide_by: int = 1, low: float = -math.inf
+    plan: Launches, terms: Sequence[tuple[Spec, Spec | None]], y: Spec, divide_by: int = 1, low: float = -math.inf
 ) -> None:
     """y = max(low, the sum of float32 tensors times their one-item weights / `divide_by`); it may lie on the first."""
     while terms:
@@ -70,13 +70,13 @@ def weighted_sum(
         terms = [(y, None), *rest] if rest else []
 
 
-def _lanes(plan: Plan, outputs: int, count: int, least: int, most: int) -> int:
+def _lanes(plan: Launches, outputs: int, count: int, least: int, most: int) -> int:
     """The threads that share an output of `count` items: `least`, or more to fill the card, if all have work."""
     filling = ceil_div(plan.processors * _THREADS_A_PROCESSOR, max(outputs, 1))
     return min(power_of_two(max(filling, least)), power_of_two(ceil_div(count, _ITEMS_A_LANE)), most)
 
 
-def launch_lines(plan: Plan, source: str, kernel: str, layout: tuple[int, int, int], *arguments: Any) -> None:
+def launch_lines(plan: Launches, source: str, kernel: str, layout: tuple[int, int, int], *arguments: Any) -> None:
     """For a kernel that takes the Lines of a tensor [outer, length, inner].
 
     Neighbouring threads read neighbouring items: those of one line if it is contiguous, and else of different lines.
@@ -99,7 +99,7 @@ def split_axes(shape: Sequence[int], axes: Collection[int]) -> tuple[list[Loop],
 
 
 def launch_reduction(
-    plan: Plan, source: str, kernel: str, nests: tuple[list[Loop], list[Loop]], *arguments: Any
+    plan: Launches, source: str, kernel: str, nests: tuple[list[Loop], list[Loop]], *arguments: Any
 ) -> None:
     """For a kernel that takes a Reduction; `nests` is as from `split_axes`."""
     outputs, count = (math.prod(size for size, _, _ in nest) for nest in nests)
@@ -123,8 +123,8 @@ def launch_reduction(
         launch(splits, False, False, partials)
 
 
-def reduce(plan: Plan, term: str, x: Spec, axes: Collection[int], y: Spec, *, mean: bool = False) -> None:
-    """As ops/reduction.py's `reduce`, for the terms that have one input."""
+def reduce(plan: Launches, term: str, x: Spec, axes: Collection[int], y: Spec, *, mean: bool = False) -> None:
+    """As ops/engines/reduction.py's `reduce`, for the terms that have one input."""
     if x.size:
         arguments = y, x, x.size // y.size if mean else 1
         launch_reduction(plan, "math_reduce", f"{term}_{x.dtype.name}", split_axes(x.shape, axes), *arguments)

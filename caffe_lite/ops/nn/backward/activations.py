@@ -6,20 +6,20 @@ import numpy as np
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Action, Kernel, Spec, in_python, register
-from caffe_lite.ops.dtypes import FLOAT32, REALS, Array
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.math.backward.unary import UnaryGradient
 from caffe_lite.ops.nn import activations as forward
+from caffe_lite.ops.schema.dtypes import FLOAT32, REALS, Array
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 
 
 class ActivationGradient(UnaryGradient):
-    """Its `slope` is one of kernels/isa/slopes.c, which also do the multiplying by dY."""
+    """Its `slope` is one of kernels/isa/activation_gradients.c, which also do the multiplying by dY."""
 
     inputs = "Y dY"
     in_place = {0: 1}
 
     def cpu(self, *inputs: Spec) -> Kernel | Action:
-        return nn.Slope(self.slope, *self.places(), *self.coefficients())
+        return nn.ActivationGradient(self.slope, *self.places(), *self.coefficients())
 
 
 @gradient_of("Relu")
@@ -161,7 +161,7 @@ class GeluGradient(ActivationGradient, forward.Gelu):
     slope = "gelu"
 
     def cpu(self, *inputs: Spec) -> Kernel | Action:
-        return nn.Slope("fast_gelu", *self.places()) if self.fast_gelu else super().cpu(*inputs)
+        return nn.ActivationGradient("fast_gelu", *self.places()) if self.fast_gelu else super().cpu(*inputs)
 
 
 @gradient_rule("Glu")

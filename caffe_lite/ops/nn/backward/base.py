@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import FLOAT32
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
 def expect_like(model: Spec, *specs: Spec) -> None:

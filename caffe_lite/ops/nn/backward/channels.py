@@ -7,12 +7,12 @@ import numpy as np
 from caffe_lite._ext.ops import nn
 from caffe_lite._ext.ops.engines import Constant
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.broadcast import broadcast
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.engines.broadcast import broadcast
+from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.backward.base import expect_like
 from caffe_lite.ops.nn.backward.image_norms import over_batch
 from caffe_lite.ops.nn.channels import ChannelOperator, expect_each
-from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 
 
 def _filled(pipeline: Pipeline, count: int, value: float) -> Spec:
@@ -104,7 +104,7 @@ class PReluGradient(ChannelOperator):
         (_, dy, x, slope), (dx, dslope) = inputs, self.infer_all(inputs)
         layout = (1, 1, x.size) if slope.size == 1 else self.layout(x)
         pipeline, above, below = Pipeline(inputs, [dx, dslope]), Spec(layout), Spec(layout)
-        pipeline.add(nn.Slope("relu", 0, 1), [x, dy], [above])
+        pipeline.add(nn.ActivationGradient("relu", 0, 1), [x, dy], [above])
         pipeline.add(broadcast("sub", layout, layout), [dy, above], [below])
         pipeline.add(reduce("product", below, (0, 2)), [below, x], [dslope])
         pipeline.add(broadcast("mul", layout, [slope.size, 1]), [below, slope], [below])

@@ -12,17 +12,18 @@ import numpy as np
 from caffe_lite._ext.ops import layers as native
 from caffe_lite._ext.ops import nn
 from caffe_lite._ext.ops.engines import Constant, Flushing, StridedCopy
-from caffe_lite.ops import Kernel, Pipeline, Spec, arg, copies, register, require
-from caffe_lite.ops.gradients import Backward, gradient_rule
-from caffe_lite.ops.layers.base import Axis, chain
-from caffe_lite.ops.layers.correlation import Correlation
-from caffe_lite.ops.layers.live import LiveFilters, offsets
-from caffe_lite.ops.layers.pipeline import channels_last_result, read_channels_last
+from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
+from caffe_lite.ops.engines import copies
+from caffe_lite.ops.engines.layers.base import Axis, chain
+from caffe_lite.ops.engines.layers.correlation import Correlation
+from caffe_lite.ops.engines.layers.live import LiveFilters, offsets
+from caffe_lite.ops.engines.layers.pipeline import channels_last_result, read_channels_last
+from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.backward.base import expect_like
 from caffe_lite.ops.nn.conv_transpose import Transposed
 from caffe_lite.ops.nn.convolution import Convolving, FilterOperator, convolution, pad, unfold_depth
-from caffe_lite.ops.reduction import reduce
-from caffe_lite.ops.sizes import ceil_div
+from caffe_lite.ops.schema.gradients import Backward, gradient_rule
+from caffe_lite.ops.schema.sizes import ceil_div
 
 FEW_CHANNELS = 4  # would leave most of a vector of outputs empty
 PATCH_FLOATS = 1 << 17  # that are multiplied out at a time, to stay in cache

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.copies import plain_copy
-from caffe_lite.ops.dtypes import BOOL, FLOAT32
-from caffe_lite.ops.gradients import Backward, gradient_rule
+from caffe_lite.ops.engines.copies import plain_copy
 from caffe_lite.ops.nn.dropout import check_ratio
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32
+from caffe_lite.ops.schema.gradients import Backward, gradient_rule
 
 
 @register()

@@ -6,13 +6,13 @@ import numpy as np
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Pipeline, Spec
-from caffe_lite.ops.dtypes import FLOAT32, Array
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.backward.base import expect_like
 from caffe_lite.ops.nn.padding import PadImage
 from caffe_lite.ops.nn.rearranging import ChannelShuffle
 from caffe_lite.ops.nn.resizing import Scaling, UpsampleNearest, nearest, neighbours
-from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.tensor.borders import padded_indices
 
 

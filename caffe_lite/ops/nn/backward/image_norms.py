@@ -5,11 +5,11 @@ from __future__ import annotations
 from caffe_lite._ext.ops import nn
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.broadcast import with_constant
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.engines.broadcast import with_constant
 from caffe_lite.ops.nn.backward.base import expect_like
 from caffe_lite.ops.nn.channels import ChannelOperator, expect_each
 from caffe_lite.ops.nn.image_norms import ByChannel, ByGroup, ImageNorm, SampleNorm
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 
 
 def over_batch(layout: tuple[int, int, int], *, fixed: bool = False, batches: int = 1) -> Kernel:

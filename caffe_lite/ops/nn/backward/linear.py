@@ -8,11 +8,11 @@ import numpy as np
 
 from caffe_lite._ext.ops import layers as native
 from caffe_lite._ext.ops.engines import Flushing
-from caffe_lite.ops import Action, Kernel, Pipeline, Spec, copies, in_python, register, require
-from caffe_lite.ops.broadcast import padded
-from caffe_lite.ops.dtypes import FLOAT32, Array
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
-from caffe_lite.ops.layers.base import chain
+from caffe_lite.ops import Action, Kernel, Pipeline, Spec, in_python, register, require
+from caffe_lite.ops.engines import copies
+from caffe_lite.ops.engines.broadcast import padded
+from caffe_lite.ops.engines.layers.base import chain
+from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.linear import (
     Dense,
     StackedProduct,
@@ -24,8 +24,9 @@ from caffe_lite.ops.nn.linear import (
     stacked_product,
     swapped_if,
 )
-from caffe_lite.ops.reduction import reduce
-from caffe_lite.ops.sizes import is_fixed
+from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.schema.sizes import is_fixed
 
 # For a layer: fewer products don't pay for a transpose, and more need MatMul's blocks.
 LEAST_DEPTH, MOST_DEPTH = 32, 4096

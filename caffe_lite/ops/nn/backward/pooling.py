@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Spec, arg, require
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.nn.backward.base import expect_like
 from caffe_lite.ops.nn.lrn import NeighbourOperator
 from caffe_lite.ops.nn.pooling import PoolWindow, PowerWindow
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 
 
 class PoolGradient(PoolWindow):

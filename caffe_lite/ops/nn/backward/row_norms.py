@@ -8,10 +8,10 @@ import numpy as np
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Action, Kernel, Pipeline, Spec, arg, in_python, register, require
-from caffe_lite.ops.dtypes import FLOAT32, Array
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.nn.backward.base import expect_like
 from caffe_lite.ops.nn.row_norms import Normalize, NormalizeL1, RowNorm, RowOperator, VectorOperator
+from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 
 
 @gradient_of("Softmax")

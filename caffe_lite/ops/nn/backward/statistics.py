@@ -7,11 +7,11 @@ from typing import ClassVar
 from caffe_lite._ext.ops import nn
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite.ops import Kernel, Pipeline, Spec, register, require
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.math.backward.reductions import spread
 from caffe_lite.ops.nn.channels import ChannelOperator
 from caffe_lite.ops.nn.statistics import LpNorm
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 
 
 class ChannelSumsGradient(ChannelOperator):

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.gpu_arguments import Struct, activation, ceil_div, divisor, launch_each
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
-from caffe_lite.ops.layers.base import Activation, Axis
+from caffe_lite.ops.engines.layers.base import Activation, Axis
+from caffe_lite.ops.execution.gpu_arguments import Struct, activation, ceil_div, divisor, launch_each
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import launch_reduction, reduce, split_axes
 from caffe_lite.ops.nn.gpu.product import Digit, Operand, Result, multiply
 from caffe_lite.ops.nn.gpu.windows import expect_dimensions, window
@@ -63,7 +63,7 @@ class _Convolution:
     """The plain convolution of `image` with `filters`, which gives `result`; a method writes one of the three."""
 
     op: Any
-    plan: Plan
+    plan: Launches
     axes: Sequence[Axis]
     image: Spec
     filters: Spec
@@ -187,17 +187,19 @@ class _Convolution:
 
 
 @on_gpu(*_NAMES, "ConvRelu")
-def convolution(op: Conv, plan: Plan, x: Spec, w: Spec, bias: Spec | None = None, residual: Spec | None = None) -> None:
+def convolution(
+    op: Conv, plan: Launches, x: Spec, w: Spec, bias: Spec | None = None, residual: Spec | None = None
+) -> None:
     _Convolution(op, plan, op.window(x, w), x, w, plan.outputs[0]).write_result(bias, residual, op.activation)
 
 
 @on_gpu("ConvTranspose")
-def transposed(op: ConvTranspose, plan: Plan, x: Spec, w: Spec, bias: Spec | None = None) -> None:
+def transposed(op: ConvTranspose, plan: Launches, x: Spec, w: Spec, bias: Spec | None = None) -> None:
     _Convolution(op, plan, op.window(x, w), plan.outputs[0], w, x).write_image(bias, getattr(op, "activation", None))
 
 
 @on_gpu(*(f"{name}Gradient" for name in _NAMES), "ConvTransposeGradient")
-def gradient(op: FilterGradient, plan: Plan, x: Spec, w: Spec, dy: Spec) -> None:
+def gradient(op: FilterGradient, plan: Launches, x: Spec, w: Spec, dy: Spec) -> None:
     axes, (dw, *others) = op.window(x, w), plan.outputs
     if not op.no_bias:
         reduce(plan, "sum", dy, op.all_but_channels(dy), others.pop(0))

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gpu_arguments import Loop, broadcast_strides
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
-from caffe_lite.ops.layers.base import Activation
+from caffe_lite.ops.engines.layers.base import Activation
+from caffe_lite.ops.execution.gpu_arguments import Loop, broadcast_strides
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import reduce
 from caffe_lite.ops.nn.gpu.product import Digit, Operand, Result, multiply
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 if TYPE_CHECKING:
     from caffe_lite.ops.nn.backward.linear import FCGradient
@@ -25,7 +25,7 @@ def _matrix(memory: Spec, rows: int, depth: int, depth_first: bool) -> Operand:
 
 
 def _product(
-    plan: Plan,
+    plan: Launches,
     a: Spec,
     b: Spec,
     y: Spec,
@@ -45,13 +45,13 @@ def _product(
 
 
 @on_gpu("FC", "FCTransposed")
-def dense(op: FC, plan: Plan, x: Spec, w: Spec, b: Spec) -> None:
+def dense(op: FC, plan: Launches, x: Spec, w: Spec, b: Spec) -> None:
     activation = getattr(op, "activation", None)  # a Predictor may have fused one
     _product(plan, x, w, plan.outputs[0], op.sizes(x, w), trans_b=not op.transposed, bias=b, activation=activation)
 
 
 @on_gpu("FCGradient", "FCTransposedGradient")
-def dense_gradient(op: FCGradient, plan: Plan, x: Spec, w: Spec, dy: Spec) -> None:
+def dense_gradient(op: FCGradient, plan: Launches, x: Spec, w: Spec, dy: Spec) -> None:
     (rows, columns, depth), (dw, db, *dx) = op.sizes(x, w), plan.outputs
     if op.transposed:
         _product(plan, x, dy, dw, (depth, columns, rows), trans_a=True)
@@ -63,7 +63,7 @@ def dense_gradient(op: FCGradient, plan: Plan, x: Spec, w: Spec, dy: Spec) -> No
 
 
 @on_gpu("MatMul", "BatchMatMul")
-def matrix_product(op: Product, plan: Plan, a: Spec, b: Spec, *like: Spec) -> None:
+def matrix_product(op: Product, plan: Launches, a: Spec, b: Spec, *like: Spec) -> None:
     plan.expect(a, FLOAT32)
     (shape, rows, columns, depth), shapes = op.sizes(a, b), op.stacks(a, b)
     of_a, of_b = ([math.prod(s[-2:]) * step for step in broadcast_strides(s[:-2], len(shape))] for s in shapes)

@@ -8,10 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import FLOAT64
-from caffe_lite.ops.gpu_arguments import Struct, activation, ceil_div, divisor, grid_for, launch_each, optional
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.execution.gpu_arguments import (
+    Struct,
+    activation,
+    ceil_div,
+    divisor,
+    grid_for,
+    launch_each,
+    optional,
+)
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import launch_lines, launch_reduction, split_axes
+from caffe_lite.ops.schema.dtypes import FLOAT64
 
 if TYPE_CHECKING:
     from caffe_lite.ops.nn.backward.image_norms import ChannelBackpropStats, SpatialBNGradient
@@ -22,36 +30,38 @@ if TYPE_CHECKING:
     from caffe_lite.ops.nn.row_norms import RowOperator, VectorOperator
 
 
-def _launch_channels(plan: Plan, kernel: str, layout: tuple[int, int, int], *arguments: Any) -> None:
+def _launch_channels(plan: Launches, kernel: str, layout: tuple[int, int, int], *arguments: Any) -> None:
     """For a kernel of cuda/nn_channels.cu on a tensor [outer, channels, inner]."""
     count = math.prod(layout)
     channels = count, divisor(layout[1]), divisor(layout[2])
     plan.launch("nn_channels", kernel, *grid_for(plan, ceil_div(count, 4)), channels, *arguments)
 
 
-def _fused(op: Any, plan: Plan) -> Struct:
+def _fused(op: Any, plan: Launches) -> Struct:
     return activation(plan, getattr(op, "activation", None))
 
 
 @on_gpu("AffineChannel")
-def affine(op: AffineChannel, plan: Plan, x: Spec, scale: Spec, bias: Spec) -> None:
+def affine(op: AffineChannel, plan: Launches, x: Spec, scale: Spec, bias: Spec) -> None:
     _launch_channels(plan, "affine", op.layout(x), plan.outputs[0], x, scale, bias, _fused(op, plan))
 
 
 @on_gpu("ElementwiseLinear")
-def linear(op: ElementwiseLinear, plan: Plan, x: Spec, w: Spec, b: Spec) -> None:
+def linear(op: ElementwiseLinear, plan: Launches, x: Spec, w: Spec, b: Spec) -> None:
     _launch_channels(
         plan, "affine", (x.size_to(x.axis(op.axis)), w.size, 1), plan.outputs[0], x, w, b, _fused(op, plan)
     )
 
 
 @on_gpu("PRelu")
-def prelu(op: PRelu, plan: Plan, x: Spec, slope: Spec) -> None:
+def prelu(op: PRelu, plan: Launches, x: Spec, slope: Spec) -> None:
     _launch_channels(plan, "prelu", (1, 1, x.size) if slope.size == 1 else op.layout(x), plan.outputs[0], x, slope)
 
 
 @on_gpu("SpatialBN")
-def batch_norm(op: SpatialBN, plan: Plan, x: Spec, scale: Spec, bias: Spec, mean: Spec, var: Spec, *sums: Spec) -> None:
+def batch_norm(
+    op: SpatialBN, plan: Launches, x: Spec, scale: Spec, bias: Spec, mean: Spec, var: Spec, *sums: Spec
+) -> None:
     (outer, channels, inner), (y, *statistics) = (layout := op.layout(x)), plan.outputs
     if op.is_test:
         _launch_channels(plan, "batch_norm_given", layout, y, x, scale, bias, mean, var, op.epsilon, _fused(op, plan))
@@ -66,12 +76,14 @@ def batch_norm(op: SpatialBN, plan: Plan, x: Spec, scale: Spec, bias: Spec, mean
     _launch_channels(plan, "batch_norm_apply", layout, y, x, table, _fused(op, plan))
 
 
-def _measure_gradient(plan: Plan, layout: tuple[int, int, int], norm: Struct, x: Spec, dy: Spec) -> None:
+def _measure_gradient(plan: Launches, layout: tuple[int, int, int], norm: Struct, x: Spec, dy: Spec) -> None:
     launch_reduction(plan, "nn_channels", "batch_norm_gradient_measure", split_axes(layout, (0, 2)), norm, x, dy)
 
 
 @on_gpu("SpatialBNGradient")
-def batch_norm_gradient(op: SpatialBNGradient, plan: Plan, x: Spec, scale: Spec, dy: Spec, *statistics: Spec) -> None:
+def batch_norm_gradient(
+    op: SpatialBNGradient, plan: Launches, x: Spec, scale: Spec, dy: Spec, *statistics: Spec
+) -> None:
     (outer, channels, inner), (dx, *others) = (layout := op.layout(x)), plan.outputs
     table = Spec([channels, 4])
     norm = table, scale, *statistics[:2], *others, outer * inner, np.float64(op.epsilon), op.is_test
@@ -83,7 +95,7 @@ def batch_norm_gradient(op: SpatialBNGradient, plan: Plan, x: Spec, scale: Spec,
 
 
 @on_gpu("ChannelBackpropStats")
-def backprop_statistics(op: ChannelBackpropStats, plan: Plan, x: Spec, mean: Spec, inv_std: Spec, dy: Spec) -> None:
+def backprop_statistics(op: ChannelBackpropStats, plan: Launches, x: Spec, mean: Spec, inv_std: Spec, dy: Spec) -> None:
     outer, _, inner = layout = op.layout(x)
     _measure_gradient(
         plan, layout, (None, None, mean, inv_std, *plan.outputs, outer * inner, np.float64(0), False), x, dy
@@ -91,14 +103,14 @@ def backprop_statistics(op: ChannelBackpropStats, plan: Plan, x: Spec, mean: Spe
 
 
 @on_gpu("Softmax", "SoftmaxGradient")
-def softmax(op: RowOperator, plan: Plan, *inputs: Spec) -> None:
+def softmax(op: RowOperator, plan: Launches, *inputs: Spec) -> None:
     kernel = "softmax" if op.type == "Softmax" else "softmax_gradient"
     rows, width = op.matrix(inputs[0])
     launch_lines(plan, "nn_vectors", kernel, (rows, width, 1), plan.outputs[0], *inputs)
 
 
 @on_gpu("Normalize", "NormalizeL1", "NormalizeGradient", "NormalizeL1Gradient")
-def unit_norm(op: VectorOperator, plan: Plan, x: Spec, *dy: Spec) -> None:
+def unit_norm(op: VectorOperator, plan: Launches, x: Spec, *dy: Spec) -> None:
     axis, kernel = x.axis(op.axis), "unit_norm_gradient" if dy else "unit_norm"
     layout = x.size_to(axis), x.shape[axis], x.size_from(axis + 1)
     launch_lines(plan, "nn_vectors", kernel, layout, plan.outputs[0], x, *dy, op.p, np.float64(op.least_norm))
@@ -110,13 +122,13 @@ def _local_norm(op: Any, x: Spec) -> Struct:
 
 
 @on_gpu("LRN")
-def local_norm(op: LRN, plan: Plan, x: Spec) -> None:
+def local_norm(op: LRN, plan: Launches, x: Spec) -> None:
     arguments = _local_norm(op, x), plan.outputs[0], optional(plan.outputs, 1), x
     launch_each(plan, "nn_vectors", "local_norm", x.size, *arguments)
 
 
 @on_gpu("LRNGradient")
-def local_norm_gradient(op: LRNGradient, plan: Plan, x: Spec, y: Spec, dy: Spec) -> None:
+def local_norm_gradient(op: LRNGradient, plan: Launches, x: Spec, y: Spec, dy: Spec) -> None:
     arguments = _local_norm(op, x), plan.outputs[0], Spec(x.shape, FLOAT64), x
     launch_each(plan, "nn_vectors", "local_norm_gradient_begin", x.size, *arguments, dy)
     launch_each(plan, "nn_vectors", "local_norm_gradient_finish", x.size, *arguments)

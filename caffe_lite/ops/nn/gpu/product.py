@@ -10,9 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.gpu_arguments import Loop, Struct, activation, ceil_div, divisor, launch_each, loops, magic, merged
-from caffe_lite.ops.gpu_plan import Plan
-from caffe_lite.ops.layers.base import Activation
+from caffe_lite.ops.engines.layers.base import Activation
+from caffe_lite.ops.execution.gpu_arguments import (
+    Loop,
+    Struct,
+    activation,
+    ceil_div,
+    divisor,
+    launch_each,
+    loops,
+    magic,
+    merged,
+)
+from caffe_lite.ops.execution.gpu_launches import Launches
 from caffe_lite.ops.math.gpu.engines import launch_lines
 
 _DIGITS = 4
@@ -84,7 +94,7 @@ class _Index:
         steps = min(last - 1, ceil_div(count, max(self.size // max(last, 1), 1)))
         return sum((size - 1) * abs(stride) for size, stride, _ in inner) + steps * abs(last_stride)
 
-    def walk(self, plan: Plan) -> Struct:
+    def walk(self, plan: Launches) -> Struct:
         plan.require(self.size < _INDEX_LIMIT and all(abs(loop[1]) < 2**31 for loop in self.loops), _TOO_LARGE)
         padded = [*self.loops, *[(1, 0, 0)] * (_DIGITS - len(self.loops))]
         return tuple(
@@ -96,7 +106,7 @@ class _Index:
 class _Reader:
     """An operand as a Matrix, if it is one, or as Patches."""
 
-    def __init__(self, plan: Plan, operand: Operand) -> None:
+    def __init__(self, plan: Launches, operand: Operand) -> None:
         self.operand = operand
         self.origin = self.guards = self.sizes = bits = 0
         fields = {}
@@ -117,11 +127,11 @@ class _Reader:
         self.along_depth = steps[1] <= steps[0]
         self.dense = plain and (self.depth if self.along_depth else self.rows).stride in (1, None)
 
-    def matrix(self, plan: Plan) -> Struct:
+    def matrix(self, plan: Launches) -> Struct:
         stride = (self.rows if self.along_depth else self.depth).stride or 0
         return plan.at(self.operand.memory, self.operand.start), stride, self.along_depth
 
-    def patches(self, plan: Plan, tile: Tile, chunk: int) -> Struct:
+    def patches(self, plan: Launches, tile: Tile, chunk: int) -> Struct:
         plan.require(self.rows.span(tile.side) + self.depth.span(chunk) < 2**31, _TOO_LARGE)
         origin = self.operand.start, np.uint32(self.origin)
         walks, fields = (self.rows.walk(plan), self.depth.walk(plan)), map(np.uint32, (self.guards, self.sizes))
@@ -147,7 +157,7 @@ def choose_tile(processors: int, stack: int, rows: int, columns: int, depth: int
     return min(((tile, chunk_for(tile, splits)) for tile in TILES for splits in (1, *counts)), key=estimate)
 
 
-def multiply(plan: Plan, a: Operand, b: Operand, y: Result, stack: Sequence[Loop] = ()) -> None:
+def multiply(plan: Launches, a: Operand, b: Operand, y: Result, stack: Sequence[Loop] = ()) -> None:
     """`stack` has the loops over a stack of products, outermost first, with the strides of `a` and `b`."""
     stack_size = math.prod(size for size, _, _ in stack)
     indices = _Index(y.rows, {}), _Index(y.columns, {})

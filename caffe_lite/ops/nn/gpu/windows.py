@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.gpu_arguments import Struct, divisor, launch_each, optional
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
-from caffe_lite.ops.layers.base import Axis
+from caffe_lite.ops.engines.layers.base import Axis
+from caffe_lite.ops.execution.gpu_arguments import Struct, divisor, launch_each, optional
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import reduce
 
 if TYPE_CHECKING:
@@ -23,11 +23,11 @@ _DIMENSIONS = 3
 _SUFFIXES = ("", "1D", "2D", "3D")
 
 
-def expect_dimensions(plan: Plan, axes: Sequence[Axis]) -> None:
+def expect_dimensions(plan: Launches, axes: Sequence[Axis]) -> None:
     plan.require(len(axes) <= _DIMENSIONS, f"more than {_DIMENSIONS} spatial dimensions")
 
 
-def window(plan: Plan, axes: Sequence[Axis], channels: int, channels_last: bool) -> Struct:
+def window(plan: Launches, axes: Sequence[Axis], channels: int, channels_last: bool) -> Struct:
     expect_dimensions(plan, axes)
     plan.require(all(max(a.size, a.reach) + abs(a.before) + a.stride < 2**31 for a in axes), "a side this long")
     sides = (
@@ -38,7 +38,7 @@ def window(plan: Plan, axes: Sequence[Axis], channels: int, channels_last: bool)
     return *sides, divisor(channels if channels_last else 1), divisor(channels), taps, steps
 
 
-def _window_of(op: Any, plan: Plan, axes: Sequence[Axis], image: Spec) -> Struct:
+def _window_of(op: Any, plan: Launches, axes: Sequence[Axis], image: Spec) -> Struct:
     return window(plan, axes, op.split_shape(image)[1], op.channels_last)
 
 
@@ -48,7 +48,7 @@ def _is_small_square(axes: Sequence[Axis]) -> bool:
 
 
 @on_gpu(*(f"{kind}Pool{suffix}" for kind in ("Max", "Average") for suffix in _SUFFIXES))
-def pool(op: Pool, plan: Plan, x: Spec) -> None:
+def pool(op: Pool, plan: Launches, x: Spec) -> None:
     y, axes = plan.outputs[0], op.window(x)
     if all(axis.kernel == axis.size and not axis.padded for axis in axes):  # one window over the whole image
         spatial = range(1, x.rank - 1) if op.channels_last else range(2, x.rank)
@@ -63,19 +63,19 @@ def pool(op: Pool, plan: Plan, x: Spec) -> None:
 
 
 @on_gpu(*(f"MaxPool{suffix}Gradient" for suffix in _SUFFIXES))
-def max_pool_gradient(op: MaxPoolGradient, plan: Plan, x: Spec, y: Spec, dy: Spec) -> None:
+def max_pool_gradient(op: MaxPoolGradient, plan: Launches, x: Spec, y: Spec, dy: Spec) -> None:
     arguments = _window_of(op, plan, op.window(x), x), plan.outputs[0], x, y, dy
     launch_each(plan, "nn_window", "max_pool_gradient", x.size, *arguments)
 
 
 @on_gpu(*(f"AveragePool{suffix}Gradient" for suffix in _SUFFIXES))
-def average_pool_gradient(op: AveragePoolGradient, plan: Plan, x: Spec, y: Spec, dy: Spec) -> None:
+def average_pool_gradient(op: AveragePoolGradient, plan: Launches, x: Spec, y: Spec, dy: Spec) -> None:
     arguments = _window_of(op, plan, op.window(x), x), plan.outputs[0], dy, op.count_include_pad
     launch_each(plan, "nn_window", "average_pool_gradient", x.size, *arguments)
 
 
 @on_gpu("Im2Col", "Col2Im")
-def patches(op: PatchOperator, plan: Plan, x: Spec, *like: Spec) -> None:
+def patches(op: PatchOperator, plan: Launches, x: Spec, *like: Spec) -> None:
     y, image = plan.outputs[0], optional(like, 0) or x
     _, channels, sizes = op.split_shape(image)
     axes = op.axes(sizes)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import FLOAT64
-from caffe_lite.ops.gpu_arguments import MAX_THREADS, Struct, ceil_div, grid_for, integers, optional
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.execution.gpu_arguments import MAX_THREADS, Struct, ceil_div, grid_for, integers, optional
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import launch_reduction, split_axes
+from caffe_lite.ops.schema.dtypes import FLOAT64
 
 if TYPE_CHECKING:
     from caffe_lite.ops.optimizer.adaptive import Wngrad
@@ -28,7 +28,7 @@ def _settings(op: Any) -> Struct:
     return tuple(float(given.get(name, 0)) for name in _SETTINGS.split())
 
 
-def _update(op: Any, plan: Plan, kernel: str, correction: Spec | None = None, *more: Spec) -> None:
+def _update(op: Any, plan: Launches, kernel: str, correction: Spec | None = None, *more: Spec) -> None:
     layout = op.layout()
     inputs, outputs = (
         (*(optional(specs, at) for at in places), *[None] * (_OPERANDS - len(places)))
@@ -39,18 +39,18 @@ def _update(op: Any, plan: Plan, kernel: str, correction: Spec | None = None, *m
     plan.launch("optimizer", kernel, *_grid(plan, count), update, *more)
 
 
-def _grid(plan: Plan, count: int) -> tuple[int, int]:
+def _grid(plan: Launches, count: int) -> tuple[int, int]:
     return grid_for(plan, ceil_div(count, 4))
 
 
 @on_gpu("MomentumSGD", "MomentumSGDUpdate", "RmsProp", "Adagrad", "Adadelta", "Ftrl", "EnsureClipped")
-def plain(op: Optimizer, plan: Plan, *inputs: Spec) -> None:
+def plain(op: Optimizer, plan: Launches, *inputs: Spec) -> None:
     plan.require("indices" not in op.places, "indices")
     _update(op, plan, op.rule)
 
 
 @on_gpu("Adam", "DecayAdagrad")
-def corrected(op: Any, plan: Plan, *inputs: Spec) -> None:
+def corrected(op: Any, plan: Launches, *inputs: Spec) -> None:
     plan.require(op.type != "Adam" or not op.rectified, "enableRAdam")
     correction, iteration = None, inputs[op.places["iter"]]
     if op.type == "Adam" or op.bias_correction_first:
@@ -60,14 +60,14 @@ def corrected(op: Any, plan: Plan, *inputs: Spec) -> None:
 
 
 @on_gpu("ClipTensorByScaling")
-def clip_by_scaling(op: ClipTensorByScaling, plan: Plan, x: Spec, value: Spec, factor: Spec | None = None) -> None:
+def clip_by_scaling(op: ClipTensorByScaling, plan: Launches, x: Spec, value: Spec, factor: Spec | None = None) -> None:
     correction = Spec([1])
     plan.launch("optimizer", "clipping_factor", 1, 1, correction, value, factor, op.high)
     _update(op, plan, op.rule, correction)
 
 
 @on_gpu("Wngrad")
-def wngrad(op: Wngrad, plan: Plan, param: Spec, seq_b: Spec, grad: Spec, lr: Spec) -> None:
+def wngrad(op: Wngrad, plan: Launches, param: Spec, seq_b: Spec, grad: Spec, lr: Spec) -> None:
     squares = Spec([_grid(plan, param.size)[0]], FLOAT64)
     _update(op, plan, "wngrad", None, seq_b, squares)
     outputs = plan.outputs[1], optional(plan.outputs, 2)
@@ -75,12 +75,12 @@ def wngrad(op: Wngrad, plan: Plan, param: Spec, seq_b: Spec, grad: Spec, lr: Spe
 
 
 @on_gpu("Lars")
-def lars(op: Lars, plan: Plan, *inputs: Spec) -> None:
+def lars(op: Lars, plan: Launches, *inputs: Spec) -> None:
     arguments = plan.outputs[0], *inputs, np.float64(op.offset), np.float64(op.lr_min)
     launch_reduction(plan, "optimizer", "lars", split_axes([inputs[0].size], [0]), *arguments)
 
 
 @on_gpu("LearningRate")
-def learning_rate(op: LearningRate, plan: Plan, iteration: Spec) -> None:
+def learning_rate(op: LearningRate, plan: Launches, iteration: Spec) -> None:
     pieces = plan.table(op.table())
     plan.launch("optimizer", "schedule", 1, 1, plan.outputs[0], integers(iteration), pieces, pieces.shape[0])

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from caffe_lite.ops import Kernel, Pipeline, Spec, register, require
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gradients import Backward, gradient_rule
+from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.quantize.fake import Levelled, Quantizing
-from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.gradients import Backward, gradient_rule
 
 
 class StraightThrough(Levelled):

@@ -5,26 +5,26 @@ from __future__ import annotations
 from typing import Any
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.gpu_arguments import Struct, ceil_div, divisor, grid_for, launch_each, optional
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.execution.gpu_arguments import Struct, ceil_div, divisor, grid_for, launch_each, optional
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import reduce
 
 _SOURCE = "quantize_fake"
 
 
-def _launch(op: Any, plan: Plan, kernel: str, x: Spec, *arguments: Any) -> None:
+def _launch(op: Any, plan: Launches, kernel: str, x: Spec, *arguments: Any) -> None:
     _, channels, inner = op.layout(x)
     layout: Struct = x.size, divisor(channels), divisor(inner)
     plan.launch(_SOURCE, kernel, *grid_for(plan, ceil_div(x.size, 4)), layout, x, *arguments)
 
 
-def _check(plan: Plan, limit: Spec) -> None:
+def _check(plan: Launches, limit: Spec) -> None:
     check = plan.check(limit, "limit {} is negative or not finite")
     launch_each(plan, _SOURCE, "check_limits", limit.size, limit, check)
 
 
 @on_gpu("FakeQuantize", "FakeDequantize")
-def fake(op: Any, plan: Plan, x: Spec, limit: Spec | None = None) -> None:
+def fake(op: Any, plan: Launches, x: Spec, limit: Spec | None = None) -> None:
     used = optional(plan.outputs, 1)
     if limit:
         _check(plan, limit)
@@ -42,7 +42,7 @@ def fake(op: Any, plan: Plan, x: Spec, limit: Spec | None = None) -> None:
 
 
 @on_gpu("FakeQuantizeGradient", "FakeDequantizeGradient")
-def straight_through(op: Any, plan: Plan, x: Spec, limit: Spec, dy: Spec) -> None:
+def straight_through(op: Any, plan: Launches, x: Spec, limit: Spec, dy: Spec) -> None:
     _check(plan, limit)
     if dlimit := optional(plan.outputs, 1):
         terms = Spec(op.layout(x))

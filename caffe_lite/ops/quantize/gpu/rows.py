@@ -6,8 +6,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.gpu_arguments import NO_CHECK, ceil_div, divisor, integers, launch_each
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.execution.gpu_arguments import NO_CHECK, ceil_div, divisor, integers, launch_each
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import launch_lines
 from caffe_lite.ops.quantize.fused import DEFINED, LAYOUTS, Fuse, FusedBags, Layout, PrunedBags, Unfuse
 from caffe_lite.ops.quantize.half import LARGEST_HALF
@@ -25,13 +25,13 @@ def _suffix(layout: Layout, plain: Spec) -> str:
 
 
 @on_gpu(*DEFINED[Fuse])
-def fuse(op: Fuse, plan: Plan, x: Spec) -> None:
+def fuse(op: Fuse, plan: Launches, x: Spec) -> None:
     layout = x.size_to(x.rank - 1), ceil_div(x.shape[-1], 4), 1
     launch_lines(plan, "quantize", f"fuse_{_suffix(op.layout, x)}", layout, x.shape[-1], plan.outputs[0], x)
 
 
 @on_gpu(*DEFINED[Unfuse], "GatherFused8BitRowwise")
-def unfuse(op: Any, plan: Plan, fused: Spec, indices: Spec | None = None) -> None:
+def unfuse(op: Any, plan: Launches, fused: Spec, indices: Spec | None = None) -> None:
     y = plan.outputs[0]
     kernel, fours = f"unfuse_{_suffix(LAYOUTS[8] if indices else op.layout, y)}", ceil_div(y.shape[-1], 4)
     check = plan.check(indices, "index {} is out of range for {} rows") if indices else NO_CHECK
@@ -40,11 +40,11 @@ def unfuse(op: Any, plan: Plan, fused: Spec, indices: Spec | None = None) -> Non
 
 
 @on_gpu("FloatToHalf")
-def to_half(op: FloatToHalf, plan: Plan, x: Spec) -> None:
+def to_half(op: FloatToHalf, plan: Launches, x: Spec) -> None:
     limit = LARGEST_HALF if op.clip else math.inf
     launch_each(plan, "quantize", "float_to_half", x.size, plan.outputs[0], x, limit, per_thread=4)
 
 
 @on_gpu("HalfToFloat")
-def from_half(op: Operator, plan: Plan, x: Spec) -> None:
+def from_half(op: Operator, plan: Launches, x: Spec) -> None:
     launch_each(plan, "quantize", "half_to_float", x.size, plan.outputs[0], x, per_thread=4)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import ragged
 from caffe_lite.ops import Kernel, Operator, Spec, require
-from caffe_lite.ops.dtypes import BOOL, CODES, FLOAT32, INDICES
-from caffe_lite.ops.gradients import Backward, GradientSlice, gradient_of, gradient_rule, no_gradient
+from caffe_lite.ops.schema.dtypes import BOOL, CODES, FLOAT32, INDICES
+from caffe_lite.ops.schema.gradients import Backward, GradientSlice, gradient_of, gradient_rule, no_gradient
 
 no_gradient("BooleanMaskLengths", "GatherRangesToDense", "LengthsPad", "LengthsRangeFill", "LengthsToWeights")
 no_gradient("Partition", "LengthsPartition")

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 from caffe_lite._ext.ops import ragged
 from caffe_lite.ops import Kernel, Operator, Spec, register
-from caffe_lite.ops.dtypes import FLOAT32, INDICES
-from caffe_lite.ops.gradients import Backward, GradientSlice, gradient_rule
 from caffe_lite.ops.ragged.segments import SUMS
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES
+from caffe_lite.ops.schema.gradients import Backward, GradientSlice, gradient_rule
 
 
 class ReductionGradient(Operator):

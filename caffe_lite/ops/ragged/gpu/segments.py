@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import INT64
-from caffe_lite.ops.gpu_arguments import (
+from caffe_lite.ops.execution.gpu_arguments import (
     MAX_THREADS,
     MIN_THREADS,
     NO_CHECK,
@@ -19,8 +18,9 @@ from caffe_lite.ops.gpu_arguments import (
     launch_each,
     optional,
 )
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.ragged.segments import SUMS, LengthsReduction
+from caffe_lite.ops.schema.dtypes import INT64
 from caffe_lite.ops.tensor.gpu.moves import launch_words, pattern_of, word_for
 
 if TYPE_CHECKING:
@@ -33,7 +33,9 @@ _LEAST_SHARE = 16 * MAX_THREADS  # lengths for one block, which needs no second 
 _MOST_BLOCKS = 1024
 
 
-def _offsets(plan: Plan, lengths: Spec, total: int = -1, *, limit: int = _UNLIMITED, most: int = _UNLIMITED) -> Spec:
+def _offsets(
+    plan: Launches, lengths: Spec, total: int = -1, *, limit: int = _UNLIMITED, most: int = _UNLIMITED
+) -> Spec:
     """The size + 1 running sums, and then the longest length.
 
     They must come to `total` unless that is negative. A length counts as at most `limit`, and is refused above `most`.
@@ -54,7 +56,7 @@ def _offsets(plan: Plan, lengths: Spec, total: int = -1, *, limit: int = _UNLIMI
     return offsets
 
 
-def _spread(plan: Plan, data: Spec, offsets: Spec, apart: int, advance: int) -> None:
+def _spread(plan: Launches, data: Spec, offsets: Spec, apart: int, advance: int) -> None:
     """Row j of the output's segment i is row `i * apart + j * advance` of `data`, or zeros past its own rows."""
     segments = offsets.size - 2
     y = plan.size_output(0, *plan.read(offsets, segments, 1))
@@ -65,19 +67,19 @@ def _spread(plan: Plan, data: Spec, offsets: Spec, apart: int, advance: int) -> 
 
 
 @on_gpu("LengthsTile")
-def tile(op: Operator, plan: Plan, data: Spec, lengths: Spec) -> None:
+def tile(op: Operator, plan: Launches, data: Spec, lengths: Spec) -> None:
     _spread(plan, data, _offsets(plan, lengths), 1, 0)
 
 
 @on_gpu("UnpackSegments")
-def unpack(op: UnpackSegments, plan: Plan, lengths: Spec, packed: Spec) -> None:
+def unpack(op: UnpackSegments, plan: Launches, lengths: Spec, packed: Spec) -> None:
     width = packed.shape[1]
     limit, most = _UNLIMITED if op.restore_lengths else width, width if op.max_length < 0 else _UNLIMITED
     _spread(plan, packed, _offsets(plan, lengths, limit=limit, most=most), width, 1)
 
 
 @on_gpu("PackSegments")
-def pack(op: PackSegments, plan: Plan, lengths: Spec, data: Spec, like: Spec | None = None) -> None:
+def pack(op: PackSegments, plan: Launches, lengths: Spec, data: Spec, like: Spec | None = None) -> None:
     offsets = _offsets(plan, lengths, data.shape[0], limit=op.width(like) if like else _UNLIMITED)
     if op.width(like) < 0:
         (longest,) = plan.read(offsets, lengths.size + 1, 1)
@@ -94,7 +96,7 @@ def pack(op: PackSegments, plan: Plan, lengths: Spec, data: Spec, like: Spec | N
 
 @on_gpu(*(f"{sparse}Lengths{reducer}" for sparse in ("", "Sparse") for reducer in (*SUMS, "Max")))
 @on_gpu("SparseLengthsPositionalWeightedSum")
-def bags(op: LengthsReduction, plan: Plan, *inputs: Spec) -> None:
+def bags(op: LengthsReduction, plan: Launches, *inputs: Spec) -> None:
     named = dict(zip(op.inputs.split(), inputs))
     data, indices, weights, mapping = named["data"], *map(named.get, ("indices", "weights", "mapping"))
     (row_format, row), y = op.rows(data), plan.outputs[0]

@@ -8,11 +8,12 @@ import numpy as np
 
 from caffe_lite._ext.ops import sampling
 from caffe_lite._ext.ops.engines import Constant
-from caffe_lite.ops import Kernel, Pipeline, Spec, copies
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gradients import gradient_of
+from caffe_lite.ops import Kernel, Pipeline, Spec
+from caffe_lite.ops.engines import copies
 from caffe_lite.ops.sampling.bilateral import BY_ROWS, Slicing
 from caffe_lite.ops.sampling.grids import Sampling, transposed
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.gradients import gradient_of
 
 
 def _like(specs: Sequence[Spec]) -> list[Spec]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.gpu_arguments import Struct, ceil_div, divisor, launch_each
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.execution.gpu_arguments import Struct, ceil_div, divisor, launch_each
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 
 _CHANNELS_A_THREAD = 4  # which share the work of locating a point
 
@@ -23,14 +23,14 @@ def _slicer(op: Any, *inputs: Spec) -> Struct:
 
 
 @on_gpu("GridSample")
-def sample(op: Any, plan: Plan, x: Spec, grid: Spec) -> None:
+def sample(op: Any, plan: Launches, x: Spec, grid: Spec) -> None:
     groups = ceil_div(op.split_shape(x)[1], _CHANNELS_A_THREAD)
     arguments = _sampler(op, x, grid), divisor(groups), plan.outputs[0], x, grid
     launch_each(plan, "sampling", f"sample_{x.rank - 2}", grid.size_to(-1) * groups, *arguments)
 
 
 @on_gpu("GridSampleGradient")
-def sample_gradient(op: Any, plan: Plan, x: Spec, grid: Spec, dy: Spec) -> None:
+def sample_gradient(op: Any, plan: Launches, x: Spec, grid: Spec, dy: Spec) -> None:
     dx, dgrid = plan.outputs
     plan.zero(dx)
     if dy.size == 0:
@@ -41,12 +41,12 @@ def sample_gradient(op: Any, plan: Plan, x: Spec, grid: Spec, dy: Spec) -> None:
 
 
 @on_gpu("BilateralSlice")
-def bilateral_slice(op: Any, plan: Plan, x: Spec, grid: Spec, guide: Spec) -> None:
+def bilateral_slice(op: Any, plan: Launches, x: Spec, grid: Spec, guide: Spec) -> None:
     launch_each(plan, "sampling", "slice", guide.size, _slicer(op, x, grid, guide), plan.outputs[0], x, grid, guide)
 
 
 @on_gpu("BilateralSliceGradient")
-def slice_gradient(op: Any, plan: Plan, x: Spec, grid: Spec, guide: Spec, dy: Spec) -> None:
+def slice_gradient(op: Any, plan: Launches, x: Spec, grid: Spec, guide: Spec, dy: Spec) -> None:
     plan.zero(plan.outputs[1])
     arguments = _slicer(op, x, grid, guide), *plan.outputs, x, grid, guide, dy
     launch_each(plan, "sampling", "slice_gradient", guide.size, *arguments)

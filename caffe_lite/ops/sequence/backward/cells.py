@@ -5,8 +5,8 @@ from __future__ import annotations
 from caffe_lite._ext.ops import sequence
 from caffe_lite._ext.ops.engines import Flushing
 from caffe_lite.ops import Kernel, Spec, register
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.gradients import Backward, gradient_rule
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.gradients import Backward, gradient_rule
 from caffe_lite.ops.sequence.cells import Cell, GRUUnit, LSTMUnit
 
 

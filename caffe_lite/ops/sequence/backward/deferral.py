@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from caffe_lite.ops import registry
+from caffe_lite.ops.schema import registry
 from caffe_lite.ops.sequence.step_nets import Operators
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator

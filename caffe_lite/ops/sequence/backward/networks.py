@@ -10,11 +10,11 @@ from caffe_lite._ext.ops.stepping import Kept, Slot, copy, rows_of, run_steps
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops import Action, OperatorError, Spec, arg, register, require
-from caffe_lite.ops.binding import spec_of
-from caffe_lite.ops.dtypes import FLOAT32
-from caffe_lite.ops.enclosure import enclosure
-from caffe_lite.ops.gradients import Backward, gradient_rule
-from caffe_lite.ops.operator import Scope
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.execution.observer_scope import observer_scope
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.gradients import Backward, gradient_rule
+from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.sequence.backward.deferral import Deferred, defer
 from caffe_lite.ops.sequence.fused_lstm import FusedLstm
 from caffe_lite.ops.sequence.networks import state_shape, steps_in
@@ -226,7 +226,7 @@ class _Backward:
         owner = self.owner
         externals = {f"{name}_grad": state for name, state in states.items()}
         linked = [*steps.linked, *((link, externals.get(link.external, dsequence)) for link in owner.backward_links)]
-        stacks = None if enclosure.get() or not steps.count else self.stacks(steps, linked)
+        stacks = None if observer_scope.get() or not steps.count else self.stacks(steps, linked)
         loop = self.plain if stacks is None else self.fast
         for name in totals.keys() - {name for each in loop.deferred for name in (each.dw, each.db)}:
             clear(totals[name])

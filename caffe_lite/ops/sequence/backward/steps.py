@@ -1,6 +1,6 @@
 """The gradients of the operators that arrange and mask time steps."""
 
-from caffe_lite.ops.gradients import Backward, gradient_rule, no_gradient
+from caffe_lite.ops.schema.gradients import Backward, gradient_rule, no_gradient
 
 no_gradient("SinusoidPositionEncoding")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from caffe_lite.ops import OperatorError, register, require
-from caffe_lite.ops.gradients import Backward, gradient_rule, no_gradient
+from caffe_lite.ops.schema.gradients import Backward, gradient_rule, no_gradient
 from caffe_lite.ops.stored.callbacks import Maker, Python
 
 no_gradient("Load", "CreateDB", "DBExists", "TensorProtosDBInput", "Iter", "AtomicIter")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import tensor
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.dtypes import BOOL, BYTES, FLOAT32, INDICES, REALS
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.schema.dtypes import BOOL, BYTES, FLOAT32, INDICES, REALS
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.tensor.indexing import Gather
 from caffe_lite.ops.tensor.views import Identity
 

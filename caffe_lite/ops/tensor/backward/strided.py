@@ -6,10 +6,10 @@ import numpy as np
 
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, register, require
-from caffe_lite.ops.broadcast import padded
-from caffe_lite.ops.dtypes import BYTES, NUMBERS
-from caffe_lite.ops.gradients import Backward, gradient_of, gradient_rule
-from caffe_lite.ops.reduction import reduce
+from caffe_lite.ops.engines.broadcast import padded
+from caffe_lite.ops.engines.reduction import reduce
+from caffe_lite.ops.schema.dtypes import BYTES, NUMBERS
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.tensor import strided
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from caffe_lite.ops.gradients import Backward, gradient_rule
+from caffe_lite.ops.schema.gradients import Backward, gradient_rule
 
 _SOURCES = {"Scatter": (0, 2), "ScatterAssign": (0, 2), "Append": (0, 1), "StridedSlice": (0,)}
 _ELSEWHERE = -1  # the number of an item from another source, which TopKGradient skips

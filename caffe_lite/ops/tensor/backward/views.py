@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from caffe_lite._ext.ops import tensor
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, register, require
-from caffe_lite.ops.copies import plain_copy
-from caffe_lite.ops.dtypes import BYTES
-from caffe_lite.ops.gradients import Backward, GradientSlice, gradient_rule, no_gradient
+from caffe_lite.ops.engines.copies import plain_copy
+from caffe_lite.ops.schema.dtypes import BYTES
+from caffe_lite.ops.schema.gradients import Backward, GradientSlice, gradient_rule, no_gradient
 
 _INVERSES = {
     "Copy": "Copy",

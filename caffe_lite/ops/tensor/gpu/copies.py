@@ -9,57 +9,57 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import CODES
-from caffe_lite.ops.gpu_arguments import divisor, launch_each
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.execution.gpu_arguments import divisor, launch_each
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
+from caffe_lite.ops.schema.dtypes import CODES
 from caffe_lite.ops.tensor.gpu.moves import launch_words, strided_copy, transpose, word_for
 
 if TYPE_CHECKING:
     from caffe_lite.ops import Operator
+    from caffe_lite.ops.engines.shape_query import ShapeQuery
     from caffe_lite.ops.tensor.backward.strided import SliceGradient
     from caffe_lite.ops.tensor.joining import Concat, Split
-    from caffe_lite.ops.tensor.shapes import ShapeQuery
     from caffe_lite.ops.tensor.strided import Slice, Tiling, Transpose
 
 _PIECES = 8  # in one launch
 
 
 @on_gpu("Reshape")
-def reshape(op: Operator, plan: Plan, x: Spec, *new_shape: Spec) -> None:
+def reshape(op: Operator, plan: Launches, x: Spec, *new_shape: Spec) -> None:
     plan.copy(x, plan.outputs[0])
     plan.host_output(1, x.shape)
 
 
 @on_gpu("Shape", "Size", "IsEmpty", "HasElements")
-def shape_query(op: ShapeQuery, plan: Plan, *inputs: Spec) -> None:
+def shape_query(op: ShapeQuery, plan: Launches, *inputs: Spec) -> None:
     y = plan.outputs[0]
     plan.host_output(0, np.array(op.answer(*inputs), y.dtype).reshape(y.shape))
 
 
 @on_gpu("Transpose")
-def reorder(op: Transpose, plan: Plan, x: Spec) -> None:
+def reorder(op: Transpose, plan: Launches, x: Spec) -> None:
     transpose(plan, x, op.permutation(x), plan.outputs[0])
 
 
 @on_gpu("Slice")
-def take_slice(op: Slice, plan: Plan, x: Spec, *bounds: Spec) -> None:
+def take_slice(op: Slice, plan: Launches, x: Spec, *bounds: Spec) -> None:
     y = plan.outputs[0]
     strided_copy(plan, x, y, y.shape, x.strides, y.strides, op.offset(x, *bounds))
 
 
 @on_gpu("SliceGradient")
-def slice_gradient(op: SliceGradient, plan: Plan, x: Spec, *others: Spec) -> None:
+def slice_gradient(op: SliceGradient, plan: Launches, x: Spec, *others: Spec) -> None:
     (*bounds, dy), dx = others, plan.outputs[0]
     plan.zero(dx)
     strided_copy(plan, dy, dx, dy.shape, dy.strides, dx.strides, 0, op.offset(x, *bounds))
 
 
 @on_gpu("Tile", "NumpyTile", "Expand")
-def tile(op: Tiling, plan: Plan, x: Spec, *others: Spec) -> None:
+def tile(op: Tiling, plan: Launches, x: Spec, *others: Spec) -> None:
     strided_copy(plan, x, plan.outputs[0], *op.as_copy(x, *others))
 
 
-def _interleave(plan: Plan, rows: int, whole: Spec, pieces: Sequence[Spec], *, splitting: bool) -> None:
+def _interleave(plan: Launches, rows: int, whole: Spec, pieces: Sequence[Spec], *, splitting: bool) -> None:
     """Each of the `rows` of `whole` is one of each piece, side by side."""
     pieces = [piece for piece in pieces if piece.size]
     word = word_for(*(piece.nbytes // rows for piece in pieces))
@@ -76,19 +76,19 @@ def _interleave(plan: Plan, rows: int, whole: Spec, pieces: Sequence[Spec], *, s
 
 
 @on_gpu("Concat", "DepthConcat")
-def concat(op: Concat, plan: Plan, *inputs: Spec) -> None:
+def concat(op: Concat, plan: Launches, *inputs: Spec) -> None:
     axis = op.canonical_axis(inputs[0])
     _interleave(plan, inputs[0].size_to(axis), plan.outputs[0], inputs, splitting=False)
     plan.host_output(1, op.sizes(*inputs))
 
 
 @on_gpu("Split", "DepthSplit")
-def split(op: Split, plan: Plan, x: Spec, *sizes: Spec) -> None:
+def split(op: Split, plan: Launches, x: Spec, *sizes: Spec) -> None:
     _interleave(plan, x.size_to(x.axis(op.given_axis)), x, plan.outputs, splitting=True)
 
 
 @on_gpu("Cast", "CastGradient")
-def cast(op: Operator, plan: Plan, x: Spec, *like: Spec) -> None:
+def cast(op: Operator, plan: Launches, x: Spec, *like: Spec) -> None:
     y = plan.outputs[0]
     if x.dtype == y.dtype:
         plan.copy(x, y)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.gpu_arguments import launch_each
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
-from caffe_lite.ops.seeding import RandomOperator
+from caffe_lite.ops.engines.seeding import RandomOperator
+from caffe_lite.ops.execution.gpu_arguments import launch_each
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.tensor.gpu.moves import fill, strided_copy
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def keys_of(op: RandomOperator) -> Callable[[], np.uint64]:
 
 
 @on_gpu("ConstantFill", "Float16ConstantFill")
-def constant(op: ConstantFill | Float16ConstantFill, plan: Plan, *inputs: Spec) -> None:
+def constant(op: ConstantFill | Float16ConstantFill, plan: Launches, *inputs: Spec) -> None:
     y = plan.outputs[0]
     if len(inputs) < 2:
         fill(plan, y, op.item)
@@ -49,32 +49,32 @@ def constant(op: ConstantFill | Float16ConstantFill, plan: Plan, *inputs: Spec) 
 
 
 @on_gpu("DiagonalFill")
-def diagonal(op: DiagonalFill, plan: Plan, *like: Spec) -> None:
+def diagonal(op: DiagonalFill, plan: Launches, *like: Spec) -> None:
     y = plan.outputs[0]
     plan.zero(y)
     strided_copy(plan, plan.table(op.item), y, [min(y.shape)], [0], [sum(y.strides)])
 
 
 @on_gpu(*(f"GivenTensor{kind}Fill" for kind in ("", "Double", "Int16", "Int", "Int64", "Bool", "ByteStringToUInt8")))
-def given(op: Any, plan: Plan, *like: Spec) -> None:
+def given(op: Any, plan: Launches, *like: Spec) -> None:
     plan.copy(plan.table(op.items), plan.outputs[0])
 
 
 @on_gpu("Range", "RangeFill")
-def ramp(op: Any, plan: Plan, *inputs: Spec) -> None:
+def ramp(op: Any, plan: Launches, *inputs: Spec) -> None:
     y = plan.outputs[0]
     start, _, step = np.array(op.terms(*inputs) if op.type == "Range" else [0, 0, 1], y.dtype)
     launch_each(plan, "tensor_fill", f"ramp_{y.dtype.name}", y.size, y, start, step)
 
 
 @on_gpu("UniformFill", "Float16UniformFill", "XavierFill")
-def uniform(op: Any, plan: Plan, *inputs: Spec) -> None:
+def uniform(op: Any, plan: Launches, *inputs: Spec) -> None:
     y, bounds = plan.outputs[0], map(np.float64, op.bounds(*inputs))
     launch_each(plan, "tensor_fill", f"uniform_{y.dtype.name}", y.size, y, keys_of(op), *bounds)
 
 
 @on_gpu("UniformIntFill")
-def uniform_integers(op: UniformIntFill, plan: Plan, *inputs: Spec) -> None:
+def uniform_integers(op: UniformIntFill, plan: Launches, *inputs: Spec) -> None:
     y, (low, high) = plan.outputs[0], op.bounds(*inputs)
     choices = max(high - low + 1, 1)
     last_fair = np.uint64(_WORDS - 1 - _WORDS % choices)
@@ -82,6 +82,6 @@ def uniform_integers(op: UniformIntFill, plan: Plan, *inputs: Spec) -> None:
 
 
 @on_gpu("GaussianFill", "MSRAFill")
-def gaussian(op: Any, plan: Plan, *like: Spec) -> None:
+def gaussian(op: Any, plan: Launches, *like: Spec) -> None:
     y, moments = plan.outputs[0], map(np.float64, op.distribution(*like))
     launch_each(plan, "tensor_fill", "gaussian", y.size, y, keys_of(op), *moments, per_thread=2)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.gpu_arguments import Struct, divisor, integers, launch_each
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.execution.gpu_arguments import Struct, divisor, integers, launch_each
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.tensor.gpu.moves import launch_words, word_for
 
 
-def _selection(op: Any, plan: Plan, data: Spec, indices: Spec, width: int) -> Struct:
+def _selection(op: Any, plan: Launches, data: Spec, indices: Spec, width: int) -> Struct:
     """As in cuda/selection.cuh."""
     axis = data.axis(op.axis)
     taken = indices.size_from(axis if op.match_outer else 0)
@@ -19,7 +19,7 @@ def _selection(op: Any, plan: Plan, data: Spec, indices: Spec, width: int) -> St
 
 
 @on_gpu("Gather", "BatchGather", "IndexSelect")
-def gather(op: Any, plan: Plan, data: Spec, indices: Spec) -> None:
+def gather(op: Any, plan: Launches, data: Spec, indices: Spec) -> None:
     y = plan.outputs[0]
     if y.size:
         nbytes = data.size_from(data.axis(op.axis) + 1) * data.dtype.itemsize
@@ -29,7 +29,7 @@ def gather(op: Any, plan: Plan, data: Spec, indices: Spec) -> None:
 
 
 @on_gpu("BatchGatherGradient")
-def gather_gradient(op: Any, plan: Plan, data: Spec, indices: Spec, dy: Spec) -> None:
+def gather_gradient(op: Any, plan: Launches, data: Spec, indices: Spec, dy: Spec) -> None:
     dx = plan.outputs[0]
     plan.zero(dx)
     if dx.size:

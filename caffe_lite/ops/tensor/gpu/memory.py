@@ -7,17 +7,17 @@ from functools import partial
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import Operator, Spec
-from caffe_lite.ops.gpu_plan import Plan, on_gpu
+from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.tensor.memory import alias, coalesce
 
 
 @on_gpu("Alias", "AliasWithName")
-def share(op: Operator, plan: Plan, x: Spec) -> None:
+def share(op: Operator, plan: Launches, x: Spec) -> None:
     plan.action = alias
 
 
 @on_gpu("UnsafeCoalesce")
-def share_one_vector(op: Operator, plan: Plan, *inputs: Spec) -> None:
+def share_one_vector(op: Operator, plan: Launches, *inputs: Spec) -> None:
     plan.action = partial(coalesce, device=plan.device)
 
 
@@ -27,15 +27,15 @@ def _transfer(device: str | None, inputs: Sequence[Blob], outputs: Sequence[Blob
 
 
 @on_gpu("CopyCPUToGPU", "CopyFromCPUInput")
-def from_cpu(op: Operator, plan: Plan, x: Spec) -> None:
+def from_cpu(op: Operator, plan: Launches, x: Spec) -> None:
     plan.action = partial(_transfer, plan.device)
 
 
 @on_gpu("CopyGPUToCPU", "EnsureCPUOutput")
-def to_cpu(op: Operator, plan: Plan, x: Spec) -> None:
+def to_cpu(op: Operator, plan: Launches, x: Spec) -> None:
     plan.action = partial(_transfer, "cpu")
 
 
 @on_gpu("CopyOnDeviceLike")
-def to_device_of(op: Operator, plan: Plan, x: Spec, like: Spec) -> None:
+def to_device_of(op: Operator, plan: Launches, x: Spec, like: Spec) -> None:
     plan.action = partial(_transfer, None)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.dtypes import Array
-from caffe_lite.ops.gpu_arguments import MAX_THREADS, Loop, ceil_div, divisor, launch_each, loops, merged
-from caffe_lite.ops.gpu_commands import Pointer
-from caffe_lite.ops.gpu_plan import Plan
+from caffe_lite.ops.execution.gpu_arguments import MAX_THREADS, Loop, ceil_div, divisor, launch_each, loops, merged
+from caffe_lite.ops.execution.gpu_commands import Pointer
+from caffe_lite.ops.execution.gpu_launches import Launches
+from caffe_lite.ops.schema.dtypes import Array
 
 _WIDEST = 16
 _SQUARE = 64  # the side of a transposed tile
@@ -24,7 +24,7 @@ def word_for(*nbytes: int) -> int:
     return math.gcd(_WIDEST, *nbytes)
 
 
-def launch_words(plan: Plan, source: str, kernel: str, word: int, nbytes: int, *arguments: Any) -> None:
+def launch_words(plan: Launches, source: str, kernel: str, word: int, nbytes: int, *arguments: Any) -> None:
     launch_each(plan, source, f"{kernel}_{word}", nbytes // word, *arguments, per_thread=4)
 
 
@@ -33,13 +33,13 @@ def pattern_of(item: Array) -> np.uint64:
     return np.uint64(np.frombuffer((item.tobytes() * 8)[:8], np.uint64)[0])
 
 
-def fill(plan: Plan, y: Spec, item: Array) -> None:
+def fill(plan: Launches, y: Spec, item: Array) -> None:
     word = word_for(y.nbytes)
     launch_words(plan, "tensor_move", "fill", word, y.nbytes, y, pattern_of(item))
 
 
 def strided_copy(
-    plan: Plan,
+    plan: Launches,
     x: Spec,
     y: Spec,
     shape: Sequence[int],
@@ -70,13 +70,13 @@ def strided_copy(
         launch_words(plan, "tensor_move", "strided", word, count * item, loops(plan, nest), target, source)
 
 
-def _transpose(plan: Plan, item: int, x: Pointer, y: Pointer, down: Loop, across: Loop, stack: list[Loop]) -> None:
+def _transpose(plan: Launches, item: int, x: Pointer, y: Pointer, down: Loop, across: Loop, stack: list[Loop]) -> None:
     sides = [ceil_div(loop[0], _SQUARE) for loop in (down, across)]
     tiles = math.prod(sides) * math.prod(size for size, _, _ in stack)
     layout = loops(plan, stack or [(1, 0, 0)]), tiles, down[0], across[0], *map(divisor, sides), down[1], across[2]
     plan.launch("tensor_move", f"transpose_{item}", plan.blocks(tiles, 1), MAX_THREADS, layout, y, x)
 
 
-def transpose(plan: Plan, x: Spec, axes: Sequence[int], y: Spec) -> None:
+def transpose(plan: Launches, x: Spec, axes: Sequence[int], y: Spec) -> None:
     result = Spec(x.shape[axis] for axis in axes)
     strided_copy(plan, x, y, result.shape, [x.strides[axis] for axis in axes], result.strides)

@@ -1,0 +1,1 @@
+"""The declarations of the C kernels' tables, for cimport."""

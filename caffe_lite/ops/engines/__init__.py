@@ -1,0 +1,1 @@
+"""Kernels and layers that several families share."""

@@ -1,0 +1,232 @@
+"""The convolution layer: which algorithm it gets, and how that is blocked for the caches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from caffe_lite._ext.ops import layers as native
+from caffe_lite._ext.ops.layers import LANES, PANEL_LANES
+from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
+from caffe_lite.ops.engines.layers.live import LiveFilters
+from caffe_lite.ops.engines.layers.unpacking import MOST_WEIGHTS, unpack
+from caffe_lite.ops.schema.dtypes import Array
+from caffe_lite.ops.schema.sizes import ceil_div, maximum, minimum, square_root, typical
+from caffe_lite.ops.schema.spec import Spec, require
+
+# Cache budgets, in floats.
+BLOCK_FLOATS = 48 << 10  # the input of a block of pixels, in L2
+TILES_FLOATS = 64 << 10  # a block of transformed Winograd tiles, in L2
+
+# Costs, in vector multiply-adds.
+FETCH_COST = 12  # a vector of weights from memory
+PACK_COST = 25  # a vector of weights into memory
+TRANSFORM_COSTS = {4: 5, 6: 7, 8: 9}  # a vector through a Winograd transform of so many points
+WINOGRAD_POINTS = {3: (4, 6, 8), 4: (6, 8), 5: (6, 8)}  # by kernel size; isa/winograd.c has these forms
+MOST_PAIRS_AT_EIGHT = 32 << 10  # of input and output channels; each takes 64 floats at eight points
+NARROW_GROUPS = {8: (2, 4), 16: (2, 4, 8)}.get(LANES, ())  # channels of a group, on the instruction sets with V_PICKS
+
+
+class Form(NamedTuple):
+    """An algorithm."""
+
+    points: int = 0  # of a Winograd tile's side; 0 for direct convolution
+    gathers: bool = False  # planar input is regrouped into blocks first, to let Winograd in
+
+
+def _cheapest(costs: dict[Form, int]) -> Form:
+    return min(costs, key=costs.__getitem__)
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Where a layer's weights come from. They are read only when no packed copy is at hand."""
+
+    source: Spec
+    arrange: Callable[[Array], Array] = np.asarray  # gives [outputs, inputs / groups, height, width]
+    key: Hashable = ()  # stands for `arrange`
+
+    @property
+    def finite(self) -> bool:
+        """Only then may a transform mix the weights."""
+        return self.source.derive("finite", lambda raw: bool(np.isfinite([raw.min(), raw.max()]).all()))
+
+    def then(self, key: Hashable, change: Callable[[Array], Array]) -> Filters:
+        arrange = self.arrange  # a weight may keep the function, which must not keep the weight in turn
+        return Filters(self.source, lambda weights: change(arrange(weights)), (self.key, key))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Convolution(Layer):
+    """activation(convolution(prologue(input)) * scales + bias + residual)"""
+
+    filters: Filters | LiveFilters
+    groups: int = 1
+    scales: Array | None = None
+    bias: Array | None = None
+    prologue: ChannelMap | None = None  # only where `is_direct`
+    sources: Array | None = None  # where each input channel lies in the pixel; only where `is_direct`
+    planar: bool = False  # the input is channels-first; then there is neither of the two above
+    batched: bool = False  # the whole batch, and packing the weights for it, count in choosing the algorithm
+    steady: bool = False  # it keeps the algorithm of its typical size, unless another is much cheaper
+
+    @property
+    def flops(self) -> int:
+        return 2 * super().flops * self.inputs // self.groups
+
+    @property
+    def live(self) -> LiveFilters | None:
+        if not isinstance(self.filters, LiveFilters):
+            return None
+        return self._in_blocks().live if self._form.gathers else self.filters
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.groups == self.inputs == self.outputs > 1
+
+    @property
+    def is_lanewise(self) -> bool:
+        """Whether the depthwise kernel takes it: also groups too narrow for a panel, as in ResNeXt."""
+        if self.is_depthwise:
+            return True
+        x = self.x
+        narrow = self.groups > 1 and self.inputs == self.outputs and self.inputs // self.groups in NARROW_GROUPS
+        usual = self.y.kernel == x.kernel == 3 and x.stride <= (1 if x.dilation > 1 else 2)
+        return narrow and usual and maximum(x.before, x.reach - x.before - x.size) <= x.dilation
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.y.kernel == self.x.kernel == 1 and not (self.y.padded or self.x.padded)
+
+    @property
+    def is_direct(self) -> bool:
+        """At its typical size."""
+        return not self.is_lanewise and _cheapest(self._costs(typical)) == Form()
+
+    @property
+    def prefers_planar(self) -> bool:
+        """With so few channels, channels-first input is better read as it is than transposed."""
+        return self.groups == 1 and self.inputs <= 4 and self.y.size * self.x.size > 1
+
+    def lower(self) -> list[native.Layer]:
+        if self.is_lanewise:
+            return [self._packed("depthwise")]
+        form = self._form
+        if form.gathers:
+            blocks = self._in_blocks()
+            y, x = (
+                Axis(axis.size, inner.size, axis.stride, axis.stride, 1, axis.before)
+                for axis, inner in ((self.y, blocks.y), (self.x, blocks.x))
+            )
+            gather = native.Layer("space_to_depth", self.batch, y, x, self.inputs, blocks.inputs)
+            return [gather, blocks._winograd(form.points)]
+        return [self._winograd(form.points) if form.points else self._direct()]
+
+    @property
+    def _form(self) -> Form:
+        """It follows from the sizes alone, so that a result doesn't depend on what ran before."""
+        costs = self._costs(lambda size: size)
+        if self.steady:  # each form needs packed weights of its own
+            usual = _cheapest(self._costs(typical))
+            if 4 * costs[usual] <= 5 * reduce(minimum, costs.values()):
+                return usual
+        return _cheapest(costs)
+
+    def _costs(self, measure: Callable[[int], int]) -> dict[Form, int]:
+        """Of each form that it can take, in sixteenths of a vector multiply-add, at the sizes that `measure` gives.
+
+        Unless `batched`, the batch size plays no part, so that it changes neither the packed weights nor an image's
+        result.
+        """
+        y, x = self.y, self.x
+        plain = all(axis.stride == axis.dilation == 1 for axis in (y, x)) and y.kernel == x.kernel
+        must_be_direct = self.prologue or self.sources is not None
+        if must_be_direct or not (self.planar or (plain and y.kernel in WINOGRAD_POINTS and self.filters.finite)):
+            return {Form(): 0}
+        channels, vectors = self.inputs // self.groups, ceil_div(self.outputs // self.groups, LANES)
+        images, height, width = measure(self.batch) if self.batched else 1, measure(y.steps), measure(x.steps)
+
+        def cost(positions: int, uses: int, transform: int) -> int:
+            few = minimum(images * uses, 4096)  # fetching the weights overlaps with multiplying by them
+            multiplying = square_root(256 * (few * few + FETCH_COST**2)) + 16 * (images * uses - few)
+            transforming = 16 * images * uses * transform * (ceil_div(channels, LANES) + vectors)
+            packing = 16 * PACK_COST * self.batched
+            return self.groups * positions * (channels * vectors * (multiplying + packing) + transforming)
+
+        costs = {Form(): cost(y.kernel * x.kernel, height * width, 0)}
+        if self.planar:
+            blocks = self._in_blocks()
+            gathering = 64 * images * measure(blocks.y.size) * measure(blocks.x.size) * blocks.inputs
+            found = blocks._costs(measure).items()
+            return costs | {Form(form.points, True): each + gathering for form, each in found if form.points}
+        for points in WINOGRAD_POINTS[y.kernel]:
+            if points < 8 or channels * vectors * LANES <= MOST_PAIRS_AT_EIGHT:
+                tile = points - y.kernel + 1
+                tiles = ceil_div(height, tile) * ceil_div(width, tile)
+                costs[Form(points)] = cost(points**2, tiles, TRANSFORM_COSTS[points])
+        return costs
+
+    def _packed(self, kind: str, **fields: object) -> native.Layer:
+        layer = self._native(kind, groups=self.groups, bias=self.bias, **fields)
+        if not isinstance(filters := self.filters, Filters):
+            return layer
+        source, is_matrix = filters.source, kind == "direct" and self.y.kernel == self.x.kernel == 1
+        scales = None if self.scales is None else self.scales.tobytes()
+        key = kind, fields.get("points"), self.groups, filters.key, scales
+        packed = source.derive(key, lambda raw: layer.pack(filters.arrange(raw), self.scales, is_matrix))
+        layer.use(packed)
+        if kind == "direct" and scales is None and packed.finite and source.size <= MOST_WEIGHTS:
+            source.stored_as(partial(unpack, layer, filters.arrange, packed, source.shape))
+        return layer
+
+    def _winograd(self, points: int) -> native.Layer:
+        channels = self.inputs // self.groups
+        block = max(24, min(96, TILES_FLOATS // (points**2 * (channels + PANEL_LANES)) // 6 * 6))
+        return self._packed("winograd", points=points, tile=points - self.y.kernel + 1, block=block)
+
+    def _direct(self) -> native.Layer:
+        y, x = self.y, self.x
+        pixel_floats = self.inputs * min(y.stride, y.span) * min(x.stride, x.span)
+        block = maximum(96, minimum(768, BLOCK_FLOATS // pixel_floats // 12 * 12))
+        staged_rows = 0
+        if self.planar or self.prologue or not self.is_pointwise:
+            rows = minimum(ceil_div(block, x.steps) + 1, self.batch * y.steps)
+            images = minimum(ceil_div(rows, y.steps), self.batch)
+            staged_rows = rows * min(y.stride, y.span) + images * max(0, y.span - y.stride)
+        require(staged_rows * x.reach * self.inputs < 2**31, "the window covers too much of a padded image")
+        before = self.prologue
+        return self._packed(
+            "direct",
+            sources=self.sources,
+            block=block,
+            planar=self.planar,
+            skips_zeros=self.groups == 1 and self.sources is None and self.inputs >= 32,
+            staged_rows=staged_rows,
+            **({"scale": before.scale, "shift": before.shift, "prologue": before.activation} if before else {}),
+        )
+
+    def _in_blocks(self) -> Convolution:
+        """The same convolution with stride 1, on an image whose pixels are stride x stride blocks of this one's."""
+        y, x = self.y, self.x
+        height, width = math.ceil(y.span / y.stride), math.ceil(x.span / x.stride)
+        channels = self.inputs * y.stride * x.stride
+
+        def regroup(weights: Array) -> Array:
+            spread = np.zeros((len(weights), self.inputs, height * y.stride, width * x.stride), weights.dtype)
+            spread[:, :, : y.span : y.dilation, : x.span : x.dilation] = weights
+            split = spread.reshape(-1, self.inputs, height, y.stride, width, x.stride)
+            return split.transpose(0, 1, 3, 5, 2, 4).reshape(-1, channels, height, width)
+
+        return replace(
+            self,
+            y=Axis(y.steps + height - 1, y.steps, height),
+            x=Axis(x.steps + width - 1, x.steps, width),
+            inputs=channels,
+            planar=False,
+            filters=self.filters.then(("blocks", y.stride, x.stride, y.dilation, x.dilation), regroup),
+        )

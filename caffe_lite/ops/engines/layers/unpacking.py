@@ -1,0 +1,34 @@
+"""Gets weights back from a direct layer's packed copy, which holds the same numbers in another order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from caffe_lite._ext.ops import layers as native
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT32, UINT16, Array
+
+# The weights' places are packed as the bits of floats, which must be normal and finite.
+_FIRST_PLACE, MOST_WEIGHTS = 1 << 23, 1 << 30
+
+
+def _bits(packed: native.Packed) -> Array:
+    """Of its numbers as float32s."""
+    dtype = UINT16 if packed.narrow else INT32
+    tensor = Tensor([packed.storage.nbytes // dtype.itemsize])
+    tensor.share_storage(packed.storage, dtype)
+    return tensor.numpy(writable=False).astype(INT32) << 16 if packed.narrow else tensor.numpy(writable=False)
+
+
+def unpack(
+    layer: native.Layer, arrange: Callable[[Array], Array], packed: native.Packed, shape: Sequence[int]
+) -> Array:
+    """Packing the weights' places in the same way shows where each one went."""
+    numbered = np.arange(_FIRST_PLACE, _FIRST_PLACE + math.prod(shape), dtype=INT32).view(FLOAT32).reshape(shape)
+    places = _bits(layer.pack(arrange(numbered), None, False))
+    bits = np.empty(numbered.size + 1, INT32)  # the padding goes to the first
+    bits[np.maximum(places - (_FIRST_PLACE - 1), 0)] = _bits(packed)
+    return bits[1:].view(FLOAT32).reshape(shape)

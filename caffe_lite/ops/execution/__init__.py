@@ -1,0 +1,1 @@
+"""Binds operators to their tensors, on the CPU and on GPUs."""

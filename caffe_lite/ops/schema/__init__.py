@@ -1,0 +1,1 @@
+"""What an operator's schema is written with: Operator, Spec, symbolic sizes, arguments and the registry."""

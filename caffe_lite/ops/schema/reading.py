@@ -1,0 +1,48 @@
+"""Reading the small inputs and the arguments that decide an output's shape or dtype."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from caffe_lite.ops import OperatorError, Spec, require
+from caffe_lite.ops.schema.dtypes import BOOL, BY_CODE, INDICES, DType
+from caffe_lite.ops.schema.spec import require_few
+
+
+class Run(NamedTuple):
+    """Positions along an axis. Unlike a range's, its sizes may be symbolic."""
+
+    start: int
+    length: int
+    step: int = 1
+
+
+def single_value(spec: Spec, *dtypes: DType) -> Any:
+    """The item of an input that has one, in any shape, as a Python value."""
+    spec.expect(*dtypes)
+    if spec.size != 1:
+        raise OperatorError(f"{spec} must have one item")
+    return spec.flat_items()[0]
+
+
+def is_true(condition: Spec) -> bool:
+    return bool(single_value(condition, BOOL))
+
+
+def integers_of(vector: Spec) -> list[int]:
+    """Of an input with an item or two for each axis."""
+    vector.expect(*INDICES, rank=1)
+    require_few(vector.size, vector)
+    return vector.flat_items()
+
+
+def dtype_of_code(code: int) -> DType:
+    require(code in BY_CODE, f"{code} is not the TensorProto.DataType code of a dtype that tensors hold")
+    return BY_CODE[code]
+
+
+def distinct_axes(x: Spec, axes: Sequence[int]) -> list[int]:
+    found = [x.axis(axis) for axis in axes]
+    require(len(set(found)) == len(found), f"the axes {list(axes)} repeat")
+    return found

@@ -1,0 +1,117 @@
+"""Operators by name. Families are found on disk and imported one at a time, until the name turns up."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import TypeVar
+
+from caffe_lite._build import OMIT_FAMILIES
+from caffe_lite.ops.schema.operator import Operator
+from caffe_lite.ops.schema.spec import OperatorError
+from caffe_lite.proto import caffe2_pb2
+
+Schema = TypeVar("Schema", bound=type[Operator])
+T = TypeVar("T")
+
+_PACKAGE, _FOLDER = "caffe_lite.ops", os.path.dirname(os.path.dirname(__file__))
+_NO_FAMILIES = ("engines", "execution", "schema")
+_LIKELIEST_FAMILIES = ("tensor", "nn", "math")
+_schemas: dict[str, type[Operator]] = {}
+custom_names: set[str] = set()
+
+
+def register(*names: str) -> Callable[[Schema], Schema]:
+    """A class decorator: registers the schema under these names, or else under the class's own."""
+
+    def decorate(schema: Schema) -> Schema:
+        for name in names or [schema.__name__]:
+            if _schemas.setdefault(name, schema) is not schema:
+                raise ValueError(f"operator {name} is registered twice")
+        return schema
+
+    return decorate
+
+
+def _subpackages(folder: str) -> list[str]:
+    return [module.name for module in pkgutil.iter_modules([folder]) if module.ispkg]
+
+
+@cache
+def families() -> list[str]:
+    found = [name for name in _subpackages(_FOLDER) if name not in (*_NO_FAMILIES, *OMIT_FAMILIES)]
+    return [name for name in _LIKELIEST_FAMILIES if name in found] + sorted(set(found) - set(_LIKELIEST_FAMILIES))
+
+
+@cache
+def parts(name: str) -> list[str]:
+    """The families' subpackages of this name, such as `nn.backward`."""
+    return [f"{family}.{name}" for family in families() if name in _subpackages(os.path.join(_FOLDER, family))]
+
+
+@cache
+def load(package: str) -> None:
+    """Imports the modules of a family, or of a part of one."""
+    found = importlib.import_module(f"{_PACKAGE}.{package}")
+    for module in pkgutil.iter_modules(found.__path__):
+        importlib.import_module(f"{found.__name__}.{module.name}")
+
+
+def search(table: Mapping[str, T], name: str, packages: Iterable[str] | None = None) -> T | None:
+    """Loads packages until one puts the name in the table; by default the families, then their gradients."""
+    if name not in table:
+        for package in families() + parts("backward") if packages is None else packages:
+            load(package)
+            if name in table:
+                break
+    return table.get(name)
+
+
+def find(name: str) -> type[Operator] | None:
+    return search(_schemas, name)
+
+
+def omissions() -> str:
+    """For a message about an unknown operator to add: what a small build lacks."""
+    return f" (this package was built with OMIT_FAMILIES={','.join(OMIT_FAMILIES)})" if OMIT_FAMILIES else ""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """For a message about an unknown name to add: the known one that is most like it, if any is."""
+    import difflib
+
+    by_lower_case = {each.lower(): each for each in known}
+    similar = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    return "".join(f"; did you mean {by_lower_case[each]}?" for each in similar)
+
+
+def all_schemas() -> dict[str, type[Operator]]:
+    for package in families() + parts("backward"):
+        load(package)
+    return dict(sorted(_schemas.items()))
+
+
+def stamp(definition: caffe2_pb2.OperatorDef) -> None:
+    """Records its operator's version in a new definition, in a field that Caffe2 ignores. None stands for 1."""
+    schema = find(definition.type)
+    if schema and schema.changes:
+        definition.op_version = schema.version()
+
+
+def add_custom(name: str, schema: type[Operator]) -> None:
+    """A user's operator may replace an earlier one of theirs, as when a notebook's cell runs again."""
+    if find(name) and name not in custom_names:
+        raise ValueError(f"{name} is a built-in operator; choose another name")
+    custom_names.add(name)
+    _schemas[name] = schema
+
+
+def create(definition: caffe2_pb2.OperatorDef) -> Operator:
+    """The operator that a definition describes, with its arguments checked. The engine is ignored."""
+    schema = find(definition.type)
+    if schema is None:
+        raise OperatorError(f"there is no such operator{omissions()}{suggestion(definition.type, _schemas)}")
+    return schema(definition)
