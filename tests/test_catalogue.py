@@ -10,7 +10,7 @@ WITHOUT_GRADIENTS = {
     "a measurement": "Accuracy ChannelMoments MultiClassAccuracy Perplexity",
     "preparing input data": "PackedInt8BGRANHWCToNCHWCStylizerPreprocess",
     "decoding text": "CTCBeamSearchDecoder",
-    "running imported ONNX models": "Interpolate",
+    "running imported ONNX models": "CumProd CumSum GatherND Interpolate ReduceProd ScatterElements ScatterND",
     "choosing and decoding detections": "BBoxTransform BoxWithNMSLimit CollectAndDistributeFpnRpnProposals"
     " CollectRpnProposals DistributeFpnProposals GenerateProposals GenerateProposalsCPP HeatmapMaxKeypoint",
     "sharing memory": "UnsafeCoalesce",

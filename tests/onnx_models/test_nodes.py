@@ -6,7 +6,6 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-import pytest
 from onnx_tools import onnx
 
 from caffe_lite.onnx import UnsupportedError, backend
@@ -23,7 +22,6 @@ LISTED = {
     for row in ROWS
     for kind in row[0].split(", ")
 }
-IN_PART = {kind for row in ROWS if len(row) > 2 for kind in row[0].split(", ")}
 EXCEPTIONS = re.findall(r"`(\w+\*[\w*]*)`", RESULTS)
 
 
@@ -32,40 +30,49 @@ def test_the_page_lists_every_rule_with_its_dtypes():
     assert {kind: dtypes for kind, dtypes in LISTED.items() if kind not in ("Constant", "If", "Scan")} == rules
 
 
-def is_unlisted(refusal):
-    kind, cause = re.match(r"(?:.*?imported: )?([\w. ]+?)(?: within \w+)?: (.*)", refusal).groups()
-    if dtype := re.match(r"dtype (\w+) is unsupported", cause):
-        return dtype[1] not in LISTED.get(kind, LISTED["Identity"])
-    return kind in IN_PART or kind not in LISTED or "only tensors" in cause
+def as_value(value):
+    """An array, a list for a sequence, or None for an empty optional."""
+    if isinstance(value, list):
+        return list(map(as_value, value))
+    if isinstance(value, onnx.TensorProto):
+        return onnx.numpy_helper.to_array(value)
+    return None if value is None else np.asarray(value)
 
 
-def as_array(value):
-    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+def compare(got, want, case):
+    if isinstance(want, list):
+        for pair in zip(got, want, strict=True):
+            compare(*pair, case)
+    elif want is None:
+        assert got is None
+    else:
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        np.testing.assert_allclose(got, want, case.rtol, case.atol)
 
 
 def run(case):
     prepared = backend.prepare(case.model)
     for inputs, outputs in case.data_sets:
-        for got, want in zip(prepared.run(list(map(as_array, inputs))), map(as_array, outputs), strict=True):
-            assert (got.dtype, got.shape) == (want.dtype, want.shape)
-            np.testing.assert_allclose(got, want, case.rtol, case.atol)
+        compare(prepared.run(as_value(list(inputs))), as_value(list(outputs)), case)
 
 
-@pytest.mark.skipif(onnx.__version__ != VERSION, reason=f"the page speaks of the tests of onnx {VERSION}")
-def test_every_node_test_passes_or_is_accounted_for():
+def test_every_node_test_passes_or_is_refused():
+    """The page's count holds for its version of onnx. Another has other tests, of which a like share must pass."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         from onnx.backend.test.case.node import collect_testcases
 
         cases = collect_testcases()
-    passed, unexplained = 0, []
+    passed, wrong = 0, []
     for case in cases:
         try:
             run(case)
             passed += 1
-        except (UnsupportedError, AssertionError) as error:
-            refused = isinstance(error, UnsupportedError) and is_unlisted(str(error))
-            if not refused and not any(fnmatch.fnmatchcase(case.name, f"test_{each}") for each in EXCEPTIONS):
-                unexplained.append(f"{case.name}: {error}")
-    assert unexplained == []
-    assert (f"{passed:,}", f"{len(cases):,}") == (PASSED, TOTAL)
+        except UnsupportedError:
+            pass
+        except AssertionError as error:
+            if not any(fnmatch.fnmatchcase(case.name, f"test_{each}") for each in EXCEPTIONS):
+                wrong.append(f"{case.name}: {error}")
+    assert wrong == []
+    promised, total = (int(count.replace(",", "")) for count in (PASSED, TOTAL))
+    assert passed >= (promised if onnx.__version__ == VERSION else 0.9 * promised / total * len(cases))

@@ -218,10 +218,10 @@ def given(g: Graph, op: Any, like: Term) -> Term:
     return g.reshape(g.constant(op.items), _fill_sizes(g, op, like))
 
 
-@exports("UniformFill", "GaussianFill")
+@exports("UniformFill", "GaussianFill", "RandomUniform", "RandomNormal")
 def draw(g: Graph, op: Any, like: Term | None = None, *bounds: Term) -> Term:
     zeros = g.filled(_fill_sizes(g, op, like), 0, FLOAT32)
-    if op.type == "GaussianFill":
+    if op.type in ("GaussianFill", "RandomNormal"):
         return g.Add(g.RandomNormalLike(zeros) * op.std, op.mean)
     need(not bounds, "its bounds must be arguments")
     return g.RandomUniformLike(zeros, low=op.min, high=op.max)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.onnx.draft import Term, need
-from caffe_lite.onnx.importing.builder import FLOAT, NetDraft, as_is, imports, read, read_one, table
+from caffe_lite.onnx.importing.builder import FLOAT, NetDraft, as_is, imports, read, table
 from caffe_lite.ops.nn.interpolation import Interpolate
-from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, NUMBERS, REALS
+from caffe_lite.ops.schema.dtypes import FLOAT32, NUMBERS, REALS
 
 table(FLOAT, **{kind: as_is(kind) for kind in ("Sigmoid", "Tanh", "Softplus", "Softsign", "Mish", "HardSwish")})
 table(
@@ -38,13 +38,6 @@ def sloped(b: NetDraft, x: Term, slope: Term) -> Term:
     if x.dtype == FLOAT32 and all(size == 1 for axis, size in enumerate(sizes) if axis != 1):
         return b.PRelu(x, slope)
     return b.where(b.LT(x, 0), x * slope, x)
-
-
-@imports("Dropout", REALS)
-def dropout(b: NetDraft, x: Term, ratio: Any = 0.5, training_mode: Any = None, *, seed: int = 0) -> list[Term]:
-    drops = training_mode and read_one(training_mode, "training_mode") and (ratio is None or read_one(ratio, "ratio"))
-    need(not drops, "its training mode is unsupported")
-    return [x, b.Expand(b.constant(True, BOOL), b.Shape(x))] if any(b.expected[1:]) else [x]
 
 
 @imports("MatMul", REALS)

@@ -40,26 +40,11 @@ def _log_sum_exp(b: NetDraft, x: Term, *, axes: Sequence[int], keepdims: int) ->
     return total + b.ResizeLike(largest, total)
 
 
-def _running(b: NetDraft, kind: str, x: Term, axis: int, size: int) -> Term:
-    """Running sums or products along an axis, by doubling the number of items that each one covers."""
-    for distance in (1 << power for power in range(max(size - 1, 0).bit_length())):
-        earlier = b.PadTensor(x, [distance, -distance], int(kind == "Mul"), axes=[axis])
-        x = b.node(kind, [x, earlier], 1)[0]
-    return x
-
-
-def _product(b: NetDraft, x: Term, *, axes: Sequence[int], keepdims: int) -> Term:
-    y, axes = x, sorted({x.axis(axis) for axis in axes} or range(x.rank))
-    for axis in axes:
-        y = b.cut(_running(b, "Mul", b.PadTensor(y, [1, 0], 1, axes=[axis]), axis, x.fixed(axis) + 1), axis, -1)
-    return y if keepdims or not axes else b.Squeeze(y, dims=axes)
-
-
 table(
     NUMBERS,
     ReduceSum=_over_axes(lambda b, x, **settings: b.ReduceSum(x, **settings)),
     ReduceSumSquare=_over_axes(lambda b, x, **settings: b.ReduceSum(x * x, **settings)),
-    ReduceProd=_over_axes(_product),
+    ReduceProd=_over_axes(lambda b, x, **settings: b.ReduceProd(x, **settings)),
 )
 table((*NUMBERS, BOOL), **{kind: _over_axes(functools.partial(_extreme, kind)) for kind in ("ReduceMax", "ReduceMin")})
 table(REALS, ReduceMean=_over_axes(lambda b, x, **settings: b.ReduceMean(x, **settings)))
@@ -73,14 +58,7 @@ table(
 
 
 def _cumulate(kind: str, b: NetDraft, x: Term, axis: Any, *, exclusive: int = 0, reverse: int = 0) -> Term:
-    axis = x.axis(read_one(axis, "axis"))
-    size = x.fixed(axis)
-
-    def flip(y: Term) -> Term:
-        return b.cut(y, axis, -1, -END, -1) if reverse else y
-
-    y = b.PadTensor(flip(x), [1, -1], int(kind == "Mul"), axes=[axis]) if exclusive and size else flip(x)
-    return flip(_running(b, kind, y, axis, size))
+    return b.node(kind, [x], 1, axis=read_one(axis, "axis"), exclusive=exclusive, reverse=reverse)[0]
 
 
 def _locate(kind: str, b: NetDraft, x: Term, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Term:
@@ -88,7 +66,7 @@ def _locate(kind: str, b: NetDraft, x: Term, *, axis: int = 0, keepdims: int = 1
     return b.reshape(b.vector([b.size(x, axis) - 1]), []) - found if select_last_index else found
 
 
-table(NUMBERS, CumSum=functools.partial(_cumulate, "Add"), CumProd=functools.partial(_cumulate, "Mul"))
+table(NUMBERS, **{kind: functools.partial(_cumulate, kind) for kind in ("CumSum", "CumProd")})
 table(NUMBERS, **{kind: functools.partial(_locate, kind) for kind in ("ArgMax", "ArgMin")})
 
 

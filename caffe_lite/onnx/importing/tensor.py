@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.onnx.draft import END, Size, Term, need, with_shapes
-from caffe_lite.onnx.importing.builder import ANY, NetDraft, as_is, imports, read, read_one, table
+from caffe_lite.onnx.importing.builder import ANY, WIDER, NetDraft, as_is, imports, read, read_one, table
 from caffe_lite.onnx.inference import check_rank
-from caffe_lite.ops.schema.dtypes import FLOAT32, INT64, NUMBERS
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, INT32, INT64, NUMBERS
 from caffe_lite.ops.schema.sizes import is_fixed
 
 # Every rule's results are cast to the dtypes that ONNX infers. `saturate` and `round_mode` are for float8 alone.
@@ -143,11 +143,6 @@ def space_to_depth(b: NetDraft, x: Term, *, blocksize: int, mode: str = "DCR") -
     return _rearranged(b, x, blocks, axes, [batch, channels * n**2, blocks[2], blocks[4]])
 
 
-def _checked(b: NetDraft, indices: Term, size: Size) -> Term:
-    """Counted from the front; one that is out of range is an error."""
-    return b.Gather(b.count_along(size), indices, wrap_indices=1)
-
-
 @imports("GatherElements", ANY)
 def gather_elements(b: NetDraft, x: Term, indices: Term, *, axis: int = 0) -> Term:
     axis, rank = x.axis(axis), x.rank
@@ -158,32 +153,28 @@ def gather_elements(b: NetDraft, x: Term, indices: Term, *, axis: int = 0) -> Te
     return b.swap(b.Gather(x, indices, axis=rank - 1, match_outer=1, wrap_indices=1), axis, -1, rank)
 
 
-def _merged(b: NetDraft, x: Term, indices: Term, first: int) -> tuple[Term, Term]:
-    """X with the axes that the tuples in `indices` address made one, and each tuple's position along that."""
-    sizes, count = b.sizes(x), indices.fixed(-1)
-    positions = b.Expand(b.constant(0, INT64), b.vector(b.sizes(indices)[:-1]))
-    for at, size in enumerate(sizes[first : first + count]):
-        column = b.Gather(indices, np.int64(at), axis=indices.rank - 1)
-        positions = positions * b.reshape(b.vector([size]), []) + _checked(b, column, size)
-    return b.reshape(x, [*sizes[:first], b.product(sizes[first : first + count]), *sizes[first + count :]]), positions
+table(
+    ANY,
+    GatherND=lambda b, x, indices, batch_dims=0: b.GatherND(x, indices, batch_dims=batch_dims),
+    NonZero=lambda b, x: b.NonZero(b.cast(x, BOOL)),
+)
 
 
-@imports("GatherND", ANY)
-def gather_tuples(b: NetDraft, x: Term, indices: Term, *, batch_dims: int = 0) -> Term:
-    return b.Gather(*_merged(b, x, indices, batch_dims), axis=batch_dims, match_outer=1)
+def _scattered(b: NetDraft, kind: str, x: Term, indices: Term, updates: Term, reduction: str, **settings: int) -> Term:
+    """On bools, a sum or a maximum is an `or`, and a product or a minimum an `and`."""
+    dtype = x.dtype if reduction == "none" else INT32 if x.dtype == BOOL else WIDER.get(x.dtype, x.dtype)
+    return b.node(kind, [b.cast(x, dtype), indices, b.cast(updates, dtype)], 1, reduction=reduction, **settings)[0]
 
 
 @imports("ScatterND", ANY)
 def scatter_tuples(b: NetDraft, x: Term, indices: Term, updates: Term, *, reduction: str = "none") -> Term:
-    need(reduction == "none", f"unsupported reduction {reduction!r}")
-    return b.ResizeLike(b.ScatterAssign(*_merged(b, x, indices, 0), updates), x)
+    return _scattered(b, "ScatterND", x, indices, updates, reduction)
 
 
 @imports("Scatter", ANY)
 @imports("ScatterElements", ANY)
 def scatter(b: NetDraft, x: Term, indices: Term, updates: Term, *, axis: int = 0, reduction: str = "none") -> Term:
-    need(reduction == "none", f"unsupported reduction {reduction!r}")
-    return b.Scatter(x, _checked(b, indices, b.size(x, axis)), updates, axis=axis)
+    return _scattered(b, "ScatterElements", x, indices, updates, reduction, axis=axis)
 
 
 @imports("Compress", ANY)

@@ -16,7 +16,7 @@ from onnx import helper
 
 from caffe_lite.onnx.draft import MISFITS, Dims, MisfitError, Term, UnknownTypeError, UnsupportedError, need
 from caffe_lite.onnx.files import Source
-from caffe_lite.onnx.importing import layers, math, reductions, sampling, sequences, tensor, windows  # noqa: F401
+from caffe_lite.onnx.importing import draws, layers, math, reductions, sampling, sequences, tensor, windows  # noqa: F401
 from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, NetDraft, NotConstantError, Rule
 from caffe_lite.onnx.inference import dims_of, infer, type_of
 from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INT64, Array, name_of

@@ -1,0 +1,1 @@
+"""Searches, scatters and running totals on tensors of any rank, as NumPy and ONNX have them."""
