@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import onnx
+import numpy as np
 from google.protobuf.message import DecodeError
-from onnx import numpy_helper
 
 from caffe_lite._ext.memory import require_room
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.onnx.inference import check_rank, dtype_of
-from caffe_lite.ops.schema.dtypes import BOOL, UINT8, Array
+from caffe_lite.onnx.standard import protos
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT8, UINT16, Array, DType
 from caffe_lite.proto.files import read_whole, refuse_other_formats
 from caffe_lite.proto.wire import TruncatedError, file_fields
 
@@ -30,20 +30,22 @@ _GRAPH, _INITIALIZER, _RAW_DATA = (number << 3 | 2 for number in (7, 5, 9))
 class Source:
     """A model, the file that it came from, and the bytes of those of its initializers that lack them."""
 
-    proto: onnx.ModelProto
+    proto: protos.ModelProto
     path: Path | None = None
     raw: dict[int, Array] = field(default_factory=dict)  # by index in the main graph
 
-    def array(self, tensor: onnx.TensorProto, raw: Array | None = None) -> Array:
+    def array(self, tensor: protos.TensorProto, raw: Array | None = None) -> Array:
         dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
         check_rank(len(shape))
         if min(shape, default=0) < 0:
             raise ValueError(f"it has the shape {list(shape)}")
         nbytes = math.prod(shape) * dtype.itemsize
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        if tensor.data_location == protos.TensorProto.EXTERNAL:
             raw = self._external({entry.key: entry.value for entry in tensor.external_data}, nbytes)
+        elif raw is None and tensor.HasField("raw_data"):
+            raw = np.frombuffer(tensor.raw_data, UINT8)
         if raw is None:
-            return numpy_helper.to_array(tensor)
+            return _listed_items(tensor, dtype).reshape(shape)
         if len(raw) != nbytes:
             raise ValueError(f"its shape {list(shape)} needs {nbytes:,} bytes, but it has {len(raw):,}")
         if dtype == BOOL:  # any byte may be stored, but kernels take only 0 and 1
@@ -68,6 +70,14 @@ class Source:
             raise ValueError(f"its data file {location!r} doesn't have its {nbytes:,} bytes at offset {offset:,}")
         with path.open("rb") as file:
             return _read_bytes(file, offset, offset + nbytes)
+
+
+def _listed_items(tensor: protos.TensorProto, dtype: DType) -> Array:
+    if dtype == FLOAT16:
+        return np.array(tensor.int32_data, INT64).astype(UINT16).view(dtype)
+    if dtype in (FLOAT32, FLOAT64):
+        return np.array(tensor.float_data if dtype == FLOAT32 else tensor.double_data, dtype)
+    return np.array(tensor.int64_data if dtype == INT64 else tensor.int32_data, INT64).astype(dtype, copy=False)
 
 
 def _read_bytes(file: io.BufferedIOBase, start: int, end: int) -> Array:
@@ -97,7 +107,7 @@ def _apart(file: BinaryIO, start: int, end: int, tag: int, take: Callable[[int, 
 
 
 def _parse(file: Any, path: Path) -> Source:
-    source = Source(onnx.ModelProto(), path)
+    source = Source(protos.ModelProto(), path)
     graph = source.proto.graph
 
     def take_initializer(start: int, end: int) -> None:

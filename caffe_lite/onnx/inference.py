@@ -3,21 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-
-import onnx
-from onnx import helper, numpy_helper
+from functools import lru_cache
+from typing import Any
 
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.onnx.draft import Dims, Draft, MisfitError, Term, UnsupportedError
-from caffe_lite.ops.schema.dtypes import BY_CODE, BYTES, INT32, DType
+from caffe_lite.onnx.standard import CHECK_ERRORS, protos, schemas
+from caffe_lite.ops.schema.dtypes import (
+    BOOL,
+    BYTES,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    UINT16,
+    DType,
+)
 
-CODES: dict[DType, int] = {dtype: helper.np_dtype_to_tensor_dtype(dtype) for dtype in BY_CODE.values()}
+CODES: dict[DType, int] = {
+    FLOAT32: 1, UINT8: 2, INT8: 3, UINT16: 4, INT16: 5, INT32: 6, INT64: 7, BYTES: 8, BOOL: 9, FLOAT16: 10, FLOAT64: 11,
+}  # fmt: skip
 _NUMBERS = {code: dtype for dtype, code in CODES.items() if dtype != BYTES}
 
 
 def dtype_of(code: int) -> DType:
     if code not in _NUMBERS:
-        names = onnx.TensorProto.DataType
+        names = protos.TensorProto.DataType
         raise UnsupportedError(f"dtype {names.Name(code).lower() if code in names.values() else code} is unsupported")
     return _NUMBERS[code]
 
@@ -28,41 +43,61 @@ def check_rank(rank: int) -> int:
     return rank
 
 
-def dims_of(described: onnx.TypeProto) -> Dims | None:
+def dims_of(described: protos.TypeProto) -> Dims | None:
     if not described.tensor_type.HasField("shape"):
         return None
     check_rank(len(sizes := described.tensor_type.shape.dim))
     return tuple(size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else None for size in sizes)
 
 
-def term_of(draft: Draft, described: onnx.TypeProto) -> Term:
+def term_of(draft: Draft, described: protos.TypeProto) -> Term:
     if (kind := described.WhichOneof("value")) != "tensor_type":
         raise UnsupportedError(f"only tensors are supported, not {(kind or 'untyped').removesuffix('_type')} values")
     code = described.tensor_type.elem_type
     return Term(draft, BYTES if code == CODES[BYTES] and draft.takes_strings else dtype_of(code), dims_of(described))
 
 
-def type_of(term: Term) -> onnx.TypeProto:
-    return helper.make_tensor_type_proto(CODES[term.dtype], term.shape)
+def _tensor_type(dtype: DType, shape: Dims | None) -> protos.TypeProto:
+    described = protos.TypeProto()
+    described.tensor_type.elem_type = CODES[dtype]
+    if shape is not None:
+        described.tensor_type.shape.SetInParent()
+        for size in shape:
+            described.tensor_type.shape.dim.add(dim_value=size)
+    return described
+
+
+def type_of(term: Term) -> protos.TypeProto:
+    return _tensor_type(term.dtype, term.shape)
 
 
 def infer(
-    draft: Draft, schema: onnx.defs.OpSchema, node: onnx.NodeProto, inputs: Sequence[Term | None], opset: int
+    draft: Draft, schema: Any, node: protos.NodeProto, inputs: Sequence[Term | None], opset: int
 ) -> list[Term | None]:
     """New terms for the node's outputs; None for those that it leaves out, or whose type ONNX doesn't tell."""
-    named = {name: term for name, term in zip(node.input, inputs) if term}
-    small = {name: x.array for name, x in named.items() if x.array is not None and x.is_small}
-    if node.op_type == "Pad":  # its inference cannot read the int32 axes that its schema allows
-        small = {name: array for name, array in small.items() if array.dtype != INT32}
+    given = []
+    for name, x in zip(node.input, inputs):
+        if x:
+            # Pad's inference cannot read the int32 axes that its schema allows.
+            readable = x.is_small and (node.op_type, x.dtype) != ("Pad", INT32)
+            given.append((name, x.dtype, x.shape, x.array.tobytes() if readable and x.array is not None else None))
+    types = _output_types(schema.name, opset, node.SerializeToString(), tuple(given))
+    return [term_of(draft, types[name]) if name in types else None for name in node.output]
+
+
+@lru_cache(maxsize=1024)  # a model's layers repeat each other
+def _output_types(
+    kind: str, opset: int, node: bytes, inputs: tuple[tuple[str, DType, Dims | None, bytes | None], ...]
+) -> dict[str, protos.TypeProto]:
+    types = {name: _tensor_type(dtype, shape).SerializeToString() for name, dtype, shape, _ in inputs}
+    values = {
+        name: protos.TensorProto(data_type=CODES[dtype], dims=shape, raw_data=raw).SerializeToString()
+        for name, dtype, shape, raw in inputs
+        if raw is not None
+    }
+    schema = schemas.get_schema(kind, opset)
     try:
-        types = onnx.shape_inference.infer_node_outputs(
-            schema,
-            node,
-            {name: type_of(term) for name, term in named.items()},
-            {name: numpy_helper.from_array(array) for name, array in small.items()},
-            opset_imports=[helper.make_opsetid("", opset)],
-        )
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError, IndexError) as error:
+        found = schema._infer_node_outputs(node, types, values, {}, {"": opset}, protos.IR_VERSION)
+    except (*CHECK_ERRORS, RuntimeError, IndexError) as error:
         raise MisfitError(f"ONNX's checks fail: {' '.join(str(error).split())[:200]}") from None
-    found = [types.get(name) if name else None for name in node.output]
-    return [term_of(draft, each) if each is not None and each.ByteSize() else None for each in found]
+    return {name: protos.TypeProto.FromString(each) for name, each in found.items() if name and each}

@@ -6,8 +6,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict
 
-import onnx
-
+from caffe_lite.onnx.standard import protos
 from caffe_lite.ops.schema.dtypes import DType
 from caffe_lite.runtime.inputs import Declared, Expected, PixelFormat, Shape
 
@@ -23,7 +22,7 @@ _RANGES = {  # as a mean and a std
 _IMAGE, _BATCH, _CHANNEL, _FEATURE = "IMAGE", "DATA_BATCH", "DATA_CHANNEL", "DATA_FEATURE"
 
 
-def _pixel_formats(proto: onnx.ModelProto) -> dict[str, PixelFormat]:
+def _pixel_formats(proto: protos.ModelProto) -> dict[str, PixelFormat]:
     """ONNX's keys and values ignore case. They hold for the inputs marked as images, or else for all."""
     entries = {str(entry.key).lower(): str(entry.value) for entry in proto.metadata_props}
     form, gamma, span = (entries.get(key.lower(), "").lower() for key in (_FORMAT, _GAMMA, _RANGE))
@@ -38,7 +37,7 @@ def _pixel_formats(proto: onnx.ModelProto) -> dict[str, PixelFormat]:
     return formats | own
 
 
-def declared_inputs(types: Mapping[str, tuple[DType, Shape | None]], proto: onnx.ModelProto) -> dict[str, Declared]:
+def declared_inputs(types: Mapping[str, tuple[DType, Shape | None]], proto: protos.ModelProto) -> dict[str, Declared]:
     """The inputs of these types, with what the model says of their pixels."""
     formats = _pixel_formats(proto)
     axes = {x.name: [size.denotation for size in x.type.tensor_type.shape.dim] for x in proto.graph.input}
@@ -49,7 +48,7 @@ def declared_inputs(types: Mapping[str, tuple[DType, Shape | None]], proto: onnx
     return inputs
 
 
-def declare_images(proto: onnx.ModelProto, inputs: Mapping[str, Expected]) -> None:
+def declare_images(proto: protos.ModelProto, inputs: Mapping[str, Expected]) -> None:
     """Marks these inputs as batches of images, if anything is known of their pixels, and notes that."""
     formats = {}
     for x in proto.graph.input:
@@ -68,4 +67,6 @@ def declare_images(proto: onnx.ModelProto, inputs: Mapping[str, Expected]) -> No
         entries = {_FORMAT: _FORMATS.get(pixels.channels), _GAMMA: "Linear" if pixels.linear else "SRGB", _RANGE: span}
     if formats and not entries.get(_RANGE):
         entries[_OWN] = json.dumps({name: asdict(pixels) for name, pixels in formats.items()})
-    onnx.helper.set_model_props(proto, {key: value for key, value in entries.items() if value})
+    for key, value in entries.items():
+        if value:
+            proto.metadata_props.add(key=key, value=value)

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
 
 from caffe_lite.onnx.draft import Body, Dims, Term, UnsupportedError, name_all, need
 from caffe_lite.onnx.files import Source
@@ -15,9 +14,10 @@ from caffe_lite.onnx.importing.builder import MOST_NODES
 from caffe_lite.onnx.importing.translation import NEWEST_OPSET, Scope, Translator, opset_of
 from caffe_lite.onnx.inference import term_of
 from caffe_lite.onnx.metadata import declared_inputs
+from caffe_lite.onnx.standard import protos, schemas
 from caffe_lite.ops.schema.dtypes import CODES, FLOAT32, FLOAT64, Array, DType
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.proto.arguments import make_operator
+from caffe_lite.proto.arguments import add_numbers, make_operator
 from caffe_lite.proto.wire import SplitNet
 from caffe_lite.runtime.inputs import record_inputs
 
@@ -38,42 +38,51 @@ class Imported:
 
     def split_init_net(self) -> SplitNet:
         """With the weights as they are, not boxed in a message."""
-        fills = [_fill(name, array, None) for name, array in self.weights.items()]
+        fills = [_fill(name, array) for name, array in self.weights.items()]
         return SplitNet(
             caffe2_pb2.NetDef(name=f"{self.net.name}_init", op=fills), dict(enumerate(self.weights.values()))
         )
 
     def init_net(self) -> caffe2_pb2.NetDef:
+        net = caffe2_pb2.NetDef(name=f"{self.net.name}_init", external_output=self.weights)
         with np.errstate(all="ignore"):
-            fills = [operator for name, array in self.weights.items() for operator in _exact_fill(name, array)]
-        return caffe2_pb2.NetDef(name=f"{self.net.name}_init", op=fills, external_output=self.weights)
+            for name, array in self.weights.items():
+                _add_exact_fill(net, name, array)
+        return net
 
 
-def _fill(name: str, like: Array, values: Array | None) -> caffe2_pb2.OperatorDef:
+def _fill(name: str, like: Array) -> caffe2_pb2.OperatorDef:
+    """Without its values."""
     dtype = None if like.dtype == FLOAT32 else CODES[like.dtype]
-    return make_operator("GivenTensorFill", [], [name], {"shape": like.shape, "values": values, "dtype": dtype})
+    return make_operator("GivenTensorFill", [], [name], {"shape": like.shape, "dtype": dtype})
 
 
-def _exact_fill(name: str, array: Array) -> Iterator[caffe2_pb2.OperatorDef]:
+def _add_fill(net: caffe2_pb2.NetDef, name: str, array: Array) -> None:
+    """The values are written in place, since appending a message copies it."""
+    net.op.append(_fill(name, array))
+    add_numbers(net.op[-1].arg.add(name="values"), array)
+
+
+def _add_exact_fill(net: caffe2_pb2.NetDef, name: str, array: Array) -> None:
     """A net holds only float32s, so a float64 is the sum of up to three."""
-    yield _fill(name, array, array)
+    _add_fill(net, name, array)
     if array.dtype == FLOAT64:
         rest = np.where(np.isfinite(array), array, 0)
         for _ in range(2):
             if (rest := np.asarray(rest - rest.astype(FLOAT32))).any():
-                yield _fill(f"{name}/rest", array, rest)
-                yield make_operator("Add", [name, f"{name}/rest"], [name])
+                _add_fill(net, f"{name}/rest", rest)
+                net.op.append(make_operator("Add", [name, f"{name}/rest"], [name]))
         need(np.array_equal(rest, rest.astype(FLOAT32)), f"the float64 weight {name!r} is beyond what a net can hold")
 
 
-def _all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+def _all_nodes(nodes: Iterable[protos.NodeProto]) -> Iterator[protos.NodeProto]:
     for node in nodes:
         yield node
         for attribute in node.attribute:
             yield from _all_nodes(attribute.g.node)
 
 
-def _check_names(proto: onnx.ModelProto) -> None:
+def _check_names(proto: protos.ModelProto) -> None:
     """Protobuf gives bytes for invalid UTF-8."""
     graph = proto.graph
     names = [graph.name, *(each.name for each in (*graph.input, *graph.output)), *(w.name for w in graph.initializer)]
@@ -83,9 +92,9 @@ def _check_names(proto: onnx.ModelProto) -> None:
         raise ValueError("it is corrupt: it has a name that is not UTF-8")
 
 
-def _check_size(translator: Translator, graph: onnx.GraphProto) -> None:
+def _check_size(translator: Translator, graph: protos.GraphProto) -> None:
     """A few functions that call each other can stand for any number of nodes."""
-    bodies: dict[object, Iterable[onnx.NodeProto]] = {
+    bodies: dict[object, Iterable[protos.NodeProto]] = {
         None: graph.node,
         **{key: function.node for key, function in translator.functions.items()},
     }
@@ -102,7 +111,7 @@ def _check_size(translator: Translator, graph: onnx.GraphProto) -> None:
 def translate(source: Source, values: Mapping[str, Array] | None = None) -> Imported:
     """`values` makes constants of inputs. UnsupportedError lists all that the operators here cannot express."""
     graph, opset = source.proto.graph, opset_of(source.proto.opset_import)
-    newest = min(NEWEST_OPSET, onnx.defs.onnx_opset_version())
+    newest = min(NEWEST_OPSET, schemas.schema_version_map()[""][1])
     need(
         opset <= newest,
         f"opset {opset} is unsupported: the newest that caffe_lite and this onnx package know is {newest}",

@@ -11,14 +11,13 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper
 
 from caffe_lite.onnx.draft import MISFITS, Dims, MisfitError, Term, UnknownTypeError, UnsupportedError, need
 from caffe_lite.onnx.files import Source
 from caffe_lite.onnx.importing import draws, layers, math, reductions, sampling, sequences, tensor, windows  # noqa: F401
 from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, NetDraft, NotConstantError, Rule
 from caffe_lite.onnx.inference import dims_of, infer, type_of
+from caffe_lite.onnx.standard import protos, schemas
 from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INT64, Array, name_of
 
 # A node of an earlier opset is taken if its operator was the same in this one.
@@ -27,7 +26,7 @@ STANDARD = ("", "ai.onnx")
 DEEPEST = 32
 
 Inputs = Sequence[Term | None]
-Attributes = Mapping[str, onnx.AttributeProto]
+Attributes = Mapping[str, protos.AttributeProto]
 
 
 @dataclass(frozen=True)
@@ -37,12 +36,12 @@ class Scope:
     values: MutableMapping[str, Term]
     opset: int
     attributes: Attributes = field(default_factory=dict)
-    caller: onnx.NodeProto | None = None
+    caller: protos.NodeProto | None = None
     depth: int = 0
     repeats: int = 1  # how many times the loops around the nodes are unrolled
 
 
-def opset_of(imported: Iterable[onnx.OperatorSetIdProto], default: int = 0) -> int:
+def opset_of(imported: Iterable[protos.OperatorSetIdProto], default: int = 0) -> int:
     opset = next((each.version for each in imported if each.domain in STANDARD), default)
     need(0 <= opset < 2**31, f"opset {opset} is unsupported")
     return opset
@@ -53,6 +52,12 @@ def _parameters(function: Function) -> frozenset[str]:
     return frozenset(inspect.signature(function).parameters)
 
 
+@cache
+def _attributes_taken(rule: Rule | None, kind: str, opset: int) -> set[str]:
+    defined = set(schemas.get_schema(kind, opset).attributes)
+    return defined & {*_parameters(rule.function), *rule.attributes} if rule else defined
+
+
 class Translator:
     def __init__(self, source: Source) -> None:
         self.source, self.net = source, NetDraft()
@@ -60,7 +65,7 @@ class Translator:
         self.not_constant: list[Term] = []  # what rules needed the values of
         self.other_refusals = False
 
-    def add_weights(self, graph: onnx.GraphProto, scope: Scope, raw: Mapping[int, Array]) -> None:
+    def add_weights(self, graph: protos.GraphProto, scope: Scope, raw: Mapping[int, Array]) -> None:
         for index, stored in enumerate(graph.initializer):
             try:
                 scope.values[stored.name] = self._constant(stored, stored.name, raw.get(index))
@@ -71,7 +76,7 @@ class Translator:
             self.refuse("a weight", UnsupportedError("sparse tensors are unsupported"), sparse.values.name)
             scope.values[sparse.values.name] = Term(self.net)
 
-    def _constant(self, stored: onnx.TensorProto, name: str, raw: Array | None = None) -> Term:
+    def _constant(self, stored: protos.TensorProto, name: str, raw: Array | None = None) -> Term:
         try:
             array = self.source.array(stored, raw)
         except UnsupportedError:
@@ -88,7 +93,7 @@ class Translator:
         else:
             self.other_refusals = True
 
-    def add_graph(self, graph: onnx.GraphProto, scope: Scope) -> list[Term]:
+    def add_graph(self, graph: protos.GraphProto, scope: Scope) -> list[Term]:
         """Gives its outputs. Of the shapes that it declares for its inner values, only a missing rank is taken."""
         declared = {each.name: dims_of(each.type) for each in (*graph.value_info, *graph.output)}
         self._add_nodes(graph.node, scope, {name: len(dims) for name, dims in declared.items() if dims is not None})
@@ -103,7 +108,7 @@ class Translator:
         """None for one that the node leaves out, or that the call of its function does."""
         return None if not name or (scope.caller and name not in scope.values) else self._value(scope, name)
 
-    def _add_nodes(self, nodes: Iterable[onnx.NodeProto], scope: Scope, ranks: Mapping[str, int]) -> None:
+    def _add_nodes(self, nodes: Iterable[protos.NodeProto], scope: Scope, ranks: Mapping[str, int]) -> None:
         for node in nodes:
             for name, y in zip(node.output, self._for_each_rank(node, scope)):
                 scope.values[name] = y
@@ -111,7 +116,7 @@ class Translator:
                 if y.shape is None and not y.choices and name in ranks:
                     y.shape = (None,) * ranks[name]
 
-    def _for_each_rank(self, node: onnx.NodeProto, scope: Scope) -> list[Term]:
+    def _for_each_rank(self, node: protos.NodeProto, scope: Scope) -> list[Term]:
         """Where an input's rank depends on a branch, so does the node. The compiler keeps the form that applies."""
         b = self.net
         name = next((name for name in node.input if name in scope.values and scope.values[name].choices), None)
@@ -130,7 +135,7 @@ class Translator:
 
         return self._refusing(node, scope, partial(with_shape, list(x.choices.values())))
 
-    def _outputs(self, node: onnx.NodeProto, scope: Scope) -> list[Term]:
+    def _outputs(self, node: protos.NodeProto, scope: Scope) -> list[Term]:
         def add() -> Sequence[Term]:
             self.net.count_node()
             results = self._results(node, scope)
@@ -140,7 +145,7 @@ class Translator:
 
         return self._refusing(node, scope, add)
 
-    def _refusing(self, node: onnx.NodeProto, scope: Scope, add: Callable[[], Sequence[Term]]) -> list[Term]:
+    def _refusing(self, node: protos.NodeProto, scope: Scope, add: Callable[[], Sequence[Term]]) -> list[Term]:
         """A term for each of the node's outputs, which has no type if the node is refused."""
         results: Sequence[Term] = []
         try:
@@ -157,14 +162,14 @@ class Translator:
                 self.refuse(kind, error, output)
         return [*results, *(Term(self.net) for _ in node.output[len(results) :])][: len(node.output)]
 
-    def _results(self, node: onnx.NodeProto, scope: Scope) -> Sequence[Term]:
+    def _results(self, node: protos.NodeProto, scope: Scope) -> Sequence[Term]:
         inputs = [self._input(scope, name) for name in node.input]
         found = {a.name: scope.attributes.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
         attributes = {name: attribute for name, attribute in found.items() if attribute is not None}
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, inputs, {a.name: a for a in function.attribute_proto} | attributes, scope)
-        need(node.domain in STANDARD and onnx.defs.has(node.op_type, scope.opset), "unsupported operator")
-        schema: Any = onnx.defs.get_schema(node.op_type, scope.opset)
+        need(node.domain in STANDARD and schemas.has_schema(node.op_type, scope.opset), "unsupported operator")
+        schema: Any = schemas.get_schema(node.op_type, scope.opset)
         if node.op_type == "Constant":
             return [self._literal(attributes, "".join(node.output))]
         if node.op_type == "If":
@@ -174,9 +179,9 @@ class Translator:
         rule = RULES.get(node.op_type)
         need(rule or schema.has_function or schema.has_context_dependent_function, "unsupported operator")
         if scope.opset < OLDEST_OPSET:
-            current = onnx.defs.get_schema(node.op_type, OLDEST_OPSET).since_version == schema.since_version
+            current = schemas.get_schema(node.op_type, OLDEST_OPSET).since_version == schema.since_version
             need(current, f"its form in opset {scope.opset} is unsupported")
-        known = {*_parameters(rule.function), *rule.attributes} & set(schema.attributes) if rule else schema.attributes
+        known = _attributes_taken(rule, node.op_type, scope.opset)
         for name in attributes:
             need(name in known, f"unsupported attribute {name!r}")
         if rule is None:
@@ -184,7 +189,7 @@ class Translator:
         return self._by_rule(rule, schema, node, inputs, attributes, scope)
 
     def _by_rule(
-        self, rule: Rule, schema: Any, node: onnx.NodeProto, inputs: Inputs, attributes: Attributes, scope: Scope
+        self, rule: Rule, schema: Any, node: protos.NodeProto, inputs: Inputs, attributes: Attributes, scope: Scope
     ) -> list[Term]:
         b, first = self.net, inputs[0] if inputs else None
         if first:
@@ -197,13 +202,14 @@ class Translator:
         return list(map(self._conform, [results] if isinstance(results, Term) else results, b.expected))
 
     def _by_definition(
-        self, schema: Any, node: onnx.NodeProto, inputs: Inputs, attributes: Attributes, scope: Scope
+        self, schema: Any, node: protos.NodeProto, inputs: Inputs, attributes: Attributes, scope: Scope
     ) -> list[Term]:
         """Inlines the nodes that ONNX defines it by. As in a rule, float16 is rounded once, after the last of them."""
         b, plain = self.net, _plain_node(node, inputs, attributes)
         expected = infer(b, schema, plain, inputs, scope.opset)
         inputs = [b.cast(x, FLOAT32) if x and x.dtype == FLOAT16 else x for x in inputs]
-        defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
+        stated = {name: protos.AttributeProto.FromString(a._default_value) for name, a in schema.attributes.items()}
+        defaults = {name: attribute for name, attribute in stated.items() if attribute.type}
         results = self._call(
             _definition(schema, plain, inputs, scope.opset), node, inputs, {**defaults, **attributes}, scope
         )
@@ -220,13 +226,26 @@ class Translator:
             y.shape = tuple(other if own is None else own for own, other in zip(y.shape, inferred.shape))
         return y
 
-    def _setting(self, attribute: onnx.AttributeProto) -> Any:
-        value = helper.get_attribute_value(attribute)
-        if isinstance(value, onnx.TensorProto):
-            return self._constant(value, attribute.name)
-        if attribute.type == onnx.AttributeProto.STRINGS:
-            return [text.decode() for text in value]
-        return value.decode() if isinstance(value, bytes) else value
+    def _setting(self, attribute: protos.AttributeProto) -> Any:
+        match protos.AttributeProto.AttributeType.Name(attribute.type):
+            case "INT":
+                return attribute.i
+            case "FLOAT":
+                return attribute.f
+            case "STRING":
+                return attribute.s.decode()
+            case "INTS":
+                return list(attribute.ints)
+            case "FLOATS":
+                return list(attribute.floats)
+            case "STRINGS":
+                return [text.decode() for text in attribute.strings]
+            case "TENSOR":
+                return self._constant(attribute.t, attribute.name)
+            case "TYPE_PROTO":
+                return attribute.tp
+            case kind:
+                raise UnsupportedError(f"its attribute {attribute.name!r} cannot be of the type {kind.lower()}")
 
     def _literal(self, attributes: Attributes, output: str) -> Term:
         need(len(attributes) == 1, "it must have one attribute")
@@ -238,8 +257,8 @@ class Translator:
 
     def _call(
         self,
-        function: onnx.FunctionProto,
-        node: onnx.NodeProto,
+        function: protos.FunctionProto,
+        node: protos.NodeProto,
         inputs: Inputs,
         attributes: Attributes,
         scope: Scope,
@@ -255,7 +274,7 @@ class Translator:
             self._value(inner, name) if used else Term(self.net) for name, used in zip(function.output, node.output)
         ]
 
-    def _inline(self, graph: onnx.GraphProto, inputs: Sequence[Term], scope: Scope) -> list[Term]:
+    def _inline(self, graph: protos.GraphProto, inputs: Sequence[Term], scope: Scope) -> list[Term]:
         need(scope.depth < DEEPEST, f"graphs nest more than {DEEPEST} deep")
         need(len(inputs) == len(graph.input), f"its graph takes {len(graph.input)} inputs, not {len(inputs)}")
         given = {declared.name: term for declared, term in zip(graph.input, inputs)}
@@ -291,9 +310,9 @@ class Translator:
         return self.net.choose(inputs[0] or Term(self.net), then, otherwise)
 
 
-def _plain_node(node: onnx.NodeProto, inputs: Inputs, attributes: Attributes) -> onnx.NodeProto:
+def _plain_node(node: protos.NodeProto, inputs: Inputs, attributes: Attributes) -> protos.NodeProto:
     """The node as it would be outside a function."""
-    plain = onnx.NodeProto(op_type=node.op_type, attribute=attributes.values())
+    plain = protos.NodeProto(op_type=node.op_type, attribute=attributes.values())
     plain.input.extend(f"x{at}" if term else "" for at, term in enumerate(inputs))
     plain.output.extend(f"y{at}" if name else "" for at, name in enumerate(node.output))
     for attribute, name in zip(plain.attribute, attributes):
@@ -301,7 +320,7 @@ def _plain_node(node: onnx.NodeProto, inputs: Inputs, attributes: Attributes) ->
     return plain
 
 
-def _definition(schema: Any, node: onnx.NodeProto, inputs: Inputs, opset: int) -> onnx.FunctionProto:
+def _definition(schema: Any, node: protos.NodeProto, inputs: Inputs, opset: int) -> protos.FunctionProto:
     """The nodes that ONNX defines an operator by."""
     versions = schema.function_opset_versions or schema.context_dependent_function_opset_versions
     version = max((each for each in versions if each <= opset), default=min(versions))
@@ -311,4 +330,4 @@ def _definition(schema: Any, node: onnx.NodeProto, inputs: Inputs, opset: int) -
         types = [type_of(term).SerializeToString() if term else b"" for term in inputs]
         serialized = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
     need(serialized, "ONNX has no definition of it for these inputs")
-    return onnx.FunctionProto.FromString(serialized)
+    return protos.FunctionProto.FromString(serialized)
