@@ -37,12 +37,12 @@ def main(options: argparse.Namespace) -> None:
     start = time.perf_counter()
     model = open_model(options)
     loading = time.perf_counter() - start
-    inputs = measuring.inputs_of(model, options)
-    first = measuring.timed(lambda: model.run(inputs))
-    times = measuring.timings(lambda: model.run(inputs), options.runs)
+    calls = measuring.Calls(model, options)
+    first = calls.time_next()
+    times = measuring.timings(calls, options.runs)
     fastest, low, median, high = map(duration, np.percentile(times, [0, 10, 50, 90]))
     facts = [
-        *measuring.conditions(inputs),
+        *calls.conditions(),
         ("Median", f"{median} over {len(times):,} run{'s' * (len(times) > 1)}"),
         ("Spread", f"{low} to {high} (10th to 90th percentile); fastest {fastest}"),
         ("First result", f"{duration(loading + first)} ({duration(loading)} to load, {duration(first)} to run)"),

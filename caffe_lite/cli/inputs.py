@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -62,21 +62,30 @@ def read_arrays(name: str, path: Path) -> list[tuple[str, Array]]:
     return [(name, arrays[name])]
 
 
-def read_inputs(model: Model, options: argparse.Namespace, more: Iterable[tuple[str, Input]] = ()) -> dict[str, Input]:
-    """The arrays and images of `--input`, and `more`, converted for the model."""
+def files_of(options: argparse.Namespace) -> list[tuple[str, Input | Path]]:
+    """The arrays of `--input`, and the paths of its images: how to read one depends on the input that it gets."""
     given: list[tuple[str, Input | Path]] = []
     for name, path in options.input:
         if path.suffix.lower() in (".npy", ".npz"):
             given += [(key, Input(array, str(path))) for key, array in read_arrays(name, path)]
         else:
-            given.append((name, path))  # how to read an image depends on the input that it gets
+            given.append((name, path))
     if not any(isinstance(value, Path) for _, value in given):
         images.warn_of_unused_options(options)
+    return given
+
+
+def convert_inputs(model: Model, given: Mapping[str, Input | Path], options: argparse.Namespace) -> dict[str, Input]:
     inputs = {}
-    for name, value in by_name([*given, *more], model.signature, model.check_input_name).items():
+    for name, value in given.items():
         expected = model.expected.get(name, Expected())
         if isinstance(value, Path):
             batch, pixels, size_guessed = images.read(value, expected, options, options.model)
             value = Input(batch, f"{value} as {pixels}", size_guessed)
         inputs[name] = value._replace(array=expected.convert(value.array))
     return inputs
+
+
+def read_inputs(model: Model, options: argparse.Namespace) -> dict[str, Input]:
+    """The arrays and images of `--input`, converted for the model."""
+    return convert_inputs(model, by_name(files_of(options), model.signature, model.check_input_name), options)

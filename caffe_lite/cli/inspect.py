@@ -30,6 +30,7 @@ from caffe_lite.proto.files import is_onnx
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.proto.wire import SplitNet
 from caffe_lite.python.dataflow import free_ends
+from caffe_lite.runtime.description import Description, Metadata, TensorInfo
 from caffe_lite.runtime.inputs import Expected, listed
 from caffe_lite.runtime.loading import read_model
 from caffe_lite.runtime.observers.tables import shape_of
@@ -40,6 +41,7 @@ from caffe_lite.runtime.weights import run_init_net
 from caffe_lite.runtime.workspace import Workspace
 
 _HEADERS = (">#", "Operator", "Output", ">Parameters", ">MFLOP", "Name")
+_LONGEST_FACT = 200  # characters; metadata may hold a whole vocabulary
 
 
 class Row(NamedTuple):
@@ -78,14 +80,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--draw", type=Path, metavar="FILE", help="write a picture: .svg, .png, .pdf, .jpg or .dot")
 
 
-def _read(options: argparse.Namespace) -> tuple[SplitNet, caffe2_pb2.NetDef]:
+def _read(options: argparse.Namespace) -> tuple[SplitNet, caffe2_pb2.NetDef, Description | None]:
     if options.predict is None and is_onnx(options.model):
         from caffe_lite.onnx.model import import_file
 
         imported = import_file(options.model)
-        return imported.split_init_net(), imported.net
+        return imported.split_init_net(), imported.net, imported.description
     init, _, predict, _ = read_model(options.model, options.predict)
-    return init, predict.joined()
+    return init, predict.joined(), None
 
 
 def _weights(init: SplitNet) -> tuple[dict[str, Spec], list[Row]]:
@@ -129,8 +131,34 @@ def _output_names(net: caffe2_pb2.NetDef) -> list[str]:
     return list(net.external_output or net.op[-1].output[:1])
 
 
-def _described(name: str, spec: Spec | Expected | str) -> str:
-    return f"{name} {Spec(spec.dims, spec.dtype) if isinstance(spec, Spec) else spec}"  # without the Spec's own name
+def _ends(
+    role: str, found: Mapping[str, Spec | Expected | str], declared: Iterable[TensorInfo]
+) -> Iterator[tuple[str, str]]:
+    """The inputs or the outputs: as the model declares them, and with the sizes in hand where those say more."""
+    infos = {info.name: info for info in declared if info.shape is not None}
+    for name, spec in found.items():
+        shown = Spec(spec.dims, spec.dtype) if isinstance(spec, Spec) else spec  # without the Spec's own name
+        if name not in infos:
+            yield role, f"{name} {shown}"
+        elif isinstance(spec, Spec) and spec.dims != infos[name].shape:
+            yield role, f"{name} {shown}, declared as {infos[name].type}"
+        else:
+            yield role, str(infos[name])
+
+
+def _metadata(metadata: Metadata) -> Iterator[tuple[str, str]]:
+    facts = [
+        ("Graph", metadata.name),
+        ("Description", metadata.description or metadata.graph_description),
+        ("Domain", metadata.domain),
+        ("Version", str(metadata.version or "")),
+        ("Producer", f"{metadata.producer} {metadata.producer_version}"),
+        ("Opsets", ", ".join(f"{domain} {version}" for domain, version in metadata.opsets.items())),
+        *(("Metadata", f"{key}: {value}") for key, value in metadata.properties.items()),
+    ]
+    for name, text in facts:
+        if line := " ".join(text.split()):
+            yield name, line if len(line) <= _LONGEST_FACT else f"{line[:_LONGEST_FACT]}..."
 
 
 def _amount(count: float, unit: str) -> str:
@@ -193,7 +221,7 @@ def _print_problems(rows: Sequence[Row]) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    init, net = _read(options)
+    init, net, description = _read(options)
     filled = {name for definition in init.net.op for name in definition.output}
     signature = Signature(init.net, net, [*net.external_input, *free_ends(net)[0]], filled)
     expected = signature.expected
@@ -206,9 +234,11 @@ def main(options: argparse.Namespace) -> None:
     parameters = [spec for name, spec in specs.items() if name in read and name not in given]
     rows = list(_rows(net, specs))
     problems += [row for row in rows if row.problem]
+    outputs = {name: specs.get(name, "?") for name in _output_names(net)}
     facts = [
-        *(("Input", _described(name, spec)) for name, spec in (expected | given).items()),
-        *(("Output", _described(name, specs.get(name, "?"))) for name in _output_names(net)),
+        *(_metadata(description.metadata) if description else ()),
+        *_ends("Input", expected | given, description.inputs if description else ()),
+        *_ends("Output", outputs, description.outputs if description else ()),
         *_totals(rows, parameters),
     ]
     if signature.candidates:

@@ -5,15 +5,14 @@ from __future__ import annotations
 import argparse
 import time
 from collections.abc import Callable, Iterator
-
-import numpy as np
+from functools import partial
+from itertools import repeat
 
 from caffe_lite._ext import cpu
-from caffe_lite.cli import opening
-from caffe_lite.cli.arguments import add_shapes, positive
-from caffe_lite.cli.display import described
-from caffe_lite.cli.inputs import Input, describe_missing, read_inputs
-from caffe_lite.ops.schema.dtypes import Array
+from caffe_lite.cli import opening, workload
+from caffe_lite.cli.arguments import positive
+from caffe_lite.cli.inputs import by_name, convert_inputs, files_of
+from caffe_lite.runtime.inputs import listed
 from caffe_lite.runtime.loading import Model
 
 _SECONDS = 2.0
@@ -24,24 +23,34 @@ _WARM_UP_RUNS = 2
 def add_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     opening.add_arguments(parser)
     group = parser.add_argument_group("measuring")
-    add_shapes(group, "make up a float32 input")
+    workload.add_arguments(group)
     group.add_argument("--runs", type=positive, metavar="N", help=f"default: as many as fit in {_SECONDS:g} s")
     return group
 
 
-def inputs_of(model: Model, options: argparse.Namespace) -> dict[str, Array]:
-    """The files that are given, and random numbers for the other inputs."""
-    random = np.random.default_rng(0).random
-    made_up = [(name, Input(random(shape, np.float32), "--shape")) for name, shape in options.shape]
-    arrays = {name: given.array for name, given in read_inputs(model, options, made_up).items()}
-    for name in model.signature.chosen(arrays):
-        expected = model.expected[name]
-        if name in arrays:
-            continue
-        if expected.example is None:
-            raise ValueError(f"{describe_missing(name, expected)}: add --shape {name}=SIZES or --input {name}=FILE")
-        arrays[name] = expected.convert(random(expected.example, np.float32))
-    return arrays
+class Calls:
+    """A model's calls on the files that are given, and on made-up values for the other inputs."""
+
+    def __init__(self, model: Model, options: argparse.Namespace) -> None:
+        named = by_name([*files_of(options), *options.shape], model.signature, model.check_input_name)
+        templates = {name: each for name, each in named.items() if isinstance(each, workload.Template)}
+        files = convert_inputs(model, {name: each for name, each in named.items() if name not in templates}, options)
+        self._model, self._files = model, {name: each.array for name, each in files.items()}
+        self._work = workload.Workload(model, templates, dict(options.axis), files)
+        if unknown := [name for name, _ in options.axis if name not in self._work.used_axes]:
+            raise ValueError(f"no input has the axis {unknown[0]!r}; they have {listed(sorted(self._work.used_axes))}")
+        calls = self._work.calls()
+        self._first = next(calls)
+        self._rest = calls if self._work.count > 1 else repeat(self._first)
+
+    def time_next(self) -> float:
+        """Making the inputs doesn't count."""
+        return timed(partial(self._model.run, self._files | next(self._rest)))
+
+    def conditions(self) -> Iterator[tuple[str, str]]:
+        for name, array in (self._files | self._first).items():
+            yield "Input", f"{name} {self._work.described(name, array)}"
+        yield "Threads", f"{cpu.get_num_threads()} ({cpu.ISA})"
 
 
 def timed(run: Callable[[], object]) -> float:
@@ -50,13 +59,13 @@ def timed(run: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def timings(run: Callable[[], object], runs: int | None) -> list[float]:
+def timings(calls: Calls, runs: int | None) -> list[float]:
     for _ in range(_WARM_UP_RUNS):
-        run()
-    times = [timed(run) for _ in range(runs or _FEWEST_RUNS)]
+        calls.time_next()
+    times = [calls.time_next() for _ in range(runs or _FEWEST_RUNS)]
     deadline = time.perf_counter() + _SECONDS - sum(times)
     while runs is None and time.perf_counter() < deadline:
-        times.append(timed(run))
+        times.append(calls.time_next())
     return times
 
 
@@ -64,8 +73,3 @@ def duration(seconds: float) -> str:
     value, unit = (seconds, "s") if seconds >= 1 else (seconds * 1e3, "ms")
     decimals = 3 if value < 1 else 2 if value < 100 else 0
     return f"{value:.{decimals}f} {unit}"
-
-
-def conditions(inputs: dict[str, Array]) -> Iterator[tuple[str, str]]:
-    yield from (("Input", f"{name} {described(array)}") for name, array in inputs.items())
-    yield "Threads", f"{cpu.get_num_threads()} ({cpu.ISA})"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import statistics
-from functools import partial
 from pathlib import Path
 
 from caffe_lite.cli import measuring
@@ -24,18 +23,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> None:
     model = open_model(options)
-    inputs = measuring.inputs_of(model, options)
-    run = partial(model.run, inputs)
-    before = measuring.timings(run, options.runs)
+    calls = measuring.Calls(model, options)
+    before = measuring.timings(calls, options.runs)
     profile = model.AddObserver(ProfileObserver())
     for _ in before:
-        run()
+        calls.time_next()
     model.RemoveObserver(profile)
     # Timing on both sides of the profile evens out a machine that drifts.
-    unobserved = statistics.fmean(before + measuring.timings(run, len(before)))
+    unobserved = statistics.fmean(before + measuring.timings(calls, len(before)))
     print_profile(profile, options.top)
     console().print()
-    facts = [*measuring.conditions(inputs), ("Runs", f"{len(before):,}; times are their means")]
+    facts = [*calls.conditions(), ("Runs", f"{len(before):,}; times are their means")]
     facts.append(("Unprofiled", f"{measuring.duration(unobserved)} a run"))
     if options.trace:
         profile.save_trace(options.trace)

@@ -18,7 +18,7 @@ class ImportedModel(Model):
     """Its initializers are constants, which no input replaces."""
 
     def __init__(self, imported: Imported, *, optimize: bool = True) -> None:
-        super().__init__(imported.split_init_net(), imported.net, optimize=optimize)
+        super().__init__(imported.split_init_net(), imported.net, optimize=optimize, description=imported.description)
 
     def check_input_name(self, name: str) -> None:
         if name not in self.expected:

@@ -19,6 +19,7 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.files import database_type, find_nets, read_net, unfold_nets
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.proto.wire import SplitNet
+from caffe_lite.runtime.description import Description, describe_net
 from caffe_lite.runtime.inputs import listed, recorded_inputs
 from caffe_lite.runtime.predictor import Inputs, Predictor
 
@@ -28,9 +29,18 @@ class Model(Predictor):
 
     _confined = True  # a second guard, behind `_refuse_outside_access`
 
-    def __init__(self, init_net: SplitNet, predict_net: caffe2_pb2.NetDef, *, optimize: bool = True) -> None:
+    def __init__(
+        self,
+        init_net: SplitNet,
+        predict_net: caffe2_pb2.NetDef,
+        *,
+        optimize: bool = True,
+        description: Description | None = None,
+    ) -> None:
         super().__init__(init_net, predict_net, optimize=optimize)
         self.expected = self.signature.expected
+        description = description or describe_net(self.net.name, self.expected, self.output_names)
+        self.inputs, self.outputs, self.metadata = description.inputs, description.outputs, description.metadata
 
     def check_input_name(self, name: str) -> None:
         """Raises unless `run` takes an input of this name."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from caffe_lite.onnx.description import describe
 from caffe_lite.onnx.draft import Body, Dims, Term, UnsupportedError, name_all, need
 from caffe_lite.onnx.files import Source
 from caffe_lite.onnx.importing.builder import MOST_NODES
@@ -19,6 +20,7 @@ from caffe_lite.ops.schema.dtypes import CODES, FLOAT32, FLOAT64, Array, DType
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import add_numbers, make_operator
 from caffe_lite.proto.wire import SplitNet
+from caffe_lite.runtime.description import Description
 from caffe_lite.runtime.inputs import record_inputs
 
 
@@ -35,6 +37,7 @@ class Imported:
     net: caffe2_pb2.NetDef
     weights: dict[str, Array]
     inputs: dict[str, tuple[DType, Dims | None]]
+    description: Description
 
     def split_init_net(self) -> SplitNet:
         """With the weights as they are, not boxed in a message."""
@@ -154,7 +157,7 @@ def translate(source: Source, values: Mapping[str, Array] | None = None) -> Impo
     b.body, b.expected = Body(), []  # terms and their draft refer to each other, and would keep the weights alive
     types = {x.name: (x.dtype, x.shape) for x in inputs}
     record_inputs(net, declared_inputs(types, source.proto))
-    return Imported(net, weights, types)
+    return Imported(net, weights, types, describe(source.proto))
 
 
 def _net(body: Body, name: str, targets: Iterable[str] = ()) -> caffe2_pb2.NetDef:
