@@ -11,6 +11,7 @@ WITHOUT_GRADIENTS = {
     "preparing input data": "PackedInt8BGRANHWCToNCHWCStylizerPreprocess",
     "decoding text": "CTCBeamSearchDecoder",
     "running imported ONNX models": "CumProd CumSum GatherND Interpolate ReduceProd ScatterElements ScatterND",
+    "running ONNX's recurrent layers": "GRULayer LSTMLayer RNNLayer",
     "choosing and decoding detections": "BBoxTransform BoxWithNMSLimit CollectAndDistributeFpnRpnProposals"
     " CollectRpnProposals DistributeFpnProposals GenerateProposals GenerateProposalsCPP HeatmapMaxKeypoint",
     "sharing memory": "UnsafeCoalesce",

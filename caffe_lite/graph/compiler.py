@@ -80,6 +80,8 @@ class Entry:
         instructions = start.block.instructions
         self.instruction: Instruction | None = instructions[start.index] if start.index < len(instructions) else None
         self.is_end = self.instruction is None and not start.block.targets
+        self.is_on_blobs = self.instruction is not None and self.instruction.is_on_blobs
+        self.following: Entry | None = None  # for an operator on blobs, once it has run
 
 
 class CompiledNet:
@@ -105,6 +107,15 @@ class CompiledNet:
     def entry(self, start: Start) -> Entry:
         key = start.block, start.index, frozenset(start.facts.items())
         return self._entries.get(key) or self._entries.setdefault(key, Entry(start))
+
+    def after(self, entry: Entry) -> Entry:
+        """The entry that follows an operator on blobs."""
+        if entry.following is None:
+            assert entry.instruction
+            start, written = entry.start, entry.instruction.inner_writes
+            facts = {name: fact for name, fact in start.facts.items() if name not in written}
+            entry.following = self.entry(Start(start.block, start.index + 1, facts))
+        return entry.following
 
     def head_of(self, block: Block) -> Entry:
         """For a block that may be reached by several paths, so that nothing is certain there."""

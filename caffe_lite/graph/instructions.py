@@ -9,6 +9,7 @@ from caffe_lite.ops import BlobOperator, Operator
 from caffe_lite.ops.execution.binding import OperatorLocation
 from caffe_lite.ops.execution.devices import on_net_device
 from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.values import ValueOperator
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
 
@@ -32,6 +33,11 @@ class Instruction:
     def is_on_blobs(self) -> bool:
         """Whether it works on blobs rather than on values, and so runs between compiled graphs."""
         return isinstance(self.operator, BlobOperator) and not (self.branches or self.loop)
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether it works on blobs in ways that its outputs' values don't tell."""
+        return self.is_on_blobs and not isinstance(self.operator, ValueOperator)
 
 
 def _inner(operator: Operator, *arguments: str) -> tuple[tuple[Instruction, ...], ...]:

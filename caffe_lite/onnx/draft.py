@@ -44,6 +44,7 @@ class Term:
     """A tensor that is written once. A constant has its `array`; `shape` has None for sizes that vary.
 
     Without an `element` type it comes from a refused operator. Arithmetic on terms adds nodes to their draft.
+    A sequence has the dtype of its tensors, and what their shapes have in common.
     """
 
     draft: Draft = field(repr=False)
@@ -53,6 +54,9 @@ class Term:
     name: str = ""
     items: list[int] | None = None  # of a small tensor of sizes, with markers for those that vary
     choices: dict[int, Dims] = field(default_factory=dict)  # without a `shape`, that for each rank that it may have
+    is_sequence: bool = False
+    is_optional: bool = False
+    elements: list[Term] | None = None  # of a sequence, where they are known
 
     __array_ufunc__ = None  # NumPy leaves `array * term` to the methods below
 
@@ -73,6 +77,10 @@ class Term:
     @property
     def rank(self) -> int:
         return len(self.dims)
+
+    @property
+    def is_tensor(self) -> bool:
+        return not (self.is_sequence or self.is_optional)
 
     @property
     def is_fixed(self) -> bool:
@@ -136,7 +144,7 @@ class Node:
 
 @dataclass(eq=False)
 class Body:
-    """Nodes and what they give: a whole graph, or a setting of an If."""
+    """Nodes and what they give: a whole graph, or a setting of an If or a While."""
 
     nodes: list[Node] = field(default_factory=list)
     results: list[Term] = field(default_factory=list)
@@ -255,14 +263,19 @@ class Draft:
 
 
 def either(draft: Draft, one: Term, other: Term) -> Term:
-    """The result of an If whose branches give these."""
+    """A new term for a value that may be either of these, as after an If or in a loop."""
     if one.element is None or other.element is None:
         return Term(draft)
-    need(one.dtype == other.dtype, "its branches give different dtypes")
-    if any(term.shape is None and not term.choices for term in (one, other)):
-        return Term(draft, one.dtype)
-    shapes = [shape for term in (one, other) for shape in term.choices.values() or [term.dims]]
-    return with_shapes(Term(draft, one.dtype), shapes)
+    need(one.dtype == other.dtype, "a value has different dtypes on different paths")
+    need(one.is_sequence == other.is_sequence, "a value is a sequence on only one path")
+    y = Term(draft, one.dtype, is_sequence=one.is_sequence, is_optional=one.is_optional or other.is_optional)
+    shaped = [term for term in (one, other) if term.elements != []]  # an empty sequence suits any shape
+    if not shaped:
+        y.elements = []
+    elif all(term.shape is not None or term.choices for term in shaped):
+        with_shapes(y, [shape for term in shaped for shape in term.choices.values() or [term.dims]])
+        y.choices = y.choices if y.is_tensor else {}
+    return y
 
 
 def with_shapes(term: Term, shapes: Iterable[Dims]) -> Term:

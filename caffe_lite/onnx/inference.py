@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
-from caffe_lite.onnx.draft import Dims, Draft, MisfitError, Term, UnsupportedError
+from caffe_lite.onnx.draft import Dims, Draft, MisfitError, Term, UnsupportedError, need
 from caffe_lite.onnx.standard import CHECK_ERRORS, protos, schemas
 from caffe_lite.ops.schema.dtypes import (
     BOOL,
@@ -51,24 +51,43 @@ def dims_of(described: protos.TypeProto) -> Dims | None:
 
 
 def term_of(draft: Draft, described: protos.TypeProto) -> Term:
-    if (kind := described.WhichOneof("value")) != "tensor_type":
-        raise UnsupportedError(f"only tensors are supported, not {(kind or 'untyped').removesuffix('_type')} values")
+    kind = described.WhichOneof("value") or "untyped"
+    if kind in ("sequence_type", "optional_type"):
+        term = term_of(draft, getattr(described, kind).elem_type)
+        need(term.is_tensor or (kind == "optional_type" and not term.is_optional), "nested containers are unsupported")
+        term.is_sequence, term.is_optional = term.is_sequence or kind == "sequence_type", kind == "optional_type"
+        return term
+    need(kind == "tensor_type", f"{kind.removesuffix('_type')} values are unsupported")
     code = described.tensor_type.elem_type
     return Term(draft, BYTES if code == CODES[BYTES] and draft.takes_strings else dtype_of(code), dims_of(described))
 
 
-def _tensor_type(dtype: DType, shape: Dims | None) -> protos.TypeProto:
-    described = protos.TypeProto()
-    described.tensor_type.elem_type = CODES[dtype]
-    if shape is not None:
-        described.tensor_type.shape.SetInParent()
-        for size in shape:
-            described.tensor_type.shape.dim.add(dim_value=size)
-    return described
+class _Type(NamedTuple):
+    """What ONNX's type for a term says, as a key."""
+
+    dtype: DType
+    shape: Dims | None
+    is_sequence: bool
+    is_optional: bool
+
+    @classmethod
+    def of(cls, term: Term) -> _Type:
+        return cls(term.dtype, term.shape, term.is_sequence, term.is_optional)
+
+    def proto(self) -> protos.TypeProto:
+        whole = protos.TypeProto()
+        present = whole.optional_type.elem_type if self.is_optional else whole
+        tensor = (present.sequence_type.elem_type if self.is_sequence else present).tensor_type
+        tensor.elem_type = CODES[self.dtype]
+        if self.shape is not None:
+            tensor.shape.SetInParent()
+            for size in self.shape:
+                tensor.shape.dim.add(dim_value=size)
+        return whole
 
 
 def type_of(term: Term) -> protos.TypeProto:
-    return _tensor_type(term.dtype, term.shape)
+    return _Type.of(term).proto()
 
 
 def infer(
@@ -80,19 +99,19 @@ def infer(
         if x:
             # Pad's inference cannot read the int32 axes that its schema allows.
             readable = x.is_small and (node.op_type, x.dtype) != ("Pad", INT32)
-            given.append((name, x.dtype, x.shape, x.array.tobytes() if readable and x.array is not None else None))
+            given.append((name, _Type.of(x), x.array.tobytes() if readable and x.array is not None else None))
     types = _output_types(schema.name, opset, node.SerializeToString(), tuple(given))
     return [term_of(draft, types[name]) if name in types else None for name in node.output]
 
 
 @lru_cache(maxsize=1024)  # a model's layers repeat each other
 def _output_types(
-    kind: str, opset: int, node: bytes, inputs: tuple[tuple[str, DType, Dims | None, bytes | None], ...]
+    kind: str, opset: int, node: bytes, inputs: tuple[tuple[str, _Type, bytes | None], ...]
 ) -> dict[str, protos.TypeProto]:
-    types = {name: _tensor_type(dtype, shape).SerializeToString() for name, dtype, shape, _ in inputs}
+    types = {name: each.proto().SerializeToString() for name, each, _ in inputs}
     values = {
-        name: protos.TensorProto(data_type=CODES[dtype], dims=shape, raw_data=raw).SerializeToString()
-        for name, dtype, shape, raw in inputs
+        name: protos.TensorProto(data_type=CODES[each.dtype], dims=each.shape, raw_data=raw).SerializeToString()
+        for name, each, raw in inputs
         if raw is not None
     }
     schema = schemas.get_schema(kind, opset)

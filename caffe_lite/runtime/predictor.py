@@ -89,7 +89,7 @@ class Predictor(Subject):
         compilable = not needs_workspace(instructions)
         plain = all(blobs[name].is_tensor() for name in blobs.keys() & needs)
         self._optimize = optimize and compilable and plain and not self._placement.mixed
-        self._takes_turns = any(each.is_on_blobs for each in every)
+        self._takes_turns = any(each.has_effects for each in every)
         # What every call must give. Only a net's declaration tells what the nets inside its operators read.
         declared = self.net.external_input
         wanted = required_inputs(live, needs, declared) if compilable and not self._takes_turns else declared

@@ -15,10 +15,10 @@ from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.compiler import CompiledGraph, CompiledNet, Entry
 from caffe_lite.graph.instructions import Instruction
-from caffe_lite.graph.tracing import Start
 from caffe_lite.ops.execution.binding import spec_of
 from caffe_lite.ops.execution.observer_scope import observer_scope
 from caffe_lite.ops.schema.reading import is_true
+from caffe_lite.ops.schema.values import ValueOperator
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.net import make_step
 from caffe_lite.runtime.stage import Stage
@@ -78,8 +78,9 @@ class Session:
         while entry:
             if entry.instruction is None:
                 entry = self._follow(entry, tensors)
-            elif entry.instruction.is_on_blobs:
-                entry = self._run_on_blobs(entry, entry.instruction, tensors)
+            elif entry.is_on_blobs:
+                self._run_on_blobs(entry.instruction, tensors)
+                entry = self._net.after(entry)
             else:
                 stage = self._stage(entry, tensors)
                 most = max(most, stage.frame.nbytes)
@@ -104,16 +105,18 @@ class Session:
         with block.choice.place.blamed():
             return self._net.head_of(block.targets[is_true(spec_of(Blob(self._value(name, tensors)), name))])
 
-    def _run_on_blobs(self, entry: Entry, instruction: Instruction, tensors: dict[str, Any]) -> Entry:
+    def _run_on_blobs(self, instruction: Instruction, tensors: dict[str, Any]) -> None:
+        operator = instruction.operator
+        if isinstance(operator, ValueOperator) and self._net.device == "cpu":
+            with instruction.place.blamed():
+                tensors[instruction.writes[0]] = operator.call([self._value(x, tensors) for x in instruction.reads])
+            return
         named = {name: self._value(name, tensors) for name in instruction.inner_reads | instruction.inner_writes}
         values = {name: value for name, value in named.items() if value is not None or name in instruction.reads}
         key = instruction, frozenset(values)
         if key not in self._blob_steps:
             self._blob_steps[key] = _BlobStep(instruction, values, self._workspace)
         tensors.update(self._blob_steps[key].run(values))
-        start = entry.start
-        facts = {name: fact for name, fact in start.facts.items() if name not in instruction.inner_writes}
-        return self._net.entry(Start(start.block, start.index + 1, facts))
 
     def _stage(self, entry: Entry, tensors: dict[str, Any]) -> Stage:
         """The one that takes these tensors, reshaped for them."""

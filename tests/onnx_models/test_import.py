@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import assert_alike, assert_same, f32, floats, i32, i64
+from harness import assert_alike, assert_same, f32, floats, i64
 from nets import label
 from onnx_tools import in_onnx_runtime, onnx, parse, saved
 
@@ -100,15 +100,6 @@ def test_branches_see_outer_values_and_functions_are_inlined(tmp_path):
     agree(
         parse(graph, functions=function, w=W), tmp_path, *({"x": X, "flag": np.array(flag)} for flag in (True, False))
     )
-
-
-@pytest.mark.parametrize(("kind", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
-def test_recurrent_layers_with_lengths_in_both_directions(kind, gates, tmp_path):
-    extra = "linear_before_reset = 1, " * (kind == "GRU")
-    graph = f"""(float[4, N, 3] x, int32[N] lengths) => (float[4, 2, N, 5] y, float[2, N, 5] h) {{
-        y, h = {kind}<{extra}hidden_size = 5, direction = "bidirectional", clip = 1.5>(x, w, r, b, lengths) }}"""
-    model = parse(graph, w=floats(2, 5 * gates, 3), r=floats(2, 5 * gates, 5), b=floats(2, 10 * gates))
-    agree(model, tmp_path, {"x": floats(4, 3, 3), "lengths": i32([4, 1, 3])})
 
 
 @pytest.mark.parametrize("equation", ["bij,bjk,bk->ib", "...ij,...kj", "iij,ijk->k"])

@@ -9,6 +9,7 @@ import numpy as np
 from onnx_tools import onnx
 
 from caffe_lite.onnx import UnsupportedError, backend
+from caffe_lite.onnx.importing import control
 from caffe_lite.onnx.importing.builder import ANY, RULES
 
 PAGE = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text(encoding="utf-8")
@@ -27,7 +28,7 @@ EXCEPTIONS = re.findall(r"`(\w+\*[\w*]*)`", RESULTS)
 
 def test_the_page_lists_every_rule_with_its_dtypes():
     rules = {kind: {dtype.name for dtype in ANY if rule.takes(dtype)} for kind, rule in RULES.items()}
-    assert {kind: dtypes for kind, dtypes in LISTED.items() if kind not in ("Constant", "If", "Scan")} == rules
+    assert {kind: dtypes for kind, dtypes in LISTED.items() if kind not in ("Constant", *control.RULES)} == rules
 
 
 def as_value(value):

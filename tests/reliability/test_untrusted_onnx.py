@@ -7,7 +7,6 @@ from onnx_tools import parse, saved
 import caffe_lite
 from caffe_lite.onnx import UnsupportedError
 
-CHAIN = " ".join(f"s{at + 1} = Neg(s{at})" for at in range(300))
 ONE = "<value = float[1] {1}>"
 PASS = "g () => (float[1] r) { r = Neg(a) }"
 GREEDY = {
@@ -16,11 +15,6 @@ GREEDY = {
     "its axes cannot have 1,000,000 items": (
         "(float[2] x) => (float[2] y) <int64[1] n = {1000000}>"
         " { axes = ConstantOfShape<value = int64[1] {0}>(n) y = ReduceSum(x, axes) }",
-        "",
-    ),
-    "unrolled, the model has more than 500,000 nodes": (
-        "(float[2000, 1] x) => (float[2000, 1] y)"
-        f" {{ y = Scan<num_scan_inputs = 1, body = g (float[1] s0) => (float[1] s300) {{ {CHAIN} }}>(x) }}",
         "",
     ),
     "a function cannot take a graph": (

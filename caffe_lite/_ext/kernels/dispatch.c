@@ -27,6 +27,7 @@
     X(patches, isa)              \
     X(pool_gradients, isa)       \
     X(quantize, isa)             \
+    X(recurrent, isa)            \
     X(reduce, isa)               \
     X(rounding, isa)             \
     X(sampling, isa)             \

@@ -1,4 +1,9 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
 from caffe_lite._ext.kernel import Kernel
+from caffe_lite._ext.storage import Storage
 
 class Cell(Kernel):
     def __init__(self, has_lengths: bool, drop_states: bool, forget_bias: float = 0) -> None: ...
@@ -7,6 +12,23 @@ class CellGradient(Cell): ...
 class Pack(Kernel): ...
 class Unpack(Kernel): ...
 class Reverse(Kernel): ...
+
+class Recurrence(Kernel):
+    def __init__(
+        self,
+        gates: int,
+        width: int,
+        functions: list[list[tuple[int, float, float]]],
+        clip: float,
+        *,
+        reverse: bool,
+        batch_first: bool,
+        has_lengths: bool,
+        linear_before_reset: bool = False,
+        couples_gates: bool = False,
+    ) -> None: ...
+    def pack(self, weights: NDArray[Any]) -> Storage: ...
+    def use(self, packed: Storage) -> None: ...
 
 class Mask(Kernel):
     def __init__(self, rows: int, columns: int, repeats: int, before: int, after: int, fill: float) -> None: ...

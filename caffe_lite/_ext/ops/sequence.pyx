@@ -9,22 +9,25 @@ from caffe_lite._ext.array cimport Array, extent, integer_at, row_size
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
 from caffe_lite._ext.ops.id_table cimport IdTable, Slot, empty_table, slot_of, slots_for
 from caffe_lite._ext.ops.lengths cimport offsets_of
+from caffe_lite._ext.storage cimport Storage
+from caffe_lite._ext.tables.recurrent cimport cl_cell_function, cl_recurrence, cl_recurrent
 from caffe_lite._ext.tables.sequence cimport cl_sequence
 
 cdef const cl_sequence* kernels = <const cl_sequence*>cpu.table("sequence")
 
 
-cdef const int64_t* steps_of(Call* call, int64_t limit, int64_t count) noexcept nogil:
-    """The lengths of `count` sequences: input 1, each checked against `limit`, or else all `limit`."""
+cdef const int64_t* steps_of(Call* call, int64_t limit, int64_t count, int source=1) noexcept nogil:
+    """The lengths of `count` sequences: input `source`, each checked against `limit`, or else all `limit`."""
     cdef int64_t* lengths = <int64_t*>temporary(call, count, sizeof(int64_t))
     cdef int64_t at
     for at in range(count if lengths else 0):
-        lengths[at] = integer_at(&call.inputs[1], at) if call.input_count > 1 else limit
+        lengths[at] = integer_at(&call.inputs[source], at) if call.input_count > source else limit
         if not 0 <= lengths[at] <= limit:
-            fail(call, 1, "length %lld is negative, or above the %lld time steps", lengths[at], limit)
+            fail(call, source, "length %lld is negative, or above the %lld time steps", lengths[at], limit)
             return NULL
     return lengths
 
 
 include "sequence/steps.pxi"
+include "sequence/layers.pxi"
 include "sequence/decoders.pxi"

@@ -40,7 +40,8 @@ def _attribute(name: str, value: Any) -> onnx.AttributeProto:
     if isinstance(value, np.ndarray):
         return helper.make_attribute(name, numpy_helper.from_array(value))
     if isinstance(value, list | tuple | range):
-        return helper.make_attribute(name, list(value), attr_type=onnx.AttributeProto.INTS)
+        is_whole = not any(isinstance(item, str | float) for item in value)
+        return helper.make_attribute(name, list(value), attr_type=onnx.AttributeProto.INTS if is_whole else None)
     return helper.make_attribute(name, int(value) if isinstance(value, bool) else value)
 
 

@@ -11,7 +11,7 @@ from caffe_lite.graph.budget import FoldingBudget
 from caffe_lite.graph.constants import fold
 from caffe_lite.graph.instructions import Instruction, prune, walk
 from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, UnsupportedError, either, need
-from caffe_lite.onnx.exporting import arrays, layers, math, quantization, sampling, tensor, windows  # noqa: F401
+from caffe_lite.onnx.exporting import arrays, layers, math, quantization, recurrent, sampling, tensor, windows  # noqa: F401
 from caffe_lite.onnx.exporting.builder import RULES, Graph
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.spec import ValueNotKnownError

@@ -145,7 +145,7 @@ def translate(source: Source, values: Mapping[str, Array] | None = None) -> Impo
     outputs: dict[str, Term] = {}
     for declared, y in zip(graph.output, results):
         if declared.name not in outputs:
-            y = b.Copy(y) if y in outputs.values() or (y in inputs and y.name != declared.name) else y
+            y = b.copy(y) if y in outputs.values() or (y in inputs and y.name != declared.name) else y
             y.name, outputs[declared.name] = declared.name, y
     b.body.results = [outputs[declared.name] for declared in graph.output]
     terms = b.body.prune()
@@ -160,14 +160,10 @@ def translate(source: Source, values: Mapping[str, Array] | None = None) -> Impo
     return Imported(net, weights, types, describe(source.proto))
 
 
-def _net(body: Body, name: str, targets: Iterable[str] = ()) -> caffe2_pb2.NetDef:
-    """A branch ends by copying its results to the If's outputs, which are its `targets`."""
+def _net(body: Body, name: str) -> caffe2_pb2.NetDef:
     net = caffe2_pb2.NetDef(name=name)
     for node in body.nodes:
-        outputs = [y.name for y in node.outputs]
-        settings = {
-            key: _net(value, key, outputs) if isinstance(value, Body) else value for key, value in node.settings.items()
-        }
-        net.op.append(make_operator(node.kind, [x.name for x in node.inputs if x], outputs, settings))
-    net.op.extend(make_operator("Copy", [y.name], [target]) for y, target in zip(body.results, targets))
+        settings = {key: _net(value, key) if isinstance(value, Body) else value for key, value in node.settings.items()}
+        inputs, outputs = [x.name for x in node.inputs if x], [y.name for y in node.outputs]
+        net.op.append(make_operator(node.kind, inputs, outputs, settings))
     return net

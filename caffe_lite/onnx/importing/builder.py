@@ -111,6 +111,10 @@ def _type_of(term: Term) -> object:
     return term.dtype, term.shape, values, term.items and tuple(map(key_of, term.items))
 
 
+def _description(term: Term) -> object:
+    return term.shape, term.choices, term.is_optional, term.elements
+
+
 class NetDraft(Draft):
     """Its nodes are our operators. One whose inputs are all constant runs at once, while the budget lasts.
 
@@ -127,10 +131,26 @@ class NetDraft(Draft):
         self.misfits: list[str] | None = None  # of the branch in hand
         self._inferred: dict[object, list[Spec | None] | None] = {}  # a model's layers repeat each other
 
-    def count_node(self, foreseen: int = 0) -> None:
-        """Unrolled loops make many of one. Both a node of the model and the operators that it becomes count."""
+    def count_node(self) -> None:
+        """Both a node of the model and the operators that it becomes count, each time that a body is added."""
         self.node_count += 1
-        need(self.node_count + foreseen <= 2 * MOST_NODES, f"unrolled, the model has more than {MOST_NODES:,} nodes")
+        need(self.node_count <= 2 * MOST_NODES, f"the model has more than {MOST_NODES:,} nodes")
+
+    def emit(self, kind: str, inputs: Sequence[Term | None], y: Term, **settings: Any) -> Term:
+        """Adds an operator whose output the caller describes, as for values that aren't tensors."""
+        self.count_node()
+        self.body.nodes.append(Node(kind, list(inputs), [y], settings))
+        return y
+
+    def assign(self, targets: Sequence[Term], sources: Sequence[Term]) -> None:
+        """Tensors come first, since any other value ends a compiled graph."""
+        for y, x in sorted(zip(targets, sources, strict=True), key=lambda pair: not pair[0].is_tensor):
+            self.emit("Copy" if y.is_tensor else "Assign", [x], y)
+
+    def copy(self, x: Term) -> Term:
+        if x.is_tensor:
+            return self.Copy(x)
+        return self.emit("Assign", [x], either(self, x, x))
 
     def outputs_of(self, node: Node, count: int) -> list[Term]:
         self.count_node()
@@ -192,13 +212,50 @@ class NetDraft(Draft):
         if not sound:
             raise MisfitError(faults["then_net"][0])
         outputs = [either(self, *pair) for pair in zip(sound[0], sound[-1], strict=True)]
-        for side in [side for side in bodies if faults[side]]:
-            failing = Node("Fail", [], [Term(self, y.element) for y in outputs], {"message": faults[side][0]})
-            bodies[side] = Body([failing], failing.outputs)
+        for side, body in bodies.items():
+            if faults[side]:
+                body.nodes = [Node("Fail", [], outputs, {"message": faults[side][0]})]
+            else:
+                with self.branch() as ending:
+                    self.assign(outputs, body.results)
+                body.nodes += ending.nodes
+            body.results = outputs
         if condition.element is None:
             raise UnknownTypeError
         self.body.nodes.append(Node("If", [condition], outputs, dict(bodies)))
         return outputs
+
+    def repeat(
+        self, initial: Sequence[Term], turn: Callable[[list[Term]], list[Term]]
+    ) -> tuple[list[Term], list[Term]]:
+        """A While, for as long as the first of its state is true. Gives the last state, and what was collected.
+
+        `turn` adds the body, and gives the next state and then any tensors to collect, each in a sequence. It is called
+        again with looser shapes until they hold for every turn.
+        """
+        state = [either(self, x, x) for x in initial]
+        while True:
+            with self.branch() as body:
+                results = turn(state)
+            looser = [either(self, *pair) for pair in zip(state, results)]
+            if any(term.element is None for term in (*looser, *results)):
+                raise UnknownTypeError
+            if list(map(_description, looser)) == list(map(_description, state)):
+                break
+            state = looser
+        need(all(x.is_tensor for x in results[len(state) :]), "it can only collect tensors")
+        collected = [Term(self, x.dtype, x.shape, is_sequence=True) for x in results[len(state) :]]
+        self.assign(state, initial)
+        for sequence in collected:
+            self.emit("SequenceConstruct", [], sequence)
+        with self.branch() as ending:
+            results = [self.copy(x) if x in state else x for x in results]  # before the state is written over
+            self.assign(state, results[: len(state)])
+            for sequence, x in zip(collected, results[len(state) :]):
+                self.emit("SequenceInsert", [sequence, x], sequence)
+        body.nodes, body.results = body.nodes + ending.nodes, state + collected
+        self.body.nodes.append(Node("While", [state[0]], body.results, {"loop_net": body}))
+        return state, collected
 
     def measure(self, x: Term, axis: int) -> Term:
         return self.Shape(x, axes=[axis])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import itertools
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +13,18 @@ import numpy as np
 
 from caffe_lite.onnx.draft import MISFITS, Dims, MisfitError, Term, UnknownTypeError, UnsupportedError, need
 from caffe_lite.onnx.files import Source
-from caffe_lite.onnx.importing import draws, layers, math, reductions, sampling, sequences, tensor, windows  # noqa: F401
+from caffe_lite.onnx.importing import (  # noqa: F401
+    control,
+    draws,
+    layers,
+    math,
+    recurrent,
+    reductions,
+    sampling,
+    sequences,
+    tensor,
+    windows,
+)
 from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, NetDraft, NotConstantError, Rule
 from caffe_lite.onnx.inference import dims_of, infer, type_of
 from caffe_lite.onnx.standard import protos, schemas
@@ -38,7 +48,6 @@ class Scope:
     attributes: Attributes = field(default_factory=dict)
     caller: protos.NodeProto | None = None
     depth: int = 0
-    repeats: int = 1  # how many times the loops around the nodes are unrolled
 
 
 def opset_of(imported: Iterable[protos.OperatorSetIdProto], default: int = 0) -> int:
@@ -172,10 +181,8 @@ class Translator:
         schema: Any = schemas.get_schema(node.op_type, scope.opset)
         if node.op_type == "Constant":
             return [self._literal(attributes, "".join(node.output))]
-        if node.op_type == "If":
-            return self._choose(inputs, attributes, scope)
-        if node.op_type == "Scan" and schema.since_version > 8:
-            return self._scan(list(filter(None, inputs)), attributes, scope)
+        if node.op_type in control.RULES:
+            return self._control(schema, inputs, attributes, scope)
         rule = RULES.get(node.op_type)
         need(rule or schema.has_function or schema.has_context_dependent_function, "unsupported operator")
         if scope.opset < OLDEST_OPSET:
@@ -217,7 +224,7 @@ class Translator:
 
     def _conform(self, y: Term, inferred: Term | None) -> Term:
         """Gives a rule's result ONNX's dtype, and whichever of ONNX's sizes it lacks."""
-        if inferred is None:
+        if inferred is None or not y.is_tensor:
             return y
         y = self.net.cast(y, inferred.dtype)
         if y.shape is None:
@@ -265,7 +272,7 @@ class Translator:
     ) -> list[Term]:
         values = {name: term for name, term in zip(function.input, inputs) if term}
         opset = opset_of(function.opset_import, scope.opset)
-        inner = Scope(values, opset, attributes, scope.caller or node, scope.depth + 1, scope.repeats)
+        inner = Scope(values, opset, attributes, scope.caller or node, scope.depth + 1)
         # It could use one any number of times, which the count of the model's nodes would miss.
         need(not any(each.HasField("g") for each in attributes.values()), "a function cannot take a graph")
         need(inner.depth <= DEEPEST, f"functions nest more than {DEEPEST} deep")
@@ -282,32 +289,19 @@ class Translator:
         self.add_weights(graph, inner, {})
         return self.add_graph(graph, inner)
 
-    def _scan(self, inputs: list[Term], attributes: Attributes, scope: Scope) -> list[Term]:
-        need({"body", "num_scan_inputs"} <= attributes.keys(), "it needs a body and num_scan_inputs")
-        settings = {name: self._setting(each) for name, each in attributes.items() if name != "body"}
-        for name in settings:
-            need(name in _parameters(sequences.scan), f"unsupported attribute {name!r}")
-
-        before, turns = self.net.node_count, itertools.count(1)
-
-        def step(terms: Sequence[Term], steps: int) -> list[Term]:
-            sequences.check_steps(scope.repeats * steps)
-            results = self._inline(attributes["body"].g, terms, replace(scope, repeats=scope.repeats * steps))
-            done = next(turns)
-            self.net.count_node((self.net.node_count - before) // done * (steps - done))
-            return results
-
-        return sequences.scan(self.net, step, inputs, **settings)
-
-    def _choose(self, inputs: Inputs, attributes: Attributes, scope: Scope) -> list[Term]:
-        need(
-            len(inputs) == 1 and set(attributes) == {"else_branch", "then_branch"},
-            "it needs a condition and two branches",
-        )
-        then, otherwise = (
-            partial(self._inline, attributes[f"{side}_branch"].g, [], scope) for side in ("then", "else")
-        )
-        return self.net.choose(inputs[0] or Term(self.net), then, otherwise)
+    def _control(self, schema: Any, inputs: Inputs, attributes: Attributes, scope: Scope) -> Sequence[Term]:
+        for name in attributes:
+            need(name in schema.attributes, f"unsupported attribute {name!r}")
+        for name, declared in schema.attributes.items():
+            need(name in attributes or not declared.required, f"it lacks the attribute {name!r}")
+        settings = {
+            name: control.Subgraph(each.g, partial(self._inline, each.g, scope=scope))
+            if each.HasField("g")
+            else self._setting(each)
+            for name, each in attributes.items()
+        }
+        self.net.version = schema.since_version
+        return control.RULES[schema.name](self.net, *inputs, **settings)
 
 
 def _plain_node(node: protos.NodeProto, inputs: Inputs, attributes: Attributes) -> protos.NodeProto:

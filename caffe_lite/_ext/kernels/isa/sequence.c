@@ -1,39 +1,21 @@
 #include "sequence.h"
 
+#include "cells.h"
 #include "panel.h"
 #include "pool.h"
 #include "runs.h"
-#include "simd/activations.h"
 #include "vector.h"
 
 extern const cl_vector CL_ISA_NAME(cl_vector);
 
-CL_INLINE vf negated(const float *x, int64_t left) { return v_sub(v_zero(), v_load_some(x, left)); }
-
 static void lstm(const float *gates, const float *cell, float *new_hidden, float *new_cell, int64_t width,
                  float forget_bias) {
-    /* Two passes: in one, the chain through both tanh is too long for iterations to overlap. */
-    for (int64_t i = 0; i < width; i += VL) {
-        int64_t left = width - i;
-        vf kept = v_gated(v_load_some(cell + i, left), v_sub(negated(gates + width + i, left), v_set(forget_bias)));
-        vf added = v_gated(v_tanh(v_load_some(gates + 3 * width + i, left)), negated(gates + i, left));
-        v_store_some(new_cell + i, v_add(kept, added), left);
-    }
-    for (int64_t i = 0; i < width; i += VL) {
-        int64_t left = width - i;
-        vf hidden = v_gated(v_tanh(v_load_some(new_cell + i, left)), negated(gates + 2 * width + i, left));
-        v_store_some(new_hidden + i, hidden, left);
-    }
+    cl_lstm_gates sums = {gates, gates + width, gates + 2 * width, gates + 3 * width, forget_bias};
+    lstm_cell(sums, cell, new_hidden, new_cell, width, NULL);
 }
 
 static void gru(const float *gates, const float *hidden, float *new_hidden, int64_t width) {
-    for (int64_t i = 0; i < width; i += VL) {
-        int64_t left = width - i;
-        vf update = v_logistic(v_load_some(gates + width + i, left));
-        vf candidate = v_tanh(v_load_some(gates + 2 * width + i, left));
-        vf rest = v_mul(v_sub(v_set(1), update), candidate);
-        v_store_some(new_hidden + i, v_fma(update, v_load_some(hidden + i, left), rest), left);
-    }
+    gru_cell(gates + width, gates + 2 * width, hidden, new_hidden, width, NULL);
 }
 
 /* A gradient taken back through a sigmoid or a tanh that gave y. */
@@ -93,11 +75,6 @@ static void lstm_pack(const float *weights, int64_t width, int backward, float *
         if (panel.columns < panel.width) clear_run(to, panel.width * depth);
         CL_ISA_NAME(cl_vector).transpose(weights + panel.first * width, width, to, panel.width, panel.columns, depth);
     }
-}
-
-static void add_run(const float *a, const float *b, float *sum, int64_t count) {
-    for (int64_t i = 0; i < count; i += VL)
-        v_store_some(sum + i, v_add(v_load_some(a + i, count - i), v_load_some(b + i, count - i)), count - i);
 }
 
 /* A product of `count` rows of x with weights that lstm_pack made. Meanwhile it fetches `count` rows of `wanted`. */
