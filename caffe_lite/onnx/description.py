@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import onnx
-from onnx import helper
-
+from caffe_lite.onnx.inference import CODES
+from caffe_lite.onnx.standard import protos
 from caffe_lite.runtime.description import Description, Metadata, TensorInfo
+
+_DTYPES = {code: dtype for dtype, code in CODES.items()}
 
 
 def _text(field: str | bytes) -> str:
@@ -13,27 +14,25 @@ def _text(field: str | bytes) -> str:
     return field.decode(errors="replace") if isinstance(field, bytes) else field
 
 
-def _axis(size: onnx.TensorShapeProto.Dimension) -> int | str | None:
+def _axis(size: protos.TensorShapeProto.Dimension) -> int | str | None:
     if size.HasField("dim_value"):
         return size.dim_value if size.dim_value >= 0 else None
     return _text(size.dim_param) or None
 
 
-def _info(value: onnx.ValueInfoProto) -> TensorInfo:
+def _info(value: protos.ValueInfoProto) -> TensorInfo:
     declared = value.type.tensor_type
-    typed = declared.elem_type in helper.get_all_tensor_dtypes()
-    dtype = helper.tensor_dtype_to_np_dtype(declared.elem_type) if typed else None
     shape = tuple(map(_axis, declared.shape.dim)) if declared.HasField("shape") else None
-    return TensorInfo(_text(value.name), dtype, shape)
+    return TensorInfo(_text(value.name), _DTYPES.get(declared.elem_type), shape)
 
 
-def true_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+def true_inputs(graph: protos.GraphProto) -> list[protos.ValueInfoProto]:
     """Older files list their weights as inputs too."""
     weights = {each.name for each in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
     return [value for value in graph.input if value.name not in weights]
 
 
-def describe(proto: onnx.ModelProto) -> Description:
+def describe(proto: protos.ModelProto) -> Description:
     graph = proto.graph
     metadata = Metadata(
         name=_text(graph.name),
