@@ -3,6 +3,7 @@
 import operator
 import os
 
+cimport cython
 from libc.stdint cimport uint64_t
 
 include "memory.pxi"
@@ -24,6 +25,8 @@ cdef extern from "pool.h" nogil:
     void cl_set_float_mode(uint64_t mode)
     uint64_t cl_flushing_denormals(uint64_t mode)
 
+cdef extern int cl_set_call_threads(int count) nogil
+
 cdef extern from "chain.h" nogil:
     int cl_run_chain(const void* links, int count, const void* images)
 
@@ -40,16 +43,37 @@ def usable_isas():
     return names
 
 
-def set_num_threads(count):
-    """Sets how many threads, the caller included, may work on one operator."""
+def checked_threads(count):
     if not 1 <= operator.index(count) <= CL_MAX_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {CL_MAX_THREADS}, not {count}")
-    cl_set_threads(count)
+    return operator.index(count)
+
+
+def set_num_threads(count):
+    """Sets how many threads, the caller included, may work on one operator. Calls at once share them."""
+    cl_set_threads(checked_threads(count))
 
 
 def get_num_threads():
     """How many threads, the caller included, may work on one operator."""
     return cl_threads()
+
+
+@cython.final
+@cython.freelist(8)
+cdef class ThreadShare:
+    """ThreadShare(count=None), for `with`: a call that takes up to so many threads, and leaves others their share."""
+
+    cdef int count, before
+
+    def __cinit__(self, count=None):
+        self.count = cl_threads() if count is None else checked_threads(count)
+
+    def __enter__(self):
+        self.before = cl_set_call_threads(self.count)
+
+    def __exit__(self, kind, error, traceback):
+        cl_set_call_threads(self.before)
 
 
 def usable_cores():

@@ -1,10 +1,22 @@
-"""ONNX in and out. `caffe_lite.load` opens ONNX files; `backend` and `frontend` have Caffe2's names."""
+"""ONNX in and out. `caffe_lite.load` opens ONNX files.
+
+`InferenceSession` and its companions have ONNX Runtime's names, and `backend` and `frontend` have Caffe2's.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from caffe_lite.onnx import standard  # noqa: F401 (says how to get the onnx package, if it is missing)
 from caffe_lite.onnx.draft import UnsupportedError
+from caffe_lite.onnx.session import (
+    InferenceSession,
+    ModelMetadata,
+    NodeArg,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
+from caffe_lite.onnx.session_options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
 from caffe_lite.runtime.inputs import PixelFormat
 
 if TYPE_CHECKING:
@@ -18,4 +30,18 @@ else:
         return import_module(f"{__name__}.exporting").export
 
 
-__all__ = ["PixelFormat", "UnsupportedError", "export"]
+__all__ = [
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "ModelMetadata",
+    "NodeArg",
+    "PixelFormat",
+    "RunOptions",
+    "SessionOptions",
+    "UnsupportedError",
+    "export",
+    "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
+]

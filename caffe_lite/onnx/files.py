@@ -19,7 +19,7 @@ from caffe_lite._ext.tensor import Tensor
 from caffe_lite.onnx.inference import check_rank, dtype_of
 from caffe_lite.onnx.standard import protos
 from caffe_lite.ops.schema.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT8, UINT16, Array, DType
-from caffe_lite.proto.files import read_whole, refuse_other_formats
+from caffe_lite.proto.files import path_of, read_whole, refuse_other_formats
 from caffe_lite.proto.wire import TruncatedError, file_fields
 
 # The tags of ModelProto.graph, GraphProto.initializer and TensorProto.raw_data.
@@ -106,7 +106,7 @@ def _apart(file: BinaryIO, start: int, end: int, tag: int, take: Callable[[int, 
     return b"".join(parts)
 
 
-def _parse(file: Any, path: Path) -> Source:
+def _parse(file: Any, path: Path | None) -> Source:
     source = Source(protos.ModelProto(), path)
     graph = source.proto.graph
 
@@ -124,12 +124,19 @@ def _parse(file: Any, path: Path) -> Source:
     return source
 
 
-def read_model(path: Path) -> Source:
-    with path.open("rb") if path.is_file() else io.BytesIO(read_whole(path)) as file:
-        require_room(path.stat().st_size, str(path))
+def _open(given: Path | bytes) -> BinaryIO:
+    if isinstance(given, bytes):
+        return io.BytesIO(given)
+    require_room(given.stat().st_size, str(given))
+    return given.open("rb") if given.is_file() else io.BytesIO(read_whole(given))
+
+
+def read_model(given: Path | bytes) -> Source:
+    path = path_of(given, "model")
+    with _open(given) as file:
         refuse_other_formats(path, file.read(4096), "model")
         try:
-            source = _parse(file, path)
+            source = _parse(file, None if isinstance(given, bytes) else given)
         except DecodeError as error:
             fault = "truncated" if isinstance(error, TruncatedError) else "corrupt"
             raise ValueError(f"{path} is {fault}, or not an ONNX model: {error}") from None

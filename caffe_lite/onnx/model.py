@@ -10,6 +10,7 @@ from caffe_lite.onnx.draft import UnsupportedError
 from caffe_lite.onnx.files import read_model
 from caffe_lite.onnx.importing import Imported, translate
 from caffe_lite.ops.execution.devices import move_net
+from caffe_lite.proto.files import path_of
 from caffe_lite.runtime.inputs import listed
 from caffe_lite.runtime.loading import Model
 
@@ -17,26 +18,29 @@ from caffe_lite.runtime.loading import Model
 class ImportedModel(Model):
     """Its initializers are constants, which no input replaces."""
 
-    def __init__(self, imported: Imported, *, optimize: bool = True) -> None:
-        super().__init__(imported.split_init_net(), imported.net, optimize=optimize, description=imported.description)
+    def __init__(self, imported: Imported, *, optimize: bool = True, threads: int | None = None) -> None:
+        init = imported.split_init_net()
+        super().__init__(init, imported.net, optimize=optimize, threads=threads, description=imported.description)
 
     def check_input_name(self, name: str) -> None:
         if name not in self.expected:
             raise RuntimeError(f"the model has no input {name!r}; it takes {listed(list(self.expected))}")
 
 
-def import_file(path: Path) -> Imported:
-    source = read_model(path)
+def import_file(given: Path | bytes) -> Imported:
+    source, path = read_model(given), path_of(given, "model")
     try:
         return translate(source)
     except ValueError as error:
         raise (UnsupportedError if isinstance(error, UnsupportedError) else ValueError)(f"{path}: {error}") from None
 
 
-def load(path: Path, *, device: str | None = None, optimize: bool = True) -> ImportedModel:
+def load(
+    given: Path | bytes, *, device: str | None = None, optimize: bool = True, threads: int | None = None
+) -> ImportedModel:
     if device is not None and device_name(device) != "cpu":
         gpu.get(device)  # says what is missing before the file is read
-    imported = import_file(path)
+    imported = import_file(given)
     if device is not None:
         move_net(imported.net, device)
-    return ImportedModel(imported, optimize=optimize)
+    return ImportedModel(imported, optimize=optimize, threads=threads)

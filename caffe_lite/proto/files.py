@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -30,8 +31,23 @@ DEEPEST = 32  # nets within nets; protobuf reads no more than 100 levels of mess
 _ONNX = rb"\x08[\x01-\x20][\x12\x3a]"  # the version of its format, then its producer or its graph
 
 
-def is_onnx(path: Path) -> bool:
-    """By its name or its first bytes."""
+ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+def source_of(given: ModelSource) -> Path | bytes:
+    """A file's path, or its contents."""
+    return bytes(given) if isinstance(given, bytes | bytearray | memoryview) else Path(given)
+
+
+def path_of(source: Path | bytes, role: str) -> Path:
+    """For messages, in which bytes go by their role."""
+    return Path(f"<the {role}'s bytes>") if isinstance(source, bytes) else source
+
+
+def is_onnx(path: Path | bytes) -> bool:
+    """By its name or its first bytes. Bytes have no name, so they count unless they begin as a net does."""
+    if isinstance(path, bytes):
+        return not path.startswith((b"\x0a", b"\x12"))
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -144,13 +160,17 @@ def _read_binary(path: Path, data: bytes) -> SplitNet:
         raise ValueError(f"{path} is {fault}: {error}") from None
 
 
-def read_net(path: Path) -> SplitNet:
+def read_net(source: Path | bytes, role: str = "net") -> SplitNet:
     """Binary or text, whatever the file's name."""
-    if not path.exists():
+    path = path_of(source, role)
+    if isinstance(source, bytes):
+        data = source
+    elif not path.exists():
         raise FileNotFoundError(f"{path} does not exist")
-    if path.is_dir():
+    elif path.is_dir():
         raise ValueError(f"{path} is a folder: give it alone, or give two files")
-    data = read_whole(path)
+    else:
+        data = read_whole(path)
     refuse_other_formats(path, data, "net")
     if re.match(_ONNX, head := data[:4096]):
         raise ValueError(f"{path} is an ONNX model, not a Caffe2 net: give it alone")

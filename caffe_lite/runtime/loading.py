@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from caffe_lite import gpu
+from caffe_lite._ext.feeding import Feeder
 from caffe_lite._ext.storage import device_name
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Spec
@@ -16,7 +18,7 @@ from caffe_lite.ops.execution.devices import move_net
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.proto.files import database_type, find_nets, read_net, unfold_nets
+from caffe_lite.proto.files import ModelSource, database_type, find_nets, path_of, read_net, source_of, unfold_nets
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.proto.wire import SplitNet
 from caffe_lite.runtime.description import Description, describe_net
@@ -35,9 +37,10 @@ class Model(Predictor):
         predict_net: caffe2_pb2.NetDef,
         *,
         optimize: bool = True,
+        threads: int | None = None,
         description: Description | None = None,
     ) -> None:
-        super().__init__(init_net, predict_net, optimize=optimize)
+        super().__init__(init_net, predict_net, optimize=optimize, threads=threads)
         self.expected = self.signature.expected
         description = description or describe_net(self.net.name, self.expected, self.output_names)
         self.inputs, self.outputs, self.metadata = description.inputs, description.outputs, description.metadata
@@ -47,18 +50,45 @@ class Model(Predictor):
         if name not in self._accepted:
             raise RuntimeError(f"the model has no input {name!r}; it takes {listed(list(self.expected))}")
 
-    def run(self, inputs: Inputs) -> list[Array]:
-        """The outputs, in the order of `output_names`. A list of inputs follows the order of `expected`."""
+    def run(
+        self, inputs: Inputs, outputs: Sequence[str] | None = None, *, out: Mapping[str, Array] | None = None
+    ) -> list[Array]:
+        """As a Predictor's, but a list of inputs follows the order of `expected`."""
+        converted = inputs
+        if not (tensors := self._feeder.tensors(inputs)):
+            inputs = self._by_name(inputs)
+            converted = self._converted(inputs)
+        try:
+            return self._call(inputs, tensors or self._tensors(converted), outputs, out)
+        except RuntimeError as error:
+            for name, array in self._by_name(converted).items():
+                expected = self.expected.get(name)
+                if expected and isinstance(array, np.ndarray) and (misfit := expected.misfit(array)):
+                    raise RuntimeError(
+                        f"input {name!r} is {Spec(array.shape, array.dtype)}, {misfit}: {error}"
+                    ) from None
+            raise
+
+    __call__ = run
+
+    @cached_property
+    def _feeder(self) -> Feeder:
+        return self._feeder_for({} if self.signature.candidates else self.expected)
+
+    def _by_name(self, inputs: Inputs) -> Mapping[str, ArrayLike | Tensor]:
         if isinstance(inputs, np.ndarray | Tensor):
             inputs = [inputs]
-        if not isinstance(inputs, Mapping):
-            names = self.signature.order(len(inputs))
-            if len(inputs) > len(names):
-                raise RuntimeError(
-                    f"the model takes {listed(names)}, but {len(inputs)} inputs were given; "
-                    "each item of a list is one input, so a batch must be one array"
-                )
-            inputs = dict(zip(names, inputs))
+        if isinstance(inputs, Mapping):
+            return inputs
+        names = self.signature.order(len(inputs))
+        if len(inputs) > len(names):
+            raise RuntimeError(
+                f"the model takes {listed(names)}, but {len(inputs)} inputs were given; "
+                "each item of a list is one input, so a batch must be one array"
+            )
+        return dict(zip(names, inputs))
+
+    def _converted(self, inputs: Mapping[str, ArrayLike | Tensor]) -> dict[str, ArrayLike | Tensor]:
         for name in inputs:
             self.check_input_name(name)
         absent = [name for name in self.signature.chosen(inputs) if name not in inputs]
@@ -69,17 +99,7 @@ class Model(Predictor):
             for name, expected in self.expected.items()
             if name in inputs and not (isinstance(given := inputs[name], Tensor) and given.device != "cpu")
         }
-        try:
-            return super().run({**inputs, **arrays})
-        except RuntimeError as error:
-            for name, array in arrays.items():
-                if misfit := self.expected[name].misfit(array):
-                    raise RuntimeError(
-                        f"input {name!r} is {Spec(array.shape, array.dtype)}, {misfit}: {error}"
-                    ) from None
-            raise
-
-    __call__ = run
+        return {**inputs, **arrays}
 
     def _lack(self, missing: Sequence[str]) -> str:
         if weights := [name for name in missing if name in self.signature.parameters]:
@@ -115,17 +135,22 @@ def _refuse_outside_access(net: caffe2_pb2.NetDef, path: Path) -> None:
             raise ValueError(f"{path} uses {operator.type}, but a loaded model may not {deed}")
 
 
-def read_model(
-    path: str | os.PathLike[str], predict_path: str | os.PathLike[str] | None = None
-) -> tuple[SplitNet, Path, SplitNet, Path]:
+def read_model(path: ModelSource, predict_path: ModelSource | None = None) -> tuple[SplitNet, Path, SplitNet, Path]:
     """The init net and its file, then the predict net and its file."""
-    if predict_path is None and (db_type := database_type(Path(path))):
+    first = source_of(path)
+    if predict_path is not None:
+        second = source_of(predict_path)
+        init_file, predict_file = path_of(first, "first net"), path_of(second, "second net")
+        init, predict = read_net(first, "first net"), read_net(second, "second net")
+    elif isinstance(first, bytes):
+        raise ValueError("the bytes are not an ONNX model; give a Caffe2 model as its init net and its predict net")
+    elif db_type := database_type(first):
         from caffe_lite.runtime.exported import read_exported
 
-        init_file = predict_file = Path(path)
+        init_file = predict_file = first
         init, predict = read_exported(init_file, db_type)
     else:
-        init_file, predict_file = find_nets(Path(path)) if predict_path is None else (Path(path), Path(predict_path))
+        init_file, predict_file = find_nets(first)
         init, predict = read_net(init_file), read_net(predict_file)
     unfold_nets(init_file, init.net)
     unfold_nets(predict_file, predict.net)
@@ -138,11 +163,12 @@ def read_model(
 
 
 def load(
-    path: str | os.PathLike[str],
-    predict_path: str | os.PathLike[str] | None = None,
+    path: ModelSource,
+    predict_path: ModelSource | None = None,
     *,
     device: str | None = None,
     optimize: bool = True,
+    threads: int | None = None,
 ) -> Model:
     """Opens a model's folder, its init net and its predict net (each binary or text), or an exported database.
 
@@ -157,4 +183,4 @@ def load(
     if device is not None:
         move_net(init.net, "cpu")
         move_net(predict.net, device)
-    return Model(init, predict.joined(), optimize=optimize)
+    return Model(init, predict.joined(), optimize=optimize, threads=threads)

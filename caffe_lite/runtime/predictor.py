@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike
 
+from caffe_lite._ext.cpu import ThreadShare, checked_threads
+from caffe_lite._ext.feeding import Feeder, borrow, hand_over
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.graph.compiler import CompiledNet
@@ -19,9 +21,11 @@ from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.aliases import sharing_groups, spans_of
+from caffe_lite.runtime.inputs import Declared, Expected, listed
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.net import BoundNet
 from caffe_lite.runtime.observers.subjects import Subject
+from caffe_lite.runtime.output_buffers import OutputBuffers
 from caffe_lite.runtime.placement import Placement
 from caffe_lite.runtime.session import Session
 from caffe_lite.runtime.signature import Signature
@@ -30,6 +34,15 @@ from caffe_lite.runtime.weights import InitNet, as_split_net, run_init_net
 from caffe_lite.runtime.workspace import Workspace, array_of
 
 Inputs = Sequence[ArrayLike | Tensor] | Mapping[str, ArrayLike | Tensor]
+
+MOST_SELECTIONS = 16  # sets of outputs that stay compiled, beside that of all; the oldest goes first
+
+
+class _Selection(NamedTuple):
+    """The net as compiled for one set of outputs, and its sessions that no thread is using."""
+
+    net: CompiledNet
+    idle: list[Session]
 
 
 def _own_copy(net: bytes | caffe2_pb2.NetDef) -> caffe2_pb2.NetDef:
@@ -45,9 +58,7 @@ def _as_tensor(name: str, value: ArrayLike | Tensor) -> Tensor:
         return value
     try:
         array = value.numpy(writable=False) if isinstance(value, Tensor) else np.asarray(value)
-        if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative and array.dtype.kind in "fiub":
-            return Tensor.from_numpy(array)
-        return tensor_of(array)
+        return borrow(array) or tensor_of(array)
     except (TypeError, ValueError) as error:
         raise RuntimeError(f"cannot feed input {name!r}: {error}") from None
 
@@ -58,18 +69,29 @@ class Predictor(Subject):
     Any number of threads may call `run` at once. With `optimize=False` the net runs operator by operator, as in a
     workspace, and calls take turns; so does a net that keeps state in its weights, writes through an Alias or spans
     several devices. The weights and the inputs go to the device of the operators that read them.
+
+    A call works on up to `threads` threads; with None, on `get_num_threads()`.
     """
 
     _confined = False  # see Workspace.confined
 
-    def __init__(self, init_net: InitNet, predict_net: bytes | caffe2_pb2.NetDef, *, optimize: bool = True) -> None:
+    def __init__(
+        self,
+        init_net: InitNet,
+        predict_net: bytes | caffe2_pb2.NetDef,
+        *,
+        optimize: bool = True,
+        threads: int | None = None,
+    ) -> None:
         super().__init__()
+        self.threads = None if threads is None else checked_threads(threads)
         self.net = _own_copy(predict_net)
         instructions = instructions_of(self.net)
         self._workspace = Workspace()
         self._workspace.confined = self._confined
         init_net = as_split_net(init_net)
-        run_init_net(init_net, self._workspace)
+        with ThreadShare(self.threads):
+            run_init_net(init_net, self._workspace)
         blobs = {name: self._workspace.create_blob(name) for name in self._workspace.blob_names()}
         self._placement = Placement(self.net, instructions)
         for name, blob in blobs.items():
@@ -95,31 +117,36 @@ class Predictor(Subject):
         wanted = required_inputs(live, needs, declared) if compilable and not self._takes_turns else declared
         self.signature = Signature(init_net.net, self.net, wanted, blobs)
         self.input_names: list[str] = [name for name in wanted if name not in blobs or name in self.signature.stand_ins]
-        self._compiled = CompiledNet(
-            live, self.output_names, self._constants, self.device, self.signature.fixed_sizes()
-        )
+        self._live = live
+        self._whole = self._last = self._select(self.output_names)
+        self._selections: dict[frozenset[str], _Selection] = {}
         for name, weight in self._constants.weights.items():
             if self._optimize and not self._state:
                 blobs[name].reset()  # so that a weight can go once it is packed
             else:
                 weight.pin()
         self._compiling = Lock()
-        self._idle: list[Session] = []
         self._nets: dict[frozenset[str], tuple[Workspace, BoundNet]] = {}
 
-    def run(self, inputs: Inputs) -> list[Array]:
-        """The arrays for `output_names`, which belong to the caller.
+    def run(
+        self, inputs: Inputs, outputs: Sequence[str] | None = None, *, out: Mapping[str, Array] | None = None
+    ) -> list[Array]:
+        """The arrays for `outputs`, or for all of `output_names`, which belong to the caller.
 
         A dict names its inputs, and may replace weights for this call. A list follows the net's `external_input`,
         as in Caffe2, or `input_names` where weights stand before those. In an exported net it replaces no weight.
+
+        What only other outputs need is not computed. An output that `out` has an array for is written into that.
         """
-        tensors = {name: _as_tensor(name, value) for name, value in self._named(inputs).items()}
-        if not self._placement.uses_gpu:
-            return self._run({name: tensor.to("cpu") for name, tensor in tensors.items()})
-        with checked_at_end():
-            return self._run({name: self._placement.placed(name, tensor) for name, tensor in tensors.items()})
+        return self._call(inputs, self._feeder.tensors(inputs) or self._tensors(inputs), outputs, out)
 
     __call__ = run
+
+    def run_named(
+        self, inputs: Inputs, outputs: Sequence[str] | None = None, *, out: Mapping[str, Array] | None = None
+    ) -> dict[str, Array]:
+        """As `run`, with each array under its output's name."""
+        return dict(zip(self.output_names if outputs is None else outputs, self.run(inputs, outputs, out=out)))
 
     @property
     def definition(self) -> caffe2_pb2.NetDef:
@@ -131,13 +158,69 @@ class Predictor(Subject):
         """Where its operators run; "cpu" too for a net that spans several devices."""
         return self._placement.device
 
-    def _run(self, tensors: dict[str, Tensor]) -> list[Array]:
+    @cached_property
+    def _feeder(self) -> Feeder:
+        declared = {name: each for name, each in self.signature.expected.items() if isinstance(each, Declared)}
+        known = {name: declared.get(name, Declared()) for name in self._list_order(len(self.input_names))}
+        return self._feeder_for(known)
+
+    def _feeder_for(self, inputs: Mapping[str, Expected]) -> Feeder:
+        """Takes just these inputs, if `_named` would."""
+        usable = self._accepted >= inputs.keys() >= set(self.input_names)
+        return Feeder([(name, each.dtype, each.shape) for name, each in inputs.items() if usable], _as_tensor)
+
+    def _tensors(self, inputs: Inputs) -> dict[str, Tensor]:
+        tensors = {name: _as_tensor(name, value) for name, value in self._named(inputs).items()}
+        return tensors if self._placement.uses_gpu else {name: tensor.to("cpu") for name, tensor in tensors.items()}
+
+    def _select(self, outputs: Sequence[str]) -> _Selection:
+        live, _ = prune(self._live, outputs)
+        return _Selection(CompiledNet(live, outputs, self._constants, self.device, self.signature.fixed_sizes()), [])
+
+    def _selection(self, outputs: Sequence[str]) -> _Selection:
+        if isinstance(outputs, str) or not isinstance(outputs, Collection):
+            raise TypeError("the outputs' names go in a list, even when there is only one")
+        key = frozenset(outputs)
+        if selection := self._selections.get(key):
+            return selection
+        if unknown := [name for name in outputs if name not in self.output_names]:
+            raise ValueError(f"the net has no output {unknown[0]!r}; it gives {listed(self.output_names)}")
+        with self._compiling:
+            if key not in self._selections:
+                chosen = [name for name in self.output_names if name in key]
+                added = self._whole if chosen == self.output_names else self._select(chosen)
+                self._selections = dict([*self._selections.items(), (key, added)][-MOST_SELECTIONS:])
+            return self._selections[key]
+
+    def _call(
+        self,
+        inputs: Inputs,
+        tensors: dict[str, Tensor],
+        outputs: Sequence[str] | None,
+        out: Mapping[str, Array] | None,
+    ) -> list[Array]:
+        selection = self._whole if outputs is None else self._selection(outputs)
+        names, buffers = self.output_names if outputs is None else outputs, None
+        if out is not None:
+            given: Iterable[object] = inputs.values() if isinstance(inputs, Mapping) else inputs
+            buffers = OutputBuffers(out, names, [*given, *tensors.values()])
+        if not self._placement.uses_gpu:
+            return self._run(tensors, selection, names, buffers)
+        with checked_at_end():
+            placed = {name: self._placement.placed(name, tensor) for name, tensor in tensors.items()}
+            return self._run(placed, selection, names, buffers)
+
+    def _run(
+        self, tensors: dict[str, Tensor], selection: _Selection, names: Sequence[str], buffers: OutputBuffers | None
+    ) -> list[Array]:
         compiled = self._optimize and self._state <= tensors.keys()
-        if not (self.observers or self._takes_turns):
-            return self._run_compiled(tensors) if compiled else self._run_in_workspace(tensors)
+        if compiled and not (self.observers or self._takes_turns):
+            return self._run_compiled(tensors, selection, names, buffers)
         with self._workspace.lock:
-            compiled = compiled and all(observer.accepts_fused for observer in self.observers)
-            run = partial(self._run_compiled if compiled else self._run_in_workspace, tensors)
+            if compiled and all(observer.accepts_fused for observer in self.observers):
+                run = partial(self._run_compiled, tensors, selection, names, buffers)
+            else:
+                run = partial(self._run_in_workspace, tensors, names, buffers)
             return self._observe(run) if self.observers else run()
 
     def weights(self) -> dict[str, Array]:
@@ -146,7 +229,15 @@ class Predictor(Subject):
 
     def stages(self) -> list[Stage]:
         """The compiled graphs that the last call ran, in order; for inspection."""
-        return [stage for session in self._idle[-1:] for stage in session.last_stages]
+        return [stage for session in self._last.idle[-1:] for stage in session.last_stages]
+
+    def _list_order(self, count: int) -> Sequence[str]:
+        """The inputs that the items of a list go to."""
+        names = self.net.external_input[:count]
+        reaches_weights = self.signature.exported and not self.signature.weights.isdisjoint(names)
+        if len(names) < count or not set(names) >= set(self.input_names) or reaches_weights:
+            return self.input_names
+        return names
 
     def _named(self, inputs: Inputs) -> Mapping[str, ArrayLike | Tensor]:
         if isinstance(inputs, Mapping):
@@ -154,10 +245,7 @@ class Predictor(Subject):
         elif isinstance(inputs, np.ndarray | Tensor):
             raise TypeError("the inputs go in a list or a dict, even when there is only one")
         else:
-            names = self.net.external_input[: len(inputs)]
-            reaches_weights = self.signature.exported and not self.signature.weights.isdisjoint(names)
-            if len(names) < len(inputs) or not set(names) >= set(self.input_names) or reaches_weights:
-                names = self.input_names
+            names = self._list_order(len(inputs))
             if len(names) != len(inputs):
                 raise RuntimeError(f"the net takes the inputs {self.input_names}, but {len(inputs)} were given")
             named = dict(zip(names, inputs))
@@ -168,34 +256,38 @@ class Predictor(Subject):
         self.signature.check(named)
         return named
 
-    def _run_compiled(self, tensors: dict[str, Any]) -> list[Array]:
+    def _run_compiled(
+        self, tensors: dict[str, Any], selection: _Selection, names: Sequence[str], buffers: OutputBuffers | None
+    ) -> list[Array]:
         try:
-            session = self._idle.pop()
+            session = selection.idle.pop()
         except IndexError:
-            session = Session(self._compiled, self._workspace, self._compiling)
+            session = Session(selection.net, self._workspace, self._compiling)
         try:
-            fresh = session.run(tensors)
-            unclaimed = {tensor for name, tensor in fresh.items() if tensors[name] is tensor}
-            return [self._result(name, tensors, unclaimed) for name in self.output_names]
+            with ThreadShare(self.threads):
+                fresh = session.run(tensors, buffers.tensors if buffers and not self._placement.uses_gpu else None)
+            for name in buffers.tensors if buffers else ():
+                fresh.pop(name, None)
+            return hand_over(names, tensors, fresh, partial(self._result, tensors, buffers))
         finally:
-            self._idle.append(session)
+            selection.idle.append(session)
+            self._last = selection
 
-    def _result(self, name: str, tensors: dict[str, Any], unclaimed: set[Tensor]) -> Array:
-        """The memory of a tensor that nothing else holds goes to the caller as it is."""
+    def _result(self, tensors: dict[str, Any], buffers: OutputBuffers | None, name: str) -> Array:
+        """An output whose memory cannot go to the caller as it is."""
         weight = None if name in tensors else self._constants.weights.get(name)
         tensor = weight.tensor if weight else tensors.get(name)
         if tensor is None:
             raise RuntimeError(f"output {name!r} has no value: the net never computed it")
         if not isinstance(tensor, Tensor):
             raise RuntimeError(f"output {name!r} holds {type(tensor).__name__}, not a tensor")
-        if tensor not in unclaimed or tensor.device != "cpu" or tensor.storage is None or tensor.storage.borrowed:
-            return array_of(tensor)
-        unclaimed.remove(tensor)
-        return tensor.numpy()
+        return buffers.fill(name, tensor) if buffers and name in buffers.tensors else array_of(tensor)
 
-    def _run_in_workspace(self, tensors: dict[str, Tensor]) -> list[Array]:
+    def _run_in_workspace(
+        self, tensors: dict[str, Tensor], outputs: Sequence[str], buffers: OutputBuffers | None
+    ) -> list[Array]:
         """The inputs live in a child workspace, so that one that replaces a weight does so for this call only."""
-        with self._workspace.lock:
+        with ThreadShare(self.threads):
             names = frozenset(tensors)
             if names not in self._nets:
                 for name, weight in self._constants.weights.items():
@@ -214,4 +306,5 @@ class Predictor(Subject):
             for name, tensor in tensors.items():
                 child.get_blob(name).get_mutable_tensor(tensor.device).copy_from(tensor)
             net.run()
-            return [child.fetch(name) for name in self.output_names]
+            filled = {name: buffers.fill(name, child.fetch(name)) for name in buffers.tensors} if buffers else {}
+            return [filled[name] if name in filled else child.fetch(name) for name in outputs]

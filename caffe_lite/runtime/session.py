@@ -70,8 +70,11 @@ class Session:
         self.arena = Storage(0, net.device)
         self._small_calls = self._most_of_small = 0
 
-    def run(self, tensors: dict[str, Any]) -> dict[str, Tensor]:
-        """Adds the results to `tensors`, which starts with the inputs. Gives those that nothing else holds."""
+    def run(self, tensors: dict[str, Any], targets: dict[str, Tensor] | None = None) -> dict[str, Tensor]:
+        """Adds the results to `tensors`, which starts with the inputs. Gives those that nothing else holds.
+
+        The last stage writes its results into the `targets` of their names, where they fit.
+        """
         fresh: dict[str, Tensor] = {}
         self.last_stages, most = {}, 0
         entry: Entry | None = self._net.first
@@ -87,7 +90,7 @@ class Session:
                 if most > self.arena.nbytes:
                     self._grow(stage)
                 self.last_stages[stage] = None
-                stage.run(tensors, fresh, self.arena)
+                stage.run(tensors, fresh, self.arena, targets if stage.next.is_end else None)
                 entry = stage.next
         self._shrink_after_small_calls(most)
         return fresh

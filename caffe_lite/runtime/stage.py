@@ -138,10 +138,15 @@ class Stage:
                 self._described = symbols, key, [None if node in plain else work_of(node) for node in nodes]
         return self._described[1:]
 
-    def run(self, tensors: dict[str, Any], fresh: dict[str, Tensor], arena: Storage) -> None:
+    def run(
+        self, tensors: dict[str, Any], fresh: dict[str, Tensor], arena: Storage, targets: dict[str, Tensor] | None
+    ) -> None:
         """After `frame.reshape`: adds the outputs to `tensors`, and to `fresh` those that nothing else holds."""
         try:
             self.frame.enter(tensors, arena)
+            if targets:
+                for name, blob in self._fresh:
+                    blob.reset(targets.get(name))
             if outer := observer_scope.get():
                 outer.run_inside(self.program, *self._description())
             else:

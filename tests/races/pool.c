@@ -8,6 +8,8 @@
 #include "chain.h"
 #include "pool.h"
 
+int cl_set_call_threads(int count);
+
 enum { CALLERS = 3, ROUNDS = 150, MOST_TASKS = 200, LINKS = 3, BATCH = 2, ROWS = 24, COLUMNS = 3, CHANNELS = 8 };
 enum { ROW_FLOATS = COLUMNS * CHANNELS, FLOATS = BATCH * ROWS * ROW_FLOATS };
 
@@ -89,10 +91,62 @@ static void *call(void *number) {
     for (int round = 0; round < ROUNDS; round++) {
         if (rand_r(&seed) % 8 == 0) cl_set_threads(1 + rand_r(&seed) % 6);
         if (rand_r(&seed) % 8 == 0) usleep(2000); /* the workers fall asleep */
+        cl_set_call_threads(rand_r(&seed) % 8);
         run_tasks(&seed);
         run_layers(&seed);
+        cl_set_call_threads(0);
     }
     return NULL;
+}
+
+typedef struct {
+    int asked, granted;
+    pthread_t workers[MOST_TASKS];
+    int64_t arrived, *everyone, expected;
+} meeting;
+
+static pthread_barrier_t in_calls;
+
+/* Waits until every thread that any caller should have is inside a task. */
+static int meet(void *context, int64_t index) {
+    meeting *job = context;
+    job->workers[index] = pthread_self();
+    if (cl_take_ticket(&job->arrived) < job->granted) cl_take_ticket(job->everyone);
+    for (int waits = 0; __atomic_load_n(job->everyone, __ATOMIC_SEQ_CST) < job->expected; waits++) {
+        CHECK(waits < 600000);
+        usleep(100);
+    }
+    usleep(100);
+    return 0;
+}
+
+static void *call_meeting(void *context) {
+    meeting *job = context;
+    cl_set_call_threads(job->asked);
+    pthread_barrier_wait(&in_calls);
+    CHECK(!cl_parallel(MOST_TASKS, meet, job));
+    pthread_barrier_wait(&in_calls);
+    cl_set_call_threads(0);
+    int distinct = 0;
+    for (int i = 0, first; i < MOST_TASKS; i++) {
+        for (first = 0; !pthread_equal(job->workers[first], job->workers[i]);) first++;
+        distinct += first == i;
+    }
+    CHECK(distinct == job->granted);
+    return NULL;
+}
+
+/* Two callers at once, of whom each asks for some of the threads and must get just its share. */
+static void check_shares(int threads, int first_asks, int first_gets, int second_asks, int second_gets) {
+    int64_t everyone = 0;
+    meeting first = {first_asks, first_gets, .everyone = &everyone, .expected = first_gets + second_gets};
+    meeting second = first;
+    pthread_t other;
+    second.asked = second_asks, second.granted = second_gets;
+    cl_set_threads(threads);
+    CHECK(!pthread_create(&other, NULL, call_meeting, &second));
+    call_meeting(&first);
+    pthread_join(other, NULL);
 }
 
 int main(void) {
@@ -102,6 +156,13 @@ int main(void) {
     call(NULL);
     for (intptr_t i = 0; i < CALLERS; i++) CHECK(!pthread_create(&callers[i], NULL, call, (void *)(i + 1)));
     for (int i = 0; i < CALLERS; i++) pthread_join(callers[i], NULL);
+    pthread_barrier_init(&in_calls, NULL, 2);
+    check_shares(2, 2, 1, 2, 1);
+    check_shares(8, 8, 4, 8, 4);
+    check_shares(8, 8, 7, 1, 1);
+    check_shares(8, 2, 2, 8, 6);
+    check_shares(8, 3, 3, 3, 3);
+    check_shares(1, 4, 3, 1, 1);
     printf("the pool and chains: %d rounds alone, and as many on each of %d threads\n", ROUNDS, CALLERS);
     return 0;
 }

@@ -10,6 +10,8 @@
 #define SPIN_SECONDS 5e-4
 #define NANOSECONDS_BETWEEN_POLLS 1000000
 #define MAX_TASKS ((int64_t)1 << 30)
+#define CREWS 32
+#define ONE_CALLER ((int64_t)1 << 32)
 
 /* The gate is a job's number, whether workers may still join it, and how many are inside. */
 #define INSIDE ((int64_t)0xFFFF)
@@ -22,7 +24,8 @@ typedef struct {
     char padding[120];
 } share;
 
-static struct {
+/* A crew is the workers of one job at a time. Callers at once have a crew each, of their share of the threads. */
+typedef struct {
     share shares[CL_MAX_THREADS];
     cl_atomic gate, failed;
     cl_task task;
@@ -36,7 +39,15 @@ static struct {
     int started;
     cl_mutex mutex;
     cl_condition wake;
-} pool;
+} crew;
+
+static crew crews[CREWS];
+static cl_atomic default_threads;
+static struct {
+    char before[128];
+    cl_atomic sum; /* of the weights of the calls in progress */
+    char after[128];
+} demand;
 
 static cl_key scratch_key;
 static CL_THREAD_LOCAL void *scratch;
@@ -50,6 +61,14 @@ typedef struct {
 } polling;
 
 static CL_THREAD_LOCAL polling own;
+
+typedef struct {
+    int threads; /* of its call; 0 outside one */
+    int crew; /* the last that it had, whose caches may hold its data */
+    int in_job;
+} caller;
+
+static CL_THREAD_LOCAL caller this_caller;
 
 /* The task that waits meanwhile keeps its scratch memory. */
 static void poll_now(void) {
@@ -79,94 +98,154 @@ static int64_t claim(share *from, int front) {
     }
 }
 
-static void work(int self) {
-    for (int turn = 0; turn < pool.team; turn++) {
-        share *from = &pool.shares[(self + turn) % pool.team];
+static void work(crew *own_crew, int self) {
+    for (int turn = 0; turn < own_crew->team; turn++) {
+        share *from = &own_crew->shares[(self + turn) % own_crew->team];
         for (int64_t index; (index = claim(from, turn == 0)) >= 0;)
-            if (pool.task(pool.context, pool.base + index)) cl_store(&pool.failed, 1);
+            if (own_crew->task(own_crew->context, own_crew->base + index)) cl_store(&own_crew->failed, 1);
     }
 }
 
-static void await_job(int self, int64_t last) {
+static void await_job(crew *own_crew, int self, int64_t last) {
     double deadline = cl_now() + SPIN_SECONDS;
-    for (unsigned spins = 1; self < cl_load(&pool.wanted); spins++) {
-        if (cl_load(&pool.gate) >> JOB_SHIFT != last) return;
+    for (unsigned spins = 1; self < cl_load(&own_crew->wanted); spins++) {
+        if (cl_load(&own_crew->gate) >> JOB_SHIFT != last) return;
         cl_pause();
         if (spins % 256 == 0 && cl_now() > deadline) break;
     }
-    cl_lock(&pool.mutex);
-    while (self >= cl_load(&pool.wanted)) cl_wait(&pool.wake, &pool.mutex);
-    cl_fetch_add(&pool.sleepers, 1);
-    if (cl_load(&pool.gate) >> JOB_SHIFT == last) cl_wait(&pool.wake, &pool.mutex);
-    cl_fetch_add(&pool.sleepers, -1);
-    cl_unlock(&pool.mutex);
+    cl_lock(&own_crew->mutex);
+    while (self >= cl_load(&own_crew->wanted)) cl_wait(&own_crew->wake, &own_crew->mutex);
+    cl_fetch_add(&own_crew->sleepers, 1);
+    if (cl_load(&own_crew->gate) >> JOB_SHIFT == last) cl_wait(&own_crew->wake, &own_crew->mutex);
+    cl_fetch_add(&own_crew->sleepers, -1);
+    cl_unlock(&own_crew->mutex);
 }
 
 CL_THREAD_MAIN(worker) {
-    int self = (int)(intptr_t)argument;
+    crew *own_crew = &crews[(intptr_t)argument / CL_MAX_THREADS];
+    int self = (int)((intptr_t)argument % CL_MAX_THREADS);
+    this_caller.in_job = 1;
     for (int64_t last = -1, gate;; last = gate >> JOB_SHIFT) {
-        await_job(self, last);
-        do gate = cl_load(&pool.gate);
-        while ((gate & OPEN) && !cl_swap_if(&pool.gate, gate, gate + 1));
+        await_job(own_crew, self, last);
+        do gate = cl_load(&own_crew->gate);
+        while ((gate & OPEN) && !cl_swap_if(&own_crew->gate, gate, gate + 1));
         if (!(gate & OPEN)) continue;
-        if (self < pool.team) {
-            cl_set_float_mode(pool.float_mode);
-            own.given_up = pool.given_up;
-            work(self);
+        if (self < own_crew->team) {
+            cl_set_float_mode(own_crew->float_mode);
+            own.given_up = own_crew->given_up;
+            work(own_crew, self);
         }
-        cl_fetch_add(&pool.gate, -1);
+        cl_fetch_add(&own_crew->gate, -1);
     }
     return 0;
 }
 
-static void wake_workers(void) {
-    cl_lock(&pool.mutex);
-    cl_wake_all(&pool.wake);
-    cl_unlock(&pool.mutex);
+static void wake_workers(crew *own_crew) {
+    cl_lock(&own_crew->mutex);
+    cl_wake_all(&own_crew->wake);
+    cl_unlock(&own_crew->mutex);
 }
 
-/* Also runs in the child of a fork, which has none of the workers. */
+/* A call's part of the demand: the callers are counted in its high half, and their threads in the low one. */
+static int64_t weight(int threads) { return threads ? ONE_CALLER + threads : 0; }
+
+/* Also runs in the child of a fork, which has none of the workers and none of the other callers. */
 static void reset(void) {
     cl_mutex mutex = CL_MUTEX_INIT;
     cl_condition wake = CL_CONDITION_INIT;
-    pool.mutex = mutex;
-    pool.wake = wake;
-    pool.gate = pool.busy = pool.sleepers = 0;
-    pool.started = 1;
+    for (crew *each = crews; each < crews + CREWS; each++) {
+        each->mutex = mutex;
+        each->wake = wake;
+        each->gate = each->busy = each->sleepers = 0;
+        each->started = 1;
+    }
+    demand.sum = weight(this_caller.threads);
 }
 
-static void run_job(int64_t count) {
-    int team = (int)cl_min(cl_threads(), count);
-    while (pool.started < team && cl_start_thread(worker, (void *)(intptr_t)pool.started)) pool.started++;
-    pool.team = team;
-    for (int i = 0; i < team; i++) cl_store(&pool.shares[i].range, count * i / team | count * (i + 1) / team << 32);
-    cl_fetch_add(&pool.gate, ((int64_t)1 << JOB_SHIFT) + OPEN);
-    if (cl_load(&pool.sleepers)) wake_workers();
-    work(0);
-    cl_fetch_add(&pool.gate, -OPEN);
-    for (unsigned spins = 1; cl_load(&pool.gate) & INSIDE; spins++) {
+static void run_job(crew *own_crew, int team, int64_t count) {
+    intptr_t first = (own_crew - crews) * CL_MAX_THREADS;
+    while (own_crew->started < team && cl_start_thread(worker, (void *)(first + own_crew->started)))
+        own_crew->started++;
+    own_crew->team = team;
+    for (int i = 0; i < team; i++)
+        cl_store(&own_crew->shares[i].range, count * i / team | count * (i + 1) / team << 32);
+    cl_fetch_add(&own_crew->gate, ((int64_t)1 << JOB_SHIFT) + OPEN);
+    if (cl_load(&own_crew->sleepers)) wake_workers(own_crew);
+    work(own_crew, 0);
+    cl_fetch_add(&own_crew->gate, -OPEN);
+    for (unsigned spins = 1; cl_load(&own_crew->gate) & INSIDE; spins++) {
         if (spins % 4096) cl_pause();
         else cl_interrupted(NANOSECONDS_BETWEEN_POLLS), cl_yield();
     }
 }
 
-int cl_parallel(int64_t count, cl_task task, void *context) {
+/* How many threads the caller with crew `index` may have: an even share, or all that the others leave. */
+static int allowance(int threads, int64_t sum, int index) {
+    int64_t callers = sum / ONE_CALLER, others = sum % ONE_CALLER - threads;
+    if (callers < 2) return threads;
+    int64_t capacity = cl_max(threads, cl_load(&default_threads));
+    int64_t even = capacity / callers + (index < capacity % callers);
+    return (int)cl_min(threads, cl_max(even, capacity - others));
+}
+
+/* A free crew among the first, one for each caller; NULL if the caller is to work alone. */
+static crew *hire(caller *self) {
+    int64_t sum = cl_load(&demand.sum);
+    int usable = (int)cl_min(sum / ONE_CALLER, CREWS);
+    for (int turn = 0, index = self->crew; turn < usable; turn++, index++) {
+        if (index >= usable) index = 0;
+        int allowed = allowance(self->threads, sum, index);
+        crew *found = &crews[index];
+        if (allowed < 2 || !cl_swap_if(&found->busy, 0, 1)) continue;
+        if (allowed != cl_load(&found->wanted)) {
+            cl_store(&found->wanted, allowed);
+            wake_workers(found);
+        }
+        self->crew = index;
+        return found;
+    }
+    return NULL;
+}
+
+static int run_alone(int64_t count, cl_task task, void *context) {
     int failed = 0;
-    if (count < 2 || cl_threads() < 2 || !cl_swap_if(&pool.busy, 0, 1)) {
-        for (int64_t i = 0; i < count && !failed; i++) failed = task(context, i);
-        return failed;
-    }
-    pool.task = task;
-    pool.context = context;
-    pool.given_up = own.given_up;
-    pool.float_mode = cl_get_float_mode();
-    cl_store(&pool.failed, 0);
+    for (int64_t i = 0; i < count && !failed; i++) failed = task(context, i);
+    return failed;
+}
+
+static int run_with(crew *own_crew, int64_t count, cl_task task, void *context) {
+    own_crew->task = task;
+    own_crew->context = context;
+    own_crew->given_up = own.given_up;
+    own_crew->float_mode = cl_get_float_mode();
     for (int64_t base = 0; base < count; base += MAX_TASKS) {
-        pool.base = base;
-        run_job(cl_min(count - base, MAX_TASKS));
+        int64_t tasks = cl_min(count - base, MAX_TASKS);
+        own_crew->base = base;
+        run_job(own_crew, (int)cl_min(cl_load(&own_crew->wanted), tasks), tasks);
     }
-    failed = (int)cl_load(&pool.failed);
-    cl_store(&pool.busy, 0);
+    int failed = (int)cl_load(&own_crew->failed);
+    if (failed) cl_store(&own_crew->failed, 0);
+    cl_store(&own_crew->busy, 0);
+    return failed;
+}
+
+int cl_set_call_threads(int count) {
+    int before = this_caller.threads;
+    cl_fetch_add(&demand.sum, weight(count) - weight(before));
+    this_caller.threads = count;
+    return before;
+}
+
+int cl_parallel(int64_t count, cl_task task, void *context) {
+    caller *self = &this_caller;
+    int threads = cl_threads(), is_whole_call = !self->threads;
+    if (count < 2 || threads < 2 || self->in_job) return run_alone(count, task, context);
+    if (is_whole_call) cl_set_call_threads(threads);
+    crew *own_crew = hire(self);
+    self->in_job = 1;
+    int failed = own_crew ? run_with(own_crew, count, task, context) : run_alone(count, task, context);
+    self->in_job = 0;
+    if (is_whole_call) cl_set_call_threads(0);
     return failed;
 }
 
@@ -182,17 +261,14 @@ int cl_interruptible(int64_t count, cl_task task, void *context) {
 
 void cl_pool_init(void) {
     reset();
-    pool.wanted = 1;
+    default_threads = 1;
     cl_make_key(&scratch_key, cl_free);
     cl_after_fork(reset);
 }
 
-void cl_set_threads(int count) {
-    cl_store(&pool.wanted, cl_min(count, CL_MAX_THREADS));
-    wake_workers();
-}
+void cl_set_threads(int count) { cl_store(&default_threads, cl_min(count, CL_MAX_THREADS)); }
 
-int cl_threads(void) { return (int)cl_load(&pool.wanted); }
+int cl_threads(void) { return this_caller.threads ? this_caller.threads : (int)cl_load(&default_threads); }
 
 void *cl_scratch(size_t bytes) {
     if (bytes > scratch_bytes || !scratch) {
