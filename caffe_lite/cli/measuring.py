@@ -48,8 +48,10 @@ class Calls:
         return timed(partial(self._model.run, self._files | next(self._rest)))
 
     def conditions(self) -> Iterator[tuple[str, str]]:
-        for name, array in (self._files | self._first).items():
-            yield "Input", f"{name} {self._work.described(name, array)}"
+        arrays = self._files | self._first
+        for name in dict.fromkeys([*self._model.expected, *arrays]):
+            if name in arrays:
+                yield "Input", f"{name} {self._work.described(name, arrays[name])}"
         yield "Threads", f"{cpu.get_num_threads()} ({cpu.ISA})"
 
 
