@@ -14,7 +14,7 @@ from caffe_lite.ops.schema.sizes import is_fixed, same_shape
 
 def is_float(value: Value) -> bool:
     """And of a known, non-empty shape."""
-    return value.spec.known and value.spec.dtype == FLOAT32 and value.spec.size > 0
+    return value.spec.known and value.spec.dtype == FLOAT32 and all(value.spec.shape)
 
 
 def feeder(value: Value, uses: Uses, *kinds: str) -> Any:

@@ -138,12 +138,6 @@ def _padded_window(node: Any, uses: Uses) -> list[Node] | None:
     return [_node(window.type, inputs, node.outputs[0], node, pads=pads, order=window.order, **settings)]
 
 
-def _copy(node: Any, uses: Uses) -> list[Node] | None:
-    """A broadcast to the shape that a tensor already has."""
-    x, y = node.inputs[0], node.outputs[0]
-    return [_node("Copy", [x], y, node)] if same_shape(x.spec.shape, y.spec.shape) else None
-
-
 # By the last operator of each.
 _PATTERNS = {
     "ReduceMean": _global_pool,
@@ -155,7 +149,6 @@ _PATTERNS = {
     "Scale": _gelu,
     "Conv": _padded_window,
     "AveragePool": _padded_window,
-    "Expand": _copy,
 }
 
 
