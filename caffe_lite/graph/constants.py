@@ -9,10 +9,10 @@ from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.graph.budget import FoldingBudget
 from caffe_lite.graph.instructions import Instruction
-from caffe_lite.ops import Spec
+from caffe_lite.ops import Operator, Spec
 from caffe_lite.ops.execution.binding import run_once
 from caffe_lite.ops.execution.devices import binder_for
-from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, Array
 from caffe_lite.ops.schema.spec import tensor_of
 
 T = TypeVar("T")
@@ -61,12 +61,33 @@ class Weight(Spec):
             self._restore, self._tensor = restore, None
 
 
+class WidenedWeight(Weight):
+    """A float16 weight as float32. The wide form exists only while something reads it."""
+
+    __slots__ = ("narrow",)
+
+    def __init__(self, narrow: Weight, name: str) -> None:
+        super().__init__(Tensor(), name)
+        self.dims = self.shape = narrow.shape
+        self.narrow, self._tensor = narrow, None
+        self._restore = lambda: narrow.value.astype(FLOAT32)
+
+    def stored_as(self, restore: Callable[[], Array]) -> None:
+        self.narrow.stored_as(lambda: restore().astype(FLOAT16))
+
+
+def _widens(operator: Operator, x: Spec) -> bool:
+    return operator.type == "Cast" and x.dtype == FLOAT16 and operator.infer_all([x])[0].dtype == FLOAT32
+
+
 def fold(instruction: Instruction, inputs: Sequence[Spec], budget: FoldingBudget) -> list[Weight] | None:
     """The operator's outputs, or None if they aren't constant or cost too much, and so are left to each run."""
     if not instruction.operator.is_pure or not all(spec.is_constant for spec in inputs):
         return None
     with instruction.place.blamed():
         cost = instruction.operator.cost(inputs)
+    if inputs and isinstance(x := inputs[0], Weight) and x.size >= FEWEST_DROPPED and _widens(instruction.operator, x):
+        return [WidenedWeight(x, instruction.writes[0])]
     if not budget.may_fold(cost):
         return None
     binder = binder_for(instruction.operator, instruction.place)

@@ -96,6 +96,9 @@ def _moved(op: Any, inputs: Sequence[Spec], y: Spec) -> list[int] | None:
         case "StridedSlice" if x.rank == 1:
             ((start, length, step),) = op.runs(*inputs)
             return [items[start + at * step] for at in range(length)]
+        case "StridedSlice" if x.rank and y.size:
+            runs = [map(int, run) for run in op.runs(*inputs)]
+            places = _places(x)[np.ix_(*(first + np.arange(count) * step for first, count, step in runs))]
         case "Slice" if x.rank == 1:
             return items[op.offset(*inputs) :][: y.size]
         case "Transpose":

@@ -103,3 +103,38 @@ def test_gelu_by_a_tanh_is_one_step(cube):
     x = m.input(3, 40)
     curve = m.Tanh(m.Mul(m.Add(x, m.Mul(cube(m, x), number(m, 0.044715))), number(m, np.sqrt(2 / np.pi))))
     assert m.steps(m.Mul(m.Mul(x, number(m, 0.5)), m.Add(curve, number(m, 1)))) == ["Gelu"]
+
+
+def test_a_mask_that_each_layer_rebuilds_is_made_once():
+    m = Model()
+    x, kept = m.input(2, 5, 5), m.GT(m.input(2, 5, 5, name="mask"), number(m, -0.5))
+    for _ in range(3):
+        kept_here, low = (m.Expand(each, m.Shape(x)) for each in (kept, number(m, -9)))
+        scores = m.Add(m.BatchMatMul(x, x, trans_b=1), m.Where(kept_here, m.Expand(number(m, 0), m.Shape(x)), low))
+        x = m.BatchMatMul(m.Softmax(scores, axis=-1), x)
+    steps = m.steps(x)
+    assert (steps.count("Where"), steps.count("Attention")) == (1, 3)
+
+
+def half(m, x, start, end):
+    return m.StridedSlice(x, sizes(m, start), sizes(m, end), sizes(m, -1))
+
+
+@pytest.mark.parametrize("by_split", [False, True])
+@pytest.mark.parametrize(("batch", "tokens", "depth"), [(1, 1, 64), (2, 7, 6), (3, 40, 32)])
+def test_a_rotary_embedding_is_one_step(batch, tokens, depth, by_split):
+    m = Model()
+    x = m.Transpose(m.input(batch, tokens, 3, depth), axes=[0, 2, 1, 3])
+    cos, sin = (m.ExpandDims(m.input(batch, tokens, depth, name=name), dims=[1]) for name in ("cos", "sin"))
+    first, second = half(m, x, 0, depth // 2), half(m, x, depth // 2, depth)
+    if by_split:
+        first, second = m.Split(x, axis=3, split=[depth // 2] * 2, to=["first", "second"]), "second"
+    turned = m.Concat(m.Negative(second), first, axis=3, to=["turned", "widths"])
+    assert m.steps(m.Add(m.Mul(sin, turned), m.Mul(x, cos))) == ["Rotary"]
+
+
+def test_halves_in_the_other_order_are_no_rotary_embedding():
+    m = Model()
+    x, cos, sin = (m.input(2, 3, 8, name=name) for name in ("x", "cos", "sin"))
+    turned = m.Concat(m.Negative(half(m, x, 0, 4)), half(m, x, 4, 8), axis=2, to=["turned", "widths"])
+    assert "Rotary" not in m.steps(m.Add(m.Mul(x, cos), m.Mul(turned, sin)))

@@ -113,3 +113,42 @@ def test_a_shuffle_whose_result_is_needed_stays():
     m = Model()
     x = m.ChannelShuffle(m.conv(m.input(1, 12, 6, 6), 12, 12), group=3)
     assert "ChannelShuffle" in m.steps(x, m.conv(x, 12, 9, group=3))
+
+
+CURVES = [("Swish", {}), ("Gelu", {}), ("Gelu", {"fast_gelu": 1})]
+
+
+@pytest.mark.parametrize(("kind", "arguments"), CURVES)
+@pytest.mark.parametrize("rows", [1, 7, 200])
+def test_a_product_applies_a_curve(kind, arguments, rows):
+    m = Model()
+    x = m.Relu(m.Sub(m.input(rows, 64), m.weight(64, low=0.6, high=0.9)))  # mostly zeros
+    y = m.FC(x, m.weight(150, 64), m.weight(150))
+    assert m.check(getattr(m, kind)(y, **arguments)).graph.nodes[-1].kind == f"FC+{kind}"
+
+
+@pytest.mark.parametrize(("kind", "arguments"), CURVES)
+@pytest.mark.parametrize("side", [9, 70])
+def test_a_curve_follows_every_kind_of_layer(kind, arguments, side):
+    m = Model()
+    x = m.input(2, 24, side, side)
+    layers = [
+        lambda x: m.conv(x, 24, 24),
+        lambda x: m.Add(m.conv(x, 24, 24, 3), x),
+        lambda x: m.Add(m.conv(x, 24, 24, 3, group=24), x),
+        lambda x: m.conv(x, 24, 24, group=3),
+        lambda x: m.conv(m.AveragePool(x, kernel=2), 24, 24),
+        lambda x: m.MaxPool(x, kernel=2),
+        lambda x: m.ConvTranspose(x, m.weight(24, 24, 2, 2), kernel=2, stride=2),
+    ]
+    for layer in layers:
+        x = getattr(m, kind)(layer(x), **arguments)
+    assert kind not in m.steps(x)[:-2]
+
+
+def test_slices_of_an_image_keep_it_channels_last():
+    m = Model()
+    m.Split(m.conv(m.input(2, 8, 9, 7), 8, 24), axis=1, split=[8, 16], to=["left", "right"])
+    bounds = [m.GivenTensorInt64Fill(shape=[2], values=each) for each in ([2, -1], [10, -99], [1, 3], [1, -1])]
+    steps = m.steps(m.conv(m.Add("left", m.StridedSlice("right", *bounds)), 8, 8))
+    assert "Transpose" not in steps[1:-1]

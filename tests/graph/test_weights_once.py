@@ -7,6 +7,7 @@ from nets import Model
 
 from caffe_lite import flags as limits
 from caffe_lite.observers import MinMaxObserver
+from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 
 
@@ -19,7 +20,11 @@ def as_bfloat16(values):
     return (values.view(np.uint32) & 0xFFFF0000).view(np.float32)
 
 
-@pytest.mark.parametrize(("rounding", "share"), [(np.asarray, 1), (as_bfloat16, 0.5)])
+def as_float16(values):
+    return values.astype(np.float16).astype(np.float32)
+
+
+@pytest.mark.parametrize(("rounding", "share"), [(np.asarray, 1), (as_bfloat16, 0.5), (as_float16, 0.5)])
 @pytest.mark.parametrize("kind", ["FC", "FCTransposed"])
 def test_a_matrix_is_held_once(kind, rounding, share):
     m, w = Model(), rounding(floats(600, 600))
@@ -59,3 +64,27 @@ def test_a_matrix_that_is_also_a_table_stays_one():
     predictor = m.predictor(m.FC(rows, table, m.ConstantFill(shape=[100])))
     for ids in ([3], [9, 99]):
         assert_alike(predictor.run({"ids": i64(ids)})[0], w[ids].astype(float) @ w.T, 1e-4)
+
+
+def test_a_weight_that_float16_cannot_hold_keeps_its_value():
+    m, w = Model(), as_float16(floats(300, 300))
+    w[7, 7] = 2.0**17 + 2.0**7
+    predictor = m.predictor(m.FC(m.input(1, 300), with_matrix(m, w), m.weight(300)))
+    predictor.run(m.feeds)
+    np.testing.assert_array_equal(predictor.weights()["w"], w)
+
+
+def test_float16_weights_stay_narrow_behind_a_cast():
+    m, table, w = Model(), as_float16(floats(900, 600)), as_float16(floats(600, 600, seed=1))
+    for name, values in {"table": table, "w": w}.items():
+        m.init.op.append(make_operator("GivenTensorFill", [], [name], {"shape": values.shape, "values": values}))
+        m.init.op.append(make_operator("Cast", [name], [name], {"to": caffe2_pb2.TensorProto.FLOAT16}))
+    m.net.external_input.append("ids")
+    for name in ("table", "w"):
+        m.net.op.append(make_operator("Cast", [name], [f"wide_{name}"], {"to": caffe2_pb2.TensorProto.FLOAT}))
+    predictor = m.predictor(m.MatMul(m.Gather("wide_table", "ids"), "wide_w"))
+    predictor.run({"ids": i64([1, 2, 3]), "table": table.astype(np.float16), "w": w.astype(np.float16)})
+    before = limits.memory_in_use
+    assert_alike(predictor.run({"ids": i64([5, 0, 899])})[0], table[[5, 0, 899]].astype(float) @ w, 1e-4)
+    assert limits.memory_in_use - before < w.nbytes / 4
+    np.testing.assert_array_equal(predictor.weights()["w"], w.astype(np.float16), strict=True)

@@ -9,7 +9,11 @@ typedef struct {
     int64_t size, steps, kernel, stride, dilation, before;
 } cl_axis;
 
-enum { CL_IDENTITY, CL_RELU, CL_CLAMP, CL_SLOPES, CL_HARD_SWISH };
+/* Those from CL_FIRST_CURVE on are too long to apply in registers. Only CL_DIRECT and CL_CHANNEL_MAP take them. */
+enum { CL_IDENTITY, CL_RELU, CL_CLAMP, CL_SLOPES, CL_HARD_SWISH, CL_SWISH, CL_GELU, CL_FAST_GELU };
+enum { CL_FIRST_CURVE = CL_SWISH };
+
+enum { CL_FLOAT32, CL_BFLOAT16, CL_FLOAT16 };
 
 typedef struct {
     int kind;
@@ -20,6 +24,7 @@ typedef struct {
 enum {
     CL_DIRECT,
     CL_WINOGRAD,
+    CL_WINOGRAD_ROWS,
     CL_DEPTHWISE,
     CL_MAX_POOL,
     CL_AVERAGE_POOL,
@@ -52,10 +57,15 @@ typedef struct {
     int64_t staged_rows; /* the padded input rows that are copied to scratch at a time; 0 reads the input itself */
     int in_order;        /* all of the offsets together are 0, 1, 2 and so on */
     int skips_zeros;     /* allowed if the weights are finite, and each tap's channels lie in order */
-    int narrow;          /* the packed weights are bfloat16s, in the same order */
+    int narrow;          /* CL_BFLOAT16 or CL_FLOAT16 if the packed weights are those, in the same order */
 
     /* CL_WINOGRAD: an input tile is points x points, and an output tile is tile x tile. Elsewhere tile is 1. */
     int64_t points, tile;
+
+    /* CL_WINOGRAD_ROWS has the prologue and the offsets of CL_DIRECT, and its block counts periods. */
+    int64_t segment;        /* taps */
+    const float *direct;    /* the weights as CL_DIRECT packs them */
+    const int32_t *in_turn; /* 0, 1, 2 and so on, for all segments' channels */
 
     int count_padding; /* CL_AVERAGE_POOL */
 
@@ -111,6 +121,8 @@ typedef struct {
 typedef struct cl_layers {
     const cl_layer_kernel *kinds[CL_LAYER_KINDS];
     int lanes, panel_lanes;
+    /* Converts whole vectors of floats to float16, and returns whether that was exact. */
+    int (*to_halves)(const float *from, int64_t count, uint16_t *to);
 } cl_layers;
 
 #endif

@@ -12,7 +12,7 @@ MAX_LINKS: int
 
 class Packed(NamedTuple):
     storage: Storage
-    narrow: bool
+    dtype: str
     finite: bool
 
 class Layer:
@@ -24,6 +24,7 @@ class Layer:
     @property
     def tile(self) -> int: ...
     def pack(self, weights: NDArray[Any], scales: NDArray[Any] | None, may_narrow: bool) -> Packed: ...
+    def fall_back_on(self, direct: Layer) -> None: ...
     def use(self, packed: Packed) -> None: ...
 
 class Chain(Kernel):

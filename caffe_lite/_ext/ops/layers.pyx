@@ -21,6 +21,10 @@ cdef extern from "chain.h" nogil:
         CL_MAX_LINKS
         CL_DIRECT
         CL_WINOGRAD
+        CL_WINOGRAD_ROWS
+        CL_FLOAT32
+        CL_BFLOAT16
+        CL_FLOAT16
 
     ctypedef struct cl_axis:
         int64_t size, steps, kernel, stride, dilation, before
@@ -32,13 +36,15 @@ cdef extern from "chain.h" nogil:
 
     ctypedef struct cl_layer:
         int kind, planar, count_padding, gives_scale, skips_zeros, in_order, narrow
-        int64_t batch, inputs, outputs, groups, block, staged_rows, points, tile, neighbours
+        int64_t batch, inputs, outputs, groups, block, staged_rows, points, tile, segment, neighbours
         cl_axis y, x
         const float* weights
+        const float* direct
         const float* bias
         const float* scale
         const float* shift
         const int32_t* offsets
+        const int32_t* in_turn
         cl_activation activation, prologue
         float alpha, beta, norm_bias
 
@@ -63,6 +69,7 @@ cdef extern from "chain.h" nogil:
     ctypedef struct cl_layers:
         const cl_layer_kernel** kinds
         int lanes, panel_lanes
+        int (*to_halves)(const float* floats, int64_t count, uint16_t* to) noexcept nogil
 
     ctypedef struct cl_link:
         const cl_layer* layer
@@ -105,9 +112,11 @@ LANES, PANEL_LANES, MAX_LINKS = layers.lanes, layers.panel_lanes, CL_MAX_LINKS
 
 # In the order of layers.h.
 cdef tuple KINDS = (
-    "direct", "winograd", "depthwise", "max_pool", "average_pool", "channel_map", "local_norm", "space_to_depth"
+    "direct", "winograd", "winograd_rows", "depthwise", "max_pool", "average_pool", "channel_map", "local_norm",
+    "space_to_depth",
 )
-cdef tuple ACTIVATIONS = ("identity", "relu", "clamp", "slopes", "hard_swish")
+cdef tuple ACTIVATIONS = ("identity", "relu", "clamp", "slopes", "hard_swish", "swish", "gelu", "fast_gelu")
+cdef tuple WEIGHT_TYPES = ("float32", "bfloat16", "float16")
 
 
 cdef const float* per_channel(values, list kept) except? NULL:
@@ -163,25 +172,27 @@ cdef int pack_part(void* context, int64_t part) noexcept nogil:
     return 0
 
 
-# Packed weights, which are bfloat16s if they are narrow.
-Packed = namedtuple("Packed", "storage narrow finite")
+# Packed weights, and the name of their type.
+Packed = namedtuple("Packed", "storage dtype finite")
 
 
-cdef Storage narrowed(Storage floats):
-    """The same numbers as bfloat16s, or None unless those hold them exactly."""
+cdef tuple narrowed(Storage floats):
+    """The same numbers in 16 bits, if a type holds them exactly, and the type."""
     cdef const uint32_t* bits = <const uint32_t*>floats.buffer.data
     cdef int64_t block, at, count = floats.buffer.nbytes // 4
     cdef uint32_t seen = 0
     for block in range((count + 4095) // 4096):
         for at in range(block * 4096, min(block * 4096 + 4096, count)):
             seen |= bits[at]
-        if seen & 0xFFFF:
-            return None
+        if seen & 0x1FFF:
+            return floats, CL_FLOAT32
     cdef Storage narrow = Storage(2 * count)
     cdef uint16_t* halves = <uint16_t*>narrow.buffer.data
+    if seen & 0xFFFF:
+        return (narrow, CL_FLOAT16) if layers.to_halves(<const float*>bits, count, halves) else (floats, CL_FLOAT32)
     for at in range(count):
         halves[at] = bits[at] >> 16
-    return narrow
+    return narrow, CL_BFLOAT16
 
 
 cdef class Layer(Sized):
@@ -199,11 +210,12 @@ cdef class Layer(Sized):
 
     def __init__(
         self, str kind, batch, y, x, inputs, outputs, *, groups=1, bias=None, activation=None, scale=None, shift=None,
-        prologue=None, sources=None, block=0, planar=False, staged_rows=0, points=0, tile=1,
+        prologue=None, sources=None, block=0, planar=False, staged_rows=0, points=0, tile=1, segment=0,
         count_padding=False, neighbours=0, alpha=0, beta=0, norm_bias=0, gives_scale=False, skips_zeros=False,
     ):
         cdef cl_layer* layer = &self.layer
         cdef const int64_t[::1] places
+        cdef const int32_t[::1] in_turn
         self.kept = []
         layer.kind, layer.groups = KINDS.index(kind), groups
         link_axis(self, &layer.y, y)
@@ -224,6 +236,11 @@ cdef class Layer(Sized):
             places = np.ascontiguousarray(sources, np.int64)
             self.kept.append(places)
             self.sources = &places[0]
+        layer.segment = segment
+        if segment:
+            in_turn = np.arange(layer.inputs * layer.x.kernel, dtype=np.int32)
+            self.kept.append(in_turn)
+            layer.in_turn = &in_turn[0]
         self.kernel = layers.kinds[layer.kind]
         self.reshape()
 
@@ -236,7 +253,7 @@ cdef class Layer(Sized):
         cdef int64_t height = layer.y.kernel, width = layer.x.kernel, channels = layer.inputs // layer.groups
         if layer.kind == CL_WINOGRAD:
             height, width, channels = 1, 1, layer.inputs
-        elif layer.kind != CL_DIRECT:
+        elif layer.kind not in (CL_DIRECT, CL_WINOGRAD_ROWS):
             return
         cdef int64_t reach = (layer.x.steps - 1) * layer.x.stride + (width - 1) * layer.x.dilation + 1
         cdef int64_t column_step = 1 if layer.planar else layer.inputs
@@ -286,15 +303,22 @@ cdef class Layer(Sized):
         cdef Packing job = Packing(&self.layer, self.kernel, view, <float*>storage.buffer.data, 0)
         with nogil:
             cpu.parallel(layout.parts, pack_part, &job)
-        narrow = narrowed(storage) if may_narrow and layout.weight_floats >= WORTH_NARROWING else None
-        return Packed(narrow or storage, narrow is not None, not job.spoilt)
+        kind = CL_FLOAT32
+        if may_narrow and layout.weight_floats >= WORTH_NARROWING:
+            storage, kind = narrowed(storage)
+        return Packed(storage, WEIGHT_TYPES[kind], not job.spoilt)
 
     def use(self, packed):
         """Zeros are skipped only if the weights are finite."""
         cdef Storage storage = packed.storage
         self.kept.append(storage)
-        self.layer.weights, self.layer.narrow = <const float*>storage.buffer.data, packed.narrow
+        self.layer.weights, self.layer.narrow = <const float*>storage.buffer.data, WEIGHT_TYPES.index(packed.dtype)
         self.layer.skips_zeros = self.layer.skips_zeros and packed.finite
+
+    def fall_back_on(self, Layer direct not None):
+        """For winograd_rows: the same convolution as a direct layer, which has its weights."""
+        self.kept.append(direct)
+        self.layer.direct = direct.layer.weights
 
 
 cdef class Chain(Kernel):
@@ -329,7 +353,7 @@ cdef class Chain(Kernel):
         cdef int at
         for at in range(self.count):
             link = &self.links[at]
-            if link.layer.kind in (CL_DIRECT, CL_WINOGRAD) and link.layer.offsets == NULL:
+            if link.layer.kind in (CL_DIRECT, CL_WINOGRAD, CL_WINOGRAD_ROWS) and link.layer.offsets == NULL:
                 return out_of_memory(call, 4 * link.layer.inputs)
             link.layout = link.kernel.layout(link.layer)
         return OK

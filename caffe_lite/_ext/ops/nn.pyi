@@ -90,3 +90,6 @@ class Attention(Kernel):
     def __init__(
         self, sizes: Sequence[int], strides: Sequence[Sequence[int]], scale: float, zeroes_nan: bool
     ) -> None: ...
+
+class Rotary(Kernel):
+    def __init__(self, shape: Sequence[int], strides: Sequence[Sequence[int]]) -> None: ...

@@ -37,6 +37,7 @@ cdef inline float* target(Call* call, int index) noexcept nogil:
 
 
 include "nn/attention.pxi"
+include "nn/rotary.pxi"
 include "nn/channels.pxi"
 include "nn/grids.pxi"
 include "nn/rows.pxi"

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
-from caffe_lite.ops.schema.sizes import same_shape
+from caffe_lite.ops.schema.sizes import same, same_shape
 
 
 def _copies(node: Node) -> bool:
     """Whether its output is its input, if they have one shape."""
-    return isinstance(node, OperatorNode) and (node.operator.is_view or node.operator.type == "Expand")
+    operator: Any = node.operator if isinstance(node, OperatorNode) else None
+    if operator and operator.type == "StridedSlice" and node.outputs[0].spec.known:
+        return all(same(run.step, 1) for run in operator.runs(*(value.spec for value in node.inputs)))
+    return bool(operator and (operator.is_view or operator.type == "Expand"))
 
 
 def remove_identities(graph: Graph) -> None:
     uses = Uses(graph)
-    same: dict[Value, Value] = {}
+    originals: dict[Value, Value] = {}
     removed: set[Node] = set()
     for node in graph.nodes:
         if _copies(node) and uses.only_first_is_read(node):
             x, y = node.inputs[0], node.outputs[0]
             if y.spec.known and x.spec.dtype == y.spec.dtype and same_shape(x.spec.shape, y.spec.shape):
-                same[y] = same.get(x, x)
+                originals[y] = originals.get(x, x)
                 removed.add(node)
     graph.remove(removed)
-    graph.substitute(same)
+    graph.substitute(originals)
 
 
 def remove_dead_nodes(graph: Graph) -> None:

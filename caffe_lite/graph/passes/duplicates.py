@@ -1,4 +1,4 @@
-"""Common subexpressions: an operator that repeats an earlier one, as a mask that is rebuilt in each layer, runs once."""
+"""Common subexpressions: what repeats an earlier operator, as a mask that each layer rebuilds, runs once."""
 
 from __future__ import annotations
 

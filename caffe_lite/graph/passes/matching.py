@@ -57,6 +57,10 @@ def activation_of(node: OperatorNode, axis: int) -> Activation | None:
             return Activation("clamp", operator.min, operator.max)
         case "HardSwish":
             return Activation("hard_swish")
+        case "Swish":
+            return Activation("swish")
+        case "Gelu":
+            return Activation("fast_gelu" if operator.fast_gelu else "gelu")
         case "LeakyRelu" if is_fixed(x.spec.shape[axis]):
             return Activation("slopes", slopes=np.full(x.spec.shape[axis], operator.alpha, FLOAT32))
         case "PRelu" if others[0].is_constant and channel_axis(operator, x.spec.rank) == axis:

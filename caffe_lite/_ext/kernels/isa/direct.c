@@ -1,6 +1,8 @@
 /* Convolution as a matrix product whose rows are the windows, read in place or from a padded copy. */
 #include <string.h>
 
+#include "curves.h"
+#include "direct.h"
 #include "panel.h"
 #include "simd/activation.h"
 #include "single_row.h"
@@ -76,7 +78,7 @@ CL_INLINE void map_pixels(const cl_layer *layer, const float *from, int64_t pitc
     }
 }
 
-static void copy_pixels(const cl_layer *layer, const float *from, int64_t pitch, float *to, int64_t count) {
+void copy_pixels(const cl_layer *layer, const float *from, int64_t pitch, float *to, int64_t count) {
     int64_t channels = layer->inputs;
     if (layer->scale && layer->prologue.kind == CL_RELU) map_pixels(layer, from, pitch, to, count, CL_RELU);
     else if (layer->scale) map_pixels(layer, from, pitch, to, count, layer->prologue.kind);
@@ -157,9 +159,15 @@ static int64_t end_of_whole(const cl_layer *layer, const cl_work *work, int64_t 
     return part;
 }
 
-static const float *widened(const float *weights, int64_t floats, float *to) {
-    for (int64_t at = 0; at < floats; at += VL) v_store(to + at, v_load_bfloat((const uint16_t *)weights + at));
+static const float *widened(const float *weights, int narrow, int64_t floats, float *to) {
+    for (int64_t at = 0; at < floats; at += VL) v_store(to + at, v_load_weights(weights, at, narrow));
     return to;
+}
+
+/* On the columns that the product has just written. */
+static void finish(const cl_product *product, int64_t rows, int64_t columns) {
+    if (product->activation->kind >= CL_FIRST_CURVE)
+        apply_curve(product->activation->kind, product->output, rows, product->output_pitch, columns);
 }
 
 static void multiply_block(const cl_layer *layer, const cl_work *work, cl_product *product, int64_t pixel,
@@ -177,6 +185,7 @@ static void multiply_block(const cl_layer *layer, const cl_work *work, cl_produc
         aim(product, layer, work, pixel, 0, panel_at(columns, part).first);
         if (worth_skipping(product, count, layer->inputs, end - part)) {
             multiply_sparse(product, count, layer->inputs, end - part, lists);
+            finish(product, count, (end - part) * PANEL_VECTORS * VL);
             part = end;
         }
     }
@@ -187,6 +196,7 @@ static void multiply_block(const cl_layer *layer, const cl_work *work, cl_produc
         aim(product, layer, work, pixel, part / panels, panel.first);
         if (end > part) {
             multiply_row(product, &terms, product->weights, layer->narrow, end - part);
+            finish(product, count, (end - part) * PANEL_VECTORS * VL);
             part = end;
             continue;
         }
@@ -194,8 +204,10 @@ static void multiply_block(const cl_layer *layer, const cl_work *work, cl_produc
         product->columns = panel.columns;
         part++;
         fetch_during(product, count, product->weights + stored, cached || part == work->end_part ? 0 : stored);
-        if (layer->narrow) product->weights = widened(product->weights, floats, lists + terms_floats(layer));
+        if (layer->narrow)
+            product->weights = widened(product->weights, layer->narrow, floats, lists + terms_floats(layer));
         multiply_panel(product, count);
+        finish(product, count, panel.columns);
     }
 }
 

@@ -5,6 +5,7 @@
 #define KINDS(X)                         \
     X(CL_DIRECT, cl_direct)              \
     X(CL_WINOGRAD, cl_winograd)          \
+    X(CL_WINOGRAD_ROWS, cl_winograd_rows) \
     X(CL_DEPTHWISE, cl_depthwise)        \
     X(CL_MAX_POOL, cl_max_pool)          \
     X(CL_AVERAGE_POOL, cl_average_pool)  \
@@ -16,4 +17,13 @@
 
 KINDS(DECLARE)
 
-const cl_layers CL_ISA_NAME(cl_layers) = {{KINDS(ENTRY)}, VL, PANEL_VECTORS * VL};
+static int to_halves(const float *from, int64_t count, uint16_t *to) {
+    vf error = v_zero();
+    for (int64_t at = 0; at < count; at += VL) {
+        v_store_half(to + at, v_load(from + at));
+        error = v_add(error, v_abs(v_sub(v_load_half(to + at), v_load(from + at))));
+    }
+    return v_sum(error) == 0;
+}
+
+const cl_layers CL_ISA_NAME(cl_layers) = {{KINDS(ENTRY)}, VL, PANEL_VECTORS * VL, to_halves};

@@ -1,6 +1,7 @@
 /* Layers without a sliding window: per-channel maps, local response normalisation, and space to depth. */
 #include <string.h>
 
+#include "curves.h"
 #include "norm.h"
 #include "simd/activation.h"
 #include "simd/functions.h"
@@ -31,6 +32,8 @@ static void run_map(const cl_layer *given, const cl_work *work) {
             for (; c + VL <= end; c += VL) map_vector(&layer, from, added, to, c, VL);
             if (c < end) map_vector(&layer, from, added, to, c, (int)(end - c));
         }
+        apply_curve(layer.activation.kind, cl_row(&work->output, row) + first, layer.x.steps, work->output.pitch,
+                    end - first);
     }
 }
 

@@ -2,7 +2,7 @@
 
 #include "simd/activation.h"
 
-enum { WIDTH = PANEL_VECTORS * VL, STREAMS = 4, AHEAD = 8 };
+enum { WIDTH = PANEL_VECTORS * VL, STREAMS = 4, AHEAD_BYTES = 2048 /* of each panel */ };
 
 cl_row_terms list_row(const cl_product *p, int skips_zeros, float *scratch) {
     cl_row_terms terms = {scratch, (int32_t *)(scratch + p->depth + ROW_SLACK), 0};
@@ -12,7 +12,6 @@ cl_row_terms list_row(const cl_product *p, int skips_zeros, float *scratch) {
         terms.items[terms.count] = item, terms.places[terms.count] = (int32_t)k;
         terms.count += item != 0 || !skips_zeros;
     }
-    for (int i = 0; i < AHEAD; i++) terms.places[terms.count + i] = 0;
     return terms;
 }
 
@@ -20,18 +19,20 @@ CL_INLINE void multiply_streams(const cl_product *p, const cl_row_terms *terms, 
                                 int narrow, int streams) {
     const int itemsize = narrow ? 2 : 4, vectors = streams * PANEL_VECTORS;
     const int64_t panel_bytes = p->depth * WIDTH * itemsize, channel = p->channel + first * WIDTH;
+    const int ahead = (int)cl_min(ROW_SLACK, AHEAD_BYTES / (WIDTH * itemsize));
     vf sums[STREAMS * PANEL_VECTORS];
+    /* The last terms fetch the start of the panels that follow. */
+    for (int i = 0; i < ahead; i++) terms->places[terms->count + i] = (int32_t)(streams * p->depth + i);
     weights += first * panel_bytes;
     CL_UNROLL for (int v = 0; v < vectors; v++) sums[v] = v_bias(p->bias, channel + v * VL);
     for (int64_t at = 0; at < terms->count; at++) {
         const char *now = weights + (int64_t)terms->places[at] * WIDTH * itemsize;
-        const char *later = weights + (int64_t)terms->places[at + AHEAD] * WIDTH * itemsize;
+        const char *later = weights + (int64_t)terms->places[at + ahead] * WIDTH * itemsize;
         vf item = v_set(terms->items[at]);
         CL_UNROLL for (int s = 0; s < streams; s++) {
             CL_UNROLL for (int line = 0; line < WIDTH * itemsize; line += 64) cl_prefetch(later + s * panel_bytes + line);
             CL_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
-                const char *from = now + s * panel_bytes + v * VL * itemsize;
-                vf weight = narrow ? v_load_bfloat((const uint16_t *)from) : v_load((const float *)from);
+                vf weight = v_load_weights(now + s * panel_bytes, v * VL, narrow);
                 sums[s * PANEL_VECTORS + v] = v_fma(item, weight, sums[s * PANEL_VECTORS + v]);
             }
         }
@@ -47,8 +48,8 @@ void multiply_row(const cl_product *product, const cl_row_terms *terms, const vo
     for (int64_t first = 0, passes = cl_ceil_div(panels, STREAMS); passes; passes--) {
         int64_t taken = cl_ceil_div(panels - first, passes);
         CL_UNROLL for (int streams = 1; streams <= STREAMS; streams++) {
-            if (taken == streams && narrow) multiply_streams(product, terms, weights, first, 1, streams);
-            else if (taken == streams) multiply_streams(product, terms, weights, first, 0, streams);
+            CL_UNROLL for (int known = CL_FLOAT32; known <= CL_FLOAT16; known++)
+                if (taken == streams && narrow == known) multiply_streams(product, terms, weights, first, known, streams);
         }
         first += taken;
     }

@@ -12,12 +12,19 @@ typedef struct {
     int64_t count;
 } cl_row_terms;
 
-enum { ROW_SLACK = 16 };
+enum { ROW_SLACK = 32 };
+
+/* From item `at` on of packed weights whose type is `narrow`. */
+CL_INLINE vf v_load_weights(const void *weights, int64_t at, int narrow) {
+    if (!narrow) return v_load((const float *)weights + at);
+    const uint16_t *halves = (const uint16_t *)weights + at;
+    return narrow == CL_BFLOAT16 ? v_load_bfloat(halves) : v_load_half(halves);
+}
 
 #define list_row CL_ISA_NAME(cl_list_row)
 cl_row_terms list_row(const cl_product *product, int skips_zeros, float *scratch);
 
-/* For `panels` consecutive panels that each have PANEL_VECTORS whole vectors, of floats or else of bfloat16s. */
+/* For `panels` consecutive panels that each have PANEL_VECTORS whole vectors. */
 #define multiply_row CL_ISA_NAME(cl_multiply_row)
 void multiply_row(const cl_product *product, const cl_row_terms *terms, const void *weights, int narrow, int64_t panels);
 

@@ -17,6 +17,14 @@ cdef extern from "attention.h" nogil:
 cdef const cl_attention* attention = <const cl_attention*>cpu.table("attention")
 
 
+cdef int link_strides(Kernel owner, cl_strides* fields, strides) except -1:
+    start, batch, head, row = strides
+    owner.link(&fields.start, start)
+    owner.link(&fields.batch, batch)
+    owner.link(&fields.head, head)
+    return owner.link(&fields.row, row)
+
+
 cdef class Attention(Kernel):
     """Attention(sizes, strides, scale, zeroes_nan): q, k, v, mask? -> y.
 
@@ -36,11 +44,7 @@ cdef class Attention(Kernel):
         for at in range(8):
             self.link(fields[at], sizes[at])
         for at in range(5):
-            start, batch, head, row = strides[at]
-            self.link(&operands[at].start, start)
-            self.link(&operands[at].batch, batch)
-            self.link(&operands[at].head, head)
-            self.link(&operands[at].row, row)
+            link_strides(self, operands[at], strides[at])
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef const float* mask = source(call, 3) if call.input_count > 3 else NULL

@@ -10,6 +10,7 @@ from caffe_lite.graph.lowering.cpu import (
     pool_order,
     products,
     prologues,
+    rotary,
     shuffles,
     transposes,
     views,
@@ -19,6 +20,7 @@ from caffe_lite.graph.passes.dead_code import remove_dead_nodes
 PASSES = (
     products.lower_products,
     layout.to_channels_last,
+    rotary.fuse_rotary,
     attention.fuse_attention,
     transposes.cancel_transposes,
     remove_dead_nodes,

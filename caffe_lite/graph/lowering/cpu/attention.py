@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.graph.ir import Graph, OperatorNode, Uses, Value
 from caffe_lite.graph.lowering.cpu.nodes import KernelNode
-from caffe_lite.graph.lowering.cpu.strided_views import StridedView, views_of
+from caffe_lite.graph.lowering.cpu.strided_views import broadcasts_plainly, read_rows
 from caffe_lite.graph.passes.matching import feeder, is_float, scalar, scaling_of
 from caffe_lite.ops import Kernel
 from caffe_lite.ops.engines.broadcast import padded
@@ -32,36 +32,6 @@ class AttentionNode(KernelNode):
 
     def kernel(self) -> Kernel:
         return nn.Attention(self.sizes, self.strides, self.scale, self.zeroes_nan)
-
-
-class _Operand(NamedTuple):
-    source: Value
-    strides: tuple[int, int, int, int]  # the start, then between samples, heads and rows
-    group: int  # the consecutive heads that are one
-    factor: float
-
-
-def _operand(view: StridedView, *, transposed: bool = False) -> _Operand | None:
-    """For a view of [batch, heads, rows, items], or one with fewer leading axes."""
-    batch, heads, rows, items = [[], [], [], *view.axes][-4:]
-    if transposed:
-        rows, items = items, rows
-    group = 1
-    if len(heads) == 2 and same(heads[1][1], 0):
-        heads, group = heads[:1], heads[1][0]
-    if any(len(loops) > 1 for loops in (batch, heads, rows, items)) or (items and not same(items[0][1], 1)):
-        return None
-    by_batch, by_head, by_row = (loops[0][1] if loops else 0 for loops in (batch, heads, rows))
-    return _Operand(view.source, (view.start, by_batch, by_head, by_row), group, view.factor)
-
-
-def _read(value: Value, uses: Uses, *, transposed: bool = False, plain: bool = False) -> _Operand | None:
-    """With `plain`, one without a factor or groups."""
-    for view in views_of(value, uses):
-        found = _operand(view, transposed=transposed)
-        if found and not (plain and (found.factor != 1 or not same(found.group, 1))):
-            return found
-    return None
 
 
 def _is_product(node: Any) -> bool:
@@ -107,11 +77,6 @@ def _scores(scores: Value, uses: Uses) -> tuple[Any, float, Value | None]:
     return *_scaled_product(scores, uses), None
 
 
-def _broadcasts_plainly(value: Value, leading: Sequence[int]) -> bool:
-    """Whether each of its first sizes is the result's, or certainly 1."""
-    return all(same(size, full) or same(size, 1) for size, full in zip(padded(value.spec.shape, 4), leading))
-
-
 def _attention(node: Any, uses: Uses) -> AttentionNode | None:
     (weights, values), y = node.inputs, node.outputs[0]
     softmax, zeroes_nan = _softmax_of(weights, uses)
@@ -122,15 +87,15 @@ def _attention(node: Any, uses: Uses) -> AttentionNode | None:
         return None
     batch, heads, queries, width = padded(y.spec.shape, 4)
     keys, depth = weights.spec.shape[-1], product.inputs[0].spec.shape[-1]
-    if not all(_broadcasts_plainly(x, (batch, heads)) for x in (*product.inputs, values)):
+    if not all(broadcasts_plainly(x, (batch, heads)) for x in (*product.inputs, values)):
         return None
-    if mask and not (_broadcasts_plainly(mask, (batch, heads, queries)) and same_shape(mask.spec.shape[-1:], [keys])):
+    if mask and not (broadcasts_plainly(mask, (batch, heads, queries)) and same_shape(mask.spec.shape[-1:], [keys])):
         return None
-    q = _read(product.inputs[0], uses)
-    k = _read(product.inputs[1], uses, transposed=not product.operator.trans_b)
-    v = _read(values, uses, transposed=node.operator.trans_b)
-    v = v if v is None or v.factor == 1 else _read(values, uses, transposed=node.operator.trans_b, plain=True)
-    bias = mask and _read(mask, uses, plain=True)
+    q = read_rows(product.inputs[0], uses)
+    k = read_rows(product.inputs[1], uses, transposed=not product.operator.trans_b)
+    v = read_rows(values, uses, transposed=node.operator.trans_b)
+    v = v if v is None or v.factor == 1 else read_rows(values, uses, transposed=node.operator.trans_b, plain=True)
+    bias = mask and read_rows(mask, uses, plain=True)
     if not (q and k and v and same(q.group, 1) and is_fixed(k.group, v.group)) or (mask and not bias):
         return None
     if not 1e-30 < abs(scale := factor * q.factor * k.factor) < 1e30:

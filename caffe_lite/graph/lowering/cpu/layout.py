@@ -11,7 +11,8 @@ from dataclasses import replace
 from typing import Any
 
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Uses, Value
-from caffe_lite.graph.lowering.cpu.nodes import ConcatNode, InterleaveNode, LayerNode, TransposeNode
+from caffe_lite.graph.lowering.cpu.nodes import ConcatNode, InterleaveNode, LayerNode, SliceNode, TransposeNode
+from caffe_lite.graph.lowering.cpu.strided_views import StridedView, through
 from caffe_lite.graph.passes.matching import channel_axis, is_float
 from caffe_lite.ops import Kernel, Pipeline, Spec
 from caffe_lite.ops.engines import copies
@@ -60,6 +61,9 @@ def _with_epilogue(layer: Layer, epilogue: Epilogue) -> tuple[Layer, Epilogue]:
         layer, epilogue = replace(layer, scales=epilogue.scale, bias=bias), replace(epilogue, scale=None, shift=None)
     if epilogue.residual and isinstance(layer, Convolution) and layer.is_lanewise:
         return layer, epilogue
+    is_product = isinstance(layer, Convolution) and layer.is_pointwise and layer.groups == 1 and layer.inputs > 4
+    if epilogue.activation and epilogue.activation.is_curve and not is_product:
+        return layer, Epilogue(activation=epilogue.activation)
     return replace(layer, activation=epilogue.activation or layer.activation), Epilogue()
 
 
@@ -82,6 +86,8 @@ class _Layout:
             if not (is_image and (self.lead(node.head, node.epilogue) if node.head else self.map_channels(node))):
                 for part in node.unfused():
                     self.visit(part)
+        elif isinstance(node, OperatorNode) and self.can_slice(node):
+            self.slice(node)
         elif not (is_image and isinstance(node, OperatorNode) and (self.lead(node, Epilogue()) or self.follow(node))):
             self.nodes.append(node)
 
@@ -166,6 +172,22 @@ class _Layout:
         return self.finish(
             self.epilogue_node(self.image(node.inputs[0], node.axis), node.epilogue, node.axis), node.axis
         )
+
+    def can_slice(self, node: OperatorNode) -> bool:
+        if node.operator.type not in ("Split", "StridedSlice") or self.channel_axes.get(x := node.inputs[0]) != 1:
+            return False
+        return all(_is_image(y) and through(StridedView.of(x), node, x, y) for y in node.outputs)
+
+    def slice(self, node: OperatorNode) -> None:
+        x = node.inputs[0]
+        whole = StridedView.of(self.twins[x])
+        whole = whole._replace(axes=[whole.axes[axis] for axis in copies.to_channels_first(x.spec.rank)])
+        for y in node.outputs:
+            part = through(whole, node, x, y)
+            assert part
+            strides = [sum(stride for _, stride in part.axes[axis]) for axis in copies.to_channels_last(x.spec.rank)]
+            self.node = Node([x], [y], node.place)
+            self.finish(SliceNode([part.source], [self.result(1)], node.place, strides, part.start), 1)
 
     def follow(self, node: OperatorNode) -> bool:
         operator: Any = node.operator

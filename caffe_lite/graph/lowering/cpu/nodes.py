@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from caffe_lite._ext.ops.engines import StridedCopy
 from caffe_lite.graph.ir import Node
 from caffe_lite.ops import Kernel
 from caffe_lite.ops.engines import copies
@@ -143,6 +144,18 @@ class TransposeNode(KernelNode):
 
     def kernel(self) -> Kernel:
         return copies.transpose(self.inputs[0].spec, self.axes)
+
+
+@dataclass(eq=False)
+class SliceNode(KernelNode):
+    """Copies part of a channels-last image, whose axes have these strides."""
+
+    strides: Sequence[int]
+    start: int
+
+    def kernel(self) -> Kernel:
+        y = self.outputs[0].spec
+        return StridedCopy(y.shape, self.strides, y.strides, self.start)
 
 
 @dataclass(eq=False)

@@ -21,7 +21,9 @@ def fuse_prologues(graph: Graph) -> None:
         writer, feeder = uses.writer.get(node.inputs[0]), uses.feeder(node.inputs[0], LayerNode)
         if isinstance(writer, TransposeNode) and writer.to_last and conv.prefers_planar and conv.sources is None:
             node.layers, node.inputs[0] = [replace(conv, planar=True)], writer.inputs[0]
-        elif feeder and isinstance(before := feeder.layer, ChannelMap) and len(feeder.inputs) == 1 and conv.is_direct:
+        elif feeder and isinstance(before := feeder.layer, ChannelMap) and len(feeder.inputs) == 1:
+            if not conv.takes_prologue or (before.activation and before.activation.is_curve):
+                continue
             if before.scale is None:
                 before = replace(before, scale=np.ones(before.inputs), shift=np.zeros(before.inputs))
             node.layers, node.inputs[0] = [replace(conv, prologue=before)], feeder.inputs[0]

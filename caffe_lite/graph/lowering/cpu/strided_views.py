@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from caffe_lite.graph.ir import OperatorNode, Uses, Value
 from caffe_lite.graph.passes.matching import scaling_of
+from caffe_lite.ops.engines.broadcast import padded
 from caffe_lite.ops.schema.sizes import exact_quotient, same
 
 DEEPEST = 12  # operators between a view and its tensor
@@ -66,7 +67,7 @@ def _sliced(view: StridedView, runs: Sequence[tuple[int, int, int]], x: Value) -
     return view._replace(axes=axes, start=start)
 
 
-def _through(view: StridedView, node: Any, x: Value, y: Value) -> StridedView | None:
+def through(view: StridedView, node: Any, x: Value, y: Value) -> StridedView | None:
     """The view of the node's output `y`, given that of its input `x`."""
     operator, axes = node.operator, None
     if node.is_view:
@@ -109,6 +110,43 @@ def views_of(value: Value, uses: Uses) -> Iterator[StridedView]:
     for first in range(len(chain)):
         view: StridedView | None = StridedView.of(chain[first])
         for x, y in zip(chain[first:], chain[first + 1 :]):
-            view = view and _through(view, uses.writer[y], x, y)
+            view = view and through(view, uses.writer[y], x, y)
         if view:
             yield view
+
+
+class Rows(NamedTuple):
+    """An operand [batch, heads, rows, items] whose items are contiguous."""
+
+    source: Value
+    strides: tuple[int, int, int, int]  # the start, then between samples, heads and rows
+    group: int  # the consecutive heads that are one
+    factor: float
+
+
+def _as_rows(view: StridedView, *, transposed: bool = False) -> Rows | None:
+    """For a view of [batch, heads, rows, items], or one with fewer leading axes."""
+    batch, heads, rows, items = [[], [], [], *view.axes][-4:]
+    if transposed:
+        rows, items = items, rows
+    group = 1
+    if len(heads) == 2 and same(heads[1][1], 0):
+        heads, group = heads[:1], heads[1][0]
+    if any(len(loops) > 1 for loops in (batch, heads, rows, items)) or (items and not same(items[0][1], 1)):
+        return None
+    by_batch, by_head, by_row = (loops[0][1] if loops else 0 for loops in (batch, heads, rows))
+    return Rows(view.source, (view.start, by_batch, by_head, by_row), group, view.factor)
+
+
+def read_rows(value: Value, uses: Uses, *, transposed: bool = False, plain: bool = False) -> Rows | None:
+    """With `plain`, one without a factor or groups."""
+    for view in views_of(value, uses):
+        found = _as_rows(view, transposed=transposed)
+        if found and not (plain and (found.factor != 1 or not same(found.group, 1))):
+            return found
+    return None
+
+
+def broadcasts_plainly(value: Value, leading: Sequence[int]) -> bool:
+    """Whether each of its first sizes is the result's, or certainly 1."""
+    return all(same(size, full) or same(size, 1) for size, full in zip(padded(value.spec.shape, 4), leading))

@@ -85,6 +85,8 @@ class FusedFCTransposed(Fused, FCTransposed):
 
 def _can_run(node: FusedNode, epilogue: Epilogue) -> bool:
     head = node.head.operator if node.head else None
+    if epilogue.activation and epilogue.activation.is_curve:
+        return False
     if head is None:
         return epilogue.scale is not None and not epilogue.residual
     return isinstance(head, Conv) or (isinstance(head, ConvTranspose | FC) and not epilogue.residual)

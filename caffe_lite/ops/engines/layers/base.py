@@ -47,7 +47,8 @@ class Axis:
 
 
 # What a kernel can apply to its results, and the operators that they are named after.
-ACTIVATION_NAMES = {"relu": "Relu", "clamp": "Clip", "slopes": "PRelu", "hard_swish": "HardSwish"}
+CURVES = {"swish": "Swish", "gelu": "Gelu", "fast_gelu": "Gelu"}
+ACTIVATION_NAMES = {"relu": "Relu", "clamp": "Clip", "slopes": "PRelu", "hard_swish": "HardSwish", **CURVES}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,11 @@ class Activation:
     low: float = -math.inf
     high: float = math.inf
     slopes: Array | None = None  # below zero, for each channel
+
+    @property
+    def is_curve(self) -> bool:
+        """Only a ChannelMap and a pointwise convolution can apply one."""
+        return self.kind in CURVES
 
 
 RELU = Activation("relu")

@@ -29,6 +29,11 @@ PACK_COST = 25  # a vector of weights into memory
 TRANSFORM_COSTS = {4: 5, 6: 7, 8: 9}  # a vector through a Winograd transform of so many points
 WINOGRAD_POINTS = {3: (4, 6, 8), 4: (6, 8), 5: (6, 8)}  # by kernel size; isa/winograd.c has these forms
 MOST_PAIRS_AT_EIGHT = 32 << 10  # of input and output channels; each takes 64 floats at eight points
+
+# Of isa/winograd_rows.c.
+ROW_POINTS, MOST_SEGMENT, ROW_TRANSFORM_COST = 8, 5, 6
+FEWEST_ROW_CHANNELS, MOST_DILATION = 16, 64
+
 NARROW_GROUPS = {8: (2, 4), 16: (2, 4, 8)}.get(LANES, ())  # channels of a group, on the instruction sets with V_PICKS
 
 
@@ -37,6 +42,7 @@ class Form(NamedTuple):
 
     points: int = 0  # of a Winograd tile's side; 0 for direct convolution
     gathers: bool = False  # planar input is regrouped into blocks first, to let Winograd in
+    segment: int = 0  # taps at a time, for Winograd along the rows of a kernel that has one
 
 
 def _cheapest(costs: dict[Form, int]) -> Form:
@@ -69,7 +75,7 @@ class Convolution(Layer):
     groups: int = 1
     scales: Array | None = None
     bias: Array | None = None
-    prologue: ChannelMap | None = None  # only where `is_direct`
+    prologue: ChannelMap | None = None  # only where it `takes_prologue`
     sources: Array | None = None  # where each input channel lies in the pixel; only where `is_direct`
     planar: bool = False  # the input is channels-first; then there is neither of the two above
     batched: bool = False  # the whole batch, and packing the weights for it, count in choosing the algorithm
@@ -109,6 +115,11 @@ class Convolution(Layer):
         return not self.is_lanewise and _cheapest(self._costs(typical)) == Form()
 
     @property
+    def takes_prologue(self) -> bool:
+        """Without losing the algorithm of its typical size."""
+        return not (self.is_lanewise or _cheapest(self._costs(typical)).points)
+
+    @property
     def prefers_planar(self) -> bool:
         """With so few channels, channels-first input is better read as it is than transposed."""
         return self.groups == 1 and self.inputs <= 4 and self.y.size * self.x.size > 1
@@ -125,6 +136,8 @@ class Convolution(Layer):
             )
             gather = native.Layer("space_to_depth", self.batch, y, x, self.inputs, blocks.inputs)
             return [gather, blocks._winograd(form.points)]
+        if form.segment:
+            return [self._winograd_rows(form.segment)]
         return [self._winograd(form.points) if form.points else self._direct()]
 
     @property
@@ -137,6 +150,14 @@ class Convolution(Layer):
                 return usual
         return _cheapest(costs)
 
+    @property
+    def _suits_winograd_rows(self) -> bool:
+        y, x = self.y, self.x
+        if not (isinstance(self.filters, Filters) and self.sources is None and self.groups == 1 and not self.planar):
+            return False
+        wide = self.inputs >= FEWEST_ROW_CHANNELS
+        return wide and y.span == y.stride == x.stride == 1 < x.kernel and x.dilation <= MOST_DILATION and not y.padded
+
     def _costs(self, measure: Callable[[int], int]) -> dict[Form, int]:
         """Of each form that it can take, in sixteenths of a vector multiply-add, at the sizes that `measure` gives.
 
@@ -145,8 +166,9 @@ class Convolution(Layer):
         """
         y, x = self.y, self.x
         plain = all(axis.stride == axis.dilation == 1 for axis in (y, x)) and y.kernel == x.kernel
-        must_be_direct = self.prologue or self.sources is not None
-        if must_be_direct or not (self.planar or (plain and y.kernel in WINOGRAD_POINTS and self.filters.finite)):
+        square = plain and y.kernel in WINOGRAD_POINTS and not self.prologue and self.sources is None
+        along_rows = self._suits_winograd_rows
+        if not (self.planar or ((square or along_rows) and self.filters.finite)):
             return {Form(): 0}
         channels, vectors = self.inputs // self.groups, ceil_div(self.outputs // self.groups, LANES)
         images, height, width = measure(self.batch) if self.batched else 1, measure(y.steps), measure(x.steps)
@@ -164,6 +186,11 @@ class Convolution(Layer):
             gathering = 64 * images * measure(blocks.y.size) * measure(blocks.x.size) * blocks.inputs
             found = blocks._costs(measure).items()
             return costs | {Form(form.points, True): each + gathering for form, each in found if form.points}
+        if along_rows:
+            for segment in range(2, min(x.kernel, MOST_SEGMENT) + 1):
+                tiles = height * x.dilation * ceil_div(width, (ROW_POINTS + 1 - segment) * x.dilation)
+                costs[Form(segment=segment)] = cost(ROW_POINTS * ceil_div(x.kernel, segment), tiles, ROW_TRANSFORM_COST)
+            return costs
         for points in WINOGRAD_POINTS[y.kernel]:
             if points < 8 or channels * vectors * LANES <= MOST_PAIRS_AT_EIGHT:
                 tile = points - y.kernel + 1
@@ -177,7 +204,7 @@ class Convolution(Layer):
             return layer
         source, is_matrix = filters.source, kind == "direct" and self.y.kernel == self.x.kernel == 1
         scales = None if self.scales is None else self.scales.tobytes()
-        key = kind, fields.get("points"), self.groups, filters.key, scales
+        key = kind, fields.get("points"), fields.get("segment"), self.groups, filters.key, scales
         packed = source.derive(key, lambda raw: layer.pack(filters.arrange(raw), self.scales, is_matrix))
         layer.use(packed)
         if kind == "direct" and scales is None and packed.finite and source.size <= MOST_WEIGHTS:
@@ -189,6 +216,19 @@ class Convolution(Layer):
         block = max(24, min(96, TILES_FLOATS // (points**2 * (channels + PANEL_LANES)) // 6 * 6))
         return self._packed("winograd", points=points, tile=points - self.y.kernel + 1, block=block)
 
+    def _winograd_rows(self, segment: int) -> native.Layer:
+        depth = self.inputs * ceil_div(self.x.kernel, segment)
+        tiles = max(24, min(96, TILES_FLOATS // (ROW_POINTS * (depth + PANEL_LANES)) // 24 * 24))
+        block = max(1, tiles // self.x.dilation)
+        layer = self._packed("winograd_rows", segment=segment, block=block, **self._prologue_fields)
+        layer.fall_back_on(self._packed("direct"))
+        return layer
+
+    @property
+    def _prologue_fields(self) -> dict[str, object]:
+        before = self.prologue
+        return {"scale": before.scale, "shift": before.shift, "prologue": before.activation} if before else {}
+
     def _direct(self) -> native.Layer:
         y, x = self.y, self.x
         pixel_floats = self.inputs * min(y.stride, y.span) * min(x.stride, x.span)
@@ -199,7 +239,6 @@ class Convolution(Layer):
             images = minimum(ceil_div(rows, y.steps), self.batch)
             staged_rows = rows * min(y.stride, y.span) + images * max(0, y.span - y.stride)
         require(staged_rows * x.reach * self.inputs < 2**31, "the window covers too much of a padded image")
-        before = self.prologue
         return self._packed(
             "direct",
             sources=self.sources,
@@ -207,7 +246,7 @@ class Convolution(Layer):
             planar=self.planar,
             skips_zeros=self.groups == 1 and self.sources is None and self.inputs >= 32,
             staged_rows=staged_rows,
-            **({"scale": before.scale, "shift": before.shift, "prologue": before.activation} if before else {}),
+            **self._prologue_fields,
         )
 
     def _in_blocks(self) -> Convolution:

@@ -9,7 +9,7 @@ import numpy as np
 
 from caffe_lite._ext.ops import layers as native
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops.schema.dtypes import FLOAT32, INT32, UINT16, Array
+from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INT32, UINT16, Array
 
 # The weights' places are packed as the bits of floats, which must be normal and finite.
 _FIRST_PLACE, MOST_WEIGHTS = 1 << 23, 1 << 30
@@ -17,10 +17,13 @@ _FIRST_PLACE, MOST_WEIGHTS = 1 << 23, 1 << 30
 
 def _bits(packed: native.Packed) -> Array:
     """Of its numbers as float32s."""
-    dtype = UINT16 if packed.narrow else INT32
+    dtype = {"float32": INT32, "bfloat16": UINT16, "float16": FLOAT16}[packed.dtype]
     tensor = Tensor([packed.storage.nbytes // dtype.itemsize])
     tensor.share_storage(packed.storage, dtype)
-    return tensor.numpy(writable=False).astype(INT32) << 16 if packed.narrow else tensor.numpy(writable=False)
+    items = tensor.numpy(writable=False)
+    if dtype == UINT16:
+        return items.astype(INT32) << 16
+    return items.astype(FLOAT32).view(INT32) if dtype == FLOAT16 else items
 
 
 def unpack(
