@@ -18,6 +18,7 @@ import pytest
         "recurrent.md",
         "quantization.md",
         "reliability.md",
+        "serving.md",
         "storage.md",
         "training.md",
     ],

@@ -12,6 +12,7 @@
 #define MAX_TASKS ((int64_t)1 << 30)
 #define CREWS 32
 #define ONE_CALLER ((int64_t)1 << 32)
+#define COUNTED 1
 
 /* The gate is a job's number, whether workers may still join it, and how many are inside. */
 #define INSIDE ((int64_t)0xFFFF)
@@ -35,7 +36,8 @@ typedef struct {
     uint64_t float_mode;
     int team;
     char padding[128];
-    cl_atomic busy, sleepers, wanted;
+    cl_atomic busy; /* 0, COUNTED, or the weight of a lone job that has saved itself adding that to the demand */
+    cl_atomic sleepers, wanted;
     int started;
     cl_mutex mutex;
     cl_condition wake;
@@ -188,21 +190,23 @@ static int allowance(int threads, int64_t sum, int index) {
     return (int)cl_min(threads, cl_max(even, capacity - others));
 }
 
+static int take(crew *wanted_crew, int threads, int64_t mark) {
+    if (threads < 2 || !cl_swap_if(&wanted_crew->busy, 0, mark)) return 0;
+    if (threads != cl_load(&wanted_crew->wanted)) {
+        cl_store(&wanted_crew->wanted, threads);
+        wake_workers(wanted_crew);
+    }
+    return 1;
+}
+
 /* A free crew among the first, one for each caller; NULL if the caller is to work alone. */
 static crew *hire(caller *self) {
-    int64_t sum = cl_load(&demand.sum);
+    int64_t first_mark = cl_load(&crews[0].busy);
+    int64_t sum = cl_load(&demand.sum) + (first_mark == COUNTED ? 0 : first_mark);
     int usable = (int)cl_min(sum / ONE_CALLER, CREWS);
     for (int turn = 0, index = self->crew; turn < usable; turn++, index++) {
         if (index >= usable) index = 0;
-        int allowed = allowance(self->threads, sum, index);
-        crew *found = &crews[index];
-        if (allowed < 2 || !cl_swap_if(&found->busy, 0, 1)) continue;
-        if (allowed != cl_load(&found->wanted)) {
-            cl_store(&found->wanted, allowed);
-            wake_workers(found);
-        }
-        self->crew = index;
-        return found;
+        if (take(&crews[index], allowance(self->threads, sum, index), COUNTED)) return &crews[self->crew = index];
     }
     return NULL;
 }
@@ -238,14 +242,18 @@ int cl_set_call_threads(int count) {
 
 int cl_parallel(int64_t count, cl_task task, void *context) {
     caller *self = &this_caller;
-    int threads = cl_threads(), is_whole_call = !self->threads;
+    int failed, call_threads = self->threads, threads = cl_threads();
     if (count < 2 || threads < 2 || self->in_job) return run_alone(count, task, context);
-    if (is_whole_call) cl_set_call_threads(threads);
-    crew *own_crew = hire(self);
     self->in_job = 1;
-    int failed = own_crew ? run_with(own_crew, count, task, context) : run_alone(count, task, context);
+    if (!call_threads && !cl_load(&demand.sum) && take(crews, threads, weight(threads))) {
+        failed = run_with(crews, count, task, context);
+    } else {
+        if (!call_threads) cl_set_call_threads(threads); /* a job outside any call is a call of its own */
+        crew *own_crew = hire(self);
+        failed = own_crew ? run_with(own_crew, count, task, context) : run_alone(count, task, context);
+        if (!call_threads) cl_set_call_threads(0);
+    }
     self->in_job = 0;
-    if (is_whole_call) cl_set_call_threads(0);
     return failed;
 }
 
