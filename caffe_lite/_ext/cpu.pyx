@@ -13,6 +13,7 @@ cdef extern from "pool.h" nogil:
     enum: CL_MAX_THREADS
     void cl_pool_init()
     void cl_set_threads(int count)
+    int cl_set_call_threads(int count)
     int cl_threads()
     int cl_parallel(int64_t count, Task task, void* context)
     void cl_set_poll(Poll poll, void* context)
@@ -24,8 +25,6 @@ cdef extern from "pool.h" nogil:
     uint64_t cl_get_float_mode()
     void cl_set_float_mode(uint64_t mode)
     uint64_t cl_flushing_denormals(uint64_t mode)
-
-cdef extern int cl_set_call_threads(int count) nogil
 
 cdef extern from "chain.h" nogil:
     int cl_run_chain(const void* links, int count, const void* images)

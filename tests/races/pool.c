@@ -8,8 +8,6 @@
 #include "chain.h"
 #include "pool.h"
 
-int cl_set_call_threads(int count);
-
 enum { CALLERS = 3, ROUNDS = 150, MOST_TASKS = 200, LINKS = 3, BATCH = 2, ROWS = 24, COLUMNS = 3, CHANNELS = 8 };
 enum { ROW_FLOATS = COLUMNS * CHANNELS, FLOATS = BATCH * ROWS * ROW_FLOATS };
 

@@ -12,11 +12,17 @@ typedef int (*cl_task)(void *context, int64_t index);
 /* Call once, before anything else here. */
 void cl_pool_init(void);
 void cl_set_threads(int count);
+
+/* Begins a call on this thread that takes up to `count` threads, or ends it with 0; returns the count before.
+ * Calls in progress share the threads of cl_set_threads, or their own count where that is more. */
+int cl_set_call_threads(int count);
+
+/* The count of this thread's call, or else that of cl_set_threads. */
 int cl_threads(void);
 
 /* Runs task(context, i) for every i below count, in the caller's floating-point mode; nonzero if any failed.
- * Each thread starts on a contiguous share and then takes from the others' ends. When the pool is already at
- * work, for another caller or for this one, the caller runs all of the tasks itself. */
+ * Each thread starts on a contiguous share and then takes from the others' ends. Callers at once each get
+ * their part of the threads. A task that calls this runs all of the new tasks itself. */
 int cl_parallel(int64_t count, cl_task task, void *context);
 
 /* Says whether to give up the job in hand. It may use the pool and scratch memory itself. */
