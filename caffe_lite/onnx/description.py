@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from caffe_lite.onnx.inference import CODES
+from caffe_lite.onnx.inference import BFLOAT16, CODES, numpy_bfloat16
 from caffe_lite.onnx.standard import protos
 from caffe_lite.runtime.description import Description, Metadata, TensorInfo
 
@@ -23,7 +23,8 @@ def _axis(size: protos.TensorShapeProto.Dimension) -> int | str | None:
 def _info(value: protos.ValueInfoProto) -> TensorInfo:
     declared = value.type.tensor_type
     shape = tuple(map(_axis, declared.shape.dim)) if declared.HasField("shape") else None
-    return TensorInfo(_text(value.name), _DTYPES.get(declared.elem_type), shape)
+    dtype = numpy_bfloat16() if declared.elem_type == BFLOAT16 else _DTYPES.get(declared.elem_type)
+    return TensorInfo(_text(value.name), dtype, shape)
 
 
 def true_inputs(graph: protos.GraphProto) -> list[protos.ValueInfoProto]:

@@ -26,6 +26,10 @@ class MisfitError(UnsupportedError):
     """A node's inputs don't suit it. In a branch, that matters only if the branch is taken."""
 
 
+class UnknownSizeError(UnsupportedError):
+    """A rule needs a rank or a size that is not known in advance."""
+
+
 class UnknownTypeError(Exception):
     """A rule asked about the result of an operator that was refused, so it can tell no more."""
 
@@ -71,7 +75,7 @@ class Term:
         if self.element is None:
             raise UnknownTypeError
         if self.shape is None:
-            raise UnsupportedError("the number of dimensions of its input is not known in advance")
+            raise UnknownSizeError("the number of dimensions of its input is not known in advance")
         return self.shape
 
     @property
@@ -101,7 +105,7 @@ class Term:
     def fixed(self, axis: int) -> int:
         size = self.dims[axis]
         if size is None:
-            raise UnsupportedError(f"these settings need a fixed size for axis {axis} of its input")
+            raise UnknownSizeError(f"these settings need a fixed size for axis {axis} of its input")
         return size
 
     def axis(self, axis: int, *, past_end: bool = False) -> int:
@@ -127,7 +131,7 @@ class Term:
         return self.draft.Div(other, self)
 
     __radd__, __rmul__ = __add__, __mul__
-    __floordiv__ = __truediv__  # for sizes, which are not negative
+    __floordiv__, __rfloordiv__ = __truediv__, __rtruediv__  # for sizes, which are not negative
 
 
 # A number, or an int64 vector of one item.
@@ -171,7 +175,7 @@ class Draft:
 
     def __init__(self) -> None:
         self.body = Body()
-        self._refusals: dict[str, list[str]] = defaultdict(list)
+        self._refusals: dict[str, dict[str, None]] = defaultdict(dict)  # the outputs for each cause
 
     def __getattr__(self, kind: str) -> Callable[..., Term]:
         if not kind[0].isupper():
@@ -251,7 +255,7 @@ class Draft:
 
     def refuse(self, kind: str, cause: object, output: str) -> None:
         cause = cause if isinstance(cause, str | ValueError | RuntimeError) else f"it is malformed ({cause})"
-        self._refusals[f"{kind}: {cause}"].append(output)
+        self._refusals[f"{kind}: {cause}"][output] = None
 
     def raise_refusals(self, heading: str) -> None:
         lines = []

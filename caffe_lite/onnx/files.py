@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.memory import require_room
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.onnx.inference import check_rank, dtype_of
+from caffe_lite.onnx.inference import BFLOAT16, check_rank, dtype_of
 from caffe_lite.onnx.standard import protos
 from caffe_lite.ops.schema.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT8, UINT16, Array, DType
 from caffe_lite.proto.files import path_of, read_whole, refuse_other_formats
@@ -35,7 +35,12 @@ class Source:
     raw: dict[int, Array] = field(default_factory=dict)  # by index in the main graph
 
     def array(self, tensor: protos.TensorProto, raw: Array | None = None) -> Array:
-        dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims)
+        if tensor.data_type == BFLOAT16:  # the upper half of a float32
+            return np.left_shift(self._items(tensor, UINT16, raw), 16, dtype=np.uint32)[...].view(FLOAT32)
+        return self._items(tensor, dtype_of(tensor.data_type), raw)
+
+    def _items(self, tensor: protos.TensorProto, dtype: DType, raw: Array | None) -> Array:
+        shape = tuple(tensor.dims)
         check_rank(len(shape))
         if min(shape, default=0) < 0:
             raise ValueError(f"it has the shape {list(shape)}")

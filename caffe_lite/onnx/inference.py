@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.onnx.draft import Dims, Draft, MisfitError, Term, UnsupportedError, need
@@ -28,13 +28,24 @@ CODES: dict[DType, int] = {
     FLOAT32: 1, UINT8: 2, INT8: 3, UINT16: 4, INT16: 5, INT32: 6, INT64: 7, BYTES: 8, BOOL: 9, FLOAT16: 10, FLOAT64: 11,
 }  # fmt: skip
 _NUMBERS = {code: dtype for dtype, code in CODES.items() if dtype != BYTES}
+BFLOAT16 = 16  # the code; such values are held as float32
+_NUMBERS[BFLOAT16] = FLOAT32
+NO_STRINGS = "strings are outside the scope of caffe_lite; tokenize the text before the model"
 
 
 def dtype_of(code: int) -> DType:
+    need(code != CODES[BYTES], NO_STRINGS)
     if code not in _NUMBERS:
         names = protos.TensorProto.DataType
         raise UnsupportedError(f"dtype {names.Name(code).lower() if code in names.values() else code} is unsupported")
     return _NUMBERS[code]
+
+
+def numpy_bfloat16() -> DType:
+    """The dtype of such inputs and outputs, which NumPy itself lacks."""
+    from onnx.helper import tensor_dtype_to_np_dtype
+
+    return tensor_dtype_to_np_dtype(BFLOAT16)
 
 
 def check_rank(rank: int) -> int:
@@ -110,7 +121,9 @@ def _output_types(
 ) -> dict[str, protos.TypeProto]:
     types = {name: each.proto().SerializeToString() for name, each, _ in inputs}
     values = {
-        name: protos.TensorProto(data_type=CODES[each.dtype], dims=each.shape, raw_data=raw).SerializeToString()
+        name: protos.TensorProto(
+            data_type=CODES[each.dtype], dims=cast(Any, each.shape), raw_data=raw
+        ).SerializeToString()
         for name, each, raw in inputs
         if raw is not None
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from caffe_lite import gpu
@@ -9,10 +10,13 @@ from caffe_lite._ext.storage import device_name
 from caffe_lite.onnx.draft import UnsupportedError
 from caffe_lite.onnx.files import read_model
 from caffe_lite.onnx.importing import Imported, translate
+from caffe_lite.onnx.inference import numpy_bfloat16
 from caffe_lite.ops.execution.devices import move_net
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto.files import path_of
 from caffe_lite.runtime.inputs import listed
 from caffe_lite.runtime.loading import Model
+from caffe_lite.runtime.predictor import Inputs
 
 
 class ImportedModel(Model):
@@ -21,6 +25,20 @@ class ImportedModel(Model):
     def __init__(self, imported: Imported, *, optimize: bool = True, threads: int | None = None) -> None:
         init = imported.split_init_net()
         super().__init__(init, imported.net, optimize=optimize, threads=threads, description=imported.description)
+        self._bfloat_outputs = imported.bfloat_outputs
+
+    def run(
+        self, inputs: Inputs, outputs: Sequence[str] | None = None, *, out: Mapping[str, Array] | None = None
+    ) -> list[Array]:
+        """The net gives bfloat16 outputs as float32, which they stay only in the caller's own arrays."""
+        arrays = super().run(inputs, outputs, out=out)
+        if not self._bfloat_outputs:
+            return arrays
+        rounded = self._bfloat_outputs.difference(out or ())
+        names = self.output_names if outputs is None else outputs
+        return [y.astype(numpy_bfloat16()) if name in rounded else y for name, y in zip(names, arrays)]
+
+    __call__ = run
 
     def check_input_name(self, name: str) -> None:
         if name not in self.expected:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from caffe_lite._ext.cpu import CountedArrays
-from caffe_lite.onnx.inference import CODES
+from caffe_lite.onnx.inference import BFLOAT16, CODES
 from caffe_lite.onnx.model import load
 from caffe_lite.onnx.session_options import GraphOptimizationLevel, RunOptions, SessionOptions
 from caffe_lite.onnx.standard import protos
@@ -54,7 +54,7 @@ def set_default_logger_severity(severity: int) -> None:
 
 
 def _node_arg(info: TensorInfo) -> NodeArg:
-    element = protos.TensorProto.DataType.Name(0 if info.dtype is None else CODES[info.dtype])
+    element = protos.TensorProto.DataType.Name(0 if info.dtype is None else CODES.get(info.dtype, BFLOAT16))
     return NodeArg(info.name, f"tensor({element.lower()})", list(info.shape or ()))
 
 

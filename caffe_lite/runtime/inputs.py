@@ -117,6 +117,8 @@ class Declared(Expected):
 
     def convert(self, array: Array) -> Array:
         """Numbers become the declared floats, and integers the declared integers if they fit."""
+        if array.dtype.name == "bfloat16":
+            array = array.astype(FLOAT32)
         if self.dtype is not None and array.dtype != self.dtype and array.dtype.kind in "fiub":
             whole = array.dtype.kind in "iu" and np.array_equal(array, array.astype(self.dtype))
             array = array.astype(self.dtype) if whole or self.dtype.kind == "f" else array

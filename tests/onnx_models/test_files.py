@@ -59,7 +59,9 @@ def test_files_may_be_cut_or_rewritten_after_loading(apart, runs_first, kept, tm
     assert_same(model.run(X)[0], want)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "uint8", "int16", "uint16", "int32", "int64", "bool"])
+@pytest.mark.parametrize(
+    "dtype", ["float16", "float32", "float64", "int8", "uint8", "int16", "uint16", "int32", "int64", "bool"]
+)
 def test_a_weight_may_list_its_items(dtype, tmp_path):
     want = (np.arange(-3, 3).reshape(2, 3) * 41).astype(dtype)
     code = onnx.helper.np_dtype_to_tensor_dtype(want.dtype)

@@ -48,7 +48,10 @@ def compare(got, want, case):
         assert got is None
     else:
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
-        np.testing.assert_allclose(got, want, case.rtol, case.atol)
+        if want.dtype.name == "bfloat16":  # with the tolerance that ONNX's own runner gives it
+            np.testing.assert_allclose(got.astype(float), want.astype(float), max(case.rtol, 2**-6), case.atol)
+        else:
+            np.testing.assert_allclose(got, want, case.rtol, case.atol)
 
 
 def run(case):

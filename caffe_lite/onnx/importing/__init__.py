@@ -13,7 +13,7 @@ from caffe_lite.onnx.draft import Body, Dims, Term, UnsupportedError, name_all, 
 from caffe_lite.onnx.files import Source
 from caffe_lite.onnx.importing.builder import MOST_NODES
 from caffe_lite.onnx.importing.translation import NEWEST_OPSET, Scope, Translator, opset_of
-from caffe_lite.onnx.inference import term_of
+from caffe_lite.onnx.inference import BFLOAT16, term_of
 from caffe_lite.onnx.metadata import declared_inputs
 from caffe_lite.onnx.standard import protos, schemas
 from caffe_lite.ops.schema.dtypes import CODES, FLOAT32, FLOAT64, Array, DType
@@ -38,6 +38,7 @@ class Imported:
     weights: dict[str, Array]
     inputs: dict[str, tuple[DType, Dims | None]]
     description: Description
+    bfloat_outputs: frozenset[str]  # which the net gives as float32
 
     def split_init_net(self) -> SplitNet:
         """With the weights as they are, not boxed in a message."""
@@ -134,6 +135,8 @@ def translate(source: Source, values: Mapping[str, Array] | None = None) -> Impo
                 x = Term(b)
             x.name, scope.values[declared.name] = declared.name, x
             inputs.append(x)
+            if declared.type.tensor_type.elem_type == BFLOAT16:
+                translator.floats.bfloats.add(x)
     results = translator.add_graph(graph, scope)
     if any(term.element is None for term in (*inputs, *results)):
         try:
@@ -142,6 +145,11 @@ def translate(source: Source, values: Mapping[str, Array] | None = None) -> Impo
             if translator.other_refusals or not set(translator.not_constant) <= set(inputs):
                 raise
             raise NeedsValuesError(str(error), (x.name for x in translator.not_constant)) from None
+    bfloat_outputs = frozenset(
+        declared.name
+        for declared, y in zip(graph.output, results)
+        if (code := declared.type.tensor_type.elem_type) == BFLOAT16 or (not code and y in translator.floats.bfloats)
+    )
     outputs: dict[str, Term] = {}
     for declared, y in zip(graph.output, results):
         if declared.name not in outputs:
@@ -157,7 +165,7 @@ def translate(source: Source, values: Mapping[str, Array] | None = None) -> Impo
     b.body, b.expected = Body(), []  # terms and their draft refer to each other, and would keep the weights alive
     types = {x.name: (x.dtype, x.shape) for x in inputs}
     record_inputs(net, declared_inputs(types, source.proto))
-    return Imported(net, weights, types, describe(source.proto))
+    return Imported(net, weights, types, describe(source.proto), bfloat_outputs)
 
 
 def _net(body: Body, name: str) -> caffe2_pb2.NetDef:

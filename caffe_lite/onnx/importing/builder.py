@@ -25,6 +25,7 @@ from caffe_lite.onnx.draft import (
     either,
     need,
 )
+from caffe_lite.onnx.importing.free_shapes import free_shape
 from caffe_lite.ops import Operator, OperatorError, Spec
 from caffe_lite.ops.execution.binding import OperatorLocation
 from caffe_lite.ops.schema import dtypes, registry
@@ -157,7 +158,10 @@ class NetDraft(Draft):
         inputs = [term for term in node.inputs if term]
         if all(term.array is not None for term in inputs) and (folded := self._folded(node, inputs, count)):
             return folded
-        specs = self._specs(node, inputs, count) if all(term.shape is not None for term in inputs) else None
+        has_ranks = all(term.shape is not None for term in inputs)
+        if has_ranks and count == 1 and (shape := free_shape(node, inputs)):
+            return [Term(self, _DTYPES.get(node.kind, inputs[-1 if node.kind == "Where" else 0].dtype), shape)]
+        specs = self._specs(node, inputs, count) if has_ranks else None
         if specs and all(specs):
             return [self._term(spec) for spec in filter(None, specs)]
         data = inputs[1] if node.kind == "Where" else inputs[0]

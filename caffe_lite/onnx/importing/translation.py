@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from caffe_lite.onnx.draft import MISFITS, Dims, MisfitError, Term, UnknownTypeError, UnsupportedError, need
 from caffe_lite.onnx.files import Source
 from caffe_lite.onnx.importing import (  # noqa: F401
+    attention,
     control,
     draws,
     layers,
@@ -26,7 +28,10 @@ from caffe_lite.onnx.importing import (  # noqa: F401
     windows,
 )
 from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, NetDraft, NotConstantError, Rule
-from caffe_lite.onnx.inference import dims_of, infer, type_of
+from caffe_lite.onnx.importing.microsoft import EXTENSIONS, Extension
+from caffe_lite.onnx.importing.narrow import NarrowFloats
+from caffe_lite.onnx.importing.ordering import in_order
+from caffe_lite.onnx.inference import BFLOAT16, NO_STRINGS, dims_of, infer, term_of, type_of
 from caffe_lite.onnx.standard import protos, schemas
 from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INT64, Array, name_of
 
@@ -34,6 +39,8 @@ from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INT64, Array, name_of
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 STANDARD = ("", "ai.onnx")
 DEEPEST = 32
+_ON_STRINGS = ("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer", "Tokenizer")
+_NO_CLASSICAL_MODELS = "ai.onnx.ml, the operators of scikit-learn's models, is outside the scope of caffe_lite"
 
 Inputs = Sequence[Term | None]
 Attributes = Mapping[str, protos.AttributeProto]
@@ -48,12 +55,17 @@ class Scope:
     attributes: Attributes = field(default_factory=dict)
     caller: protos.NodeProto | None = None
     depth: int = 0
+    is_trial: bool = False  # its values are stand-ins, of which less may be known
 
 
 def opset_of(imported: Iterable[protos.OperatorSetIdProto], default: int = 0) -> int:
     opset = next((each.version for each in imported if each.domain in STANDARD), default)
     need(0 <= opset < 2**31, f"opset {opset} is unsupported")
     return opset
+
+
+def _kind(node: protos.NodeProto) -> str:
+    return node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
 
 
 @cache
@@ -73,6 +85,8 @@ class Translator:
         self.functions = {(each.domain, each.name, each.overload): each for each in source.proto.functions}
         self.not_constant: list[Term] = []  # what rules needed the values of
         self.other_refusals = False
+        self.floats = NarrowFloats(self.net)
+        self._stand_ins: dict[Term, Term] = {}  # what the outputs of refused nodes would have been like
 
     def add_weights(self, graph: protos.GraphProto, scope: Scope, raw: Mapping[int, Array]) -> None:
         for index, stored in enumerate(graph.initializer):
@@ -93,7 +107,10 @@ class Translator:
         except (ValueError, OverflowError) as error:
             raise ValueError(f"tensor {name!r}: {error}") from None
         self.net.budget.grant(array.nbytes)
-        return Term(self.net, array.dtype, array.shape, array, name)
+        term = Term(self.net, array.dtype, array.shape, array, name)
+        if stored.data_type == BFLOAT16:
+            self.floats.bfloats.add(term)
+        return term
 
     def refuse(self, kind: str, error: Exception, output: str) -> None:
         self.net.refuse(kind, error, output)
@@ -104,8 +121,7 @@ class Translator:
 
     def add_graph(self, graph: protos.GraphProto, scope: Scope) -> list[Term]:
         """Gives its outputs. Of the shapes that it declares for its inner values, only a missing rank is taken."""
-        declared = {each.name: dims_of(each.type) for each in (*graph.value_info, *graph.output)}
-        self._add_nodes(graph.node, scope, {name: len(dims) for name, dims in declared.items() if dims is not None})
+        self._add_nodes(graph.node, scope, {each.name: each.type for each in (*graph.value_info, *graph.output)})
         return [self._value(scope, each.name) for each in graph.output]
 
     def _value(self, scope: Scope, name: str) -> Term:
@@ -117,13 +133,42 @@ class Translator:
         """None for one that the node leaves out, or that the call of its function does."""
         return None if not name or (scope.caller and name not in scope.values) else self._value(scope, name)
 
-    def _add_nodes(self, nodes: Iterable[protos.NodeProto], scope: Scope, ranks: Mapping[str, int]) -> None:
-        for node in nodes:
-            for name, y in zip(node.output, self._for_each_rank(node, scope)):
+    def _add_nodes(
+        self, nodes: Sequence[protos.NodeProto], scope: Scope, declared: Mapping[str, protos.TypeProto]
+    ) -> None:
+        for node in in_order(nodes, scope.values):
+            results = self._for_each_rank(node, scope)
+            if any(name and y.element is None for name, y in zip(node.output, results)):
+                self._look_past(node, results, scope, declared)
+            for name, y in zip(node.output, results):
                 scope.values[name] = y
                 y.name = y.name or ("".join(scope.caller.output[:1]) if scope.caller else name)
-                if y.shape is None and not y.choices and name in ranks:
-                    y.shape = (None,) * ranks[name]
+                if y.shape is None and not y.choices and name in declared:
+                    dims = dims_of(declared[name])
+                    y.shape = None if dims is None else (None,) * len(dims)
+
+    def _look_past(
+        self, node: protos.NodeProto, results: Sequence[Term], scope: Scope, declared: Mapping[str, protos.TypeProto]
+    ) -> None:
+        """For a node that is refused or follows one: finds its outputs' types, so that later nodes can be checked.
+
+        They come from its rule on stand-ins, from ONNX's inference, or from what the graph declares.
+        """
+        given = {name: scope.values[name] for name in node.input if name and name in scope.values}
+        stand_ins = {name: self._stand_ins.get(x, x) for name, x in given.items()}
+        inner = replace(scope, values=ChainMap(stand_ins, scope.values), is_trial=True)
+        found: Sequence[Term | None] = [None] * len(results)
+        if stand_ins != given:
+            with self.net.branch():
+                found = [y if y.element is not None else None for y in self._outputs(node, inner)]
+        if not any(found) and node.domain in STANDARD and schemas.has_schema(node.op_type, scope.opset):
+            inputs = [stand_ins.get(name) for name in node.input]
+            plain = _plain_node(node, inputs, {each.name: each for each in node.attribute})
+            with suppress(UnknownTypeError, *MISFITS):
+                found = infer(self.net, schemas.get_schema(node.op_type, scope.opset), plain, inputs, scope.opset)
+        for name, y, like in zip(node.output, results, found):
+            with suppress(UnsupportedError):
+                self._stand_ins[y] = like or term_of(self.net, declared.get(name, protos.TypeProto()))
 
     def _for_each_rank(self, node: protos.NodeProto, scope: Scope) -> list[Term]:
         """Where an input's rank depends on a branch, so does the node. The compiler keeps the form that applies."""
@@ -162,12 +207,11 @@ class Translator:
         except UnknownTypeError:
             pass
         except MISFITS as error:
-            kind = node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
-            kind += f" within {scope.caller.op_type}" if scope.caller else ""
+            kind = _kind(node) + (f" within {scope.caller.op_type}" if scope.caller else "")
             output = "".join((scope.caller or node).output[:1])
             if self.net.misfits is not None and isinstance(error, MisfitError):
                 self.net.misfits.append(f"{kind} (writing {output!r}): {error}")
-            else:
+            elif not scope.is_trial or type(error) is UnsupportedError:  # any other may be the stand-ins' fault
                 self.refuse(kind, error, output)
         return [*results, *(Term(self.net) for _ in node.output[len(results) :])][: len(node.output)]
 
@@ -177,6 +221,10 @@ class Translator:
         attributes = {name: attribute for name, attribute in found.items() if attribute is not None}
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, inputs, {a.name: a for a in function.attribute_proto} | attributes, scope)
+        need(node.domain != "ai.onnx.ml", _NO_CLASSICAL_MODELS)
+        need(node.op_type not in _ON_STRINGS, NO_STRINGS)
+        if extension := EXTENSIONS.get(_kind(node)):
+            return self._by_extension(extension, node, inputs, attributes)
         need(node.domain in STANDARD and schemas.has_schema(node.op_type, scope.opset), "unsupported operator")
         schema: Any = schemas.get_schema(node.op_type, scope.opset)
         if node.op_type == "Constant":
@@ -203,30 +251,53 @@ class Translator:
             need(rule.takes(first.dtype), f"dtype {name_of(first.dtype)} is unsupported")
         b.version = schema.since_version
         b.expected = infer(b, schema, _plain_node(node, inputs, attributes), inputs, scope.opset)
+        if first and node.op_type in ("Cast", "CastLike") and (target := b.expected[0]):
+            to_bfloat = attributes["to"].i == BFLOAT16 if "to" in attributes else inputs[1] in self.floats.bfloats
+            return [self.floats.cast(first, target.dtype, to_bfloat=to_bfloat)]
+        moves = FLOAT16 in rule.dtypes
+        operands = self.floats.operands(node.op_type, inputs, b.expected[0], moves=moves)
         if first and first.dtype not in rule.dtypes:
-            inputs = [x and b.cast(x, WIDER.get(x.dtype, x.dtype)) for x in inputs]
-        results = rule.function(b, *inputs, **{name: self._setting(each) for name, each in attributes.items()})
-        return list(map(self._conform, [results] if isinstance(results, Term) else results, b.expected))
+            operands = [x and b.cast(x, WIDER.get(x.dtype, x.dtype)) for x in operands]
+        given = rule.function(b, *operands, **{name: self._setting(each) for name, each in attributes.items()})
+        results = list(map(self._conform, [given] if isinstance(given, Term) else given, b.expected))
+        self.floats.note(inputs, results, moves=moves)
+        return results
+
+    def _by_extension(
+        self, extension: Extension, node: protos.NodeProto, inputs: Inputs, attributes: Attributes
+    ) -> list[Term]:
+        b, inputs = self.net, extension.checked(inputs, attributes)
+        if any(x and x.element is None for x in inputs):
+            raise UnknownTypeError
+        b.version, b.expected = 1, [Term(b) if name else None for name in node.output]
+        operands = [x and self.floats.wide(x) for x in inputs]
+        given = extension.function(b, *operands, **{name: self._setting(each) for name, each in attributes.items()})
+        results = [given] if isinstance(given, Term) else list(given)
+        if (like := inputs[extension.like]) and like.dtype == FLOAT16:
+            floats = [at for at, y in enumerate(results) if y.dtype == FLOAT32 and at not in extension.statistics]
+            return [self.floats.narrow(y) if at in floats else y for at, y in enumerate(results)]
+        self.floats.note(inputs, results, moves=False)
+        return results
 
     def _by_definition(
         self, schema: Any, node: protos.NodeProto, inputs: Inputs, attributes: Attributes, scope: Scope
     ) -> list[Term]:
-        """Inlines the nodes that ONNX defines it by. As in a rule, float16 is rounded once, after the last of them."""
+        """Inlines the nodes that ONNX defines it by."""
         b, plain = self.net, _plain_node(node, inputs, attributes)
         expected = infer(b, schema, plain, inputs, scope.opset)
-        inputs = [b.cast(x, FLOAT32) if x and x.dtype == FLOAT16 else x for x in inputs]
+        inputs = [x and self.floats.wide(x) for x in inputs]
         stated = {name: protos.AttributeProto.FromString(a._default_value) for name, a in schema.attributes.items()}
         defaults = {name: attribute for name, attribute in stated.items() if attribute.type}
         results = self._call(
             _definition(schema, plain, inputs, scope.opset), node, inputs, {**defaults, **attributes}, scope
         )
-        return [b.cast(y, FLOAT16) if want and want.dtype == FLOAT16 else y for y, want in zip(results, expected)]
+        return [self.floats.narrow(y) if want and want.dtype == FLOAT16 else y for y, want in zip(results, expected)]
 
     def _conform(self, y: Term, inferred: Term | None) -> Term:
         """Gives a rule's result ONNX's dtype, and whichever of ONNX's sizes it lacks."""
         if inferred is None or not y.is_tensor:
             return y
-        y = self.net.cast(y, inferred.dtype)
+        y = self.floats.narrow(y) if inferred.dtype == FLOAT16 else self.net.cast(y, inferred.dtype)
         if y.shape is None:
             y.shape = None if y.choices else inferred.shape
         elif inferred.shape is not None and inferred.rank == y.rank:
@@ -248,7 +319,7 @@ class Translator:
             case "STRINGS":
                 return [text.decode() for text in attribute.strings]
             case "TENSOR":
-                return self._constant(attribute.t, attribute.name)
+                return self.floats.wide(self._constant(attribute.t, attribute.name))
             case "TYPE_PROTO":
                 return attribute.tp
             case kind:
@@ -272,7 +343,7 @@ class Translator:
     ) -> list[Term]:
         values = {name: term for name, term in zip(function.input, inputs) if term}
         opset = opset_of(function.opset_import, scope.opset)
-        inner = Scope(values, opset, attributes, scope.caller or node, scope.depth + 1)
+        inner = Scope(values, opset, attributes, scope.caller or node, scope.depth + 1, scope.is_trial)
         # It could use one any number of times, which the count of the model's nodes would miss.
         need(not any(each.HasField("g") for each in attributes.values()), "a function cannot take a graph")
         need(inner.depth <= DEEPEST, f"functions nest more than {DEEPEST} deep")
