@@ -361,6 +361,15 @@ def test_updates_run_on_the_device_of_their_parameter():
     assert devices["AtomicIter"].device_type == caffe2_pb2.CPU
 
 
+@pytest.mark.parametrize("sparse", BOTH)
+@pytest.mark.parametrize("name", ["clipped", "by norm"])
+def test_clipping_holds_where_the_squares_overflow(name, sparse):
+    build, reference, _ = RULES[name]
+    build(model := linear_model(sparse))
+    gradients = GRADIENTS[:1] * np.float32(1e25)
+    assert_same(history(model, sparse, gradients)[0], START + reference(START, gradients[0].astype(float), 1, None))
+
+
 def test_the_rate_can_be_injected():
     optimizer.build_sgd(model := linear_model(), 0.1, allow_lr_injection=True, max_gradient_norm=100)
     begin(model)

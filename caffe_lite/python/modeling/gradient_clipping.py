@@ -94,6 +94,7 @@ class GradientClipping:
         net.ClipTensorByScaling([grad, *norms], grad, threshold=self.clip_threshold)
 
     def _norm(self, net: Net, blob: BlobReference) -> Any:
-        p = 2 if self.clip_norm_type == self.L2_NORM else 1
-        total = net.LpNorm(blob, net.NextScopedBlob(f"{blob}_l{p}_norm"), p=p)
-        return net.Pow(total, exponent=0.5) if p == 2 else total
+        if self.clip_norm_type == self.L1_NORM:
+            return net.LpNorm(blob, net.NextScopedBlob(f"{blob}_l1_norm"), p=1)
+        norm = net.ReduceL2(blob, net.NextScopedBlob(f"{blob}_l2_norm"))  # it holds where the squares would overflow
+        return net.FlattenToVec(norm)

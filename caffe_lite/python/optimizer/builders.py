@@ -44,15 +44,16 @@ def parameter_devices(model: ModelHelper) -> dict[str, caffe2_pb2.DeviceOption]:
 def _norm_ratio(
     model: ModelHelper, infos: Sequence[ParameterInfo], devices: Mapping[str, Any], limit: float
 ) -> BlobReference:
-    """min(1, limit / the norm of all the gradients), on the CPU."""
-    net, squares = model.net, []
+    """min(1, limit / the norm of all the gradients), on the CPU. ReduceL2 holds where the squares would overflow."""
+    net, norms = model.net, []
     with core.NameScope("norm_clipped_grad_update"):
         for index, info in enumerate(infos):
             with core.DeviceScope(devices[info.name]):
                 values = info.grad.values if isinstance(info.grad, GradientSlice) else info.grad
-                squares.append(net.EnsureCPUOutput(net.SumSqrElements(values, f"grad_{index}_squared_sum")))
+                norms.append(net.EnsureCPUOutput(net.ReduceL2(values, f"grad_{index}_norm", keepdims=0)))
         with on_cpu():
-            norm = net.Pow(net.Sum(squares, "grad_squared_full_sum"), "global_norm", exponent=0.5)
+            stacked, _ = net.Concat(norms, ["grad_norms", "grad_norms_split"], axis=0, add_axis=1)
+            norm = net.ReduceL2(stacked, "global_norm", keepdims=0)
             clip = net.ConstantFill([], "clip_norm", shape=[], value=float(limit))
             ratio: BlobReference = net.Div([clip, net.Max([norm, clip], "max_norm")], "norm_ratio")
     return ratio
