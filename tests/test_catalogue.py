@@ -1,4 +1,5 @@
 from harness import all_cases, is_gradient, run_definition, written_cases
+from resizing import Resizing
 
 from caffe_lite.graph.autodiff import CONTROL_RULES
 from caffe_lite.ops import BlobOperator
@@ -15,6 +16,13 @@ WITHOUT_GRADIENTS = {
     "choosing and decoding detections": "BBoxTransform BoxWithNMSLimit CollectAndDistributeFpnRpnProposals"
     " CollectRpnProposals DistributeFpnProposals GenerateProposals GenerateProposalsCPP HeatmapMaxKeypoint",
     "sharing memory": "UnsafeCoalesce",
+}
+
+# The operators that run in Python, or are bound there for each new leading size. Remove names; add none.
+NEED_PYTHON = {
+    "in some cases": "Append Cast ConstantFill GivenTensorStringFill",  # the last three to make strings
+    "for float64": "BatchMatMul BatchMatMulGradient LayerNorm LayerNormGradient MatMul Mish MishGradient RMSNorm"
+    " RMSNormGradient",
 }
 
 
@@ -38,6 +46,14 @@ def test_every_operator_on_floats_has_a_gradient_or_a_ground_for_none():
     }
     lacking = {case.kind for case in written_cases() if case.kind in candidates and maps_floats_to_floats(case)}
     assert sorted(lacking) == sorted(" ".join(WITHOUT_GRADIENTS.values()).split())
+
+
+def test_a_new_leading_size_needs_no_python():
+    cases = [case for case in all_cases() if case.is_resizable]
+    slow = [case for case in cases if Resizing(case.setting()[2], case.inputs).needs_python()]
+    others = {case.kind for case in slow if not any(array.dtype == float for array in case.inputs)}
+    assert sorted(others) == sorted(NEED_PYTHON["in some cases"].split())
+    assert sorted({case.kind for case in slow} - others) == sorted(NEED_PYTHON["for float64"].split())
 
 
 def test_every_operator_has_a_case():

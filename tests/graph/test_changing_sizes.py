@@ -5,11 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import assert_alike, floats, i64
+from harness import assert_alike, floats, i64, integers
 from nets import Model, Python
 from random_nets import RandomNet
 
 from caffe_lite import flags as limits
+from caffe_lite.python import brew, model_helper, optimizer, workspace
 from caffe_lite.runtime.session import SMALL_CALLS
 
 
@@ -112,3 +113,69 @@ def test_the_arena_gives_memory_back():
     for _ in range(SMALL_CALLS):
         predictor.run(m.feeds)
     assert limits.memory_in_use < before + 100_000
+
+
+def perceptron(model):
+    hidden = brew.relu(model, brew.fc(model, "x", "hidden", 8, 16), "hidden")
+    distances = model.net.SquaredL2Distance([brew.fc(model, hidden, "y", 16, 3), "t"])
+    model.AddGradientOperators([model.AveragedLoss(distances)])
+    optimizer.build_sgd(model, 0.01)
+    return lambda batch: {"x": floats(batch, 8), "t": floats(batch, 3)}
+
+
+def classify(model, features, width):
+    softmax, loss = model.SoftmaxWithLoss([brew.fc(model, features, "logits", width, 4), "label"], 2)
+    model.Accuracy([softmax, "label"])
+    model.AddGradientOperators([loss])
+
+
+def convnet(model):
+    y = brew.conv(model, "x", "conv1", 3, 8, kernel=3, pad=1)
+    y = brew.relu(model, brew.spatial_bn(model, y, "normed", 8, is_test=False), "active")
+    y = brew.lrn(model, brew.max_pool(model, y, "pooled", kernel=2, stride=2), "local", size=3)
+    y = brew.conv(model, y, "conv2", 8, 6, kernel=3, stride=2)
+    y = brew.average_pool(model, y, "mean", global_pooling=True)
+    classify(model, brew.dropout(model, y, "dropped", is_test=False), 6)
+    optimizer.build_sgd(model, 0.01, momentum=0.9, max_gradient_norm=1)
+    return lambda batch: {"x": floats(batch, 3, 12, 12), "label": integers(batch, below=4)}
+
+
+def convolution_over_time(model):
+    y = brew.conv_nd(model, "x", "conv", 6, 8, kernel=[3])
+    classify(model, model.net.ReduceBackMean(brew.relu(model, y, y)), 8)
+    optimizer.build_adam(model, 0.01)
+    return lambda length: {"x": floats(2, 6, length), "label": integers(2, below=4)}
+
+
+def embeddings(model):
+    bags, rows = (model.param_init_net.UniformFill([], name, shape=[50, 8]) for name in ("bags", "rows"))
+    model.params += [bags, rows]
+    summed = model.net.SparseLengthsSum([bags, "ids", "lengths"])
+    classify(model, model.net.Concat([summed, model.net.Gather([rows, "label"])], 2, axis=1)[0], 16)
+    optimizer.build_adagrad(model, 0.01)
+
+    def feeds(batch):
+        lengths = integers(batch, below=5)
+        return {"ids": integers(lengths.sum(), below=50), "lengths": lengths, "label": integers(batch, below=4)}
+
+    return feeds
+
+
+@pytest.mark.parametrize("build", [perceptron, convnet, convolution_over_time, embeddings])
+def test_a_training_step_stays_in_c_when_its_size_changes(build, monkeypatch):
+    workspace.ResetWorkspace()
+    feeds = build(model := model_helper.ModelHelper("train"))
+    workspace.RunNetOnce(model.param_init_net)
+    workspace.CreateNet(model.net, input_blobs=list(feeds(3)))
+
+    def step(size):
+        for name, array in feeds(size).items():
+            workspace.FeedBlob(name, array)
+        workspace.RunNet(model.net)
+
+    for size in (40, 41, 42):
+        step(size)
+    python = Python(monkeypatch)
+    for size in (33, 64, 130):
+        step(size)
+    assert python.calls == []

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from differences import check_gradient
+from resizing import Resizing
 from scales import scales_of, usual_size
 
 from caffe_lite import Tensor
@@ -119,12 +120,15 @@ class Case:
     of terms that cancel where that cannot see them, as in a quantized table.
 
     `unchecked` is the reason why finite differences cannot confirm the gradient, or maps inputs' places to reasons.
+    Unless it `grows`, it is not run on larger inputs, which would take too long.
     """
 
-    def __init__(self, kind, inputs, expected, /, *, tolerance=1e-5, terms=0.0, unchecked=None, **arguments):
+    def __init__(
+        self, kind, inputs, expected, /, *, tolerance=1e-5, terms=0.0, unchecked=None, grows=True, **arguments
+    ):
         self.kind, self.inputs, self.arguments = kind, [np.asarray(array) for array in inputs], arguments
         self._expected, self.tolerance, self.unchecked = expected, tolerance, unchecked or {}
-        self.terms = terms
+        self.terms, self.grows = terms, grows
 
     def expected(self, inputs=None):
         found = self._expected
@@ -154,6 +158,7 @@ class Case:
         self._check_in_place(definition, expected)
         self._check_predictor(definition, expected)
         self._check_empty(definition)
+        self._check_resized(definition)
         return definition
 
     def backward(self, definition=None):
@@ -236,6 +241,16 @@ class Case:
         net = caffe2_pb2.NetDef(op=[definition], external_input=definition.input, external_output=definition.output)
         self.compare(Predictor(b"", net).run(self.inputs), expected)
 
+    def _check_resized(self, definition):
+        if self.is_resizable:
+            Resizing(definition, self.inputs).check()
+
+    @property
+    def is_resizable(self):
+        """Strings and other things than tensors always need Python."""
+        numeric = not any(array.dtype == object for array in self.inputs)
+        return self.grows and numeric and not issubclass(registry.find(self.kind), BlobOperator)
+
     def _check_empty(self, definition):
         """With no rows in the inputs that have as many as the first, it gives a result or its own error."""
         rows = self.inputs[0].shape[:1] if self.inputs else ()
@@ -314,6 +329,7 @@ class Scenario(Case):
         workspace, net = prepared(definition, self.inputs)
         net.run()
         self.test(workspace)
+        self._check_resized(definition)
         self._check_gradients(definition)
 
     def backward(self, definition=None):

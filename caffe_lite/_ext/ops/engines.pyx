@@ -327,6 +327,45 @@ cdef class Sequence(Kernel):
         return OK
 
 
+cdef class Repeat(Kernel):
+    """Repeat(kernel, turns, strides): runs a Sequence on one piece of its operands after another.
+
+    `turns` is the first and the end, and `strides` gives the bytes from one piece to the next for each operand.
+    """
+
+    cdef Sequence kernel
+    cdef int64_t first, end
+    cdef int64_t* strides
+
+    def __cinit__(self, Sequence kernel not None, turns, strides):
+        self.kernel, self.strides = kernel, <int64_t*>zeroed(len(strides), sizeof(int64_t))
+        self.link(&self.first, turns[0])
+        self.link(&self.end, turns[1])
+        for at, stride in enumerate(strides):
+            self.link(&self.strides[at], stride)
+
+    def __dealloc__(self):
+        PyMem_Free(self.strides)
+
+    cdef void move(self, Call* call, int64_t turns) noexcept nogil:
+        cdef Array* operand
+        cdef int at
+        for at in range(call.input_count + call.output_count):
+            operand = &call.inputs[at] if at < call.input_count else &call.outputs[at - call.input_count]
+            operand.data = <char*>operand.data + turns * self.strides[at]
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t turn
+        cdef int status
+        for turn in range(self.first, self.end):
+            self.move(call, turn)
+            status = self.kernel.run(call)
+            self.move(call, -turn)
+            if status:
+                return status
+        return OK
+
+
 cdef class Flushing(Kernel):
     """Flushing(kernel): runs it with denormals taken as zero, which on some CPUs are a hundred times slower."""
 

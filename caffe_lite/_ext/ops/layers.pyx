@@ -1,5 +1,6 @@
 """Convolution, pooling and matrix products: the layers of kernels/layers.h as Kernels, for ops/engines/layers/."""
 
+import math
 from collections import namedtuple
 
 import numpy as np
@@ -501,14 +502,49 @@ cdef class MatMul(Kernel):
         return OK
 
 
+cdef class Offsets(Sized):
+    """Offsets(loops): where the items of an array lie, given a positive size and a step for each dimension."""
+
+    cdef Loop loops[MAX_RANK]
+    cdef int rank
+
+    def __init__(self, loops):
+        if len(loops) > MAX_RANK:
+            raise ValueError("too many dimensions for a table of offsets")
+        self.rank = len(loops)
+        for at, (size, step) in enumerate(loops):
+            self.link(&self.loops[at].size, size)
+            self.link(&self.loops[at].a, step)
+
+
+ctypedef fused offset:
+    int32_t
+    int64_t
+
+
+cdef void write_offsets(Offsets offsets, offset* table) noexcept nogil:
+    cdef int64_t index, at, count = 1
+    cdef Loop loop
+    cdef int axis
+    table[0] = 0
+    for axis in range(offsets.rank - 1, -1, -1):
+        loop = offsets.loops[axis]
+        for index in range(1, loop.size):
+            for at in range(count):
+                table[index * count + at] = table[at] + <offset>(index * loop.a)
+        count *= loop.size
+
+
 cdef class Correlation(Kernel):
-    """x, dy -> dw, none of them empty: a cl_correlation, whose fields filters.h explains."""
+    """x, dy -> dw, none of them empty: a cl_correlation, whose fields filters.h explains.
+
+    `windows` and `taps` give its tables as (size, step) for each dimension.
+    """
 
     cdef cl_correlation shape
-    cdef const int32_t[::1] windows
-    cdef const int64_t[::1] taps
+    cdef Offsets windows, taps
 
-    def __init__(self, batch, groups, rows, columns, *, windows=None, taps=None, image_floats=0, group_floats=0,
+    def __init__(self, batch, groups, rows, columns, *, windows=(), taps=(), image_floats=0, group_floats=0,
                  channels_last=False, depthwise=False, points=0, axes=(), channel_step=0, tap_step=0):
         cdef cl_correlation* shape = &self.shape
         shape.groups, shape.rows, shape.columns, shape.points = groups, rows, columns, points
@@ -518,12 +554,25 @@ cdef class Correlation(Kernel):
             link_axis(self, &shape.x, axes[1])
             shape.channel_step, shape.tap_step = channel_step, tap_step
             return
-        self.windows, self.taps = np.ravel(windows).astype(np.int32), np.ravel(taps).astype(np.int64)
-        shape.pixels, shape.windows, shape.taps = self.windows.shape[0], &self.windows[0], &self.taps[0]
-        shape.image_floats, shape.group_floats = image_floats, group_floats
+        self.windows, self.taps = Offsets(windows), Offsets(taps)
+        self.link(&shape.pixels, math.prod([size for size, _ in windows]))
+        self.link(&shape.image_floats, image_floats)
+        self.link(&shape.group_floats, group_floats)
         shape.channels_last, shape.depthwise = channels_last, depthwise
 
+    cdef int fill_tables(self, Call* call) noexcept nogil:
+        cdef int32_t* windows = <int32_t*>temporary(call, self.shape.pixels, sizeof(int32_t))
+        cdef int64_t* taps = <int64_t*>temporary(call, self.shape.rows, sizeof(int64_t))
+        if windows == NULL or taps == NULL:
+            return FAILED
+        write_offsets(self.windows, windows)
+        write_offsets(self.taps, taps)
+        self.shape.windows, self.shape.taps = windows, taps
+        return OK
+
     cdef int run(self, Call* call) noexcept nogil:
+        if not self.shape.points and self.fill_tables(call):
+            return FAILED
         cdef float* work = <float*>temporary(call, filters.work_floats(&self.shape), sizeof(float))
         if work == NULL:
             return FAILED

@@ -58,10 +58,10 @@ cdef class SoftmaxLoss(Kernel):
     cdef double scale
     cdef bint soft, skips, by_count
 
-    def __init__(self, int64_t classes, int64_t inner, double scale, bint soft=False, bint skips=False,
-                 bint by_count=False):
-        self.classes, self.inner, self.scale = classes, inner, scale
-        self.soft, self.skips, self.by_count = soft, skips, by_count
+    def __init__(self, classes, inner, double scale, bint soft=False, bint skips=False, bint by_count=False):
+        self.link(&self.classes, classes)
+        self.link(&self.inner, inner)
+        self.scale, self.soft, self.skips, self.by_count = scale, soft, skips, by_count
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t at, label, examples = call.inputs[2].size

@@ -9,7 +9,7 @@ class ChannelMap(Kernel):
     def __init__(self, channels: int, inner: int) -> None: ...
 
 class GivenBatchNorm(ChannelMap):
-    def __init__(self, channels: int, inner: int, epsilon: float, momentum: float, count: float) -> None: ...
+    def __init__(self, channels: int, inner: int, epsilon: float, momentum: float, batches: int) -> None: ...
 
 class Standardize(Kernel):
     def __init__(
@@ -40,22 +40,47 @@ class PowerPool(Kernel):
 class Halving(Kernel):
     def __init__(self, width: int, is_max: bool) -> None: ...
 
-class Regrid(Kernel):
-    def __init__(
-        self, height: int, width: int, depth: int, rows: NDArray[Any], columns: NDArray[Any], fill: float = 0
-    ) -> None: ...
+BORDERS: tuple[str, ...]
+ROUNDINGS: tuple[str, ...]
+TRANSFORMATIONS: tuple[str, ...]
 
-class Bilinear(Kernel):
+class Positions(Kernel):
+    def __init__(self, size: int, steps: int) -> None: ...
+    def indices(self) -> list[int]: ...
+
+class Padded(Positions):
+    def __init__(self, size: int, before: int, after: int, mode: str, start: int = 0) -> None: ...
+
+class Scaled(Positions):
+    def __init__(self, size: int, steps: int, scale: float) -> None: ...
+
+class Stretched(Positions):
     def __init__(
         self,
-        height: int,
-        width: int,
-        depth: int,
-        rows: NDArray[Any],
-        row_shares: NDArray[Any],
-        columns: NDArray[Any],
-        column_shares: NDArray[Any],
+        size: int,
+        steps: int,
+        transformation: str,
+        rounding: str = "floor",
+        scale: float = 0,
+        start: float = 0,
+        end: float = 1,
     ) -> None: ...
+
+class GridKernel(Kernel):
+    def __init__(self, down: Positions, across: Positions, depth: int) -> None: ...
+
+class Regrid(GridKernel):
+    def __init__(self, down: Positions, across: Positions, depth: int, fill: float = 0) -> None: ...
+
+class Bilinear(GridKernel): ...
+
+class Resample(Kernel):
+    def __init__(
+        self, axis: Stretched, inner: int, mode: str, antialias: bool, cubic_a: float, exclude_outside: bool
+    ) -> None: ...
+
+class Extrapolate(Kernel):
+    def __init__(self, axis: Stretched, inner: int, value: float) -> None: ...
 
 class NarrowTranspose(Kernel):
     def __init__(self, rows: int, columns: int) -> None: ...

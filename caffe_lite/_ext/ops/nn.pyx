@@ -1,11 +1,11 @@
 """The CPU loops of the nn family, for float32: normalising, padding, resizing and taking patches."""
 
-from libc.math cimport fabs, pow, sqrt
+from libc.math cimport ceil, fabs, floor, pow, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from caffe_lite._ext cimport cpu
-from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, out_of_memory, temporary
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, Sized, out_of_memory, temporary
 from caffe_lite._ext.tables.norm cimport (
     cl_channel_map, cl_channels, cl_is_extreme, cl_merge_moments, cl_moments, cl_norm,
 )
@@ -39,7 +39,9 @@ cdef inline float* target(Call* call, int index) noexcept nogil:
 include "nn/attention.pxi"
 include "nn/rotary.pxi"
 include "nn/channels.pxi"
+include "nn/positions.pxi"
 include "nn/grids.pxi"
+include "nn/resampling.pxi"
 include "nn/rows.pxi"
 include "nn/windows.pxi"
 include "nn/map_gradients.pxi"

@@ -25,6 +25,10 @@ cdef enum:
 cdef class ByChannel(Kernel):
     cdef int64_t channels, inner
 
+    def __init__(self, channels, inner):
+        self.link(&self.channels, channels)
+        self.link(&self.inner, inner)
+
     cdef inline int64_t channel_at(self, int64_t at) noexcept nogil:
         return at // self.inner % self.channels
 
@@ -45,8 +49,9 @@ cdef class Limits(ByChannel):
 
     cdef float rate
 
-    def __init__(self, int64_t channels, int64_t inner, float rate):
-        self.channels, self.inner, self.rate = channels, inner, rate
+    def __init__(self, channels, inner, float rate):
+        super().__init__(channels, inner)
+        self.rate = rate
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t channel, piece, size = call.inputs[0].size
@@ -85,9 +90,9 @@ cdef class LevelMap(ByChannel):
     cdef cl_level_map function
     cdef float low, high
 
-    def __init__(self, str name, int64_t channels, int64_t inner, float low, float high):
-        self.function, self.channels, self.inner = rounding.find(name.encode()), channels, inner
-        self.low, self.high = low, high
+    def __init__(self, str name, channels, inner, float low, float high):
+        super().__init__(channels, inner)
+        self.function, self.low, self.high = rounding.find(name.encode()), low, high
         if self.function == NULL:
             raise KeyError(name)
 

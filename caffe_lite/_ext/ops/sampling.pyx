@@ -63,10 +63,12 @@ cdef class Sample(Kernel):
 
     def __init__(self, sampler, bint planar_input=False, bint planar_output=False):
         self.s.nearest, self.s.padding, self.s.align_corners = sampler.nearest, sampler.padding, sampler.align_corners
-        self.s.rank, self.s.channels, self.s.points = len(sampler.sizes), sampler.channels, sampler.points
-        self.s.pixels, self.s.planar_input, self.s.planar_output = sampler.pixels, planar_input, planar_output
+        self.s.rank, self.s.planar_input, self.s.planar_output = len(sampler.sizes), planar_input, planar_output
+        self.link(&self.s.channels, sampler.channels)
+        self.link(&self.s.points, sampler.points)
+        self.link(&self.s.pixels, sampler.pixels)
         for axis in range(self.s.rank):
-            self.s.sizes[axis] = sampler.sizes[axis]
+            self.link(&self.s.sizes[axis], sampler.sizes[axis])
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t blocks = (self.s.points + CL_POINTS - 1) // CL_POINTS
@@ -117,7 +119,14 @@ cdef class Slice(Kernel):
     cdef cl_slicer s
 
     def __init__(self, slicer):
-        self.s = slicer._asdict()
+        self.s.has_offset = slicer.has_offset
+        self.link(&self.s.height, slicer.height)
+        self.link(&self.s.width, slicer.width)
+        self.link(&self.s.inputs, slicer.inputs)
+        self.link(&self.s.outputs, slicer.outputs)
+        self.link(&self.s.rows, slicer.rows)
+        self.link(&self.s.depth, slicer.depth)
+        self.link(&self.s.columns, slicer.columns)
 
     cdef inline int64_t rows(self, Call* call) noexcept nogil:
         return self.s.rows if call.input_count == 4 and call.output_count == 1 else self.s.height

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from caffe_lite._ext.ops.nn import Padded
 from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.exporting.builder import RULES, Graph, as_is, exports
 from caffe_lite.onnx.exporting.windows import channels_first, in_either_order
 from caffe_lite.ops.engines.copies import to_channels_first, to_channels_last
 from caffe_lite.ops.nn.resizing import scaled
 from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, INT64
-from caffe_lite.ops.tensor.borders import padded_indices
 
 RULES.update({kind: as_is(kind) for kind in ("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "Mish", "HardSwish")})
 RULES.update({kind: as_is(kind, alpha="alpha") for kind in ("LeakyRelu", "Elu", "ThresholdedRelu")})
@@ -197,7 +197,8 @@ def pad_image(g: Graph, op: Any, x: Term) -> Term:
     if op.mode != "reflect" or all(size is None or side < size for side, size in zip(sides, x.dims[2:] * 2)):
         return _padded(g, x, sides, op.mode, op.value)
     for axis in (2, 3):
-        x = g.Gather(x, padded_indices(x.fixed(axis), sides[axis - 2], sides[axis], op.mode), axis=axis)
+        padded = Padded(x.fixed(axis), sides[axis - 2], sides[axis], op.mode)
+        x = g.Gather(x, np.array(padded.indices(), INT64), axis=axis)
     return x
 
 

@@ -10,6 +10,7 @@ import math
 from caffe_lite._ext.ops import detection
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, INT32
+from caffe_lite.ops.schema.sizes import minimum
 
 UPRIGHT, ROTATED = 4, 5
 UNIT_WEIGHTS = (1.0, 1.0, 1.0, 1.0)
@@ -130,7 +131,7 @@ class GenerateProposals(BoxRegression):
 
 def capped(count: int, limit: int) -> int:
     """A limit that is not positive is no limit."""
-    return min(count, limit) if limit > 0 else count
+    return minimum(count, limit) if limit > 0 else count
 
 
 @register()

@@ -66,7 +66,7 @@ class SpatialBN(ImageNorm):
     def cpu(self, x: Spec, *others: Spec) -> Kernel:
         outer, channels, inner = self.layout(x)
         if self.is_test or self.takes_sums:
-            return nn.GivenBatchNorm(channels, inner, self.epsilon, self.momentum, outer * inner * self.num_batches)
+            return nn.GivenBatchNorm(channels, inner, self.epsilon, self.momentum, self.num_batches)
         return nn.Standardize(1, outer, channels, 1, inner, self.epsilon, self.momentum)
 
 

@@ -2,34 +2,23 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from caffe_lite._ext.ops import nn
-from caffe_lite.ops import Action, Kernel, Spec, arg, in_python, register, require
-from caffe_lite.ops.engines.copies import to_channels_first
+from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
+from caffe_lite.ops.engines.copies import plain_copy, to_channels_first
 from caffe_lite.ops.nn.resizing import scaled
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
-from caffe_lite.ops.schema.dtypes import FLOAT32, INT64, Array
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT64
 from caffe_lite.ops.schema.reading import distinct_axes
 
-_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
-    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
-}
 _CHOICES = {
     "mode": ("nearest", "linear", "cubic"),
-    "nearest_mode": tuple(_ROUNDINGS),
+    "nearest_mode": nn.ROUNDINGS,
     "keep_aspect_ratio_policy": ("stretch", "not_larger", "not_smaller"),
-    "coordinate_transformation_mode": (
-        *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"),
-        *("tf_half_pixel_for_nn", "tf_crop_and_resize"),
-    ),
+    "coordinate_transformation_mode": nn.TRANSFORMATIONS,
 }
 
 
@@ -40,11 +29,6 @@ class Stretch(NamedTuple):
     steps: int
     scale: float | None = None
     window: tuple[float, float] = (0, 1)
-
-    @property
-    def width(self) -> float:
-        """What `steps` would be if it weren't a whole number."""
-        return self.steps if self.scale is None else self.size * self.scale
 
 
 @register()
@@ -104,68 +88,35 @@ class Interpolate(ImageOperator):
     def infer(self, x: Spec, *others: Spec) -> Spec:
         return Spec(axis.steps for axis in self.stretches(x, *others))
 
-    def positions(self, axis: Stretch) -> Array:
-        """Where each output item lies in the input."""
-        size, count, width, (start, end) = axis.size, axis.steps, axis.width, axis.window
-        at, kind = np.arange(count, dtype=float), self.coordinate_transformation_mode
-        if kind in ("align_corners", "tf_crop_and_resize"):
-            if count == 1:
-                return np.full(1, (start + end) * (size - 1) / 2 * self.crops)
-            return np.linspace(start * (size - 1), end * (size - 1), count)
-        if kind == "pytorch_half_pixel" and count == 1:
-            return at
-        shift = size / 2 * (1 - count / width) if kind == "half_pixel_symmetric" else 0
-        centres: Array = (at + 0.5 * (kind != "asymmetric")) * size / width + shift
-        return centres if kind in ("asymmetric", "tf_half_pixel_for_nn") else centres - 0.5
+    def _moves(self, axis: Stretch) -> bool:
+        by_corners = self.crops or self.coordinate_transformation_mode == "align_corners"
+        return axis.window != (0, 1) or not (by_corners or axis.scale in (None, 1)) or axis.steps != axis.size
 
-    def nearest(self, axis: Stretch) -> Array:
-        """Rounding to float32 first keeps a factor such as 0.6 from moving a position that is meant to be whole."""
-        rounded = _ROUNDINGS[self.nearest_mode](self.positions(axis).astype(FLOAT32).astype(float))
-        return rounded.clip(0, axis.size - 1).astype(INT64)
+    def _positions(self, axis: Stretch) -> nn.Stretched:
+        kind = self.coordinate_transformation_mode
+        return nn.Stretched(axis.size, axis.steps, kind, self.nearest_mode, axis.scale or 0, *axis.window)
 
-    def taps(self, axis: Stretch) -> tuple[Array, Array]:
-        """The input's positions and their weights, as [steps, taps]."""
-        if self.mode == "nearest":
-            return self.nearest(axis)[:, None], np.ones((axis.steps, 1))
-        shrink = min(axis.width / axis.size, 1) if self.antialias else 1
-        reach, a = math.ceil((1 if self.mode == "linear" else 2) / shrink), self.cubic_coeff_a
-        at = self.positions(axis).clip(-1, axis.size)[:, None]
-        places = np.floor(at) + np.arange(1 - reach, reach + 1)
-        d = np.abs(places - at) * shrink
-        weights = np.maximum(1 - d, 0)
-        if self.mode == "cubic":
-            weights = np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a * (d < 2))
-        if self.exclude_outside:
-            weights *= (places >= 0) & (places < axis.size)
-        return places.clip(0, axis.size - 1).astype(INT64), weights / weights.sum(1, keepdims=True)
-
-    def _in_general(self, x: Array, axes: list[Stretch]) -> Array:
-        outside = np.zeros((), bool)
-        for index, axis in enumerate(axes):
-            positions, along = self.positions(axis), (-1, *[1] * (x.ndim - index - 1))
-            if not np.array_equal(positions, np.arange(axis.size)):
-                places, weights = self.taps(axis)
-                x = np.sum([x.take(at, index) * share.reshape(along) for at, share in zip(places.T, weights.T)], 0)
-                outside = outside | ((positions < 0) | (positions > axis.size - 1)).reshape(along)
-        return np.where(outside & self.crops, self.extrapolation_value, x).astype(FLOAT32)
-
-    def cpu(self, x: Spec, *others: Spec) -> Kernel | Action:
-        axes = [axis._replace(size=int(axis.size), steps=int(axis.steps)) for axis in self.stretches(x, *others)]
-        if not all(axis.steps for axis in axes):
+    def cpu(self, x: Spec, *others: Spec) -> Kernel:
+        axes, y = self.stretches(x, *others), self.infer(x, *others)
+        if y.size == 0:
             return Kernel()
-        moved = [at for at, axis in enumerate(axes) if not np.array_equal(self.positions(axis), np.arange(axis.size))]
-        first = min([*moved, x.rank - 2])
+        moved = {at: self._positions(axis) for at, axis in enumerate(axes) if self._moves(axis)}
+        if not moved:
+            return plain_copy(x.size)
+        first = min(*moved, x.rank - 2)
         plain = self.mode == "nearest" or (self.mode == "linear" and not self.antialias)
-        if not plain or self.crops or first < 0 or max(moved, default=0) > first + 1:
-            return in_python(np.errstate(all="ignore")(lambda array, *_: self._in_general(array, axes)))
-        pair = axes[first : first + 2]
-        sizes = pair[0].size, pair[1].size, x.size_from(first + 2)
-        if self.mode == "nearest":
-            return nn.Regrid(*sizes, self.nearest(pair[0]), self.nearest(pair[1]))
-        (down, rows), (across, columns) = (np.modf(self.positions(axis).clip(0, axis.size - 1)) for axis in pair)
-        return nn.Bilinear(
-            *sizes, rows.astype(INT64), down.astype(FLOAT32), columns.astype(INT64), across.astype(FLOAT32)
-        )
+        if plain and not self.crops and first >= 0 and max(moved) <= first + 1:
+            down, across = (moved.get(at) or nn.Positions(x.shape[at], x.shape[at]) for at in (first, first + 1))
+            return (nn.Regrid if self.mode == "nearest" else nn.Bilinear)(down, across, x.size_from(first + 2))
+        pipeline, filtering = Pipeline([x, *others], [y]), (self.antialias, self.cubic_coeff_a, self.exclude_outside)
+        for at, positions in moved.items():
+            resized = y if at == max(moved) else Spec([*y.shape[: at + 1], *x.shape[at + 1 :]])
+            pipeline.add(nn.Resample(positions, x.size_from(at + 1), self.mode, *filtering), [x], [resized])
+            x = resized
+        if self.crops:
+            for at, positions in moved.items():
+                pipeline.add(nn.Extrapolate(positions, y.size_from(at + 1), self.extrapolation_value), [], [y])
+        return pipeline.kernel()
 
     def flops(self, x: Spec, *others: Spec) -> int:
         return {"nearest": 0, "linear": 6, "cubic": 16}[self.mode] * self.infer(x, *others).size

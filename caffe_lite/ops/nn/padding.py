@@ -7,7 +7,6 @@ from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.engines.copies import transpose
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
 from caffe_lite.ops.schema.dtypes import FLOAT32
-from caffe_lite.ops.tensor.borders import padded_indices
 
 
 class Padding(ImageOperator):
@@ -33,10 +32,14 @@ class Padding(ImageOperator):
     def padder(self, x: Spec, sides: tuple[int, ...], mode: str = "constant", value: float = 0) -> Kernel:
         if self.padded(x, sides).size == 0:
             return Kernel()
+        return nn.Regrid(*self.grid(x, sides, mode), value)
+
+    def grid(self, x: Spec, sides: tuple[int, ...], mode: str) -> tuple[nn.Positions, nn.Positions, int]:
+        """The arguments of a GridKernel."""
         _, channels, (height, width) = self.split_shape(x)
         top, left, bottom, right = sides
-        rows, columns = padded_indices(height, top, bottom, mode), padded_indices(width, left, right, mode)
-        return nn.Regrid(height, width, channels if self.channels_last else 1, rows, columns, value)
+        depth = channels if self.channels_last else 1
+        return nn.Padded(height, top, bottom, mode), nn.Padded(width, left, right, mode), depth
 
 
 @register()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-
-import numpy as np
+from collections.abc import Callable
+from typing import ClassVar
 
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
-from caffe_lite.ops.schema.dtypes import FLOAT32, INT64, Array
+from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.schema.sizes import times_float32
 
 
@@ -20,19 +20,17 @@ def scaled(size: int, scale: float) -> int:
     return size * int(scale) if scale == int(scale) else times_float32(size, scale)
 
 
-def nearest(size: int, scale: float) -> Array:
-    size = int(size)
-    positions: Array = np.arange(scaled(size, scale), dtype=FLOAT32) / np.float32(scale)
-    return np.where(positions < size, positions, size - 1).astype(INT64)
+def nearest(size: int, scale: float) -> nn.Positions:
+    return nn.Scaled(size, scaled(size, scale), scale)
 
 
-def neighbours(size: int, scale: float) -> tuple[Array, Array]:
-    size = int(size)
-    shares, before = np.modf(np.linspace(0, size - 1, scaled(size, scale)))
-    return before.astype(INT64), shares.astype(FLOAT32)
+def corners_aligned(size: int, scale: float) -> nn.Positions:
+    return nn.Stretched(size, scaled(size, scale), "align_corners")
 
 
 class Scaling(ImageOperator):
+    engine: ClassVar[type[nn.GridKernel]]
+    positions: Callable[[int, float], nn.Positions]
     height_scale: float = arg(1.0, "The factor for the height, unless the input `scales` is given.")
     width_scale: float = arg(1.0, "The factor for the width, unless the input `scales` is given.")
 
@@ -48,11 +46,9 @@ class Scaling(ImageOperator):
         return Spec(self.join_shape(batch, channels, tuple(map(scaled, sizes, self.factors(scales)))))
 
     def kernel(self, x: Spec, scales: Spec | None) -> Kernel:
-        _, channels, (height, width) = self.split_shape(x)
-        return self.resizer(height, width, channels if self.channels_last else 1, *self.factors(scales))
-
-    def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
-        raise NotImplementedError
+        _, channels, sizes = self.split_shape(x)
+        down, across = map(self.positions, sizes, self.factors(scales))
+        return self.engine(down, across, channels if self.channels_last else 1)
 
 
 class Resize(Scaling):
@@ -72,8 +68,8 @@ class ResizeNearest(Resize):
     The output's height and width are the input's times their scales, rounded down. `scales` is [height, width].
     """
 
-    def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
-        return nn.Regrid(height, width, depth, nearest(height, down), nearest(width, across))
+    engine = nn.Regrid
+    positions = staticmethod(nearest)
 
 
 @register()
@@ -83,8 +79,8 @@ class UpsampleBilinear(Resize):
     The output's height and width are the input's times their scales, rounded down. `scales` is [height, width].
     """
 
-    def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
-        return nn.Bilinear(height, width, depth, *neighbours(height, down), *neighbours(width, across))
+    engine = nn.Bilinear
+    positions = staticmethod(corners_aligned)
 
     def flops(self, x: Spec, scales: Spec | None = None) -> int:
         return 6 * self.infer(x, scales).size
@@ -103,6 +99,4 @@ class UpsampleNearest(Operator):
     def cpu(self, x: Spec) -> Kernel:
         if x.size == 0:
             return Kernel()
-        height, width = x.shape[-2:]
-        rows, columns = (np.arange(size, dtype=INT64).repeat(self.scale) for size in (height, width))
-        return nn.Regrid(height, width, 1, rows, columns)
+        return nn.Regrid(nearest(x.shape[-2], self.scale), nearest(x.shape[-1], self.scale), 1)

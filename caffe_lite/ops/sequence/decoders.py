@@ -60,7 +60,12 @@ class CTCBeamSearchDecoder(Operator):
     def _width(self, probabilities: Spec) -> int:
         """No beam holds more prefixes than there are paths."""
         steps, _, classes = probabilities.shape
-        return min(self.beam_width, int(classes ** min(steps, 64)))
+        paths = 1
+        for step in range(64):
+            if paths >= self.beam_width or step >= steps:
+                break
+            paths *= int(classes)
+        return min(self.beam_width, paths)
 
     def infer(self, probabilities: Spec, lengths: Spec | None = None) -> list[Spec]:
         _check(probabilities, lengths)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from caffe_lite._ext.ops import tensor
+from caffe_lite._ext.ops import nn, tensor
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.schema.dtypes import BYTES, INT64, Array
 from caffe_lite.ops.schema.reading import Run, distinct_axes, integers_of, single_value
 from caffe_lite.ops.schema.sizes import LARGEST, ceil_div, is_fixed, maximum, same
-from caffe_lite.ops.tensor.borders import padded_indices
 
 
 def _sliced(size: int, start: int, end: int, step: int) -> Run:
@@ -114,8 +113,7 @@ class PadTensor(Operator):
             before, kept, after = sides[axis]
             indices = Spec([y.shape[axis]], INT64)
             padded = y if axis == changed[-1] else Spec([*y.shape[: axis + 1], *x.shape[axis + 1 :]], x.dtype)
-            positions = padded_indices(int(kept.length), int(before), int(after), self.mode)
-            pipeline.add(Constant(int(kept.start) + positions), [], [indices])
+            pipeline.add(nn.Padded(kept.length, before, after, self.mode, kept.start), [], [indices])
             pipeline.add(tensor.Gather(axis, False, False), [x, indices], [padded])
             x = padded
         return pipeline.kernel()

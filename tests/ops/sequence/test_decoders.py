@@ -81,6 +81,7 @@ CASES = [
         "CTCBeamSearchDecoder",
         [probabilities(5, 2, 3)],
         decoded(every_path, 4),
+        grows=False,
         beam_width=10**9,
         prune_threshold=0.0,
         num_candidates=4,

@@ -120,9 +120,10 @@ cdef class Propose(Kernel):
     cdef float stride, min_size, threshold
     cdef int64_t considered, most
 
-    def __init__(self, BoxCoder coder, float stride, float min_size, float threshold, int64_t considered, int64_t most):
+    def __init__(self, BoxCoder coder, float stride, float min_size, float threshold, considered, most):
         self.coding, self.stride, self.min_size, self.threshold = coder.coding, stride, min_size, threshold
-        self.considered, self.most = considered, most
+        self.link(&self.considered, considered)
+        self.link(&self.most, most)
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t image, total = 0, images = call.inputs[0].shape[0] if self.most else 0

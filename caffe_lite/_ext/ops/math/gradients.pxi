@@ -59,8 +59,10 @@ cdef class SpreadPrefixes(Kernel):
     cdef int64_t count, inner
     cdef bint mean
 
-    def __init__(self, int64_t count, int64_t inner, bint mean):
-        self.count, self.inner, self.mean = count, inner, mean
+    def __init__(self, count, inner, bint mean):
+        self.link(&self.count, count)
+        self.link(&self.inner, inner)
+        self.mean = mean
 
     cdef int run(self, Call* call) noexcept nogil:
         return self.split(call, NULL, call.inputs[0].size, 8 + self.count)

@@ -231,9 +231,10 @@ cdef class ReducePrefixes(Reduce):
     cdef bint mean
     cdef int64_t limit
 
-    def __init__(self, str term, int64_t outer, int64_t count, int64_t inner, bint mean):
-        super().__init__(term, outer, max(count, 1), inner)
-        self.mean, self.limit = mean, count
+    def __init__(self, str term, outer, count, inner, bint mean):
+        super().__init__(term, outer, count if count else 1, inner)
+        self.mean = mean
+        self.link(&self.limit, count)
 
     cdef int run(self, Call* call) noexcept nogil:
         return self.split(call, NULL, self.outer * self.inner, 8 + self.count // 2)
@@ -280,8 +281,9 @@ cdef class Locate(Kernel):
 
     cdef int64_t count, inner
 
-    def __init__(self, int64_t count, int64_t inner):
-        self.count, self.inner = count, inner
+    def __init__(self, count, inner):
+        self.link(&self.count, count)
+        self.link(&self.inner, inner)
 
     cdef int run(self, Call* call) noexcept nogil:
         return self.split(call, NULL, call.outputs[0].size, 4 + self.count // 2)

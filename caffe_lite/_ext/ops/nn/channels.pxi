@@ -54,16 +54,16 @@ cdef void record_batch(
 
 
 cdef class GivenBatchNorm(ChannelMap):
-    """GivenBatchNorm(channels, inner, epsilon, momentum, count): SpatialBN with statistics from its inputs.
+    """GivenBatchNorm(channels, inner, epsilon, momentum, batches): SpatialBN with statistics from its inputs.
 
-    With one output they are a mean and a variance. With five, they are sums and sums of squares of `count` values.
+    With one output they are a mean and a variance. With five, they are sums and sums of squares over `batches` like x.
     """
 
-    cdef double epsilon, momentum, count
+    cdef double epsilon, momentum, batches
 
-    def __init__(self, int64_t channels, int64_t inner, double epsilon, double momentum, double count):
+    def __init__(self, channels, inner, double epsilon, double momentum, double batches):
         super().__init__(channels, inner)
-        self.epsilon, self.momentum, self.count = epsilon, momentum, count
+        self.epsilon, self.momentum, self.batches = epsilon, momentum, batches
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef float* center = <float*>temporary(call, self.channels, 3 * sizeof(float))
@@ -72,14 +72,14 @@ cdef class GivenBatchNorm(ChannelMap):
         cdef float* scale = center + self.channels
         cdef float* bias = scale + self.channels
         cdef cl_moments moments = cl_moments(0, 0, 0)
-        cdef double factor, total
+        cdef double factor, total, count = call.inputs[0].size // max(self.channels, 1) * self.batches
         cdef int64_t c
         for c in range(self.channels):
             if call.output_count == 1:
                 moments = cl_moments(1, source(call, 3)[c], source(call, 4)[c])
-            elif self.count:
+            elif count:
                 total = source(call, 5)[c]
-                moments = cl_moments(self.count, total / self.count, source(call, 6)[c] - total * total / self.count)
+                moments = cl_moments(count, total / count, source(call, 6)[c] - total * total / count)
                 if moments.squares < 0:
                     moments.squares = 0
             factor = 1 / sqrt(variance_of(moments) + self.epsilon)
@@ -101,21 +101,32 @@ cdef struct Interleaved:
     bint measured
 
 
-cdef class Standardize(Kernel):
-    """Standardize(samples, runs, groups, members, inner, epsilon, momentum=0).
-
-    x [samples, runs, groups * members channels, inner], scale, bias -> y, where each sample's groups are brought to
-    mean 0 and variance 1 before the channels' scale and bias. Outputs 1 and 2, where present, take the means and the
-    reciprocal deviations; five outputs are SpatialBN's.
-    """
+cdef class Grouped(Kernel):
+    """A base for x [samples, runs, groups * members channels, inner]."""
 
     cdef int64_t samples, runs, groups, members, channels, inner
+
+    def __init__(self, samples, runs, groups, members, inner):
+        self.link(&self.samples, samples)
+        self.link(&self.runs, runs)
+        self.link(&self.groups, groups)
+        self.link(&self.members, members)
+        self.link(&self.channels, groups * members)
+        self.link(&self.inner, inner)
+
+
+cdef class Standardize(Grouped):
+    """Standardize(samples, runs, groups, members, inner, epsilon, momentum=0).
+
+    x, scale, bias -> y, where each sample's groups are brought to mean 0 and variance 1 before the channels' scale and
+    bias. Outputs 1 and 2, where present, take the means and the reciprocal deviations; five outputs are SpatialBN's.
+    """
+
     cdef double epsilon, momentum
 
-    def __init__(self, int64_t samples, int64_t runs, int64_t groups, int64_t members, int64_t inner, double epsilon,
-                 double momentum=0):
-        self.samples, self.runs, self.groups, self.members, self.inner = samples, runs, groups, members, inner
-        self.channels, self.epsilon, self.momentum = groups * members, epsilon, momentum
+    def __init__(self, samples, runs, groups, members, inner, double epsilon, double momentum=0):
+        super().__init__(samples, runs, groups, members, inner)
+        self.epsilon, self.momentum = epsilon, momentum
 
     cdef int run(self, Call* call) noexcept nogil:
         return self.run_interleaved(call) if self.inner == 1 and call.inputs[0].size else self.run_planes(call)

@@ -1,24 +1,42 @@
 # Loops that put pixels on another grid. Images are [planes, height, width, depth], and no output is empty.
 
 
-cdef class Regrid(Kernel):
-    """Regrid(height, width, depth, rows, columns, fill=0): y[:, i, j] = x[:, rows[i], columns[j]].
+cdef class GridKernel(Kernel):
+    """A base for kernels that take their rows and columns from two Positions, whose tables last for one run."""
 
-    The indices are int64, and -1 stands for `fill`.
-    """
+    cdef Positions down, across
+    cdef int64_t depth
+    cdef int64_t* rows
+    cdef int64_t* columns
 
-    cdef const int64_t[::1] rows, columns
-    cdef int64_t height, width, depth
+    def __init__(self, Positions down not None, Positions across not None, depth):
+        self.down, self.across = down, across
+        self.link(&self.depth, depth)
+
+    cdef int allocate_tables(self, Call* call) noexcept nogil:
+        self.rows = <int64_t*>temporary(call, self.down.steps + self.across.steps, sizeof(int64_t))
+        if self.rows == NULL:
+            return FAILED
+        self.columns = self.rows + self.down.steps
+        return OK
+
+
+cdef class Regrid(GridKernel):
+    """Regrid(down, across, depth, fill=0): each pixel is a copy of another, or else `fill`."""
+
     cdef int64_t run_start, run_end  # the longest run of columns that are adjacent in the input too
     cdef bint doubling
     cdef float fill
 
-    def __init__(self, int64_t height, int64_t width, int64_t depth, rows, columns, float fill=0):
+    def __init__(self, down, across, depth, float fill=0):
+        super().__init__(down, across, depth)
+        self.fill = fill
+
+    cdef void find_shortcuts(self) noexcept nogil:
         cdef int64_t start = 0, at
-        self.height, self.width, self.depth, self.fill = height, width, depth, fill
-        self.rows, self.columns = rows, columns
-        self.doubling = depth == 1 and self.columns.shape[0] == 2 * width
-        for at in range(self.columns.shape[0]):
+        self.doubling = self.depth == 1 and self.across.steps == 2 * self.across.size
+        self.run_start = self.run_end = 0
+        for at in range(self.across.steps):
             self.doubling &= self.columns[at] == at // 2
             if self.columns[at] < 0:
                 start = at + 1
@@ -28,12 +46,17 @@ cdef class Regrid(Kernel):
                 self.run_start, self.run_end = start, at + 1
 
     cdef int run(self, Call* call) noexcept nogil:
-        cdef int64_t line = self.columns.shape[0] * self.depth
+        cdef int64_t line = self.across.steps * self.depth
+        if self.allocate_tables(call):
+            return FAILED
+        self.down.write(self.rows)
+        self.across.write(self.columns)
+        self.find_shortcuts()
         return self.split(call, NULL, call.outputs[0].size // line, 10 + line // 4)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef int64_t line = self.columns.shape[0] * self.depth, at
-        cdef int64_t plane = begin // self.rows.shape[0], row = begin % self.rows.shape[0]
+        cdef int64_t line = self.across.steps * self.depth, pitch = self.across.size * self.depth, at
+        cdef int64_t plane = begin // self.down.steps, row = begin % self.down.steps
         cdef float* y
         for at in range(begin, end):
             y = target(call, 0) + at * line
@@ -42,9 +65,9 @@ cdef class Regrid(Kernel):
             elif at > begin and row and self.rows[row] == self.rows[row - 1]:
                 memcpy(y, y - line, line * sizeof(float))
             else:
-                self.copy_row(source(call, 0) + (plane * self.height + self.rows[row]) * self.width * self.depth, y)
+                self.copy_row(source(call, 0) + (plane * self.down.size + self.rows[row]) * pitch, y)
             row += 1
-            if row == self.rows.shape[0]:
+            if row == self.down.steps:
                 plane, row = plane + 1, 0
         return OK
 
@@ -52,7 +75,7 @@ cdef class Regrid(Kernel):
         cdef int64_t at
         cdef float value
         if self.doubling:
-            for at in range(self.width):
+            for at in range(self.across.size):
                 value = x[at]
                 y[2 * at] = value
                 y[2 * at + 1] = value
@@ -61,10 +84,10 @@ cdef class Regrid(Kernel):
         if self.run_end:
             memcpy(y + self.run_start * self.depth, x + self.columns[self.run_start] * self.depth,
                    (self.run_end - self.run_start) * self.depth * sizeof(float))
-        self.copy_pixels(x, y, self.run_end, self.columns.shape[0])
+        self.copy_pixels(x, y, self.run_end, self.across.steps)
 
     cdef inline void copy_pixels(self, const float* x, float* y, int64_t begin, int64_t end) noexcept nogil:
-        cdef const int64_t* columns = &self.columns[0]
+        cdef const int64_t* columns = self.columns
         cdef int64_t at, depth = self.depth
         cdef float fill = self.fill
         if depth == 1:
@@ -84,27 +107,27 @@ cdef inline void fill_floats(float* y, int64_t count, float value) noexcept nogi
         y[at] = value
 
 
-cdef class Bilinear(Kernel):
-    """Bilinear(height, width, depth, rows, row_shares, columns, column_shares).
+cdef class Bilinear(GridKernel):
+    """Bilinear(down, across, depth): each pixel is a blend of four."""
 
-    An output row lies after the input row `rows[i]`, by the float32 `row_shares[i]` of the way to the next one, if
-    there is a next one. Likewise for the columns.
-    """
+    cdef float* row_shares  # of the row after `rows[i]`, if there is one
+    cdef float* column_shares
 
-    cdef const int64_t[::1] rows, columns
-    cdef const float[::1] row_shares, column_shares
-    cdef int64_t height, width, depth
-
-    def __init__(self, int64_t height, int64_t width, int64_t depth, rows, row_shares, columns, column_shares):
-        self.height, self.width, self.depth = height, width, depth
-        self.rows, self.row_shares, self.columns, self.column_shares = rows, row_shares, columns, column_shares
+    cdef int find_blends(self, Call* call) noexcept nogil:
+        self.row_shares = <float*>temporary(call, self.down.steps + self.across.steps, sizeof(float))
+        if self.row_shares == NULL or self.allocate_tables(call):
+            return FAILED
+        self.column_shares = self.row_shares + self.down.steps
+        self.down.write_blends(self.rows, self.row_shares)
+        self.across.write_blends(self.columns, self.column_shares)
+        return OK
 
     cdef int run(self, Call* call) noexcept nogil:
-        cdef int64_t line = self.columns.shape[0] * self.depth
-        return self.split(call, NULL, call.outputs[0].size // line, 10 + line)
+        cdef int64_t line = self.across.steps * self.depth
+        return self.find_blends(call) or self.split(call, NULL, call.outputs[0].size // line, 10 + line)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef int64_t depth = self.depth, line = self.width * depth, at, row, column, left
+        cdef int64_t depth = self.depth, line = self.across.size * depth, at, row, column, left
         cdef float* blended = <float*>cpu.scratch((line + depth) * sizeof(float))  # with its last pixel twice
         cdef const float* x
         cdef float* y
@@ -112,12 +135,12 @@ cdef class Bilinear(Kernel):
         if blended == NULL:
             return out_of_memory(call, (line + depth) * sizeof(float))
         for at in range(begin, end):
-            row = at % self.rows.shape[0]
-            x = source(call, 0) + (at // self.rows.shape[0] * self.height + self.rows[row]) * line
-            y = target(call, 0) + at * self.columns.shape[0] * depth
-            blend(x, x + line if self.rows[row] + 1 < self.height else x, self.row_shares[row], blended, line)
+            row = at % self.down.steps
+            x = source(call, 0) + (at // self.down.steps * self.down.size + self.rows[row]) * line
+            y = target(call, 0) + at * self.across.steps * depth
+            blend(x, x + line if self.rows[row] + 1 < self.down.size else x, self.row_shares[row], blended, line)
             memcpy(blended + line, blended + line - depth, depth * sizeof(float))
-            for column in range(self.columns.shape[0]):
+            for column in range(self.across.steps):
                 left, share = self.columns[column], self.column_shares[column]
                 if depth == 1:
                     blend(blended + left, blended + left + 1, share, y + column, 1)
@@ -139,13 +162,18 @@ cdef class NarrowTranspose(Kernel):
     Square tiles would be mostly empty.
     """
 
-    cdef int64_t length, pieces
+    cdef int64_t rows, columns, length, pieces
     cdef int planes
     cdef bint from_planes
 
-    def __init__(self, int64_t rows, int64_t columns):
-        self.planes, self.length, self.from_planes = min(rows, columns), max(rows, columns), rows < columns
-        self.pieces = (self.length + PIECE - 1) // PIECE
+    def __init__(self, rows, columns):
+        self.link(&self.rows, rows)
+        self.link(&self.columns, columns)
+        self.reshape()
+
+    cdef void reshape(self) noexcept nogil:
+        self.planes, self.length = <int>min(self.rows, self.columns), max(self.rows, self.columns)
+        self.from_planes, self.pieces = self.rows < self.columns, (self.length + PIECE - 1) // PIECE
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t matrices = call.inputs[0].size // (self.planes * self.length)

@@ -65,15 +65,19 @@ cdef class PoolGradient(Kernel):
     cdef int64_t channels, bands, cost
     cdef bint channels_last
 
-    def __init__(self, str kind, int64_t channels, bint channels_last, axes, float p=0):
+    def __init__(self, str kind, channels, bint channels_last, axes, float p=0):
         self.pool.kind, self.pool.p = ("max", "average", "padded_average", "power").index(kind), p
-        self.pool.pixels = self.pool.steps = 1
+        self.channels_last = channels_last
+        self.link(&self.channels, channels)
         for at, axis in enumerate(axes):
-            self.pool.path[at] = slide_of(axis)
-            self.pool.pixels *= axis.size
-            self.pool.steps *= axis.steps
-        self.channels, self.channels_last, self.cost = channels, channels_last, 20 + 4 * self.pool.pixels
-        self.bands = (channels + BAND_CHANNELS - 1) // BAND_CHANNELS
+            link_slide(self, &self.pool.path[at], axis)
+        self.reshape()
+
+    cdef void reshape(self) noexcept nogil:
+        cdef const cl_slide* path = self.pool.path
+        self.pool.pixels = path[0].size * path[1].size * path[2].size
+        self.pool.steps = path[0].steps * path[1].steps * path[2].steps
+        self.bands, self.cost = (self.channels + BAND_CHANNELS - 1) // BAND_CHANNELS, 20 + 4 * self.pool.pixels
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t planes = call.outputs[0].size // self.pool.pixels
@@ -103,28 +107,30 @@ cdef class PoolGradient(Kernel):
 
 
 cdef class GridGradient(Bilinear):
-    """As Bilinear, but dy -> dx, which isn't empty. An index of -1 stands for no pixel, as in Regrid."""
+    """As Bilinear, but dy -> dx, which isn't empty. With Regrid's positions it is Regrid's gradient."""
 
     cdef int run(self, Call* call) noexcept nogil:
-        cdef int64_t planes = call.outputs[0].size // (self.height * self.width * self.depth)
+        cdef int64_t planes = call.outputs[0].size // (self.down.size * self.across.size * self.depth)
+        if self.find_blends(call):
+            return FAILED
         return self.split(call, NULL, planes, 10 + 2 * call.inputs[0].size // planes)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef int64_t depth = self.depth, line = self.width * depth, plane, row, column
+        cdef int64_t depth = self.depth, line = self.across.size * depth, plane, row, column
         cdef float* gathered = <float*>cpu.scratch(line * sizeof(float))
-        cdef const float* dy = source(call, 0) + begin * self.rows.shape[0] * self.columns.shape[0] * depth
+        cdef const float* dy = source(call, 0) + begin * self.down.steps * self.across.steps * depth
         cdef float* dx
         if gathered == NULL:
             return out_of_memory(call, line * sizeof(float))
         for plane in range(begin, end):
-            dx = target(call, 0) + plane * self.height * line
-            fill_floats(dx, self.height * line, 0)
-            for row in range(self.rows.shape[0]):
+            dx = target(call, 0) + plane * self.down.size * line
+            fill_floats(dx, self.down.size * line, 0)
+            for row in range(self.down.steps):
                 fill_floats(gathered, line, 0)
-                for column in range(self.columns.shape[0]):
-                    share_out(dy, depth, gathered, self.columns[column], self.column_shares[column], self.width)
+                for column in range(self.across.steps):
+                    share_out(dy, depth, gathered, self.columns[column], self.column_shares[column], self.across.size)
                     dy += depth
-                share_out(gathered, line, dx, self.rows[row], self.row_shares[row], self.height)
+                share_out(gathered, line, dx, self.rows[row], self.row_shares[row], self.down.size)
         return OK
 
 

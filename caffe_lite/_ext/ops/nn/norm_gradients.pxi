@@ -21,20 +21,19 @@ cdef struct Totals:
     bint measured
 
 
-cdef class StandardizeGradient(Kernel):
+cdef class StandardizeGradient(Grouped):
     """StandardizeGradient(samples, runs, groups, members, inner, fixed=False, batches=1), shaped as Standardize.
 
     x, dy, mean, inv_std, scale -> dscale, dbias, dx; without `scale` there is no dx. With `fixed` the statistics
     didn't depend on x. Two more inputs are dscale and dbias summed over this many `batches`, to be used instead.
     """
 
-    cdef int64_t samples, runs, groups, members, channels, inner, batches
-    cdef double count
+    cdef int64_t batches, count
 
-    def __init__(self, int64_t samples, int64_t runs, int64_t groups, int64_t members, int64_t inner,
-                 bint fixed=False, int64_t batches=1):
-        self.samples, self.runs, self.groups, self.members, self.inner = samples, runs, groups, members, inner
-        self.channels, self.batches, self.count = groups * members, batches, 0 if fixed else runs * members * inner
+    def __init__(self, samples, runs, groups, members, inner, bint fixed=False, int64_t batches=1):
+        super().__init__(samples, runs, groups, members, inner)
+        self.batches = batches
+        self.link(&self.count, 0 if fixed else runs * members * inner)
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef Totals job
@@ -174,9 +173,13 @@ cdef class RowNormGradient(RowKernel):
     cdef bint centered
     cdef int64_t bands
 
-    def __init__(self, int64_t rows, int64_t width, bint centered):
+    def __init__(self, rows, width, bint centered):
         super().__init__(rows, width)
-        self.centered, self.bands = centered, min((rows + 15) // 16, MAX_BANDS) if width else 0
+        self.centered = centered
+        self.reshape()
+
+    cdef void reshape(self) noexcept nogil:
+        self.bands = min((self.rows + 15) // 16, MAX_BANDS) if self.width else 0
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t width = self.width if call.output_count > 1 else 0, band, at
@@ -254,14 +257,18 @@ cdef class UnitNormGradient(UnitNorm):
 cdef class LocalNormGradient(Kernel):
     """LocalNormGradient(channels, inner, size, alpha, beta, bias): x, y, dy -> dx, which isn't empty."""
 
-    cdef int64_t channels, inner, reach, strip, strips
+    cdef int64_t channels, inner, size, reach, strip, strips
     cdef float alpha, beta, bias
 
-    def __init__(self, int64_t channels, int64_t inner, int64_t size, double alpha, float beta, float bias):
-        self.channels, self.inner, self.reach = channels, inner, min(size // 2, channels - 1)
-        self.alpha, self.beta, self.bias = alpha / size, beta, bias
-        self.strip = min(inner, 64)
-        self.strips = (inner + self.strip - 1) // self.strip
+    def __init__(self, channels, inner, int64_t size, double alpha, float beta, float bias):
+        self.size, self.alpha, self.beta, self.bias = size, alpha / size, beta, bias
+        self.link(&self.channels, channels)
+        self.link(&self.inner, inner)
+        self.reshape()
+
+    cdef void reshape(self) noexcept nogil:
+        self.reach, self.strip = min(self.size // 2, self.channels - 1), min(self.inner, 64)
+        self.strips = (self.inner + self.strip - 1) // self.strip
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t outer = call.inputs[0].size // (self.channels * self.inner)

@@ -79,9 +79,11 @@ cdef class UnitNorm(Kernel):
     cdef int p
     cdef double least
 
-    def __init__(self, int64_t length, int64_t inner, int p, double least):
-        self.length, self.inner, self.p, self.least = length, inner, p, least
-        self.strips = (inner + COLUMNS - 1) // COLUMNS
+    def __init__(self, length, inner, int p, double least):
+        self.p, self.least = p, least
+        self.link(&self.length, length)
+        self.link(&self.inner, inner)
+        self.link(&self.strips, (inner + COLUMNS - 1) // COLUMNS)
 
     cdef int run(self, Call* call) noexcept nogil:
         if call.inputs[0].size == 0:

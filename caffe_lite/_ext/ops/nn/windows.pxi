@@ -1,8 +1,12 @@
 # Loops under a sliding window. Images are [planes, spatial sizes..., depth]: the depth is 1 for channels first.
 
 
-cdef cl_slide slide_of(axis):
-    return cl_slide(axis.size, axis.steps, axis.kernel, axis.stride, axis.dilation, axis.before)
+cdef int link_slide(Sized owner, cl_slide* field, axis) except -1:
+    field.stride, field.dilation = axis.stride, axis.dilation
+    owner.link(&field.size, axis.size)
+    owner.link(&field.steps, axis.steps)
+    owner.link(&field.kernel, axis.kernel)
+    return owner.link(&field.before, axis.before)
 
 
 cdef class Patches(Kernel):
@@ -12,13 +16,16 @@ cdef class Patches(Kernel):
     cdef int64_t planes, depth, rows, image_size, patches_size
     cdef bint fold, by_rows
 
-    def __init__(self, int64_t planes, int64_t depth, bint channels_last, axes, bint fold):
+    def __init__(self, planes, depth, bint channels_last, axes, bint fold):
         down, across = axes
-        self.path[0], self.path[1] = slide_of(down), slide_of(across)
-        self.planes, self.depth, self.by_rows, self.fold = planes, depth, channels_last, fold
-        self.rows = (down.size if fold else down.steps) if channels_last else 1
-        self.image_size = down.size * across.size * depth
-        self.patches_size = down.steps * across.steps * down.kernel * across.kernel * depth
+        self.by_rows, self.fold = channels_last, fold
+        link_slide(self, &self.path[0], down)
+        link_slide(self, &self.path[1], across)
+        self.link(&self.planes, planes)
+        self.link(&self.depth, depth)
+        self.link(&self.rows, (down.size if fold else down.steps) if channels_last else 1)
+        self.link(&self.image_size, down.size * across.size * depth)
+        self.link(&self.patches_size, down.steps * across.steps * down.kernel * across.kernel * depth)
 
     cdef int run(self, Call* call) noexcept nogil:
         return self.split(call, NULL, self.planes * self.rows, 10 + self.patches_size // self.rows // 4)
@@ -46,11 +53,18 @@ cdef class PowerPool(Kernel):
     cdef int64_t depth, cost
     cdef double p
 
-    def __init__(self, int64_t depth, axes, double p):
-        self.depth, self.p, self.cost = depth, p, depth
+    def __init__(self, depth, axes, double p):
+        self.p = p
+        self.link(&self.depth, depth)
         for at, axis in enumerate(axes):
-            self.path[at] = slide_of(axis)
-            self.cost *= min(axis.kernel, axis.size)
+            link_slide(self, &self.path[at], axis)
+        self.reshape()
+
+    cdef void reshape(self) noexcept nogil:
+        cdef int at
+        self.cost = self.depth
+        for at in range(3):
+            self.cost *= min(self.path[at].kernel, self.path[at].size)
 
     cdef int run(self, Call* call) noexcept nogil:
         return self.split(call, NULL, call.outputs[0].size // max(self.depth, 1), 20 + self.cost)
@@ -104,8 +118,13 @@ cdef class Halving(Kernel):
     cdef int64_t width, band
     cdef bint is_max
 
-    def __init__(self, int64_t width, bint is_max):
-        self.width, self.is_max, self.band = width, is_max, max(1, PIECE // 4 // width)
+    def __init__(self, width, bint is_max):
+        self.is_max = is_max
+        self.link(&self.width, width)
+        self.reshape()
+
+    cdef void reshape(self) noexcept nogil:
+        self.band = max(1, PIECE // 4 // self.width)
 
     cdef int run(self, Call* call) noexcept nogil:
         return self.split(call, NULL, call.inputs[0].size // (4 * self.width), 2 + self.width)

@@ -158,9 +158,10 @@ cdef class Pad(Mover):
     cdef const uint8_t[::1] value
     cdef bint zero
 
-    def __init__(self, int64_t width, value):
+    def __init__(self, width, value):
         value = np.frombuffer(value.tobytes(), np.uint8)
-        self.width, self.value, self.zero = width, value, not value.any()
+        self.value, self.zero = value, not value.any()
+        self.link(&self.width, width)
 
     cdef void widen(self, Moves* moves, int64_t width) noexcept nogil:
         cdef int64_t at

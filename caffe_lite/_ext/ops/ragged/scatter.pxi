@@ -25,8 +25,8 @@ cdef class ScatterSum(Kernel):
 
     cdef int64_t rows
 
-    def __init__(self, int64_t rows):
-        self.rows = rows
+    def __init__(self, rows):
+        self.link(&self.rows, rows)
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t at, row, width = row_size(&call.inputs[1]), rows = count_segments(call, 0, self.rows)

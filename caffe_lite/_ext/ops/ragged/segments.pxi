@@ -30,10 +30,11 @@ cdef class Segments(Kernel):
     cdef cl_bags plan
     cdef int weights, indices
 
-    def __init__(self, str reducer, str row_format, int64_t width, int weights=0, int indices=0):
+    def __init__(self, str reducer, str row_format, width, int weights=0, int indices=0):
         self.plan.reducer = <cl_bag_reducer><int>REDUCERS.index(reducer)
         self.plan.format = <cl_row_format><int>FORMATS.index(row_format)
-        self.plan.width, self.weights, self.indices = width, weights, indices
+        self.weights, self.indices = weights, indices
+        self.link(&self.plan.width, width)
 
     cdef int group(self, Call* call, cl_bags* bags, int64_t positions) noexcept nogil:
         """Sets the offsets, and sizes the output if its rows depend on the data."""

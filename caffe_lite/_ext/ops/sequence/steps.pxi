@@ -166,8 +166,10 @@ cdef class Mask(Kernel):
     cdef int64_t rows, columns, repeats, before, after
     cdef float fill
 
-    def __init__(self, int64_t rows, int64_t columns, int64_t repeats, int64_t before, int64_t after, float fill):
-        self.rows, self.columns, self.repeats = rows, columns, repeats
+    def __init__(self, rows, columns, repeats, int64_t before, int64_t after, float fill):
+        self.link(&self.rows, rows)
+        self.link(&self.columns, columns)
+        self.link(&self.repeats, repeats)
         self.before, self.after, self.fill = before, after, fill
 
     cdef int run(self, Call* call) noexcept nogil:

@@ -10,7 +10,6 @@ from caffe_lite._ext.ops import layers as native
 from caffe_lite._ext.ops.layers import LANES
 from caffe_lite.ops.engines.layers.base import Axis
 from caffe_lite.ops.engines.layers.convolution import TRANSFORM_COSTS
-from caffe_lite.ops.engines.layers.live import offsets
 from caffe_lite.ops.schema.sizes import ceil_div
 from caffe_lite.ops.schema.spec import Spec, require
 
@@ -72,8 +71,8 @@ class Correlation:
     def direct(self, padded: Spec, dy_channels_last: bool) -> Kernel:
         """For a padded input, which is channels-last if the convolution is depthwise, and otherwise channels-first."""
         steps = padded.strides[1:-1] if self.is_depthwise else padded.strides[2:]
-        windows = offsets([a.steps for a in self.axes], [a.stride * step for a, step in zip(self.axes, steps)])
-        require(windows.max() < 2**31, "a padded image has too many pixels")
+        windows = [(axis.steps, axis.stride * step) for axis, step in zip(self.axes, steps)]
+        require(sum((size - 1) * step for size, step in windows) < 2**31, "a padded image has too many pixels")
         channels = self.inputs // self.groups
         loops = [(axis.kernel, axis.dilation * step) for axis, step in zip(self.axes, steps)]
         loops.insert(len(loops) * self.filters_last, (channels, padded.strides[1]))
@@ -84,7 +83,7 @@ class Correlation:
             channels * self.taps,
             self.outputs // groups,
             windows=windows,
-            taps=offsets([size for size, _ in loops], [step for _, step in loops]),
+            taps=loops,
             image_floats=padded.strides[0],
             group_floats=channels * padded.strides[1],
             channels_last=dy_channels_last,

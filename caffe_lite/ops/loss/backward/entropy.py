@@ -7,8 +7,10 @@ from caffe_lite._ext.ops.engines import Map
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, require
 from caffe_lite.ops.engines.broadcast import broadcast, with_constant
 from caffe_lite.ops.loss.entropy import LogisticVariants, as_matrix, check_classes, check_distributions
+from caffe_lite.ops.math.backward.terms import shares
 from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.schema.gradients import gradient_of
+from caffe_lite.ops.schema.sizes import maximum
 
 
 @gradient_of("LabelCrossEntropy")
@@ -69,12 +71,12 @@ class LogisticLossGradient(Operator):
         pipeline.add(broadcast("sub", slopes.shape, slopes.shape), [slopes, targets], [slopes])
 
     def cpu(self, dloss: Spec, logits: Spec, targets: Spec, *weights: Spec) -> Kernel:
-        dx, factors = Spec([dloss.size, logits.size_from(-1)]), Spec([dloss.size, 1])
+        dx = Spec([dloss.size, logits.size_from(-1)])
         pipeline = Pipeline([dloss, logits, targets, *weights], [dx])
         self.add_slopes(pipeline, logits, targets, dx)
         if weights:
             pipeline.add(broadcast("mul", dx.shape, dx.shape), [dx, *weights], [dx])
-        pipeline.add(Map("scale", 1 / max(dx.shape[1], 1)), [dloss], [factors])
+        factors = shares(pipeline, dloss.viewed(dloss.size, 1), maximum(dx.shape[1], 1))
         pipeline.add(broadcast("mul", dx.shape, factors.shape), [dx, factors], [dx])
         return pipeline.kernel()
 

@@ -6,10 +6,10 @@ from collections.abc import Collection
 
 from caffe_lite._ext.ops.engines import Map, StridedCopy
 from caffe_lite.ops import Kernel, Pipeline, Spec, register, require
-from caffe_lite.ops.engines.broadcast import LegacyAxis, with_constant
+from caffe_lite.ops.engines.broadcast import LegacyAxis
 from caffe_lite.ops.engines.reduction import reduced
 from caffe_lite.ops.math import reductions
-from caffe_lite.ops.math.backward.terms import apply, differ_by_ones, where_equal
+from caffe_lite.ops.math.backward.terms import apply, differ_by_ones, shares, where_equal
 from caffe_lite.ops.schema.dtypes import FLOAT32, NUMBERS
 from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule, no_gradient
 
@@ -32,12 +32,10 @@ def spread(pipeline: Pipeline, term: str, mean: bool, dx: Spec, dy: Spec, x: Spe
     if term == "norm":
         apply(pipeline, "gated", x, apply(pipeline, "div", dy, y[0]), dx)
         return
-    divisor = (dx.size // dy.size if mean else 1) / (2 if term == "square" else 1)
-    if divisor != 1:
-        whole, dy = dy, Spec(dy.shape, dy.dtype)
-        pipeline.add(with_constant("div", whole, divisor), [whole], [dy])
+    if mean:
+        dy = shares(pipeline, dy, dx.size // dy.size)
     if term == "square":
-        apply(pipeline, "mul", x, dy, dx)
+        apply(pipeline, "mul", x, apply(pipeline, "add", dy, dy), dx)
     elif term == "abs":
         pipeline.add(Map("sign"), [x], [dx])
         apply(pipeline, "gated", dx, dy, dx)
@@ -156,13 +154,12 @@ class MomentsGradient(reductions.OverAxes):
 
     def cpu(self, dmean: Spec, dvariance: Spec, x: Spec, mean: Spec) -> Kernel:  # type: ignore[override]
         dx, shape = Spec(x.shape), reduced(x, self.reduced_axes(x)).shape
-        pipeline, factor = Pipeline([dmean, dvariance, x, mean], [dx]), Spec(shape)
+        pipeline = Pipeline([dmean, dvariance, x, mean], [dx])
         if x.size:
+            shift, slope = (shares(pipeline, each.viewed(*shape), x.size // mean.size) for each in (dmean, dvariance))
             apply(pipeline, "sub", x, mean.viewed(*shape), dx)
-            pipeline.add(Map("scale", 2 * mean.size / x.size), [dvariance], [factor])
-            apply(pipeline, "mul", dx, factor, dx)
-            pipeline.add(Map("scale", mean.size / x.size), [dmean], [factor])
-            apply(pipeline, "add", dx, factor, dx)
+            apply(pipeline, "mul", dx, apply(pipeline, "add", slope, slope), dx)
+            apply(pipeline, "add", dx, shift, dx)
         return pipeline.kernel()
 
     def flops(self, *inputs: Spec) -> int:

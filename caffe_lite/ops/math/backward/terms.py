@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from caffe_lite._ext.ops.engines import Map
+from caffe_lite._ext.ops.engines import Map, Sizes
 from caffe_lite._ext.ops.math import WideMap
 from caffe_lite._ext.ops.tensor import Cast
 from caffe_lite.ops import Pipeline, Spec
-from caffe_lite.ops.engines.broadcast import broadcast, broadcast_shape
-from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32
+from caffe_lite.ops.engines.broadcast import broadcast, broadcast_shape, with_constant
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, INT64
+from caffe_lite.ops.schema.sizes import is_fixed, same
 
 
 def differ_by_ones(a: Sequence[int], b: Sequence[int]) -> bool:
@@ -27,6 +28,20 @@ def apply(pipeline: Pipeline, function: str, a: Spec, b: Spec, target: Spec | No
     target = target or Spec(broadcast_shape(a.shape, b.shape), a.dtype)
     pipeline.add(broadcast(function, a.shape, b.shape), [a, b], [target])
     return target
+
+
+def shares(pipeline: Pipeline, whole: Spec, count: int) -> Spec:
+    """`whole` divided by a positive size."""
+    if same(count, 1):
+        return whole
+    divided = Spec(whole.shape, whole.dtype)
+    if is_fixed(count):
+        pipeline.add(with_constant("div", whole, count), [whole], [divided])
+        return divided
+    size, divisor = Spec([], INT64), Spec([], whole.dtype)
+    pipeline.add(Sizes([count]), [], [size])
+    pipeline.add(Cast(), [size], [divisor])
+    return apply(pipeline, "div", whole, divisor, divided)
 
 
 def negate(pipeline: Pipeline, source: Spec, target: Spec) -> None:

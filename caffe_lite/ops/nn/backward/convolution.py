@@ -11,7 +11,7 @@ import numpy as np
 
 from caffe_lite._ext.ops import layers as native
 from caffe_lite._ext.ops import nn
-from caffe_lite._ext.ops.engines import Constant, Flushing, StridedCopy
+from caffe_lite._ext.ops.engines import Constant, Flushing, Repeat, StridedCopy
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.layers.base import Axis, chain
@@ -23,7 +23,7 @@ from caffe_lite.ops.nn.backward.base import expect_like
 from caffe_lite.ops.nn.conv_transpose import Transposed
 from caffe_lite.ops.nn.convolution import Convolving, FilterOperator, convolution, pad, unfold_depth
 from caffe_lite.ops.schema.gradients import Backward, gradient_rule
-from caffe_lite.ops.schema.sizes import ceil_div
+from caffe_lite.ops.schema.sizes import ceil_div, maximum, minimum
 
 FEW_CHANNELS = 4  # would leave most of a vector of outputs empty
 PATCH_FLOATS = 1 << 17  # that are multiplied out at a time, to stay in cache
@@ -138,15 +138,15 @@ class ConvGradient(FilterGradient, Convolving):
     def _fold(self, pipeline: Pipeline, plan: Correlation, w: Spec, dy: Spec, dx: Spec) -> None:
         """Multiplies out every window's patch, with the pixels along the vectors, and adds the patches up."""
         taps, pixels = w.size_from(1), dy.size_from(2)
-        most = min(plan.batch, max(1, PATCH_FLOATS // (taps * pixels)))
-        patches, images = Spec([most, taps, pixels]), Spec([most, *dx.shape[1:]])
-        for first in range(0, plan.batch, most):
-            chunk = range(first, min(first + most, plan.batch))
-            stack, start = [(len(chunk), 0, dy.strides[0])], first * dy.strides[0]
-            product = native.MatMul(taps, pixels, plan.outputs, stack, start=start, transposed_a=True)
-            pipeline.add(product, [w, dy], [patches])
-            pipeline.add(nn.Patches(len(chunk) * plan.inputs, 1, False, plan.axes, True), [patches], [images])
-            pipeline.add(StridedCopy([len(chunk) * dx.strides[0]], [1], [1], 0, first * dx.strides[0]), [images], [dx])
+        most = minimum(plan.batch, maximum(1, PATCH_FLOATS // (taps * pixels)))
+        patches, whole = Spec([most, taps, pixels]), plan.batch // most
+        strides = [0, 4 * most * dy.strides[0], 0, 4 * most * dx.strides[0]]
+        for images, turns in ((most, (0, whole)), (plan.batch % most, (whole, ceil_div(plan.batch, most)))):
+            chunk = Pipeline([w, dy], [patches, dx])
+            product = native.MatMul(taps, pixels, plan.outputs, [(images, 0, dy.strides[0])], transposed_a=True)
+            chunk.add(product, [w, dy], [patches])
+            chunk.add(nn.Patches(images * plan.inputs, 1, False, plan.axes, True), [patches], [dx])
+            pipeline.add(Repeat(chunk.kernel(), turns, strides), [w, dy], [patches, dx])
 
     def _spread(self, pipeline: Pipeline, plan: Correlation, w: Spec, dy: Spec, dx: Spec) -> None:
         """Between channels-last images: a convolution with stride 1 for each phase, so that no zeros are multiplied."""

@@ -2,24 +2,14 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from caffe_lite._ext.ops import nn
 from caffe_lite.ops import Kernel, Pipeline, Spec
 from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.backward.base import expect_like
 from caffe_lite.ops.nn.padding import PadImage
 from caffe_lite.ops.nn.rearranging import ChannelShuffle
-from caffe_lite.ops.nn.resizing import Scaling, UpsampleNearest, nearest, neighbours
-from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.nn.resizing import Scaling, UpsampleNearest, corners_aligned, nearest
 from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
-from caffe_lite.ops.tensor.borders import padded_indices
-
-
-def gathering(height: int, width: int, depth: int, rows: Array, columns: Array) -> Kernel:
-    """The gradient of nn.Regrid."""
-    shares = [np.zeros(len(indices), FLOAT32) for indices in (rows, columns)]
-    return nn.GridGradient(height, width, depth, rows, shares[0], columns, shares[1])
 
 
 @gradient_of("PadImage")
@@ -40,14 +30,13 @@ class PadImageGradient(PadImage):
             return Kernel()
         if self.mode == "constant":
             return self.padder(x, (-top, -left, -bottom, -right))
-        _, channels, (height, width) = self.split_shape(dx)
-        rows, columns = padded_indices(height, top, bottom, self.mode), padded_indices(width, left, right, self.mode)
-        return gathering(height, width, channels if self.channels_last else 1, rows, columns)
+        return nn.GridGradient(*self.grid(dx, self.sides(), self.mode))
 
 
 class ResizeGradient(Scaling):
     inputs = "dY X scales?"
     outputs = "dX"
+    engine = nn.GridGradient
 
     def infer(self, dy: Spec, x: Spec, scales: Spec | None = None) -> Spec:
         expect_like(self.resized(x, scales), dy)
@@ -64,16 +53,14 @@ class ResizeGradient(Scaling):
 class ResizeNearestGradient(ResizeGradient):
     """Adds each pixel of dY to the one that it was copied from. Only the shape of X is used."""
 
-    def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
-        return gathering(height, width, depth, nearest(height, down), nearest(width, across))
+    positions = staticmethod(nearest)
 
 
 @gradient_of("UpsampleBilinear")
 class UpsampleBilinearGradient(ResizeGradient):
     """Shares each pixel of dY among the four that it was blended from. Only the shape of X is used."""
 
-    def resizer(self, height: int, width: int, depth: int, down: float, across: float) -> Kernel:
-        return nn.GridGradient(height, width, depth, *neighbours(height, down), *neighbours(width, across))
+    positions = staticmethod(corners_aligned)
 
 
 @gradient_of("UpsampleNearest")

@@ -8,10 +8,12 @@ from caffe_lite._ext.ops import nn
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite.ops import Kernel, Pipeline, Spec, register, require
 from caffe_lite.ops.math.backward.reductions import spread
+from caffe_lite.ops.math.backward.terms import shares
 from caffe_lite.ops.nn.channels import ChannelOperator
 from caffe_lite.ops.nn.statistics import LpNorm
 from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.schema.sizes import maximum
 
 
 class ChannelSumsGradient(ChannelOperator):
@@ -25,10 +27,10 @@ class ChannelSumsGradient(ChannelOperator):
 
     def cpu(self, first: Spec, second: Spec, x: Spec) -> Kernel:
         (outer, channels, inner), dx = self.layout(x), Spec(x.shape)
-        pipeline, shift, scale = Pipeline([first, second, x], [dx]), Spec([channels]), Spec([channels])
-        share = 1 / max(outer * inner, 1) if self.mean else 1
-        pipeline.add(Map("scale", share), [first], [shift])
-        pipeline.add(Map("scale", 2 * share), [second], [scale])
+        pipeline, scale = Pipeline([first, second, x], [dx]), Spec([channels])
+        count = maximum(outer * inner, 1) if self.mean else 1
+        shift = shares(pipeline, first, count)
+        pipeline.add(Map("scale", 2), [shares(pipeline, second, count)], [scale])
         pipeline.add(nn.ChannelMap(channels, inner), [x, scale, shift], [dx])
         return pipeline.kernel()
 
