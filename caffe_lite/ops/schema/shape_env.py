@@ -54,6 +54,7 @@ class ShapeEnv:
         """The symbols that it starts with belong to an outer program."""
         self._values: dict[Atom, int] = dict(values or {})
         self._sources: dict[Atom, Source] = dict(sources or {})
+        self._answers: dict[object, bool] = {}
         self._guards: dict[object, tuple[str, Expression, bool]] = {}
         self._links: list[tuple[object, int, Expression]] = []
         self._replacements: dict[Atom, Any] = {}  # what equalities have shown symbols to be
@@ -88,6 +89,11 @@ class ShapeEnv:
 
     def holds(self, relation: str, size: Expression) -> bool:
         """Whether the size is "zero", or "natural", which is zero or more."""
+        if (question := (relation, size.key)) not in self._answers:
+            self._answers[question] = self._answer(relation, size)
+        return self._answers[question]
+
+    def _answer(self, relation: str, size: Expression) -> bool:
         simple = self.simplify(size)
         if type(simple) is Expression:
             simple = _reduced(relation, simple)
