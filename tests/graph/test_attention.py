@@ -138,3 +138,51 @@ def test_halves_in_the_other_order_are_no_rotary_embedding():
     x, cos, sin = (m.input(2, 3, 8, name=name) for name in ("x", "cos", "sin"))
     turned = m.Concat(m.Negative(half(m, x, 0, 4)), half(m, x, 4, 8), axis=2, to=["turned", "widths"])
     assert "Rotary" not in m.steps(m.Add(m.Mul(x, cos), m.Mul(turned, sin)))
+
+
+def filled(m, scores, condition, value, where=True):
+    condition, value = (m.Expand(each, m.Shape(scores)) for each in (condition, number(m, value)))
+    return m.Where(condition, value, scores) if where else m.Where(condition, scores, value)
+
+
+MASKINGS = {
+    "minus infinity": lambda m, s: filled(m, s, "hidden", -np.inf),
+    "lowest": lambda m, s: filled(m, s, m.Not("hidden"), LOWEST, where=False),
+    "a modest number": lambda m, s: filled(m, m.Scale(s, scale=0.3), "hidden", -1e4),
+    "bias, then fill": lambda m, s: filled(m, m.Add(s, "bias"), "hidden", LOWEST),
+    "fill, then bias": lambda m, s: m.Add("bias", filled(m, s, "hidden", LOWEST)),
+    "two biases, scaled after": lambda m, s: m.Div(m.Add(m.Add(s, "bias"), m.Abs("draws")), number(m, 3)),
+}
+
+
+@pytest.mark.parametrize("joined", [False, True])
+@pytest.mark.parametrize("masking", MASKINGS)
+def test_masks_in_other_spellings(masking, joined):
+    """`joined` has one axis for the samples and the heads in its products. The keys come transposed."""
+    m = Model()
+    q, k, v = m.input(2, 3, 30, 8, name="q"), m.input(2, 3, 8, 21, name="k"), m.input(2, 3, 21, 8, name="v")
+    k, v = (m.Add(x, m.ReduceMean(q, axes=[2, 3])) for x in (k, v))  # so that all have the same samples and heads
+    m.input(1, 3, 30, 21, name="bias")
+    m.GT(m.input(2, 1, 30, 21, name="draws"), number(m, 0.3), to="hidden")
+    m.feeds["draws"][0, 0, 4] = 1  # a query that sees no key
+
+    def join(x):
+        return (
+            m.Reshape(x, m.Concat(sizes(m, -1), m.Shape(x, axes=[2, 3]), axis=0, to=[f"{x}_sizes", "_"]))
+            if joined
+            else x
+        )
+
+    scores = m.BatchMatMul(join(q), join(k))
+    if joined:
+        scores = m.Reshape(scores, m.Concat(m.Shape(q, axes=[0, 1, 2]), m.Shape(k, axes=[3]), axis=0, to=["all", "_"]))
+    steps = m.steps(m.BatchMatMul(m.Softmax(join(MASKINGS[masking](m, scores)), axis=-1), join(v)))
+    assert steps[-1] == "Attention"
+    assert "Softmax" not in steps
+
+
+def test_a_modest_fill_and_a_bias_are_left_alone():
+    m = Model()
+    q = m.input(2, 5, 5)
+    scores = m.Add(filled(m, m.BatchMatMul(q, q), m.GT(q, number(m, -0.8)), -3), q)
+    assert "Attention" not in m.steps(m.BatchMatMul(m.Softmax(scores, axis=-1), q))

@@ -15,6 +15,7 @@ typedef struct {
     int64_t batch, heads, key_group, value_group, queries, keys, depth, width;
     cl_strides q, k, v, mask, y;
     float scale;
+    float floor;    /* an item of the mask that is no higher takes the place of its score */
     int zeroes_nan; /* a query whose softmax is NaN, as under a mask of minus infinities, takes no values */
 } cl_attention_shape;
 

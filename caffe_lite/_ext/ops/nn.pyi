@@ -113,7 +113,7 @@ class LocalNormGradient(Kernel):
 
 class Attention(Kernel):
     def __init__(
-        self, sizes: Sequence[int], strides: Sequence[Sequence[int]], scale: float, zeroes_nan: bool
+        self, sizes: Sequence[int], strides: Sequence[Sequence[int]], scale: float, floor: float, zeroes_nan: bool
     ) -> None: ...
 
 class Rotary(Kernel):

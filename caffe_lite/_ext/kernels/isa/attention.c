@@ -58,23 +58,25 @@ static int64_t keys_in_sight(const cl_attention_shape *s, const float *mask, int
     return most;
 }
 
-CL_INLINE vf biased(const float *scores, const float *mask, vf scale, int64_t at, int64_t left) {
+CL_INLINE vf biased(const float *scores, const float *mask, vf scale, vf floor, int64_t at, int64_t left) {
     vf scaled = v_mul(v_load(scores + at), scale);
-    return mask ? v_add(scaled, v_load_some(mask + at, left)) : scaled;
+    if (!mask) return scaled;
+    vf bias = v_load_some(mask + at, left);
+    return v_select(v_less(floor, bias), v_add(scaled, bias), bias);
 }
 
 /* Turns a row of scores, padded to whole vectors, into weights; gives the factor that makes their sum 1. */
 static float weigh(const cl_attention_shape *s, float *scores, const float *mask, int64_t keys) {
     int64_t whole = keys / VL * VL;
-    vf scale = v_set(s->scale), top = v_set(-INFINITY), total = v_zero();
+    vf scale = v_set(s->scale), floor = v_set(s->floor), top = v_set(-INFINITY), total = v_zero();
     for (int64_t at = 0; at < whole; at += VL) {
-        vf score = biased(scores, mask, scale, at, VL);
+        vf score = biased(scores, mask, scale, floor, at, VL);
         v_store(scores + at, score);
         top = v_max(top, score);
     }
     vmask present = v_less(v_lane_numbers(), v_set((float)(keys - whole)));
     vf tail = v_set(-INFINITY);
-    if (whole < keys) tail = v_select(present, biased(scores, mask, scale, whole, keys - whole), tail);
+    if (whole < keys) tail = v_select(present, biased(scores, mask, scale, floor, whole, keys - whole), tail);
     top = v_set(v_largest(v_max(top, tail)));
     for (int64_t at = 0; at < whole; at += VL) {
         vf weight = v_exp(v_sub(v_load(scores + at), top));

@@ -16,12 +16,15 @@ from caffe_lite.graph.lowering.cpu import (
     views,
 )
 from caffe_lite.graph.passes.dead_code import remove_dead_nodes
+from caffe_lite.graph.passes.duplicates import merge_duplicates
 
 PASSES = (
     products.lower_products,
     layout.to_channels_last,
     rotary.fuse_rotary,
     attention.fuse_attention,
+    remove_dead_nodes,
+    merge_duplicates,
     transposes.cancel_transposes,
     remove_dead_nodes,
     pool_order.pool_before_convolving,

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from caffe_lite._ext.ops import nn
-from caffe_lite.graph.ir import Graph, OperatorNode, Uses, Value
+from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
+from caffe_lite.graph.lowering.cpu.attention_scores import Scores, is_product, regroups_heads, scores_of, unexpanded
 from caffe_lite.graph.lowering.cpu.nodes import KernelNode
-from caffe_lite.graph.lowering.cpu.strided_views import broadcasts_plainly, read_rows
-from caffe_lite.graph.passes.matching import feeder, is_float, scalar, scaling_of
+from caffe_lite.graph.lowering.cpu.strided_views import Rows, broadcasts_plainly, read_rows
+from caffe_lite.graph.passes.matching import feeder
 from caffe_lite.ops import Kernel
+from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.broadcast import padded
 from caffe_lite.ops.schema.sizes import is_fixed, same, same_shape
 
@@ -23,6 +25,7 @@ class AttentionNode(KernelNode):
     sizes: Sequence[int]
     strides: Sequence[Sequence[int]]
     scale: float
+    floor: float
     zeroes_nan: bool
 
     @property
@@ -31,20 +34,12 @@ class AttentionNode(KernelNode):
         return 2 * batch * heads * queries * keys * (depth + width)
 
     def kernel(self) -> Kernel:
-        return nn.Attention(self.sizes, self.strides, self.scale, self.zeroes_nan)
-
-
-def _is_product(node: Any) -> bool:
-    if not isinstance(node, OperatorNode) or node.operator.type != "BatchMatMul" or vars(node.operator)["trans_a"]:
-        return False
-    return all(2 <= x.spec.rank <= 4 for x in node.inputs) and is_float(node.outputs[0])
+        return nn.Attention(self.sizes, self.strides, self.scale, self.floor, self.zeroes_nan)
 
 
 def _is_zeros(value: Value, uses: Uses) -> bool:
-    node = uses.writer.get(value)
-    if isinstance(node, OperatorNode) and node.operator.type == "Expand":
-        return _is_zeros(node.inputs[0], uses)
-    return scalar(value) == 0 or (value.is_constant and not value.spec.value.any())
+    value = unexpanded(value, uses)
+    return value.is_constant and not value.spec.value.any()
 
 
 def _softmax_of(weights: Value, uses: Uses) -> tuple[Any, bool]:
@@ -60,59 +55,70 @@ def _softmax_of(weights: Value, uses: Uses) -> tuple[Any, bool]:
     return softmax if isinstance(softmax, OperatorNode) and softmax.operator.type == "Softmax" else None, True
 
 
-def _scaled_product(scores: Value, uses: Uses) -> tuple[Any, float]:
-    factor = 1.0
-    while (node := uses.feeder(scores, OperatorNode)) and (scaling := scaling_of(node)):
-        scores, factor = scaling[0], factor * scaling[1]
-    return node if _is_product(node) else None, factor
+def _transposed_copy(value: Value, like: Node) -> OperatorNode:
+    *outer, rows, columns = range(value.spec.rank)
+    y = Value(copies.transposed(value.spec, axes := [*outer, columns, rows]))
+    return OperatorNode.of("Transpose", [value], y, like, axes=axes)
 
 
-def _scores(scores: Value, uses: Uses) -> tuple[Any, float, Value | None]:
-    """The product, its factor, and the mask that is added after."""
-    add = feeder(scores, uses, "Add")
-    for term, mask in (add.inputs, add.inputs[::-1]) if add and not add.operator.broadcast else ():
-        product, factor = _scaled_product(term, uses)
-        if product and same_shape(term.spec.shape, scores.spec.shape):
-            return product, factor, mask
-    return *_scaled_product(scores, uses), None
+def _mask_rows(scores: Scores, leading: Sequence[int], uses: Uses) -> Rows | None:
+    mask, keys = scores.mask, scores.shape[-1]
+    assert mask
+    if not (broadcasts_plainly(mask, leading) and same_shape(mask.spec.shape[-1:], [keys])):
+        return None
+    return read_rows(mask, uses, plain=True)
 
 
-def _attention(node: Any, uses: Uses) -> AttentionNode | None:
+def _attention(node: Any, uses: Uses) -> list[Node] | None:
+    """The nodes that make its operands, and then itself."""
     (weights, values), y = node.inputs, node.outputs[0]
+    while (view := uses.feeder(weights, OperatorNode)) and regroups_heads(view):
+        weights = view.inputs[0]
     softmax, zeroes_nan = _softmax_of(weights, uses)
     if not softmax or weights.spec.axis(softmax.operator.axis) != weights.spec.rank - 1:
         return None
-    product, factor, mask = _scores(softmax.inputs[0], uses)
-    if not product:
+    if not (scores := scores_of(softmax.inputs[0], uses)):
         return None
-    batch, heads, queries, width = padded(y.spec.shape, 4)
+    product, nodes = scores.product, scores.nodes
+    *_, queries, width = padded(y.spec.shape, 4)
+    batch, heads = padded(y.spec.shape if y.spec.rank == len(scores.shape) else scores.shape, 4)[:2]
     keys, depth = weights.spec.shape[-1], product.inputs[0].spec.shape[-1]
-    if not all(broadcasts_plainly(x, (batch, heads)) for x in (*product.inputs, values)):
+    if not same(batch * heads * queries * width, y.spec.size):
         return None
-    if mask and not (broadcasts_plainly(mask, (batch, heads, queries)) and same_shape(mask.spec.shape[-1:], [keys])):
+
+    def read(value: Value, user: Any, transposed: bool = False, plain: bool = False) -> Rows | None:
+        joined = user.outputs[0].spec.rank == 3 and len(scores.shape) == 4
+        fits = value.spec.rank == 3 and same(value.spec.shape[0], batch * heads)
+        if not (fits if joined else broadcasts_plainly(value, (batch, heads))):
+            return None
+        parted = (batch, heads) if joined else None
+        if (rows := read_rows(value, uses, transposed=transposed, plain=plain, parted=parted)) or not transposed:
+            return rows
+        nodes.append(copy := _transposed_copy(value, user))
+        return read_rows(copy.outputs[0], uses, parted=parted)
+
+    q, k = read(product.inputs[0], product), read(product.inputs[1], product, not product.operator.trans_b)
+    v = read(values, node, node.operator.trans_b)
+    v = v if v is None or v.factor == 1 else read(values, node, node.operator.trans_b, plain=True)
+    mask = scores.mask and _mask_rows(scores, (batch, heads, queries), uses)
+    if not (q and k and v and same(q.group, 1) and is_fixed(k.group, v.group)) or (scores.mask and not mask):
         return None
-    q = read_rows(product.inputs[0], uses)
-    k = read_rows(product.inputs[1], uses, transposed=not product.operator.trans_b)
-    v = read_rows(values, uses, transposed=node.operator.trans_b)
-    v = v if v is None or v.factor == 1 else read_rows(values, uses, transposed=node.operator.trans_b, plain=True)
-    bias = mask and read_rows(mask, uses, plain=True)
-    if not (q and k and v and same(q.group, 1) and is_fixed(k.group, v.group)) or (mask and not bias):
-        return None
-    if not 1e-30 < abs(scale := factor * q.factor * k.factor) < 1e30:
+    if not 1e-30 < abs(scale := scores.factor * q.factor * k.factor) < 1e30:
         return None
     result = (0, heads * queries * width, queries * width, width)
     reader: Any = uses.readers[y][0] if len(uses.readers[y]) == 1 else None
     after: Any = reader.operator if isinstance(reader, OperatorNode) else None
-    if after and after.type == "Transpose" and after.axes == (0, 2, 1, 3):  # to [batch, queries, heads, width]
+    if after and after.type == "Transpose" and after.axes == (0, 2, 1, 3) and same(y.spec.shape[1], heads):
         y, result = reader.outputs[0], (0, heads * queries * width, width, heads * width)
     sizes = batch, heads, k.group, v.group, queries, keys, depth, width
-    strides = q.strides, k.strides, v.strides, bias.strides if bias else (0, 0, 0, 0), result
-    inputs = [operand.source for operand in (q, k, v, bias) if operand]
-    return AttentionNode(inputs, [y], product.place, sizes, strides, scale, zeroes_nan)
+    strides = q.strides, k.strides, v.strides, mask.strides if mask else (0, 0, 0, 0), result
+    inputs = [operand.source for operand in (q, k, v, mask) if operand]
+    return [*nodes, AttentionNode(inputs, [y], product.place, sizes, strides, scale, scores.floor, zeroes_nan)]
 
 
 def fuse_attention(graph: Graph) -> None:
     """What is no longer read is left for `remove_dead_nodes`."""
     uses = Uses(graph)
-    found = {node.outputs[0]: node for each in graph.nodes if _is_product(each) and (node := _attention(each, uses))}
-    graph.nodes = [found.get(node.outputs[0], node) if node.outputs else node for node in graph.nodes]
+    fused = (_attention(node, uses) for node in graph.nodes if is_product(node))
+    found = {nodes[-1].outputs[0]: nodes for nodes in fused if nodes}
+    graph.nodes = [made for node in graph.nodes for made in (node.outputs and found.get(node.outputs[0])) or [node]]

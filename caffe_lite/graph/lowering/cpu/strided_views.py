@@ -138,10 +138,13 @@ def _as_rows(view: StridedView, *, transposed: bool = False) -> Rows | None:
     return Rows(view.source, (view.start, by_batch, by_head, by_row), group, view.factor)
 
 
-def read_rows(value: Value, uses: Uses, *, transposed: bool = False, plain: bool = False) -> Rows | None:
-    """With `plain`, one without a factor or groups."""
+def read_rows(
+    value: Value, uses: Uses, *, transposed: bool = False, plain: bool = False, parted: Sequence[int] | None = None
+) -> Rows | None:
+    """With `plain`, one without a factor or groups. `parted` has the samples and heads that its first axis joins."""
     for view in views_of(value, uses):
-        found = _as_rows(view, transposed=transposed)
+        axes = _reshaped(view.axes, [*parted, *value.spec.shape[1:]]) if parted else view.axes
+        found = None if axes is None else _as_rows(view._replace(axes=axes), transposed=transposed)
         if found and not (plain and (found.factor != 1 or not same(found.group, 1))):
             return found
     return None
