@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
@@ -30,6 +29,7 @@ CODES: dict[DType, int] = {
 _NUMBERS = {code: dtype for dtype, code in CODES.items() if dtype != BYTES}
 BFLOAT16 = 16  # the code; such values are held as float32
 _NUMBERS[BFLOAT16] = FLOAT32
+Answers = dict[object, dict[str, protos.TypeProto]]
 NO_STRINGS = "strings are outside the scope of caffe_lite; tokenize the text before the model"
 
 
@@ -102,20 +102,29 @@ def type_of(term: Term) -> protos.TypeProto:
 
 
 def infer(
-    draft: Draft, schema: Any, node: protos.NodeProto, inputs: Sequence[Term | None], opset: int
+    draft: Draft,
+    schema: Any,
+    node: protos.NodeProto,
+    inputs: Sequence[Term | None],
+    opset: int,
+    answers: Answers | None = None,
 ) -> list[Term | None]:
-    """New terms for the node's outputs; None for those that it leaves out, or whose type ONNX doesn't tell."""
+    """New terms for the node's outputs; None for those that it leaves out, or whose type ONNX doesn't tell.
+
+    `answers` remembers ONNX's, since a model's layers repeat each other.
+    """
     given = []
     for name, x in zip(node.input, inputs):
         if x:
             # Pad's inference cannot read the int32 axes that its schema allows.
             readable = x.is_small and (node.op_type, x.dtype) != ("Pad", INT32)
             given.append((name, _Type.of(x), x.array.tobytes() if readable and x.array is not None else None))
-    types = _output_types(schema.name, opset, node.SerializeToString(), tuple(given))
+    answers, question = {} if answers is None else answers, (schema.name, opset, node.SerializeToString(), tuple(given))
+    if (types := answers.get(question)) is None:
+        types = answers[question] = _output_types(*question)
     return [term_of(draft, types[name]) if name in types else None for name in node.output]
 
 
-@lru_cache(maxsize=1024)  # a model's layers repeat each other
 def _output_types(
     kind: str, opset: int, node: bytes, inputs: tuple[tuple[str, _Type, bytes | None], ...]
 ) -> dict[str, protos.TypeProto]:

@@ -31,7 +31,7 @@ from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, NetDraft, 
 from caffe_lite.onnx.importing.microsoft import EXTENSIONS, Extension
 from caffe_lite.onnx.importing.narrow import NarrowFloats
 from caffe_lite.onnx.importing.ordering import in_order
-from caffe_lite.onnx.inference import BFLOAT16, NO_STRINGS, dims_of, infer, term_of, type_of
+from caffe_lite.onnx.inference import BFLOAT16, NO_STRINGS, Answers, dims_of, infer, term_of, type_of
 from caffe_lite.onnx.standard import protos, schemas
 from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INT64, Array, name_of
 
@@ -85,6 +85,7 @@ class Translator:
         self.functions = {(each.domain, each.name, each.overload): each for each in source.proto.functions}
         self.not_constant: list[Term] = []  # what rules needed the values of
         self.other_refusals = False
+        self._answers: Answers = {}
         self.floats = NarrowFloats(self.net)
         self._stand_ins: dict[Term, Term] = {}  # what the outputs of refused nodes would have been like
 
@@ -250,7 +251,7 @@ class Translator:
         if first:
             need(rule.takes(first.dtype), f"dtype {name_of(first.dtype)} is unsupported")
         b.version = schema.since_version
-        b.expected = infer(b, schema, _plain_node(node, inputs, attributes), inputs, scope.opset)
+        b.expected = infer(b, schema, _plain_node(node, inputs, attributes), inputs, scope.opset, self._answers)
         if first and node.op_type in ("Cast", "CastLike") and (target := b.expected[0]):
             to_bfloat = attributes["to"].i == BFLOAT16 if "to" in attributes else inputs[1] in self.floats.bfloats
             return [self.floats.cast(first, target.dtype, to_bfloat=to_bfloat)]
