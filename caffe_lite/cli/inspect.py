@@ -135,7 +135,7 @@ def _ends(
     role: str, found: Mapping[str, Spec | Expected | str], declared: Iterable[TensorInfo]
 ) -> Iterator[tuple[str, str]]:
     """The inputs or the outputs: as the model declares them, and with the sizes in hand where those say more."""
-    infos = {info.name: info for info in declared if info.shape is not None}
+    infos = {info.name: info for info in declared if info.shape is not None or info.containers}
     for name, spec in found.items():
         shown = Spec(spec.dims, spec.dtype) if isinstance(spec, Spec) else spec  # without the Spec's own name
         if name not in infos:

@@ -45,7 +45,8 @@ class Calls:
 
     def time_next(self) -> float:
         """Making the inputs doesn't count."""
-        return timed(partial(self._model.run, self._files | next(self._rest)))
+        inputs = self._files | next(self._rest)
+        return timed(partial(self._model.run, inputs))
 
     def conditions(self) -> Iterator[tuple[str, str]]:
         arrays = self._files | self._first

@@ -7,6 +7,7 @@ from caffe_lite.onnx.standard import protos
 from caffe_lite.runtime.description import Description, Metadata, TensorInfo
 
 _DTYPES = {code: dtype for dtype, code in CODES.items()}
+_CONTAINERS = {"optional_type": "optional", "sequence_type": "seq"}
 
 
 def _text(field: str | bytes) -> str:
@@ -21,10 +22,14 @@ def _axis(size: protos.TensorShapeProto.Dimension) -> int | str | None:
 
 
 def _info(value: protos.ValueInfoProto) -> TensorInfo:
-    declared = value.type.tensor_type
+    inner, containers = value.type, []
+    while (kind := inner.WhichOneof("value") or "") in _CONTAINERS:
+        containers.append(_CONTAINERS[kind])
+        inner = getattr(inner, kind).elem_type
+    declared = inner.tensor_type
     shape = tuple(map(_axis, declared.shape.dim)) if declared.HasField("shape") else None
     dtype = numpy_bfloat16() if declared.elem_type == BFLOAT16 else _DTYPES.get(declared.elem_type)
-    return TensorInfo(_text(value.name), dtype, shape)
+    return TensorInfo(_text(value.name), dtype, shape, tuple(containers))
 
 
 def true_inputs(graph: protos.GraphProto) -> list[protos.ValueInfoProto]:

@@ -55,7 +55,8 @@ def set_default_logger_severity(severity: int) -> None:
 
 def _node_arg(info: TensorInfo) -> NodeArg:
     element = protos.TensorProto.DataType.Name(0 if info.dtype is None else CODES.get(info.dtype, BFLOAT16))
-    return NodeArg(info.name, f"tensor({element.lower()})", list(info.shape or ()))
+    shape = None if "seq" in info.containers else info.shape
+    return NodeArg(info.name, info.contained(f"tensor({element.lower()})"), list(shape or ()))
 
 
 def _check_options(options: SessionOptions) -> None:

@@ -18,12 +18,17 @@ class TensorInfo:
     name: str
     dtype: DType | None = None
     shape: Axes | None = None
+    containers: tuple[str, ...] = ()  # "optional" and "seq" around the tensors, outermost first
 
     @property
     def type(self) -> str:
         """Such as "int64[batch, 128]"."""
         sizes = "..." if self.shape is None else ", ".join("?" if size is None else str(size) for size in self.shape)
-        return f"{'' if self.dtype is None else name_of(self.dtype)}[{sizes}]"
+        return self.contained(f"{'' if self.dtype is None else name_of(self.dtype)}[{sizes}]")
+
+    def contained(self, tensor_type: str) -> str:
+        """As ONNX writes types, such as "optional(seq(tensor_type))"."""
+        return "(".join([*self.containers, tensor_type]) + ")" * len(self.containers)
 
     def __str__(self) -> str:
         return f"{self.name} {self.type}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -94,12 +95,12 @@ class Model(Predictor):
         absent = [name for name in self.signature.chosen(inputs) if name not in inputs]
         if missing := [name for name in absent if name in self.signature.required]:
             raise RuntimeError(self._lack(missing))
-        arrays = {
-            name: expected.convert(np.asarray(inputs[name]))
-            for name, expected in self.expected.items()
-            if name in inputs and not (isinstance(given := inputs[name], Tensor) and given.device != "cpu")
-        }
-        return {**inputs, **arrays}
+        return {name: self._convert(name, value) for name, value in inputs.items()}
+
+    def _convert(self, name: str, value: Any) -> Any:
+        if name not in self.expected or (isinstance(value, Tensor) and value.device != "cpu"):
+            return value
+        return self.expected[name].convert(np.asarray(value))
 
     def _lack(self, missing: Sequence[str]) -> str:
         if weights := [name for name in missing if name in self.signature.parameters]:

@@ -19,6 +19,7 @@ from caffe_lite.graph.constants import Constants
 from caffe_lite.graph.instructions import instructions_of, needs_workspace, prune, required_inputs, walk
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.ops.schema.spec import tensor_of
+from caffe_lite.ops.schema.values import Absent, TensorSequence
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.aliases import sharing_groups, spans_of
 from caffe_lite.runtime.inputs import Declared, Expected, listed
@@ -61,6 +62,13 @@ def _as_tensor(name: str, value: ArrayLike | Tensor) -> Tensor:
         return borrow(array) or tensor_of(array)
     except (TypeError, ValueError) as error:
         raise RuntimeError(f"cannot feed input {name!r}: {error}") from None
+
+
+def _unpacked(value: Any) -> Any:
+    """A sequence as a list of arrays that belong to the caller, and an absent value as None."""
+    if isinstance(value, TensorSequence):
+        return list(map(array_of, value))
+    return None if isinstance(value, Absent) else value
 
 
 class Predictor(Subject):
@@ -169,9 +177,13 @@ class Predictor(Subject):
         usable = self._accepted >= inputs.keys() >= set(self.input_names)
         return Feeder([(name, each.dtype, each.shape) for name, each in inputs.items() if usable], _as_tensor)
 
-    def _tensors(self, inputs: Inputs) -> dict[str, Tensor]:
-        tensors = {name: _as_tensor(name, value) for name, value in self._named(inputs).items()}
-        return tensors if self._placement.uses_gpu else {name: tensor.to("cpu") for name, tensor in tensors.items()}
+    def _tensors(self, inputs: Inputs) -> dict[str, Any]:
+        tensors: dict[str, Any] = dict(self._named(inputs))
+        for name, value in tensors.items():
+            if not isinstance(value, TensorSequence | Absent):
+                tensor = _as_tensor(name, value)
+                tensors[name] = tensor if self._placement.uses_gpu else tensor.to("cpu")
+        return tensors
 
     def _select(self, outputs: Sequence[str]) -> _Selection:
         live, _ = prune(self._live, outputs)
@@ -207,8 +219,8 @@ class Predictor(Subject):
         if not self._placement.uses_gpu:
             return self._run(tensors, selection, names, buffers)
         with checked_at_end():
-            placed = {name: self._placement.placed(name, tensor) for name, tensor in tensors.items()}
-            return self._run(placed, selection, names, buffers)
+            placed = {name: self._placement.placed(name, x) for name, x in tensors.items() if isinstance(x, Tensor)}
+            return self._run(tensors | placed, selection, names, buffers)
 
     def _run(
         self, tensors: dict[str, Tensor], selection: _Selection, names: Sequence[str], buffers: OutputBuffers | None
@@ -273,18 +285,22 @@ class Predictor(Subject):
             selection.idle.append(session)
             self._last = selection
 
-    def _result(self, tensors: dict[str, Any], buffers: OutputBuffers | None, name: str) -> Array:
+    def _result(self, tensors: dict[str, Any], buffers: OutputBuffers | None, name: str) -> Any:
         """An output whose memory cannot go to the caller as it is."""
         weight = None if name in tensors else self._constants.weights.get(name)
         tensor = weight.tensor if weight else tensors.get(name)
         if tensor is None:
             raise RuntimeError(f"output {name!r} has no value: the net never computed it")
+        if buffers and name in buffers.tensors:
+            return buffers.fill(name, tensor)
+        if isinstance(tensor, TensorSequence | Absent):
+            return _unpacked(tensor)
         if not isinstance(tensor, Tensor):
             raise RuntimeError(f"output {name!r} holds {type(tensor).__name__}, not a tensor")
-        return buffers.fill(name, tensor) if buffers and name in buffers.tensors else array_of(tensor)
+        return array_of(tensor)
 
     def _run_in_workspace(
-        self, tensors: dict[str, Tensor], outputs: Sequence[str], buffers: OutputBuffers | None
+        self, tensors: dict[str, Any], outputs: Sequence[str], buffers: OutputBuffers | None
     ) -> list[Array]:
         """The inputs live in a child workspace, so that one that replaces a weight does so for this call only."""
         with ThreadShare(self.threads):
@@ -304,7 +320,10 @@ class Predictor(Subject):
                 if name not in tensors and not self._workspace.find_blob(name):
                     child.create_blob(name).reset()
             for name, tensor in tensors.items():
-                child.get_blob(name).get_mutable_tensor(tensor.device).copy_from(tensor)
+                if isinstance(tensor, Tensor):
+                    child.get_blob(name).get_mutable_tensor(tensor.device).copy_from(tensor)
+                else:
+                    child.get_blob(name).reset(tensor)
             net.run()
             filled = {name: buffers.fill(name, child.fetch(name)) for name in buffers.tensors} if buffers else {}
-            return [filled[name] if name in filled else child.fetch(name) for name in outputs]
+            return [filled[name] if name in filled else _unpacked(child.fetch(name)) for name in outputs]

@@ -14,6 +14,7 @@ from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import BY_CODE, FLOAT32, FLOAT64, DType
+from caffe_lite.ops.schema.values import Absent, TensorSequence
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.runtime.inputs import Declared, Expected, Shape, listed, recorded_inputs
@@ -208,7 +209,7 @@ class Signature:
 
     def check(self, inputs: Mapping[str, ArrayLike | Tensor]) -> None:
         for name, declared in self._declared.items():
-            if name in inputs:
+            if name in inputs and not isinstance(inputs[name], TensorSequence | Absent):
                 value = inputs[name]
                 if not declared.fits(value if isinstance(value, Tensor) else np.asarray(value)):
                     raise RuntimeError(f"the model declares {declared} for {name!r}")

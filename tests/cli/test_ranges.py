@@ -14,9 +14,9 @@ def shapes(cli, monkeypatch):
     onnx.save(decoder(), "decoder.onnx")
     seen, run = [], Model.run
 
-    def noting(model, inputs):
+    def noting(model, inputs, *more, **options):
         seen.append({name: array.shape for name, array in inputs.items()})
-        return run(model, inputs)
+        return run(model, inputs, *more, **options)
 
     monkeypatch.setattr(Model, "run", noting)
     return seen

@@ -23,6 +23,16 @@ def odd_ends():
     return parse(graph, w=floats(2))
 
 
+def containers():
+    return parse("""(seq(float[n]) s, optional(float[2]) o, float[n] x)
+        => (seq(float[n]) longer, optional(float[2]) same, bool has, float[m] joined) {
+        longer = SequenceInsert(s, x)
+        same = Identity(o)
+        has = OptionalHasElement(o)
+        joined = ConcatFromSequence<axis = 0>(longer)
+    }""")
+
+
 def script(ort, source):
     """What a program for ONNX Runtime does."""
     ort.set_default_logger_severity(3)
@@ -35,7 +45,7 @@ def script(ort, source):
     return ort.InferenceSession(source, sess_options=options, providers=["CPUExecutionProvider"])
 
 
-@pytest.mark.parametrize("model", [decoder, odd_ends])
+@pytest.mark.parametrize("model", [decoder, odd_ends, containers])
 def test_it_describes_a_model_as_onnx_runtime_does(model):
     def facts(ort):
         session = script(ort, model().SerializeToString())
@@ -57,6 +67,30 @@ def test_it_answers_as_onnx_runtime_does(source, tmp_path):
             found = session.run(output_names=names, input_feed=feed, run_options=ours.RunOptions())
             for array, wanted in zip(found, reference.run(names, feed), strict=True):
                 assert_alike(array, wanted, 1e-5)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_sequences_are_lists_and_absent_values_are_none(optimize):
+    model, x = caffe_lite.load(containers().SerializeToString(), optimize=optimize), floats(3)
+    for items, optional in [
+        ([floats(1), floats(4)], {"o": floats(2)}),
+        ([], {"o": None}),
+        ([x], {}),
+        ([], {"o": x[:2]}),
+    ]:
+        longer, same, has, joined = model.run({"s": items, "x": x, **optional})
+        for found, wanted in zip(longer, [*items, x], strict=True):
+            assert_same(found, wanted)
+            assert not np.shares_memory(found, wanted)
+        assert_same(joined, np.concatenate([*items, x]))
+        assert has == (optional.get("o") is not None) == (same is not None)
+        assert np.array_equal(same, optional.get("o"))
+    with pytest.raises(RuntimeError, match="give a list of arrays, not ndarray"):
+        model.run({"s": x, "o": x[:2], "x": x})
+    with pytest.raises(RuntimeError, match=r"item 1 of 's' is float32\[3, 1\], not float32\[\?\]"):
+        model.run({"s": [x, x[:, None]], "x": x})
+    with pytest.raises(RuntimeError, match="'longer' holds TensorSequence"):
+        model.run({"s": [], "x": x}, out={"longer": floats(3)})
 
 
 def test_the_levels_have_onnx_runtimes_numbers():
