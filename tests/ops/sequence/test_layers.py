@@ -92,6 +92,7 @@ CASES = [
             layer(kind, 2, 101, 2, batch_first=True, **BOTH),
             layer(kind, 4, 4, 17, i32([4, 0, 1, 3]), clip=0.5, **BOTH),
             layer(kind, 3, 2, 16, i64([1, 2]), direction="reverse", batch_first=True),
+            layer(kind, 5, 1, 128, **BOTH),
             layer(kind, 0, 2, 3),
             layer(kind, 2, 0, 3),
         )
@@ -102,6 +103,8 @@ CASES = [
     layer("GRULayer", 4, 1, 70, linear_before_reset=True, activations=["HardSigmoid", "Softsign"]),
     layer("GRULayer", 3, 2, 5, activations=["Sigmoid", "Elu", "HardSigmoid", "Relu"], **BOTH),
     layer("LSTMLayer", 4, 3, 21, i32([2, 4, 1]), peepholes=True, clip=0.7, **BOTH),
+    layer("GRULayer", 6, 1, 192, i32([5]), linear_before_reset=True, **BOTH),
+    layer("LSTMLayer", 5, 1, 128, i32([4]), peepholes=True, **BOTH),
     layer("LSTMLayer", 4, 2, 5, peepholes=True, input_forget=True),
     layer("LSTMLayer", 3, 2, 18, activations=["HardSigmoid", "Tanh", "Elu", "Sigmoid", "ScaledTanh", "Affine"], **BOTH),
     Refusal("RNNLayer", [*PLAIN, i32([1, 4])], "'in3': length 4 .* above the 3", outputs=2, sequence_lengths=True),
@@ -116,7 +119,8 @@ test_case = run_all(CASES)
 
 @pytest.mark.parametrize("kind", GATES)
 @pytest.mark.parametrize(
-    ("batch", "width", "direction"), [(1, 400, "forward"), (3, 90, "bidirectional"), (9, 200, "reverse")]
+    ("batch", "width", "direction"),
+    [(1, 400, "forward"), (1, 256, "forward"), (2, 128, "forward"), (3, 90, "bidirectional"), (9, 200, "reverse")],
 )
 def test_the_bits_do_not_depend_on_the_threads(kind, batch, width, direction):
     case, before = layer(kind, 6, batch, width, direction=direction), caffe_lite.get_num_threads()

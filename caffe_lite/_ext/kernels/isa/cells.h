@@ -34,14 +34,16 @@ CL_INLINE vf v_through_gate(vf x, vf sum, const cl_cell *cell) {
 
 CL_INLINE vf v_candidate(vf sum, const cl_cell *cell) { return cell ? v_clipped_function(sum, cell, 1) : v_tanh(sum); }
 
-CL_INLINE vf v_peeping(vf sum, vf state, const cl_cell *cell, int64_t at, int64_t left) {
-    return cell && cell->peepholes ? v_fma(v_load_some(cell->peepholes + at, left), state, sum) : sum;
-}
-
 typedef struct {
     const float *input, *forget, *output, *candidate;
     float forget_bias;
+    const float *peepholes; /* for the input, output and forget gates, `pitch` apart; or NULL */
+    int64_t pitch;
 } cl_lstm_gates;
+
+CL_INLINE vf v_peeping(vf sum, vf state, cl_lstm_gates gates, int gate, int64_t at, int64_t left) {
+    return gates.peepholes ? v_fma(v_load_some(gates.peepholes + gate * gates.pitch + at, left), state, sum) : sum;
+}
 
 CL_INLINE void lstm_cell(cl_lstm_gates gates, const float *state, float *new_hidden, float *new_state, int64_t width,
                          const cl_cell *cell) {
@@ -49,18 +51,18 @@ CL_INLINE void lstm_cell(cl_lstm_gates gates, const float *state, float *new_hid
     for (int64_t i = 0; i < width; i += VL) {
         int64_t left = width - i;
         vf before = v_load_some(state + i, left);
-        vf input = v_peeping(v_load_some(gates.input + i, left), before, cell, i, left);
+        vf input = v_peeping(v_load_some(gates.input + i, left), before, gates, 0, i, left);
         vf forget = v_add(v_load_some(gates.forget + i, left), v_set(gates.forget_bias));
         vf kept = cell && cell->couples_gates
                       ? v_mul(before, v_sub(v_set(1), v_clipped_function(input, cell, 0)))
-                      : v_through_gate(before, v_peeping(forget, before, cell, 2 * width + i, left), cell);
+                      : v_through_gate(before, v_peeping(forget, before, gates, 2, i, left), cell);
         vf added = v_through_gate(v_candidate(v_load_some(gates.candidate + i, left), cell), input, cell);
         v_store_some(new_state + i, v_add(kept, added), left);
     }
     for (int64_t i = 0; i < width; i += VL) {
         int64_t left = width - i;
         vf after = v_load_some(new_state + i, left);
-        vf output = v_peeping(v_load_some(gates.output + i, left), after, cell, width + i, left);
+        vf output = v_peeping(v_load_some(gates.output + i, left), after, gates, 1, i, left);
         vf squashed = cell ? v_cell_function(after, &cell->functions[2]) : v_tanh(after);
         v_store_some(new_hidden + i, v_through_gate(squashed, output, cell), left);
     }

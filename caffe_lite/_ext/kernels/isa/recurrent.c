@@ -1,68 +1,92 @@
 #include "recurrent.h"
 
 #include "cells.h"
+#include "panel.h"
 #include "pool.h"
 #include "runs.h"
-#include "single_row.h"
 
 enum {
     WIDTH = PANEL_VECTORS * VL,
-    MOST_EXAMPLES = 96,      /* of a task */
-    FEWEST_EXAMPLES = 4,     /* of a task whose weights are worth sharing out instead */
-    BAND = 4,                /* panels that one example reads at once */
-    WORTH_A_THREAD = 1 << 16 /* multiplications */
+    BAND_VECTORS = 4,
+    BAND = BAND_VECTORS * VL, /* the columns that one example takes at once, in whole panels */
+    MOST_EXAMPLES = 96,       /* of a task */
+    FEWEST_EXAMPLES = 4,      /* of a task whose weights are worth sharing out instead */
+    WORTH_A_THREAD = 1 << 16, /* multiplications */
+    MOST_FOR_ONE_CORE = 1 << 20 /* weights */
 };
 
-/* A GRU that resets before its candidate's product has that product apart: these are the other gates' columns. */
-CL_INLINE int64_t first_columns(const cl_recurrence *layer) {
-    return (layer->gates == 3 && !layer->linear_before_reset ? 2 : layer->gates) * layer->width;
+/* The packed columns, and so the products, have a vector of units of each gate in turn. A GRU that resets before its
+ * candidate's product has that one apart, after those of the others. */
+CL_INLINE int joint_gates(const cl_recurrence *layer) {
+    return layer->gates == 3 && !layer->linear_before_reset ? 2 : layer->gates;
 }
 
-CL_INLINE int64_t padded_columns(const cl_recurrence *layer) {
-    int64_t first = first_columns(layer);
-    return cl_round_up(first, WIDTH) + cl_round_up(layer->gates * layer->width - first, WIDTH);
+CL_INLINE int64_t columns_of(int64_t units, int gates) { return cl_round_up(cl_round_up(units, VL) * gates, BAND); }
+
+CL_INLINE int64_t all_columns(const cl_recurrence *layer) {
+    return columns_of(layer->width, joint_gates(layer)) + columns_of(layer->width, layer->gates - joint_gates(layer));
 }
 
-/* The panels of each direction, and then a table of offsets. pack_matrix may write VL rows too many. */
 static int64_t packed_floats(const cl_recurrence *layer) {
-    return layer->directions * padded_columns(layer) * layer->width + layer->width + VL * WIDTH;
+    return layer->directions * all_columns(layer) * layer->width;
 }
 
-static float *pack_panels(const float *weights, int64_t columns, int64_t depth, float *packed) {
-    for (int64_t first = 0; first < columns; first += WIDTH, packed += WIDTH * depth)
-        pack_matrix(weights, depth, 1, (cl_panel){first, (int)cl_min(WIDTH, columns - first), WIDTH}, depth, packed);
-    return packed;
+static float *pack_gates(const float *weights, int gates, int64_t width, float *packed) {
+    for (int64_t vector = 0; vector < columns_of(width, gates) / VL; vector++) {
+        int64_t unit = cl_min(vector / gates * VL, width), row = vector % gates * width + unit;
+        float *to = packed + vector / PANEL_VECTORS * width * WIDTH + vector % PANEL_VECTORS * VL;
+        for (int64_t k = 0; k < width; k += VL) {
+            vf block[VL];
+            v_load_transposed(block, weights + row * width + k, width, width - unit, width - k);
+            for (int i = 0; i < cl_min(VL, width - k); i++) v_store(to + (k + i) * WIDTH, block[i]);
+        }
+    }
+    return packed + columns_of(width, gates) * width;
 }
 
 static void pack(const cl_recurrence *layer, const float *weights, float *packed) {
-    int64_t width = layer->width, columns = layer->gates * width, first = first_columns(layer);
-    for (int direction = 0; direction < layer->directions; direction++, weights += columns * width) {
-        packed = pack_panels(weights, first, width, packed);
-        packed = pack_panels(weights + first * width, columns - first, width, packed);
+    int64_t width = layer->width;
+    int joint = joint_gates(layer);
+    for (int direction = 0; direction < layer->directions; direction++, weights += layer->gates * width * width) {
+        packed = pack_gates(weights, joint, width, packed);
+        packed = pack_gates(weights + joint * width * width, layer->gates - joint, width, packed);
     }
-    for (int32_t k = 0; k < width; k++) ((int32_t *)packed)[k] = k;
+}
+
+/* Adds the terms from `begin` up to `end` of one or two rows' products with a band of the weights. */
+CL_INLINE void add_terms(vf sums[][BAND_VECTORS], const float *const *rows, int height, const float *band,
+                         int64_t depth, int64_t begin, int64_t end) {
+    CL_UNROLL_4 for (int64_t k = begin; k < end; k++)
+        CL_UNROLL for (int v = 0; v < BAND_VECTORS; v++) {
+            vf weight = v_load(band + (v / PANEL_VECTORS * depth + k) * WIDTH + v % PANEL_VECTORS * VL);
+            CL_UNROLL for (int m = 0; m < height; m++) sums[m][v] = v_fma(v_set(rows[m][k]), weight, sums[m][v]);
+        }
 }
 
 /* One time step's product. */
 typedef struct {
     cl_product product;
-    cl_row_terms terms; /* of a single row */
-    int64_t rows, panels, parts;
+    int64_t rows, bands, parts;
     int backwards;
 } step_product;
 
 /* The weights are read in the opposite order each time, so that those read last are still in cache. */
 static int multiply_part(void *context, int64_t part) {
     const step_product *job = context;
-    int64_t begin = job->panels * part / job->parts, end = job->panels * (part + 1) / job->parts;
-    int64_t band = job->rows == 1 ? BAND : 1, bands = cl_ceil_div(end - begin, band);
-    for (int64_t at = 0; at < bands; at++) {
-        int64_t first = begin + band * (job->backwards ? bands - 1 - at : at);
-        cl_product product = job->product;
-        product.weights += first * WIDTH * product.depth;
-        product.output += first * WIDTH;
-        if (job->rows == 1) multiply_row(&product, &job->terms, product.weights, 0, cl_min(band, end - first));
-        else multiply_panel(&product, job->rows);
+    int64_t begin = job->bands * part / job->parts, end = job->bands * (part + 1) / job->parts;
+    for (int64_t at = begin; at < end; at++) {
+        int64_t first = BAND * (job->backwards ? begin + end - 1 - at : at);
+        cl_product p = job->product;
+        p.weights += first * p.depth, p.output += first;
+        if (job->rows == 1) {
+            vf sums[1][BAND_VECTORS];
+            CL_UNROLL for (int v = 0; v < BAND_VECTORS; v++) sums[0][v] = v_zero();
+            add_terms(sums, p.rows, 1, p.weights, p.depth, 0, p.depth);
+            CL_UNROLL for (int v = 0; v < BAND_VECTORS; v++) v_store(p.output + v * VL, sums[0][v]);
+            continue;
+        }
+        for (int done = 0; done < BAND; done += WIDTH, p.weights += WIDTH * p.depth, p.output += WIDTH)
+            multiply_panel(&p, job->rows);
     }
     return 0;
 }
@@ -72,88 +96,138 @@ typedef struct {
     const cl_recurrence *layer;
     const cl_cell *cell;
     const float *weights, *bias;
-    int64_t threads, turn;
+    int64_t threads;
+    int64_t done; /* time steps */
     /* Of each example that has this time step. */
     int64_t count;
     const float *inputs[MOST_EXAMPLES], *hidden[MOST_EXAMPLES];
     float *outputs[MOST_EXAMPLES], *states[MOST_EXAMPLES];
-    float *sums; /* `pitch` apart */
+    float *products; /* `pitch` apart, with one row to spare */
+    float *sums;     /* [gates][width], of the example in hand */
     int64_t pitch;
-    float *scratch; /* for list_row */
 } task;
 
-/* Fills `columns` of each example's sums from `first` on, where a panel starts. */
+/* Fills `columns` of each example's products from `first` on, where a band starts. */
 static void multiply(const task *t, const float *const *rows, int64_t first, int64_t columns) {
-    const cl_recurrence *layer = t->layer;
-    const float *offsets = layer->weights + layer->directions * padded_columns(layer) * layer->width;
-    step_product job = {.rows = t->count, .panels = cl_ceil_div(columns, WIDTH), .backwards = t->turn & 1};
-    job.product = (cl_product){.rows = rows, .offsets = (const int32_t *)offsets, .in_order = 1, .depth = layer->width,
-                               .weights = t->weights + first * layer->width, .columns = WIDTH,
-                               .activation = &no_activation, .output = t->sums + first, .output_pitch = t->pitch};
-    if (t->count == 1) job.terms = list_row(&job.product, 0, t->scratch);
-    job.parts = cl_max(1, cl_min(cl_min(t->threads, job.panels), t->count * columns * layer->width / WORTH_A_THREAD));
+    int64_t depth = t->layer->width;
+    step_product job = {.rows = t->count, .bands = columns / BAND, .backwards = t->done & 1};
+    job.product = (cl_product){.rows = rows, .in_order = 1, .depth = depth, .weights = t->weights + first * depth,
+                               .columns = WIDTH, .activation = &no_activation, .output = t->products + first,
+                               .output_pitch = t->pitch};
+    job.parts = cl_max(1, cl_min(cl_min(t->threads, job.bands), t->count * columns * depth / WORTH_A_THREAD));
     cl_parallel(job.parts, multiply_part, &job);
 }
 
-static void step_rnn(const task *t, const cl_cell *cell) {
-    int64_t width = t->layer->width;
+/* The rest take `count` units from `first` on through the cell, given their recurrent products. */
+
+/* Adds `terms` to those of one of several gates' products. */
+CL_INLINE void sum_gate(const float *products, int gates, const float *terms, float *sums, int64_t first, int64_t count) {
+    for (int64_t i = first, left = count; left > 0; i += VL, left -= VL)
+        v_store_some(sums + i, v_add(v_load(products + i * gates), v_load_some(terms + i, left)), left);
+}
+
+static void finish_rnn(const task *t, int64_t first, int64_t count) {
     for (int64_t row = 0; row < t->count; row++)
-        for (int64_t i = 0; i < width; i += VL) {
-            vf sum = v_add(v_load(t->sums + row * t->pitch + i), v_load_some(t->inputs[row] + i, width - i));
-            v_store_some(t->outputs[row] + i, v_clipped_function(sum, cell, 0), width - i);
+        for (int64_t i = first, left = count; left > 0; i += VL, left -= VL) {
+            vf sum = v_add(v_load(t->products + row * t->pitch + i), v_load_some(t->inputs[row] + i, left));
+            v_store_some(t->outputs[row] + i, v_clipped_function(sum, t->cell, 0), left);
         }
 }
 
-CL_INLINE void step_lstm(const task *t, const cl_cell *cell) {
+CL_INLINE void finish_lstm(const task *t, int64_t first, int64_t count, const cl_cell *cell) {
     int64_t width = t->layer->width;
+    const float *sums = t->sums + first;
+    cl_lstm_gates gates = {
+        .input = sums, .output = sums + width, .forget = sums + 2 * width, .candidate = sums + 3 * width,
+        .peepholes = cell && cell->peepholes ? cell->peepholes + first : NULL, .pitch = width};
     for (int64_t row = 0; row < t->count; row++) {
-        float *sums = t->sums + row * t->pitch;
-        add_run(sums, t->inputs[row], sums, 4 * width);
-        cl_lstm_gates gates = {
-            .input = sums, .output = sums + width, .forget = sums + 2 * width, .candidate = sums + 3 * width};
-        lstm_cell(gates, t->states[row], t->outputs[row], t->states[row], width, cell);
+        const float *products = t->products + row * t->pitch;
+        for (int gate = 0; gate < 4; gate++)
+            sum_gate(products + gate * VL, 4, t->inputs[row] + gate * width, t->sums + gate * width, first, count);
+        lstm_cell(gates, t->states[row] + first, t->outputs[row] + first, t->states[row] + first, count, cell);
     }
 }
 
-CL_INLINE void reset_run(const float *x, const float *resets, float *y, int64_t width, const cl_cell *cell) {
-    for (int64_t i = 0, left = width; left > 0; i += VL, left -= VL)
+CL_INLINE void reset_run(const float *x, const float *resets, float *y, int64_t count, const cl_cell *cell) {
+    for (int64_t i = 0, left = count; left > 0; i += VL, left -= VL)
         v_store_some(y + i, v_through_gate(v_load_some(x + i, left), v_load_some(resets + i, left), cell), left);
 }
 
-/* Meanwhile an example's output holds its hidden state after the reset. */
-CL_INLINE void step_gru(const task *t, const cl_cell *cell) {
-    int resets_first = !t->layer->linear_before_reset;
-    int64_t width = t->layer->width, third = resets_first ? cl_round_up(2 * width, WIDTH) : 2 * width;
-    for (int64_t row = 0; row < t->count; row++) {
-        float *sums = t->sums + row * t->pitch;
-        add_run(sums, t->inputs[row], sums, 2 * width);
-        if (resets_first) reset_run(t->hidden[row], sums + width, t->outputs[row], width, cell);
+/* A GRU that resets first takes all units at once. Meanwhile its outputs hold the hidden states after the reset. */
+CL_INLINE void finish_gru(const task *t, int64_t first, int64_t count, const cl_cell *cell) {
+    int joint = joint_gates(t->layer), resets_first = joint == 2;
+    int64_t width = t->layer->width, third = resets_first ? columns_of(width, 2) : 2 * VL;
+    float *updates = t->sums, *resets = updates + width, *candidates = resets + width;
+    if (resets_first) {
+        for (int64_t row = 0; row < t->count; row++) {
+            sum_gate(t->products + row * t->pitch + VL, joint, t->inputs[row] + width, resets, 0, width);
+            reset_run(t->hidden[row], resets, t->outputs[row], width, cell);
+        }
+        multiply(t, (const float *const *)t->outputs, third, columns_of(width, 1));
     }
-    if (resets_first) multiply(t, (const float *const *)t->outputs, third, width);
     for (int64_t row = 0; row < t->count; row++) {
-        float *sums = t->sums + row * t->pitch, *candidates = sums + third;
-        add_run(candidates, t->bias, candidates, width);
-        if (!resets_first) reset_run(candidates, sums + width, candidates, width, cell);
-        add_run(candidates, t->inputs[row] + 2 * width, candidates, width);
-        gru_cell(sums, candidates, t->hidden[row], t->outputs[row], width, cell);
+        const float *products = t->products + row * t->pitch, *input = t->inputs[row];
+        sum_gate(products, joint, input, updates, first, count);
+        sum_gate(products + third, resets_first ? 1 : 3, t->bias, candidates, first, count);
+        if (!resets_first) {
+            sum_gate(products + VL, joint, input + width, resets, first, count);
+            reset_run(candidates + first, resets + first, candidates + first, count, cell);
+        }
+        add_run(candidates + first, input + 2 * width + first, candidates + first, count);
+        gru_cell(updates + first, candidates + first, t->hidden[row] + first, t->outputs[row] + first, count, cell);
     }
 }
 
-static int is_usual(const cl_cell *cell, int gates) {
-    const cl_cell_function *functions = cell->functions;
-    return functions[0].kind == CL_CELL_SIGMOID && functions[1].kind == CL_CELL_TANH &&
-           (gates == 3 || functions[2].kind == CL_CELL_TANH) && cell->clip == INFINITY && !cell->couples_gates &&
-           !cell->peepholes;
+static void finish(const task *t, int64_t first, int64_t count) {
+    int gates = t->layer->gates;
+    const cl_cell *cell = t->cell;
+    int is_usual = cell->functions[0].kind == CL_CELL_SIGMOID && cell->functions[1].kind == CL_CELL_TANH &&
+                   (gates == 3 || cell->functions[2].kind == CL_CELL_TANH) && cell->clip == INFINITY &&
+                   !cell->couples_gates && !cell->peepholes;
+    if (gates == 1) finish_rnn(t, first, count);
+    else if (gates == 3 && is_usual) finish_gru(t, first, count, NULL);
+    else if (gates == 3) finish_gru(t, first, count, cell);
+    else if (is_usual) finish_lstm(t, first, count, NULL);
+    else finish_lstm(t, first, count, cell);
 }
 
 static void step(const task *t) {
-    int gates = t->layer->gates;
-    multiply(t, t->hidden, 0, first_columns(t->layer));
-    if (gates == 1) step_rnn(t, t->cell);
-    else if (gates == 3 && is_usual(t->cell, gates)) step_gru(t, NULL);
-    else if (gates == 3) step_gru(t, t->cell);
-    else if (is_usual(t->cell, gates)) step_lstm(t, NULL);
-    else step_lstm(t, t->cell);
+    multiply(t, t->hidden, 0, columns_of(t->layer->width, joint_gates(t->layer)));
+    finish(t, 0, t->layer->width);
+}
+
+/* The step of a single example, which takes as long as reading the weights does; this reads about half of them.
+ *
+ * The units are finished group by group, upwards in one step and downwards in the next. The weights from the groups
+ * that are finished multiply both their old and their new values, and the latter sums wait in the spare row for the
+ * next step, which reads the other triangle of the matrix. */
+static void step_by_triangles(const task *t) {
+    int gates = t->layer->gates, upwards = t->done % 2 == 0;
+    int64_t width = t->layer->width, group = gates == 4 ? 2 * VL : BAND, groups = cl_ceil_div(width, group);
+    const float *rows[2] = {t->hidden[0], t->outputs[0]};
+    float *now = t->products, *later = t->products + t->pitch;
+    if (!t->done) clear_run(later, t->pitch);
+    for (int64_t at = 0; at < groups; at++) {
+        int64_t first = group * (upwards ? at : groups - 1 - at), end = cl_min(first + group, width);
+        for (int64_t column = first * gates; column < columns_of(end, gates); column += BAND) {
+            const float *band = t->weights + column * width;
+            vf sums[2][BAND_VECTORS];
+            CL_UNROLL for (int v = 0; v < BAND_VECTORS; v++)
+                sums[0][v] = v_load(later + column + v * VL), sums[1][v] = v_zero();
+            if (upwards) add_terms(sums, rows, 2, band, width, 0, first);
+            add_terms(sums, rows, 1, band, width, first, t->done ? end : width);
+            if (!upwards) add_terms(sums, rows, 2, band, width, end, width);
+            CL_UNROLL for (int v = 0; v < BAND_VECTORS; v++)
+                v_store(now + column + v * VL, sums[0][v]), v_store(later + column + v * VL, sums[1][v]);
+        }
+        finish(t, first, end - first);
+    }
+}
+
+/* It adds in another order, so this must not depend on the number of threads. */
+static int suits_triangles(const cl_recurrence *layer) {
+    return layer->batch == 1 && layer->steps > 1 && joint_gates(layer) == layer->gates &&
+           (layer->directions == 2 || all_columns(layer) * layer->width <= MOST_FOR_ONE_CORE);
 }
 
 typedef struct {
@@ -169,19 +243,20 @@ static int run_task(void *context, int64_t index) {
     int64_t first = layer->batch * block / p->blocks, count = layer->batch * (block + 1) / p->blocks - first;
     int64_t start = (direction * layer->batch + first) * width; /* of its states */
     task t; /* too large to clear */
-    t.layer = layer, t.cell = &layer->cells[direction], t.threads = p->threads;
-    t.weights = layer->weights + direction * padded_columns(layer) * width;
+    t.layer = layer, t.cell = &layer->cells[direction], t.threads = p->threads, t.done = 0;
+    t.weights = layer->weights + direction * all_columns(layer) * width;
     t.bias = layer->bias ? layer->bias + direction * width : NULL;
-    t.pitch = cl_odd_lines(padded_columns(layer));
-    t.sums = cl_scratch((size_t)(count * t.pitch + 2 * (width + ROW_SLACK)) * sizeof(float));
-    if (!t.sums) return 1;
-    t.scratch = t.sums + count * t.pitch;
+    t.pitch = cl_odd_lines(all_columns(layer));
+    t.products = cl_scratch((size_t)((count + 2) * t.pitch) * sizeof(float));
+    if (!t.products) return 1;
+    t.sums = t.products + (count + 1) * t.pitch;
+    void (*take_step)(const task *) = suits_triangles(layer) ? step_by_triangles : step;
     const float *hidden[MOST_EXAMPLES];
     for (int64_t at = 0; at < count; at++) hidden[at] = layer->initial[0] + start + at * width;
     if (layer->gates == 4) copy_run(layer->initial[1] + start, layer->last[1] + start, count * width);
 
-    for (t.turn = 0; t.turn < layer->steps; t.turn++) {
-        int64_t time = layer->reverse || direction ? layer->steps - 1 - t.turn : t.turn;
+    for (int64_t turn = 0; turn < layer->steps; turn++) {
+        int64_t time = layer->reverse || direction ? layer->steps - 1 - turn : turn;
         t.count = 0;
         for (int64_t at = 0, example = first; at < count; at++, example++) {
             int64_t row = layer->batch_first ? example * layer->steps + time : time * layer->batch + example;
@@ -195,7 +270,7 @@ static int run_task(void *context, int64_t index) {
             t.hidden[t.count] = hidden[at];
             hidden[at] = t.outputs[t.count++] = layer->output + place;
         }
-        if (t.count) step(&t);
+        if (t.count) take_step(&t), t.done++;
         if (cl_interrupted(count * t.pitch * (width + 64) / 32)) return 1;
     }
 

@@ -10,7 +10,7 @@ extern const cl_vector CL_ISA_NAME(cl_vector);
 
 static void lstm(const float *gates, const float *cell, float *new_hidden, float *new_cell, int64_t width,
                  float forget_bias) {
-    cl_lstm_gates sums = {gates, gates + width, gates + 2 * width, gates + 3 * width, forget_bias};
+    cl_lstm_gates sums = {gates, gates + width, gates + 2 * width, gates + 3 * width, forget_bias, NULL, 0};
     lstm_cell(sums, cell, new_hidden, new_cell, width, NULL);
 }
 
