@@ -11,7 +11,9 @@ WITHOUT_GRADIENTS = {
     "a measurement": "Accuracy ChannelMoments MultiClassAccuracy Perplexity",
     "preparing input data": "PackedInt8BGRANHWCToNCHWCStylizerPreprocess",
     "decoding text": "CTCBeamSearchDecoder",
-    "running imported ONNX models": "CumProd CumSum GatherND Interpolate ReduceProd ScatterElements ScatterND",
+    "running imported ONNX models": "BicubicGridSample CumProd CumSum DFT DeformedPatches Det DilatedAveragePool"
+    " DilatedMaxPool DoubleFunction GatherND Interpolate MelWeightMatrix ReduceProd Remainder ScatterElements"
+    " ScatterND",
     "running ONNX's recurrent layers": "GRULayer LSTMLayer RNNLayer",
     "choosing and decoding detections": "BBoxTransform BoxWithNMSLimit CollectAndDistributeFpnRpnProposals"
     " CollectRpnProposals DistributeFpnProposals GenerateProposals GenerateProposalsCPP HeatmapMaxKeypoint",

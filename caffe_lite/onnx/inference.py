@@ -113,11 +113,13 @@ def infer(
 
     `answers` remembers ONNX's, since a model's layers repeat each other.
     """
+    if schema.deprecated and schema.name == "GroupNormalization":  # ONNX has withdrawn this form, but models hold it
+        return [x and Term(draft, x.dtype, x.shape) for x in inputs[:1]]
     given = []
     for name, x in zip(node.input, inputs):
         if x:
-            # Pad's inference cannot read the int32 axes that its schema allows.
-            readable = x.is_small and (node.op_type, x.dtype) != ("Pad", INT32)
+            # Pad's inference cannot read the int32 axes that its schema allows, and TopK's refuses a k of 0.
+            readable = x.is_small and (node.op_type, x.dtype) != ("Pad", INT32) and node.op_type != "TopK"
             given.append((name, _Type.of(x), x.array.tobytes() if readable and x.array is not None else None))
     answers, question = {} if answers is None else answers, (schema.name, opset, node.SerializeToString(), tuple(given))
     if (types := answers.get(question)) is None:

@@ -37,6 +37,10 @@ def refusal(case):
         return "2 spatial dimensions"
     if case.kind == "FakeQuantize" and option("moving_rate") is not None and not option("is_test"):
         return "moving average"
+    if case.kind == "DilatedAveragePool" and option("dilations"):
+        return "no dilated average"
+    if case.kind == "IntegerPow" and case.inputs[0].dtype == np.int64:
+        return "may round"
     if option("soft_nms_enabled"):
         return "soft suppression"
     if case.kind == "BoxWithNMSLimit" and case.inputs[0].shape[1] == 1:

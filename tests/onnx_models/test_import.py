@@ -83,11 +83,7 @@ def test_random_windows(seed, tmp_path):
         model = parse(
             f"(float[N, 2, {sizes}] x) => (float[N, 2, ?, ?] y) {{ y = {node} }}", 22, w=floats(2, 2, *kernels)
         )
-        try:
-            agree(model, tmp_path, {"x": x})
-        except UnsupportedError as error:
-            assert sizes == "H, W"
-            assert "need a fixed size" in str(error)
+        agree(model, tmp_path, {"x": x})
 
 
 def test_branches_see_outer_values_and_functions_are_inlined(tmp_path):
@@ -130,7 +126,7 @@ def test_unusual_shapes_with_fixed_and_free_sizes(node, shape, weights, tmp_path
 def test_top_k_refuses_a_free_axis_that_is_too_short(tmp_path):
     model = parse("(float[2, N] x) => (float[2, 3] y, int64[2, 3] at) { y, at = TopK(x, k) }", k=i64([3]))
     agree(model, tmp_path, {"x": X}, {"x": floats(2, 3)})
-    with pytest.raises(RuntimeError, match="index 3"):
+    with pytest.raises(RuntimeError, match="k is 3"):
         caffe_lite.load(saved(model, tmp_path)).run([floats(2, 2)])
 
 

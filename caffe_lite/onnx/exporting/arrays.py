@@ -6,17 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite.onnx.draft import Term
+from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.exporting.builder import RULES, Graph, as_is, exports
-from caffe_lite.ops.schema.dtypes import INT64
+from caffe_lite.ops.schema.dtypes import INT32, INT64
 
 RULES.update(
     NonZero=as_is("NonZero"),
+    IntegerMatMul=as_is("MatMul"),
     ScatterND=lambda g, op, x, indices, values: g.ScatterND(x, g.cast(indices, INT64), values, reduction=op.reduction),
     ScatterElements=lambda g, op, *inputs: g.ScatterElements(*inputs, axis=op.axis, reduction=op.reduction),
     CumSum=lambda g, op, x: g.CumSum(x, np.int64(op.axis), exclusive=int(op.exclusive), reverse=int(op.reverse)),
     ReduceProd=lambda g, op, x: g.ReduceProd(x, op.axes or None, keepdims=int(op.keepdims)),
 )
+
+
+@exports("IntegerPow")
+def integer_power(g: Graph, op: Any, base: Term, exponent: Term) -> Term:
+    need(base.dtype == INT32, "runtimes may round an int64 power")
+    return g.Pow(base, exponent)
 
 
 @exports("GatherND")

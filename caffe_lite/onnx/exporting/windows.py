@@ -93,6 +93,22 @@ def pool(g: Graph, op: Any, x: Term) -> Term:
     return g.node(kind, [x], 1, count_include_pad=op.count_include_pad or None, **settings)[0]
 
 
+@exports("DilatedMaxPool", "DilatedAveragePool")
+def dilated_pool(g: Graph, op: Any, x: Term) -> list[Term]:
+    count, is_mean = x.rank - 2, op.type == "DilatedAveragePool"
+    kernels, strides, dilations = (op.setting(name, count, 1) for name in ("kernel", "stride", "dilation"))
+    before, after = op.paddings(count)
+    need(not is_mean or max(dilations) == 1, "opset 18 has no dilated average")
+    need(op.legacy_pad not in (LegacyPad.SAME, LegacyPad.CAFFE_POOLING), f"legacy_pad {op.legacy_pad} is unsupported")
+    settings = {"count_include_pad": op.count_include_pad} if is_mean else {"dilations": dilations}
+    if op.legacy_pad in (LegacyPad.SAME_UPPER, LegacyPad.SAME_LOWER):
+        settings["auto_pad"] = LegacyPad(op.legacy_pad).name
+    else:
+        settings |= {"pads": before + after, "ceil_mode": int(op.legacy_pad == LegacyPad.CEIL_MODE)}
+    kind = op.type.removeprefix("Dilated")
+    return g.node(kind, [x], op.output_count, kernel_shape=kernels, strides=strides, **settings)
+
+
 @exports("LpPool")
 @in_either_order
 def power_pool(g: Graph, op: Any, x: Term) -> Term:

@@ -1,18 +1,18 @@
-"""Import rules for activations, products, normalisations and resizing."""
+"""Import rules for activations, Gemm, normalisations and regions."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from caffe_lite.onnx.draft import Term, need
-from caffe_lite.onnx.importing.builder import FLOAT, NetDraft, as_is, imports, read, table
-from caffe_lite.ops.nn.interpolation import Interpolate
+from caffe_lite.onnx.importing.builder import FLOAT, NetDraft, as_is, imports, table
+from caffe_lite.onnx.importing.math import apply, magnitude
+from caffe_lite.onnx.importing.products import multiply
 from caffe_lite.ops.schema.dtypes import FLOAT32, NUMBERS, REALS
 
-table(FLOAT, **{kind: as_is(kind) for kind in ("Sigmoid", "Tanh", "Softplus", "Softsign", "Mish", "HardSwish")})
+table(FLOAT, **{kind: as_is(kind) for kind in ("Softsign", "Mish", "HardSwish")})
 table(
     FLOAT,
     LeakyRelu=lambda b, x, alpha=0.01: b.LeakyRelu(x, alpha=alpha),
@@ -24,6 +24,18 @@ table(
     InstanceNormalization=lambda b, x, scale, bias, epsilon=1e-5: b.InstanceNorm(x, scale, bias, epsilon=epsilon),
 )
 table(NUMBERS, Relu=lambda b, x: b.Relu(x) if x.dtype == FLOAT32 else b.Max(*b.broadcast(x, 0)))
+
+
+@imports("Sigmoid", REALS)
+def sigmoid(b: NetDraft, x: Term) -> Term:
+    return b.Sigmoid(x) if x.dtype == FLOAT32 else 1 / (apply("Exp", b, b.Negative(x)) + 1)
+
+
+@imports("Softplus", REALS)
+def softplus(b: NetDraft, x: Term) -> Term:
+    if x.dtype == FLOAT32:
+        return b.Softplus(x)
+    return b.Max(*b.broadcast(x, 0)) + apply("Log1p", b, apply("Exp", b, b.Negative(magnitude(b, x))))
 
 
 @imports("Gelu")
@@ -40,13 +52,7 @@ def sloped(b: NetDraft, x: Term, slope: Term) -> Term:
     return b.where(b.LT(x, 0), x * slope, x)
 
 
-@imports("MatMul", REALS)
-def product(b: NetDraft, left: Term, right: Term) -> Term:
-    y = b.BatchMatMul(left, right, broadcast=1)
-    return b.reshape(y, []) if right.rank == 1 and left.rank == 1 else y
-
-
-@imports("Gemm", REALS)
+@imports("Gemm", NUMBERS)
 def linear(
     b: NetDraft,
     x: Term,
@@ -59,17 +65,18 @@ def linear(
     transB: int = 0,
 ) -> Term:
     """A product with constant weights and a constant row to add is an FC; the Predictor fuses the rest if it can."""
+    need(x.dtype in REALS or alpha % 1 == beta % 1 == 0, "on integers, alpha and beta must be whole")
     if c and beta != 1:
         c = c * beta if beta else None
     rank = 2 if b.version < 29 else x.rank
     x = b.swap(x, -1, -2, rank) if transA and rank > 1 else x
     if w.array is not None and x.dtype == FLOAT32 and alpha == 1 and rank > 1:
-        columns = w.fixed(1 - bool(transB))
+        columns = w.array.shape[1 - bool(transB)]
         row = np.zeros(columns, FLOAT32) if c is None else c.array
         if row is not None and row.size in (1, columns) and row.shape[-1:] in ((), (row.size,)):
             bias = c if c and row.shape == (columns,) else np.resize(row, columns)
             return (b.FC if transB else b.FCTransposed)(x, w, bias, axis=rank - 1)
-    y = b.BatchMatMul(x, w, trans_b=transB, broadcast=1)
+    y = multiply(b, x, w, trans_b=transB)
     y = y if alpha == 1 else y * alpha
     return y + c if c else y
 
@@ -151,21 +158,25 @@ def _softmax_axes(b: NetDraft, x: Term, axis: int | None) -> Sequence[int]:
     return [x.axis(-1 if axis is None else axis)]
 
 
-@imports("Softmax")
+@imports("Softmax", REALS)
 def softmax(b: NetDraft, x: Term, *, axis: int | None = None) -> Term:
     axes = _softmax_axes(b, x, axis)
+    if x.dtype != FLOAT32:
+        powers = apply("Exp", b, x - b.ReduceMax(x, axes=axes))
+        return powers / b.ReduceSum(powers, axes=axes)
     if all(size == 1 for size in x.dims[axes[-1] + 1 :]):
         return b.Softmax(x, axis=axes[0])
     return b.swap(b.Softmax(b.swap(x, axes[0], -1, x.rank), axis=-1), axes[0], -1, x.rank)
 
 
-@imports("LogSoftmax")
+@imports("LogSoftmax", REALS)
 def log_softmax(b: NetDraft, x: Term, *, axis: int | None = None) -> Term:
     """The largest item's 1 stays out of the sum, so that a result near zero keeps its digits."""
     axes = _softmax_axes(b, x, axis)
     shifted = x - b.ReduceMax(x, axes=axes)
-    ones = b.cast(b.EQ(shifted, 0), FLOAT32)
-    return shifted - b.Log1p(b.ReduceSum(b.Exp(shifted) - ones, axes=axes) + (b.ReduceSum(ones, axes=axes) - 1))
+    ones = b.cast(b.EQ(shifted, 0), x.dtype)
+    rest = b.ReduceSum(apply("Exp", b, shifted) - ones, axes=axes) + (b.ReduceSum(ones, axes=axes) - 1)
+    return shifted - apply("Log1p", b, rest)
 
 
 @imports("Hardmax", REALS)
@@ -173,33 +184,6 @@ def hardmax(b: NetDraft, x: Term, *, axis: int | None = None) -> Term:
     axes, sizes = _softmax_axes(b, x, axis), b.sizes(x)
     parts = [b.product(part) for part in (sizes[: axes[0]], sizes[axes[0] : axes[-1] + 1], sizes[axes[-1] + 1 :])]
     return b.ResizeLike(b.EQ(b.ArgMax(b.reshape(x, parts), axis=1), b.count_along(parts[1], 1, 3)), x)
-
-
-def _given(term: Term | None) -> Term | None:
-    """An empty tensor stands for an absent one."""
-    return None if term is None or term.shape == (0,) else term
-
-
-@imports("Resize", attributes=tuple(Interpolate.arguments()))
-def resize(b: NetDraft, x: Term, *inputs: Term | None, **settings: Any) -> Term:
-    if b.version < 11:
-        return upsample(b, x, inputs[0], **settings)
-    roi, scales, sizes = map(_given, [*inputs, None, None, None][:3])
-    need(bool(scales) != bool(sizes), "it needs either scales or sizes")
-    mode, kind = settings.get("mode", "nearest"), settings.get("coordinate_transformation_mode")
-    floors = (mode, kind, settings.get("nearest_mode")) == ("nearest", "asymmetric", "floor")
-    if scales and floors and "axes" not in settings:
-        return upsample(b, x, scales)
-    region = b.cast(roi, FLOAT32) if roi and kind == "tf_crop_and_resize" else None
-    return b.Interpolate(x, scales or sizes, region, **settings)
-
-
-@imports("Upsample")
-def upsample(b: NetDraft, x: Term, scales: Any, *, mode: str = "nearest") -> Term:
-    scales = scales if isinstance(scales, Term) else b.constant(scales, FLOAT32)
-    if mode == "nearest" and scales.array is not None and read(scales, "scales")[:-2] == [1, 1]:
-        return b.ResizeNearest(x, height_scale=scales.array[2], width_scale=scales.array[3])
-    return b.Interpolate(x, scales, mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
 
 
 @imports("RoiAlign")
@@ -227,4 +211,11 @@ def align(
         sampling_ratio=sampling_ratio,
         spatial_scale=spatial_scale,
         aligned=kind == "half_pixel",
+        allow_inverted=kind == "half_pixel" or None,
     )
+
+
+@imports("MaxRoiPool")
+def pool_regions(b: NetDraft, x: Term, rois: Term, *, pooled_shape: Sequence[int], spatial_scale: float = 1) -> Term:
+    height, width = pooled_shape
+    return b.RoIPool(x, rois, pooled_h=height, pooled_w=width, spatial_scale=spatial_scale)

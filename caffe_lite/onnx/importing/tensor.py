@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from caffe_lite.onnx.draft import END, Size, Term, need, with_shapes
+from caffe_lite.onnx.draft import END, Size, Term, UnsupportedError, need, with_shapes
+from caffe_lite.onnx.importing.axes import count_of, marks, varies, without
 from caffe_lite.onnx.importing.builder import ANY, WIDER, NetDraft, as_is, imports, read, read_one, table
-from caffe_lite.onnx.inference import check_rank
-from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, INT32, INT64, NUMBERS
+from caffe_lite.onnx.importing.math import remainder
+from caffe_lite.onnx.inference import check_rank, dtype_of
+from caffe_lite.ops.schema.dtypes import BOOL, CODES, FLOAT32, FLOAT64, INT32, INT64, NUMBERS, UINT8
 from caffe_lite.ops.schema.sizes import is_fixed
 
 # Every rule's results are cast to the dtypes that ONNX infers. `saturate` and `round_mode` are for float8 alone.
@@ -47,9 +49,9 @@ def reshape(b: NetDraft, x: Term, shape: Term, *, allowzero: int = 0) -> Term:
         sizes = read(shape, "shape")
         return b.Reshape(x, shape=sizes, zeros=zeros if 0 in sizes else None)
     y = b.Reshape(x, shape, zeros=zeros)
-    if not shape.is_fixed:
+    if shape.shape is None or (rank := shape.dims[0]) is None:
         return y
-    items = shape.items or [-1] * check_rank(shape.fixed(0))
+    items = shape.items or [-1] * check_rank(rank)
     return b.shaped(y, [item if is_fixed(item) and item > 0 else -1 for item in items])
 
 
@@ -66,6 +68,8 @@ def gather(b: NetDraft, x: Term, indices: Term, *, axis: int = 0) -> Term:
 def squeeze(b: NetDraft, x: Term, axes: Any = None) -> Term:
     if axes is None:
         return _without_ones(b, x)
+    if varies(axes):
+        return without(b, x, marks(b, axes, x.rank), count_of(axes))
     axes = np.ravel(read(axes, "axes"))
     return b.Squeeze(x, dims=[x.axis(axis) if axis < 0 else axis for axis in axes]) if len(axes) else x
 
@@ -87,6 +91,13 @@ def _without_ones(b: NetDraft, x: Term) -> Term:
 
 @imports("Unsqueeze", ANY)
 def unsqueeze(b: NetDraft, x: Term, axes: Any) -> Term:
+    if varies(axes):
+        count = count_of(axes)
+        if count is None:
+            raise UnsupportedError("the number of its axes is not known in advance")
+        is_new = b.cast(marks(b, axes, x.rank + count), BOOL)
+        sizes = b.BooleanUnmask(is_new, [1] * count, b.Not(is_new), b.Shape(x))
+        return b.shaped(b.Reshape(x, sizes, zeros="zero"), [-1] * (x.rank + count))
     axes = np.ravel(read(axes, "axes")).tolist()
     return b.unsqueeze(x, [axis + x.rank + len(axes) if axis < 0 else axis for axis in axes])
 
@@ -103,13 +114,17 @@ def split(b: NetDraft, x: Term, split: Any = None, *, axis: int = 0, num_outputs
 @imports("Slice", ANY)
 def cut(b: NetDraft, x: Term, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Term:
     if steps and not axes:
-        axes = range(check_rank(starts.fixed(0)))
+        axes = b.count_along(b.size(starts, 0))
     return b.StridedSlice(x, starts, ends, axes, steps)
 
 
 @imports("Pad", ANY)
 def pad(b: NetDraft, x: Term, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Term:
     value = b.constant(value, x.dtype) if isinstance(value, float) else value
+    if varies(axes):
+        amounts = b.reshape(pads, [2, b.size(axes, 0)])
+        pads = b.ScatterElements(np.zeros((2, x.rank), INT64), b.Expand(axes, [2, 1]), amounts, axis=1)
+        pads, axes = b.reshape(pads, [2 * x.rank]), None
     if axes is None and all(term.array is not None for term in (pads, value) if isinstance(term, Term)):
         amounts = read(pads, "pads")
         if not any(amounts):
@@ -161,7 +176,13 @@ table(
 
 
 def _scattered(b: NetDraft, kind: str, x: Term, indices: Term, updates: Term, reduction: str, **settings: int) -> Term:
-    """On bools, a sum or a maximum is an `or`, and a product or a minimum an `and`."""
+    """On bools, a sum or a maximum is an `or`, and a product or a minimum an `and`. A mean includes the old item."""
+    if reduction == "mean":
+        need(x.dtype != BOOL, "bools have no mean")
+        wide = [b.cast(term, INT64 if x.dtype.kind in "iu" else FLOAT64) for term in (x, updates)]
+        ones = [b.Expand(b.constant(1, term.dtype), b.Shape(term)) for term in wide]
+        totals, counts = (_scattered(b, kind, old, indices, new, "add", **settings) for old, new in (wide, ones))
+        return (totals - remainder(b, totals, counts) if totals.dtype == INT64 else totals) / counts
     dtype = x.dtype if reduction == "none" else INT32 if x.dtype == BOOL else WIDER.get(x.dtype, x.dtype)
     return b.node(kind, [b.cast(x, dtype), indices, b.cast(updates, dtype)], 1, reduction=reduction, **settings)[0]
 
@@ -175,6 +196,39 @@ def scatter_tuples(b: NetDraft, x: Term, indices: Term, updates: Term, *, reduct
 @imports("ScatterElements", ANY)
 def scatter(b: NetDraft, x: Term, indices: Term, updates: Term, *, axis: int = 0, reduction: str = "none") -> Term:
     return _scattered(b, "ScatterElements", x, indices, updates, reduction, axis=axis)
+
+
+@imports("TensorScatter", ANY)
+def update_cache(
+    b: NetDraft, cache: Term, update: Term, starts: Term | None = None, *, axis: int = -2, mode: str = "linear"
+) -> Term:
+    need(mode in ("linear", "circular"), f"unsupported mode {mode!r}")
+    need(axis := cache.axis(axis), "its axis cannot be the batch's")
+    sizes, count = b.sizes(cache), b.size(update, axis)
+    batch, heads, length, width = sizes[0], b.product(sizes[1:axis]), sizes[axis], b.product(sizes[axis + 1 :])
+    places = b.count_along(count) + b.reshape(starts, [batch, 1, 1]) if starts else b.count_along(count)
+    places = remainder(b, places, b.vector([length])) if mode == "circular" else places
+    lines = b.reshape(b.count_along(batch * heads), [batch, heads, 1])
+    rows = lines * length + b.Gather(b.count_along(length), places, wrap_indices=0)  # which refuses any out of range
+    update = b.reshape(update, [*sizes[:axis], count, *sizes[axis + 1 :]])
+    return b.ResizeLike(b.ScatterAssign(b.reshape(cache, [batch * heads * length, width]), rows, update), cache)
+
+
+@imports("ReverseSequence", ANY)
+def reverse(b: NetDraft, x: Term, lengths: Term, *, batch_axis: int = 1, time_axis: int = 0) -> Term:
+    need({batch_axis, time_axis} == {0, 1}, "batch_axis and time_axis must be 0 and 1")
+    rank, steps = x.rank, b.size(x, time_axis)
+    lengths = b.unsqueeze(b.Gather(b.count_along(steps + 1), lengths, wrap_indices=0), [1])  # refuses any out of range
+    times = b.count_along(steps)
+    sources = b.where(b.LT(times, lengths), lengths - 1 - times, times)
+    return b.swap(b.Gather(b.swap(x, 0, batch_axis, rank), sources, axis=1, match_outer=1), 0, batch_axis, rank)
+
+
+@imports("BitCast", ANY)
+def reinterpret(b: NetDraft, x: Term, *, to: int) -> Term:
+    """A bool is true for any byte but 0."""
+    dtype = dtype_of(to)
+    return b.BitCast(x, to=CODES[UINT8 if dtype == BOOL else dtype])
 
 
 @imports("Compress", ANY)

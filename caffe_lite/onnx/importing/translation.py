@@ -20,10 +20,14 @@ from caffe_lite.onnx.importing import (  # noqa: F401
     draws,
     layers,
     math,
+    products,
     recurrent,
     reductions,
+    resizing,
     sampling,
+    selection,
     sequences,
+    spectra,
     tensor,
     windows,
 )
@@ -33,7 +37,7 @@ from caffe_lite.onnx.importing.narrow import NarrowFloats
 from caffe_lite.onnx.importing.ordering import in_order
 from caffe_lite.onnx.inference import BFLOAT16, NO_STRINGS, Answers, dims_of, infer, term_of, type_of
 from caffe_lite.onnx.standard import protos, schemas
-from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INT64, Array, name_of
+from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array, name_of
 
 # A node of an earlier opset is taken if its operator was the same in this one.
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
@@ -233,7 +237,10 @@ class Translator:
         if node.op_type in control.RULES:
             return self._control(schema, inputs, attributes, scope)
         rule = RULES.get(node.op_type)
-        need(rule or schema.has_function or schema.has_context_dependent_function, "unsupported operator")
+        is_defined = schema.has_function or schema.has_context_dependent_function
+        need(rule or is_defined, "unsupported operator")
+        if rule and is_defined and inputs and inputs[0] and inputs[0].dtype == FLOAT64 and not rule.takes(FLOAT64):
+            rule = None
         if scope.opset < OLDEST_OPSET:
             current = schemas.get_schema(node.op_type, OLDEST_OPSET).since_version == schema.since_version
             need(current, f"its form in opset {scope.opset} is unsupported")

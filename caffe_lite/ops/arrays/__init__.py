@@ -1,1 +1,1 @@
-"""Searches, scatters and running totals on tensors of any rank, as NumPy and ONNX have them."""
+"""The operators that ONNX and NumPy have and Caffe2 lacks: searches, scatters, running totals and the like."""

@@ -85,6 +85,12 @@ class RoIAlign(AlignOperator):
     """
 
     fields = UPRIGHT
+    allow_inverted: bool = arg(False, "Whether an `aligned` RoI may end before it starts, as in ONNX. For the CPU.")
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        sampler = self.sampler()
+        sampler.allows_inverted = self.allow_inverted
+        return sampler
 
 
 @register()

@@ -25,19 +25,22 @@ class TopK(Operator):
     outputs = "values indices flat_indices?"
     k: int | None = arg(None, "How many to take; required unless an input of one integer gives it.")
     axis: int = arg(-1, "The axis.")
+    exact: bool = arg(False, "Whether k must be from 0 to the number of items, as in ONNX.")
 
     def infer(self, x: Spec, count: Spec | None = None) -> tuple[Spec, Spec, Spec]:
         x.expect(FLOAT32)
         _check_length(x, self.axis)
         k = self.k if count is None else single_value(count, *INDICES)
-        if k is None or k < 1:
+        if k is None or (not self.exact and k < 1):
             raise OperatorError("it needs a `k` of at least 1, as an argument or as an input")
         axis = x.axis(self.axis)
+        if self.exact and not 0 <= k <= x.shape[axis]:
+            raise OperatorError(f"k is {k}, but must be from 0 to the {x.shape[axis]} items of the axis")
         values = Spec([*x.shape[:axis], k, *x.shape[axis + 1 :]])
         return values, Spec(values.shape, INT64), Spec([values.size], INT64)
 
     def cpu(self, x: Spec, count: Spec | None = None) -> Kernel:
-        return tensor.TopK(x.axis(self.axis))
+        return tensor.TopK(x.axis(self.axis)) if self.infer(x, count)[0].size else Kernel()
 
     def flops(self, x: Spec, count: Spec | None = None) -> int:
         return x.size

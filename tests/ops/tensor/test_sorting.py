@@ -39,6 +39,8 @@ CASES = [
     Case("Unique", [i64([2**63 - 1, -(2**63), 0, 2**40, 0])], unique),
     Case("Unique", [integers(3000, below=2000) * 1000], unique),
     Case("Unique", [i32([])], i32([])),
+    Case("TopK", [floats(2, 3), i64([0])], (floats(2, 0), np.zeros((2, 0), np.int64)), exact=1),
+    Refusal("TopK", [floats(3)], "k is 4, but must be from 0 to the 3 items", outputs=2, k=4, exact=1),
     Refusal("TopK", [floats(3)], "at least 1", outputs=2, k=0),
     Refusal("FlexibleTopK", [floats(1, 3), i64([4])], "'in1': k is 4", outputs=2),
     Refusal("FlexibleTopK", [floats(2, 3), i64([1])], "one item for each row", outputs=2),

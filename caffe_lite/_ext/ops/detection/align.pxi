@@ -60,6 +60,9 @@ cdef inline bint neighbours(float position, int64_t size, int64_t stride, float 
 cdef int64_t axis_taps(const Side* side, int64_t index, int64_t size, int64_t stride, cl_tap* taps) noexcept nogil:
     """A bin's taps along one axis, in ascending order and with no pixel twice; returns how many."""
     cdef float start = side.start + index * side.bin_size
+    cdef Side forwards = Side(side.start, -side.bin_size, side.samples)
+    if side.bin_size < 0:  # the same samples, from the bin's other end
+        start, side = start + side.bin_size, &forwards
     cdef Span span = samples_between(side, start, -1, size)
     cdef cl_tap[2] pair
     cdef int64_t sample, count = 0
@@ -83,6 +86,7 @@ cdef class Align(Kernel):
     """
 
     cdef bint channels_last, aligned
+    cdef public bint allows_inverted
     cdef float scale
     cdef int64_t samples
     cdef int fields
@@ -153,13 +157,13 @@ cdef class Align(Kernel):
         for i in range(2):
             start = box[i] * self.scale - offset
             length = box[2 + i] * self.scale if self.fields == ROTATED else box[2 + i] * self.scale - offset - start
-            if self.aligned and length < 0:
+            if self.aligned and length < 0 and not self.allows_inverted:
                 return fail(call, 1, "RoI %lld has a negative size", row, 0)
             if not self.aligned:
                 length = max(length, 1)
             sides[i].start = -length / 2 if self.fields == ROTATED else start
             sides[i].bin_size = length / (maps.bins_down if i else maps.bins_across)
-            sides[i].samples = self.samples if self.samples > 0 else ceilf(sides[i].bin_size)
+            sides[i].samples = self.samples if self.samples > 0 else max(ceilf(sides[i].bin_size), 0)
         return OK
 
     cdef inline void blend(

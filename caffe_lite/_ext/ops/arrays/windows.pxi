@@ -1,0 +1,246 @@
+# Windows that the tuned layers lack: dilated pools, deformed patches and bicubic samples.
+
+
+cdef class Window(Kernel):
+    """Window(axis, path): pools [outer, size, inner] along one axis, to [outer, steps, inner]."""
+
+    cdef int axis
+    cdef int64_t kernel, stride, dilation, before
+
+    def __init__(self, int axis, path):
+        self.axis, self.kernel, self.stride, self.dilation = axis, path.kernel, path.stride, path.dilation
+        self.link(&self.before, path.before)
+
+    cdef inline int64_t taps_below(self, int64_t start, int64_t end) noexcept nogil:
+        """Of the window that begins at `start`."""
+        if self.dilation == 1:
+            return min(max(end - start, 0), self.kernel)
+        return min(max(end - start + self.dilation - 1, 0) // self.dilation, self.kernel)
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t block = extent(call.outputs, self.axis, call.outputs[0].rank)
+        return self.split(call, NULL, call.outputs[0].size // block if block else 0, block * self.kernel)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef const Array* x = &call.inputs[0]
+        cdef int64_t size = x.shape[self.axis], steps = call.outputs[0].shape[self.axis]
+        cdef int64_t outer, step, start, skipped, inner = extent(x, self.axis + 1, x.rank)
+        for outer in range(begin, end):
+            for step in range(steps):
+                start = step * self.stride - self.before
+                skipped = self.taps_below(start, 0) if start < 0 else 0
+                self.pool(call, (outer * steps + step) * inner, (outer * size + start + skipped * self.dilation) * inner,
+                          self.taps_below(start, size) - skipped, inner, start)
+        return OK
+
+    cdef void pool(
+        self, Call* call, int64_t target, int64_t source, int64_t taps, int64_t inner, int64_t start
+    ) noexcept nogil:
+        """Makes one row of the output from the `taps` rows that lie inside the input."""
+
+
+cdef class WindowMaximum(Window):
+    """A second output tells where each value came from: its flat position, or what a second input holds there."""
+
+    cdef void pool(
+        self, Call* call, int64_t target, int64_t source, int64_t taps, int64_t inner, int64_t start
+    ) noexcept nogil:
+        cdef const float* x = <const float*>call.inputs[0].data
+        cdef float* y = <float*>call.outputs[0].data + target
+        cdef int64_t at, tap, place, best
+        if call.output_count == 1:
+            for at in range(inner):
+                y[at] = -INFINITY
+            for tap in range(taps):
+                combine(y, x + source + tap * self.dilation * inner, inner, LARGEST)
+            return
+        for at in range(inner):
+            best = source + at if taps else -1
+            for tap in range(1, taps):
+                place = source + at + tap * self.dilation * inner
+                best = place if not x[place] <= x[best] and x[best] == x[best] else best
+            y[at] = x[best] if taps else -INFINITY
+            if taps and call.input_count > 1:
+                best = (<const int64_t*>call.inputs[1].data)[best]
+            (<int64_t*>call.outputs[1].data)[target + at] = best
+
+
+cdef class WindowMean(Window):
+    """WindowMean(axis, path, counted): unless that is None, the padding before counts, and so much of that after."""
+
+    cdef bint counts_padding
+    cdef int64_t counted
+
+    def __init__(self, int axis, path, counted):
+        super().__init__(axis, path)
+        self.counts_padding, self.counted = counted is not None, counted or 0
+
+    cdef void pool(
+        self, Call* call, int64_t target, int64_t source, int64_t taps, int64_t inner, int64_t start
+    ) noexcept nogil:
+        cdef float* y = <float*>call.outputs[0].data + target
+        cdef int64_t at, tap, count = taps
+        if self.counts_padding:
+            count = self.taps_below(start, call.inputs[0].shape[self.axis] + self.counted)
+        for at in range(inner):
+            y[at] = 0
+        for tap in range(taps):
+            combine(y, <const float*>call.inputs[0].data + source + tap * self.dilation * inner, inner, ADD)
+        for at in range(inner if count else 0):
+            y[at] /= <float>count
+
+
+cdef struct Tap:
+    int64_t offset  # negative outside the image
+    float weight
+
+
+cdef inline float blend(const float* plane, const Tap* taps, int count) noexcept nogil:
+    cdef int at
+    cdef float total = 0
+    for at in range(count):
+        total += taps[at].weight * (plane[taps[at].offset] if taps[at].offset >= 0 else <float>0)
+    return total
+
+
+cdef inline int add_axis(Tap* taps, int count, const Tap* along, int more, int64_t size) noexcept nogil:
+    """Replaces each tap by one for each of those along a further axis, and gives the new count."""
+    cdef int at, other
+    cdef Tap tap
+    for at in range(count - 1, -1, -1):
+        tap = taps[at]
+        for other in range(more):
+            taps[at * more + other] = Tap(
+                tap.offset * size + along[other].offset if tap.offset >= 0 and 0 <= along[other].offset < size else -1,
+                tap.weight * along[other].weight)
+    return count * more
+
+
+cdef inline int64_t pixel_below(double position, int64_t size) noexcept nogil:
+    """Far outside, or for NaN, any pixel that is well outside."""
+    return <int64_t>floor(position) if -4 < position < size + 4 else -4
+
+
+cdef inline float fraction(double position) noexcept nogil:
+    return 0 if fabs(position) == INFINITY else <float>(position - floor(position))
+
+
+cdef class Deform(Kernel):
+    """Deform(paths, groups): x [n, groups, channels, image], offsets [n, groups, places, axes, steps],
+    mask? [n, groups, places, steps] -> [n, groups, channels, places, steps]
+    """
+
+    cdef int axes
+    cdef int64_t groups, places
+    cdef int64_t[3] kernels, strides, dilations, befores
+
+    def __init__(self, paths, int64_t groups):
+        self.axes, self.groups, self.places = len(paths), groups, 1
+        for axis in range(self.axes):
+            path = paths[axis]
+            self.kernels[axis], self.strides[axis], self.dilations[axis] = path.kernel, path.stride, path.dilation
+            self.link(&self.befores[axis], path.before)
+            self.places *= self.kernels[axis]
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t count = call.inputs[0].shape[0] * self.groups * self.places if call.outputs[0].size else 0
+        return self.split(call, NULL, count, 4 * call.outputs[0].size // max(count, 1))
+
+    cdef void find_taps(self, Call* call, int64_t index, int64_t steps, Tap* taps) noexcept nogil:
+        """For one place in the window of one group of one image, at every step."""
+        cdef const float* offsets = <const float*>call.inputs[1].data + index * self.axes * steps
+        cdef int64_t[MAX_RANK] step
+        cdef int64_t[3] starts
+        cdef int64_t at, low, size, place = index
+        cdef int axis, count
+        cdef double position
+        cdef Tap[2] pair
+        for axis in range(self.axes - 1, -1, -1):
+            starts[axis] = place % self.kernels[axis] * self.dilations[axis] - self.befores[axis]
+            place //= self.kernels[axis]
+        memset(step, 0, sizeof(step))
+        for at in range(steps):
+            count = 1
+            taps[0] = Tap(0, (<const float*>call.inputs[2].data)[index * steps + at] if call.input_count > 2 else 1)
+            for axis in range(self.axes):
+                position = starts[axis] + step[2 + axis] * self.strides[axis] + <double>offsets[axis * steps + at]
+                size = call.inputs[0].shape[2 + axis]
+                low = pixel_below(position, size)
+                pair[0], pair[1] = Tap(low, 1 - fraction(position)), Tap(low + 1, fraction(position))
+                count = add_axis(taps, count, pair, 2, size)
+            advance(step, call.outputs, 2 + self.axes)
+            taps += count
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef const Array* x = &call.inputs[0]
+        cdef int64_t index, plane, at, channels = x.shape[1] // self.groups
+        cdef int64_t pixels = extent(x, 2, x.rank), steps = extent(call.outputs, 2, x.rank)
+        cdef int corners = 1 << self.axes
+        cdef Tap* taps = <Tap*>scratch(call, steps * corners * sizeof(Tap))
+        if taps == NULL:
+            return FAILED
+        for index in range(begin, end):
+            self.find_taps(call, index, steps, taps)
+            for plane in range(index // self.places * channels, (index // self.places + 1) * channels):
+                y = <float*>call.outputs[0].data + (plane * self.places + index % self.places) * steps
+                for at in range(steps):
+                    y[at] = blend(<const float*>x.data + plane * pixels, taps + at * corners, corners)
+        return OK
+
+
+cdef enum:
+    ZEROS, BORDER, REFLECTION
+
+
+cdef inline float cubic(float distance) noexcept nogil:
+    """Keys's filter with a coefficient of -0.75, for a distance of up to 2."""
+    if distance <= 1:
+        return <float>((1.25 * distance - 2.25) * distance * distance + 1)
+    return <float>(-0.75 * (((distance - 5) * distance + 8) * distance - 4))
+
+
+cdef class CubicSample(Kernel):
+    """CubicSample(padding, align_corners): x [n, channels, h, w], grid [n, points, 2] -> [n, channels, points]"""
+
+    cdef int padding
+    cdef bint align_corners
+
+    def __init__(self, int padding, bint align_corners):
+        self.padding, self.align_corners = padding, align_corners
+
+    cdef void axis_taps(self, double given, int64_t size, Tap* taps) noexcept nogil:
+        cdef double position = (given + 1) / 2 * (size - 1) if self.align_corners else ((given + 1) * size - 1) / 2
+        cdef int64_t pixel, period = max(2 * (size - self.align_corners), 1)
+        cdef int at
+        if self.padding == REFLECTION:
+            position = fmod(position, period)
+        elif self.padding == BORDER and position == position:
+            position = min(max(position, -2), size + 1)
+        for at in range(4):
+            if self.padding == REFLECTION and position == position:
+                pixel = (<int64_t>floor(position) + at - 1 + 2 * period) % period
+                pixel = pixel if pixel < size else period - pixel - (not self.align_corners)
+            else:
+                pixel = pixel_below(position, size) + at - 1
+                pixel = min(max(pixel, 0), size - 1) if self.padding == BORDER else pixel
+            taps[at] = Tap(pixel, cubic(<float>fabs(fraction(position) + 1 - at)))
+
+    cdef int run(self, Call* call) noexcept nogil:
+        return self.split(call, NULL, call.inputs[1].size // 2, 16 * (4 + call.inputs[0].shape[1]))
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef const Array* x = &call.inputs[0]
+        cdef const float* grid = <const float*>call.inputs[1].data
+        cdef int64_t at, plane, points = extent(call.outputs, 2, 4), pixels = extent(x, 2, 4)
+        cdef Tap[16] taps
+        cdef Tap[4] along
+        for at in range(begin, end):
+            taps[0] = Tap(0, 1)
+            self.axis_taps(grid[2 * at + 1], x.shape[2], along)
+            add_axis(taps, 1, along, 4, x.shape[2])
+            self.axis_taps(grid[2 * at], x.shape[3], along)
+            add_axis(taps, 4, along, 4, x.shape[3])
+            for plane in range(at // points * x.shape[1], (at // points + 1) * x.shape[1]):
+                (<float*>call.outputs[0].data)[plane * points + at % points] = blend(
+                    <const float*>x.data + plane * pixels, taps, 16)
+        return OK
