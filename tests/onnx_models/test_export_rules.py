@@ -41,6 +41,8 @@ def refusal(case):
         return "no dilated average"
     if case.kind == "IntegerPow" and case.inputs[0].dtype == np.int64:
         return "may round"
+    if case.kind == "TopK" and option("exact") and not case.inputs[1].item():
+        return "k of 0"
     if option("soft_nms_enabled"):
         return "soft suppression"
     if case.kind == "BoxWithNMSLimit" and case.inputs[0].shape[1] == 1:

@@ -157,17 +157,17 @@ def test_inputs_are_converted_or_refused_by_their_declaration(tmp_path):
 
 
 def test_everything_unsupported_is_named_at_once(tmp_path):
-    graph = """(float[N, 4, 4] x, int64[1] axes, uint64[2] wide) => (float[?] y) {
-        a = Det(x)  b = Det(x)  c = own.Thing(a)  d = Relu<colour = 1>(c)  e = ReduceSum(x, axes)
-        f = Cast<to = 11>(x)  g = Exp(f)  h = Gelu<approximate = "guess">(x)  y = Concat<axis = 0>(b, d, e, g, h) }"""
+    graph = """(float[N, 4, 4] x, int64[?] axes, uint64[2] wide) => (float[?] y) {
+        a = ImageDecoder(x)  b = ImageDecoder(x)  c = own.Thing(a)  d = Relu<colour = 1>(c)  e = Unsqueeze(x, axes)
+        f = Cast<to = 11>(x)  g = Conv(f, f)  h = Gelu<approximate = "guess">(x)  y = Concat<axis = 0>(b, d, e, g, h) }"""
     with pytest.raises(UnsupportedError, match=r"model\.onnx") as caught:
         caffe_lite.load(saved(parse(graph, 20), tmp_path))
     for words in [
-        r"Det: unsupported operator \(writing 'a', and 1 more\)",
+        r"ImageDecoder: unsupported operator \(writing 'a', and 1 more\)",
         "own.Thing: unsupported operator",
         "Relu: unsupported attribute 'colour'",
-        "ReduceSum: its axes must be constant",
-        "Exp: dtype float64",
+        "Unsqueeze: the number of its axes",
+        "Conv: dtype float64",
         "Gelu: unsupported approximate 'guess'",
         "dtype uint64 is unsupported",
     ]:
@@ -281,7 +281,7 @@ def test_the_backend_runs_nodes_of_any_opset():
     assert_same(backend.run_node(node, {"x": X, "axes": i64([1])})[0], X.sum(1))
     assert backend.supports_device("CPU")
     assert not backend.supports_device("TPU")
-    assert not backend.is_compatible(parse("(float[2, 2] x) => (float y) { y = Det(x) }"))
+    assert not backend.is_compatible(parse("(float[2, 2] x) => (float y) { y = own.Thing(x) }"))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int64, np.uint8])

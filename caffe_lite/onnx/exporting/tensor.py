@@ -158,7 +158,8 @@ def largest(g: Graph, op: Any, x: Term, k: Term | None = None) -> list[Term]:
     """An axis with fewer than k items gives 0 and -1 for the rest."""
     axis, sizes = x.axis(op.axis), g.sizes(x)
     count = g.vector([op.k]) if k is None else g.cast(g.reshape(k, [1]), INT64)
-    enough = count.array is not None and count.array[0] <= (x.dims[axis] or 0)
+    need(count.array is None or count.array[0], "ONNX's checks refuse a constant k of 0")
+    enough = op.exact or (count.array is not None and count.array[0] <= (x.dims[axis] or 0))
     taken = count if enough else g.Min(count, g.vector([sizes[axis]]))
     values, indices = g.node("TopK", [x, taken], 2, axis=axis)
     flat = g.GatherElements(g.reshape(g.count_to(g.product(sizes)), sizes), indices, axis=axis)

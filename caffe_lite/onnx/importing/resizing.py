@@ -51,8 +51,8 @@ def _by_attributes(b: NetDraft, x: Term, inputs: tuple[Term | None, ...], mode: 
 
 
 def _by_first_rules(b: NetDraft, x: Term, scales: Term, mode: str) -> Term:
-    """Before opset 11, the nearest item is the next one along an axis that shrinks, and else the previous one."""
-    if mode == "nearest" and (scales.array is None or scales.array.min(initial=1) < 1):
+    """In opset 10, the nearest item is the next one along an axis that shrinks, and else the previous one."""
+    if b.version == 10 and mode == "nearest" and (scales.array is None or scales.array.min(initial=1) < 1):
         shrinking, scales = (limit(*b.broadcast(scales, 1)) for limit in (b.Min, b.Max))
         x = b.Interpolate(x, shrinking, coordinate_transformation_mode="asymmetric", nearest_mode="ceil")
     return _asymmetric(b, x, scales, mode)
