@@ -239,7 +239,8 @@ class Translator:
         rule = RULES.get(node.op_type)
         is_defined = schema.has_function or schema.has_context_dependent_function
         need(rule or is_defined, "unsupported operator")
-        if rule and is_defined and inputs and inputs[0] and inputs[0].dtype == FLOAT64 and not rule.takes(FLOAT64):
+        first = inputs[0].element if inputs and inputs[0] else None
+        if rule and is_defined and first is not None and first == FLOAT64 and not rule.takes(FLOAT64):
             rule = None
         if scope.opset < OLDEST_OPSET:
             current = schemas.get_schema(node.op_type, OLDEST_OPSET).since_version == schema.since_version
