@@ -42,6 +42,26 @@ def test_a_model_is_its_float32_twin_with_the_outputs_rounded(kind, tmp_path):
     assert steps(narrow).count("Cast") <= 3  # of x, the table's rows and y
 
 
+GELUS = {
+    "a = Div(x, root)  b = Erf(a)": {"root": 2**0.5},
+    "c = Pow(x, three)  d = Mul(c, small)  e = Add(x, d)  a = Mul(e, root)  b = Tanh(a)": {
+        "three": 3,
+        "small": 0.044715,
+        "root": (2 / np.pi) ** 0.5,
+    },
+}
+
+
+@each_type
+@pytest.mark.parametrize("curve", GELUS)
+def test_gelu_is_recognised_in_spite_of_its_rounded_constants(curve, kind, tmp_path):
+    graph = f"(T[N] x) => (T[N] y) {{ {curve}  f = Add(b, one)  g = Mul(x, f)  y = Mul(g, half) }}"
+    numbers = {"one": 1, "half": 0.5, **GELUS[curve]}
+    model = load(graph, tmp_path, kind, **{name: np.array(value, DTYPES[kind]) for name, value in numbers.items()})
+    model.run([floats(9).astype(DTYPES[kind])])
+    assert [step for step in steps(model) if step != "Cast"] == ["Gelu"]
+
+
 def test_float16_weights_stay_narrow(tmp_path):
     graph = "(T[N, 64] x) => (T[N, 64] y) { t = Transpose(w)  y = Gemm(x, t) }"
     model = load(graph, tmp_path, "float16", w=floats(64, 64, dtype=np.float16))

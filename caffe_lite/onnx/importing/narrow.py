@@ -6,7 +6,10 @@ holds bfloat16: such a value is a float32 term throughout.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+
+import numpy as np
 
 from caffe_lite.onnx.draft import Body, Node, Term
 from caffe_lite.onnx.importing.builder import NetDraft
@@ -17,6 +20,7 @@ Inputs = Sequence[Term | None]
 FEWEST_KEPT = 1 << 12  # items; a smaller weight is widened at once
 _STEPS = ("Ceil", "Floor", "Round", "Sign")
 _BLIND = ("Shape", "Size", "IsNaN")  # to rounding
+_GELU_FACTORS = (math.sqrt(2), math.sqrt(0.5), math.sqrt(2 / math.pi), 0.044715)
 
 
 def _is_half(x: Term | None) -> bool:
@@ -25,6 +29,12 @@ def _is_half(x: Term | None) -> bool:
 
 def _is_large_weight(x: Term) -> bool:
     return x.array is not None and x.array.ndim > 1 and x.array.size >= FEWEST_KEPT
+
+
+def _with_digits(number: float, digits: int) -> float:
+    """Rounded to so many binary ones."""
+    fraction, exponent = math.frexp(number)
+    return math.ldexp(round(fraction * 2**digits), exponent - digits)
 
 
 def _with_shape_of(x: Term, y: Term) -> Term:
@@ -99,8 +109,18 @@ class NarrowFloats:
             self._cast.add(y)
         return _with_shape_of(x, y)
 
+    def _factor(self, x: Term) -> Term:
+        """One of Gelu's constants gets back the digits that it lost, so that the compiler recognises the function."""
+        if x.array is not None and x.array.size == 1 and (_is_half(x) or x in self.bfloats):
+            for exact in _GELU_FACTORS:
+                if x.array.item() == _with_digits(exact, 11 if _is_half(x) else 8):
+                    return self.net.constant(np.full(x.array.shape, exact, FLOAT32))
+        return self.wide(x)
+
     def operands(self, kind: str, inputs: Inputs, result: Term | None, *, moves: bool) -> Inputs:
         """What a rule is given. One that `moves` items takes float16, so a weight or a growing cache stays narrow."""
+        if kind in ("Mul", "Div"):
+            return [x and self._factor(x) for x in inputs]
         halves = [x for x in inputs if x and _is_half(x)]
         if moves and halves:
             has_cache = kind == "Concat" and any(x.array is None and x not in self._computed for x in halves)
