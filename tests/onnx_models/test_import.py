@@ -160,7 +160,8 @@ def test_everything_unsupported_is_named_at_once(tmp_path):
     graph = """(float[N, 4, 4] x, int64[?] axes, uint64[2] wide) => (float[?] y) {
         a = ImageDecoder(x)  b = ImageDecoder(x)  c = own.Thing(a)  d = Relu<colour = 1>(c)
         e = Unsqueeze(x, axes)
-        f = Cast<to = 11>(x)  g = Conv(f, f)  h = Gelu<approximate = "guess">(x)  y = Concat<axis = 0>(b, d, e, g, h) }"""
+        f = Cast<to = 11>(x)  g = Conv(f, f)  h = Gelu<approximate = "guess">(x)
+        y = Concat<axis = 0>(b, d, e, g, h) }"""
     with pytest.raises(UnsupportedError, match=r"model\.onnx") as caught:
         caffe_lite.load(saved(parse(graph, 20), tmp_path))
     for words in [

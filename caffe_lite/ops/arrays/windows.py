@@ -102,7 +102,7 @@ class DeformedPatches(_PlanarWindow):
         return arrays.Deform(self.window(x), self.offset_group)
 
     def flops(self, x: Spec, *others: Spec) -> int:
-        return self.infer(x, *others).size * 2 ** (x.rank - 1)
+        return self.infer(x, *others).size * (2 << (x.rank - 2))
 
 
 @register()

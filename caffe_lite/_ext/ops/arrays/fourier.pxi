@@ -139,7 +139,8 @@ cdef int make_plan(Call* call, Plan* plan) noexcept nogil:
     plan.chirp, plan.response = complexes(memory, 1, padded), complexes(memory, 2, padded)
     clear_complexes(plan.response, padded)
     for k in range(plan.length):
-        plan.chirp.real[k], plan.chirp.imaginary[k] = cos(M_PI * square / plan.length), -sin(M_PI * square / plan.length)
+        plan.chirp.real[k] = cos(M_PI * square / plan.length)
+        plan.chirp.imaginary[k] = -sin(M_PI * square / plan.length)
         plan.response.real[k] = plan.response.real[(padded - k) % padded] = plan.chirp.real[k] / padded
         plan.response.imaginary[k] = plan.response.imaginary[(padded - k) % padded] = -plan.chirp.imaginary[k] / padded
         square = (square + 2 * k + 1) % (2 * plan.length)

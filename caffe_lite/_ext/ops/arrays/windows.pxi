@@ -24,13 +24,14 @@ cdef class Window(Kernel):
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef const Array* x = &call.inputs[0]
         cdef int64_t size = x.shape[self.axis], steps = call.outputs[0].shape[self.axis]
-        cdef int64_t outer, step, start, skipped, inner = extent(x, self.axis + 1, x.rank)
+        cdef int64_t outer, step, start, skipped, source, taps, inner = extent(x, self.axis + 1, x.rank)
         for outer in range(begin, end):
             for step in range(steps):
                 start = step * self.stride - self.before
                 skipped = self.taps_below(start, 0) if start < 0 else 0
-                self.pool(call, (outer * steps + step) * inner, (outer * size + start + skipped * self.dilation) * inner,
-                          self.taps_below(start, size) - skipped, inner, start)
+                source = (outer * size + start + skipped * self.dilation) * inner
+                taps = self.taps_below(start, size) - skipped
+                self.pool(call, (outer * steps + step) * inner, source, taps, inner, start)
         return OK
 
     cdef void pool(

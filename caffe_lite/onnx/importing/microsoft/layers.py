@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caffe_lite.onnx.draft import Term, need
-from caffe_lite.onnx.importing import layers, math, windows  # noqa: F401
+from caffe_lite.onnx.importing import layers, math, products, windows  # noqa: F401
 from caffe_lite.onnx.importing.builder import RULES, NetDraft
 from caffe_lite.onnx.importing.microsoft.table import extension
 from caffe_lite.ops.schema.dtypes import FLOAT32, INT32
@@ -59,7 +59,7 @@ def product(
     transBatchA: int = 0,
     transBatchB: int = 0,
 ) -> Term:
-    y = layers.product(b, _operand(b, left, transBatchA, transA), _operand(b, right, transBatchB, transB))
+    y = products.product(b, _operand(b, left, transBatchA, transA), _operand(b, right, transBatchB, transB))
     return y if alpha == 1 else y * alpha
 
 
