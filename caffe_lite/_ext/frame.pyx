@@ -5,7 +5,7 @@ from cpython.mem cimport PyMem_Free
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memmove
 
-from caffe_lite._ext.array cimport integer_at
+from caffe_lite._ext.array cimport BOOL, Array, integer_at
 from caffe_lite._ext.blob cimport Blob
 from caffe_lite._ext.kernel cimport zeroed
 from caffe_lite._ext.ops.items cimport set_integer
@@ -178,3 +178,11 @@ cdef class Frame:
         for tensor, _ in self.placed:
             (<Tensor>tensor).impl.attach(None, 0)
         self.arena, self.moved = None, True
+
+
+def truth_of(value):
+    """The item of a bool tensor on the CPU that has just one; None for anything else."""
+    if not isinstance(value, Tensor) or (<Tensor>value).impl is None or (<Tensor>value).impl.gpu is not None:
+        return None
+    cdef const Array* array = &(<Tensor>value).impl.state.array
+    return integer_at(array, 0) != 0 if array.dtype == BOOL and array.size == 1 and array.data else None

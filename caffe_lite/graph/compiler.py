@@ -11,7 +11,7 @@ import numpy as np
 from caffe_lite._ext.cpu import CountedArrays, get_num_threads
 from caffe_lite._ext.sizes import SizeProgram
 from caffe_lite.graph.constants import Constants
-from caffe_lite.graph.control_flow import Block, first_block
+from caffe_lite.graph.control_flow import first_block
 from caffe_lite.graph.instructions import Instruction
 from caffe_lite.graph.ir import Graph, Value
 from caffe_lite.graph.lowering import cpu
@@ -86,6 +86,7 @@ class Entry:
         self.is_end = self.instruction is None and not start.block.targets
         self.is_on_blobs = self.instruction is not None and self.instruction.is_on_blobs
         self.following: Entry | None = None  # for an operator on blobs, once it has run
+        self.targets: list[Entry] | None = None  # at the end of a block, once it has been reached
 
 
 class CompiledNet:
@@ -104,7 +105,6 @@ class CompiledNet:
     ) -> None:
         self.constants, self.device = constants, device
         self._entries: dict[Hashable, Entry] = {}
-        self._heads: dict[Block, Entry] = {}
         facts = {name: Fact(dims) for name, dims in (fixed_sizes or {}).items()}
         self.first = self.entry(Start(first_block(instructions, outputs), 0, facts))
 
@@ -114,16 +114,16 @@ class CompiledNet:
 
     def after(self, entry: Entry) -> Entry:
         """The entry that follows an operator on blobs."""
-        if entry.following is None:
-            assert entry.instruction
-            start, written = entry.start, entry.instruction.inner_writes
-            facts = {name: fact for name, fact in start.facts.items() if name not in written}
-            entry.following = self.entry(Start(start.block, start.index + 1, facts))
+        assert entry.instruction
+        start, written = entry.start, entry.instruction.inner_writes
+        facts = {name: fact for name, fact in start.facts.items() if name not in written}
+        entry.following = self.entry(Start(start.block, start.index + 1, facts))
         return entry.following
 
-    def head_of(self, block: Block) -> Entry:
-        """For a block that may be reached by several paths, so that nothing is certain there."""
-        return self._heads.get(block) or self._heads.setdefault(block, self.entry(Start(block)))
+    def targets_of(self, entry: Entry) -> list[Entry]:
+        """The heads of the blocks that may follow. Several paths may reach those, so nothing is certain there."""
+        entry.targets = [self.entry(Start(block)) for block in entry.start.block.targets]
+        return entry.targets
 
     def compile(self, entry: Entry, tensors: Mapping[str, Any]) -> CompiledGraph:
         """Adds the variant that takes these tensors."""

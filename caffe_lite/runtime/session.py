@@ -11,6 +11,7 @@ from weakref import WeakSet
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.cpu import get_num_threads
 from caffe_lite._ext.executor import Program
+from caffe_lite._ext.frame import truth_of
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.compiler import CompiledGraph, CompiledNet, Entry
@@ -83,7 +84,7 @@ class Session:
                 entry = self._follow(entry, tensors)
             elif entry.is_on_blobs:
                 self._run_on_blobs(entry.instruction, tensors)
-                entry = self._net.after(entry)
+                entry = entry.following or self._net.after(entry)
             else:
                 stage = self._stage(entry, tensors)
                 most = max(most, stage.frame.nbytes)
@@ -101,18 +102,23 @@ class Session:
 
     def _follow(self, entry: Entry, tensors: dict[str, Any]) -> Entry | None:
         """From the end of a block."""
-        block = entry.start.block
-        if block.choice is None:
-            return self._net.head_of(block.targets[0]) if block.targets else None
-        (name,) = block.choice.reads
-        with block.choice.place.blamed():
-            return self._net.head_of(block.targets[is_true(spec_of(Blob(self._value(name, tensors)), name))])
+        targets, choice = entry.targets or self._net.targets_of(entry), entry.start.block.choice
+        if choice is None:
+            return targets[0] if targets else None
+        (name,) = choice.reads
+        if (truth := truth_of(tensors.get(name))) is None:
+            with choice.place.blamed():
+                truth = is_true(spec_of(Blob(self._value(name, tensors)), name))
+        return targets[truth]
 
     def _run_on_blobs(self, instruction: Instruction, tensors: dict[str, Any]) -> None:
         operator = instruction.operator
         if isinstance(operator, ValueOperator) and self._net.device == "cpu":
-            with instruction.place.blamed():
-                tensors[instruction.writes[0]] = operator.call([self._value(x, tensors) for x in instruction.reads])
+            given = [tensors[name] if name in tensors else self._value(name, tensors) for name in instruction.reads]
+            try:
+                tensors[instruction.writes[0]] = operator.call(given)
+            except Exception as error:  # `blamed` would take as long as the operator
+                raise instruction.place.failure(error) from None
             return
         named = {name: self._value(name, tensors) for name in instruction.inner_reads | instruction.inner_writes}
         values = {name: value for name, value in named.items() if value is not None or name in instruction.reads}

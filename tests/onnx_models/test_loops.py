@@ -67,6 +67,13 @@ def test_a_loop_ends_by_its_count_or_its_condition_and_sees_outer_values(tmp_pat
     agree(graph, tmp_path, *feeds, w=floats(3, 3))
 
 
+def test_a_count_and_a_condition_may_be_vectors_of_one_item(tmp_path):
+    graph = """(float[N] x, int64[1] count, bool[1] begin) => (float[N] y) {
+        y = Loop<body = turn (int64[1] at, bool[1] going, float[N] h) => (bool[1] still, float[N] next) {
+            item = Gather(x, at)  next = Add(h, item)  still = Less(at, one) }>(count, begin, x) }"""
+    agree(graph, tmp_path, *({"x": floats(4), "count": i64([n]), "begin": np.array([True])} for n in (1, 3)))
+
+
 def test_carried_values_change_shape_and_swap_places(tmp_path):
     graph = """(float[1, 3] x, int64 count) => (float[?, 3] a, float[?, 3] b, float[3, 3] c) {
         a, b, c = Loop<body = turn (int64 at, bool going, float[?, 3] p, float[?, 3] q, float[3, 3] m)
@@ -110,7 +117,7 @@ def test_a_scan_of_any_length(settings, tmp_path):
 
 def test_a_list_that_a_loop_fills_and_reads(tmp_path):
     graph = """(float[T, 3] x) => (float[T, 3] y, int64 length, float[?] joined) {
-        rows = SplitToSequence<keepdims = 0>(x)  count = SequenceLength(rows)  none = SequenceEmpty()
+        rows = SplitToSequence<keepdims = 0>(x, one)  count = SequenceLength(rows)  none = SequenceEmpty()
         sums = Loop<body = turn (int64 at, bool going, seq(float) before) => (bool still, seq(float) after) {
             still = Identity(going)  row = SequenceAt(rows, at)  later = Greater(at, zero)
             sum = If<then_branch = t () => (float[3] a) {

@@ -78,3 +78,65 @@ def test_a_net_with_a_free_batch(kind, opset, tmp_path):
         steps = [label(node) for node in model.stages()[-1].graph.nodes]
         assert steps.count("Transpose") <= 2
         assert not {"Shape", "Concat", "PadImage", "Clip", "ReduceMean", "ChannelShuffle"} & set(steps)
+
+
+class Tagger(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.layers, self.head = kind(4, 6, 2, batch_first=True, bidirectional=True), nn.Linear(12, 3)
+
+    def forward(self, x):
+        return self.head(self.layers(x)[0])
+
+
+class PackedTagger(Tagger):
+    def forward(self, x):
+        lengths = (x[..., 0] > 0.5).sum(1).clamp(min=1)
+        packed = nn.utils.rnn.pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False)
+        return nn.utils.rnn.pad_packed_sequence(self.layers(packed)[0], batch_first=True)[0].sum(1)
+
+
+class OwnCell(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Linear(4, 4)
+
+    def forward(self, x):
+        hidden, steps = torch.zeros(x.size(0), 4), []
+        for row in x.unbind(1):
+            hidden = torch.tanh(self.mix(hidden) + row)
+            steps.append(hidden)
+        return torch.stack(steps, 1)
+
+
+class Growing(nn.Module):
+    def forward(self, x):
+        y = x[:, :1]
+        for at in range(x.size(1)):
+            y = torch.cat([y, y.mean(1, keepdim=True) + x[:, at : at + 1]], 1)
+            if y.sum() > 20:
+                break
+        return y
+
+
+RECURRENT = {
+    "RNN": lambda: Tagger(nn.RNN),
+    "GRU": lambda: Tagger(nn.GRU),
+    "LSTM": lambda: Tagger(nn.LSTM),
+    "packed": lambda: PackedTagger(nn.LSTM),
+    "list": lambda: torch.jit.script(OwnCell()),
+    "break": lambda: torch.jit.script(Growing()),
+}
+
+
+@pytest.mark.parametrize("name", RECURRENT)
+def test_a_recurrent_net_with_a_free_batch_and_length(name, tmp_path):
+    torch.manual_seed(0)
+    net, axes = RECURRENT[name]().eval(), {"x": {0: "batch", 1: "length"}}
+    torch.onnx.export(
+        net, (torch.rand(2, 5, 4),), tmp_path / "m.onnx", input_names=["x"], dynamo=False, dynamic_axes=axes
+    )
+    model = caffe_lite.load(tmp_path / "m.onnx")
+    for batch, length in (1, 9), (3, 2), (2, 1):
+        x = torch.rand(batch, length, 4)
+        assert_alike(model.run([x.numpy()])[0], net(x).detach().numpy(), 1e-4)

@@ -95,6 +95,9 @@ def _pieces(b: NetDraft, x: Term, split: Term | None, axis: int, *, drops_axis: 
 
 @imports("SplitToSequence", ANY)
 def split_to_sequence(b: NetDraft, x: Term, split: Term | None = None, axis: int = 0, keepdims: int = 1) -> Term:
+    """As PyTorch's `unbind` and ONNX Runtime have it, a scalar split of 1 doesn't override `keepdims`."""
+    if split and not keepdims and not split.rank and read(split, "split") == 1:
+        split = None
     axis, drops_axis = x.axis(axis), not (split or keepdims)
     if pieces := _pieces(b, x, split, axis, drops_axis=drops_axis):
         return construct(b, x.dtype, pieces)

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from caffe_lite._ext.memory import require_objects
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import OperatorError, Spec, arg, register, require
 from caffe_lite.ops.schema.dtypes import INDICES, INT64, Array
 from caffe_lite.ops.schema.reading import dtype_of_code
 from caffe_lite.ops.schema.spec import require_few, tensor_of
-from caffe_lite.ops.schema.values import Absent, TensorSequence, ValueOperator
+from caffe_lite.ops.schema.values import ANY_VALUE, Absent, TensorSequence, ValueOperator
+
+INSERTS_BETWEEN_CHECKS = 4096  # of the memory limit
 
 
 def _place(position: Tensor, length: int, *, past_end: bool = False) -> int:
@@ -64,6 +67,8 @@ class SequenceInsert(ValueOperator):
     def compute(self, sequence: TensorSequence, x: Tensor, position: Tensor | None = None) -> TensorSequence:
         if length := len(sequence):
             _check_dtype(x, sequence[0])
+            if length % INSERTS_BETWEEN_CHECKS == 0:
+                require_objects(length, "tensors")
         if position is None or (place := _place(position, length, past_end=True)) == length:
             return sequence.appended(x)
         tensors = list(sequence)
@@ -114,6 +119,7 @@ class SplitToSequence(ValueOperator):
     def compute(self, x: Tensor, split: Tensor | None = None) -> TensorSequence:
         array, axis = x.numpy(writable=False), Spec.of(x).axis(self.axis)
         if split is None and not self.keepdims:
+            require_objects(array.shape[axis], "tensors")
             return TensorSequence(tensor_of(np.asarray(piece, array.dtype)) for piece in np.moveaxis(array, axis, 0))
         require(split is None or (split.dtype in INDICES and len(split.shape) < 2), "`split` must hold integers")
         sizes = piece_sizes(array.shape[axis], 1 if split is None else split.numpy(writable=False).tolist())
@@ -125,6 +131,7 @@ def piece_sizes(total: int, split: int | list[int]) -> list[int]:
         require(min(split, default=0) >= 0 and sum(split) == total, f"the sizes in `split` must add up to {total}")
         return split
     require(split > 0, f"a scalar `split` must be positive, not {split}")
+    require_objects(total // split, "tensors")
     return [min(split, total - start) for start in range(0, total, split)]
 
 
@@ -140,6 +147,7 @@ class ConcatFromSequence(ValueOperator):
     dtype: int = arg(1, "Y's dtype for an empty sequence, as a TensorProto.DataType code.")
 
     def check_arguments(self) -> None:
+        super().check_arguments()
         if self.empty_shape is not None:
             require_few(len(self.empty_shape), "empty_shape")
             require(min(self.empty_shape, default=1) == 0, "empty_shape must hold a 0, and nothing negative")
@@ -150,7 +158,9 @@ class ConcatFromSequence(ValueOperator):
             return tensor_of(np.zeros(self.empty_shape or (), dtype_of_code(self.dtype)))
         arrays: list[Array] = [tensor.numpy(writable=False) for tensor in sequence]
         try:
-            return tensor_of((np.stack if self.new_axis else np.concatenate)(arrays, self.axis))
+            if self.new_axis:  # several times as fast as np.stack on many small arrays
+                return tensor_of(np.moveaxis(np.array(arrays, arrays[0].dtype), 0, self.axis))
+            return tensor_of(np.concatenate(arrays, self.axis))
         except ValueError:
             shapes = list(dict.fromkeys(array.shape for array in arrays))[:4]
             listed = ", ".join(str(list(shape)) for shape in shapes)
@@ -162,7 +172,7 @@ class Assign(ValueOperator):
     """Y is X, which may be a tensor, a sequence or an absent value. Without X it is absent."""
 
     inputs = "X?"
-    takes = (object,)
+    takes = (ANY_VALUE,)
 
     def compute(self, *values: Any) -> Any:
         return values[0] if values else Absent()
@@ -172,7 +182,7 @@ class Assign(ValueOperator):
 class OptionalHasElement(ValueOperator):
     """Whether X is other than absent, as a bool scalar."""
 
-    takes = (object,)
+    takes = (ANY_VALUE,)
 
     def compute(self, x: Any) -> Tensor:
         return tensor_of(np.array(not isinstance(x, Absent)))
@@ -182,7 +192,7 @@ class OptionalHasElement(ValueOperator):
 class OptionalGetElement(ValueOperator):
     """Y is X, which must not be absent."""
 
-    takes = (object,)
+    takes = (ANY_VALUE,)
 
     def compute(self, x: Any) -> Any:
         require(not isinstance(x, Absent), "the optional value is absent")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops.schema.operator import Action, BlobOperator, Scope
-from caffe_lite.ops.schema.spec import OperatorError
+from caffe_lite.ops.schema.spec import require
 
 
 class TensorSequence:
@@ -27,8 +27,10 @@ class TensorSequence:
     def __iter__(self) -> Iterator[Tensor]:
         return islice(self._items, self._length)
 
-    def __getitem__(self, position: int) -> Tensor:
-        return self._items[range(self._length)[position]]
+    def __getitem__(self, place: int) -> Tensor:
+        if not 0 <= place < self._length:
+            raise IndexError(place)
+        return self._items[place]
 
     def appended(self, tensor: Tensor) -> TensorSequence:
         if len(self._items) == self._length:
@@ -44,21 +46,27 @@ class Absent:
     """An optional value that isn't there. One that is there stands for itself."""
 
 
+ANY_VALUE = Tensor | TensorSequence | Absent
+_WORDS = {Tensor: "a tensor", TensorSequence: "a sequence", ANY_VALUE: "a tensor, a sequence or an absent value"}
+
+
 class ValueOperator(BlobOperator):
     """A function of values, with one output. It may keep or return its inputs, and never changes them."""
 
     keeps_to_its_blobs = True
-    takes: tuple[type, ...] = ()  # the class of each input; the last goes for any further ones
+    takes: ClassVar[tuple[Any, ...]]  # the class of each input; the last goes for any further ones
+
+    def check_arguments(self) -> None:
+        self._classes = [*self.takes, *self.takes[-1:] * self.input_count]
 
     def compute(self, *values: Any) -> Any:
         raise NotImplementedError
 
     def call(self, values: Sequence[Any]) -> Any:
-        for at, value in enumerate(values):
-            wanted = self.takes[at if at < len(self.takes) else -1]
-            if value is None or not isinstance(value, wanted):
+        if not all(map(isinstance, values, self._classes)):
+            for name, value, wanted in zip(self.definition.input, values, self._classes):
                 found = "no value" if value is None else type(value).__name__
-                raise OperatorError(f"input {self.definition.input[at]!r} holds {found}, not a {wanted.__name__}")
+                require(isinstance(value, wanted), f"input {name!r} holds {found}, not {_WORDS[wanted]}")
         return self.compute(*values)
 
     @property

@@ -84,7 +84,8 @@ CASES = [
     OnValues("OptionalHasElement", [ABSENT], np.array(False)),
     OnValues("OptionalGetElement", [A], A),
     OnValues("OptionalGetElement", [ABSENT], "is absent"),
-    Refusal("SequenceLength", [A], "'in0' holds Tensor, not a TensorSequence"),
+    Refusal("SplitToSequence", [np.zeros((2**50, 0), np.float32)], "tensors"),
+    Refusal("SequenceLength", [A], "'in0' holds Tensor, not a sequence"),
 ]
 test_case = run_all(CASES)
 
