@@ -65,8 +65,10 @@ def _operands(add: Any, uses: Uses) -> tuple[Value, Value, Value] | None:
 
 
 def _rotary(add: Any, uses: Uses) -> RotaryNode | None:
+    if add.operator.type != "Add":
+        return None
     y = add.outputs[0]
-    if not (add.operator.type == "Add" and is_float(y) and 1 <= y.spec.rank <= 4 and (found := _operands(add, uses))):
+    if not (is_float(y) and 1 <= y.spec.rank <= 4 and (found := _operands(add, uses))):
         return None
     *leading, items = padded(y.spec.shape, 4)
     if not all(broadcasts_plainly(x, leading) and same_shape(x.spec.shape[-1:], [items]) for x in found):
