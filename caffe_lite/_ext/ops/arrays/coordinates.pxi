@@ -101,10 +101,10 @@ cdef inline void combine(number* y, const number* x, int64_t count, int reductio
             y[at] *= x[at]
     elif reduction == LARGEST:
         for at in range(count):
-            y[at] = x[at] if x[at] > y[at] or x[at] != x[at] else y[at]
+            y[at] = x[at] if (x[at] > y[at]) | (x[at] != x[at]) else y[at]
     else:
         for at in range(count):
-            y[at] = x[at] if x[at] < y[at] or x[at] != x[at] else y[at]
+            y[at] = x[at] if (x[at] < y[at]) | (x[at] != x[at]) else y[at]
 
 
 cdef class ScatterTuples(Kernel):

@@ -1,8 +1,13 @@
 # Windows that the tuned layers lack: dilated pools, deformed patches and bicubic samples.
 
 
+cdef inline int64_t steps_below(int64_t end, int64_t stride, int64_t most) noexcept nogil:
+    """How many of 0, stride, 2 * stride and so on lie below `end`."""
+    return min(max(end + stride - 1, 0) // stride, most)
+
+
 cdef class Window(Kernel):
-    """Window(axis, path): pools [outer, size, inner] along one axis, to [outer, steps, inner]."""
+    """Window(axis, path): pools [outer, size, inner] along one axis, to [outer, steps, inner], tap by tap."""
 
     cdef int axis
     cdef int64_t kernel, stride, dilation, before
@@ -11,59 +16,76 @@ cdef class Window(Kernel):
         self.axis, self.kernel, self.stride, self.dilation = axis, path.kernel, path.stride, path.dilation
         self.link(&self.before, path.before)
 
-    cdef inline int64_t taps_below(self, int64_t start, int64_t end) noexcept nogil:
-        """Of the window that begins at `start`."""
-        if self.dilation == 1:
-            return min(max(end - start, 0), self.kernel)
-        return min(max(end - start + self.dilation - 1, 0) // self.dilation, self.kernel)
-
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t block = extent(call.outputs, self.axis, call.outputs[0].rank)
         return self.split(call, NULL, call.outputs[0].size // block if block else 0, block * self.kernel)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef const Array* x = &call.inputs[0]
-        cdef int64_t size = x.shape[self.axis], steps = call.outputs[0].shape[self.axis]
-        cdef int64_t outer, step, start, skipped, source, taps, inner = extent(x, self.axis + 1, x.rank)
-        for outer in range(begin, end):
-            for step in range(steps):
-                start = step * self.stride - self.before
-                skipped = self.taps_below(start, 0) if start < 0 else 0
-                source = (outer * size + start + skipped * self.dilation) * inner
-                taps = self.taps_below(start, size) - skipped
-                self.pool(call, (outer * steps + step) * inner, source, taps, inner, start)
+        """A few blocks at a time, which stay in the cache for all taps."""
+        cdef int64_t tap, last, block = extent(call.outputs, self.axis, call.outputs[0].rank)
+        while begin < end:
+            last = min(begin + max(2048 // block, 1), end)
+            self.start(call, begin * block, last * block)
+            for tap in range(self.kernel):
+                self.sweep(call, tap * self.dilation - self.before, begin, last)
+            self.finish(call, begin, last)
+            begin = last
         return OK
 
-    cdef void pool(
-        self, Call* call, int64_t target, int64_t source, int64_t taps, int64_t inner, int64_t start
-    ) noexcept nogil:
-        """Makes one row of the output from the `taps` rows that lie inside the input."""
+    cdef void sweep(self, Call* call, int64_t offset, int64_t begin, int64_t end) noexcept nogil:
+        """Takes in the tap that is at `offset` in the first step, at the steps where it lies inside the input."""
+        cdef const Array* x = &call.inputs[0]
+        cdef int64_t size = x.shape[self.axis], steps = call.outputs[0].shape[self.axis]
+        cdef int64_t first = steps_below(-offset, self.stride, steps)
+        cdef int64_t count = steps_below(size - offset, self.stride, steps) - first
+        cdef int64_t outer, step, target, source, inner = extent(x, self.axis + 1, x.rank)
+        for outer in range(begin, end if count else begin):
+            target, source = outer * steps + first, outer * size + offset + first * self.stride
+            if inner == 1 or self.stride == 1:
+                self.meet(call, target * inner, source * inner, count * inner, self.stride)
+            else:
+                for step in range(count):
+                    self.meet(call, (target + step) * inner, (source + step * self.stride) * inner, inner, 1)
+
+    cdef void start(self, Call* call, int64_t begin, int64_t end) noexcept nogil:
+        """Gives these items of the outputs the values of an empty window."""
+
+    cdef void meet(self, Call* call, int64_t target, int64_t source, int64_t count, int64_t stride) noexcept nogil:
+        """Each of `count` items of the output takes in one of the input, where they are `stride` apart."""
+
+    cdef void finish(self, Call* call, int64_t begin, int64_t end) noexcept nogil:
+        """For these blocks, after their last tap."""
 
 
 cdef class WindowMaximum(Window):
     """A second output tells where each value came from: its flat position, or what a second input holds there."""
 
-    cdef void pool(
-        self, Call* call, int64_t target, int64_t source, int64_t taps, int64_t inner, int64_t start
-    ) noexcept nogil:
-        cdef const float* x = <const float*>call.inputs[0].data
+    cdef void start(self, Call* call, int64_t begin, int64_t end) noexcept nogil:
+        cdef float* y = <float*>call.outputs[0].data
+        cdef int64_t at
+        for at in range(begin, end):
+            y[at] = -INFINITY
+        if call.output_count > 1:
+            memset(<int64_t*>call.outputs[1].data + begin, 255, (end - begin) * sizeof(int64_t))
+
+    cdef void meet(self, Call* call, int64_t target, int64_t source, int64_t count, int64_t stride) noexcept nogil:
+        cdef const float* x = <const float*>call.inputs[0].data + source
         cdef float* y = <float*>call.outputs[0].data + target
-        cdef int64_t at, tap, place, best
-        if call.output_count == 1:
-            for at in range(inner):
-                y[at] = -INFINITY
-            for tap in range(taps):
-                combine(y, x + source + tap * self.dilation * inner, inner, LARGEST)
+        cdef const int64_t* given = <const int64_t*>call.inputs[1].data if call.input_count > 1 else NULL
+        cdef int64_t at, place, wins
+        cdef float value
+        if call.output_count > 1:
+            places = <int64_t*>call.outputs[1].data + target
+            for at in range(count):
+                place = given[source + at * stride] if given else source + at * stride
+                wins = (<int>(not x[at * stride] <= y[at]) & <int>(y[at] == y[at])) | <int>(places[at] < 0)
+                places[at] += wins * (place - places[at])  # without a branch, which data would make unforeseeable
+        if stride == 1:
+            combine(y, x, count, LARGEST)
             return
-        for at in range(inner):
-            best = source + at if taps else -1
-            for tap in range(1, taps):
-                place = source + at + tap * self.dilation * inner
-                best = place if not x[place] <= x[best] and x[best] == x[best] else best
-            y[at] = x[best] if taps else -INFINITY
-            if taps and call.input_count > 1:
-                best = (<const int64_t*>call.inputs[1].data)[best]
-            (<int64_t*>call.outputs[1].data)[target + at] = best
+        for at in range(count):
+            value = x[at * stride]
+            y[at] = value if value != value else max(y[at], value)
 
 
 cdef class WindowMean(Window):
@@ -76,19 +98,31 @@ cdef class WindowMean(Window):
         super().__init__(axis, path)
         self.counts_padding, self.counted = counted is not None, counted or 0
 
-    cdef void pool(
-        self, Call* call, int64_t target, int64_t source, int64_t taps, int64_t inner, int64_t start
-    ) noexcept nogil:
+    cdef void start(self, Call* call, int64_t begin, int64_t end) noexcept nogil:
+        memset(<float*>call.outputs[0].data + begin, 0, (end - begin) * sizeof(float))
+
+    cdef void meet(self, Call* call, int64_t target, int64_t source, int64_t count, int64_t stride) noexcept nogil:
+        cdef const float* x = <const float*>call.inputs[0].data + source
         cdef float* y = <float*>call.outputs[0].data + target
-        cdef int64_t at, tap, count = taps
-        if self.counts_padding:
-            count = self.taps_below(start, call.inputs[0].shape[self.axis] + self.counted)
-        for at in range(inner):
-            y[at] = 0
-        for tap in range(taps):
-            combine(y, <const float*>call.inputs[0].data + source + tap * self.dilation * inner, inner, ADD)
-        for at in range(inner if count else 0):
-            y[at] /= <float>count
+        cdef int64_t at
+        if stride == 1:
+            combine(y, x, count, ADD)
+            return
+        for at in range(count):
+            y[at] += x[at * stride]
+
+    cdef void finish(self, Call* call, int64_t begin, int64_t end) noexcept nogil:
+        cdef const Array* x = &call.inputs[0]
+        cdef int64_t steps = call.outputs[0].shape[self.axis], inner = extent(x, self.axis + 1, x.rank)
+        cdef int64_t outer, step, at, start, count
+        for step in range(steps):
+            start = step * self.stride - self.before
+            count = steps_below(x.shape[self.axis] + self.counted - start, self.dilation, self.kernel)
+            count -= 0 if self.counts_padding else steps_below(-start, self.dilation, self.kernel)
+            for outer in range(begin, end if count else begin):
+                y = <float*>call.outputs[0].data + (outer * steps + step) * inner
+                for at in range(inner):
+                    y[at] /= <float>count
 
 
 cdef struct Tap:
