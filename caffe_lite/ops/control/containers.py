@@ -156,6 +156,8 @@ class ConcatFromSequence(ValueOperator):
         if not len(sequence):
             require(self.empty_shape, "the sequence is empty")
             return tensor_of(np.zeros(self.empty_shape or (), dtype_of_code(self.dtype)))
+        rank = sequence[0].ndim + self.new_axis
+        require(-rank <= self.axis < rank, f"axis {self.axis} is out of range for {rank} dimensions")
         arrays: list[Array] = [tensor.numpy(writable=False) for tensor in sequence]
         try:
             if self.new_axis:  # several times as fast as np.stack on many small arrays

@@ -12,7 +12,7 @@ ABSENT = object()
 
 
 class OnValues(Case):
-    """A list among its inputs is a sequence. If its result is one, `expected` is a list; if an error, its words."""
+    """A list among its inputs is a sequence. If its result is one, `expected` is a list."""
 
     def __init__(self, kind, values, expected, **arguments):
         super().__init__(kind, [], np.empty(0), **arguments)
@@ -31,7 +31,7 @@ class OnValues(Case):
                 fed[name] = value
         return fed, before, make_operator(self.kind, names("in", len(self.values)), ["out0"], self.arguments)
 
-    def check(self):
+    def check(self, modes=(False, True)):
         fed, before, definition = self.setting()
         operators, outputs, wanted = [*before, definition], ["out0"], [self.wanted]
         if isinstance(self.wanted, list):
@@ -40,50 +40,53 @@ class OnValues(Case):
             operators += [make_operator("SequenceAt", ["out0", f"at{at}"], [y]) for at, y in enumerate(outputs[:-1])]
             operators.append(make_operator("SequenceLength", ["out0"], ["length"]))
         net = caffe2_pb2.NetDef(op=operators, external_input=fed, external_output=outputs)
+        for optimize in modes:
+            for got, want in zip(Predictor(b"", net, optimize=optimize).run(fed), wanted, strict=True):
+                assert_same(got, want, 0)
+
+
+class BadValues(Refusal):
+    def check(self):
         for optimize in (False, True):
-            predictor = Predictor(b"", net, optimize=optimize)
-            if isinstance(self.wanted, str):
-                with pytest.raises(RuntimeError, match=self.wanted) as caught:
-                    predictor.run(fed)
-                assert_own_words(caught.value, self.kind)
-            else:
-                for got, want in zip(predictor.run(fed), wanted, strict=True):
-                    assert_same(got, want, 0)
+            with pytest.raises(RuntimeError, match=self.pattern) as caught:
+                OnValues(self.kind, self.inputs, None, **self.arguments).check([optimize])
+            assert_own_words(caught.value, self.kind)
 
 
 CASES = [
     OnValues("SequenceConstruct", [A, B], [A, B]),
     OnValues("SequenceConstruct", [], []),
-    OnValues("SequenceConstruct", [A, i32(1)], "float32 cannot take a tensor of int32"),
+    BadValues("SequenceConstruct", [A, i32(1)], "float32 cannot take a tensor of int32"),
     OnValues("SequenceAt", [[A, B], i32(-1)], B),
-    OnValues("SequenceAt", [[A, B], i64(2)], "position 2 is out of range for a sequence of 2"),
-    OnValues("SequenceAt", [[A, B], i64([0, 1])], "one int32 or int64"),
+    BadValues("SequenceAt", [[A, B], i64(2)], "position 2 is out of range for a sequence of 2"),
+    BadValues("SequenceAt", [[A, B], i64([0, 1])], "one int32 or int64"),
     OnValues("SequenceInsert", [[A, B], C], [A, B, C]),
     OnValues("SequenceInsert", [[A, B], C, i64(-1)], [A, C, B]),
     OnValues("SequenceInsert", [[A], C, i64([1])], [A, C]),
-    OnValues("SequenceInsert", [[A], C, i64(-2)], "out of range"),
+    BadValues("SequenceInsert", [[A], C, i64(-2)], "out of range"),
     OnValues("SequenceErase", [[A, B, C]], [A, B]),
     OnValues("SequenceErase", [[A, B, C], i64(0)], [B, C]),
-    OnValues("SequenceErase", [[]], "the sequence is empty"),
+    BadValues("SequenceErase", [[]], "the sequence is empty"),
     OnValues("SequenceLength", [[A, B]], i64(2)),
     OnValues("SplitToSequence", [C, i64(3)], [C[:3], C[3:]]),
     OnValues("SplitToSequence", [C, i32([2, 0, 1])], [C[:, :2], C[:, :0], C[:, 2:]], axis=-1),
     OnValues("SplitToSequence", [A], [A[:1], A[1:]]),
     OnValues("SplitToSequence", [A[0]], list(A[0]), keepdims=False),
     OnValues("SplitToSequence", [A[:0]], []),
-    OnValues("SplitToSequence", [C, i64([1, 1])], "add up to 4"),
-    OnValues("SplitToSequence", [C, i64(0)], "must be positive"),
+    BadValues("SplitToSequence", [C, i64([1, 1])], "add up to 4"),
+    BadValues("SplitToSequence", [C, i64(0)], "must be positive"),
     OnValues("ConcatFromSequence", [[A, B, C]], np.concatenate([A, B, C]), axis=-2),
     OnValues("ConcatFromSequence", [[A, -A]], np.stack([A, -A], 2), axis=-1, new_axis=True),
     OnValues("ConcatFromSequence", [[]], np.zeros((0, 2), np.int32), empty_shape=[0, 2], dtype=2),
-    OnValues("ConcatFromSequence", [[]], "the sequence is empty"),
-    OnValues("ConcatFromSequence", [[A, B]], r"shapes \[2, 3\], \[1, 3\] cannot be joined", new_axis=True),
+    BadValues("ConcatFromSequence", [[]], "the sequence is empty"),
+    BadValues("ConcatFromSequence", [[A, B]], r"shapes \[2, 3\], \[1, 3\] cannot be joined", new_axis=True),
+    BadValues("ConcatFromSequence", [[A]], "axis 3 is out of range", axis=3, new_axis=True),
     OnValues("Assign", [[A, B]], [A, B]),
     OnValues("Assign", [A], A),
     OnValues("OptionalHasElement", [[]], np.array(True)),
     OnValues("OptionalHasElement", [ABSENT], np.array(False)),
     OnValues("OptionalGetElement", [A], A),
-    OnValues("OptionalGetElement", [ABSENT], "is absent"),
+    BadValues("OptionalGetElement", [ABSENT], "is absent"),
     Refusal("SplitToSequence", [np.zeros((2**50, 0), np.float32)], "tensors"),
     Refusal("SequenceLength", [A], "'in0' holds Tensor, not a sequence"),
 ]

@@ -121,7 +121,8 @@ static void multiply(const task *t, const float *const *rows, int64_t first, int
 /* The rest take `count` units from `first` on through the cell, given their recurrent products. */
 
 /* Adds `terms` to those of one of several gates' products. */
-CL_INLINE void sum_gate(const float *products, int gates, const float *terms, float *sums, int64_t first, int64_t count) {
+CL_INLINE void sum_gate(const float *products, int gates, const float *terms, float *sums, int64_t first,
+                        int64_t count) {
     for (int64_t i = first, left = count; left > 0; i += VL, left -= VL)
         v_store_some(sums + i, v_add(v_load(products + i * gates), v_load_some(terms + i, left)), left);
 }
