@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from caffe_lite._ext.memory import require_objects
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import OperatorError, Spec, arg, register, require
 from caffe_lite.ops.schema.dtypes import INDICES, INT64, Array
+from caffe_lite.ops.schema.operator import ITEM_LIMIT
 from caffe_lite.ops.schema.reading import dtype_of_code
 from caffe_lite.ops.schema.spec import require_few, tensor_of
 from caffe_lite.ops.schema.values import ANY_VALUE, Absent, TensorSequence, ValueOperator
@@ -151,6 +153,7 @@ class ConcatFromSequence(ValueOperator):
         if self.empty_shape is not None:
             require_few(len(self.empty_shape), "empty_shape")
             require(min(self.empty_shape, default=1) == 0, "empty_shape must hold a 0, and nothing negative")
+            require(math.prod(filter(None, self.empty_shape)) <= ITEM_LIMIT, "no tensor is as large as empty_shape")
 
     def compute(self, sequence: TensorSequence) -> Tensor:
         if not len(sequence):
