@@ -70,6 +70,16 @@ def test_a_weight_may_list_its_items(dtype, tmp_path):
     assert_same(caffe_lite.load(saved(model, tmp_path)).run(X[0, :1])[0], want)
 
 
+def test_a_table_that_is_also_the_last_layer_is_imported_once(tmp_path):
+    graph = """(int64[N] ids) => (float[N, 4000] y, float[N, 4000] z) {
+        e = Gather(w, ids)  t = Transpose(w)  y = MatMul(e, t)  z = Gemm(e, t) }"""
+    w = floats(4000, 40)
+    model = caffe_lite.load(saved(parse(graph, w=w), tmp_path))
+    assert list(model.weights()) == ["w"]
+    for got in model.run([[7, 3999]]):
+        assert_alike(got, w[[7, 3999]] @ w.T, 1e-4)
+
+
 def test_loading_leaves_the_onnx_package_for_later(python, tmp_path):
     path = saved(parse(LINEAR, w=W), tmp_path)
     python(f"""

@@ -236,7 +236,7 @@ def test_group_query_attention(inputs, settings, agree, draw):
         is_past = np.arange(room)[:, None] <= last[:, None, None, None] - tokens
         found |= {name: draw(batch, 2, room, DEPTH) * is_past for name in ("past_k", "past_v")}
         found |= {"packed": draw(batch, tokens, 128), "bias": draw(1, HEADS, tokens, max(lengths))}
-        places = i64(last[:, None] + np.arange(tokens) + 3)
+        places = i64(np.arange(batch)[:, None] + np.arange(tokens) * 2 + 3)
         return found | {"last": last, "longest": i32(max(lengths)), "places": places}
 
     prompts = [feed(5, 0, [5, 5]), feed(4, 9, [4]), feed(3, 4, [7])]
@@ -244,6 +244,15 @@ def test_group_query_attention(inputs, settings, agree, draw):
     weights = {"cos": draw(20, 8), "sin": draw(20, 8), "sink": draw(HEADS)}
     steps = agree("GroupQueryAttention", inputs, "y k2 v2", feeds, weights, num_heads=4, kv_num_heads=2, **settings)
     assert is_fused(steps) or "sink" in inputs or {"softcap", "smooth_softmax"} & set(settings)
+
+
+@pytest.mark.parametrize("last", [-1, 7])
+def test_a_length_that_doesnt_suit_the_cache_is_refused(last, draw, tmp_path):
+    feed = {name: draw(1, 1, WIDTH) for name in "qkv"} | {name: draw(1, 4, 6, DEPTH) for name in ("past_k", "past_v")}
+    feed |= {"last": i32([last]), "longest": i32(7)}
+    model = model_of("GroupQueryAttention", GROUPED, "y k2 v2", [feed], {}, num_heads=4, kv_num_heads=4)
+    with pytest.raises(RuntimeError, match=f"index {last}"):
+        caffe_lite.load(saved(model, tmp_path)).run(feed)
 
 
 def test_a_padded_first_prompt_without_a_cache(agree, draw):

@@ -150,6 +150,12 @@ def attention(
     return [merge_heads(b, y) if is_merged else y, k, v, (raw, limited, biased, weights)[qk_matmul_output_mode]]
 
 
+def rows_of(b: NetDraft, table: Term, indices: Term) -> Term:
+    """Any index out of range is refused, a negative one too."""
+    y = b.Gather(table, indices, wrap_indices=0)
+    return b.shaped(y, [*b.sizes(indices), *b.sizes(table)[1:]])
+
+
 def _turned(b: NetDraft, x: Term, cos: Term, sin: Term, half: Size) -> Term:
     """Each item of the first half of the last axis makes a pair with one of the second."""
     across = b.Concat(b.Negative(b.cut(x, -1, half)), b.cut(x, -1, 0, half), axis=-1)
@@ -183,7 +189,7 @@ def rotary_embedding(
     rotary_embedding_dim: int = 0,
 ) -> Term:
     if places:
-        cos, sin = b.Gather(cos, places), b.Gather(sin, places)
+        cos, sin = rows_of(b, cos, places), rows_of(b, sin, places)
     heads = split_heads(b, x, num_heads)
     y = rotated(b, heads, cos, sin, rotary_embedding_dim or b.size(heads, 3), interleaved=interleaved)
     return merge_heads(b, y) if x.rank == 3 else y

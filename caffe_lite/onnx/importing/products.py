@@ -28,6 +28,8 @@ def multiply(b: NetDraft, left: Term, right: Term, *, trans_b: int | None = None
 
 @imports("MatMul", NUMBERS)
 def product(b: NetDraft, left: Term, right: Term) -> Term:
+    if right.transposed:
+        return b.BatchMatMul(left, right.transposed, trans_b=1, broadcast=1)
     y = multiply(b, left, right)
     return b.reshape(y, []) if right.rank == 1 and left.rank == 1 else y
 

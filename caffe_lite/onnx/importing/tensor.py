@@ -16,6 +16,8 @@ from caffe_lite.onnx.inference import check_rank, dtype_of
 from caffe_lite.ops.schema.dtypes import BOOL, CODES, FLOAT32, FLOAT64, INT32, INT64, NUMBERS, UINT8
 from caffe_lite.ops.schema.sizes import is_fixed
 
+_LARGE = 1 << 17  # items
+
 # Every rule's results are cast to the dtypes that ONNX infers. `saturate` and `round_mode` are for float8 alone.
 table(
     ANY,
@@ -24,7 +26,6 @@ table(
     CastLike=lambda b, x, like, saturate=1, round_mode="up": x,
     Size=lambda b, x: b.Size(x),
     Flatten=lambda b, x, axis=1: b.Flatten(x, axis=axis),
-    Transpose=lambda b, x, perm=(): b.Transpose(x, axes=perm),
     Concat=lambda b, *parts, axis: b.Concat(*parts, axis=axis),
     Expand=as_is("Expand"),
     Tile=as_is("NumpyTile"),
@@ -32,6 +33,14 @@ table(
     ConstantOfShape=lambda b, shape, value=None: b.Expand(b.reshape(value or b.constant(0, FLOAT32), []), shape),
 )
 table(NUMBERS, Range=lambda b, start, limit, delta, stash_type=1: b.Range(start, limit, delta))
+
+
+@imports("Transpose", ANY)
+def transpose(b: NetDraft, x: Term, *, perm: Sequence[int] = ()) -> Term:
+    """A large matrix of weights isn't copied here, since a product can read it as it is."""
+    if x.array is None or x.rank != 2 or x.array.size < _LARGE or x.dtype != FLOAT32 or list(perm) not in ([], [1, 0]):
+        return b.Transpose(x, axes=perm)
+    return b.emit("Transpose", [x], Term(b, FLOAT32, x.dims[::-1], transposed=x))
 
 
 @imports("Shape", ANY)

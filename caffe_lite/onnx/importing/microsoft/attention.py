@@ -15,6 +15,7 @@ from caffe_lite.onnx.importing.attention import (
     query_places,
     rotary_embedding,
     rotated,
+    rows_of,
     scores_of,
     split_heads,
     total,
@@ -209,14 +210,17 @@ def group_query_attention(
     q, k, v = split_heads(b, q, num_heads), split_heads(b, k, kv_num_heads), split_heads(b, v, kv_num_heads)
     batch, tokens = b.size(q, 0), b.size(q, 2)
     last, longest = per_sample(b, last, q), b.reshape(b.cast(longest, INT64), [1])
-    has_past = b.cast(b.NE(longest, b.vector([tokens])), INT64)
-    places = query_places(b, q, (last + 1 - tokens) * has_past)
+    has_past = b.NE(longest, b.vector([tokens]))
+    places = query_places(b, q, (last + 1 - tokens) * b.cast(has_past, INT64))
+    places = rows_of(b, b.shaped(b.count_along(longest if past_k else tokens), [-1]), places)
 
     if do_rotary:
         if not (cos and sin):
             raise UnsupportedError("with do_rotary it needs cos_cache and sin_cache")
-        rows = position_ids or b.reshape(places, [batch, tokens])
-        angles, width = (b.Gather(cos, rows), b.Gather(sin, rows)), b.size(cos, 1) * 2
+        rows = b.reshape(places, [batch, tokens])
+        if position_ids:  # a first prompt counts on from the first of them
+            rows = b.where(has_past, position_ids, rows + b.cut(b.FlattenToVec(position_ids), 0, 0, 1))
+        angles, width = (rows_of(b, cos, rows), rows_of(b, sin, rows)), b.size(cos, 1) * 2
         q, k = (rotated(b, each, *angles, width, interleaved=rotary_interleaved) for each in (q, k))
     if past_k and past_v:
         k, v = _stored(b, past_k, k, places, longest), _stored(b, past_v, v, places, longest)

@@ -7,6 +7,7 @@ from typing import Any
 
 from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.importing import layers, math, products, windows  # noqa: F401
+from caffe_lite.onnx.importing.attention import rows_of
 from caffe_lite.onnx.importing.builder import RULES, NetDraft
 from caffe_lite.onnx.importing.microsoft.table import extension
 from caffe_lite.ops.schema.dtypes import FLOAT32, INT32
@@ -162,9 +163,9 @@ def embed(
     mask_index_type: int = 1,
 ) -> list[Term]:
     need(bool(segment_ids) == bool(segments), "it needs both segment_ids and segment_embedding, or neither")
-    total = b.Gather(words, ids) + b.Gather(positions, position_ids or b.count_along(b.size(ids, 1)))
+    total = rows_of(b, words, ids) + rows_of(b, positions, position_ids or b.count_along(b.size(ids, 1)))
     if segments:
-        total = total + b.Gather(segments, segment_ids)
+        total = total + rows_of(b, segments, segment_ids)
     if mask:
         lengths = b.ReduceSum(b.cast(b.EQ(mask, 1), INT32), axes=[1], keepdims=0)
     else:
