@@ -8,6 +8,7 @@ cdef struct Watch:
     char value[SMALL_VALUE]
 
 cdef struct Port:
+    TensorState** tensor
     # Inputs:
     Watch* watch
     bint opaque  # it holds something else than a tensor, which only the binder looks at
@@ -41,6 +42,24 @@ cdef inline bint unchanged(const Watch* watch, const TensorState* tensor) noexce
             and tensor.buffer.version == watch.version and not tensor.buffer.outside_writers)
 
 
+cdef inline bint take_inputs(Array* arrays, const Port* ports, int count, bint watching) noexcept nogil:
+    """Points the arrays at the inputs' data; False if those have other shapes, or other values that count."""
+    cdef const TensorState* tensor
+    cdef int index
+    for index in range(count):
+        tensor = ports[index].tensor[0]
+        if tensor == NULL and ports[index].opaque:
+            continue
+        if tensor == NULL or not same_type(&tensor.array, &arrays[index]):
+            return False
+        if tensor.buffer == NULL and tensor.array.size:
+            return False
+        if watching and ports[index].watch and not unchanged(ports[index].watch, tensor):
+            return False
+        arrays[index].data = tensor.array.data
+    return True
+
+
 @cython.final
 cdef class Bound:
     """One Binding of a step. The arrays and the ports are the inputs', then the outputs'."""
@@ -66,6 +85,8 @@ cdef class Bound:
         self.tensors, self.input_count, self.count = tensors, input_count, input_count + output_count
         self.arrays = <Array*>zeroed(self.count, sizeof(Array))
         self.ports = <Port*>zeroed(self.count, sizeof(Port))
+        for index in range(self.count):
+            self.ports[index].tensor = tensors[index]
         self.action, self.sizes, self.guarded = binding.action, binding.sizes, binding.outputs is not None
         if self.guarded:
             self.note_inputs(binding)
@@ -86,6 +107,8 @@ cdef class Bound:
                 self.arrays[index] = self.tensors[index][0].array
             elif index not in binding.opaque:
                 raise TypeError(f"input {index} is not a tensor")
+        if not binding.watched:
+            return 0
         self.watched = []
         self.watches = watch = <Watch*>zeroed(len(binding.watched), sizeof(Watch))
         for index in binding.watched:
@@ -124,23 +147,13 @@ cdef class Bound:
 
     cdef inline bint fits(self, bint watching) noexcept nogil:
         """Takes on the inputs' sizes, and points the arrays at their data; False if it doesn't cover them."""
-        cdef const TensorState* tensor
-        cdef int index, found
+        cdef int found
         if self.sizes is not None:
             found = self.sizes.update(self.tensors)
             if found == REFUSED or (found == CHANGED and not self.take_dimensions()):
                 return False
-        for index in range(self.input_count):
-            tensor = self.tensors[index][0]
-            if tensor == NULL and self.ports[index].opaque:
-                continue
-            if tensor == NULL or not same_type(&tensor.array, &self.arrays[index]):
-                return False
-            if tensor.buffer == NULL and tensor.array.size:
-                return False
-            if watching and self.ports[index].watch and not unchanged(self.ports[index].watch, tensor):
-                return False
-            self.arrays[index].data = tensor.array.data
+        if not take_inputs(self.arrays, self.ports, self.input_count, watching):
+            return False
         if self.stale:
             self.sizes.reshape_kernels()
             self.stale = False

@@ -68,13 +68,14 @@ cdef class Step:
     """
 
     cdef Call call
-    cdef TensorState*** tensors  # of the inputs, then the outputs
-    cdef list bindings
-    cdef void* order[MOST_BINDINGS]  # the same, with the one in use first
-    cdef int binding_count
     # Of the binding in use:
     cdef Port* ports
     cdef void* kernel  # NULL while unbound, and for a Python function
+    cdef bint fixed  # it is a kernel for one set of shapes
+    cdef int binding_count
+    cdef void* order[MOST_BINDINGS]  # the bindings, with the one in use first
+    cdef list bindings
+    cdef TensorState*** tensors  # of the inputs, then the outputs
     cdef readonly object binder
     cdef readonly tuple inputs, outputs
     cdef list displaced  # a Former for each output that moved, whose memory an input may still point into
@@ -99,7 +100,7 @@ cdef class Step:
         cdef Bound bound = Bound.__new__(Bound)
         cdef int at
         kept = [<Bound>self.order[at] for at in range(min(self.binding_count, MOST_BINDINGS - 1))]
-        self.binding_count, self.kernel, self.bindings = 0, NULL, None
+        self.binding_count, self.kernel, self.fixed, self.bindings = 0, NULL, False, None
         kept = [each for each in kept if (<Bound>each).may_serve_again()]
         bound.note(self.binder.bind(self.inputs), self.tensors, self.call.input_count, self.call.output_count)
         self.bindings, self.binding_count = [bound, *kept], 1 + len(kept)
@@ -113,11 +114,16 @@ cdef class Step:
         memmove(&self.order[1], &self.order[0], at * sizeof(void*))
         self.order[0] = bound
         self.ports, self.kernel = (<Bound>bound).ports, (<Bound>bound).kernel
+        self.fixed = self.kernel != NULL and (<Bound>bound).sizes is None
         self.call.inputs = (<Bound>bound).arrays
         self.call.outputs = self.call.inputs + self.call.input_count
 
     cdef inline bint inputs_fit(self) noexcept nogil:
-        """Finds a binding that covers the inputs."""
+        if self.fixed and take_inputs(self.call.inputs, self.ports, self.call.input_count, True):
+            return True
+        return self.find_binding()
+
+    cdef bint find_binding(self) noexcept nogil:
         cdef int at
         for at in range(self.binding_count):
             if not (<Bound>self.order[at]).guarded or (<Bound>self.order[at]).fits(True):
@@ -166,7 +172,7 @@ cdef class Step:
         """Gives an output its shape and memory."""
         cdef Port* port = &self.ports[self.call.input_count + index]
         cdef Array* output = &self.call.outputs[index]
-        cdef TensorState** tensor = self.tensors[self.call.input_count + index]
+        cdef TensorState** tensor = port.tensor
         if tensor[0] == NULL or self.clashes(index, tensor[0]) or not prepare_in_place(tensor[0], output):
             self.call.context.displaced = True
             with gil:

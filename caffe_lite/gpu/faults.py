@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import count
 
 import numpy as np
@@ -71,16 +70,18 @@ def own_record(pool: Pool) -> Record | None:
     return _thread.records.get(pool) or _thread.records.setdefault(pool, Record(pool))
 
 
-@contextmanager
-def checked_at_end() -> Iterator[None]:
+class checked_at_end:  # a generator would take several times as long, for every call
     """What the block's kernels refuse is raised by its end, and in no other thread. It waits only if one may have."""
-    outer, _thread.apart = _thread.apart, True
-    try:
-        yield
-        for record in _thread.records.values():
-            record.raise_any()
-    finally:
-        _thread.apart = outer
-        for record in () if outer else _thread.records.values():
-            with suppress(RuntimeError):  # another error is already on its way
+
+    def __enter__(self) -> None:
+        self._outer, _thread.apart = _thread.apart, True
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            for record in _thread.records.values() if error is None else ():
                 record.raise_any()
+        finally:
+            _thread.apart = self._outer
+            for record in () if self._outer else _thread.records.values():
+                with suppress(RuntimeError):  # another error is already on its way
+                    record.raise_any()

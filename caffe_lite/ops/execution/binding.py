@@ -178,7 +178,9 @@ class OperatorBinder:
                     f"input {spec.name!r} is on {blob.get().device}, but the operator runs on the CPU; "
                     "give it that device_option, or copy the input with CopyGPUToCPU"
                 )
-        self._note_changes(inputs)
+        if self._shapes:
+            self._note_changes(inputs)
+        self._shapes = [spec.shape for spec in inputs]
         tries_symbols = self._takes_symbols and self._has_symbols(inputs)
         if tries_symbols:
             with suppress(Exception):  # a fault of the inputs comes up again below
@@ -194,13 +196,14 @@ class OperatorBinder:
                 self._free.update((index, axis) for axis, size in enumerate(before) if size != spec.shape[axis])
             if index in self._stamps and self._stamps[index] != _stamp(spec):
                 self._changing.add(index)
-        self._shapes = [spec.shape for spec in inputs]
 
     def _holds_sizes(self, index: int, spec: Spec) -> bool:
         return index in self._changing and spec.dtype in INDICES and spec.size <= MOST_ITEMS
 
     def _has_symbols(self, inputs: Sequence[Spec]) -> bool:
-        return bool(self._free) or any(self._holds_sizes(index, inputs[index]) for index in self._changing)
+        if self._free or not self._changing:
+            return bool(self._free)
+        return any(self._holds_sizes(index, inputs[index]) for index in self._changing)
 
     def _bind_symbolically(self, inputs: Sequence[Spec]) -> Binding:
         with ShapeEnv() as env:

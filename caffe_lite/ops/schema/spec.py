@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Spec:
         self, shape: Iterable[int | None], dtype: DType = FLOAT32, name: str = "", tensor: Tensor | None = None
     ) -> None:
         self.dims = tuple(shape)
-        self.shape = cast("tuple[int, ...]", self.dims)
+        self.shape: tuple[int, ...] = self.dims  # type: ignore[assignment]
         self.dtype = dtype
         self.name = name
         self.tensor = tensor
