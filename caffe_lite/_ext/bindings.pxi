@@ -77,14 +77,13 @@ cdef class Bound:
     cdef list watched  # keeps each watched storage's address from being reused
 
     def __dealloc__(self):
-        PyMem_Free(self.arrays)
         PyMem_Free(self.ports)
         PyMem_Free(self.watches)
 
     cdef int note(self, binding, TensorState*** tensors, int input_count, int output_count) except -1:
         self.tensors, self.input_count, self.count = tensors, input_count, input_count + output_count
-        self.arrays = <Array*>zeroed(self.count, sizeof(Array))
-        self.ports = <Port*>zeroed(self.count, sizeof(Port))
+        self.ports = <Port*>zeroed(self.count, sizeof(Port) + sizeof(Array))  # side by side, for the cache's sake
+        self.arrays = <Array*>(self.ports + self.count)
         for index in range(self.count):
             self.ports[index].tensor = tensors[index]
         self.action, self.sizes, self.guarded = binding.action, binding.sizes, binding.outputs is not None
