@@ -14,7 +14,7 @@ from caffe_lite._ext.kernel import Kernel
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.schema.arguments import Argument
 from caffe_lite.ops.schema.dtypes import Array
-from caffe_lite.ops.schema.sizes import Expression
+from caffe_lite.ops.schema.sizes import is_fixed
 from caffe_lite.ops.schema.spec import OperatorError, Spec, require
 from caffe_lite.proto import caffe2_pb2
 
@@ -125,7 +125,7 @@ class Operator:
         for spec in specs[: self.output_count]:
             if spec.rank > RANK_LIMIT:
                 raise OperatorError(f"a tensor has at most {RANK_LIMIT} dimensions, but an output needs {spec.rank}")
-            if math.prod([size for size in spec.dims if type(size) is not Expression and size]) > ITEM_LIMIT:
+            if math.prod([size for size in spec.shape if is_fixed(size) and size]) > ITEM_LIMIT:
                 raise MemoryError(f"an output of {spec} has too many elements")
         return [Spec(spec.dims, spec.dtype, name) for spec, name in zip(specs, self.definition.output)]
 
