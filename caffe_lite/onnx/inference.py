@@ -120,7 +120,10 @@ def infer(
         if x:
             # Pad's inference cannot read the int32 axes that its schema allows, and TopK's refuses a k of 0.
             readable = x.is_small and (node.op_type, x.dtype) != ("Pad", INT32) and node.op_type != "TopK"
-            given.append((name, _Type.of(x), x.array.tobytes() if readable and x.array is not None else None))
+            described = _Type.of(x)
+            if node.op_type == "STFT" and not given and x.shape and x.rank == 2:  # as PyTorch exports a real signal
+                described = described._replace(shape=(*x.shape, 1))
+            given.append((name, described, x.array.tobytes() if readable and x.array is not None else None))
     answers, question = {} if answers is None else answers, (schema.name, opset, node.SerializeToString(), tuple(given))
     if (types := answers.get(question)) is None:
         types = answers[question] = _output_types(*question)

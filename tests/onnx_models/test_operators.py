@@ -94,6 +94,7 @@ NODES = [
     ("DFT<onesided = 1>(a, b, c)", floats(2, 9, 3, 1), i64(12), i64(1)),
     ("DFT<inverse = 1>(a)", floats(2, 3, 10, 2)),
     ("STFT(a, b, c)", floats(2, 50, 1), i64(7), floats(12)),
+    ("STFT(a, b, c)", floats(2, 50), i64(7), floats(12)),
     ('STFT<onesided = 0>(a, b, "", c)', floats(2, 48, 2), i64(8), i64(16)),
     ("MelWeightMatrix(a, b, c, d, e)", i64(20), i64(128), i64(16000), f32(50), f32(7600)),
     *((f"{kind}Window(a)", i64(9)) for kind in ("Hann", "Hamming", "Blackman")),
