@@ -17,12 +17,14 @@ WITHOUT_GRADIENTS = {
     "running ONNX's recurrent layers": "GRULayer LSTMLayer RNNLayer",
     "choosing and decoding detections": "BBoxTransform BoxWithNMSLimit CollectAndDistributeFpnRpnProposals"
     " CollectRpnProposals DistributeFpnProposals GenerateProposals GenerateProposalsCPP HeatmapMaxKeypoint",
+    "8-bit inference": "DequantizeLinear DynamicQuantizeLinear",
     "sharing memory": "UnsafeCoalesce",
 }
 
 # The operators that run in Python, or are bound there for each new leading size. Remove names; add none.
 NEED_PYTHON = {
     "in some cases": "Append Cast ConstantFill GivenTensorStringFill",  # the last three to make strings
+    "with a scale for each channel, as for weights": "DequantizeLinear",
     "for float64": "BatchMatMul BatchMatMulGradient LayerNorm LayerNormGradient MatMul Mish MishGradient RMSNorm"
     " RMSNormGradient",
 }

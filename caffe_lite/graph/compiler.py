@@ -17,7 +17,16 @@ from caffe_lite.graph.ir import Graph, Value
 from caffe_lite.graph.lowering import cpu
 from caffe_lite.graph.lowering.gpu.epilogues import lower_epilogues
 from caffe_lite.graph.memory import plan_memory
-from caffe_lite.graph.passes import dead_code, duplicates, fusion, linear, narrow_tables, patterns, unused_rows
+from caffe_lite.graph.passes import (
+    dead_code,
+    duplicates,
+    fusion,
+    linear,
+    narrow_tables,
+    patterns,
+    quantized,
+    unused_rows,
+)
 from caffe_lite.graph.tracing import Fact, Start, Tracer
 from caffe_lite.ops.schema.shape_env import ShapeEnv
 from caffe_lite.ops.schema.sizes import NotFixedError
@@ -26,6 +35,7 @@ Pass = Callable[[Graph], None]
 
 SIMPLIFYING: Sequence[Pass] = (
     dead_code.remove_dead_nodes,
+    quantized.rewrite_quantized,
     dead_code.remove_identities,
     patterns.rewrite_patterns,
     duplicates.merge_duplicates,

@@ -14,8 +14,9 @@ from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.graph import size_arithmetic
 from caffe_lite.graph.budget import FoldingBudget
-from caffe_lite.graph.constants import Weight, fold
+from caffe_lite.graph.constants import fold
 from caffe_lite.graph.instructions import Instruction
+from caffe_lite.graph.weights import Weight
 from caffe_lite.ops import BlobOperator, Cost, Operator, OperatorError, Spec
 from caffe_lite.ops.execution.binding import OperatorLocation
 from caffe_lite.ops.schema import registry

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from caffe_lite.graph.constants import Weight
+from caffe_lite.graph.weights import Weight
 from caffe_lite.ops import Operator, Spec
 from caffe_lite.ops.engines.layers.base import Activation
 from caffe_lite.ops.execution.binding import OperatorLocation

@@ -9,11 +9,12 @@ from typing import Any
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.graph import inference
-from caffe_lite.graph.constants import Constants, Weight
+from caffe_lite.graph.constants import Constants
 from caffe_lite.graph.control_flow import Block
 from caffe_lite.graph.instructions import Instruction
 from caffe_lite.graph.ir import Graph, OperatorNode, Value
 from caffe_lite.graph.size_arithmetic import holds_sizes
+from caffe_lite.graph.weights import Weight
 from caffe_lite.ops import Spec
 from caffe_lite.ops.execution.binding import spec_of
 from caffe_lite.ops.schema.dtypes import INDICES

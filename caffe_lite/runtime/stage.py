@@ -13,10 +13,10 @@ from caffe_lite._ext.frame import Frame
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.compiler import CompiledGraph
-from caffe_lite.graph.constants import Weight
 from caffe_lite.graph.describing import kind_of, work_of
 from caffe_lite.graph.ir import Node, OperatorNode, Value
 from caffe_lite.graph.lowering.cpu.nodes import KernelNode
+from caffe_lite.graph.weights import Weight
 from caffe_lite.ops import Spec
 from caffe_lite.ops.execution.binding import ANY_INPUT, Binding, OperatorBinder
 from caffe_lite.ops.execution.devices import binder_for

@@ -62,7 +62,7 @@ static void divide(job *all, int64_t threads) {
     int64_t worth = 1 + (int64_t)((double)all->units * (double)layout->unit_cost / WORTH_A_TASK);
     if ((threads = cl_min(threads, worth)) == 1) return;
     int winograd = layer->kind == CL_WINOGRAD;
-    int64_t fewest = winograd ? 12 : layer->kind == CL_DIRECT ? 24 : 1;
+    int64_t fewest = winograd ? 12 : layer->kind == CL_DIRECT || layer->kind == CL_INTEGER ? 24 : 1;
     if (layer->kind == CL_WINOGRAD_ROWS) fewest = cl_ceil_div(12, layer->x.dilation);
     int64_t input_floats = layer->batch * layer->y.size * layer->x.size * layer->inputs;
     if (layout->weight_floats > (winograd ? 32 : 4) * input_floats || all->units < threads * fewest) {

@@ -63,11 +63,11 @@ static const entry tables[] = {
 
 #if defined(CL_HAS_AVX2) || defined(CL_HAS_AVX512)
 #ifdef _MSC_VER
-static void cpuid(unsigned leaf, unsigned registers[4]) { __cpuidex((int *)registers, (int)leaf, 0); }
+static void cpuid(unsigned leaf, unsigned part, unsigned r[4]) { __cpuidex((int *)r, (int)leaf, (int)part); }
 static uint64_t saved_state(void) { return _xgetbv(0); }
 #else
 #include <cpuid.h>
-static void cpuid(unsigned leaf, unsigned r[4]) { __cpuid_count(leaf, 0, r[0], r[1], r[2], r[3]); }
+static void cpuid(unsigned leaf, unsigned part, unsigned r[4]) { __cpuid_count(leaf, part, r[0], r[1], r[2], r[3]); }
 static uint64_t saved_state(void) {
     unsigned low, high;
     __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
@@ -80,13 +80,28 @@ static int has_all(uint64_t bits, uint64_t wanted) { return (bits & wanted) == w
 /* Whether the CPU has AVX with FMA, F16C and these leaf-7 features, and the system saves these registers. */
 static int x86_runs(unsigned features, unsigned state) {
     unsigned r[4];
-    cpuid(0, r);
+    cpuid(0, 0, r);
     if (r[0] < 7) return 0;
-    cpuid(1, r);
+    cpuid(1, 0, r);
     if (!has_all(r[2], 1u << 12 | 1u << 27 | 1u << 28 | 1u << 29) || !has_all(saved_state(), state)) return 0;
-    cpuid(7, r);
+    cpuid(7, 0, r);
     return has_all(r[1], features);
 }
+
+int cl_has_byte_products(int wide) {
+    unsigned r[4];
+    cpuid(7, 0, r);
+    if (wide || r[0] < 1) return wide && has_all(r[2], 1u << 11);
+    cpuid(7, 1, r);
+    return has_all(r[0], 1u << 4);
+}
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+int cl_has_byte_products(int wide) { return !wide && getauxval(AT_HWCAP) >> 20 & 1; }
+#elif defined(__aarch64__) && defined(__APPLE__)
+int cl_has_byte_products(int wide) { return !wide; }
+#else
+int cl_has_byte_products(int wide) { return (void)wide, 0; }
 #endif
 
 const char *cl_usable_isa(int index) {

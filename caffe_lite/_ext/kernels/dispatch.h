@@ -7,6 +7,9 @@
 /* The name of the index-th usable instruction set, best first; NULL past the last. */
 const char *cl_usable_isa(int index);
 
+/* Whether the CPU sums products of bytes exactly: by AVX-512 VNNI if `wide`, and else by AVX-VNNI or Arm's SDOT. */
+int cl_has_byte_products(int wide);
+
 /* The table that isa/<topic>.c defines for an instruction set; NULL if there is none. */
 const void *cl_find_table(const char *isa, const char *topic);
 

@@ -31,8 +31,20 @@ enum {
     CL_CHANNEL_MAP,
     CL_LOCAL_NORM,
     CL_SPACE_TO_DEPTH,
+    CL_QUANTIZE,
+    CL_DEQUANTIZE,
+    CL_INTEGER,
     CL_LAYER_KINDS
 };
+
+enum { CL_REAL, CL_UINT8, CL_INT8, CL_INT32 };
+
+/* What an image holds. An 8-bit item stands for (item - zero) * scale, where a signed one counts 128 more. */
+typedef struct {
+    int type;
+    float scale;
+    int32_t zero;
+} cl_coding;
 
 /* Every per-channel array has at least CL_CHANNEL_SLACK floats after its last channel. */
 enum { CL_CHANNEL_SLACK = 16 };
@@ -66,6 +78,17 @@ typedef struct {
     int64_t segment;        /* taps */
     const float *direct;    /* the weights as CL_DIRECT packs them */
     const int32_t *in_turn; /* 0, 1, 2 and so on, for all segments' channels */
+
+    /* CL_QUANTIZE and CL_DEQUANTIZE. If the first has a scale, input * scale + shift counts steps of the output.
+     * With an 8-bit output, the activation is CL_RELU, CL_CLAMP or none. */
+    cl_coding input, output;
+
+    /* CL_INTEGER is CL_DIRECT on words of `word_items` channels; see integer.c. `scale` is the weights'. The residual is
+     * of the output's kind, and an 8-bit one is added after the layer's own result is rounded to `own`, unless real. */
+    cl_coding own, residual;
+    int64_t channels, word_items;
+    const int32_t *weight_zeros; /* of each output channel, or NULL */
+    const int32_t *weight_sums;  /* of each output channel's weights, less their zeros */
 
     int count_padding; /* CL_AVERAGE_POOL */
 
@@ -121,6 +144,10 @@ typedef struct {
 typedef struct cl_layers {
     const cl_layer_kernel *kinds[CL_LAYER_KINDS];
     int lanes, panel_lanes;
+    int quads_flip;         /* what CL_INTEGER flips in unsigned bytes to multiply them */
+    int (*word_items)(void); /* the most that this CPU takes */
+    /* The least and the largest of the items and 0. The second is NaN if any item is. */
+    void (*find_range)(const float *items, int64_t count, float range[2]);
     /* Converts whole vectors of floats to float16, and returns whether that was exact. */
     int (*to_halves)(const float *from, int64_t count, uint16_t *to);
 } cl_layers;

@@ -9,6 +9,8 @@ from caffe_lite._ext.storage import Storage
 LANES: int
 PANEL_LANES: int
 MAX_LINKS: int
+WORD_ITEMS: int
+QUADS_FLIP: int
 
 class Packed(NamedTuple):
     storage: Storage
@@ -31,6 +33,18 @@ class Chain(Kernel):
     def __init__(self, layers: Sequence[Layer], bands: Sequence[int], places: Sequence[tuple[int, int]]) -> None: ...
     @property
     def layers(self) -> tuple[Layer, ...]: ...
+
+class DynamicChain(Chain):
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        bands: Sequence[int],
+        places: Sequence[tuple[int, int]],
+        zero_at: int,
+        scale_at: int = 0,
+    ) -> None: ...
+
+class QuantizeToRange(Chain): ...
 
 class LiveChain(Chain):
     def __init__(

@@ -5,7 +5,8 @@ from collections import namedtuple
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.math cimport nearbyintf
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcmp, memcpy, memset
 
@@ -23,6 +24,8 @@ cdef extern from "chain.h" nogil:
         CL_DIRECT
         CL_WINOGRAD
         CL_WINOGRAD_ROWS
+        CL_INTEGER
+        CL_INT8
         CL_FLOAT32
         CL_BFLOAT16
         CL_FLOAT16
@@ -34,6 +37,11 @@ cdef extern from "chain.h" nogil:
         int kind
         float low, high
         const float* slopes
+
+    ctypedef struct cl_coding:
+        int type
+        float scale
+        int32_t zero
 
     ctypedef struct cl_layer:
         int kind, planar, count_padding, gives_scale, skips_zeros, in_order, narrow
@@ -47,6 +55,10 @@ cdef extern from "chain.h" nogil:
         const int32_t* offsets
         const int32_t* in_turn
         cl_activation activation, prologue
+        cl_coding input, output, own, residual
+        int64_t channels, word_items
+        const int32_t* weight_zeros
+        const int32_t* weight_sums
         float alpha, beta, norm_bias
 
     ctypedef struct cl_image:
@@ -69,7 +81,9 @@ cdef extern from "chain.h" nogil:
 
     ctypedef struct cl_layers:
         const cl_layer_kernel** kinds
-        int lanes, panel_lanes
+        int lanes, panel_lanes, quads_flip
+        int (*word_items)() noexcept nogil
+        void (*find_range)(const float* items, int64_t count, float* range) noexcept nogil
         int (*to_halves)(const float* floats, int64_t count, uint16_t* to) noexcept nogil
 
     ctypedef struct cl_link:
@@ -110,24 +124,26 @@ cdef const cl_layers* layers = <const cl_layers*>cpu.table("layers")
 cdef const cl_matmul* matmul = <const cl_matmul*>cpu.table("matmul")
 
 LANES, PANEL_LANES, MAX_LINKS = layers.lanes, layers.panel_lanes, CL_MAX_LINKS
+WORD_ITEMS, QUADS_FLIP = layers.word_items(), layers.quads_flip
 
 # In the order of layers.h.
 cdef tuple KINDS = (
     "direct", "winograd", "winograd_rows", "depthwise", "max_pool", "average_pool", "channel_map", "local_norm",
-    "space_to_depth",
+    "space_to_depth", "quantize", "dequantize", "integer",
 )
 cdef tuple ACTIVATIONS = ("identity", "relu", "clamp", "slopes", "hard_swish", "swish", "gelu", "fast_gelu")
+cdef tuple CODINGS = ("float32", "uint8", "int8", "int32")
 cdef tuple WEIGHT_TYPES = ("float32", "bfloat16", "float16")
 
 
-cdef const float* per_channel(values, list kept) except? NULL:
+cdef const float* per_channel(values, list kept, dtype=np.float32) except? NULL:
     """A copy with slack after it, which `kept` keeps alive."""
     if values is None:
         return NULL
-    padded = np.zeros(len(values) + CL_CHANNEL_SLACK, np.float32)
+    padded = np.zeros(len(values) + CL_CHANNEL_SLACK, dtype)
     padded[:len(values)] = values
     kept.append(padded)
-    cdef const float[::1] view = padded
+    cdef const float[::1] view = padded.view(np.float32)
     return &view[0]
 
 
@@ -136,6 +152,12 @@ cdef cl_activation activation_of(activation, list kept) except *:
         return cl_activation(0, 0, 0, NULL)
     slopes = per_channel(activation.slopes, kept)
     return cl_activation(ACTIVATIONS.index(activation.kind), activation.low, activation.high, slopes)
+
+
+cdef cl_coding coding_of(coding) except *:
+    if coding is None:
+        return cl_coding(0, 1, 0)
+    return cl_coding(CODINGS.index(coding.dtype.name), coding.scale, coding.zero + 128 * (coding.dtype == np.int8))
 
 
 cdef int link_axis(Sized owner, cl_axis* field, axis) except -1:
@@ -213,6 +235,7 @@ cdef class Layer(Sized):
         self, str kind, batch, y, x, inputs, outputs, *, groups=1, bias=None, activation=None, scale=None, shift=None,
         prologue=None, sources=None, block=0, planar=False, staged_rows=0, points=0, tile=1, segment=0,
         count_padding=False, neighbours=0, alpha=0, beta=0, norm_bias=0, gives_scale=False, skips_zeros=False,
+        input=None, output=None, own=None, residual=None, channels=0, word_items=0, weight_zeros=None, weight_sums=None,
     ):
         cdef cl_layer* layer = &self.layer
         cdef const int64_t[::1] places
@@ -237,6 +260,10 @@ cdef class Layer(Sized):
             places = np.ascontiguousarray(sources, np.int64)
             self.kept.append(places)
             self.sources = &places[0]
+        layer.input, layer.output, layer.own = coding_of(input), coding_of(output), coding_of(own)
+        layer.residual, layer.channels, layer.word_items = coding_of(residual), channels, word_items
+        layer.weight_zeros = <const int32_t*>per_channel(weight_zeros, self.kept, np.int32)
+        layer.weight_sums = <const int32_t*>per_channel(weight_sums, self.kept, np.int32)
         layer.segment = segment
         if segment:
             in_turn = np.arange(layer.inputs * layer.x.kernel, dtype=np.int32)
@@ -254,7 +281,7 @@ cdef class Layer(Sized):
         cdef int64_t height = layer.y.kernel, width = layer.x.kernel, channels = layer.inputs // layer.groups
         if layer.kind == CL_WINOGRAD:
             height, width, channels = 1, 1, layer.inputs
-        elif layer.kind not in (CL_DIRECT, CL_WINOGRAD_ROWS):
+        elif layer.kind not in (CL_DIRECT, CL_WINOGRAD_ROWS, CL_INTEGER):
             return
         cdef int64_t reach = (layer.x.steps - 1) * layer.x.stride + (width - 1) * layer.x.dilation + 1
         cdef int64_t column_step = 1 if layer.planar else layer.inputs
@@ -354,7 +381,7 @@ cdef class Chain(Kernel):
         cdef int at
         for at in range(self.count):
             link = &self.links[at]
-            if link.layer.kind in (CL_DIRECT, CL_WINOGRAD, CL_WINOGRAD_ROWS) and link.layer.offsets == NULL:
+            if link.layer.kind in (CL_DIRECT, CL_WINOGRAD, CL_WINOGRAD_ROWS, CL_INTEGER) and not link.layer.offsets:
                 return out_of_memory(call, 4 * link.layer.inputs)
             link.layout = link.kernel.layout(link.layer)
         return OK
@@ -375,6 +402,9 @@ cdef class Chain(Kernel):
         if cpu.run_chain(self.links, self.count, images):
             return out_of_memory(call, 4 * self.links[0].layout.scratch_floats)
         return OK
+
+
+include "layers/dynamic.pxi"
 
 
 cdef const float* with_slack(Call* call, int index) noexcept nogil:

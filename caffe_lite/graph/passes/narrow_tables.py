@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from caffe_lite.graph.constants import WidenedWeight
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Value
+from caffe_lite.graph.weights import WidenedWeight
 from caffe_lite.ops import Spec
 from caffe_lite.ops.schema.dtypes import CODES, FLOAT16, FLOAT32
 

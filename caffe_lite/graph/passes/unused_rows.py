@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from caffe_lite.graph.constants import Weight
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.matching import is_float
+from caffe_lite.graph.weights import Weight
 from caffe_lite.ops import Spec
 from caffe_lite.ops.engines.broadcast import Broadcasting
 from caffe_lite.ops.schema.sizes import same, same_shape, typical

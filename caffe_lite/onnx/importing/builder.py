@@ -12,6 +12,7 @@ from caffe_lite.graph.constants import fold
 from caffe_lite.graph.inference import infer
 from caffe_lite.graph.instructions import Instruction
 from caffe_lite.graph.partial_inference import infer_partially
+from caffe_lite.graph.weights import DequantizedWeight
 from caffe_lite.onnx.draft import (
     END,
     Body,
@@ -179,6 +180,8 @@ class NetDraft(Draft):
             outputs: Sequence[Spec] = infer(operator, specs)
         if not all(spec.is_constant for spec in outputs):
             outputs = fold(instruction, specs, self.budget) or ()
+        if outputs and isinstance(outputs[0], DequantizedWeight):  # it stays narrow
+            return None
         return [self.constant(spec.value) for spec in outputs]
 
     def _specs(self, node: Node, inputs: list[Term], count: int) -> list[Spec | None] | None:

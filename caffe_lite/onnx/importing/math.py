@@ -16,14 +16,9 @@ from caffe_lite.ops.schema.dtypes import (
     FLOAT32,
     FLOAT64,
     INDICES,
-    INT8,
-    INT16,
-    INT32,
     INT64,
     NUMBERS,
     REALS,
-    UINT8,
-    UINT16,
     DType,
 )
 
@@ -130,49 +125,6 @@ def clip(b: NetDraft, x: Term, min: Any = None, max: Any = None) -> Term:
     for limit, bound in ((b.Max, min), (b.Min, max)):
         x = x if bound is None else limit(*b.broadcast(x, bound))
     return x
-
-
-def _spread(b: NetDraft, values: Term, x: Term, axis: int, block_size: int) -> Term:
-    """A scale or a zero point, shaped to broadcast against X."""
-    if block_size:
-        return b.Gather(values, b.count_along(b.size(x, axis)) / block_size, axis=axis)
-    if all(size == 1 for size in values.dims):
-        return b.reshape(values, [])
-    return b.unsqueeze(values, range(1, x.rank - x.axis(axis)))
-
-
-@imports("DequantizeLinear", (INT32,))
-def dequantize(
-    b: NetDraft,
-    x: Term,
-    scale: Term,
-    zero: Term | None = None,
-    *,
-    axis: int = 1,
-    block_size: int = 0,
-    output_dtype: int = 0,
-) -> Term:
-    steps = x - _spread(b, zero, x, axis, block_size) if zero else x
-    return b.cast(steps, FLOAT32) * _spread(b, b.cast(scale, FLOAT32), x, axis, block_size)
-
-
-@imports("QuantizeLinear")
-def quantize(
-    b: NetDraft,
-    x: Term,
-    scale: Term,
-    zero: Term | None = None,
-    *,
-    axis: int = 1,
-    block_size: int = 0,
-    output_dtype: int = 0,
-    saturate: int = 1,
-) -> Term:
-    dtype = b.expected[0].dtype if b.expected[0] else UINT8
-    need(dtype in (INT8, UINT8, INT16, UINT16), f"dtype {dtype} is unsupported")
-    steps = round_to_even(b, x / _spread(b, b.cast(scale, FLOAT32), x, axis, block_size))
-    steps = steps + _spread(b, b.cast(zero, FLOAT32), x, axis, block_size) if zero else steps
-    return saturated(b, steps, dtype)
 
 
 def saturated(b: NetDraft, x: Term, dtype: DType) -> Term:

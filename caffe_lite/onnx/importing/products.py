@@ -1,11 +1,10 @@
-"""Matrix products of any numbers, and the import rules for those of 8-bit integers."""
+"""Matrix products of any numbers."""
 
 from __future__ import annotations
 
 from caffe_lite.onnx.draft import Term
 from caffe_lite.onnx.importing.builder import NetDraft, as_is, imports, table
-from caffe_lite.onnx.importing.math import round_to_even, saturated
-from caffe_lite.ops.schema.dtypes import FLOAT32, INT8, INT32, NUMBERS, REALS, UINT8
+from caffe_lite.ops.schema.dtypes import NUMBERS, REALS
 
 table(REALS, Det=as_is("Det"))
 
@@ -32,27 +31,3 @@ def product(b: NetDraft, left: Term, right: Term) -> Term:
         return b.BatchMatMul(left, right.transposed, trans_b=1, broadcast=1)
     y = multiply(b, left, right)
     return b.reshape(y, []) if right.rank == 1 and left.rank == 1 else y
-
-
-def _by_rows(b: NetDraft, values: Term) -> Term:
-    """A left operand's scale or zero point, of which a vector has one item for each row."""
-    if values.rank != 1:
-        return values
-    return b.reshape(values, []) if values.shape == (1,) else b.unsqueeze(values, [1])
-
-
-@imports("MatMulInteger", (INT8, UINT8))
-def integer_product(
-    b: NetDraft, left: Term, right: Term, left_zero: Term | None = None, right_zero: Term | None = None
-) -> Term:
-    left, right = b.cast(left, INT32), b.cast(right, INT32)
-    left = left - _by_rows(b, b.cast(left_zero, INT32)) if left_zero else left
-    return product(b, left, right - b.cast(right_zero, INT32) if right_zero else right)
-
-
-@imports("QLinearMatMul", (INT8, UINT8))
-def quantized_product(b: NetDraft, *inputs: Term) -> Term:
-    left, left_scale, left_zero, right, right_scale, right_zero, scale, zero = inputs
-    sums = integer_product(b, left, right, left_zero, right_zero)
-    factor = _by_rows(b, b.cast(left_scale, FLOAT32)) * b.cast(right_scale, FLOAT32) / b.cast(scale, FLOAT32)
-    return saturated(b, round_to_even(b, b.cast(sums, FLOAT32) * factor) + b.cast(zero, FLOAT32), zero.dtype)

@@ -21,6 +21,7 @@ from caffe_lite.onnx.importing import (  # noqa: F401
     layers,
     math,
     products,
+    quantized,
     recurrent,
     reductions,
     resizing,

@@ -15,7 +15,7 @@ from caffe_lite.ops.schema.dtypes import FLOAT32, INT8, INT64, NUMBERS, REALS, U
 
 Ints = Sequence[int]
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
-_WINDOW = ("auto_pad", "pads", "strides", "dilations", "ceil_mode")  # the attributes that rules hand to Window
+WINDOW = ("auto_pad", "pads", "strides", "dilations", "ceil_mode")  # the attributes that rules hand to Window
 
 
 @dataclass
@@ -90,18 +90,22 @@ def _kernels(w: Term, kernel_shape: Ints) -> Ints:
     return [size or 0 for size in w.shape[2:]]
 
 
-@imports("Conv", attributes=_WINDOW)
+def conv_arguments(x: Term, w: Term, *, group: int = 1, kernel_shape: Ints = (), **settings: Any) -> dict[str, Any]:
+    return {"group": group, **Window(x, _kernels(w, kernel_shape), **settings).plain_arguments()}
+
+
+@imports("Conv", attributes=WINDOW)
 def conv(
     b: NetDraft, x: Term, w: Term, bias: Term | None = None, *, group: int = 1, kernel_shape: Ints = (), **settings: Any
 ) -> Term:
-    return b.Conv(x, w, bias, group=group, **Window(x, _kernels(w, kernel_shape), **settings).plain_arguments())
+    return b.Conv(x, w, bias, **conv_arguments(x, w, group=group, kernel_shape=kernel_shape, **settings))
 
 
 def _per_channel(b: NetDraft, y: Term, bias: Term | None) -> Term:
     return y + b.reshape(bias, [b.size(y, 1), *[1] * (y.rank - 2)]) if bias else y
 
 
-@imports("ConvTranspose", attributes=_WINDOW)
+@imports("ConvTranspose", attributes=WINDOW)
 def conv_transpose(
     b: NetDraft,
     x: Term,
@@ -136,7 +140,7 @@ def conv_transpose(
     return _per_channel(b, b.shaped(y, [-1] * (2 + count)), bias)
 
 
-@imports("DeformConv", attributes=_WINDOW)
+@imports("DeformConv", attributes=WINDOW)
 def deformable_conv(
     b: NetDraft,
     x: Term,
@@ -160,7 +164,7 @@ def deformable_conv(
     return _per_channel(b, b.reshape(y, [batch, outputs, *steps]), bias)
 
 
-@imports("MaxPool", (FLOAT32, INT8, UINT8), _WINDOW)
+@imports("MaxPool", (FLOAT32, INT8, UINT8), WINDOW)
 def max_pool(b: NetDraft, x: Term, *, kernel_shape: Ints, storage_order: int = 0, **settings: Any) -> list[Term]:
     window, x = Window(x, kernel_shape, **settings), b.cast(x, FLOAT32)
     if not any(b.expected[1:]):
@@ -177,7 +181,7 @@ def max_pool(b: NetDraft, x: Term, *, kernel_shape: Ints, storage_order: int = 0
     return [y, indices]
 
 
-@imports("AveragePool", attributes=_WINDOW)
+@imports("AveragePool", attributes=WINDOW)
 def average_pool(b: NetDraft, x: Term, *, kernel_shape: Ints, count_include_pad: int = 0, **settings: Any) -> Term:
     window = Window(x, kernel_shape, **settings)
     counts_padding = bool(count_include_pad) and (window.same or any(window.pads))
@@ -186,12 +190,12 @@ def average_pool(b: NetDraft, x: Term, *, kernel_shape: Ints, count_include_pad:
     return b.DilatedAveragePool(x, count_include_pad=count_include_pad, **window.arguments())
 
 
-@imports("LpPool", attributes=_WINDOW)
+@imports("LpPool", attributes=WINDOW)
 def power_pool(b: NetDraft, x: Term, *, kernel_shape: Ints, p: int = 2, **settings: Any) -> Term:
     return b.LpPool(x, p=p, **Window(x, kernel_shape, **settings).plain_arguments())
 
 
-@imports("MaxUnpool", REALS, _WINDOW)
+@imports("MaxUnpool", REALS, WINDOW)
 def unpool(
     b: NetDraft, x: Term, indices: Term, shape: Term | None = None, *, kernel_shape: Ints, **settings: Any
 ) -> Term:
@@ -202,7 +206,7 @@ def unpool(
     return b.ResizeLike(b.ScatterAssign(b.reshape(zeros, [-1]), indices, x), zeros)
 
 
-@imports("Col2Im", NUMBERS, _WINDOW)
+@imports("Col2Im", NUMBERS, WINDOW)
 def fold_patches(
     b: NetDraft, x: Term, image: Term, block: Term, *, pads: Ints = (), strides: Ints = (), dilations: Ints = ()
 ) -> Term:

@@ -9,17 +9,6 @@
 #include "sparse.h"
 #include "weights.h"
 
-static int64_t depth_of(const cl_layer *layer) {
-    return layer->inputs / layer->groups * layer->y.kernel * layer->x.kernel;
-}
-static int64_t staged_width(const cl_layer *layer) {
-    return (layer->x.steps - 1) * layer->x.stride + cl_span(&layer->x);
-}
-static int64_t pointer_floats(const cl_layer *layer) { return cl_round_up(layer->block * 2, CL_LINE); }
-static int64_t staged_floats(const cl_layer *layer) {
-    return cl_round_up(layer->staged_rows * staged_width(layer) * layer->inputs, CL_LINE);
-}
-
 /* For the terms of a single row, and after them a widened panel; or for the nonzero items of a block. */
 static int64_t terms_floats(const cl_layer *layer) { return cl_round_up(2 * (depth_of(layer) + ROW_SLACK), CL_LINE); }
 static int64_t lists_floats(const cl_layer *layer) {
@@ -86,8 +75,6 @@ void copy_pixels(const cl_layer *layer, const float *from, int64_t pitch, float 
     else for (; count--; from += pitch, to += channels) memcpy(to, from, (size_t)channels * sizeof(float));
 }
 
-/* Copies padded columns [left, right) of input row y to a slot of the staging area, which is [row][column][channel],
- * or [channel][row][column] for planar input. */
 static void stage_row(const cl_layer *layer, const cl_image *input, int64_t image, int64_t y, int64_t left,
                       int64_t right, float *staged, int64_t slot) {
     int64_t width = staged_width(layer), before = layer->x.before;
@@ -109,9 +96,8 @@ static void stage_row(const cl_layer *layer, const cl_image *input, int64_t imag
     }
 }
 
-/* Points `windows` at the windows of up to `count` pixels from `first` on, and returns how many fit. */
-static int64_t find_windows(const cl_layer *layer, const cl_work *work, int64_t first, int64_t count,
-                            const float **windows) {
+int64_t find_windows(const cl_layer *layer, const cl_work *work, int64_t first, int64_t count, row_stager stage,
+                     const float **windows) {
     const cl_axis *ay = &layer->y, *ax = &layer->x;
     float *staged = work->scratch + pointer_floats(layer);
     int64_t x = first % ax->steps, y = first / ax->steps % ay->steps, image = first / ax->steps / ay->steps;
@@ -125,7 +111,7 @@ static int64_t find_windows(const cl_layer *layer, const cl_work *work, int64_t 
             int64_t left = span > ay->stride ? 0 : x * ax->stride;
             int64_t right = span > ay->stride ? width : (x + run - 1) * ax->stride + cl_span(ax);
             for (int64_t i = shared; i < span; i++)
-                stage_row(layer, &work->input, image, y * ay->stride - ay->before + i, left, right, staged, slots++);
+                stage(layer, &work->input, image, y * ay->stride - ay->before + i, left, right, staged, slots++);
             step = ax->stride * pixel;
             window = staged + (slots - span) * width * pixel + x * step;
         } else {
@@ -217,7 +203,7 @@ static void run(const cl_layer *layer, const cl_work *work) {
                           .activation = &layer->activation, .output_pitch = work->output.pitch,
                           .residual_pitch = work->residual.pitch};
     for (int64_t pixel = work->begin, count; pixel < work->end; pixel += count) {
-        count = find_windows(layer, work, pixel, next_block(work->end - pixel, layer->block), windows);
+        count = find_windows(layer, work, pixel, next_block(work->end - pixel, layer->block), stage_row, windows);
         multiply_block(layer, work, &product, pixel, count);
     }
 }

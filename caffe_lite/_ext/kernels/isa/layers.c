@@ -1,21 +1,27 @@
 #include "layers.h"
 
 #include "panel.h"
+#include "simd/integers.h"
 
-#define KINDS(X)                         \
-    X(CL_DIRECT, cl_direct)              \
-    X(CL_WINOGRAD, cl_winograd)          \
-    X(CL_WINOGRAD_ROWS, cl_winograd_rows) \
-    X(CL_DEPTHWISE, cl_depthwise)        \
-    X(CL_MAX_POOL, cl_max_pool)          \
-    X(CL_AVERAGE_POOL, cl_average_pool)  \
-    X(CL_CHANNEL_MAP, cl_channel_map)    \
-    X(CL_LOCAL_NORM, cl_local_norm)      \
-    X(CL_SPACE_TO_DEPTH, cl_space_to_depth)
+#define KINDS(X)                            \
+    X(CL_DIRECT, cl_direct)                 \
+    X(CL_WINOGRAD, cl_winograd)             \
+    X(CL_WINOGRAD_ROWS, cl_winograd_rows)   \
+    X(CL_DEPTHWISE, cl_depthwise)           \
+    X(CL_MAX_POOL, cl_max_pool)             \
+    X(CL_AVERAGE_POOL, cl_average_pool)     \
+    X(CL_CHANNEL_MAP, cl_channel_map)       \
+    X(CL_LOCAL_NORM, cl_local_norm)         \
+    X(CL_SPACE_TO_DEPTH, cl_space_to_depth) \
+    X(CL_QUANTIZE, cl_quantize_layer)       \
+    X(CL_DEQUANTIZE, cl_dequantize_layer)   \
+    X(CL_INTEGER, cl_integer)
 #define DECLARE(kind, name) extern const cl_layer_kernel CL_ISA_NAME(name);
 #define ENTRY(kind, name) [kind] = &CL_ISA_NAME(name),
 
 KINDS(DECLARE)
+int CL_ISA_NAME(cl_word_items)(void);
+void CL_ISA_NAME(cl_find_range)(const float *items, int64_t count, float range[2]);
 
 static int to_halves(const float *from, int64_t count, uint16_t *to) {
     vf error = v_zero();
@@ -26,4 +32,5 @@ static int to_halves(const float *from, int64_t count, uint16_t *to) {
     return v_sum(error) == 0;
 }
 
-const cl_layers CL_ISA_NAME(cl_layers) = {{KINDS(ENTRY)}, VL, PANEL_VECTORS * VL, to_halves};
+const cl_layers CL_ISA_NAME(cl_layers) = {
+    {KINDS(ENTRY)}, VL, PANEL_VECTORS * VL, QUADS_FLIP, CL_ISA_NAME(cl_word_items), CL_ISA_NAME(cl_find_range), to_halves};

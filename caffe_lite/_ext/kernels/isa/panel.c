@@ -75,20 +75,13 @@ typedef void (*tiles_function)(cl_product *product, int64_t row, int64_t end);
             for (; row < end; row += height) multiply_tile(p, row, height, vectors); \
     }
 #define NAME_TILES(height, vectors) tiles_##height##x##vectors,
-#define HEIGHTS(X, vectors) \
-    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors) X(7, vectors) X(8, vectors)
-#define SHAPES(X) HEIGHTS(X, 1) HEIGHTS(X, 2) HEIGHTS(X, 3) HEIGHTS(X, 4)
-SHAPES(DEFINE_TILES)
-static const tiles_function tiles[] = {SHAPES(NAME_TILES)};
+TILE_SHAPES(DEFINE_TILES)
+static const tiles_function tiles[] = {TILE_SHAPES(NAME_TILES)};
 
-/* A short tile cannot keep the multipliers busy, so the remainder is spread over several. */
 void multiply_panel(cl_product *product, int64_t rows) {
-    int vectors = (product->columns + VL - 1) / VL;
-    const tiles_function *by_height = tiles + (vectors - 1) * 8;
-    uint32_t count = ((uint32_t)rows + TILE_ROWS(vectors) - 1) / TILE_ROWS(vectors);
-    uint32_t height = (uint32_t)rows / count, taller = (uint32_t)rows % count, split = taller * (height + 1);
-    if (taller) by_height[height](product, 0, split);
-    by_height[height - 1](product, split, rows);
+    cl_tiling t = tiling_of(rows, product->columns);
+    if (t.split) tiles[t.shape + 1](product, 0, t.split);
+    tiles[t.shape](product, t.split, rows);
 }
 
 void pack_matrix(const float *matrix, int64_t pitch, int transposed, cl_panel panel, int64_t depth, float *to) {

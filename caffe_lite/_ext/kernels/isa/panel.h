@@ -44,6 +44,22 @@ CL_INLINE const float *cl_opaque(const float *pointer) {
 /* The most rows that a tile of this many vectors holds in registers. */
 #define TILE_ROWS(vectors) (V_REGISTERS == 32 ? ((vectors) == 4 ? 6 : 8) : (vectors) == 1 ? 8 : 12 / (vectors))
 
+#define TILE_HEIGHTS(X, vectors) \
+    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors) X(7, vectors) X(8, vectors)
+#define TILE_SHAPES(X) TILE_HEIGHTS(X, 1) TILE_HEIGHTS(X, 2) TILE_HEIGHTS(X, 3) TILE_HEIGHTS(X, 4)
+
+/* The rows from `split` on take the tile with this index in TILE_SHAPES, and those before it the next. */
+typedef struct {
+    uint32_t shape, split;
+} cl_tiling;
+
+/* A short tile cannot keep the multipliers busy, so the remainder is spread over several. */
+CL_INLINE cl_tiling tiling_of(int64_t rows, int columns) {
+    int vectors = (columns + VL - 1) / VL;
+    uint32_t count = ((uint32_t)rows + TILE_ROWS(vectors) - 1) / TILE_ROWS(vectors), height = (uint32_t)rows / count;
+    return (cl_tiling){(uint32_t)(vectors - 1) * 8 + height - 1, (uint32_t)rows % count * (height + 1)};
+}
+
 static const cl_activation no_activation = {CL_IDENTITY, 0, 0, NULL};
 
 /* output = activation(rows x weights + bias + residual), for one panel. */

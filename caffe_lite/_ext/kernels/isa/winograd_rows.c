@@ -19,13 +19,13 @@ static const float MOST_UNEVEN = 1 << 16; /* a tile's energy, over that of its q
 static int64_t tile_of(const cl_layer *layer) { return POINTS + 1 - layer->segment; }
 static int64_t segments_of(const cl_layer *layer) { return cl_ceil_div(layer->x.kernel, layer->segment); }
 static int64_t period_of(const cl_layer *layer) { return tile_of(layer) * layer->x.dilation; }
-static int64_t depth_of(const cl_layer *layer) { return segments_of(layer) * layer->inputs; }
+static int64_t segmented_depth(const cl_layer *layer) { return segments_of(layer) * layer->inputs; }
 static int64_t pixels_read(const cl_layer *layer, int64_t periods) {
     return periods * period_of(layer) + (segments_of(layer) * layer->segment - 1) * layer->x.dilation;
 }
 
 /* After the panels, the packed weights hold each input channel's gain; see winograd.c. */
-static int64_t gains_at(const cl_layer *layer) { return POINTS * depth_of(layer) * cl_round_up(layer->outputs, VL); }
+static int64_t gains_at(const cl_layer *layer) { return POINTS * segmented_depth(layer) * cl_round_up(layer->outputs, VL); }
 
 /* Scratch holds row pointers, whether each tile is uneven, the padded input, its pixels' energies, the transformed
  * inputs [position][tile][segment][channel] and the sums [position][tile][column]. */
@@ -36,7 +36,7 @@ typedef struct {
 
 static areas areas_of(const cl_layer *layer, int64_t periods) {
     int64_t tiles = periods * layer->x.dilation, pixels = pixels_read(layer, periods);
-    areas a = {.tile_pitch = cl_round_up(depth_of(layer), VL), .uneven = 2 * tiles};
+    areas a = {.tile_pitch = cl_round_up(segmented_depth(layer), VL), .uneven = 2 * tiles};
     a.input_pitch = cl_odd_lines(tiles * a.tile_pitch);
     a.sum_pitch = cl_odd_lines(tiles * WIDEST_PANEL * VL);
     a.staged = cl_round_up(a.uneven + tiles, CL_LINE);
@@ -75,7 +75,7 @@ static void find_gains(const cl_layer *layer, const cl_weights *weights, float *
 
 /* A panel is [position][segment][input channel][output channel]. */
 static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, float *packed) {
-    int64_t channels = layer->inputs, kernel = layer->x.kernel, depth = depth_of(layer);
+    int64_t channels = layer->inputs, kernel = layer->x.kernel, depth = segmented_depth(layer);
     cl_panel panel = panel_at(layer->outputs, part);
     float matrix[POINTS][POINTS], taps[MOST_TAPS * VL];
     vf spoilt = v_zero();
@@ -215,7 +215,7 @@ static void run_block(const cl_layer *layer, const cl_work *work, int64_t row, i
     areas a = areas_of(layer, periods);
     float *scratch = work->scratch;
     const float **rows = (const float **)scratch;
-    int64_t tiles = periods * layer->x.dilation, pixels = pixels_read(layer, periods), depth = depth_of(layer);
+    int64_t tiles = periods * layer->x.dilation, pixels = pixels_read(layer, periods), depth = segmented_depth(layer);
     stage(layer, cl_row(&work->input, row), work->input.pitch, left, pixels, scratch + a.staged);
     find_energies(layer, scratch + a.staged, pixels, scratch + a.energies);
     transform_inputs(layer, &a, scratch, tiles);

@@ -6,6 +6,7 @@ from caffe_lite.graph.lowering.cpu import (
     attention,
     bands,
     concat_in_place,
+    integers,
     layout,
     pool_order,
     products,
@@ -19,6 +20,8 @@ from caffe_lite.graph.passes.dead_code import remove_dead_nodes
 from caffe_lite.graph.passes.duplicates import merge_duplicates
 
 PASSES = (
+    integers.lower_integers,
+    remove_dead_nodes,
     products.lower_products,
     layout.to_channels_last,
     rotary.fuse_rotary,

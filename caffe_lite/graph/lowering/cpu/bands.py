@@ -10,6 +10,7 @@ from caffe_lite.graph.ir import Graph, Node, Uses
 from caffe_lite.graph.lowering.cpu.nodes import LayerNode
 from caffe_lite.ops.engines.layers.base import Layer
 from caffe_lite.ops.engines.layers.convolution import Convolution
+from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.schema.sizes import typical
 
 # In floats.
@@ -46,7 +47,7 @@ def chain_in_bands(graph: Graph) -> None:
     uses = Uses(graph)
     absorbed: set[Node] = set()
     for node in graph.nodes:
-        if not isinstance(node, LayerNode) or node.inputs[0].home:
+        if not isinstance(node, LayerNode) or node.inputs[0].home or node.inputs[0].spec.dtype != FLOAT32:
             continue
         planar = isinstance(node.layer, Convolution) and node.layer.planar
         feeder = uses.feeder(node.inputs[0], LayerNode)

@@ -11,14 +11,24 @@ from dataclasses import replace
 from typing import Any
 
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Uses, Value
-from caffe_lite.graph.lowering.cpu.nodes import ConcatNode, InterleaveNode, LayerNode, SliceNode, TransposeNode
+from caffe_lite.graph.lowering.cpu.nodes import (
+    ConcatNode,
+    IntegerNode,
+    InterleaveNode,
+    LayerNode,
+    PendingLayerNode,
+    SliceNode,
+    TransposeNode,
+)
 from caffe_lite.graph.lowering.cpu.strided_views import StridedView, through
 from caffe_lite.graph.passes.matching import channel_axis, is_float
+from caffe_lite.graph.passes.quantized import coding_of
 from caffe_lite.ops import Kernel, Pipeline, Spec
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.broadcast import Broadcasting
 from caffe_lite.ops.engines.layers.base import ChannelMap, Layer
 from caffe_lite.ops.engines.layers.convolution import Convolution
+from caffe_lite.ops.engines.layers.integer import Dequantization, Quantization, sizes_of
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.lrn import LRN
@@ -82,7 +92,13 @@ class _Layout:
     def visit(self, node: Node) -> None:
         self.node = node
         is_image = node.outputs and _is_image(node.outputs[0]) and self.uses.only_first_is_read(node)
-        if isinstance(node, FusedNode):
+        if isinstance(node, IntegerNode) and not node.is_product:
+            inputs = [self.image(x, node.axis) if x.spec.rank else x for x in node.inputs]
+            self.finish(replace(node, inputs=inputs, outputs=[self.result(node.axis)]), node.axis)
+        elif pending := (node if isinstance(node, PendingLayerNode) else self.recoding(node)):
+            x, axis = node.inputs[0], pending.axis
+            self.finish(LayerNode([self.image(x, axis)], [self.result(axis)], node.place, [pending.layer]), axis)
+        elif isinstance(node, FusedNode):
             if not (is_image and (self.lead(node.head, node.epilogue) if node.head else self.map_channels(node))):
                 for part in node.unfused():
                     self.visit(part)
@@ -172,6 +188,17 @@ class _Layout:
         return self.finish(
             self.epilogue_node(self.image(node.inputs[0], node.axis), node.epilogue, node.axis), node.axis
         )
+
+    def recoding(self, node: Node) -> PendingLayerNode | None:
+        """A QuantizeLinear or DequantizeLinear on an image that was computed channels-last."""
+        if not node.inputs or (axis := self.channel_axes.get(node.inputs[0])) is None:
+            return None
+        into, out_of = coding_of(node, "QuantizeLinear"), coding_of(node, "DequantizeLinear")
+        if not (into or out_of):
+            return None
+        sizes = sizes_of(ChannelMap.copy_of(*self.image(node.inputs[0], axis).spec.shape))
+        layer = Quantization(**sizes, output=into) if into else out_of and Dequantization(**sizes, input=out_of)
+        return layer and PendingLayerNode(node.inputs[:1], node.outputs, node.place, layer, axis)
 
     def can_slice(self, node: OperatorNode) -> bool:
         if node.operator.type not in ("Split", "StridedSlice") or self.channel_axes.get(x := node.inputs[0]) != 1:

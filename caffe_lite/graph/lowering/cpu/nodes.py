@@ -6,11 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from caffe_lite._ext.ops.engines import StridedCopy
+from caffe_lite._ext.ops.layers import DynamicChain
 from caffe_lite.graph.ir import Node
 from caffe_lite.ops import Kernel
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.layers.base import ACTIVATION_NAMES, ChannelMap, Layer, Pooling, chain
 from caffe_lite.ops.engines.layers.convolution import Convolution
+from caffe_lite.ops.engines.layers.integer import Dequantization, IntegerConvolution, Quantization
 from caffe_lite.ops.schema.sizes import same
 
 
@@ -39,6 +41,8 @@ class KernelNode(Node):
 def _window_kind(layer: Layer) -> list[str]:
     if isinstance(layer, ChannelMap):
         return ["Scale"] * (layer.scale is not None)
+    if isinstance(layer, Quantization | Dequantization):
+        return ["Quantize" if isinstance(layer, Quantization) else "Dequantize"]
     window = f"{layer.y.kernel}x{layer.x.kernel}"
     if isinstance(layer, Convolution):
         return ["Scale"] * bool(layer.prologue) + [f"{'Depthwise' if layer.is_depthwise else 'Conv'}{window}"]
@@ -103,6 +107,54 @@ class ProductNode(_Layers):
     def kernel(self) -> Kernel:
         (layer,) = self.layers
         return chain(self.layers, [(0, layer.inputs), *[(0, layer.outputs)] * len(self.inputs)])
+
+
+@dataclass(eq=False)
+class IntegerNode(KernelNode):
+    """The inputs are an image or rows, a residual if it `adds`, and a scale and a zero point if it `is_dynamic`."""
+
+    layer: IntegerConvolution
+    axis: int  # of the channels, until the layout pass has put them last
+    is_product: bool
+    is_dynamic: bool
+    plain: Convolution  # the float layer that it stands for
+
+    @property
+    def adds(self) -> bool:
+        return len(self.inputs) > 1 + 2 * self.is_dynamic
+
+    @property
+    def in_place(self) -> Mapping[int, int]:
+        return {0: 1} if self.adds else {}
+
+    @property
+    def kind(self) -> str:
+        layer = self.layer
+        parts = ["Int8FC" if self.is_product else f"Int8Conv{layer.y.kernel}x{layer.x.kernel}", *["Add"] * self.adds]
+        return "+".join(parts + ([ACTIVATION_NAMES[layer.activation.kind]] if layer.activation else []))
+
+    @property
+    def flops(self) -> int:
+        return self.layer.flops
+
+    @property
+    def weight_bytes(self) -> int:
+        return self.layer.source.size
+
+    def kernel(self) -> Kernel:
+        layer, count = self.layer, len(self.inputs)
+        places = [(0, layer.inputs), *[(0, layer.outputs)] * (1 + self.adds)]
+        if self.is_dynamic:
+            return DynamicChain(layer.lower(), [1], places, zero_at=count - 1, scale_at=count - 2)
+        return chain([layer], places)
+
+
+@dataclass(eq=False)
+class PendingLayerNode(Node):
+    """A layer on an image whose channels are along `axis`. The layout pass makes a LayerNode of it."""
+
+    layer: Layer
+    axis: int
 
 
 @dataclass(eq=False)

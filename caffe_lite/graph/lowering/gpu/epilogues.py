@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.graph.constants import Weight
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Value
+from caffe_lite.graph.weights import Weight
 from caffe_lite.ops import Operator, Spec, in_python
 from caffe_lite.ops.engines.layers.base import Activation
 from caffe_lite.ops.execution.binding import OperatorLocation, Unexplained, run_once

@@ -87,6 +87,10 @@ class Layer:
         return math.prod(self.output_shape) * self.y.kernel * self.x.kernel
 
     @property
+    def is_pointwise(self) -> bool:
+        return self.y.kernel == self.x.kernel == 1 and not (self.y.padded or self.x.padded)
+
+    @property
     def live(self) -> LiveFilters | None:
         """The weights that the last of the C layers packs as it runs."""
         return None

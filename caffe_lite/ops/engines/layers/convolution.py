@@ -49,6 +49,20 @@ def _cheapest(costs: dict[Form, int]) -> Form:
     return min(costs, key=costs.__getitem__)
 
 
+def direct_blocking(layer: Layer, pixel_floats: int, *, staged: bool) -> tuple[int, int]:
+    """The pixels of a block, and the input rows that are staged for it."""
+    y, x = layer.y, layer.x
+    floats = pixel_floats * min(y.stride, y.span) * min(x.stride, x.span)
+    block = maximum(96, minimum(768, BLOCK_FLOATS // floats // 12 * 12))
+    if not staged:
+        return block, 0
+    rows = minimum(ceil_div(block, x.steps) + 1, layer.batch * y.steps)
+    images = minimum(ceil_div(rows, y.steps), layer.batch)
+    staged_rows = rows * min(y.stride, y.span) + images * max(0, y.span - y.stride)
+    require(staged_rows * x.reach * pixel_floats < 2**31, "the window covers too much of a padded image")
+    return block, staged_rows
+
+
 @dataclass(frozen=True)
 class Filters:
     """Where a layer's weights come from. They are read only when no packed copy is at hand."""
@@ -104,10 +118,6 @@ class Convolution(Layer):
         narrow = self.groups > 1 and self.inputs == self.outputs and self.inputs // self.groups in NARROW_GROUPS
         usual = self.y.kernel == x.kernel == 3 and x.stride <= (1 if x.dilation > 1 else 2)
         return narrow and usual and maximum(x.before, x.reach - x.before - x.size) <= x.dilation
-
-    @property
-    def is_pointwise(self) -> bool:
-        return self.y.kernel == self.x.kernel == 1 and not (self.y.padded or self.x.padded)
 
     @property
     def is_direct(self) -> bool:
@@ -230,15 +240,8 @@ class Convolution(Layer):
         return {"scale": before.scale, "shift": before.shift, "prologue": before.activation} if before else {}
 
     def _direct(self) -> native.Layer:
-        y, x = self.y, self.x
-        pixel_floats = self.inputs * min(y.stride, y.span) * min(x.stride, x.span)
-        block = maximum(96, minimum(768, BLOCK_FLOATS // pixel_floats // 12 * 12))
-        staged_rows = 0
-        if self.planar or self.prologue or not self.is_pointwise:
-            rows = minimum(ceil_div(block, x.steps) + 1, self.batch * y.steps)
-            images = minimum(ceil_div(rows, y.steps), self.batch)
-            staged_rows = rows * min(y.stride, y.span) + images * max(0, y.span - y.stride)
-        require(staged_rows * x.reach * self.inputs < 2**31, "the window covers too much of a padded image")
+        staged = self.planar or bool(self.prologue) or not self.is_pointwise
+        block, staged_rows = direct_blocking(self, self.inputs, staged=staged)
         return self._packed(
             "direct",
             sources=self.sources,

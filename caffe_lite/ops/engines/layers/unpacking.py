@@ -20,7 +20,7 @@ def _bits(packed: native.Packed) -> Array:
     dtype = {"float32": INT32, "bfloat16": UINT16, "float16": FLOAT16}[packed.dtype]
     tensor = Tensor([packed.storage.nbytes // dtype.itemsize])
     tensor.share_storage(packed.storage, dtype)
-    items = tensor.numpy(writable=False)
+    items: Array = tensor.numpy(writable=False)
     if dtype == UINT16:
         return items.astype(INT32) << 16
     return items.astype(FLOAT32).view(INT32) if dtype == FLOAT16 else items

@@ -1,0 +1,299 @@
+/* Convolution and matrix products on 8-bit integers, with exact sums.
+ *
+ * It is the direct convolution on 32-bit words instead of floats. A word holds `word_items` channels: four bytes where
+ * the CPU can multiply those exactly, and else two int16s. So `inputs` counts the words of a pixel.
+ */
+#include "coding.h"
+#include "curves.h"
+#include "direct.h"
+#include "panel.h"
+#include "simd/activation.h"
+
+enum { WIDTH = WIDEST_PANEL * VL };
+
+static int64_t panel_words(const cl_layer *layer) {
+    return layer->groups * cl_round_up(layer->outputs / layer->groups, VL) * depth_of(layer);
+}
+
+/* After the panels, the packed weights hold one of a vector's width with a 1 for each channel, to sum the windows. */
+static cl_layout layout(const cl_layer *layer) {
+    return (cl_layout){
+        .units_per_slab = layer->x.steps,
+        .parts = layer->groups * panel_count(layer->outputs / layer->groups),
+        .scratch_floats = pointer_floats(layer) + staged_floats(layer) + layer->block,
+        .weight_floats = panel_words(layer) + depth_of(layer) * VL,
+        .unit_cost = 1 + panel_words(layer) / (6 * VL),
+    };
+}
+
+static void pack_ones(const cl_layer *layer, float *to) {
+    int64_t words = layer->inputs / layer->groups, channels = layer->channels / layer->groups;
+    for (int64_t k = 0; k < depth_of(layer); k++) {
+        int64_t left = channels - k % words * layer->word_items;
+        uint8_t quad[4] = {1, left > 1, left > 2, left > 3};
+        int16_t pair[2] = {1, left > 1};
+        for (int i = 0; i < VL; i++) memcpy(to++, layer->word_items == 4 ? (void *)quad : pair, 4);
+    }
+}
+
+/* The weights come as words. A panel is [tap][word][output channel]. */
+static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, float *packed) {
+    int64_t columns = layer->outputs / layer->groups, words = layer->inputs / layer->groups;
+    int64_t taps = layer->y.kernel * layer->x.kernel, group = part / panel_count(columns);
+    cl_panel panel = panel_at(columns, part % panel_count(columns));
+    const int64_t *outputs = weights->outputs + group * columns + panel.first;
+    if (part == 0) pack_ones(layer, packed + panel_words(layer));
+    packed += (group * cl_round_up(columns, VL) + panel.first) * words * taps;
+    memset(packed, 0, (size_t)(panel.width * words * taps) * 4);
+    for (int64_t word = 0; word < words; word++)
+        for (int64_t tap = 0; tap < taps; tap++) {
+            const float *from = weights->data + weights->inputs[word * taps + tap];
+            float *to = packed + (tap * words + word) * panel.width;
+            for (int n = 0; n < panel.columns; n++) memcpy(to + n, from + outputs[n], 4);
+        }
+    return 1;
+}
+
+/* Staged bytes are the input's, with this flipped. */
+static int staging_flip(const cl_layer *layer) {
+    return flip_of(&layer->input) ^ (layer->word_items == 4 ? QUADS_FLIP : 0);
+}
+
+static int staged_zero(const cl_layer *layer) {
+    return layer->input.zero - (layer->word_items == 4 ? QUADS_FLIP : 0);
+}
+
+/* Each run of `count` bytes goes to whole words. */
+static void stage_runs(const cl_layer *layer, const uint8_t *from, int64_t runs, int64_t count, float *to) {
+    int64_t words = cl_ceil_div(count, layer->word_items);
+    uint8_t flip = (uint8_t)staging_flip(layer);
+    if (count % layer->word_items == 0) count *= runs, runs = 1;
+    for (; runs--; from += count, to += words) {
+        uint8_t *CL_RESTRICT bytes = (uint8_t *)to;
+        int16_t *CL_RESTRICT shorts = (int16_t *)to;
+        if (layer->word_items == 2) for (int64_t i = 0; i < count; i++) shorts[i] = from[i] ^ flip;
+        else if (count == 3) CL_UNROLL for (int i = 0; i < 3; i++) bytes[i] = from[i] ^ flip;
+        else for (int64_t i = 0; i < count; i++) bytes[i] = from[i] ^ flip;
+    }
+}
+
+static void fill_with_zero(const cl_layer *layer, float *to, int64_t words) {
+    if (layer->word_items == 4) memset(to, staged_zero(layer), (size_t)words * 4);
+    else for (int64_t i = 0; i < 2 * words; i++) ((int16_t *)to)[i] = (int16_t)staged_zero(layer);
+}
+
+/* What lies in a word after a group's last channel meets only weights of zero. */
+static void stage_row(const cl_layer *layer, const cl_image *input, int64_t image, int64_t y, int64_t left,
+                      int64_t right, float *staged, int64_t slot) {
+    int64_t before = layer->x.before, pixel = layer->inputs;
+    int64_t from = cl_min(cl_max(left, before), right), to = cl_max(from, cl_min(right, before + layer->x.size));
+    float *row = staged + slot * staged_width(layer) * pixel;
+    if (y < 0 || y >= layer->y.size) from = to = right;
+    fill_with_zero(layer, row + left * pixel, (from - left) * pixel);
+    fill_with_zero(layer, row + to * pixel, (right - to) * pixel);
+    if (from == to) return;
+    const uint8_t *source = byte_row(input, image * layer->y.size + y) + (from - before) * layer->channels;
+    stage_runs(layer, source, (to - from) * layer->groups, layer->channels / layer->groups, row + from * pixel);
+}
+
+/* One panel's product with a block of windows, and what becomes of its sums. */
+typedef struct job {
+    cl_product product;
+    int32_t starts[WIDTH];                 /* of the sums: what the input's zero point takes from them */
+    float factors[WIDTH], shifts[WIDTH];   /* from the sums to the results */
+    const int32_t *weight_zeros;           /* NULL if they are all 0 */
+    int32_t *window_sums;                  /* then needed */
+    uint8_t *output;                       /* the block's first pixel */
+    const uint8_t *residual;
+    int64_t output_pitch, residual_pitch;  /* in bytes */
+    cl_rounding_to_bytes rounding;
+    float own_low, own_high, own_factor, residual_factor; /* with a residual, in the output's steps */
+    int rounds_own, residual_flip, residual_zero;
+    void (*finish)(const struct job *job, const int32_t *sums, int64_t row, int height);
+} job;
+
+CL_INLINE vi sums_at(const job *j, const int32_t *sums, int64_t row, int v) {
+    vi found = vi_load(sums + v * VL);
+    if (!j->weight_zeros) return found;
+    return vi_add(found, vi_mul(vi_load(j->weight_zeros + v * VL), vi_set(-j->window_sums[row])));
+}
+
+CL_INLINE vf result_at(const job *j, const int32_t *sums, int64_t row, int v) {
+    return v_fused(vi_to_floats(sums_at(j, sums, row, v)), v_load(j->factors + v * VL), v_load(j->shifts + v * VL));
+}
+
+static void keep_window_sums(const job *j, const int32_t *sums, int64_t row, int height) {
+    for (int m = 0; m < height; m++) j->window_sums[row + m] = sums[m * WIDTH];
+}
+
+static void finish_integers(const job *j, const int32_t *sums, int64_t row, int height) {
+    for (; height--; row++, sums += WIDTH)
+        for (int v = 0; v * VL < j->product.columns; v++)
+            vi_store_some(j->output + row * j->output_pitch + 4 * v * VL, sums_at(j, sums, row, v),
+                          4 * (j->product.columns - v * VL));
+}
+
+CL_INLINE void finish_floats_of(const job *CL_RESTRICT j, const int32_t *sums, int64_t row, int height, int columns) {
+    const cl_activation activation = *j->product.activation;
+    for (; height--; row++, sums += WIDTH)
+        CL_UNROLL for (int v = 0; v < WIDEST_PANEL; v++) {
+            if (v * VL >= columns) break;
+            vf y = result_at(j, sums, row, v);
+            if (j->residual)
+                y = v_add(y, v_load_some((const float *)(j->residual + row * j->residual_pitch) + v * VL, columns - v * VL));
+            v_activate(&y, 1, 1, &activation, j->product.channel + v * VL);
+            v_store_some((float *)(j->output + row * j->output_pitch) + v * VL, y, columns - v * VL);
+        }
+}
+
+CL_INLINE void finish_bytes_of(const job *CL_RESTRICT j, const int32_t *sums, int64_t row, int height, int columns,
+                               int adds) {
+    for (; height--; row++, sums += WIDTH) {
+        vf y[4];
+        CL_UNROLL for (int v = 0; v < 4; v++) {
+            if (v >= WIDEST_PANEL || v * VL >= columns) {
+                y[v] = v_zero();
+                continue;
+            }
+            y[v] = result_at(j, sums, row, v);
+            if (!adds) continue;
+            if (j->rounds_own) y[v] = v_round(v_min(v_set(j->own_high), v_max(v_set(j->own_low), y[v])));
+            const uint8_t *from = j->residual + row * j->residual_pitch + v * VL;
+            vf other = v_load_centred(from, columns - v * VL, j->residual_flip, j->residual_zero);
+            y[v] = v_fused(y[v], v_set(j->own_factor), v_mul(other, v_set(j->residual_factor)));
+        }
+        vi_store_some(j->output + row * j->output_pitch, vi_bytes(y, j->rounding), columns);
+    }
+}
+
+#define DEFINE_FINISH(name, call)                                                          \
+    static void name(const job *CL_RESTRICT j, const int32_t *sums, int64_t row, int height) { \
+        int columns = j->product.columns;                                                  \
+        if (columns == PANEL_VECTORS * VL && !j->weight_zeros) columns = PANEL_VECTORS * VL, call; \
+        else call;                                                                         \
+    }
+DEFINE_FINISH(finish_floats, finish_floats_of(j, sums, row, height, columns))
+DEFINE_FINISH(finish_bytes, finish_bytes_of(j, sums, row, height, columns, 0))
+DEFINE_FINISH(finish_added_bytes, finish_bytes_of(j, sums, row, height, columns, 1))
+
+CL_INLINE void multiply_step(vi sums[][WIDEST_PANEL], const float *const *rows, int64_t at, const float *weights,
+                             int height, int vectors, int quads) {
+    vi columns[WIDEST_PANEL];
+    CL_UNROLL for (int v = 0; v < vectors; v++) columns[v] = vi_load(weights + v * VL);
+    CL_UNROLL for (int m = 0; m < height; m++) {
+        int32_t word;
+        memcpy(&word, (const char *)rows[m] + 4 * at, 4);
+        vi item = vi_set(word);
+        CL_UNROLL for (int v = 0; v < vectors; v++)
+            sums[m][v] = quads ? vi_quads(sums[m][v], item, columns[v]) : vi_pairs(sums[m][v], item, columns[v]);
+    }
+}
+
+CL_INLINE void multiply_tile(job *j, int64_t row, int height, int vectors, int quads) {
+    cl_product *p = &j->product;
+    vi sums[8][WIDEST_PANEL], stored[8 * WIDEST_PANEL];
+    const float *rows[8], *weights = p->weights;
+    const int32_t *offset = p->offsets, *end = offset + p->depth;
+    CL_UNROLL for (int m = 0; m < height; m++) {
+        rows[m] = cl_opaque(p->rows[row + m]);
+        CL_UNROLL for (int v = 0; v < vectors; v++) sums[m][v] = vi_load(j->starts + v * VL);
+    }
+    if (p->ahead < p->ahead_end) {
+        uintptr_t ahead = p->ahead, ahead_step = p->ahead_step;
+        for (; offset != end; offset++, weights += vectors * VL, ahead += ahead_step) {
+            cl_prefetch_l2((const void *)ahead);
+            multiply_step(sums, rows, *offset, weights, height, vectors, quads);
+        }
+        p->ahead = ahead;
+    } else {
+        for (; offset != end; offset++, weights += vectors * VL)
+            multiply_step(sums, rows, *offset, weights, height, vectors, quads);
+    }
+    CL_UNROLL for (int m = 0; m < height; m++)
+        CL_UNROLL for (int v = 0; v < vectors; v++) vi_store(stored + m * WIDEST_PANEL + v, sums[m][v]);
+    j->finish(j, (const int32_t *)stored, row, height);
+}
+
+typedef void (*tiles_function)(job *job, int64_t row, int64_t end);
+
+#define DEFINE_TILES(height, vectors, quads)                                             \
+    static void tiles_##height##x##vectors##_##quads(job *j, int64_t row, int64_t end) { \
+        if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)                     \
+            for (; row < end; row += height) multiply_tile(j, row, height, vectors, quads); \
+    }
+#define DEFINE_BOTH(height, vectors) DEFINE_TILES(height, vectors, 0) DEFINE_TILES(height, vectors, 1)
+#define NAME_BOTH(height, vectors) {tiles_##height##x##vectors##_0, tiles_##height##x##vectors##_1},
+TILE_SHAPES(DEFINE_BOTH)
+static const tiles_function tiles[][2] = {TILE_SHAPES(NAME_BOTH)};
+
+static void multiply(job *j, int64_t rows, int quads) {
+    cl_tiling t = tiling_of(rows, j->product.columns);
+    if (t.split) tiles[t.shape + 1][quads](j, 0, t.split);
+    tiles[t.shape][quads](j, t.split, rows);
+}
+
+/* What holds for all panels. Returns the size of a step of the results that `finish` starts from. */
+static float plan_finish(job *j, const cl_layer *layer, const cl_work *work) {
+    int bytes = layer->output.type == CL_UINT8 || layer->output.type == CL_INT8, itemsize = bytes ? 1 : 4;
+    j->output_pitch = work->output.pitch * itemsize, j->residual_pitch = work->residual.pitch * itemsize;
+    j->finish = bytes ? finish_bytes : layer->output.type == CL_INT32 ? finish_integers : finish_floats;
+    if (!bytes) return 1;
+    j->rounding = rounding_of(&layer->output, &layer->activation);
+    if (!work->residual.data) return layer->output.scale;
+    float own = (j->rounds_own = layer->own.type != CL_REAL) ? layer->own.scale : layer->output.scale;
+    j->own_low = (float)-layer->own.zero, j->own_high = (float)(255 - layer->own.zero);
+    j->own_factor = own / layer->output.scale, j->residual_factor = layer->residual.scale / layer->output.scale;
+    j->residual_flip = flip_of(&layer->residual), j->residual_zero = layer->residual.zero;
+    j->finish = finish_added_bytes;
+    return own;
+}
+
+static void aim(job *j, const cl_layer *layer, const cl_work *work, int64_t pixel, int64_t channel, float step) {
+    int itemsize = j->finish == finish_bytes || j->finish == finish_added_bytes ? 1 : 4;
+    j->product.channel = channel;
+    j->output = (uint8_t *)work->output.data + pixel * j->output_pitch + channel * itemsize;
+    if (work->residual.data)
+        j->residual = (const uint8_t *)work->residual.data + pixel * j->residual_pitch + channel * itemsize;
+    j->weight_zeros = layer->weight_zeros ? layer->weight_zeros + channel : NULL;
+    for (int v = 0; v < j->product.columns; v += VL) {
+        vi_store(j->starts + v, vi_mul(vi_load(layer->weight_sums + channel + v), vi_set(-staged_zero(layer))));
+        v_store(j->factors + v, v_div(v_mul(v_load(layer->scale + channel + v), v_set(layer->input.scale)), v_set(step)));
+        v_store(j->shifts + v, v_div(v_bias(layer->bias, channel + v), v_set(step)));
+    }
+}
+
+static void sum_windows(const job *like, const cl_layer *layer, int64_t count) {
+    job j = {.product = like->product, .window_sums = like->window_sums, .finish = keep_window_sums};
+    j.product.weights = layer->weights + panel_words(layer), j.product.columns = VL, j.product.ahead_end = 0;
+    multiply(&j, count, layer->word_items == 4);
+}
+
+static void run(const cl_layer *layer, const cl_work *given) {
+    const float **windows = (const float **)given->scratch;
+    int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns), depth = depth_of(layer);
+    cl_work work = *given;
+    if (!layer->staged_rows) work.input.pitch /= 4, work.input.row_pitch /= 4;
+    job j = {.product = {.rows = windows, .depth = depth, .activation = &layer->activation},
+             .window_sums = (int32_t *)(work.scratch + pointer_floats(layer) + staged_floats(layer))};
+    float step = plan_finish(&j, layer, &work);
+    for (int64_t pixel = work.begin, count; pixel < work.end; pixel += count) {
+        count = find_windows(layer, &work, pixel, next_block(work.end - pixel, layer->block), stage_row, windows);
+        for (int64_t part = work.first_part; part < work.end_part; part++) {
+            int64_t group = part / panels;
+            cl_panel panel = panel_at(columns, part % panels);
+            j.product.offsets = layer->offsets + group * depth, j.product.columns = panel.columns;
+            if (layer->weight_zeros && (part == work.first_part || part % panels == 0)) sum_windows(&j, layer, count);
+            j.product.weights = layer->weights + (group * cl_round_up(columns, VL) + panel.first) * depth;
+            aim(&j, layer, &work, pixel, group * columns + panel.first, step);
+            int fetches = part + 1 < work.end_part && (pixel == work.begin || panel_words(layer) > 1 << 16);
+            fetch_during(&j.product, count, j.product.weights + panel.width * depth, fetches ? panel.width * depth : 0);
+            multiply(&j, count, layer->word_items == 4);
+            if (j.finish == finish_floats)
+                apply_curve(layer->activation.kind, (float *)j.output, count, work.output.pitch, panel.columns);
+        }
+    }
+}
+
+int CL_ISA_NAME(cl_word_items)(void) { return vi_has_quads() ? 4 : 2; }
+
+const cl_layer_kernel CL_ISA_NAME(cl_integer) = {layout, run, pack};

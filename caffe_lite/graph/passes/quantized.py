@@ -1,0 +1,78 @@
+"""Gives quantized models one form: float operators between DequantizeLinear and QuantizeLinear."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
+from caffe_lite.graph.passes.matching import feeder
+from caffe_lite.graph.weights import DequantizedWeight, Weight
+from caffe_lite.ops import Spec
+from caffe_lite.ops.engines.layers.integer import Coding
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.sizes import same_shape
+from caffe_lite.ops.schema.spec import tensor_of
+from caffe_lite.proto.arguments import make_operator
+
+
+def coding_of(node: Any, kind: str) -> Coding | None:
+    """Of a QuantizeLinear or DequantizeLinear with one constant, positive scale."""
+    if not (isinstance(node, OperatorNode) and node.operator.type == kind):
+        return None
+    _, scale, zero = node.inputs
+    if scale.spec.rank or not (scale.is_constant and zero.is_constant and 1e-30 < scale.spec.value < 1e30):
+        return None
+    return Coding(zero.spec.dtype, scale.spec.value.item(), zero.spec.value.item())
+
+
+def _scales(factor: Value, uses: Uses) -> tuple[Value, Value] | None:
+    """A product's factor as the scale of its input, a scalar, and the constant one of its weights."""
+    if factor.is_constant:
+        return Value.constant(np.ones(())), factor
+    node = uses.writer.get(factor)
+    if not (isinstance(node, OperatorNode) and node.operator.type == "Mul"):
+        return None
+    return next(((a, b) for a, b in (node.inputs, node.inputs[::-1]) if not a.spec.rank and b.is_constant), None)
+
+
+def _scaled_product(node: Any, uses: Uses) -> list[Node] | None:
+    """MatMulInteger, a Cast and a Mul by the scales, as dynamic quantization writes an FC."""
+    y = node.outputs[0]
+    for sums, factor in (node.inputs, node.inputs[::-1]):
+        cast = feeder(sums, uses, "Cast")
+        product = cast and feeder(cast.inputs[0], uses, "MatMulInteger")
+        if not (product and same_shape(sums.spec.shape, y.spec.shape) and (scales := _scales(factor, uses))):
+            continue
+        (a, b, a_zero, b_zero), columns = product.inputs, y.spec.shape[-1]
+        by_column = scales[1].spec.size == math.prod(scales[1].spec.shape[-1:])
+        if not (isinstance(b.spec, Weight) and b_zero.is_constant and by_column and y.spec.rank > 1):
+            continue
+        vectors = (Weight(tensor_of(np.resize(x.spec.value, columns))) for x in (scales[1], b_zero))
+        operator = registry.create(make_operator("DequantizeLinear", ["x", "scale", "zero"], ["y"], {"axis": 1}))
+        made = DequantizedWeight(operator, [b.spec, *vectors], b.spec.name)
+        w = b.spec.keep(("dequantized", *(x.value.tobytes() for x in made.inputs[1:])), lambda made=made: made)
+        x, bias = Value(Spec(a.spec.shape, name=a.spec.name)), Value.constant(np.zeros(columns))
+        return [
+            OperatorNode.of("DequantizeLinear", [a, scales[0], a_zero], x, product),
+            OperatorNode.of("FCTransposed", [x, Value(w), bias], y, product, axis=y.spec.rank - 1),
+        ]
+    return None
+
+
+def _rewritten(node: Any, uses: Uses) -> list[Node] | None:
+    if node.operator.type == "Mul" and node.outputs[0].spec.dtype == FLOAT32 and not node.operator.broadcast:
+        return _scaled_product(node, uses)
+    if coding := coding_of(node, "QuantizeLinear"):
+        before = uses.writer.get(node.inputs[0])
+        if before and coding == coding_of(before, "DequantizeLinear"):
+            return [OperatorNode.of("Copy", before.inputs[:1], node.outputs[0], node)]
+    return None
+
+
+def rewrite_quantized(graph: Graph) -> None:
+    uses = Uses(graph)
+    graph.nodes = [made for node in graph.nodes for made in _rewritten(node, uses) or [node]]
