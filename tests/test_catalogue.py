@@ -23,8 +23,7 @@ WITHOUT_GRADIENTS = {
 
 # The operators that run in Python, or are bound there for each new leading size. Remove names; add none.
 NEED_PYTHON = {
-    "in some cases": "Append Cast ConstantFill GivenTensorStringFill",  # the last three to make strings
-    "with a scale for each channel, as for weights": "DequantizeLinear",
+    "in some cases": "Append DequantizeLinear Cast ConstantFill GivenTensorStringFill",  # the last three make strings
     "for float64": "BatchMatMul BatchMatMulGradient LayerNorm LayerNormGradient MatMul Mish MishGradient RMSNorm"
     " RMSNormGradient",
 }

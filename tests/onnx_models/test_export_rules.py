@@ -43,6 +43,8 @@ def refusal(case):
         return "may round"
     if case.kind == "TopK" and option("exact") and not case.inputs[1].item():
         return "k of 0"
+    if option("coordinate_transformation_mode") == "tf_half_pixel_for_nn":
+        return "opset 18 lacks"
     if option("soft_nms_enabled"):
         return "soft suppression"
     if case.kind == "BoxWithNMSLimit" and case.inputs[0].shape[1] == 1:

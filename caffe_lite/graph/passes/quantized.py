@@ -13,7 +13,7 @@ from caffe_lite.graph.weights import DequantizedWeight, Weight
 from caffe_lite.ops import Spec
 from caffe_lite.ops.engines.layers.integer import Coding
 from caffe_lite.ops.schema import registry
-from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.schema.dtypes import FLOAT32, Array
 from caffe_lite.ops.schema.sizes import same_shape
 from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.proto.arguments import make_operator
@@ -39,6 +39,13 @@ def _scales(factor: Value, uses: Uses) -> tuple[Value, Value] | None:
     return next(((a, b) for a, b in (node.inputs, node.inputs[::-1]) if not a.spec.rank and b.is_constant), None)
 
 
+def _by_column(matrix: Weight, scales: Array, zeros: Array) -> DequantizedWeight:
+    operator = registry.create(make_operator("DequantizeLinear", ["x", "scale", "zero"], ["y"], {"axis": 1}))
+    inputs = [matrix, Weight(tensor_of(scales)), Weight(tensor_of(zeros))]
+    key = "dequantized", scales.tobytes(), zeros.tobytes()
+    return matrix.keep(key, lambda: DequantizedWeight(operator, inputs, matrix.name))
+
+
 def _scaled_product(node: Any, uses: Uses) -> list[Node] | None:
     """MatMulInteger, a Cast and a Mul by the scales, as dynamic quantization writes an FC."""
     y = node.outputs[0]
@@ -51,10 +58,7 @@ def _scaled_product(node: Any, uses: Uses) -> list[Node] | None:
         by_column = scales[1].spec.size == math.prod(scales[1].spec.shape[-1:])
         if not (isinstance(b.spec, Weight) and b_zero.is_constant and by_column and y.spec.rank > 1):
             continue
-        vectors = (Weight(tensor_of(np.resize(x.spec.value, columns))) for x in (scales[1], b_zero))
-        operator = registry.create(make_operator("DequantizeLinear", ["x", "scale", "zero"], ["y"], {"axis": 1}))
-        made = DequantizedWeight(operator, [b.spec, *vectors], b.spec.name)
-        w = b.spec.keep(("dequantized", *(x.value.tobytes() for x in made.inputs[1:])), lambda made=made: made)
+        w = _by_column(b.spec, *(np.resize(x.spec.value, columns) for x in (scales[1], b_zero)))
         x, bias = Value(Spec(a.spec.shape, name=a.spec.name)), Value.constant(np.zeros(columns))
         return [
             OperatorNode.of("DequantizeLinear", [a, scales[0], a_zero], x, product),

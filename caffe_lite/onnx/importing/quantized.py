@@ -54,7 +54,7 @@ def dequantize(
     if x.dtype in BYTE_TYPES and _is_single(scale) and _is_single(zero):
         return b.DequantizeLinear(x, _scalar(b, scale, FLOAT32), _scalar(b, zero, x.dtype))
     if x.dtype in BYTE_TYPES and _is_constant(x, scale, zero) and (zero is None or zero.shape == scale.shape):
-        zero = zero or b.constant(np.zeros(np.shape(scale.array), x.dtype))
+        zero = zero or b.constant(np.zeros([scale.fixed(at) for at in range(scale.rank)], x.dtype))
         return b.DequantizeLinear(x, scale, zero, axis=axis, block_size=block_size)
     steps = b.cast(x, INT32)
     steps = steps - _spread(b, b.cast(zero, INT32), x, axis, block_size) if zero else steps
@@ -101,8 +101,8 @@ def _by_rows(b: NetDraft, values: Term) -> Term:
 
 
 def _is_weight_matrix(w: Term, *parameters: Term | None) -> bool:
-    shape = np.shape(w.array) if _is_constant(w, *parameters) else ()
-    return len(shape) == 2 and 0 < shape[0] <= DEEPEST and all(x is None or x.rank <= 1 for x in parameters)
+    is_matrix = _is_constant(w, *parameters) and w.rank == 2 and 0 < w.fixed(0) <= DEEPEST
+    return is_matrix and all(x is None or x.rank <= 1 for x in parameters)
 
 
 @imports("MatMulInteger", BYTE_TYPES)

@@ -165,7 +165,7 @@ class ConvInteger(Convolving):
         require(w.size_from(1) <= DEEPEST, f"a filter of {w} has more than {DEEPEST:,} items")
         return Spec(y.shape, INT32)
 
-    def flops(self, x: Spec, w: Spec, *zeros: Spec) -> int:  # type: ignore[override]
+    def flops(self, x: Spec, w: Spec, *zeros: Spec) -> int:
         return self.product_flops(Spec(x.shape), Spec(w.shape))
 
     def cpu(self, *inputs: Spec) -> Kernel:

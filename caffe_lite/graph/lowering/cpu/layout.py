@@ -198,7 +198,7 @@ class _Layout:
             return None
         sizes = sizes_of(ChannelMap.copy_of(*self.image(node.inputs[0], axis).spec.shape))
         layer = Quantization(**sizes, output=into) if into else out_of and Dequantization(**sizes, input=out_of)
-        return layer and PendingLayerNode(node.inputs[:1], node.outputs, node.place, layer, axis)
+        return PendingLayerNode(node.inputs[:1], node.outputs, node.place, layer, axis) if layer else None
 
     def can_slice(self, node: OperatorNode) -> bool:
         if node.operator.type not in ("Split", "StridedSlice") or self.channel_axes.get(x := node.inputs[0]) != 1:

@@ -164,7 +164,7 @@ def embed(
 ) -> list[Term]:
     need(bool(segment_ids) == bool(segments), "it needs both segment_ids and segment_embedding, or neither")
     total = rows_of(b, words, ids) + rows_of(b, positions, position_ids or b.count_along(b.size(ids, 1)))
-    if segments:
+    if segments and segment_ids:
         total = total + rows_of(b, segments, segment_ids)
     if mask:
         lengths = b.ReduceSum(b.cast(b.EQ(mask, 1), INT32), axes=[1], keepdims=0)

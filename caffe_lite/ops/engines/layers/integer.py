@@ -105,7 +105,7 @@ class IntegerConvolution(Layer):
         as_it_is = WORD_ITEMS == 4 and channels % 4 == 0 and (self.input.dtype == INT8) == bool(QUADS_FLIP)
         block, staged_rows = direct_blocking(self, words, staged=not (as_it_is and self.is_pointwise))
 
-        def make(**fields: object) -> native.Layer:
+        def make(**fields: Any) -> native.Layer:
             sizes = self.batch, self.y, self.x, words, self.outputs
             return native.Layer(
                 "integer", *sizes, groups=self.groups, channels=self.inputs, word_items=WORD_ITEMS, **fields

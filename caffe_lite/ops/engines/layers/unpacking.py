@@ -22,8 +22,9 @@ def _bits(packed: native.Packed) -> Array:
     tensor.share_storage(packed.storage, dtype)
     items: Array = tensor.numpy(writable=False)
     if dtype == UINT16:
-        return items.astype(INT32) << 16
-    return items.astype(FLOAT32).view(INT32) if dtype == FLOAT16 else items
+        items = items.astype(INT32) << 16
+    bits: Array = items.astype(FLOAT32).view(INT32) if dtype == FLOAT16 else items
+    return bits
 
 
 def unpack(
