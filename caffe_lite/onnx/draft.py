@@ -61,6 +61,7 @@ class Term:
     is_sequence: bool = False
     is_optional: bool = False
     elements: list[Term] | None = None  # of a sequence, where they are known
+    is_deferred: bool = False  # a constant without an `array`, which the compiler works out if it has to
     transposed: Term | None = None  # the matrix of weights that it is the transpose of
 
     __array_ufunc__ = None  # NumPy leaves `array * term` to the methods below

@@ -115,7 +115,7 @@ def infer(
     """
     if schema.deprecated and schema.name == "GroupNormalization":  # ONNX has withdrawn this form, but models hold it
         return [x and Term(draft, x.dtype, x.shape) for x in inputs[:1]]
-    given = []
+    given: list[tuple[str, _Type, bytes | None]] = []
     for name, x in zip(node.input, inputs):
         if x:
             # Pad's inference cannot read the int32 axes that its schema allows, and TopK's refuses a k of 0.

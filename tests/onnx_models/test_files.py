@@ -75,7 +75,7 @@ def test_a_table_that_is_also_the_last_layer_is_imported_once(tmp_path):
         e = Gather(w, ids)  t = Transpose(w)  y = MatMul(e, t)  z = Gemm(e, t) }"""
     w = floats(4000, 40)
     model = caffe_lite.load(saved(parse(graph, w=w), tmp_path))
-    assert list(model.weights()) == ["w"]
+    assert [name for name, array in model.weights().items() if array.ndim == 2] == ["w"]
     for got in model.run([[7, 3999]]):
         assert_alike(got, w[[7, 3999]] @ w.T, 1e-4)
 

@@ -16,7 +16,8 @@ BLOCK = """(int64[B, N] ids, T[B, N, 64] x) => (T[B, N, 64] y) {
     e = Gather(table, ids)  s = Add(e, x)  n = LayerNormalization(s, scale, bias)
     q = MatMul(n, w)  k = Transpose<perm = [0, 2, 1]>(n)  scores = MatMul(q, k)
     wide = Cast<to = 1>(scores)  soft = Softmax(wide)  weights = Cast<to = CODE>(soft)
-    a = MatMul(weights, n)  f = MatMul(a, w)  g = Add(f, bias)  y = Relu(g) }"""
+    a = MatMul(weights, n)  f = Flatten<axis = 2>(a)  g = Gemm(f, w, bias)
+    sizes = Shape(x)  h = Reshape(g, sizes)  y = Relu(h) }"""
 
 
 def load(graph, folder, kind, **weights):

@@ -16,12 +16,12 @@ from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, INT64
 _SWAP_HEADS = (0, 2, 1, 3)  # with tokens
 
 
-def split_heads(b: NetDraft, x: Term, count: int) -> Term:
+def split_heads(b: NetDraft, x: Term, count: Size) -> Term:
     """From [batch, tokens, heads * depth]. One of four dimensions is split already."""
     need(x.rank in (3, 4), f"its inputs must have 3 or 4 dimensions, not {x.rank}")
     if x.rank == 4:
         return x
-    need(count > 0, "it needs the number of heads")
+    need(isinstance(count, Term) or count > 0, "it needs the number of heads")
     batch, tokens, width = b.sizes(x)
     return b.transpose(b.reshape(x, [batch, tokens, count, width // count]), _SWAP_HEADS)
 
@@ -185,7 +185,7 @@ def rotary_embedding(
     places: Term | None = None,
     *,
     interleaved: int = 0,
-    num_heads: int = 0,
+    num_heads: Size = 0,
     rotary_embedding_dim: int = 0,
 ) -> Term:
     if places:

@@ -66,12 +66,14 @@ def linear(
 ) -> Term:
     """A product with constant weights and a constant row to add is an FC; the Predictor fuses the rest if it can."""
     need(x.dtype in REALS or alpha % 1 == beta % 1 == 0, "on integers, alpha and beta must be whole")
+    if w.transposed:
+        w, transB = w.transposed, 1 - bool(transB)
     if c and beta != 1:
         c = c * beta if beta else None
     rank = 2 if b.version < 29 else x.rank
     x = b.swap(x, -1, -2, rank) if transA and rank > 1 else x
-    if w.array is not None and x.dtype == FLOAT32 and alpha == 1 and rank > 1:
-        columns = w.array.shape[1 - bool(transB)]
+    if (w.array is not None or w.is_deferred) and x.dtype == FLOAT32 and alpha == 1 and rank > 1:
+        columns = w.fixed(1 - bool(transB))
         row = np.zeros(columns, FLOAT32) if c is None else c.array
         if row is not None and row.size in (1, columns) and row.shape[-1:] in ((), (row.size,)):
             bias = c if c and row.shape == (columns,) else np.resize(row, columns)

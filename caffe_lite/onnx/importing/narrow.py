@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caffe_lite.onnx.draft import Body, Node, Term
+from caffe_lite.onnx.draft import Body, Term
 from caffe_lite.onnx.importing.builder import NetDraft
 from caffe_lite.ops.schema.dtypes import CODES, FLOAT16, FLOAT32, FLOAT64, DType
 
@@ -67,8 +67,7 @@ class NarrowFloats:
         b = self.net
         if (x, b.body) not in self._widened:
             if _is_large_weight(x):
-                y = Term(b, FLOAT32, x.shape)
-                b.body.nodes.append(Node("Cast", [x], [y], {"to": CODES[FLOAT32]}))
+                y = b.emit("Cast", [x], Term(b, FLOAT32, x.shape, is_deferred=True), to=CODES[FLOAT32])
             else:
                 y = _with_shape_of(x, b.cast(x, FLOAT32))
             self._widened[x, b.body] = y

@@ -137,7 +137,7 @@ def rotary(
     sin: Term,
     *,
     interleaved: int = 0,
-    num_heads: int = 0,
+    num_heads: Size = 0,
     rotary_embedding_dim: int = 0,
     is_packed_batching: int = 0,
     scale: float = 1,
@@ -147,7 +147,7 @@ def rotary(
     if places.rank < 2:  # that of the first token
         places = b.count_along(b.size(x, -2)) + b.reshape(places, [1, 1])
     if x.rank == 3 and not rotary_embedding_dim:
-        num_heads = x.fixed(2) // (2 * cos.fixed(1))
+        num_heads = b.size(x, 2) // (b.size(cos, 1) * 2)
     return rotary_embedding(
         b, x, cos, sin, places, interleaved=interleaved, num_heads=num_heads, rotary_embedding_dim=rotary_embedding_dim
     )
