@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Spec
+from caffe_lite.ops.engines.layers.coded_product import CodedMatrix, PackedCodes
 from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, Array
 from caffe_lite.ops.schema.spec import tensor_of
 
@@ -90,6 +94,28 @@ class DequantizedWeight(Weight):
         x, scale, _ = self.inputs
         fits = not scale.rank or (not self.operator.block_size and x.axis(self.operator.axis) == axis)
         return scale.value if fits else None
+
+    def is_grouped_along(self, axis: int) -> bool:
+        """For a matrix: whether runs of items along this axis share their scale."""
+        x, scale, _ = self.inputs
+        along = bool(scale.rank) and x.axis(self.operator.axis) == axis
+        return self.rank == 2 and (not scale.rank or along == bool(self.operator.block_size))
+
+    def packed_along(self, axis: int) -> PackedCodes:
+        """With that axis as the depth of a product. The codes are then held in this form alone."""
+
+        def turned(matrix: Array) -> Array:
+            return matrix.T if axis else matrix
+
+        def pack() -> PackedCodes:
+            codes, group = turned(self.inputs[0].value), self.operator.block_size or self.shape[axis]
+            shape = math.ceil(len(codes) / group), codes.shape[1]
+            scales, zeros = (np.broadcast_to(turned(x.value), shape) for x in self.inputs[1:])
+            packed = PackedCodes(CodedMatrix(codes, scales, zeros, min(group, len(codes))))
+            self.inputs[0].stored_as(lambda: turned(packed.codes()))
+            return packed
+
+        return self.keep(("codes", axis), pack)
 
     def centred(self) -> Array:
         """The integers, less their zero points."""

@@ -16,9 +16,9 @@ from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.memory import require_room
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.onnx.inference import BFLOAT16, check_rank, dtype_of
+from caffe_lite.onnx.inference import BFLOAT16, FOUR_BITS, check_rank, dtype_of
 from caffe_lite.onnx.standard import protos
-from caffe_lite.ops.schema.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT8, UINT16, Array, DType
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT8, UINT16, Array, DType
 from caffe_lite.proto.files import path_of, read_whole, refuse_other_formats
 from caffe_lite.proto.wire import TruncatedError, file_fields
 
@@ -39,11 +39,16 @@ class Source:
             return np.left_shift(self._items(tensor, UINT16, raw), 16, dtype=np.uint32)[...].view(FLOAT32)
         return self._items(tensor, dtype_of(tensor.data_type), raw)
 
-    def _items(self, tensor: protos.TensorProto, dtype: DType, raw: Array | None) -> Array:
-        shape = tuple(tensor.dims)
-        check_rank(len(shape))
-        if min(shape, default=0) < 0:
-            raise ValueError(f"it has the shape {list(shape)}")
+    def nibbles(self, tensor: protos.TensorProto, raw: Array | None = None) -> Array:
+        """A tensor of 4-bit integers, with a byte for each."""
+        count = math.prod(shape := _shape_of(tensor))
+        items = unpacked(self._items(tensor, UINT8, raw, ((count + 1) // 2,)), 4)[:count].reshape(shape)
+        return items if FOUR_BITS[tensor.data_type] == UINT8 else np.asarray((items << 4).view(INT8) >> 4)
+
+    def _items(
+        self, tensor: protos.TensorProto, dtype: DType, raw: Array | None, shape: tuple[int, ...] | None = None
+    ) -> Array:
+        shape = shape or _shape_of(tensor)
         nbytes = math.prod(shape) * dtype.itemsize
         if tensor.data_location == protos.TensorProto.EXTERNAL:
             raw = self._external({entry.key: entry.value for entry in tensor.external_data}, nbytes)
@@ -75,6 +80,19 @@ class Source:
             raise ValueError(f"its data file {location!r} doesn't have its {nbytes:,} bytes at offset {offset:,}")
         with path.open("rb") as file:
             return _read_bytes(file, offset, offset + nbytes)
+
+
+def _shape_of(tensor: protos.TensorProto) -> tuple[int, ...]:
+    check_rank(len(shape := tuple(tensor.dims)))
+    if min(shape, default=0) < 0:
+        raise ValueError(f"it has the shape {list(shape)}")
+    return shape
+
+
+def unpacked(items: Array, bits: int) -> Array:
+    """Along the last axis, each byte's fields of so many bits, lowest first."""
+    fields = [items >> shift & (1 << bits) - 1 for shift in range(0, 8, bits)] if bits < 8 else [items]
+    return np.stack(fields, -1).reshape(*items.shape[:-1], items.shape[-1] * len(fields))
 
 
 def _listed_items(tensor: protos.TensorProto, dtype: DType) -> Array:

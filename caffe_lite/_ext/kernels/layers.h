@@ -34,6 +34,7 @@ enum {
     CL_QUANTIZE,
     CL_DEQUANTIZE,
     CL_INTEGER,
+    CL_CODED_PRODUCT,
     CL_LAYER_KINDS
 };
 
@@ -75,7 +76,7 @@ typedef struct {
     int64_t points, tile;
 
     /* CL_WINOGRAD_ROWS has the prologue and the offsets of CL_DIRECT, and its block counts periods. */
-    int64_t segment;        /* taps */
+    int64_t segment;        /* taps; for CL_CODED_PRODUCT, the rows of weights that share their scales */
     const float *direct;    /* the weights as CL_DIRECT packs them */
     const int32_t *in_turn; /* 0, 1, 2 and so on, for all segments' channels */
 

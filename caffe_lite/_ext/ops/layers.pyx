@@ -129,7 +129,7 @@ WORD_ITEMS, QUADS_FLIP = layers.word_items(), layers.quads_flip
 # In the order of layers.h.
 cdef tuple KINDS = (
     "direct", "winograd", "winograd_rows", "depthwise", "max_pool", "average_pool", "channel_map", "local_norm",
-    "space_to_depth", "quantize", "dequantize", "integer",
+    "space_to_depth", "quantize", "dequantize", "integer", "coded_product",
 )
 cdef tuple ACTIVATIONS = ("identity", "relu", "clamp", "slopes", "hard_swish", "swish", "gelu", "fast_gelu")
 cdef tuple CODINGS = ("float32", "uint8", "int8", "int32")
@@ -265,7 +265,7 @@ cdef class Layer(Sized):
         layer.weight_zeros = <const int32_t*>per_channel(weight_zeros, self.kept, np.int32)
         layer.weight_sums = <const int32_t*>per_channel(weight_sums, self.kept, np.int32)
         layer.segment = segment
-        if segment:
+        if layer.kind == CL_WINOGRAD_ROWS:
             in_turn = np.arange(layer.inputs * layer.x.kernel, dtype=np.int32)
             self.kept.append(in_turn)
             layer.in_turn = &in_turn[0]

@@ -36,7 +36,7 @@ from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, NetDraft, 
 from caffe_lite.onnx.importing.microsoft import EXTENSIONS, Extension
 from caffe_lite.onnx.importing.narrow import NarrowFloats
 from caffe_lite.onnx.importing.ordering import in_order
-from caffe_lite.onnx.inference import BFLOAT16, NO_STRINGS, Answers, dims_of, infer, term_of, type_of
+from caffe_lite.onnx.inference import BFLOAT16, FOUR_BITS, NO_STRINGS, Answers, dims_of, infer, term_of, type_of
 from caffe_lite.onnx.standard import protos, schemas
 from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array, name_of
 
@@ -92,6 +92,7 @@ class Translator:
         self.other_refusals = False
         self._answers: Answers = {}
         self.floats = NarrowFloats(self.net)
+        self._nibbles: set[Term] = set()
         self._stand_ins: dict[Term, Term] = {}  # what the outputs of refused nodes would have been like
 
     def add_weights(self, graph: protos.GraphProto, scope: Scope, raw: Mapping[int, Array]) -> None:
@@ -107,7 +108,7 @@ class Translator:
 
     def _constant(self, stored: protos.TensorProto, name: str, raw: Array | None = None) -> Term:
         try:
-            array = self.source.array(stored, raw)
+            array = (self.source.nibbles if stored.data_type in FOUR_BITS else self.source.array)(stored, raw)
         except UnsupportedError:
             raise
         except (ValueError, OverflowError) as error:
@@ -116,6 +117,8 @@ class Translator:
         term = Term(self.net, array.dtype, array.shape, array, name)
         if stored.data_type == BFLOAT16:
             self.floats.bfloats.add(term)
+        elif stored.data_type in FOUR_BITS:
+            self._nibbles.add(term)
         return term
 
     def refuse(self, kind: str, error: Exception, output: str) -> None:
@@ -198,6 +201,8 @@ class Translator:
     def _outputs(self, node: protos.NodeProto, scope: Scope) -> list[Term]:
         def add() -> Sequence[Term]:
             self.net.count_node()
+            if self._nibbles and not self._nibbles.isdisjoint(map(scope.values.get, node.input)):
+                need(node.op_type == "DequantizeLinear", "only DequantizeLinear can read 4-bit integers")
             results = self._results(node, scope)
             for index, name in enumerate(node.output):
                 need(index < len(results) or not name, f"its output {index} is unsupported")

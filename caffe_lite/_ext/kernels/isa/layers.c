@@ -15,6 +15,7 @@
     X(CL_SPACE_TO_DEPTH, cl_space_to_depth) \
     X(CL_QUANTIZE, cl_quantize_layer)       \
     X(CL_DEQUANTIZE, cl_dequantize_layer)   \
+    X(CL_CODED_PRODUCT, cl_coded_product)   \
     X(CL_INTEGER, cl_integer)
 #define DECLARE(kind, name) extern const cl_layer_kernel CL_ISA_NAME(name);
 #define ENTRY(kind, name) [kind] = &CL_ISA_NAME(name),

@@ -11,6 +11,7 @@ from caffe_lite.graph.ir import Node
 from caffe_lite.ops import Kernel
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.layers.base import ACTIVATION_NAMES, ChannelMap, Layer, Pooling, chain
+from caffe_lite.ops.engines.layers.coded_product import CodedProduct
 from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.engines.layers.integer import Dequantization, IntegerConvolution, Quantization
 from caffe_lite.ops.schema.sizes import same
@@ -102,7 +103,13 @@ class ProductNode(_Layers):
 
     @property
     def kind(self) -> str:
-        return self._with_epilogue([self.operator_type], self.layers[0])
+        narrow = "Narrow" * isinstance(self.layers[0], CodedProduct)
+        return self._with_epilogue([narrow + self.operator_type], self.layers[0])
+
+    @property
+    def weight_bytes(self) -> int:
+        (layer,) = self.layers
+        return layer.source.size if isinstance(layer, CodedProduct) else super().weight_bytes
 
     def kernel(self) -> Kernel:
         (layer,) = self.layers

@@ -1,0 +1,136 @@
+/* The product of float rows with weights of 8 or 4 bits, which stay so narrow in memory.
+ *
+ * Every panel is WIDTH columns wide. It is a run of groups, each with a float scale and a byte's zero point for each
+ * column, and then `segment` rows of codes; the last group may have fewer.
+ */
+#include <string.h>
+
+#include "curves.h"
+#include "panel.h"
+#include "simd/activation.h"
+
+enum { WIDTH = PANEL_VECTORS * VL, HEADER = 5 * WIDTH, CHAINS = 8 / PANEL_VECTORS, AHEAD = 2048 /* bytes */ };
+
+static int64_t group_count(const cl_layer *layer) { return cl_ceil_div(layer->inputs, layer->segment); }
+static int64_t panel_bytes(const cl_layer *layer) {
+    return group_count(layer) * HEADER + layer->inputs * WIDTH / layer->word_items * 4;
+}
+static int64_t pointer_floats(const cl_layer *layer) { return cl_round_up(layer->block * 2, CL_LINE); }
+
+static cl_layout layout(const cl_layer *layer) {
+    int64_t parts = cl_ceil_div(layer->outputs, WIDTH);
+    return (cl_layout){
+        .units_per_slab = layer->x.steps,
+        .parts = parts,
+        .scratch_floats = pointer_floats(layer) + layer->inputs * WIDTH,
+        .weight_floats = parts * panel_bytes(layer) / 4,
+        .unit_cost = 1 + parts * layer->inputs * PANEL_VECTORS / 3,
+    };
+}
+
+/* Vector v of a row of codes. */
+CL_INLINE vf v_load_codes(const uint8_t *row, int v, int bits) {
+    return bits == 8 ? v_load_u8(row + v * VL) : v_load_u4(row + v * VL / 2);
+}
+
+CL_INLINE vf v_load_scales(const uint8_t *group, int v) { return v_load((const float *)group + v * VL); }
+CL_INLINE vf v_load_zeros(const uint8_t *group, int v) { return v_load_u8(group + 4 * WIDTH + v * VL); }
+
+/* To a float panel of as many vectors as its columns need. */
+CL_INLINE void widen(const cl_layer *layer, const uint8_t *from, int vectors, float *to, int bits) {
+    for (int64_t left = layer->inputs, count; left > 0; left -= count) {
+        const uint8_t *group = from;
+        count = cl_min(left, layer->segment), from += HEADER + count * WIDTH * bits / 8;
+        for (int v = 0; v < vectors; v++) {
+            vf scale = v_load_scales(group, v), zero = v_load_zeros(group, v);
+            for (int64_t k = 0; k < count; k++) {
+                vf codes = v_load_codes(group + HEADER + k * WIDTH * bits / 8, v, bits);
+                v_store(to + (k * vectors + v) * VL, v_mul(v_sub(codes, zero), scale));
+            }
+        }
+        to += count * vectors * VL;
+    }
+}
+
+CL_INLINE void add_row(vf *sums, float item, const uint8_t *row, int bits) {
+    CL_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) sums[v] = v_fma(v_set(item), v_load_codes(row, v, bits), sums[v]);
+}
+
+/* Each group's zero point and scale are applied to its sum. `totals` has the sum of the row's items in each group. */
+CL_INLINE void multiply_row(const cl_layer *layer, const cl_product *p, const float *totals, const uint8_t *from,
+                            int bits) {
+    const int row_bytes = WIDTH * bits / 8;
+    const float *items = p->rows[0];
+    vf results[PANEL_VECTORS];
+    CL_UNROLL for (int v = 0; v < PANEL_VECTORS; v++)
+        results[v] = v * VL < p->columns ? v_bias(p->bias, p->channel + v * VL) : v_zero();
+    for (int64_t left = layer->inputs, count; left > 0; left -= count, items += count, totals++) {
+        const uint8_t *group = from;
+        vf sums[CHAINS][PANEL_VECTORS];
+        int64_t k = 0;
+        count = cl_min(left, layer->segment), from += HEADER;
+        CL_UNROLL for (int line = 0; line < HEADER; line += 64) cl_prefetch(group + AHEAD + line);
+        CL_UNROLL for (int i = 0; i < CHAINS * PANEL_VECTORS; i++) sums[i / PANEL_VECTORS][i % PANEL_VECTORS] = v_zero();
+        for (; k + CHAINS <= count; k += CHAINS, from += CHAINS * row_bytes) {
+            CL_UNROLL for (int line = 0; line < CHAINS * row_bytes; line += 64) cl_prefetch(from + AHEAD + line);
+            CL_UNROLL for (int i = 0; i < CHAINS; i++) add_row(sums[i], items[k + i], from + i * row_bytes, bits);
+        }
+        for (; k < count; k++, from += row_bytes) add_row(sums[0], items[k], from, bits);
+        CL_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+            CL_UNROLL for (int i = 1; i < CHAINS; i++) sums[0][v] = v_add(sums[0][v], sums[i][v]);
+            vf centred = v_fnma(v_load_zeros(group, v), v_set(*totals), sums[0][v]);
+            results[v] = v_fma(centred, v_load_scales(group, v), results[v]);
+        }
+    }
+    for (int at = 0; at < p->columns; at += VL) {
+        vf y = results[at / VL];
+        if (p->residual) y = v_add(y, v_load_some(p->residual + at, p->columns - at));
+        v_activate(&y, 1, 1, p->activation, p->channel + at);
+        v_store_some(p->output + at, y, p->columns - at);
+    }
+}
+
+/* False if a sum of codes times items could overflow where the product itself would not. */
+static int find_totals(const cl_layer *layer, const float *items, float *totals) {
+    vf size = v_zero();
+    for (int64_t first = 0; first < layer->inputs; first += layer->segment) {
+        int64_t end = cl_min(first + layer->segment, layer->inputs);
+        vf total = v_zero();
+        for (int64_t k = first; k < end; k += VL) {
+            vf item = v_load_some(items + k, end - k);
+            total = v_add(total, item), size = v_add(size, v_abs(item));
+        }
+        *totals++ = v_sum(total);
+    }
+    return v_sum(size) < 1e35f;
+}
+
+static void run(const cl_layer *layer, const cl_work *work) {
+    const float **rows = (const float **)work->scratch;
+    float *spare = work->scratch + pointer_floats(layer);
+    int bytes = layer->word_items == 4;
+    cl_product p = {.rows = rows, .in_order = 1, .depth = layer->inputs, .weights = spare, .bias = layer->bias,
+                    .activation = &layer->activation, .output_pitch = work->output.pitch,
+                    .residual_pitch = work->residual.pitch};
+    for (int64_t first = work->begin, count; first < work->end; first += count) {
+        count = next_block(work->end - first, layer->block);
+        for (int64_t i = 0; i < count; i++) rows[i] = work->input.data + (first + i) * work->input.pitch;
+        int single = layer->x.steps == 1 && find_totals(layer, rows[0], spare);
+        for (int64_t part = work->first_part; part < work->end_part; part++) {
+            const uint8_t *panel = (const uint8_t *)layer->weights + part * panel_bytes(layer);
+            p.channel = part * WIDTH, p.columns = (int)cl_min(WIDTH, layer->outputs - p.channel);
+            p.output = work->output.data + first * p.output_pitch + p.channel;
+            if (work->residual.data) p.residual = work->residual.data + first * p.residual_pitch + p.channel;
+            if (single && bytes) multiply_row(layer, &p, spare, panel, 8);
+            else if (single) multiply_row(layer, &p, spare, panel, 4);
+            else {
+                if (bytes) widen(layer, panel, (p.columns + VL - 1) / VL, spare, 8);
+                else widen(layer, panel, (p.columns + VL - 1) / VL, spare, 4);
+                multiply_panel(&p, count);
+            }
+            apply_curve(layer->activation.kind, p.output, count, p.output_pitch, p.columns);
+        }
+    }
+}
+
+const cl_layer_kernel CL_ISA_NAME(cl_coded_product) = {layout, run, NULL};

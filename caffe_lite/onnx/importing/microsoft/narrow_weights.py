@@ -1,0 +1,52 @@
+"""ONNX Runtime's products with weights of 2, 4 or 8 bits in blocks."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from caffe_lite.onnx.draft import Term, need
+from caffe_lite.onnx.files import unpacked
+from caffe_lite.onnx.importing.builder import NetDraft
+from caffe_lite.onnx.importing.microsoft.table import extension
+from caffe_lite.ops.schema.dtypes import FLOAT32, UINT8, Array
+
+
+def _codes(term: Term, what: str, rows: int, count: int, bits: int) -> Array:
+    """The first `count` of each row, a byte each."""
+    need(term.array is not None and term.dtype == UINT8, f"its {what} must be constant and of uint8")
+    assert term.array is not None
+    size = term.array.size
+    need(size % rows == 0 and size * 8 >= rows * count * bits, f"its {what} are too few for {rows} x {count} items")
+    return unpacked(term.array.reshape(rows, -1), bits)[:, :count]
+
+
+@extension("MatMulNBits")
+def product(
+    b: NetDraft,
+    x: Term,
+    w: Term,
+    scales: Term,
+    zeros: Term | None,
+    groups: Term | None,
+    bias: Term | None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+    accuracy_level: int = 0,
+) -> Term:
+    """`accuracy_level` only permits a narrower type than float32 for the products."""
+    need(
+        bits in (2, 4, 8) and min(K, N, block_size) > 0, f"it cannot have {bits} bits, or sizes {K}, {N}, {block_size}"
+    )
+    need(not groups, "its input g_idx is unsupported")
+    blocks = math.ceil(K / block_size)
+    codes = _codes(w, "weights", N, K, bits)
+    points = _codes(zeros, "zero points", N, blocks, bits) if zeros else np.full((N, blocks), 1 << bits - 1, UINT8)
+    steps = b.reshape(b.cast(scales, FLOAT32), [N, blocks])
+    matrix = b.DequantizeLinear(b.constant(codes), steps, b.constant(points), axis=1, block_size=block_size)
+    y = b.BatchMatMul(x, matrix, trans_b=1, broadcast=1)
+    return y + bias if bias else y

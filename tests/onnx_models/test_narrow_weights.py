@@ -1,0 +1,111 @@
+"""Products whose weights alone are quantized, to 8 bits or fewer."""
+
+import gc
+
+import numpy as np
+import pytest
+from harness import assert_alike, floats
+from nets import label
+from onnx_tools import in_onnx_runtime, onnx, saved
+
+import caffe_lite
+from caffe_lite import flags as limits
+from caffe_lite.onnx import UnsupportedError
+
+helper, types = onnx.helper, onnx.TensorProto
+
+
+def model_of(nodes, weights, depth):
+    x = helper.make_tensor_value_info("x", types.FLOAT, ["rows", depth])
+    graph = helper.make_graph(nodes, "graph", [x], [helper.make_empty_tensor_value_info("y")], weights)
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+
+def arrays(**named):
+    return [onnx.numpy_helper.from_array(array, name) for name, array in named.items()]
+
+
+def integers(name, code, values):
+    return helper.make_tensor(name, code, values.shape, values.ravel().tolist())
+
+
+RANGES = {types.INT8: (-128, 128), types.UINT8: (0, 256), types.INT4: (-8, 8), types.UINT4: (0, 16)}
+
+
+def dequantizing(code, depth, columns, block, axis):
+    """The model, and its weights in float64. `axis` is None for one scale."""
+    rng = np.random.default_rng(depth)
+    shape = () if axis is None else (-(-depth // block), columns) if block else ((depth, columns)[axis],)
+    codes, zeros = (rng.integers(*RANGES[code], size) for size in [(depth, columns), shape])
+    scales = np.float32(rng.uniform(0.5, 1, shape) / 100)
+    spread = (lambda x: x.repeat(block, 0)[:depth]) if block else (lambda x: x[:, None] if axis == 0 else x)
+    nodes = [
+        helper.make_node("DequantizeLinear", ["codes", "scales", "zeros"], ["w"], axis=axis, block_size=block),
+        helper.make_node("MatMul", ["x", "w"], ["product"]),
+        helper.make_node("Relu", ["product"], ["y"]),
+    ]
+    weights = [integers("codes", code, codes), integers("zeros", code, zeros), *arrays(scales=np.asarray(scales))]
+    return model_of(nodes, weights, depth), (codes - spread(zeros)) * spread(scales).astype(float)
+
+
+@pytest.mark.parametrize(("block", "axis"), [(0, None), (0, 1), (0, 0), (16, 0), (5, 0), (512, 0)])
+@pytest.mark.parametrize(("depth", "columns"), [(128, 64), (77, 151)])
+@pytest.mark.parametrize("code", RANGES)
+def test_dequantized_weights(code, depth, columns, block, axis, tmp_path, flags):
+    model, w = dequantizing(code, depth, columns, block, axis)
+    loaded = caffe_lite.load(saved(model, tmp_path))
+    before = {name: array.copy() for name, array in loaded.weights().items()}
+    for rows in (1, 2, 31):
+        caffe_lite.set_num_threads(1)
+        (y,) = loaded.run([x := floats(rows, depth)])
+        assert np.abs(y - np.maximum(x @ w, 0)).max() < 1e-5 * np.abs(w).max() * np.sqrt(depth)
+        caffe_lite.set_num_threads(3)
+        np.testing.assert_array_equal(loaded.run([x])[0], y)
+    assert list(map(label, loaded.stages()[0].graph.nodes)) == ["Narrow" * ((block, axis) != (0, 0)) + "FCTransposed"]
+    for name, array in loaded.weights().items():
+        np.testing.assert_array_equal(array, before[name], strict=True)
+
+
+@pytest.mark.parametrize("item", [np.inf, 1e37])
+def test_a_huge_item_gives_what_float_weights_give(item, tmp_path):
+    model, _ = dequantizing(types.UINT8, 64, 64, 16, 0)
+    path, x = saved(model, tmp_path), floats(1, 64)
+    x[0, 3] = item
+    assert_alike(caffe_lite.load(path).run([x])[0], caffe_lite.load(path, optimize=False).run([x])[0])
+
+
+@pytest.mark.parametrize(("code", "share"), [(types.INT8, 1), (types.UINT4, 0.5)])
+def test_the_weights_stay_narrow(code, share, tmp_path):
+    path = saved(dequantizing(code, 512, 1024, 128, 0)[0], tmp_path)
+    caffe_lite.load(path).run([floats(1, 512)])  # so that the working memory is there
+    gc.collect()
+    before, loaded = limits.memory_in_use, caffe_lite.load(path)
+    loaded.run([floats(1, 512)])
+    gc.collect()
+    assert limits.memory_in_use - before < (share + 0.2) * 512 * 1024
+
+
+def test_nothing_else_reads_four_bits(tmp_path):
+    weights = [integers("zero", types.INT4, np.array(1)), *arrays(scale=np.ones((), np.float32))]
+    model = model_of([helper.make_node("QuantizeLinear", ["x", "scale", "zero"], ["y"])], weights, 3)
+    with pytest.raises(UnsupportedError, match="only DequantizeLinear can read 4-bit"):
+        caffe_lite.load(saved(model, tmp_path))
+
+
+@pytest.mark.parametrize("with_zeros", [False, True])
+@pytest.mark.parametrize("depth", [96, 80])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_onnx_runtimes_form(bits, depth, with_zeros, tmp_path):
+    rng = np.random.default_rng(0)
+    w, zeros = (
+        rng.integers(256, size=shape, dtype=np.uint8) for shape in [(70, 3, 4 * bits), 70 * (3 * bits + 7 >> 3)]
+    )
+    inputs = ["x", "w", "scales", "zeros" * with_zeros, "", "bias"]
+    sizes = {"K": depth, "N": 70, "bits": bits, "block_size": 32}
+    node = helper.make_node("MatMulNBits", inputs, ["y"], domain="com.microsoft", **sizes)
+    model = model_of([node], arrays(w=w, scales=floats(210) / 50, zeros=zeros, bias=floats(70)), depth)
+    loaded = caffe_lite.load(saved(model, tmp_path))
+    for x in (floats(1, depth), floats(9, depth)):
+        assert_alike(loaded.run([x])[0], in_onnx_runtime(model, {"x": x})[0], 1e-4)
+    assert list(map(label, loaded.stages()[0].graph.nodes)) == ["NarrowFC"]
