@@ -28,9 +28,11 @@ static cl_layout layout(const cl_layer *layer) {
     };
 }
 
-/* Vector v of a row of codes. */
+/* Vector v of a row of codes. With 4 bits, VL bytes hold an even vector in their low halves, and the next one. */
 CL_INLINE vf v_load_codes(const uint8_t *row, int v, int bits) {
-    return bits == 8 ? v_load_u8(row + v * VL) : v_load_u4(row + v * VL / 2);
+    if (bits == 8) return v_load_u8(row + v * VL);
+    vf both = v_load_u8(row + v / 2 * VL), high = v_round(v_fma(both, v_set(1.0f / 16), v_set(-15.0f / 32)));
+    return v % 2 ? high : v_fnma(high, v_set(16), both);
 }
 
 CL_INLINE vf v_load_scales(const uint8_t *group, int v) { return v_load((const float *)group + v * VL); }

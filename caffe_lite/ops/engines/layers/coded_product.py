@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from caffe_lite._ext.ops import layers as native
-from caffe_lite._ext.ops.layers import PANEL_LANES
+from caffe_lite._ext.ops.layers import LANES, PANEL_LANES
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops.engines.layers.base import Layer
 from caffe_lite.ops.schema.dtypes import FLOAT32, UINT8, Array
@@ -46,7 +46,9 @@ class PackedCodes:
         self._tensor = Tensor([math.ceil(codes.shape[1] / PANEL_LANES), panel_bytes])
         memory = self._tensor.mutable_data(UINT8)
         rows = _panels(self._unsigned(codes))
-        rows = rows[..., ::2] | rows[..., 1::2] << 4 if self.bits == 4 else rows
+        if self.bits == 4:
+            pairs = rows.reshape(*rows.shape[:2], -1, 2, LANES)
+            rows = (pairs[..., 0, :] | pairs[..., 1, :] << 4).reshape(*rows.shape[:2], -1)
         headers = np.ascontiguousarray(_panels(scales), FLOAT32).view(UINT8), _panels(self._unsigned(zeros))
         for index, (header, body) in enumerate(self._groups(memory)):
             header[:] = np.concatenate([part[:, index] for part in headers], 1)
@@ -65,7 +67,9 @@ class PackedCodes:
 
     def codes(self) -> Array:
         rows = np.concatenate([body for _, body in self._groups(self._tensor.numpy(writable=False))], 1)
-        rows = np.stack([rows & 15, rows >> 4], 3) if self.bits == 4 else rows
+        if self.bits == 4:
+            rows = rows.reshape(*rows.shape[:2], -1, LANES)
+            rows = np.stack([rows & 15, rows >> 4], 3)
         unsigned = rows.swapaxes(0, 1).reshape(self._shape[0], -1)[:, : self._shape[1]]
         return (unsigned + np.uint8(self._least % 256)).view(self._dtype)
 
