@@ -66,6 +66,13 @@ def test_attention_keeps_no_scores():
     assert predictor.stages()[0].frame.nbytes == 0
 
 
+def test_huge_scores_pick_one_value():
+    m = Model()
+    q, v = m.input(2, 3, 50, 8), m.input(2, 3, 50, 8, name="v")
+    weights = m.Softmax(m.Scale(m.BatchMatMul(q, q, trans_b=1), scale=7.7e14), axis=3)
+    assert m.steps(m.BatchMatMul(weights, v)) == ["Attention"]
+
+
 def test_scores_that_are_read_stay():
     m = Model()
     q = m.input(2, 3, 5, 4)

@@ -58,37 +58,53 @@ static int64_t keys_in_sight(const cl_attention_shape *s, const float *mask, int
     return most;
 }
 
+/* Always by v_fma: a compiler could fuse a plain product with what follows, and the two passes would then differ. */
 CL_INLINE vf biased(const float *scores, const float *mask, vf scale, vf floor, int64_t at, int64_t left) {
-    vf scaled = v_mul(v_load(scores + at), scale);
-    if (!mask) return scaled;
-    vf bias = v_load_some(mask + at, left);
-    return v_select(v_less(floor, bias), v_add(scaled, bias), bias);
+    vf bias = mask ? v_load_some(mask + at, left) : v_zero(), score = v_fma(v_load(scores + at), scale, bias);
+    return mask ? v_select(v_less(floor, bias), score, bias) : score;
 }
 
-/* Turns a row of scores, padded to whole vectors, into weights; gives the factor that makes their sum 1. */
-static float weigh(const cl_attention_shape *s, float *scores, const float *mask, int64_t keys) {
-    int64_t whole = keys / VL * VL;
-    vf scale = v_set(s->scale), floor = v_set(s->floor), top = v_set(-INFINITY), total = v_zero();
-    for (int64_t at = 0; at < whole; at += VL) {
-        vf score = biased(scores, mask, scale, floor, at, VL);
-        v_store(scores + at, score);
-        top = v_max(top, score);
-    }
+/* exp(x) for x <= 0, within 2e-7 of 1. Its relative error grows with -x, as that of the scores does. */
+CL_INLINE vf v_weight(vf x) {
+    static const float fit[] = {1.3276472e-3f, 9.6755413e-3f, 5.5507133e-2f, 0.24022120f, 0.69314697f, 1.00000007f};
+    vf power = v_max(v_set(-127), v_mul(x, v_set(1.44269504f))), whole = v_round(power);
+    vf rest = v_polynomial(v_sub(power, whole), fit, 6);
+#ifdef V_SCALES
+    rest = v_times_pow2(rest, whole);
+#else
+    rest = v_mul(rest, v_pow2(v_max(v_set(-126), whole)));
+#endif
+    return v_select(v_less(power, v_set(-125)), v_zero(), rest);
+}
+
+CL_INLINE float weigh_with(const cl_attention_shape *s, float *scores, const float *mask, int64_t keys) {
+    int64_t whole = keys / VL * VL, at;
+    vf scale = v_set(s->scale), floor = v_set(s->floor), tops[2] = {v_set(-INFINITY), v_set(-INFINITY)};
+    vf total = v_zero();
+    for (at = 0; at + VL < whole; at += 2 * VL)
+        CL_UNROLL for (int i = 0; i < 2; i++)
+            tops[i] = v_max(tops[i], biased(scores, mask, scale, floor, at + i * VL, VL));
+    if (at < whole) tops[0] = v_max(tops[0], biased(scores, mask, scale, floor, at, VL));
     vmask present = v_less(v_lane_numbers(), v_set((float)(keys - whole)));
     vf tail = v_set(-INFINITY);
     if (whole < keys) tail = v_select(present, biased(scores, mask, scale, floor, whole, keys - whole), tail);
-    top = v_set(v_largest(v_max(top, tail)));
-    for (int64_t at = 0; at < whole; at += VL) {
-        vf weight = v_exp(v_sub(v_load(scores + at), top));
+    vf top = v_set(v_largest(v_max(v_max(tops[0], tops[1]), tail)));
+    for (at = 0; at < whole; at += VL) {
+        vf weight = v_weight(v_sub(biased(scores, mask, scale, floor, at, VL), top));
         v_store(scores + at, weight);
         total = v_add(total, weight);
     }
     if (whole < keys) {
-        tail = v_select(present, v_exp(v_sub(tail, top)), v_zero());
+        tail = v_select(present, v_weight(v_sub(tail, top)), v_zero());
         v_store(scores + whole, tail);
         total = v_add(total, tail);
     }
-    float sum = v_sum(total);
+    return v_sum(total);
+}
+
+/* Turns a row of scores, padded to whole vectors, into weights; gives the factor that makes their sum 1. */
+static float weigh(const cl_attention_shape *s, float *scores, const float *mask, int64_t keys) {
+    float sum = mask ? weigh_with(s, scores, mask, keys) : weigh_with(s, scores, NULL, keys);
     if (sum != sum && s->zeroes_nan) memset(scores, 0, (size_t)keys * sizeof(float));
     return sum > 0 ? 1 / sum : 1;
 }
