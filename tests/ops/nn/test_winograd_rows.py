@@ -67,3 +67,11 @@ def test_it_takes_a_prologue_a_residual_and_an_activation(mark, monkeypatch):
     force(monkeypatch, 0)
     (direct,) = m.predictor(y, optimize=False).run(m.feeds)
     assert_same(fast, direct, 1e-4, 1 + np.abs(direct).max(1, keepdims=True))
+
+
+def test_an_image_of_one_column_is_taken_as_a_row():
+    m = Model()
+    x = m.ExpandDims(m.input(4, 32, 900), dims=[3])
+    y = m.Conv(x, m.weight(64, 32, 5, 1, low=-0.1, high=0.1), m.weight(64), pads=[2, 0, 1, 0])
+    kinds = [node.kind for node in m.check(m.MaxPool(m.Swish(y), kernels=[2, 1]), tolerance=1e-4).graph.nodes]
+    assert "Conv1x5" in kinds

@@ -11,7 +11,7 @@ from caffe_lite.graph.lowering.cpu.nodes import LayerNode
 from caffe_lite.ops.engines.layers.base import Layer
 from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.schema.dtypes import FLOAT32
-from caffe_lite.ops.schema.sizes import typical
+from caffe_lite.ops.schema.sizes import same, typical
 
 # In floats.
 SMALLEST_IMAGE = 48 << 10  # a smaller one stays in cache anyway
@@ -36,6 +36,8 @@ def _weights(layer: Layer) -> int:
 def _worth_chaining(before: list[Layer], after: Layer) -> bool:
     """At the typical sizes: chained or not, the results are the same."""
     if not (_is_light(before[-1]) or _is_light(after)) or typical(after.y.span) > TALLEST_WINDOW:
+        return False
+    if not same(before[-1].y.steps, after.y.size):  # one of them takes a column for a row
         return False
     if typical(after.batch * after.y.steps) < FEWEST_ROWS * get_num_threads():
         return False

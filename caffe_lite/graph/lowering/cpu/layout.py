@@ -26,7 +26,7 @@ from caffe_lite.graph.passes.quantized import coding_of
 from caffe_lite.ops import Kernel, Pipeline, Spec
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.broadcast import Broadcasting
-from caffe_lite.ops.engines.layers.base import ChannelMap, Layer
+from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
 from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.engines.layers.integer import Dequantization, Quantization, sizes_of
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
@@ -62,6 +62,13 @@ def _broadcasts_variables(node: OperatorNode) -> bool:
     """By NumPy's rule, which on images holds in either order; squeeze-and-excite's gate does this."""
     by_rule = isinstance(node.operator, Broadcasting) and not node.operator.broadcast
     return by_rule and not any(value.is_constant for value in node.inputs)
+
+
+def _along_rows(layer: Layer) -> Layer:
+    """An image of one column, as TensorFlow's exports of a 1-D convolution have, is also one of one row."""
+    x = layer.x
+    is_column = same_shape((x.size, x.steps, x.kernel, x.before), (1, 1, 1, 0)) and layer.y.kernel > 1
+    return replace(layer, y=Axis.plain(1), x=layer.y) if is_column else layer
 
 
 def _with_epilogue(layer: Layer, epilogue: Epilogue) -> tuple[Layer, Epilogue]:
@@ -153,6 +160,7 @@ class _Layout:
         axis = channel_axis(operator, specs[0].rank)
         layer: Layer = operator.layer(*specs)
         layer = replace(layer, steady=True) if isinstance(layer, Convolution) else layer
+        layer = _along_rows(layer) if isinstance(operator, Conv) else layer
         inputs, rest = [self.image(node.inputs[0], axis)], epilogue
         last: Node
         if not (isinstance(operator, ConvTranspose) and epilogue.activation and epilogue.activation.slopes is not None):
