@@ -11,7 +11,7 @@ from typing import NoReturn
 import caffe_lite
 from caffe_lite._ext.cpu import CountedArrays
 from caffe_lite._ext.memory import explained
-from caffe_lite.cli import bench, convert, info, inspect, ops, profile, run
+from caffe_lite.cli import bench, convert, info, inspect, ops, profile, quantize, run
 from caffe_lite.cli.display import complain
 
 _COMMANDS = {
@@ -20,6 +20,7 @@ _COMMANDS = {
     "profile": profile,
     "inspect": inspect,
     "convert": convert,
+    "quantize": quantize,
     "ops": ops,
     "info": info,
 }

@@ -14,11 +14,12 @@ from caffe_lite import load
 from caffe_lite.cli import images
 from caffe_lite.cli.arguments import add_files, add_shapes
 from caffe_lite.cli.display import print_facts, print_saved
-from caffe_lite.cli.inputs import by_name, read_arrays
+from caffe_lite.cli.inputs import by_name
 from caffe_lite.cli.opening import add_paths
 from caffe_lite.cli.preprocessor import find_config
 from caffe_lite.proto.atomic import replacing
 from caffe_lite.proto.files import is_onnx
+from caffe_lite.runtime.array_files import read_arrays
 from caffe_lite.runtime.inputs import Expected, record_inputs, recorded_inputs
 
 _MOST_FLOATS = 2**31 // 5  # a net takes five bytes for each, and protobuf reads 2 GiB

@@ -7,11 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
 from caffe_lite.cli import images
 from caffe_lite.ops.schema.dtypes import Array
-from caffe_lite.proto.files import decoding
+from caffe_lite.runtime.array_files import read_arrays
 from caffe_lite.runtime.inputs import Expected, listed
 from caffe_lite.runtime.loading import Model
 from caffe_lite.runtime.signature import Signature
@@ -43,23 +41,6 @@ def by_name(
 
 def describe_missing(name: str, expected: Expected) -> str:
     return f"the model needs {name!r}" + (f", as {expected}" if expected.shape else "")
-
-
-def read_arrays(name: str, path: Path) -> list[tuple[str, Array]]:
-    """The arrays of a .npy or .npz file. A `name` that isn't empty names the only one, or picks one of several."""
-    with path.open("rb") as file, decoding(path, "an array"):
-        if not file.peek(6).startswith((b"\x93NUMPY", b"PK")):
-            raise ValueError("it has no NumPy header")
-        loaded = np.load(file, allow_pickle=False)
-        stored = {name: loaded} if isinstance(loaded, np.ndarray) else loaded
-        arrays = {key: np.asarray(array) for key, array in stored.items()}
-    if not name:
-        return list(arrays.items())
-    if len(arrays) == 1:
-        return [(name, array) for array in arrays.values()]
-    if name not in arrays:
-        raise ValueError(f"{path} has no array {name!r}, only {listed(list(arrays))}")
-    return [(name, arrays[name])]
 
 
 def files_of(options: argparse.Namespace) -> list[tuple[str, Input | Path]]:
