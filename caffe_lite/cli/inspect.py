@@ -19,6 +19,7 @@ from caffe_lite.graph.constants import Constants
 from caffe_lite.graph.describing import as_net, kind_of, present_spec, work_of
 from caffe_lite.graph.inference import infer_net
 from caffe_lite.graph.instructions import instructions_of, needs_workspace, prune
+from caffe_lite.graph.int8 import spell_int8
 from caffe_lite.graph.ir import Graph
 from caffe_lite.ops import Cost, OperatorError, Spec
 from caffe_lite.ops.execution.binding import OperatorLocation
@@ -90,7 +91,7 @@ def _read(options: argparse.Namespace) -> tuple[SplitNet, caffe2_pb2.NetDef, Des
     return init, predict.joined(), None
 
 
-def _weights(init: SplitNet) -> tuple[dict[str, Spec], list[Row]]:
+def _weights(init: SplitNet) -> tuple[Workspace, list[Row]]:
     """Runs as much of the init net as can be run. Also gives the operators that it had to leave out."""
     rest, refused = SplitNet(caffe2_pb2.NetDef(name=init.net.name)), []
     made: set[str] = set()
@@ -105,7 +106,7 @@ def _weights(init: SplitNet) -> tuple[dict[str, Spec], list[Row]]:
     workspace = Workspace()
     workspace.confined = True
     run_init_net(rest, workspace)
-    return workspace.specs(), refused
+    return workspace, refused
 
 
 def _given(signature: Signature, read: set[str], options: argparse.Namespace) -> dict[str, Spec]:
@@ -197,13 +198,14 @@ def _optimized_rows(graph: Graph) -> Iterator[list[str]]:
         yield _cells(index, kind_of(node), output, work.cost if work else None, node.place.name)
 
 
-def _first_stage(
-    net: caffe2_pb2.NetDef, weights: Mapping[str, Spec], given: Mapping[str, Spec], signature: Signature
-) -> Stage:
+def _first_stage(net: caffe2_pb2.NetDef, weights: Workspace, given: Mapping[str, Spec], signature: Signature) -> Stage:
     instructions, outputs = instructions_of(net), _output_names(net)
     if needs_workspace(instructions):
         raise ValueError("the net is not optimized: it uses blobs as more than values")
-    constants = Constants({name: spec.tensor for name, spec in weights.items() if spec.tensor is not None})
+    contents = {name: blob.get() for name in weights.blob_names() if not (blob := weights.get_blob(name)).empty}
+    if spelt := spell_int8(instructions, contents, outputs):
+        instructions, contents = spelt.instructions, contents | spelt.tensors
+    constants = Constants({name: content for name, content in contents.items() if isinstance(content, Tensor)})
     tensors = {name: Tensor.from_numpy(np.zeros(spec.shape, spec.dtype)) for name, spec in given.items()}
     compiled = CompiledNet(prune(instructions, outputs)[0], outputs, constants, "cpu", signature.fixed_sizes())
     stage = Stage(compiled.compile(compiled.first, tensors))
@@ -230,7 +232,7 @@ def main(options: argparse.Namespace) -> None:
     weights, problems = _weights(init)
     read = {name for definition in nested_operators(net.op) for name in definition.input}
     given = _given(signature, read, options)
-    specs = {name: spec for name, spec in weights.items() if name not in expected} | given
+    specs = {name: spec for name, spec in weights.specs().items() if name not in expected} | given
     parameters = [spec for name, spec in specs.items() if name in read and name not in given]
     rows = list(_rows(net, specs))
     problems += [row for row in rows if row.problem]

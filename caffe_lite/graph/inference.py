@@ -18,6 +18,7 @@ from caffe_lite.graph.constants import fold
 from caffe_lite.graph.instructions import Instruction
 from caffe_lite.graph.weights import Weight
 from caffe_lite.ops import BlobOperator, Cost, Operator, OperatorError, Spec
+from caffe_lite.ops.engines.spelling import SpeltOperator
 from caffe_lite.ops.execution.binding import OperatorLocation
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, INT32, INT64, UINT8
@@ -67,7 +68,8 @@ class Inferred(NamedTuple):
         if len(inputs) < len(self.inputs) or not any(self.outputs):
             return None
         operator = registry.create(self.place.definition)
-        return None if isinstance(operator, BlobOperator) else operator.cost(inputs)
+        has_cost = isinstance(operator, SpeltOperator) or not isinstance(operator, BlobOperator)
+        return operator.cost(inputs) if has_cost else None
 
 
 def infer_net(

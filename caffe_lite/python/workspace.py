@@ -11,11 +11,15 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequenc
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from caffe_lite.graph.inference import infer_specs
 from caffe_lite.ops import Spec
 from caffe_lite.ops.execution.binding import OperatorLocation, spec_of
 from caffe_lite.ops.schema import registry
-from caffe_lite.ops.schema.dtypes import BY_CODE, CODES, FLOAT32
+from caffe_lite.ops.schema.dtypes import BY_CODE, CODES, FLOAT32, Array
+from caffe_lite.ops.schema.int8_tensor import Int8Tensor as Int8Tensor
+from caffe_lite.ops.schema.int8_tensor import tensor_in
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import gpus
 from caffe_lite.python import handles as C
@@ -123,13 +127,27 @@ def ResetBlob(name: BlobName) -> None:
 
 
 def FeedBlob(name: BlobName, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
-    """Copies an array, a Tensor or a TensorProto into a blob. A lone string is kept as bytes."""
+    """Copies an array, a Tensor, an Int8Tensor or a TensorProto into a blob. A lone string is kept as bytes."""
     return Workspace.current.feed_blob(name, arr, device_option)
 
 
 def FetchBlob(name: BlobName) -> Any:
-    """A copy of a tensor as an array, or whatever else the blob holds."""
+    """A copy of a tensor as an array or an Int8Tensor, or whatever else the blob holds."""
     return Workspace.current.fetch_blob(name)
+
+
+def FetchInt8Blob(name: BlobName) -> Int8Tensor:
+    """A copy of an Int8 blob's integers, with its scale and its zero point."""
+    found = FetchBlob(name)
+    if not isinstance(found, Int8Tensor):
+        raise AssertionError(f"blob {blob_name(name)!r} is not an Int8 tensor; use FetchBlob")  # as in Caffe2
+    return found
+
+
+def FetchInt8BlobRealVal(name: BlobName) -> Array:
+    """The float32 values that an Int8 blob stands for."""
+    data, scale, zero_point = FetchInt8Blob(name)
+    return np.asarray((data.astype(np.int64) - zero_point).astype(FLOAT32) * np.float32(scale))
 
 
 def FetchBlobs(names: Iterable[BlobName]) -> list[Any]:
@@ -147,8 +165,8 @@ def DeserializeBlob(name: BlobName, serialized: bytes) -> None:
 
 def GetBlobSizeBytes(name: BlobName) -> int:
     """Of a tensor's items; 0 for any other content."""
-    blob = Workspace.current.runtime.get_blob(blob_name(name))
-    return int(blob.get().nbytes) if blob.is_tensor() else 0
+    tensor = tensor_in(Workspace.current.runtime.get_blob(blob_name(name)))
+    return 0 if tensor is None else int(tensor.nbytes)
 
 
 def StringifyProto(obj: Any) -> bytes | str:

@@ -10,7 +10,8 @@ from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops.schema.dtypes import BYTES, CODES, FLOAT32
-from caffe_lite.ops.stored.fills import add_fill
+from caffe_lite.ops.schema.int8_tensor import Int8TensorCPU
+from caffe_lite.ops.stored.fills import add_fill, add_int8_fill
 from caffe_lite.ops.stored.serialization import Restorer
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
@@ -78,9 +79,12 @@ def read_exported(path: Path, db_type: str) -> tuple[SplitNet, SplitNet]:
             init.net.op.append(operator)
             continue
         for name in operator.output:
-            if not isinstance(contents.get(name), Tensor):
+            if isinstance(content := contents.get(name), Int8TensorCPU):
+                add_int8_fill(init.net, name, content.fetched())
+            elif isinstance(content, Tensor):
+                _add_weight(init, name, content)
+            else:
                 raise ValueError(f"{path} is truncated, or its parameter {name!r} is not a tensor")
-            _add_weight(init, name, contents[name])
     inputs, outputs = (lists.get(kind + ending, ()) for kind in (_NAMES.INPUTS_BLOB_TYPE, _NAMES.OUTPUTS_BLOB_TYPE))
     if inputs:
         record_names(predict, inputs)

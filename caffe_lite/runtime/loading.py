@@ -18,6 +18,7 @@ from caffe_lite.ops import Spec
 from caffe_lite.ops.execution.devices import move_net
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import Array
+from caffe_lite.ops.schema.int8_tensor import Int8Tensor
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.files import ModelSource, database_type, find_nets, path_of, read_net, source_of, unfold_nets
 from caffe_lite.proto.nets import nested_operators
@@ -98,7 +99,8 @@ class Model(Predictor):
         return {name: self._convert(name, value) for name, value in inputs.items()}
 
     def _convert(self, name: str, value: Any) -> Any:
-        if name not in self.expected or (isinstance(value, Tensor) and value.device != "cpu"):
+        on_gpu = isinstance(value, Tensor) and value.device != "cpu"
+        if name not in self.expected or on_gpu or isinstance(value, Int8Tensor):
             return value
         return self.expected[name].convert(np.asarray(value))
 

@@ -17,7 +17,9 @@ from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.graph.compiler import CompiledNet
 from caffe_lite.graph.constants import Constants
 from caffe_lite.graph.instructions import instructions_of, needs_workspace, prune, required_inputs, walk
+from caffe_lite.graph.int8 import spell_int8
 from caffe_lite.ops.schema.dtypes import Array
+from caffe_lite.ops.schema.int8_tensor import Int8Tensor, Int8TensorCPU
 from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.ops.schema.values import Absent, TensorSequence
 from caffe_lite.proto import caffe2_pb2
@@ -64,6 +66,13 @@ def _as_tensor(name: str, value: ArrayLike | Tensor) -> Tensor:
         raise RuntimeError(f"cannot feed input {name!r}: {error}") from None
 
 
+def _as_int8(name: str, value: Int8Tensor) -> Int8TensorCPU:
+    try:
+        return Int8TensorCPU.of(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise RuntimeError(f"cannot feed input {name!r}: {error}") from None
+
+
 def _unpacked(value: Any) -> Any:
     """A sequence as a list of arrays that belong to the caller, and an absent value as None."""
     if isinstance(value, TensorSequence):
@@ -105,13 +114,20 @@ class Predictor(Subject):
         for name, blob in blobs.items():
             if blob.is_tensor():
                 blob.reset(self._placement.placed(name, blob.get()))
-        self._constants = Constants({name: blob.get() for name, blob in blobs.items() if blob.is_tensor()})
-
         last_output = list(self.net.op[-1].output[:1]) if self.net.op else []
         self.output_names: list[str] = list(self.net.external_output) or last_output
+        named = {name for each in walk(instructions) for name in each.reads}
+        contents = {name: blob.get() for name, blob in blobs.items() if not blob.empty}
+        self._spelt = None if self._placement.uses_gpu else spell_int8(instructions, contents, self.output_names)
+        self._accepted = {*self.net.external_input, *blobs, *named}
+        if self._spelt:
+            instructions = self._spelt.instructions
+            for name, tensor in self._spelt.tensors.items():
+                blobs[name] = self._workspace.create_blob(name)
+                blobs[name].reset(tensor)
+        self._constants = Constants({name: blob.get() for name, blob in blobs.items() if blob.is_tensor()})
         live, needs = prune(instructions, self.output_names)
         every = list(walk(instructions))
-        self._accepted = {*self.net.external_input, *blobs, *(name for each in every for name in each.reads)}
         # The weights that it overwrites and also reads, under their own names or through an Alias in the init net.
         written = {name for each in every for name in (*each.writes, *each.inner_writes)}
         aliased = {name for group in sharing_groups(spans_of(blobs)) if not group.isdisjoint(needs) for name in group}
@@ -180,7 +196,9 @@ class Predictor(Subject):
     def _tensors(self, inputs: Inputs) -> dict[str, Any]:
         tensors: dict[str, Any] = dict(self._named(inputs))
         for name, value in tensors.items():
-            if not isinstance(value, TensorSequence | Absent):
+            if isinstance(value, Int8Tensor):
+                tensors[name] = _as_int8(name, value)
+            elif not isinstance(value, TensorSequence | Absent):
                 tensor = _as_tensor(name, value)
                 tensors[name] = tensor if self._placement.uses_gpu else tensor.to("cpu")
         return tensors
@@ -225,7 +243,7 @@ class Predictor(Subject):
     def _run(
         self, tensors: dict[str, Tensor], selection: _Selection, names: Sequence[str], buffers: OutputBuffers | None
     ) -> list[Array]:
-        compiled = self._optimize and self._state <= tensors.keys()
+        compiled = self._optimize and self._state <= tensors.keys() and (not self._spelt or self._spelt.takes(tensors))
         if compiled and not (self.observers or self._takes_turns):
             return self._run_compiled(tensors, selection, names, buffers)
         with self._workspace.lock:
@@ -237,7 +255,8 @@ class Predictor(Subject):
 
     def weights(self) -> dict[str, Array]:
         """The tensors that the init net made, as read-only arrays."""
-        return {name: weight.value for name, weight in self._constants.weights.items()}
+        added = self._spelt.tensors if self._spelt else ()
+        return {name: weight.value for name, weight in self._constants.weights.items() if name not in added}
 
     def stages(self) -> list[Stage]:
         """The compiled graphs that the last call ran, in order; for inspection."""
@@ -295,6 +314,8 @@ class Predictor(Subject):
             return buffers.fill(name, tensor)
         if isinstance(tensor, TensorSequence | Absent):
             return _unpacked(tensor)
+        if isinstance(tensor, Int8TensorCPU):
+            return tensor.fetched()
         if not isinstance(tensor, Tensor):
             raise RuntimeError(f"output {name!r} holds {type(tensor).__name__}, not a tensor")
         return array_of(tensor)

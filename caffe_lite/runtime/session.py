@@ -18,12 +18,12 @@ from caffe_lite.graph.compiler import CompiledGraph, CompiledNet, Entry
 from caffe_lite.graph.instructions import Instruction
 from caffe_lite.ops.execution.binding import spec_of
 from caffe_lite.ops.execution.observer_scope import observer_scope
+from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.schema.reading import is_true
 from caffe_lite.ops.schema.values import ValueOperator
 from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.net import make_step
 from caffe_lite.runtime.stage import Stage
-from caffe_lite.runtime.workspace import Workspace
 
 GROWTH = 1.5
 # An arena shrinks after this many calls in a row have used less than a quarter of it.
@@ -33,7 +33,7 @@ SMALL_CALLS = 32
 class _BlobStep:
     """An operator on blobs, such as Print or Do, in a workspace that is lent the values that it names."""
 
-    def __init__(self, instruction: Instruction, names: Collection[str], parent: Workspace) -> None:
+    def __init__(self, instruction: Instruction, names: Collection[str], parent: Scope) -> None:
         self._workspace = parent.child()
         self._blobs = {name: self._workspace.create_local_blob(name) for name in {*names, *instruction.writes}}
         self._written = {*instruction.writes, *instruction.inner_writes} & self._blobs.keys()
@@ -62,7 +62,7 @@ class _BlobStep:
 
 
 class Session:
-    def __init__(self, net: CompiledNet, workspace: Workspace, compiling: Lock) -> None:
+    def __init__(self, net: CompiledNet, workspace: Scope, compiling: Lock) -> None:
         self._net, self._workspace, self._compiling = net, workspace, compiling
         self._key = object()  # under which the graphs keep this session's stages
         self._stages: WeakSet[Stage] = WeakSet()

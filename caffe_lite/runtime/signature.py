@@ -22,7 +22,7 @@ from caffe_lite.runtime.inputs import Declared, Expected, Shape, listed, recorde
 # Operators that may stand between an input and the first layer, and keep its dtype, its rank and its channels.
 _PREPROCESSING = {
     *("Add", "Sub", "Mul", "Div", "Scale", "Clip", "Relu", "AffineChannel", "SpatialBN", "InstanceNorm"),
-    *("Alias", "Copy", "StopGradient", "Dropout", "PadImage", "AveragePool", "MaxPool"),
+    *("Alias", "Copy", "StopGradient", "Dropout", "PadImage", "AveragePool", "MaxPool", "Int8Quantize", "Quantize"),
 }
 _REORDERING = {"NHWC2NCHW": True, "NCHW2NHWC": False}  # whether each takes its channels last
 _READING_IMAGE_SIZES = ("GenerateProposals", "BBoxTransform")  # as their third input, `im_info`
@@ -107,7 +107,7 @@ class _Uses:
                 break
             if operator.type == "FC" and not any(each.name.startswith("axis") and each.i != 1 for each in operator.arg):
                 return _fill_dtype(weight), (None, math.prod(sizes[1:])), False
-            if operator.type in ("Conv", "Conv1D", "Conv2D", "Conv3D"):
+            if operator.type in ("Conv", "Conv1D", "Conv2D", "Conv3D", "Int8Conv", "Int8ConvRelu"):
                 last = _argument(operator, "order").s.upper() == b"NHWC"
                 channels = sizes[-1 if last else 1] * (_argument(operator, "group").i or 1)
                 last, free = last if reordered is None else reordered, (None,) * (len(sizes) - 2)

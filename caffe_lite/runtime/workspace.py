@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.cpu import CountedArrays
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
-from caffe_lite.ops import Spec
+from caffe_lite.ops import Operator, Spec
 from caffe_lite.ops.execution.devices import device_for, device_of
 from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.schema.int8_tensor import Int8Tensor, Int8TensorCPU, tensor_in
+from caffe_lite.ops.schema.operator import TensorFunction
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.aliases import AliasCheck
 from caffe_lite.runtime.locks import Lock
@@ -85,6 +87,10 @@ class Workspace:
                 if isinstance(value, str | bytes):
                     self.create_blob(name).reset(value.encode() if isinstance(value, str) else bytes(value))
                     return
+                if isinstance(value, Int8Tensor):
+                    content = Int8TensorCPU.of(value)
+                    self.create_blob(name).reset(content)
+                    return
                 blob = self.find_blob(name)
                 device = device_for(value, device_of(device_option)) if device_option else "cpu"
                 tensor = blob.get() if blob and blob.is_tensor(device) else Tensor(device=device)
@@ -94,22 +100,32 @@ class Workspace:
             self.create_blob(name).reset(tensor)
 
     def fetch(self, name: str) -> Any:
-        """A copy of a tensor as an array, or whatever else the blob holds."""
+        """A copy of a tensor as an array or an Int8Tensor, or whatever else the blob holds."""
         with self.lock:
             blob = self.get_blob(name)
             if blob.empty:
                 raise RuntimeError(f"blob {name!r} has no value: it was never fed or computed")
+            if blob.is_type(Int8TensorCPU):
+                return blob.get().fetched()
             return array_of(blob.get()) if blob.is_tensor() else blob.get()
 
     def specs(self) -> dict[str, Spec]:
         """A Spec, with the values, for each tensor that has data. Hold the lock for as long as they are used."""
-        tensors = {name: blob.get() for name in self.blob_names() if (blob := self.get_blob(name)).is_tensor()}
+        blobs = {name: self.get_blob(name) for name in self.blob_names()}
+        tensors = {name: tensor for name, blob in blobs.items() if (tensor := tensor_in(blob)) is not None}
         return {name: Spec.of(tensor, name) for name, tensor in tensors.items() if tensor.storage or not tensor.size}
 
     def make_net(self, definition: caffe2_pb2.NetDef) -> BoundNet:
         """A net on this workspace's blobs, from a definition that the caller will not change."""
         with self.lock:
             return BoundNet(definition, self, self.lock)
+
+    def compile(
+        self, operators: Sequence[Operator], constants: Mapping[str, Tensor], outputs: Sequence[str]
+    ) -> TensorFunction:
+        from caffe_lite.runtime.compiled_function import CompiledFunction
+
+        return CompiledFunction(operators, constants, outputs, self)
 
     def create_net(self, definition: caffe2_pb2.NetDef, *, overwrite: bool = False) -> BoundNet:
         """Makes a net from a copy of the definition, and keeps it under its name."""

@@ -61,19 +61,19 @@ def test_a_missing_shape_gets_a_hint(capsys, save):
 
 def test_everything_unsupported_is_listed_at_once_and_nothing_runs(capsys, save, tmp_path):
     def more(init, net):
-        init.Proto().op.add(type="Int8GivenTensorFill", output=["q"])
+        init.Proto().op.add(type="UnheardOfFill", output=["q"])
         init.Save(["w"], [], db=str(tmp_path / "stolen"), db_type="minidb", absolute_path=1)
         branch = core.Net("branch")
         branch.Proto().op.add(type="Hidden", input=["y"], output=["deep"])
-        net.Proto().op.add(type="Int8Conv", input=["y"], output=["a"])
-        net.Proto().op.add(type="Int8Conv", input=["a"], output=["c"])
+        net.Proto().op.add(type="UnheardOf", input=["y"], output=["a"])
+        net.Proto().op.add(type="UnheardOf", input=["a"], output=["c"])
         net.Proto().op.add(type="Relu", input=["y"], output=["newer"], op_version=9)
         net.If("c", [], then_net=branch.Proto())
         net.FC(["y", "w", "b"], "misfit")
 
     lines = inspected(capsys, save(more), "--shape", "2,3")
     listed = lines[lines.index(["Unsupported", "Uses", "First", "Cause"]) + 1 :]
-    uses = {"Int8GivenTensorFill": "1", "Save": "1", "Int8Conv": "2", "Relu": "1", "Hidden": "1", "FC": "1"}
+    uses = {"UnheardOfFill": "1", "Save": "1", "UnheardOf": "2", "Relu": "1", "Hidden": "1", "FC": "1"}
     assert {line[0]: line[1] for line in listed} == uses
     assert "needs version 9" in listed[3][-1]
     assert not (tmp_path / "stolen").exists()

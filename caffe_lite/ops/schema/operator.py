@@ -11,6 +11,7 @@ import numpy as np
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.kernel import Kernel
+from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.schema.arguments import Argument
 from caffe_lite.ops.schema.dtypes import Array
@@ -20,6 +21,7 @@ from caffe_lite.proto import caffe2_pb2
 
 # Python that does a step's work, given its input and output blobs.
 Action = Callable[[Sequence[Blob], Sequence[Blob]], None]
+TensorFunction = Callable[[dict[str, Tensor]], dict[str, Tensor]]
 
 ITEM_LIMIT = 2**59 - 1  # as in TensorImpl; checked before a kernel is made with sizes that would overflow
 
@@ -153,6 +155,9 @@ class Scope(Protocol):
     def create_local_blob(self, name: str) -> Blob: ...
     def make_net(self, definition: caffe2_pb2.NetDef) -> Runnable: ...
     def child(self, forwarded: Mapping[str, str] | None = None) -> Scope: ...
+    def compile(
+        self, operators: Sequence[Operator], constants: Mapping[str, Tensor], outputs: Sequence[str]
+    ) -> TensorFunction: ...
 
 
 class BlobOperator(Operator):

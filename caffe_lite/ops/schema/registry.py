@@ -20,6 +20,10 @@ T = TypeVar("T")
 _PACKAGE, _FOLDER = "caffe_lite.ops", os.path.dirname(os.path.dirname(__file__))
 _NO_FAMILIES = ("engines", "execution", "schema")
 _LIKELIEST_FAMILIES = ("tensor", "nn", "math")
+_HAVE_DNNLOWP = {
+    *("Add", "AveragePool", "BatchMatMul", "ChannelShuffle", "Concat", "Conv", "ConvRelu", "ElementwiseLinear", "FC"),
+    *("Gather", "GroupNorm", "MaxPool", "Mul", "Relu", "Sigmoid", "SpatialBN", "Sum", "SumRelu", "Tanh"),
+}
 _schemas: dict[str, type[Operator]] = {}
 custom_names: set[str] = set()
 
@@ -109,9 +113,16 @@ def add_custom(name: str, schema: type[Operator]) -> None:
     _schemas[name] = schema
 
 
+def dnnlowp_engine(definition: caffe2_pb2.OperatorDef) -> str:
+    """Its first choice of engine if that is a quantized one, or else nothing."""
+    engine = definition.engine
+    return engine.partition(",")[0] if isinstance(engine, str) and engine.startswith("DNNLOWP") else ""
+
+
 def create(definition: caffe2_pb2.OperatorDef) -> Operator:
-    """The operator that a definition describes, with its arguments checked. The engine is ignored."""
-    schema = find(definition.type)
+    """The operator that a definition describes, with its arguments checked. Only the DNNLOWP engines matter."""
+    is_int8 = dnnlowp_engine(definition) and definition.type in _HAVE_DNNLOWP
+    schema = find(f"Int8{definition.type}" if is_int8 else definition.type)
     if schema is None:
         raise OperatorError(f"there is no such operator{omissions()}{suggestion(definition.type, _schemas)}")
     return schema(definition)

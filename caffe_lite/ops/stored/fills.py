@@ -17,6 +17,7 @@ from caffe_lite.ops.schema.dtypes import (
     UINT8,
     Array,
 )
+from caffe_lite.ops.schema.int8_tensor import Int8Tensor
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import add_numbers, make_argument, make_operator
 
@@ -30,6 +31,13 @@ _FILLS = {
     BYTES: "String",
     UINT8: "ByteStringToUInt8",
 }
+
+
+def add_int8_fill(net: caffe2_pb2.NetDef, name: str, given: Int8Tensor) -> None:
+    data, scale, zero_point = given
+    kind, values = ("Tensor", data.tobytes()) if data.dtype == UINT8 else ("IntTensor", data)
+    arguments = {"shape": data.shape, "values": values, "Y_scale": float(scale), "Y_zero_point": zero_point}
+    net.op.append(make_operator(f"Int8Given{kind}Fill", [], [name], arguments))
 
 
 def add_fill(net: caffe2_pb2.NetDef, name: str, array: Array) -> None:

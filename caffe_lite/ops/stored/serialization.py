@@ -14,15 +14,17 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite._ext.messages import TensorMessage, delimited
+from caffe_lite._ext.messages import TensorMessage, delimited, varints
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.execution.devices import device_for, option_for
-from caffe_lite.ops.schema.dtypes import BYTES, Array
+from caffe_lite.ops.schema.dtypes import BY_CODE, BYTES, CODES, INT32, INT64, UINT8, Array
+from caffe_lite.ops.schema.int8_tensor import Int8Tensor, Int8TensorCPU
 from caffe_lite.ops.schema.spec import OperatorError, require
 from caffe_lite.ops.stored.contents import Counter, Mutex
 from caffe_lite.ops.stored.readers import DBReader, SavedReader, reader_in
 from caffe_lite.proto import tensors
-from caffe_lite.proto.caffe2_pb2 import BlobProto, DeviceOption, TensorProto
+from caffe_lite.proto.caffe2_pb2 import BlobProto, DeviceOption, QTensorProto, TensorProto
 from caffe_lite.proto.db import Cursor, Database, DatabaseError, format_of
 from caffe_lite.proto.db.base import Record
 from caffe_lite.proto.tensors import Parts, as_field
@@ -32,7 +34,7 @@ LARGEST_CHUNK = 1 << 27  # at ten bytes an item, still within protobuf's 2 GiB
 _STRING_BYTES_PER_CHUNK = 1 << 26
 
 # BlobProto.type
-_TENSOR, _STRING, _READER = "Tensor", "std::string", "DBReader"
+_TENSOR, _STRING, _READER, _INT8 = "Tensor", "std::string", "DBReader", "Int8TensorCPU"
 _COUNTER, _MUTEX = "std::unique_ptr<Counter<int64_t>>", "std::unique_ptr<std::mutex>"
 
 # A field of BlobProto that Caffe2 doesn't know, and so skips. It says that another record follows, which shows a
@@ -74,7 +76,30 @@ def _tensor_messages(name: str, tensor: Tensor, encoding: Encoding | None) -> It
         yield [head, *as_field(BlobProto.TENSOR_FIELD_NUMBER, parts)]
 
 
+def _int8_message(name: str, content: Int8TensorCPU) -> Parts:
+    items = content.tensor.numpy(writable=False)
+    header = QTensorProto(name=name, dims=items.shape, data_type=CODES[items.dtype], precision=8, is_signed=False)
+    header.scale, header.bias = content.scale, content.zero_point
+    data = as_field(QTensorProto.DATA_FIELD_NUMBER, [varints(items.astype(INT64).reshape(-1))])
+    qtensor = as_field(BlobProto.QTENSOR_FIELD_NUMBER, [header.SerializeToString(), *data])
+    return [BlobProto(name=name, type=_INT8).SerializeToString(), *qtensor]
+
+
+def _restored_int8(message: memoryview) -> Int8TensorCPU:
+    saved = QTensorProto.FromString(message.tobytes())
+    dtype, items = BY_CODE.get(saved.data_type), np.fromiter(saved.data, INT32, len(saved.data))
+    if dtype is None or dtype not in (UINT8, INT32) or saved.is_multiparam or not saved.bias.is_integer():
+        raise ValueError("it is not uint8 or int32 with one scale and one whole zero point")
+    if len(saved.dims) > RANK_LIMIT or min(saved.dims, default=0) < 0 or math.prod(saved.dims) != items.size:
+        raise ValueError(f"its {items.size:,} items don't fill its shape")
+    if not np.array_equal(items.astype(dtype), items):
+        raise ValueError(f"it has items beyond {dtype}")
+    return Int8TensorCPU.of(Int8Tensor(items.astype(dtype).reshape(tuple(saved.dims)), saved.scale, int(saved.bias)))
+
+
 def _other_message(name: str, content: object) -> Parts:
+    if isinstance(content, Int8TensorCPU):
+        return _int8_message(name, content)
     proto = BlobProto(name=name)
     if isinstance(content, bytes):
         proto.type = _STRING
@@ -200,6 +225,8 @@ class Restorer:
             if name not in self._found:
                 self._found[name] = _Chunks(chunk, room)
             self._found[name].add(chunk)
+        elif kind == _INT8:
+            self._found[name] = _restored_int8(_last(message, BlobProto.QTENSOR_FIELD_NUMBER))
         elif kind == _STRING:
             self._found[name] = bytes(content)
         elif kind == _COUNTER:

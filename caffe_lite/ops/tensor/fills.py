@@ -33,7 +33,7 @@ from caffe_lite.ops.schema.sizes import maximum
 from caffe_lite.proto import caffe2_pb2
 
 
-def _array_of(argument: caffe2_pb2.Argument | None, dtype: DType) -> Array:
+def array_of_argument(argument: caffe2_pb2.Argument | None, dtype: DType) -> Array:
     """An argument's one or many values as a vector of `dtype`, which must be able to hold them."""
     given = [] if argument is None else [pair for pair in argument.ListFields() if pair[0].name != "name"]
     if argument is None or not given:
@@ -79,7 +79,7 @@ class _ValueFill(Fill):
         dtype = (INT64 if whole else FLOAT32) if self.dtype is None else dtype_of_code(self.dtype)
         if self.value is None:
             return np.full(1, b"" if dtype == BYTES else 0, dtype)
-        item = _array_of(self.value, dtype)
+        item = array_of_argument(self.value, dtype)
         require(item.size == 1, f"argument 'value' must hold one value, not {item.size}")
         return item
 
@@ -197,7 +197,7 @@ class _GivenFill(Fill):
 
     @cached_property
     def items(self) -> Array:
-        return _array_of(self.values, self.output_dtype)
+        return array_of_argument(self.values, self.output_dtype)
 
     def infer(self, *like: Spec) -> Spec:
         shape = self.output_shape(*like)
@@ -270,6 +270,6 @@ class GivenTensorByteStringToUInt8Fill(_GivenFill):
 
     @cached_property
     def items(self) -> Array:
-        strings = _array_of(self.values, BYTES)
+        strings = array_of_argument(self.values, BYTES)
         require(strings.size == 1, f"argument 'values' must hold one string, not {strings.size}")
         return np.frombuffer(strings[0], UINT8)

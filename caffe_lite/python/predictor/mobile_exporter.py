@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.ops.schema.dtypes import Array
-from caffe_lite.ops.stored.fills import add_fill
+from caffe_lite.ops.schema.int8_tensor import Int8Tensor
+from caffe_lite.ops.stored.fills import add_fill, add_int8_fill
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.python.dataflow import free_ends
@@ -18,11 +19,14 @@ from caffe_lite.python.references import BlobName, text_of
 from caffe_lite.runtime.inputs import record_names
 
 
-def add_tensor(net: caffe2_pb2.NetDef, name: BlobName, blob: Array) -> None:
+def add_tensor(net: caffe2_pb2.NetDef, name: BlobName, blob: Array | Int8Tensor) -> None:
     """Appends what makes a blob of this array."""
-    if not isinstance(blob, np.ndarray):
+    if isinstance(blob, Int8Tensor):
+        add_int8_fill(net, text_of(name), blob)
+    elif isinstance(blob, np.ndarray):
+        add_fill(net, text_of(name), blob)
+    else:
         raise ValueError(f"blob {text_of(name)!r} holds no tensor")
-    add_fill(net, text_of(name), blob)
 
 
 def Export(workspace: Any, net: NetSource, params: Iterable[BlobName]) -> tuple[caffe2_pb2.NetDef, caffe2_pb2.NetDef]:
