@@ -121,7 +121,3 @@ class DequantizedWeight(Weight):
         """The integers, less their zero points."""
         found: Array = self.operator.centred(self.inputs[0].value, self.inputs[2].value)
         return found
-
-    @property
-    def centred_floats(self) -> Weight:
-        return self.keep("centred", lambda: Weight(tensor_of(self.centred().astype(FLOAT32))))

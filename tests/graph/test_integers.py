@@ -76,7 +76,8 @@ class Quantized(Model):
         for threads in (3, 1):
             caffe_lite.set_num_threads(threads)
             assert_alike(predictor.run(self.feeds)[0], y[1], tolerance)
-        return [kind_of(node) for node in predictor.stages()[-1].graph.nodes if "NHWC" not in kind_of(node)]
+        self.last_graph = predictor.stages()[-1].graph
+        return [kind_of(node) for node in self.last_graph.nodes if "NHWC" not in kind_of(node)]
 
 
 @pytest.mark.parametrize("weights", [i8, u8])
@@ -98,20 +99,118 @@ def test_a_sum_may_take_the_unrounded_result(flags):
     assert m.steps_for(y) == ["QuantizeLinear", "Int8Conv3x3+Add+Relu", "Dequantize"]
 
 
-@pytest.mark.parametrize("side", [6, 60])
-def test_depthwise_layers_are_exact(side, flags):
+@pytest.mark.parametrize("dtype", [u8, i8])
+@pytest.mark.parametrize("seed", range(12))
+def test_depthwise_layers_are_exact(seed, dtype, flags):
+    m = Quantized(seed)
+    channels, kernel = (3, 20, 64, 150)[seed % 4], (3, 5, 3, 2, 3, 1)[seed // 2]
+    height, width, stride, dilation = map(int, m.rng.integers([5, 5, 1, 1], [9, 70, 3, 3]))
+    settings = {"group": channels, "strides": [stride] * 2, "dilations": [dilation] * 2}
+    x = m.source(dtype, 2, channels, height, width)
+    y = m.rounded(m.rectified(m.convolved(x, channels, kernel, (i8, i8, u8)[seed % 3], **settings)), 2**-8, dtype(7))
+    assert m.steps_for(y) == ["QuantizeLinear", f"Int8Depthwise{kernel}x{kernel}+Relu", "Dequantize"]
+
+
+@pytest.mark.parametrize("weights", [i8, u8])
+@pytest.mark.parametrize(("inputs", "outputs", "groups"), [(32, 32, 8), (6, 12, 6), (18, 12, 6), (136, 40, 4)])
+def test_narrow_and_odd_groups(inputs, outputs, groups, weights, flags):
     m = Quantized()
-    x = m.rounded(m.convolved(m.source(u8, 1, 3, side, side), 20, 3), 2**-7, u8(128))
-    y = m.rounded(m.rectified(m.convolved(x, 20, 3, u8, group=20, strides=[2, 2])), 2**-7, u8(7))
-    assert "Dequantize > Depthwise3x3 > Quantize+Relu" in " > ".join(m.steps_for(y))
+    y = m.rounded(m.convolved(m.source(i8, 1, inputs, 5, 6), outputs, 3, weights, group=groups), 2**-6, u8(99))
+    assert m.steps_for(y) == ["QuantizeLinear", "Int8Conv3x3", "Dequantize"]
+
+
+@pytest.mark.parametrize("dtype", [u8, i8])
+@pytest.mark.parametrize(("channels", "kernel"), [(3, 3), (4, 1), (3, 7)])
+def test_a_first_layer_reads_planes(channels, kernel, dtype, flags):
+    m = Quantized()
+    y = m.rounded(m.convolved(m.source(dtype, 2, channels, 8, 83), 16, kernel, strides=[2, 2]), 2**-6, u8(99))
+    m.steps_for(y)
+    assert "NCHW2NHWC" not in map(kind_of, m.last_graph.nodes)
+
+
+@pytest.mark.parametrize(("kernel", "pad"), [(2, 0), (4, 1), (3, 2)])
+def test_transposed_convolution(kernel, pad, flags):
+    m = Quantized()
+    x, w, bias = m.source(u8, 2, 12, 5, 6), m.weights(i8, 12, 7, kernel, kernel, axis=1), m.bias(7)
+    whole = np.zeros((2, 7, 8 + kernel, 10 + kernel)) + bias[1][:, None, None]
+    for i, j in np.ndindex(kernel, kernel):
+        whole[:, :, i : i + 9 : 2, j : j + 11 : 2] += np.einsum("nchw,co->nohw", x[1], w[1][:, :, i, j])
+    y = m.ConvTranspose(x[0], w[0], bias[0], stride=2, pad=pad), whole[:, :, pad : -pad or None, pad : -pad or None]
+    steps = m.steps_for(m.rounded(m.rectified(y), 2**-7, i8(-90)))
+    assert [step[:8] for step in steps] == ["Quantize", "Int8Conv", "Interlea", "Dequanti"]
+
+
+@pytest.mark.parametrize("dtype", [u8, i8])
+@pytest.mark.parametrize("channels", [3, 40, 100])
+@pytest.mark.parametrize(("kernel", "stride", "pad"), [(3, 2, 1), (2, 1, 0)])
+@pytest.mark.parametrize("kind", ["Max", "Average"])
+def test_pools(kind, kernel, stride, pad, channels, dtype, flags):
+    m = Quantized()
+    x = m.source(dtype, 2, channels, 7, 10)
+    padded = np.pad(x[1], [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=np.nan)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (kernel, kernel), (2, 3))[:, :, ::stride, ::stride]
+    pooled = (np.nanmax if kind == "Max" else np.nanmean)(windows, (4, 5))
+    y = getattr(m, f"{kind}Pool")(x[0], kernel=kernel, stride=stride, pad=pad), pooled
+    steps = m.steps_for(m.rounded(m.rectified(y), 2**-8, u8(3)))
+    rest = ["Int8MaxPool", "Int8Table"] if kind == "Max" else ["Int8AveragePool"]
+    assert [step.split(str(kernel))[0] for step in steps[1:-1]] == rest
+
+
+@pytest.mark.parametrize("shape", [(77,), (3, 200), (2, 5, 6, 7)])
+def test_a_sum_by_itself(shape, flags):
+    m = Quantized()
+    y = m.rounded(m.rectified(m.added(m.source(u8, *shape), m.source(i8, *shape))), 2**-6, i8(-100))
+    assert m.steps_for(y)[2:] == ["Int8Map+Add+Relu", "DequantizeLinear"]
+
+
+@pytest.mark.parametrize("channels", [5, 100])
+def test_a_map_for_each_channel(channels, flags):
+    m = Quantized()
+    x, scale, shift = m.source(i8, 2, channels, 4, 5), m.bias(channels), m.bias(channels)
+    y = m.AffineChannel(x[0], scale[0], shift[0]), x[1] * scale[1][:, None, None] + shift[1][:, None, None]
+    assert m.steps_for(m.rounded(m.rectified(y), 2**-7, u8(9))) == ["QuantizeLinear", "Int8Map+Relu", "Dequantize"]
+
+
+@pytest.mark.parametrize("dtype", [u8, i8])
+@pytest.mark.parametrize("shape", [(9,), (30, 150)])
+def test_elementwise_operators_become_one_table(shape, dtype, flags):
+    m = Quantized()
+    name = m.input(*shape)
+    x = m.rounded((name, m.feeds[name].astype(float)), 2**-8, dtype(128 if dtype is u8 else 0))
+    gate = m.rounded((m.Add(m.Abs(x[0]), m.constant(np.float32(0.25))), abs(x[1]) + 0.25), 2**-6, u8(0))
+    y = m.rounded((m.Mul(x[0], gate[0]), x[1] * gate[1]), 2**-8, i8(5))
+    assert m.steps_for(y) == ["QuantizeLinear", "Int8Table", "DequantizeLinear"]
+
+
+@pytest.mark.parametrize("widths", [(8, 64), (5, 18)])
+def test_bytes_are_joined_in_place(widths, flags):
+    m = Quantized()
+    x, coding = m.source(u8, 2, 8, 6, 6), (2**-7, u8(128))
+    first = m.rounded(m.convolved(x, widths[0], 1), *coding)
+    second = m.rounded(m.convolved(first, widths[1], 1), *coding)
+    third = m.rounded(m.convolved(second, widths[1], 3, group=widths[1]), *coding)
+    parts = first, second, third, m.rounded(m.convolved(first, 7, 3), 2**-6, i8(0))
+    joined = m.Concat(*(name for name, _ in parts), axis=1, to=["joined", "widths"])
+    y = m.rounded((joined, np.concatenate([value for _, value in parts], 1)), *coding)
+    layers = ["Int8Conv1x1", "Int8Conv1x1", "Int8Depthwise3x3", "Int8Conv3x3", "Int8Table"]
+    assert m.steps_for(y) == ["QuantizeLinear", *layers, "Dequantize"]
+
+
+@pytest.mark.parametrize("groups", [2, 3, 4, 6])
+def test_bytes_are_shuffled_and_split(groups, flags):
+    m = Quantized()
+    x = m.rounded(m.convolved(m.source(u8, 2, 8, 4, 5), 300, 1), 2**-7, u8(128))
+    shuffled = x[1].reshape(2, groups, -1, 4, 5).swapaxes(1, 2).reshape(x[1].shape)
+    m.Split(m.ChannelShuffle(x[0], group=groups), axis=1, to=["left", "right"])
+    y = m.rounded(m.added(("left", shuffled[:, :150]), ("right", shuffled[:, 150:])), 2**-6, u8(128))
+    assert m.steps_for(y)[2:] == ["Int8Shuffle", "Slice", "Slice", "Int8Map+Add", "Dequantize"]
 
 
 def test_other_operators_run_in_float_between_integer_layers(flags):
     m = Quantized()
-    x = m.rounded(m.convolved(m.source(u8, 1, 8, 6, 6), 20, 1), 2**-7, u8(128))
-    joined = m.Concat(x[0], x[0], axis=1, to=["joined", "widths"]), np.concatenate([x[1], x[1]], 1)
-    y = m.convolved(m.rounded(joined, 2**-6, u8(90)), 9, 1)
-    assert m.steps_for(y).count("Int8Conv1x1") == 2
+    x, other = (m.rounded(m.convolved(m.source(u8, 1, 8, 6, 6), 20, 1), 2**-7, u8(128)) for _ in range(2))
+    y = m.convolved(m.rounded((m.Mul(x[0], other[0]), x[1] * other[1]), 2**-6, u8(90)), 9, 1)
+    assert m.steps_for(y).count("Int8Conv1x1") == 3
 
 
 @pytest.mark.parametrize("rows", [1, 50])

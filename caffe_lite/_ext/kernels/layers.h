@@ -34,6 +34,12 @@ enum {
     CL_QUANTIZE,
     CL_DEQUANTIZE,
     CL_INTEGER,
+    CL_INTEGER_DEPTHWISE,
+    CL_BYTE_MAX_POOL,
+    CL_BYTE_AVERAGE_POOL,
+    CL_BYTE_MAP,
+    CL_LOOKUP,
+    CL_BYTE_SHUFFLE,
     CL_CODED_PRODUCT,
     CL_LAYER_KINDS
 };
@@ -90,8 +96,13 @@ typedef struct {
     int64_t channels, word_items;
     const int32_t *weight_zeros; /* of each output channel, or NULL */
     const int32_t *weight_sums;  /* of each output channel's weights, less their zeros */
+    int from_planes;             /* the input is channels-first */
 
-    int count_padding; /* CL_AVERAGE_POOL */
+    /* CL_INTEGER_DEPTHWISE: the weights, as words of `word_items` rows: [words][x.kernel][channel]. Like CL_BYTE_MAP,
+     * it counts the output's steps with `scale` and `shift`. CL_LOOKUP: 256 bytes, or NULL to copy. */
+    const void *table;
+
+    int count_padding; /* CL_AVERAGE_POOL and CL_BYTE_AVERAGE_POOL */
 
     /* CL_LOCAL_NORM: y = x * (norm_bias + alpha * the sum of squares over `neighbours` channels) ^ -beta */
     int64_t neighbours;

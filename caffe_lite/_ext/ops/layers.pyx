@@ -44,7 +44,7 @@ cdef extern from "chain.h" nogil:
         int32_t zero
 
     ctypedef struct cl_layer:
-        int kind, planar, count_padding, gives_scale, skips_zeros, in_order, narrow
+        int kind, planar, count_padding, gives_scale, skips_zeros, in_order, narrow, from_planes
         int64_t batch, inputs, outputs, groups, block, staged_rows, points, tile, segment, neighbours
         cl_axis y, x
         const float* weights
@@ -59,6 +59,7 @@ cdef extern from "chain.h" nogil:
         int64_t channels, word_items
         const int32_t* weight_zeros
         const int32_t* weight_sums
+        const void* table
         float alpha, beta, norm_bias
 
     ctypedef struct cl_image:
@@ -129,7 +130,8 @@ WORD_ITEMS, QUADS_FLIP = layers.word_items(), layers.quads_flip
 # In the order of layers.h.
 cdef tuple KINDS = (
     "direct", "winograd", "winograd_rows", "depthwise", "max_pool", "average_pool", "channel_map", "local_norm",
-    "space_to_depth", "quantize", "dequantize", "integer", "coded_product",
+    "space_to_depth", "quantize", "dequantize", "integer", "integer_depthwise", "byte_max_pool", "byte_average_pool",
+    "byte_map", "lookup", "byte_shuffle", "coded_product",
 )
 cdef tuple ACTIVATIONS = ("identity", "relu", "clamp", "slopes", "hard_swish", "swish", "gelu", "fast_gelu")
 cdef tuple CODINGS = ("float32", "uint8", "int8", "int32")
@@ -236,6 +238,7 @@ cdef class Layer(Sized):
         prologue=None, sources=None, block=0, planar=False, staged_rows=0, points=0, tile=1, segment=0,
         count_padding=False, neighbours=0, alpha=0, beta=0, norm_bias=0, gives_scale=False, skips_zeros=False,
         input=None, output=None, own=None, residual=None, channels=0, word_items=0, weight_zeros=None, weight_sums=None,
+        table=None, from_planes=False,
     ):
         cdef cl_layer* layer = &self.layer
         cdef const int64_t[::1] places
@@ -264,6 +267,7 @@ cdef class Layer(Sized):
         layer.residual, layer.channels, layer.word_items = coding_of(residual), channels, word_items
         layer.weight_zeros = <const int32_t*>per_channel(weight_zeros, self.kept, np.int32)
         layer.weight_sums = <const int32_t*>per_channel(weight_sums, self.kept, np.int32)
+        layer.table, layer.from_planes = per_channel(table, self.kept, np.int32), from_planes
         layer.segment = segment
         if layer.kind == CL_WINOGRAD_ROWS:
             in_turn = np.arange(layer.inputs * layer.x.kernel, dtype=np.int32)
@@ -352,7 +356,7 @@ cdef class Layer(Sized):
 cdef class Chain(Kernel):
     """Chain(layers, bands, places): input [, residual] -> output, through layers that take `bands` slabs at a time.
 
-    `places` gives, for the input, the output and the residual if any, the floats before the first channel and
+    `places` gives, for the input, the output and the residual if any, the items before the first channel and
     between pixels.
     """
 
@@ -392,13 +396,14 @@ cdef class Chain(Kernel):
     cdef int run_layers(self, Call* call) noexcept nogil:
         cdef cl_image images[3]
         cdef int64_t width
-        cdef void* data
+        cdef char* data
         cdef int at
         images[2] = cl_image(NULL, 0, 0, 0)
         for at in range(self.images):
-            data = call.outputs[0].data if at == 1 else call.inputs[at // 2].data
+            array = &call.outputs[0] if at == 1 else &call.inputs[at // 2]
+            data = <char*>array.data + self.starts[at] * array.itemsize
             width = self.links[self.count - 1].layer.x.steps if at else self.links[0].layer.x.size
-            images[at] = cl_image(<float*>data + self.starts[at], self.pitches[at], self.pitches[at] * width, 0)
+            images[at] = cl_image(<float*>data, self.pitches[at], self.pitches[at] * width, 0)
         if cpu.run_chain(self.links, self.count, images):
             return out_of_memory(call, 4 * self.links[0].layout.scratch_floats)
         return OK

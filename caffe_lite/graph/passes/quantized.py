@@ -1,14 +1,19 @@
-"""Gives quantized models one form: float operators between DequantizeLinear and QuantizeLinear."""
+"""Gives quantized models one form: float operators between DequantizeLinear and QuantizeLinear.
+
+Operators that only move items go outside the pair, and so move bytes.
+"""
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
-from caffe_lite.graph.passes.matching import feeder
+from caffe_lite.graph.passes.dead_code import remove_dead_nodes
+from caffe_lite.graph.passes.matching import feeder, is_float
 from caffe_lite.graph.weights import DequantizedWeight, Weight
 from caffe_lite.ops import Spec
 from caffe_lite.ops.engines.layers.integer import Coding
@@ -17,6 +22,21 @@ from caffe_lite.ops.schema.dtypes import FLOAT32, Array
 from caffe_lite.ops.schema.sizes import same_shape
 from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.proto.arguments import make_operator
+
+# They take any dtype, and only move the items of their first input.
+MOVERS = {
+    "ChannelShuffle",
+    "ExpandDims",
+    "Flatten",
+    "NCHW2NHWC",
+    "NHWC2NCHW",
+    "Reshape",
+    "Slice",
+    "Split",
+    "Squeeze",
+    "StridedSlice",
+    "Transpose",
+}
 
 
 def coding_of(node: Any, kind: str) -> Coding | None:
@@ -27,6 +47,38 @@ def coding_of(node: Any, kind: str) -> Coding | None:
     if scale.spec.rank or not (scale.is_constant and zero.is_constant and 1e-30 < scale.spec.value < 1e30):
         return None
     return Coding(zero.spec.dtype, scale.spec.value.item(), zero.spec.value.item())
+
+
+def retyped(value: Value, coding: Coding) -> Value:
+    """A new value of the same shape."""
+    return Value(Spec(value.spec.shape, coding.dtype, value.spec.name))
+
+
+def _applied(node: Any, x: Value, y: Value) -> OperatorNode:
+    """The same operator from another first input to another output."""
+    return OperatorNode([x, *node.inputs[1:]], [y], node.place, node.operator)
+
+
+def _moved_before_dequantizing(node: Any, uses: Uses) -> list[Node] | None:
+    before = uses.writer.get(node.inputs[0])
+    moved = node.outputs[: None if node.operator.type == "Split" else 1]
+    if not (before and (coding := coding_of(before, "DequantizeLinear")) and all(map(is_float, moved))):
+        return None
+    levels = [retyped(y, coding) for y in moved]
+    inputs, outputs = [before.inputs[0], *node.inputs[1:]], [*levels, *node.outputs[len(moved) :]]
+    return [replace(node, inputs=inputs, outputs=outputs), *(_applied(before, *pair) for pair in zip(levels, moved))]
+
+
+def _joined_after_quantizing(node: Node, coding: Coding, uses: Uses) -> list[Node] | None:
+    """A clamp between the two goes along."""
+    clamp = feeder(node.inputs[0], uses, "Relu", "Clip", "ReluN")
+    concat = feeder((clamp or node).inputs[0], uses, "Concat")
+    if not (concat and all(is_float(x) and not x.is_constant for x in concat.inputs)):
+        return None
+    clamps = [_applied(clamp, x, Value(Spec(x.spec.shape))) for x in concat.inputs] if clamp else []
+    parts = [_applied(node, x, retyped(x, coding)) for x in [part.outputs[0] for part in clamps] or concat.inputs]
+    outputs = [*node.outputs, *(Value(spare.spec) for spare in concat.outputs[1:])]
+    return [*clamps, *parts, replace(concat, inputs=[part.outputs[0] for part in parts], outputs=outputs)]
 
 
 def _scales(factor: Value, uses: Uses) -> tuple[Value, Value] | None:
@@ -70,13 +122,26 @@ def _scaled_product(node: Any, uses: Uses) -> list[Node] | None:
 def _rewritten(node: Any, uses: Uses) -> list[Node] | None:
     if node.operator.type == "Mul" and node.outputs[0].spec.dtype == FLOAT32 and not node.operator.broadcast:
         return _scaled_product(node, uses)
+    if node.operator.type in MOVERS:
+        return _moved_before_dequantizing(node, uses)
     if coding := coding_of(node, "QuantizeLinear"):
         before = uses.writer.get(node.inputs[0])
         if before and coding == coding_of(before, "DequantizeLinear"):
             return [OperatorNode.of("Copy", before.inputs[:1], node.outputs[0], node)]
+        return _joined_after_quantizing(node, coding, uses)
     return None
 
 
 def rewrite_quantized(graph: Graph) -> None:
     uses = Uses(graph)
-    graph.nodes = [made for node in graph.nodes for made in _rewritten(node, uses) or [node]]
+    nodes: list[Node] = []
+    waiting = graph.nodes[::-1]
+    while waiting:
+        node = waiting.pop()
+        if made := _rewritten(node, uses):
+            waiting += made[::-1]
+        else:
+            nodes.append(node)
+            uses.writer.update(dict.fromkeys(node.outputs, node))
+    graph.nodes = nodes
+    remove_dead_nodes(graph)

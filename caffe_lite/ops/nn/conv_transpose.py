@@ -122,7 +122,7 @@ class ConvTranspose(FilterLayer, Transposed):
         phased = phased.viewed(y.shape[0], *(p.steps for p in phases), self.group, *(a.stride for a in axes), columns)
         pairs = [axis for at in range(count) for axis in (1 + at, count + 2 + at)]
         order = [0, *pairs, count + 1, phased.rank - 1]
-        whole = Spec([y.shape[0], *(p.steps * a.stride for p, a in zip(phases, axes)), y.shape[-1]])
+        whole = Spec([y.shape[0], *(p.steps * a.stride for p, a in zip(phases, axes)), y.shape[-1]], y.dtype)
         pipeline.add(copies.transpose(phased, order), [phased], [y if whole.shape == y.shape else whole])
         if whole.shape != y.shape:
             start = sum(axis.before % axis.stride * stride for axis, stride in zip(axes, whole.strides[1:]))

@@ -1,14 +1,6 @@
 /* The layers between float and 8-bit images. */
 #include "coding.h"
 
-#include "window.h"
-
-/* Dense rows are one long pixel, unless the channels differ. */
-static int is_flat(const cl_layer *layer, const cl_work *work) {
-    int whole = first_channel(work) == 0 && end_channel(layer, work) == layer->outputs;
-    return whole && !layer->scale && work->input.pitch == layer->inputs && work->output.pitch == layer->outputs;
-}
-
 static cl_layout layout(const cl_layer *layer) { return rows_layout(layer, 6); }
 
 CL_INLINE void quantize_run(const cl_layer *layer, const float *from, uint8_t *to, int64_t first, int64_t end,

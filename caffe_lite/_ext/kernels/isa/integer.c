@@ -54,32 +54,37 @@ static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, 
     return 1;
 }
 
-/* Staged bytes are the input's, with this flipped. */
-static int staging_flip(const cl_layer *layer) {
-    return flip_of(&layer->input) ^ (layer->word_items == 4 ? QUADS_FLIP : 0);
-}
-
-static int staged_zero(const cl_layer *layer) {
-    return layer->input.zero - (layer->word_items == 4 ? QUADS_FLIP : 0);
-}
-
 /* Each run of `count` bytes goes to whole words. */
 static void stage_runs(const cl_layer *layer, const uint8_t *from, int64_t runs, int64_t count, float *to) {
     int64_t words = cl_ceil_div(count, layer->word_items);
     uint8_t flip = (uint8_t)staging_flip(layer);
+    vi flips = vi_set_bytes(flip);
     if (count % layer->word_items == 0) count *= runs, runs = 1;
+    if (layer->word_items == 4 && count > 3) {
+        for (; runs--; from += count, to += words)
+            for (int64_t i = 0; i < count; i += 4 * VL)
+                vi_store_some((uint8_t *)to + i, vi_xor(vi_load_some(from + i, count - i), flips), count - i);
+        return;
+    }
     for (; runs--; from += count, to += words) {
         uint8_t *CL_RESTRICT bytes = (uint8_t *)to;
         int16_t *CL_RESTRICT shorts = (int16_t *)to;
         if (layer->word_items == 2) for (int64_t i = 0; i < count; i++) shorts[i] = from[i] ^ flip;
-        else if (count == 3) CL_UNROLL for (int i = 0; i < 3; i++) bytes[i] = from[i] ^ flip;
-        else for (int64_t i = 0; i < count; i++) bytes[i] = from[i] ^ flip;
+        else CL_UNROLL for (int i = 0; i < 3; i++) bytes[i] = from[i < count ? i : 0] ^ flip;
     }
 }
 
-static void fill_with_zero(const cl_layer *layer, float *to, int64_t words) {
-    if (layer->word_items == 4) memset(to, staged_zero(layer), (size_t)words * 4);
-    else for (int64_t i = 0; i < 2 * words; i++) ((int16_t *)to)[i] = (int16_t)staged_zero(layer);
+/* `count` pixels of three or four channels, which lie `plane` bytes apart. */
+static void stage_planes(const cl_layer *layer, const uint8_t *from, int64_t plane, int64_t count, float *to) {
+    const uint8_t *planes[4];
+    uint8_t flip = (uint8_t)staging_flip(layer);
+    for (int c = 0; c < 4; c++) planes[c] = from + cl_min(c, layer->channels - 1) * plane;
+    if (layer->word_items == 4) {
+        interleave_runs(planes, vi_set_bytes(flip), count, (uint8_t *)to);
+    } else {
+        int16_t *CL_RESTRICT shorts = (int16_t *)to;
+        for (int64_t i = 0; i < count; i++) CL_UNROLL for (int c = 0; c < 4; c++) shorts[4 * i + c] = planes[c][i] ^ flip;
+    }
 }
 
 /* What lies in a word after a group's last channel meets only weights of zero. */
@@ -92,8 +97,15 @@ static void stage_row(const cl_layer *layer, const cl_image *input, int64_t imag
     fill_with_zero(layer, row + left * pixel, (from - left) * pixel);
     fill_with_zero(layer, row + to * pixel, (right - to) * pixel);
     if (from == to) return;
-    const uint8_t *source = byte_row(input, image * layer->y.size + y) + (from - before) * layer->channels;
-    stage_runs(layer, source, (to - from) * layer->groups, layer->channels / layer->groups, row + from * pixel);
+    if (layer->from_planes) {
+        int64_t start = (image * layer->channels * layer->y.size + y) * layer->x.size + from - before;
+        stage_planes(layer, (const uint8_t *)input->data + start, layer->y.size * layer->x.size, to - from, row + from * pixel);
+        return;
+    }
+    const uint8_t *source = byte_row(input, image * layer->y.size + y) + (from - before) * input->pitch;
+    int64_t together = input->pitch == layer->channels ? to - from : 1, run = layer->channels / layer->groups;
+    for (; from < to; from += together, source += input->pitch)
+        stage_runs(layer, source, together * layer->groups, run, row + from * pixel);
 }
 
 /* One panel's product with a block of windows, and what becomes of its sums. */

@@ -3,20 +3,26 @@
 #include "panel.h"
 #include "simd/integers.h"
 
-#define KINDS(X)                            \
-    X(CL_DIRECT, cl_direct)                 \
-    X(CL_WINOGRAD, cl_winograd)             \
-    X(CL_WINOGRAD_ROWS, cl_winograd_rows)   \
-    X(CL_DEPTHWISE, cl_depthwise)           \
-    X(CL_MAX_POOL, cl_max_pool)             \
-    X(CL_AVERAGE_POOL, cl_average_pool)     \
-    X(CL_CHANNEL_MAP, cl_channel_map)       \
-    X(CL_LOCAL_NORM, cl_local_norm)         \
-    X(CL_SPACE_TO_DEPTH, cl_space_to_depth) \
-    X(CL_QUANTIZE, cl_quantize_layer)       \
-    X(CL_DEQUANTIZE, cl_dequantize_layer)   \
-    X(CL_CODED_PRODUCT, cl_coded_product)   \
-    X(CL_INTEGER, cl_integer)
+#define KINDS(X)                                  \
+    X(CL_DIRECT, cl_direct)                       \
+    X(CL_WINOGRAD, cl_winograd)                   \
+    X(CL_WINOGRAD_ROWS, cl_winograd_rows)         \
+    X(CL_DEPTHWISE, cl_depthwise)                 \
+    X(CL_MAX_POOL, cl_max_pool)                   \
+    X(CL_AVERAGE_POOL, cl_average_pool)           \
+    X(CL_CHANNEL_MAP, cl_channel_map)             \
+    X(CL_LOCAL_NORM, cl_local_norm)               \
+    X(CL_SPACE_TO_DEPTH, cl_space_to_depth)       \
+    X(CL_QUANTIZE, cl_quantize_layer)             \
+    X(CL_DEQUANTIZE, cl_dequantize_layer)         \
+    X(CL_CODED_PRODUCT, cl_coded_product)         \
+    X(CL_INTEGER, cl_integer)                     \
+    X(CL_INTEGER_DEPTHWISE, cl_integer_depthwise) \
+    X(CL_BYTE_MAX_POOL, cl_byte_max_pool)         \
+    X(CL_BYTE_AVERAGE_POOL, cl_byte_average_pool) \
+    X(CL_BYTE_MAP, cl_byte_map)                   \
+    X(CL_LOOKUP, cl_lookup)                       \
+    X(CL_BYTE_SHUFFLE, cl_byte_shuffle)
 #define DECLARE(kind, name) extern const cl_layer_kernel CL_ISA_NAME(name);
 #define ENTRY(kind, name) [kind] = &CL_ISA_NAME(name),
 

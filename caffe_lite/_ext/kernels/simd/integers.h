@@ -5,6 +5,9 @@
  *                          those of a unsigned, unless QUADS_FLIP is 0x80: then they are signed too
  *   v_fused(a, b, c)       a * b + c, rounded once on every instruction set
  *   vi_bytes(x, r)         four vectors of floats as one of bytes: rounded to even, moved by r's zero, clamped, flipped
+ *   vi_max_bytes(a, b)     of unsigned bytes
+ *   vi_interleave(x, y)    word i of the four vectors y holds byte i of each of the four vectors x
+ *   vi_look_up(table, x)   each byte's entry among 256
  */
 #ifndef CL_SIMD_INTEGERS_H
 #define CL_SIMD_INTEGERS_H
@@ -85,6 +88,46 @@ CL_INLINE vi vi_load_bytes(const uint8_t *from) {
 #endif
 }
 
+CL_INLINE vi vi_max_bytes(vi a, vi b) { return WIDE(max_epu8)(a, b); }
+
+CL_INLINE void vi_interleave(const vi x[4], vi y[4]) {
+    vi dealt[4]; /* to the 128-bit lanes, within which unpacking stays */
+    CL_UNROLL for (int i = 0; i < 4; i++)
+#ifdef CL_ISA_AVX512
+        dealt[i] = _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), x[i]);
+#else
+        dealt[i] = _mm256_permutevar8x32_epi32(x[i], _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+#endif
+    vi a = WIDE(unpacklo_epi8)(dealt[0], dealt[1]), b = WIDE(unpacklo_epi8)(dealt[2], dealt[3]);
+    vi c = WIDE(unpackhi_epi8)(dealt[0], dealt[1]), d = WIDE(unpackhi_epi8)(dealt[2], dealt[3]);
+    y[0] = WIDE(unpacklo_epi16)(a, b), y[1] = WIDE(unpackhi_epi16)(a, b);
+    y[2] = WIDE(unpacklo_epi16)(c, d), y[3] = WIDE(unpackhi_epi16)(c, d);
+}
+
+#ifdef CL_ISA_AVX512
+/* For the low byte of each int16. The table is read as 128 pairs of entries. */
+CL_INLINE vi look_up_low_bytes(const uint8_t *table, vi x) {
+    vi index = _mm512_srli_epi16(x, 1), shift = _mm512_and_si512(_mm512_slli_epi16(x, 3), _mm512_set1_epi16(8));
+    vi low = _mm512_permutex2var_epi16(vi_load(table), index, vi_load(table + 64));
+    vi high = _mm512_permutex2var_epi16(vi_load(table + 128), index, vi_load(table + 192));
+    return _mm512_srlv_epi16(_mm512_mask_blend_epi16(_mm512_movepi16_mask(_mm512_slli_epi16(x, 8)), low, high), shift);
+}
+CL_INLINE vi vi_look_up(const uint8_t *table, vi x) {
+    vi odd = _mm512_slli_epi16(look_up_low_bytes(table, _mm512_srli_epi16(x, 8)), 8);
+    return _mm512_or_si512(_mm512_and_si512(look_up_low_bytes(table, x), _mm512_set1_epi16(255)), odd);
+}
+#else
+/* Sixteen entries at a time: an index among the others gets its top bit set, and finds 0. */
+CL_INLINE vi vi_look_up(const uint8_t *table, vi x) {
+    vi found = vi_set(0);
+    CL_UNROLL for (int i = 0; i < 16; i++, x = _mm256_sub_epi8(x, _mm256_set1_epi8(16))) {
+        vi entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table + i));
+        found = vi_xor(found, _mm256_shuffle_epi8(entries, _mm256_adds_epu8(x, _mm256_set1_epi8(0x70))));
+    }
+    return found;
+}
+#endif
+
 #elif defined(CL_ISA_NEON)
 typedef int32x4_t vi;
 enum { QUADS_FLIP = 0x80 };
@@ -124,6 +167,26 @@ CL_INLINE vi vi_bytes(const vf x[4], cl_rounding_to_bytes r) {
 }
 
 CL_INLINE vi vi_load_bytes(const uint8_t *from) { return vcvtq_s32_f32(v_load_u8(from)); }
+
+CL_INLINE vi vi_max_bytes(vi a, vi b) {
+    return vreinterpretq_s32_u8(vmaxq_u8(vreinterpretq_u8_s32(a), vreinterpretq_u8_s32(b)));
+}
+
+CL_INLINE void vi_interleave(const vi x[4], vi y[4]) {
+    uint8x16x2_t a = vzipq_u8(vreinterpretq_u8_s32(x[0]), vreinterpretq_u8_s32(x[1]));
+    uint8x16x2_t b = vzipq_u8(vreinterpretq_u8_s32(x[2]), vreinterpretq_u8_s32(x[3]));
+    CL_UNROLL for (int i = 0; i < 2; i++) {
+        uint16x8x2_t words = vzipq_u16(vreinterpretq_u16_u8(a.val[i]), vreinterpretq_u16_u8(b.val[i]));
+        y[2 * i] = vreinterpretq_s32_u16(words.val[0]), y[2 * i + 1] = vreinterpretq_s32_u16(words.val[1]);
+    }
+}
+
+CL_INLINE vi vi_look_up(const uint8_t *table, vi x) {
+    uint8x16_t found = vdupq_n_u8(0), index = vreinterpretq_u8_s32(x);
+    CL_UNROLL for (int i = 0; i < 4; i++, index = vsubq_u8(index, vdupq_n_u8(64)))
+        found = vqtbx4q_u8(found, vld1q_u8_x4(table + 64 * i), index);
+    return vreinterpretq_s32_u8(found);
+}
 
 #else
 typedef struct {
@@ -176,6 +239,21 @@ static inline vi vi_bytes(const vf x[4], cl_rounding_to_bytes r) {
     }
     return vi_load(bytes);
 }
+
+static inline vi vi_max_bytes(vi a, vi b) {
+    uint8_t *x = (uint8_t *)&a, *y = (uint8_t *)&b;
+    for (int i = 0; i < 4 * VL; i++) x[i] = x[i] > y[i] ? x[i] : y[i];
+    return a;
+}
+
+static inline void vi_interleave(const vi x[4], vi y[4]) {
+    for (int i = 0; i < 16 * VL; i++) ((uint8_t *)y)[i] = ((const uint8_t *)&x[i % 4])[i / 4];
+}
+
+static inline vi vi_look_up(const uint8_t *table, vi x) {
+    for (int i = 0; i < 4 * VL; i++) ((uint8_t *)&x)[i] = table[((uint8_t *)&x)[i]];
+    return x;
+}
 #endif
 
 #ifdef NO_QUADS
@@ -186,7 +264,29 @@ CL_INLINE int vi_has_quads(void) { return 0; }
 #define vi_quads vi_pairs
 #endif
 
+CL_INLINE vi vi_set_bytes(int byte) { return vi_set((int32_t)((uint8_t)byte * 0x01010101u)); }
+
+/* Fewer bytes than a vector has, without a call. */
+CL_INLINE void copy_few(void *to, const void *from, int64_t count) {
+    CL_UNROLL for (int size = 2 * VL; size; size /= 2) {
+        if (count < size) continue;
+        memcpy(to, from, (size_t)size), memcpy((char *)to + count - size, (const char *)from + count - size, (size_t)size);
+        return;
+    }
+}
+
 /* The first `count` of a vector's 4 * VL bytes, or all. */
+CL_INLINE vi vi_load_some(const void *from, int64_t count) {
+    if (count >= 4 * VL) return vi_load(from);
+#if defined(CL_ISA_AVX512) && !defined(CL_EMULATED_IMMINTRIN_H)
+    return _mm512_maskz_loadu_epi8(((uint64_t)1 << count) - 1, from);
+#else
+    uint8_t bytes[4 * VL] = {0};
+    copy_few(bytes, from, count);
+    return vi_load(bytes);
+#endif
+}
+
 CL_INLINE void vi_store_some(void *to, vi x, int64_t count) {
     uint8_t bytes[4 * VL];
     if (count >= 4 * VL) {
@@ -197,16 +297,20 @@ CL_INLINE void vi_store_some(void *to, vi x, int64_t count) {
     (void)bytes, _mm512_mask_storeu_epi8(to, ((uint64_t)1 << count) - 1, x);
 #else
     vi_store(bytes, x);
-    if (count == 2 * VL) memcpy(to, bytes, 2 * VL);
-    else memcpy(to, bytes, (size_t)count);
+    copy_few(to, bytes, count);
 #endif
+}
+
+/* Up to `left` bytes, one in each lane. */
+CL_INLINE vi vi_load_some_bytes(const uint8_t *from, int64_t left) {
+    if (left >= VL) return vi_load_bytes(from);
+    vi bytes = vi_load_some(from, left);
+    return vi_load_bytes((const uint8_t *)&bytes);
 }
 
 /* Up to `left` bytes, each flipped and less `zero`, as floats. */
 CL_INLINE vf v_load_centred(const uint8_t *from, int64_t left, int flip, int zero) {
-    uint8_t bytes[VL] = {0};
-    if (left < VL) from = memcpy(bytes, from, (size_t)left);
-    return vi_to_floats(vi_add(vi_xor(vi_load_bytes(from), vi_set(flip)), vi_set(-zero)));
+    return vi_to_floats(vi_add(vi_xor(vi_load_some_bytes(from, left), vi_set(flip)), vi_set(-zero)));
 }
 
 #endif

@@ -18,13 +18,35 @@ cdef class DynamicChain(Chain):
         return Chain.run(self, call)
 
 
+cdef enum:
+    MOST_RANGES = 32
+    WORTH_A_RANGE = 1 << 14  # items
+
+
+cdef struct Ranges:
+    const float* items
+    int64_t count, tasks
+    float found[MOST_RANGES][2]
+
+
+cdef int find_range_of_part(void* context, int64_t task) noexcept nogil:
+    cdef Ranges* job = <Ranges*>context
+    cdef int64_t first = job.count * task // job.tasks, end = job.count * (task + 1) // job.tasks
+    layers.find_range(job.items + first, end - first, job.found[task])
+    return 0
+
+
 cdef class QuantizeToRange(Chain):
     """x -> y, scale, zero point: a chain of one layer that quantizes to uint8, over the range of x and 0."""
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef cl_coding* coding = &(<cl_layer*>self.links[0].layer).output
         cdef float[2] found
-        layers.find_range(<const float*>call.inputs[0].data, call.inputs[0].size, found)
+        cdef Ranges job
+        job.items, job.count = <const float*>call.inputs[0].data, call.inputs[0].size
+        job.tasks = min(1 + job.count // WORTH_A_RANGE, <int64_t>MOST_RANGES)
+        cpu.parallel(job.tasks, find_range_of_part, &job)
+        layers.find_range(job.found[0], 2 * job.tasks, found)
         coding.scale = (found[1] - found[0]) / 255 if found[1] != found[0] else 1
         cdef float zero = nearbyintf(-found[0] / coding.scale)
         coding.zero = <int32_t>min(zero, 255) if zero > 0 else 0

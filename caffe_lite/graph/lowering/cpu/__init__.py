@@ -5,6 +5,7 @@ from __future__ import annotations
 from caffe_lite.graph.lowering.cpu import (
     attention,
     bands,
+    bytewise,
     concat_in_place,
     integers,
     layout,
@@ -21,6 +22,8 @@ from caffe_lite.graph.passes.duplicates import merge_duplicates
 
 PASSES = (
     integers.lower_integers,
+    remove_dead_nodes,
+    bytewise.lower_bytewise,
     remove_dead_nodes,
     products.lower_products,
     layout.to_channels_last,

@@ -21,18 +21,20 @@ from caffe_lite.graph.lowering.cpu.nodes import (
     TransposeNode,
 )
 from caffe_lite.graph.lowering.cpu.strided_views import StridedView, through
-from caffe_lite.graph.passes.matching import channel_axis, is_float
+from caffe_lite.graph.passes.matching import channel_axis
 from caffe_lite.graph.passes.quantized import coding_of
 from caffe_lite.ops import Kernel, Pipeline, Spec
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.broadcast import Broadcasting
 from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
+from caffe_lite.ops.engines.layers.bytewise import ByteShuffle
 from caffe_lite.ops.engines.layers.convolution import Convolution
-from caffe_lite.ops.engines.layers.integer import Dequantization, Quantization, sizes_of
+from caffe_lite.ops.engines.layers.integer import BYTE_TYPES, Dequantization, Quantization, item_by_item
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.lrn import LRN
 from caffe_lite.ops.nn.pooling import Pool
+from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.schema.sizes import same_shape
 
 # Their `order` bears on the first input and the first output, and on nothing else.
@@ -55,7 +57,8 @@ def to_channels_last(graph: Graph) -> None:
 
 def _is_image(value: Value) -> bool:
     """Of one or two spatial dimensions."""
-    return value.spec.rank in (3, 4) and is_float(value)
+    spec = value.spec
+    return spec.rank in (3, 4) and spec.known and spec.dtype in (FLOAT32, *BYTE_TYPES) and all(spec.shape)
 
 
 def _broadcasts_variables(node: OperatorNode) -> bool:
@@ -100,11 +103,9 @@ class _Layout:
         self.node = node
         is_image = node.outputs and _is_image(node.outputs[0]) and self.uses.only_first_is_read(node)
         if isinstance(node, IntegerNode) and not node.is_product:
-            inputs = [self.image(x, node.axis) if x.spec.rank else x for x in node.inputs]
-            self.finish(replace(node, inputs=inputs, outputs=[self.result(node.axis)]), node.axis)
+            self.integer(node)
         elif pending := (node if isinstance(node, PendingLayerNode) else self.recoding(node)):
-            x, axis = node.inputs[0], pending.axis
-            self.finish(LayerNode([self.image(x, axis)], [self.result(axis)], node.place, [pending.layer]), axis)
+            self.place(pending)
         elif isinstance(node, FusedNode):
             if not (is_image and (self.lead(node.head, node.epilogue) if node.head else self.map_channels(node))):
                 for part in node.unfused():
@@ -150,6 +151,27 @@ class _Layout:
         residual = [self.image(epilogue.residual, axis)] if epilogue.residual else []
         return LayerNode([x, *residual], [self.result(axis)], self.node.place, [layer])
 
+    def integer(self, node: IntegerNode) -> None:
+        inputs = [self.image(x, node.axis) if x.spec.rank else x for x in node.inputs]
+        last: Node = replace(node, inputs=inputs, outputs=[self.result(node.axis)])
+        if node.transposed:
+            last = self.interleave(node.transposed, last, node.layer)
+        self.finish(last, node.axis)
+
+    def place(self, node: PendingLayerNode) -> None:
+        axis, layer = self.axis_among(node.inputs) if node.axis is None else node.axis, node.layer
+        if axis is None:
+            self.nodes.append(LayerNode(node.inputs, node.outputs, node.place, [layer]))
+            return
+        inputs = [self.image(x, axis) for x in node.inputs]
+        if node.itemwise:
+            layer = replace(layer, **item_by_item(inputs[0].spec))
+        self.finish(LayerNode(inputs, [self.result(axis)], node.place, [layer]), axis)
+
+    def axis_among(self, values: list[Value]) -> int | None:
+        """Of the channels of the first that was computed channels-last."""
+        return next((self.channel_axes[value] for value in values if value in self.channel_axes), None)
+
     def lead(self, node: OperatorNode, epilogue: Epilogue) -> bool:
         operator = node.operator
         if not isinstance(operator, Conv | ConvTranspose | Pool | LRN) or not _is_image(node.inputs[0]):
@@ -167,28 +189,28 @@ class _Layout:
             layer, rest = _with_epilogue(layer, epilogue)
         if epilogue.residual and not rest.residual:
             inputs.append(self.image(epilogue.residual, axis))
+        last = LayerNode(inputs, [self.result(axis)], node.place, [layer])
         if isinstance(operator, ConvTranspose):
-            last = self.interleave(operator, specs, inputs, layer, axis)
-        else:
-            last = LayerNode(inputs, [self.result(axis)], node.place, [layer])
+            last = self.interleave(node, last, layer)
         if rest.residual or rest.activation:
             self.nodes.append(last)
             last = self.epilogue_node(last.outputs[0], rest, axis)
         return self.finish(last, axis)
 
-    def interleave(
-        self, operator: ConvTranspose, specs: list[Spec], inputs: list[Value], layer: Layer, axis: int
-    ) -> InterleaveNode:
-        """Adds the layer, and gives the node that puts its result in order."""
-        phased, y = Spec(layer.output_shape), self.result(axis).spec
+    def interleave(self, transposed: OperatorNode, node: Node, layer: Layer) -> InterleaveNode:
+        """Adds the node of a ConvTranspose's layer, and gives the one that puts its result in order."""
+        operator: Any = transposed.operator
+        specs, y = [value.spec for value in transposed.inputs], node.outputs[0].spec
+        phased = Spec(layer.output_shape, y.dtype)
 
         def build() -> Kernel:
             pipeline = Pipeline([phased], [y])
             operator.interleave(pipeline, specs[0], specs[1], phased, y)
             return pipeline.kernel()
 
-        self.nodes.append(LayerNode(inputs, [Value(phased)], self.node.place, [layer]))
-        return InterleaveNode(self.nodes[-1].outputs[:1], [Value(y)], self.node.place, build)
+        node.outputs = [Value(phased)]
+        self.nodes.append(node)
+        return InterleaveNode(node.outputs[:], [Value(y)], node.place, build)
 
     def map_channels(self, node: FusedNode) -> bool:
         if not any(self.channel_axes.get(value) == node.axis for value in node.inputs):
@@ -204,7 +226,7 @@ class _Layout:
         into, out_of = coding_of(node, "QuantizeLinear"), coding_of(node, "DequantizeLinear")
         if not (into or out_of):
             return None
-        sizes = sizes_of(ChannelMap.copy_of(*self.image(node.inputs[0], axis).spec.shape))
+        sizes = item_by_item(self.image(node.inputs[0], axis).spec)
         layer = Quantization(**sizes, output=into) if into else out_of and Dequantization(**sizes, input=out_of)
         return PendingLayerNode(node.inputs[:1], node.outputs, node.place, layer, axis) if layer else None
 
@@ -227,13 +249,15 @@ class _Layout:
     def follow(self, node: OperatorNode) -> bool:
         operator: Any = node.operator
         images = node.inputs[: 1 if operator.type in EITHER_ORDER else None]
-        axis = next((self.channel_axes[value] for value in images if value in self.channel_axes), None)
-        rank = node.outputs[0].spec.rank
+        axis, rank = self.axis_among(images), node.outputs[0].spec.rank
         if axis is None or not all(value.spec.rank == rank and _is_image(value) for value in images):
             return False
         x, y, spare = node.inputs[0], self.result(axis), node.outputs[1:]
         if operator.type == "Concat" and not operator.add_axis and operator.canonical_axis(x.spec) == axis:
             return self.finish(ConcatNode([self.image(value, axis) for value in node.inputs], [y], node.place), axis)
+        if operator.type == "ChannelShuffle" and x.spec.dtype != FLOAT32 and channel_axis(operator, rank) == axis:
+            layer = ByteShuffle(**item_by_item(y.spec), groups=operator.group)
+            return self.finish(LayerNode([self.image(x, axis)], [y], node.place, [layer]), axis)
         if operator.type in EITHER_ORDER and rank == 4 and axis == 1 and not operator.channels_last:
             operator = copy.copy(operator)
             operator.order = "NHWC"

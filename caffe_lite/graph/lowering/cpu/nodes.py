@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from caffe_lite._ext.ops.engines import StridedCopy
 from caffe_lite._ext.ops.layers import DynamicChain
-from caffe_lite.graph.ir import Node
+from caffe_lite.graph.ir import Node, OperatorNode
 from caffe_lite.ops import Kernel
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.layers.base import ACTIVATION_NAMES, ChannelMap, Layer, Pooling, chain
+from caffe_lite.ops.engines.layers.bytewise import ByteLayer
 from caffe_lite.ops.engines.layers.coded_product import CodedProduct
 from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.engines.layers.integer import Dequantization, IntegerConvolution, Quantization
@@ -39,7 +40,15 @@ class KernelNode(Node):
         raise NotImplementedError
 
 
+def _places(node: Node, images: int) -> list[tuple[int, int]]:
+    """As native.Chain takes them, for the first input, the output and a residual."""
+    roots = [value.root() for value in (node.inputs[0], node.outputs[0], *node.inputs[1:images])]
+    return [(start, root.spec.shape[-1]) for root, start in roots]
+
+
 def _window_kind(layer: Layer) -> list[str]:
+    if isinstance(layer, ByteLayer):
+        return [layer.name]
     if isinstance(layer, ChannelMap):
         return ["Scale"] * (layer.scale is not None)
     if isinstance(layer, Quantization | Dequantization):
@@ -91,8 +100,7 @@ class LayerNode(_Layers):
         return " > ".join(self._with_epilogue(_window_kind(layer), layer) for layer in self.layers)
 
     def kernel(self) -> Kernel:
-        roots = [value.root() for value in (self.inputs[0], self.outputs[0], *self.inputs[1:])]
-        return chain(self.layers, [(start, root.spec.shape[-1]) for root, start in roots])
+        return chain(self.layers, _places(self, len(self.inputs)))
 
 
 @dataclass(eq=False)
@@ -125,6 +133,7 @@ class IntegerNode(KernelNode):
     is_product: bool
     is_dynamic: bool
     plain: Convolution  # the float layer that it stands for
+    transposed: OperatorNode | None = None  # the ConvTranspose whose phases it makes
 
     @property
     def adds(self) -> bool:
@@ -151,6 +160,9 @@ class IntegerNode(KernelNode):
     def kernel(self) -> Kernel:
         layer, count = self.layer, len(self.inputs)
         places = [(0, layer.inputs), *[(0, layer.outputs)] * (1 + self.adds)]
+        if not self.is_product:
+            places = _places(self, 1 + self.adds)
+            layer = replace(layer, in_whole_words=places[0][1] % 4 == 0)
         if self.is_dynamic:
             return DynamicChain(layer.lower(), [1], places, zero_at=count - 1, scale_at=count - 2)
         return chain([layer], places)
@@ -158,10 +170,14 @@ class IntegerNode(KernelNode):
 
 @dataclass(eq=False)
 class PendingLayerNode(Node):
-    """A layer on an image whose channels are along `axis`. The layout pass makes a LayerNode of it."""
+    """A layer on an image whose channels are along `axis`. The layout pass makes a LayerNode of it.
+
+    One that is `itemwise` gets its sizes there. Without an axis it takes any tensor, in whichever order that has.
+    """
 
     layer: Layer
-    axis: int
+    axis: int | None
+    itemwise: bool = False
 
 
 @dataclass(eq=False)

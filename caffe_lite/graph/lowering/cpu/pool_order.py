@@ -17,7 +17,7 @@ def _keeps_a_constant(pool: Pooling) -> bool:
     axes = pool.y, pool.x
     if pool.count_padding:
         return not any(axis.padded for axis in axes)
-    return all(axis.before < axis.kernel and axis.reach - axis.span - axis.before < axis.size for axis in axes)
+    return all(axis.always_meets_image for axis in axes)
 
 
 def pool_before_convolving(graph: Graph) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from caffe_lite.graph.ir import Graph, Uses
-from caffe_lite.graph.lowering.cpu.nodes import LayerNode, TransposeNode
+from caffe_lite.graph.lowering.cpu.nodes import IntegerNode, LayerNode, TransposeNode
 from caffe_lite.ops.engines.layers.base import ChannelMap
 from caffe_lite.ops.engines.layers.convolution import Convolution
 
@@ -16,6 +16,10 @@ def fuse_prologues(graph: Graph) -> None:
     """What the convolution no longer reads is left for `remove_dead_nodes`."""
     uses = Uses(graph)
     for node in graph.nodes:
+        if isinstance(node, IntegerNode) and not node.is_product and node.layer.takes_planes:
+            writer = uses.writer.get(node.inputs[0])
+            if isinstance(writer, TransposeNode) and writer.to_last:
+                node.layer, node.inputs[0] = replace(node.layer, from_planes=True), writer.inputs[0]
         if not (isinstance(node, LayerNode) and isinstance(conv := node.layer, Convolution)):
             continue
         writer, feeder = uses.writer.get(node.inputs[0]), uses.feeder(node.inputs[0], LayerNode)

@@ -45,6 +45,11 @@ class Axis:
     def padded(self) -> bool:
         return self.before != 0 or self.reach > self.size
 
+    @property
+    def always_meets_image(self) -> bool:
+        """Whether no window lies wholly in the padding."""
+        return self.before < self.span and self.reach - self.span - self.before < self.size
+
 
 # What a kernel can apply to its results, and the operators that they are named after.
 CURVES = {"swish": "Swish", "gelu": "Gelu", "fast_gelu": "Gelu"}

@@ -167,7 +167,13 @@ class Convolution(Layer):
             return False
         wide = self.inputs >= FEWEST_ROW_CHANNELS
         bulky = x.kernel <= 3 and self.inputs * self.outputs > MOST_PAIRS_AT_EIGHT * 4  # it would grow the most
-        return wide and not bulky and y.span == y.stride == x.stride == 1 < x.kernel and x.dilation <= MOST_DILATION and not y.padded
+        return (
+            wide
+            and not bulky
+            and y.span == y.stride == x.stride == 1 < x.kernel
+            and x.dilation <= MOST_DILATION
+            and not y.padded
+        )
 
     def _costs(self, measure: Callable[[int], int]) -> dict[Form, int]:
         """Of each form that it can take, in sixteenths of a vector multiply-add, at the sizes that `measure` gives.

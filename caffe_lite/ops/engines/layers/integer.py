@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffe_lite._ext.ops import layers as native
-from caffe_lite._ext.ops.layers import QUADS_FLIP, WORD_ITEMS
+from caffe_lite._ext.ops.layers import LANES, QUADS_FLIP, WORD_ITEMS
 from caffe_lite.ops.engines.layers.base import ChannelMap, Layer
 from caffe_lite.ops.engines.layers.convolution import direct_blocking
 from caffe_lite.ops.schema.dtypes import FLOAT32, INT8, INT16, INT32, UINT8, Array, DType
@@ -18,7 +18,6 @@ from caffe_lite.ops.schema.spec import Spec
 
 BYTE_TYPES = (UINT8, INT8)
 DEEPEST = 2**31 // 255**2  # products that an int32 can always sum
-DEEPEST_IN_FLOAT = 2**24 // 255**2
 
 
 class Coding(NamedTuple):
@@ -83,13 +82,28 @@ class IntegerConvolution(Layer):
     output: Coding = Coding(FLOAT32)  # noqa: RUF009
     own: Coding | None = None
     residual: Coding | None = None
+    from_planes: bool = False  # the input is channels-first
+    in_whole_words: bool = True  # its pixels lie a multiple of four bytes apart
 
     @property
     def flops(self) -> int:
         return 2 * super().flops * self.inputs // self.groups
 
+    @property
+    def takes_planes(self) -> bool:
+        return self.groups == 1 and self.inputs in (3, 4)
+
+    @property
+    def _merged(self) -> int:
+        """How many narrow groups run as one, with zeros between their weights, to fill a vector of outputs."""
+        return math.gcd(self.groups, max(1, LANES * self.groups // self.outputs))
+
     def _pack(self, layer: native.Layer) -> _Packed:
-        centred = self.weights().reshape(self.outputs, self.inputs // self.groups, -1)
+        centred = self.weights().reshape(self.outputs, self.inputs // self.groups, -1).astype(INT16, copy=False)
+        if self._merged > 1:
+            places = np.arange(self.outputs) // (self.outputs // self.groups) % self._merged
+            spread = centred[:, None] * np.eye(self._merged, dtype=INT16)[places, :, None, None]
+            centred = spread.reshape(self.outputs, -1, centred.shape[2])
         highest = centred.max((1, 2)).astype(INT32)
         fits = WORD_ITEMS == 2 or (highest.max() < 128 and centred.min() >= -128)
         zeros = None if fits else 127 - highest  # with these added, the weights are int8s
@@ -100,16 +114,16 @@ class IntegerConvolution(Layer):
         return _Packed(words, zeros, centred.sum((1, 2), INT32))
 
     def lower(self) -> list[native.Layer]:
-        channels = self.inputs // self.groups
-        words = self.groups * math.ceil(channels / WORD_ITEMS)
-        as_it_is = WORD_ITEMS == 4 and channels % 4 == 0 and (self.input.dtype == INT8) == bool(QUADS_FLIP)
+        groups = self.groups // self._merged
+        channels = self.inputs // groups
+        words = groups * math.ceil(channels / WORD_ITEMS)
+        in_words = WORD_ITEMS == 4 and channels % 4 == 0 and self.in_whole_words and not self.from_planes
+        as_it_is = in_words and (self.input.dtype == INT8) == bool(QUADS_FLIP)
         block, staged_rows = direct_blocking(self, words, staged=not (as_it_is and self.is_pointwise))
 
         def make(**fields: Any) -> native.Layer:
             sizes = self.batch, self.y, self.x, words, self.outputs
-            return native.Layer(
-                "integer", *sizes, groups=self.groups, channels=self.inputs, word_items=WORD_ITEMS, **fields
-            )
+            return native.Layer("integer", *sizes, groups=groups, channels=self.inputs, word_items=WORD_ITEMS, **fields)
 
         packed = self.source.keep(("integer", WORD_ITEMS, self.groups, self.key), lambda: self._pack(make()))
         layer = make(
@@ -124,6 +138,7 @@ class IntegerConvolution(Layer):
             output=self.output,
             own=self.own,
             residual=self.residual,
+            from_planes=self.from_planes,
         )
         layer.use(packed.words)
         return [layer]
