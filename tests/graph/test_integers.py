@@ -41,7 +41,7 @@ class Quantized(Model):
         return self.DequantizeLinear(self.QuantizeLinear(name, *coding), *coding), (levels - zero) * scale
 
     def source(self, dtype, *shape):
-        name = self.input(*shape)
+        name = self.input(*shape, name=f"data{len(self.feeds)}")
         return self.rounded((name, self.feeds[name].astype(float)), 2**-7, dtype(self.rng.integers(100, 127)))
 
     def weights(self, dtype, *shape, axis=0):
@@ -169,6 +169,14 @@ def test_a_map_for_each_channel(channels, flags):
     x, scale, shift = m.source(i8, 2, channels, 4, 5), m.bias(channels), m.bias(channels)
     y = m.AffineChannel(x[0], scale[0], shift[0]), x[1] * scale[1][:, None, None] + shift[1][:, None, None]
     assert m.steps_for(m.rounded(m.rectified(y), 2**-7, u8(9))) == ["QuantizeLinear", "Int8Map+Relu", "Dequantize"]
+
+
+def test_a_float_map_is_part_of_quantizing(flags):
+    m = Quantized()
+    x, scale, shift = m.convolved(m.source(u8, 2, 8, 4, 5), 70, 1), m.bias(70), m.bias(70)
+    x = m.rectified(x)
+    y = m.AffineChannel(x[0], scale[0], shift[0]), x[1] * scale[1][:, None, None] + shift[1][:, None, None]
+    assert m.steps_for(m.rounded(m.rectified(y), 2**-7, u8(9)))[2:] == ["Scale+Quantize+Relu", "Dequantize"]
 
 
 @pytest.mark.parametrize("dtype", [u8, i8])

@@ -13,6 +13,8 @@ def _copies(node: Node) -> bool:
     operator: Any = node.operator if isinstance(node, OperatorNode) else None
     if operator and operator.type == "StridedSlice" and node.outputs[0].spec.known:
         return all(same(run.step, 1) for run in operator.runs(*(value.spec for value in node.inputs)))
+    if operator and operator.type == "ChannelShuffle":
+        return bool(operator.group == 1)
     return bool(operator and (operator.is_view or operator.type == "Expand"))
 
 

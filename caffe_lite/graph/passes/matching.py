@@ -8,13 +8,18 @@ import numpy as np
 
 from caffe_lite.graph.ir import OperatorNode, Uses, Value
 from caffe_lite.ops.engines.layers.base import RELU, Activation
-from caffe_lite.ops.schema.dtypes import FLOAT32, Array
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT8, UINT8, Array
 from caffe_lite.ops.schema.sizes import is_fixed, same_shape
 
 
 def is_float(value: Value) -> bool:
     """And of a known, non-empty shape."""
     return value.spec.known and value.spec.dtype == FLOAT32 and all(value.spec.shape)
+
+
+def is_float_or_bytes(value: Value) -> bool:
+    """And of a known, non-empty shape."""
+    return value.spec.known and value.spec.dtype in (FLOAT32, UINT8, INT8) and all(value.spec.shape)
 
 
 def feeder(value: Value, uses: Uses, *kinds: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.dead_code import remove_dead_nodes
-from caffe_lite.graph.passes.matching import feeder, is_float, scalar
+from caffe_lite.graph.passes.matching import feeder, is_float, is_float_or_bytes, scalar
 from caffe_lite.graph.passes.norm_patterns import row_norm
 from caffe_lite.ops import Spec
 from caffe_lite.ops.nn.window import LegacyPad
@@ -157,7 +157,8 @@ def rewrite_patterns(graph: Graph) -> None:
     nodes: list[Node] = []
     for node in graph.nodes:
         rewrite = _PATTERNS.get(node.operator.type) if isinstance(node, OperatorNode) else None
-        suits = rewrite and is_float(node.inputs[0]) and is_float(node.outputs[0]) and uses.only_first_is_read(node)
+        takes = is_float_or_bytes if rewrite is _shuffle else is_float
+        suits = rewrite and takes(node.inputs[0]) and takes(node.outputs[0]) and uses.only_first_is_read(node)
         nodes += (rewrite and suits and rewrite(node, uses)) or [node]
     graph.nodes = nodes
     remove_dead_nodes(graph)

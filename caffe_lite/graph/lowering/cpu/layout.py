@@ -21,7 +21,7 @@ from caffe_lite.graph.lowering.cpu.nodes import (
     TransposeNode,
 )
 from caffe_lite.graph.lowering.cpu.strided_views import StridedView, through
-from caffe_lite.graph.passes.matching import channel_axis
+from caffe_lite.graph.passes.matching import channel_axis, is_float_or_bytes
 from caffe_lite.graph.passes.quantized import coding_of
 from caffe_lite.ops import Kernel, Pipeline, Spec
 from caffe_lite.ops.engines import copies
@@ -29,7 +29,7 @@ from caffe_lite.ops.engines.broadcast import Broadcasting
 from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
 from caffe_lite.ops.engines.layers.bytewise import ByteShuffle
 from caffe_lite.ops.engines.layers.convolution import Convolution
-from caffe_lite.ops.engines.layers.integer import BYTE_TYPES, Dequantization, Quantization, item_by_item
+from caffe_lite.ops.engines.layers.integer import Dequantization, Quantization, item_by_item
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.lrn import LRN
@@ -57,8 +57,7 @@ def to_channels_last(graph: Graph) -> None:
 
 def _is_image(value: Value) -> bool:
     """Of one or two spatial dimensions."""
-    spec = value.spec
-    return spec.rank in (3, 4) and spec.known and spec.dtype in (FLOAT32, *BYTE_TYPES) and all(spec.shape)
+    return value.spec.rank in (3, 4) and is_float_or_bytes(value)
 
 
 def _broadcasts_variables(node: OperatorNode) -> bool:

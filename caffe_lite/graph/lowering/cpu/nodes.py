@@ -51,8 +51,10 @@ def _window_kind(layer: Layer) -> list[str]:
         return [layer.name]
     if isinstance(layer, ChannelMap):
         return ["Scale"] * (layer.scale is not None)
-    if isinstance(layer, Quantization | Dequantization):
-        return ["Quantize" if isinstance(layer, Quantization) else "Dequantize"]
+    if isinstance(layer, Quantization):
+        return ["Scale"] * (layer.scale is not None) + ["Quantize"]
+    if isinstance(layer, Dequantization):
+        return ["Dequantize"]
     window = f"{layer.y.kernel}x{layer.x.kernel}"
     if isinstance(layer, Convolution):
         return ["Scale"] * bool(layer.prologue) + [f"{'Depthwise' if layer.is_depthwise else 'Conv'}{window}"]

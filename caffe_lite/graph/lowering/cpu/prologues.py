@@ -1,4 +1,4 @@
-"""Gives a convolution the work just before it: a per-channel map, or reading a channels-first input."""
+"""Gives a convolution or a quantization the work before it: a per-channel map, or reading a channels-first input."""
 
 from __future__ import annotations
 
@@ -7,19 +7,36 @@ from dataclasses import replace
 import numpy as np
 
 from caffe_lite.graph.ir import Graph, Uses
+from caffe_lite.graph.lowering.cpu.integers import clamps
 from caffe_lite.graph.lowering.cpu.nodes import IntegerNode, LayerNode, TransposeNode
 from caffe_lite.ops.engines.layers.base import ChannelMap
 from caffe_lite.ops.engines.layers.convolution import Convolution
+from caffe_lite.ops.engines.layers.integer import Quantization
+
+
+def _read_planes(node: IntegerNode, uses: Uses) -> None:
+    writer = uses.writer.get(node.inputs[0])
+    if isinstance(writer, TransposeNode) and writer.to_last and node.layer.takes_planes and not node.is_product:
+        node.layer, node.inputs[0] = replace(node.layer, from_planes=True), writer.inputs[0]
+
+
+def _map_while_quantizing(node: LayerNode, layer: Quantization, uses: Uses) -> None:
+    feeder, step = uses.feeder(node.inputs[0], LayerNode), layer.output.scale
+    if not (feeder and isinstance(before := feeder.layer, ChannelMap) and len(feeder.inputs) == 1):
+        return
+    if before.scale is not None and before.shift is not None and clamps(before.activation):
+        layer = replace(layer, scale=before.scale / step, shift=before.shift / step, activation=before.activation)
+        node.layers, node.inputs[0] = [layer], feeder.inputs[0]
 
 
 def fuse_prologues(graph: Graph) -> None:
-    """What the convolution no longer reads is left for `remove_dead_nodes`."""
+    """What is no longer read is left for `remove_dead_nodes`."""
     uses = Uses(graph)
     for node in graph.nodes:
-        if isinstance(node, IntegerNode) and not node.is_product and node.layer.takes_planes:
-            writer = uses.writer.get(node.inputs[0])
-            if isinstance(writer, TransposeNode) and writer.to_last:
-                node.layer, node.inputs[0] = replace(node.layer, from_planes=True), writer.inputs[0]
+        if isinstance(node, IntegerNode):
+            _read_planes(node, uses)
+        elif isinstance(node, LayerNode) and isinstance(node.layer, Quantization):
+            _map_while_quantizing(node, node.layer, uses)
         if not (isinstance(node, LayerNode) and isinstance(conv := node.layer, Convolution)):
             continue
         writer, feeder = uses.writer.get(node.inputs[0]), uses.feeder(node.inputs[0], LayerNode)
