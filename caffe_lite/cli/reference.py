@@ -91,9 +91,12 @@ def entry(schema: Schema, shared: Collection[type] = ()) -> str:
     """One operator. The arguments of the base classes in `shared` are linked to, not repeated."""
     linked = [base for base in _long_bases(schema) if base in shared]
     elsewhere = {id(argument) for base in linked for argument in _declared(base).values()}
+    links = [f"- The {_link(_shared_title(base).lower(), _shared_title(base))}." for base in linked]
+    if shared and (plain := registry.find(getattr(schema, "float_type", ""))) and plain.arguments():
+        elsewhere.update(map(id, plain.arguments().values()))
+        links.append(f"- Those of {_link(_title(plain), _title(plain))}.")
     inputs, outputs = (", ".join(names.split()) for names in (schema.inputs, schema.outputs))
     own = _argument_list(argument for argument in schema.arguments().values() if id(argument) not in elsewhere)
-    links = [f"- The {_link(_shared_title(base).lower(), _shared_title(base))}." for base in linked]
     parts = [f"### {_title(schema)}", f"`({inputs}) -> ({outputs})` on {_devices(schema)}", inspect.getdoc(schema)]
     versions = [f"Version {version}: {note}" for version, note in sorted(schema.changes.items())]
     return "\n\n".join(filter(None, [*parts, "\n".join([own, *links]).strip(), *versions]))

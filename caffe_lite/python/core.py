@@ -83,7 +83,9 @@ def IsOperator(op_type: str) -> bool:
 
 
 def IsOperatorWithEngine(op_type: str, engine: str) -> bool:
-    """Only the default engine exists; an operator that names another runs on it too."""
+    """Only the default and DNNLOWP engines exist; an operator that names another runs on the default one."""
+    if engine in ("DNNLOWP", "DNNLOWP_ACC16", "DNNLOWP_ROWWISE"):
+        return IsOperator(op_type if op_type.startswith("Int8") else f"Int8{op_type}")
     return engine in ("", "DEFAULT") and IsOperator(op_type)
 
 

@@ -18,9 +18,9 @@ from caffe_lite.proto.arguments import make_argument
 
 
 class Int8Operator(SpeltOperator):
-    """It takes the arguments of the float operator `kind` too."""
+    """It takes the arguments of the float operator `float_type` too."""
 
-    kind: ClassVar[str] = "Copy"
+    float_type: ClassVar[str] = "Copy"
     defaults: ClassVar[Mapping[str, object]] = {}  # where they differ from that one's
     coded_inputs: ClassVar[int | None] = None  # how many of the leading inputs are Int8 blobs; by default all
     keeps_coding: ClassVar[bool] = False  # whether the result's values are among the input's
@@ -35,7 +35,7 @@ class Int8Operator(SpeltOperator):
     @classmethod
     @cache
     def arguments(cls) -> dict[str, Argument]:
-        found = {**(registry.find(cls.kind) or Operator).arguments(), **super().arguments()}
+        found = {**(registry.find(cls.float_type) or Operator).arguments(), **super().arguments()}
         for name in cls.defaults.keys() & found.keys():
             found[name] = copy(found[name])
             found[name].default = cls.defaults[name]
@@ -59,7 +59,7 @@ class Int8Operator(SpeltOperator):
         changed = self.float_arguments()
         arguments = [given for given in self.definition.arg if given.name not in changed]
         arguments += [make_argument(name, value) for name, value in changed.items() if value is not None]
-        return caffe2_pb2.OperatorDef(type=self.kind, input=inputs, output=outputs, arg=arguments)
+        return caffe2_pb2.OperatorDef(type=self.float_type, input=inputs, output=outputs, arg=arguments)
 
     @cached_property
     def _float_operator(self) -> Operator:

@@ -13,7 +13,7 @@ from caffe_lite.ops.int8.base import Int8Operator, ThenRelu
 class Int8Add(Int8Operator):
     """Add of Int8 tensors."""
 
-    kind, inputs = "Add", "A B"
+    float_type, inputs = "Add", "A B"
 
 
 @register()
@@ -25,7 +25,7 @@ class Int8AddRelu(ThenRelu, Int8Add):
 class Int8Sum(Int8Operator):
     """Sum of Int8 tensors."""
 
-    kind, inputs = "Sum", "X+"
+    float_type, inputs = "Sum", "X+"
 
 
 @register()
@@ -37,21 +37,21 @@ class Int8SumRelu(ThenRelu, Int8Sum):
 class Int8Mul(Int8Operator):
     """Mul of Int8 tensors."""
 
-    kind, inputs, needs_dnnlowp = "Mul", "A B", True
+    float_type, inputs, needs_dnnlowp = "Mul", "A B", True
 
 
 @register()
 class Int8BatchMatMul(Int8Operator):
     """BatchMatMul of Int8 tensors."""
 
-    kind, inputs, needs_dnnlowp = "BatchMatMul", "A B", True
+    float_type, inputs, needs_dnnlowp = "BatchMatMul", "A B", True
 
 
 @register()
 class Int8Relu(Int8Operator):
     """Relu of an Int8 tensor, by default with its scale and zero point. A DNNLOWP engine leaves float32 as float32."""
 
-    kind, keeps_coding = "Relu", True
+    float_type, keeps_coding = "Relu", True
 
     def is_float_result(self, spelling: Spelling) -> bool:
         return self.gives_floats or self.definition.input[0] not in spelling.held
@@ -61,35 +61,35 @@ class Int8Relu(Int8Operator):
 class Int8LeakyRelu(Int8Operator):
     """LeakyRelu of an Int8 tensor."""
 
-    kind = "LeakyRelu"
+    float_type = "LeakyRelu"
 
 
 @register()
 class Int8Sigmoid(Int8Operator):
     """Sigmoid of an Int8 tensor."""
 
-    kind = "Sigmoid"
+    float_type = "Sigmoid"
 
 
 @register()
 class Int8Tanh(Int8Operator):
     """Tanh of an Int8 tensor."""
 
-    kind, needs_dnnlowp = "Tanh", True
+    float_type, needs_dnnlowp = "Tanh", True
 
 
 @register()
 class Int8Softmax(Int8Operator):
     """Softmax of an Int8 tensor."""
 
-    kind = "Softmax"
+    float_type = "Softmax"
 
 
 @register()
 class Int8AveragePool(Int8Operator):
     """AveragePool of an Int8 tensor."""
 
-    kind = "AveragePool"
+    float_type = "AveragePool"
 
 
 @register()
@@ -101,7 +101,7 @@ class Int8AveragePoolRelu(ThenRelu, Int8AveragePool):
 class Int8MaxPool(Int8Operator):
     """MaxPool of an Int8 tensor, by default with its scale and zero point."""
 
-    kind, keeps_coding = "MaxPool", True
+    float_type, keeps_coding = "MaxPool", True
 
 
 @register()
@@ -113,7 +113,7 @@ class Int8MaxPoolRelu(ThenRelu, Int8MaxPool):
 class Int8RoIAlign(Int8Operator):
     """RoIAlign of an Int8 tensor, whose channels are last by default. `rois` is float32."""
 
-    kind, inputs, coded_inputs = "RoIAlign", "X rois", 1
+    float_type, inputs, coded_inputs = "RoIAlign", "X rois", 1
     defaults = MappingProxyType({"order": "NHWC"})
 
 
@@ -121,7 +121,7 @@ class Int8RoIAlign(Int8Operator):
 class Int8ElementwiseLinear(Int8Operator):
     """ElementwiseLinear of an Int8 tensor."""
 
-    kind, inputs, needs_dnnlowp = "ElementwiseLinear", "X w b", True
+    float_type, inputs, needs_dnnlowp = "ElementwiseLinear", "X w b", True
     parameters = (1, 2)
 
 
@@ -129,7 +129,7 @@ class Int8ElementwiseLinear(Int8Operator):
 class Int8GroupNorm(Int8Operator):
     """GroupNorm of an Int8 tensor."""
 
-    kind, inputs, needs_dnnlowp = "GroupNorm", "X scale bias", True
+    float_type, inputs, needs_dnnlowp = "GroupNorm", "X scale bias", True
     parameters = (1, 2)
 
 
@@ -137,7 +137,7 @@ class Int8GroupNorm(Int8Operator):
 class Int8SpatialBN(Int8Operator):
     """SpatialBN of an Int8 tensor, with the given statistics."""
 
-    kind, inputs, needs_dnnlowp = "SpatialBN", "X scale bias mean var", True
+    float_type, inputs, needs_dnnlowp = "SpatialBN", "X scale bias mean var", True
     parameters = (1, 2, 3, 4)
     defaults = MappingProxyType({"is_test": True})
 

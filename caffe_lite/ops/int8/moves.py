@@ -23,42 +23,42 @@ class _Move(Int8Operator):
 class Int8ChannelShuffle(_Move):
     """ChannelShuffle of an Int8 tensor."""
 
-    kind = "ChannelShuffle"
+    float_type = "ChannelShuffle"
 
 
 @register()
 class Int8Flatten(_Move):
     """Flatten of an Int8 tensor."""
 
-    kind = "Flatten"
+    float_type = "Flatten"
 
 
 @register()
 class Int8Transpose(_Move):
     """Transpose of an Int8 tensor."""
 
-    kind = "Transpose"
+    float_type = "Transpose"
 
 
 @register()
 class Int8Reshape(_Move):
     """Reshape of an Int8 tensor."""
 
-    kind, inputs, outputs = "Reshape", "data new_shape?", "reshaped old_shape?"
+    float_type, inputs, outputs = "Reshape", "data new_shape?", "reshaped old_shape?"
 
 
 @register()
 class Int8Gather(_Move):
     """Gather from an Int8 tensor."""
 
-    kind, inputs, needs_dnnlowp = "Gather", "data indices", True
+    float_type, inputs, needs_dnnlowp = "Gather", "data indices", True
 
 
 @register()
 class Int8Slice(_Move):
     """Slice of an Int8 tensor, or its part along the one axis `dim`."""
 
-    kind, inputs = "Slice", "X starts? ends?"
+    float_type, inputs = "Slice", "X starts? ends?"
     dim: int | None = arg(None, "Instead of `starts` and `ends`: the axis to cut.")
     start_idx: int = arg(0, "The first position along `dim`.")
     end_idx: int = arg(-1, "The position after the last; -1 is the end.")
@@ -74,7 +74,7 @@ class Int8Slice(_Move):
 class Int8Concat(Int8Operator):
     """Concat of Int8 tensors. With neither `axis` nor `order`, the default engine joins them along axis 0."""
 
-    kind, inputs, outputs, keeps_coding = "Concat", "X+", "joined split_info?", True
+    float_type, inputs, outputs, keeps_coding = "Concat", "X+", "joined split_info?", True
     axis: int | None
     order: str | None
 
@@ -92,7 +92,7 @@ class Int8Concat(Int8Operator):
 class Int8ResizeNearest(_Move):
     """ResizeNearest of an Int8 tensor, whose channels are last by default."""
 
-    kind = "ResizeNearest"
+    float_type = "ResizeNearest"
     defaults = MappingProxyType({"order": "NHWC"})
     order: str
     output_size: tuple[int, ...] = arg((), "Instead of the scales: the result's height and width.")

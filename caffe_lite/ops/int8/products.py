@@ -48,7 +48,7 @@ class _Product(Int8Operator):
 class Int8Conv(_Product):
     """Conv of Int8 tensors. The default engine takes an int32 bias to count steps of X's scale times the filter's."""
 
-    kind = "Conv"
+    float_type = "Conv"
 
 
 @register()
@@ -60,14 +60,14 @@ class Int8ConvRelu(ThenRelu, Int8Conv):
 class Int8ConvTranspose(_Product):
     """ConvTranspose of Int8 tensors, with the bias as in Int8Conv."""
 
-    kind = "ConvTranspose"
+    float_type = "ConvTranspose"
 
 
 @register()
 class Int8FC(_Product):
     """FC of Int8 tensors, with the bias as in Int8Conv."""
 
-    kind, inputs = "FC", "X W b"
+    float_type, inputs = "FC", "X W b"
 
 
 @register()

@@ -18,7 +18,7 @@ from caffe_lite._ext.messages import TensorMessage, delimited, varints
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.execution.devices import device_for, option_for
-from caffe_lite.ops.schema.dtypes import BY_CODE, BYTES, CODES, INT32, INT64, UINT8, Array
+from caffe_lite.ops.schema.dtypes import BY_CODE, BYTES, INT32, INT64, UINT8, Array
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor, Int8TensorCPU
 from caffe_lite.ops.schema.spec import OperatorError, require
 from caffe_lite.ops.stored.contents import Counter, Mutex
@@ -78,7 +78,8 @@ def _tensor_messages(name: str, tensor: Tensor, encoding: Encoding | None) -> It
 
 def _int8_message(name: str, content: Int8TensorCPU) -> Parts:
     items = content.tensor.numpy(writable=False)
-    header = QTensorProto(name=name, dims=items.shape, data_type=CODES[items.dtype], precision=8, is_signed=False)
+    code = TensorProto.UINT8 if items.dtype == UINT8 else TensorProto.INT32
+    header = QTensorProto(name=name, dims=items.shape, data_type=code, precision=8, is_signed=False)
     header.scale, header.bias = content.scale, content.zero_point
     data = as_field(QTensorProto.DATA_FIELD_NUMBER, [varints(items.astype(INT64).reshape(-1))])
     qtensor = as_field(BlobProto.QTENSOR_FIELD_NUMBER, [header.SerializeToString(), *data])

@@ -14,6 +14,7 @@ from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.ops import BlobOperator
 from caffe_lite.ops.execution.binding import OperatorLocation, spec_of
 from caffe_lite.ops.execution.devices import option_for
+from caffe_lite.ops.schema.int8_tensor import Int8Tensor, Int8TensorCPU
 from caffe_lite.ops.schema.operator import count_range
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
@@ -127,6 +128,8 @@ def content_of(value: object) -> object:
     """What a blob holds for this input: an array, a number or a list as a tensor, and else the thing itself."""
     if isinstance(value, IValue):
         value = value.to_python()
+    if isinstance(value, Int8Tensor):
+        return Int8TensorCPU.of(value)
     if isinstance(value, Blob):
         return None if value.empty else value.get()
     return as_tensor(value) if isinstance(value, list | tuple | int | float) or is_array(value) else value

@@ -9,7 +9,7 @@ from caffe_lite.graph.describing import kind_of
 from caffe_lite.ops.stored.fills import add_int8_fill
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.python import workspace
-from caffe_lite.python.predictor import mobile_exporter
+from caffe_lite.python.predictor import mobile_exporter, predictor_exporter
 from caffe_lite.runtime.predictor import Predictor
 
 X, W, B = coded(3, 20), coded(4, 20, scale=2**-9, zero=131), bias(4, 2**-14)
@@ -154,6 +154,24 @@ def test_an_exported_model_is_loaded_and_inspected(tmp_path, capsys):
         assert not main(["inspect", str(tmp_path), "--shape", "3,20", *options])
         shown = capsys.readouterr().out
         assert all(text in shown for text in ("84 values, 96 B", "Int8FC", "every operator"))
+
+
+def test_an_exported_database_is_loaded(tmp_path):
+    for name, value in {"x": real(X), "w": W, "b": B}.items():
+        workspace.FeedBlob(name, value)
+    meta = predictor_exporter.PredictorExportMeta(NET, ["w", "b"], ["x"], ["y"], shapes={"y": [3, 4]})
+    predictor_exporter.save_to_db("minidb", str(tmp_path / "model"), meta)
+    np.testing.assert_array_equal(caffe_lite.load(tmp_path / "model").run(real(X))[0], rounded(product()))
+
+
+def test_no_rows():
+    assert Predictor(init_net(), NET).run([real(X)[:0]])[0].shape == (0, 4)
+    assert after([QUANTIZE, FC], x=real(X)[:0], w=W, b=B).fetch("r").data.shape == (0, 4)
+
+
+def test_operators_as_functions():
+    functional = caffe_lite.functional
+    np.testing.assert_array_equal(functional.Int8Dequantize(functional.Int8FC(X, W, B, **Y)), rounded(product()))
 
 
 @pytest.mark.parametrize("engine", ["DNNLOWP", "DNNLOWP_ACC16", "DNNLOWP_ROWWISE"])
