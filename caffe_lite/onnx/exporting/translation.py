@@ -13,6 +13,7 @@ from caffe_lite.graph.instructions import Instruction, prune, walk
 from caffe_lite.onnx.draft import MISFITS, Node, Term, UnknownTypeError, UnsupportedError, either, need
 from caffe_lite.onnx.exporting import arrays, layers, math, quantization, recurrent, sampling, tensor, windows  # noqa: F401
 from caffe_lite.onnx.exporting.builder import RULES, Graph
+from caffe_lite.ops.engines.spelling import SpeltOperator
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.spec import ValueNotKnownError
 
@@ -62,6 +63,7 @@ def _apply(g: Graph, instruction: Instruction, inputs: list[Term]) -> Sequence[T
     is_constant = all(term.array is not None for term in inputs)
     if is_constant and (folded := fold(instruction, [term.spec() for term in inputs], FoldingBudget())):
         return [g.constant(spec.value) for spec in folded]
+    need(not isinstance(operator, SpeltOperator), "Int8 operators and the DNNLOWP engines are not exported")
     need(operator.type in RULES, "ONNX cannot express this operator")
     if all(term.is_fixed for term in inputs):
         with suppress(ValueNotKnownError):  # what it would refuse to run on is refused here too

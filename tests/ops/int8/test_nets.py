@@ -8,7 +8,7 @@ from caffe_lite.cli import main
 from caffe_lite.graph.describing import kind_of
 from caffe_lite.ops.stored.fills import add_int8_fill
 from caffe_lite.proto.arguments import make_operator
-from caffe_lite.python import workspace
+from caffe_lite.python import core, workspace
 from caffe_lite.python.predictor import mobile_exporter, predictor_exporter
 from caffe_lite.runtime.predictor import Predictor
 
@@ -215,3 +215,17 @@ def test_dnnlowp_leaves_a_relu_of_floats_in_float():
 def test_16_bit_engines_are_refused():
     with pytest.raises(RuntimeError, match=r"FC.*DNNLOWP_16 has 16-bit activations"):
         after([on("DNNLOWP_16", "FC", "xwb", "y")], x=X, w=W, b=B)
+
+
+def test_onnx_export_does_not_drop_the_engine():
+    pytest.importorskip("onnx")
+    from caffe_lite.onnx.draft import UnsupportedError
+    from caffe_lite.onnx.exporting import export
+
+    predictor = Predictor(b"", net_of(on("DNNLOWP", "Add", "xx", "y"), inputs="x", outputs="y"))
+    with pytest.raises(UnsupportedError, match=r"Add: .*DNNLOWP engines are not exported"):
+        export(predictor, inputs={"x": real(X)})
+
+
+def test_engines_are_reported():
+    assert [core.IsOperatorWithEngine(kind, "DNNLOWP") for kind in ("Conv", "Int8FC", "Exp")] == [True, True, False]
