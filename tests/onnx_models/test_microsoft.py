@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from harness import assert_alike, i32, i64
 from nets import label
-from onnx_tools import in_onnx_runtime, onnx, saved
+from onnx_tools import in_onnx_runtime, one_node, saved
 
 import caffe_lite
 from caffe_lite.onnx import UnsupportedError
@@ -24,32 +24,12 @@ def draw():
     return lambda *shape: rng.standard_normal(shape).astype(np.float32)
 
 
-def model_of(kind, inputs, outputs, feeds, weights, domain="com.microsoft", **attributes):
-    """One node. `-` leaves a value out. Sizes that differ among the feeds are free."""
-    inputs, outputs = ([name.strip("-") for name in names.split()] for names in (inputs, outputs))
-    declared = []
-    for name in dict.fromkeys(name for name in inputs if name and name not in weights):
-        sizes = zip(*(each[name].shape for each in feeds))
-        shape = [size[0] if len(set(size)) == 1 else f"n{'_'.join(map(str, size))}" for size in sizes]
-        code = onnx.helper.np_dtype_to_tensor_dtype(feeds[0][name].dtype)
-        declared.append(onnx.helper.make_tensor_value_info(name, code, shape))
-    graph = onnx.helper.make_graph(
-        [onnx.helper.make_node(kind, inputs, outputs, domain=domain, **attributes)],
-        "graph",
-        declared,
-        [onnx.helper.make_empty_tensor_value_info(name) for name in outputs if name],
-        [onnx.numpy_helper.from_array(array, name) for name, array in weights.items() if name in inputs],
-    )
-    opsets = [onnx.helper.make_opsetid("", 17), onnx.helper.make_opsetid("com.microsoft", 1)]
-    return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8)
-
-
 @pytest.fixture
 def agree(tmp_path):
     """Gives the steps of the last run."""
 
     def check(kind, inputs, outputs, feeds, weights=None, tolerance=1e-4, **attributes):
-        model = model_of(kind, inputs, outputs, feeds, weights or {}, **attributes)
+        model = one_node(kind, inputs, outputs, feeds, weights or {}, **attributes)
         path = saved(model, tmp_path)
         plain, fast = caffe_lite.load(path, optimize=False), caffe_lite.load(path)
         for each in feeds:
@@ -250,7 +230,7 @@ def test_group_query_attention(inputs, settings, agree, draw):
 def test_a_length_that_doesnt_suit_the_cache_is_refused(last, draw, tmp_path):
     feed = {name: draw(1, 1, WIDTH) for name in "qkv"} | {name: draw(1, 4, 6, DEPTH) for name in ("past_k", "past_v")}
     feed |= {"last": i32([last]), "longest": i32(7)}
-    model = model_of("GroupQueryAttention", GROUPED, "y k2 v2", [feed], {}, num_heads=4, kv_num_heads=4)
+    model = one_node("GroupQueryAttention", GROUPED, "y k2 v2", [feed], {}, num_heads=4, kv_num_heads=4)
     with pytest.raises(RuntimeError, match=f"index {last}"):
         caffe_lite.load(saved(model, tmp_path)).run(feed)
 
@@ -269,9 +249,9 @@ def test_a_padded_first_prompt_without_a_cache(agree, draw):
         ("Attention", "x x", {}, "it lacks the attribute 'num_heads'"),
         ("Attention", "x x", {"num_heads": 1, "do_rotary": 1}, "attribute 'do_rotary' must be 0"),
         ("FusedGemm", "x x", {"activation": "Wish"}, "unsupported activation 'Wish'"),
-        ("MatMulNBits", "x x", {}, "unsupported operator"),
+        ("QMoE", "x x", {}, "unsupported operator"),
     ],
 )
 def test_what_is_refused(kind, inputs, settings, words, draw, tmp_path):
     with pytest.raises(UnsupportedError, match=f"com.microsoft.{kind}: {words}"):
-        caffe_lite.load(saved(model_of(kind, inputs, "y", [{"x": draw(3, 3)}], {}, **settings), tmp_path))
+        caffe_lite.load(saved(one_node(kind, inputs, "y", [{"x": draw(3, 3)}], {}, **settings), tmp_path))

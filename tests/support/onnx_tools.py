@@ -28,3 +28,23 @@ def parse(graph, opset=18, functions="", **weights):
 def saved(model, folder):
     (path := folder / "model.onnx").write_bytes(model.SerializeToString())
     return path
+
+
+def one_node(kind, inputs, outputs, feeds, weights, domain="com.microsoft", **attributes):
+    """One node. `-` leaves a value out. Sizes that differ among the feeds are free."""
+    inputs, outputs = ([name.strip("-") for name in names.split()] for names in (inputs, outputs))
+    declared = []
+    for name in dict.fromkeys(name for name in inputs if name and name not in weights):
+        sizes = zip(*(each[name].shape for each in feeds))
+        shape = [size[0] if len(set(size)) == 1 else f"n{'_'.join(map(str, size))}" for size in sizes]
+        code = onnx.helper.np_dtype_to_tensor_dtype(feeds[0][name].dtype)
+        declared.append(onnx.helper.make_tensor_value_info(name, code, shape))
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node(kind, inputs, outputs, domain=domain, **attributes)],
+        "graph",
+        declared,
+        [onnx.helper.make_empty_tensor_value_info(name) for name in outputs if name],
+        [onnx.numpy_helper.from_array(array, name) for name, array in weights.items() if name in inputs],
+    )
+    opsets = [onnx.helper.make_opsetid("", 17), onnx.helper.make_opsetid("com.microsoft", 1)]
+    return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8)

@@ -15,7 +15,7 @@ from caffe_lite.ops.engines.layers.integer import BYTE_TYPES, DEEPEST
 from caffe_lite.ops.schema.dtypes import FLOAT32, INT8, INT16, INT32, UINT8, UINT16, DType
 
 
-def _is_single(values: Term | None) -> bool:
+def is_single(values: Term | None) -> bool:
     return values is None or (values.shape is not None and all(size == 1 for size in values.dims))
 
 
@@ -23,7 +23,7 @@ def _is_constant(*terms: Term | None) -> bool:
     return all(term is None or term.array is not None for term in terms)
 
 
-def _scalar(b: NetDraft, value: Term | None, dtype: DType) -> Term:
+def scalar_of(b: NetDraft, value: Term | None, dtype: DType) -> Term:
     """One that is left out is 0."""
     if value is None:
         return b.constant(np.zeros((), dtype))
@@ -34,7 +34,7 @@ def _spread(b: NetDraft, values: Term, x: Term, axis: int, block_size: int) -> T
     """A scale or a zero point, shaped to broadcast against X."""
     if block_size:
         return b.Gather(values, b.count_along(b.size(x, axis)) / block_size, axis=axis)
-    if _is_single(values):
+    if is_single(values):
         return b.reshape(values, [])
     return b.unsqueeze(values, range(1, x.rank - x.axis(axis)))
 
@@ -51,8 +51,8 @@ def dequantize(
     output_dtype: int = 0,
 ) -> Term:
     scale = b.cast(scale, FLOAT32)
-    if x.dtype in BYTE_TYPES and _is_single(scale) and _is_single(zero):
-        return b.DequantizeLinear(x, _scalar(b, scale, FLOAT32), _scalar(b, zero, x.dtype))
+    if x.dtype in BYTE_TYPES and is_single(scale) and is_single(zero):
+        return b.DequantizeLinear(x, scalar_of(b, scale, FLOAT32), scalar_of(b, zero, x.dtype))
     if x.dtype in BYTE_TYPES and _is_constant(x, scale, zero) and (zero is None or zero.shape == scale.shape):
         zero = zero or b.constant(np.zeros([scale.fixed(at) for at in range(scale.rank)], x.dtype))
         return b.DequantizeLinear(x, scale, zero, axis=axis, block_size=block_size)
@@ -65,8 +65,8 @@ def quantized(
     b: NetDraft, x: Term, scale: Term, zero: Term | None, dtype: DType, axis: int = 1, block_size: int = 0
 ) -> Term:
     need(dtype in (INT8, UINT8, INT16, UINT16), f"dtype {dtype} is unsupported")
-    if dtype in BYTE_TYPES and _is_single(scale) and _is_single(zero) and _is_constant(scale, zero):
-        return b.QuantizeLinear(x, _scalar(b, scale, FLOAT32), _scalar(b, zero, dtype))
+    if dtype in BYTE_TYPES and is_single(scale) and is_single(zero) and _is_constant(scale, zero):
+        return b.QuantizeLinear(x, scalar_of(b, scale, FLOAT32), scalar_of(b, zero, dtype))
     steps = round_to_even(b, x / _spread(b, b.cast(scale, FLOAT32), x, axis, block_size))
     steps = steps + _spread(b, b.cast(zero, FLOAT32), x, axis, block_size) if zero else steps
     return b.cast(saturated(b, steps, dtype), dtype)
@@ -109,9 +109,9 @@ def _is_weight_matrix(w: Term, *parameters: Term | None) -> bool:
 def integer_product(
     b: NetDraft, left: Term, right: Term, left_zero: Term | None = None, right_zero: Term | None = None
 ) -> Term:
-    if _is_weight_matrix(right, right_zero) and _is_single(left_zero):
-        zeros = _scalar(b, right_zero, right.dtype) if _is_single(right_zero) else right_zero
-        return b.MatMulInteger(left, right, _scalar(b, left_zero, left.dtype), zeros)
+    if _is_weight_matrix(right, right_zero) and is_single(left_zero):
+        zeros = scalar_of(b, right_zero, right.dtype) if is_single(right_zero) else right_zero
+        return b.MatMulInteger(left, right, scalar_of(b, left_zero, left.dtype), zeros)
     left, right = b.cast(left, INT32), b.cast(right, INT32)
     left = left - _by_rows(b, b.cast(left_zero, INT32)) if left_zero else left
     return product(b, left, right - b.cast(right_zero, INT32) if right_zero else right)
@@ -120,7 +120,7 @@ def integer_product(
 @imports("QLinearMatMul", BYTE_TYPES)
 def quantized_product(b: NetDraft, *inputs: Term) -> Term:
     left, left_scale, left_zero, right, right_scale, right_zero, scale, zero = inputs
-    if _is_weight_matrix(right, right_scale, right_zero) and all(map(_is_single, (left_scale, left_zero, scale, zero))):
+    if _is_weight_matrix(right, right_scale, right_zero) and all(map(is_single, (left_scale, left_zero, scale, zero))):
         y = product(b, dequantize(b, *inputs[:3]), dequantize(b, *inputs[3:6]))
         return quantized(b, y, scale, zero, zero.dtype)
     sums = integer_product(b, left, right, left_zero, right_zero)
@@ -140,5 +140,5 @@ def quantized_conv(b: NetDraft, *inputs: Term, **settings: Any) -> Term:
 def integer_conv(
     b: NetDraft, x: Term, w: Term, x_zero: Term | None = None, w_zero: Term | None = None, **settings: Any
 ) -> Term:
-    zeros = _scalar(b, w_zero, w.dtype) if _is_single(w_zero) else w_zero
-    return b.ConvInteger(x, w, _scalar(b, x_zero, x.dtype), zeros, **conv_arguments(x, w, **settings))
+    zeros = scalar_of(b, w_zero, w.dtype) if is_single(w_zero) else w_zero
+    return b.ConvInteger(x, w, scalar_of(b, x_zero, x.dtype), zeros, **conv_arguments(x, w, **settings))

@@ -72,9 +72,33 @@ def _attend(
 
 
 _SETTINGS = ("unidirectional", "scale", "mask_filter_value")
+ATTENTION_SETTINGS = (*_SETTINGS, "do_rotary", "past_present_share_buffer")
 
 
-@extension("Attention", attributes=_SETTINGS)
+def attend_to_projection(
+    b: NetDraft,
+    projected: Term,
+    widths: Sequence[Size],
+    heads: int,
+    mask: Term | None,
+    past: Term | None,
+    bias: Term | None,
+    *,
+    do_rotary: int = 0,
+    past_present_share_buffer: int = 0,
+    **settings: Any,
+) -> list[Term]:
+    """`projected` has Q, K and V side by side."""
+    need(not do_rotary, "attribute 'do_rotary' must be 0")
+    need(not past_present_share_buffer, "attribute 'past_present_share_buffer' must be 0")
+    q, k, v = (split_heads(b, part, heads) for part in _parts(b, projected, widths))
+    past_k, past_v = (past and b.Squeeze(b.cut(past, 0, at, at + 1), dims=[0]) for at in (0, 1))
+    k, v = extended(b, past_k, k), extended(b, past_v, v)
+    y = _attend(b, q, k, v, past_k, mask, bias, **settings)
+    return [y, b.Concat(b.unsqueeze(k, [0]), b.unsqueeze(v, [0]), axis=0)] if any(b.expected[1:]) else [y]
+
+
+@extension("Attention", attributes=ATTENTION_SETTINGS)
 def attention(
     b: NetDraft,
     x: Term,
@@ -86,19 +110,11 @@ def attention(
     *,
     num_heads: int,
     qkv_hidden_sizes: Sequence[int] = (),
-    do_rotary: int = 0,
-    past_present_share_buffer: int = 0,
     **settings: Any,
 ) -> list[Term]:
-    need(not do_rotary, "attribute 'do_rotary' must be 0")
-    need(not past_present_share_buffer, "attribute 'past_present_share_buffer' must be 0")
-    projected = b.BatchMatMul(x, w, broadcast=1)
-    parts = _parts(b, projected + shift if shift else projected, qkv_hidden_sizes or [b.size(w, 1) // 3] * 3)
-    q, k, v = (split_heads(b, part, num_heads) for part in parts)
-    past_k, past_v = (past and b.Squeeze(b.cut(past, 0, at, at + 1), dims=[0]) for at in (0, 1))
-    k, v = extended(b, past_k, k), extended(b, past_v, v)
-    y = _attend(b, q, k, v, past_k, mask, bias, **settings)
-    return [y, b.Concat(b.unsqueeze(k, [0]), b.unsqueeze(v, [0]), axis=0)] if any(b.expected[1:]) else [y]
+    projected, widths = b.BatchMatMul(x, w, broadcast=1), qkv_hidden_sizes or [b.size(w, 1) // 3] * 3
+    projected = projected + shift if shift else projected
+    return attend_to_projection(b, projected, widths, num_heads, mask, past, bias, **settings)
 
 
 @extension("MultiHeadAttention", attributes=_SETTINGS)
