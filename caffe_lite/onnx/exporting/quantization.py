@@ -1,4 +1,4 @@
-"""Export rules for fake quantization."""
+"""Export rules for quantization, fake and real."""
 
 from __future__ import annotations
 
@@ -7,10 +7,39 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.onnx.draft import Term, need
-from caffe_lite.onnx.exporting.builder import Graph, exports
+from caffe_lite.onnx.exporting.builder import RULES, Graph, as_is, exports
+from caffe_lite.onnx.exporting.windows import channels_first, in_either_order, window_of
 from caffe_lite.ops.schema.dtypes import FLOAT32, INT8, UINT8
 
 _LEAST_STEP = float(np.finfo(FLOAT32).tiny)
+
+RULES.update(
+    QuantizeLinear=as_is("QuantizeLinear"),
+    DynamicQuantizeLinear=lambda g, op, x: g.node("DynamicQuantizeLinear", [x], 3),
+    MatMulInteger=as_is("MatMulInteger"),
+)
+
+
+@exports("DequantizeLinear")
+def dequantize(g: Graph, op: Any, x: Term, scale: Term, zero: Term) -> Term:
+    """Opset 18 has no blocks."""
+    if not op.block_size:
+        return g.DequantizeLinear(x, scale, zero, axis=op.axis if scale.rank else None)
+    blocks = g.count_to(g.size(x, op.axis)) / op.block_size
+    scale, zero = (g.Gather(g.cast(each, FLOAT32), blocks, axis=op.axis) for each in (scale, zero))
+    return (g.cast(x, FLOAT32) - zero) * scale
+
+
+@exports("ConvInteger")
+@in_either_order
+def integer_conv(g: Graph, op: Any, x: Term, w: Term, x_zero: Term, w_zero: Term) -> Term:
+    w = channels_first(g, op, w)
+    x, settings = window_of(g, op, x, [w.fixed(axis) for axis in range(2, w.rank)])
+    if not w_zero.rank:
+        return g.ConvInteger(x, w, x_zero, w_zero, group=op.group, **settings)
+    zeros = g.Expand(g.along(w_zero, 0, w.rank), g.vector(g.sizes(w)))  # ONNX Runtime takes only one zero point
+    sums, offsets = (g.ConvInteger(x, filters, x_zero, group=op.group, **settings) for filters in (w, zeros))
+    return sums - offsets
 
 
 def _spread(g: Graph, op: Any, values: Term, x: Term) -> Term:

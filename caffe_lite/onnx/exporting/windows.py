@@ -31,7 +31,7 @@ def in_either_order(rule: Callable[..., Term | Sequence[Term]]) -> Rule:
     return ordered
 
 
-def _window(g: Graph, op: Any, x: Term, kernels: Sequence[int]) -> tuple[Term, dict[str, Any]]:
+def window_of(g: Graph, op: Any, x: Term, kernels: Sequence[int]) -> tuple[Term, dict[str, Any]]:
     """The node's attributes, and its input: SAME padding with a stride beyond the kernel crops that first."""
     count = x.rank - 2
     strides, dilations = op.setting("stride", count, 1), op.setting("dilation", count, 1)
@@ -64,7 +64,7 @@ def _window(g: Graph, op: Any, x: Term, kernels: Sequence[int]) -> tuple[Term, d
 @in_either_order
 def conv(g: Graph, op: Any, x: Term, w: Term, bias: Term | None = None) -> Term:
     w = channels_first(g, op, w)
-    x, settings = _window(g, op, x, [w.fixed(axis) for axis in range(2, w.rank)])
+    x, settings = window_of(g, op, x, [w.fixed(axis) for axis in range(2, w.rank)])
     y = g.Conv(x, w, bias, group=op.group, **settings)
     return g.Relu(y) if op.activation else y
 
@@ -88,7 +88,7 @@ def pool(g: Graph, op: Any, x: Term) -> Term:
     kind = "AveragePool" if op.average else "MaxPool"
     if op.global_pooling:
         return g.node(f"Global{kind}", [x], 1)[0]
-    x, settings = _window(g, op, x, op.setting("kernel", x.rank - 2, 0))
+    x, settings = window_of(g, op, x, op.setting("kernel", x.rank - 2, 0))
     need(not settings["dilations"], "pooling takes no dilation")
     return g.node(kind, [x], 1, count_include_pad=op.count_include_pad or None, **settings)[0]
 
@@ -115,7 +115,7 @@ def power_pool(g: Graph, op: Any, x: Term) -> Term:
     powers = g.Pow(g.Abs(x), op.p)
     if op.global_pooling:
         return g.Pow(g.reduce("Sum", powers, range(2, x.rank), keepdims=True), 1 / op.p)
-    powers, settings = _window(g, op, powers, op.setting("kernel", x.rank - 2, 0))
+    powers, settings = window_of(g, op, powers, op.setting("kernel", x.rank - 2, 0))
     ones = g.filled([channels := x.fixed(1), 1, *settings["kernel_shape"]], 1, FLOAT32)
     return g.Pow(g.Conv(powers, ones, group=channels, **settings), 1 / op.p)
 
@@ -124,7 +124,7 @@ def _patches(g: Graph, op: Any, image: Term) -> tuple[Term, dict[str, Any], int]
     kernels = op.setting("kernel", 2, 0)
     need(op.legacy_pad <= LegacyPad.CAFFE_POOLING, f"legacy_pad {op.legacy_pad} is unsupported here")
     need(op.legacy_pad != LegacyPad.SAME or None not in image.dims[2:], "SAME padding needs a fixed size here")
-    return *_window(g, op, image, kernels), math.prod(kernels)
+    return *window_of(g, op, image, kernels), math.prod(kernels)
 
 
 @exports("Im2Col")
