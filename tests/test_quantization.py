@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from harness import assert_same
+from harness import assert_alike, assert_same
 from models import EXAMPLE
 from nets import Model
 
 import caffe_lite
 from caffe_lite.graph.autodiff import backward_pass
+from caffe_lite.graph.describing import kind_of
 from caffe_lite.observers import HistogramObserver, MinMaxObserver
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
@@ -32,8 +33,29 @@ def test_the_classifier_stays_close_at_8_bits(observer, settings):
     (found,) = predictor.run([images])
     assert found.argmax(1).tolist() == list(LABELS.values())
     assert 0 < np.abs(found - exact).max() < 0.02
-    steps = [getattr(getattr(node, "operator", None), "type", "") for node in predictor.stages()[-1].graph.nodes]
-    assert ([each.type for each in net.op].count("FakeQuantize"), steps.count("FakeQuantize")) == (8, 4)
+    steps = " ".join(map(kind_of, predictor.stages()[-1].graph.nodes))
+    assert [each.type for each in net.op].count("FakeQuantize") == 8
+    assert (steps.count("Int8Conv"), steps.count("Int8FC"), steps.count("FakeQuantize")) == (2, 2, 0)
+
+
+@pytest.mark.parametrize("bits", [2, 5, 8])
+@pytest.mark.parametrize("low", [0, -1])
+@pytest.mark.parametrize(
+    ("kind", "x", "w", "arguments"),
+    [
+        ("FC", (3, 20), (4, 20), {}),
+        ("FCTransposed", (3, 20), (20, 4), {}),
+        ("Conv", (2, 6, 5, 5), (4, 3, 3, 3), {"kernel": 3, "pad": 1, "group": 2}),
+        ("Conv", (1, 5, 5, 3), (4, 2, 2, 3), {"kernel": 2, "order": "NHWC"}),
+    ],
+)
+def test_a_predictor_runs_it_on_integers(kind, x, w, arguments, low, bits):
+    m = Model()
+    m.predictor(getattr(m, kind)(m.input(*x), m.weight(*w), m.weight(4), **arguments))
+    net, feeds = fake_quantize(m.net, {"data": (low, 1)}, bits), {"data": m.feeds["data"] * 3}
+    predictor = Predictor(m.init, net)
+    assert_alike(predictor.run(feeds)[0], Predictor(m.init, net, optimize=False).run(feeds)[0], 1e-5)
+    assert any(kind_of(node).startswith("Int8") for node in predictor.stages()[-1].graph.nodes)
 
 
 def test_gradients_reach_every_weight_of_the_classifier_and_lower_its_loss():
@@ -74,7 +96,9 @@ def test_inputs_are_rounded_in_their_range_and_weights_by_output_channel(kind, x
     steps = np.abs(weights).max(tuple(set(range(len(w))) - {axis}), keepdims=True) / 3
     rounded = {"data": np.rint(np.clip(m.feeds["data"] * 4, -3, 3)) / 4, "w0": np.rint(weights / steps) * steps}
     net = fake_quantize(m.net, {"data": (np.array([-0.75, 0]), np.array([0, 0.5]))}, bits=3)
-    assert_same(Predictor(m.init, net).run(m.feeds)[0], plain.run(rounded)[0])
+    assert_same(
+        Predictor(m.init, net, optimize=False).run(m.feeds)[0], Predictor(m.init, m.net, optimize=False).run(rounded)[0]
+    )
     assert len(m.net.op) == 1
 
 

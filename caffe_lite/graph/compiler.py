@@ -20,6 +20,7 @@ from caffe_lite.graph.memory import plan_memory
 from caffe_lite.graph.passes import (
     dead_code,
     duplicates,
+    fake_quantization,
     fusion,
     linear,
     narrow_tables,
@@ -35,6 +36,7 @@ Pass = Callable[[Graph], None]
 
 SIMPLIFYING: Sequence[Pass] = (
     dead_code.remove_dead_nodes,
+    fake_quantization.rewrite_fake_quantization,
     quantized.rewrite_quantized,
     dead_code.remove_identities,
     patterns.rewrite_patterns,

@@ -8,6 +8,7 @@ from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.graph.budget import FoldingBudget
 from caffe_lite.graph.instructions import Instruction
+from caffe_lite.graph.passes.fake_quantization import as_integers
 from caffe_lite.graph.weights import FEWEST_DROPPED, DequantizedWeight, Weight, WidenedWeight
 from caffe_lite.ops import Operator, Spec
 from caffe_lite.ops.execution.binding import run_once
@@ -35,7 +36,7 @@ def fold(instruction: Instruction, inputs: Sequence[Spec], budget: FoldingBudget
     with checked_at_end():
         outputs = run_once(binder, [spec.tensor for spec in inputs], len(instruction.writes))
     budget.spend(cost._replace(bytes_written=sum(tensor.nbytes for tensor in outputs)))
-    return list(map(Weight, outputs, instruction.writes))
+    return as_integers(instruction.operator, inputs, list(map(Weight, outputs, instruction.writes)))
 
 
 class Constants:

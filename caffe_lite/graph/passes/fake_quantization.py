@@ -1,0 +1,70 @@
+"""Gives fake quantization the form of real quantization, so that its layers run on integers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
+from caffe_lite.graph.weights import DequantizedWeight, Weight
+from caffe_lite.ops import Spec
+from caffe_lite.ops.nn.convolution import Conv
+from caffe_lite.ops.nn.linear import FC
+from caffe_lite.ops.schema import registry
+from caffe_lite.ops.schema.dtypes import INT8, UINT8, DType
+from caffe_lite.ops.schema.spec import tensor_of
+from caffe_lite.proto.arguments import make_operator
+
+
+def _level_type(operator: Any) -> DType | None:
+    """Of a FakeQuantize whose result is a byte times a step."""
+    if not (operator.type == "FakeQuantize" and operator.dequantize and operator.bits <= 8):
+        return None
+    return INT8 if operator.signed else UINT8
+
+
+def as_integers(operator: Any, inputs: Sequence[Spec], outputs: list[Weight]) -> list[Weight]:
+    """The outputs of a folded operator, with a FakeQuantize's weight as levels and steps if those give it exactly."""
+    dtype, limits = _level_type(operator), [*outputs[1:], *inputs[1:]]
+    if dtype is None or not limits or (y := outputs[0]).rank < 2 or not y.size or y.tensor.device != "cpu":
+        return outputs
+    steps = np.asarray(limits[0].value.reshape(() if operator.axis is None else -1) / np.float32(operator.levels[1]))
+    definition = make_operator("DequantizeLinear", ["x", "scale", "zero"], ["y"], {"axis": operator.axis or 0})
+    dequantize: Any = registry.create(definition)
+    levels = np.rint(y.value / dequantize.spread(np.where(steps, steps, 1), y.value)).astype(dtype)
+    parts = [Weight(tensor_of(array)) for array in (levels, steps, np.zeros(steps.shape, dtype))]
+    narrow = DequantizedWeight(dequantize, parts, y.name)
+    return [narrow, *outputs[1:]] if np.array_equal(narrow.value, y.value) else outputs
+
+
+def _has_integer_weights(node: Node | None) -> bool:
+    is_layer = isinstance(node, OperatorNode) and isinstance(node.operator, Conv | FC)
+    return is_layer and node is not None and isinstance(node.inputs[1].spec, DequantizedWeight)
+
+
+def _through_integers(node: Any, uses: Uses) -> list[Node] | None:
+    """A FakeQuantize with one constant limit, in front of such layers."""
+    operator = node.operator
+    if (dtype := _level_type(operator)) is None or operator.measures or not uses.only_first_is_read(node):
+        return None
+    (x, limit), y, (low, high) = node.inputs, node.outputs[0], operator.levels
+    if not (limit.is_constant and limit.spec.size == 1 and all(map(_has_integer_weights, uses.readers[y]))):
+        return None
+    if not (x.spec.known and 1e-30 < (step := limit.spec.value.reshape(()) / np.float32(high)) < 1e30):
+        return None
+    nodes: list[Node] = []
+    if (low, high) != (0, 255):
+        clipped = Value(Spec(x.spec.shape, name=x.spec.name))
+        nodes.append(OperatorNode.of("Clip", [x], clipped, node, min=float(low * step), max=float(high * step)))
+        x = clipped
+    coding = [Value.constant(np.asarray(step)), Value(Weight(tensor_of(np.zeros((), dtype))))]
+    levels = Value(Spec(x.spec.shape, dtype, y.spec.name))
+    nodes.append(OperatorNode.of("QuantizeLinear", [x, *coding], levels, node))
+    return [*nodes, OperatorNode.of("DequantizeLinear", [levels, *coding], y, node)]
+
+
+def rewrite_fake_quantization(graph: Graph) -> None:
+    uses = Uses(graph)
+    graph.nodes = [made for node in graph.nodes for made in _through_integers(node, uses) or [node]]
