@@ -19,7 +19,7 @@ from caffe_lite.onnx.importing import translate
 from caffe_lite.onnx.importing.translation import opset_of
 from caffe_lite.onnx.inference import CODES
 from caffe_lite.onnx.model import ImportedModel
-from caffe_lite.ops.schema.dtypes import BYTES, UINT8, Array
+from caffe_lite.ops.schema.dtypes import BYTES, UINT8, Array, DType
 
 MICROSOFT = "com.microsoft"
 _PLAIN = {code for dtype, code in CODES.items() if dtype != BYTES}
@@ -133,6 +133,12 @@ class Graph:
         key = array.dtype, array.shape, hashlib.sha256(array.data).digest()
         name = self._by_content.setdefault(key, self.name("constant", str(len(self._by_content))))
         self.weights.setdefault(name, array)
+        return name
+
+    def zero_points(self, integers: str, dtype: DType, count: int) -> str:
+        """Each weight has its own: ONNX Runtime fails on shared ones when it is asked for exact sums on AVX2."""
+        name = self.name(integers, f"zeros{count}")
+        self.weights[name] = np.zeros(count, dtype)
         return name
 
     def readers(self) -> dict[str, list[NodeProto]]:

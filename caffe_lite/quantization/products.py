@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 
-import numpy as np
 from onnx import NodeProto, TensorProto
 from onnx.helper import make_node
 
@@ -21,6 +20,7 @@ class Products:
     def __init__(self, graph: Graph, *, dynamic: bool, bits: int) -> None:
         self._graph = graph
         self._product = self._dynamic if dynamic else self._four_bits if bits == 4 else self._eight_bits
+        self._in_place = cache(lambda layer: self.alone(layer, layer.output))
 
     def _table(self, layer: Layer, output: str) -> Iterator[NodeProto]:
         """Only the rows that are read become floats."""
@@ -34,17 +34,17 @@ class Products:
         name, constant = partial(self._graph.name, output), self._graph.constant
         x, scale, zero = (self._graph.name(layer.input, role) for role in ("integers", "scale", "zero"))
         integers, scales = by_channel(layer.weights)
-        zeros = constant(np.zeros(len(scales), INT8))
+        w = constant(integers.T)
+        zeros = self._graph.zero_points(w, INT8, len(scales))
         yield make_node("DynamicQuantizeLinear", [layer.input], [x, scale, zero])
-        yield make_node("MatMulInteger", [x, constant(integers.T), zero, zeros], [name("sums")])
+        yield make_node("MatMulInteger", [x, w, zero, zeros], [name("sums")])
         yield make_node("Cast", [name("sums")], [name("floats")], to=TensorProto.FLOAT)
         yield make_node("Mul", [scale, constant(scales)], [name("scales")])
         yield make_node("Mul", [name("floats"), name("scales")], [output])
 
     def _eight_bits(self, layer: Layer, output: str) -> Iterator[NodeProto]:
-        weights = self._graph.name(output, "weights")
-        yield weights_node(self._graph, layer, *by_channel(layer.weights), weights)
-        yield layer.node_on([layer.input, weights], output)
+        yield (weights := weights_node(self._graph, layer, *by_channel(layer.weights)))
+        yield layer.node_on([layer.input, weights.output[0]], output)
 
     def _four_bits(self, layer: Layer, output: str) -> Iterator[NodeProto]:
         (codes, scales), (columns, depth) = by_block(layer.weights), layer.weights.shape
@@ -59,7 +59,9 @@ class Products:
         product = self._graph.name(output, "product")
         return [*self._product(layer, product), make_node("Add", [product, self._graph.constant(layer.bias)], [output])]
 
-    def _replaced(self, nodes: Iterable[NodeProto], layers: Mapping[bytes, Layer], outer: set[str]) -> list[NodeProto]:
+    def _replaced(
+        self, nodes: Iterable[NodeProto], layers: Mapping[bytes, list[NodeProto]], outer: set[str]
+    ) -> list[NodeProto]:
         """Products of one input share its DynamicQuantizeLinear. `outer` is what the graphs around this one have."""
         result, written = [], set(outer)
         for node in nodes:
@@ -69,8 +71,8 @@ class Products:
                     inner = self._replaced(body.node, layers, written)
                     body.ClearField("node")
                     body.node.extend(inner)
-            elif layer := layers.get(node.SerializeToString()):
-                added = [made for made in self.alone(layer, layer.output) if made.output[0] not in written]
+            elif replacement := layers.get(node.SerializeToString()):
+                added = [made for made in replacement if made.output[0] not in written]
                 written.update(made.output[0] for made in added)
                 result += added
             else:
@@ -78,4 +80,8 @@ class Products:
         return result
 
     def nodes(self, layers: Collection[Layer]) -> list[NodeProto]:
-        return self._replaced(self._graph.nodes, {layer.node.SerializeToString(): layer for layer in layers}, set())
+        """Weights are dequantized in the main graph: ONNX Runtime fails to do so in a branch."""
+        replacements = {layer.node.SerializeToString(): self._in_place(layer) for layer in layers}
+        made = [node for nodes in replacements.values() for node in nodes]
+        weights = {node.output[0]: node for node in made if node.op_type == "DequantizeLinear"}
+        return [*weights.values(), *self._replaced(self._graph.nodes, replacements, set(weights))]

@@ -114,7 +114,12 @@ def quantize(
         raise ValueError(f"{target} is the model itself: name another file")
 
     def tracked(samples: Sequence[Sample], description: str) -> Iterable[Sample]:
-        return track(samples, f"{description:32}", console=console(stderr=True)) if progress else samples
+        terminal = console(stderr=True)
+        return (
+            track(samples, description, console=terminal, transient=True)
+            if progress and terminal.is_terminal
+            else samples
+        )
 
     original = model if isinstance(model, Predictor) else load(model, device="cpu")
     samples = [] if calibration is None else read_samples(original, calibration)

@@ -76,7 +76,7 @@ def is_cache(name: str) -> bool:
 
 def _made_up(name: str, expected: Expected, ids: int, generator: np.random.Generator) -> Array:
     length = 0 if is_cache(name) else _MADE_UP_LENGTH
-    sizes = expected.shape or expected.example or ()
+    sizes = expected.example or expected.shape or ()
     shape = [(length if axis else 1) if size is None else size for axis, size in enumerate(sizes)]
     dtype = FLOAT32 if expected.dtype is None else expected.dtype
     if "mask" in name:

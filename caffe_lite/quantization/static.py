@@ -78,15 +78,16 @@ class Placement:
         return {name: codings[name] for name in self.coded}
 
 
-def dequantized(graph: Graph, integers: Array, scales: Array, axis: int, output: str) -> NodeProto:
-    zeros = np.zeros(scales.shape, integers.dtype)
-    return make_node("DequantizeLinear", list(map(graph.constant, (integers, scales, zeros))), [output], axis=axis)
+def dequantized(graph: Graph, integers: Array, scales: Array, axis: int) -> NodeProto:
+    x, scale = graph.constant(integers), graph.constant(scales)
+    zeros = graph.zero_points(x, integers.dtype, len(scales))
+    return make_node("DequantizeLinear", [x, scale, zeros], [graph.name(x, scale)], axis=axis)
 
 
-def weights_node(graph: Graph, layer: Layer, integers: Array, scales: Array, output: str) -> NodeProto:
+def weights_node(graph: Graph, layer: Layer, integers: Array, scales: Array) -> NodeProto:
     """In the form that `Layer.node_on` takes."""
     by_column = layer.kind == "MatMul"
-    return dequantized(graph, integers.T if by_column else integers, scales, int(by_column), output)
+    return dequantized(graph, integers.T if by_column else integers, scales, int(by_column))
 
 
 class Static:
@@ -99,16 +100,14 @@ class Static:
         yield make_node("QuantizeLinear", [x, *parameters], [name])
         yield make_node("DequantizeLinear", [name, *parameters], [output])
 
-    def _layer(self, layer: Layer, x: str, coding: Coding, output: str) -> Iterator[NodeProto]:
+    def _layer(self, layer: Layer, x: str, coding: Coding, output: str) -> list[NodeProto]:
         graph, step = self._graph, np.float32(coding.scale)
-        inputs = [x, graph.name(output, "weights")]
         least = 0 if layer.bias is None else abs(layer.bias.astype(FLOAT64)) / step / _LARGEST_BIAS
         integers, scales = by_channel(layer.weights, least)
-        yield weights_node(graph, layer, integers, scales, inputs[1])
+        nodes = [weights_node(graph, layer, integers, scales)]
         if layer.bias is not None:
-            inputs.append(graph.name(output, "bias"))
-            yield dequantized(graph, np.rint(layer.bias / (scales * step)).astype(INT32), scales * step, 0, inputs[2])
-        yield layer.node_on(inputs, output)
+            nodes.append(dequantized(graph, np.rint(layer.bias / (scales * step)).astype(INT32), scales * step, 0))
+        return [*nodes, layer.node_on([x, *(node.output[0] for node in nodes)], output)]
 
     def alone(self, layer: Layer, output: str) -> list[NodeProto]:
         x, coding = self._graph.name(output, "input"), self._codings[layer.input]
@@ -132,4 +131,4 @@ class Static:
                 nodes.append(node)
             for y in filter(codings.__contains__, node.output):
                 nodes += self._rounded(y, codings[y], rounded[y])
-        return nodes
+        return list({node.output[0]: node for node in nodes}.values())  # layers may share weights
