@@ -111,6 +111,32 @@ def test_depthwise_layers_are_exact(seed, dtype, flags):
     assert m.steps_for(y) == ["QuantizeLinear", f"Int8Depthwise{kernel}x{kernel}+Relu", "Dequantize"]
 
 
+@pytest.mark.parametrize("dtype", [u8, i8])
+@pytest.mark.parametrize(("channels", "height", "width"), [(33, 8, 31), (64, 23, 20), (90, 7, 8)])
+def test_winograd_is_exact(channels, height, width, dtype, flags, monkeypatch):
+    monkeypatch.setattr(integer.IntegerConvolution, "_direct", None)
+    monkeypatch.setattr(integer, "QUADS_FLIP", 0)  # or SDOT would be preferred
+    m = Quantized()
+    x = m.source(dtype, 2, channels, height, width)
+    inner = m.rounded(m.convolved(x, 40, 3, dtype), 2**-5, u8(120))
+    y = m.rounded(m.rectified(m.added(m.convolved(inner, channels, 3), x)), 2**-3, dtype(3))
+    assert m.steps_for(y)[1:3] == ["Int8Conv3x3", "Int8Conv3x3+Add+Relu"]
+
+
+@pytest.mark.parametrize("channels", [114, 116])
+@pytest.mark.parametrize("level", [-128, 127])
+@pytest.mark.parametrize("pattern", [[1, 1, 1, 1], [1, 1, 0, 0]])
+def test_the_largest_sums_of_winograd_are_exact(pattern, level, channels, flags):
+    """Beyond 114 such channels, it would wrap."""
+    m = Quantized()
+    name = m.input(1, channels, 12, 12)
+    m.feeds[name][:] = 255 * np.equal.outer(*[np.resize(pattern, 12)] * 2)
+    x, levels = m.rounded((name, m.feeds[name].astype(float)), 1, u8(0)), np.full((32, channels, 3, 3), level, i8)
+    w = m.DequantizeLinear(*map(m.constant, (levels, np.float32(1), i8(0))))
+    sums = convolve(x[1], levels.astype(float), pads=[1] * 4)
+    m.steps_for((m.Conv(x[0], w, pad=1), sums.astype(np.float32)))
+
+
 @pytest.mark.parametrize("weights", [i8, u8])
 @pytest.mark.parametrize(("inputs", "outputs", "groups"), [(32, 32, 8), (6, 12, 6), (18, 12, 6), (136, 40, 4)])
 def test_narrow_and_odd_groups(inputs, outputs, groups, weights, flags):

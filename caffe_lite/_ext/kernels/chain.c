@@ -61,7 +61,7 @@ static void divide(job *all, int64_t threads) {
     const cl_layout *layout = &all->links->layout;
     int64_t worth = 1 + (int64_t)((double)all->units * (double)layout->unit_cost / WORTH_A_TASK);
     if ((threads = cl_min(threads, worth)) == 1) return;
-    int winograd = layer->kind == CL_WINOGRAD;
+    int winograd = layer->kind == CL_WINOGRAD || layer->kind == CL_INTEGER_WINOGRAD;
     int64_t fewest = winograd ? 12 : layer->kind == CL_DIRECT || layer->kind == CL_INTEGER ? 24 : 1;
     if (layer->kind == CL_WINOGRAD_ROWS) fewest = cl_ceil_div(12, layer->x.dilation);
     if (layer->kind == CL_CODED_PRODUCT) fewest = layer->block;

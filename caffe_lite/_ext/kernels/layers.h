@@ -34,6 +34,7 @@ enum {
     CL_QUANTIZE,
     CL_DEQUANTIZE,
     CL_INTEGER,
+    CL_INTEGER_WINOGRAD,
     CL_INTEGER_DEPTHWISE,
     CL_BYTE_MAX_POOL,
     CL_BYTE_AVERAGE_POOL,
@@ -99,7 +100,8 @@ typedef struct {
     int from_planes;             /* the input is channels-first */
 
     /* CL_INTEGER_DEPTHWISE: the weights, as words of `word_items` rows: [words][x.kernel][channel]. Like CL_BYTE_MAP,
-     * it counts the output's steps with `scale` and `shift`. CL_LOOKUP: 256 bytes, or NULL to copy. */
+     * it counts the output's steps with `scale` and `shift`. CL_LOOKUP: 256 bytes, or NULL to copy.
+     * CL_INTEGER_WINOGRAD: 0, 1, 2 and so on, for each of a pixel's words. */
     const void *table;
 
     int count_padding; /* CL_AVERAGE_POOL and CL_BYTE_AVERAGE_POOL */

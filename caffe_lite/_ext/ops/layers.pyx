@@ -130,8 +130,8 @@ WORD_ITEMS, QUADS_FLIP = layers.word_items(), layers.quads_flip
 # In the order of layers.h.
 cdef tuple KINDS = (
     "direct", "winograd", "winograd_rows", "depthwise", "max_pool", "average_pool", "channel_map", "local_norm",
-    "space_to_depth", "quantize", "dequantize", "integer", "integer_depthwise", "byte_max_pool", "byte_average_pool",
-    "byte_map", "lookup", "byte_shuffle", "coded_product",
+    "space_to_depth", "quantize", "dequantize", "integer", "integer_winograd", "integer_depthwise", "byte_max_pool",
+    "byte_average_pool", "byte_map", "lookup", "byte_shuffle", "coded_product",
 )
 cdef tuple ACTIVATIONS = ("identity", "relu", "clamp", "slopes", "hard_swish", "swish", "gelu", "fast_gelu")
 cdef tuple CODINGS = ("float32", "uint8", "int8", "int32")

@@ -3,13 +3,11 @@
  * It is the direct convolution on 32-bit words instead of floats. A word holds `word_items` channels: four bytes where
  * the CPU can multiply those exactly, and else two int16s. So `inputs` counts the words of a pixel.
  */
-#include "coding.h"
+#include "integer.h"
+
 #include "curves.h"
 #include "direct.h"
-#include "panel.h"
 #include "simd/activation.h"
-
-enum { WIDTH = WIDEST_PANEL * VL };
 
 static int64_t panel_words(const cl_layer *layer) {
     return layer->groups * cl_round_up(layer->outputs / layer->groups, VL) * depth_of(layer);
@@ -108,22 +106,6 @@ static void stage_row(const cl_layer *layer, const cl_image *input, int64_t imag
         stage_runs(layer, source, together * layer->groups, run, row + from * pixel);
 }
 
-/* One panel's product with a block of windows, and what becomes of its sums. */
-typedef struct job {
-    cl_product product;
-    int32_t starts[WIDTH];                 /* of the sums: what the input's zero point takes from them */
-    float factors[WIDTH], shifts[WIDTH];   /* from the sums to the results */
-    const int32_t *weight_zeros;           /* NULL if they are all 0 */
-    int32_t *window_sums;                  /* then needed */
-    uint8_t *output;                       /* the block's first pixel */
-    const uint8_t *residual;
-    int64_t output_pitch, residual_pitch;  /* in bytes */
-    cl_rounding_to_bytes rounding;
-    float own_low, own_high, own_factor, residual_factor; /* with a residual, in the output's steps */
-    int rounds_own, residual_flip, residual_zero;
-    void (*finish)(const struct job *job, const int32_t *sums, int64_t row, int height);
-} job;
-
 CL_INLINE vi sums_at(const job *j, const int32_t *sums, int64_t row, int v) {
     vi found = vi_load(sums + v * VL);
     if (!j->weight_zeros) return found;
@@ -189,7 +171,7 @@ DEFINE_FINISH(finish_bytes, finish_bytes_of(j, sums, row, height, columns, 0))
 DEFINE_FINISH(finish_added_bytes, finish_bytes_of(j, sums, row, height, columns, 1))
 
 CL_INLINE void multiply_step(vi sums[][WIDEST_PANEL], const float *const *rows, int64_t at, const float *weights,
-                             int height, int vectors, int quads) {
+                             int height, int vectors, int instruction) {
     vi columns[WIDEST_PANEL];
     CL_UNROLL for (int v = 0; v < vectors; v++) columns[v] = vi_load(weights + v * VL);
     CL_UNROLL for (int m = 0; m < height; m++) {
@@ -197,11 +179,13 @@ CL_INLINE void multiply_step(vi sums[][WIDEST_PANEL], const float *const *rows, 
         memcpy(&word, (const char *)rows[m] + 4 * at, 4);
         vi item = vi_set(word);
         CL_UNROLL for (int v = 0; v < vectors; v++)
-            sums[m][v] = quads ? vi_quads(sums[m][v], item, columns[v]) : vi_pairs(sums[m][v], item, columns[v]);
+            sums[m][v] = instruction == QUADS   ? vi_quads(sums[m][v], item, columns[v])
+                         : instruction == PAIRS ? vi_pairs(sums[m][v], item, columns[v])
+                                                : vi_fused_pairs(sums[m][v], item, columns[v]);
     }
 }
 
-CL_INLINE void multiply_tile(job *j, int64_t row, int height, int vectors, int quads) {
+CL_INLINE void multiply_tile(job *j, int64_t row, int height, int vectors, int instruction) {
     cl_product *p = &j->product;
     vi sums[8][WIDEST_PANEL], stored[8 * WIDEST_PANEL];
     const float *rows[8], *weights = p->weights;
@@ -214,38 +198,38 @@ CL_INLINE void multiply_tile(job *j, int64_t row, int height, int vectors, int q
         uintptr_t ahead = p->ahead, ahead_step = p->ahead_step;
         for (; offset != end; offset++, weights += vectors * VL, ahead += ahead_step) {
             cl_prefetch_l2((const void *)ahead);
-            multiply_step(sums, rows, *offset, weights, height, vectors, quads);
+            multiply_step(sums, rows, *offset, weights, height, vectors, instruction);
         }
         p->ahead = ahead;
     } else {
         for (; offset != end; offset++, weights += vectors * VL)
-            multiply_step(sums, rows, *offset, weights, height, vectors, quads);
+            multiply_step(sums, rows, *offset, weights, height, vectors, instruction);
     }
+    int32_t *to = j->kept ? j->kept + row * WIDTH : (int32_t *)stored;
     CL_UNROLL for (int m = 0; m < height; m++)
-        CL_UNROLL for (int v = 0; v < vectors; v++) vi_store(stored + m * WIDEST_PANEL + v, sums[m][v]);
-    j->finish(j, (const int32_t *)stored, row, height);
+        CL_UNROLL for (int v = 0; v < vectors; v++) vi_store(to + m * WIDTH + v * VL, sums[m][v]);
+    if (!j->kept) j->finish(j, to, row, height);
 }
 
 typedef void (*tiles_function)(job *job, int64_t row, int64_t end);
 
-#define DEFINE_TILES(height, vectors, quads)                                             \
-    static void tiles_##height##x##vectors##_##quads(job *j, int64_t row, int64_t end) { \
-        if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)                     \
-            for (; row < end; row += height) multiply_tile(j, row, height, vectors, quads); \
+#define DEFINE_TILES(height, vectors, instruction)                                             \
+    static void tiles_##height##x##vectors##_##instruction(job *j, int64_t row, int64_t end) { \
+        if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)                           \
+            for (; row < end; row += height) multiply_tile(j, row, height, vectors, instruction); \
     }
-#define DEFINE_BOTH(height, vectors) DEFINE_TILES(height, vectors, 0) DEFINE_TILES(height, vectors, 1)
-#define NAME_BOTH(height, vectors) {tiles_##height##x##vectors##_0, tiles_##height##x##vectors##_1},
-TILE_SHAPES(DEFINE_BOTH)
-static const tiles_function tiles[][2] = {TILE_SHAPES(NAME_BOTH)};
+#define DEFINE_EACH(h, v) DEFINE_TILES(h, v, PAIRS) DEFINE_TILES(h, v, QUADS) DEFINE_TILES(h, v, FUSED_PAIRS)
+#define NAME_EACH(h, v) {tiles_##h##x##v##_PAIRS, tiles_##h##x##v##_QUADS, tiles_##h##x##v##_FUSED_PAIRS},
+TILE_SHAPES(DEFINE_EACH)
+static const tiles_function tiles[][3] = {TILE_SHAPES(NAME_EACH)};
 
-static void multiply(job *j, int64_t rows, int quads) {
+void multiply_words(job *j, int64_t rows, int instruction) {
     cl_tiling t = tiling_of(rows, j->product.columns);
-    if (t.split) tiles[t.shape + 1][quads](j, 0, t.split);
-    tiles[t.shape][quads](j, t.split, rows);
+    if (t.split) tiles[t.shape + 1][instruction](j, 0, t.split);
+    tiles[t.shape][instruction](j, t.split, rows);
 }
 
-/* What holds for all panels. Returns the size of a step of the results that `finish` starts from. */
-static float plan_finish(job *j, const cl_layer *layer, const cl_work *work) {
+float plan_finish(job *j, const cl_layer *layer, const cl_work *work) {
     int bytes = layer->output.type == CL_UINT8 || layer->output.type == CL_INT8, itemsize = bytes ? 1 : 4;
     j->output_pitch = work->output.pitch * itemsize, j->residual_pitch = work->residual.pitch * itemsize;
     j->finish = bytes ? finish_bytes : layer->output.type == CL_INT32 ? finish_integers : finish_floats;
@@ -260,7 +244,7 @@ static float plan_finish(job *j, const cl_layer *layer, const cl_work *work) {
     return own;
 }
 
-static void aim(job *j, const cl_layer *layer, const cl_work *work, int64_t pixel, int64_t channel, float step) {
+void aim(job *j, const cl_layer *layer, const cl_work *work, int64_t pixel, int64_t channel, float step) {
     int itemsize = j->finish == finish_bytes || j->finish == finish_added_bytes ? 1 : 4;
     j->product.channel = channel;
     j->output = (uint8_t *)work->output.data + pixel * j->output_pitch + channel * itemsize;
@@ -277,7 +261,7 @@ static void aim(job *j, const cl_layer *layer, const cl_work *work, int64_t pixe
 static void sum_windows(const job *like, const cl_layer *layer, int64_t count) {
     job j = {.product = like->product, .window_sums = like->window_sums, .finish = keep_window_sums};
     j.product.weights = layer->weights + panel_words(layer), j.product.columns = VL, j.product.ahead_end = 0;
-    multiply(&j, count, layer->word_items == 4);
+    multiply_words(&j, count, layer->word_items == 4 ? QUADS : PAIRS);
 }
 
 static void run(const cl_layer *layer, const cl_work *given) {
@@ -299,7 +283,7 @@ static void run(const cl_layer *layer, const cl_work *given) {
             aim(&j, layer, &work, pixel, group * columns + panel.first, step);
             int fetches = part + 1 < work.end_part && (pixel == work.begin || panel_words(layer) > 1 << 16);
             fetch_during(&j.product, count, j.product.weights + panel.width * depth, fetches ? panel.width * depth : 0);
-            multiply(&j, count, layer->word_items == 4);
+            multiply_words(&j, count, layer->word_items == 4 ? QUADS : PAIRS);
             if (j.finish == finish_floats)
                 apply_curve(layer->activation.kind, (float *)j.output, count, work.output.pitch, panel.columns);
         }

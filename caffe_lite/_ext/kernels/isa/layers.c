@@ -17,6 +17,7 @@
     X(CL_DEQUANTIZE, cl_dequantize_layer)         \
     X(CL_CODED_PRODUCT, cl_coded_product)         \
     X(CL_INTEGER, cl_integer)                     \
+    X(CL_INTEGER_WINOGRAD, cl_integer_winograd)   \
     X(CL_INTEGER_DEPTHWISE, cl_integer_depthwise) \
     X(CL_BYTE_MAX_POOL, cl_byte_max_pool)         \
     X(CL_BYTE_AVERAGE_POOL, cl_byte_average_pool) \

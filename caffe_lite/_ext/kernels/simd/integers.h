@@ -3,6 +3,8 @@
  *   vi_pairs(sum, a, w)    adds to each lane the two products of its int16 halves
  *   vi_quads(sum, a, w)    the same for four bytes, on a CPU for which `vi_has_quads()`. Those of w are signed, and
  *                          those of a unsigned, unless QUADS_FLIP is 0x80: then they are signed too
+ *   vi_fused_pairs         vi_pairs in one instruction, on an x86 CPU for which `vi_has_quads()`
+ *   vi_add_shorts(a, b)    on int16s, which wrap; likewise vi_sub_shorts and vi_scale_shorts
  *   v_fused(a, b, c)       a * b + c, rounded once on every instruction set
  *   vi_bytes(x, r)         four vectors of floats as one of bytes: rounded to even, moved by r's zero, clamped, flipped
  *   vi_max_bytes(a, b)     of unsigned bytes
@@ -27,12 +29,12 @@ typedef struct {
 typedef __m512i vi;
 #define WIDE(name) _mm512_##name
 #define WIDE_BITS(name) _mm512_##name##_si512
-#define QUADS_INSTRUCTION "vpdpbusd"
+#define ENCODING ""
 #else
 typedef __m256i vi;
 #define WIDE(name) _mm256_##name
 #define WIDE_BITS(name) _mm256_##name##_si256
-#define QUADS_INSTRUCTION "%{vex%} vpdpbusd"
+#define ENCODING "%{vex%} "
 #endif
 enum { QUADS_FLIP = 0 };
 
@@ -40,6 +42,11 @@ CL_INLINE vi vi_set(int32_t x) { return WIDE(set1_epi32)(x); }
 CL_INLINE vi vi_load(const void *from) { return WIDE_BITS(loadu)((const vi *)from); }
 CL_INLINE void vi_store(void *to, vi x) { WIDE_BITS(storeu)((vi *)to, x); }
 CL_INLINE vi vi_add(vi a, vi b) { return WIDE(add_epi32)(a, b); }
+CL_INLINE vi vi_sub(vi a, vi b) { return WIDE(sub_epi32)(a, b); }
+CL_INLINE vi vi_shift_right(vi x, int bits) { return WIDE(srai_epi32)(x, bits); }
+CL_INLINE vi vi_add_shorts(vi a, vi b) { return WIDE(add_epi16)(a, b); }
+CL_INLINE vi vi_sub_shorts(vi a, vi b) { return WIDE(sub_epi16)(a, b); }
+CL_INLINE vi vi_scale_shorts(vi x, int16_t by) { return WIDE(mullo_epi16)(x, WIDE(set1_epi16)(by)); }
 CL_INLINE vi vi_mul(vi a, vi b) { return WIDE(mullo_epi32)(a, b); }
 CL_INLINE vi vi_xor(vi a, vi b) { return WIDE_BITS(xor)(a, b); }
 CL_INLINE vf vi_to_floats(vi x) { return WIDE(cvtepi32_ps)(x); }
@@ -49,7 +56,11 @@ CL_INLINE vf v_fused(vf a, vf b, vf c) { return v_fma(a, b, c); }
 #if defined(__GNUC__) && !defined(CL_EMULATED_IMMINTRIN_H)
 CL_INLINE int vi_has_quads(void) { return cl_has_byte_products(VL == 16); }
 CL_INLINE vi vi_quads(vi sum, vi a, vi w) {
-    __asm__(QUADS_INSTRUCTION " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(w));
+    __asm__(ENCODING "vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(w));
+    return sum;
+}
+CL_INLINE vi vi_fused_pairs(vi sum, vi a, vi w) {
+    __asm__(ENCODING "vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(w));
     return sum;
 }
 CL_INLINE vi vi_pairs(vi sum, vi a, vi w) {
@@ -61,6 +72,7 @@ CL_INLINE vi vi_pairs(vi sum, vi a, vi w) { return vi_add(sum, WIDE(madd_epi16)(
 #if defined(_MSC_VER) && defined(CL_ISA_AVX512)
 CL_INLINE int vi_has_quads(void) { return cl_has_byte_products(1); }
 CL_INLINE vi vi_quads(vi sum, vi a, vi w) { return _mm512_dpbusd_epi32(sum, a, w); }
+CL_INLINE vi vi_fused_pairs(vi sum, vi a, vi w) { return _mm512_dpwssd_epi32(sum, a, w); }
 #else
 #define NO_QUADS
 #endif
@@ -85,6 +97,14 @@ CL_INLINE vi vi_load_bytes(const uint8_t *from) {
     return _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from));
 #else
     return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from));
+#endif
+}
+
+CL_INLINE vi vi_load_bytes_as_shorts(const uint8_t *from) {
+#ifdef CL_ISA_AVX512
+    return _mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)from));
+#else
+    return _mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)from));
 #endif
 }
 
@@ -136,13 +156,20 @@ CL_INLINE vi vi_set(int32_t x) { return vdupq_n_s32(x); }
 CL_INLINE vi vi_load(const void *from) { return vreinterpretq_s32_u8(vld1q_u8(from)); }
 CL_INLINE void vi_store(void *to, vi x) { vst1q_u8(to, vreinterpretq_u8_s32(x)); }
 CL_INLINE vi vi_add(vi a, vi b) { return vaddq_s32(a, b); }
+CL_INLINE vi vi_sub(vi a, vi b) { return vsubq_s32(a, b); }
+CL_INLINE vi vi_shift_right(vi x, int bits) { return vshlq_s32(x, vdupq_n_s32(-bits)); }
+CL_INLINE int16x8_t as_shorts(vi x) { return vreinterpretq_s16_s32(x); }
+CL_INLINE vi vi_add_shorts(vi a, vi b) { return vreinterpretq_s32_s16(vaddq_s16(as_shorts(a), as_shorts(b))); }
+CL_INLINE vi vi_sub_shorts(vi a, vi b) { return vreinterpretq_s32_s16(vsubq_s16(as_shorts(a), as_shorts(b))); }
+CL_INLINE vi vi_scale_shorts(vi x, int16_t by) { return vreinterpretq_s32_s16(vmulq_n_s16(as_shorts(x), by)); }
+CL_INLINE vi vi_load_bytes_as_shorts(const uint8_t *from) { return vreinterpretq_s32_u16(vmovl_u8(vld1_u8(from))); }
 CL_INLINE vi vi_mul(vi a, vi b) { return vmulq_s32(a, b); }
 CL_INLINE vi vi_xor(vi a, vi b) { return veorq_s32(a, b); }
 CL_INLINE vf vi_to_floats(vi x) { return vcvtq_f32_s32(x); }
 CL_INLINE vf v_fused(vf a, vf b, vf c) { return v_fma(a, b, c); }
 
 CL_INLINE vi vi_pairs(vi sum, vi a, vi w) {
-    int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(w);
+    int16x8_t x = as_shorts(a), y = as_shorts(w);
     return vaddq_s32(sum, vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
 }
 
@@ -152,6 +179,7 @@ CL_INLINE vi vi_quads(vi sum, vi a, vi w) {
     __asm__(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(w));
     return sum;
 }
+#define vi_fused_pairs vi_pairs
 #else
 #define NO_QUADS
 #endif
@@ -210,6 +238,25 @@ CL_INLINE vi vi_mul(vi a, vi b) { EACH_INTEGER(a.lanes[i] * b.lanes[i]); }
 CL_INLINE vi vi_xor(vi a, vi b) { EACH_INTEGER(a.lanes[i] ^ b.lanes[i]); }
 CL_INLINE vi vi_load_bytes(const uint8_t *from) { EACH_INTEGER(from[i]); }
 
+CL_INLINE vi vi_sub(vi a, vi b) { EACH_INTEGER(a.lanes[i] - b.lanes[i]); }
+CL_INLINE vi vi_shift_right(vi x, int bits) { EACH_INTEGER((int32_t)x.lanes[i] >> bits); }
+
+/* a + b * by */
+CL_INLINE vi combine_shorts(vi a, vi b, int by) {
+    int16_t x[2 * VL], y[2 * VL];
+    vi_store(x, a), vi_store(y, b);
+    for (int i = 0; i < 2 * VL; i++) x[i] = (int16_t)(x[i] + y[i] * by);
+    return vi_load(x);
+}
+CL_INLINE vi vi_add_shorts(vi a, vi b) { return combine_shorts(a, b, 1); }
+CL_INLINE vi vi_sub_shorts(vi a, vi b) { return combine_shorts(a, b, -1); }
+CL_INLINE vi vi_scale_shorts(vi x, int16_t by) { return combine_shorts(vi_set(0), x, by); }
+CL_INLINE vi vi_load_bytes_as_shorts(const uint8_t *from) {
+    int16_t x[2 * VL];
+    for (int i = 0; i < 2 * VL; i++) x[i] = from[i];
+    return vi_load(x);
+}
+
 static inline vf vi_to_floats(vi x) {
     float items[VL];
     for (int i = 0; i < VL; i++) items[i] = (float)(int32_t)x.lanes[i];
@@ -262,6 +309,7 @@ enum { QUADS_FLIP = 0 };
 #endif
 CL_INLINE int vi_has_quads(void) { return 0; }
 #define vi_quads vi_pairs
+#define vi_fused_pairs vi_pairs
 #endif
 
 CL_INLINE vi vi_set_bytes(int byte) { return vi_set((int32_t)((uint8_t)byte * 0x01010101u)); }

@@ -5,19 +5,28 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from caffe_lite._ext.ops import layers as native
 from caffe_lite._ext.ops.layers import LANES, QUADS_FLIP, WORD_ITEMS
-from caffe_lite.ops.engines.layers.base import ChannelMap, Layer
+from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
 from caffe_lite.ops.engines.layers.convolution import direct_blocking
 from caffe_lite.ops.schema.dtypes import FLOAT32, INT8, INT16, INT32, UINT8, Array, DType
+from caffe_lite.ops.schema.sizes import ceil_div, typical
 from caffe_lite.ops.schema.spec import Spec
 
 BYTE_TYPES = (UINT8, INT8)
 DEEPEST = 2**31 // 255**2  # products that an int32 can always sum
+
+# Winograd's transform of three taps, in whole numbers; isa/integer_winograd.c has the other two.
+TAPS_TO_POINTS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 6]], FLOAT32)
+LARGEST_WINOGRAD_SUM = 2**25 - 1
+WINOGRAD_BLOCK = 18  # tiles
+# By WORD_ITEMS: the fewest channels, the most inputs times outputs, and the least share of its tiles that is image.
+WINOGRAD_LIMITS = {4: (32, 128 * 128, 0.85), 2: (16, 384 * 384, 0.5)}
 
 
 class Coding(NamedTuple):
@@ -113,32 +122,68 @@ class IntegerConvolution(Layer):
         words = layer.pack(items.view(FLOAT32).swapaxes(1, 2), None, False)
         return _Packed(words, zeros, centred.sum((1, 2), INT32))
 
+    @property
+    def _suits_winograd(self) -> bool:
+        """At the typical sizes: the results are the same. Its weights are 36 int16s for every 9 bytes."""
+        if self.groups > 1 or (self.activation and self.activation.is_curve) or (WORD_ITEMS == 4 and QUADS_FLIP):
+            return False
+        if not all((axis.kernel, axis.stride, axis.dilation) == (3, 1, 1) for axis in (self.y, self.x)):
+            return False
+        narrowest, most_weights, least_filled = WINOGRAD_LIMITS[WORD_ITEMS]
+        tiles = typical(ceil_div(self.y.steps, 4) * ceil_div(self.x.steps, 4))
+        filled = typical(self.y.steps * self.x.steps) >= 16 * tiles * least_filled and typical(self.batch) * tiles >= 4
+        return filled and min(self.inputs, self.outputs) >= narrowest and self.inputs * self.outputs <= most_weights
+
+    def _pack_points(self, words: int) -> native.Packed | None:
+        """None unless they fit in int16s, and every sum is small enough to be exact."""
+        taps = self.weights().reshape(self.outputs, self.inputs, 9).astype(INT16)
+        points = (taps.astype(FLOAT32) @ np.kron(TAPS_TO_POINTS, TAPS_TO_POINTS).T).swapaxes(1, 2)
+        largest = 255 * max(np.maximum(side, 0).sum((1, 2), np.int64).max() for side in (taps, -taps))
+        if largest > LARGEST_WINOGRAD_SUM or abs(points).max() >= 2**15:
+            return None
+        items = np.zeros((self.outputs, 36, 2 * words), INT16)
+        items[:, :, : self.inputs] = points
+        tile = Axis(6, 1, 6)
+        like = native.Layer("integer", 1, tile, tile, words, self.outputs, channels=self.inputs, word_items=2)
+        return like.pack(items.view(FLOAT32).swapaxes(1, 2), None, False)
+
+    def _made(self, kind: str, words: int, **fields: Any) -> native.Layer:
+        return native.Layer(
+            kind,
+            *(self.batch, self.y, self.x, words, self.outputs),
+            channels=self.inputs,
+            word_items=WORD_ITEMS,
+            scale=self.scales,
+            bias=self.bias,
+            activation=self.activation,
+            input=self.input,
+            output=self.output,
+            own=self.own,
+            residual=self.residual,
+            **fields,
+        )
+
+    def _winograd(self) -> native.Layer | None:
+        words = math.ceil(self.inputs / 2)
+        if not (packed := self.source.keep(("integer points", self.key), lambda: self._pack_points(words))):
+            return None
+        sums, in_turn = np.zeros(self.outputs), np.arange(words)
+        layer = self._made("integer_winograd", words, tile=4, block=WINOGRAD_BLOCK, weight_sums=sums, table=in_turn)
+        layer.use(packed)
+        return layer
+
     def lower(self) -> list[native.Layer]:
+        return [(self._suits_winograd and self._winograd()) or self._direct()]
+
+    def _direct(self) -> native.Layer:
         groups = self.groups // self._merged
         channels = self.inputs // groups
         words = groups * math.ceil(channels / WORD_ITEMS)
         in_words = WORD_ITEMS == 4 and channels % 4 == 0 and self.in_whole_words and not self.from_planes
         as_it_is = in_words and (self.input.dtype == INT8) == bool(QUADS_FLIP)
         block, staged_rows = direct_blocking(self, words, staged=not (as_it_is and self.is_pointwise))
-
-        def make(**fields: Any) -> native.Layer:
-            sizes = self.batch, self.y, self.x, words, self.outputs
-            return native.Layer("integer", *sizes, groups=groups, channels=self.inputs, word_items=WORD_ITEMS, **fields)
-
+        make = partial(self._made, "integer", words, groups=groups, from_planes=self.from_planes)
         packed = self.source.keep(("integer", WORD_ITEMS, self.groups, self.key), lambda: self._pack(make()))
-        layer = make(
-            block=block,
-            staged_rows=staged_rows,
-            scale=self.scales,
-            bias=self.bias,
-            activation=self.activation,
-            weight_zeros=packed.zeros,
-            weight_sums=packed.sums,
-            input=self.input,
-            output=self.output,
-            own=self.own,
-            residual=self.residual,
-            from_planes=self.from_planes,
-        )
+        layer = make(block=block, staged_rows=staged_rows, weight_zeros=packed.zeros, weight_sums=packed.sums)
         layer.use(packed.words)
-        return [layer]
+        return layer
