@@ -168,10 +168,10 @@ def test_the_rest_works_without_the_optional_families(python):
 def test_a_missing_operator_names_the_option(python):
     code = f"""{SMALL}
     from caffe_lite import FunctionSchema, functional
-    from caffe_lite.graph import survey
+    from caffe_lite.cli.inspect import refusal
     from caffe_lite.python import core, workspace
     operator = core.CreateOperator("RoIAlign", [], [])
-    print(survey.refusal(operator))
+    print(refusal(operator))
     attempts = ["workspace.RunOperatorOnce(operator)", "core.Net('n').RoIAlign", "FunctionSchema('RoIAlign')"]
     for attempt in [*attempts, "functional.RoIAlign", "import caffe_lite.distributed"]:
         try: exec(attempt)
