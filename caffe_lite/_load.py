@@ -14,17 +14,20 @@ def load(
     device: str | None = None,
     optimize: bool = True,
     threads: int | None = None,
+    precision: str = "float32",
 ) -> loading.Model:
     """Opens a model's folder, its init net and predict net (each binary or text), an exported database or an ONNX file.
 
     A net or an ONNX model may also be given as its bytes. `device`, such as "cpu", "cuda" or "hip:1", runs all of it
-    there, whatever it was saved for. `threads` is the model's own number of threads. A missing file raises
-    FileNotFoundError, and a bad one ValueError.
+    there, whatever it was saved for. `threads` is the model's own number of threads, and `precision` is as for a
+    Predictor. A missing file raises FileNotFoundError, and a bad one ValueError.
     """
     source = source_of(path)
     with CountedArrays():
         if predict_path is not None or not is_onnx(source):
-            return loading.load(source, predict_path, device=device, optimize=optimize, threads=threads)
+            return loading.load(
+                source, predict_path, device=device, optimize=optimize, threads=threads, precision=precision
+            )
         from caffe_lite.onnx import model
 
-        return model.load(source, device=device, optimize=optimize, threads=threads)
+        return model.load(source, device=device, optimize=optimize, threads=threads, precision=precision)

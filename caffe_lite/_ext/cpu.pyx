@@ -31,6 +31,7 @@ cdef extern from "chain.h" nogil:
 
 cdef extern from "dispatch.h":
     const char* cl_usable_isa(int index)
+    int cl_has_bfloat_products()
     const void* cl_find_table(const char* isa, const char* topic)
 
 
@@ -91,6 +92,11 @@ if ISA not in usable_isas():
     raise ImportError(f"CAFFE_LITE_ISA is {ISA!r}, but this machine runs only {', '.join(usable_isas())}")
 cl_pool_init()
 cl_set_threads(min(default_threads(), CL_MAX_THREADS))
+
+
+def has_bfloat_products():
+    """Whether the chosen instruction set multiplies bfloat16s."""
+    return ISA == "avx512" and cl_has_bfloat_products() != 0
 
 
 cdef const void* table(const char* topic) except NULL:

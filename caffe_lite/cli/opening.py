@@ -8,6 +8,7 @@ from pathlib import Path
 import caffe_lite
 from caffe_lite.cli import images
 from caffe_lite.cli.arguments import add_files, positive
+from caffe_lite.graph.compiler import PRECISIONS
 from caffe_lite.proto.files import is_onnx
 from caffe_lite.runtime.loading import Model
 
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_files(parser, "a .npy array, an image, or a .npz of named arrays; once for each input")
     parser.add_argument("--threads", type=positive, metavar="N", help="default: OMP_NUM_THREADS, or every usable CPU")
     parser.add_argument("--device", help="cpu, cuda, hip, or one card such as cuda:1; default: what the model names")
+    parser.add_argument("--precision", choices=PRECISIONS, default="float32", help="of the products with weights")
     parser.add_argument("--no-optimize", action="store_true", help="run the operators as they are written")
     images.add_arguments(parser.add_argument_group("image inputs"))
 
@@ -35,4 +37,10 @@ def open_model(options: argparse.Namespace) -> Model:
         raise ValueError(f"{options.model} is a whole model; if {options.predict} is an input, put --input before it")
     if options.threads:
         caffe_lite.set_num_threads(options.threads)
-    return caffe_lite.load(options.model, options.predict, device=options.device, optimize=not options.no_optimize)
+    return caffe_lite.load(
+        options.model,
+        options.predict,
+        device=options.device,
+        optimize=not options.no_optimize,
+        precision=options.precision,
+    )

@@ -15,6 +15,7 @@ from caffe_lite.graph.control_flow import first_block
 from caffe_lite.graph.instructions import Instruction
 from caffe_lite.graph.ir import Graph, Value
 from caffe_lite.graph.lowering import cpu
+from caffe_lite.graph.lowering.cpu.precision import allow_bfloat16
 from caffe_lite.graph.lowering.gpu.epilogues import lower_epilogues
 from caffe_lite.graph.memory import plan_memory
 from caffe_lite.graph.passes import (
@@ -49,11 +50,14 @@ SIMPLIFYING: Sequence[Pass] = (
     dead_code.remove_dead_nodes,
     fusion.fuse_epilogues,
 )
+PRECISIONS = ("float32", "bfloat16")
 MOST_VARIANTS = 32  # of one entry's graph; the oldest goes first
 
 
-def passes_for(device: str) -> list[Pass]:
-    return [*SIMPLIFYING, *(cpu.PASSES if device == "cpu" else [partial(lower_epilogues, device=device)])]
+def passes_for(device: str, precision: str) -> list[Pass]:
+    if device != "cpu":
+        return [*SIMPLIFYING, partial(lower_epilogues, device=device)]
+    return [*SIMPLIFYING, *cpu.PASSES, *[allow_bfloat16] * (precision == "bfloat16")]
 
 
 class CompiledGraph:
@@ -66,7 +70,7 @@ class CompiledGraph:
             rest = tracer.trace()
             self.symbols = env.free_symbols()
             self.graph, self.weights_read = tracer.graph, frozenset(tracer.weights_read)
-            for rewrite in passes_for(net.device):
+            for rewrite in passes_for(net.device, net.precision):
                 rewrite(self.graph)
             self.memory = plan_memory(self.graph)
         self._env, inputs = env, set(self.graph.inputs.values())
@@ -114,8 +118,9 @@ class CompiledNet:
         constants: Constants,
         device: str = "cpu",
         fixed_sizes: Mapping[str, tuple[int | None, ...]] | None = None,
+        precision: str = "float32",
     ) -> None:
-        self.constants, self.device = constants, device
+        self.constants, self.device, self.precision = constants, device, precision
         self._entries: dict[Hashable, Entry] = {}
         facts = {name: Fact(dims) for name, dims in (fixed_sizes or {}).items()}
         self.first = self.entry(Start(first_block(instructions, outputs), 0, facts))

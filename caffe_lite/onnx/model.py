@@ -29,9 +29,18 @@ from caffe_lite.runtime.predictor import Inputs
 class ImportedModel(Model):
     """Its initializers are constants, which no input replaces."""
 
-    def __init__(self, imported: Imported, *, optimize: bool = True, threads: int | None = None) -> None:
+    def __init__(
+        self, imported: Imported, *, optimize: bool = True, threads: int | None = None, precision: str = "float32"
+    ) -> None:
         init = imported.split_init_net()
-        super().__init__(init, imported.net, optimize=optimize, threads=threads, description=imported.description)
+        super().__init__(
+            init,
+            imported.net,
+            optimize=optimize,
+            threads=threads,
+            precision=precision,
+            description=imported.description,
+        )
         self._bfloat_outputs = imported.bfloat_outputs
         self._containers = {each.name: each.containers for each in self.inputs if each.containers}
 
@@ -87,11 +96,16 @@ def import_file(given: Path | bytes) -> Imported:
 
 
 def load(
-    given: Path | bytes, *, device: str | None = None, optimize: bool = True, threads: int | None = None
+    given: Path | bytes,
+    *,
+    device: str | None = None,
+    optimize: bool = True,
+    threads: int | None = None,
+    precision: str = "float32",
 ) -> ImportedModel:
     if device is not None and device_name(device) != "cpu":
         gpu.get(device)  # says what is missing before the file is read
     imported = import_file(given)
     if device is not None:
         move_net(imported.net, device)
-    return ImportedModel(imported, optimize=optimize, threads=threads)
+    return ImportedModel(imported, optimize=optimize, threads=threads, precision=precision)

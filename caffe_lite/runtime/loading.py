@@ -40,9 +40,10 @@ class Model(Predictor):
         *,
         optimize: bool = True,
         threads: int | None = None,
+        precision: str = "float32",
         description: Description | None = None,
     ) -> None:
-        super().__init__(init_net, predict_net, optimize=optimize, threads=threads)
+        super().__init__(init_net, predict_net, optimize=optimize, threads=threads, precision=precision)
         self.expected = self.signature.expected
         description = description or describe_net(self.net.name, self.expected, self.output_names)
         self.inputs, self.outputs, self.metadata = description.inputs, description.outputs, description.metadata
@@ -172,6 +173,7 @@ def load(
     device: str | None = None,
     optimize: bool = True,
     threads: int | None = None,
+    precision: str = "float32",
 ) -> Model:
     """Opens a model's folder, its init net and its predict net (each binary or text), or an exported database.
 
@@ -186,4 +188,4 @@ def load(
     if device is not None:
         move_net(init.net, "cpu")
         move_net(predict.net, device)
-    return Model(init, predict.joined(), optimize=optimize, threads=threads)
+    return Model(init, predict.joined(), optimize=optimize, threads=threads, precision=precision)

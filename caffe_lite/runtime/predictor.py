@@ -14,7 +14,7 @@ from caffe_lite._ext.cpu import ThreadShare, checked_threads
 from caffe_lite._ext.feeding import Feeder, borrow, hand_over
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
-from caffe_lite.graph.compiler import CompiledNet
+from caffe_lite.graph.compiler import PRECISIONS, CompiledNet
 from caffe_lite.graph.constants import Constants
 from caffe_lite.graph.instructions import instructions_of, needs_workspace, prune, required_inputs, walk
 from caffe_lite.graph.int8 import spell_int8
@@ -87,7 +87,8 @@ class Predictor(Subject):
     workspace, and calls take turns; so does a net that keeps state in its weights, writes through an Alias or spans
     several devices. The weights and the inputs go to the device of the operators that read them.
 
-    A call works on up to `threads` threads; with None, on `get_num_threads()`.
+    A call works on up to `threads` threads; with None, on `get_num_threads()`. With `precision="bfloat16"`, products
+    with weights round their operands to that, on a CPU that multiplies it faster.
     """
 
     _confined = False  # see Workspace.confined
@@ -99,8 +100,12 @@ class Predictor(Subject):
         *,
         optimize: bool = True,
         threads: int | None = None,
+        precision: str = "float32",
     ) -> None:
         super().__init__()
+        if precision not in PRECISIONS:
+            raise ValueError(f"precision must be {' or '.join(PRECISIONS)}, not {precision!r}")
+        self.precision = precision
         self.threads = None if threads is None else checked_threads(threads)
         self.net = _own_copy(predict_net)
         instructions = instructions_of(self.net)
@@ -205,7 +210,8 @@ class Predictor(Subject):
 
     def _select(self, outputs: Sequence[str]) -> _Selection:
         live, _ = prune(self._live, outputs)
-        return _Selection(CompiledNet(live, outputs, self._constants, self.device, self.signature.fixed_sizes()), [])
+        sizes = self.signature.fixed_sizes()
+        return _Selection(CompiledNet(live, outputs, self._constants, self.device, sizes, self.precision), [])
 
     def _selection(self, outputs: Sequence[str]) -> _Selection:
         if isinstance(outputs, str) or not isinstance(outputs, Collection):

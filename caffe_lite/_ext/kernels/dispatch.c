@@ -104,6 +104,18 @@ int cl_has_byte_products(int wide) { return !wide; }
 int cl_has_byte_products(int wide) { return (void)wide, 0; }
 #endif
 
+int cl_has_bfloat_products(void) {
+#if defined(CL_HAS_AVX512) && defined(__GNUC__)
+    unsigned r[4];
+    cpuid(7, 0, r);
+    if (r[0] < 1) return 0;
+    cpuid(7, 1, r);
+    return has_all(r[0], 1u << 5);
+#else
+    return 0;
+#endif
+}
+
 const char *cl_usable_isa(int index) {
 #ifdef CL_HAS_AVX512
     if (x86_runs(1u << 5 | 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31, 0xE6) && index-- == 0) return "avx512";

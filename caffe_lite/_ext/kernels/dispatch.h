@@ -10,6 +10,9 @@ const char *cl_usable_isa(int index);
 /* Whether the CPU sums products of bytes exactly: by AVX-512 VNNI if `wide`, and else by AVX-VNNI or Arm's SDOT. */
 int cl_has_byte_products(int wide);
 
+/* Whether the AVX-512 kernels can multiply pairs of bfloat16s, on a CPU that runs them. */
+int cl_has_bfloat_products(void);
+
 /* The table that isa/<topic>.c defines for an instruction set; NULL if there is none. */
 const void *cl_find_table(const char *isa, const char *topic);
 

@@ -4,9 +4,6 @@ from numpy.typing import NDArray
 
 from caffe_lite._ext.kernel import Kernel
 
-class ConvertHalf(Kernel):
-    def __init__(self, limit: float = ...) -> None: ...
-
 class FusedRows(Kernel):
     def __init__(self, bits: int, half_scale: bool) -> None: ...
 

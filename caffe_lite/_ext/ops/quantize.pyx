@@ -8,29 +8,11 @@ from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport FLOAT16, Array, extent, integer_at
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows
 from caffe_lite._ext.ops.random cimport next_key, random_bits
+from caffe_lite._ext.tables.quantize cimport cl_levels, cl_quantize
 
 cdef extern from "half.h" nogil:
     float cl_half_to_float(uint16_t half)
     uint16_t cl_float_to_half(float x)
-
-cdef extern from "quantize.h" nogil:
-    ctypedef struct cl_levels:
-        float low
-        float factor
-        int bits
-
-    ctypedef struct cl_quantize:
-        void (*bounds)(const float* x, int64_t count, float* low, float* high) noexcept nogil
-        void (*pack)(const float* x, uint8_t* y, int64_t count, cl_levels levels) noexcept nogil
-        void (*unpack)(const uint8_t* x, float* y, int64_t count, int bits, float scale, float bias) noexcept nogil
-        void (*pack_planes)(
-            const float* x, uint8_t* y, int64_t count, int64_t nbytes, cl_levels levels, const uint64_t* key
-        ) noexcept nogil
-        void (*unpack_planes)(
-            const uint8_t* x, float* y, int64_t count, int64_t nbytes, int bits, float scale, float bias
-        ) noexcept nogil
-        void (*to_half)(const float* x, uint16_t* y, int64_t count, float limit) noexcept nogil
-        void (*from_half)(const uint16_t* x, float* y, int64_t count) noexcept nogil
 
 cdef const cl_quantize* quantize = <const cl_quantize*>cpu.table("quantize")
 
@@ -44,27 +26,6 @@ cdef enum:
 
 cdef inline int64_t last_size(const Array* array) noexcept nogil:
     return array.shape[array.rank - 1]
-
-
-cdef class ConvertHalf(Kernel):
-    """ConvertHalf(limit=inf): float32 to float16, clipped to [-limit, limit], or float16 to float32."""
-
-    cdef float limit
-
-    def __init__(self, float limit=INFINITY):
-        self.limit = limit
-
-    cdef int run(self, Call* call) noexcept nogil:
-        return self.split(call, NULL, (call.inputs[0].size + 63) // 64, 16)
-
-    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef int64_t first = begin * 64, count = min(end * 64, call.inputs[0].size) - first
-        if call.inputs[0].dtype == FLOAT16:
-            quantize.from_half(<uint16_t*>call.inputs[0].data + first, <float*>call.outputs[0].data + first, count)
-        else:
-            quantize.to_half(<float*>call.inputs[0].data + first, <uint16_t*>call.outputs[0].data + first, count,
-                             self.limit)
-        return OK
 
 
 cdef class FusedRows(Kernel):

@@ -1,7 +1,7 @@
 """The CPU loops of the tensor family."""
 
 from cpython.mem cimport PyMem_Free
-from libc.math cimport log, sqrt
+from libc.math cimport INFINITY, log, sqrt
 from libc.stdint cimport (
     INT32_MIN, INT64_MIN, UINT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
@@ -15,6 +15,7 @@ from caffe_lite._ext.array cimport (
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary, zeroed
 from caffe_lite._ext.ops.items cimport clear, copy_bytes, set_integer
 from caffe_lite._ext.ops.random cimport next_key, random_bits, random_unit
+from caffe_lite._ext.tables.quantize cimport cl_quantize
 
 cdef extern from "half.h" nogil:
     float cl_half_to_float(uint16_t half)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from caffe_lite._ext.ops import quantize
+from caffe_lite._ext.ops import tensor
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register
 from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32
 
@@ -22,7 +22,7 @@ class FloatToHalf(Operator):
         return Spec(x.shape, FLOAT16)
 
     def cpu(self, x: Spec) -> Kernel:
-        return quantize.ConvertHalf(LARGEST_HALF if self.clip else math.inf)
+        return tensor.ConvertHalf(LARGEST_HALF if self.clip else math.inf)
 
     @property
     def is_elementwise(self) -> bool:
@@ -38,7 +38,7 @@ class HalfToFloat(Operator):
         return Spec(x.shape)
 
     def cpu(self, x: Spec) -> Kernel:
-        return quantize.ConvertHalf()
+        return tensor.ConvertHalf()
 
     @property
     def is_elementwise(self) -> bool:

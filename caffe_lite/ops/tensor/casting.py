@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from caffe_lite._ext.memory import require_objects
-from caffe_lite._ext.ops import quantize, tensor
+from caffe_lite._ext.ops import tensor
 from caffe_lite.ops import Action, Kernel, Operator, Spec, arg, in_python, register, require
 from caffe_lite.ops.engines.copies import plain_copy
 from caffe_lite.ops.schema.dtypes import BYTES, FLOAT16, FLOAT32, Array
@@ -47,7 +47,7 @@ class Cast(Operator):
         if self.dtype == BYTES:
             return in_python(np.copy if x.dtype == BYTES else _as_text)
         if {x.dtype, self.dtype} == {FLOAT16, FLOAT32}:
-            return quantize.ConvertHalf()
+            return tensor.ConvertHalf()
         return plain_copy(x.size) if x.dtype == self.dtype else tensor.Cast()
 
     @property

@@ -1,4 +1,7 @@
-/* Convolution as a matrix product whose rows are the windows, read in place or from a padded copy. */
+/* Convolution as a matrix product whose rows are the windows, read in place or from a padded copy.
+ *
+ * With `word_items` of 2, it multiplies bfloat16s. `inputs` then counts pairs of `channels`, which are always staged.
+ */
 #include <string.h>
 
 #include "curves.h"
@@ -67,8 +70,22 @@ CL_INLINE void map_pixels(const cl_layer *layer, const float *from, int64_t pitc
     }
 }
 
+#ifdef V_BFLOATS
+static void narrow_pixels(const cl_layer *layer, const float *from, int64_t pitch, float *to, int64_t count) {
+    for (; count--; from += pitch, to += layer->inputs)
+        for (int64_t c = 0, left = layer->channels; left > 0; c += 2 * VL, left -= 2 * VL) {
+            vf second = left > VL ? v_load_some(from + c + VL, left - VL) : v_zero();
+            v_store_some(to + c / 2, v_to_bfloats(v_load_some(from + c, left), second), layer->inputs - c / 2);
+        }
+}
+#endif
+
 void copy_pixels(const cl_layer *layer, const float *from, int64_t pitch, float *to, int64_t count) {
     int64_t channels = layer->inputs;
+#ifdef V_BFLOATS
+    if (layer->word_items) narrow_pixels(layer, from, pitch, to, count);
+    else
+#endif
     if (layer->scale && layer->prologue.kind == CL_RELU) map_pixels(layer, from, pitch, to, count, CL_RELU);
     else if (layer->scale) map_pixels(layer, from, pitch, to, count, layer->prologue.kind);
     else if (pitch == channels) memcpy(to, from, (size_t)(count * channels) * sizeof(float));
@@ -160,7 +177,7 @@ static void multiply_block(const cl_layer *layer, const cl_work *work, cl_produc
                            int64_t count) {
     int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns), part = work->first_part;
     int cached = pixel > 0 && layer->outputs * product->depth <= 16384; /* few weights, that an earlier block read */
-    int single = count == 1 && layer->groups == 1;
+    int single = count == 1 && layer->groups == 1 && !layer->word_items;
     float *lists = work->scratch + pointer_floats(layer) + staged_floats(layer);
     cl_row_terms terms = {0};
     aim(product, layer, work, pixel, 0, 0);
@@ -201,7 +218,7 @@ static void run(const cl_layer *layer, const cl_work *work) {
     const float **windows = (const float **)work->scratch;
     cl_product product = {.rows = windows, .in_order = layer->in_order, .depth = depth_of(layer), .bias = layer->bias,
                           .activation = &layer->activation, .output_pitch = work->output.pitch,
-                          .residual_pitch = work->residual.pitch};
+                          .residual_pitch = work->residual.pitch, .bfloats = layer->word_items != 0};
     for (int64_t pixel = work->begin, count; pixel < work->end; pixel += count) {
         count = find_windows(layer, work, pixel, next_block(work->end - pixel, layer->block), stage_row, windows);
         multiply_block(layer, work, &product, pixel, count);

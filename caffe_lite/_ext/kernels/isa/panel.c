@@ -26,17 +26,24 @@ CL_INLINE void finish_tile(const cl_product *p, vf sums[][WIDEST_PANEL], int64_t
     }
 }
 
+CL_INLINE vf v_add_product(vf a, vf b, vf sum, int bfloats) {
+#ifdef V_BFLOATS
+    if (bfloats) return v_bfloat_dot(a, b, sum);
+#endif
+    return (void)bfloats, v_fma(a, b, sum);
+}
+
 CL_INLINE void multiply_step(vf sums[][WIDEST_PANEL], const float *const *rows, int64_t at, const float *weights,
-                             int height, int vectors) {
+                             int height, int vectors, int bfloats) {
     vf columns[WIDEST_PANEL];
     CL_UNROLL for (int v = 0; v < vectors; v++) columns[v] = v_load(weights + v * VL);
     CL_UNROLL for (int m = 0; m < height; m++) {
         vf item = v_set(rows[m][at]);
-        CL_UNROLL for (int v = 0; v < vectors; v++) sums[m][v] = v_fma(item, columns[v], sums[m][v]);
+        CL_UNROLL for (int v = 0; v < vectors; v++) sums[m][v] = v_add_product(item, columns[v], sums[m][v], bfloats);
     }
 }
 
-CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors) {
+CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors, int bfloats) {
     vf sums[8][WIDEST_PANEL];
     const float *rows[8];
     CL_UNROLL for (int m = 0; m < height; m++) rows[m] = cl_opaque(p->rows[row + m] + p->shift);
@@ -52,34 +59,46 @@ CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors
         const int32_t *end = offset + p->depth;
         for (; offset != end; offset++, weights += vectors * VL, ahead += ahead_step) {
             cl_prefetch_l2((const void *)ahead);
-            multiply_step(sums, rows, *offset, weights, height, vectors);
+            multiply_step(sums, rows, *offset, weights, height, vectors, bfloats);
         }
         p->ahead = ahead;
     } else if (p->in_order) {
         int64_t depth = p->depth;
         CL_UNROLL_4 for (int64_t k = 0; k < depth; k++, weights += vectors * VL)
-            multiply_step(sums, rows, k, weights, height, vectors);
+            multiply_step(sums, rows, k, weights, height, vectors, bfloats);
     } else {
         const int32_t *end = offset + p->depth;
         CL_UNROLL_4 for (; offset != end; offset++, weights += vectors * VL)
-            multiply_step(sums, rows, *offset, weights, height, vectors);
+            multiply_step(sums, rows, *offset, weights, height, vectors, bfloats);
     }
     finish_tile(p, sums, row, height, vectors);
 }
 
 typedef void (*tiles_function)(cl_product *product, int64_t row, int64_t end);
 
-#define DEFINE_TILES(height, vectors)                                             \
-    static void tiles_##height##x##vectors(cl_product *p, int64_t row, int64_t end) { \
-        if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)              \
-            for (; row < end; row += height) multiply_tile(p, row, height, vectors); \
+#define DEFINE_TILES(name, height, vectors, bfloats)                                  \
+    static void name##_##height##x##vectors(cl_product *p, int64_t row, int64_t end) { \
+        if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)                  \
+            for (; row < end; row += height) multiply_tile(p, row, height, vectors, bfloats); \
     }
-#define NAME_TILES(height, vectors) tiles_##height##x##vectors,
-TILE_SHAPES(DEFINE_TILES)
-static const tiles_function tiles[] = {TILE_SHAPES(NAME_TILES)};
+#define DEFINE_FLOAT_TILES(height, vectors) DEFINE_TILES(tiles, height, vectors, 0)
+#define NAME_FLOAT_TILES(height, vectors) tiles_##height##x##vectors,
+TILE_SHAPES(DEFINE_FLOAT_TILES)
+static const tiles_function float_tiles[] = {TILE_SHAPES(NAME_FLOAT_TILES)};
+
+#ifdef V_BFLOATS
+#define DEFINE_BFLOAT_TILES(height, vectors) DEFINE_TILES(bfloat_tiles, height, vectors, 1)
+#define NAME_BFLOAT_TILES(height, vectors) bfloat_tiles_##height##x##vectors,
+TILE_SHAPES(DEFINE_BFLOAT_TILES)
+static const tiles_function bfloat_tiles[] = {TILE_SHAPES(NAME_BFLOAT_TILES)};
+#else
+#define bfloat_tiles float_tiles
+#endif
 
 void multiply_panel(cl_product *product, int64_t rows) {
+    const tiles_function *tiles = float_tiles;
     cl_tiling t = tiling_of(rows, product->columns);
+    if (product->bfloats) tiles = bfloat_tiles;
     if (t.split) tiles[t.shape + 1](product, 0, t.split);
     tiles[t.shape](product, t.split, rows);
 }

@@ -67,6 +67,7 @@ typedef struct {
     const float *const *rows;
     const int32_t *offsets; /* may be NULL if they are in order and nothing is fetched ahead */
     int in_order;           /* the offsets are 0, 1, 2 and so on */
+    int bfloats;            /* each item of both matrices is a pair of bfloat16s */
     int64_t shift, depth;
     const float *weights;
     int columns;

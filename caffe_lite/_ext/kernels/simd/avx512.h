@@ -97,3 +97,17 @@ CL_INLINE vf v_pick(vf x, const int32_t *lanes) { return _mm512_permutexvar_ps(_
 CL_INLINE unsigned v_nonzero_bits(vf x) { return _mm512_cmp_ps_mask(x, v_zero(), _CMP_NEQ_UQ); }
 CL_INLINE int v_count_bits(unsigned bits) { return _mm_popcnt_u32(bits); }
 CL_INLINE vf v_compress(vf x, unsigned bits) { return _mm512_mask_compress_ps(x, (vmask)bits, x); }
+
+/* In assembly, so that no other code is compiled for the extension. */
+#if defined(__GNUC__) && !defined(CL_EMULATED_IMMINTRIN_H)
+#define V_BFLOATS
+CL_INLINE vf v_to_bfloats(vf a, vf b) {
+    vf pairs;
+    __asm__("vcvtne2ps2bf16 %1, %2, %0" : "=v"(pairs) : "v"(a), "v"(b));
+    return pairs;
+}
+CL_INLINE vf v_bfloat_dot(vf a, vf b, vf c) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+    return c;
+}
+#endif

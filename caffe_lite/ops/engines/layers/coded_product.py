@@ -71,7 +71,8 @@ class PackedCodes:
             rows = rows.reshape(*rows.shape[:2], -1, LANES)
             rows = np.stack([rows & 15, rows >> 4], 3)
         unsigned = rows.swapaxes(0, 1).reshape(self._shape[0], -1)[:, : self._shape[1]]
-        return (unsigned + np.uint8(self._least % 256)).view(self._dtype)
+        codes: Array = unsigned + np.uint8(self._least % 256)
+        return codes.view(self._dtype)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from caffe_lite._ext.ops.layers import LANES, PANEL_LANES
 from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
 from caffe_lite.ops.engines.layers.live import LiveFilters
 from caffe_lite.ops.engines.layers.unpacking import MOST_WEIGHTS, unpack
-from caffe_lite.ops.schema.dtypes import Array
+from caffe_lite.ops.schema.dtypes import FLOAT32, UINT16, Array
 from caffe_lite.ops.schema.sizes import ceil_div, maximum, minimum, square_root, typical
 from caffe_lite.ops.schema.spec import Spec, require
 
@@ -47,6 +47,13 @@ class Form(NamedTuple):
 
 def _cheapest(costs: dict[Form, int]) -> Form:
     return min(costs, key=costs.__getitem__)
+
+
+def _as_bfloat16(values: Array) -> Array:
+    """The bits of finite floats, rounded to even."""
+    bits = values.view(np.uint32)
+    rounded: Array = (bits + (0x7FFF + (bits >> 16 & 1))) >> 16
+    return rounded
 
 
 def direct_blocking(layer: Layer, pixel_floats: int, *, staged: bool) -> tuple[int, int]:
@@ -94,6 +101,7 @@ class Convolution(Layer):
     planar: bool = False  # the input is channels-first; then there is neither of the two above
     batched: bool = False  # the whole batch, and packing the weights for it, count in choosing the algorithm
     steady: bool = False  # it keeps the algorithm of its typical size, unless another is much cheaper
+    bfloat16: bool = False  # its direct form may round both operands to that
 
     @property
     def flops(self) -> int:
@@ -220,7 +228,7 @@ class Convolution(Layer):
         if not isinstance(filters := self.filters, Filters):
             return layer
         source, is_matrix = filters.source, kind == "direct" and self.y.kernel == self.x.kernel == 1
-        scales = None if self.scales is None else self.scales.tobytes()
+        scales = self._scales_key
         key = kind, fields.get("points"), fields.get("segment"), self.groups, filters.key, scales
         packed = source.derive(key, lambda raw: layer.pack(filters.arrange(raw), self.scales, is_matrix))
         layer.use(packed)
@@ -246,7 +254,32 @@ class Convolution(Layer):
         before = self.prologue
         return {"scale": before.scale, "shift": before.shift, "prologue": before.activation} if before else {}
 
+    def _in_bfloat16(self, filters: Filters) -> native.Layer:
+        pairs = math.ceil(self.inputs / 2)
+        sizes = self.batch, self.y, self.x, pairs, self.outputs
+
+        def pack(raw: Array) -> native.Packed:
+            weights = filters.arrange(raw).reshape(self.outputs, self.inputs, -1).swapaxes(1, 2)
+            items = np.zeros((*weights.shape[:2], 2 * pairs), UINT16)
+            scaled = weights if self.scales is None else weights * self.scales[:, None, None]
+            items[:, :, : self.inputs] = _as_bfloat16(scaled.astype(FLOAT32, copy=False))
+            words = native.Layer("integer", *sizes, channels=self.inputs, word_items=2)  # which packs them as they are
+            return words.pack(items.view(FLOAT32).swapaxes(1, 2), None, False)
+
+        block, staged_rows = direct_blocking(self, pairs, staged=True)
+        fields: dict[str, Any] = {"block": block, "staged_rows": staged_rows, "channels": self.inputs, "word_items": 2}
+        layer = native.Layer("direct", *sizes, bias=self.bias, activation=self.activation, **fields)
+        layer.use(filters.source.derive(("bfloat16", filters.key, self._scales_key), pack))
+        return layer
+
+    @property
+    def _scales_key(self) -> bytes | None:
+        return None if self.scales is None else self.scales.tobytes()
+
     def _direct(self) -> native.Layer:
+        plain = self.groups == 1 and not (self.planar or self.prologue) and self.sources is None
+        if self.bfloat16 and plain and isinstance(self.filters, Filters) and self.filters.finite:
+            return self._in_bfloat16(self.filters)
         staged = self.planar or bool(self.prologue) or not self.is_pointwise
         block, staged_rows = direct_blocking(self, self.inputs, staged=staged)
         return self._packed(
