@@ -47,6 +47,8 @@ CL_INLINE void pool(const cl_layer *given, const cl_work *work, int64_t count, i
     cl_rounding_to_bytes rounding = rounding_of(&given->output, &given->activation);
     int64_t first = first_channel(work), end = end_channel(&layer, work), pitch = work->output.pitch;
     vi flips = vi_set_bytes(flip_of(&layer.input));
+    /* A window of few channels reads whole vectors too, if they end within a dense input. */
+    const uint8_t *limit = byte_row(&work->input, work->input.pitch == layer.inputs ? layer.batch * layer.y.size : 0);
     for (int64_t row = work->begin; row < work->end; row++) {
         taps down = taps_of(&layer.y, row % layer.y.steps);
         const uint8_t *top = byte_row(&work->input, row / layer.y.steps * layer.y.size + down.origin + down.first);
@@ -57,9 +59,11 @@ CL_INLINE void pool(const cl_layer *given, const cl_work *work, int64_t count, i
             w.corner = top + (across.origin + across.first) * w.pitch, w.width = across.end - across.first;
             for (int64_t next = first; next < end; next += BYTES) {
                 int64_t c = overlapping(next, first, end);
-                if (!is_max) vi_store_some(to + c, average(&layer, &w, c, count, rounding), count);
-                else if (w.height == 3 && w.width == 3) vi_store_some(to + c, largest(&w, c, count, 3, 3, flips), count);
-                else vi_store_some(to + c, largest(&w, c, count, w.height, w.width, flips), count);
+                int whole = count == BYTES || limit - w.corner >= 2 * (w.row_pitch + w.pitch) + c + BYTES;
+                vi result = !is_max                                  ? average(&layer, &w, c, count, rounding)
+                            : w.height == 3 && w.width == 3 && whole ? largest(&w, c, BYTES, 3, 3, flips)
+                                                                     : largest(&w, c, count, w.height, w.width, flips);
+                vi_store_some(to + c, result, count);
             }
         }
     }

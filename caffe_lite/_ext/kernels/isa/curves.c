@@ -2,9 +2,7 @@
 
 #include "simd/activations.h"
 
-CL_INLINE vf v_curve(vf x, int kind) {
-    return kind == CL_SWISH ? v_swish(x) : kind == CL_GELU ? v_gelu(x) : v_fast_gelu(x);
-}
+CL_INLINE vf v_curve(vf x, int kind) { return kind == CL_SWISH ? v_swish(x) : v_fast_gelu(x); }
 
 /* Four vectors at a time, since each is one long chain of dependent operations. */
 CL_INLINE void apply(int kind, float *data, int64_t rows, int64_t pitch, int64_t columns) {
@@ -20,9 +18,34 @@ CL_INLINE void apply(int kind, float *data, int64_t rows, int64_t pitch, int64_t
     }
 }
 
+enum { BATCH = 24 /* vectors */ };
+
+/* Gelu's chain is too long for the CPU to overlap with the next, so each part of it is a loop of its own. */
+static void gelu_of_vectors(float *const *at, int count) {
+    vf t[BATCH], powers[BATCH];
+    for (int i = 0; i < count; i++) t[i] = v_gelu_t(v_load(at[i]));
+    for (int i = 0; i < count; i++) powers[i] = v_gelu_exponent(v_load(at[i]), t[i]);
+    for (int i = 0; i < count; i++) powers[i] = v_exp(powers[i]);
+    for (int i = 0; i < count; i++) v_store(at[i], v_gelu_from(v_load(at[i]), t[i], powers[i]));
+}
+
+static void apply_gelu(float *data, int64_t rows, int64_t pitch, int64_t columns) {
+    float *waiting[BATCH];
+    int count = 0;
+    for (; rows--; data += pitch) {
+        int64_t c = 0;
+        for (; c + VL <= columns; c += VL) {
+            waiting[count++] = data + c;
+            if (count == BATCH) gelu_of_vectors(waiting, count), count = 0;
+        }
+        if (c < columns) v_store_some(data + c, v_gelu(v_load_some(data + c, columns - c)), columns - c);
+    }
+    if (count) gelu_of_vectors(waiting, count);
+}
+
 void apply_curve(int kind, float *data, int64_t rows, int64_t pitch, int64_t columns) {
     if (pitch == columns) columns *= rows, rows = 1;
     if (kind == CL_SWISH) apply(CL_SWISH, data, rows, pitch, columns);
-    else if (kind == CL_GELU) apply(CL_GELU, data, rows, pitch, columns);
+    else if (kind == CL_GELU) apply_gelu(data, rows, pitch, columns);
     else if (kind == CL_FAST_GELU) apply(CL_FAST_GELU, data, rows, pitch, columns);
 }

@@ -129,7 +129,8 @@ static void finish_integers(const job *j, const int32_t *sums, int64_t row, int 
 
 CL_INLINE void finish_floats_of(const job *CL_RESTRICT j, const int32_t *sums, int64_t row, int height, int columns) {
     const cl_activation activation = *j->product.activation;
-    for (; height--; row++, sums += WIDTH)
+    float *first = (float *)(j->output + row * j->output_pitch);
+    for (int64_t end = row + height; row < end; row++, sums += WIDTH)
         CL_UNROLL for (int v = 0; v < WIDEST_PANEL; v++) {
             if (v * VL >= columns) break;
             vf y = result_at(j, sums, row, v);
@@ -138,6 +139,7 @@ CL_INLINE void finish_floats_of(const job *CL_RESTRICT j, const int32_t *sums, i
             v_activate(&y, 1, 1, &activation, j->product.channel + v * VL);
             v_store_some((float *)(j->output + row * j->output_pitch) + v * VL, y, columns - v * VL);
         }
+    if (activation.kind >= CL_FIRST_CURVE) apply_curve(activation.kind, first, height, j->output_pitch / 4, columns);
 }
 
 CL_INLINE void finish_bytes_of(const job *CL_RESTRICT j, const int32_t *sums, int64_t row, int height, int columns,
@@ -284,8 +286,6 @@ static void run(const cl_layer *layer, const cl_work *given) {
             int fetches = part + 1 < work.end_part && (pixel == work.begin || panel_words(layer) > 1 << 16);
             fetch_during(&j.product, count, j.product.weights + panel.width * depth, fetches ? panel.width * depth : 0);
             multiply_words(&j, count, layer->word_items == 4 ? QUADS : PAIRS);
-            if (j.finish == finish_floats)
-                apply_curve(layer->activation.kind, (float *)j.output, count, work.output.pitch, panel.columns);
         }
     }
 }

@@ -57,12 +57,22 @@ CL_INLINE vf v_fast_gelu(vf x) {
 }
 
 /* The normal distribution's tail beyond |x| is t * exp(P(t) - x * x / 2) / 2, a Chebyshev fit good to 1.2e-7. */
-CL_INLINE vf v_gelu(vf x) {
+CL_INLINE vf v_gelu_t(vf x) { return v_div(v_set(1), v_fma(v_abs(x), v_set(0.353553391f), v_set(1))); }
+
+CL_INLINE vf v_gelu_exponent(vf x, vf t) {
     static const float fit[] = {0.17087277f,  -0.82215223f, 1.48851587f, -1.13520398f, 0.27886807f,
                                 -0.18628806f, 0.09678418f,  0.37409196f, 1.00002368f,  -1.26551223f};
-    vf t = v_div(v_set(1), v_fma(v_abs(x), v_set(0.353553391f), v_set(1)));
-    vf tail = v_mul(v_mul(t, v_set(0.5f)), v_exp(v_fnma(v_mul(x, v_set(0.5f)), x, v_polynomial(t, fit, 10))));
+    return v_fnma(v_mul(x, v_set(0.5f)), x, v_polynomial(t, fit, 10));
+}
+
+CL_INLINE vf v_gelu_from(vf x, vf t, vf power) {
+    vf tail = v_mul(v_mul(t, v_set(0.5f)), power);
     return v_mul(v_floored(x), v_select(v_less(x, v_zero()), tail, v_sub(v_set(1), tail)));
+}
+
+CL_INLINE vf v_gelu(vf x) {
+    vf t = v_gelu_t(x);
+    return v_gelu_from(x, t, v_exp(v_gelu_exponent(x, t)));
 }
 
 #endif

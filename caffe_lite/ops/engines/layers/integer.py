@@ -125,7 +125,7 @@ class IntegerConvolution(Layer):
     @property
     def _suits_winograd(self) -> bool:
         """At the typical sizes: the results are the same. Its weights are 36 int16s for every 9 bytes."""
-        if self.groups > 1 or (self.activation and self.activation.is_curve) or (WORD_ITEMS == 4 and QUADS_FLIP):
+        if self.groups > 1 or (WORD_ITEMS == 4 and QUADS_FLIP):
             return False
         if not all((axis.kernel, axis.stride, axis.dilation) == (3, 1, 1) for axis in (self.y, self.x)):
             return False
