@@ -182,6 +182,19 @@ def test_pools(kind, kernel, stride, pad, channels, dtype, flags):
     assert [step.split(str(kernel))[0] for step in steps[1:-1]] == rest
 
 
+@pytest.mark.parametrize("kind", ["ResizeNearest", "half_pixel", "asymmetric"])
+def test_upsampling(kind, flags):
+    m = Quantized()
+    x = m.rounded(m.convolved(m.source(u8, 2, 8, 4, 5), 9, 1), 2**-7, i8(1))
+    if kind == "ResizeNearest":
+        name = m.ResizeNearest(x[0], height_scale=2.0, width_scale=4.0)
+    else:
+        modes = {"coordinate_transformation_mode": kind} | ({"nearest_mode": "floor"} if kind == "asymmetric" else {})
+        name = m.Interpolate(x[0], m.constant(np.float32([1, 1, 2, 4])), **modes)
+    y = m.rounded((name, x[1].repeat(2, 2).repeat(4, 3)), 2**-7, i8(1))
+    assert m.steps_for(y)[2:] == ["Repeat", "Dequantize"]
+
+
 @pytest.mark.parametrize("shape", [(77,), (3, 200), (2, 5, 6, 7)])
 def test_a_sum_by_itself(shape, flags):
     m = Quantized()

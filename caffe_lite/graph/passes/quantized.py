@@ -54,7 +54,7 @@ def retyped(value: Value, coding: Coding) -> Value:
     return Value(Spec(value.spec.shape, coding.dtype, value.spec.name))
 
 
-def _applied(node: Any, x: Value, y: Value) -> OperatorNode:
+def applied(node: Any, x: Value, y: Value) -> OperatorNode:
     """The same operator from another first input to another output."""
     return OperatorNode([x, *node.inputs[1:]], [y], node.place, node.operator)
 
@@ -66,7 +66,7 @@ def _moved_before_dequantizing(node: Any, uses: Uses) -> list[Node] | None:
         return None
     levels = [retyped(y, coding) for y in moved]
     inputs, outputs = [before.inputs[0], *node.inputs[1:]], [*levels, *node.outputs[len(moved) :]]
-    return [replace(node, inputs=inputs, outputs=outputs), *(_applied(before, *pair) for pair in zip(levels, moved))]
+    return [replace(node, inputs=inputs, outputs=outputs), *(applied(before, *pair) for pair in zip(levels, moved))]
 
 
 def _joined_after_quantizing(node: Node, coding: Coding, uses: Uses) -> list[Node] | None:
@@ -75,8 +75,8 @@ def _joined_after_quantizing(node: Node, coding: Coding, uses: Uses) -> list[Nod
     concat = feeder((clamp or node).inputs[0], uses, "Concat")
     if not (concat and all(is_float(x) and not x.is_constant for x in concat.inputs)):
         return None
-    clamps = [_applied(clamp, x, Value(Spec(x.spec.shape))) for x in concat.inputs] if clamp else []
-    parts = [_applied(node, x, retyped(x, coding)) for x in [part.outputs[0] for part in clamps] or concat.inputs]
+    clamps = [applied(clamp, x, Value(Spec(x.spec.shape))) for x in concat.inputs] if clamp else []
+    parts = [applied(node, x, retyped(x, coding)) for x in [part.outputs[0] for part in clamps] or concat.inputs]
     outputs = [*node.outputs, *(Value(spare.spec) for spare in concat.outputs[1:])]
     return [*clamps, *parts, replace(concat, inputs=[part.outputs[0] for part in parts], outputs=outputs)]
 

@@ -187,11 +187,21 @@ CL_INLINE void multiply_step(vi sums[][WIDEST_PANEL], const float *const *rows, 
     }
 }
 
+/* A tile's rows lie too far apart for the CPU to see them coming. */
+static void fetch_results(const job *j, int64_t row, int height) {
+    for (; height--; row++)
+        for (int at = 0; at < j->fetched_bytes; at += 64) {
+            cl_prefetch(j->output + row * j->output_pitch + at);
+            if (j->residual && j->residual != j->output) cl_prefetch(j->residual + row * j->residual_pitch + at);
+        }
+}
+
 CL_INLINE void multiply_tile(job *j, int64_t row, int height, int vectors, int instruction) {
     cl_product *p = &j->product;
     vi sums[8][WIDEST_PANEL], stored[8 * WIDEST_PANEL];
     const float *rows[8], *weights = p->weights;
     const int32_t *offset = p->offsets, *end = offset + p->depth;
+    if (!j->kept) fetch_results(j, row, height);
     CL_UNROLL for (int m = 0; m < height; m++) {
         rows[m] = cl_opaque(p->rows[row + m]);
         CL_UNROLL for (int v = 0; v < vectors; v++) sums[m][v] = vi_load(j->starts + v * VL);
@@ -248,7 +258,7 @@ float plan_finish(job *j, const cl_layer *layer, const cl_work *work) {
 
 void aim(job *j, const cl_layer *layer, const cl_work *work, int64_t pixel, int64_t channel, float step) {
     int itemsize = j->finish == finish_bytes || j->finish == finish_added_bytes ? 1 : 4;
-    j->product.channel = channel;
+    j->product.channel = channel, j->fetched_bytes = j->product.columns * itemsize;
     j->output = (uint8_t *)work->output.data + pixel * j->output_pitch + channel * itemsize;
     if (work->residual.data)
         j->residual = (const uint8_t *)work->residual.data + pixel * j->residual_pitch + channel * itemsize;

@@ -23,7 +23,7 @@ typedef struct job {
     int64_t output_pitch, residual_pitch;  /* in bytes */
     cl_rounding_to_bytes rounding;
     float own_low, own_high, own_factor, residual_factor; /* with a residual, in the output's steps */
-    int rounds_own, residual_flip, residual_zero;
+    int fetched_bytes, rounds_own, residual_flip, residual_zero;
     void (*finish)(const struct job *job, const int32_t *sums, int64_t row, int height);
 } job;
 

@@ -1,4 +1,4 @@
-"""Keeps values in 8 bits through pools, sums, per-channel maps and elementwise functions."""
+"""Keeps values in 8 bits through pools, upsampling, sums, per-channel maps and elementwise functions."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.lowering.cpu.integers import before_clamp, clamps, source_of, sum_before
-from caffe_lite.graph.lowering.cpu.nodes import PendingLayerNode
+from caffe_lite.graph.lowering.cpu.nodes import PendingLayerNode, RepeatNode
 from caffe_lite.graph.passes.dead_code import remove_identities
-from caffe_lite.graph.passes.matching import affine_of, is_float
-from caffe_lite.graph.passes.quantized import coding_of, retyped
+from caffe_lite.graph.passes.matching import affine_of, channel_axis, is_float
+from caffe_lite.graph.passes.quantized import applied, coding_of, retyped
 from caffe_lite.ops.engines.layers.base import Pooling
 from caffe_lite.ops.engines.layers.bytewise import ByteMap, BytePooling, ByteTable
 from caffe_lite.ops.engines.layers.integer import Coding, item_by_item, sizes_of
@@ -19,11 +19,13 @@ from caffe_lite.ops.execution.binding import run_once
 from caffe_lite.ops.execution.devices import binder_for
 from caffe_lite.ops.nn.pooling import Pool
 from caffe_lite.ops.schema.dtypes import UINT8, Array
-from caffe_lite.ops.schema.sizes import same_shape
+from caffe_lite.ops.schema.sizes import same, same_shape
 from caffe_lite.ops.schema.spec import tensor_of
 
 BYTES_IN_ORDER = np.arange(256, dtype=UINT8)
 LARGEST_AVERAGE = 2**31 // 256  # items that an int32 can always sum
+# The modes of Interpolate in which a whole factor repeats each item.
+REPEATING = {("asymmetric", "floor"), ("half_pixel", "round_prefer_floor"), ("half_pixel", "round_prefer_ceil")}
 
 
 class _Table(NamedTuple):
@@ -47,11 +49,37 @@ def _maximum(node: Any, uses: Uses) -> list[Node] | None:
     """Dequantizing keeps the order of items, so it can follow the pool."""
     if not (found := _pooling(node, uses)) or found[0].average:
         return None
-    (pool, x, coding), y, before = found, node.head.outputs[0], uses.writer[node.inputs[0]]
-    assert isinstance(before, OperatorNode)
-    layer, pooled = BytePooling(**sizes_of(pool), average=False, input=coding, output=coding), retyped(y, coding)
-    after = OperatorNode([pooled, *before.inputs[1:]], [y], before.place, before.operator)
-    return [PendingLayerNode([x], [pooled], node.place, layer, node.axis), after, *node.unfused()[1:]]
+    (pool, x, coding), y = found, node.head.outputs[0]
+    layer = BytePooling(**sizes_of(pool), average=False, input=coding, output=coding)
+    pooled = PendingLayerNode([x], [retyped(y, coding)], node.place, layer, node.axis)
+    return [pooled, applied(uses.writer[node.inputs[0]], pooled.outputs[0], y), *node.unfused()[1:]]
+
+
+def _repeats(node: Any) -> list[int | None]:
+    """How often a nearest resizing repeats each index along each axis; None where it does something else."""
+    operator, specs = node.operator, [value.spec for value in node.inputs]
+    if operator.type == "ResizeNearest":
+        scales = operator.join_shape(1, 1, operator.factors(specs[1] if specs[1:] else None))
+    elif operator.mode == "nearest" and (operator.coordinate_transformation_mode, operator.nearest_mode) in REPEATING:
+        scales = [axis.scale for axis in operator.stretches(*specs)]
+    else:
+        return [None]
+    axes = zip(specs[0].shape, node.outputs[0].spec.shape, scales)
+    return [next((n for n in (1, 2, 4, 8) if same(n * a, b) and scale in (None, n)), None) for a, b, scale in axes]
+
+
+def _upsampling(node: Any, uses: Uses) -> list[Node] | None:
+    if not (isinstance(node, OperatorNode) and node.operator.type in ("ResizeNearest", "Interpolate")):
+        return None
+    y, source = node.outputs[0], source_of(node.inputs[0], uses)
+    if not (source and is_float(y) and y.spec.rank == 4):
+        return None
+    axis = channel_axis(node.operator, 4)
+    match _repeats(node), axis:
+        case ([1, 1, int(down), int(across)], 1) | ([1, int(down), int(across), 1], 3):
+            repeated = RepeatNode([source[0]], [retyped(y, source[1])], node.place, axis, down, across)
+            return [repeated, applied(uses.writer[node.inputs[0]], repeated.outputs[0], y)]
+    return None
 
 
 def _average(node: Node, output: Coding, uses: Uses) -> Node | None:
@@ -160,7 +188,7 @@ def lower_bytewise(graph: Graph) -> None:
     uses, tables = Uses(graph), _Tables()
     nodes: list[Node] = []
     for written in graph.nodes:
-        for node in _maximum(written, uses) or [written]:
+        for node in _maximum(written, uses) or _upsampling(written, uses) or [written]:
             tables.note(node)
             made = None
             if (output := coding_of(node, "QuantizeLinear")) and is_float(node.inputs[0]) and node.inputs[0].spec.rank:

@@ -17,6 +17,7 @@ from caffe_lite.graph.lowering.cpu.nodes import (
     InterleaveNode,
     LayerNode,
     PendingLayerNode,
+    RepeatNode,
     SliceNode,
     TransposeNode,
 )
@@ -101,7 +102,7 @@ class _Layout:
     def visit(self, node: Node) -> None:
         self.node = node
         is_image = node.outputs and _is_image(node.outputs[0]) and self.uses.only_first_is_read(node)
-        if isinstance(node, IntegerNode) and not node.is_product:
+        if isinstance(node, RepeatNode) or (isinstance(node, IntegerNode) and not node.is_product):
             self.integer(node)
         elif pending := (node if isinstance(node, PendingLayerNode) else self.recoding(node)):
             self.place(pending)
@@ -150,10 +151,10 @@ class _Layout:
         residual = [self.image(epilogue.residual, axis)] if epilogue.residual else []
         return LayerNode([x, *residual], [self.result(axis)], self.node.place, [layer])
 
-    def integer(self, node: IntegerNode) -> None:
+    def integer(self, node: IntegerNode | RepeatNode) -> None:
         inputs = [self.image(x, node.axis) if x.spec.rank else x for x in node.inputs]
         last: Node = replace(node, inputs=inputs, outputs=[self.result(node.axis)])
-        if node.transposed:
+        if isinstance(node, IntegerNode) and node.transposed:
             last = self.interleave(node.transposed, last, node.layer)
         self.finish(last, node.axis)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from caffe_lite._ext.ops.engines import StridedCopy
 from caffe_lite._ext.ops.layers import DynamicChain
 from caffe_lite.graph.ir import Node, OperatorNode
-from caffe_lite.ops import Kernel
+from caffe_lite.ops import Kernel, Spec
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.layers.base import ACTIVATION_NAMES, ChannelMap, Layer, Pooling, chain
 from caffe_lite.ops.engines.layers.bytewise import ByteLayer
@@ -233,6 +233,21 @@ class SliceNode(KernelNode):
     def kernel(self) -> Kernel:
         y = self.outputs[0].spec
         return StridedCopy(y.shape, self.strides, y.strides, self.start)
+
+
+@dataclass(eq=False)
+class RepeatNode(KernelNode):
+    """Repeats each pixel of an image."""
+
+    axis: int  # of the channels, until the layout pass has put them last
+    down: int
+    across: int
+
+    def kernel(self) -> Kernel:
+        x = self.inputs[0].spec
+        (batch, height, width, channels), (image, row, pixel, _) = x.shape, x.strides
+        y = Spec([batch, height, self.down, width, self.across, channels])
+        return StridedCopy(y.shape, [image, row, 0, pixel, 0, 1], y.strides)
 
 
 @dataclass(eq=False)
