@@ -17,9 +17,9 @@ from building.plan import Plan, extension_sources
 windows, *python = sys.argv[1:]
 command = ["clang-cl-15", "/Zs", "-Werror=vla", "-Werror=pointer-arith", "-Werror=implicit-function-declaration"]
 command += [f"/I{BUILD['include']}", f"/imsvc{windows}/windows", f"/imsvc{windows}/msvcrt"]
-# The Windows SDK has the first three, which Wine's headers lack; they define the last, which Clang has built in.
-command += ["/D_abs64=llabs", "/DReadAcquire64=*", "/DInterlockedExchange64=_InterlockedExchange64"]
-command += ["/D_InterlockedCompareExchange128=unused_in_wine"]
+# The Windows SDK has the first four, which Wine's headers lack; they define the last, which Clang has built in.
+command += ["/D_abs64=llabs", "/Dfmaf=__builtin_fmaf", "/DReadAcquire64=*"]
+command += ["/DInterlockedExchange64=_InterlockedExchange64", "/D_InterlockedCompareExchange128=unused_in_wine"]
 plan = Plan(Options.parse({}), "msvc", "amd64")
 if python:
     flags = [f"/imsvc{python[0]}", "-Wno-tautological-compare", *plan.flags("compile")]

@@ -1,10 +1,12 @@
-/* The layers without weights from 8-bit images to 8-bit images. No pool has a window that lies wholly in the padding. */
+/* The layers without weights from 8-bit images to 8-bit images. Every window of a pool meets the image. */
 #include "coding.h"
 
 enum { BYTES = 4 * VL };
 
 /* Where a vector of channels starts. The last one overlaps the one before, so that it is whole. */
-CL_INLINE int64_t overlapping(int64_t next, int64_t first, int64_t end) { return cl_max(first, cl_min(next, end - BYTES)); }
+CL_INLINE int64_t overlapping(int64_t next, int64_t first, int64_t end) {
+    return cl_max(first, cl_min(next, end - BYTES));
+}
 
 static cl_layout pool_layout(const cl_layer *layer) {
     int64_t window = cl_min(layer->y.kernel, layer->y.size) * cl_min(layer->x.kernel, layer->x.size);
@@ -20,8 +22,10 @@ typedef struct {
 CL_INLINE vi largest(const clipped_window *w, int64_t c, int64_t count, int64_t height, int64_t width, vi flips) {
     vi found = vi_set(0);
     for (int64_t i = 0; i < height; i++)
-        for (int64_t j = 0; j < width; j++)
-            found = vi_max_bytes(found, vi_xor(vi_load_some(w->corner + i * w->row_pitch + j * w->pitch + c, count), flips));
+        for (int64_t j = 0; j < width; j++) {
+            vi items = vi_load_some(w->corner + i * w->row_pitch + j * w->pitch + c, count);
+            found = vi_max_bytes(found, vi_xor(items, flips));
+        }
     return vi_xor(found, flips);
 }
 
@@ -91,8 +95,9 @@ CL_INLINE void map_vector(const cl_layer *layer, const uint8_t *from, const uint
         if (left <= 0) continue;
         y[v] = v_load_centred(from + at, left, flip_of(&layer->input), layer->input.zero);
         y[v] = layer->scale ? v_fused(y[v], v_load(layer->scale + at), v_load(layer->shift + at)) : v_mul(y[v], factor);
-        if (other)
-            y[v] = v_fused(v_load_centred(other + at, left, flip_of(&layer->residual), layer->residual.zero), other_factor, y[v]);
+        if (!other) continue;
+        vf term = v_load_centred(other + at, left, flip_of(&layer->residual), layer->residual.zero);
+        y[v] = v_fused(term, other_factor, y[v]);
     }
     vi_store_some(to + c, vi_bytes(y, rounding), count);
 }
@@ -105,7 +110,8 @@ static void map(const cl_layer *given, const cl_work *work) {
     for (int64_t row = work->begin; row < work->end; row++)
         for (int64_t x = 0; x < (flat ? 1 : layer.x.steps); x++) {
             const uint8_t *from = byte_row(&work->input, row) + x * work->input.pitch;
-            const uint8_t *other = work->residual.data ? byte_row(&work->residual, row) + x * work->residual.pitch : NULL;
+            const uint8_t *other = NULL;
+            if (work->residual.data) other = byte_row(&work->residual, row) + x * work->residual.pitch;
             uint8_t *to = byte_row(&work->output, row) + x * work->output.pitch;
             int64_t c = first;
             for (; c + BYTES <= end; c += BYTES) map_vector(&layer, from, other, to, c, BYTES, rounding);

@@ -81,7 +81,8 @@ static void stage_planes(const cl_layer *layer, const uint8_t *from, int64_t pla
         interleave_runs(planes, vi_set_bytes(flip), count, (uint8_t *)to);
     } else {
         int16_t *CL_RESTRICT shorts = (int16_t *)to;
-        for (int64_t i = 0; i < count; i++) CL_UNROLL for (int c = 0; c < 4; c++) shorts[4 * i + c] = planes[c][i] ^ flip;
+        for (int64_t i = 0; i < count; i++)
+            CL_UNROLL for (int c = 0; c < 4; c++) shorts[4 * i + c] = planes[c][i] ^ flip;
     }
 }
 
@@ -96,8 +97,8 @@ static void stage_row(const cl_layer *layer, const cl_image *input, int64_t imag
     fill_with_zero(layer, row + to * pixel, (right - to) * pixel);
     if (from == to) return;
     if (layer->from_planes) {
-        int64_t start = (image * layer->channels * layer->y.size + y) * layer->x.size + from - before;
-        stage_planes(layer, (const uint8_t *)input->data + start, layer->y.size * layer->x.size, to - from, row + from * pixel);
+        int64_t plane = layer->y.size * layer->x.size, start = image * layer->channels * plane + y * layer->x.size;
+        stage_planes(layer, (const uint8_t *)input->data + start + from - before, plane, to - from, row + from * pixel);
         return;
     }
     const uint8_t *source = byte_row(input, image * layer->y.size + y) + (from - before) * input->pitch;

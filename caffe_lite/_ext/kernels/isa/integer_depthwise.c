@@ -57,8 +57,9 @@ CL_INLINE void stage(const cl_layer *layer, const cl_work *work, int64_t row, in
 }
 
 /* `present` channels from c on. The sums of a last run's missing pixels are of stale words, and are dropped. */
-CL_INLINE void convolve(const cl_layer *layer, const float *staged, int64_t c, int64_t present, int64_t pixels, uint8_t *to,
-                        int64_t pitch, cl_rounding_to_bytes rounding, int64_t bundles, int64_t width, int quads) {
+CL_INLINE void convolve(const cl_layer *layer, const float *staged, int64_t c, int64_t present, int64_t pixels,
+                        uint8_t *to, int64_t pitch, cl_rounding_to_bytes rounding, int64_t bundles, int64_t width,
+                        int quads) {
     const int64_t channels = layer->inputs, step = layer->x.stride * channels, gap = layer->x.dilation * channels;
     const int64_t bundle = bundle_words(layer);
     const int32_t *weights = (const int32_t *)layer->table + c;
@@ -97,9 +98,9 @@ CL_INLINE void run_rows(const cl_layer *given, const cl_work *work, int quads) {
             uint8_t *to = byte_row(&work->output, row) + x * pitch;
             stage(layer, work, row, left, left + (pixels - 1) * layer->x.stride + cl_span(&layer->x), quads);
             for (int64_t next = 0; next < channels; next += VL) {
-                int64_t c = cl_max(0, cl_min(next, channels - VL));
+                int64_t c = cl_max(0, cl_min(next, channels - VL)), present = cl_min(VL, channels);
                 if (usual) convolve(layer, work->scratch, c, VL, pixels, to, pitch, rounding, quads ? 1 : 2, 3, quads);
-                else convolve(layer, work->scratch, c, cl_min(VL, channels), pixels, to, pitch, rounding, bundles, width, quads);
+                else convolve(layer, work->scratch, c, present, pixels, to, pitch, rounding, bundles, width, quads);
             }
         }
 }

@@ -12,8 +12,9 @@ enum { INVERSE_OF_NINE = 0x38E38E39 }; /* modulo 2^32 */
 static int64_t tile_words(const cl_layer *layer) { return cl_round_up(layer->inputs, VL); }
 
 /* Between points. The odd line keeps them in different sets of the cache. */
-static int64_t input_pitch(const cl_layer *layer) { return cl_round_up(layer->block * tile_words(layer), 2 * CL_LINE) + CL_LINE; }
-static int64_t sums_pitch(const cl_layer *layer) { return cl_round_up(layer->block * WIDTH, 2 * CL_LINE) + CL_LINE; }
+static int64_t odd_lines(int64_t words) { return cl_round_up(words, 2 * CL_LINE) + CL_LINE; }
+static int64_t input_pitch(const cl_layer *layer) { return odd_lines(layer->block * tile_words(layer)); }
+static int64_t sums_pitch(const cl_layer *layer) { return odd_lines(layer->block * WIDTH); }
 
 static cl_layout layout(const cl_layer *layer) {
     int64_t weights = POINTS * layer->inputs * cl_round_up(layer->outputs, VL);
@@ -46,7 +47,8 @@ CL_INLINE void to_points(const vi d[SIDE], vi points[SIDE]) {
 }
 
 CL_INLINE void from_points(const vi m[SIDE], vi y[TILE]) {
-    vi even = vi_add(m[1], m[2]), odd = vi_sub(m[1], m[2]), wide_even = vi_add(m[3], m[4]), wide_odd = vi_sub(m[3], m[4]);
+    vi even = vi_add(m[1], m[2]), odd = vi_sub(m[1], m[2]);
+    vi wide_even = vi_add(m[3], m[4]), wide_odd = vi_sub(m[3], m[4]);
     wide_odd = vi_add(wide_odd, wide_odd);
     y[0] = vi_add(vi_add(m[0], even), wide_even);
     y[1] = vi_add(odd, wide_odd);
@@ -55,8 +57,8 @@ CL_INLINE void from_points(const vi m[SIDE], vi y[TILE]) {
 }
 
 /* Up to `count` channels from c on. A pixel that is NULL is padding. */
-CL_INLINE void transform_channels(const uint8_t *const pixels[POINTS], int64_t c, int64_t count, vi flip, vi zero, float *to,
-                                  int64_t pitch) {
+CL_INLINE void transform_channels(const uint8_t *const pixels[POINTS], int64_t c, int64_t count, vi flip, vi zero,
+                                  float *to, int64_t pitch) {
     vi columns[SIDE][SIDE], line[SIDE], points[SIDE];
     for (int x = 0; x < SIDE; x++) {
         CL_UNROLL for (int y = 0; y < SIDE; y++) {

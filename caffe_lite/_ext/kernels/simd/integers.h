@@ -53,7 +53,7 @@ CL_INLINE vf vi_to_floats(vi x) { return WIDE(cvtepi32_ps)(x); }
 CL_INLINE vf v_fused(vf a, vf b, vf c) { return v_fma(a, b, c); }
 
 /* In assembly, so that no other code is compiled for the extension, and so that GCC leaves the sums in place. */
-#if defined(__GNUC__) && !defined(CL_EMULATED_IMMINTRIN_H)
+#if (defined(__GNUC__) || defined(__clang__)) && !defined(CL_EMULATED_IMMINTRIN_H)
 CL_INLINE int vi_has_quads(void) { return cl_has_byte_products(VL == 16); }
 CL_INLINE vi vi_quads(vi sum, vi a, vi w) {
     __asm__(ENCODING "vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(w));

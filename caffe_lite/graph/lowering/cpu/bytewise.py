@@ -147,12 +147,10 @@ class _Tables:
                 self.known[part.outputs[0]] = found
 
     def of_operator(self, node: OperatorNode) -> _Table | None:
-        if coding := coding_of(node, "DequantizeLinear"):
-            x = node.inputs[0]
-            if coding.dtype.itemsize > 1 or not is_float(node.outputs[0]):
-                return None
-            table = self.known.get(x, _Table(x, BYTES_IN_ORDER.view(coding.dtype)))
-        elif not (table := next((self.known[x] for x in node.inputs if x in self.known), None)):
+        table = next((self.known[x] for x in node.inputs if x in self.known), None)
+        if (coding := coding_of(node, "DequantizeLinear")) and is_float(node.outputs[0]):
+            table = table or _Table(node.inputs[0], BYTES_IN_ORDER.view(coding.dtype))
+        if not table:
             return None
         if coding or coding_of(node, "QuantizeLinear"):
             operands = [table.entries, *(x.spec.value for x in node.inputs[1:])]

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from caffe_lite._ext.ops import layers as native
-from caffe_lite.ops.engines.layers import integer
 from caffe_lite.ops.engines.layers.base import Layer
-from caffe_lite.ops.engines.layers.integer import Coding
+from caffe_lite.ops.engines.layers.integer import Coding, word_items_for
 from caffe_lite.ops.schema.dtypes import INT8, INT16, INT32, Array
 
 STAGED_WORDS = 4096  # of a depthwise layer at a time, which stay in the nearest cache
@@ -41,7 +40,7 @@ class ByteDepthwise(ByteLayer):
         return 2 * super().flops
 
     def lower(self) -> list[native.Layer]:
-        word_items = integer.WORD_ITEMS if -128 <= self.weights.min() <= self.weights.max() < 128 else 2
+        word_items = word_items_for(self.weights)
         channels, height, width = self.weights.shape
         rows = np.pad(self.weights, [(0, 0), (0, -height % word_items), (0, 0)])
         bundles = rows.reshape(channels, -1, word_items, width).transpose(1, 3, 0, 2)

@@ -57,6 +57,11 @@ class Dequantization(Layer):
         return [self._native("dequantize", input=self.input)]
 
 
+def word_items_for(weights: Array) -> int:
+    """The most that can multiply these integers as they are."""
+    return WORD_ITEMS if weights.min() >= -128 and weights.max() < 128 else 2
+
+
 def sizes_of(layer: Layer) -> dict[str, Any]:
     """For another layer in its place."""
     return {name: getattr(layer, name) for name in ("batch", "y", "x", "inputs", "outputs")}
@@ -114,7 +119,7 @@ class IntegerConvolution(Layer):
             spread = centred[:, None] * np.eye(self._merged, dtype=INT16)[places, :, None, None]
             centred = spread.reshape(self.outputs, -1, centred.shape[2])
         highest = centred.max((1, 2)).astype(INT32)
-        fits = WORD_ITEMS == 2 or (highest.max() < 128 and centred.min() >= -128)
+        fits = word_items_for(centred) == WORD_ITEMS
         zeros = None if fits else 127 - highest  # with these added, the weights are int8s
         outputs, channels, taps = centred.shape
         items = np.zeros((outputs, taps, channels + -channels % WORD_ITEMS), INT8 if WORD_ITEMS == 4 else INT16)
