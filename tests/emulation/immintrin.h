@@ -52,6 +52,10 @@ EMULATED __m512i emulated_cvtepu8_epi16(__m256i x) {
     return (__m512i) __builtin_convertvector((__v32qu)x, __v32hi);
 }
 
+EMULATED __m512i emulated_cvtepu16_epi32(__m256i x) {
+    return (__m512i) __builtin_convertvector((__v16hu)x, __v16si);
+}
+
 /* Truncates; it doesn't saturate. */
 EMULATED __m128i emulated_cvtepi32_epi8(__m512i x) { return (__m128i) __builtin_convertvector((__v16si)x, __v16qu); }
 
@@ -121,6 +125,7 @@ EMULATED float emulated_reduce_max_ps(__m512 x) {
 #define _mm512_cvtepi32_ps emulated_cvtepi32_ps
 #define _mm512_cvtps_epi32 emulated_cvtps_epi32
 #define _mm512_cvtepu8_epi32 emulated_cvtepu8_epi32
+#define _mm512_cvtepu16_epi32 emulated_cvtepu16_epi32
 #define _mm512_cvtepu8_epi16 emulated_cvtepu8_epi16
 #undef _mm512_madd_epi16 /* SIMDe's alias has the masked form's arguments */
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
