@@ -64,7 +64,7 @@ def layer_errors(
 
 def _concordance(exact: Array, rounded: Array) -> float:
     """Lin's coefficient: a correlation that a shift or another scale lowers too. Integers must be equal."""
-    same = (exact == rounded) | ((exact != exact) & (rounded != rounded))  # noqa: PLR0124
+    same = (exact == rounded) | ((exact != exact) & (rounded != rounded))
     if same.all() or exact.dtype.kind in "iubO":
         return float(same.mean()) if same.size else 1
     finite = np.isfinite(exact) & np.isfinite(rounded)

@@ -154,8 +154,8 @@ def quantize(
 
         if (kept := _fewest(len(layers), suffices)) is None:
             raise ValueError(
-                f"the quantized model's agreement with the original is {agreements[0]:.4f}, and leaving layers in float "
-                f"doesn't raise it to {least}: try another mode, or accept a lower agreement"
+                f"the quantized model's agreement with the original is {agreements[0]:.4f}, and leaving layers in "
+                f"float doesn't raise it to {least}: try another mode, or accept a lower agreement"
             )
         nodes = scheme.nodes(layers[kept:])
     before, after = measuring.seconds([original, graph.load(nodes)], samples[0])

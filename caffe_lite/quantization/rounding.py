@@ -21,7 +21,7 @@ def by_channel(weights: Array, least_scales: Array | float = 0) -> tuple[Array, 
 
 
 def by_block(weights: Array) -> tuple[Array, Array]:
-    """A matrix as MatMulNBits holds it: blocks of each row with two levels in a byte, where 8 is zero, and their scales.
+    """A matrix as MatMulNBits holds it: each row's blocks, with two levels in a byte and 8 for zero, and the scales.
 
     A block's extreme value gets the level -8, whatever its sign. The scale is then fitted by least squares.
     """

@@ -74,8 +74,8 @@ def is_cache(name: str) -> bool:
     return name.startswith("past")
 
 
-def _made_up(name: str, expected: Expected, ids: int, generator: np.random.Generator) -> Array:
-    length = 0 if is_cache(name) else _MADE_UP_LENGTH
+def _made_up(name: str, expected: Expected, ids: int, length: int, generator: np.random.Generator) -> Array:
+    length = 0 if is_cache(name) else length
     sizes = expected.example or expected.shape or ()
     shape = [(length if axis else 1) if size is None else size for axis, size in enumerate(sizes)]
     dtype = FLOAT32 if expected.dtype is None else expected.dtype
@@ -89,10 +89,14 @@ def _made_up(name: str, expected: Expected, ids: int, generator: np.random.Gener
 
 
 def made_up_samples(model: Predictor, table_rows: Mapping[str, int]) -> list[dict[str, Array]]:
-    """Random floats, and random ids for the inputs that `table_rows` has. A cache is empty."""
+    """Random floats, and random ids for the inputs that `table_rows` has.
+
+    A decoder's cache is empty, and its first sample, which is the one that is timed, has one token.
+    """
     generator, expected = np.random.default_rng(0), model.signature.expected
     names = model.signature.chosen([])
-    samples = [{x: _made_up(x, expected[x], table_rows.get(x, 1), generator) for x in names} for _ in range(4)]
+    lengths = [1] * any(map(is_cache, names)) + [_MADE_UP_LENGTH] * 4
+    samples = [{x: _made_up(x, expected[x], table_rows.get(x, 1), n, generator) for x in names} for n in lengths]
     try:
         return read_samples(model, samples)
     except ValueError as error:

@@ -60,13 +60,9 @@ def _read(blobs: Mapping[str, Term], name: str) -> Term:
 
 def _apply(g: Graph, instruction: Instruction, inputs: list[Term]) -> Sequence[Term]:
     operator = instruction.operator
-    is_constant = all(term.array is not None for term in inputs)
     keeps_bytes = operator.type == "DequantizeLinear" and inputs[0].rank > 1
-    if (
-        is_constant
-        and not keeps_bytes
-        and (folded := fold(instruction, [term.spec() for term in inputs], FoldingBudget()))
-    ):
+    may_fold = all(term.array is not None for term in inputs) and not keeps_bytes
+    if may_fold and (folded := fold(instruction, [term.spec() for term in inputs], FoldingBudget())):
         return [g.constant(spec.value) for spec in folded]
     need(not isinstance(operator, SpeltOperator), "Int8 operators and the DNNLOWP engines are not exported")
     need(operator.type in RULES, "ONNX cannot express this operator")
