@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from caffe_lite.graph.weights import Weight
@@ -71,6 +71,9 @@ class Node:
         """{output: input} where it may write one over the other."""
         return {}
 
+    def substitute(self, replacements: Mapping[Value, Value]) -> None:
+        self.inputs = [replacements.get(value, value) for value in self.inputs]
+
 
 @dataclass(eq=False)
 class OperatorNode(Node):
@@ -121,6 +124,14 @@ class FusedNode(Node):
     def unfused(self) -> list[OperatorNode]:
         return [*filter(None, [self.head]), *(part for part, _ in self.parts)]
 
+    def substitute(self, replacements: Mapping[Value, Value]) -> None:
+        super().substitute(replacements)
+        for node in self.unfused():
+            node.substitute(replacements)
+        for at, (part, epilogue) in enumerate(self.parts):
+            if epilogue.residual in replacements:
+                self.parts[at] = part, replace(epilogue, residual=replacements[epilogue.residual])
+
 
 @dataclass
 class Graph:
@@ -140,7 +151,7 @@ class Graph:
 
     def substitute(self, replacements: Mapping[Value, Value]) -> None:
         for node in self.nodes:
-            node.inputs = [replacements.get(value, value) for value in node.inputs]
+            node.substitute(replacements)
         self.outputs = {name: replacements.get(value, value) for name, value in self.outputs.items()}
 
     def remove(self, nodes: set[Node]) -> None:
