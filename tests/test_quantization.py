@@ -45,6 +45,7 @@ def test_the_classifier_stays_close_at_8_bits(observer, settings):
     [
         ("FC", (3, 20), (4, 20), {}),
         ("FCTransposed", (3, 20), (20, 4), {}),
+        ("ConvTranspose", (1, 3, 5, 5), (3, 4, 2, 2), {"kernel": 2, "stride": 2}),
         ("Conv", (2, 6, 5, 5), (4, 3, 3, 3), {"kernel": 3, "pad": 1, "group": 2}),
         ("Conv", (1, 5, 5, 3), (4, 2, 2, 3), {"kernel": 2, "order": "NHWC"}),
     ],

@@ -10,13 +10,14 @@ from onnx import NodeProto, helper
 from caffe_lite.ops.schema.dtypes import FLOAT32, FLOAT64, Array
 from caffe_lite.quantization.graph import Graph, all_nodes, attributes_of, kind_of, rewired
 
+CONVOLUTIONS = ("Conv", "ConvTranspose")
 _SMALLEST_TABLE = 1 << 16  # items
 _NARROWEST_TABLE = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A Conv, a Gemm or a MatMul, or a Gather of a table's rows."""
+    """A Conv, a ConvTranspose, a Gemm or a MatMul, or a Gather of a table's rows."""
 
     node: NodeProto
     weights: Array  # with the output channels first, or a table's rows
@@ -34,8 +35,12 @@ class Layer:
     def output(self) -> str:
         return str(self.node.output[0])
 
+    @property
+    def channel_axis(self) -> int:
+        """Of the output channels, in the weights that `node_on` takes."""
+        return int(self.kind in ("MatMul", "ConvTranspose"))
+
     def node_on(self, inputs: list[str], output: str) -> NodeProto:
-        """A MatMul's weights have the output channels last, and the others' first."""
         if self.kind == "Gemm":
             return helper.make_node("Gemm", inputs, [output], self.node.name, transB=1)
         return rewired(self.node, inputs, [output])
@@ -43,7 +48,7 @@ class Layer:
 
 def _layer_of(graph: Graph, node: NodeProto) -> Layer | None:
     kind, settings = kind_of(node), attributes_of(node)
-    if kind not in ("Conv", "Gemm", "MatMul", "Gather"):
+    if kind not in (*CONVOLUTIONS, "Gemm", "MatMul", "Gather"):
         return None
     names = node.input[:1] if kind == "Gather" else filter(None, node.input[1:])
     arrays = [graph.weights.get(name, np.empty(0)) for name in names]
@@ -53,10 +58,12 @@ def _layer_of(graph: Graph, node: NodeProto) -> Layer | None:
     if kind == "Gather":
         is_table = w.ndim == 2 and w.size >= _SMALLEST_TABLE and w.shape[1] >= _NARROWEST_TABLE
         return Layer(node, w) if is_table and not settings.get("axis") else None
-    if node.input[0] in graph.weights or w.ndim not in ((3, 4) if kind == "Conv" else (2,)) or settings.get("transA"):
+    if node.input[0] in graph.weights or w.ndim not in ((3, 4) if kind in CONVOLUTIONS else (2,)):
+        return None
+    if settings.get("transA") or (kind == "ConvTranspose" and settings.get("group", 1) != 1):
         return None
     if kind != "Conv" and not settings.get("transB"):
-        w = w.T
+        w = w.swapaxes(0, 1)
     if bias and bias[0].shape[:-1] not in ((), (1,)):
         return None
     alpha, beta = (np.float32(settings.get(name, 1)) for name in ("alpha", "beta"))
@@ -88,11 +95,11 @@ def _channel_map(graph: Graph, node: NodeProto, layer: Layer) -> tuple[Array, Ar
 
 
 def fold_norms(graph: Graph) -> None:
-    """Moves each BatchNormalization, and each Mul and Add by channel, into the Conv or the Gemm before it."""
+    """Moves each BatchNormalization, and each Mul and Add by channel, into the convolution or Gemm before it."""
     readers, nodes, folded = graph.readers(), [], set()
     measured = {node.input[0] for node in graph.nodes if kind_of(node) == "Shape"}
     for node in graph.nodes:
-        layer = first = _layer_of(graph, node) if kind_of(node) in ("Conv", "Gemm") else None
+        layer = first = _layer_of(graph, node) if kind_of(node) in (*CONVOLUTIONS, "Gemm") else None
         while layer and len(readers[layer.output]) == 1 and layer.output not in measured:
             (after,) = readers[layer.output]
             if not (found := _channel_map(graph, after, layer)):
@@ -103,8 +110,8 @@ def fold_norms(graph: Graph) -> None:
             layer = replace(layer, node=rewired(layer.node, outputs=after.output), weights=weights, bias=bias)
             folded.add(layer.output)
         if layer and layer is not first and layer.bias is not None:
-            inputs = [layer.input, graph.constant(layer.weights), graph.constant(layer.bias)]
-            nodes.append(layer.node_on(inputs, layer.output))
+            constants = map(graph.constant, (layer.weights.swapaxes(0, layer.channel_axis), layer.bias))
+            nodes.append(layer.node_on([layer.input, *constants], layer.output))
         elif folded.isdisjoint(node.output):
             nodes.append(node)
     graph.nodes = nodes

@@ -13,7 +13,7 @@ from onnx import NodeProto
 from caffe_lite.ops.engines.layers.integer import Coding
 from caffe_lite.ops.schema.dtypes import FLOAT64, Array
 from caffe_lite.quantization.graph import Graph
-from caffe_lite.quantization.layers import Layer
+from caffe_lite.quantization.layers import CONVOLUTIONS, Layer
 from caffe_lite.quantization.rounding import Histogram, by_channel
 from caffe_lite.runtime.predictor import Predictor
 
@@ -38,7 +38,7 @@ def calibrate(graph: Graph, names: Collection[str], samples: Sequence[Sample], t
 
 def _relative_error(exact: Array, rounded: Array, kind: str) -> float:
     """The mean over images or tokens, so that one with huge values doesn't hide the others."""
-    axes = tuple(range(1, exact.ndim)) if kind == "Conv" else -1
+    axes = tuple(range(1, exact.ndim)) if kind in CONVOLUTIONS else -1
     errors, sizes = (np.square(x, dtype=FLOAT64).sum(axes) for x in (exact - rounded, exact))
     return float(np.nan_to_num(np.sqrt(errors / np.maximum(sizes, 1e-30)).mean(), nan=math.inf)) if exact.size else 0
 

@@ -15,7 +15,7 @@ from caffe_lite.onnx.files import Source, read_model
 from caffe_lite.proto.files import is_onnx
 from caffe_lite.quantization import measuring
 from caffe_lite.quantization.graph import Graph, all_nodes, kind_of
-from caffe_lite.quantization.layers import Layer, find_layers, fold_norms
+from caffe_lite.quantization.layers import CONVOLUTIONS, Layer, find_layers, fold_norms
 from caffe_lite.quantization.measuring import Sample
 from caffe_lite.quantization.products import Products
 from caffe_lite.quantization.report import LayerLoss, Report
@@ -60,7 +60,7 @@ def _usual_mode(graph: Graph, inputs: Iterable[str]) -> str:
         for kind, node in zip(kinds, nodes)
     )
     products = kinds.count("MatMul") + kinds.count("Gemm") if attends else 0
-    return "static" if kinds.count("Conv") > products else "dynamic"
+    return "static" if sum(map(kinds.count, CONVOLUTIONS)) > products else "dynamic"
 
 
 def _layers_for(graph: Graph, mode: str) -> list[Layer]:
@@ -69,7 +69,7 @@ def _layers_for(graph: Graph, mode: str) -> list[Layer]:
         outer = {node.output[0] for node in graph.nodes}
         layers = [layer for layer in find_layers(graph) if layer.kind != "Gather" and layer.output in outer]
     else:
-        layers = [layer for layer in find_layers(graph) if layer.kind != "Conv"]
+        layers = [layer for layer in find_layers(graph) if layer.kind not in CONVOLUTIONS]
     if not layers:
         wanted = "convolution or product" if mode == "static" else "product or table"
         raise ValueError(f"the model has nothing to quantize in the mode {mode!r}: no {wanted} has float32 weights")

@@ -86,8 +86,7 @@ def dequantized(graph: Graph, integers: Array, scales: Array, axis: int) -> Node
 
 def weights_node(graph: Graph, layer: Layer, integers: Array, scales: Array) -> NodeProto:
     """In the form that `Layer.node_on` takes."""
-    by_column = layer.kind == "MatMul"
-    return dequantized(graph, integers.T if by_column else integers, scales, int(by_column))
+    return dequantized(graph, integers.swapaxes(0, layer.channel_axis), scales, layer.channel_axis)
 
 
 class Static:

@@ -101,6 +101,30 @@ def test_a_value_that_is_also_an_output_is_neither_folded_nor_rounded(write, rng
     assert (kinds.count("Mul"), kinds.count("QuantizeLinear")) == (1, 2)
 
 
+def test_a_transposed_convolution(write, rng):
+    text = """(float[1, 4, 6, 6] x) => (float[1, 3, 12, 12] y) {
+        a = ConvTranspose <strides = [2, 2]> (x, w1)  b = Add(a, shift)  c = Relu(b)  y = Conv(c, w2)
+    }"""
+    source = write(text, w1=(4, 8, 2, 2), w2=(3, 8, 1, 1), shift=(8, 1, 1))
+    _, kinds, steps = checked(source, draws(rng, 1, 4, 6, 6))
+    assert ("Add" in kinds, count(steps, "Int8Conv")) == (False, 2)
+
+
+def test_a_shuffle_of_one_group_between_layers(write, rng):
+    """It is dropped after its float readers were fused."""
+    text = """(float[1, 4, 6, 6] x) => (float[1, 8, 6, 6] y) {
+        a = Conv(x, w1)
+        b = Reshape(a, split)
+        c = Transpose <perm = [0, 2, 1, 3, 4]> (b)
+        d = Reshape(c, merged)
+        e = Conv(d, w2)
+        f = Conv(e, w3)
+        y = Add(f, d)
+    }"""
+    shapes = {"split": np.array([1, 1, 8, 6, 6]), "merged": np.array([1, 8, 6, 6])}
+    checked(write(text, w1=(8, 4, 1, 1), w2=(8, 8, 1, 1), w3=(8, 8, 1, 1), **shapes), draws(rng, 1, 4, 6, 6))
+
+
 def test_a_bias_survives_weights_of_zero(write, rng):
     w = rng.normal(size=(4, 4, 1, 1)).astype(f32) * np.array([1, 0, 1e-12, 1], f32).reshape(4, 1, 1, 1)
     source = write("(float[1, 4, 6, 6] x) => (float[1, 4, 6, 6] y) { y = Conv(x, w, b) }", w=w, b=np.full(4, 9, f32))

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from models import EXAMPLE
 
 
 @pytest.mark.parametrize(
@@ -23,10 +24,13 @@ import pytest
         "training.md",
     ],
 )
-def test_the_examples_in_the_reference_pages_run(python, page):
+def test_the_examples_in_the_reference_pages_run(python, tmp_path, page):
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
     code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
     assert "assert" in code
     if "load_source" in code and not any(map(shutil.which, ("cc", "gcc", "clang", "cl"))):
         pytest.skip("needs a C compiler")
+    if "import quantize" in code:
+        pytest.importorskip("onnx")
+        shutil.copytree(EXAMPLE, tmp_path / "examples" / EXAMPLE.name)
     assert python(code + "\nprint('done')") == "done"

@@ -10,6 +10,7 @@ import numpy as np
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.weights import DequantizedWeight, Weight
 from caffe_lite.ops import Spec
+from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.linear import FC
 from caffe_lite.ops.schema import registry
@@ -40,7 +41,7 @@ def as_integers(operator: Any, inputs: Sequence[Spec], outputs: list[Weight]) ->
 
 
 def _has_integer_weights(node: Node | None) -> bool:
-    is_layer = isinstance(node, OperatorNode) and isinstance(node.operator, Conv | FC)
+    is_layer = isinstance(node, OperatorNode) and isinstance(node.operator, Conv | ConvTranspose | FC)
     return is_layer and node is not None and isinstance(node.inputs[1].spec, DequantizedWeight)
 
 
