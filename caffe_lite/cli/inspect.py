@@ -12,7 +12,7 @@ import numpy as np
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.cli.arguments import add_files, add_shapes
 from caffe_lite.cli.display import print_facts
-from caffe_lite.cli.inputs import by_name, read_arrays
+from caffe_lite.cli.inputs import by_name
 from caffe_lite.cli.opening import add_paths
 from caffe_lite.graph.compiler import CompiledNet
 from caffe_lite.graph.constants import Constants
@@ -31,6 +31,7 @@ from caffe_lite.proto.files import is_onnx
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.proto.wire import SplitNet
 from caffe_lite.python.dataflow import free_ends
+from caffe_lite.runtime.array_files import read_arrays
 from caffe_lite.runtime.description import Description, Metadata, TensorInfo
 from caffe_lite.runtime.inputs import Expected, listed
 from caffe_lite.runtime.loading import read_model

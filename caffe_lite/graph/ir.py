@@ -129,7 +129,7 @@ class FusedNode(Node):
         for node in self.unfused():
             node.substitute(replacements)
         for at, (part, epilogue) in enumerate(self.parts):
-            if epilogue.residual in replacements:
+            if epilogue.residual and epilogue.residual in replacements:
                 self.parts[at] = part, replace(epilogue, residual=replacements[epilogue.residual])
 
 

@@ -112,7 +112,8 @@ def attention(
     qkv_hidden_sizes: Sequence[int] = (),
     **settings: Any,
 ) -> list[Term]:
-    projected, widths = b.BatchMatMul(x, w, broadcast=1), qkv_hidden_sizes or [b.size(w, 1) // 3] * 3
+    widths: Sequence[Size] = qkv_hidden_sizes or (b.size(w, 1) // 3,) * 3
+    projected = b.BatchMatMul(x, w, broadcast=1)
     projected = projected + shift if shift else projected
     return attend_to_projection(b, projected, widths, num_heads, mask, past, bias, **settings)
 
