@@ -7,7 +7,7 @@ from caffe_lite.graph.lowering.cpu.nodes import ConcatNode, IntegerNode, LayerNo
 from caffe_lite.ops.engines.layers.base import ChannelMap
 from caffe_lite.ops.engines.layers.bytewise import ByteTable
 from caffe_lite.ops.engines.layers.convolution import Convolution
-from caffe_lite.ops.engines.layers.integer import item_by_item
+from caffe_lite.ops.engines.layers.integer import sizes_of
 from caffe_lite.ops.schema.dtypes import FLOAT32
 
 
@@ -35,8 +35,9 @@ def concat_in_place(graph: Graph) -> None:
             )
             if part.home or not (written and all(map(_takes_strided, uses.readers[part]))):
                 original, part = part, Value(part.spec)
-                copy = ChannelMap if part.spec.dtype == FLOAT32 else ByteTable
-                nodes.append(LayerNode([original], [part], node.place, [copy(**item_by_item(part.spec))]))
+                copy = ChannelMap.copy_of(*part.spec.shape)
+                layer = copy if part.spec.dtype == FLOAT32 else ByteTable(**sizes_of(copy))
+                nodes.append(LayerNode([original], [part], node.place, [layer]))
             part.home = node.outputs[0], start
             start += part.spec.shape[-1]
     graph.nodes = nodes

@@ -30,7 +30,7 @@ from caffe_lite.ops.engines.broadcast import Broadcasting
 from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
 from caffe_lite.ops.engines.layers.bytewise import ByteShuffle
 from caffe_lite.ops.engines.layers.convolution import Convolution
-from caffe_lite.ops.engines.layers.integer import Dequantization, Quantization, item_by_item
+from caffe_lite.ops.engines.layers.integer import Dequantization, Quantization, item_by_item, sizes_of
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.lrn import LRN
@@ -226,7 +226,7 @@ class _Layout:
         into, out_of = coding_of(node, "QuantizeLinear"), coding_of(node, "DequantizeLinear")
         if not (into or out_of):
             return None
-        sizes = item_by_item(self.image(node.inputs[0], axis).spec)
+        sizes = sizes_of(ChannelMap.copy_of(*self.image(node.inputs[0], axis).spec.shape))
         layer = Quantization(**sizes, output=into) if into else out_of and Dequantization(**sizes, input=out_of)
         return PendingLayerNode(node.inputs[:1], node.outputs, node.place, layer, axis) if layer else None
 
