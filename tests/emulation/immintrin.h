@@ -56,6 +56,8 @@ EMULATED __m512i emulated_cvtepu16_epi32(__m256i x) {
     return (__m512i) __builtin_convertvector((__v16hu)x, __v16si);
 }
 
+EMULATED __m512i emulated_srai_epi32(__m512i x, int bits) { return (__m512i)((__v16si)x >> bits); }
+
 /* Truncates; it doesn't saturate. */
 EMULATED __m128i emulated_cvtepi32_epi8(__m512i x) { return (__m128i) __builtin_convertvector((__v16si)x, __v16qu); }
 
@@ -126,6 +128,7 @@ EMULATED float emulated_reduce_max_ps(__m512 x) {
 #define _mm512_cvtps_epi32 emulated_cvtps_epi32
 #define _mm512_cvtepu8_epi32 emulated_cvtepu8_epi32
 #define _mm512_cvtepu16_epi32 emulated_cvtepu16_epi32
+#define _mm512_srai_epi32 emulated_srai_epi32
 #define _mm512_cvtepu8_epi16 emulated_cvtepu8_epi16
 #undef _mm512_madd_epi16 /* SIMDe's alias has the masked form's arguments */
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
