@@ -32,6 +32,7 @@ cdef extern from "chain.h" nogil:
 cdef extern from "dispatch.h":
     const char* cl_usable_isa(int index)
     int cl_has_bfloat_products()
+    int cl_has_separate_adders()
     const void* cl_find_table(const char* isa, const char* topic)
 
 
@@ -92,6 +93,10 @@ if ISA not in usable_isas():
     raise ImportError(f"CAFFE_LITE_ISA is {ISA!r}, but this machine runs only {', '.join(usable_isas())}")
 cl_pool_init()
 cl_set_threads(min(default_threads(), CL_MAX_THREADS))
+
+
+def has_separate_adders():
+    return cl_has_separate_adders() != 0
 
 
 def has_bfloat_products():

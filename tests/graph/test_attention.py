@@ -193,3 +193,24 @@ def test_a_modest_fill_and_a_bias_are_left_alone():
     q = m.input(2, 5, 5)
     scores = m.Add(filled(m, m.BatchMatMul(q, q), m.GT(q, number(m, -0.8)), -3), q)
     assert "Attention" not in m.steps(m.BatchMatMul(m.Softmax(scores, axis=-1), q))
+
+
+@pytest.mark.parametrize("depth", [64, 32, 21])
+@pytest.mark.parametrize(("query_size", "key_size", "outlier"), [(1, 1, 1), (300, 0.01, 1), (1, 1, 8), (1, 1, 1e6)])
+def test_paired_scores_are_as_good_as_plain_ones(query_size, key_size, outlier, depth, monkeypatch, flags):
+    monkeypatch.setattr("caffe_lite.graph.lowering.cpu.attention.MAY_PAIR", True)
+    m = Model()
+    predictor = m.predictor(attention(m, depth, groups=2, masked=False, zeroes_nan=False))
+    q, kv = floats(1, 203, 4 * depth) * query_size, floats(1, 330, 4 * depth, seed=1)
+    kv[..., : 2 * depth] *= key_size
+    q[0, 5] *= outlier
+    q[0, 6] = 0
+    keys, values = (half.reshape(330, 2, depth).repeat(2, 1) for half in np.split(kv.astype(float), 2, 2))
+    scores = np.einsum("qhd,khd->hqk", q.reshape(203, 4, depth), keys) * 0.7 / np.sqrt(depth)
+    weights = np.exp(scores - scores.max(2, keepdims=True))
+    want = np.einsum("hqk,khd->qhd", weights / weights.sum(2, keepdims=True), values)
+    caffe_lite.set_num_threads(1)
+    (got,) = predictor.run([q, kv])
+    assert_alike(got[0], want, 5e-5)
+    caffe_lite.set_num_threads(3)
+    np.testing.assert_array_equal(predictor.run([q, kv])[0], got)

@@ -17,6 +17,7 @@ typedef struct {
     float scale;
     float floor;    /* an item of the mask that is no higher takes the place of its score */
     int zeroes_nan; /* a query whose softmax is NaN, as under a mask of minus infinities, takes no values */
+    int may_pair;   /* see isa/paired_scores.h */
 } cl_attention_shape;
 
 typedef struct cl_attention {

@@ -116,6 +116,16 @@ int cl_has_bfloat_products(void) {
 #endif
 }
 
+int cl_has_separate_adders(void) {
+#if defined(CL_HAS_AVX2) || defined(CL_HAS_AVX512)
+    unsigned r[4];
+    cpuid(0, 0, r);
+    return !memcmp(&r[2], "cAMD", 4);
+#else
+    return 0;
+#endif
+}
+
 const char *cl_usable_isa(int index) {
 #ifdef CL_HAS_AVX512
     if (x86_runs(1u << 5 | 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31, 0xE6) && index-- == 0) return "avx512";

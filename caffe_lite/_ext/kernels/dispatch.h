@@ -13,6 +13,9 @@ int cl_has_byte_products(int wide);
 /* Whether the AVX-512 kernels can multiply pairs of bfloat16s, on a CPU that runs them. */
 int cl_has_bfloat_products(void);
 
+/* Whether vector additions leave the multipliers free, as on AMD's cores. */
+int cl_has_separate_adders(void);
+
 /* The table that isa/<topic>.c defines for an instruction set; NULL if there is none. */
 const void *cl_find_table(const char *isa, const char *topic);
 

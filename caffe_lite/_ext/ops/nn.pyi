@@ -113,7 +113,13 @@ class LocalNormGradient(Kernel):
 
 class Attention(Kernel):
     def __init__(
-        self, sizes: Sequence[int], strides: Sequence[Sequence[int]], scale: float, floor: float, zeroes_nan: bool
+        self,
+        sizes: Sequence[int],
+        strides: Sequence[Sequence[int]],
+        scale: float,
+        floor: float,
+        zeroes_nan: bool,
+        may_pair: bool,
     ) -> None: ...
 
 class Rotary(Kernel):

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "paired_scores.h"
 #include "panel.h"
 #include "pool.h"
 #include "simd/functions.h"
@@ -9,6 +10,7 @@
 enum {
     FEW_QUERIES = 2, /* read the keys and values as they are */
     BLOCK_ROWS = 24,
+    WORTH_PAIRING = 192, /* queries, and keys */
     WORTH_A_TASK = 1 << 17 /* multiplications */
 };
 
@@ -156,13 +158,25 @@ typedef struct {
     float *scores, *keys, *values; /* a block of rows, and both as panels */
     int64_t pitch;                 /* of the scores */
     const float *packed_keys, *packed_values;
+    float key_factor, *key_terms; /* the factor is 0 unless the scores are paired */
 } workspace;
 
+static float pairing_factor(const cl_attention_shape *s, head h) {
+    if (!s->may_pair || V_REGISTERS < 32 || cl_min(s->queries, s->keys) < WORTH_PAIRING) return 0;
+    return key_factor(largest_square_norm(h.q, s->queries, s->q.row, s->depth),
+                      largest_square_norm(h.k, s->keys, s->k.row, s->depth), s->scale);
+}
+
 static void pack_head(const cl_attention_shape *s, head h, workspace *w) {
-    for (int64_t index = 0; h.k != w->packed_keys && index < panel_count(s->keys); index++) {
+    float factor = pairing_factor(s, h);
+    int is_packed = h.k == w->packed_keys && factor == w->key_factor;
+    for (int64_t index = 0; !is_packed && index < panel_count(s->keys); index++) {
         cl_panel panel = panel_at(s->keys, index);
-        pack_matrix(h.k, s->k.row, 1, panel, s->depth, w->keys + panel.first * cl_round_up(s->depth, VL));
+        float *to = w->keys + panel.first * cl_round_up(s->depth, VL);
+        pack_matrix(h.k, s->k.row, 1, panel, s->depth, to);
+        if (factor != 0) prepare_keys(to, panel.width, s->depth, factor, w->key_terms + panel.first);
     }
+    w->key_factor = factor;
     for (int64_t index = 0; h.v != w->packed_values && index < panel_count(s->width); index++) {
         cl_panel panel = panel_at(s->width, index);
         pack_matrix(h.v, s->v.row, 0, panel, s->keys, w->values + panel.first * s->keys);
@@ -170,18 +184,27 @@ static void pack_head(const cl_attention_shape *s, head h, workspace *w) {
     w->packed_keys = h.k, w->packed_values = h.v;
 }
 
-static void attend_block(const cl_attention_shape *s, head h, int64_t first, int64_t count, const workspace *w) {
+static void attend_block(const cl_attention_shape *given, head h, int64_t first, int64_t count, const workspace *w) {
+    cl_attention_shape scaled = *given;
+    const cl_attention_shape *s = &scaled;
+    int pairs = w->key_factor != 0;
+    if (pairs) scaled.scale /= w->key_factor;
     const float *rows[BLOCK_ROWS], *mask = h.mask ? h.mask + first * s->mask.row : NULL;
-    float factors[BLOCK_ROWS], *y = h.y + first * s->y.row;
+    float factors[BLOCK_ROWS], terms[BLOCK_ROWS], *y = h.y + first * s->y.row;
     int64_t keys = keys_in_sight(s, mask, count);
     cl_product product = {.rows = rows, .in_order = 1, .depth = s->depth, .activation = &no_activation,
                           .output_pitch = w->pitch};
-    for (int64_t row = 0; row < count; row++) rows[row] = h.q + (first + row) * s->q.row;
+    for (int64_t row = 0; row < BLOCK_ROWS; row++) rows[row] = h.q + (first + cl_min(row, count - 1)) * s->q.row;
+    for (int64_t row = 0; pairs && row < BLOCK_ROWS; row++) terms[row] = query_term(rows[row], s->depth);
     for (int64_t index = 0; index < panel_count(s->keys) && panel_at(s->keys, index).first < keys; index++) {
         cl_panel panel = panel_at(s->keys, index);
         product.weights = w->keys + panel.first * cl_round_up(s->depth, VL);
         product.columns = panel.width, product.output = w->scores + panel.first;
-        multiply_panel(&product, count);
+        if (!pairs || panel.width != PAIRED_WIDTH) multiply_panel(&product, count);
+        else
+            for (int64_t row = 0; row < count; row += PAIRED_ROWS)
+                score_in_pairs(rows + row, terms + row, product.weights, w->key_terms + panel.first, s->depth,
+                               product.output + row * w->pitch, w->pitch);
     }
     for (int64_t row = 0; row < count; row++) {
         rows[row] = w->scores + row * w->pitch;
@@ -202,9 +225,10 @@ static int run_task(void *context, int64_t task) {
     const cl_attention_shape *s = all->shape;
     int packs = s->queries > FEW_QUERIES;
     workspace w = {.pitch = cl_odd_lines(s->keys + VL)};
-    int64_t scores = w.pitch * (packs ? BLOCK_ROWS : 1), keys = cl_round_up(s->keys, VL) * cl_round_up(s->depth, VL);
+    int64_t scores = w.pitch * (packs ? BLOCK_ROWS + 1 : 1), keys = cl_round_up(s->keys, VL) * cl_round_up(s->depth, VL);
     int64_t floats = scores + (packs ? keys + s->keys * cl_round_up(s->width, VL) : 0);
     if (!(w.scores = cl_scratch((size_t)floats * sizeof(float)))) return 1;
+    w.key_terms = w.scores + scores - w.pitch;
     w.keys = w.scores + scores, w.values = w.keys + (packs ? keys : 0);
     int64_t pieces = s->batch * s->heads * all->chunks, blocks = cl_ceil_div(s->queries, BLOCK_ROWS);
     for (int64_t piece = pieces * task / all->tasks; piece < pieces * (task + 1) / all->tasks; piece++) {

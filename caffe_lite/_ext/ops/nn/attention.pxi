@@ -8,7 +8,7 @@ cdef extern from "attention.h" nogil:
         int64_t batch, heads, key_group, value_group, queries, keys, depth, width
         cl_strides q, k, v, mask, y
         float scale, floor
-        int zeroes_nan
+        int zeroes_nan, may_pair
 
     ctypedef struct cl_attention:
         int (*attend)(const cl_attention_shape* shape, const float* q, const float* k, const float* v,
@@ -26,7 +26,7 @@ cdef int link_strides(Kernel owner, cl_strides* fields, strides) except -1:
 
 
 cdef class Attention(Kernel):
-    """Attention(sizes, strides, scale, floor, zeroes_nan): q, k, v, mask? -> y.
+    """Attention(sizes, strides, scale, floor, zeroes_nan, may_pair): q, k, v, mask? -> y.
 
     `sizes` are the first fields of a cl_attention_shape, which attention.h explains. `strides` has the fields of a
     cl_strides for each of q, k, v, the mask and y.
@@ -34,13 +34,13 @@ cdef class Attention(Kernel):
 
     cdef cl_attention_shape shape
 
-    def __init__(self, sizes, strides, float scale, float floor, bint zeroes_nan):
+    def __init__(self, sizes, strides, float scale, float floor, bint zeroes_nan, bint may_pair):
         cdef cl_attention_shape* s = &self.shape
         cdef int64_t* fields[8]
         cdef cl_strides* operands[5]
         fields[:] = [&s.batch, &s.heads, &s.key_group, &s.value_group, &s.queries, &s.keys, &s.depth, &s.width]
         operands[:] = [&s.q, &s.k, &s.v, &s.mask, &s.y]
-        s.scale, s.floor, s.zeroes_nan = scale, floor, zeroes_nan
+        s.scale, s.floor, s.zeroes_nan, s.may_pair = scale, floor, zeroes_nan, may_pair
         for at in range(8):
             self.link(fields[at], sizes[at])
         for at in range(5):

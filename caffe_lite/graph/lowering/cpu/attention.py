@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from caffe_lite._ext.cpu import has_separate_adders
 from caffe_lite._ext.ops import nn
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.lowering.cpu.attention_scores import Scores, is_product, regroups_heads, scores_of, unexpanded
@@ -16,6 +17,8 @@ from caffe_lite.ops import Kernel
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.broadcast import padded
 from caffe_lite.ops.schema.sizes import is_fixed, same, same_shape
+
+MAY_PAIR = has_separate_adders()
 
 
 @dataclass(eq=False)
@@ -34,7 +37,7 @@ class AttentionNode(KernelNode):
         return 2 * batch * heads * queries * keys * (depth + width)
 
     def kernel(self) -> Kernel:
-        return nn.Attention(self.sizes, self.strides, self.scale, self.floor, self.zeroes_nan)
+        return nn.Attention(self.sizes, self.strides, self.scale, self.floor, self.zeroes_nan, MAY_PAIR)
 
 
 def _is_zeros(value: Value, uses: Uses) -> bool:
