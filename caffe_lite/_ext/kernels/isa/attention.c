@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "exp2.h"
 #include "paired_scores.h"
 #include "panel.h"
 #include "pool.h"
@@ -68,15 +69,8 @@ CL_INLINE vf biased(const float *scores, const float *mask, vf scale, vf floor, 
 
 /* exp(x) for x <= 0, within 2e-7 of 1. Its relative error grows with -x, as that of the scores does. */
 CL_INLINE vf v_weight(vf x) {
-    static const float fit[] = {1.3276472e-3f, 9.6755413e-3f, 5.5507133e-2f, 0.24022120f, 0.69314697f, 1.00000007f};
-    vf power = v_max(v_set(-127), v_mul(x, v_set(1.44269504f))), whole = v_round(power);
-    vf rest = v_polynomial(v_sub(power, whole), fit, 6);
-#ifdef V_SCALES
-    rest = v_times_pow2(rest, whole);
-#else
-    rest = v_mul(rest, v_pow2(v_max(v_set(-126), whole)));
-#endif
-    return v_select(v_less(power, v_set(-125)), v_zero(), rest);
+    vf power = v_max(v_set(-126), v_mul(x, v_set(1.44269504f)));
+    return v_select(v_less(power, v_set(-125)), v_zero(), v_bounded_exp2(power));
 }
 
 CL_INLINE float weigh_with(const cl_attention_shape *s, float *scores, const float *mask, int64_t keys) {

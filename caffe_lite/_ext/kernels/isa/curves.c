@@ -1,8 +1,18 @@
 #include "curves.h"
 
+#include "exp2.h"
 #include "simd/activations.h"
 
-CL_INLINE vf v_curve(vf x, int kind) { return kind == CL_SWISH ? v_swish(x) : v_fast_gelu(x); }
+/* The fit is to the logarithm of the normal distribution's tail. */
+CL_INLINE vf v_rough_gelu(vf x) {
+    static const float fit[] = {-4.9252540e-4f, 7.2297235e-3f, -5.2221037e-2f, -0.45952621f, -1.1510181f, -1.0000033f};
+    vf size = v_min(v_set(10), v_abs(x));
+    return v_fnma(size, v_bounded_exp2(v_polynomial(size, fit, 6)), v_max(v_zero(), x));
+}
+
+CL_INLINE vf v_curve(vf x, int kind) {
+    return kind == CL_SWISH ? v_swish(x) : kind == CL_GELU ? v_rough_gelu(x) : v_fast_gelu(x);
+}
 
 /* Four vectors at a time, since each is one long chain of dependent operations. */
 CL_INLINE void apply(int kind, float *data, int64_t rows, int64_t pitch, int64_t columns) {
@@ -48,4 +58,9 @@ void apply_curve(int kind, float *data, int64_t rows, int64_t pitch, int64_t col
     if (kind == CL_SWISH) apply(CL_SWISH, data, rows, pitch, columns);
     else if (kind == CL_GELU) apply_gelu(data, rows, pitch, columns);
     else if (kind == CL_FAST_GELU) apply(CL_FAST_GELU, data, rows, pitch, columns);
+}
+
+void apply_rough_curve(int kind, float *data, int64_t rows, int64_t pitch, int64_t columns) {
+    if (kind == CL_GELU) apply(CL_GELU, data, rows, pitch, columns);
+    else apply_curve(kind, data, rows, pitch, columns);
 }

@@ -140,7 +140,8 @@ CL_INLINE void finish_floats_of(const job *CL_RESTRICT j, const int32_t *sums, i
             v_activate(&y, 1, 1, &activation, j->product.channel + v * VL);
             v_store_some((float *)(j->output + row * j->output_pitch) + v * VL, y, columns - v * VL);
         }
-    if (activation.kind >= CL_FIRST_CURVE) apply_curve(activation.kind, first, height, j->output_pitch / 4, columns);
+    if (activation.kind >= CL_FIRST_CURVE)
+        apply_rough_curve(activation.kind, first, height, j->output_pitch / 4, columns);
 }
 
 CL_INLINE void finish_bytes_of(const job *CL_RESTRICT j, const int32_t *sums, int64_t row, int height, int columns,
