@@ -247,7 +247,7 @@ static int attend(const cl_attention_shape *s, const float *q, const float *k, c
     double work = (double)heads * (double)cl_max(s->queries, 4) * (double)s->keys * (double)(s->depth + s->width);
     job all = {s, q, k, v, mask, y, 1, threads == 1 ? 1 : 4 * threads};
     if (work < (double)all.tasks * WORTH_A_TASK) all.tasks = 1 + (int64_t)(work / WORTH_A_TASK);
-    all.chunks = cl_min(cl_ceil_div(all.tasks, heads), cl_ceil_div(s->queries, 4 * BLOCK_ROWS));
+    if (heads % threads) all.chunks = cl_min(cl_ceil_div(all.tasks, heads), cl_ceil_div(s->queries, 4 * BLOCK_ROWS));
     all.tasks = all.tasks == 1 ? 1 : cl_min(heads * all.chunks, 2 * all.tasks);
     return cl_interruptible(all.tasks, run_task, &all);
 }

@@ -216,7 +216,7 @@ CL_INLINE void multiply_tile(job *j, int64_t row, int height, int vectors, int i
         }
         p->ahead = ahead;
     } else {
-        for (; offset != end; offset++, weights += vectors * VL)
+        CL_UNROLL_4 for (; offset != end; offset++, weights += vectors * VL)
             multiply_step(sums, rows, *offset, weights, height, vectors, instruction);
     }
     int32_t *to = j->kept ? j->kept + row * WIDTH : (int32_t *)stored;

@@ -164,7 +164,8 @@ class Convolution(Layer):
         costs = self._costs(lambda size: size)
         if self.steady:  # each form needs packed weights of its own
             usual = _cheapest(self._costs(typical))
-            if 4 * costs[usual] <= 5 * reduce(minimum, costs.values()):
+            quarters = 8 if self.inputs * self.outputs // self.groups > MOST_PAIRS_AT_EIGHT else 5
+            if 4 * costs[usual] <= quarters * reduce(minimum, costs.values()):
                 return usual
         return _cheapest(costs)
 
