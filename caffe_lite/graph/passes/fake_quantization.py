@@ -10,13 +10,13 @@ import numpy as np
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.weights import DequantizedWeight, Weight
 from caffe_lite.ops import Spec
-from caffe_lite.ops.nn.conv_transpose import ConvTranspose
-from caffe_lite.ops.nn.convolution import Conv
-from caffe_lite.ops.nn.linear import FC
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import INT8, UINT8, DType
 from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.proto.arguments import make_operator
+
+# By name: shape inference imports this module, and must load no operator family.
+_LAYERS = ("Conv", "Conv1D", "Conv2D", "Conv3D", "ConvRelu", "ConvTranspose", "FC", "FCTransposed")
 
 
 def _level_type(operator: Any) -> DType | None:
@@ -41,7 +41,7 @@ def as_integers(operator: Any, inputs: Sequence[Spec], outputs: list[Weight]) ->
 
 
 def _has_integer_weights(node: Node | None) -> bool:
-    is_layer = isinstance(node, OperatorNode) and isinstance(node.operator, Conv | ConvTranspose | FC)
+    is_layer = isinstance(node, OperatorNode) and node.operator.type in _LAYERS
     return is_layer and node is not None and isinstance(node.inputs[1].spec, DequantizedWeight)
 
 
