@@ -6,6 +6,7 @@
 #include "paired_scores.h"
 #include "panel.h"
 #include "pool.h"
+#include "row_sums.h"
 #include "simd/functions.h"
 
 enum {
@@ -120,9 +121,7 @@ static void score_keys(const cl_attention_shape *s, const float *q, const float 
             CL_UNROLL for (int i = 0; i < VL; i++)
                 sums[i] = v_fma(query, v_load_some(rows[i] + at, s->depth - at), sums[i]);
         }
-        v_transpose(sums);
-        CL_UNROLL for (int i = 1; i < VL; i++) sums[0] = v_add(sums[0], sums[i]);
-        v_store(scores + first, sums[0]);
+        v_store(scores + first, v_sums(sums));
     }
 }
 

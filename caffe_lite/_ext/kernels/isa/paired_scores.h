@@ -9,23 +9,14 @@
 #include <math.h>
 
 #include "panel.h"
+#include "row_sums.h"
 
 enum { PAIRED_ROWS = 4, PAIRED_WIDTH = PANEL_VECTORS * VL };
 
 static float largest_square_norm(const float *rows, int64_t count, int64_t pitch, int64_t depth) {
     vf largest = v_zero();
-    for (int64_t first = 0; first < count; first += VL) {
-        vf sums[VL];
-        CL_UNROLL for (int i = 0; i < VL; i++) sums[i] = v_zero();
-        for (int64_t at = 0; at < depth; at += VL)
-            CL_UNROLL for (int i = 0; i < VL; i++) {
-                vf item = v_load_some(rows + cl_min(first + i, count - 1) * pitch + at, depth - at);
-                sums[i] = v_fma(item, item, sums[i]);
-            }
-        v_transpose(sums);
-        CL_UNROLL for (int i = 1; i < VL; i++) sums[0] = v_add(sums[0], sums[i]);
-        largest = v_max_nan(largest, sums[0]);
-    }
+    for (int64_t first = 0; first < count; first += VL)
+        largest = v_max_nan(largest, v_square_norms(rows + first * pitch, count - first, pitch, depth, NULL));
     return isnan(v_sum(largest)) ? NAN : v_largest(largest);
 }
 

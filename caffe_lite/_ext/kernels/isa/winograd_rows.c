@@ -9,6 +9,7 @@
 
 #include "direct.h"
 #include "panel.h"
+#include "row_sums.h"
 #include "simd/activation.h"
 #include "weights.h"
 #include "winograd_transforms.h"
@@ -108,18 +109,8 @@ static void stage(const cl_layer *layer, const float *row, int64_t pitch, int64_
 static void find_energies(const cl_layer *layer, const float *staged, int64_t count, float *energies) {
     const float *gains = layer->weights + gains_at(layer);
     int64_t channels = layer->inputs;
-    for (int64_t first = 0; first < count; first += VL) {
-        vf sums[VL];
-        CL_UNROLL for (int i = 0; i < VL; i++) sums[i] = v_zero();
-        for (int64_t c = 0; c < channels; c += VL)
-            CL_UNROLL for (int i = 0; i < VL; i++) {
-                vf item = v_load_some(staged + cl_min(first + i, count - 1) * channels + c, channels - c);
-                sums[i] = v_fma(v_mul(item, item), v_load(gains + c), sums[i]);
-            }
-        v_transpose(sums);
-        CL_UNROLL for (int i = 1; i < VL; i++) sums[0] = v_add(sums[0], sums[i]);
-        v_store(energies + first, sums[0]);
-    }
+    for (int64_t first = 0; first < count; first += VL)
+        v_store(energies + first, v_square_norms(staged + first * channels, count - first, channels, channels, gains));
 }
 
 /* A pixel of zeros has no scale of its own, and counts as one of energy 1. */
