@@ -1,4 +1,4 @@
-// RoIAlign. A thread makes one bin of one channel.
+// RoIAlign, in which a thread makes one bin of one channel, and the rows of SampleAs.
 #include "common.cuh"
 
 // The output is [rois, outer, down, across, inner], where the channels are `outer` or `inner` and the other is 1.
@@ -86,5 +86,14 @@ KERNEL roi_align(i64 count, Regions r, float* y, const float* x) {
             total += line;
         }
         y[index] = total / larger(down.samples * across.samples, 1.0f);
+    }
+}
+
+// Row i of `y` is row sources[i] of `x`, or zeros where that is negative.
+KERNEL take_rows(i64 count, Divisor width, u32* y, const u32* x, const i64* sources) {
+    EACH(i, count) {
+        i64 row = i;
+        const i64 column = width.take(row);
+        y[i] = sources[row] < 0 ? 0 : x[sources[row] * width.value + column];
     }
 }

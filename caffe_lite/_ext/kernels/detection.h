@@ -24,6 +24,11 @@ typedef struct {
 enum { CL_BOX_BLOCK = 128 };
 typedef float cl_box_row[CL_BOX_BLOCK];
 
+/* What a logit's focal loss is multiplied by where its label is `target`, and where it is another that isn't -1. */
+typedef struct {
+    float target, hit, miss, gamma;
+} cl_focus;
+
 typedef struct cl_detection {
     /* Replaces each delta in `boxes` by what it makes of the box in `centred` (centre, size and any angle), clipped to
      * an image whose width and height are `size`, and scaled. Upright boxes come out as corners. */
@@ -42,6 +47,11 @@ typedef struct cl_detection {
                           float *planes, int64_t stride, int64_t count);
     /* pixels[4 * i + c] = planes[c * stride + i] + mean[c], clamped and truncated; the fourth byte is 255. */
     void (*pack_pixels)(const float *planes, int64_t stride, const float mean[3], uint8_t *pixels, int64_t count);
+    /* Both give the sum of `count` losses; or, unless `dx` is NULL, write each one's slope there instead. */
+    double (*focal)(const cl_focus *focus, const float *x, const float *labels, float *dx, int64_t count);
+    /* Of factor * outside * huber(inside * (x - y)); the weights may both be NULL, for ones. */
+    double (*huber)(const float *x, const float *y, const float *inside, const float *outside, float beta,
+                    float factor, float *dx, int64_t count);
 } cl_detection;
 
 #endif

@@ -1,8 +1,8 @@
 """The CPU loops of the detection family."""
 
+from libc.float cimport FLT_MIN
 from libc.math cimport (
-    M_PI, NAN, ceil, ceilf, cos, expf, fabs, fabsf, floor, floorf, log2f, roundf, sin, sqrtf,
-    truncf,
+    M_PI, NAN, ceil, ceilf, cos, expf, fabs, fabsf, floor, floorf, log2f, logf, powf, roundf, sin, sqrtf, truncf,
 )
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
@@ -12,7 +12,7 @@ from caffe_lite._ext.array cimport FLOAT32, Array, extent, integer_at, row_size
 from caffe_lite._ext.tables.binary cimport cl_binary
 from caffe_lite._ext.tables.detection cimport (
     CL_AREA, CL_BOTTOM, CL_BOX_BLOCK, CL_BOX_FIELDS, CL_LEFT, CL_RIGHT, CL_TOP, cl_box_row, cl_coding, cl_detection,
-    cl_tap,
+    cl_focus, cl_tap,
 )
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
 from caffe_lite._ext.ops.items cimport clear
@@ -69,4 +69,6 @@ include "detection/align.pxi"
 include "detection/pooling.pxi"
 include "detection/maps.pxi"
 include "detection/gradients.pxi"
+include "detection/losses.pxi"
+include "detection/selection.pxi"
 include "detection/stylizer.pxi"

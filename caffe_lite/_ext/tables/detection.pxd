@@ -25,6 +25,12 @@ cdef extern from "detection.h" nogil:
 
     ctypedef float cl_box_row[CL_BOX_BLOCK]
 
+    ctypedef struct cl_focus:
+        float target
+        float hit
+        float miss
+        float gamma
+
     ctypedef struct cl_detection:
         void (*move_boxes)(
             const cl_coding* coding, const float* size, float scale, cl_box_row* centred, cl_box_row* boxes,
@@ -40,3 +46,8 @@ cdef extern from "detection.h" nogil:
             int64_t stride, int64_t count) noexcept nogil
         void (*pack_pixels)(
             const float* planes, int64_t stride, const float* mean, uint8_t* pixels, int64_t count) noexcept nogil
+        double (*focal)(
+            const cl_focus* focus, const float* x, const float* labels, float* dx, int64_t count) noexcept nogil
+        double (*huber)(
+            const float* x, const float* y, const float* inside, const float* outside, float beta, float factor,
+            float* dx, int64_t count) noexcept nogil

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from caffe_lite._ext.ops.engines import Map
 from caffe_lite._ext.ops.loss import SoftmaxLoss
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
-from caffe_lite.ops.engines.broadcast import broadcast
-from caffe_lite.ops.engines.reduction import reduce, reduced
+from caffe_lite.ops.engines.softmax import add_softmax
 from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES
 
 
@@ -39,13 +37,8 @@ class SoftmaxAndLoss(Operator):
     def cpu(self, x: Spec, *others: Spec) -> Kernel:
         (labels, *weights), shape = others, self.layout(x)
         p, mean = Spec(shape), Spec(())
-        largest, sums = reduced(p, [1]), reduced(p, [1])
         pipeline = Pipeline([x, *others], [p, mean, Spec([0])][: self.output_count])
-        pipeline.add(reduce("max", p, [1]), [x], [largest])
-        pipeline.add(broadcast("sub", shape, largest.shape), [x, largest], [p])
-        pipeline.add(Map("exp"), [p], [p])
-        pipeline.add(reduce("sum", p, [1]), [p], [sums])
-        pipeline.add(broadcast("div", shape, sums.shape), [p, sums], [p])
+        largest, sums = add_softmax(pipeline, x, p)
         pipeline.add(self.loop(SoftmaxLoss, x), [x, labels, largest, sums, *weights], [mean])
         return pipeline.kernel()
 

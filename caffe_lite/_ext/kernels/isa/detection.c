@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "detection_losses.h"
 #include "simd/functions.h"
 
 #define LARGEST_LOG_GROWTH 4.13516656f /* ln(1000 / 16) */
@@ -138,4 +139,6 @@ const cl_detection CL_ISA_NAME(cl_detection) = {
     .overlaps = overlaps,
     .unpack_pixels = unpack_pixels,
     .pack_pixels = pack_pixels,
+    .focal = focal,
+    .huber = huber,
 };
