@@ -151,17 +151,30 @@ def clone_and_bind_net(
     name: str,
     prefix: str,
     blob_remap: Mapping[Any, Any] | None = None,
-    inputs: None = None,
+    inputs: Any = None,
     keep_schema: bool = True,
 ) -> tuple[Net, dict[str, str]]:
-    """A clone whose own blobs have a prefix, unless `blob_remap` renames them; and every blob's new name."""
-    if inputs is not None:
-        raise TypeError("schema records are not supported; rename the inputs with blob_remap")
+    """A clone whose own blobs have a prefix, unless `blob_remap` renames them; and every blob's new name.
+
+    The record `inputs` takes the place of the net's input record, whose columns it must have.
+    """
     ssa, versions = get_ssa(net)
     shared = get_undefined_blobs(ssa)
     names = {blob: blob if blob in shared else prefix + blob for blob in versions}
     names.update(as_texts(blob_remap))
-    return net.Clone(name, names), names
+    if inputs is not None:
+        wanted, given = net.input_record(), dict(zip(inputs.field_names(), inputs.field_blobs()))
+        if wanted is None:
+            raise AssertionError(f"net {net.Name()!r} has no input record")
+        if lacking := [column for column in wanted.field_names() if column not in given]:
+            raise AssertionError(f"net {net.Name()!r} needs the columns {lacking}, but the inputs have {list(given)}")
+        names.update(
+            as_texts({blob: given[column] for column, blob in zip(wanted.field_names(), wanted.field_blobs())})
+        )
+    clone = net.Clone(name, names, keep_schema=keep_schema)
+    if inputs is not None and not keep_schema:
+        clone.set_input_record(inputs)
+    return clone, names
 
 
 def get_net_name(netlike: Net | caffe2_pb2.NetDef | str) -> str:

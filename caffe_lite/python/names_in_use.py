@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.python.context import Managed
 from caffe_lite.runtime.locks import Lock
 
 
@@ -21,6 +22,17 @@ class UniqueNames:
                 name = f"{base}_{self._taken[base]}"
             self._taken[name] = 0
             return name
+
+
+class NetNaming(Managed):
+    """Its name comes before those of the nets that are made within its block."""
+
+    name: str
+
+    @staticmethod
+    def prefixed(name: str) -> str:
+        block = NetNaming.current(required=False)
+        return "/".join(filter(None, [block and block.name, name]))
 
 
 class BlobIndex:

@@ -7,7 +7,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -21,7 +21,7 @@ from caffe_lite.python.definitions import NetMaker
 from caffe_lite.python.gpus import gpu_device_type
 from caffe_lite.python.gradients import GradientMap, differentiate
 from caffe_lite.python.handles import Workspace
-from caffe_lite.python.names_in_use import BlobIndex, UniqueNames
+from caffe_lite.python.names_in_use import BlobIndex, NetNaming, UniqueNames
 from caffe_lite.python.python_ops import token_for
 from caffe_lite.python.references import (
     BlobName,
@@ -30,6 +30,7 @@ from caffe_lite.python.references import (
     CreateOperator,
     ScopedBlobReference,
     ScopedName,
+    blob_name,
     check_method,
     scoped_names,
     text_of,
@@ -37,9 +38,28 @@ from caffe_lite.python.references import (
 from caffe_lite.runtime.observers.base import Observer
 from caffe_lite.runtime.observers.subjects import Subject
 
+if TYPE_CHECKING:
+    from caffe_lite.python.schema import Field
+
 Remap = Callable[[caffe2_pb2.OperatorDef, str, Mapping[str, str]], None]
 
 _net_names = UniqueNames()
+
+
+def _record_under(prefix: str, names: Iterable[str]) -> Any:
+    from caffe_lite.python import schema
+
+    blobs = {name.removeprefix(prefix): BlobReference(name) for name in names if name.startswith(prefix)}
+    return schema.from_column_list(list(blobs), col_blobs=list(blobs.values()))
+
+
+def _renamed_record(record: Field | None, names: Mapping[str, str]) -> Field | None:
+    if record is None:
+        return None
+    record = record.clone()
+    for column in record.all_scalars():
+        column.set_value(BlobReference(names.get(str(column()), column())))
+    return record
 
 
 class Net(NetMaker):
@@ -63,10 +83,12 @@ class Net(NetMaker):
         self._known = BlobIndex()
         self._reserved: set[str] = set()
         self._attributes: defaultdict[str, list[Any]] = defaultdict(list)
+        self._input_record: Any = None
+        self._output_record: Any = None
         numbered = re.compile(re.escape(self._net.name) + r"_blob_(\d+)")
         matches = [numbered.match(name) for name in self.UsedBlobNames()]
         self._next_number = max((int(match[1]) + 1 for match in matches if match), default=0)
-        self._net.name = _net_names.take(self._net.name)
+        self._net.name = _net_names.take(NetNaming.prefixed(self._net.name))
 
     def Proto(self) -> caffe2_pb2.NetDef:
         """The NetDef itself, which may be edited."""
@@ -289,6 +311,59 @@ class Net(NetMaker):
             if not self.BlobIsDefined(blob):
                 raise AssertionError(f"net {self.Name()!r} does not define blob {text_of(blob)!r}")
 
+    # Records
+
+    def input_record(self) -> Any:
+        return self._input_record
+
+    def output_record(self) -> Any:
+        return self._output_record
+
+    def set_input_record(self, input_record: Field) -> Any:
+        """Makes a record's blobs external inputs. A schema gets new blobs, under the net's name. Gives the record."""
+        from caffe_lite.python import schema
+
+        self._check_same_blobs(self._input_record, input_record, "input")
+        if not input_record.has_blobs():
+            with scope.NameScope(self.Name()):
+                input_record = schema.NewRecord(self, input_record)
+        self._extend_ends(self._net.external_input, self._index.inputs, input_record)
+        self._input_record = input_record
+        return input_record
+
+    def set_output_record(self, record: Field) -> None:
+        self._check_same_blobs(self._output_record, record, "output")
+        self._check_defined(record.field_blobs())
+        self._extend_ends(self._net.external_output, self._index.outputs, record)
+        self._output_record = record
+
+    def AppendOutputRecordField(self, field_name: str, record: Field) -> None:
+        from caffe_lite.python import schema
+
+        if self._output_record is None:
+            raise AssertionError(f"net {self.Name()!r} has no output record to add a field to")
+        longer = self._output_record + schema.Struct((field_name, record))
+        self._check_defined(record.field_blobs())
+        self._extend_ends(self._net.external_output, self._index.outputs, record)
+        self._output_record = longer
+
+    def recover_input_record_by_prefix(self, prefix: str) -> None:
+        """Takes what follows the prefix in the external inputs' names for the columns of the input record."""
+        if record := _record_under(prefix, self._net.external_input):
+            self.set_input_record(record)
+
+    def recover_output_record_by_prefix(self, prefix: str) -> None:
+        if record := _record_under(prefix, self._net.external_output):
+            self.set_output_record(record)
+
+    def _check_same_blobs(self, old: Field | None, new: Field, end: str) -> None:
+        if old is not None and not (new.has_blobs() and set(new.field_blobs()) == set(old.field_blobs())):
+            raise AssertionError(f"net {self.Name()!r} has an {end} record already, with other blobs")
+
+    def _extend_ends(self, ends: Any, present: set[str], record: Field) -> None:
+        ends.extend([name for name in dict.fromkeys(map(blob_name, record.field_blobs())) if name not in present])
+        self._known.catch_up(self._net)
+
     # Copies
 
     def Clone(
@@ -315,6 +390,9 @@ class Net(NetMaker):
             proto.external_input[:], proto.external_output[:] = dataflow.free_ends(proto)
         clone = Net(proto, inplace=True)
         clone._attributes.update({key: list(values) for key, values in self._attributes.items()})
+        if keep_schema:
+            clone._input_record = _renamed_record(self._input_record, names)
+            clone._output_record = _renamed_record(self._output_record, names)
         return clone
 
     def ClonePartial(

@@ -10,10 +10,11 @@ workspace.RunPlan(core.to_execution_step(builder))
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from caffe_lite.python.net import Net
-from caffe_lite.python.net_builder import operators, steps
+from caffe_lite.python.net_builder import operators, setups, steps
 from caffe_lite.python.net_builder.builder import NetBuilder, open_builder
 from caffe_lite.python.references import BlobName, BlobReference
 
@@ -71,6 +72,53 @@ class Operations:
     def Condition(self, name: str | None = None) -> NetBuilder:
         """A block whose last operator tells whether the loop goes on."""
         return self.builder().add(operators.Condition(name))
+
+    # Tasks
+
+    def _attached(self, key: str, block: NetBuilder) -> NetBuilder:
+        self.net().add_attribute(key, block)
+        return block
+
+    def task_init(self) -> NetBuilder:
+        """A block that runs once before the task, whose instances all see its blobs."""
+        return self._attached(setups.TASK_SETUP, setups.InitBlock())
+
+    def task_exit(self) -> NetBuilder:
+        """A block that runs once after all the task's instances."""
+        return self._attached(setups.TASK_SETUP, setups.ExitBlock())
+
+    def task_instance_init(self) -> NetBuilder:
+        """A block that each instance of the task runs first."""
+        return self._attached(setups.TASK_INSTANCE_SETUP, setups.InitBlock())
+
+    def task_instance_exit(self) -> NetBuilder:
+        """A block that each instance of the task runs last."""
+        return self._attached(setups.TASK_INSTANCE_SETUP, setups.ExitBlock())
+
+    def local_init(self) -> NetBuilder:
+        """A block that runs once before the group's tasks on this node, which all see its blobs."""
+        return self._attached(setups.LOCAL_SETUP, setups.InitBlock())
+
+    def local_exit(self, name: str | None = None) -> NetBuilder:
+        """A block that runs once after the group's tasks on this node."""
+        return self._attached(setups.LOCAL_SETUP, setups.ExitBlock(name))
+
+    def task_reporter(self, interval_ms: int = 1000, name: str | None = None) -> NetBuilder:
+        """A block that runs at intervals while the task does, and once at its end."""
+        return setups.ReportBlock(interval_ms, partial(self.net().add_attribute, setups.REPORT_STEP), name)
+
+    def local_reporter(self, interval_ms: int = 1000, name: str | None = None) -> NetBuilder:
+        """A block that runs at intervals while any task of the group does, and once after them."""
+        from caffe_lite.python.task import TaskGroup
+
+        return setups.ReportBlock(interval_ms, partial(TaskGroup.current().report_step, interval_ms=interval_ms), name)
+
+    def task_group(self) -> Any:
+        """A TaskGroup that runs as this builder's next step."""
+        from caffe_lite.python.task import TaskGroup
+
+        group: Any = TaskGroup()
+        return self.builder().add(group)
 
 
 ops = Operations()

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterable
-from types import TracebackType
 from typing import Any, TypeAlias, TypeVar
 
+from caffe_lite.python.names_in_use import NetNaming
 from caffe_lite.python.net import Net
 from caffe_lite.python.plans import ExecutionStep, execution_step
 from caffe_lite.python.references import BlobName, BlobReference, text_of
@@ -16,15 +15,7 @@ AnyChild = TypeVar("AnyChild", bound=Child)
 Builder = TypeVar("Builder", bound="NetBuilder")
 
 
-class _Open(threading.local):
-    def __init__(self) -> None:
-        self.builders: list[NetBuilder] = []
-
-
-_open = _Open()
-
-
-class NetBuilder:
+class NetBuilder(NetNaming):
     """Gathers what `ops` adds within its block. One in which `ops.stop_if` is used repeats until that stops it.
 
     `initial_scope` names blobs that exist already. With `_use_control_ops` the block becomes a single net.
@@ -40,7 +31,7 @@ class NetBuilder:
         _use_control_ops: bool = False,
     ) -> None:
         self._parent = NetBuilder.current(required=False)
-        self.name: str = _fullname or "/".join(filter(None, [self._parent and self._parent.name, name]))
+        self.name = _fullname or self.prefixed(name or "")
         self._initial_scope = set(map(text_of, initial_scope or ()))
         self._stop_blob_required, self._stop_blob = _stop_blob_required, _stop_blob
         self._use_control_ops = _use_control_ops
@@ -51,28 +42,21 @@ class NetBuilder:
         self._settled_names: set[str] = set()
         self.net: Net | None = None  # what the block of an If or a While operator has become
 
-    @staticmethod
-    def current(value: None = None, required: bool = True) -> Any:
-        """This thread's innermost open builder."""
-        if required and not _open.builders:
-            raise AssertionError("this needs to be within `with NetBuilder():`")
-        return _open.builders[-1] if _open.builders else value
-
     def __enter__(self: Builder) -> Builder:
-        _open.builders.append(self)
+        super().__enter__()
         try:
             self._begin()
         except BaseException:
-            _open.builders.pop()
+            super().__exit__()
             raise
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *failure: Any) -> None:
         try:
-            if kind is None:
+            if failure[0] is None:
                 self._end()
         finally:
-            _open.builders.pop()
+            super().__exit__()
             self.freeze()
 
     def __str__(self) -> str:
@@ -89,7 +73,7 @@ class NetBuilder:
             self._children = [self._merged()]
 
     def _new_net(self, name: str | None = None) -> Net:
-        return Net("/".join(filter(None, [self.name, name])) or "net")
+        return Net(name or ("" if self.name else "net"))
 
     def _merged(self) -> Net:
         nets = _nets_of(self._children)
@@ -171,7 +155,7 @@ def _nets_of(children: Iterable[Child]) -> list[Net]:
     """The nets to merge into one."""
     nets = []
     for child in children:
-        if isinstance(child, ExecutionStep) or (isinstance(child, NetBuilder) and not child._use_control_ops):
+        if not (isinstance(child, Net) or (isinstance(child, NetBuilder) and child._use_control_ops)):
             raise AssertionError("steps, ops.loop and ops.If cannot be part of a net; use ops.WhileNet and ops.IfNet")
         nets += _nets_of(child.get()) if isinstance(child, NetBuilder) else [child]
     return nets
