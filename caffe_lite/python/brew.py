@@ -108,6 +108,7 @@ concat = _scoped(plain.concat, "Concat")
 depth_concat = _scoped(plain.depth_concat, "Concat")
 
 db_input = _scoped(train.db_input)
+image_input = _scoped(train.image_input, "ImageInput")
 iter = _scoped(train.iter, "Iter")
 accuracy = _scoped(train.accuracy, "Accuracy")
 add_weight_decay = _scoped(train.add_weight_decay)

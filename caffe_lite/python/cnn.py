@@ -63,6 +63,7 @@ class CNNModelHelper(ModelHelper):
     GroupConv = brew.group_conv
     GroupConv_Deprecated = brew.group_conv_deprecated
     InstanceNorm = brew.instance_norm
+    ImageInput = brew.image_input
     Iter = brew.iter
     LRN = brew.lrn
     MaxPool = brew.max_pool

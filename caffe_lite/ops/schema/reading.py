@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from caffe_lite.ops import OperatorError, Spec, require
-from caffe_lite.ops.schema.dtypes import BOOL, BY_CODE, INDICES, DType
+from caffe_lite.ops.schema.dtypes import BOOL, BY_CODE, FLOAT32, INDICES, DType
 from caffe_lite.ops.schema.spec import require_few
+from caffe_lite.proto import caffe2_pb2
 
 
 class Run(NamedTuple):
@@ -46,3 +47,14 @@ def distinct_axes(x: Spec, axes: Sequence[int]) -> list[int]:
     found = [x.axis(axis) for axis in axes]
     require(len(set(found)) == len(found), f"the axes {list(axes)} repeat")
     return found
+
+
+def dtype_named_by(given: caffe2_pb2.Argument | None) -> DType:
+    """An argument that holds a TensorProto.DataType code or its name, and is float32 if absent."""
+    if given is None:
+        return FLOAT32
+    if given.HasField("i"):
+        return dtype_of_code(given.i)
+    name, codes = given.s.decode(errors="replace").upper(), dict(caffe2_pb2.TensorProto.DataType.items())
+    require(name in codes, f"argument {given.name!r} must be a TensorProto.DataType code, or one of {', '.join(codes)}")
+    return dtype_of_code(codes[name])

@@ -9,7 +9,7 @@ from caffe_lite._ext.ops import tensor
 from caffe_lite.ops import Action, Kernel, Operator, Spec, arg, in_python, register, require
 from caffe_lite.ops.engines.copies import plain_copy
 from caffe_lite.ops.schema.dtypes import BYTES, FLOAT16, FLOAT32, Array
-from caffe_lite.ops.schema.reading import dtype_of_code
+from caffe_lite.ops.schema.reading import dtype_named_by
 from caffe_lite.proto import caffe2_pb2
 
 
@@ -31,13 +31,7 @@ class Cast(Operator):
     to: caffe2_pb2.Argument | None = arg(None, 'A TensorProto.DataType code, or its name, as in "float" (the default).')
 
     def check_arguments(self) -> None:
-        self.dtype = FLOAT32
-        if self.to is not None and self.to.HasField("i"):
-            self.dtype = dtype_of_code(self.to.i)
-        elif self.to is not None:
-            name, codes = self.to.s.decode(errors="replace").upper(), dict(caffe2_pb2.TensorProto.DataType.items())
-            require(name in codes, f"argument 'to' must be a TensorProto.DataType code, or one of {', '.join(codes)}")
-            self.dtype = dtype_of_code(codes[name])
+        self.dtype = dtype_named_by(self.to)
 
     def infer(self, x: Spec) -> Spec:
         require(x.dtype != BYTES or self.dtype == BYTES, f"{x} cannot be converted to numbers")

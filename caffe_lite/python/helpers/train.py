@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from caffe_lite.proto import caffe2_pb2
@@ -17,6 +17,26 @@ from caffe_lite.python.settings import setting
 def db_input(model: ModelHelper, blobs_out: BlobNames, batch_size: int, db: str, db_type: str) -> Any:
     """Reads a batch of TensorProtos records in each run."""
     return model.TensorProtosDBInput([], blobs_out, batch_size, db, db_type)
+
+
+def image_input(
+    model: ModelHelper,
+    blob_in: BlobNames,
+    blob_out: Sequence[BlobName],
+    order: str = "NCHW",
+    use_gpu_transform: bool = False,
+    **kwargs: Any,
+) -> Any:
+    """Reads a batch of images, in this order, and their labels from a reader in each run. See ImageInput."""
+    if "is_test" not in kwargs:
+        raise AssertionError("image_input needs is_test: false to train, true to crop the middle")
+    settings, (images, *others) = only_for("ImageInput", kwargs), blob_out
+    if order != "NCHW":
+        return model.net.ImageInput(blob_in, blob_out, **settings)
+    if use_gpu_transform:
+        return model.net.ImageInput(blob_in, blob_out, use_gpu_transform=1, **settings)
+    channels_last, *others = model.net.ImageInput(blob_in, [images + "_nhwc", *others], **settings)
+    return model.net.NHWC2NCHW(channels_last, images, device_option=settings.get("device_option")), *others
 
 
 def iter(model: ModelHelper, blob_out: BlobName, **kwargs: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from harness import Case, Refusal, assert_same, floats, i64, run_all
 
 from caffe_lite.ops.stored.callbacks import Callbacks, register_callbacks
-from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto import caffe2_legacy_pb2, caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.proto.db import Mode, create_db
 from caffe_lite.runtime.workspace import Workspace
@@ -51,6 +51,13 @@ class InFolder(Case):
                 os.chdir(start)
 
 
+class WithImages(InFolder):
+    def setting(self):
+        datum = caffe2_legacy_pb2.CaffeDatum(channels=1, height=1, width=1, data=b"\7")
+        create_db("minidb", "images", Mode.new).new_transaction().put("0", datum.SerializeToString())
+        return super().setting()
+
+
 def load(name, db="db"):
     return make_operator("Load", [], ["out0"], {**DB, "db": db, "source_blob_names": [name]})
 
@@ -61,6 +68,8 @@ def copying(scope):
 
 TOKEN = register_callbacks("copy", Callbacks(copying, copying))
 ROWS = {"db": "rows", "db_type": "minidb"}
+IMAGES, PIXEL = {"db": "images", "db_type": "minidb"}, np.full((1, 1, 1, 3), 7, np.float32)
+ONE_PIXEL = {"batch_size": 1, "scale": 1, "crop": 1, "use_caffe_datum": 1}
 
 CASES = [
     InFolder("Save", [X], 0, after=[load("in0")], **DB),
@@ -71,6 +80,7 @@ CASES = [
     InFolder("DBExists", [], 1, want=False, db_name="absent", db_type="lmdb"),
     InFolder("CreateDB", [], 1, after=[make_operator("TensorProtosDBInput", ["out0"], ["out0"])], **ROWS),
     InFolder("TensorProtosDBInput", [X], 1, [make_operator("CreateDB", [], ["in0"], ROWS)], want=[X, X], batch_size=2),
+    WithImages("ImageInput", [X], 2, [make_operator("CreateDB", [], ["in0"], IMAGES)], want=PIXEL, **ONE_PIXEL),
     InFolder("Python", [X], 1, token=TOKEN),
     InFolder("PythonGradient", [X], 1, token=TOKEN),
     Refusal("Save", [X], "must be 'minidb' or 'lmdb', not 'leveldb'", outputs=0, db="db", db_type="leveldb"),
