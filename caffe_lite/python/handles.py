@@ -40,7 +40,7 @@ class Blob:
         return self._workspace.runtime.get_blob(self._name).is_tensor()
 
     def tensor(self) -> TensorCPU:
-        """Its tensor, in place. Use it only while no other thread runs a net in this workspace."""
+        """Its tensor, in place. Use it only while no other thread runs a net on this blob."""
         return TensorCPU(self._workspace.runtime.get_blob(self._name))
 
     as_tensor = tensor
@@ -49,8 +49,8 @@ class Blob:
         """A BlobProto with this name."""
         from caffe_lite.ops.stored.serialization import serialize
 
-        with self._workspace.runtime.lock:
-            blob = self._workspace.runtime.get_blob(self._name)
+        blob = self._workspace.runtime.get_blob(self._name)
+        with self._workspace.runtime.lock_on(reads=[blob]):
             return serialize(name, None if blob.empty else blob.get())
 
     def deserialize(self, serialized: bytes) -> None:
@@ -60,8 +60,9 @@ class Blob:
         restorer = Restorer(self._workspace.runtime.find_blob)
         restorer.add(self._name, memoryview(serialized), "the serialized bytes", len(serialized))
         content = restorer.contents(device_of)[self._name]
-        with self._workspace.runtime.lock:
-            self._workspace.runtime.create_blob(self._name).reset(content)
+        blob = self._workspace.runtime.create_blob(self._name)
+        with self._workspace.runtime.lock_on(writes=[blob]):
+            blob.reset(content)
 
 
 class Workspace:
@@ -144,9 +145,7 @@ def nets() -> list[str]:
 
 def delete_net(name: str) -> None:
     """Frees a net of the current workspace, if there is one of this name."""
-    workspace = Workspace.current.runtime
-    with workspace.lock:
-        workspace.nets.pop(name, None)
+    Workspace.current.runtime.nets.pop(name, None)
 
 
 def benchmark_net(name: NetSource | str, warmup_runs: int, main_runs: int, run_individual: bool) -> list[float]:

@@ -39,7 +39,7 @@ from caffe_lite.python.scope import CurrentNameScope
 from caffe_lite.runtime.net import BoundNet
 
 if TYPE_CHECKING:
-    from caffe_lite.runtime import predictor
+    from caffe_lite.runtime import background, predictor
 
 GetNameScope = CurrentNameScope
 
@@ -122,8 +122,9 @@ def CreateBlob(name: BlobName) -> bool:
 def ResetBlob(name: BlobName) -> None:
     """Empties a blob, which frees its memory."""
     workspace = Workspace.current.runtime
-    with workspace.lock:
-        workspace.get_blob(blob_name(name)).reset()
+    blob = workspace.get_blob(blob_name(name))
+    with workspace.lock_on(writes=[blob]):
+        blob.reset()
 
 
 def FeedBlob(name: BlobName, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
@@ -273,6 +274,13 @@ def RunNetOnce(net: NetSource) -> bool:
 def RunPlan(plan_or_step: PlanSource) -> bool:
     Workspace.current.run(as_proto(plan_or_step, caffe2_pb2.PlanDef))
     return True
+
+
+def RunPlanInBackground(plan_or_step: PlanSource) -> background.BackgroundPlan:
+    """Starts a copy of the plan on another thread. The result has `is_done()`, `is_succeeded()` and `wait()`."""
+    from caffe_lite.runtime import background
+
+    return background.BackgroundPlan(as_proto(plan_or_step, caffe2_pb2.PlanDef), Workspace.current.runtime)
 
 
 def Predictor(init_net: NetSource, predict_net: NetSource, **options: Any) -> predictor.Predictor:

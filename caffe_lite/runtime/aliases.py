@@ -59,7 +59,7 @@ class Links:
     _epochs = itertools.count(1)
 
     def __init__(self, blobs: Mapping[str, Blob]) -> None:
-        self._blobs = blobs
+        self.blobs = blobs
 
     @classmethod
     def of(cls, definition: caffe2_pb2.NetDef, scope: Scope) -> Links | None:
@@ -67,11 +67,11 @@ class Links:
         return cls(_blobs_of(linking, scope)) if linking else None
 
     def around(self, run: Callable[[int], None], times: int) -> None:
-        before = spans_of(self._blobs)
+        before = spans_of(self.blobs)
         try:
             run(times)
         finally:
-            if spans_of(self._blobs) != before:
+            if spans_of(self.blobs) != before:
                 Links.epoch = next(Links._epochs)
 
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
+from caffe_lite._ext.locking import BlobLock
 from caffe_lite.ops import OperatorError
-from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.execution.binding import BlobBinder, OperatorLocation
 from caffe_lite.ops.execution.devices import binder_for, blob_binder, on_net_device
 from caffe_lite.ops.execution.observer_scope import observer_scope
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.operator import BlobOperator, Scope
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.nets import nested_operators
 from caffe_lite.runtime.aliases import AliasCheck, Links
-from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.observers.subjects import Body, OperatorSubject, Subject, attaching
 
 
@@ -37,6 +39,18 @@ def make_step(definition: caffe2_pb2.OperatorDef, place: OperatorLocation, scope
     return Step(binder_for(operator, place), inputs, outputs)
 
 
+def lock_for(steps: Sequence[Step], scope: Scope, links: Links | None = None) -> BlobLock:
+    """On the steps' blobs, and on those that the nets inside them name. A write may go through an Alias."""
+    reads: list[Blob] = []
+    writes = list(links.blobs.values()) if links else []
+    for step in steps:
+        if isinstance(step.binder, BlobBinder):
+            for inner in nested_operators([step.binder.place.definition]):
+                reads += filter(None, map(scope.find_blob, inner.input))
+                writes += filter(None, map(scope.find_blob, inner.output))
+    return scope.lock_on(reads, writes, steps)
+
+
 class BoundNet(Subject):
     """Runs its operators in order, whatever the net's `type`. Every blob stays fetchable."""
 
@@ -44,14 +58,13 @@ class BoundNet(Subject):
         self,
         definition: caffe2_pb2.NetDef,
         scope: Scope,
-        lock: Lock,
         *,
         lone: bool = False,
         flush_denormals: bool = False,
     ) -> None:
         """`definition` must not change afterwards. `lone` leaves the net out of the messages about its one operator."""
         super().__init__()
-        self.definition, self._lock = definition, lock
+        self.definition = definition
         self._body: Body | None = None
         self.alias_check: AliasCheck | None = None
         steps = []
@@ -61,6 +74,7 @@ class BoundNet(Subject):
                 steps.append(make_step(on_net_device(operator, definition), place, scope))
         self._program = Program(steps, flush_denormals, keeps_temporaries=True)
         self._links = Links.of(definition, scope)
+        self._lock = lock_for(steps, scope, self._links)
 
     def run(self, times: int = 1) -> None:
         with self._lock:

@@ -1,25 +1,29 @@
-"""Runs a PlanDef.
-
-A step is a generator of the nets to run. A workspace runs one net at a time anyway, so concurrent steps take turns
-net by net on the calling thread: none starves, the order repeats, and an error or Ctrl-C ends them all.
-"""
+"""Runs a PlanDef. Concurrent substeps and reports have a thread each."""
 
 from __future__ import annotations
 
 import itertools
-import time
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
+from caffe_lite._ext.locking import Condition, check_cancelled
 from caffe_lite.ops.execution.binding import spec_of
 from caffe_lite.ops.schema.reading import is_true
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.proto.nets import nested_operators
 from caffe_lite.runtime.net import BoundNet
+from caffe_lite.runtime.threads import Work, run_together
 from caffe_lite.runtime.workspace import Workspace
 
 _MOST_INSTANCES = 4096
 
-Turns = Iterator[BoundNet | None]  # None ends a turn in which nothing ran
+
+def abandon_queues(nets: Sequence[caffe2_pb2.NetDef], workspace: Workspace, error: BaseException) -> None:
+    """Wakes the threads outside a failed plan that wait on its queues."""
+    for name in {name for net in nets for operator in nested_operators(net.op) for name in operator.input}:
+        blob = workspace.find_blob(name)
+        if blob is not None and not blob.empty and (abandon := getattr(blob.get(), "abandon", None)):
+            abandon(str(error))
 
 
 class _Nets:
@@ -35,91 +39,87 @@ class _Nets:
         return self._created[name]
 
 
-def _interleaved(runs: Iterable[Turns]) -> Turns:
-    waiting = deque(runs)
-    while waiting:
-        run = waiting.popleft()
-        for net in itertools.islice(run, 1):
-            waiting.append(run)
-            yield net
-
-
 class _Step:
     """Creating it creates its nets, in order, so that the outputs of those that never run exist too."""
 
     def __init__(self, definition: caffe2_pb2.ExecutionStep, nets: _Nets) -> None:
-        self._definition, self._workspace = definition, nets.workspace
-        self._nets = [nets[name] for name in definition.network]
-        self._substeps: list[_Step | _StepApart] = []
-        self._reporters: list[tuple[float, _Step | _StepApart]] = []  # with the seconds between their runs
+        self._definition, self._nets = definition, nets
+        self._parts: list[Work] = [nets[name].run for name in definition.network]  # between looks at the stop blob
+        self._reporters: list[tuple[float, Work]] = []  # with the seconds between their runs
+        substeps = []
         for substep in definition.substep:
             if substep.HasField("run_every_ms"):
-                self._reporters.append((substep.run_every_ms / 1000, _step(substep, nets)))
+                self._reporters.append((substep.run_every_ms / 1000, _prepared(substep, nets)))
             else:
-                self._substeps.append(_step(substep, nets))
+                substeps.append(_prepared(substep, nets))
+        instances = substeps * max(definition.num_concurrent_instances, 1)
+        if len(instances) > 1 and (definition.concurrent_substeps or definition.num_concurrent_instances > 1):
+            self._parts.append(partial(self._run_together, instances))
+        else:
+            self._parts += substeps
         if definition.HasField("report_net"):
-            report = _Step(caffe2_pb2.ExecutionStep(network=[definition.report_net]), nets)
-            self._reporters.append((definition.report_interval, report))
+            self._reporters.append((definition.report_interval, nets[definition.report_net].run))
         self._stop, self._stop_name = None, definition.should_stop_blob
         if definition.HasField("should_stop_blob"):
             self._stop = nets.workspace.find_blob(self._stop_name)
             if self._stop is None:
                 raise RuntimeError(f"step {definition.name!r}: its should_stop_blob {self._stop_name!r} does not exist")
 
+    def run(self) -> None:
+        if not self._reporters:
+            self._iterate()
+            return
+        ended, changed = False, Condition()
+
+        def iterate() -> None:
+            nonlocal ended
+            self._iterate()
+            ended = True
+            changed.notify()
+
+        def report(seconds: float, reporter: Work) -> None:
+            while not changed.wait(lambda: ended, seconds):
+                reporter()
+            reporter()
+
+        reports = [partial(report, *each) for each in self._reporters]
+        run_together(reports, iterate, name=f"report of step {self._definition.name}")
+
+    def _iterations(self) -> Iterator[int]:
+        step = self._definition
+        if self._stop is not None and not step.only_once:
+            return itertools.count()
+        return iter(range(step.num_iter if step.HasField("num_iter") else 1))
+
+    def _iterate(self) -> None:
+        for _ in self._iterations():
+            for part in self._parts or [check_cancelled]:
+                check_cancelled()
+                part()
+                if self._should_stop():
+                    return
+
+    def _run_together(self, substeps: Sequence[Work]) -> None:
+        try:
+            run_together(substeps, name=f"step {self._definition.name}")
+        except Exception as error:
+            abandon_queues(list(self._nets.definitions.values()), self._nets.workspace, error)
+            raise
+
     def _should_stop(self) -> bool:
-        if self._stop is None or self._stop.empty:
+        if self._stop is None:
             return False
         try:
-            with self._workspace.lock:
-                return is_true(spec_of(self._stop, self._stop_name))
+            with self._nets.workspace.lock_on(reads=[self._stop]):
+                return not self._stop.empty and is_true(spec_of(self._stop, self._stop_name))
         except RuntimeError as error:
             raise RuntimeError(f"step {self._definition.name!r}: its should_stop_blob {error}") from None
 
-    def turns(self) -> Turns:
-        return self._with_reports() if self._reporters else self._iterations()
 
-    def _with_reports(self) -> Turns:
-        last = [time.monotonic()] * len(self._reporters)
-        for net in self._iterations():
-            yield net
-            for index, (interval, reporter) in enumerate(self._reporters):
-                if time.monotonic() - last[index] >= interval:
-                    yield from reporter.turns()
-                    last[index] = time.monotonic()
-        for _, reporter in self._reporters:
-            yield from reporter.turns()
-
-    def _iterations(self) -> Turns:
-        step = self._definition
-        instances = max(step.num_concurrent_instances, 1)
-        together = bool(self._substeps) and (step.concurrent_substeps or instances > 1)
-        endless = self._stop is not None and not step.only_once
-        for _ in itertools.count() if endless else range(step.num_iter if step.HasField("num_iter") else 1):
-            for part in self._parts(instances, together):
-                yield from part
-                if self._should_stop():
-                    return
-            yield None
-
-    def _parts(self, instances: int, together: bool) -> Iterable[Iterable[BoundNet | None]]:
-        """What one iteration does between two looks at the stop blob."""
-        if together:
-            return [_interleaved(substep.turns() for substep in self._substeps * instances)]
-        return [substep.turns() for substep in self._substeps] or [[net] for net in self._nets]
-
-
-class _StepApart:
-    """A step that has a new child workspace each time that it runs."""
-
-    def __init__(self, definition: caffe2_pb2.ExecutionStep, nets: _Nets) -> None:
-        self._definition, self._outer = definition, nets
-
-    def turns(self) -> Turns:
-        yield from _Step(self._definition, _Nets(self._outer.definitions, self._outer.workspace.child())).turns()
-
-
-def _step(definition: caffe2_pb2.ExecutionStep, nets: _Nets) -> _Step | _StepApart:
-    return _StepApart(definition, nets) if definition.create_workspace else _Step(definition, nets)
+def _prepared(definition: caffe2_pb2.ExecutionStep, nets: _Nets) -> Work:
+    if definition.create_workspace:  # a new one each time that it runs
+        return lambda: _Step(definition, _Nets(nets.definitions, nets.workspace.child())).run()
+    return _Step(definition, nets).run
 
 
 def _check(steps: Sequence[caffe2_pb2.ExecutionStep], nets: dict[str, caffe2_pb2.NetDef]) -> None:
@@ -151,6 +151,4 @@ def run_plan(plan: caffe2_pb2.PlanDef, workspace: Workspace) -> None:
     _check(plan.execution_step, definitions)
     nets = _Nets(definitions, workspace)
     for step in plan.execution_step:
-        for net in _step(step, nets).turns():
-            if net is not None:
-                net.run()
+        _prepared(step, nets)()

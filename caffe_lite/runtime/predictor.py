@@ -154,7 +154,7 @@ class Predictor(Subject):
                 blobs[name].reset()  # so that a weight can go once it is packed
             else:
                 weight.pin()
-        self._compiling = Lock()
+        self._compiling, self._turn = Lock(), self._workspace.lock
         self._nets: dict[frozenset[str], tuple[Workspace, BoundNet]] = {}
 
     def run(
@@ -252,7 +252,7 @@ class Predictor(Subject):
         compiled = self._optimize and self._state <= tensors.keys() and (not self._spelt or self._spelt.takes(tensors))
         if compiled and not (self.observers or self._takes_turns):
             return self._run_compiled(tensors, selection, names, buffers)
-        with self._workspace.lock:
+        with self._turn:
             if compiled and all(observer.accepts_fused for observer in self.observers):
                 run = partial(self._run_compiled, tensors, selection, names, buffers)
             else:
@@ -341,7 +341,7 @@ class Predictor(Subject):
                     child.create_local_blob(name)
                 for name in self._accepted:
                     child.create_blob(name)
-                self._nets = {names: (child, BoundNet(self.net, child, child.lock, flush_denormals=True))}
+                self._nets = {names: (child, BoundNet(self.net, child, flush_denormals=True))}
             child, net = self._nets[names]
             for name in self.output_names:  # or a branch that isn't taken would give the last call's result
                 if name not in tensors and not self._workspace.find_blob(name):

@@ -9,6 +9,8 @@ import numpy as np
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.cpu import CountedArrays
+from caffe_lite._ext.executor import Step
+from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.ops import Operator, Spec
@@ -18,7 +20,6 @@ from caffe_lite.ops.schema.int8_tensor import Int8Tensor, Int8TensorCPU, tensor_
 from caffe_lite.ops.schema.operator import TensorFunction
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.aliases import AliasCheck
-from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.net import BoundNet
 
 
@@ -32,14 +33,26 @@ def array_of(tensor: Tensor) -> Array:
     return array
 
 
+def _fed(blob: Blob | None, value: Any, device_option: caffe2_pb2.DeviceOption | None) -> object:
+    """The content for a value: the blob's own tensor, filled, where that can serve."""
+    if isinstance(value, str | bytes):
+        return value.encode() if isinstance(value, str) else bytes(value)
+    if isinstance(value, Int8Tensor):
+        return Int8TensorCPU.of(value)
+    device = device_for(value, device_of(device_option)) if device_option else "cpu"
+    tensor = blob.get() if blob and blob.is_tensor(device) else Tensor(device=device)
+    tensor.copy_from(value)
+    return tensor
+
+
 class Workspace:
     """A child sees its parent's blobs, or only those that `forwarded` maps from its own names to the parent's.
 
-    Threads may share a workspace: a family of workspaces has one lock, and they take turns.
+    Threads may share a workspace. A run, a feed or a fetch locks the blobs that it uses.
     """
 
     def __init__(self, parent: Workspace | None = None, forwarded: Mapping[str, str] | None = None) -> None:
-        self.lock: Lock = parent.lock if parent else Lock()
+        self._family: object = parent._family if parent else object()
         self.nets: dict[str, BoundNet] = {}
         self.root_folder: str = parent.root_folder if parent else "."  # where operators write their logs
         self.confined: bool = bool(parent and parent.confined)  # whether operators that reach outside are refused
@@ -49,6 +62,14 @@ class Workspace:
             if parent is None or (blob := parent.find_blob(outer)) is None:
                 raise RuntimeError(f"blob {outer!r} does not exist in the parent workspace")
             self._blobs[name] = blob
+
+    @property
+    def lock(self) -> BlobLock:
+        """A new lock on all the blobs of this workspace, its parents and their children."""
+        return BlobLock(self._family, everything=True)
+
+    def lock_on(self, reads: Sequence[Blob] = (), writes: Sequence[Blob] = (), steps: Sequence[Step] = ()) -> BlobLock:
+        return BlobLock(self._family, reads, writes, steps)
 
     def child(self, forwarded: Mapping[str, str] | None = None) -> Workspace:
         return Workspace(self, forwarded)
@@ -82,27 +103,22 @@ class Workspace:
 
     def feed(self, name: str, value: Any, device_option: caffe2_pb2.DeviceOption | None = None) -> None:
         """Copies an array or a tensor into a blob. A lone string is stored as bytes, not as a tensor."""
-        with self.lock:
-            try:
-                if isinstance(value, str | bytes):
-                    self.create_blob(name).reset(value.encode() if isinstance(value, str) else bytes(value))
-                    return
-                if isinstance(value, Int8Tensor):
-                    content = Int8TensorCPU.of(value)
-                    self.create_blob(name).reset(content)
-                    return
-                blob = self.find_blob(name)
-                device = device_for(value, device_of(device_option)) if device_option else "cpu"
-                tensor = blob.get() if blob and blob.is_tensor(device) else Tensor(device=device)
-                tensor.copy_from(value)
-            except (TypeError, ValueError, RuntimeError) as error:
-                raise RuntimeError(f"cannot feed blob {name!r}: {error}") from None
-            self.create_blob(name).reset(tensor)
+        try:
+            if (blob := self.find_blob(name)) is None:  # a failed feed makes no blob
+                content = _fed(None, value, device_option)
+                blob = self.create_blob(name)
+                with BlobLock(self._family, (), (blob,)):
+                    blob.reset(content)
+            else:
+                with BlobLock(self._family, (), (blob,)):
+                    blob.reset(_fed(blob, value, device_option))
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise RuntimeError(f"cannot feed blob {name!r}: {error}") from None
 
     def fetch(self, name: str) -> Any:
         """A copy of a tensor as an array or an Int8Tensor, or whatever else the blob holds."""
-        with self.lock:
-            blob = self.get_blob(name)
+        blob = self.get_blob(name)
+        with BlobLock(self._family, (blob,)):
             if blob.empty:
                 raise RuntimeError(f"blob {name!r} has no value: it was never fed or computed")
             if blob.is_type(Int8TensorCPU):
@@ -117,8 +133,7 @@ class Workspace:
 
     def make_net(self, definition: caffe2_pb2.NetDef) -> BoundNet:
         """A net on this workspace's blobs, from a definition that the caller will not change."""
-        with self.lock:
-            return BoundNet(definition, self, self.lock)
+        return BoundNet(definition, self)
 
     def compile(
         self, operators: Sequence[Operator], constants: Mapping[str, Tensor], outputs: Sequence[str]
@@ -133,19 +148,19 @@ class Workspace:
             raise RuntimeError("the net has no name")
         own = caffe2_pb2.NetDef()
         own.CopyFrom(definition)
-        with self.lock:
-            if own.name in self.nets and not overwrite:
-                raise RuntimeError(f"the workspace already has a net named {own.name!r}; pass overwrite=True")
+        if overwrite:
             net = self.nets[own.name] = self._checked_net(own)
+        elif own.name in self.nets or (net := self._checked_net(own)) is not self.nets.setdefault(own.name, net):
+            raise RuntimeError(f"the workspace already has a net named {own.name!r}; pass overwrite=True")
         return net
 
     def run_net_once(self, definition: caffe2_pb2.NetDef) -> None:
-        with self.lock, checked_at_end():
+        with checked_at_end():
             self._checked_net(definition).run()
 
     def run_operator(self, definition: caffe2_pb2.OperatorDef, times: int = 1) -> None:
-        with self.lock, checked_at_end():
-            BoundNet(caffe2_pb2.NetDef(op=[definition]), self, self.lock, lone=True).run(times)
+        with checked_at_end():
+            BoundNet(caffe2_pb2.NetDef(op=[definition]), self, lone=True).run(times)
 
     def _checked_net(self, definition: caffe2_pb2.NetDef) -> BoundNet:
         net = self.make_net(definition)

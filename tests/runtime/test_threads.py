@@ -119,12 +119,11 @@ def test_both_sides_of_a_fork_work_after_a_run(python):
 @forks_beside_a_thread
 def test_the_child_of_a_fork_works_though_another_thread_was_running_the_net(python):
     code = """
+    y = workspace.C.Workspace.current.runtime.get_blob("y").get()
+    before = y.version
     threading.Thread(target=workspace.RunNet, args=(net, 10**15), daemon=True).start()
-    lock = workspace.C.Workspace.current.runtime.lock._lock
-    while lock.acquire(blocking=False):
-        lock.release()
+    while y.version < before + 3:
         threading.Event().wait(0.001)
-    threading.Event().wait(0.05)  # until the run is past its first steps
     print(works_in_a_child(), flush=True)
     os._exit(0)
     """

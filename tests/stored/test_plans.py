@@ -1,4 +1,5 @@
 import signal
+import threading
 
 import numpy as np
 import pytest
@@ -45,12 +46,12 @@ def test_iterations_and_stop_blobs(log, say):
     assert "".join(log) == "abbabbccd"
 
 
-def test_concurrent_substeps_take_turns_and_can_stop_each_other(log, say):
+def test_concurrent_substeps_can_stop_each_other(log, say):
     waiting = core.execution_step("wait", say("a"), should_stop_blob="i_done")
     steps = [core.execution_step("work", counting("i", 3), num_iter=3), waiting]
     workspace.RunPlan(core.execution_step("both", steps, concurrent_substeps=True))
     assert values("i") == [3]
-    assert 1 < len(log) <= 3
+    assert log
 
 
 def test_instances_have_workspaces_of_their_own():
@@ -60,12 +61,14 @@ def test_instances_have_workspaces_of_their_own():
     assert (workspace.Blobs(), values("i")) == (["i"], [6])
 
 
-def test_reports_come_at_intervals_and_at_the_end(log, say):
-    often, work = core.execution_step("often", say("o")), core.execution_step("work", say("w"), num_iter=2)
-    often.RunEveryMillis(0)
-    workspace.RunPlan(core.execution_step("all", [often, work], report_net=say("r"), report_interval=10**6))
-    assert "".join(log).startswith("wo") and "".join(log).endswith("or")
-    assert (log.count("w"), log.count("r")) == (2, 1)
+def test_reports_come_during_the_work_and_at_its_end(log, say):
+    reports, working, often = threading.Semaphore(0), core.Net("work"), core.Net("often")
+    working.Python(lambda inputs, outputs: log.extend(reports.acquire(timeout=60) for _ in range(3)))([], [])
+    often.Python(lambda inputs, outputs: reports.release())([], [])
+    steps = [core.execution_step("often", often), core.execution_step("work", working)]
+    steps[0].RunEveryMillis(1)
+    workspace.RunPlan(core.execution_step("all", steps, report_net=say("report"), report_interval=10**6))
+    assert log == [True, True, True, "report"]
 
 
 @pytest.mark.parametrize("kind", ["dag", "async_scheduling"])
@@ -190,7 +193,7 @@ def test_control_branches(log, say):
         control.DoParallel("parallel", say("d"), say("e")),
     ]
     workspace.RunPlan(control.Do("all", *steps))
-    assert "".join(log) == "abcde"
+    assert "".join(log) in ("abcde", "abced")
 
 
 def test_gradients_pass_through_control_operators():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.locking import check_cancelled
 from caffe_lite.ops import REQUIRED, Action, BlobOperator, OperatorError, arg, register
 from caffe_lite.ops.execution.binding import spec_of
 from caffe_lite.ops.schema.operator import Scope
@@ -70,6 +71,7 @@ class While(_Conditioned):
         def loop(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
             cond_net.run()
             while self.holds(inputs[0]):
+                check_cancelled()
                 loop_net.run()
                 cond_net.run()
 

@@ -36,6 +36,8 @@ def check_coding(dtype: DType, scale: float, zero_point: int) -> None:
 class Int8TensorCPU:
     """A blob's content, whose tensor never changes."""
 
+    thread_safe = True
+
     tensor: Tensor
     scale: float
     zero_point: int
@@ -53,6 +55,8 @@ class Int8TensorCPU:
 @dataclass(frozen=True, eq=False)
 class PackedWeight:
     """The weights and the bias, if any, of an Int8FC or Int8Conv. Neither changes."""
+
+    thread_safe = True
 
     weight: Tensor | Int8TensorCPU
     bias: Tensor | Int8TensorCPU | None

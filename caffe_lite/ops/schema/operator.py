@@ -10,7 +10,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.executor import Step
 from caffe_lite._ext.kernel import Kernel
+from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.schema.arguments import Argument
@@ -148,6 +150,11 @@ class Scope(Protocol):
     root_folder: str
     confined: bool
 
+    @property
+    def lock(self) -> BlobLock: ...
+    def lock_on(
+        self, reads: Sequence[Blob] = (), writes: Sequence[Blob] = (), steps: Sequence[Step] = ()
+    ) -> BlobLock: ...
     def blob_names(self) -> list[str]: ...
     def find_blob(self, name: str) -> Blob | None: ...
     def create_blob(self, name: str) -> Blob: ...
@@ -161,7 +168,11 @@ class Scope(Protocol):
 
 
 class BlobOperator(Operator):
-    """An operator on the blobs themselves, which need not hold tensors, or on its workspace."""
+    """An operator on the blobs themselves, which need not hold tensors, or on its workspace.
+
+    Its net has locked the blobs that it names; for any others it takes `scope.lock`. An input that is no tensor counts
+    as written, unless its class has `thread_safe = True`. It waits for other threads only through `_ext/locking.pyx`.
+    """
 
     # Whether it takes tensors on any device. If not, it is lent copies on the CPU of the inputs that are on a GPU.
     any_device: ClassVar[bool] = False

@@ -145,7 +145,9 @@ class RecurrentNetworkBlobFetcher(BlobOperator):
                 for name, content in sorted(found.items()):
                     if isinstance(content, Tensor) and content:
                         names.append(f"{self.prefix}_{name}{step}")
-                        scope.create_blob(names[-1]).reset(content.clone())
+                        blob = scope.create_blob(names[-1])
+                        with scope.lock_on(writes=[blob]):
+                            blob.reset(content.clone())
             outputs[0].get_mutable_tensor().copy_from(np.array([name.encode() for name in names], BYTES))
 
         return fetch

@@ -245,7 +245,11 @@ class Load(_OnFiles):
             for name, content in contents.items():
                 scope.create_blob(name).reset(content)
 
-        return load
+        def load_all(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+            with scope.lock:
+                load(inputs, outputs)
+
+        return load_all if self.load_all else load
 
 
 @register()

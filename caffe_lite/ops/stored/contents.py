@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.locking import BlobLock
 from caffe_lite.ops.schema.spec import OperatorError
 
 T = TypeVar("T")
@@ -19,13 +20,18 @@ def content_of(blob: Blob, name: str, kind: type[T]) -> T:
 
 @dataclass
 class Counter:
+    thread_safe = True
+
     count: int = 0
+    lock: BlobLock = field(default_factory=BlobLock, repr=False, compare=False)
 
 
 @dataclass
 class AtomicBool:
+    thread_safe = True
+
     value: bool = False
 
 
 class Mutex:
-    """A token. A workspace runs one operator at a time, so there is nothing left to lock."""
+    """Like any content that is not `thread_safe`, it is locked with its blob: the nets that name it take turns."""

@@ -43,7 +43,7 @@ def _set(blob: Blob, value: object, dtype: DType) -> None:
 
 @register()
 class CreateMutex(_OnState):
-    """Makes a mutex, which the atomic operators take."""
+    """Makes a mutex, which the atomic operators take. Nets that name the same one take turns."""
 
     inputs = ""
     outputs = "mutex"
@@ -140,7 +140,9 @@ class ConditionalSetAtomicBool(_OnState):
     outputs = ""
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        content_of(inputs[0], self.definition.input[0], AtomicBool).value |= self.item(inputs, 1, BOOL)
+        flag = content_of(inputs[0], self.definition.input[0], AtomicBool)
+        if self.item(inputs, 1, BOOL):
+            flag.value = True
 
 
 @register()
@@ -189,7 +191,8 @@ class _OnCounter(_OnState):
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         counter = content_of(inputs[0], self.definition.input[0], Counter)
-        before, counter.count = counter.count, self.moved(counter.count)
+        with counter.lock:
+            before, counter.count = counter.count, self.moved(counter.count)
         for blob in outputs:
             _set(blob, *((before <= 0, BOOL) if self.tells_done else (before, INT64)))
 

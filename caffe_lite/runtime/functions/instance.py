@@ -20,7 +20,7 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.runtime.functions.ivalue import IValue, Tag, is_array
 from caffe_lite.runtime.functions.schema import FunctionSchema, Parameter
-from caffe_lite.runtime.net import make_step
+from caffe_lite.runtime.net import lock_for, make_step
 from caffe_lite.runtime.workspace import Workspace
 
 
@@ -32,9 +32,9 @@ class OperatorInstance:
         self.definition = caffe2_pb2.OperatorDef()
         self.definition.CopyFrom(definition)
         self._place = OperatorLocation(self.definition)
-        with self._workspace.lock, self._place.blamed():
+        with self._place.blamed():
             self.step = make_step(self.definition, self._place, self._workspace)
-        self.program = Program([self.step])
+        self.program, self._lock = Program([self.step]), lock_for([self.step], self._workspace)
         self._targets: list[Tensor | None] = []
 
     @classmethod
@@ -77,7 +77,7 @@ class OperatorInstance:
         """Returns the outputs. One that was given is written in place if its device and dtype fit, after a resize if
         its shape doesn't. Otherwise a new tensor takes its place, and it stays as it was.
         """
-        with self._workspace.lock:
+        with self._lock:
             kept = self._place_targets()
             with checked_at_end():
                 self.program.run()

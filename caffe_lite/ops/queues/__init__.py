@@ -1,0 +1,1 @@
+"""Queues, through which nets on different threads hand each other blobs."""

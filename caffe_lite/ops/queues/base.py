@@ -1,0 +1,74 @@
+"""What the operators on both kinds of queue share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.queues import RecordQueue
+from caffe_lite._ext.tensor import Tensor
+from caffe_lite.ops import Action, BlobOperator, OperatorError, arg, require
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.schema.dtypes import Array
+from caffe_lite.ops.schema.operator import Scope
+from caffe_lite.ops.stored.contents import content_of
+
+
+class QueueOperator(BlobOperator):
+    kind: ClassVar[type[RecordQueue]]
+    any_device = True
+
+    def prepare(self, scope: Scope) -> Action:
+        return self.run
+
+    def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+        raise NotImplementedError
+
+    def queue(self, inputs: Sequence[Blob], num_blobs: int, index: int = 0) -> RecordQueue:
+        queue = content_of(inputs[index], self.definition.input[index], self.kind)
+        if queue.num_blobs != num_blobs:
+            name = self.definition.input[index]
+            raise OperatorError(f"a record of {name!r} has {queue.num_blobs} blobs, not {num_blobs}")
+        return queue
+
+    def require_open(self, succeeded: bool) -> None:
+        if not succeeded:
+            raise OperatorError(f"the queue {self.definition.input[0]!r} is closed")
+
+
+class CreateQueue(QueueOperator):
+    inputs = ""
+    outputs = "queue"
+    outside = "wait for other threads"
+    capacity: int = arg(1, "The records that it holds before a writer must wait.")
+    num_blobs: int = arg(1, "The blobs in a record.")
+
+    def check_arguments(self) -> None:
+        require(self.capacity > 0, f"capacity must be positive, not {self.capacity}")
+        require(self.num_blobs >= 0, f"num_blobs cannot be {self.num_blobs}")
+
+    def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+        outputs[0].reset(self.kind(self.capacity, self.num_blobs))
+
+
+class CloseQueue(QueueOperator):
+    inputs = "queue"
+    outputs = ""
+
+    def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+        content_of(inputs[0], self.definition.input[0], self.kind).close()
+
+
+def values_of(content: Any, name: str) -> Array:
+    """Of a tensor on any device."""
+    spec_of(Blob(content), name)
+    tensor: Tensor = content.to("cpu")
+    return tensor.numpy(writable=False)
+
+
+def require_alike(arrays: Sequence[Array], name: str, first_axis: int = 0) -> None:
+    kinds = {(array.dtype, array.shape[first_axis:], array.ndim) for array in arrays}
+    if len(kinds) > 1:
+        found = " and ".join(list(dict.fromkeys(f"{array.dtype}{list(array.shape)}" for array in arrays))[:4])
+        raise OperatorError(f"the records for {name!r} don't fit together: they hold {found}")
