@@ -251,9 +251,20 @@ def ExtractPredictorNet(
     parameters = [name for name in dataflow.free_ends(proto)[0] if name not in given]
     proto.external_input[:], proto.external_output[:] = inputs + parameters, outputs
     cloning.rename_blobs(proto, names)
+    _drop_backward_steps(proto)
     if device is not None:
         _move(proto, device)
     return Net(proto, inplace=True), [names.get(name, name) for name in parameters]
+
+
+def _drop_backward_steps(net: caffe2_pb2.NetDef) -> None:
+    """Without its backward step net, a RecurrentNetwork keeps nothing for a gradient."""
+    for operator in net.op:
+        for argument in list(operator.arg):
+            if operator.type == "RecurrentNetwork" and argument.name == "backward_step_net":
+                operator.arg.remove(argument)
+            elif argument.HasField("n"):
+                _drop_backward_steps(argument.n)
 
 
 def _move(net: caffe2_pb2.NetDef, device: caffe2_pb2.DeviceOption) -> None:

@@ -10,6 +10,13 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.python import workspace
+from caffe_lite.python.attention import AttentionType
+from caffe_lite.python.cells.attending import (
+    AttentionCell,
+    LSTMWithAttention,
+    LSTMWithAttentionCell,
+    MILSTMWithAttentionCell,
+)
 from caffe_lite.python.cells.base import RNNCell
 from caffe_lite.python.cells.layers import (
     BasicRNNCell,
@@ -26,6 +33,8 @@ from caffe_lite.python.references import BlobName
 __all__ = [
     "LSTM",
     "MILSTM",
+    "AttentionCell",
+    "AttentionType",
     "BasicRNN",
     "BasicRNNCell",
     "DropoutCell",
@@ -33,11 +42,14 @@ __all__ = [
     "InitFromLSTMParams",
     "LSTMCell",
     "LSTMInitializer",
+    "LSTMWithAttention",
+    "LSTMWithAttentionCell",
     "LayerNormLSTM",
     "LayerNormLSTMCell",
     "LayerNormMILSTM",
     "LayerNormMILSTMCell",
     "MILSTMCell",
+    "MILSTMWithAttentionCell",
     "MultiRNNCell",
     "MultiRNNCellInitializer",
     "RNNCell",

@@ -344,3 +344,85 @@ def test_mistakes_in_building(model):
         rnn_cell.BasicRNN(model, "x", None, None, INPUTS, UNITS)
     with pytest.raises(ValueError, match="add a Copy"):
         recurrent.recurrent_net(model.net, core.Net("step"), [("x_t", "x")], [("before", "h")], {"before": "x_t"})
+
+
+def test_a_stack_tells_which_states_make_its_output():
+    stack = rnn_cell.MultiRNNCell([lstm_cell(f"l{at}") for at in range(4)], residual_output_layers=[1, 3], name="s")
+    assert (stack.output_connected_layers, stack.output_indices) == ([2, 3], [4, 6])
+    assert stack.state_names[:3] == ["s/layer_0/l0/hidden_t", "s/layer_0/l0/cell_t", "s/layer_1/l1/hidden_t"]
+
+
+def test_a_cell_of_ones_own_need_not_take_extra_inputs(model):
+    class Total(rnn_cell.RNNCell):
+        def get_state_names_override(self):
+            return ["total"]
+
+        def apply_override(self, model, input_t, seq_lengths, states, timestep):
+            return [model.net.Add([input_t, states[0]], "total")]
+
+    output, _ = Total("sum").apply_over_sequence(model, "x", None, ["start"])
+    run(model, start=np.zeros(INPUTS, np.float32))
+    assert_alike(workspace.FetchBlob(output), workspace.FetchBlob("x").cumsum(0))
+
+
+def test_an_extracted_predictor_has_no_backward_step(model):
+    output = rnn_cell.LSTM(model, "x", None, None, INPUTS, UNITS, "lstm")[0]
+    run(model)
+    expected = workspace.FetchBlob(output)
+    net, _ = model_helper.ExtractPredictorNet(model.Proto(), ["x"], [output])
+    assert "Gradient" not in str(net.Proto())
+    workspace.RunNetOnce(net)
+    assert_same(workspace.FetchBlob(output), expected)
+
+
+@pytest.mark.parametrize("offset", [0, 2, -2])
+def test_any_rows_of_a_state_pass_their_gradient_on(model, offset):
+    """The outputs are also in another order than their aliases."""
+    step = core.Net("step")
+    after = step.Mul(["x_t", "before"], "after")
+    everything, last = recurrent.recurrent_net(model.net, step, [("x_t", "x")], [("before", "h")], {"before": after})
+    operator = model.Proto().op[-1]
+    next(argument for argument in operator.arg if argument.name == "alias_offset").ints[0] = offset
+    operator.output[:2] = map(str, [last, everything])
+
+    def reference(blobs):
+        products = np.cumprod([*blobs["h"], *blobs["x"]], 0)
+        return [products[offset:], products[-1:]]
+
+    check(model, [everything, last], {"x": floats(STEPS, 2, 3), "h": floats(1, 2, 3)}, reference)
+
+
+def attended(kind, blobs, lengths):
+    """All time steps and the last of each state of LSTMWithAttention."""
+    values, states = blobs["encoded"], [blobs["h"], blobs["c"], blobs["context"]]
+    coverage, history = np.zeros(values.shape[:2]), []
+    for x_t in fc(blobs, "a/decoder/i2h", blobs["x"]):
+        hidden, cell = lstm_unit(x_t + fc(blobs, "a/decoder/gates_t", np.concatenate(states[::2], 2)), states[1])
+        query = fc(blobs, "a/weighted_decoder_hidden_state", hidden)
+        if kind == "Dot":
+            scores = (values * query).sum(2)
+        else:
+            total = query + fc(blobs, "a/weighted_encoder_outputs", values)
+            if kind == "Recurrent":
+                total += fc(blobs, "a/weighted_prev_attention_context", states[2])
+            if kind == "SoftCoverage":
+                total += coverage[..., None] * fc(blobs, "a/coverage_weights", values)
+            scores = np.tanh(total) @ blobs["a/attention_logits_w"][0]
+        weights = np.exp(scores) * (np.arange(len(values))[:, None] < lengths)
+        weights /= weights.sum(0)
+        states, coverage = [hidden, cell, (weights[..., None] * values).sum(0)[None]], coverage + weights
+        history.append(states + [coverage.T[None]] * (kind == "SoftCoverage"))
+    return [part for state in zip(*history) for part in (np.concatenate(state), state[-1])]
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+@pytest.mark.parametrize("kind", ["Regular", "Recurrent", "Dot", "SoftCoverage"])
+def test_attention_and_its_gradients(model, kind, recompute):
+    lengths, width = i32([3, 1, 2, 3, 3, 2]), 7
+    options = dict.fromkeys(["lstm_memory_optimization", "attention_memory_optimization"], recompute)
+    given = "x", None, "h", "c", "context", width, "encoded", "lengths", INPUTS, UNITS, "a"
+    outputs = rnn_cell.LSTMWithAttention(model, *given, getattr(rnn_cell.AttentionType, kind), **options)
+    shapes = {"x": (STEPS, INPUTS), "h": (1, UNITS), "c": (1, UNITS), "context": (1, width), "encoded": (3, width)}
+    feeds = {name: floats(rows, BATCH, size, seed=len(name) + rows) for name, (rows, size) in shapes.items()}
+    check(model, outputs, feeds | {"lengths": lengths}, lambda blobs: attended(kind, blobs, lengths))
+    assert model.GetComputedParams() == ["a/attention_logits_b"] * (kind != "Dot")

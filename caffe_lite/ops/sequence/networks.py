@@ -24,7 +24,7 @@ def state_shape(sequence: Spec, initial: Spec) -> tuple[int, int, int]:
     initial.expect(*REALS, min_rank=1)
     steps, batch = sequence.shape[:2]
     *front, given_batch, width = initial.shape if initial.rank > 1 else (batch, *initial.shape)
-    if len(front) > 1 or 0 in front or given_batch != batch:
+    if len(front) > 1 or given_batch != batch:
         raise OperatorError(f"the initial state {initial} must be [D], [N, D] or [rows, N, D] for {sequence}")
     return steps + (front[0] if front else 1), batch, width
 
@@ -45,6 +45,7 @@ class RecurrentNetwork(Recurrence):
 
     An initial state is [rows, N, D], [N, D], or [D] for every example alike. The step net reads its other blobs, such
     as weights, from the workspace, and those that it makes are its own. With a `backward_step_net`, `steps` keeps them.
+    An output is one of `alias_dst`, or else a whole state under its own name.
     """
 
     inputs = "sequence others*"
@@ -55,6 +56,8 @@ class RecurrentNetwork(Recurrence):
     def check_arguments(self) -> None:
         super().check_arguments()
         self.check_places("initial_recurrent_state_ids", self.initials.values(), self.input_count)
+        whole = [name for name in self.definition.output if name in self.initials and name not in self.alias_dst]
+        self.aliases += [(name, name, 0) for name in whole]
 
     def infer(self, *inputs: Spec) -> list[Spec]:
         found = {}
@@ -80,7 +83,7 @@ class _Forward:
         self.scope = StepScope(owner, scope, owner.step.op, [*owner.link_internal, owner.timestep])
         self.net = self.scope.make_net(owner.step, owner.step.op)
         self.fused = FusedLstm.of(owner, scope)
-        self.targets = [scope.create_blob(name) for name in owner.alias_dst]
+        self.targets = [scope.create_blob(name) for _, name, _ in owner.aliases]
         linked = {(link.external, link.offset) for link in owner.links if link.internal in self.scope.written}
         self.computed = linked - {(link.external, link.offset) for link in owner.links if link.window > 1}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
@@ -102,8 +103,9 @@ class RNNCell:
         """The new states, from an input that has been through `prepare_input`."""
         given = resolved(input_t), resolved(seq_lengths), scoped_names(states), resolved(timestep)
         extras = extra_inputs and [(resolved(blob), size) for blob, size in extra_inputs]
+        takes_extras = extras or "extra_inputs" in inspect.signature(self.apply_override).parameters
         with NameScope(self.name or ""):
-            return self.apply_override(model, *given, extras)
+            return self.apply_override(model, *given, extras) if takes_extras else self.apply_override(model, *given)
 
     def apply_override(
         self,

@@ -120,7 +120,7 @@ class BasicRNNCell(LayerCell):
         extra_inputs: ExtraInputs | None = None,
     ) -> Blobs:
         net, (before,) = model.net, states
-        gates = self._recurrent_fc(model, before, extra_inputs, "gates_t")
+        gates = self._recurrent_fc(model, before, None, "gates_t")
         activate = getattr(net, self.activation.title())
         hidden = activate(net.Sum([gates, input_t], gates), "hidden_t" if seq_lengths is None else "hidden_new")
         if seq_lengths is None:

@@ -106,12 +106,22 @@ class MultiRNNCell(RNNCell):
             raise ValueError("a MultiRNNCell needs cells, and its residual layers must be among them")
         self.initializer = self.initializer or MultiRNNCellInitializer(cells)
         self._starts = [0, *accumulate(len(cell.get_state_names()) for cell in cells)]
+        first = len(cells) - 1
+        while first in self.residual_output_layers:
+            first -= 1
+        self.output_connected_layers = list(range(first, len(cells)))  # their outputs add up to the stack's
+        self.output_indices = [
+            self._starts[layer] + cells[layer].get_output_state_index() for layer in self.output_connected_layers
+        ]
+        self.state_names = [
+            self.layer_scoper(layer)(name) for layer, cell in enumerate(cells) for name in cell.get_state_names()
+        ]
 
     def layer_scoper(self, layer_id: int) -> Callable[[str], str]:
         return lambda name: self.scope(f"layer_{layer_id}/{name}")
 
     def get_state_names(self) -> list[str]:
-        return [self.layer_scoper(at)(name) for at, cell in enumerate(self.cells) for name in cell.get_state_names()]
+        return self.state_names
 
     def get_output_state_index(self) -> int:
         return self._starts[-2] + self.cells[-1].get_output_state_index()
@@ -153,10 +163,7 @@ class MultiRNNCell(RNNCell):
 
     def _output(self, model: ModelHelper, output_of: Callable[[RNNCell, int, int], BlobReference], name: str) -> Any:
         """The last layer's output, plus those that reach it by residual connections."""
-        first = len(self.cells) - 1
-        while first in self.residual_output_layers:
-            first -= 1
-        outputs = [output_of(self.cells[at], *self._starts[at : at + 2]) for at in range(first, len(self.cells))]
+        outputs = [output_of(self.cells[at], *self._starts[at : at + 2]) for at in self.output_connected_layers]
         return model.net.Sum(outputs, self.scope(name)) if len(outputs) > 1 else outputs[0]
 
     def _prepare_output(self, model: ModelHelper, states: Blobs) -> Any:

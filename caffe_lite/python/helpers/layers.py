@@ -23,14 +23,14 @@ def constant(value: float) -> Fill:
 
 
 def parameter(
-    model: ModelHelper, name: Name, shape: Sequence[int], tag: str | None, fill: Fill, kind: Any = None
+    model: ModelHelper, name: Name, shape: Sequence[int], tags: str | list[str] | None, fill: Fill, kind: Any = None
 ) -> BlobReference:
     """`kind` is an initializer, or a class of them that takes `fill`."""
     if not model.init_params:
         kind = ExternalInitializer()
     elif kind is None or isinstance(kind, type):
         kind = update_initializer(kind, None, fill)
-    return model.create_param(name, list(shape), kind, tag)
+    return model.create_param(name, list(shape), kind, tags)
 
 
 def _weight(model: ModelHelper, layer: Name, shape: Sequence[int], fill: Fill | None, kind: Kind) -> BlobReference:
@@ -53,12 +53,14 @@ def fc(
     BiasInitializer: Kind = None,
     enable_tensor_core: bool = False,
     float16_compute: bool = False,
+    freeze_bias: bool = False,
     **kwargs: Any,
 ) -> Any:
-    """A fully connected layer, with the parameters `<blob_out>_w` and `<blob_out>_b`."""
+    """A fully connected layer, with the parameters `<blob_out>_w` and `<blob_out>_b`. A frozen bias is not learnt."""
     blob_out = blob_out or model.net.NextName()
     weight = _weight(model, blob_out, [dim_out, dim_in], weight_init, WeightInitializer)
-    bias = _bias(model, blob_out, dim_out, bias_init, BiasInitializer)
+    tags = [ParameterTags.BIAS, ParameterTags.COMPUTED_PARAM] if freeze_bias else [ParameterTags.BIAS]
+    bias = parameter(model, blob_out + "_b", [dim_out], tags, bias_init or _ZEROS, BiasInitializer)
     if enable_tensor_core:
         kwargs["engine"] = "TENSORCORE"
     return model.net.FC([blob_in, weight, bias], blob_out, float16_compute=float16_compute or None, **kwargs)

@@ -96,6 +96,16 @@ class AfterRun(Case):
         return {"in0": X, "in1": FIRST, "dout0": X}, [forward], own
 
 
+def gives_the_whole_state(workspace):
+    assert_same(workspace.fetch("state"), PRODUCTS)
+
+
+def starts_without_rows(workspace):
+    assert_same(workspace.fetch("out0"), X * X)
+
+
+SQUARES = {"step_net": net(("Sqr", ["x"], ["after"])), "link_offset": [0, 0, 0], "alias_offset": [0, -1]}
+
 CASES = [
     gives(PRODUCTS),
     gives(PRODUCTS, [X, FIRST[0]]),
@@ -112,6 +122,8 @@ CASES = [
         link_offset=[0, 0, 2],
         link_window=[1, 2, 1],
     ),
+    Scenario("RecurrentNetwork", [X, FIRST], gives_the_whole_state, outputs=["out0", "state", *OUTPUTS[1:]], **PRODUCT),
+    Scenario("RecurrentNetwork", [X, FIRST[:0]], starts_without_rows, outputs=OUTPUTS, **PRODUCT | SQUARES),
     refused("initial state 'in1' .* must be", [X, floats(1, 3, 3)]),
     refused("at least 2 dimensions", [floats(4), FIRST]),
     refused("link of 'after' leaves its 5 rows", link_offset=[0, 0, 2]),

@@ -17,7 +17,7 @@ from caffe_lite.ops.schema.gradients import Backward, gradient_rule
 from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.sequence.backward.deferral import Deferred, defer
 from caffe_lite.ops.sequence.fused_lstm import FusedLstm
-from caffe_lite.ops.sequence.networks import state_shape, steps_in
+from caffe_lite.ops.sequence.networks import alias_start, state_shape, steps_in
 from caffe_lite.ops.sequence.step_nets import (
     Calls,
     Link,
@@ -41,7 +41,12 @@ def _recurrent_network(g: Backward) -> None:
     g.forward.check_places("param", parameters, len(g.x))
     places = [0, *parameters, *g.forward.initial_recurrent_state_ids]
     inputs = [*map(g.dy, given), *g.x, *g.y]
-    g.add("RecurrentNetworkGradient", inputs, list(map(g.dx, places)), inherit=True, outputs_with_grads=given)
+    sources, targets, offsets = ([alias[part] for alias in g.forward.aliases] for part in range(3))
+    names = [g.definition.output[at] for at in given]
+    require(set(names) <= set(targets), "an output with a gradient must be a state, or among alias_dst")
+    arguments = {"alias_src": sources, "alias_dst": targets, "alias_offset": offsets}
+    arguments["outputs_with_grads"] = list(map(targets.index, names))
+    g.add("RecurrentNetworkGradient", inputs, list(map(g.dx, places)), inherit=True, **arguments)
 
 
 @register()
@@ -54,7 +59,7 @@ class RecurrentNetworkGradient(Recurrence):
     inputs = "blobs+ steps"
     outputs = "dsequence others*"
 
-    outputs_with_grads: tuple[int, ...] = arg((), "The outputs whose gradients are given.")
+    outputs_with_grads: tuple[int, ...] = arg((), "The places in `alias_dst` of the outputs whose gradients are given.")
     param: tuple[int, ...] = arg((), "The inputs that are parameters.")
     param_grads: tuple[str, ...] = arg(
         (), "The backward step net's names for their gradients; by default the outputs'."
@@ -83,8 +88,6 @@ class RecurrentNetworkGradient(Recurrence):
         others = set(self.backward_link_external) - self.state_gradients
         require(len(others) <= 1, f"only one of {sorted(others)} can be the sequence's gradient")
         require(len(set(self.outputs_with_grads)) == self.first, "outputs_with_grads repeats an output")
-        for at in self.outputs_with_grads:
-            require(self.alias_offset[at] in (1, -1), "an output with a gradient must have an alias_offset of 1 or -1")
 
     def infer(self, *inputs: Spec) -> list[Spec]:
         return [inputs[self.first + at] for at in (0, *self.param, *self.initials.values())]
@@ -106,7 +109,7 @@ class _Loop:
             recorded = {*self.kept, *owner.link_internal}
             step, self.deferred = defer(step, owner.totals, recorded, self.linked)
         # Each output of all time steps adds its gradient to its state's.
-        sources = {at: owner.alias_src[at] for at in owner.outputs_with_grads if owner.alias_offset[at] == 1}
+        sources = {at: owner.alias_src[at] for at in owner.outputs_with_grads if owner.alias_offset[at] != -1}
         self.added = {at: (f"{name}/gradient_{at}", f"{name}/given_{at}") for at, name in sources.items()}
         before = [make_operator("Sum", pair, pair[:1], {}) for pair in self.added.values()]
         summed = written.intersection(owner.totals) - {name for each in self.deferred for name in (each.dw, each.db)}
@@ -165,11 +168,15 @@ class _Backward:
             for blob, at in zip(outputs, places[first:])
         ]
         totals = dict(zip(owner.totals, results[1:]))
+        first_rows = self.align(steps, tensors)
         states = {name: self.state_gradient(name, steps, tensors) for name in owner.initials}
         if not self.computed - owner.state_gradients:
             clear(results[0])
         given = {output: tensors[at] for at, output in enumerate(owner.outputs_with_grads) if output in self.fast.added}
         self.sweep(steps, given, states, results[0], totals)
+        for name, row in first_rows:
+            total = rows_of(states[name], 0, row.shape)
+            self.call("Sum", [total, row], [total])
         for state, result in zip(states.values(), results[1 + len(owner.param) :]):
             if result.ndim > 1:
                 copy(rows_of(state, 0, result.shape), Blob(result), owner.device)
@@ -184,6 +191,7 @@ class _Backward:
             spec.expect(FLOAT32)
         sequence.expect(min_rank=2)
         shapes = {name: state_shape(sequence, specs[owner.first + at]) for name, at in owner.initials.items()}
+        require(all(shape[0] > sequence.shape[0] for shape in shapes.values()), "each state needs an initial row")
         found = {name: state.shape for name, state in steps.states.items() if state.dtype == FLOAT32}
         if not (
             sequence.shape[0] == steps.count
@@ -196,7 +204,21 @@ class _Backward:
             )
         for at, output in enumerate(owner.outputs_with_grads):
             rows, *row = steps.states[owner.alias_src[output]].shape
-            specs[at].expect(shape=[rows - 1 if owner.alias_offset[output] == 1 else 1, *row])
+            specs[at].expect(shape=[rows - alias_start(owner.alias_offset[output], rows), *row])
+
+    def align(self, steps: Steps, tensors: dict[int, Tensor]) -> list[tuple[str, Tensor]]:
+        """Makes the gradients that the loop adds start at row 1. Gives their rows 0, each with its state's name."""
+        owner, first_rows = self.owner, []
+        for at, output in enumerate(owner.outputs_with_grads):
+            name, _, offset = owner.aliases[output]
+            if offset not in (1, -1):
+                rows, *row = shape = steps.states[name].shape
+                clear(whole := self.buffer(("aligned", at), shape))
+                part = rows_of(whole, alias_start(offset, rows), tensors[at].shape)
+                copy(tensors[at], Blob(part), owner.device)
+                tensors[at] = rows_of(whole, 1, (rows - 1, *row))
+                first_rows.append((name, rows_of(whole, 0, (1, *row))))
+        return first_rows
 
     def state_gradient(self, name: str, steps: Steps, tensors: dict[int, Tensor]) -> Tensor:
         """Ready for the last time step."""
