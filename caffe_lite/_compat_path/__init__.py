@@ -1,1 +1,1 @@
-"""A folder that `compat.install` puts on `sys.path`, which the processes of `multiprocessing` inherit."""
+"""A folder that `compat.install` puts on `sys.path` and `PYTHONPATH`, where child processes and Detectron look."""

@@ -1,4 +1,4 @@
-"""Imported as `caffe2` by a spawned process, where it gives way to caffe_lite."""
+"""Imported as `caffe2` by a child process, where it gives way to caffe_lite."""
 
 import sys
 

@@ -17,6 +17,12 @@ _DEVICE_ORDINAL = 9  # of CUpointer_attribute
 _CAUSES = {34: f"{_LIBRARY} is the CUDA toolkit's stub, not NVIDIA's driver", 100: "the CUDA driver finds no GPU"}
 
 
+def toolkit_version() -> int:
+    """That of the toolkit which PyCUDA was built with, as CUDA writes it: 12040 for 12.4."""
+    major, minor, _ = import_module("pycuda.driver").get_version()
+    return int(1000 * major + 10 * minor)
+
+
 class CudaDriver:
     """Works in the card's primary context, so that PyTorch and CuPy can use the same memory."""
 

@@ -30,6 +30,7 @@ class Pool:
         # Without caching each block has its exact size, so that a memory checker sees an access past a tensor's end.
         self._caching = os.environ.get("CAFFE_LITE_GPU_POOL") != "0"
         self._free: defaultdict[int, list[int]] = defaultdict(list)
+        self.held_bytes = self.peak_bytes = 0  # taken from the driver: now, and at most
 
     @property
     def cached_bytes(self) -> int:
@@ -43,13 +44,23 @@ class Pool:
         except IndexError:
             pass
         with suppress(MemoryError):
-            return self.driver.allocate(size)
+            return self._take(size)
         gc.collect()
         self.trim()
         with suppress(MemoryError):
-            return self.driver.allocate(size)
+            return self._take(size)
         free, total = self.driver.memory()
         raise MemoryError(f"cannot allocate {nbytes:,} bytes on {self._name}, which has {free:,} of {total:,} free")
+
+    def _take(self, size: int) -> int:
+        address = self.driver.allocate(size)
+        self.held_bytes += size
+        self.peak_bytes = max(self.peak_bytes, self.held_bytes)
+        return address
+
+    def _give_back(self, address: int, size: int) -> None:
+        self.held_bytes -= size
+        self.driver.free(address)
 
     def release(self, address: int, nbytes: int) -> None:
         if self._exiting():
@@ -58,12 +69,12 @@ class Pool:
             self._free[block_size(nbytes)].append(address)
         else:
             with suppress(GpuError):  # the next call that can raise reports it
-                self.driver.free(address)
+                self._give_back(address, max(nbytes, 1))
 
     def trim(self) -> None:
         """Gives the unused blocks back to the driver."""
         self.driver.synchronize()
-        for blocks in list(self._free.values()):
+        for size, blocks in list(self._free.items()):
             with suppress(IndexError):
                 while True:
-                    self.driver.free(blocks.pop())
+                    self._give_back(blocks.pop(), size)

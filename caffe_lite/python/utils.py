@@ -18,6 +18,7 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.python import workspace
+from caffe_lite.python.gpus import GetGPUMemoryUsageStats as GetGPUMemoryUsageStats
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, BlobReference, scoped_names
 from caffe_lite.python.tensor_protos import Caffe2TensorToNumpyArray as Caffe2TensorToNumpyArray

@@ -16,7 +16,7 @@ from building import BUILD, ROOT, files, gpu, package, target, write_if_changed
 from building.options import Options
 from building.plan import Plan, extension_sources
 
-_PACKAGE_FILES = ("**/*.py", "**/*.pyi", "**/*.proto", "py.typed", "include/**/*.h")
+_PACKAGE_FILES = ("**/*.py", "**/*.pyi", "**/*.proto", "py.typed", "include/**/*.h", "_compat_path/lib/*")
 
 
 class Steps:

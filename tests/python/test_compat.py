@@ -78,7 +78,7 @@ def test_a_script_gets_its_arguments_its_folder_and_its_status(tmp_path):
         assert (done.returncode, done.stdout.strip()) == (7, "__main__ ['--help', 'a b']")
 
 
-@pytest.mark.parametrize("arguments", [[], ["absent.py"]])
+@pytest.mark.parametrize("arguments", [[], ["absent.py"], ["--device", "tpu", "main.py"]])
 def test_without_a_script_it_prints_its_usage(tmp_path, arguments):
     done = compat(*arguments, folder=tmp_path)
     assert done.returncode == 1
@@ -99,3 +99,51 @@ if __name__ == "__main__":
 """
     (tmp_path / "main.py").write_text(code)
     assert compat("main.py", folder=tmp_path).stdout.strip() == "caffe_lite.python.core"
+
+
+ON_GPUS = """
+import subprocess, sys
+import numpy as np
+from caffe2.proto import caffe2_pb2
+from caffe2.python import core, utils, workspace
+
+net = core.Net("net")
+with core.DeviceScope(core.DeviceOption(caffe2_pb2.CUDA, 3)):
+    workspace.FeedBlob("x", np.float32([-1, 2]))
+    net.AddGradientOperators([net.CopyGPUToCPU(net.Relu("x", "y"), "z").Sqr([], "squares")])
+workspace.RunNetOnce(net)
+print(workspace.FetchBlob("x_grad").tolist(), workspace.NumCudaDevices(), workspace.GetCUDAVersion(), flush=True)
+assert workspace.has_gpu_support and utils.GetGPUMemoryUsageStats()["max_by_gpu"][:8].max() == 0
+if len(sys.argv) == 1:
+    subprocess.run([sys.executable, __file__, "child"], check=True)
+"""
+
+
+@pytest.mark.parametrize("option", [["--device", "cpu"], ["--device=cpu"]])
+def test_the_cpu_stands_in_for_the_gpus_of_a_program_and_of_its_children(tmp_path, option):
+    (tmp_path / "main.py").write_text(ON_GPUS)
+    done = compat(*option, "main.py", folder=tmp_path)
+    assert done.stdout.splitlines() == ["[0.0, 4.0] 1 0"] * 2, done.stderr
+
+
+def test_a_script_starts_as_under_python(tmp_path):
+    code = """
+import os, sys, threading, __main__
+print(__file__, sys.argv, sys.path[0], __main__.__dict__ is globals())
+threading.Timer(0, lambda: threading.main_thread().join() or print(sys.modules["__main__"] is __main__)).start()
+"""
+    (tmp_path / "main.py").write_text(code)
+    plain = subprocess.run([sys.executable, "main.py"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert compat("main.py", folder=tmp_path).stdout == plain.stdout
+
+
+def test_a_folder_runs_its_main_and_detectron_finds_its_library(tmp_path):
+    code = """
+import os, sys
+from caffe2.python import dyndep
+(found,) = filter(os.path.exists, {os.path.join(each, "lib", "libcaffe2_detectron_ops_gpu.so") for each in sys.path})
+dyndep.InitOpsLibrary(found)
+print(dyndep.GetImportedOpsLibraries() == {found})
+"""
+    (tmp_path / "__main__.py").write_text(code)
+    assert compat(".", folder=tmp_path).stdout.strip() == "True"

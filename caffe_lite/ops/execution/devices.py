@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,12 @@ if TYPE_CHECKING:
 _HOST_TYPES = (caffe2_pb2.CPU, caffe2_pb2.MKLDNN, caffe2_pb2.IDEEP)
 _GPU_TYPES = {"cuda": caffe2_pb2.CUDA, "hip": caffe2_pb2.HIP}
 _NAMES: dict[int, str] = {code: name.removeprefix("PROTO_") for name, code in caffe2_pb2.DeviceTypeProto.items()}
-_HINT = "caffe_lite.load(..., device='cpu') moves a model to the CPU"
+_HINT = "caffe_lite.load(..., device='cpu') moves a model to the CPU, and caffe_lite.compat --device cpu a program"
+
+
+def gpus_on_cpu() -> bool:
+    """Whether the CPU stands in for every GPU that a device option names. Child processes inherit that."""
+    return os.environ.get("CAFFE_LITE_GPUS_ON_CPU") == "1"
 
 
 def device_of(option: caffe2_pb2.DeviceOption) -> str:
@@ -33,6 +39,8 @@ def device_of(option: caffe2_pb2.DeviceOption) -> str:
     kind = _NAMES.get(option.device_type, str(option.device_type))
     if kind.lower() not in _GPU_TYPES:
         raise OperatorError(f"its device is {kind}, but caffe_lite runs on CPU, CUDA and HIP devices; {_HINT}")
+    if gpus_on_cpu():
+        return "cpu"
     try:
         return gpu.get(f"{kind.lower()}:{option.device_id}").name
     except (gpu.GpuError, ValueError) as error:
