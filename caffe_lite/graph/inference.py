@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,6 +87,7 @@ def infer_net(
         if all(name in specs and specs[name].known for name in definition.input) and registry.find(definition.type):
             try:
                 outputs = dict(zip(definition.output, _infer_guessing(place, specs, open_inputs)))
+                outputs.update(_recorded_sizes(definition, specs, outputs))
             except ValueNotKnownError:
                 pass
             except Exception as raised:
@@ -103,6 +104,20 @@ def infer_net(
             guessed.discard(name)
         specs.update(outputs)
         guessed.update(name for name, spec in outputs.items() if open_inputs and spec.dtype == FLOAT32)
+
+
+def _recorded_sizes(
+    definition: caffe2_pb2.OperatorDef, specs: Mapping[str, Spec], outputs: Mapping[str, Spec]
+) -> dict[str, Spec]:
+    """The values of an output in which an operator notes its inputs' sizes, for its gradient."""
+    if definition.type not in ("Concat", "DepthConcat", "Reshape") or len(outputs) < 2:
+        return {}
+    operator: Any = registry.create(definition)
+    inputs, name = [specs[name] for name in definition.input], definition.output[1]
+    sizes = inputs[0].shape if definition.type == "Reshape" else operator.sizes(*inputs)
+    if not is_fixed(*sizes):
+        return {}
+    return {name: Weight(Tensor.from_numpy(np.array(sizes, outputs[name].dtype)), name)}
 
 
 def _infer_guessing(place: OperatorLocation, specs: dict[str, Spec], open_inputs: list[str]) -> Sequence[Spec]:

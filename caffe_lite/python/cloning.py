@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, MutableSequence, Sequence
 from typing import Any
 
 from caffe_lite.proto import caffe2_pb2
@@ -18,25 +18,35 @@ def as_texts(renames: Mapping[Any, Any] | None) -> dict[str, str]:
     return {text_of(old): text_of(new) for old, new in (renames or {}).items()}
 
 
-def rename_blobs(net: caffe2_pb2.NetDef, names: Mapping[str, str]) -> None:
+def _rename(blobs: MutableSequence[str], names: Mapping[str, str]) -> None:
+    blobs[:] = [names.get(name, name) for name in blobs]
+
+
+def remap_input(op: caffe2_pb2.OperatorDef, blob_name_remapping: Mapping[Any, Any]) -> None:
+    _rename(op.input, as_texts(blob_name_remapping))
+
+
+def rename_in_operator(operator: caffe2_pb2.OperatorDef, names: Mapping[str, str]) -> None:
     def renamed(name: bytes) -> bytes:
         return names.get(name.decode(), name.decode()).encode()
 
-    lists = [net.external_input, net.external_output]
+    for blobs in (operator.input, operator.output, operator.control_input):
+        _rename(blobs, names)
+    for argument in operator.arg if operator.type in _SHARING_NAMES else ():
+        if argument.HasField("n"):
+            argument.n.name += "_remapped"
+            rename_blobs(argument.n, names)
+        elif argument.name == "timestep":
+            argument.s = renamed(argument.s)
+        else:
+            argument.strings[:] = list(map(renamed, argument.strings))
+
+
+def rename_blobs(net: caffe2_pb2.NetDef, names: Mapping[str, str]) -> None:
+    _rename(net.external_input, names)
+    _rename(net.external_output, names)
     for operator in net.op:
-        lists += [operator.input, operator.output, operator.control_input]
-        if operator.type not in _SHARING_NAMES:
-            continue
-        for argument in operator.arg:
-            if argument.HasField("n"):
-                argument.n.name += "_remapped"
-                rename_blobs(argument.n, names)
-            elif argument.name == "timestep":
-                argument.s = renamed(argument.s)
-            else:
-                argument.strings[:] = list(map(renamed, argument.strings))
-    for blobs in lists:
-        blobs[:] = [names.get(name, name) for name in blobs]
+        rename_in_operator(operator, names)
 
 
 def renamed_copy(net: caffe2_pb2.NetDef, names: Mapping[str, str], kept: Iterable[int] | None) -> caffe2_pb2.NetDef:

@@ -10,10 +10,11 @@ from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import handles as C
-from caffe_lite.python import scope, utils, workspace
-from caffe_lite.python.cloning import as_texts
+from caffe_lite.python import lazy, scope, utils, workspace
+from caffe_lite.python.cloning import as_texts, remap_input
 from caffe_lite.python.dataflow import get_op_ids_in_path, get_output_producers, get_ssa, get_undefined_blobs
-from caffe_lite.python.global_init import GlobalInit
+from caffe_lite.python.global_init import GetGlobalInitArgs, GlobalInit
+from caffe_lite.python.gpus import IsGPUDeviceType
 from caffe_lite.python.gradients import GradientRegistry
 from caffe_lite.python.net import Net
 from caffe_lite.python.plans import ExecutionStep, Plan, execution_step, scoped_execution_step, to_execution_step
@@ -30,6 +31,7 @@ __all__ = [
     "DeviceOption",
     "DeviceScope",
     "ExecutionStep",
+    "GetGlobalInitArgs",
     "GetIndexFromGradientList",
     "GlobalInit",
     "GradientRegistry",
@@ -57,6 +59,7 @@ __all__ = [
     "get_ssa",
     "get_undefined_blobs",
     "output_to_list",
+    "remap_input",
     "scope",
     "scoped_execution_step",
     "to_execution_step",
@@ -66,16 +69,27 @@ __all__ = [
 
 DataType = IntEnum("DataType", caffe2_pb2.TensorProto.DataType.items())  # type: ignore[misc]
 
+_ON_DEMAND = {
+    "control_ops_grad": "disambiguate_grad_if_op_output gen_do_gradient gen_if_gradient gen_while_gradient",
+    "device_copies": """InferBlobDevices InferOpBlobDevices InferOpBlobDevicesAsDict InferOpDeviceAsBlobDevices
+        InjectCrossDeviceCopies InjectDeviceCopiesAmongNets InjectDeviceCopiesAmongNetsWithoutB2D RemapEntry
+        copy_func_between_devices""",
+    "ir": "IR OpSSA",
+}
 
-def __getattr__(name: str) -> set[str]:
+
+def __getattr__(name: str) -> Any:
     """Programs look operators up in Caffe2's private set. It is made on request, since that imports them all."""
     if name == "_REGISTERED_OPERATORS":
         return set(workspace.RegisteredOperators())
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return lazy.exported(__name__, name, _ON_DEMAND)
 
 
 def RefreshRegisteredOperators(trigger_lazy: bool = True) -> None:
     """Does nothing: an operator can be used as soon as it is registered."""
+
+
+TriggerLazyImport = RefreshRegisteredOperators
 
 
 def IsOperator(op_type: str) -> bool:
@@ -87,10 +101,6 @@ def IsOperatorWithEngine(op_type: str, engine: str) -> bool:
     if engine in ("DNNLOWP", "DNNLOWP_ACC16", "DNNLOWP_ROWWISE"):
         return IsOperator(op_type if op_type.startswith("Int8") else f"Int8{op_type}")
     return engine in ("", "DEFAULT") and IsOperator(op_type)
-
-
-def IsGPUDeviceType(device_type: int) -> bool:
-    return device_type in (caffe2_pb2.CUDA, caffe2_pb2.HIP)
 
 
 def DeviceOption(

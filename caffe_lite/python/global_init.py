@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from caffe_lite._ext.cpu import set_num_threads
 from caffe_lite._ext.tensor_impl import flags
 
+_given: list[str] = []
+
 
 def boolean(text: str) -> bool:
     if text.lower() not in ("true", "1", "false", "0"):
@@ -23,8 +25,10 @@ def GlobalInit(args: Iterable[str]) -> None:
     parser.add_argument("--caffe2_max_keep_on_shrink_memory", dest="slack", type=int)
     parser.add_argument("--caffe2_omp_num_threads", dest="omp", type=int, default=0)
     parser.add_argument("--caffe2_mkl_num_threads", dest="mkl", type=int, default=0)
+    args = list(args)
+    _given.extend(args[1:])
     try:
-        given, _ = parser.parse_known_args(list(args))
+        given, _ = parser.parse_known_args(args)
         if (threads := max(given.omp, given.mkl)) > 0:
             set_num_threads(threads)
         if given.slack is not None:
@@ -33,3 +37,8 @@ def GlobalInit(args: Iterable[str]) -> None:
             flags.keep_on_shrink = given.keep
     except (argparse.ArgumentError, ValueError) as error:
         raise RuntimeError(f"GlobalInit: {error}") from None
+
+
+def GetGlobalInitArgs() -> list[str]:
+    """The flags of all calls of GlobalInit so far, without the program's name."""
+    return list(_given)

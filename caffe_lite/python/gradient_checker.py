@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from caffe_lite.graph.inference import infer_specs
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import core
+from caffe_lite.proto.nets import nested_operators
+from caffe_lite.python import core, handles
 from caffe_lite.python.device_checker import fed_workspace, placed
 from caffe_lite.python.references import text_of
 from caffe_lite.runtime.workspace import Workspace
@@ -21,6 +23,18 @@ Devices = Mapping[str, caffe2_pb2.DeviceOption]
 def getGradientForOp(op: caffe2_pb2.OperatorDef) -> tuple[list[caffe2_pb2.OperatorDef], list[Any]]:
     """The gradient operators and the inputs' gradients, where each output's is its name with `_grad`."""
     return core.GradientRegistry.GetGradientForOp(op, [f"{name}_grad" for name in op.output])
+
+
+def check_inferred(operators: Sequence[caffe2_pb2.OperatorDef], workspace: Workspace) -> None:
+    """Runs the operators, and asserts that their outputs' shapes and dtypes are those that were inferred before."""
+    inferred = infer_specs([caffe2_pb2.NetDef(op=operators)], workspace.specs())
+    promised = {name: (spec.shape, spec.dtype) for name, spec in inferred.items()}
+    for operator in operators:
+        workspace.run_operator(operator)
+    found = workspace.specs()
+    for name in (name for operator in operators for name in operator.output if name in found):
+        if promised.get(name) != (found[name].shape, found[name].dtype):
+            raise AssertionError(f"the output {found[name]} was inferred as {promised.get(name, 'unknown')}")
 
 
 def fetch_dense(workspace: Workspace, gradient: Any, like: Array) -> Array:
@@ -77,6 +91,7 @@ class GradientChecker:
         op: caffe2_pb2.OperatorDef,
         grad_ops: Sequence[caffe2_pb2.OperatorDef],
         outputs_with_grads: Sequence[int],
+        checks_shapes: bool = False,
     ) -> None:
         read = {name for operator in grad_ops for name in operator.input}
         for index, name in enumerate(op.output):
@@ -84,8 +99,12 @@ class GradientChecker:
                 output = workspace.fetch(name)
                 seed = output if index in outputs_with_grads else np.zeros_like(output)
                 workspace.feed(f"{name}_grad", seed, self._device_option)
-        for operator in grad_ops:
-            workspace.run_operator(placed(operator, self._device_option))
+        operators = [placed(operator, self._device_option) for operator in grad_ops]
+        if checks_shapes:
+            check_inferred(operators, workspace)
+            return
+        for operator in operators:
+            workspace.run_operator(operator)
 
     def GetLossAndGrad(
         self,
@@ -123,7 +142,7 @@ class GradientChecker:
             if (gradient := gradients.get(core.BlobReference(name))) is None:
                 raise ValueError(f"{op.type} gives its input {name!r} no gradient")
         workspace = self._forward(op, feeds, outputs_with_grads, input_device_options)[1]
-        self._backward(workspace, op, grad_ops, outputs_with_grads)
+        self._backward(workspace, op, grad_ops, outputs_with_grads, ensure_outputs_are_inferred)
         found = fetch_dense(workspace, gradient, x)
         if found.shape != x.shape:
             raise ValueError(f"{name!r} has shape {list(x.shape)}, but its gradient has {list(found.shape)}")
@@ -135,14 +154,29 @@ class GradientChecker:
         return bool(np.allclose(found, estimate, self._threshold, self._threshold)), found, estimate
 
 
+def _run_apart(net: core.Net, feeds: Mapping[str, Any]) -> Workspace:
+    """Runs the net on these values, and on the current workspace's other blobs, whose tensors it leaves unchanged."""
+    workspace, current = fed_workspace(feeds), handles.Workspace.current.runtime
+    operators = list(nested_operators(net.Proto().op))
+    written = {name for op in operators for name in op.output}
+    for name in {*net.Proto().external_input, *(name for op in operators for name in op.input)} - feeds.keys():
+        if (blob := current.find_blob(name)) is None or blob.empty:
+            continue
+        if name in written and blob.is_tensor():
+            workspace.create_blob(name).reset(blob.get().clone())
+        else:
+            workspace.share_blob(name, blob)
+    workspace.run_net_once(net.Proto())
+    return workspace
+
+
 def _run_net(
     net: core.Net, outputs_with_grad: Sequence[Any], feeds: Mapping[str, Any]
 ) -> tuple[Workspace, Callable[[Any], Array]]:
     """Runs a copy of the net with its backward pass. Gives the workspace, and what fetches a blob's gradient."""
     copy = net.Clone(f"{net.Name()}_checked")
     gradients = copy.AddGradientOperators(list(outputs_with_grad))
-    workspace = fed_workspace(feeds)
-    workspace.run_net_once(copy.Proto())
+    workspace = _run_apart(copy, feeds)
 
     def gradient_of(blob: Any) -> Array:
         if blob not in gradients:
@@ -153,7 +187,10 @@ def _run_net(
 
 
 class NetGradientChecker:
-    """Checks whole nets, and raises AssertionError. The loss is the sum of the chosen outputs."""
+    """Checks whole nets, and raises AssertionError. The loss is the sum of the chosen outputs.
+
+    Blobs that are not given come from the current workspace.
+    """
 
     @staticmethod
     def Check(
@@ -169,14 +206,14 @@ class NetGradientChecker:
         found = _run_net(net, outputs_with_grad, feeds)[1](name)
 
         def loss(moved: Array) -> float:
-            workspace = fed_workspace({**feeds, name: moved})
-            workspace.run_net_once(net.Proto())
+            workspace = _run_apart(net, {**feeds, name: moved})
             return sum(float(workspace.fetch(text_of(output)).sum(dtype=float)) for output in outputs_with_grad)
 
         message = f"the gradient of {name!r} differs from its estimate"
         if print_net:
             message += f" in\n{net.Proto()}"
-        estimate = _differences(loss, np.asarray(feeds[name]), step_size)
+        x = feeds[name] if name in feeds else handles.Workspace.current.fetch_blob(name)
+        estimate = _differences(loss, np.asarray(x), step_size)
         np.testing.assert_allclose(found, estimate, threshold, threshold, err_msg=message)
 
     @staticmethod

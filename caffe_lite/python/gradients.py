@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from caffe_lite.ops.execution.binding import OperatorLocation
 from caffe_lite.ops.schema.gradients import Backward, Rule, map_gradient, required_rule
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python.references import BlobReference, text_of
+from caffe_lite.python.references import BlobReference, text_of, unannounced
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 GradientMap = dict[BlobReference, Any]  # each value is a BlobReference, or a GradientSlice of two
@@ -47,7 +47,7 @@ class GradientRegistry:
         with OperatorLocation(op).blamed():
             g = Backward(op, given)
             cls._rule_for(op.type)(g)
-        for operator in g.operators:
+        for operator in () if g.is_users else g.operators:
             operator.is_gradient_op = True
         return g.operators, g.input_gradients
 
@@ -65,7 +65,9 @@ class GradientRegistry:
             return required_rule(op_type)
 
         def rule(g: Backward) -> None:
-            operators, gradients = function(g.definition, g.output_gradients)
+            with unannounced():
+                operators, gradients = function(g.definition, g.output_gradients)
+            g.is_users = True
             operators = [operators] if isinstance(operators, caffe2_pb2.OperatorDef) else operators or []
             g.operators = [caffe2_pb2.OperatorDef.FromString(operator.SerializeToString()) for operator in operators]
             g.input_gradients = [map_gradient(text_of, gradient) for gradient in gradients]

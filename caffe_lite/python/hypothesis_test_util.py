@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import hypothesis.extra.numpy
@@ -14,7 +15,8 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.caffe2_pb2 import DeviceOption, OperatorDef
 from caffe_lite.python import core, test_util, workspace
 from caffe_lite.python.device_checker import DeviceChecker, fed_workspace, placed
-from caffe_lite.python.gradient_checker import GradientChecker, fetch_dense
+from caffe_lite.python.gradient_checker import GradientChecker, check_inferred, fetch_dense
+from caffe_lite.runtime.observers.benchmark import benchmark
 from caffe_lite.runtime.workspace import Workspace
 
 Strategy = st.SearchStrategy[Any]
@@ -40,6 +42,14 @@ gcs_cpu_only = {"gc": st.just(cpu_do), "dc": st.just([cpu_do])}
 gcs_no_hip = gcs_cpu_only if workspace.has_hip_support else gcs
 gcs_cuda_only = {"gc": st.just(cuda_do), "dc": st.just([cuda_do])}
 gcs_gpu_only = {"gc": st.just(gpu_do), "dc": st.just([gpu_do])}
+
+
+def device_checker_device_options() -> Strategy:
+    return gcs["dc"]
+
+
+def gradient_checker_device_option() -> Strategy:
+    return gcs["gc"]
 
 
 def to_float32(x: float) -> float:
@@ -104,11 +114,78 @@ def tensors1d(n: int, min_len: int = 1, max_len: int = 64, dtype: Any = np.float
     return tensors(n, 1, 1, dtype, elements, min_value=min_len, max_value=max_len)
 
 
-def lengths(size: int, min_segments: int | None = None, max_segments: int | None = None) -> Strategy:
-    """int32 vectors that add up to `size`."""
+def lengths(
+    size: int, min_segments: int | None = None, max_segments: int | None = None, is_sorted: bool = True
+) -> Strategy:
+    """int32 vectors that add up to `size`. Segments that lengths describe are sorted, whatever is asked."""
+    most = size if max_segments is None else max_segments
+    if not most and not size and not min_segments:
+        return st.just(np.zeros(0, np.int32))
     fewest = max(min_segments or 0, 1)
-    cuts = st.lists(st.integers(0, size), min_size=fewest - 1, max_size=max(max_segments or size, fewest) - 1)
+    cuts = st.lists(st.integers(0, size), min_size=fewest - 1, max_size=max(most, fewest) - 1)
     return cuts.map(lambda places: np.diff([0, *sorted(places), size]).astype(np.int32))
+
+
+def segment_ids(size: int, is_sorted: bool) -> Strategy:
+    """int32 vectors of this size. Sorted ones start at 0 and leave no id out."""
+    if not is_sorted:
+        return arrays([size], np.int32, st.integers(0, 2 * size))
+    steps = st.lists(st.booleans(), min_size=max(size - 1, 0), max_size=max(size - 1, 0))
+    return steps.map(lambda rises: np.cumsum([0, *rises], dtype=np.int32)[:size])
+
+
+def segmented_tensor(
+    min_dim: int = 1,
+    max_dim: int = 4,
+    dtype: Any = np.float32,
+    is_sorted: bool = True,
+    elements: Strategy | None = None,
+    segment_generator: Callable[..., Strategy] = segment_ids,
+    allow_empty: bool = False,
+    **sizes: int,
+) -> Strategy:
+    """Pairs of data and the segments of its rows. With `allow_empty`, some data has a further first axis of 0."""
+    shapes = _shapes(min_dim, max_dim, **sizes)
+    if allow_empty:
+        shapes |= shapes.map(lambda shape: [0, *shape])
+    return shapes.flatmap(
+        lambda shape: st.tuples(arrays(shape, dtype, elements), segment_generator(shape[0], is_sorted=is_sorted))
+    )
+
+
+def lengths_tensor(
+    min_segments: int | None = None, max_segments: int | None = None, *args: Any, **kwargs: Any
+) -> Strategy:
+    """`segmented_tensor`, with lengths for the segments."""
+    kwargs["segment_generator"] = partial(lengths, min_segments=min_segments, max_segments=max_segments)
+    return segmented_tensor(*args, **kwargs)
+
+
+def sparse_segmented_tensor(
+    min_dim: int = 1,
+    max_dim: int = 4,
+    dtype: Any = np.float32,
+    is_sorted: bool = True,
+    elements: Strategy | None = None,
+    allow_empty: bool = False,
+    segment_generator: Callable[..., Strategy] = segment_ids,
+    itype: Any = np.int64,
+    **sizes: int,
+) -> Strategy:
+    """Triples of data, indices of its rows, and the segments of those. With `allow_empty` there may be no index."""
+
+    @st.composite
+    def triples(draw: Callable[[Strategy], Any]) -> tuple[Any, Any, Any]:
+        data = draw(tensor(min_dim, max_dim, dtype, elements, False, **sizes))
+        count = draw(st.integers(0 if allow_empty else 1, len(data)))
+        indices = draw(arrays([count], itype, st.integers(0, len(data) - 1)))
+        return data, indices, draw(segment_generator(count, is_sorted=is_sorted))
+
+    return triples()
+
+
+def sparse_lengths_tensor(**kwargs: Any) -> Strategy:
+    return sparse_segmented_tensor(segment_generator=lengths, **kwargs)
 
 
 @contextmanager
@@ -132,6 +209,19 @@ def runOpOnInput(
     own = _fed(device_option, op, inputs, input_device_options)
     own.run_operator(placed(op, device_option))
     return [own.fetch(name) for name in op.output]
+
+
+def runOpBenchmark(
+    device_option: DeviceOption,
+    op: OperatorDef,
+    inputs: Sequence[Any],
+    input_device_options: Devices = None,
+    iterations: int = 10,
+) -> list[float]:
+    """What `workspace.BenchmarkNet` gives for a net of this one operator."""
+    own = _fed(device_option, op, inputs, input_device_options)
+    net = own.create_net(caffe2_pb2.NetDef(name=op.name or "test", op=[placed(op, device_option)]))
+    return benchmark(net, 1, iterations, each_operator=True)
 
 
 def _input_gradients(own: Workspace, op: OperatorDef, output: str, seed: Any, inputs: Sequence[Any]) -> list[Any]:
@@ -179,7 +269,9 @@ class HypothesisTestCase(test_util.TestCase):
     ) -> None:
         """Despite its name, `outputs_to_check` is the place of the input whose gradient is checked."""
         checker = GradientChecker(stepsize, threshold, device_option, input_device_options=input_device_options)
-        _, found, estimate = checker.CheckSimple(op, inputs, outputs_to_check, outputs_with_grads, grad_ops)
+        _, found, estimate = checker.CheckSimple(
+            op, inputs, outputs_to_check, outputs_with_grads, grad_ops, None, ensure_outputs_are_inferred
+        )
         _assert_close(found, estimate, threshold, threshold, f"the gradient of {op.input[outputs_to_check]!r}")
 
     def assertReferenceChecks(
@@ -204,6 +296,8 @@ class HypothesisTestCase(test_util.TestCase):
         outputs, expected = runOpOnInput(device_option, op, inputs, input_device_options), reference(*inputs)
         if not isinstance(expected, tuple | list):
             raise TypeError("the reference must return a tuple or a list, with an item for each output")
+        if ensure_outputs_are_inferred:
+            check_inferred([placed(op, device_option)], _fed(device_option, op, inputs, input_device_options))
         places = outputs_to_check or range(len(op.output))
         if not outputs_to_check or len(expected) < len(places):
             self.assertEqual(len(expected), len(places), "the reference gives another number of outputs")

@@ -203,15 +203,20 @@ class ModelHelper:
         complete = self.param_init_net.Clone(f"{self.name}_complete_net")
         for operator in complete.Proto().op:
             operator.debug_info += _INIT_MARK
+        if self.Proto().HasField("type"):
+            complete.Proto().type = self.Proto().type
         return complete.AppendNet(self.net)
 
     def ConstructInitTrainNetfromNet(self, net: Net) -> tuple[Net, Net]:
+        """Makes the two parts of a complete net this model's `param_init_net` and `net`, and returns them."""
+
         def part(name: str, initialising: bool) -> Net:
             marks = [operator.debug_info.endswith(_INIT_MARK) for operator in net.Proto().op]
             kept = [index for index, mark in enumerate(marks) if mark == initialising]
             return net.Clone(f"{net.Name()}/{name}", op_id_mask=kept, update_external_list=True)
 
-        return part("init_net", True), part("train_net", False)
+        self.param_init_net, self.net = part("generated_param_init_net", True), part("generated_net", False)
+        return self.param_init_net, self.net
 
 
 def ExtractPredictorNet(

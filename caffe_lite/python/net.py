@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,6 +18,7 @@ from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
+from caffe_lite.proto.nets import nested_operators, nets_in
 from caffe_lite.python import cloning, dataflow, scope
 from caffe_lite.python.definitions import NetMaker
 from caffe_lite.python.gpus import gpu_device_type
@@ -30,6 +33,7 @@ from caffe_lite.python.references import (
     CreateOperator,
     ScopedBlobReference,
     ScopedName,
+    announce,
     blob_name,
     check_method,
     scoped_names,
@@ -44,6 +48,15 @@ if TYPE_CHECKING:
 Remap = Callable[[caffe2_pb2.OperatorDef, str, Mapping[str, str]], None]
 
 _net_names = UniqueNames()
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def _callers_line() -> str:
+    """`file:line:function` of the innermost call from outside this package."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}:{frame.f_code.co_name}"
 
 
 def _record_under(prefix: str, names: Iterable[str]) -> Any:
@@ -81,6 +94,7 @@ class Net(NetMaker):
             self._net = caffe2_pb2.NetDef()
             self._net.CopyFrom(name_or_proto)
         self._known = BlobIndex()
+        self._origins: dict[tuple[str, ...], list[str]] = {}  # the lines that added operators, by type and outputs
         self._reserved: set[str] = set()
         self._attributes: defaultdict[str, list[Any]] = defaultdict(list)
         self._input_record: Any = None
@@ -128,6 +142,7 @@ class Net(NetMaker):
             outputs = [self.NextName(op_type, index) for index in range(outputs)]
         operator = CreateOperator(op_type, inputs, outputs, **kwargs)
         self._extend([operator], operator.input)
+        self._origins.setdefault((op_type, *operator.output), []).append(_callers_line())
         results = tuple(BlobReference(name, self) for name in operator.output)
         return results[0] if len(results) == 1 else results or None
 
@@ -145,6 +160,40 @@ class Net(NetMaker):
         index = self._index
         self._net.op.insert(op_idx, op)
         index.note_inserted(op)
+
+    def reroute_tensor(
+        self,
+        tensor: BlobName,
+        new_producer: caffe2_pb2.OperatorDef,
+        can_modify: Iterable[caffe2_pb2.OperatorDef] | None = None,
+    ) -> int:
+        """Inserts an operator that reads `tensor`, as early as its inputs allow.
+
+        Its first output then takes the place of `tensor` among the external outputs, and among the inputs of the later
+        operators that are in `can_modify`. Returns the number of those.
+        """
+        old, new = text_of(tensor), new_producer.output[0]
+        if old not in new_producer.input:
+            raise AssertionError(f"the new {new_producer.type} does not read {old!r}")
+        operators, chosen = self.Proto().op, list(can_modify or ())
+        first_writers = {name: at for at, op in reversed(list(enumerate(operators))) for name in op.output}
+        computed = [name for name in new_producer.input if not self.is_external_input(name)]
+        place = 1 + max((first_writers.get(name, -1) for name in computed), default=-1)
+        if any(op in chosen and old in op.input and old not in op.output for op in operators[:place]):
+            raise AssertionError(f"an operator reads {old!r} before all inputs of the new {new_producer.type} exist")
+        readers = [op for op in operators[place:] if op in chosen and old in op.input]
+        for op in readers:
+            cloning.remap_input(op, {old: new})
+        self.insert_op_at_idx(new_producer, place)
+        self.Proto().external_output[:] = [new if name == old else name for name in self._net.external_output]
+        return len(readers)
+
+    def PopulateProtoWithFileName(self) -> None:
+        """Names each operator `file:line:function` for the program's line that added it, which errors then show."""
+        lines = {key: iter(each) for key, each in self._origins.items()}
+        for operator in self._net.op:
+            if line := next(lines.get((operator.type, *operator.output), iter(())), None):
+                operator.name = line
 
     def AppendNet(self, net: Net, device_option: caffe2_pb2.DeviceOption | None = None) -> Net:
         """Adds the other net's operators, on this device if one is given, and its external inputs and outputs."""
@@ -201,6 +250,8 @@ class Net(NetMaker):
         operators, gradients = differentiate(self._net.op, ys, skip, may_edit=True)
         index.catch_up(self._net, first)
         self.extend_ops(operators)
+        for operator in operators:
+            announce(operator)
         return gradients
 
     def DeduplicateGradientSlices(self, g: GradientSlice, aggregator: str = "sum") -> GradientSlice:
@@ -451,9 +502,11 @@ class Net(NetMaker):
         return Workspace.current.get_net(self.Name())
 
     def RunAllOnGPU(self, gpu_id: int = 0, use_cudnn: bool = False) -> None:
-        self._net.device_option.CopyFrom(caffe2_pb2.DeviceOption(device_type=gpu_device_type(), device_id=gpu_id))
-        if use_cudnn:
-            for operator in self._net.op:
+        """The step nets of its recurrent operators too. Other nets inside operators follow those by themselves."""
+        recurrent = [op for op in nested_operators(self._net.op) if op.type.startswith("RecurrentNetwork")]
+        for net in (self._net, *nets_in(recurrent)):
+            net.device_option.CopyFrom(caffe2_pb2.DeviceOption(device_type=gpu_device_type(), device_id=gpu_id))
+            for operator in net.op if use_cudnn else ():
                 operator.engine = "CUDNN"
 
     def RunAllOnMKL(self) -> None:

@@ -38,3 +38,13 @@ class OpSchema:
     def get(cls, op_type: str) -> OpSchema | None:
         schema = registry.find(op_type)
         return None if schema is None else cls(schema)
+
+    def num_inputs_allowed(self, n: int) -> bool:
+        return self.min_input <= n <= self.max_input
+
+    def num_outputs_allowed(self, n: int) -> bool:
+        return self.min_output <= n <= self.max_output
+
+    def num_inputs_outputs_allowed(self, inputs: int, outputs: int) -> bool:
+        """By the signature alone; the operator's arguments may allow fewer."""
+        return self.num_inputs_allowed(inputs) and self.num_outputs_allowed(outputs)

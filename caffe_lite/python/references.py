@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias, cast
 
 from caffe_lite.ops.schema import registry
@@ -13,6 +14,23 @@ from caffe_lite.python.definitions import NetMaker
 
 BlobName: TypeAlias = "str | bytes | BlobReference"
 BlobNames: TypeAlias = "BlobName | Sequence[BlobName]"
+
+watchers: list[Callable[[caffe2_pb2.OperatorDef], None]] = []  # of new operators: immediate mode, while it is on
+
+
+def announce(operator: caffe2_pb2.OperatorDef) -> None:
+    for watcher in watchers:
+        watcher(operator)
+
+
+@contextmanager
+def unannounced() -> Iterator[None]:
+    """For operators that are only drafts."""
+    paused, watchers[:] = list(watchers), []
+    try:
+        yield
+    finally:
+        watchers[:] = paused
 
 
 def text_of(name: object) -> str:
@@ -75,6 +93,12 @@ class BlobReference:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, str | bytes | BlobReference) and self._name == text_of(other)
+
+    def __lt__(self, other: BlobName) -> bool:
+        return self._name < blob_name(other)
+
+    def __gt__(self, other: BlobName) -> bool:
+        return self._name > blob_name(other)
 
     def __hash__(self) -> int:
         return hash(self._name)
@@ -147,4 +171,5 @@ def CreateOperator(
     if seed is not None:
         operator.device_option.random_seed = seed
     registry.stamp(operator)
+    announce(operator)
     return operator

@@ -53,12 +53,12 @@ def NameScope(prefix: str, reset: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def DeviceScope(scope: caffe2_pb2.DeviceOption | None, node_name: str | None = None) -> Iterator[None]:
+def DeviceScope(scope: caffe2_pb2.DeviceOption | int | None, node_name: str | None = None) -> Iterator[None]:
     """Gives this device to operators that name none. The outer scope's node name and `extra_info` are inherited."""
-    if not (isinstance(scope, caffe2_pb2.DeviceOption) or (scope is None and node_name)):
+    if not (isinstance(scope, caffe2_pb2.DeviceOption) or (scope in (None, caffe2_pb2.CPU) and node_name)):
         raise AssertionError(f"a device scope needs a DeviceOption or a node name, not {scope!r}")
     device = caffe2_pb2.DeviceOption()
-    if scope is not None:
+    if isinstance(scope, caffe2_pb2.DeviceOption):
         device.CopyFrom(scope)
     if node_name:
         device.node_name = node_name

@@ -44,6 +44,8 @@ class TensorCPU:
         """As `reshape`, with a `core.DataType`."""
         if caffe_type not in BY_CODE:
             raise ValueError(f"{caffe_type!r} is not the DataType of a tensor")
+        if BY_CODE[caffe_type] == BYTES:
+            raise RuntimeError("strings cannot be written through `data`, which copies them; give them to `feed`")
         self._take(dims, BY_CODE[caffe_type])
 
     def _has_items(self) -> bool:

@@ -36,6 +36,11 @@ def numOps(net: core.Net) -> int:
     return len(net.Proto().op)
 
 
+def str_compare(a: str | bytes, b: str | bytes, encoding: str = "utf8") -> bool:
+    first, second = (text.decode(encoding) if isinstance(text, bytes) else text for text in (a, b))
+    return first == second
+
+
 class TestCase(unittest.TestCase):
     """Each test starts with the current workspace empty, and has one of its own in `self.ws`."""
 

@@ -21,10 +21,11 @@ from caffe_lite.ops.schema.dtypes import BY_CODE, CODES, FLOAT32, Array
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor as Int8Tensor
 from caffe_lite.ops.schema.int8_tensor import tensor_in
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import gpus
+from caffe_lite.python import gpus, lazy
 from caffe_lite.python import handles as C
 from caffe_lite.python.definitions import NetSource, OperatorSource, PlanSource, as_proto, net_name
 from caffe_lite.python.global_init import GlobalInit as GlobalInit
+from caffe_lite.python.gpus import GetCUDAVersion as GetCUDAVersion
 from caffe_lite.python.gpus import GetCuDNNVersion as GetCuDNNVersion
 from caffe_lite.python.gpus import GetDeviceProperties as GetDeviceProperties
 from caffe_lite.python.gpus import GetGPUMemoryInfo as GetGPUMemoryInfo
@@ -42,13 +43,25 @@ if TYPE_CHECKING:
     from caffe_lite.runtime import background, predictor
 
 GetNameScope = CurrentNameScope
+has_fbgemm = is_asan = False  # programs ask how Caffe2 was built
+
+_ON_DEMAND = {
+    "filler": "FillRandomNetworkInputs",
+    "immediate": """FeedImmediate FetchImmediate ImmediateBlobs IsImmediate RunOperatorImmediate StartImmediate
+        StopImmediate""",
+}
 
 
 def __getattr__(name: str) -> Any:
     """What depends on the GPUs is found on first use: starting a driver is slow, and a forked child cannot use it."""
     if name in gpus.FACTS:
         return gpus.FACTS[name]()
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return lazy.exported(__name__, name, _ON_DEMAND)
+
+
+def IsNUMAEnabled() -> bool:
+    """No blob is bound to a NUMA node."""
+    return False
 
 
 def RegisteredOperators() -> list[str]:
@@ -335,3 +348,37 @@ def GetOperatorCost(operator: OperatorSource, blobs: Iterable[BlobName]) -> tupl
             raise RuntimeError(f"it has {len(definition.input)} inputs, but {len(names)} blobs are given")
         cost = registry.create(definition).cost([spec_of(workspace.get_blob(name), name) for name in names])
     return cost.flops, cost.bytes_written, cost.bytes_read
+
+
+# Programs also call these under their names in Caffe2's extension module.
+vars(C).update(
+    Predictor=Predictor,
+    benchmark_net_once=BenchmarkNetOnce,
+    blobs=Blobs,
+    create_blob=CreateBlob,
+    create_net=CreateNet,
+    current_workspace=CurrentWorkspace,
+    deserialize_blob=DeserializeBlob,
+    feed_blob=FeedBlob,
+    fetch_blob=FetchBlob,
+    get_blob_size_bytes=GetBlobSizeBytes,
+    get_cuda_version=GetCUDAVersion,
+    get_cudnn_version=GetCuDNNVersion,
+    get_device_properties=GetDeviceProperties,
+    get_operator_cost=GetOperatorCost,
+    global_init=GlobalInit,
+    has_blob=HasBlob,
+    num_cuda_devices=NumCudaDevices,
+    registered_operators=RegisteredOperators,
+    reset_blob=ResetBlob,
+    reset_workspace=ResetWorkspace,
+    root_folder=RootFolder,
+    run_net=RunNet,
+    run_net_once=RunNetOnce,
+    run_operator_multiple=RunOperatorMultiple,
+    run_operator_once=RunOperatorOnce,
+    run_plan=RunPlan,
+    serialize_blob=SerializeBlob,
+    switch_workspace=SwitchWorkspace,
+    workspaces=Workspaces,
+)

@@ -1,5 +1,7 @@
 """Caffe2's ways of naming a device, copies between devices, and operators without a kernel."""
 
+import gc
+
 import numpy as np
 import pytest
 from cards import net_on, workspace_on
@@ -11,7 +13,7 @@ from caffe_lite.ops.execution import gpu_launches
 from caffe_lite.ops.execution.devices import option_for
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
-from caffe_lite.python import core, workspace
+from caffe_lite.python import core, utils, workspace
 
 X = floats(4, 5)
 
@@ -32,7 +34,30 @@ def no_kernels(monkeypatch):
     monkeypatch.setattr(gpu_launches, "find_binding", lambda name: None)
 
 
+def test_memory_statistics_follow_the_pool(device, current):
+    pool, nbytes = gpu.get(device).pool, 1 << 20
+    gc.collect()
+    pool.trim()
+    before = utils.GetGPUMemoryUsageStats()["total"]
+    current.feed("x", np.zeros(nbytes, np.uint8), option_for(device))
+    assert utils.GetGPUMemoryUsageStats()["total"] == before + nbytes
+    current.remove_blob("x")
+    pool.trim()
+    after = utils.GetGPUMemoryUsageStats()
+    assert after["total"] == before <= after["max_total"] - nbytes
+
+
+def test_injected_copies_let_cpu_operators_read_and_write_what_is_on_a_card(device, current):
+    net = core.Net("net")
+    net.Negative(net.Relu("x", "y", device_option=option_for(device)), "y")
+    workspace.FeedBlob("x", X)
+    workspace.RunNetOnce(core.InjectCrossDeviceCopies(net)[0])
+    assert_array_equal(workspace.FetchBlob("y"), -np.maximum(X, 0))
+    assert devices_of(current, "y") == [device]
+
+
 def test_what_the_workspace_tells_of_gpus(device):
+    assert (workspace.GetCUDAVersion() > 10000) == workspace.has_cuda_support
     assert workspace.has_gpu_support
     assert workspace.NumGpuDevices() == len(workspace.GetGpuPeerAccessPattern()) > 0
     assert (workspace.GpuDeviceType == caffe2_pb2.CUDA) == workspace.has_cuda_support

@@ -200,7 +200,9 @@ def test_a_predictor_net_is_cut_from_a_training_net(model):
 
 def test_a_complete_net_parts_again(model):
     brew.fc(model, "x", "y", 1, 1)
-    parts = model.ConstructInitTrainNetfromNet(model.GetCompleteNet())
+    other = model_helper.ModelHelper()
+    parts = other.ConstructInitTrainNetfromNet(model.GetCompleteNet())
+    assert parts == (other.param_init_net, other.net)
     assert [[op.type for op in part.Proto().op] for part in parts] == [["XavierFill", "ConstantFill"], ["FC"]]
 
 

@@ -93,3 +93,37 @@ class TestOperators(hu.HypothesisTestCase):
             test_util.randBlobsFloat32(["a"], 2, 3, offset=5)
             assert workspace.FetchBlob("a").min() >= 5
         assert workspace.Blobs() == []
+
+
+def test_a_net_checker_reads_the_current_workspace_and_leaves_it_as_it_is():
+    with hu.temp_workspace():
+        workspace.blobs.update(w=W, x=X)
+        net = core.Net("net")
+        net.Mul(["x", net.Negative("w", "w")], "y")
+        gradient_checker.NetGradientChecker.Check(net, ["y"], {}, "x", step_size=0.01)
+        assert workspace.Blobs() == ["w", "x"]
+        np.testing.assert_array_equal(workspace.FetchBlob("w"), W)
+
+
+def test_outputs_that_must_be_inferred():
+    case, unique = hu.HypothesisTestCase(), core.CreateOperator("Unique", "x", "y")
+    case.assertGradientChecks(hu.cpu_do, SIN, [X], 0, [0], ensure_outputs_are_inferred=True)
+    with pytest.raises(AssertionError, match="was inferred as unknown"):
+        case.assertReferenceChecks(
+            hu.cpu_do, unique, [i32([1, 1])], lambda x: [x[:1]], ensure_outputs_are_inferred=True
+        )
+
+
+@settings(max_examples=10, derandomize=True)
+@given(
+    hu.segmented_tensor(max_dim=2, allow_empty=True),
+    hu.lengths_tensor(max_dim=2),
+    hu.sparse_segmented_tensor(max_dim=2, is_sorted=False, allow_empty=True),
+    hu.sparse_lengths_tensor(max_dim=2, allow_empty=True),
+)
+def test_the_segment_strategies_give_what_their_operators_take(by_ids, by_lengths, sparse_by_ids, sparse_by_lengths):
+    kinds = ["SortedSegmentSum", "LengthsSum", "SparseUnsortedSegmentSum", "SparseLengthsSum"]
+    for kind, inputs in zip(kinds, [by_ids, by_lengths, sparse_by_ids, sparse_by_lengths]):
+        (sums,) = hu.runOpOnInput(hu.cpu_do, core.CreateOperator(kind, list("abc"[: len(inputs)]), "y"), inputs)
+        rows = inputs[0][inputs[1]] if len(inputs) == 3 else inputs[0]
+        np.testing.assert_allclose(sums.sum(0), rows.sum(0), atol=1e-5)

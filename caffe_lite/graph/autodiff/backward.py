@@ -178,7 +178,9 @@ class _Sweep:
         updated = forward.keys() - uses.keys()
         unread: defaultdict[str, list[Slot]] = defaultdict(list)
         for written in g.operators:
-            written.is_gradient_op = True
+            # A user's operators are handed back as they were written. In a net, the mark would change what a Do does.
+            if not g.is_users or (self.settings.may_edit and written.type != "Do"):
+                written.is_gradient_op = True
             inputs = [resolve(name) for name in written.input]
             for name in written.input:
                 del unread[name][-1:]
@@ -292,4 +294,5 @@ class _Sweep:
     ) -> Slot:
         """Adds an operator of the pass's own, on the device of the forward one at `source`. Gives its first output."""
         operator = make_operator(kind, [slot.name for slot in inputs], outputs, arguments)
+        operator.name = ""  # as in Backward.add
         return self.tape.append(operator if source is None else beside(self.operators[source], operator), inputs)[0]

@@ -40,6 +40,17 @@ class ScopeStack:
             self.frames[self.depth - 1 : self.depth] = [Frame(parent.child(names), forwarded)]
         return self.frames[self.depth - 1]
 
+    def reused(self, parent: Scope, names: dict[str, str]) -> Frame:
+        """The frame at the present depth, which keeps the blobs that it has, and now forwards these too."""
+        frame = self.frames[self.depth - 1]
+        for inner, outer in names.items():
+            blob = frame.forwarded[inner] = parent.create_blob(outer)
+            if (before := frame.workspace.find_blob(inner)) is not blob:
+                frame.workspace.share_blob(inner, blob)
+                if before is not None:
+                    frame.nets.clear()  # they are bound to the blob that had this name
+        return frame
+
 
 def _stack_in(blob: Blob, name: str) -> ScopeStack:
     require(blob.is_type(ScopeStack), f"{name!r} holds {blob.type_name}, not a scope from CreateScope")
@@ -116,9 +127,11 @@ class Do(NetOperator):
 
         def run(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
             stack = _stack_in(inputs[-1], self.definition.input[-1])
-            if not (self.reuse_workspace and stack.depth):
+            if self.reuse_workspace and stack.depth:
+                frame = stack.reused(scope, self.names)
+            else:
                 stack.depth += 1
-            frame = stack.top(scope, self.names)
+                frame = stack.top(scope, self.names)
             if key not in frame.nets:
                 frame.nets[key] = frame.workspace.make_net(self.net)
             frame.nets[key].run()

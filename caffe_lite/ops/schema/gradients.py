@@ -53,6 +53,7 @@ class Backward:
         self.output_gradients = list(output_gradients)
         self.input_gradients: list[Gradient] = [None] * len(self.x)
         self.operators: list[caffe2_pb2.OperatorDef] = []
+        self.is_users = False  # whether a program's own function wrote the operators
         self._first_use = {name: index for index, name in reversed(list(enumerate(definition.input)))}
 
     @cached_property
@@ -103,6 +104,7 @@ class Backward:
     ) -> None:
         """Writes an operator for the forward one's device. With `inherit` it also gets the forward arguments."""
         operator = make_operator(kind, inputs, outputs, arguments)
+        operator.name = ""  # as in Caffe2, so that the definitions compare equal
         if inherit:
             operator.arg.extend(given for given in self.definition.arg if given.name not in arguments)
         if self.definition.HasField("device_option"):

@@ -90,3 +90,11 @@ def test_a_spare_workspace_is_not_used_for_other_blobs():
 def test_do_refuses(arguments, cause):
     with pytest.raises(RuntimeError, match=cause):
         after(do(**arguments))
+
+
+def test_a_reused_workspace_takes_other_outer_blobs():
+    reader = caffe2_pb2.NetDef(op=[make_operator("Negative", ["local"], ["y"])])
+    arguments = {"net": reader, "inner_blobs": ["y"], "outer_blobs_idx": [0], "reuse_workspace": 1}
+    workspace = after(do(), *(make_operator("Do", ["in1"], [name, "in1"], arguments) for name in ("first", "second")))
+    for name, sign in {"out0": 1, "first": -1, "second": -1}.items():
+        assert_same(workspace.fetch(name), sign * np.maximum(X, 0))
