@@ -38,3 +38,12 @@ def test_threads_share_out_the_channels_of_an_alignment(order, flags):
         found += run("RoIAlignGradient", [x, rois, y], **arguments)
     np.testing.assert_array_equal(*found)
     assert np.vdot(x.astype(float), found[0]) == pytest.approx(np.vdot(y.astype(float), y), rel=1e-5)
+
+
+def test_maps_of_several_blocks_give_the_same_in_both_orders():
+    x, rois = floats(2, 5, 19, 31), f32([[1, 2, 3, 29, 17], [0, 0, 0, 30, 18], [1, 20, 10, 30, 18]])
+    dy, arguments = floats(3, 5, 7, 7), {"pooled_h": 7, "pooled_w": 7}
+    for kind, more in (("RoIAlign", []), ("RoIAlignGradient", [dy])):
+        moved = [np.moveaxis(array, 1, -1) for array in (x, *more)]
+        (expected,) = run(kind, [moved[0], rois, *moved[1:]], order="NHWC", **arguments)
+        np.testing.assert_array_equal(run(kind, [x, rois, *more], **arguments)[0], np.moveaxis(expected, -1, 1))

@@ -68,6 +68,11 @@ def test_every_form_of_the_filter_gradient(kernel, points, monkeypatch):
     check(floats(5, 106, 19, 26), floats(54, 53, kernel, kernel), pads=[2, 0, 1, 3], group=2)
 
 
+@pytest.mark.parametrize(("sizes", "strides", "group"), [((7, 6), [2, 2], 1), ((5, 4), [1, 3], 2), ((9,), [2], 1)])
+def test_a_strided_pointwise_convolution_of_many_channels(sizes, strides, group):
+    check(floats(2, 256, *sizes), floats(6, 256 // group, *[1] * len(sizes)), strides=strides, group=group)
+
+
 X, W, DY = floats(2, 3, 7, 6), floats(4, 3, 3, 3), floats(2, 4, 5, 4)
 
 CASES = [

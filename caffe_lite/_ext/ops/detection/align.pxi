@@ -79,6 +79,42 @@ cdef int64_t axis_taps(const Side* side, int64_t index, int64_t size, int64_t st
     return count
 
 
+cdef struct Moving:
+    float* planes  # [images, channels, pixels]
+    float* pixels  # [images, pixels, channels]
+    int64_t channels
+    int64_t area
+    bint to_planes
+
+cdef enum:
+    PIXEL_BLOCK = 256
+
+
+cdef class ChannelMover(Kernel):
+    """Shares out a transposition of maps between NCHW and NHWC, as a part of another kernel's run."""
+
+    cdef int move(self, Call* call, const Features* maps, float* planes, bint to_planes) noexcept nogil:
+        """Between `planes` and the channels-last `maps.data`."""
+        cdef Moving job = Moving(planes, <float*>maps.data, maps.channels, maps.height * maps.width, to_planes)
+        cdef int64_t blocks = (job.area + PIXEL_BLOCK - 1) // PIXEL_BLOCK
+        return self.split(call, &job, maps.images * blocks, maps.channels * min(job.area, PIXEL_BLOCK))
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef const Moving* job = <const Moving*>shared
+        cdef int64_t block, start, first, count, blocks = (job.area + PIXEL_BLOCK - 1) // PIXEL_BLOCK
+        cdef float* planes
+        cdef float* pixels
+        for block in range(begin, end):
+            start, first = block // blocks * job.channels * job.area, block % blocks * PIXEL_BLOCK
+            planes, pixels = job.planes + start + first, job.pixels + start + first * job.channels
+            count = min(job.area - first, PIXEL_BLOCK)
+            if job.to_planes:
+                vector.transpose(pixels, job.channels, planes, job.area, count, job.channels)
+            else:
+                vector.transpose(planes, job.area, pixels, job.channels, job.channels, count)
+        return OK
+
+
 cdef class Align(Kernel):
     """X [N, C, H, W], rois [R, (1 +) fields] -> [R, C, bins down, bins across], or both with the channels last
 
@@ -90,9 +126,11 @@ cdef class Align(Kernel):
     cdef float scale
     cdef int64_t samples
     cdef int fields
+    cdef ChannelMover mover
 
     def __init__(self, bint channels_last, float scale, int64_t samples, bint aligned):
         self.channels_last, self.scale, self.samples, self.aligned = channels_last, scale, samples, aligned
+        self.mover = ChannelMover()
 
     cdef Features features(self, const Array* x, const Array* y) noexcept nogil:
         cdef int down = 1 if self.channels_last else 2
@@ -105,21 +143,15 @@ cdef class Align(Kernel):
         cdef const Array* x = &call.inputs[0]
         cdef const Array* y = &call.outputs[0]
         cdef Features maps = self.features(x, y)
-        cdef int64_t image, channels = maps.channels, pixels = maps.height * maps.width
-        cdef float* moved
         if y.size == 0:
             return OK
-        if not self.channels_last and channels > 1:
+        if not self.channels_last and maps.channels > 1:
             if y.size < x.size // 16:
                 maps.planar, maps.pixel_stride = True, 1
             else:
-                maps.data = moved = <float*>temporary(call, x.size, sizeof(float))
-                if moved == NULL:
+                maps.data = <float*>temporary(call, x.size, sizeof(float))
+                if maps.data == NULL or self.mover.move(call, &maps, <float*>x.data, False):
                     return FAILED
-                for image in range(maps.images):
-                    vector.transpose(
-                        <const float*>x.data + image * channels * pixels, pixels, moved + image * channels * pixels,
-                        channels, channels, pixels)
         return self.split(call, &maps, y.shape[0], row_size(y) * (8 if maps.planar else 1))
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:

@@ -15,8 +15,8 @@ cdef class AlignGradient(Kernel):
     cdef int run(self, Call* call) noexcept nogil:
         cdef Array* dx = &call.outputs[0]
         cdef Features maps = self.forward.features(dx, &call.inputs[2])
-        cdef int64_t image, pixels = maps.height * maps.width
-        if dx.size == 0:
+        if dx.size == 0 or call.inputs[2].size == 0:  # most levels of a pyramid may have no RoI
+            clear(dx)
             return OK
         if not self.forward.channels_last:
             maps.data = <float*>temporary(call, dx.size, sizeof(float))
@@ -27,10 +27,7 @@ cdef class AlignGradient(Kernel):
         if self.split(call, &maps, (maps.channels + CHANNEL_BLOCK - 1) // CHANNEL_BLOCK,
                       call.inputs[2].size // maps.channels * CHANNEL_BLOCK * 4):
             return FAILED
-        for image in range(0 if self.forward.channels_last else maps.images):
-            vector.transpose(maps.data + image * row_size(dx), maps.channels, <float*>dx.data + image * row_size(dx),
-                             pixels, pixels, maps.channels)
-        return OK
+        return OK if self.forward.channels_last else self.forward.mover.move(call, &maps, <float*>dx.data, True)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef Features maps = (<const Features*>shared)[0]

@@ -26,6 +26,7 @@ from caffe_lite.ops.schema.gradients import Backward, gradient_rule
 from caffe_lite.ops.schema.sizes import ceil_div, maximum, minimum
 
 FEW_CHANNELS = 4  # would leave most of a vector of outputs empty
+MANY_CHANNELS = 256  # from which transposing an image costs more than picking pixels out of it
 PATCH_FLOATS = 1 << 17  # that are multiplied out at a time, to stay in cache
 
 
@@ -123,6 +124,10 @@ class ConvGradient(FilterGradient, Convolving):
     def add_stages(
         self, pipeline: Pipeline, axes: tuple[Axis, ...], x: Spec, w: Spec, dy: Spec, dw: Spec, dx: Spec | None
     ) -> None:
+        skips = any(axis.stride > 1 for axis in axes) and all(axis.kernel == 1 and not axis.padded for axis in axes)
+        if skips and not self.channels_last and x.shape[1] >= MANY_CHANNELS:
+            self._subsample(pipeline, axes, x, w, dy, dw, dx)
+            return
         plan = self.correlation(axes, x, dy)
         folds = len(axes) == 2 and self.group == 1 and plan.inputs <= FEW_CHANNELS and not self.channels_last
         moved = None
@@ -134,6 +139,19 @@ class ConvGradient(FilterGradient, Convolving):
         elif dx and moved:
             with channels_last_result(pipeline, dx, self.channels_last) as result:
                 self._spread(pipeline, plan, w, moved, result)
+
+    def _subsample(
+        self, pipeline: Pipeline, axes: tuple[Axis, ...], x: Spec, w: Spec, dy: Spec, dw: Spec, dx: Spec | None
+    ) -> None:
+        """A strided pointwise convolution is a plain one on the pixels that it reads; only those need transposing."""
+        picked = Spec([*x.shape[:2], *(axis.steps for axis in axes)])
+        steps = [*x.strides[:2], *(axis.stride * step for axis, step in zip(axes, x.strides[2:]))]
+        pipeline.add(StridedCopy(picked.shape, steps, picked.strides), [x], [picked])
+        dpicked = dx and Spec(picked.shape)
+        self.add_stages(pipeline, tuple(Axis.plain(axis.steps) for axis in axes), picked, w, dy, dw, dpicked)
+        if dx and dpicked:
+            pipeline.add(Constant(np.float32(0)), [], [dx])
+            pipeline.add(StridedCopy(picked.shape, picked.strides, steps), [dpicked], [dx])
 
     def _fold(self, pipeline: Pipeline, plan: Correlation, w: Spec, dy: Spec, dx: Spec) -> None:
         """Multiplies out every window's patch, with the pixels along the vectors, and adds the patches up."""
