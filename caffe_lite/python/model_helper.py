@@ -18,7 +18,7 @@ from caffe_lite.python.net import Net
 from caffe_lite.python.optimizer_context import DEFAULT_OPTIM, OptimizerContext
 from caffe_lite.python.references import BlobName, BlobNames, BlobReference, check_method, text_of
 
-_STATELESS = ("CreateMutex", "CreateCommonWorld", "MPICreateCommonWorld")
+_STATELESS = ("CreateMutex", "CreateCommonWorld", "MPICreateCommonWorld", "CloneCommonWorld", "FileStoreHandlerCreate")
 _INIT_MARK = "/param_init_net"  # ends the `debug_info` of a complete net's initialising operators
 
 
@@ -74,6 +74,12 @@ class ModelHelper:
     def RunAllOnGPU(self, *args: Any, **kwargs: Any) -> None:
         self.param_init_net.RunAllOnGPU(*args, **kwargs)
         self.net.RunAllOnGPU(*args, **kwargs)
+
+    def GetDevices(self) -> list[int]:
+        """The numbers of the devices that `data_parallel_model` has built the model on."""
+        if "_devices" not in vars(self):
+            raise AssertionError(f"model {self.name!r} has not been through data_parallel_model")
+        return list(vars(self)["_devices"])
 
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
         check_method(self, op_type)

@@ -10,6 +10,7 @@ import sysconfig
 import pytest
 
 LOOPBACK = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm"}
+os.environ.update(LOOPBACK)  # before anything starts MPI, in this process or another
 
 
 def mpiexec(ranks, *arguments, folder):
@@ -19,7 +20,7 @@ def mpiexec(ranks, *arguments, folder):
         pytest.skip("needs the packages mpi4py and mpich")
     options = ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1", "-n", str(ranks)]
     command = [launcher, *options, sys.executable, *map(str, arguments)]
-    environment = {**os.environ, **LOOPBACK, "MPIEXEC_TIMEOUT": "200", "PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = {**os.environ, "MPIEXEC_TIMEOUT": "200", "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
     assert "timed out" not in (done.stdout + done.stderr).lower(), "the job hung"
     return done

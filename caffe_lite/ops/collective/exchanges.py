@@ -1,4 +1,4 @@
-"""Sums, broadcasts and gathers over the ranks."""
+"""Sums, broadcasts and gathers over the ranks. An operator that takes several tensors has one from each device."""
 
 from __future__ import annotations
 
@@ -7,34 +7,41 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite.ops import Action, BlobOperator, Spec, arg, register, require
-from caffe_lite.ops.collective.world import World, join
+from caffe_lite.ops import Action, BlobOperator, OperatorError, Spec, arg, register, require
+from caffe_lite.ops.collective.rendezvous import world_in
+from caffe_lite.ops.collective.world import World
 from caffe_lite.ops.execution.binding import spec_of
-from caffe_lite.ops.schema.dtypes import BYTES, INDICES, REALS, Array
+from caffe_lite.ops.schema.dtypes import BYTES, FLOAT16, FLOAT32, INDICES, NUMBERS, Array
 from caffe_lite.ops.schema.operator import Scope
 
 
-@register("MPICreateCommonWorld", "CreateCommonWorld")
-class CreateCommonWorld(BlobOperator):
-    """The world of all the processes that `mpiexec` started, which the family's other operators take first.
+def numbers_in(blobs: Sequence[Blob], names: Sequence[str]) -> list[Spec]:
+    specs = [spec_of(blob, name) for blob, name in zip(blobs, names)]
+    for spec in specs:
+        if spec.dtype == BYTES:
+            raise OperatorError(f"{spec} must hold numbers")
+    return specs
 
-    A process that was started alone is a world of one. The store of other engines is not used.
-    """
 
-    inputs = "store?"
-    outputs = "world"
-    outside = "use the network"
-    size: int | None = arg(None, "If given, the number of ranks must be this.")
-    rank: int | None = arg(None, "If given, this process must be that rank.")
+def expect_alike(inputs: Sequence[Spec]) -> None:
+    for spec in inputs:
+        spec.expect(inputs[0].dtype, shape=inputs[0].shape)
 
-    def prepare(self, scope: Scope) -> Action:
-        def create(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-            world = join()
-            fits = self.size in (None, world.size) and self.rank in (None, world.rank)
-            require(fits, f"this is rank {world.rank} of {world.size}, not {self.rank} of {self.size}; use mpiexec -n")
-            outputs[0].reset(world)
 
-        return create
+def summed(inputs: Sequence[Spec]) -> Array:
+    """A new array. That of float16 tensors is float32."""
+    inputs[0].expect(FLOAT16, *NUMBERS)
+    expect_alike(inputs)
+    total = inputs[0].value.astype(FLOAT32 if inputs[0].dtype == FLOAT16 else inputs[0].dtype)
+    with np.errstate(all="ignore"):
+        for spec in inputs[1:]:
+            total += spec.value
+    return total
+
+
+def rounded(total: Array, like: Spec) -> Array:
+    with np.errstate(all="ignore"):
+        return total.astype(like.dtype, copy=False)
 
 
 class Collective(BlobOperator):
@@ -47,27 +54,31 @@ class Collective(BlobOperator):
         """The outputs in order. Each is stored before the next is asked for, and after the inputs that it replaces."""
         raise NotImplementedError
 
-    def agree(self, world: World, inputs: Sequence[Spec], detail: object = "", number: int = 0) -> Array:
+    def placed_like(self, output: int) -> int:
+        """Which of the tensors is on the device that this output goes to."""
+        return output
+
+    def step(self, inputs: Sequence[Spec], detail: object = "") -> str:
         shapes = ", ".join(f"{spec.dtype}{list(spec.shape)}" for spec in inputs)
-        return world.agree(f"{type(self).__name__}({shapes}) {detail}".strip(), number)
+        return f"{type(self).__name__}({shapes}) {detail}".strip()
+
+    def agree(self, world: World, inputs: Sequence[Spec], detail: object = "", number: int = 0) -> Array:
+        return world.agree(self.step(inputs, detail), number)
 
     def prepare(self, scope: Scope) -> Action:
-        names = self.definition.input
+        world_name, *names = self.definition.input
 
         def run(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-            holds_world = inputs[0].is_type(World)
-            require(holds_world, f"{names[0]!r} holds {inputs[0].type_name}, not a world from CreateCommonWorld")
-            specs = [spec_of(blob, name) for blob, name in zip(inputs[1:], names[1:])]
-            for spec in specs:
-                require(spec.dtype != BYTES, f"{spec} must hold numbers")
-            device = inputs[1].get().device if specs else "cpu"
-            for values, blob in zip(self.exchange(inputs[0].get(), *specs), outputs):
-                blob.get_mutable_tensor(device).copy_from(values)
+            world, specs = world_in(inputs[0], world_name), numbers_in(inputs[1:], names)
+            devices = [blob.get().device for blob in inputs[1:]]
+            with world.lock:
+                for index, (values, blob) in enumerate(zip(self.exchange(world, *specs), outputs)):
+                    blob.get_mutable_tensor(devices[self.placed_like(index)]).copy_from(values)
 
         return run
 
 
-class _OneForEach(Collective):
+class OneForEach(Collective):
     inputs = "world X+"
     outputs = "Y+"
 
@@ -77,45 +88,75 @@ class _OneForEach(Collective):
     def infer(self, world: Spec, *inputs: Spec) -> Sequence[Spec]:
         return inputs
 
-
-def _expect_alike(inputs: Sequence[Spec]) -> None:
-    for spec in inputs:
-        spec.expect(inputs[0].dtype, shape=inputs[0].shape)
-
-
-def summed(inputs: Sequence[Spec]) -> Array:
-    """A new array."""
-    inputs[0].expect(*REALS, *INDICES)
-    _expect_alike(inputs)
-    total = inputs[0].value.copy()
-    with np.errstate(all="ignore"):
-        for spec in inputs[1:]:
-            total += spec.value
-    return total
+    def total(self, world: World, inputs: Sequence[Spec], detail: object = "") -> Array:
+        """The sum of these inputs of all the ranks."""
+        total = summed(inputs)
+        self.agree(world, inputs[:1], detail)
+        world.sum(total)
+        return rounded(total, inputs[0])
 
 
 @register("MPIAllreduce", "Allreduce")
-class Allreduce(_OneForEach):
+class Allreduce(OneForEach):
     """Each output is the sum of all the inputs of all the ranks, which have one shape and type."""
 
     def exchange(self, world: World, *inputs: Spec) -> Iterator[Array]:
-        total = summed(inputs)
-        self.agree(world, inputs[:1])
-        world.sum(total)
-        yield from [total] * len(inputs)
+        yield from [self.total(world, inputs)] * len(inputs)
+
+
+@register("MPIReduce", "Reduce")
+class Reduce(OneForEach):
+    """On the rank `root`, Y is the sum of every rank's X. On the others it stays as it was."""
+
+    inputs = "world X"
+    outputs = "Y"
+    root: int = arg(0, "The rank that gets the sum.")
+
+    def exchange(self, world: World, *inputs: Spec) -> Iterator[Array]:
+        world.require_rank("root", self.root)
+        total = self.total(world, inputs, f"to {self.root}")
+        if world.rank == self.root:
+            yield total
+
+
+@register()
+class ReduceScatter(OneForEach):
+    """Sums all the X of all the ranks, and deals the items out: the first `counts[0]` to rank 0, and so on.
+
+    Each Y has the shape of X, and holds this rank's share followed by zeros. The last output is `counts` again.
+    """
+
+    inputs = "world X+ counts"
+    outputs = "Y+ same_counts"
+
+    def exchange(self, world: World, *inputs: Spec) -> Iterator[Array]:
+        *terms, given = inputs
+        given.expect(*INDICES, shape=[world.size])
+        counts, size = given.value.tolist(), terms[0].size
+        require(min(counts) >= 0 and sum(counts) <= size, f"the counts {counts} are no shares of {size} items")
+        total = self.total(world, terms, f"in shares of {counts}")
+        share, first = np.zeros_like(total), sum(counts[: world.rank])
+        share.reshape(-1)[: counts[world.rank]] = total.reshape(-1)[first : first + counts[world.rank]]
+        yield from [share] * len(terms)
+        yield np.array(counts, given.dtype)
 
 
 @register("MPIBroadcast", "Broadcast")
-class Broadcast(_OneForEach):
+class Broadcast(OneForEach):
     """Each output is a copy of one input of one rank. All the ranks' inputs have its shape and type."""
 
-    root: int = arg(0, "The source's rank; with several inputs, its place among those of all the ranks.")
+    root: int = arg(
+        0,
+        "The source's rank; with several inputs, its place among those of all the ranks. "
+        "With the engine GLOO it is always a rank, whose first input is the source.",
+    )
 
     def exchange(self, world: World, *inputs: Spec) -> Iterator[Array]:
-        _expect_alike(inputs)
-        rank, place = divmod(self.root, len(inputs))
-        require(0 <= rank < world.size, f"root {self.root} is not among the {world.size * len(inputs)} sources")
-        self.agree(world, inputs, f"from {self.root}")
+        expect_alike(inputs)
+        each = 1 if self.definition.engine == "GLOO" else len(inputs)
+        rank, place = divmod(self.root, each)
+        require(0 <= rank < world.size, f"root {self.root} is not among the {world.size * each} sources")
+        self.agree(world, inputs, f"from {rank}, {place}")
         values = inputs[place].value.copy()
         world.broadcast(values, rank)
         yield from [values] * len(inputs)
@@ -123,14 +164,29 @@ class Broadcast(_OneForEach):
 
 @register()
 class MPIAllgather(Collective):
-    """The rows of every rank's X, in the order of the ranks. Their numbers may differ."""
+    """The rows of every X of every rank, in the order of the ranks. Their numbers may differ."""
 
-    inputs = "world X"
+    inputs = "world X+"
+
+    def rows(self, x: Spec) -> Array:
+        x.expect(min_rank=1)
+        return x.value
 
     def exchange(self, world: World, *inputs: Spec) -> Iterator[Array]:
-        (x,) = inputs
-        x.expect(min_rank=1)
-        yield world.gather(x.value, self.agree(world, [Spec(x.shape[1:], x.dtype)], "of rows", x.shape[0]))
+        parts = list(map(self.rows, inputs))
+        for spec, part in zip(inputs, parts):
+            if (part.dtype, part.shape[1:]) != (parts[0].dtype, parts[0].shape[1:]):
+                raise OperatorError(f"{spec} and {inputs[0]} must have one type, and rows of one shape")
+        own = np.concatenate(parts)
+        yield world.gather(own, self.agree(world, [Spec(own.shape[1:], own.dtype)], "of rows", len(own)))
+
+
+@register()
+class Allgather(MPIAllgather):
+    """A vector of the items of every X of every rank, in the order of the ranks. Their numbers may differ."""
+
+    def rows(self, x: Spec) -> Array:
+        return x.value.reshape(-1)
 
 
 @register()
@@ -139,52 +195,8 @@ class Barrier(Collective):
 
     inputs = "world"
     outputs = ""
+    timeout_ms: float = arg(0.0, "If positive, it fails after so long, whatever the world's timeout.")
 
     def exchange(self, world: World, *inputs: Spec) -> Iterator[Array]:
-        self.agree(world, ())
+        world.agree(self.step(()), timeout=self.timeout_ms / 1000 if self.timeout_ms > 0 else None)
         yield from ()
-
-
-@register()
-class AllreduceCoalesced(_OneForEach):
-    """Each output is the sum of its input over the ranks, times `scale`. The inputs are sent together, in few messages.
-
-    They have any shapes, and one floating type.
-    """
-
-    scale: float = arg(1.0, "The factor; one over the number of ranks gives the mean.")
-    buffer_bytes: int = arg(2**25, "Inputs share a message up to this size.")
-
-    def check_arguments(self) -> None:
-        super().check_arguments()
-        sources, targets = self.definition.input[1:], self.definition.output
-        crossed = {target for source, target in zip(sources, targets) if source != target}.intersection(sources)
-        require(not crossed, f"an output may replace only its own input, unlike {sorted(crossed)}")
-        self._buffer: Array = np.empty(0, np.uint8)
-
-    def _groups(self, inputs: Sequence[Spec]) -> Iterator[list[Spec]]:
-        group: list[Spec] = []
-        filled = 0
-        for spec in inputs:
-            if group and filled + spec.nbytes > self.buffer_bytes:
-                yield group
-                group, filled = [], 0
-            group.append(spec)
-            filled += spec.nbytes
-        yield group
-
-    def exchange(self, world: World, *inputs: Spec) -> Iterator[Array]:
-        inputs[0].expect(*REALS)
-        for spec in inputs:
-            spec.expect(inputs[0].dtype)
-        self.agree(world, inputs, f"in buffers of {self.buffer_bytes}")
-        for group in self._groups(inputs):
-            needed = sum(spec.nbytes for spec in group)
-            if self._buffer.size < needed:
-                self._buffer = np.empty(needed, np.uint8)
-            buffer = self._buffer[:needed].view(inputs[0].dtype)
-            parts = np.split(buffer, np.cumsum([spec.size for spec in group[:-1]], dtype=int))
-            for spec, part in zip(group, parts):
-                np.multiply(spec.value.reshape(-1), self.scale, out=part)
-            world.sum(buffer)
-            yield from (part.reshape(spec.shape) for spec, part in zip(group, parts))

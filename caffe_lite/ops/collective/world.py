@@ -1,69 +1,50 @@
-"""World: the ranks of an MPI job, and the exchanges between them."""
+"""World: the ranks that exchange tensors. This base is a process on its own, which needs no MPI."""
 
 from __future__ import annotations
 
-import atexit
-import signal
-import sys
-import zlib
-from functools import cache
-from typing import Any
+import math
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import NamedTuple
 
 import numpy as np
 
+from caffe_lite.ops.collective.polling import poll
 from caffe_lite.ops.schema.dtypes import Array
-from caffe_lite.ops.schema.spec import OperatorError
+from caffe_lite.ops.schema.spec import require
 
-_ENDING = -1  # no checksum has this value
-_PIECE = 2**27  # items in one message, since MPI counts in 32 bits
+
+class Message(NamedTuple):
+    source: int
+    tag: int
+    values: Array
 
 
 class World:
-    """Before each exchange the ranks compare what they are about to do, and a rank that exits says so in its turn.
+    """The arrays that the exchanges change in place are contiguous."""
 
-    So ranks that disagree get an error, where MPI would wait for ever or mix up their data.
-    """
+    thread_safe = True
+    rank = 0
+    size = size_on_machine = 1
 
-    def __init__(self, mpi: Any) -> None:
-        self._mpi, self._comm = mpi, mpi.COMM_WORLD.Dup()
-        self.rank: int = self._comm.rank
-        self.size: int = self._comm.size
-        self.size_on_machine: int = self._comm.Split_type(mpi.COMM_TYPE_SHARED).size
-        self._failure = ""
+    def __init__(self, timeout: float = math.inf) -> None:
+        self.timeout = timeout  # seconds, for each wait
+        self.lock = threading.Lock()  # held for the whole of a collective
+        self._inbox: list[Message] = []
+        self._inbox_lock = threading.Lock()
+        self._clones: dict[str, World] = {}
+        self.started = 0  # exchanges in the background
 
-    def _exchange(self, step: int, number: int) -> tuple[Array, Array]:
-        theirs = np.empty((self.size, 2), np.int64)
-        self._comm.Allgather(np.array([step, number], np.int64), theirs)
-        return theirs[:, 0], theirs[:, 1]
-
-    def agree(self, step: str, number: int = 0) -> Array:
-        """Waits for every rank to be at this step, and gives their numbers."""
-        if not self._failure:
-            mine = zlib.crc32(step.encode())
-            steps, numbers = self._exchange(mine, number)
-            if (steps == mine).all():
-                return numbers
-            if _ENDING in steps:
-                self._failure = f"rank {np.argmax(steps == _ENDING)} has ended"
-            else:
-                self._failure = f"rank {np.argmax(steps != mine)} is at another operator, or has other shapes or types"
-        raise OperatorError(f"{self._failure}, while rank {self.rank} is at {step[:200]}")
-
-    def leave(self) -> None:
-        if not (self._failure or self._mpi.Is_finalized()):
-            self._exchange(_ENDING, 0)
+    def agree(self, step: str, number: int = 0, timeout: float | None = None) -> Array:
+        """Waits for every rank to be at this step, and gives their numbers. It comes before each exchange."""
+        return np.array([number])
 
     def sum(self, values: Array) -> None:
-        """In place, on a contiguous array."""
-        flat = values.reshape(-1)
-        for start in range(0, flat.size, _PIECE):
-            self._comm.Allreduce(self._mpi.IN_PLACE, flat[start : start + _PIECE])
+        pass
 
     def broadcast(self, values: Array, root: int) -> None:
-        """In place, on a contiguous array."""
-        flat = values.reshape(-1).view(np.uint8)
-        for start in range(0, flat.size, _PIECE):
-            self._comm.Bcast(flat[start : start + _PIECE], root)
+        pass
 
     def gather(self, values: Array, rows: Array) -> Array:
         """Every rank's rows in order, given how many each has."""
@@ -74,39 +55,50 @@ class World:
             self.broadcast(part, rank)
         return joined
 
+    def clone(self, name: str, timeout: float) -> World:
+        """The same ranks, with exchanges that are independent of this world's. Each name has one such world."""
+        self.agree(f"the {'reuse' if name in self._clones else 'creation'} of a world", timeout=timeout)
+        if name not in self._clones:
+            self._clones[name] = self._duplicate()
+        self._clones[name].timeout = timeout
+        return self._clones[name]
 
-@cache
-def end_job_on_exception() -> None:
-    """From now on, an exception that nothing catches kills this process, for which `mpiexec` ends the other ranks.
+    def _duplicate(self) -> World:
+        return World()
 
-    A plain exit would leave them waiting: in an exchange, or, before this rank has started MPI, in its start.
-    """
-    report = sys.excepthook
+    def start(self, exchange: Callable[[World], None]) -> Future[None]:
+        """Makes an exchange while the caller goes on. Such exchanges take turns, in a world of their own."""
+        future: Future[None] = Future()
+        exchange(self)
+        future.set_result(None)
+        return future
 
-    def end(*exception: Any) -> None:
-        report(*exception)
-        if sys._getframe().f_back is None:  # else an extension is only printing an error, and the program goes on
-            sys.stderr.flush()
-            sys.stdout.flush()
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            signal.raise_signal(signal.SIGTERM)
+    def require_rank(self, role: str, rank: int) -> None:
+        require(0 <= rank < self.size, f"{role} {rank} is not among the {self.size} ranks")
 
-    sys.excepthook = end
-    atexit.register(setattr, sys, "excepthook", report)
+    def send(self, values: Array, target: int, tag: int) -> None:
+        with self._inbox_lock:
+            self._inbox.append(Message(self.rank, tag, values.copy()))
 
+    def receive(self, source: int, tag: int) -> Message:
+        """The oldest such message. A negative source or tag stands for any."""
+        found: list[Message] = []
 
-@cache
-def join() -> World:
-    """Starts MPI."""
-    try:
-        from mpi4py import MPI
-    except ImportError as error:
-        raise OperatorError(f"MPI needs `pip install 'caffe_lite[mpi]'` and an MPI library ({error})") from None
-    except RuntimeError as error:  # how mpi4py's wheels say that they found no library
-        advice = "`pip install mpich`, or install your system's MPI"
-        raise OperatorError(f"mpi4py has no usable MPI library: {advice} ({error})") from None
-    world = World(MPI)
-    if world.size > 1:
-        end_job_on_exception()
-        atexit.register(world.leave)
-    return world
+        def take() -> bool:
+            self._collect()
+            with self._inbox_lock:
+                for at, message in enumerate(self._inbox):
+                    if (source < 0 or source == message.source) and (tag < 0 or tag == message.tag):
+                        found.append(self._inbox.pop(at))
+                        return True
+                self._require_sender(source)
+            return False
+
+        poll(take, "a tensor", self.timeout)
+        return found[0]
+
+    def _collect(self) -> None:
+        """Moves what other ranks have sent to the inbox."""
+
+    def _require_sender(self, source: int) -> None:
+        require(self.size > 1, "nothing was sent, and there is no other rank")

@@ -21,6 +21,7 @@ from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.optimizer import adaptive, descent
 from caffe_lite.python.optimizer.base import Optimizer, on_cpu
 from caffe_lite.python.optimizer.iteration import claim
+from caffe_lite.python.parallel.norms import counted, of_all_stages
 from caffe_lite.python.references import BlobName, BlobReference
 
 Kind = TypeVar("Kind", bound=Optimizer, covariant=True)
@@ -47,13 +48,14 @@ def _norm_ratio(
     """min(1, limit / the norm of all the gradients), on the CPU. ReduceL2 holds where the squares would overflow."""
     net, norms = model.net, []
     with core.NameScope("norm_clipped_grad_update"):
-        for index, info in enumerate(infos):
+        for index, info in enumerate(counted(net, infos)):
             with core.DeviceScope(devices[info.name]):
                 values = info.grad.values if isinstance(info.grad, GradientSlice) else info.grad
                 norms.append(net.EnsureCPUOutput(net.ReduceL2(values, f"grad_{index}_norm", keepdims=0)))
         with on_cpu():
+            norms = norms or [net.ConstantFill([], "no_grad_norm", shape=[], value=0.0)]
             stacked, _ = net.Concat(norms, ["grad_norms", "grad_norms_split"], axis=0, add_axis=1)
-            norm = net.ReduceL2(stacked, "global_norm", keepdims=0)
+            norm = net.ReduceL2(of_all_stages(net, stacked), "global_norm", keepdims=0)
             clip = net.ConstantFill([], "clip_norm", shape=[], value=float(limit))
             ratio: BlobReference = net.Div([clip, net.Max([norm, clip], "max_norm")], "norm_ratio")
     return ratio
@@ -95,7 +97,7 @@ def _build(
         with core.DeviceScope(devices[infos[at].name]):
             infos[at] = chosen._decayed(model.net, model.param_init_net, infos[at])
     multiplier = None
-    if max_gradient_norm is not None and infos:
+    if max_gradient_norm is not None:
         if not max_gradient_norm > 0:
             raise ValueError(f"max_gradient_norm must be positive, not {max_gradient_norm}")
         multiplier = _norm_ratio(model, infos, devices, max_gradient_norm)

@@ -1,0 +1,1 @@
+"""Training on several devices and ranks: what `distributed`, `data_parallel_model` and `muji` are made of."""
