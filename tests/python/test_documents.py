@@ -9,6 +9,7 @@ from models import EXAMPLE
 @pytest.mark.parametrize(
     "page",
     [
+        "distributed.md",
         "gradients.md",
         "gpu.md",
         "tensors.md",

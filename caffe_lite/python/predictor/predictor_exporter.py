@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -100,6 +101,12 @@ def get_predictor_exporter_helper(submodelNetName: str) -> PredictorExportMeta:
     return PredictorExportMeta(caffe2_pb2.NetDef(), [], [], [], name=submodelNetName)
 
 
+def _trains_on_cpu_devices(net: object) -> bool:
+    """Such a net of `data_parallel_model` stays on the CPU under RunAllOnGPU, and so must the state that it resumes."""
+    operators = net.op if isinstance(net, caffe2_pb2.NetDef) else ()
+    return any(re.match(r"cpu_\d+/", name) for each in operators if each.is_gradient_op for name in each.output)
+
+
 def get_meta_net_def(
     predictor_export_meta: PredictorExportMeta, ws: Workspace | None = None, db_type: str | None = None
 ) -> MetaNetDef:
@@ -109,7 +116,12 @@ def get_meta_net_def(
         load.device_option.CopyFrom(device)
     operators = [load, *(meta.global_init_net.op if meta.global_init_net else ())]
     loader = caffe2_pb2.NetDef(name="global-init", op=operators, external_input=[_READER], external_output=load.output)
-    utils.AddNet(described, meta.predict_init_name(), utils.create_predict_init_net(ws or Workspace.current, meta))
+    filler = utils.create_predict_init_net(ws or Workspace.current, meta)
+    if device is None and _trains_on_cpu_devices(meta.predict_net):
+        for operator in (*loader.op, *filler.op):
+            if not operator.HasField("device_option"):
+                operator.device_option.device_type = caffe2_pb2.CPU
+    utils.AddNet(described, meta.predict_init_name(), filler)
     utils.AddNet(described, meta.global_init_name(), loader)
     utils.AddNet(described, meta.predict_net_name(), utils.create_predict_net(meta))
     utils.AddBlobs(described, meta.parameters_name(), meta.parameters)
