@@ -6,7 +6,7 @@ running it is a few comparisons and a call; when they don't, it takes the GIL an
 
 import os
 
-from caffe_lite._ext.cpu import CountedArrays
+from caffe_lite._ext.cpu import CountedArrays, ThreadShare
 from caffe_lite._ext.memory import exhausted
 
 cimport cython
@@ -37,11 +37,12 @@ cdef enum:
 
 # Goes up in the child of a fork, where the runs of the parent's other threads never end.
 cdef int64_t generation = 1
+cdef int64_t runs_in_c = 0  # by all threads
 
 
 def _after_fork():
-    global generation
-    generation += 1
+    global generation, runs_in_c
+    generation, runs_in_c = generation + 1, 0
 
 
 if hasattr(os, "register_at_fork"):
@@ -122,6 +123,10 @@ cdef class Step:
         if self.fixed and take_inputs(self.call.inputs, self.ports, self.call.input_count, True):
             return True
         return self.find_binding()
+
+    cdef inline bint is_bound(self) noexcept nogil:
+        """To a kernel, for its present inputs."""
+        return self.kernel != NULL and self.inputs_fit()
 
     cdef bint find_binding(self) noexcept nogil:
         cdef int at
@@ -288,36 +293,53 @@ cdef class Program:
             raise ValueError("the steps or the clocks don't fit the program")
         self.execute(Span(begin, end, begin, 1, &clocks[0, 0], cpu.now()))
 
-    cdef int execute(self, Span span) except -1:
-        cdef Context context
-        cdef Step step
+    cdef inline int enter(self) except -1:
         if self.running == generation:
             raise RuntimeError("the net is already running")
         self.running, self.signals.overtaken = generation, False
+        return 0
+
+    cdef inline void prepare(self, Context* context) noexcept nogil:
+        context.temporaries, context.failures, context.displaced, context.no_memory = NULL, 0, False, False
+        context.reserve = &self.reserve if self.keeps_temporaries else NULL
+        context.message[0] = 0
+
+    cdef int execute(self, Span span) except -1:
+        cdef Context context
+        self.enter()
         counted = None  # until a step needs Python
         try:
             while span.times > 0 and span.begin < span.end:
-                memset(&context, 0, sizeof(context))
-                context.reserve = &self.reserve if self.keeps_temporaries else NULL
-                with nogil:
-                    self.run_bound(&context, &span)
-                self.signals.check()
-                if span.times == 0:
-                    break
-                step = self.steps[span.at]
+                self.prepare(&context)
+                if (<Step>self.order[span.at]).kernel:  # or it might wait for the GIL for nothing
+                    self.run_without_gil(&context, &span)
+                    self.signals.check()
+                    if span.times == 0:
+                        break
                 if counted is None:
                     counted = CountedArrays()
                     counted.__enter__()
-                try:
-                    self.attend(step, &context)
-                except Exception as error:
-                    raise step.binder.explain(error) from error.__cause__
+                self.attend_or_explain(<Step>self.order[span.at], &context)
                 self.signals.check()
                 advance(&span)
         finally:
             self.running = 0
             if counted is not None:
                 counted.__exit__()
+        return 0
+
+    cdef inline int run_without_gil(self, Context* context, Span* span) except -1:
+        """Beside other runs it counts as a call of the pool, so that they leave it a core between its jobs too."""
+        global runs_in_c
+        share = ThreadShare() if runs_in_c > 0 else None
+        if share is not None:
+            share.__enter__()
+        runs_in_c += 1
+        with nogil:
+            self.run_bound(context, span)
+        runs_in_c -= 1
+        if share is not None:
+            share.__exit__(None, None, None)
         return 0
 
     cdef void run_bound(self, Context* context, Span* span) noexcept nogil:
@@ -327,7 +349,7 @@ cdef class Program:
         self.signals.begin(self.flush, True)
         while span.times > 0:
             step = self.signals.step = self.order[span.at]
-            if (<Step>step).kernel == NULL or not (<Step>step).inputs_fit():
+            if not (<Step>step).is_bound():
                 break
             work += 256 + (<Step>step).call.inputs[0].size + (<Step>step).call.outputs[0].size
             if work > WORK_BETWEEN_CLOCKS:
@@ -340,6 +362,12 @@ cdef class Program:
                 if self.signals.are_due():
                     break
         self.signals.end()
+
+    cdef int attend_or_explain(self, Step step, Context* context) except -1:
+        try:
+            return self.attend(step, context)
+        except Exception as error:
+            raise step.binder.explain(error) from error.__cause__
 
     cdef int attend(self, Step step, Context* context) except -1:
         """Does the step that `run_bound` stopped at, or raises its failure."""
@@ -364,3 +392,6 @@ cdef class Program:
             message = context.message.decode(errors="replace")
             raise exhausted(message) if context.no_memory else KernelError(message, context.culprit)
         return 0
+
+
+include "branches.pxi"

@@ -15,6 +15,11 @@ cdef extern from "Python.h":
 cdef struct Extent:
     size_t start, end
     bint written
+    void* blob
+
+
+cdef inline bint overlap(const Extent* a, const Extent* b) noexcept:
+    return a.start < b.end and b.start < a.end
 
 
 @cython.final
@@ -25,14 +30,14 @@ cdef class Extents:
     def __dealloc__(self):
         PyMem_Free(self.items)
 
-    cdef int add(self, void* start, size_t nbytes, bint written) except -1:
+    cdef int add(self, Blob blob, void* start, size_t nbytes, bint written) except -1:
         cdef void* grown
         if self.count == self.room:
             grown = PyMem_Realloc(self.items, (2 * self.room + 8) * sizeof(Extent))
             if grown == NULL:
                 raise MemoryError()
             self.items, self.room = <Extent*>grown, 2 * self.room + 8
-        self.items[self.count] = Extent(<size_t>start, <size_t>start + nbytes, written)
+        self.items[self.count] = Extent(<size_t>start, <size_t>start + nbytes, written, <void*>blob)
         self.count += 1
         return 0
 
@@ -43,13 +48,13 @@ cdef class Extents:
                 return 0
             if getattr(type(blob.content), "thread_safe", False):
                 return 0
-            return self.add(<void*>blob.content, 1, True)
+            return self.add(blob, <void*>blob.content, 1, True)
         cdef bint shared = Py_REFCNT(<void*>blob.content) > 1 or Py_REFCNT(<void*>(<Tensor>blob.content).impl) > 1
         cdef void* storage = <void*>(<Tensor>blob.content).impl.storage
         if shared:
-            self.add(<void*>(<Tensor>blob.content).impl, 1, written)
+            self.add(blob, <void*>(<Tensor>blob.content).impl, 1, written)
         if storage != <void*>None and (shared or Py_REFCNT(storage) > 1 or (<Storage>storage).owner is not None):
-            self.add((<Storage>storage).buffer.data, (<Storage>storage).buffer.nbytes, written)
+            self.add(blob, (<Storage>storage).buffer.data, (<Storage>storage).buffer.nbytes, written)
         return 0
 
     cdef bint clash_with(self, Extents other) noexcept:
@@ -57,9 +62,18 @@ cdef class Extents:
         cdef Py_ssize_t mine, theirs
         for mine in range(self.count):
             for theirs in range(other.count if self.items[mine].written else 0):
-                if self.items[mine].start < other.items[theirs].end and other.items[theirs].start < self.items[mine].end:
+                if overlap(&self.items[mine], &other.items[theirs]):
                     return True
         return False
+
+    cdef set overlapping(self):
+        cdef Py_ssize_t one, other
+        found = set()
+        for one in range(self.count):
+            for other in range(self.count if self.items[one].written else 0):
+                if self.items[one].blob != self.items[other].blob and overlap(&self.items[one], &self.items[other]):
+                    found.add((<object>self.items[one].blob, <object>self.items[other].blob))
+        return found
 
 
 @cython.final

@@ -83,6 +83,10 @@ cdef class BlobLock:
             return True
         return self.footprint().conflicts_with(other.footprint())
 
+    def aliases(self):
+        """The pairs of its blobs that are on the same memory now, and of which it writes the first."""
+        return self.footprint().extents().overlapping()
+
     def __enter__(self):
         cdef Hold hold = Hold.__new__(Hold)
         hold.lock, hold.thread, hold.state = self, this_thread(), AWAY

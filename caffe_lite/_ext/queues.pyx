@@ -68,9 +68,10 @@ cdef object copy_of(Blob blob, Tensor target):
 
 
 cdef class RecordQueue:
-    """RecordQueue(capacity, num_blobs): first in, first out. A record is a list with a content for each blob.
+    """RecordQueue(capacity, num_blobs): first in, first out.
 
-    A `status` blob gets a bool scalar, which is true if the queue's being closed made the call fail.
+    A record is a list with a content for each blob, or else whatever `combine` makes those of. A `status` blob gets
+    a bool scalar, which is true if the queue's being closed made the call fail.
     """
 
     cdef readonly Py_ssize_t capacity, num_blobs

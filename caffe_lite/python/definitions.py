@@ -30,6 +30,8 @@ Definition = TypeVar("Definition", caffe2_pb2.NetDef, caffe2_pb2.OperatorDef, ca
 
 def as_proto(source: object, kind: type[Definition]) -> Definition:
     """The message itself, an object's `Proto()`, or parsed bytes. A message of Caffe2's own class is converted."""
+    if type(source) is kind:
+        return source
     if isinstance(source, NetMaker):
         source = source._net  # Proto() would cost the builder its index
     elif isinstance(source, PlanMaker):

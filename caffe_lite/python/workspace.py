@@ -134,10 +134,7 @@ def CreateBlob(name: BlobName) -> bool:
 
 def ResetBlob(name: BlobName) -> None:
     """Empties a blob, which frees its memory."""
-    workspace = Workspace.current.runtime
-    blob = workspace.get_blob(blob_name(name))
-    with workspace.lock_on(writes=[blob]):
-        blob.reset()
+    Workspace.current.runtime.reset_blob(blob_name(name))
 
 
 def FeedBlob(name: BlobName, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
@@ -225,7 +222,8 @@ blobs = _Blobs()
 
 
 def RunOperatorOnce(operator: OperatorSource) -> bool:
-    return RunOperatorMultiple(operator, 1)
+    Workspace.current.runtime.run_operator(as_proto(operator, caffe2_pb2.OperatorDef))
+    return True
 
 
 def RunOperatorMultiple(operator: OperatorSource, num_runs: int) -> bool:

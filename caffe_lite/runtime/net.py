@@ -2,22 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from time import perf_counter
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
-from caffe_lite._ext.locking import BlobLock
+from caffe_lite._ext.locking import BlobLock, check_cancelled
 from caffe_lite.ops import OperatorError
 from caffe_lite.ops.execution.binding import BlobBinder, OperatorLocation
 from caffe_lite.ops.execution.devices import binder_for, blob_binder, on_net_device
 from caffe_lite.ops.execution.observer_scope import observer_scope
 from caffe_lite.ops.schema import registry
-from caffe_lite.ops.schema.operator import BlobOperator, Scope
+from caffe_lite.ops.schema.operator import BlobOperator, Runnable, Scope
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.runtime.aliases import AliasCheck, Links
 from caffe_lite.runtime.observers.subjects import Body, OperatorSubject, Subject, attaching
+
+_BRANCHING_TYPES = ("dag", "async_", "parallel")
+_SECONDS_OF_A_TURN = 0.005
+
+
+def in_turns(run: Callable[[int], None], times: int) -> None:
+    """Divides many runs among calls, between which other threads get their turn at the blobs."""
+    count = 1
+    while times > 0:
+        started = perf_counter()
+        run(count)
+        check_cancelled()
+        times -= count
+        count = min(times, 8 * count if perf_counter() - started < _SECONDS_OF_A_TURN / 8 else count)
 
 
 def make_step(definition: caffe2_pb2.OperatorDef, place: OperatorLocation, scope: Scope) -> Step:
@@ -52,7 +67,7 @@ def lock_for(steps: Sequence[Step], scope: Scope, links: Links | None = None) ->
 
 
 class BoundNet(Subject):
-    """Runs its operators in order, whatever the net's `type`. Every blob stays fetchable."""
+    """Gives the results of its operators in order, whatever the net's `type`. Every blob stays fetchable."""
 
     def __init__(
         self,
@@ -75,8 +90,26 @@ class BoundNet(Subject):
         self._program = Program(steps, flush_denormals, keeps_temporaries=True)
         self._links = Links.of(definition, scope)
         self._lock = lock_for(steps, scope, self._links)
+        self._runner: Runnable = self._program
+        if definition.type.startswith(_BRANCHING_TYPES) and not flush_denormals:
+            from caffe_lite.runtime.branches import BranchRunner
+
+            self._runner = BranchRunner(self._program, self._lock, max(definition.num_workers, 0))
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self._program.steps
 
     def run(self, times: int = 1) -> None:
+        if times > 1:
+            in_turns(self._run_turn, times)
+        elif self.alias_check or self._links:
+            self._run_turn(times)
+        else:
+            with self._lock:
+                self._run(times)
+
+    def _run_turn(self, times: int) -> None:
         with self._lock:
             check = self.alias_check
             if check and (check.epoch != Links.epoch or check.may_link):
@@ -98,7 +131,7 @@ class BoundNet(Subject):
             for _ in range(times):
                 outer.run_inside(self._program, self._key)
         else:
-            self._program.run(times)
+            self._runner.run(times)
 
     @property
     def operators(self) -> list[OperatorSubject]:

@@ -12,7 +12,7 @@ from caffe_lite.ops.schema.reading import is_true
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.runtime.net import BoundNet
-from caffe_lite.runtime.threads import Work, run_together
+from caffe_lite.runtime.threads import Work, run_in_rounds, run_together
 from caffe_lite.runtime.workspace import Workspace
 
 _MOST_INSTANCES = 4096
@@ -44,19 +44,17 @@ class _Step:
 
     def __init__(self, definition: caffe2_pb2.ExecutionStep, nets: _Nets) -> None:
         self._definition, self._nets = definition, nets
-        self._parts: list[Work] = [nets[name].run for name in definition.network]  # between looks at the stop blob
+        self._parts: list[Work] = [nets[name].run for name in definition.network]
         self._reporters: list[tuple[float, Work]] = []  # with the seconds between their runs
-        substeps = []
         for substep in definition.substep:
             if substep.HasField("run_every_ms"):
                 self._reporters.append((substep.run_every_ms / 1000, _prepared(substep, nets)))
             else:
-                substeps.append(_prepared(substep, nets))
-        instances = substeps * max(definition.num_concurrent_instances, 1)
-        if len(instances) > 1 and (definition.concurrent_substeps or definition.num_concurrent_instances > 1):
-            self._parts.append(partial(self._run_together, instances))
-        else:
-            self._parts += substeps
+                self._parts.append(_prepared(substep, nets))
+        self._is_concurrent = definition.concurrent_substeps or definition.num_concurrent_instances > 1
+        self._is_concurrent &= not definition.network
+        if self._is_concurrent:
+            self._parts *= max(definition.num_concurrent_instances, 1)
         if definition.HasField("report_net"):
             self._reporters.append((definition.report_interval, nets[definition.report_net].run))
         self._stop, self._stop_name = None, definition.should_stop_blob
@@ -67,13 +65,13 @@ class _Step:
 
     def run(self) -> None:
         if not self._reporters:
-            self._iterate()
+            self._work()
             return
         ended, changed = False, Condition()
 
-        def iterate() -> None:
+        def work() -> None:
             nonlocal ended
-            self._iterate()
+            self._work()
             ended = True
             changed.notify()
 
@@ -83,7 +81,7 @@ class _Step:
             reporter()
 
         reports = [partial(report, *each) for each in self._reporters]
-        run_together(reports, iterate, name=f"report of step {self._definition.name}")
+        run_together(reports, work, name=f"report of step {self._definition.name}")
 
     def _iterations(self) -> Iterator[int]:
         step = self._definition
@@ -91,20 +89,24 @@ class _Step:
             return itertools.count()
         return iter(range(step.num_iter if step.HasField("num_iter") else 1))
 
-    def _iterate(self) -> None:
+    def _work(self) -> None:
+        if not self._is_concurrent or len(self._parts) < 2:
+            self._iterate(*self._parts)
+            return
+        try:
+            run_in_rounds(self._parts, self._iterate, name=f"step {self._definition.name}")
+        except Exception as error:
+            abandon_queues(list(self._nets.definitions.values()), self._nets.workspace, error)
+            raise
+
+    def _iterate(self, *parts: Work) -> None:
+        """It looks at the stop blob after each part."""
         for _ in self._iterations():
-            for part in self._parts or [check_cancelled]:
+            for part in parts or [check_cancelled]:
                 check_cancelled()
                 part()
                 if self._should_stop():
                     return
-
-    def _run_together(self, substeps: Sequence[Work]) -> None:
-        try:
-            run_together(substeps, name=f"step {self._definition.name}")
-        except Exception as error:
-            abandon_queues(list(self._nets.definitions.values()), self._nets.workspace, error)
-            raise
 
     def _should_stop(self) -> bool:
         if self._stop is None:

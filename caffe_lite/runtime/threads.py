@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
+from functools import partial
 
 from caffe_lite._ext.locking import Cancellation, Cancelled, Condition, cancellation, check_cancelled
 
@@ -59,3 +60,34 @@ def run_together(works: Sequence[Work], own: Work | None = None, *, name: str) -
             raise
     if team.errors:
         raise next((error for error in team.errors if not isinstance(error, Cancelled)), team.errors[0])
+
+
+def run_in_rounds(works: Sequence[Work], lead: Callable[[Work], object], *, name: str) -> None:
+    """As `run_together`, but `lead` is given a function that has each thread do its work once, and waits for them."""
+    rounds, over = 0, False
+    done: list[Work] = []
+    started, finished = Condition(), Condition()
+
+    def serve(work: Work) -> None:
+        served = 0
+        while started.wait(lambda: over or rounds > served) and not over:  # noqa: B023
+            work()
+            served += 1
+            done.append(work)
+            if len(done) == len(works):
+                finished.notify()
+
+    def run_round() -> None:
+        nonlocal rounds
+        done.clear()
+        rounds += 1
+        started.notify()
+        finished.wait(lambda: len(done) == len(works))
+
+    def own() -> None:
+        nonlocal over
+        lead(run_round)
+        over = True
+        started.notify()
+
+    run_together([partial(serve, work) for work in works], own, name=name)

@@ -21,6 +21,7 @@ from caffe_lite.ops.schema.operator import TensorFunction
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.aliases import AliasCheck
 from caffe_lite.runtime.net import BoundNet
+from caffe_lite.runtime.repeats import Repeats
 
 
 def array_of(tensor: Tensor) -> Array:
@@ -58,6 +59,7 @@ class Workspace:
         self.confined: bool = bool(parent and parent.confined)  # whether operators that reach outside are refused
         self._parent = parent if forwarded is None else None
         self._blobs: dict[str, Blob] = {}
+        self._repeats, self._keeps_steps = Repeats(), self._parent is None  # a parent's blobs go without notice
         for name, outer in (forwarded or {}).items():
             if parent is None or (blob := parent.find_blob(outer)) is None:
                 raise RuntimeError(f"blob {outer!r} does not exist in the parent workspace")
@@ -96,10 +98,18 @@ class Workspace:
 
     def share_blob(self, name: str, blob: Blob) -> None:
         """Makes another workspace's blob this one's too, under this name."""
-        self._blobs[name] = blob
+        self._blobs[name], self._repeats = blob, Repeats()
 
     def remove_blob(self, name: str) -> bool:
-        return self._blobs.pop(name, None) is not None
+        removed, self._repeats = self._blobs.pop(name, None), Repeats()
+        return removed is not None
+
+    def reset_blob(self, name: str) -> None:
+        """Empties a blob, and lets go of the kept steps, which may hold on to its memory."""
+        blob = self.get_blob(name)
+        with BlobLock(self._family, (), (blob,)):
+            blob.reset()
+        self._repeats = Repeats()
 
     def feed(self, name: str, value: Any, device_option: caffe2_pb2.DeviceOption | None = None) -> None:
         """Copies an array or a tensor into a blob. A lone string is stored as bytes, not as a tensor."""
@@ -155,12 +165,31 @@ class Workspace:
         return net
 
     def run_net_once(self, definition: caffe2_pb2.NetDef) -> None:
+        repeats, key = self._repeats, None
+        if definition.name in repeats:
+            serialized = definition.SerializeToString()
+            if repeats.run(key := b"net" + serialized):
+                return
+            definition = caffe2_pb2.NetDef.FromString(serialized)
+        net = self._checked_net(definition)
         with checked_at_end():
-            self._checked_net(definition).run()
+            net.run()
+        if key:
+            repeats.keep(key, net, self)
+        elif self._keeps_steps:
+            repeats.note(definition.name, net)
 
     def run_operator(self, definition: caffe2_pb2.OperatorDef, times: int = 1) -> None:
+        repeats, key = self._repeats, definition.SerializeToString()
+        if times == 1 and repeats.run(key):
+            return
+        net = BoundNet(caffe2_pb2.NetDef(op=[definition]), self, lone=True)
         with checked_at_end():
-            BoundNet(caffe2_pb2.NetDef(op=[definition]), self, lone=True).run(times)
+            net.run(times)
+        if key in repeats:
+            repeats.keep(key, net, self)
+        elif self._keeps_steps:
+            repeats.note(key, net)
 
     def _checked_net(self, definition: caffe2_pb2.NetDef) -> BoundNet:
         net = self.make_net(definition)

@@ -143,10 +143,10 @@ class BlobBinder(FixedBinder):
 
     def __init__(self, operator: BlobOperator, action: Action, place: OperatorLocation) -> None:
         super().__init__(Binding(action), place)
-        self._operator = operator
+        self.blob_operator = operator
 
     def bind(self, blobs: Sequence[Blob]) -> Binding:
-        if (shortcut := self._operator.shortcut(blobs)) is None:
+        if (shortcut := self.blob_operator.shortcut(blobs)) is None:
             return self.binding
         opaque = [index for index, blob in enumerate(blobs) if not blob.is_tensor()]
         return Binding(*shortcut, in_place={0: ANY_INPUT}, opaque=opaque)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.queues import RecordQueue
 from caffe_lite._ext.tensor import Tensor
@@ -17,7 +19,7 @@ from caffe_lite.ops.stored.contents import content_of
 
 class QueueOperator(BlobOperator):
     kind: ClassVar[type[RecordQueue]]
-    any_device = True
+    any_device = stateless = True
 
     def prepare(self, scope: Scope) -> Action:
         return self.run
@@ -67,8 +69,13 @@ def values_of(content: Any, name: str) -> Array:
     return tensor.numpy(writable=False)
 
 
-def require_alike(arrays: Sequence[Array], name: str, first_axis: int = 0) -> None:
-    kinds = {(array.dtype, array.shape[first_axis:], array.ndim) for array in arrays}
-    if len(kinds) > 1:
-        found = " and ".join(list(dict.fromkeys(f"{array.dtype}{list(array.shape)}" for array in arrays))[:4])
-        raise OperatorError(f"the records for {name!r} don't fit together: they hold {found}")
+def concatenated(arrays: Sequence[Array], name: str) -> Tensor:
+    """Along the first axis."""
+    dtype, row = arrays[0].dtype, arrays[0].shape[1:]
+    for array in arrays:
+        if (array.dtype, array.shape[1:]) != (dtype, row):
+            found = f"{dtype}{list(row)} and {array.dtype}{list(array.shape[1:])}"
+            raise OperatorError(f"the records for {name!r} don't fit together: their rows are {found}")
+    joined = Tensor((sum(map(len, arrays)), *row))
+    np.concatenate(arrays, out=joined.mutable_data(dtype))
+    return joined

@@ -15,9 +15,11 @@ from caffe_lite._ext.queues import RecordQueue
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Spec, arg, register, require
 from caffe_lite.ops.engines.seeding import RandomOperator
-from caffe_lite.ops.queues.base import CloseQueue, CreateQueue, QueueOperator, require_alike, values_of
+from caffe_lite.ops.queues.base import CloseQueue, CreateQueue, QueueOperator, concatenated, values_of
 from caffe_lite.ops.schema.dtypes import BOOL, INT32
 from caffe_lite.ops.schema.spec import tensor_of
+from caffe_lite.ops.stored.contents import content_of
+from caffe_lite.ops.stored.queue_reader import QueueReader
 
 
 class BlobsQueue(RecordQueue):
@@ -130,8 +132,7 @@ class SafeDequeueBlobs(_SafeDequeue):
         for name, column in zip(self.definition.output, zip(*records)):
             arrays = [values_of(content, name) for content in column]
             require(all(array.ndim for array in arrays), f"the records for {name!r} are scalars, which have no rows")
-            require_alike(arrays, name, first_axis=1)
-            joined.append(tensor_of(np.concatenate(arrays), column[0].device))
+            joined.append(concatenated(arrays, name).to(column[0].device))
         return joined
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
@@ -145,6 +146,7 @@ class WeightedSampleDequeueBlobs(_SafeDequeue, RandomOperator):
 
     inputs = "queues+"
     outputs = "blobs+ closed"
+    stateless = False
     weights: tuple[float, ...] = arg((), "In proportion to each queue's chance; by default those are equal.")
     table_idx_blob: int = arg(-1, "The blob to replace by the queue's index, an int32 vector of one item; -1 for none.")
 
@@ -164,3 +166,24 @@ class WeightedSampleDequeueBlobs(_SafeDequeue, RandomOperator):
         self.queue(inputs, len(outputs) - 1, index).dequeue(outputs, status=outputs[-1])
         if self.table_idx_blob >= 0:
             outputs[self.table_idx_blob].reset(tensor_of(np.array([index], INT32)))
+
+
+@register()
+class CreateBlobsQueueDB(_OnBlobsQueue):
+    """A reader, as from CreateDB, of the strings that come through a queue. Reading waits for a whole batch."""
+
+    inputs = "queue"
+    outputs = "reader"
+    key_blob_index: int = arg(-1, "The place of the key among a record's blobs; -1 if there is none.")
+    value_blob_index: int = arg(0, "The place of the value.")
+    timeout_secs: float = arg(0.0, "The seconds after which waiting for a batch is an error; 0 for no limit.")
+
+    def check_arguments(self) -> None:
+        self.seconds = checked_timeout(self.timeout_secs)
+
+    def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+        name, key, value = self.definition.input[0], self.key_blob_index, self.value_blob_index
+        queue = content_of(inputs[0], name, BlobsQueue)
+        fits = key < queue.num_blobs and 0 <= value < queue.num_blobs
+        require(fits, f"a record of {name!r} has {queue.num_blobs} blobs, so no key at {key} and value at {value}")
+        outputs[0].reset(QueueReader(queue, name, key, value, self.seconds))

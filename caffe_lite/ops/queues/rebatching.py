@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
-
-import numpy as np
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.memory import require_objects
 from caffe_lite._ext.queues import RecordQueue
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops import arg, register, require
+from caffe_lite.ops import OperatorError, arg, register, require
 from caffe_lite.ops.execution.binding import spec_of
-from caffe_lite.ops.queues.base import CloseQueue, CreateQueue, QueueOperator, require_alike
-from caffe_lite.ops.schema.spec import tensor_of
+from caffe_lite.ops.queues.base import CloseQueue, CreateQueue, QueueOperator, concatenated
+from caffe_lite.ops.schema.dtypes import Array
 
 
 class RebatchingQueue(RecordQueue):
-    """A record has an array for each blob."""
+    """A record is a batch, as a list of arrays, and a row of it."""
+
+
+def _runs(records: list[tuple[list[Array], int]]) -> list[tuple[list[Array], int, int]]:
+    """Each stretch of consecutive rows of one batch: the batch, the first row and the end."""
+    runs = []
+    current, first = records[0]
+    end = first
+    for batch, row in records:
+        if batch is not current or row != end:
+            runs.append((current, first, end))
+            current, first = batch, row
+        end = row + 1
+    return [*runs, (current, first, end)]
 
 
 class _OnRebatchingQueue(QueueOperator):
@@ -50,15 +62,13 @@ class EnqueueRebatchingQueue(_OnRebatchingQueue):
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         queue = self.queue(inputs, len(inputs) - 1)
         specs = list(map(spec_of, inputs[1:], self.definition.input[1:]))
-        arrays = [spec.value.copy() for spec in specs]
-        records = [arrays]
-        if self.enqueue_batch:
-            for spec in specs:
-                spec.expect(min_rank=1)
-                require(spec.shape[0] == specs[0].shape[0], f"{spec} must have as many rows as {specs[0]}")
-            require_objects(len(arrays) * len(arrays[0]), "examples")
-            records = [[array[row, ...] for array in arrays] for row in range(len(arrays[0]))]
-        self.require_open(not queue.closed and queue.put(records))
+        for spec in specs if self.enqueue_batch else ():
+            spec.expect(min_rank=1)
+            if spec.shape[0] != specs[0].shape[0]:
+                raise OperatorError(f"{spec} must have as many rows as {specs[0]}")
+        batch = [(spec.value if self.enqueue_batch else spec.value[None]).copy() for spec in specs]
+        require_objects(len(batch[0]), "examples")
+        self.require_open(not queue.closed and queue.put(list(zip(repeat(batch), range(len(batch[0]))))))
 
 
 @register()
@@ -75,12 +85,12 @@ class DequeueRebatchingQueue(_OnRebatchingQueue):
     def check_arguments(self) -> None:
         require(self.num_elements > 0, f"num_elements must be positive, not {self.num_elements}")
 
-    def _stacked(self, records: list[list[Any]]) -> list[Tensor]:
-        batches = []
-        for name, column in zip(self.definition.output, zip(*records)):
-            require_alike(column, name)
-            batches.append(tensor_of(np.stack(column)))
-        return batches
+    def _stacked(self, records: list[Any]) -> list[Tensor]:
+        runs, stacked = _runs(records), []
+        for index, name in enumerate(self.definition.output):
+            parts = [batch[index][first:end] for batch, first, end in runs]
+            stacked.append(concatenated(parts, name))
+        return stacked
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         self.require_open(self.queue(inputs, len(outputs)).dequeue(outputs, self.num_elements, self._stacked))

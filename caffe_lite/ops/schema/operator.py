@@ -180,6 +180,10 @@ class BlobOperator(Operator):
     declares_outputs: ClassVar[bool] = False
     # Whether it touches only the blobs that it or its nets name. If not, a Predictor leaves its net uncompiled.
     keeps_to_its_blobs: ClassVar[bool] = False
+    # Whether it finds blobs by names that neither it nor its nets declare.
+    finds_blobs: ClassVar[bool] = False
+    # Whether its action keeps nothing from run to run, so that it may serve RunOperatorOnce again.
+    stateless: ClassVar[bool] = False
 
     def __init__(self, definition: caffe2_pb2.OperatorDef) -> None:
         distinct = len(set(definition.output)) == len(definition.output)

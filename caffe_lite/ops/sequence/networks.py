@@ -134,7 +134,7 @@ class RecurrentNetworkBlobFetcher(BlobOperator):
 
     inputs = "steps"
     outputs = "names"
-    any_device = True
+    any_device = finds_blobs = True
 
     prefix: str = arg("rnn", "What the names start with.")
 

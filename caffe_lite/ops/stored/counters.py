@@ -25,7 +25,7 @@ def _plus(value: int, step: int, dtype: DType = INT64) -> int:
 
 
 class _OnState(BlobOperator):
-    any_device = True
+    any_device = stateless = True
 
     def prepare(self, scope: Scope) -> Action:
         return self.run

@@ -10,8 +10,8 @@ from caffe_lite.ops import REQUIRED, Action, BlobOperator, OperatorError, arg, r
 from caffe_lite.ops.execution.devices import device_for, device_of
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.ops.schema.operator import Scope
-from caffe_lite.ops.stored.contents import content_of
 from caffe_lite.ops.stored.paths import path_arg
+from caffe_lite.ops.stored.queue_reader import QueueReader, any_reader_in
 from caffe_lite.ops.stored.readers import DBReader, check_shard
 from caffe_lite.proto import caffe2_pb2, tensors
 from caffe_lite.proto.db import Mode, create_db, format_of
@@ -59,10 +59,12 @@ class TensorProtosDBInput(BlobOperator):
     def check_arguments(self) -> None:
         require(0 <= self.batch_size <= _LARGEST_BATCH, f"batch_size must be from 0 to {_LARGEST_BATCH:,}")
 
-    def _batch(self, reader: DBReader) -> list[Array]:
+    def _batch(self, reader: DBReader | QueueReader) -> list[Array]:
         what, number = "a record", caffe2_pb2.TensorProtos.PROTOS_FIELD_NUMBER
+        count = self.batch_size or 1
+        values = reader.take(count)[1] if isinstance(reader, QueueReader) else (reader.read() for _ in range(count))
         try:
-            records = [delimited(reader.read(), number) for _ in range(self.batch_size or 1)]
+            records = [delimited(value, number) for value in values]
             if wrong := set(map(len, records)) - {self.output_count}:
                 raise ValueError(f"it holds {min(wrong)} tensors, but there are {self.output_count} outputs")
             batches = []
@@ -77,7 +79,7 @@ class TensorProtosDBInput(BlobOperator):
         device = device_of(self.definition.device_option)
 
         def read(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-            for blob, batch in zip(outputs, self._batch(content_of(inputs[0], self.definition.input[0], DBReader))):
+            for blob, batch in zip(outputs, self._batch(any_reader_in(inputs[0], self.definition.input[0]))):
                 blob.get_mutable_tensor(device_for(batch, device)).copy_from(batch)
 
         return read

@@ -8,9 +8,9 @@ from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import Action, OperatorError, arg, register, require
 from caffe_lite.ops.execution.devices import device_of
 from caffe_lite.ops.schema.operator import Scope
-from caffe_lite.ops.stored.contents import content_of
 from caffe_lite.ops.stored.image_settings import ImageSettings
 from caffe_lite.ops.stored.paths import path_arg
+from caffe_lite.ops.stored.queue_reader import any_reader_in
 from caffe_lite.ops.stored.readers import DBReader
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.db import Mode, create_db
@@ -51,7 +51,7 @@ class ImageInput(ImageSettings):
         own = None if self.input_count else DBReader(create_db(self.db_type, self.db, Mode.read), self.db, 1, 0)
 
         def read(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-            reader = own or content_of(inputs[0], self.definition.input[0], DBReader)
+            reader = own or any_reader_in(inputs[0], self.definition.input[0])
             for blob, array in zip(outputs, consumer.next_batch(reader)):
                 blob.get_mutable_tensor(device).copy_from(array)
 

@@ -45,6 +45,8 @@ CASES = [
         y=i32([1]),
         over=False,
     ),
+    Sequence(CREATE, op("CreateBlobsQueueDB", "q", "reader", value_blob_index=1), reader="QueueReader"),
+    Sequence(op("AsyncNetBarrier", "a b", "a b"), fed=FED, a=A, b=B),
     Sequence(CREATE_ROWS, q="RebatchingQueue"),
     Sequence(CREATE_ROWS, CLOSE_ROWS, q="RebatchingQueue"),
     Sequence(CREATE_ROWS, PUT_ROWS[0], fed=FED, a=A),
@@ -92,7 +94,7 @@ def test_faults(operators, fault):
 
 def test_records_that_cannot_be_joined_stay_in_the_queue():
     workspace = after(*FILLED, c=floats(1, 4))
-    with pytest.raises(RuntimeError, match=r"'x' don't fit together: they hold float32\[2, 3\] and float32\[1, 4\]"):
+    with pytest.raises(RuntimeError, match=r"'x' don't fit together: their rows are float32\[3\] and float32\[4\]"):
         workspace.run_operator(op("SafeDequeueBlobs", "q", "x y over", num_records=2))
     workspace.run_operator(TAKE)
     assert_same(workspace.fetch("x"), A)

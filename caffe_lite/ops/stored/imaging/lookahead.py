@@ -23,6 +23,7 @@ from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.ops.stored.image_settings import ImageSettings
 from caffe_lite.ops.stored.imaging import records
 from caffe_lite.ops.stored.imaging.augmenting import augment
+from caffe_lite.ops.stored.queue_reader import QueueReader
 from caffe_lite.ops.stored.readers import DBReader, Progress
 
 _MOST_AHEAD = 16  # batches
@@ -161,11 +162,26 @@ class Consumer:
         self._settings, self._seed = settings, option.random_seed if option.HasField("random_seed") else None
         arguments = frozenset(argument.SerializeToString() for argument in settings.definition.arg)
         self._key = (arguments, settings.output_count, self._seed)
+        self._dequeued = 0
 
-    def next_batch(self, reader: DBReader) -> list[Array]:
+    def next_batch(self, reader: DBReader | QueueReader) -> list[Array]:
         """The reader moves past a batch with a bad record too, so that a program can go on after the error."""
+        if isinstance(reader, QueueReader):
+            return self._from_queue(reader).outputs()
         known = _lookaheads.setdefault(reader, {})
         if self._key not in known:
             known[self._key] = Lookahead(reader, self._settings, self._seed)
         known[self._key].consumers.add(self)
         return known[self._key].take(reader).outputs()
+
+    def _from_queue(self, reader: QueueReader) -> Batch:
+        """Nothing is read ahead, since a queue's records cannot be read again."""
+        settings, read = self._settings, Future[Read]()
+        place = Progress(1, 0, 0, 0, self._dequeued)
+        read.set_result(Read(place, place, *reader.take(settings.batch_size)))
+        self._dequeued += settings.batch_size
+        batch = Batch(settings, Random().getrandbits(64) if self._seed is None else self._seed, reader.source, read)
+        with ThreadPoolExecutor(settings.decode_threads, "ImageInput decoder") as decoding:
+            batch.workers = [decoding.submit(batch.decode) for _ in range(settings.decode_threads)]
+            batch.wait()
+        return batch
