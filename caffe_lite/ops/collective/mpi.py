@@ -23,7 +23,7 @@ from caffe_lite.ops.schema.dtypes import BY_CODE, CODES, Array
 from caffe_lite.ops.schema.spec import OperatorError, require
 
 _ENDING = -1  # no checksum and no user's tag has this value
-_PIECE = 2**27  # items in one message, since MPI counts in 32 bits
+_PIECE = 2**20  # items in one call; MPI counts in 32 bits, and takes new memory for a larger sum each time
 _SMALL = 2**12  # bytes that MPI keeps for a receiver that is busy
 _HEADER, _PAYLOAD = range(2)  # MPI's tags. A header is the user's tag, the type, the number of axes and their sizes
 _HEADER_SIZE = 3 + RANK_LIMIT

@@ -84,7 +84,7 @@ class FileStoreHandlerCreate(BlobOperator):
 
     def prepare(self, scope: Scope) -> Action:
         def create(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-            require(self.path, "its path is empty")
+            require(self.path and "\0" not in self.path, f"its path {self.path!r} names no folder")
             folder = Path(self.path).absolute()
             folder.mkdir(parents=True, exist_ok=True)
             outputs[0].reset(FileStore(folder, self.prefix, self.timeout_ms / 1000))

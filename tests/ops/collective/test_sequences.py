@@ -1,6 +1,6 @@
 """Operators that work together, in a world of one that needs no MPI: messages, pending sums, stores and stages."""
 
-import tempfile
+import shutil
 import threading
 
 import numpy as np
@@ -9,10 +9,10 @@ from harness import Case, assert_same, floats, i32, i64, run_all, strings
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
+from caffe_lite.python import core
 from caffe_lite.runtime.workspace import Workspace
 
 X, Y = floats(2, 3), floats(3, 2, seed=1)
-FOLDER = tempfile.TemporaryDirectory()
 
 
 def op(kind, inputs, outputs="", **arguments):
@@ -50,8 +50,15 @@ class Last(Case):
         return None
 
 
-def store(prefix="", folder=FOLDER.name, timeout_ms=1.0):
+def store(prefix="", folder="store", timeout_ms=1.0):
     return op("FileStoreHandlerCreate", "", "store", path=str(folder), prefix=prefix, timeout_ms=timeout_ms)
+
+
+def emptied(folder):
+    """For a case that must start afresh each time that it is set up."""
+    net = core.Net("emptying")
+    net.Python(lambda inputs, outputs: shutil.rmtree(folder, ignore_errors=True))([], [])
+    return net.Proto().op[0]
 
 
 WORLD, START = op("CreateCommonWorld", "", "w", size=1), op("AllreduceStart", "w x y", "pending", scale=0.5)
@@ -85,13 +92,14 @@ CASES = [
         WORLD, SEND_X, op("ReceiveTensor", "w y", "y src tag", raw_buffer=1), y=X.reshape(3, 2), src=i32(0), tag=i32(1)
     ),
     Last(WORLD, SEND_X, SEND_Y, op("MPIReceiveTensor", "w x a b", "z", tag=1), fed={"a": i32([0]), "b": i32([2])}, z=Y),
-    Last(store("made", "store"), then=[SET, op("StoreGet", "store", "z", blob_name="x")], z=X),
+    Last(store("made"), then=[SET, op("StoreGet", "store", "z", blob_name="x")], z=X),
     Last(
         store("set"), op("StoreSet", "store y", blob_name="../x"), then=[op("StoreGet", "store", "../x")], **{"../x": Y}
     ),
     Last(store("get"), SET, op("Negative", "x", "x"), op("StoreGet", "store", "x"), x=X),
     Last(
-        store("add"),
+        emptied("counters"),
+        store(folder="counters"),
         op("StoreSet", "store n"),
         op("StoreAdd", "store", "n", blob_name="n"),
         fed={"n": i64([4])},
@@ -119,6 +127,7 @@ def _in_a_new_folder(tmp_path, monkeypatch):
         ([store("one"), SET, store("other"), op("StoreGet", "store", "x")], "timed out after 0.001 s.*the key 'x'"),
         ([store("one"), SET, op("StoreWait", "store", blob_names=["x", "y"])], "timed out.*the key 'y'"),
         ([store("one"), SET, op("StoreAdd", "store", "n", blob_name="x")], "must be int64"),
+        ([store(folder="a\0b")], "names no folder"),
         ([op("StoreGet", "x", "z")], "not a store"),
         ([STAGE, op("Sub", "position position", "position"), STAGE], "while micro-batches were on their way"),
     ],
