@@ -1,6 +1,6 @@
 """Blob: the box that a workspace keeps under each name."""
 
-from caffe_lite._ext.array cimport Array
+from caffe_lite._ext.array cimport BOOL, Array
 from caffe_lite._ext.storage cimport device_name
 from caffe_lite._ext.tensor_impl cimport describe, dtype_code
 
@@ -37,6 +37,12 @@ cdef class Blob:
     def on_gpu(self):
         """Whether it holds a tensor that is not on the CPU."""
         return self.tensor == NULL and self.is_tensor()
+
+    @property
+    def flag(self):
+        """The item of a bool tensor on the CPU that has one, and else None."""
+        if self.tensor and self.tensor.buffer and self.tensor.array.dtype == BOOL and self.tensor.array.size == 1:
+            return (<const char*>self.tensor.array.data)[0] != 0
 
     def get(self, kind=object):
         """The content, which must be there and of this type."""

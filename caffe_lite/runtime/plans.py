@@ -62,6 +62,7 @@ class _Step:
             self._stop = nets.workspace.find_blob(self._stop_name)
             if self._stop is None:
                 raise RuntimeError(f"step {definition.name!r}: its should_stop_blob {self._stop_name!r} does not exist")
+            self._stop_lock = nets.workspace.lock_on(reads=[self._stop])
 
     def run(self) -> None:
         if not self._reporters:
@@ -112,7 +113,9 @@ class _Step:
         if self._stop is None:
             return False
         try:
-            with self._nets.workspace.lock_on(reads=[self._stop]):
+            with self._stop_lock:
+                if (flag := self._stop.flag) is not None:
+                    return flag
                 return not self._stop.empty and is_true(spec_of(self._stop, self._stop_name))
         except RuntimeError as error:
             raise RuntimeError(f"step {self._definition.name!r}: its should_stop_blob {error}") from None
