@@ -84,7 +84,11 @@ def infer_net(
         place, error = OperatorLocation(definition, net.name, index), None
         outputs: dict[str, Spec] = {}
         open_inputs = [name for name in dict.fromkeys(definition.input) if name in guessed]
-        if all(name in specs and specs[name].known for name in definition.input) and registry.find(definition.type):
+        schema = registry.find(definition.type)
+        for at, name in enumerate(definition.input):
+            if schema and at in schema.starts_empty:
+                specs.setdefault(name, Spec([0], FLOAT32, name))
+        if schema and all(name in specs and specs[name].known for name in definition.input):
             try:
                 outputs = dict(zip(definition.output, _infer_guessing(place, specs, open_inputs)))
                 outputs.update(_recorded_sizes(definition, specs, outputs))

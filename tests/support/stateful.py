@@ -37,3 +37,12 @@ class Sequence(Case):
                 assert workspace.get_blob(name).type_name == want
             else:
                 assert_same(workspace.fetch(name), want)
+
+
+def workspace_with(fed, *operators):
+    """After these arrays were fed, and these operators run."""
+    workspace = Workspace()
+    for name, array in fed.items():
+        workspace.feed(name, array)
+    workspace.run_net_once(caffe2_pb2.NetDef(op=operators))
+    return workspace

@@ -45,6 +45,8 @@ class Operator:
     in_place: ClassVar[Mapping[int, int]] = {}
     # {output: input} where the kernel only changes part of an output, which starts with the input's values.
     updates: ClassVar[Mapping[int, int]] = {}
+    # The inputs that may have no value yet, and that shape inference then takes for empty vectors.
+    starts_empty: ClassVar[tuple[int, ...]] = ()
     # The inputs that are learnt, for `cost`.
     parameters: ClassVar[tuple[int, ...]] = ()
     # What it does beyond its workspace, such as "call Python". A model that is opened from files may not use it.

@@ -21,6 +21,7 @@ from caffe_lite.ops.execution.devices import device_for, option_for
 from caffe_lite.ops.schema.dtypes import BY_CODE, BYTES, INT32, INT64, UINT8, Array
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor, Int8TensorCPU
 from caffe_lite.ops.schema.spec import OperatorError, require
+from caffe_lite.ops.stored import structures
 from caffe_lite.ops.stored.contents import Counter, Mutex
 from caffe_lite.ops.stored.readers import DBReader, SavedReader, reader_in
 from caffe_lite.proto import tensors
@@ -101,6 +102,8 @@ def _restored_int8(message: memoryview) -> Int8TensorCPU:
 def _other_message(name: str, content: object) -> Parts:
     if isinstance(content, Int8TensorCPU):
         return _int8_message(name, content)
+    if isinstance(content, structures.Structure):
+        return structures.message_of(name, content)
     proto = BlobProto(name=name)
     if isinstance(content, bytes):
         proto.type = _STRING
@@ -234,6 +237,8 @@ class Restorer:
             self._found[name] = Counter(int(tensors.decode(tensor).astype(np.int64).item()))
         elif kind == _MUTEX:
             self._found[name] = Mutex()
+        elif kind in structures.TYPES:
+            self._found[name] = structures.restored(kind, tensor, content)
         elif kind == _READER and self._readers:
             self._found[name] = SavedReader.parse(content).restore(reader_in(self._present(name)))
         else:

@@ -7,6 +7,7 @@ from caffe_lite.ops.schema.gradients import Backward, gradient_rule, no_gradient
 from caffe_lite.ops.stored.callbacks import Maker, Python
 
 no_gradient("Load", "CreateDB", "DBExists", "TensorProtosDBInput", "ImageInput", "Iter", "AtomicIter")
+no_gradient("TextFileReaderRead", "IndexGet", "IndexSize", "IndexStore")
 
 
 @register()

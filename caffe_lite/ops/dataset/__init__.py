@@ -1,0 +1,1 @@
+"""Data sets in memory and in text files, indexes, maps and collectors."""
