@@ -65,7 +65,7 @@ class Save(_OnFiles):
     inputs = "blobs+"
     outputs = ""
     db: str = path_arg(REQUIRED, "The database's path.")
-    db_type: str = arg(REQUIRED, '"minidb" or "lmdb".')
+    db_type: str = arg(REQUIRED, '"minidb", "lmdb" or "leveldb".')
     strip_prefix: str = arg("", "Text to remove from each name, with all that comes before it.")
     blob_name_overrides: tuple[str, ...] = arg((), "The name to save each blob under.")
     chunk_size: int = arg(
@@ -144,7 +144,7 @@ class Load(_OnFiles):
     outputs = "blobs*"
     db: str = path_arg("", "The database's path.")
     dbs: tuple[str, ...] = path_arg((), "The paths of several, in place of `db`.")
-    db_type: str = arg("", '"minidb" or "lmdb".')
+    db_type: str = arg("", '"minidb", "lmdb" or "leveldb".')
     load_all: bool = arg(False, "Whether to load every blob, and not only the outputs.")
     allow_incomplete: bool = arg(False, "Whether an output that the databases lack is left as it is.")
     source_blob_names: tuple[str, ...] = arg((), "The saved name of each output.")
@@ -259,7 +259,7 @@ class DBExists(_OnFiles):
     inputs = ""
     outputs = "exists"
     db_name: str = path_arg(REQUIRED, "The database's path.")
-    db_type: str = arg(REQUIRED, '"minidb" or "lmdb".')
+    db_type: str = arg(REQUIRED, '"minidb", "lmdb" or "leveldb".')
 
     def check_arguments(self) -> None:
         self.format = format_of(self.db_type)

@@ -28,7 +28,7 @@ class CreateDB(BlobOperator):
     outside = "read or write files"
     any_device = True
     db: str = path_arg(REQUIRED, "The database's path, as it is: the workspace's root folder doesn't apply.")
-    db_type: str = arg(REQUIRED, '"minidb" or "lmdb".')
+    db_type: str = arg("leveldb", '"minidb", "lmdb" or "leveldb".')
     num_shards: int = arg(1, "The reader takes one record in this many.")
     shard_id: int = arg(0, "The first record that it takes.")
 

@@ -1,4 +1,4 @@
-"""Databases of keys and values, in Caffe2's two formats: minidb and LMDB.
+"""Databases of keys and values, in Caffe2's formats: minidb, LMDB and LevelDB.
 
 `workspace` exports these names, so what only an open database needs is imported when one is asked for.
 """
@@ -14,16 +14,17 @@ __all__ = ["Cursor", "Database", "DatabaseError", "Mode", "Transaction", "create
 
 
 def registered_dbs() -> list[str]:
-    return ["minidb", "MiniDB", "lmdb", "LMDB"]
+    return ["minidb", "MiniDB", "lmdb", "LMDB", "leveldb", "LevelDB"]
 
 
 def format_of(db_type: str) -> type[Database]:
+    from caffe_lite.proto.db.leveldb import LevelDB
     from caffe_lite.proto.db.lmdb import LMDB
     from caffe_lite.proto.db.minidb import MiniDB
 
     if db_type not in registered_dbs():
-        raise DatabaseError(f"db_type must be 'minidb' or 'lmdb', not {db_type!r}")
-    return LMDB if db_type.lower() == LMDB.name else MiniDB
+        raise DatabaseError(f"db_type must be 'minidb', 'lmdb' or 'leveldb', not {db_type!r}")
+    return next(kind for kind in (MiniDB, LMDB, LevelDB) if kind.name == db_type.lower())
 
 
 def create_db(db_type: str, source: str | bytes | os.PathLike[str], mode: Mode) -> Database:

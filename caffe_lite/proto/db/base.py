@@ -16,7 +16,7 @@ from caffe_lite.proto.db.errors import DatabaseError, worded
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from caffe_lite.proto.db.snapshot import Entry, Snapshot
+    from caffe_lite.proto.db.snapshot import Entry, Records
     from caffe_lite.proto.tensors import Parts
 
 Record: TypeAlias = tuple[bytes, "Parts"]  # a key and its value
@@ -39,7 +39,7 @@ class Database:
 
     name: ClassVar[str]
     is_sorted: ClassVar[bool]
-    snapshot: ClassVar[type[Snapshot]]
+    snapshot: ClassVar[type[Records]]
 
     def __init__(self, path: Path, mode: Mode) -> None:
         self.path, self.mode = path, Mode(mode)
@@ -111,7 +111,7 @@ class Database:
 
 
 class Cursor:
-    """Goes through the records: in the order that they were written for minidb, and by key for LMDB."""
+    """Goes through the records: in the order that they were written for minidb, and by key for the others."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -7,15 +7,26 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from caffe_lite.proto.db.errors import DatabaseError, worded
 from caffe_lite.proto.system import read_at
 
-Entry: TypeAlias = tuple[bytes, int, int]  # a key, and its value's place and size in the file
+Entry: TypeAlias = tuple[bytes, Any, int]  # a key, where `read` finds its value, and that value's size
 
 _READ_AHEAD = 1 << 16
 _SAMPLES, _SAMPLE_SIZE = 8, 4096
+
+
+class Records(Protocol):
+    """What cursors and Load need of an open database."""
+
+    def __init__(self, path: Path) -> None: ...
+    @property
+    def size(self) -> int: ...
+    def entries(self) -> Iterator[Entry]: ...
+    def read(self, at: Any, size: int, /) -> memoryview: ...
+    def close(self) -> object: ...
 
 
 class Snapshot:

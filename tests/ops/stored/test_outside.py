@@ -83,7 +83,7 @@ CASES = [
     WithImages("ImageInput", [X], 2, [make_operator("CreateDB", [], ["in0"], IMAGES)], want=PIXEL, **ONE_PIXEL),
     InFolder("Python", [X], 1, token=TOKEN),
     InFolder("PythonGradient", [X], 1, token=TOKEN),
-    Refusal("Save", [X], "must be 'minidb' or 'lmdb', not 'leveldb'", outputs=0, db="db", db_type="leveldb"),
+    Refusal("Save", [X], "'lmdb' or 'leveldb', not 'protodb'", outputs=0, db="db", db_type="protodb"),
     Refusal("Save", [X, X], "blob 'a' is named twice", outputs=0, blob_name_overrides=["a", "a"], **DB),
     Refusal("Save", [X, X], "a name for each input", outputs=0, blob_name_overrides=["a"], **DB),
     Refusal("Save", [X], "must be a SerializationOptions", outputs=0, options=b"\xff", **DB),
