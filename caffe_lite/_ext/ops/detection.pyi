@@ -33,6 +33,7 @@ class Suppress(Kernel):
         first_column: int,
         shared_boxes: bool,
         first_label: int,
+        top_k: int,
     ) -> None: ...
 
 class Pyramid(Kernel):

@@ -99,6 +99,7 @@ def detect(g: Graph, op: Any, scores: Term, boxes: Term, splits: Term | None = N
     """Each class of each image is one group. A spare row that never counts keeps every tensor from being empty."""
     need(not op.rotated, _NO_ROTATION)
     need(not op.soft_nms_enabled, "soft suppression has no ONNX form")
+    need(op.top_k <= 0, "top_k has no ONNX form here")
     scores, boxes = (g.Pad(g.matrix(matrix, 1), [0, 0, 1, 0]) for matrix in (scores, boxes))
     first, classes = int(op.input_boxes_include_bg_cls), scores.fixed(1) - 1
     need(classes > 0, "it has no class but the background")

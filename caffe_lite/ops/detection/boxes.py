@@ -152,6 +152,7 @@ class BoxWithNMSLimit(BoxOperator):
     score_thresh: float = arg(0.05, "Only scores above this count.")
     nms: float = arg(0.3, "A box is suppressed if its intersection over union (IoU) with a better one is above this.")
     detections_per_im: int = arg(100, "The most detections for an image; no limit, if not positive.")
+    top_k: int = arg(0, "If positive, only this many of a class's best boxes take part, as in SSD. Caffe2 lacks it.")
     soft_nms_enabled: bool = arg(False, "Whether suppression lowers a box's score instead of dropping it.")
     soft_nms_method: str = arg("linear", "`linear`: times 1 - IoU, above `nms`. `gaussian`: times exp(-IoU² / sigma).")
     soft_nms_sigma: float = arg(0.5, "The Gaussian's sigma.")
@@ -164,6 +165,7 @@ class BoxWithNMSLimit(BoxOperator):
     def check_arguments(self) -> None:
         method = self.soft_nms_method
         require(method in ("linear", "gaussian"), f"soft_nms_method must be linear or gaussian, not {method!r}")
+        require(self.top_k <= 0 or not self.soft_nms_enabled, "soft suppression takes no top_k")
         if self.soft_nms_enabled and method == "gaussian":
             require(self.soft_nms_sigma > 0, f"soft_nms_sigma must be positive, not {self.soft_nms_sigma}")
 
@@ -197,6 +199,7 @@ class BoxWithNMSLimit(BoxOperator):
             first_column=self.input_boxes_include_bg_cls,
             shared_boxes=self.cls_agnostic_bbox_reg,
             first_label=self.output_classes_include_bg_cls,
+            top_k=self.top_k,
         )
 
     def flops(self, scores: Spec, boxes: Spec, batch_splits: Spec | None = None) -> int:

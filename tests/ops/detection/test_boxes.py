@@ -140,6 +140,7 @@ def detect(scores, boxes, splits=None, **arguments):
         for k in range(classes - 1):
             column = enumerate(scores[start:end, first + k])
             candidates = {row: score for row, score in column if score > option("score_thresh", 0.05)}
+            candidates = dict(sorted(candidates.items(), key=lambda item: -item[1])[: option("top_k")])
             own = boxes[start:end, 0 if option("cls_agnostic_bbox_reg") else first + k]
             survivors = suppress(candidates, own, option("nms", 0.3), option("legacy_plus_one", True), *soft)
             kept += [(score, k, row, *own[row]) for score, row in survivors]
@@ -191,6 +192,7 @@ CASES = [
     detection_case(input_boxes_include_bg_cls=False, output_classes_include_bg_cls=False, detections_per_im=3),
     detection_case(cls_agnostic_bbox_reg=True, score_thresh=0.5),
     detection_case(classes=1),
+    detection_case(i32([30, 2]), top_k=5, ties=True),
     detection_case(rotated=True, nms=0.1),
     detection_case(i32([40, 5]), soft_nms_enabled=True, nms=0.1, soft_nms_min_score_thres=0.2),
     detection_case(soft_nms_enabled=True, soft_nms_method="gaussian", soft_nms_sigma=0.1, detections_per_im=7),

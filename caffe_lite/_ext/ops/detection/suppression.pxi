@@ -33,15 +33,16 @@ cdef class Suppress(Kernel):
     cdef bint shared_boxes
     cdef Method method
     cdef float plus, score_threshold, threshold, sigma, floor
-    cdef int64_t limit
+    cdef int64_t limit, top_k
 
     def __init__(
         self, *, bint rotated, bint plus, float score_threshold, float threshold, int64_t limit, str method,
-        float sigma, float floor, int first_column, bint shared_boxes, int first_label,
+        float sigma, float floor, int first_column, bint shared_boxes, int first_label, int64_t top_k,
     ):
         self.fields, self.plus = ROTATED if rotated else UPRIGHT, plus
         self.score_threshold, self.threshold = score_threshold, threshold
         self.limit = limit if limit > 0 else INT64_MAX
+        self.top_k = top_k if top_k > 0 else INT64_MAX
         self.method = {"hard": HARD, "linear": LINEAR, "gaussian": GAUSSIAN}[method]
         self.sigma, self.floor = sigma, floor
         self.first_column, self.shared_boxes, self.first_label = first_column, shared_boxes, first_label
@@ -127,6 +128,7 @@ cdef class Suppress(Kernel):
             boxes = empty_list(spare + group.count, group.count, self.fields, self.plus)
             if self.method == HARD:
                 sort_ranked(group.items, spare, group.count)
+                group.count = min(group.count, self.top_k)
                 self.discard(group, column, stride, &boxes)
             else:
                 self.decay(group, column, stride, &boxes, <float*>spare)
