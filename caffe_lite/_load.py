@@ -18,6 +18,8 @@ def load(
 ) -> loading.Model:
     """Opens a model's folder, its init net and predict net (each binary or text), an exported database or an ONNX file.
 
+    A Caffe model is its .prototxt and its .caffemodel, or their folder.
+
     A net or an ONNX model may also be given as its bytes. `device`, such as "cpu", "cuda" or "hip:1", runs all of it
     there, whatever it was saved for. `threads` is the model's own number of threads, and `precision` is as for a
     Predictor. A missing file raises FileNotFoundError, and a bad one ValueError.

@@ -14,8 +14,8 @@ from caffe_lite.runtime.loading import Model
 
 
 def add_paths(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="the model's folder or file, or its init net")
-    parser.add_argument("predict", type=Path, metavar="PREDICT", nargs="?", help="the predict net, after an init net")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="the model's folder, file, init net or prototxt")
+    parser.add_argument("predict", type=Path, metavar="PREDICT", nargs="?", help="then its predict net or caffemodel")
     parser.add_argument(
         "--library", action="append", metavar="PATH", help="a shared library with custom operators; may be repeated"
     )

@@ -27,6 +27,7 @@ _OTHER_FORMATS = {
     rb"\s*<(?i:!doctype|html|\?xml)": "a web page, not a {}: download the raw file instead",
     rb"PK\x03\x04|\x1f\x8b": "an archive, not a {}",
 }
+_PROTOTXT_HEAD = 1 << 16  # bytes, within which the first layer must start
 DEEPEST = 32  # nets within nets; protobuf reads no more than 100 levels of messages, and each net takes three
 _ONNX = rb"\x08[\x01-\x20][\x12\x3a]"  # the version of its format, then its producer or its graph
 
@@ -119,6 +120,52 @@ def find_nets(folder: Path) -> tuple[Path, Path]:
     raise FileNotFoundError(f"{folder} is missing {missing}" + (f"; it has {names}" if names else ""))
 
 
+def _is_prototxt(source: Path | bytes) -> bool:
+    """Whether it is the text of a net of Caffe 1, which has layers where Caffe2's has operators."""
+    if isinstance(source, Path):
+        if not source.is_file():
+            return False
+        with source.open("rb") as file:
+            source = file.read(_PROTOTXT_HEAD)
+    head = source[:_PROTOTXT_HEAD]
+    if not _is_text(head[:4096]):
+        return False
+    plain = re.sub(rb'#.*|"[^"\n]*"', b"", head.replace(b"\0", b""))  # UTF-16 has those zeros
+    return bool(re.search(rb"(?<![A-Za-z_])layers?[\s:]*\{", plain))
+
+
+def _is_caffemodel(source: Path | bytes) -> bool:
+    return isinstance(source, Path) and source.suffix.lower() == ".caffemodel"
+
+
+def _caffe_files_in(folder: Path) -> tuple[Path, Path] | None:
+    files = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    weights = list(filter(_is_caffemodel, files))
+    if not weights or any(path.suffix == ".pb" and "init" in path.stem.lower() for path in files):
+        return None
+    nets = [path for path in files if path.suffix.lower() in (".prototxt", ".pt", ".txt") and _is_prototxt(path)]
+    nets = [path for path in nets if "deploy" in path.name.lower()] or nets
+    if not nets:
+        raise FileNotFoundError(f"{folder} is missing the .prototxt of {weights[0].name}")
+    if len(nets) > 1 or len(weights) > 1:
+        names = ", ".join(path.name for path in (*nets, *weights))
+        raise ValueError(f"{folder} holds several models ({names}): give one's .prototxt and .caffemodel")
+    return nets[0], weights[0]
+
+
+def find_caffe_files(first: Path | bytes, second: Path | bytes | None) -> tuple[Path | bytes, Path | bytes] | None:
+    """The .prototxt and the .caffemodel, if these are those in any order, or their folder."""
+    if second is not None:
+        if _is_caffemodel(second) or _is_prototxt(first):
+            return first, second
+        return (second, first) if _is_caffemodel(first) or _is_prototxt(second) else None
+    if isinstance(first, Path) and first.is_dir():
+        return _caffe_files_in(first)
+    if _is_prototxt(first) or (isinstance(first, Path) and first.exists() and _is_caffemodel(first)):
+        raise ValueError(f"{path_of(first, 'model')} is half of a Caffe model: give its .prototxt and its .caffemodel")
+    return None
+
+
 def decode_text(data: bytes) -> str:
     """The contents of a text file from any system, with plain newlines."""
     from bs4.dammit import UnicodeDammit  # slow to import, and most models have no text
@@ -160,17 +207,20 @@ def _read_binary(path: Path, data: bytes) -> SplitNet:
         raise ValueError(f"{path} is {fault}: {error}") from None
 
 
+def read_source(source: Path | bytes) -> bytes:
+    """One of a model's two files."""
+    if isinstance(source, bytes):
+        return source
+    if not source.exists():
+        raise FileNotFoundError(f"{source} does not exist")
+    if source.is_dir():
+        raise ValueError(f"{source} is a folder: give it alone, or give two files")
+    return read_whole(source)
+
+
 def read_net(source: Path | bytes, role: str = "net") -> SplitNet:
     """Binary or text, whatever the file's name."""
-    path = path_of(source, role)
-    if isinstance(source, bytes):
-        data = source
-    elif not path.exists():
-        raise FileNotFoundError(f"{path} does not exist")
-    elif path.is_dir():
-        raise ValueError(f"{path} is a folder: give it alone, or give two files")
-    else:
-        data = read_whole(path)
+    path, data = path_of(source, role), read_source(source)
     refuse_other_formats(path, data, "net")
     if re.match(_ONNX, head := data[:4096]):
         raise ValueError(f"{path} is an ONNX model, not a Caffe2 net: give it alone")

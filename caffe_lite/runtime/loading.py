@@ -20,7 +20,16 @@ from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.proto.files import ModelSource, database_type, find_nets, path_of, read_net, source_of, unfold_nets
+from caffe_lite.proto.files import (
+    ModelSource,
+    database_type,
+    find_caffe_files,
+    find_nets,
+    path_of,
+    read_net,
+    source_of,
+    unfold_nets,
+)
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.proto.wire import SplitNet
 from caffe_lite.runtime.description import Description, describe_net
@@ -141,9 +150,13 @@ def _refuse_outside_access(net: caffe2_pb2.NetDef, path: Path) -> None:
 
 def read_model(path: ModelSource, predict_path: ModelSource | None = None) -> tuple[SplitNet, Path, SplitNet, Path]:
     """The init net and its file, then the predict net and its file."""
-    first = source_of(path)
-    if predict_path is not None:
-        second = source_of(predict_path)
+    first, second = source_of(path), None if predict_path is None else source_of(predict_path)
+    if caffe_files := find_caffe_files(first, second):
+        from caffe_lite.runtime.caffe.model import read_caffe
+
+        predict_file, init_file = map(path_of, caffe_files, ("prototxt", "caffemodel"))
+        init, predict = read_caffe(*caffe_files)
+    elif second is not None:
         init_file, predict_file = path_of(first, "first net"), path_of(second, "second net")
         init, predict = read_net(first, "first net"), read_net(second, "second net")
     elif isinstance(first, bytes):
@@ -176,6 +189,8 @@ def load(
     precision: str = "float32",
 ) -> Model:
     """Opens a model's folder, its init net and its predict net (each binary or text), or an exported database.
+
+    A .prototxt and a .caffemodel may stand for the two nets.
 
     `device`, such as "cpu", "cuda" or "hip:1", runs all of it there, whatever it was saved for. A missing file raises
     FileNotFoundError, and a bad one ValueError.

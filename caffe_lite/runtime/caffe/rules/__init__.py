@@ -1,0 +1,1 @@
+"""A rule for each type of layer, by family."""
