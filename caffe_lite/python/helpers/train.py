@@ -8,6 +8,7 @@ from typing import Any
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import scope
 from caffe_lite.python.control_ops_util import add_if_op, add_while_op
+from caffe_lite.python.helpers.layers import Name
 from caffe_lite.python.keywords import only_for
 from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.references import BlobName, BlobNames
@@ -22,7 +23,7 @@ def db_input(model: ModelHelper, blobs_out: BlobNames, batch_size: int, db: str,
 def image_input(
     model: ModelHelper,
     blob_in: BlobNames,
-    blob_out: Sequence[BlobName],
+    blob_out: Sequence[Name],
     order: str = "NCHW",
     use_gpu_transform: bool = False,
     **kwargs: Any,

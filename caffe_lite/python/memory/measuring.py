@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from caffe_lite.proto import caffe2_pb2, tensors
+from caffe_lite.ops.schema.reading import dtype_of_code
+from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import workspace
 from caffe_lite.python.dataflow import get_output_producers, get_ssa
 from caffe_lite.python.memory.assignments import Assignment
@@ -59,7 +60,7 @@ def estimate_memory_usage(
             if operator.type in ("Free", "Alias"):
                 live -= held.pop(name, 0)
             elif operator.device_option == devicescope and name not in held and name in shapes and name in types:
-                held[name] = math.prod(shapes[name]) * tensors.DTYPES[types[name]].itemsize
+                held[name] = math.prod(shapes[name]) * dtype_of_code(types[name]).itemsize
                 by_type[operator.type] += held[name]
                 live += held[name]
                 peak = max(peak, live)

@@ -46,17 +46,17 @@ class ResNetBuilder:
 
     def add_conv(
         self, in_filters: int, out_filters: int, kernel: int, stride: int = 1, group: int = 1, pad: int = 0
-    ) -> BlobName:
+    ) -> Any:
         self.comp_idx += 1
         window = {"kernel": kernel, "stride": stride, "group": group, "pad": pad}
         self.prev_blob = self._conv(self.prev_blob, self._name("conv"), in_filters, out_filters, **window)
         return self.prev_blob
 
-    def add_relu(self) -> BlobName:
+    def add_relu(self) -> Any:
         self.prev_blob = brew.relu(self.model, self.prev_blob, self.prev_blob)
         return self.prev_blob
 
-    def add_spatial_bn(self, num_filters: int) -> BlobName:
+    def add_spatial_bn(self, num_filters: int) -> Any:
         self.prev_blob = self._norm(self.prev_blob, self._name("spatbn"), num_filters)
         return self.prev_blob
 

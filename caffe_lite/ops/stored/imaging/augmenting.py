@@ -22,7 +22,7 @@ def augment(pixels: Array, box: Sequence[int], settings: ImageSettings, random: 
     pixels, crop, training = _within(pixels, box), settings.crop, not settings.is_test
     part = _random_part(pixels, random) if training and settings.scale_jitter_type else None
     if part is None:
-        height, width = _scaled_size(*pixels.shape[:2], settings, random)
+        height, width = _scaled_size(pixels.shape[0], pixels.shape[1], settings, random)
     else:
         pixels, height, width = part, crop, crop
     top, left = (random.randint(0, side - crop) if training else (side - crop) // 2 for side in (height, width))
