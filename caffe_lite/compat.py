@@ -125,7 +125,7 @@ def main(arguments: list[str]) -> None:
     if arguments[0] == "-m":
         install(device)
         sys.argv[:] = arguments[1:]
-        runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+        runpy.run_module(_renamed(arguments[1], _PACKAGES) or arguments[1], run_name="__main__", alter_sys=True)
         return
     script = arguments[0]
     if not os.path.exists(script):

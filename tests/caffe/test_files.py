@@ -239,8 +239,8 @@ def test_one_layer_is_translated_by_itself():
     assert list(operator.input) == ["data", *(param.name for param in params)] and operator.output == ["conv"]
 
 
-def test_the_translators_command_writes_both_nets(files, tmp_path):
-    nets = [str(tmp_path / name) for name in ("init_net.pb", "predict_net.pb")]
-    caffe_translator.main([*map(str, files), "--init_net", nets[0], "--predict_net", nets[1], "--remove_legacy_pad"])
-    assert_predicts(caffe_lite.load(*nets)(X)[0])
+def test_the_translators_command_writes_both_nets(files, tmp_path, python):
+    arguments = ["-m", "caffe2.python.caffe_translator", *map(str, files), "--remove_legacy_pad"]
+    python(f"from caffe_lite import compat; compat.main({arguments})")
+    assert_predicts(caffe_lite.load(tmp_path / "init_net.pb", tmp_path / "predict_net.pb")(X)[0])
     assert "MaxPool" in (tmp_path / "predict_net.pbtxt").read_text()

@@ -9,6 +9,7 @@ from models import EXAMPLE
 @pytest.mark.parametrize(
     "page",
     [
+        "caffe.md",
         "distributed.md",
         "gradients.md",
         "gpu.md",

@@ -99,7 +99,6 @@ def detect(g: Graph, op: Any, scores: Term, boxes: Term, splits: Term | None = N
     """Each class of each image is one group. A spare row that never counts keeps every tensor from being empty."""
     need(not op.rotated, _NO_ROTATION)
     need(not op.soft_nms_enabled, "soft suppression has no ONNX form")
-    need(op.top_k <= 0, "top_k has no ONNX form here")
     scores, boxes = (g.Pad(g.matrix(matrix, 1), [0, 0, 1, 0]) for matrix in (scores, boxes))
     first, classes = int(op.input_boxes_include_bg_cls), scores.fixed(1) - 1
     need(classes > 0, "it has no class but the background")
@@ -108,6 +107,9 @@ def detect(g: Graph, op: Any, scores: Term, boxes: Term, splits: Term | None = N
     images, longest = g.sizes(rows)
     scores = g.Where(g.Unsqueeze(present, [2]), g.Gather(g.cut(scores, 1, first, first + classes), rows), -math.inf)
     scores = g.reshape(g.transpose(scores, [0, 2, 1]), [images * classes, longest])
+    if op.top_k > 0:
+        best, columns = _best(g, scores, op.top_k)
+        scores = g.ScatterElements(g.filled(g.sizes(scores), -math.inf, FLOAT32), columns, best, axis=1)
     boxes = g.reshape(boxes, [g.size(boxes, 0), g.size(boxes, 1) // UPRIGHT, UPRIGHT])
     own = [0] * classes if op.cls_agnostic_bbox_reg else range(first, first + classes)
     boxes = g.transpose(g.Gather(g.Gather(boxes, own, axis=1), rows), [0, 2, 1, 3])
