@@ -55,6 +55,19 @@ def recurrent(model):
     return [net.SumElements(net.Sqr(brew.fc(model, z, "out", 3, 2, axis=2)), "loss")], ["y", "z"]
 
 
+def drawn(seed, model):
+    """Layers on any earlier blobs, with weights from a small pool, and with losses and cuts anywhere."""
+    rng, net = np.random.default_rng(seed), model.net
+    weights, blobs = [parameter(model, f"w{index}", 4, 4) for index in range(4)], ["x"]
+    for index in range(9):
+        product = net.MatMul([str(rng.choice(blobs[-3:])), weights[rng.integers(4)]])
+        blobs.append(str(net.Tanh(net.Add([product, str(rng.choice(blobs))]), f"h{index}")))
+        if rng.random() < 0.2:
+            net.StopGradient(blobs[-1], blobs[-1])
+    losses = [net.SumElements(net.Sqr(str(blob)), average=1) for blob in (blobs[-1], rng.choice(blobs[1:-1]))]
+    return losses, [f"h{index}" for index in sorted(rng.choice(8, 2, replace=False))]
+
+
 def micro_batch(step):
     rng, size = np.random.default_rng(step), 3 + step % 4
     return {
@@ -75,12 +88,12 @@ RUNS = {
     "tied": (tied, 3, MOMENTUM),
     "tied and clipped": (tied, 1, CLIPPED),
     "recurrent": (recurrent, 4, MOMENTUM),
+    **{f"drawn {seed} ": (partial(drawn, seed), 1 + seed % 4, [MOMENTUM, CLIPPED][seed % 2]) for seed in range(6)},
 }
 
 
 def trained(build, micro_batches, update, cut_count=None):
-    """The parameters after three updates: of one process that accumulates, or of this rank's stage."""
-    workspace.ResetWorkspace()
+    """The parameters after three updates and a resumption: of one process that accumulates, or of this rank's stage."""
     model = model_helper.ModelHelper("model")
     losses, cuts = build(model)
     model.param_init_net.set_rand_seed(0)
@@ -93,12 +106,16 @@ def trained(build, micro_batches, update, cut_count=None):
         block = distributed.pipeline(model, losses, cuts[:cut_count], micro_batches)
     with block:
         update(model)
-    workspace.RunNetOnce(model.param_init_net)
-    workspace.CreateNet(model.net, input_blobs=micro_batch(0))
-    for step in range(3 * micro_batches):
-        for name, values in micro_batch(step).items():
-            workspace.FeedBlob(name, values)
-        workspace.RunNet(model.net)
+    saved = {}
+    for steps in (range(micro_batches), range(micro_batches, 3 * micro_batches)):
+        workspace.ResetWorkspace()
+        workspace.RunNetOnce(model.param_init_net)
+        workspace.blobs.update(saved)
+        workspace.CreateNet(model.net, input_blobs=micro_batch(0))
+        for step in steps:
+            workspace.blobs.update(micro_batch(step))
+            workspace.RunNet(model.net)
+        saved = {blob: workspace.FetchBlob(blob) for blob in model.GetTrainingState()}
     return {str(blob): workspace.FetchBlob(blob) for blob in model.GetAllParams()}
 
 
@@ -121,7 +138,8 @@ def test_three_stages_give_the_weights_of_one_process_that_accumulates(tmp_path)
         for rank in range(3):
             for param, values in np.load(tmp_path / f"{name}{rank}.npz").items():
                 np.testing.assert_array_equal(found.setdefault(param, values), values)
-        assert_alike(found, trained(*run))
+        expected = trained(*run)
+        assert_alike(found, {param: expected[param] for param in expected if param in found or "drawn" not in name})
 
 
 def test_one_stage_is_accumulation(flags):
@@ -135,7 +153,7 @@ def test_one_stage_is_accumulation(flags):
         (["b", "a"], "must follow the order of the net"),
         (["a", "loss"], "leave no stage empty"),
         (["a", "nothing"], "writes 'nothing'"),
-        (["a", "b"], "stage 2 changes 'table', which an earlier stage keeps"),
+        (["a", "b"], "stage 2 changes 'table', which an earlier stage would not see"),
     ],
 )
 def test_bad_cuts(cuts, pattern):
@@ -144,6 +162,14 @@ def test_bad_cuts(cuts, pattern):
     model.net.Clip("table", "table", max=1.0)
     model.net.Copy("loss", "loss")
     with pytest.raises(ValueError, match=pattern), as_stage(model, 0, ["loss"], cuts, 2):
+        pass
+
+
+def test_two_stages_cannot_share_a_reader():
+    model = model_helper.ModelHelper()
+    reader = model.CreateDB("reader", "db", "minidb")
+    model.net.Add([model.net.TensorProtosDBInput(reader, name) for name in "ab"], "loss")
+    with pytest.raises(ValueError, match="all use 'reader'"), as_stage(model, 0, ["loss"], ["a"], 2):
         pass
 
 

@@ -177,7 +177,7 @@ class MPIAllgather(Collective):
         for spec, part in zip(inputs, parts):
             if (part.dtype, part.shape[1:]) != (parts[0].dtype, parts[0].shape[1:]):
                 raise OperatorError(f"{spec} and {inputs[0]} must have one type, and rows of one shape")
-        own = np.concatenate(parts)
+        own = np.concatenate(parts) if parts[1:] else parts[0]
         yield world.gather(own, self.agree(world, [Spec(own.shape[1:], own.dtype)], "of rows", len(own)))
 
 

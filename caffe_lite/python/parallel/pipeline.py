@@ -34,15 +34,9 @@ def as_stage(
     model: ModelHelper, rank: int, losses: Sequence[str], cuts: Sequence[str], micro_batches: int
 ) -> Iterator[None]:
     """Leaves the model the stage of this rank, whose updates the block adds."""
-    params = model.GetAllParams("")
-    state = {*map(str, params), *uses_of_net(model.InitProto().op).writes}
+    state = {*map(str, model.GetAllParams("")), *uses_of_net(model.InitProto().op).writes}
     stages, tags = split(model.Proto(), losses, cuts, state)
-    devices, own = parameter_devices(model), stages[rank]
-    shared = []
-    for tag, blob in enumerate(dict.fromkeys([*params, *initial_tensors(model)]), tags):
-        holders = [index for index, stage in enumerate(stages) if blob in stage.used]
-        if len(holders) > 1 and rank in holders:
-            shared.append(_Shared(blob, holders, tag))
+    devices, own, shared = parameter_devices(model), stages[rank], _shared_blobs(model, stages, rank, tags)
 
     _drop_other_stages(model, own, set().union(*(stage.used for stage in stages)))
     model.param_init_net.CloneCommonWorld(model.param_init_net.CreateCommonWorld([], WORLD), STAGES_WORLD)
@@ -58,6 +52,18 @@ def as_stage(
                 _sum_shared_gradient(model, each, stages, rank, devices[str(each.blob)])
         yield
     _schedule(model, len(own.forward), micro_batches, len(stages) - 1 - rank, state)
+
+
+def _shared_blobs(model: ModelHelper, stages: Sequence[Stage], rank: int, first_tag: int) -> list[_Shared]:
+    """Those that this rank holds."""
+    shared, tensors = [], dict.fromkeys([*model.GetAllParams(""), *initial_tensors(model)])
+    for tag, blob in enumerate(tensors | dict.fromkeys(model.GetTrainingState()), first_tag):
+        holders = [index for index, stage in enumerate(stages) if blob in stage.used]
+        if len(holders) > 1 and blob not in tensors:
+            raise ValueError(f"the stages {holders} all use {str(blob)!r}, which is no tensor; move the cut")
+        if len(holders) > 1 and rank in holders:
+            shared.append(_Shared(blob, holders, tag))
+    return shared
 
 
 def _drop_other_stages(model: ModelHelper, own: Stage, used: Collection[str]) -> None:

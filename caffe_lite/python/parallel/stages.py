@@ -55,20 +55,25 @@ def split(net: NetDef, losses: Sequence[str], cuts: Sequence[str], state: Collec
 
 
 def _links(stages: Sequence[Stage], state: Collection[str]) -> list[Link]:
+    """A stage that may leave a blob as it is needs that blob, if it has a value by then."""
     links: list[Link] = []
     writer: dict[str, int] = {}
+    defined, from_last_run = set(state), set[str]()
     for index, stage in enumerate(stages):
         uses = uses_of_net(stage.forward)
-        for name in uses.writes:
-            if name in state and any(name in earlier.used for earlier in stages[:index]):
-                raise ValueError(f"stage {index} changes {name!r}, which an earlier stage keeps; move the cut")
-        for name in dict.fromkeys([*uses.reads, *sorted(uses.optional)]):
+        if changed := sorted(from_last_run.intersection(uses.writes)):
+            raise ValueError(
+                f"stage {index} changes {changed[0]!r}, which an earlier stage would not see; move the cut"
+            )
+        for name in dict.fromkeys([*uses.reads, *sorted(uses.optional & defined)]):
             if name in writer:
                 links.append(Link(name, writer[name], index, len(links)))
             else:
                 stage.used.add(name)
+        from_last_run |= stage.used
         stage.used.update(uses.writes)
         writer.update(dict.fromkeys(uses.writes, index))
+        defined.update(uses.reads, set(uses.writes) - uses.optional)
     return links
 
 
