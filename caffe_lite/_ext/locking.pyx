@@ -299,12 +299,11 @@ cdef class Condition:
 
 def _after_fork():
     """Only the thread that forked goes on in the child."""
-    global generation, main_ended
+    global generation
     cdef Hold hold
-    cdef Sleeper sleeper
-    generation, main_ended = generation + 1, INFINITY
+    generation += 1
     holds[:] = [hold for hold in holds if hold.thread == this_thread()]
-    sleepers[:] = [sleeper for sleeper in sleepers if sleeper.thread == this_thread()]
+    forget_other_sleepers()
 
 
 if hasattr(os, "register_at_fork"):

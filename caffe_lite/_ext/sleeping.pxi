@@ -19,10 +19,13 @@ cdef extern from "pythread.h" nogil:
     unsigned long this_thread "PyThread_get_thread_ident"()
 
 cdef double SECONDS_BETWEEN_POLLS = 0.05  # a signal may reach another thread, and then interrupts no wait
+cdef double SECONDS_BETWEEN_EXIT_POLLS = 0.25  # all that the other threads poll for
 cdef double SECONDS_FOR_DAEMONS = 5  # to wake somebody once the main thread has ended
 
 cdef list sleepers = []
 cdef double last_waking = 0
+cdef unsigned long main_thread = threading.main_thread().ident
+cdef double main_ended = INFINITY  # when that was first seen
 
 cancellation = ContextVar("cancellation", default=None)
 
@@ -80,7 +83,8 @@ cdef class Sleeper:
 
     cdef void sleep(self) noexcept:
         """Until it is woken, the deadline, or the time for `poll`."""
-        cdef double seconds = max(0, min(self.deadline - cpu.now(), SECONDS_BETWEEN_POLLS))
+        cdef double most = SECONDS_BETWEEN_POLLS if self.thread == main_thread else SECONDS_BETWEEN_EXIT_POLLS
+        cdef double seconds = max(0, min(self.deadline - cpu.now(), most))
         cdef bint rang
         with nogil:
             rang = PyThread_acquire_lock_timed(self.bell, <long long>(seconds * 1e6) + 1, True) == 1
@@ -109,14 +113,19 @@ cdef void wake(list some) noexcept:
             PyThread_release_lock(sleeper.bell)
 
 
-cdef double main_ended = INFINITY
+cdef void forget_other_sleepers() noexcept:
+    """In the child of a fork."""
+    global main_thread, main_ended
+    cdef Sleeper sleeper
+    main_thread, main_ended = this_thread(), INFINITY
+    sleepers[:] = [sleeper for sleeper in sleepers if sleeper.thread == main_thread]
 
 
 cdef bint holds_up_exit() except -1:
     """Whether the process stays only for threads that wait here, as this one does, and that nobody will wake."""
     global main_ended
     main = threading.main_thread()
-    if this_thread() == main.ident or main.is_alive():
+    if this_thread() == main_thread or main.is_alive():
         return False
     main_ended = min(main_ended, cpu.now())
     cdef Sleeper each

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from numpy.typing import ArrayLike
 
 from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops.schema.dtypes import BY_CODE, BYTES, FLOAT32, Array, DType
 
@@ -34,11 +35,13 @@ class TensorCPU:
 
     def feed(self, array: ArrayLike) -> None:
         """Takes a copy of an array, with its shape and dtype."""
-        self._blob.get_mutable_tensor().copy_from(array)
+        with BlobLock(writes=[self._blob]):
+            self._blob.get_mutable_tensor().copy_from(array)
 
     def reshape(self, shape: Iterable[int]) -> None:
         """Keeps the dtype, or takes float32. The items stay if there are as many, and otherwise are zeros."""
-        self._take(shape, self._blob.get().dtype if self._has_items() else FLOAT32)
+        with BlobLock(writes=[self._blob]):
+            self._take(shape, self._blob.get().dtype if self._has_items() else FLOAT32)
 
     def init(self, dims: Iterable[int], caffe_type: int) -> None:
         """As `reshape`, with a `core.DataType`."""
@@ -46,7 +49,8 @@ class TensorCPU:
             raise ValueError(f"{caffe_type!r} is not the DataType of a tensor")
         if BY_CODE[caffe_type] == BYTES:
             raise RuntimeError("strings cannot be written through `data`, which copies them; give them to `feed`")
-        self._take(dims, BY_CODE[caffe_type])
+        with BlobLock(writes=[self._blob]):
+            self._take(dims, BY_CODE[caffe_type])
 
     def _has_items(self) -> bool:
         if not self._blob.is_tensor():

@@ -8,6 +8,7 @@ from functools import partial
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
+from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu import FallbackWarning
 from caffe_lite.ops.execution.binding import OperatorLocation, Unexplained
@@ -65,13 +66,7 @@ def on_cpu_copies(action: Action, kind: str, device: str) -> Action:
     An output that is also an input goes back to where it was, and any other to the operator's device.
     """
 
-    def run(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        lent = {blob: blob.get() for blob in inputs if blob.on_gpu}
-        if not lent and device == "cpu":
-            action(inputs, outputs)
-            return
-        if lent and device != "cpu":
-            _report(kind, "")
+    def run_on_copies(inputs: Sequence[Blob], outputs: Sequence[Blob], lent: dict[Blob, Tensor]) -> None:
         try:
             for blob, tensor in lent.items():
                 blob.reset(tensor.to("cpu"))
@@ -86,5 +81,15 @@ def on_cpu_copies(action: Action, kind: str, device: str) -> Action:
         finally:
             for blob, tensor in lent.items():
                 blob.reset(tensor)
+
+    def run(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+        lent = {blob: blob.get() for blob in inputs if blob.on_gpu}
+        if not lent and device == "cpu":
+            action(inputs, outputs)
+            return
+        if lent and device != "cpu":
+            _report(kind, "")
+        with BlobLock(writes=list(lent)):  # other nets may be reading them
+            run_on_copies(inputs, outputs, lent)
 
     return run

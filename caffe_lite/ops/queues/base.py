@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.queues import RecordQueue
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Action, BlobOperator, OperatorError, arg, require
-from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.execution.devices import device_for
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.stored.contents import content_of
@@ -62,14 +62,7 @@ class CloseQueue(QueueOperator):
         content_of(inputs[0], self.definition.input[0], self.kind).close()
 
 
-def values_of(content: Any, name: str) -> Array:
-    """Of a tensor on any device."""
-    spec_of(Blob(content), name)
-    tensor: Tensor = content.to("cpu")
-    return tensor.numpy(writable=False)
-
-
-def concatenated(arrays: Sequence[Array], name: str) -> Tensor:
+def concatenated(arrays: Sequence[Array], name: str, device: str) -> Tensor:
     """Along the first axis."""
     dtype, row = arrays[0].dtype, arrays[0].shape[1:]
     for array in arrays:
@@ -78,4 +71,4 @@ def concatenated(arrays: Sequence[Array], name: str) -> Tensor:
             raise OperatorError(f"the records for {name!r} don't fit together: their rows are {found}")
     joined = Tensor((sum(map(len, arrays)), *row))
     np.concatenate(arrays, out=joined.mutable_data(dtype))
-    return joined
+    return joined.to(device_for(joined, device))

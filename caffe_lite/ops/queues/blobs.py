@@ -15,7 +15,8 @@ from caffe_lite._ext.queues import RecordQueue
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Spec, arg, register, require
 from caffe_lite.ops.engines.seeding import RandomOperator
-from caffe_lite.ops.queues.base import CloseQueue, CreateQueue, QueueOperator, concatenated, values_of
+from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.queues.base import CloseQueue, CreateQueue, QueueOperator, concatenated
 from caffe_lite.ops.schema.dtypes import BOOL, INT32
 from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.ops.stored.contents import content_of
@@ -130,9 +131,9 @@ class SafeDequeueBlobs(_SafeDequeue):
     def _joined(self, records: list[list[Any]]) -> list[Tensor]:
         joined = []
         for name, column in zip(self.definition.output, zip(*records)):
-            arrays = [values_of(content, name) for content in column]
+            arrays = [spec_of(Blob(content), name).value for content in column]
             require(all(array.ndim for array in arrays), f"the records for {name!r} are scalars, which have no rows")
-            joined.append(concatenated(arrays, name).to(column[0].device))
+            joined.append(concatenated(arrays, name, column[0].device))
         return joined
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:

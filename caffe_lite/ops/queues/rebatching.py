@@ -12,6 +12,7 @@ from caffe_lite._ext.queues import RecordQueue
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import OperatorError, arg, register, require
 from caffe_lite.ops.execution.binding import spec_of
+from caffe_lite.ops.execution.devices import device_of
 from caffe_lite.ops.queues.base import CloseQueue, CreateQueue, QueueOperator, concatenated
 from caffe_lite.ops.schema.dtypes import Array
 
@@ -35,7 +36,6 @@ def _runs(records: list[tuple[list[Array], int]]) -> list[tuple[list[Array], int
 
 class _OnRebatchingQueue(QueueOperator):
     kind = RebatchingQueue
-    any_device = False
 
 
 @register()
@@ -86,10 +86,10 @@ class DequeueRebatchingQueue(_OnRebatchingQueue):
         require(self.num_elements > 0, f"num_elements must be positive, not {self.num_elements}")
 
     def _stacked(self, records: list[Any]) -> list[Tensor]:
-        runs, stacked = _runs(records), []
+        runs, stacked, device = _runs(records), [], device_of(self.definition.device_option)
         for index, name in enumerate(self.definition.output):
             parts = [batch[index][first:end] for batch, first, end in runs]
-            stacked.append(concatenated(parts, name))
+            stacked.append(concatenated(parts, name, device))
         return stacked
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
