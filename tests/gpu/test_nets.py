@@ -174,3 +174,18 @@ def test_saving_and_loading(device, tmp_path):
         space.run_net_once(net_on(where, make_operator("Load", [], ["x"], {**file, "keep_device": keep})))
         assert devices_of(space, "x") == [expected]
         assert_array_equal(space.fetch("x"), X)
+
+
+@pytest.mark.parametrize(("kind", "times"), [("Blobs", 1), ("Blobs", 2), ("Rebatching", 1)])
+def test_records_come_out_of_a_queue_on_the_device(device, kind, times):
+    if kind == "Blobs":
+        put = make_operator("EnqueueBlobs", "qx", "x")
+        take = make_operator("SafeDequeueBlobs", "q", "y_", {"num_records": times})
+    else:
+        put = make_operator("EnqueueRebatchingQueue", "qx", "", {"enqueue_batch": 1})
+        take = make_operator("DequeueRebatchingQueue", "q", "y", {"num_elements": len(X)})
+    create, spoil = make_operator(f"Create{kind}Queue", "", "q", {"capacity": 9}), make_operator("Relu", "x", "x")
+    space = workspace_on(device, x=X)
+    space.run_net_once(net_on(device, create, *[put] * times, spoil, take))
+    assert devices_of(space, "y") == [device]
+    assert_array_equal(space.fetch("y"), np.tile(X, (times, 1)))

@@ -346,3 +346,15 @@ def test_brew_gives_the_models_order(order, options, dtype):
 def test_brew_refuses_a_misspelt_keyword():
     with pytest.raises(TypeError, match="mirrored"):
         brew.image_input(model_helper.ModelHelper(), "reader", ["data", "label"], is_test=False, mirrored=1)
+
+
+def test_images_may_come_through_a_queue():
+    images, net = [picture(3, 3, seed) for seed in range(2)], core.Net("feed")
+    net.CreateBlobsQueueDB(net.CreateBlobsQueue([], "queue", capacity=2), "reader")
+    for label, image in enumerate(images):
+        workspace.FeedBlob(f"record{label}", datum(image, label).SerializeToString())
+        net.EnqueueBlobs(["queue", f"record{label}"], f"record{label}")
+    workspace.RunNetOnce(net)
+    found, labels = batches(batch_size=2, use_caffe_datum=1, is_test=1, scale=3, crop=3)()
+    np.testing.assert_array_equal(found, images)
+    assert labels.tolist() == [0, 1]
