@@ -10,6 +10,7 @@ from models import EXAMPLE
     "page",
     [
         "caffe.md",
+        "concurrency.md",
         "distributed.md",
         "gradients.md",
         "gpu.md",
