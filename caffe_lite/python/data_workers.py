@@ -24,7 +24,7 @@ from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import scope, workspace
 from caffe_lite.python.parallel_workers import ExternalLogger, GlobalWorkerCoordinator, Metrics, WorkerCoordinator
-from caffe_lite.python.references import BlobName, CreateOperator, ScopedBlobReference
+from caffe_lite.python.references import BlobName, CreateOperator, ScopedBlobReference, blob_name
 
 LOG_INT_SECS = 60
 _READY_BATCHES = 4
@@ -48,7 +48,7 @@ class _Batcher:
             raise ValueError(f"the fetcher gave the shapes {shapes}, which lack the batch_columns {list(self.axes)}")
         if len({shape[axis] for shape, axis in zip(shapes, self.axes)}) > 1:
             raise ValueError(f"the fetcher gave the shapes {shapes}, which differ in their numbers of examples")
-        return shapes[0][self.axes[0]]
+        return int(shapes[0][self.axes[0]])
 
     def add(self, chunk: Chunk) -> None:
         if count := self.examples_in(chunk):
@@ -89,9 +89,9 @@ class BatchFeeder:
         self._names, self._timeout, self._metrics = list(names), float(timeout), metrics
         self._device = device_of(scope.CurrentDeviceScope() or caffe2_pb2.DeviceOption())
         self._inputs, self._counted_since, self._counting = 0, time.monotonic(), BlobLock()
-        self._blob = ScopedBlobReference(f"{names[0]}_c2queue_{source_name}")
-        sizes = {"capacity": _READY_BATCHES, "num_blobs": len(names)}
-        workspace.RunOperatorOnce(CreateOperator("CreateBlobsQueue", [], self._blob, **sizes))
+        self._blob = ScopedBlobReference(f"{blob_name(names[0])}_c2queue_{source_name}")
+        create = CreateOperator("CreateBlobsQueue", [], self._blob, capacity=_READY_BATCHES, num_blobs=len(names))
+        workspace.RunOperatorOnce(create)
         self._batches: RecordQueue = workspace.FetchBlob(self._blob)
 
     def add_input_to(self, net: Any) -> None:
