@@ -9,6 +9,7 @@ all the ways take turns.
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import statistics
 import sys
@@ -41,7 +42,8 @@ class Trainer:
     def __init__(self, way: str, options: argparse.Namespace) -> None:
         self.way, self.seconds = way, []
         self.model = model = model_helper.ModelHelper()
-        loss, pieces = forward(model, options.model), 1
+        loss = forward(model, options.model)
+        pieces = options.micro_batches if way in ("pipeline", "accumulated") else 1
         model.param_init_net.set_rand_seed(0)
         rng = np.random.default_rng(0)
         x = rng.normal(size=(options.batch, *SHAPES[options.model])).astype(np.float32)
@@ -51,16 +53,12 @@ class Trainer:
         if way == "data parallel":
             distributed.data_parallel(model, bucket_bytes=options.bucket_bytes)
             x, label = (np.split(values, 2)[distributed.rank()] for values in (x, label))
-        if way in ("pipeline", "accumulated"):
-            pieces, cut = options.micro_batches, f"layer{LAYERS // 2 - 1}"
-            staged = way == "pipeline"
-            with (
-                distributed.pipeline(model, loss, cut, pieces)
-                if staged
-                else optimizer.accumulate_gradients(model, pieces)
-            ):
-                optimizer.build_sgd(model, 0.1, momentum=0.9)
-        else:
+        block = contextlib.nullcontext()
+        if way == "pipeline":
+            block = distributed.pipeline(model, loss, f"layer{LAYERS // 2 - 1}", pieces)
+        if way == "accumulated":
+            block = optimizer.accumulate_gradients(model, pieces)
+        with block:
             optimizer.build_sgd(model, 0.1, momentum=0.9)
         self.batches = list(zip(np.split(x, pieces), np.split(label, pieces)))
         workspace.SwitchWorkspace(way, create_if_missing=True)

@@ -19,10 +19,13 @@ def parameter(model, name, *shape):
 
 
 def skipping(model):
-    """`a` is changed in place and skips a stage. The first stage has a view of its input, the label and a loss."""
+    """`a` is changed in place and skips a stage. The first stage has a view, changing state, the label and a loss."""
     net = model.net
     net.Copy("label", "read_label")
-    a = brew.spatial_bn(model, brew.fc(model, net.Alias("x", "view"), "fc", 4, 6), "a", 6, is_test=False)
+    gain = model.param_init_net.GaussianFill([], "gain", shape=[6])
+    model.AddParameter(gain, "COMPUTED_PARAM")
+    a = net.Mul([brew.fc(model, net.Alias("x", "view"), "fc", 4, 6), net.Negative(gain, gain)])
+    a = brew.spatial_bn(model, a, "a", 6, is_test=False)
     net.Relu(a, a)
     extra = net.SumElements(net.Sqr(a), "extra", average=1)
     b = brew.fc(model, net.Dropout(a, ["dropped", "mask"], is_test=0, random_seed=5)[0], "b", 6, 6)

@@ -36,7 +36,8 @@ def as_stage(
     """Leaves the model the stage of this rank, whose updates the block adds."""
     state = {*map(str, model.GetAllParams("")), *uses_of_net(model.InitProto().op).writes}
     stages, tags = split(model.Proto(), losses, cuts, state)
-    devices, own, shared = parameter_devices(model), stages[rank], _shared_blobs(model, stages, rank, tags)
+    devices, own = parameter_devices(model), stages[rank]
+    shared = _shared_blobs(model, stages, rank, tags)
 
     _drop_other_stages(model, own, set().union(*(stage.used for stage in stages)))
     model.param_init_net.CloneCommonWorld(model.param_init_net.CreateCommonWorld([], WORLD), STAGES_WORLD)
@@ -147,7 +148,8 @@ def _schedule(model: ModelHelper, forward_count: int, micro_batches: int, lag: i
     lasting = [*forward.reads, *sorted(forward.optional.intersection(state))]
     viewed = {operator.input[0] for operator in nested_operators(forward_net.op) if operator.type == "Alias"}
     needed_later = {*backward.reads, *viewed}.intersection(lasting)
-    fed = needed_later.difference(backward.writes, model.GetAllParams(""), [STAGES_WORLD])
+    steady = {STAGES_WORLD, *model.GetAllParams("")}.difference(forward.writes)
+    fed = needed_later.difference(backward.writes, steady)
     activations = set(forward.writes).difference(lasting)
 
     position, stash = (BlobReference(f"{model.name}_pipeline_{part}") for part in ("position", "stash"))
