@@ -7,6 +7,7 @@ an installed Caffe or one of its forks will do too.
 from __future__ import annotations
 
 import argparse
+import copy
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -81,7 +82,7 @@ class TranslatorRegistry:
         `net_state` chooses the layers, by default those of the phase TEST. `remove_legacy_pad` spells out the pools'
         rounding as padding, which makes the net right only for an input of `input_dims`, or of its declared shape.
         """
-        definition = read_definition(text_format.MessageToString(caffe_net))
+        definition = read_definition(_text_of(caffe_net))
         state = caffe_pb2.NetState.FromString(b"" if net_state is None else net_state.SerializeToString())
         # A program's translator may read a fork's fields, which only the program's own messages have.
         layers = list(caffe_net.layer) or [listed.layer for listed in definition.layers]
@@ -119,6 +120,14 @@ class TranslatorRegistry:
 
 
 TranslateModel = TranslatorRegistry.TranslateModel
+
+
+def _text_of(caffe_net: Any) -> str:
+    """Forks agree on their fields' names, but not on the numbers. Any weights are left out."""
+    bare = copy.deepcopy(caffe_net)
+    for layer in (*bare.layer, *bare.layers):
+        layer.ClearField("blobs")
+    return text_format.MessageToString(bare)
 
 
 def _caught_up(params: caffe2_pb2.TensorProtos, draft: Draft) -> caffe2_pb2.TensorProtos:

@@ -10,7 +10,7 @@ from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.exporting.builder import Graph, exports
 from caffe_lite.onnx.exporting.math import masked_reduction
 from caffe_lite.ops.ragged.segments import SUMS
-from caffe_lite.ops.schema.dtypes import FLOAT32, INT64, UINT8
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT32, INT64, UINT8
 
 _BITS = (8, 4, 2)
 
@@ -74,6 +74,12 @@ def segments(g: Graph, op: Any, *inputs: Term) -> Term:
     if op.reducer != "Mean":
         return totals
     return totals / g.along(g.Max(add_by_id(g, g.filled(g.sizes(ids), 1, FLOAT32), ids, count), 1), 0, rows.rank)
+
+
+@exports("LengthsToSegmentIds")
+def segment_ids(g: Graph, op: Any, lengths: Term) -> Term:
+    _, present = spread(g, g.cast(lengths, INT64))
+    return g.cast(g.Gather(g.NonZero(present), 0), INT32)
 
 
 def add_by_id(g: Graph, rows: Term, ids: Term, count: Any) -> Term:
