@@ -62,7 +62,10 @@ class Model:
         return name
 
     def weight(self, *shape, low=-1.0, high=1.0):
-        name, values = f"w{len(self.init.op)}", self.rng.uniform(low, high, shape).astype(np.float32)
+        return self.given(self.rng.uniform(low, high, shape))
+
+    def given(self, values):
+        name, values, shape = f"w{len(self.init.op)}", values.astype(np.float32), values.shape
         self.init.op.append(make_operator("GivenTensorFill", [], [name], {"shape": shape, "values": values}))
         self.net.external_input.append(name)
         return name

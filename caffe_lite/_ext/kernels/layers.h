@@ -54,6 +54,13 @@ typedef struct {
     int32_t zero;
 } cl_coding;
 
+/* Of packed weights whose columns are scaled to a like size; see isa/balance.h. */
+typedef struct {
+    float *factors, *terms; /* of each column: what undoes its scale, and what a paired sum starts from */
+    float *gains;           /* each input's mean square weight: for each part as it is balanced, then for all */
+    int32_t *pairs;         /* whether each part may take paired rows */
+} cl_balance;
+
 /* Every per-channel array has at least CL_CHANNEL_SLACK floats after its last channel. */
 enum { CL_CHANNEL_SLACK = 16 };
 
@@ -78,6 +85,8 @@ typedef struct {
     int in_order;        /* all of the offsets together are 0, 1, 2 and so on */
     int skips_zeros;     /* allowed if the weights are finite, and each tap's channels lie in order */
     int narrow;          /* CL_BFLOAT16 or CL_FLOAT16 if the packed weights are those, in the same order */
+    cl_balance balance;  /* its factors are NULL unless the weights are balanced */
+    float paired_cost;   /* then the time that paired rows take, over that of plain ones */
 
     /* CL_WINOGRAD: an input tile is points x points, and an output tile is tile x tile. Elsewhere tile is 1. */
     int64_t points, tile;
@@ -162,6 +171,8 @@ typedef struct cl_layers {
     int (*word_items)(void); /* the most that this CPU takes */
     /* The least and the largest of the items and 0. The second is NaN if any item is. */
     void (*find_range)(const float *items, int64_t count, float range[2]);
+    /* Scales one part of a CL_DIRECT layer's packed weights, and fills in its share of `balance`. May be NULL. */
+    void (*balance)(const cl_layer *layer, int64_t part, float *packed, const cl_balance *balance);
     /* Converts whole vectors of floats to float16, and returns whether that was exact. */
     int (*to_halves)(const float *from, int64_t count, uint16_t *to);
 } cl_layers;

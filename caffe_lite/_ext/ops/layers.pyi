@@ -11,11 +11,19 @@ PANEL_LANES: int
 MAX_LINKS: int
 WORD_ITEMS: int
 QUADS_FLIP: int
+CAN_BALANCE: bool
+
+class Balance(NamedTuple):
+    factors: NDArray[Any]
+    terms: NDArray[Any]
+    gains: NDArray[Any]
+    pairs: NDArray[Any]
 
 class Packed(NamedTuple):
     storage: Storage
     dtype: str
     finite: bool
+    balance: Balance | None = None
 
 class Layer:
     def __init__(
@@ -24,8 +32,14 @@ class Layer:
     @property
     def kind(self) -> str: ...
     @property
+    def is_balanced(self) -> bool: ...
+    @property
+    def outputs(self) -> int: ...
+    @property
     def tile(self) -> int: ...
-    def pack(self, weights: NDArray[Any], scales: NDArray[Any] | None, may_narrow: bool) -> Packed: ...
+    def pack(
+        self, weights: NDArray[Any], scales: NDArray[Any] | None, may_narrow: bool, balances: bool = False
+    ) -> Packed: ...
     def fall_back_on(self, direct: Layer) -> None: ...
     def use(self, packed: Packed) -> None: ...
 

@@ -43,6 +43,12 @@ cdef extern from "chain.h" nogil:
         float scale
         int32_t zero
 
+    ctypedef struct cl_balance:
+        float* factors
+        float* terms
+        float* gains
+        int32_t* pairs
+
     ctypedef struct cl_layer:
         int kind, planar, count_padding, gives_scale, skips_zeros, in_order, narrow, from_planes
         int64_t batch, inputs, outputs, groups, block, staged_rows, points, tile, segment, neighbours
@@ -54,13 +60,14 @@ cdef extern from "chain.h" nogil:
         const float* shift
         const int32_t* offsets
         const int32_t* in_turn
+        cl_balance balance
         cl_activation activation, prologue
         cl_coding input, output, own, residual
         int64_t channels, word_items
         const int32_t* weight_zeros
         const int32_t* weight_sums
         const void* table
-        float alpha, beta, norm_bias
+        float alpha, beta, norm_bias, paired_cost
 
     ctypedef struct cl_image:
         float* data
@@ -85,6 +92,7 @@ cdef extern from "chain.h" nogil:
         int lanes, panel_lanes, quads_flip
         int (*word_items)() noexcept nogil
         void (*find_range)(const float* items, int64_t count, float* range) noexcept nogil
+        void (*balance)(const cl_layer* layer, int64_t part, float* packed, const cl_balance* balance) noexcept nogil
         int (*to_halves)(const float* floats, int64_t count, uint16_t* to) noexcept nogil
 
     ctypedef struct cl_link:
@@ -97,10 +105,13 @@ cdef enum:
     WORTH_THE_POOL = 1 << 14  # floats to pack
     WORTH_NARROWING = 1 << 16  # weights; fewer stay in cache
 
+cdef double LEAST_PAIRED_SHARE = 0.6  # of the parts; with fewer, balancing the rows costs more than it gains
+
 cdef const cl_layers* layers = <const cl_layers*>cpu.table("layers")
 
 LANES, PANEL_LANES, MAX_LINKS = layers.lanes, layers.panel_lanes, CL_MAX_LINKS
 WORD_ITEMS, QUADS_FLIP = layers.word_items(), layers.quads_flip
+CAN_BALANCE = layers.balance != NULL
 
 # In the order of layers.h.
 cdef tuple KINDS = (
@@ -163,17 +174,37 @@ cdef struct Packing:
     cl_weights weights
     float* packed
     int64_t spoilt  # the parts with a weight that is not finite
+    cl_balance* balance  # NULL unless they are to be balanced
 
 
 cdef int pack_part(void* context, int64_t part) noexcept nogil:
     cdef Packing* job = <Packing*>context
     if not job.kernel.pack(job.layer, &job.weights, part, job.packed):
         cpu.take_ticket(&job.spoilt)
+    if job.balance:
+        layers.balance(job.layer, part, job.packed, job.balance)
     return 0
 
 
 # Packed weights, and the name of their type.
-Packed = namedtuple("Packed", "storage dtype finite")
+Packed = namedtuple("Packed", "storage dtype finite balance", defaults=[None])
+
+# A cl_balance's arrays.
+Balance = namedtuple("Balance", "factors terms gains pairs")
+
+
+cdef void* address_of(array):
+    return <void*><size_t>array.ctypes.data
+
+
+cdef cl_balance balance_of(arrays) except *:
+    return cl_balance(<float*>address_of(arrays.factors), <float*>address_of(arrays.terms),
+                      <float*>address_of(arrays.gains), <int32_t*>address_of(arrays.pairs))
+
+
+cdef common_gains(by_part):
+    """What holds for all parts that pair: the mean, unless one of them has far smaller weights for that input."""
+    return np.pad(np.minimum(by_part.mean(0), 3 * by_part.min(0)), (0, CL_CHANNEL_SLACK))
 
 
 cdef tuple narrowed(Storage floats):
@@ -213,7 +244,7 @@ cdef class Layer(Sized):
         prologue=None, sources=None, block=0, planar=False, staged_rows=0, points=0, tile=1, segment=0,
         count_padding=False, neighbours=0, alpha=0, beta=0, norm_bias=0, gives_scale=False, skips_zeros=False,
         input=None, output=None, own=None, residual=None, channels=0, word_items=0, weight_zeros=None, weight_sums=None,
-        table=None, from_planes=False,
+        table=None, from_planes=False, paired_cost=1,
     ):
         cdef cl_layer* layer = &self.layer
         cdef const int64_t[::1] places
@@ -243,7 +274,7 @@ cdef class Layer(Sized):
         layer.weight_zeros = <const int32_t*>per_channel(weight_zeros, self.kept, np.int32)
         layer.weight_sums = <const int32_t*>per_channel(weight_sums, self.kept, np.int32)
         layer.table, layer.from_planes = per_channel(table, self.kept, np.int32), from_planes
-        layer.segment = segment
+        layer.segment, layer.paired_cost = segment, paired_cost
         if layer.kind == CL_WINOGRAD_ROWS:
             in_turn = np.arange(layer.inputs * layer.x.kernel, dtype=np.int32)
             self.kept.append(in_turn)
@@ -292,11 +323,22 @@ cdef class Layer(Sized):
         return KINDS[self.layer.kind]
 
     @property
+    def is_balanced(self):
+        return self.layer.balance.factors != NULL
+
+    @property
+    def outputs(self):
+        return self.layer.outputs
+
+    @property
     def tile(self):
         return self.layer.tile
 
-    def pack(self, weights, scales, bint may_narrow):
-        """Weights [outputs, inputs / groups, height, width], each output's times its scale, as Packed."""
+    def pack(self, weights, scales, bint may_narrow, bint balances=False):
+        """Weights [outputs, inputs / groups, height, width], each output's times its scale, as Packed.
+
+        They are balanced only if that is asked for and enough of them can be paired.
+        """
         weights = weights.reshape(self.layer.outputs, -1)
         cdef bint by_column = weights.flags.f_contiguous
         cdef const float[::1] source = np.ascontiguousarray(weights.T if by_column else weights, np.float32).reshape(-1)
@@ -307,20 +349,34 @@ cdef class Layer(Sized):
         view.data, view.scales = &source[0], per_channel(scales, kept)
         cdef cl_layout layout = self.kernel.layout(&self.layer)
         cdef Storage storage = Storage(4 * layout.weight_floats)
-        cdef Packing job = Packing(&self.layer, self.kernel, view, <float*>storage.buffer.data, 0)
+        cdef Packing job = Packing(&self.layer, self.kernel, view, <float*>storage.buffer.data, 0, NULL)
+        cdef cl_balance balance
+        arrays = None
+        if balances:
+            factors, terms = np.zeros((2, outputs + CL_CHANNEL_SLACK), np.float32)
+            gains, pairs = np.empty((layout.parts, depth), np.float32), np.zeros(layout.parts, np.int32)
+            arrays = Balance(factors, terms, gains, pairs)
+            balance = balance_of(arrays)
+            job.balance = &balance
         with nogil:
             cpu.parallel(layout.parts, pack_part, &job)
+        if balances:
+            if pairs.mean() < LEAST_PAIRED_SHARE:
+                return self.pack(weights, scales, may_narrow)
+            arrays = arrays._replace(gains=common_gains(gains[pairs != 0]))
         kind = CL_FLOAT32
         if may_narrow and layout.weight_floats >= WORTH_NARROWING:
             storage, kind = narrowed(storage)
-        return Packed(storage, WEIGHT_TYPES[kind], not job.spoilt)
+        return Packed(storage, WEIGHT_TYPES[kind], not job.spoilt, arrays)
 
     def use(self, packed):
         """Zeros are skipped only if the weights are finite."""
         cdef Storage storage = packed.storage
-        self.kept.append(storage)
+        self.kept.append(packed)
         self.layer.weights, self.layer.narrow = <const float*>storage.buffer.data, WEIGHT_TYPES.index(packed.dtype)
         self.layer.skips_zeros = self.layer.skips_zeros and packed.finite
+        if packed.balance:
+            self.layer.balance = balance_of(packed.balance)
 
     def fall_back_on(self, Layer direct not None):
         """For winograd_rows: the same convolution as a direct layer, which has its weights."""
@@ -415,7 +471,7 @@ cdef class LiveChain(Chain):
         super().__init__(layers, bands, places)
         cdef cl_link* last = &self.links[self.count - 1]
         self.tables, self.home, self.may_skip_zeros = [], home, last.layer.skips_zeros
-        self.packing = Packing(last.layer, last.kernel, weights_of(outputs, inputs, self.tables), NULL, 0)
+        self.packing = Packing(last.layer, last.kernel, weights_of(outputs, inputs, self.tables), NULL, 0, NULL)
         if home is not None:
             if home.derived_version != home.buffer.version:
                 home.derived = None

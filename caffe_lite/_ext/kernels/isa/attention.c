@@ -180,24 +180,23 @@ static void pack_head(const cl_attention_shape *s, head h, workspace *w) {
 static void attend_block(const cl_attention_shape *given, head h, int64_t first, int64_t count, const workspace *w) {
     cl_attention_shape scaled = *given;
     const cl_attention_shape *s = &scaled;
-    int pairs = w->key_factor != 0;
-    if (pairs) scaled.scale /= w->key_factor;
+    int pairs = w->key_factor != 0 && count % SCORED_ROWS == 0;
+    if (w->key_factor != 0) scaled.scale /= w->key_factor;
     const float *rows[BLOCK_ROWS], *mask = h.mask ? h.mask + first * s->mask.row : NULL;
     float factors[BLOCK_ROWS], terms[BLOCK_ROWS], *y = h.y + first * s->y.row;
     int64_t keys = keys_in_sight(s, mask, count);
     cl_product product = {.rows = rows, .in_order = 1, .depth = s->depth, .activation = &no_activation,
                           .output_pitch = w->pitch};
-    for (int64_t row = 0; row < BLOCK_ROWS; row++) rows[row] = h.q + (first + cl_min(row, count - 1)) * s->q.row;
-    for (int64_t row = 0; pairs && row < BLOCK_ROWS; row++) terms[row] = query_term(rows[row], s->depth);
+    for (int64_t row = 0; row < count; row++) rows[row] = h.q + (first + row) * s->q.row;
+    if (pairs) find_query_terms(rows, count, s->depth, terms);
     for (int64_t index = 0; index < panel_count(s->keys) && panel_at(s->keys, index).first < keys; index++) {
         cl_panel panel = panel_at(s->keys, index);
         product.weights = w->keys + panel.first * cl_round_up(s->depth, VL);
         product.columns = panel.width, product.output = w->scores + panel.first;
-        if (!pairs || panel.width != PAIRED_WIDTH) multiply_panel(&product, count);
+        if (!pairs || panel.width != SCORED_WIDTH) multiply_panel(&product, count);
         else
-            for (int64_t row = 0; row < count; row += PAIRED_ROWS)
-                score_in_pairs(rows + row, terms + row, product.weights, w->key_terms + panel.first, s->depth,
-                               product.output + row * w->pitch, w->pitch);
+            score_in_pairs(rows[0], s->q.row, count, terms, product.weights, w->key_terms + panel.first, s->depth,
+                           product.output, w->pitch);
     }
     for (int64_t row = 0; row < count; row++) {
         rows[row] = w->scores + row * w->pitch;

@@ -4,6 +4,7 @@
  */
 #include <string.h>
 
+#include "balance.h"
 #include "curves.h"
 #include "direct.h"
 #include "panel.h"
@@ -23,13 +24,20 @@ static int64_t lists_floats(const cl_layer *layer) {
     return terms_floats(layer);
 }
 
+static int64_t sorted_floats(const cl_layer *layer) {
+#ifdef V_COMPRESSES
+    if (layer->balance.factors) return sorting_floats(layer);
+#endif
+    return (void)layer, 0;
+}
+
 static cl_layout layout(const cl_layer *layer) {
     int64_t columns = layer->outputs / layer->groups;
     int64_t weights = layer->groups * cl_round_up(columns, VL) * depth_of(layer);
     return (cl_layout){
         .units_per_slab = layer->x.steps,
         .parts = layer->groups * panel_count(columns),
-        .scratch_floats = pointer_floats(layer) + staged_floats(layer) + lists_floats(layer),
+        .scratch_floats = pointer_floats(layer) + staged_floats(layer) + sorted_floats(layer) + lists_floats(layer),
         .weight_floats = weights,
         .unit_cost = 1 + weights / (6 * VL),
     };
@@ -167,61 +175,87 @@ static const float *widened(const float *weights, int narrow, int64_t floats, fl
     return to;
 }
 
-/* On the columns that the product has just written. */
-static void finish(const cl_product *product, int64_t rows, int64_t columns) {
-    if (product->activation->kind >= CL_FIRST_CURVE)
-        apply_curve(product->activation->kind, product->output, rows, product->output_pitch, columns);
-}
+enum { FEWEST_SPARSE_ROWS = 24 }; /* beside paired ones, since they read the weights once more */
 
-static void multiply_block(const cl_layer *layer, const cl_work *work, cl_product *product, int64_t pixel,
-                           int64_t count) {
-    int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns), part = work->first_part;
-    int cached = pixel > 0 && layer->outputs * product->depth <= 16384; /* few weights, that an earlier block read */
-    int single = count == 1 && layer->groups == 1 && !layer->word_items;
-    float *lists = work->scratch + pointer_floats(layer) + staged_floats(layer);
-    cl_row_terms terms = {0};
-    aim(product, layer, work, pixel, 0, 0);
-    if (single) terms = list_row(product, layer->skips_zeros, lists);
+/* A block's rows: the product's own, and for balanced weights those that are staged. */
+typedef struct {
+    cl_product product;
+    int64_t pixel, count, own;
+    cl_staged_rows staged;
+    float *lists;
+    const float *next; /* the next block's first row, if it can be foreseen */
+} block;
+
+/* Does the product's own rows where streaming the weights or skipping zeros pays. Returns the end of the parts done. */
+static int64_t multiply_few_terms(const cl_layer *layer, const cl_work *work, block *b) {
+    if (layer->groups > 1 || layer->word_items || !b->own || b->staged.any_huge) return work->first_part;
+    int64_t end = end_of_whole(layer, work, work->first_part), panels = end - work->first_part;
+    aim(&b->product, layer, work, b->pixel, 0, panel_at(layer->outputs, work->first_part).first);
+    if (b->count == 1 && panels) {
+        cl_row_terms terms = list_row(&b->product, layer->skips_zeros, b->lists);
+        multiply_row(&b->product, &terms, b->product.weights, layer->narrow, panels);
+        return end;
+    }
 #ifdef V_COMPRESSES
-    if (layer->skips_zeros && !layer->narrow && !single) {
-        int64_t end = end_of_whole(layer, work, part);
-        aim(product, layer, work, pixel, 0, panel_at(columns, part).first);
-        if (worth_skipping(product, count, layer->inputs, end - part)) {
-            multiply_sparse(product, count, layer->inputs, end - part, lists);
-            finish(product, count, (end - part) * PANEL_VECTORS * VL);
-            part = end;
-        }
+    int enough = b->own == b->count || b->own >= FEWEST_SPARSE_ROWS;
+    if (layer->skips_zeros && !layer->narrow && enough && worth_skipping(&b->product, b->own, layer->inputs, panels)) {
+        multiply_sparse(&b->product, b->own, layer->inputs, panels, b->lists);
+        return end;
     }
 #endif
-    while (part < work->end_part) {
+    return work->first_part;
+}
+
+/* The staged rows, and the product's own unless they are `done`. */
+static void multiply_part(const cl_layer *layer, const cl_work *work, block *b, int64_t part, int done) {
+    cl_product *product = &b->product;
+    int cached = b->pixel > 0 && layer->outputs * product->depth <= 16384; /* few weights, that an earlier block read */
+    int64_t floats = cl_round_up(product->columns, VL) * product->depth, stored = layer->narrow ? floats / 2 : floats;
+    int64_t distance = product->scaled && !layer->narrow ? cl_min(stored, 2 * PAIRED_PIECE * PANEL_VECTORS * VL) : stored;
+    int is_last = part + 1 == work->end_part;
+    fetch_during(product, b->count, product->weights + distance, cached ? 0 : is_last ? stored - distance : stored);
+    if (layer->narrow) product->weights = widened(product->weights, layer->narrow, floats, b->lists + terms_floats(layer));
+    if (!product->scaled) multiply_panel(product, b->count);
+#ifdef V_COMPRESSES
+    else {
+        if (!done && b->staged.count < b->count) stage_plain_rows(layer, product, b->own, &b->staged);
+        if (is_last) b->staged.next = b->next, b->staged.next_pitch = layer->x.stride * work->input.pitch;
+        multiply_staged(product, &b->staged, layer->balance.pairs[part] ? b->staged.paired : 0, b->staged.count);
+    }
+#endif
+    (void)done;
+}
+
+static void multiply_block(const cl_layer *layer, const cl_work *work, block *b) {
+    int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns);
+    float *sorted = work->scratch + pointer_floats(layer) + staged_floats(layer);
+    b->lists = sorted + sorted_floats(layer);
+#ifdef V_COMPRESSES
+    if (layer->balance.factors) b->staged = sort_rows(layer, &work->input, &b->product, b->pixel, b->count, sorted);
+#endif
+    b->own = b->count - b->staged.count;
+    for (int64_t part = work->first_part, done = multiply_few_terms(layer, work, b); part < work->end_part; part++) {
         cl_panel panel = panel_at(columns, part % panels);
-        int64_t end = single ? end_of_whole(layer, work, part) : part, floats = panel.width * product->depth;
-        aim(product, layer, work, pixel, part / panels, panel.first);
-        if (end > part) {
-            multiply_row(product, &terms, product->weights, layer->narrow, end - part);
-            finish(product, count, (end - part) * PANEL_VECTORS * VL);
-            part = end;
-            continue;
-        }
-        int64_t stored = layer->narrow ? floats / 2 : floats;
-        product->columns = panel.columns;
-        part++;
-        fetch_during(product, count, product->weights + stored, cached || part == work->end_part ? 0 : stored);
-        if (layer->narrow)
-            product->weights = widened(product->weights, layer->narrow, floats, lists + terms_floats(layer));
-        multiply_panel(product, count);
-        finish(product, count, panel.columns);
+        aim(&b->product, layer, work, b->pixel, part / panels, panel.first);
+        b->product.columns = panel.columns;
+        if (part >= done || b->staged.count) multiply_part(layer, work, b, part, part < done);
+        if (layer->activation.kind >= CL_FIRST_CURVE)
+            apply_curve(layer->activation.kind, b->product.output, b->count, work->output.pitch, panel.columns);
     }
 }
 
 static void run(const cl_layer *layer, const cl_work *work) {
     const float **windows = (const float **)work->scratch;
-    cl_product product = {.rows = windows, .in_order = layer->in_order, .depth = depth_of(layer), .bias = layer->bias,
+    cl_product product = {.rows = windows, .offsets = layer->offsets, .in_order = layer->in_order, .depth = depth_of(layer), .bias = layer->bias,
                           .activation = &layer->activation, .output_pitch = work->output.pitch,
-                          .residual_pitch = work->residual.pitch, .bfloats = layer->word_items != 0};
+                          .residual_pitch = work->residual.pitch, .bfloats = layer->word_items != 0,
+                          .balance = &layer->balance};
     for (int64_t pixel = work->begin, count; pixel < work->end; pixel += count) {
         count = find_windows(layer, work, pixel, next_block(work->end - pixel, layer->block), stage_row, windows);
-        multiply_block(layer, work, &product, pixel, count);
+        block b = {.product = product, .pixel = pixel, .count = count};
+        if (!layer->staged_rows && !work->input.ring && layer->y.stride == 1 && pixel + count < work->end)
+            b.next = windows[count - 1] + layer->x.stride * work->input.pitch;
+        multiply_block(layer, work, &b);
     }
 }
 

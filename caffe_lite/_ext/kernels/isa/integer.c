@@ -232,10 +232,10 @@ typedef void (*tiles_function)(job *job, int64_t row, int64_t end);
         if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)                           \
             for (; row < end; row += height) multiply_tile(j, row, height, vectors, instruction); \
     }
-#define DEFINE_EACH(h, v) DEFINE_TILES(h, v, PAIRS) DEFINE_TILES(h, v, QUADS) DEFINE_TILES(h, v, FUSED_PAIRS)
-#define NAME_EACH(h, v) {tiles_##h##x##v##_PAIRS, tiles_##h##x##v##_QUADS, tiles_##h##x##v##_FUSED_PAIRS},
-TILE_SHAPES(DEFINE_EACH)
-static const tiles_function tiles[][3] = {TILE_SHAPES(NAME_EACH)};
+#define DEFINE_EACH(_, h, v) DEFINE_TILES(h, v, PAIRS) DEFINE_TILES(h, v, QUADS) DEFINE_TILES(h, v, FUSED_PAIRS)
+#define NAME_EACH(_, h, v) {tiles_##h##x##v##_PAIRS, tiles_##h##x##v##_QUADS, tiles_##h##x##v##_FUSED_PAIRS},
+TILE_SHAPES(DEFINE_EACH, _)
+static const tiles_function tiles[][3] = {TILE_SHAPES(NAME_EACH, _)};
 
 void multiply_words(job *j, int64_t rows, int instruction) {
     cl_tiling t = tiling_of(rows, j->product.columns);

@@ -1,5 +1,6 @@
 #include "layers.h"
 
+#include "balance.h"
 #include "panel.h"
 #include "simd/integers.h"
 
@@ -41,4 +42,14 @@ static int to_halves(const float *from, int64_t count, uint16_t *to) {
 }
 
 const cl_layers CL_ISA_NAME(cl_layers) = {
-    {KINDS(ENTRY)}, VL, PANEL_VECTORS * VL, QUADS_FLIP, CL_ISA_NAME(cl_word_items), CL_ISA_NAME(cl_find_range), to_halves};
+    .kinds = {KINDS(ENTRY)},
+    .lanes = VL,
+    .panel_lanes = PANEL_VECTORS * VL,
+    .quads_flip = QUADS_FLIP,
+    .word_items = CL_ISA_NAME(cl_word_items),
+    .find_range = CL_ISA_NAME(cl_find_range),
+#ifdef V_COMPRESSES
+    .balance = balance_panel,
+#endif
+    .to_halves = to_halves,
+};

@@ -1,30 +1,4 @@
-#include "panel.h"
-
-#include "simd/activation.h"
-
-CL_INLINE void finish_tile(const cl_product *p, vf sums[][WIDEST_PANEL], int64_t row, int height, int vectors) {
-    int last = vectors - 1, tail = p->columns - last * VL;
-    if (p->residual) {
-        const float *residual = p->residual + row * p->residual_pitch;
-        CL_UNROLL for (int m = 0; m < height; m++, residual += p->residual_pitch) {
-            CL_UNROLL for (int v = 0; v < last; v++) sums[m][v] = v_add(sums[m][v], v_load(residual + v * VL));
-            sums[m][last] = v_add(sums[m][last], v_load_some(residual + last * VL, tail));
-        }
-    }
-    CL_UNROLL for (int v = 0; v < vectors; v++)
-        v_activate(&sums[0][0] + v, height, WIDEST_PANEL, p->activation, p->channel + v * VL);
-    int64_t pitch = p->output_pitch;
-    float *output = p->output + row * pitch;
-    if (tail == VL) {
-        CL_UNROLL for (int m = 0; m < height; m++, output += pitch)
-            CL_UNROLL for (int v = 0; v < vectors; v++) v_store(output + v * VL, sums[m][v]);
-    } else {
-        CL_UNROLL for (int m = 0; m < height; m++, output += pitch) {
-            CL_UNROLL for (int v = 0; v < last; v++) v_store(output + v * VL, sums[m][v]);
-            v_store_n(output + last * VL, sums[m][last], tail);
-        }
-    }
-}
+#include "tile.h"
 
 CL_INLINE vf v_add_product(vf a, vf b, vf sum, int bfloats) {
 #ifdef V_BFLOATS
@@ -71,26 +45,24 @@ CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors
         CL_UNROLL_4 for (; offset != end; offset++, weights += vectors * VL)
             multiply_step(sums, rows, *offset, weights, height, vectors, bfloats);
     }
-    finish_tile(p, sums, row, height, vectors);
+    finish_tile(p, sums, row, height, vectors, 0);
 }
 
 typedef void (*tiles_function)(cl_product *product, int64_t row, int64_t end);
 
-#define DEFINE_TILES(name, height, vectors, bfloats)                                  \
-    static void name##_##height##x##vectors(cl_product *p, int64_t row, int64_t end) { \
-        if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)                  \
-            for (; row < end; row += height) multiply_tile(p, row, height, vectors, bfloats); \
+enum { FLOATS, BFLOATS };
+
+#define DEFINE_TILES(form, height, vectors)                                                \
+    static void form##_##height##x##vectors(cl_product *p, int64_t row, int64_t end) {     \
+        if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)                       \
+            for (; row < end; row += height) multiply_tile(p, row, height, vectors, form); \
     }
-#define DEFINE_FLOAT_TILES(height, vectors) DEFINE_TILES(tiles, height, vectors, 0)
-#define NAME_FLOAT_TILES(height, vectors) tiles_##height##x##vectors,
-TILE_SHAPES(DEFINE_FLOAT_TILES)
-static const tiles_function float_tiles[] = {TILE_SHAPES(NAME_FLOAT_TILES)};
+TILE_SHAPES(DEFINE_TILES, FLOATS)
+static const tiles_function float_tiles[] = {TILE_SHAPES(NAME_TILES, FLOATS)};
 
 #ifdef V_BFLOATS
-#define DEFINE_BFLOAT_TILES(height, vectors) DEFINE_TILES(bfloat_tiles, height, vectors, 1)
-#define NAME_BFLOAT_TILES(height, vectors) bfloat_tiles_##height##x##vectors,
-TILE_SHAPES(DEFINE_BFLOAT_TILES)
-static const tiles_function bfloat_tiles[] = {TILE_SHAPES(NAME_BFLOAT_TILES)};
+TILE_SHAPES(DEFINE_TILES, BFLOATS)
+static const tiles_function bfloat_tiles[] = {TILE_SHAPES(NAME_TILES, BFLOATS)};
 #else
 #define bfloat_tiles float_tiles
 #endif

@@ -8,7 +8,7 @@
 #define CL_PANEL_H
 
 #include "layers.h"
-#include "simd/simd.h"
+#include "simd/activation.h"
 
 /* The usual width of a panel in vectors. With 16 registers an odd one out joins the last panel. */
 enum { PANEL_VECTORS = V_REGISTERS == 32 ? 4 : 2, WIDEST_PANEL = V_REGISTERS == 32 ? 4 : 3 };
@@ -44,9 +44,9 @@ CL_INLINE const float *cl_opaque(const float *pointer) {
 /* The most rows that a tile of this many vectors holds in registers. */
 #define TILE_ROWS(vectors) (V_REGISTERS == 32 ? ((vectors) == 4 ? 6 : 8) : (vectors) == 1 ? 8 : 12 / (vectors))
 
-#define TILE_HEIGHTS(X, vectors) \
-    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors) X(7, vectors) X(8, vectors)
-#define TILE_SHAPES(X) TILE_HEIGHTS(X, 1) TILE_HEIGHTS(X, 2) TILE_HEIGHTS(X, 3) TILE_HEIGHTS(X, 4)
+/* X(form, height, vectors) for each shape. */
+#define TILE_HEIGHTS(X, f, v) X(f, 1, v) X(f, 2, v) X(f, 3, v) X(f, 4, v) X(f, 5, v) X(f, 6, v) X(f, 7, v) X(f, 8, v)
+#define TILE_SHAPES(X, f) TILE_HEIGHTS(X, f, 1) TILE_HEIGHTS(X, f, 2) TILE_HEIGHTS(X, f, 3) TILE_HEIGHTS(X, f, 4)
 
 /* The rows from `split` on take the tile with this index in TILE_SHAPES, and those before it the next. */
 typedef struct {
@@ -54,11 +54,21 @@ typedef struct {
 } cl_tiling;
 
 /* A short tile cannot keep the multipliers busy, so the remainder is spread over several. */
-CL_INLINE cl_tiling tiling_of(int64_t rows, int columns) {
-    int vectors = (columns + VL - 1) / VL;
-    uint32_t count = ((uint32_t)rows + TILE_ROWS(vectors) - 1) / TILE_ROWS(vectors), height = (uint32_t)rows / count;
+CL_INLINE cl_tiling tiling_by(int64_t rows, int vectors, uint32_t most) {
+    uint32_t count = ((uint32_t)rows + most - 1) / most, height = (uint32_t)rows / count;
     return (cl_tiling){(uint32_t)(vectors - 1) * 8 + height - 1, (uint32_t)rows % count * (height + 1)};
 }
+
+CL_INLINE cl_tiling tiling_of(int64_t rows, int columns) {
+    int vectors = (columns + VL - 1) / VL;
+    return tiling_by(rows, vectors, TILE_ROWS(vectors));
+}
+
+/* A row of a product whose weights are balanced; see balance.h. */
+typedef struct {
+    float factor, term; /* as a column's */
+    int64_t place;      /* its row in the output and the residual */
+} cl_scaled_row;
 
 static const cl_activation no_activation = {CL_IDENTITY, 0, 0, NULL};
 
@@ -76,12 +86,21 @@ typedef struct {
     const cl_activation *activation;
     float *output;
     int64_t output_pitch, residual_pitch;
+    const cl_scaled_row *scaled; /* one for each row if the weights are balanced, and else NULL */
+    const cl_balance *balance;
     /* Weights to fetch for later: each step in depth of each tile moves this on by ahead_step bytes. */
     uintptr_t ahead, ahead_end, ahead_step;
 } cl_product;
 
 #define multiply_panel CL_ISA_NAME(cl_multiply_panel)
 void multiply_panel(cl_product *product, int64_t rows);
+
+/* A row's sums of balanced weights, from this channel on, as what they stand for, with the bias. */
+CL_INLINE void restore_row(const cl_product *p, int64_t row, int64_t channel, vf *sums, int vectors) {
+    vf factor = v_set(p->scaled[row].factor);
+    CL_UNROLL for (int v = 0; v < vectors; v++, channel += VL)
+        sums[v] = v_fma(v_mul(sums[v], v_load(p->balance->factors + channel)), factor, v_bias(p->bias, channel));
+}
 
 /* Packs one panel of a matrix [depth][columns], or of a transposed one, whose rows are `pitch` floats apart. From a
  * transposed one it writes the depth rounded up to whole vectors. */

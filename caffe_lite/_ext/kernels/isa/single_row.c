@@ -24,7 +24,7 @@ CL_INLINE void multiply_streams(const cl_product *p, const cl_row_terms *terms, 
     /* The last terms fetch the start of the panels that follow. */
     for (int i = 0; i < ahead; i++) terms->places[terms->count + i] = (int32_t)(streams * p->depth + i);
     weights += first * panel_bytes;
-    CL_UNROLL for (int v = 0; v < vectors; v++) sums[v] = v_bias(p->bias, channel + v * VL);
+    CL_UNROLL for (int v = 0; v < vectors; v++) sums[v] = p->scaled ? v_zero() : v_bias(p->bias, channel + v * VL);
     for (int64_t at = 0; at < terms->count; at++) {
         const char *now = weights + (int64_t)terms->places[at] * WIDTH * itemsize;
         const char *later = weights + (int64_t)terms->places[at + ahead] * WIDTH * itemsize;
@@ -37,6 +37,7 @@ CL_INLINE void multiply_streams(const cl_product *p, const cl_row_terms *terms, 
             }
         }
     }
+    if (p->scaled) restore_row(p, 0, channel, sums, vectors);
     if (p->residual)
         CL_UNROLL for (int v = 0; v < vectors; v++) sums[v] = v_add(sums[v], v_load(p->residual + first * WIDTH + v * VL));
     v_activate_row(sums, vectors, p->activation, channel);

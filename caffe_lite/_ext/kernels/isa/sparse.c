@@ -33,6 +33,12 @@ int64_t sparse_scratch_floats(int64_t rows, int64_t depth, int64_t run) {
     return rows * MOST_PANELS * WIDTH + table_floats(pieces) + pieces * piece_floats(rows, run);
 }
 
+double sparse_density_at(double cost, int64_t run, int64_t panels) {
+    if (panels < FEWEST_PANELS) return 0;
+    double passes = 7.0 / (double)piece_length(run), lists = (VL == 8 ? 14.0 : 28.0) / (double)(panels * WIDTH);
+    return (cost - passes - lists) / (VL == 8 ? 1.3 : 1.4); /* each multiplication loads its weights */
+}
+
 int worth_skipping(const cl_product *p, int64_t rows, int64_t run, int64_t panels) {
     if (panels < FEWEST_PANELS) return 0;
     int64_t seen = 0, nonzero = 0, whole = run / VL * VL;
@@ -40,10 +46,7 @@ int worth_skipping(const cl_product *p, int64_t rows, int64_t run, int64_t panel
         const float *row = p->rows[rows * (2 * sample + 1) / (2 * SAMPLES)] + p->offsets[p->depth / run / 2 * run];
         for (int64_t k = 0; k < whole; k += VL, seen += VL) nonzero += v_count_bits(v_nonzero_bits(v_load(row + k)));
     }
-    /* Against the dense product: the loads, the passes over the sums, and making the lists. */
-    double density = (double)nonzero / (double)seen;
-    double loads = (VL == 8 ? 1.3 : 1.4) * density, lists = (VL == 8 ? 14.0 : 28.0) / (double)(panels * WIDTH);
-    return loads + 7.0 / (double)piece_length(run) + lists < 0.97;
+    return (double)nonzero < (double)seen * sparse_density_at(0.97, run, panels);
 }
 
 static void list_nonzeros(const cl_product *p, int64_t rows, piece *pieces, int64_t count) {
@@ -84,12 +87,13 @@ CL_INLINE void multiply_piece(const cl_product *p, const piece *part, int64_t ro
     for (int64_t row = 0; row < rows; row++, partial += vectors * VL) {
         for (int64_t line = 0; line < lines_per_row && lines > 0; line++, lines--, ahead += 64)
             CL_UNROLL for (int i = 0; i < panels; i++) cl_prefetch_l2((const float *)ahead + i * panel_floats);
-        float *output = p->output + row * p->output_pitch;
-        const float *residual = p->residual ? p->residual + row * p->residual_pitch : NULL;
+        int64_t output_row = p->scaled ? p->scaled[row].place : row;
+        float *output = p->output + output_row * p->output_pitch;
+        const float *residual = p->residual ? p->residual + output_row * p->residual_pitch : NULL;
         if (last)
             CL_UNROLL for (int i = 0; i < vectors * VL; i += CL_LINE) cl_prefetch((residual ? residual : output) + i);
         vf sums[MOST_PANELS * PANEL_VECTORS];
-        const float *start = !first ? partial : p->bias ? p->bias + p->channel : NULL;
+        const float *start = !first ? partial : p->bias && !p->scaled ? p->bias + p->channel : NULL;
         if (start) CL_UNROLL for (int v = 0; v < vectors; v++) sums[v] = v_load(start + v * VL);
         else CL_UNROLL for (int v = 0; v < vectors; v++) sums[v] = v_zero();
         for (int64_t end = part->ends[row]; at < end; at++) {
@@ -102,6 +106,7 @@ CL_INLINE void multiply_piece(const cl_product *p, const piece *part, int64_t ro
             CL_UNROLL for (int v = 0; v < vectors; v++) v_store(partial + v * VL, sums[v]);
             continue;
         }
+        if (p->scaled) restore_row(p, row, p->channel, sums, vectors);
         if (residual) CL_UNROLL for (int v = 0; v < vectors; v++) sums[v] = v_add(sums[v], v_load(residual + v * VL));
         v_activate_row(sums, vectors, p->activation, p->channel);
         CL_UNROLL for (int v = 0; v < vectors; v++) v_store(output + v * VL, sums[v]);

@@ -10,8 +10,12 @@
 
 /* Only for instruction sets that define V_COMPRESSES. */
 
-/* Whether these rows have so many zeros that skipping them pays, for this many panels. The depth consists of runs
- * of `run` items that are contiguous in a row. */
+/* The share of nonzero items at which it takes `cost` times as long as multiply_panel, for this many panels. The depth
+ * consists of runs of `run` items that are contiguous in a row. */
+#define sparse_density_at CL_ISA_NAME(cl_sparse_density_at)
+double sparse_density_at(double cost, int64_t run, int64_t panels);
+
+/* Whether these rows have so many zeros that skipping them pays. */
 #define worth_skipping CL_ISA_NAME(cl_worth_skipping)
 int worth_skipping(const cl_product *product, int64_t rows, int64_t run, int64_t panels);
 

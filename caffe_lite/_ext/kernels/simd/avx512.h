@@ -94,6 +94,7 @@ CL_INLINE vf v_times_pow2(vf x, vf n) { return _mm512_scalef_ps(x, n); }
 CL_INLINE vf v_pick(vf x, const int32_t *lanes) { return _mm512_permutexvar_ps(_mm512_loadu_si512(lanes), x); }
 
 #define V_COMPRESSES
+CL_INLINE unsigned v_bits(vmask where) { return where; }
 CL_INLINE unsigned v_nonzero_bits(vf x) { return _mm512_cmp_ps_mask(x, v_zero(), _CMP_NEQ_UQ); }
 CL_INLINE int v_count_bits(unsigned bits) { return _mm_popcnt_u32(bits); }
 CL_INLINE vf v_compress(vf x, unsigned bits) { return _mm512_mask_compress_ps(x, (vmask)bits, x); }

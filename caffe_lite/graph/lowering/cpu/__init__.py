@@ -10,6 +10,7 @@ from caffe_lite.graph.lowering.cpu import (
     integers,
     layout,
     pool_order,
+    precision,
     products,
     prologues,
     rotary,
@@ -40,4 +41,5 @@ PASSES = (
     remove_dead_nodes,
     concat_in_place.concat_in_place,
     bands.chain_in_bands,
+    precision.allow_pairs,
 )

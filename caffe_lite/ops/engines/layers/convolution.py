@@ -34,6 +34,8 @@ MOST_PAIRS_AT_EIGHT = 32 << 10  # of input and output channels; each takes 64 fl
 ROW_POINTS, MOST_SEGMENT, ROW_TRANSFORM_COST = 8, 5, 6
 FEWEST_ROW_CHANNELS, MOST_DILATION = 16, 64
 
+MOST_PAIRED_COST = 0.93  # of Winograd's inner product, over the plain one's
+
 NARROW_GROUPS = {8: (2, 4), 16: (2, 4, 8)}.get(LANES, ())  # channels of a group, on the instruction sets with V_PICKS
 
 
@@ -102,6 +104,7 @@ class Convolution(Layer):
     batched: bool = False  # the whole batch, and packing the weights for it, count in choosing the algorithm
     steady: bool = False  # it keeps the algorithm of its typical size, unless another is much cheaper
     bfloat16: bool = False  # its direct form may round both operands to that
+    pairs: bool = False  # its direct form may use Winograd's inner product
 
     @property
     def flops(self) -> int:
@@ -224,14 +227,14 @@ class Convolution(Layer):
                 costs[Form(points)] = cost(points**2, tiles, TRANSFORM_COSTS[points])
         return costs
 
-    def _packed(self, kind: str, **fields: object) -> native.Layer:
+    def _packed(self, kind: str, *, balanced: bool = False, **fields: object) -> native.Layer:
         layer = self._native(kind, groups=self.groups, bias=self.bias, **fields)
         if not isinstance(filters := self.filters, Filters):
             return layer
         source, is_matrix = filters.source, kind == "direct" and self.y.kernel == self.x.kernel == 1
         scales = self._scales_key
-        key = kind, fields.get("points"), fields.get("segment"), self.groups, filters.key, scales
-        packed = source.derive(key, lambda raw: layer.pack(filters.arrange(raw), self.scales, is_matrix))
+        key = kind, fields.get("points"), fields.get("segment"), self.groups, filters.key, scales, balanced
+        packed = source.derive(key, lambda raw: layer.pack(filters.arrange(raw), self.scales, is_matrix, balanced))
         layer.use(packed)
         if kind == "direct" and scales is None and packed.finite and source.size <= MOST_WEIGHTS:
             source.stored_as(partial(unpack, layer, filters.arrange, packed, source.shape))
@@ -277,21 +280,31 @@ class Convolution(Layer):
     def _scales_key(self) -> bytes | None:
         return None if self.scales is None else self.scales.tobytes()
 
+    @property
+    def _paired_cost(self) -> float:
+        """Over the plain product's. Each row must be balanced, and each sum started and restored."""
+        suits = self.pairs and self.groups == 1 and not self.planar and self.sources is None
+        if not (suits and self.inputs >= 2 * LANES and self.outputs):
+            return math.inf
+        return 0.76 + 15 / int(self.outputs) + 10 / int(self.inputs * self.y.kernel * self.x.kernel)
+
     def _direct(self) -> native.Layer:
         plain = self.groups == 1 and not (self.planar or self.prologue) and self.sources is None
         if self.bfloat16 and plain and isinstance(self.filters, Filters) and self.filters.finite:
             return self._in_bfloat16(self.filters)
-        staged = self.planar or bool(self.prologue) or not self.is_pointwise
-        block, staged_rows = direct_blocking(self, self.inputs, staged=staged)
-        return self._packed(
-            "direct",
-            sources=self.sources,
-            block=block,
-            planar=self.planar,
-            skips_zeros=self.groups == 1 and self.sources is None and self.inputs >= 32,
-            staged_rows=staged_rows,
+        balanced = self._paired_cost < MOST_PAIRED_COST
+        fields = {
+            "sources": self.sources,
+            "planar": self.planar,
+            "skips_zeros": self.groups == 1 and self.sources is None and self.inputs >= 32,
+            "paired_cost": self._paired_cost,
             **self._prologue_fields,
-        )
+        }
+        staged = self.planar or not self.is_pointwise
+        if self.prologue and not staged:  # balancing the rows applies it, and otherwise staging them does
+            staged = not (balanced and self._packed("direct", balanced=True).is_balanced)
+        block, staged_rows = direct_blocking(self, self.inputs, staged=staged)
+        return self._packed("direct", balanced=balanced, block=block, staged_rows=staged_rows, **fields)
 
     def _in_blocks(self) -> Convolution:
         """The same convolution with stride 1, on an image whose pixels are stride x stride blocks of this one's."""

@@ -1,4 +1,4 @@
-"""Gets weights back from a direct layer's packed copy, which holds the same numbers in another order."""
+"""Gets weights back from a direct layer's packed copy: in another order, and perhaps scaled by powers of two."""
 
 from __future__ import annotations
 
@@ -35,4 +35,8 @@ def unpack(
     places = _bits(layer.pack(arrange(numbered), None, False))
     bits = np.empty(numbered.size + 1, INT32)  # the padding goes to the first
     bits[np.maximum(places - (_FIRST_PLACE - 1), 0)] = _bits(packed)
-    return bits[1:].view(FLOAT32).reshape(shape)
+    weights = bits[1:].view(FLOAT32).reshape(shape)
+    if packed.balance:
+        by_output = arrange(numbered).reshape(layer.outputs, -1).view(INT32) - _FIRST_PLACE
+        weights.reshape(-1)[by_output] *= packed.balance.factors[: layer.outputs, None]
+    return weights

@@ -1,0 +1,39 @@
+/* What the float microkernels share: a tile's way out of the registers. */
+#ifndef CL_TILE_H
+#define CL_TILE_H
+
+#include "panel.h"
+
+/* For TILE_SHAPES, to make a table of functions. */
+#define NAME_TILES(name, height, vectors) name##_##height##x##vectors,
+
+CL_INLINE void finish_tile(const cl_product *p, vf sums[][WIDEST_PANEL], int64_t row, int height, int vectors,
+                           int balanced) {
+    int last = vectors - 1, tail = p->columns - last * VL;
+    int64_t places[8];
+    CL_UNROLL for (int m = 0; m < height; m++) {
+        places[m] = balanced ? p->scaled[row + m].place : row + m;
+        if (balanced) restore_row(p, row + m, p->channel, sums[m], vectors);
+    }
+    if (p->residual)
+        CL_UNROLL for (int m = 0; m < height; m++) {
+            const float *residual = p->residual + places[m] * p->residual_pitch;
+            CL_UNROLL for (int v = 0; v < last; v++) sums[m][v] = v_add(sums[m][v], v_load(residual + v * VL));
+            sums[m][last] = v_add(sums[m][last], v_load_some(residual + last * VL, tail));
+        }
+    CL_UNROLL for (int v = 0; v < vectors; v++)
+        v_activate(&sums[0][0] + v, height, WIDEST_PANEL, p->activation, p->channel + v * VL);
+    int64_t pitch = p->output_pitch;
+    float *output = p->output;
+    if (tail == VL) {
+        CL_UNROLL for (int m = 0; m < height; m++)
+            CL_UNROLL for (int v = 0; v < vectors; v++) v_store(output + places[m] * pitch + v * VL, sums[m][v]);
+    } else {
+        CL_UNROLL for (int m = 0; m < height; m++) {
+            CL_UNROLL for (int v = 0; v < last; v++) v_store(output + places[m] * pitch + v * VL, sums[m][v]);
+            v_store_n(output + places[m] * pitch + last * VL, sums[m][last], tail);
+        }
+    }
+}
+
+#endif
