@@ -6,6 +6,7 @@ from harness import assert_alike, floats, i64
 from nets import Model
 
 from caffe_lite import flags as limits
+from caffe_lite._ext.ops.layers import CAN_BALANCE
 from caffe_lite.observers import MinMaxObserver
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
@@ -26,7 +27,9 @@ def as_float16(values):
 
 @pytest.mark.parametrize(("rounding", "share"), [(np.asarray, 1), (as_bfloat16, 0.5), (as_float16, 0.5)])
 @pytest.mark.parametrize("kind", ["FC", "FCTransposed"])
-def test_a_matrix_is_held_once(kind, rounding, share):
+@pytest.mark.parametrize("pairs", {False, CAN_BALANCE})
+def test_a_matrix_is_held_once(kind, rounding, share, pairs, monkeypatch):
+    monkeypatch.setattr("caffe_lite.graph.lowering.cpu.precision.MAY_PAIR", pairs)
     m, w = Model(), rounding(floats(600, 600))
     y = getattr(m, kind)(m.input(3, 600), with_matrix(m, w), b := m.weight(600))
     predictor = m.predictor(y)
@@ -36,7 +39,7 @@ def test_a_matrix_is_held_once(kind, rounding, share):
     (many,) = predictor.run([x])
     assert limits.memory_in_use - before < (share - 0.6) * w.nbytes
     assert_alike(many, x.astype(float) @ (w.T if kind == "FC" else w) + bias, 1e-4)
-    np.testing.assert_array_equal(predictor.run([x[4:5]])[0], many[4:5])
+    assert_alike(predictor.run([x[4:5]])[0], many[4:5], 1e-5 if pairs else 0)  # a single row is never paired
     np.testing.assert_array_equal(predictor.weights()["w"], w)
     assert_alike(predictor.run({"data": x, "w": 0 * w})[0], np.tile(bias, (20, 1)))
     np.testing.assert_array_equal(predictor.run([x])[0], many)
