@@ -171,6 +171,7 @@ cdef class Branches:
         """Once one lane finds nothing to do, all come back, and the caller deals the threads anew."""
         cdef Context context
         cdef Py_ssize_t at = -1
+        cdef void* step
         cdef bint done = False
         while True:
             while not cl_swap_if(&self.latch, 0, 1):
@@ -184,4 +185,8 @@ cdef class Branches:
                 return
             self.program.prepare(&context)
             context.reserve = &self.reserves[lane]
-            done = (<Step>self.program.order[at]).is_bound() and (<Step>self.program.order[at]).launch(&context) == OK
+            step = self.program.order[at]
+            if (<Step>step).stays():
+                done = (<Step>step).compute(&context) == OK
+            else:
+                done = (<Step>step).is_bound() and (<Step>step).launch(&context) == OK

@@ -73,6 +73,7 @@ cdef class Step:
     cdef Port* ports
     cdef void* kernel  # NULL while unbound, and for a Python function
     cdef bint fixed  # it is a kernel for one set of shapes
+    cdef bint settled  # while its tensors stay as its last launch left them, it needs no checks and no placing
     cdef int binding_count
     cdef void* order[MOST_BINDINGS]  # the bindings, with the one in use first
     cdef list bindings
@@ -101,7 +102,8 @@ cdef class Step:
         cdef Bound bound = Bound.__new__(Bound)
         cdef int at
         kept = [<Bound>self.order[at] for at in range(min(self.binding_count, MOST_BINDINGS - 1))]
-        self.binding_count, self.kernel, self.fixed, self.bindings = 0, NULL, False, None
+        self.binding_count, self.kernel, self.bindings = 0, NULL, None
+        self.fixed = self.settled = False
         kept = [each for each in kept if (<Bound>each).may_serve_again()]
         bound.note(self.binder.bind(self.inputs), self.tensors, self.call.input_count, self.call.output_count)
         self.bindings, self.binding_count = [bound, *kept], 1 + len(kept)
@@ -119,7 +121,28 @@ cdef class Step:
         self.call.inputs = (<Bound>bound).arrays
         self.call.outputs = self.call.inputs + self.call.input_count
 
+    cdef inline bint stays(self) noexcept nogil:
+        """Whether every tensor is as it was after the last launch, so that `compute` suffices. It counts the writes."""
+        cdef const TensorState* tensor
+        cdef int index
+        if not self.settled:
+            return False
+        for index in range(self.call.input_count + self.call.output_count):
+            tensor = self.ports[index].tensor[0]
+            if tensor == NULL or tensor.array.data != self.call.inputs[index].data:
+                return False
+            if not same_type(&tensor.array, &self.call.inputs[index]):
+                return False
+            if index >= self.call.input_count:
+                if tensor.buffer.read_only:
+                    return False
+                tensor.buffer.version += 1
+            elif self.ports[index].watch and not unchanged(self.ports[index].watch, tensor):
+                return False
+        return True
+
     cdef inline bint inputs_fit(self) noexcept nogil:
+        self.settled = False
         if self.fixed and take_inputs(self.call.inputs, self.ports, self.call.input_count, True):
             return True
         return self.find_binding()
@@ -186,32 +209,40 @@ cdef class Step:
         output.data = tensor[0].array.data
         port.sized = True
         if port.updates >= 0 and output.size and output.data != self.call.inputs[port.updates].data:
+            self.settled = False
             memcpy(output.data, self.call.inputs[port.updates].data,
                    min(nbytes(output), nbytes(&self.call.inputs[port.updates])))
         return OK
 
-    cdef inline int launch(self, Context* context) noexcept nogil:
+    cdef int launch(self, Context* context) noexcept nogil:
         cdef Port* ports = self.ports + self.call.input_count
         cdef int index, status = OK
-        self.call.context = context
+        self.call.context, self.settled = context, self.fixed
         for index in range(self.call.output_count):
             self.call.outputs[index].data, ports[index].sized = NULL, False
         for index in range(self.call.output_count):
             if status == OK and not ports[index].open_axes:
                 status = self.place(index)
+        for index in range(self.call.input_count + self.call.output_count):
+            self.settled &= self.call.inputs[index].data != NULL
         if status == OK:
-            status = (<Kernel>self.kernel).run(&self.call)
+            status = self.compute(context)
         for index in range(self.call.output_count):
             if status == OK and not ports[index].sized:
                 status = fail(&self.call, -1, "the kernel gave output %lld no size", index, 0)
-        if context.temporaries:
-            free_temporaries(context)
-        if context.reserve:
-            context.reserve.asked = 0
         if context.displaced:
             context.displaced = False
             with gil:
                 self.displaced.clear()
+        return status
+
+    cdef inline int compute(self, Context* context) noexcept nogil:
+        self.call.context = context
+        cdef int status = (<Kernel>self.kernel).run(&self.call)
+        if context.temporaries:
+            free_temporaries(context)
+        if context.reserve:
+            context.reserve.asked = 0
         return status
 
 
@@ -346,15 +377,17 @@ cdef class Program:
         """Runs until the end, a step that needs Python, or the time to poll for signals."""
         cdef int64_t work = 0
         cdef void* step
+        cdef bint stays
         self.signals.begin(self.flush, True)
         while span.times > 0:
             step = self.signals.step = self.order[span.at]
-            if not (<Step>step).is_bound():
+            stays = (<Step>step).stays()
+            if not stays and not (<Step>step).is_bound():
                 break
             work += 256 + (<Step>step).call.inputs[0].size + (<Step>step).call.outputs[0].size
             if work > WORK_BETWEEN_CLOCKS:
                 self.signals.start_clock()
-            if (<Step>step).launch(context):
+            if (<Step>step).compute(context) if stays else (<Step>step).launch(context):
                 break
             advance(span)
             if work > WORK_BETWEEN_CLOCKS:

@@ -63,7 +63,7 @@ class Links:
 
     @classmethod
     def of(cls, definition: caffe2_pb2.NetDef, scope: Scope) -> Links | None:
-        linking = [operator for operator in definition.op if operator.type in _LINKING]
+        linking = [operator for operator in definition.op[:] if operator.type in _LINKING]
         return cls(_blobs_of(linking, scope)) if linking else None
 
     def around(self, run: Callable[[int], None], times: int) -> None:

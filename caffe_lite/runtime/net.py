@@ -41,11 +41,11 @@ def make_step(definition: caffe2_pb2.OperatorDef, place: OperatorLocation, scope
     if scope.confined and (deed := operator.reaches_outside(definition)):
         raise OperatorError(f"a loaded model may not {deed}")
     inputs = []
-    for name in definition.input:
+    for name in definition.input[:]:  # a loop over the field itself ends in a slow IndexError
         if (blob := scope.find_blob(name)) is None:
             raise OperatorError(f"input {name!r} does not exist in the workspace")
         inputs.append(blob)
-    outputs = [scope.create_blob(name) for name in definition.output]
+    outputs = list(map(scope.create_blob, definition.output[:]))
     if len(set(outputs)) < len(outputs):  # of several outputs with one name, such as "_", the last gets the blob
         last = {blob: index for index, blob in enumerate(outputs)}
         outputs = [blob if last[blob] == index else Blob() for index, blob in enumerate(outputs)]
@@ -83,7 +83,7 @@ class BoundNet(Subject):
         self._body: Body | None = None
         self.alias_check: AliasCheck | None = None
         steps = []
-        for index, operator in enumerate(definition.op):
+        for index, operator in enumerate(definition.op[:]):
             place = OperatorLocation(operator, None if lone else definition.name, index)
             with place.blamed():
                 steps.append(make_step(on_net_device(operator, definition), place, scope))

@@ -204,3 +204,26 @@ def test_denormals_are_flushed_only_inside_a_program_that_asks():
     add.program = Program(add.program.steps, flush_denormals=True)
     assert add()[0] == 0
     assert (tiny + tiny).view(np.int32)[0] > 0
+
+
+@pytest.mark.parametrize("change", ["alias", "shape", "dtype", "read-only", "freed"])
+def test_a_step_that_has_run_often_notices_a_change_to_its_output(change):
+    x, workspace = np.arange(6, dtype=np.float32).reshape(2, 3), Workspace()
+    workspace.feed("x", x)
+    net = workspace.make_net(caffe2_pb2.NetDef(op=[make_operator("Transpose", "x", "y")]))
+    net.run(3)
+    y, kept = workspace.get_blob("y"), None
+    if change == "alias":
+        y.get().share_data(workspace.get_blob("x").get())
+    elif change == "shape":
+        y.get().reshape([6])
+    elif change == "dtype":
+        y.get().allocate(np.int32)
+    elif change == "read-only":
+        y.get().numpy()[...] = 0
+        y.reset(Tensor.from_numpy(kept := y.get().numpy(writable=False)))
+    else:
+        y.get().free_memory()
+    net.run()
+    assert workspace.fetch("x").tolist() == x.tolist() and workspace.fetch("y").tolist() == x.T.tolist()
+    assert kept is None or not kept.any()

@@ -66,6 +66,8 @@ def on_net_device(definition: caffe2_pb2.OperatorDef, net: caffe2_pb2.NetDef) ->
 
     The nets in the arguments of an operator on a GPU are there too, unless they name a device.
     """
+    if not (net.HasField("device_option") or definition.HasField("device_option")):
+        return definition
     if net.HasField("device_option") or definition.device_option.device_type not in _HOST_TYPES:
         own, definition = definition, caffe2_pb2.OperatorDef(device_option=net.device_option)
         definition.MergeFrom(own)
@@ -93,8 +95,9 @@ def move_net(outermost: caffe2_pb2.NetDef, device: str) -> None:
 
 def binder_for(operator: Operator, place: OperatorLocation, device: str | None = None) -> OperatorBinder | GpuStep:
     """By default on the device that the operator's definition names."""
-    device = device or device_of(operator.definition.device_option)
-    if device == "cpu":
+    if device is None and operator.definition.HasField("device_option"):
+        device = device_of(operator.definition.device_option)
+    if device is None or device == "cpu":
         return OperatorBinder(operator, place)
     from caffe_lite.ops.execution.gpu_step import GpuStep
 

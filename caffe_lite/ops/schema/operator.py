@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -64,7 +64,7 @@ class Operator:
         self.input_count, self.output_count = len(definition.input), len(definition.output)
         _check_count("input", self.input_count, self.inputs)
         _check_count("output", self.output_count, self.outputs)
-        given = {argument.name: argument for argument in definition.arg}
+        given = {argument.name: argument for argument in definition.arg[:]}
         if len(given) < len(definition.arg):
             self._check_repeated(given)
         for attribute, declared in self.arguments().items():
@@ -127,7 +127,8 @@ class Operator:
         """`infer`, as one Spec for each of this definition's outputs."""
         found = self.infer(*inputs)
         specs = [found] if isinstance(found, Spec) else list(found)
-        require(len(specs) >= self.output_count, f"it has {len(specs)} outputs here, not {self.output_count}")
+        if len(specs) < self.output_count:
+            raise OperatorError(f"it has {len(specs)} outputs here, not {self.output_count}")
         for spec in specs[: self.output_count]:
             if spec.rank > RANK_LIMIT:
                 raise OperatorError(f"a tensor has at most {RANK_LIMIT} dimensions, but an output needs {spec.rank}")
@@ -229,6 +230,7 @@ def count_range(signature: str) -> tuple[int, float]:
     return sum(name[-1] not in "?*" for name in names), math.inf if unbounded else len(names)
 
 
+@lru_cache(maxsize=4096)
 def _check_count(what: str, count: int, signature: str) -> None:
     fewest, most = count_range(signature)
     if not fewest <= count <= most:
