@@ -76,6 +76,10 @@ class BranchRunner:
         self.at_once = False
 
     def run(self, times: int = 1) -> None:
+        if 0 < times <= self._runs_left and not self.at_once:  # the nets for which a call's cost counts
+            self._runs_left -= times
+            self._program.run(times)
+            return
         while times > 0:
             count = max(min(times, self._runs_left), 1)
             if self._runs_left == 0:
