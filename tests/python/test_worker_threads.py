@@ -10,7 +10,18 @@ import pytest
 from threaded import PATIENCE
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import core, data_workers, parallel_workers, queue_util, schema, timeout_guard, workspace
+from caffe_lite.python import (
+    brew,
+    core,
+    data_workers,
+    model_helper,
+    optimizer,
+    parallel_workers,
+    queue_util,
+    schema,
+    timeout_guard,
+    workspace,
+)
 from caffe_lite.python.session import LocalSession
 from caffe_lite.python.task import Task, TaskGroup
 
@@ -51,6 +62,18 @@ def test_chunks_of_any_size_become_batches_in_order():
     for first in range(0, 200, 5):
         rows, columns = batch()
         assert rows.dtype == np.int64 and [rows.tolist()] == columns.tolist() == [list(range(first, first + 5))]
+
+
+def test_a_model_learns_from_its_workers():
+    model, examples = model_helper.ModelHelper("model"), [np.float32([[1], [2]]), np.float32([[3], [6]])]
+    data_workers.init_data_input_workers(model, ["x", "y"], lambda *_: examples, 4, max_buffered_batches=2).start()
+    distances = model.net.SquaredL2Distance([brew.fc(model, "x", "guess", 1, 1), "y"], "distances")
+    model.AddGradientOperators([model.net.AveragedLoss(distances, "loss")])
+    optimizer.build_sgd(model, 0.4)
+    workspace.RunNetOnce(model.param_init_net)
+    workspace.CreateNet(model.net)
+    workspace.RunNet(model.net, 300)
+    np.testing.assert_allclose(workspace.FetchBlob("guess_w"), [[3]], atol=0.01)
 
 
 def test_chunks_may_stay_as_they_are():

@@ -1,0 +1,1 @@
+"""The gradient rules of the operators on queues."""
