@@ -37,7 +37,7 @@ class BackgroundPlan:
         except BaseException as error:
             self._error = error
             logging.getLogger("caffe_lite").error("plan %r failed in the background: %s", plan.name, error)
-            abandon_queues(plan.network, workspace, error)
+            abandon_queues(plan, workspace, error)
         _running.discard(self)
         self._ended.notify()
 

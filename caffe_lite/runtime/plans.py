@@ -18,12 +18,21 @@ from caffe_lite.runtime.workspace import Workspace
 _MOST_INSTANCES = 4096
 
 
-def abandon_queues(nets: Sequence[caffe2_pb2.NetDef], workspace: Workspace, error: BaseException) -> None:
+def abandon_queues(plan: caffe2_pb2.PlanDef, workspace: Workspace, error: BaseException) -> None:
     """Wakes the threads outside a failed plan that wait on its queues."""
-    for name in {name for net in nets for operator in nested_operators(net.op) for name in operator.input}:
+    operators = nested_operators(operator for net in plan.network for operator in net.op)
+    for name in {name for operator in operators for name in operator.input}:
         blob = workspace.find_blob(name)
         if blob is not None and not blob.empty and (abandon := getattr(blob.get(), "abandon", None)):
             abandon(str(error))
+
+
+def _is_concurrent(step: caffe2_pb2.ExecutionStep) -> bool:
+    return bool(step.substep) and (step.concurrent_substeps or step.num_concurrent_instances > 1)
+
+
+def _has_threads(step: caffe2_pb2.ExecutionStep) -> bool:
+    return _is_concurrent(step) or any(map(_has_threads, step.substep))
 
 
 class _Nets:
@@ -43,7 +52,7 @@ class _Step:
     """Creating it creates its nets, in order, so that the outputs of those that never run exist too."""
 
     def __init__(self, definition: caffe2_pb2.ExecutionStep, nets: _Nets) -> None:
-        self._definition, self._nets = definition, nets
+        self._definition = definition
         self._parts: list[Work] = [nets[name].run for name in definition.network]
         self._reporters: list[tuple[float, Work]] = []  # with the seconds between their runs
         for substep in definition.substep:
@@ -51,8 +60,7 @@ class _Step:
                 self._reporters.append((substep.run_every_ms / 1000, _prepared(substep, nets)))
             else:
                 self._parts.append(_prepared(substep, nets))
-        self._is_concurrent = definition.concurrent_substeps or definition.num_concurrent_instances > 1
-        self._is_concurrent &= not definition.network
+        self._is_concurrent = _is_concurrent(definition)
         if self._is_concurrent:
             self._parts *= max(definition.num_concurrent_instances, 1)
         if definition.HasField("report_net"):
@@ -91,14 +99,10 @@ class _Step:
         return iter(range(step.num_iter if step.HasField("num_iter") else 1))
 
     def _work(self) -> None:
-        if not self._is_concurrent or len(self._parts) < 2:
-            self._iterate(*self._parts)
-            return
-        try:
+        if self._is_concurrent and len(self._parts) > 1:
             run_in_rounds(self._parts, self._iterate, name=f"step {self._definition.name}")
-        except Exception as error:
-            abandon_queues(list(self._nets.definitions.values()), self._nets.workspace, error)
-            raise
+        else:
+            self._iterate(*self._parts)
 
     def _iterate(self, *parts: Work) -> None:
         """It looks at the stop blob after each part."""
@@ -156,4 +160,9 @@ def run_plan(plan: caffe2_pb2.PlanDef, workspace: Workspace) -> None:
     _check(plan.execution_step, definitions)
     nets = _Nets(definitions, workspace)
     for step in plan.execution_step:
-        _prepared(step, nets)()
+        try:
+            _prepared(step, nets)()
+        except Exception as error:
+            if _has_threads(step):
+                abandon_queues(plan, workspace, error)
+            raise

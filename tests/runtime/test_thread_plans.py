@@ -57,6 +57,14 @@ def test_an_error_ends_waits_and_loops_at_any_depth(take):
         workspace.RunPlan(together(together(take, take, looping), endless, running(fail)))
 
 
+def test_the_first_error_is_raised_and_reaches_the_threads_outside(take):
+    outside = Call(workspace.RunNetOnce, take)
+    with pytest.raises(ZeroDivisionError):
+        workspace.RunPlan(together(take, together(running(fail), take)))
+    with pytest.raises(RuntimeError, match="closed by an error: planned"):
+        outside.result()
+
+
 def test_an_error_in_a_report_ends_the_step(take):
     report = core.execution_step("report", running(fail))
     report.RunEveryMillis(1)
