@@ -141,7 +141,9 @@ cdef Hold blocker_of(list group, bint overtakes):
     cdef bint earlier = False
     for other in tuple(holds)[::-1]:
         earlier |= other is first
-        for hold in group if other.thread != first.thread else ():
+        if other.thread == first.thread:
+            continue
+        for hold in group:
             if other.entered and other.lock is hold.lock:
                 return other
             if found is None and (other.state == HELD or (other.state == IN_LINE and earlier and not overtakes)):
@@ -187,7 +189,7 @@ cdef int take(list group) except -1:
                 sleeper = Sleeper()
                 sleepers.append(sleeper)
                 continue
-            # The blocker's thread is inside the same lock, but waits itself.
+            # A thread that is inside the same lock and waits itself may keep it for any time.
             may_last = blocker.entered and blocker.state != HELD and blocker.lock in [(<Hold>h).lock for h in group]
             if holding and (may_last or waits_for(blocker.thread, thread)):
                 group[:0] = suspend()

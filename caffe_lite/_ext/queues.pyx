@@ -141,6 +141,8 @@ cdef class RecordQueue:
         """Adds a record of the blobs as they are now. Tensors are copied, and objects that may change are moved."""
         cdef Blob blob
         cdef Py_ssize_t at
+        if len(blobs) != self.num_blobs:
+            raise ValueError(f"a record has {self.num_blobs} blobs, not {len(blobs)}")
         cdef list record = self.spares.pop() if self.spares else [None] * self.num_blobs
         for at in range(self.num_blobs):
             record[at] = copy_of(<Blob?>blobs[at], record[at])
@@ -156,7 +158,9 @@ cdef class RecordQueue:
 
         After an exception the records are still in the queue.
         """
-        cdef Py_ssize_t at
+        cdef Blob blob
+        if count < 1 or (combine is None and (count > 1 or len(blobs) < self.num_blobs)):
+            raise ValueError(f"{len(blobs)} blobs cannot take {count} records of {self.num_blobs}")
         if not self.closed and len(self.records) < count:
             self.await_records(count, seconds)
         if not self.records:
@@ -175,7 +179,7 @@ cdef class RecordQueue:
             raise
         self.emptied.notify()
         if combine is None and len(self.spares) < MOST_SPARES:
-            self.spares.append([spare_in(<Blob?>blobs[at]) for at in range(self.num_blobs)])
-        for at in range(len(contents)):
-            (<Blob?>blobs[at]).reset(contents[at])
+            self.spares.append([spare_in(<Blob?>each) for each in blobs[:self.num_blobs]])
+        for blob, content in zip(blobs, contents):
+            blob.reset(content)
         return True

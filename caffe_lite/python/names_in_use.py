@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from caffe_lite._ext.locking import BlobLock
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python.context import Managed
-from caffe_lite.runtime.locks import Lock
 
 
 class UniqueNames:
     def __init__(self) -> None:
         self._taken: dict[str, int] = {}  # each name in use, and the last suffix that was tried on it
-        self._lock = Lock()
+        self._lock = BlobLock()
 
     def take(self, base: str) -> str:
         with self._lock:

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from caffe_lite._ext.locking import BlobLock
 from caffe_lite.python.handles import Workspace
 from caffe_lite.python.plans import ExecutionStep, Plan, execution_step
 from caffe_lite.python.references import BlobReference
 from caffe_lite.python.task import Cluster, Node, Task, TaskGroup, TaskOutput, TaskOutputList, WorkspaceType
-from caffe_lite.runtime.locks import Lock
 
 Self = TypeVar("Self", bound="Session")
 
@@ -110,7 +110,7 @@ class Session:
 
 
 _running: list[Workspace] = []  # the program's current workspace, then those of the runs in progress
-_running_lock = Lock()
+_running_lock = BlobLock()
 
 
 @contextmanager

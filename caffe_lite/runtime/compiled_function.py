@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.compiler import CompiledNet
 from caffe_lite.graph.constants import Constants
@@ -12,7 +13,6 @@ from caffe_lite.ops import Operator
 from caffe_lite.ops.execution.binding import OperatorLocation
 from caffe_lite.ops.execution.observer_scope import observer_scope
 from caffe_lite.ops.schema.operator import Scope
-from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.session import Session
 
 
@@ -31,7 +31,7 @@ class CompiledFunction:
     ) -> None:
         instructions = [instruction_for(operator, _Inside(operator.definition)) for operator in operators]
         self._constants, self._outputs = constants, outputs
-        self._session = Session(CompiledNet(instructions, outputs, Constants(constants)), scope, Lock())
+        self._session = Session(CompiledNet(instructions, outputs, Constants(constants)), scope, BlobLock())
 
     def __call__(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         outer = observer_scope.set(None)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from caffe_lite._ext.cpu import ThreadShare, checked_threads
 from caffe_lite._ext.feeding import Feeder, borrow, hand_over
+from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.graph.compiler import PRECISIONS, CompiledNet
@@ -25,7 +26,6 @@ from caffe_lite.ops.schema.values import Absent, TensorSequence
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.aliases import sharing_groups, spans_of
 from caffe_lite.runtime.inputs import Declared, Expected, listed
-from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.net import BoundNet
 from caffe_lite.runtime.observers.subjects import Subject
 from caffe_lite.runtime.output_buffers import OutputBuffers
@@ -154,7 +154,7 @@ class Predictor(Subject):
                 blobs[name].reset()  # so that a weight can go once it is packed
             else:
                 weight.pin()
-        self._compiling, self._turn = Lock(), self._workspace.lock
+        self._compiling, self._turn = BlobLock(), self._workspace.lock
         self._nets: dict[frozenset[str], tuple[Workspace, BoundNet]] = {}
 
     def run(

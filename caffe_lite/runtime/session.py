@@ -12,6 +12,7 @@ from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.cpu import get_num_threads
 from caffe_lite._ext.executor import Program
 from caffe_lite._ext.frame import truth_of
+from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.compiler import CompiledGraph, CompiledNet, Entry
@@ -21,7 +22,6 @@ from caffe_lite.ops.execution.observer_scope import observer_scope
 from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.schema.reading import is_true
 from caffe_lite.ops.schema.values import ValueOperator
-from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.net import make_step
 from caffe_lite.runtime.stage import Stage
 
@@ -62,7 +62,7 @@ class _BlobStep:
 
 
 class Session:
-    def __init__(self, net: CompiledNet, workspace: Scope, compiling: Lock) -> None:
+    def __init__(self, net: CompiledNet, workspace: Scope, compiling: BlobLock) -> None:
         self._net, self._workspace, self._compiling = net, workspace, compiling
         self._key = object()  # under which the graphs keep this session's stages
         self._stages: WeakSet[Stage] = WeakSet()

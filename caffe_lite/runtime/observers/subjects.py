@@ -15,12 +15,12 @@ import numpy as np
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program
+from caffe_lite._ext.locking import BlobLock
 from caffe_lite.ops import BlobOperator, Cost, Operator, Spec
 from caffe_lite.ops.execution.binding import OperatorLocation
 from caffe_lite.ops.execution.observer_scope import Work, observer_scope
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import Array
-from caffe_lite.runtime.locks import Lock
 from caffe_lite.runtime.observers.base import Observer
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ T = TypeVar("T")
 AnyObserver = TypeVar("AnyObserver", bound=Observer)
 
 _LAST, _SECONDS, _RUNS = range(3)  # the columns of a clock
-attaching = Lock()  # runs never wait for it: they read each subject's tuple of observers once
+attaching = BlobLock()  # runs never wait for it: they read each subject's tuple of observers once
 
 
 def _built_in(name: str) -> Observer:
