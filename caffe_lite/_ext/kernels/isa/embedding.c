@@ -6,7 +6,8 @@
 
 enum {
     BLOCK = 8,         /* the vectors of a row that one pass over a bag keeps in registers */
-    AHEAD = 16,        /* positions between a row's prefetch and its use */
+    IN_FLIGHT = 12288, /* the bytes between a prefetch and its use, which must cover the latency of main memory */
+    MOST_AHEAD = 48,   /* the same in positions, for short rows */
     BIAS_PERIOD = 128, /* rows; the sums of scaled items and of biases cancel, so neither may grow for longer */
 };
 
@@ -72,12 +73,13 @@ CL_INLINE uint64_t id_at(const cl_bags *bags, int64_t position) {
     return (uint64_t)((const int32_t *)bags->ids)[position];
 }
 
+CL_INLINE int64_t positions_ahead(int64_t bytes) { return cl_min(MOST_AHEAD, IN_FLIGHT / cl_max(1, bytes)); }
+
 /* The id is not yet checked, which is safe: a prefetch never faults. */
 CL_INLINE void prefetch_row(const cl_bags *bags, cl_row_format format, int64_t position, int64_t skip, int64_t bytes) {
     uintptr_t row = (uintptr_t)bags->table + id_at(bags, position) * (uint64_t)bags->row_bytes;
     CL_UNROLL for (int64_t at = 0; at < bytes; at += 4 * CL_LINE) cl_prefetch((const void *)(row + skip + at));
     cl_prefetch((const void *)(row + (is_fused(format) ? bags->row_bytes : skip + bytes) - 1));
-    if (bags->coefficients) cl_prefetch((const void *)((uintptr_t)bags->coefficients + id_at(bags, position) * 8));
 }
 
 /* One bag, and how far the positions may be read ahead. */
@@ -91,13 +93,14 @@ typedef struct {
 CL_INLINE int64_t reduce_columns(const cl_bags *bags, cl_row_format format, int largest, span bag, int64_t column,
                                  int vectors, int lanes, int by_nibbles) {
     const int64_t skip = bytes_of(format, column), step = bytes_of(format, VL);
+    const int64_t distance = positions_ahead(vectors * step);
     vf totals[BLOCK];
     CL_UNROLL for (int v = 0; v < vectors; v++) totals[v] = v_set(largest && bag.first < bag.end ? -INFINITY : 0);
     for (int64_t at = bag.first; at < bag.end;) {
         const int64_t stop = is_fused(format) ? cl_min(bag.end, at + BIAS_PERIOD) : bag.end;
         vf bias = v_zero();
         while (at < stop) { /* the test for the horizon stays out of the inner loop */
-            const int64_t ahead = at + AHEAD < bag.horizon ? AHEAD : 0;
+            const int64_t ahead = at + distance < bag.horizon ? distance : 0;
             const int64_t until = cl_min(stop, bag.horizon - ahead);
             for (; at < until; at++) {
                 prefetch_row(bags, format, at + ahead, skip, vectors * step);
@@ -106,11 +109,9 @@ CL_INLINE int64_t reduce_columns(const cl_bags *bags, cl_row_format format, int 
                 const uint8_t *row = (const uint8_t *)bags->table + id * (uint64_t)bags->row_bytes;
                 vf weight = v_set(bags->weights ? bags->weights[at] : 1);
                 if (is_fused(format)) {
-                    const uint8_t *end =
-                        bags->coefficients ? (const uint8_t *)(bags->coefficients + 2 * id + 2) : row + bags->row_bytes;
-                    const vf offset = load_coefficient(format, end, 1);
+                    const vf offset = load_coefficient(format, row + bags->row_bytes, 1);
                     bias = bags->weights ? v_fma(weight, offset, bias) : v_add(offset, bias);
-                    weight = v_mul(weight, load_coefficient(format, end, 0));
+                    weight = v_mul(weight, load_coefficient(format, row + bags->row_bytes, 0));
                 }
                 CL_UNROLL for (int v = 0; v < vectors; v++) {
                     vf items = by_nibbles ? load_nibbles(row + skip, v)
@@ -181,11 +182,11 @@ static int64_t finish_log_exp(const cl_bags *bags, span bag) {
     return -1;
 }
 
-CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int largest, int apart, int64_t begin,
-                              int64_t end) {
-    cl_bags bags = *given; /* a copy that no store can alias */
-    if (!apart) bags.coefficients = NULL;
+CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int largest, int64_t begin, int64_t end) {
+    const cl_bags bags = *given; /* a copy that no store can alias */
     int64_t wrong = -1;
+    const int64_t ready = cl_min(bags.offsets[begin] + positions_ahead(bags.row_bytes), bags.offsets[end]);
+    for (int64_t at = bags.offsets[begin]; at < ready; at++) prefetch_row(&bags, format, at, 0, bags.row_bytes);
     for (int64_t b = begin; b < end && wrong < 0; b++) {
         span bag = {bags.offsets[b], bags.offsets[b + 1], bags.offsets[end], bags.output + b * bags.width};
         wrong = reduce_bag(&bags, format, largest, bag);
@@ -196,22 +197,20 @@ CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int la
 }
 
 /* A function for each kind, since compilers allot registers badly in one that holds them all. */
-#define DEFINE_REDUCE(name, format, largest, apart)                         \
+#define DEFINE_REDUCE(name, format, largest)                                \
     static int64_t name(const cl_bags *bags, int64_t begin, int64_t end) {  \
-        return reduce_bags(bags, format, largest, apart, begin, end);       \
+        return reduce_bags(bags, format, largest, begin, end);              \
     }
-DEFINE_REDUCE(largest_float, CL_ROWS_FLOAT, 1, 0)
-DEFINE_REDUCE(sum_float, CL_ROWS_FLOAT, 0, 0)
-DEFINE_REDUCE(sum_half, CL_ROWS_HALF, 0, 0)
-DEFINE_REDUCE(sum_fused8, CL_ROWS_FUSED8, 0, 0)
-DEFINE_REDUCE(sum_bytes_apart, CL_ROWS_FUSED8, 0, 1)
-DEFINE_REDUCE(sum_fused4, CL_ROWS_FUSED4, 0, 0)
-DEFINE_REDUCE(sum_fused2, CL_ROWS_FUSED2, 0, 0)
+DEFINE_REDUCE(largest_float, CL_ROWS_FLOAT, 1)
+DEFINE_REDUCE(sum_float, CL_ROWS_FLOAT, 0)
+DEFINE_REDUCE(sum_half, CL_ROWS_HALF, 0)
+DEFINE_REDUCE(sum_fused8, CL_ROWS_FUSED8, 0)
+DEFINE_REDUCE(sum_fused4, CL_ROWS_FUSED4, 0)
+DEFINE_REDUCE(sum_fused2, CL_ROWS_FUSED2, 0)
 
 static int64_t reduce(const cl_bags *bags, int64_t begin, int64_t end) {
     static int64_t (*const sums[])(const cl_bags *, int64_t, int64_t) = {
         sum_float, sum_half, sum_fused8, sum_fused4, sum_fused2};
-    if (bags->coefficients) return sum_bytes_apart(bags, begin, end);
     return (bags->reducer >= CL_BAG_MAX ? largest_float : sums[bags->format])(bags, begin, end);
 }
 
