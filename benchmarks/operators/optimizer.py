@@ -16,6 +16,11 @@ def cases(scale: int) -> Iterator[tuple[str, str, list[np.ndarray], int, dict[st
     yield "Wngrad with its update", "Wngrad", [param, one, grad, lr], 4, {}
     yield "Adagrad", "Adagrad", [param, first, grad, lr], 2, {}
     yield "Adam", "Adam", [param, first, second, grad, lr, iteration], 3, {}
+    yield "Storm", "Storm", [param, first, one, grad, lr], 3, {}
+    yield "GFtrl", "GFtrl", [param, np.stack([first, second], -1), grad], 2, {}
+    yield "LearningRateAdaption", "LearningRateAdaption", [lr, grad, first], 1, {}
+    tuning = [one / 10, one / 2, np.ones(20, np.float32), second, second.copy(), np.ones(5, np.float32)]
+    yield "YellowFin", "YellowFin", [param, first, *tuning, grad, iteration], 8, {}
 
     table, moments = rng.random((2, 200_000, 64), np.float32)
     indices = rng.integers(len(table), size=4096 * scale)
@@ -23,3 +28,15 @@ def cases(scale: int) -> Iterator[tuple[str, str, list[np.ndarray], int, dict[st
     yield "SparseWngrad", "SparseWngrad", [table, one, indices, rows, lr], 2, {}
     yield "SparseAdagrad", "SparseAdagrad", [table, moments, indices, rows, lr], 2, {}
     yield "RowWiseSparseAdagrad", "RowWiseSparseAdagrad", [table, moments[:, 0].copy(), indices, rows, lr], 2, {}
+    yield "SparseStorm", "SparseStorm", [table, moments, one, rows, indices, lr], 3, {}
+    seen, counts = np.zeros(len(table), np.int64), np.zeros(len(table))
+    smart = [table, moments, moments.copy(), seen, indices, rows, lr, iteration]
+    yield "SmartDecaySparseAdam", "SmartDecaySparseAdam", smart, 4, {}
+    yield "RowWiseCounter", "RowWiseCounter", [seen, counts, indices, iteration], 2, {"counter_halflife": 5}
+
+    lengths = np.full(len(indices) // 32, 32, np.int32)
+    for rule, state in (("SparseAdagrad", moments), ("RowWiseSparseAdagrad", moments[:, 0].copy())):
+        for lookup, weights in (("Sum", []), ("WeightedSum", [rows[:, 0].copy()])):
+            inputs = [table, state, *weights, indices, rows[: len(lengths)], lr, lengths]
+            kind = f"{rule}FusedWithSparseLengths{lookup}Gradient"
+            yield f"{rule} fused with {lookup}", kind, inputs, 2 + len(weights), {}

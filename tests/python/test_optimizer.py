@@ -1,6 +1,7 @@
 """The loss is sum(w * x), so that each run's gradient is the x that was fed."""
 
 import contextlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -116,6 +117,37 @@ def ftrl(w, g, t, s):
     s[1] += g - (np.sqrt(s[0] + g**2) - np.sqrt(s[0])) / 0.1 * w
     s[0] += g**2
     return -np.sign(s[1]) * np.maximum(abs(s[1]) - 0.2, 0) / ((1 + np.sqrt(s[0])) / 0.1) - w
+
+
+def storm(w, g, t, s):
+    s[0] += (g**2).sum()
+    rate = 0.1 / np.cbrt(0.11 + s[0])
+    s[1] = g + (1 - 10 * rate**2) * (s[1] - g)
+    return -rate * s[1]
+
+
+def unbiased_adam(w, g, t, s):
+    """Smart decay. Its first step makes up for a missed one, in which the moments were still zeros."""
+    s[0], s[1] = 0.9 * s[0] + 0.1 * g, 0.999 * s[1] + 0.001 * g**2
+    return -0.1 * s[0] / np.sqrt(s[1])
+
+
+def counted_adagrad(w, g, t, s):
+    change = row_adagrad(w, g + 0.5 * w * (2 / s[1] if t > 1 else 1), t, s)
+    s[1] = 1 + s[1] * 0.5**0.5
+    return change
+
+
+def scaled_adagrad(w, g, t, s):
+    factor = 0.5 if t in (1, 3) else 1
+    new = w + adagrad(w, g, t, s)
+    s[0] *= factor
+    return factor * new - w
+
+
+def group_ftrl(w, g, t, s):
+    ftrl(w, g, t, s)
+    return -s[1] * np.maximum(1 - 0.4 / np.linalg.norm(s[1], axis=0), 0) / ((1 + np.sqrt(s[0])) / 0.1) - w
 
 
 def lars(w, g, t, s):
@@ -460,8 +492,11 @@ def test_a_checkpoint_between_two_updates_resumes_exactly(sparse, tmp_path):
         (lambda m: optimizer.build_adam(m, 1, rowWise=True, enableRAdam=True), NotImplementedError, "enableRAdam"),
         (lambda m: optimizer.build_rms_prop(m, 1), AssertionError, "needs a dense gradient"),
         (lambda m: optimizer.add_weight_decay(m, 1), ValueError, "sparse gradient"),
-        (lambda m: optimizer.build_adam(m, 1, use_lr_adaption=True), NotImplementedError, "use_lr_adaption"),
-        (lambda m: optimizer.build_adagrad(m, 1, counter_halflife=9), NotImplementedError, "counter_halflife"),
+        (lambda m: optimizer.build_adam(m, 1, rowWise=True, use_smart_decay=True), NotImplementedError, "smart"),
+        (lambda m: optimizer.build_adagrad(m, 1, swa_options={"a": 1}), NotImplementedError, "swa_options"),
+        (lambda m: optimizer.build_gftrl(m), AssertionError, "needs a dense gradient"),
+        (lambda m: optimizer.build_fp16_sgd(m, 1), AssertionError, "needs a dense gradient"),
+        (lambda m: optimizer.build_yellowfin(m, policy="step"), ValueError, "follows no policy"),
         (lambda m: optimizer.accumulate_gradients(m, 0).__enter__(), ValueError, "batches must be a whole number"),
         (lambda m: optimizer.lookahead(m, alpha=2).__enter__(), ValueError, "alpha must be"),
         (lambda m: optimizer.add_model_averaging(m, 1.5), ValueError, "decay must be"),
@@ -470,3 +505,65 @@ def test_a_checkpoint_between_two_updates_resumes_exactly(sparse, tmp_path):
 def test_mistakes(mistake, kind, pattern):
     with pytest.raises(kind, match=pattern):
         mistake(linear_model(sparse=True))
+
+
+SCALING = SimpleNamespace(stepsize=2, upper_bound_iter=5, scale=0.5, to_aux=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "rule", "sparse"),
+    [
+        ("storm", {}, storm, False),
+        ("storm", {}, storm, True),
+        ("adam", {"use_smart_decay": True}, unbiased_adam, True),
+        ("adam", {"use_smart_decay": True}, lambda w, g, t, s: adam(w, g, t + 1, s), False),
+        ("adagrad", {"rowWise": True, "weight_decay": 0.5, "counter_halflife": 2}, counted_adagrad, True),
+        ("adagrad", {"weight_decay": 0.5, "weight_scale": SCALING}, scaled_adagrad, False),
+        ("fp16_sgd", {"momentum": 0.9, "weight_decay": 0.5}, with_decay(nesterov), False),
+        ("gftrl", {"alpha": 0.1, "beta": 1, "lambda1": 0.2}, group_ftrl, False),
+    ],
+)
+def test_the_rarer_rules(name, options, rule, sparse):
+    model = linear_model(sparse)
+    getattr(optimizer, f"build_{name}")(model, *[0.1] * (name != "gftrl"), **options)
+    w, state = START.astype(float), np.zeros((2, *START.shape))
+    for t, (g, found) in enumerate(zip(GRADIENTS, history(model, sparse)), 1):
+        w = w + rule(w, g.astype(float), t, state)
+        assert_same(found, w, 1e-4, 1)
+
+
+def test_an_adapted_rate_goes_to_the_next_parameter():
+    model = linear_model()
+    optimizer.build_adam(model, 0.1, use_lr_adaption=True, lr_alpha=0.5, learning_rate_blob="rate")
+    g = GRADIENTS[0]
+    history(model, gradients=[g])
+    cosine = abs(g).sum() / np.linalg.norm(g) / np.sqrt(g.size)
+    assert workspace.FetchBlob("rate") == pytest.approx(-0.1 * (1 - 0.5 * cosine), 1e-4)
+
+
+def test_yellowfin_starts_as_plain_descent_and_then_tunes_itself():
+    model = linear_model()
+    optimizer.build_yellowfin(model, 0.1, beta=0.5)
+    assert_same(history(model)[1], START - 0.1 * GRADIENTS[:2].sum(0), scale=1)
+    assert workspace.FetchBlob("w_mu_avg") > 0
+    assert {"w_lr_avg", "w_curv_win", "w_scalars_memory"} < set(map(str, model.GetTrainingState()))
+
+
+def test_fp16_sgd_keeps_a_parameter_and_its_momentum_in_float16():
+    workspace.ResetWorkspace()
+    model = model_helper.ModelHelper()
+    w = model.create_param("w", [3], PseudoFP16Initializer("ConstantFill", value=2.0))
+    model.AddGradientOperators([model.SumElements(model.HalfToFloat(w))])
+    optimizer.build_fp16_sgd(model, 0.25, momentum=0.5, nesterov=False, weight_decay=0.5)
+    workspace.RunNetOnce(model.param_init_net)
+    workspace.RunNetOnce(model.net)
+    assert_same(workspace.FetchBlob("w"), np.float16([1.5] * 3), 0)
+    assert_same(workspace.FetchBlob("w_momentum"), np.float16([0.5] * 3), 0)
+
+
+def test_a_parameter_without_a_device_takes_its_gradients():
+    gpu, cpu = core.DeviceOption(caffe2_pb2.CUDA, 1), core.DeviceOption(caffe2_pb2.CPU)
+    assert optimizer.get_param_device("w", core.GradientSlice("ids", "rows"), {"ids": cpu, "rows": gpu}) is gpu
+    assert optimizer.get_param_device("w", "w_grad", {}, cpu) is cpu
+    with pytest.raises(AssertionError, match="no device is known"):
+        optimizer.get_param_device("w", "w_grad")

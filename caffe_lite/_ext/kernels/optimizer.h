@@ -24,6 +24,8 @@ typedef struct cl_update {
     int64_t by_piece[CL_RULE_OPERANDS]; /* the bytes from one piece of an operand to the next */
     int64_t by_row[CL_RULE_OPERANDS];   /* the same, for an operand that the indices point into */
     const int64_t *rows;                /* each piece's index; NULL for a dense update */
+    const int64_t *sources;             /* NULL, or for the sparse Adagrads each piece's row of the gradient */
+    const float *factors;               /* NULL, or a number for each piece, which the rule explains */
     float *squares;                     /* NULL, or where `descend` puts each piece's sum of squared gradients */
 } cl_update;
 
@@ -34,6 +36,7 @@ typedef struct cl_optimizer {
     /* The rule of this name; NULL if there is none. */
     cl_rule (*find_rule)(const char *name);
     float (*sum_of_squares)(const float *x, int64_t count);
+    float (*dot)(const float *x, const float *y, int64_t count);
 } cl_optimizer;
 
 #endif

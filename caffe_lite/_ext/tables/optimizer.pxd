@@ -15,6 +15,8 @@ cdef extern from "optimizer.h" nogil:
         int64_t by_piece[CL_RULE_OPERANDS]
         int64_t by_row[CL_RULE_OPERANDS]
         const int64_t* rows
+        const int64_t* sources
+        const float* factors
         float* squares
 
     ctypedef void (*cl_rule)(
@@ -23,3 +25,4 @@ cdef extern from "optimizer.h" nogil:
     ctypedef struct cl_optimizer:
         cl_rule (*find_rule)(const char* name) noexcept nogil
         float (*sum_of_squares)(const float* x, int64_t count) noexcept nogil
+        float (*dot)(const float* x, const float* y, int64_t count) noexcept nogil

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from caffe_lite._ext.ops import optimizer
 from caffe_lite.ops import Kernel, Spec, arg, register, require
 from caffe_lite.ops.optimizer.base import NONE, Layout, Optimizer
@@ -98,7 +100,7 @@ class SparseAdadelta(Adadelta):
 
 
 class _TwoMoments(_Adaptive):
-    engine = optimizer.CorrectedUpdate
+    engine: ClassVar[type[optimizer.Update]] = optimizer.CorrectedUpdate
     beta1: float = arg(0.9, "The share of the first moment that is kept.")
 
 
@@ -146,6 +148,34 @@ class RowWiseSparseAdam(Adam):
     def check_arguments(self) -> None:
         super().check_arguments()
         require(not self.rectified, "enableRAdam needs a second moment for each item; use SparseAdam")
+
+
+@register()
+class SmartDecaySparseAdam(_TwoMoments):
+    """SparseAdam that first makes up for the steps that a row missed, and has no correction for bias.
+
+    The int64 `last_seen` [rows] holds each row's last `iter` + 1. For a row whose last update was k steps ago:
+
+    new_moment1 = beta1^k * moment1 + (1 - beta1) * grad
+    new_moment2 = beta2^k * moment2 + (1 - beta2) * grad^2
+    missed = (beta1 + ... + beta1^(k - 1)) * moment1
+    new_param = param + lr * (missed + new_moment1) / (sqrt(new_moment2) + epsilon)
+
+    A repeated index has k = 0, and has missed nothing.
+    """
+
+    inputs = "param moment1 moment2 last_seen indices grad lr iter"
+    outputs = "new_param new_moment1 new_moment2 new_last_seen"
+    rule = "smart_decay_adam"
+    engine = optimizer.SmartDecay
+    flops_per_item = 15
+    beta2: float = arg(0.999, "The share of the second moment that is kept.")
+
+    def settings(self) -> dict[str, float]:
+        return {"epsilon": self.epsilon, "momentum": self.beta1, "decay": self.beta2}
+
+    def layout(self) -> Layout:
+        return super().layout()._replace(inputs=[0, 1, 2, 5], outputs=[0, 1, 2])
 
 
 @register()
@@ -208,6 +238,39 @@ class SparseWngrad(Wngrad):
 
 
 @register()
+class Storm(Optimizer):
+    """One step of STORM (Cutkosky and Orabona, 2019), with the present gradient in place of the last weights' one.
+
+    new_grad_sq_sum = grad_sq_sum + sum(grad^2)
+    rate = lr / cbrt(beta + new_grad_sq_sum)
+    new_moment = grad + (1 - momentum * rate^2) * (moment - grad)
+    new_param = param + rate * new_moment
+    """
+
+    inputs = "param moment grad_sq_sum grad lr"
+    outputs = "new_param new_moment new_grad_sq_sum"
+    rule = "averaged_descent"
+    engine = optimizer.Storm
+    scalars = ("lr", "grad_sq_sum")
+    flops_per_item = 7
+    momentum: float = arg(10.0, "The larger it is, the sooner the moment forgets.")
+    beta: float = arg(0.1, "Damps the first steps.")
+
+    def settings(self) -> dict[str, float]:
+        return {**super().settings(), "correction": 1}
+
+    def layout(self) -> Layout:
+        return super().layout()._replace(outputs=[0, 1])
+
+
+@register()
+class SparseStorm(Storm):
+    """Storm on the rows that `indices` names, in order; `grad` holds a row for each index."""
+
+    inputs = "param moment grad_sq_sum grad indices lr"
+
+
+@register()
 class Ftrl(Optimizer):
     """One step of FTRL-Proximal. `n_z` holds a pair (n, z) for each item of `param`; the input `lr` is alpha.
 
@@ -239,3 +302,19 @@ class SparseFtrl(Ftrl):
     """Ftrl on the rows that `indices` names, in order; `grad` holds a row for each index."""
 
     inputs = "param n_z indices grad lr?"
+
+
+@register()
+class GFtrl(Ftrl):
+    """Ftrl with a group lasso. The items that differ only in their first index are a group, of `rows` items.
+
+    shrink = max(1 - lambda1 * sqrt(rows) / (the norm of the group's new_z), 0)
+    new_param = -shrink * new_z / ((beta + sqrt(new_n)) / alpha + lambda2)
+    """
+
+    def infer(self, *inputs: Spec) -> list[Spec]:
+        inputs[0].expect(min_rank=1)
+        return super().infer(*inputs)
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        return optimizer.GroupFtrl(self.settings()["rate"], self.beta, self.lambda1, self.lambda2)

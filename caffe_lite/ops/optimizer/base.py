@@ -7,9 +7,11 @@ from typing import ClassVar, NamedTuple
 
 from caffe_lite._ext.ops.optimizer import Update
 from caffe_lite.ops import Kernel, Operator, Spec, require
-from caffe_lite.ops.schema.dtypes import FLOAT32, FLOAT64, INDICES, DType
+from caffe_lite.ops.schema.dtypes import FLOAT32, FLOAT64, INDICES, INT64, DType
 
 NONE = -1
+
+_ROW_STATES = {"row_moment": FLOAT32, "counter": FLOAT64, "last_seen": INT64}
 
 
 class Layout(NamedTuple):
@@ -43,8 +45,8 @@ class Optimizer(Operator):
     """The base of operators that apply a rule of kernels/isa/optimizer.c, which takes the tensors in their order.
 
     An input's name tells its part. `param`, or else `grad`, sets the size. With `indices` the update is sparse.
-    `row_moment` and `counter` have one value a row, and `n_z` two an item. Any other name is a state with one value
-    an item. An output `new_<name>` replaces that input, and any other has the gradient's shape.
+    `row_moment`, `counter` and `last_seen` have one value a row, and `n_z` two an item. Any other name is a state with
+    one value an item. An output `new_<name>` replaces that input, and any other has the gradient's shape.
     """
 
     rule: ClassVar[str]
@@ -79,23 +81,27 @@ class Optimizer(Operator):
         converts = "indices" in self.places and name in ("moment", "row_moment") and spec.dtype in (*INDICES, FLOAT64)
         return Spec(spec.shape, FLOAT32, spec.name) if converts else spec
 
+    def check_input(self, name: str, inputs: Sequence[Spec]) -> None:
+        spec, (param, indices) = inputs[self.places[name]], self._sizing(inputs)
+        if name in self.scalars:
+            expect_scalar(spec, INDICES if name == "iter" else [FLOAT32])
+        elif name == "indices":
+            spec.expect(*INDICES)
+        elif name == "grad" and indices:
+            expect_slices(spec, param, indices)
+        elif name in _ROW_STATES:
+            expect_size(spec, param.shape[0], f", one a row of {param}", _ROW_STATES[name])
+        elif name == "n_z":
+            expect_size(spec, 2 * param.size, f", two for each of {param}")
+        elif name not in ("param", "ignored"):
+            expect_size(spec, param.size, f", like {param}", self.dtype)
+
     def infer(self, *inputs: Spec) -> list[Spec]:
         param, indices = self._sizing(inputs)
         param.expect(self.dtype, min_rank=1 if indices else 0)
         inputs = tuple(self._as_converted(name, spec) for name, spec in zip(self.places, inputs))
-        for name, spec in zip(self.places, inputs):
-            if name in self.scalars:
-                expect_scalar(spec, INDICES if name == "iter" else [FLOAT32])
-            elif name == "indices":
-                spec.expect(*INDICES)
-            elif name == "grad" and indices:
-                expect_slices(spec, param, indices)
-            elif name in ("row_moment", "counter"):
-                expect_size(spec, param.shape[0], f", one a row of {param}", FLOAT64 if name == "counter" else FLOAT32)
-            elif name == "n_z":
-                expect_size(spec, 2 * param.size, f", two for each of {param}")
-            elif name not in ("param", "ignored"):
-                expect_size(spec, param.size, f", like {param}")
+        for name in self.places:
+            self.check_input(name, inputs)
         return [inputs[self.in_place.get(at, self.places.get("grad", 0))] for at in range(self.output_count)]
 
     def layout(self) -> Layout:

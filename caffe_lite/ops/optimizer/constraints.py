@@ -10,6 +10,7 @@ from caffe_lite.ops.optimizer.base import Optimizer
 from caffe_lite.ops.schema.dtypes import FLOAT16
 
 _LARGEST = float(np.finfo(np.float32).max)
+_NEVER = 2**63 - 1
 
 
 @register()
@@ -42,6 +43,27 @@ class ClipTensorByScaling(Optimizer):
     def check_arguments(self) -> None:
         super().check_arguments()
         require(self.high > 0, "threshold must be given, and positive")
+
+
+@register()
+class WeightScale(Optimizer):
+    """Multiplies `param` by `scale` when `iter` + 1 is a multiple of `stepsize`, and is below `upper_bound_iter`."""
+
+    inputs = "param iter"
+    outputs = "new_param"
+    rule = "scale"
+    flops_per_item = 1
+    stepsize: int = arg(_NEVER, "The iterations from one scaling to the next.")
+    upper_bound_iter: int = arg(_NEVER, "Where scaling stops.")
+    scale: float = arg(1.0, "The factor.")
+
+    def check_arguments(self) -> None:
+        super().check_arguments()
+        require(self.stepsize > 0, "stepsize must be positive")
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        end = max(0, self.upper_bound_iter)
+        return optimizer.PeriodicScale(self.rule, {"correction": self.scale}, self.layout(), self.stepsize, end)
 
 
 @register()

@@ -45,6 +45,28 @@ class Lars(Operator):
 
 
 @register()
+class LearningRateAdaption(Operator):
+    """A step of gradient descent on the one-item `lr` itself: new_lr = lr - lr_alpha * dot(grad, step)."""
+
+    inputs = "lr grad step"
+    outputs = "new_lr"
+    lr_alpha: float = arg(0.01, "The rate at which the rate learns.")
+    normalized_lr_adaption: bool = arg(True, "Whether `lr` times the cosine of the two replaces their dot product.")
+
+    def infer(self, lr: Spec, grad: Spec, step: Spec) -> Spec:
+        expect_scalar(lr)
+        grad.expect(FLOAT32)
+        expect_size(step, grad.size, f", like {grad}")
+        return lr
+
+    def cpu(self, *inputs: Spec) -> Kernel:
+        return optimizer.AdaptRate(self.lr_alpha, self.normalized_lr_adaption)
+
+    def flops(self, lr: Spec, grad: Spec, step: Spec) -> int:
+        return (6 if self.normalized_lr_adaption else 2) * grad.size
+
+
+@register()
 class LearningRate(Operator):
     """The scalar rate for an iteration t: `base_lr` times the policy's value.
 

@@ -51,6 +51,11 @@ def known_shape(init_net: Net, info: ParameterInfo) -> list[int] | None:
     return init_net.filled_shape(info.blob)
 
 
+def require_dense(optimizer: Optimizer, info: ParameterInfo) -> None:
+    if isinstance(info.grad, GradientSlice):
+        raise AssertionError(f"{type(optimizer).__name__} needs a dense gradient, but that of {info.name!r} is sparse")
+
+
 class Optimizer:
     """Calling it adds one parameter's update to a net. A subclass gives `_run`."""
 
@@ -207,15 +212,15 @@ class Optimizer:
         self._aux_params.local.append(state)
         return state
 
-    def _row_state(self, init_net: Net, info: ParameterInfo, suffix: str) -> BlobReference:
+    def _row_state(self, init_net: Net, info: ParameterInfo, suffix: str, **fill: Any) -> BlobReference:
         """A zero for each of the parameter's rows."""
         if shape := known_shape(init_net, info):
-            return self._state(init_net, info.blob, suffix, [], shape=shape[:1])
+            return self._state(init_net, info.blob, suffix, [], shape=shape[:1], **fill)
         rows = init_net.Shape(info.blob, info.blob + "_numrows", axes=[0])
-        return self._state(init_net, info.blob, suffix, rows, input_as_shape=1)
+        return self._state(init_net, info.blob, suffix, rows, input_as_shape=1, **fill)
 
     def _shared_iteration(self, net: Net, init_net: Net) -> BlobReference:
-        """After `_rate`, for a rule that reads the count."""
+        """For a rule that reads the count."""
         plain, *_ = map(self._share, iteration_state(net, init_net))
         return plain
 

@@ -42,6 +42,21 @@ def parameter_devices(model: ModelHelper) -> dict[str, caffe2_pb2.DeviceOption]:
     return {name: devices.get(name, caffe2_pb2.DeviceOption()) for name in names}
 
 
+def get_param_device(
+    param_name: BlobName,
+    grad: Any,
+    param_to_device: Mapping[str, caffe2_pb2.DeviceOption] | None = None,
+    default_device: caffe2_pb2.DeviceOption | None = None,
+) -> caffe2_pb2.DeviceOption:
+    """The device that `param_to_device` has for the parameter, or else for its gradient, or else the default."""
+    names = [param_name, *(grad[::-1] if isinstance(grad, GradientSlice) else [grad])]
+    known = param_to_device or {}
+    device = next((known[name] for name in map(str, names) if name in known), default_device)
+    if device is None:
+        raise AssertionError(f"no device is known for parameter {str(param_name)!r}")
+    return device
+
+
 def _norm_ratio(
     model: ModelHelper, infos: Sequence[ParameterInfo], devices: Mapping[str, Any], limit: float
 ) -> BlobReference:
@@ -166,6 +181,8 @@ def _builder(name: str, kind: type[Kind], *, takes_parameters: bool = False) -> 
 
 build_sgd = _builder("build_sgd", descent.SgdOptimizer)
 build_multi_precision_sgd = _builder("build_multi_precision_sgd", descent.MultiPrecisionSgdOptimizer)
+build_fp16_sgd = _builder("build_fp16_sgd", descent.FP16SgdOptimizer)
+build_storm = _builder("build_storm", adaptive.StormOptimizer, takes_parameters=True)
 build_adagrad = _builder("build_adagrad", adaptive.AdagradOptimizer, takes_parameters=True)
 build_wngrad = _builder("build_wngrad", adaptive.WngradOptimizer, takes_parameters=True)
 build_adadelta = _builder("build_adadelta", adaptive.AdadeltaOptimizer, takes_parameters=True)
@@ -176,3 +193,11 @@ build_rms_prop = _builder("build_rms_prop", adaptive.RmsPropOptimizer)
 
 def build_ftrl(model: ModelHelper, engine: str = "SIMD", **kwargs: Any) -> adaptive.FtrlOptimizer:
     return _build(model, adaptive.FtrlOptimizer(engine=engine, **kwargs))
+
+
+def build_gftrl(model: ModelHelper, engine: str = "", **kwargs: Any) -> adaptive.GFtrlOptimizer:
+    return _build(model, adaptive.GFtrlOptimizer(engine=engine, **kwargs))
+
+
+def build_yellowfin(model: ModelHelper, base_learning_rate: float = 0.1, **kwargs: Any) -> descent.YellowFinOptimizer:
+    return _build(model, descent.YellowFinOptimizer(base_learning_rate, **kwargs))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.net import Net
-from caffe_lite.python.optimizer.base import Optimizer, one
+from caffe_lite.python.optimizer.base import Optimizer, one, require_dense
 from caffe_lite.python.references import BlobReference
 from caffe_lite.python.settings import on_device, setting
 
@@ -39,14 +40,16 @@ class SgdOptimizer(Optimizer):
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
         if self.base_learning_rate < 0:
             raise AssertionError(f"the learning rate must not be negative, but it is {self.base_learning_rate}")
-        if self.base_learning_rate == 0:
-            return
-        param = param_info.blob
-        rate, _ = self._rate(net, param_init_net, param_info, -1 if self.momentum > 0 else 1)
-        kept = self._share(one(param_init_net))
-        *indices, grad = self._gradient(net, param_info)
+        if self.base_learning_rate > 0:
+            self._descend(net, param_init_net, param_info)
+
+    def _descend(self, net: Net, init_net: Net, info: ParameterInfo) -> None:
+        param = info.blob
+        rate, _ = self._rate(net, init_net, info, -1 if self.momentum > 0 else 1)
+        kept = self._share(one(init_net))
+        *indices, grad = self._gradient(net, info)
         if self.momentum > 0:
-            moment = self._state(param_init_net, param, "_momentum")
+            moment = self._state(init_net, param, "_momentum")
             update = net.SparseMomentumSGDUpdate if indices else net.MomentumSGDUpdate
             settings = {"momentum": self.momentum, "nesterov": self.nesterov}
             update([grad, moment, rate, param, *indices], [grad, moment, param], **settings)
@@ -87,6 +90,77 @@ class MultiPrecisionSgdOptimizer(SgdOptimizer):
 
 def _float_copy(info: ParameterInfo) -> BlobReference | None:
     return (info.blob_copy or {}).get(caffe2_pb2.TensorProto.FLOAT)
+
+
+class FP16SgdOptimizer(SgdOptimizer):
+    """Descent with momentum and `weight_decay` on every parameter.
+
+    One from `PseudoFP16Initializer` is updated as float16, with a float16 momentum. Its float32 copy stays as it is.
+    """
+
+    def __init__(
+        self,
+        base_learning_rate: float = 0.1,
+        momentum: float = 0.0,
+        policy: str = "fixed",
+        nesterov: bool = True,
+        weight_decay: float = 0.0001,
+        sparse_dedup_aggregator: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(base_learning_rate, policy, momentum, nesterov, sparse_dedup_aggregator, **kwargs)
+        self.weight_decay = weight_decay
+
+    def _descend(self, net: Net, init_net: Net, info: ParameterInfo) -> None:
+        require_dense(self, info)
+        param, copy, (rate, _) = info.blob, _float_copy(info), self._rate(net, init_net, info, -1)
+        if copy is None:
+            update, moment = net.FP32MomentumSGDUpdate, self._state(init_net, param, "_momentum_fp32")
+        else:
+            update, moment = net.FP16MomentumSGDUpdate, param + "_momentum"
+            init_net.FloatToHalf(init_net.ConstantFill(copy, param + "_momentum_fp32"), moment)
+            self._aux_params.local.append(moment)
+        settings = {"momentum": float(self.momentum), "nesterov": self.nesterov}
+        settings["weight_decay"] = float(self.weight_decay)
+        update([info.grad, moment, rate, param], [info.grad, moment, param], **settings)
+
+
+class YellowFinOptimizer(Optimizer):
+    """Tunes each parameter's rate and momentum, which start as `alpha` and `mu`. It is for dense gradients."""
+
+    def __init__(
+        self,
+        alpha: float = 0.1,
+        mu: float = 0.0,
+        beta: float = 0.999,
+        curv_win_width: int = 20,
+        zero_debias: bool = True,
+        epsilon: float = 1e-6,
+        policy: str = "fixed",
+        sparse_dedup_aggregator: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        self._take_others(kwargs)
+        if policy != "fixed" or self.init_kwargs:
+            raise ValueError("YellowFin tunes its own rate, and follows no policy")
+        self.alpha, self.mu, self.beta, self.epsilon = alpha, mu, beta, epsilon
+        self.curv_win_width, self.zero_debias = curv_win_width, zero_debias
+
+    def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
+        require_dense(self, param_info)
+        if not self.alpha > 0:
+            raise AssertionError(f"the learning rate must be positive, but it is {self.alpha}")
+        like_param = partial(self._state, param_init_net, param_info.blob)
+
+        def numbers(suffix: str, count: int, value: float = 0) -> BlobReference:
+            return like_param(suffix, [], shape=[count], value=float(value))
+
+        updated = [param_info.blob, like_param("_moment"), numbers("_lr_avg", 1, self.alpha)]
+        updated += [numbers("_mu_avg", 1, self.mu), numbers("_curv_win", self.curv_win_width)]
+        updated += [like_param("_g_avg"), like_param("_g2_avg"), numbers("_scalars_memory", 5)]
+        settings = {name: getattr(self, name) for name in ("beta", "epsilon", "curv_win_width", "zero_debias")}
+        net.YellowFin([*updated, param_info.grad, self._shared_iteration(net, param_init_net)], updated, **settings)
 
 
 class WeightDecayBuilder(Optimizer):

@@ -1,5 +1,8 @@
 """Each rule is written once, on rows; `dense` and `sparse` make cases of it."""
 
+from functools import partial
+from itertools import product
+
 import numpy as np
 import pytest
 from harness import Case, Refusal, assert_same, f32, floats, i32, i64, integers, names, prepared, run, run_all
@@ -142,6 +145,101 @@ def scatter_weighted_sum(table, weight, indices, *pairs):
     return table
 
 
+def sparse_storm(param, moment, squares, grad, indices, lr, momentum=10, beta=0.1):
+    squares = squares + np.sum(grad**2)
+    rate = lr.item() / np.cbrt(beta + squares.item())
+    for row, own in zip(indices, grad):
+        moment[row] = own + (1 - momentum * rate**2) * (moment[row] - own)
+        param[row] += rate * moment[row]
+    return param, moment, squares
+
+
+def storm(param, moment, squares, grad, lr, **arguments):
+    return sparse_storm(param, moment, squares, grad, range(len(param)), lr, **arguments)
+
+
+def smart_decay(param, moment1, moment2, last_seen, indices, grad, lr, t):
+    """By taking the missed steps one at a time."""
+    for row, own in zip(indices, grad):
+        gap, last_seen[row] = t.item() + 1 - last_seen[row], t.item() + 1
+        moment2[row] = 0.75**gap * moment2[row] + 0.25 * own**2
+        step = 0.5 * own + moment1[row] * (gap == 0)
+        for _ in range(gap):
+            moment1[row] *= 0.5
+            step += moment1[row]
+        moment1[row] += 0.5 * own
+        param[row] += lr * step / (np.sqrt(moment2[row]) + 1e-5)
+    return param, moment1, moment2, last_seen
+
+
+def group_ftrl(param, n_z, grad, alpha=0.005, lambda1=0.001):
+    n, z = np.moveaxis(ftrl(param, n_z, grad, alpha)[1], -1, 0)
+    kept = np.maximum(1 - lambda1 * np.sqrt(len(z)) / np.linalg.norm(z, axis=0), 0)
+    return -kept * z / ((1 + np.sqrt(n)) / alpha + 0.001), np.stack([n, z], -1)
+
+
+def decayed_momentum(grad, moment, lr, param, weight_decay, **arguments):
+    wide = [array.astype(float) for array in (grad, moment, param)]
+    results = momentum_sgd(wide[0] + weight_decay * wide[2], wide[1], lr, wide[2], **arguments)
+    return tuple(result.astype(grad.dtype) for result in results)
+
+
+def yellow_fin(param, moment, lr, mu, window, mean, square, averages, grad, t, nesterov=False, zero_debias=True):
+    def blend(old, new):
+        return 0.75 * old + 0.25 * new
+
+    t, squares = t.item(), np.sum(grad**2)
+    _, moment, param = momentum_sgd(grad, moment, lr, param, mu, nesterov)
+    window[(t - 1) % 3] = np.log(squares)
+    mean, square, unbias = blend(mean, grad), blend(square, grad**2), 1 / (1 - 0.75**t * zero_debias)
+    averages[:4] = blend(averages[:4], np.array([np.sqrt(squares), squares, min(window[:t]), max(window[:t])]))
+    averages[4] = blend(averages[4], averages[0] / averages[1])
+    if t > 1:
+        least, greatest = np.exp(unbias * averages[2:4])
+        p = (unbias * averages[4] * least) ** 2 / (2 * max(unbias * averages[1] - np.sum((unbias * mean) ** 2), 1e-6))
+        roots = np.roots([1, -3, 3 + p, -1])
+        root = max(roots[abs(roots.imag).argmin()].real, 1 - 2 / (np.sqrt(greatest / least) + 1))
+        lr, mu = blend(lr, (1 - root) ** 2 / least), blend(mu, root**2)
+    return param, moment, lr, mu, window, mean, square, averages
+
+
+def tuned(t, **arguments):
+    param, moment, mean, square, grad = floats(5, 3, 7)
+    inputs = [param, moment, f32([0.1]), f32([0.5]), f32([1, 3, 2]), mean / 9, square, f32([2, 5, -1, 1, 0.4]), grad]
+    expected = partial(yellow_fin, **arguments)
+    return Case("YellowFin", [*inputs, i64([t])], expected, beta=0.75, curv_win_width=3, **arguments)
+
+
+def adapted_rate(lr, grad, step, normalized):
+    change = np.vdot(grad, step)
+    return lr - 0.5 * (lr * change / np.linalg.norm(grad) / np.linalg.norm(step) if normalized else change)
+
+
+def counted_rows(previous, counts, indices, t):
+    for row in indices:
+        counts[row], previous[row] = 1 + counts[row] * 0.5 ** ((t.item() - previous[row]) / 2), t.item()
+    return previous, counts
+
+
+def fused(rule, lookup, suffix="", width=19, indices=INDICES, lengths=(1, 0, 3), **arguments):
+    """Against the lookup's gradient, and then the plain rule on each row."""
+    weighted, bags = lookup == "WeightedSum", np.repeat(range(len(lengths)), lengths)
+    rows, by_row = indices.max(initial=4) + 1, rule.startswith("Row")
+    inputs = [floats(rows, width), floats(rows, *[width] * (not by_row), low=0.1), *[floats(len(indices))] * weighted]
+    inputs += [indices, floats(len(lengths), width, seed=1), LR, i32(lengths)]
+
+    def expected(param, moment, *others):
+        *weights, indices, grad, lr, lengths = others
+        factors = weights[0] if weighted else 1 / lengths[bags] ** (lookup == "Mean")
+        weights_grad = [(param[indices] * grad[bags]).sum(1)] * weighted
+        for row, own in zip(indices, grad[bags] * factors[:, None]):
+            new = (row_adagrad if by_row else adagrad)(param[row], moment[row], own, lr.item(), **arguments)
+            param[row], moment[row] = new[:2]
+        return param, moment, *weights_grad
+
+    return Case(f"{rule}FusedWithSparseLengths{lookup}Gradient{suffix}", inputs, expected, **arguments)
+
+
 def refused(kind, pattern, given=None, **arguments):
     outputs = sum("?" not in name for name in registry.find(kind).outputs.split())
     return Refusal(kind, list(operands(kind, (5, 3), **given or {}).values()), pattern, outputs=outputs, **arguments)
@@ -150,7 +248,59 @@ def refused(kind, pattern, given=None, **arguments):
 COUNTER = {"counter": np.array([0.0, 1, 2, 3, 4])}
 MANY = integers(1500, below=300)
 
+SQUARES, SEEN = {"grad_sq_sum": f32([0.5])}, {"last_seen": i64([0, 1, 3, 0, 1])}
+HALVES = {name: floats(3, 7, dtype=np.float16, seed=len(name)) for name in ("grad", "moment", "param")}
+LOOKUPS = list(product(["SparseAdagrad", "RowWiseSparseAdagrad"], ["Sum", "Mean", "WeightedSum"]))
+BAGS = [floats(5, 3), floats(5, 3, low=0.1), INDICES, floats(2, 3), LR]
+
 CASES = [
+    *(fused(*kind) for kind in LOOKUPS),
+    *(fused(*kind, "Approx", width=3, weight_decay=0.2, epsilon=0.1) for kind in LOOKUPS),
+    *(fused("RowWiseSparseAdagrad", "Mean", "", width, MANY[:70] % 9, [30, 40]) for width in (32, 64)),
+    fused("SparseAdagrad", "WeightedSum", indices=i32([]), lengths=[0, 0]),
+    Refusal("SparseAdagradFusedWithSparseLengthsSumGradient", [*BAGS, i32([1, 2])], "sum to 3", outputs=2),
+    Refusal("SparseAdagradFusedWithSparseLengthsSumGradient", [*BAGS, i32([4])], "must have 3 items", outputs=2),
+    dense("Storm", storm, 3, (2500,), given=SQUARES, momentum=2.0, beta=0.5),
+    Case("SparseStorm", operands("SparseStorm", (5, 19), **SQUARES).values(), sparse_storm),
+    Case(
+        "SmartDecaySparseAdam",
+        operands("SmartDecaySparseAdam", (5, 19), **SEEN).values(),
+        smart_decay,
+        beta1=0.5,
+        beta2=0.75,
+    ),
+    refused("SmartDecaySparseAdam", "last seen at step 9, but this is step 4", {"last_seen": i64([9] * 5)}),
+    dense("GFtrl", group_ftrl, 2, (3, 4, 9), alpha=0.5, lambda1=0.7),
+    dense("GFtrl", group_ftrl, 2, (6,), given={"lr": f32(0.2)}),
+    dense("FP32MomentumSGDUpdate", decayed_momentum, 3, momentum=0.9, nesterov=True, weight_decay=0.1),
+    Case(
+        "FP16MomentumSGDUpdate",
+        operands("FP16MomentumSGDUpdate", (3, 7), **HALVES).values(),
+        partial(decayed_momentum, momentum=0.5, weight_decay=0.25),
+        tolerance=1e-3,
+        momentum=0.5,
+        weight_decay=0.25,
+    ),
+    tuned(1),
+    tuned(2, nesterov=True),
+    tuned(5, zero_debias=False),
+    *(
+        Case(
+            "LearningRateAdaption",
+            [LR, floats(2500), floats(2500, seed=1)],
+            partial(adapted_rate, normalized=normalized),
+            lr_alpha=0.5,
+            normalized_lr_adaption=normalized,
+        )
+        for normalized in (False, True)
+    ),
+    *(
+        Case("WeightScale", [f32([8, -4]), i64([t])], f32([8, -4]) * factor, stepsize=3, upper_bound_iter=9, scale=0.5)
+        for t, factor in [(2, 0.5), (3, 1), (5, 0.5), (8, 1)]
+    ),
+    Case("RowWiseCounter", [*SEEN.values(), *COUNTER.values(), INDICES, ITERATION], counted_rows, counter_halflife=2),
+    Case("RowWiseCounter", [i64([1]), np.ones(1), i32([0]), ITERATION], (i64([1]), np.ones(1))),
+    sparse("RowWiseSparseAdagrad", row_adagrad, 2, (300, 64), MANY[:100]),
     dense("Adagrad", adagrad, 2),
     dense("Adagrad", adagrad, 3, (5000,), epsilon=0.3),
     dense("Adagrad", adagrad, 4, decay=0.8, weight_decay=0.1),
@@ -259,7 +409,9 @@ def test_the_number_of_indices_may_change_between_runs():
         assert_same(workspace.fetch("in0"), param, 0)
 
 
-@pytest.mark.parametrize("kind", ["SparseAdam", "RowWiseSparseAdam", "SparseWngrad", "Wngrad"])
+@pytest.mark.parametrize(
+    "kind", ["SparseAdam", "RowWiseSparseAdam", "RowWiseSparseAdagrad", "SparseWngrad", "Wngrad", "GFtrl"]
+)
 def test_threads_do_not_change_the_result(kind):
     arrays = list(operands(kind, (300, 300), MANY).values())
     before, results = caffe_lite.get_num_threads(), []

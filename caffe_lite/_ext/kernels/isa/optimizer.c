@@ -4,12 +4,13 @@
 #include <string.h>
 
 #include "half.h"
+#include "row_sums.h"
 #include "simd/simd.h"
 
 typedef const cl_rule_settings *settings;
 
 enum { INPUTS = CL_RULE_INPUTS, OUTPUTS = CL_RULE_OPERANDS - CL_RULE_INPUTS };
-enum { AHEAD = 20 }; /* how many short rows ahead to prefetch */
+enum { AHEAD = 32 }; /* how many short rows ahead to prefetch */
 
 /* One piece of each operand, and the inputs of a later piece, to prefetch. */
 typedef struct {
@@ -26,6 +27,15 @@ CL_INLINE char *operand(const cl_update *update, int k, int64_t at) {
     return update->data[k] + at * update->by_piece[k] + (update->rows ? update->rows[at] : 0) * update->by_row[k];
 }
 
+CL_INLINE piece piece_at(const cl_update *update, int64_t now, int64_t later) {
+    piece at;
+    CL_UNROLL for (int k = 0; k < INPUTS; k++) at.in[k] = operand(update, k, now);
+    CL_UNROLL for (int k = 0; k < INPUTS; k++) at.next[k] = operand(update, k, later);
+    CL_UNROLL for (int k = 0; k < OUTPUTS; k++)
+        at.out[k] = update->data[INPUTS + k] ? operand(update, INPUTS + k, now) : NULL;
+    return at;
+}
+
 CL_INLINE void prefetch_line(const piece *at, int inputs, int64_t i) {
     CL_UNROLL for (int k = 0; k < inputs; k++) cl_prefetch((const float *)at->next[k] + i);
 }
@@ -38,12 +48,8 @@ CL_INLINE int64_t rows_ahead(int64_t width) { return width <= 64 ? AHEAD : 1 + A
         const cl_update update = *given; /* a copy, which no store can alias */                          \
         int64_t ahead = rows_ahead(width);                                                               \
         for (int64_t i = 0; i < count; i++) {                                                            \
-            int64_t now = pieces[i], later = pieces[cl_min(i + ahead, count - 1)];                       \
-            piece at;                                                                                    \
-            CL_UNROLL for (int k = 0; k < INPUTS; k++) at.in[k] = operand(&update, k, now);              \
-            CL_UNROLL for (int k = 0; k < INPUTS; k++) at.next[k] = operand(&update, k, later);          \
-            CL_UNROLL for (int k = 0; k < OUTPUTS; k++)                                                 \
-                at.out[k] = update.data[INPUTS + k] ? operand(&update, INPUTS + k, now) : NULL;          \
+            int64_t now = pieces[i];                                                                     \
+            piece at = piece_at(&update, now, pieces[cl_min(i + ahead, count - 1)]);                     \
             float squares = name##_on(&at, width, &update.settings);                                     \
             if (update.squares) update.squares[now] = squares;                                           \
         }                                                                                                \
@@ -88,25 +94,34 @@ CL_INLINE vf epsilon_then_root(vf x, settings s) { return v_sqrt(v_add(x, v_set(
 /* x moved `by` towards zero, but not past it. */
 CL_INLINE vf shrunk(vf x, float by) { return v_sub(x, v_min(v_set(by), v_max(v_set(-by), x))); }
 
-/* The sum of the squares of x + factor * y, or of x where y is NULL. */
-CL_INLINE float squares_of(const float *x, float factor, const float *y, int64_t count) {
+/* The sum of the squares of weight * x + factor * y, or of x where y is NULL. */
+CL_INLINE float squares_of(float weight, const float *x, float factor, const float *y, int64_t count) {
     vf sums[4] = {v_zero(), v_zero(), v_zero(), v_zero()};
     int64_t i = 0;
     for (; i + 4 * VL <= count; i += 4 * VL)
         CL_UNROLL for (int k = 0; k < 4; k++) {
             vf item = v_load(x + i + k * VL);
-            if (y) item = v_fma(v_set(factor), v_load(y + i + k * VL), item);
+            if (y) item = v_fma(v_set(factor), v_load(y + i + k * VL), scaled(weight, item));
             sums[k] = v_fma(item, item, sums[k]);
         }
     for (; i < count; i += VL) {
         vf item = v_load_some(x + i, count - i);
-        if (y) item = v_fma(v_set(factor), v_load_some(y + i, count - i), item);
+        if (y) item = v_fma(v_set(factor), v_load_some(y + i, count - i), scaled(weight, item));
         sums[0] = v_fma(item, item, sums[0]);
     }
     return v_sum(v_add(v_add(sums[0], sums[1]), v_add(sums[2], sums[3])));
 }
 
-static float sum_of_squares(const float *x, int64_t count) { return squares_of(x, 0, NULL, count); }
+static float sum_of_squares(const float *x, int64_t count) { return squares_of(1, x, 0, NULL, count); }
+
+static float dot(const float *x, const float *y, int64_t count) {
+    vf sums[2] = {v_zero(), v_zero()};
+    int64_t i = 0;
+    for (; i + 2 * VL <= count; i += 2 * VL)
+        CL_UNROLL for (int k = 0; k < 2; k++) sums[k] = v_fma(v_load(x + i + k * VL), v_load(y + i + k * VL), sums[k]);
+    for (; i < count; i += VL) sums[0] = v_fma(v_load_some(x + i, count - i), v_load_some(y + i, count - i), sums[0]);
+    return v_sum(v_add(sums[0], sums[1]));
+}
 
 /* Rules for each item on its own. */
 
@@ -165,6 +180,31 @@ CL_INLINE void momentum_update_of(lanes *x, settings s) {
     x->out[2] = v_sub(x->in[2], x->out[0]);
 }
 DEFINE_LOOP(momentum_update, 3, 3, 3)
+
+CL_INLINE void decayed_momentum_of(lanes *x, settings s) {
+    x->in[0] = v_fma(v_set(s->weight_decay), x->in[2], x->in[0]);
+    momentum_update_of(x, s);
+}
+DEFINE_LOOP(decayed_momentum, 3, 3, 3)
+
+/* The same in float16. */
+CL_INLINE float decayed_momentum_half_on(const piece *at, int64_t count, settings s) {
+    for (int64_t i = 0; i < count; i += VL) {
+        const size_t bytes = (size_t)cl_min(VL, count - i) * sizeof(uint16_t);
+        uint16_t items[VL] = {0};
+        lanes x;
+        for (int k = 0; k < 3; k++) {
+            memcpy(items, (const uint16_t *)at->in[k] + i, bytes);
+            x.in[k] = v_load_half(items);
+        }
+        decayed_momentum_of(&x, s);
+        for (int k = 0; k < 3; k++) {
+            v_store_half(items, x.out[k]);
+            memcpy((uint16_t *)at->out[k] + i, items, bytes);
+        }
+    }
+    return 0;
+}
 
 /* grad, mean square, moment -> step, mean square, moment */
 CL_INLINE void rms_prop_of(lanes *x, settings s) {
@@ -225,7 +265,8 @@ CL_INLINE float ftrl_on(const piece *at, int64_t count, settings s) {
 /* Rules for whole rows. */
 
 CL_INLINE void decayed_descent_of(lanes *x, settings s) {
-    x->out[0] = v_fma(v_set(s->rate), v_fma(v_set(s->weight_decay), x->in[0], x->in[1]), x->in[0]);
+    vf grad = v_fma(v_set(s->weight_decay), x->in[0], scaled(s->correction, x->in[1]));
+    x->out[0] = v_fma(v_set(s->rate), grad, x->in[0]);
 }
 DEFINE_LOOP(decayed_descent, 2, 1, 1)
 
@@ -297,42 +338,139 @@ CL_INLINE float descend_double_on(const piece *at, int64_t count, settings s) {
 #define RULES(X)                                                                                              \
     X(adagrad) X(adadelta) X(adam) X(adam_unadapted) X(decay_adagrad) X(momentum) X(momentum_update) X(rms_prop) \
     X(descend) X(scale) X(shrink) X(clip) X(ftrl) X(row_adam) X(normalize) X(normalize_half) \
-    X(scale_double) X(descend_double)
+    X(scale_double) X(descend_double) X(averaged_descent) X(decayed_momentum) X(decayed_momentum_half)
 RULES(DEFINE_RULE)
 
 /* The two hottest sparse rules find their own operands: a short row costs little more than finding all that a rule may
- * have. */
+ * have. Their gradients are multiplied by any `factors`. */
+
+CL_INLINE const float *gradient_row(const cl_update *update, int64_t piece, int64_t width) {
+    return (const float *)update->data[2] + (update->sources ? update->sources[piece] : piece) * width;
+}
+
+CL_INLINE float factor_of(const cl_update *update, int64_t piece) {
+    return update->factors ? update->factors[piece] : 1;
+}
+
+CL_INLINE void weighted_adagrad_of(lanes *x, settings s) {
+    x->in[2] = scaled(s->correction, x->in[2]);
+    adagrad_of(x, s);
+}
+DEFINE_LOOP(weighted_adagrad, 3, 2, 2)
 
 /* As adagrad, on rows of two tables. */
-static void sparse_adagrad(const cl_update *update, const int64_t *pieces, int64_t count, int64_t width) {
-    const cl_rule_settings own = update->settings;
-    const int64_t *rows = update->rows, ahead = rows_ahead(width);
-    float *param = (float *)update->data[0], *moment = (float *)update->data[1], *grad = (float *)update->data[2];
+static void sparse_adagrad(const cl_update *given, const int64_t *pieces, int64_t count, int64_t width) {
+    const cl_update update = *given;
+    cl_rule_settings own = update.settings;
+    const int64_t *rows = update.rows, ahead = rows_ahead(width);
+    float *param = (float *)update.data[0], *moment = (float *)update.data[1];
     for (int64_t i = 0; i < count; i++) {
         int64_t later = pieces[cl_min(i + ahead, count - 1)], row = rows[pieces[i]] * width, next = rows[later] * width;
-        piece at = {{param + row, moment + row, grad + pieces[i] * width},
-                    {param + next, moment + next, grad + later * width},
+        piece at = {{param + row, moment + row, gradient_row(&update, pieces[i], width)},
+                    {param + next, moment + next, gradient_row(&update, later, width)},
                     {param + row, moment + row}};
-        adagrad_on(&at, width, &own);
+        own.correction = factor_of(&update, pieces[i]);
+        weighted_adagrad_on(&at, width, &own);
     }
 }
 
-/* param, the row's moment, grad, the row's float64 count or NULL -> the first two; `decay` is the count's half-life. */
-static void row_adagrad(const cl_update *update, const int64_t *pieces, int64_t count, int64_t width) {
-    const cl_rule_settings own = update->settings;
-    const int64_t *rows = update->rows, ahead = rows_ahead(width);
-    float *table = (float *)update->data[0], *moment = (float *)update->data[1], *grads = (float *)update->data[2];
-    const double *seen = (const double *)update->data[3];
+/* With weight decay a row's step depends on the row, so each waits for the one before. */
+static void decayed_row_adagrad(const cl_update *given, const int64_t *pieces, int64_t count, int64_t width) {
+    const cl_update update = *given;
+    const cl_rule_settings own = update.settings;
+    const int64_t *rows = update.rows, ahead = rows_ahead(width);
+    float *table = (float *)update.data[0], *moment = (float *)update.data[1];
+    const double *seen = (const double *)update.data[3];
     for (int64_t i = 0; i < count; i++) {
         int64_t later = pieces[cl_min(i + ahead, count - 1)], row = rows[pieces[i]];
-        float *param = table + row * width, *grad = grads + pieces[i] * width, decay = own.weight_decay;
+        const float *grad = gradient_row(&update, pieces[i], width);
+        float *param = table + row * width, decay = own.weight_decay, factor = factor_of(&update, pieces[i]);
         if (seen && seen[row] > 0) decay *= (float)(own.decay / seen[row]);
-        float squares = decay == 0 ? squares_of(grad, 0, NULL, width) : squares_of(grad, decay, param, width);
-        moment[row] += squares / (float)width;
+        moment[row] += squares_of(factor, grad, decay, param, width) / (float)width;
         cl_prefetch(moment + rows[later]);
-        cl_rule_settings step = {.rate = own.rate / (sqrtf(moment[row]) + own.epsilon), .weight_decay = decay};
-        piece at = {{param, grad}, {table + rows[later] * width, grads + later * width}, {param}};
+        cl_rule_settings step = {
+            .rate = own.rate / (sqrtf(moment[row]) + own.epsilon), .weight_decay = decay, .correction = factor};
+        piece at = {{param, grad}, {table + rows[later] * width, gradient_row(&update, later, width)}, {param}};
         decayed_descent_on(&at, width, &step);
+    }
+}
+
+/* The rates of up to VL pieces at once, a piece to a lane. It advances their rows' moments, in order. */
+CL_INLINE vf row_rates(const cl_update *update, const int64_t *pieces, int64_t count, int64_t width) {
+    vf sums[VL];
+    float factors[VL], totals[VL], *moment = (float *)update->data[1];
+    CL_UNROLL for (int k = 0; k < VL; k++) {
+        const int64_t now = pieces[cl_min(k, count - 1)];
+        const float *grad = gradient_row(update, now, width);
+        factors[k] = factor_of(update, now);
+        vf sum = v_zero();
+        for (int64_t i = 0; i < width; i += VL) {
+            vf item = v_load_some(grad + i, width - i);
+            sum = v_fma(item, item, sum);
+        }
+        sums[k] = sum;
+    }
+    vf factor = update->factors ? v_load(factors) : v_set(1);
+    v_store(totals, v_div(v_mul(v_mul(v_sums(sums), factor), factor), v_set((float)width)));
+    for (int64_t k = 0; k < count; k++) totals[k] = moment[update->rows[pieces[k]]] += totals[k];
+    return v_div(scaled(update->settings.rate, factor), root_then_epsilon(v_load(totals), &update->settings));
+}
+
+CL_INLINE void plain_descent_of(lanes *x, settings s) { x->out[0] = v_fma(v_set(s->rate), x->in[1], x->in[0]); }
+DEFINE_LOOP(plain_descent, 2, 1, 1)
+
+CL_INLINE void plain_row_adagrad(const cl_update *given, const int64_t *pieces, int64_t count, int64_t width) {
+    const cl_update update = *given;
+    const int64_t *rows = update.rows, ahead = cl_max(VL, rows_ahead(width));
+    float *table = (float *)update.data[0], rates[VL];
+    for (int64_t first = 0; first < count; first += VL) {
+        const int64_t end = cl_min(first + VL, count);
+        v_store(rates, row_rates(&update, pieces + first, end - first, width));
+        for (int64_t i = first; i < end; i++) {
+            int64_t later = pieces[cl_min(i + ahead, count - 1)];
+            float *param = table + rows[pieces[i]] * width;
+            cl_prefetch((const float *)update.data[1] + rows[later]);
+            piece at = {{param, gradient_row(&update, pieces[i], width)},
+                        {table + rows[later] * width, gradient_row(&update, later, width)},
+                        {param}};
+            plain_descent_on(&at, width, &(cl_rule_settings){.rate = rates[i - first]});
+        }
+    }
+}
+
+/* param, the row's moment, grad, the row's float64 count or NULL -> the first two; `decay` is the count's half-life.
+ * The usual widths get loops without counters. */
+static void row_adagrad(const cl_update *update, const int64_t *pieces, int64_t count, int64_t width) {
+    if (update->settings.weight_decay != 0) decayed_row_adagrad(update, pieces, count, width);
+    else if (width == 32) plain_row_adagrad(update, pieces, count, 32);
+    else if (width == 64) plain_row_adagrad(update, pieces, count, 64);
+    else plain_row_adagrad(update, pieces, count, width);
+}
+
+/* param, first moment, second moment, grad -> the first three. `correction` is what the first moment kept over the
+ * missed steps, `beta` the same for the second, and `lambda1` the sum of the shares of it that those steps took. */
+CL_INLINE void catch_up_of(lanes *x, settings s) {
+    x->out[1] = v_fma(v_set(s->correction), x->in[1], scaled(1 - s->momentum, x->in[3]));
+    x->out[2] = v_fma(v_set(s->beta), x->in[2], scaled(1 - s->decay, v_mul(x->in[3], x->in[3])));
+    vf step = v_div(v_fma(v_set(s->lambda1), x->in[1], x->out[1]), root_then_epsilon(x->out[2], s));
+    x->out[0] = v_fma(v_set(s->rate), step, x->in[0]);
+}
+DEFINE_LOOP(catch_up, 4, 3, 3)
+
+/* Adam on rows whose last update was `factors` iterations ago. */
+static void smart_decay_adam(const cl_update *given, const int64_t *pieces, int64_t count, int64_t width) {
+    const cl_update update = *given;
+    cl_rule_settings own = update.settings;
+    float gap = -1;
+    for (int64_t i = 0, ahead = rows_ahead(width); i < count; i++) {
+        if (gap != update.factors[pieces[i]]) {
+            gap = update.factors[pieces[i]];
+            own.correction = powf(own.momentum, gap), own.beta = powf(own.decay, gap);
+            own.lambda1 = own.momentum == 1 ? gap - 1 : (own.momentum - own.correction) / (1 - own.momentum);
+            if (gap == 0) own.lambda1 = 0;
+        }
+        piece at = piece_at(&update, pieces[i], pieces[cl_min(i + ahead, count - 1)]);
+        catch_up_on(&at, width, &own);
     }
 }
 
@@ -341,7 +479,8 @@ static cl_rule find_rule(const char *wanted) {
     RULES(MATCH)
     MATCH(sparse_adagrad)
     MATCH(row_adagrad)
+    MATCH(smart_decay_adam)
     return NULL;
 }
 
-const cl_optimizer CL_ISA_NAME(cl_optimizer) = {.find_rule = find_rule, .sum_of_squares = sum_of_squares};
+const cl_optimizer CL_ISA_NAME(cl_optimizer) = {.find_rule = find_rule, .sum_of_squares = sum_of_squares, .dot = dot};

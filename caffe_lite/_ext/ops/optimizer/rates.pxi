@@ -43,6 +43,25 @@ cdef double sum_of_squares(const float* x, int64_t count) noexcept nogil:
     return total
 
 
+cdef class AdaptRate(Kernel):
+    """AdaptRate(alpha, normalized): rate, grad, step -> the next rate"""
+
+    cdef double alpha
+    cdef bint normalized
+
+    def __init__(self, double alpha, bint normalized):
+        self.alpha, self.normalized = alpha, normalized
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef const Array* grad = &call.inputs[1]
+        cdef const Array* step = &call.inputs[2]
+        cdef double rate = scalar(call, 0), change = dot(<const float*>grad.data, <const float*>step.data, grad.size)
+        if self.normalized:
+            change *= rate / (fmax(sqrt(squares_of(grad)), 1e-12) * fmax(sqrt(squares_of(step)), 1e-12))
+        output_floats(call, 0)[0] = rate - self.alpha * change
+        return OK
+
+
 # The curves that schedules are made of; ops/optimizer/schedules.py says what their coefficients mean.
 cdef enum:
     LINE, STAIRS, POWER, SQUARE_WAVE, TRIANGLE_WAVE, COSINE_WAVE

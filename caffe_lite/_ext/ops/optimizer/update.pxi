@@ -21,9 +21,12 @@ cdef void apply_to_shares(const Job* job, int64_t first_share, int64_t end_share
     for batch in range((job.pieces + BATCH - 1) // BATCH):
         count = 0
         for piece in range(batch * BATCH, min((batch + 1) * BATCH, job.pieces)):
+            mine[count] = piece
+            if end_share - first_share == job.shares:
+                count += 1
+                continue
             # Runs of 16 rows stay together, since one value a row fills a cache line with as many.
             share = <uint64_t>(<uint32_t>(job.update.rows[piece] >> 4) * <uint32_t>0x9E3779B1) * job.shares >> 32
-            mine[count] = piece
             count += (first_share <= share) & (share < end_share)
         job.rule(&job.update, mine, count, job.width)
 

@@ -91,3 +91,33 @@ cdef class ScatterWeightedSum(Update):
             if self.attach(call, &job, 1, place) or self.launch(call, &job):
                 return FAILED
         return OK
+
+
+cdef class Storm(Update):
+    """Adds the gradient's squares to input 2, as output 2. That sum sets the rate, and the rate the momentum."""
+
+    cdef int adjust(self, Call* call, Job* job) noexcept nogil:
+        cdef cl_rule_settings* settings = &job.update.settings
+        cdef double total = scalar(call, 2) + squares_of(&call.inputs[3])
+        output_floats(call, 2)[0] = total
+        settings.rate /= cbrt(settings.beta + total)
+        settings.momentum = 1 - settings.momentum * settings.rate * settings.rate
+        return OK
+
+
+cdef class PeriodicScale(Update):
+    """PeriodicScale(rule, settings, layout, period, end): keeps its factor only on each period's last iteration."""
+
+    cdef int64_t period, end
+
+    def __init__(self, str rule, dict settings, layout, int64_t period, int64_t end):
+        super().__init__(rule, settings, layout)
+        self.period, self.end = period, end
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t iteration = integer_at(&call.inputs[self.iteration], 0)
+        if iteration < self.end - 1 and (iteration + 1) % self.period == 0:
+            return Update.run(self, call)
+        if call.outputs[0].size and call.outputs[0].data != call.inputs[0].data:
+            memmove(call.outputs[0].data, call.inputs[0].data, call.outputs[0].size * sizeof(float))
+        return OK
