@@ -18,8 +18,10 @@ from caffe_lite.python.cells.attending import (
     MILSTMWithAttentionCell,
 )
 from caffe_lite.python.cells.base import RNNCell
+from caffe_lite.python.cells.cudnn import cudnn_LSTM
 from caffe_lite.python.cells.layers import (
     BasicRNNCell,
+    GetLSTMParamNames,
     LayerNormLSTMCell,
     LayerNormMILSTMCell,
     LSTMCell,
@@ -54,6 +56,7 @@ __all__ = [
     "MultiRNNCellInitializer",
     "RNNCell",
     "UnrolledCell",
+    "cudnn_LSTM",
     "layered_LSTM",
 ]
 
@@ -127,12 +130,6 @@ def layered_LSTM(
         results = create_lstm(model, input_blob, seq_lengths, initial_states, dim_in, size, scope, *args, **kwargs)
         input_blob, initial_states, dim_in = results[0], (results[1], results[3]), size
     return results
-
-
-def GetLSTMParamNames() -> dict[str, list[str]]:
-    """The parts of an LSTM's weights and biases, in their order."""
-    parts = ("input_gate", "forget_gate", "output_gate", "cell")
-    return {"weights": [f"{part}_w" for part in parts], "biases": [f"{part}_b" for part in parts]}
 
 
 def InitFromLSTMParams(

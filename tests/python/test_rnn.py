@@ -426,3 +426,20 @@ def test_attention_and_its_gradients(model, kind, recompute):
     feeds = {name: floats(rows, BATCH, size, seed=len(name) + rows) for name, (rows, size) in shapes.items()}
     check(model, outputs, feeds | {"lengths": lengths}, lambda blobs: attended(kind, blobs, lengths))
     assert model.GetComputedParams() == ["a/attention_logits_b"] * (kind != "Dot")
+
+
+def test_a_cudnn_lstm_hands_its_parameters_to_a_plain_one(model):
+    x, *states = map(core.BlobReference, "xhc")
+    given = {"cell_w": model.param_init_net.Const(floats(UNITS, INPUTS))}
+    *outputs, (extractor, parts) = rnn_cell.cudnn_LSTM(
+        model, x, states, INPUTS, UNITS, "cudnn", input_params=given, return_params=True
+    )
+    *expected, names = rnn_cell.LSTM(model, "x", None, ["h", "c"], INPUTS, UNITS, "plain", return_params=True)
+    run(model)
+    workspace.RunNetOnce(extractor)
+    values = {side: {part: workspace.FetchBlob(parts[side][part][0]) for part in parts[side]} for side in parts}
+    assert_same(values["input"]["cell_w"][0], floats(UNITS, INPUTS), 0)
+    rnn_cell.InitFromLSTMParams(names, values)
+    workspace.RunNet(model.net)
+    for found, at in zip(outputs, (0, 1, 3), strict=True):
+        assert_alike(workspace.FetchBlob(found), workspace.FetchBlob(expected[at]))

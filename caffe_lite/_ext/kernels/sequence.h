@@ -12,6 +12,7 @@ typedef struct {
     int64_t batch, width;
     float forget_bias;
     int drop_states;
+    int is_gru; /* then the gates are the candidate's recurrent part, reset, update and the candidate's other part */
     const int64_t *lengths;
     const float *weights, *bias; /* packed, and with slack */
     const float *input;          /* [steps][batch][4 * width] */

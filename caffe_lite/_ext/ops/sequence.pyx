@@ -1,17 +1,20 @@
 """The CPU loops of the sequence family."""
 
 from libc.math cimport cos, frexp, isfinite, ldexp, pow, sin
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport Array, extent, integer_at, row_size
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
 from caffe_lite._ext.ops.id_table cimport IdTable, Slot, empty_table, slot_of, slots_for
+from caffe_lite._ext.ops.items cimport copy_bytes
 from caffe_lite._ext.ops.lengths cimport offsets_of
+from caffe_lite._ext.ops.random cimport next_key, random_unit
 from caffe_lite._ext.storage cimport Storage
+from caffe_lite._ext.tables.matmul cimport cl_matmul, cl_matrices
 from caffe_lite._ext.tables.recurrent cimport cl_cell_function, cl_recurrence, cl_recurrent
-from caffe_lite._ext.tables.sequence cimport cl_sequence
+from caffe_lite._ext.tables.sequence cimport CL_LSTM_EXAMPLES, CL_LSTM_SLACK, cl_lstm, cl_sequence
 
 cdef const cl_sequence* kernels = <const cl_sequence*>cpu.table("sequence")
 
@@ -31,3 +34,6 @@ cdef const int64_t* steps_of(Call* call, int64_t limit, int64_t count, int sourc
 include "sequence/steps.pxi"
 include "sequence/layers.pxi"
 include "sequence/decoders.pxi"
+include "sequence/viterbi.pxi"
+include "sequence/sweep.pxi"
+include "sequence/stacks.pxi"

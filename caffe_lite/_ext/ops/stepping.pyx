@@ -142,4 +142,5 @@ def run_steps(run, slots, int64_t steps, bint backwards=False):
         PyErr_CheckSignals()
 
 
+include "sequence/sweep.pxi"
 include "stepping/lstm.pxi"

@@ -9,7 +9,7 @@ cdef extern from "sequence.h" nogil:
     ctypedef struct cl_lstm:
         int64_t batch, width
         float forget_bias
-        int drop_states
+        int drop_states, is_gru
         const int64_t* lengths
         const float* weights
         const float* bias

@@ -16,6 +16,12 @@ def _constant(model: ModelHelper, name: str, size: int, value: float) -> BlobRef
     return model.create_param(name, [size], Initializer("ConstantFill", value=value))
 
 
+def GetLSTMParamNames() -> dict[str, list[str]]:
+    """The parts of an LSTM's weights and biases, in their order."""
+    parts = ("input_gate", "forget_gate", "output_gate", "cell")
+    return {"weights": [f"{part}_w" for part in parts], "biases": [f"{part}_b" for part in parts]}
+
+
 class LSTMInitializer:
     """Learnt initial states, which start as zeros."""
 

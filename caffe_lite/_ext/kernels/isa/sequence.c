@@ -58,6 +58,25 @@ static void gru_gradient(const float *gates, const float *hidden, const float *d
     }
 }
 
+/* cuDNN's GRU, on the four runs of gates that cl_lstm lists. This folds the first two into the last. */
+static void reset_candidate(float *gates, int64_t width) {
+    for (int64_t i = 0; i < width; i += VL) {
+        int64_t left = width - i;
+        vf reset = v_logistic(v_load_some(gates + width + i, left)), rest = v_load_some(gates + 3 * width + i, left);
+        v_store_some(gates + 3 * width + i, v_fma(reset, v_load_some(gates + i, left), rest), left);
+    }
+}
+
+/* From the last run of `dgates` to the first two. */
+static void reset_gradient(const float *gates, float *dgates, int64_t width) {
+    for (int64_t i = 0; i < width; i += VL) {
+        int64_t left = width - i;
+        vf reset = v_logistic(v_load_some(gates + width + i, left)), dsum = v_load_some(dgates + 3 * width + i, left);
+        v_store_some(dgates + i, v_mul(dsum, reset), left);
+        v_store_some(dgates + width + i, through_sigmoid(v_mul(dsum, v_load_some(gates + i, left)), reset), left);
+    }
+}
+
 static void lstm_pack(const float *weights, int64_t width, int backward, float *packed) {
     int64_t columns = backward ? width : 4 * width, depth = backward ? 4 * width : width;
     int32_t *offsets = (int32_t *)(packed + cl_round_up(columns, VL) * depth); /* for the microkernel */
@@ -110,7 +129,10 @@ static int lstm_steps(const cl_lstm *layer, int64_t begin, int64_t end, int64_t 
         multiply_rows(product, hidden + first * width, stop - first, 4 * width, input + 4 * first * width);
         for (int64_t example = first, at = first * width; example < stop; example++, at += width) {
             add_run(products + (example - first) * pitch, input + 4 * at, gates + 4 * at, 4 * width);
-            if (step < layer->lengths[example])
+            if (layer->is_gru) {
+                reset_candidate(gates + 4 * at, width);
+                gru(gates + 4 * at + width, hidden + at, hidden + slab + at, width);
+            } else if (step < layer->lengths[example])
                 lstm(gates + 4 * at, cell + at, hidden + slab + at, cell + slab + at, width, layer->forget_bias);
             else if (layer->drop_states) clear_run(hidden + slab + at, width), clear_run(cell + slab + at, width);
             else copy_run(hidden + at, hidden + slab + at, width), copy_run(cell + at, cell + slab + at, width);
@@ -133,6 +155,12 @@ static void lstm_steps_back(const cl_lstm *layer, int64_t begin, int64_t end, in
                 add_run(total, layer->doutputs[state] + step * slab + first * width, total, (stop - first) * width);
         }
         for (int64_t example = first, at = first * width; example < stop; example++, at += width) {
+            if (layer->is_gru) {
+                const float *gates = layer->gates[step] + 4 * at, *hidden = layer->hidden + step * slab + at;
+                gru_gradient(gates + width, hidden, dhidden + at, dhidden + at, dgates + 4 * at + width, width);
+                reset_gradient(gates, dgates + 4 * at, width);
+                continue;
+            }
             int running = step < layer->lengths[example];
             if (running)
                 lstm_gradient(layer->gates[step] + 4 * at, cell + at, cell + slab + at, dhidden + at, dcell + at,

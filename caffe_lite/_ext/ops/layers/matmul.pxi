@@ -1,14 +1,6 @@
 # Products of matrices that aren't packed beforehand.
 
-cdef extern from "matmul.h" nogil:
-    ctypedef struct cl_matrices:
-        int64_t rows, columns, depth
-        int transposed_a, transposed_b
-        const float* bias
-
-    ctypedef struct cl_matmul:
-        int (*multiply)(const cl_matrices* shape, const float* a, const float* b, float* c, const int64_t* offsets,
-                        int64_t count) noexcept nogil
+from caffe_lite._ext.tables.matmul cimport cl_matmul, cl_matrices
 
 cdef const cl_matmul* matmul = <const cl_matmul*>cpu.table("matmul")
 

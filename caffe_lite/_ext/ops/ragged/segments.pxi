@@ -89,20 +89,6 @@ cdef class ByLengthsAndPlace(ByLengths):
         return OK
 
 
-cdef class ByLengthsApart(Segments):
-    """After the lengths come the scales and biases of 8-bit rows."""
-
-    cdef int group(self, Call* call, cl_bags* bags, int64_t positions) noexcept nogil:
-        bags.coefficients = <const float*>call.inputs[call.input_count - 1].data
-        bags.offsets = offsets_of(call, call.input_count - 2, positions)
-        return FAILED if bags.offsets == NULL else OK
-
-
-cdef inline bint is_unpruned(const Array* mapping) noexcept nogil:
-    """A mapping of just [0] marks a table with nothing left out."""
-    return mapping.size == 1 and integer_at(mapping, 0) == 0
-
-
 cdef class ByLengthsPruned(Segments):
     """After the lengths comes a map from indices to rows, with -1 for a row of zeros that was left out."""
 
@@ -116,7 +102,7 @@ cdef class ByLengthsPruned(Segments):
         if offsets == NULL or ids == NULL or weights == NULL:
             return FAILED
         bags.offsets = offsets
-        if is_unpruned(mapping):
+        if mapping.size == 1 and integer_at(mapping, 0) == 0:  # how a table with nothing left out is marked
             return OK
         for bag in range(call.outputs[0].shape[0]):
             end = offsets[bag + 1]
@@ -157,9 +143,9 @@ cdef class ByUnsortedIds(Segments):
 
     cdef int64_t count
 
-    def __init__(self, count, *arguments):
+    def __init__(self, int64_t count, *arguments):
         super().__init__(*arguments)
-        self.link(&self.count, count)
+        self.count = count
 
     cdef int group(self, Call* call, cl_bags* bags, int64_t positions) noexcept nogil:
         cdef int64_t at, to, count = count_segments(call, call.input_count - 1, self.count)

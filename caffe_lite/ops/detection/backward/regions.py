@@ -13,9 +13,7 @@ from caffe_lite.ops.detection.regions import (
     RoIPool,
 )
 from caffe_lite.ops.schema.dtypes import FLOAT32
-from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule, no_gradient
-
-no_gradient("RMACRegions")
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 
 
 class RegionGradient(RegionOperator):
