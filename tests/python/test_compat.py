@@ -42,7 +42,7 @@ def test_what_is_missing_points_to_the_document(python):
     statements = {
         "import caffe2.python.hsm_util": "ModuleNotFoundError caffe2.python.hsm_util",
         "import caffe2.contrib.nccl": "ModuleNotFoundError caffe2.contrib",
-        "import caffe2.python.optimizer as o; o.build_storm": "AttributeError caffe2.python.optimizer.build_storm",
+        "import caffe2.python.optimizer as o; o.FP16_ENGINES": "AttributeError caffe2.python.optimizer.FP16_ENGINES",
         "from caffe2.python import brew; brew.video_input": "AttributeError caffe2.python.brew.video_input",
     }
     code = f"""
@@ -147,3 +147,8 @@ print(dyndep.GetImportedOpsLibraries() == {found})
 """
     (tmp_path / "__main__.py").write_text(code)
     assert compat(".", folder=tmp_path).stdout.strip() == "True"
+
+
+def test_one_of_caffe2s_modules_runs_as_a_program(python):
+    code = "from caffe_lite import compat; compat.main(['-m', 'caffe2.python.models.seq2seq.translate', '--help'])"
+    assert "--beam-size" in python(code)

@@ -1,0 +1,1 @@
+"""A translation model: an LSTM encoder, a decoder with attention, training and beam search."""
