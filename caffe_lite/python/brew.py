@@ -73,6 +73,8 @@ def has_helper(helper_or_helper_name: Helper | str) -> bool:
 
 
 fc = _scoped(layers.fc, "FC")
+packed_fc = _scoped(layers.packed_fc, "FC", through=layers.fc)
+fc_decomp = _scoped(layers.fc_decomp)
 conv = _scoped(layers.conv, "Conv", through=layers.conv_nd)
 conv_nd = _scoped(layers.conv_nd, "Conv")
 conv_transpose = _scoped(layers.conv_transpose, "ConvTranspose")
@@ -82,12 +84,14 @@ elementwise_linear = _scoped(layers.elementwise_linear, "ElementwiseLinear")
 prelu = _scoped(layers.prelu, "PRelu")
 
 spatial_bn = _scoped(normalization.spatial_bn, "SpatialBN")
+moments_with_running_stats = _scoped(normalization.moments_with_running_stats, "Moments")
 spatial_gn = _scoped(normalization.spatial_gn, "GroupNorm")
 instance_norm = _scoped(normalization.instance_norm, "InstanceNorm")
 layer_norm = _scoped(normalization.layer_norm)
 lrn = _scoped(normalization.lrn, "LRN")
 
 max_pool = _single("max_pool", "MaxPool", has_engine=True)
+max_pool_with_index = _scoped(plain.max_pool_with_index, "MaxPoolWithIndex")
 average_pool = _single("average_pool", "AveragePool", has_engine=True)
 relu = _single("relu", "Relu", has_engine=True)
 tanh = _single("tanh", "Tanh", has_engine=True)

@@ -60,6 +60,7 @@ class CNNModelHelper(ModelHelper):
     ConvTranspose = brew.conv_transpose
     Dropout = brew.dropout
     FC = brew.fc
+    FC_Decomp = brew.fc_decomp
     GroupConv = brew.group_conv
     GroupConv_Deprecated = brew.group_conv_deprecated
     InstanceNorm = brew.instance_norm
@@ -67,6 +68,8 @@ class CNNModelHelper(ModelHelper):
     Iter = brew.iter
     LRN = brew.lrn
     MaxPool = brew.max_pool
+    MaxPoolWithIndex = brew.max_pool_with_index
+    PackedFC = brew.packed_fc
     PRelu = brew.prelu
     Relu = brew.relu
     Softmax = brew.softmax

@@ -239,3 +239,26 @@ def test_settings_reach_the_operator():
     prelu, norm = model.Proto().op
     assert prelu.device_option == device
     assert {given.name: given.i for given in norm.arg}["group"] == 2
+
+
+def test_the_other_kinds_of_fc(model):
+    x = floats(3, 6)
+    workspace.FeedBlob("x", x)
+    brew.packed_fc(model, "x", "packed", 6, 4, freeze_bias=True)
+    brew.fc_decomp(model, "x", "low", 6, 4, rank_approx=2, bias_init=("ConstantFill", {"value": 1.0}))
+    run(model)
+    w, u, v = workspace.FetchBlobs(["packed_w", "low_u", "low_v"])
+    assert (model.params, model.GetComputedParams()) == (["packed_w", "low_u", "low_v", "low_b"], ["packed_b"])
+    np.testing.assert_allclose(workspace.FetchBlob("packed"), x @ w.T, atol=1e-6)
+    np.testing.assert_allclose(workspace.FetchBlob("low"), x @ v @ u.T + 1, atol=1e-6)
+
+
+def test_helpers_that_give_statistics(model):
+    x = floats(*IMAGE)
+    workspace.FeedBlob("x", x)
+    moments = brew.moments_with_running_stats(model, "x", "m", 4)
+    brew.instance_norm(model, "x", "normal", 4, is_test=True)
+    run(model)
+    np.testing.assert_allclose(workspace.FetchBlobs(moments), [x.mean((0, 2, 3)), x.var((0, 2, 3))], atol=1e-6)
+    assert model.GetComputedParams() == ["m_rm", "m_riv"]
+    assert not workspace.HasBlob("normal_sm")

@@ -66,6 +66,34 @@ def fc(
     return model.net.FC([blob_in, weight, bias], blob_out, float16_compute=float16_compute or None, **kwargs)
 
 
+def packed_fc(model: ModelHelper, *args: Any, **kwargs: Any) -> Any:
+    """The same as `fc`, since every FC packs its weights."""
+    return fc(model, *args, **kwargs)
+
+
+def fc_decomp(
+    model: ModelHelper,
+    blob_in: BlobName,
+    blob_out: Name | None,
+    dim_in: int,
+    dim_out: int,
+    rank_approx: int = 5,
+    weight_init: Fill | None = None,
+    bias_init: Fill | None = None,
+    WeightInitializer: Kind = None,
+    BiasInitializer: Kind = None,
+) -> Any:
+    """A fully connected layer of low rank: `blob_in` times `<blob_out>_v` [dim_in, rank], and then an FC with `_u`."""
+    blob_out = blob_out or model.net.NextName()
+    u, v = (
+        parameter(model, blob_out + name, [size, rank_approx], None, weight_init or _XAVIER, WeightInitializer)
+        for name, size in (("_u", dim_out), ("_v", dim_in))
+    )
+    bias = _bias(model, blob_out, dim_out, bias_init, BiasInitializer)
+    narrow = model.net.MatMul([blob_in, v], blob_out + "_narrow")
+    return model.net.FC([narrow, u, bias], blob_out)
+
+
 def _conv_arguments(
     use_cudnn: bool = False,
     cudnn_exhaustive_search: bool = False,

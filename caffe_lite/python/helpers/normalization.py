@@ -20,6 +20,13 @@ def _scale_and_bias(
     ]
 
 
+def _running_moments(model: ModelHelper, layer: Name, size: int, kinds: Sequence[Any]) -> list[BlobReference]:
+    return [
+        parameter(model, layer + suffix, [size], ParameterTags.COMPUTED_PARAM, constant(value), kind)
+        for suffix, value, kind in zip(("_rm", "_riv"), (0, 1), kinds)
+    ]
+
+
 def _normalized(model: ModelHelper, kind: str, inputs: Sequence[BlobName], outputs: list[Name], **kwargs: Any) -> Any:
     """The first output, which is the only one in test mode."""
     add = getattr(model.net, kind)
@@ -43,11 +50,25 @@ def spatial_bn(
     """Batch normalization. `<blob_out>_s` and `_b` are learnt; `_rm` and `_riv` are the running mean and variance."""
     name = blob_out or model.net.NextName()
     learnt = _scale_and_bias(model, name, dim_in, (init_scale, init_bias), (ScaleInitializer, BiasInitializer))
-    computed = ParameterTags.COMPUTED_PARAM
-    mean = parameter(model, name + "_rm", [dim_in], computed, constant(0), RunningMeanInitializer)
-    variance = parameter(model, name + "_riv", [dim_in], computed, constant(1), RunningVarianceInitializer)
+    mean, variance = _running_moments(model, name, dim_in, (RunningMeanInitializer, RunningVarianceInitializer))
     outputs = [name, mean, variance, name + "_sm", name + "_siv"]
     return _normalized(model, "SpatialBN", [blob_in, *learnt, mean, variance], outputs, order=order, **kwargs)
+
+
+def moments_with_running_stats(
+    model: ModelHelper,
+    blob_in: BlobName,
+    blob_out: Name,
+    dim_in: int,
+    RunningMeanInitializer: Any = None,
+    RunningVarianceInitializer: Any = None,
+    order: str = "NCHW",
+    **kwargs: Any,
+) -> Any:
+    """Each channel's mean and variance in this batch. It creates `<blob_out>_rm` and `_riv`, which you keep up."""
+    _running_moments(model, blob_out, dim_in, (RunningMeanInitializer, RunningVarianceInitializer))
+    axes = {"NCHW": [0, 2, 3], "NHWC": [0, 1, 2]}[order]
+    return model.net.Moments(blob_in, [blob_out + "_sm", blob_out + "_sv"], axes=axes, keepdims=False, **kwargs)
 
 
 def spatial_gn(
@@ -74,8 +95,16 @@ def spatial_gn(
 
 
 def instance_norm(
-    model: ModelHelper, blob_in: BlobName, blob_out: Name | None, dim_in: int, order: str = "NCHW", **kwargs: Any
+    model: ModelHelper,
+    blob_in: BlobName,
+    blob_out: Name | None,
+    dim_in: int,
+    order: str = "NCHW",
+    is_test: bool | None = None,
+    **kwargs: Any,
 ) -> Any:
+    """With `is_test` it keeps no statistics for the gradient."""
+    kwargs["is_test"] = is_test
     name = blob_out or model.net.NextName()
     inputs = [blob_in, *_scale_and_bias(model, name, dim_in)]
     return _normalized(model, "InstanceNorm", inputs, [name, name + "_sm", name + "_siv"], order=order, **kwargs)

@@ -31,6 +31,11 @@ def dropout(model: ModelHelper, blob_in: BlobName, blob_out: Name, use_cudnn: bo
     return model.net.Dropout(blob_in, [blob_out, "_" + blob_out + "_mask"], **{**_cudnn(use_cudnn), **kwargs})[0]
 
 
+def max_pool_with_index(model: ModelHelper, blob_in: BlobName, blob_out: Name, **kwargs: Any) -> Any:
+    """The places of the maxima go to `<blob_out>_index`."""
+    return model.net.MaxPoolWithIndex(blob_in, [blob_out, blob_out + "_index"], **kwargs)[0]
+
+
 def concat(model: ModelHelper, blobs_in: BlobNames, blob_out: Name, **kwargs: Any) -> Any:
     """Joins along `axis`, or else along the channels of `order`."""
     if kwargs.get("axis") is not None:

@@ -7,13 +7,13 @@ from contextlib import nullcontext
 from typing import Any
 
 from caffe_lite.ops.schema.gradients import GradientSlice
-from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import scope
+from caffe_lite.python.modeling.net_modifier import Devices, NetModifier
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, BlobReference
 
 
-class GradientClipping:
+class GradientClipping(NetModifier):
     """`GradientClipping("by_norm", clip_threshold=1)(net, grad_map=model.param_to_grad)`, before the optimizer.
 
     With `use_parameter_norm` the threshold is a share of the parameter's norm. "by_value" keeps each item between
@@ -49,7 +49,7 @@ class GradientClipping:
         net: Net,
         init_net: Net | None = None,
         grad_map: Mapping[Any, Any] | None = None,
-        blob_to_device: Mapping[str, caffe2_pb2.DeviceOption] | None = None,
+        blob_to_device: Devices | None = None,
         modify_output_record: bool = False,
     ) -> None:
         if grad_map is None:
@@ -65,8 +65,6 @@ class GradientClipping:
                         self._clip_rows(net, param, *map(BlobReference, grad))
                     else:
                         self._clip(net, param, BlobReference(grad), BlobReference(grad))
-
-    __call__ = modify_net
 
     def _clip_rows(self, net: Net, param: BlobReference, indices: BlobReference, values: BlobReference) -> None:
         """What counts is the sum of the values that name a row. Clipped by value, they share that evenly."""
