@@ -5,6 +5,7 @@ import pytest
 from harness import assert_alike, floats, i64
 from nets import Model
 
+import caffe_lite
 from caffe_lite import flags as limits
 from caffe_lite._ext.ops.layers import CAN_BALANCE
 from caffe_lite.observers import MinMaxObserver
@@ -28,7 +29,8 @@ def as_float16(values):
 @pytest.mark.parametrize(("rounding", "share"), [(np.asarray, 1), (as_bfloat16, 0.5), (as_float16, 0.5)])
 @pytest.mark.parametrize("kind", ["FC", "FCTransposed"])
 @pytest.mark.parametrize("pairs", {False, CAN_BALANCE})
-def test_a_matrix_is_held_once(kind, rounding, share, pairs, monkeypatch):
+def test_a_matrix_is_held_once(kind, rounding, share, pairs, monkeypatch, flags):
+    caffe_lite.set_num_threads(1)  # each thread has working memory of its own
     monkeypatch.setattr("caffe_lite.graph.lowering.cpu.precision.MAY_PAIR", pairs)
     m, w = Model(), rounding(floats(600, 600))
     y = getattr(m, kind)(m.input(3, 600), with_matrix(m, w), b := m.weight(600))
