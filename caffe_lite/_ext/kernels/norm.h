@@ -39,6 +39,8 @@ typedef struct cl_norm {
     cl_channel_map affine, centered_affine, prelu;
     /* Of `runs` runs of `count` items, which start `stride` apart. */
     cl_moments (*moments)(const float *x, int64_t runs, int64_t stride, int64_t count);
+    /* Of each row of x [rows, width]. */
+    void (*row_moments)(const float *x, int64_t rows, int64_t width, cl_moments *result);
     /* Of each column of x [rows, width]. */
     void (*column_moments)(const float *x, int64_t rows, int64_t width, cl_moments *result);
     double (*sum_of_squares)(const float *x, int64_t count);

@@ -1,13 +1,10 @@
 #include "attention.h"
 
-#include <string.h>
-
-#include "exp2.h"
+#include "attention_weights.h"
 #include "paired_scores.h"
 #include "panel.h"
 #include "pool.h"
 #include "row_sums.h"
-#include "simd/functions.h"
 
 enum {
     FEW_QUERIES = 2, /* read the keys and values as they are */
@@ -62,50 +59,6 @@ static int64_t keys_in_sight(const cl_attention_shape *s, const float *mask, int
     return most;
 }
 
-/* Always by v_fma: a compiler could fuse a plain product with what follows, and the two passes would then differ. */
-CL_INLINE vf biased(const float *scores, const float *mask, vf scale, vf floor, int64_t at, int64_t left) {
-    vf bias = mask ? v_load_some(mask + at, left) : v_zero(), score = v_fma(v_load(scores + at), scale, bias);
-    return mask ? v_select(v_less(floor, bias), score, bias) : score;
-}
-
-/* exp(x) for x <= 0, within 2e-7 of 1. Its relative error grows with -x, as that of the scores does. */
-CL_INLINE vf v_weight(vf x) {
-    vf power = v_max(v_set(-126), v_mul(x, v_set(1.44269504f)));
-    return v_select(v_less(power, v_set(-125)), v_zero(), v_bounded_exp2(power));
-}
-
-CL_INLINE float weigh_with(const cl_attention_shape *s, float *scores, const float *mask, int64_t keys) {
-    int64_t whole = keys / VL * VL, at;
-    vf scale = v_set(s->scale), floor = v_set(s->floor), tops[2] = {v_set(-INFINITY), v_set(-INFINITY)};
-    vf total = v_zero();
-    for (at = 0; at + VL < whole; at += 2 * VL)
-        CL_UNROLL for (int i = 0; i < 2; i++)
-            tops[i] = v_max(tops[i], biased(scores, mask, scale, floor, at + i * VL, VL));
-    if (at < whole) tops[0] = v_max(tops[0], biased(scores, mask, scale, floor, at, VL));
-    vmask present = v_less(v_lane_numbers(), v_set((float)(keys - whole)));
-    vf tail = v_set(-INFINITY);
-    if (whole < keys) tail = v_select(present, biased(scores, mask, scale, floor, whole, keys - whole), tail);
-    vf top = v_set(v_largest(v_max(v_max(tops[0], tops[1]), tail)));
-    for (at = 0; at < whole; at += VL) {
-        vf weight = v_weight(v_sub(biased(scores, mask, scale, floor, at, VL), top));
-        v_store(scores + at, weight);
-        total = v_add(total, weight);
-    }
-    if (whole < keys) {
-        tail = v_select(present, v_weight(v_sub(tail, top)), v_zero());
-        v_store(scores + whole, tail);
-        total = v_add(total, tail);
-    }
-    return v_sum(total);
-}
-
-/* Turns a row of scores, padded to whole vectors, into weights; gives the factor that makes their sum 1. */
-static float weigh(const cl_attention_shape *s, float *scores, const float *mask, int64_t keys) {
-    float sum = mask ? weigh_with(s, scores, mask, keys) : weigh_with(s, scores, NULL, keys);
-    if (sum != sum && s->zeroes_nan) memset(scores, 0, (size_t)keys * sizeof(float));
-    return sum > 0 ? 1 / sum : 1;
-}
-
 static void scale_row(float *y, int64_t count, float factor) {
     for (int64_t at = 0; at < count; at += VL)
         v_store_some(y + at, v_mul(v_load_some(y + at, count - at), v_set(factor)), count - at);
@@ -140,7 +93,8 @@ static void attend_one(const cl_attention_shape *s, head h, int64_t query, float
     float *y = h.y + query * s->y.row;
     int64_t keys = keys_in_sight(s, mask, 1), at = 0;
     score_keys(s, h.q + query * s->q.row, h.k, keys, scores);
-    float factor = weigh(s, scores, mask, keys);
+    float factor;
+    weigh(s, scores, 0, mask, 1, keys, &factor);
     for (; at + 4 * VL <= s->width; at += 4 * VL) mix_values(s, scores, h.v + at, keys, y + at, 4, VL);
     for (; at < s->width; at += VL) mix_values(s, scores, h.v + at, keys, y + at, 1, s->width - at);
     scale_row(y, s->width, factor);
@@ -198,10 +152,8 @@ static void attend_block(const cl_attention_shape *given, head h, int64_t first,
             score_in_pairs(rows[0], s->q.row, count, terms, product.weights, w->key_terms + panel.first, s->depth,
                            product.output, w->pitch);
     }
-    for (int64_t row = 0; row < count; row++) {
-        rows[row] = w->scores + row * w->pitch;
-        factors[row] = weigh(s, w->scores + row * w->pitch, mask ? mask + row * s->mask.row : NULL, keys);
-    }
+    weigh(s, w->scores, w->pitch, mask, count, keys, factors);
+    for (int64_t row = 0; row < count; row++) rows[row] = w->scores + row * w->pitch;
     product.depth = keys, product.output_pitch = s->y.row;
     for (int64_t index = 0; index < panel_count(s->width); index++) {
         cl_panel panel = panel_at(s->width, index);

@@ -6,7 +6,13 @@ static cl_layout layout(const cl_layer *layer) { return rows_layout(layer, 6); }
 CL_INLINE void quantize_run(const cl_layer *layer, const float *from, uint8_t *to, int64_t first, int64_t end,
                             cl_rounding_to_bytes rounding, int by_channel) {
     vf step = v_set(layer->output.scale);
-    for (int64_t c = first; c < end; c += 4 * VL) {
+    int64_t c = first;
+    for (; !by_channel && c + 4 * VL <= end; c += 4 * VL) {
+        vf x[4];
+        CL_UNROLL for (int i = 0; i < 4; i++) x[i] = v_div(v_load(from + c + i * VL), step);
+        vi_store(to + c, vi_bytes(x, rounding));
+    }
+    for (; c < end; c += 4 * VL) {
         vf x[4];
         CL_UNROLL for (int i = 0; i < 4; i++) {
             int64_t at = c + i * VL < end ? c + i * VL : c;
@@ -47,12 +53,17 @@ static void dequantize(const cl_layer *layer, const cl_work *work) {
 
 void CL_ISA_NAME(cl_find_range)(const float *items, int64_t count, float range[2]) {
     vf low[4], high[4];
+    int64_t at = 0;
     CL_UNROLL for (int i = 0; i < 4; i++) low[i] = high[i] = v_zero();
-    for (int64_t at = 0; at < count; at += 4 * VL)
+    for (; at + 4 * VL <= count; at += 4 * VL)
         CL_UNROLL for (int i = 0; i < 4; i++) {
-            vf x = at + i * VL < count ? v_load_some(items + at + i * VL, count - at - i * VL) : v_zero();
+            vf x = v_load(items + at + i * VL);
             low[i] = v_min(low[i], x), high[i] = v_max_nan(high[i], x);
         }
+    for (; at < count; at += VL) {
+        vf x = v_load_some(items + at, count - at);
+        low[0] = v_min(low[0], x), high[0] = v_max_nan(high[0], x);
+    }
     CL_UNROLL for (int i = 1; i < 4; i++) low[0] = v_min(low[0], low[i]), high[0] = v_max_nan(high[0], high[i]);
     range[0] = -v_largest(v_sub(v_zero(), low[0]));
     range[1] = isnan(v_sum(high[0])) ? NAN : v_largest(high[0]);

@@ -3,12 +3,39 @@
 #include "exp2.h"
 #include "simd/activations.h"
 
+#ifdef V_LOOKS_UP
+/* |x| times the normal distribution's tail beyond it, as a polynomial about each multiple of 0.36. */
+CL_INLINE vf v_rough_gelu(vf x) {
+    static const float fits[5][16] = {
+        {0.0011016f, 0.0008087882f, 0.0001393506f, -0.0004316219f, -0.0006108613f, -0.0004509023f,
+         -0.0001878418f, -3.029102e-06f, 6.414659e-05f, 5.951097e-05f, 3.488077e-05f,
+         1.551549e-05f, 5.558501e-06f, 1.649012e-06f, 4.114678e-07f, 0},
+        {6.319659e-06f, 0.004016202f, 0.005957119f, 0.005273758f, 0.003052948f, 0.0008557198f,
+         -0.0004175555f, -0.0007601442f, -0.0006052387f, -0.00034446f, -0.0001549802f,
+         -5.734341e-05f, -1.780157e-05f, -4.691412e-06f, -1.05757e-06f, 0},
+        {-0.05170363f, -0.04531822f, -0.02955622f, -0.01202764f, 0.0006742447f, 0.006343691f,
+         0.006685978f, 0.004699547f, 0.002572453f, 0.001154155f, 0.0004345692f,
+         0.0001391135f, 3.816403e-05f, 9.019934e-06f, 1.843392e-06f, 0},
+        {0.18f, 0.08093585f, 0.005082178f, -0.03614055f, -0.04635681f, -0.03822578f,
+         -0.02456032f, -0.01301121f, -0.00582308f, -0.002229503f, -0.0007356521f,
+         -0.0002101662f, -5.21475e-05f, -1.126252e-05f, -2.120619e-06f, 0},
+        {0, 0.1293925f, 0.169749f, 0.1512768f, 0.1079045f, 0.06467458f,
+         0.03323448f, 0.01478671f, 0.005726521f, 0.001936381f, 0.000572791f,
+         0.0001484007f, 3.37024e-05f, 6.712914e-06f, 1.173154e-06f, 0},
+    };
+    vf steps = v_min(v_set(15), v_mul(v_abs(x), v_set(1 / 0.36f))), piece = v_add(steps, v_set(0x1p23f));
+    vf rest = v_sub(steps, v_sub(piece, v_set(0x1p23f))), tail = v_look_up(fits[0], piece);
+    CL_UNROLL for (int i = 1; i < 5; i++) tail = v_fma(tail, rest, v_look_up(fits[i], piece));
+    return v_sub(v_max(v_zero(), x), tail);
+}
+#else
 /* The fit is to the logarithm of the normal distribution's tail. */
 CL_INLINE vf v_rough_gelu(vf x) {
     static const float fit[] = {-4.9252540e-4f, 7.2297235e-3f, -5.2221037e-2f, -0.45952621f, -1.1510181f, -1.0000033f};
     vf size = v_min(v_set(10), v_abs(x));
     return v_fnma(size, v_bounded_exp2(v_polynomial(size, fit, 6)), v_max(v_zero(), x));
 }
+#endif
 
 CL_INLINE vf v_curve(vf x, int kind) {
     return kind == CL_SWISH ? v_swish(x) : kind == CL_GELU ? v_rough_gelu(x) : v_fast_gelu(x);

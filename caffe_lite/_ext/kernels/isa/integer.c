@@ -266,6 +266,8 @@ void aim(job *j, const cl_layer *layer, const cl_work *work, int64_t pixel, int6
         j->residual = (const uint8_t *)work->residual.data + pixel * j->residual_pitch + channel * itemsize;
     j->weight_zeros = layer->weight_zeros ? layer->weight_zeros + channel : NULL;
     for (int v = 0; v < j->product.columns; v += VL) {
+        cl_prefetch(layer->weight_sums + channel + WIDTH + v), cl_prefetch(layer->scale + channel + WIDTH + v);
+        if (layer->bias) cl_prefetch(layer->bias + channel + WIDTH + v);
         vi_store(j->starts + v, vi_mul(vi_load(layer->weight_sums + channel + v), vi_set(-staged_zero(layer))));
         v_store(j->factors + v, v_div(v_mul(v_load(layer->scale + channel + v), v_set(layer->input.scale)), v_set(step)));
         v_store(j->shifts + v, v_div(v_bias(layer->bias, channel + v), v_set(step)));

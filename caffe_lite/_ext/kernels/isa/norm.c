@@ -170,6 +170,36 @@ static cl_moments moments(const float *x, int64_t runs, int64_t stride, int64_t 
     return result;
 }
 
+/* As block_moments, for rows of whole vectors. Their waits overlap. */
+CL_INLINE void moments_of_short_rows(const float *x, int rows, int64_t width, cl_moments *result) {
+    vf sums[4], squares[4], centers[4];
+    float means[4];
+    CL_UNROLL for (int m = 0; m < rows; m++) sums[m] = squares[m] = v_zero();
+    for (int64_t i = 0; i < width; i += VL)
+        CL_UNROLL for (int m = 0; m < rows; m++) sums[m] = v_add(sums[m], v_load(x + m * width + i));
+    CL_UNROLL for (int m = 0; m < rows; m++) centers[m] = v_set(means[m] = v_sum(sums[m]) / (float)width), sums[m] = v_zero();
+    for (int64_t i = 0; i < width; i += VL)
+        CL_UNROLL for (int m = 0; m < rows; m++) {
+            vf distance = v_sub(v_load(x + m * width + i), centers[m]);
+            cl_prefetch(x + (rows + m) * width + i);
+            sums[m] = v_add(sums[m], distance), squares[m] = v_fma(distance, distance, squares[m]);
+        }
+    CL_UNROLL for (int m = 0; m < rows; m++) {
+        float spread = v_sum(squares[m]);
+        result[m] = is_in_range(spread) ? about(means[m], (double)width, v_sum(sums[m]), spread)
+                                        : moments_in_doubles(x + m * width, 1, 0, width);
+    }
+}
+
+static void row_moments(const float *x, int64_t rows, int64_t width, cl_moments *result) {
+    int64_t row = 0;
+    int is_short = width > 0 && width % VL == 0 && width <= 64 * VL;
+    for (; is_short && row + 4 <= rows; row += 4) moments_of_short_rows(x + row * width, 4, width, result + row);
+    for (; row < rows; row++)
+        if (is_short) moments_of_short_rows(x + row * width, 1, width, result + row);
+        else result[row] = moments(x + row * width, 1, 0, width);
+}
+
 /* Adds to `sums` each column's values; or with `centers`, its distances from them, and their squares to `squares`.
  * That second pass also fetches the next band. */
 CL_INLINE void add_rows(const float *x, int rows, int64_t stride, int64_t width, const float *centers, float *sums,
@@ -233,7 +263,10 @@ static void standardize(const float *x, float *y, int64_t count, double mean, do
         return;
     }
     vf center = v_set((float)mean), scale = v_set((float)factor), rest = v_set((float)(((float)mean - mean) * factor));
-    for (int64_t i = 0; i < count; i += VL) {
+    int64_t i = 0;
+    for (; gamma && i + VL <= count; i += VL)
+        v_store(y + i, v_fma(v_fma(v_sub(v_load(x + i), center), scale, rest), v_load(gamma + i), v_load(beta + i)));
+    for (; i < count; i += VL) {
         int64_t left = count - i;
         vf value = v_fma(v_sub(v_load_some(x + i, left), center), scale, rest);
         if (gamma) value = v_fma(value, v_load_some(gamma + i, left), v_load_some(beta + i, left));
@@ -326,6 +359,7 @@ const cl_norm CL_ISA_NAME(cl_norm) = {
     .centered_affine = centered_affine,
     .prelu = prelu,
     .moments = moments,
+    .row_moments = row_moments,
     .column_moments = column_moments,
     .sum_of_squares = sum_of_squares,
     .standardize = standardize,

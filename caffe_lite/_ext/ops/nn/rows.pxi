@@ -35,6 +35,10 @@ cdef class Gate(RowKernel):
         return OK
 
 
+cdef enum:
+    ROWS_TOGETHER = 4
+
+
 cdef class RowNorm(RowKernel):
     """RowNorm(rows, width, epsilon, centered, affine): x, gamma, beta -> LayerNorm's outputs, or else RMSNorm's."""
 
@@ -48,23 +52,27 @@ cdef class RowNorm(RowKernel):
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef const float* gamma = source(call, 1) if self.affine else NULL
         cdef const float* beta = source(call, 2) if self.affine else NULL
-        cdef const float* x
-        cdef cl_moments moments
-        cdef double deviation
-        cdef int64_t row
-        for row in range(begin, end):
-            x = source(call, 0) + row * self.width
+        cdef const float* x = source(call, 0)
+        cdef cl_moments[ROWS_TOGETHER] moments
+        cdef double[ROWS_TOGETHER] deviations
+        cdef int64_t i, count, at
+        while begin < end:  # each stage for several rows, so that their waits overlap
+            count, at = min(end - begin, <int64_t>ROWS_TOGETHER), begin * self.width
             if self.centered:
-                moments = norm.moments(x, 1, 0, self.width)
+                norm.row_moments(x + at, count, self.width, moments)
             else:
-                moments = cl_moments(self.width, 0, norm.sum_of_squares(x, self.width))
-            deviation = sqrt(variance_of(moments) + self.epsilon)
-            norm.standardize(
-                x, target(call, 0) + row * self.width, self.width, moments.mean, 1 / deviation, gamma, beta)
-            if target(call, 1):
-                target(call, 1)[row] = <float>(moments.mean if self.centered else 1 / deviation)
-            if target(call, 2):
-                target(call, 2)[row] = <float>deviation
+                for i in range(count):
+                    moments[i] = cl_moments(self.width, 0, norm.sum_of_squares(x + at + i * self.width, self.width))
+            for i in range(count):
+                deviations[i] = sqrt(variance_of(moments[i]) + self.epsilon)
+            for i in range(count):
+                norm.standardize(x + at, target(call, 0) + at, self.width, moments[i].mean, 1 / deviations[i], gamma, beta)
+                if target(call, 1):
+                    target(call, 1)[begin] = <float>(moments[i].mean if self.centered else 1 / deviations[i])
+                if target(call, 2):
+                    target(call, 2)[begin] = <float>deviations[i]
+                begin += 1
+                at += self.width
         return OK
 
 
