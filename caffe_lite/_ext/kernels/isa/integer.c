@@ -211,7 +211,7 @@ CL_INLINE void multiply_tile(job *j, int64_t row, int height, int vectors, int i
     if (p->ahead < p->ahead_end) {
         uintptr_t ahead = p->ahead, ahead_step = p->ahead_step;
         for (; offset != end; offset++, weights += vectors * VL, ahead += ahead_step) {
-            cl_prefetch_l2((const void *)ahead);
+            fetch_step(ahead, ahead_step);
             multiply_step(sums, rows, *offset, weights, height, vectors, instruction);
         }
         p->ahead = ahead;

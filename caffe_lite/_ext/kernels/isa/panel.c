@@ -32,7 +32,7 @@ CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors
         uintptr_t ahead = p->ahead, ahead_step = p->ahead_step;
         const int32_t *end = offset + p->depth;
         for (; offset != end; offset++, weights += vectors * VL, ahead += ahead_step) {
-            cl_prefetch_l2((const void *)ahead);
+            fetch_step(ahead, ahead_step);
             multiply_step(sums, rows, *offset, weights, height, vectors, bfloats);
         }
         p->ahead = ahead;

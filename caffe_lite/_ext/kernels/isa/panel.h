@@ -117,7 +117,12 @@ CL_INLINE void fetch_during(cl_product *product, int64_t rows, const float *from
     int64_t vectors = cl_ceil_div(product->columns, VL), tiles = cl_ceil_div(rows, TILE_ROWS(vectors));
     product->ahead = (uintptr_t)from;
     product->ahead_end = product->ahead + (uintptr_t)floats * sizeof(float);
-    product->ahead_step = (uintptr_t)cl_min(64, cl_ceil_div(vectors * VL * 4, cl_min(tiles, 5)));
+    product->ahead_step = (uintptr_t)cl_ceil_div(vectors * VL * 4, cl_min(tiles, 5));
+}
+
+CL_INLINE void fetch_step(uintptr_t ahead, uintptr_t step) {
+    cl_prefetch_l2((const void *)ahead);
+    for (uintptr_t at = 64; at < step; at += 64) cl_prefetch_l2((const void *)(ahead + at));
 }
 
 #endif
