@@ -29,3 +29,14 @@ def cases(scale: int) -> Iterator[tuple[str, str, list[np.ndarray], int, dict[st
         coefficients = rng.uniform(0.1, 1, (TABLE_ROWS, 2)).astype(np.float32 if bits == 8 else np.float16)
         table = np.hstack([codes(TABLE_ROWS, WIDTH, bits), coefficients.view(np.uint8)])
         yield f"FusedBags{bits}", f"SparseLengthsSumFused{bits}BitRowwise", [table, indices, bags], 1, {}
+
+    table, coefficients = codes(TABLE_ROWS, WIDTH, 8), rng.random((TABLE_ROWS, 2), np.float32)
+    yield "ByteBags", "SparseLengthsSum8BitsRowwise", [table, indices, bags, coefficients], 1, {}
+    mapping = rng.integers(-1, 9, TABLE_ROWS, np.int32)
+    yield "SparseLookup", "SparseLengthsSumSparseLookup", [indices, bags, mapping], 2, {}
+    rows = gradient.reshape(-1, WIDTH)
+    yield "SplitRows", "FloatToRowwiseQuantized8Bits", [rows], 2, {}
+    yield "JoinRows", "Rowwise8BitQuantizedToFloat", [table[: len(rows)], coefficients[: len(rows)]], 1, {}
+    yield "FakeRows4", "FloatToFused4BitFakeRowwiseQuantized", [rows], 1, {}
+    yield "GreedyRows4", "FloatToFused4BitRowwiseQuantized", [rows[::16].copy()], 1, {"engine": "GREEDY"}
+    yield "QuantDecode", "QuantDecode", [gradient[0], table[: len(rows)]], 1, {}

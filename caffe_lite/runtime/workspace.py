@@ -76,8 +76,8 @@ class Workspace:
     def child(self, forwarded: Mapping[str, str] | None = None) -> Workspace:
         return Workspace(self, forwarded)
 
-    def blob_names(self) -> list[str]:
-        return sorted({*self._blobs, *(self._parent.blob_names() if self._parent else ())})
+    def blob_names(self, *, shared: bool = True) -> list[str]:
+        return sorted({*self._blobs, *(self._parent.blob_names() if self._parent and shared else ())})
 
     def find_blob(self, name: str) -> Blob | None:
         blob = self._blobs.get(name)

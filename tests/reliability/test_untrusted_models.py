@@ -15,6 +15,7 @@ from training_nets import net_of, op
 
 import caffe_lite
 from caffe_lite.ops.schema import registry
+from caffe_lite.proto.caffe2_pb2 import NetDef
 from caffe_lite.runtime.predictor import Predictor
 
 YES = op("GivenTensorBoolFill", "", "yes", shape=[1], values=[1])
@@ -176,6 +177,7 @@ def test_a_list_of_countless_axes_is_refused_before_it_is_used():
 
 
 SQUARE = stand_in("a", [3000, 3000])
+ENDLESS_BODY = NetDef(external_input=["turn", "go"], external_output=["go"])
 GREEDY = {
     "ConstantFill .*'a'.* cannot allocate 100,000,000,000 bytes": ([stand_in("a", [25 * 10**9])], []),
     "ConstantFill .* for the weights up to here": ([stand_in(f"a{at}", [10**7]) for at in range(2500)], []),
@@ -184,6 +186,7 @@ GREEDY = {
     "Cast .* 5,000,000 strings": ([stand_in("a", [5 * 10**6]), op("Cast", "a", "b", to=4)], []),
     "MatMul .* units of work": ([SQUARE, op("MatMul", "a a", "c")], []),
     "While .* at most 10,000 steps": ([op("While", "yes", "", loop_net=net_of())], []),
+    "ONNXWhile .* at most 10,000 steps": ([op("ONNXWhile", "yes yes", "", body=ENDLESS_BODY)], []),
     "While .* MatMul .* units of work": (
         [SQUARE, op("While", "yes", "", loop_net=net_of(op("MatMul", "a a", "c")))],
         [],

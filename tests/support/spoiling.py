@@ -287,7 +287,17 @@ def spoil(rng, good):
         while changes > 0 or (spoilt.definition == good.definition and not refed(spoilt, good)):
             rng.choices(list(WAYS), WAYS.values())[0](rng, spoilt)
             changes -= 1
-    return spoilt
+    return spoil(rng, good) if may_never_end(spoilt) else spoilt
+
+
+def may_never_end(spoilt):
+    """An ONNXWhile rightly goes on unless a small count bounds it."""
+    definition = spoilt.definition
+    if definition.type != "ONNXWhile" or not definition.input:
+        return False
+    most = spoilt.fed.get(definition.input[0])
+    is_counted = any(given.name == "has_trip_count" and given.i for given in definition.arg)
+    return not is_counted or (isinstance(most, np.ndarray) and most.dtype.kind == "i" and (most > 10).any())
 
 
 def refed(spoilt, good):

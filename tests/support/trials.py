@@ -25,6 +25,8 @@ from caffe_lite.runtime.predictor import Predictor
 # As floats these are NaN and 1.3e36, and as integers negative and huge.
 POISONS = 0xFF, 0x7B
 M_PERTURB = -6
+# The operators whose values come from the clock, or from whatever else the workspace holds.
+UNREPEATABLE = {"GetAllBlobNames", "StatRegistryExport", "TimerGet", "TimerGetAndEnd", "WallClockTime"}
 SCRATCH_BYTES = 1 << 16
 STRAY_EXCEPTION = re.compile(r"(Error|Exception|Iteration|Warning): ")
 FILLS = {
@@ -108,6 +110,7 @@ class Subject:
         definition.device_option.random_seed = 1
         self.kind, self.good = case.kind, Spoilt(definition, fed)
         self.on_blobs = issubclass(registry.find(self.kind), BlobOperator)
+        self.repeats = self.kind not in UNREPEATABLE
         self.is_pure = registry.create(definition).is_pure
         self.has_rule = bool(find_rule(self.kind) or self.kind in CONTROL_RULES)
         self.right = self.run(self.new_workspace(), self.good)
@@ -157,7 +160,7 @@ class Subject:
         if refused(after):
             feed(workspace, dict.fromkeys(spoilt.definition.output))
         self.restore(workspace)
-        assert_alike(self.run(workspace, self.good, nets), self.right, "the good case afterwards")
+        assert_alike(self.run(workspace, self.good, nets), self.right, "the good case afterwards", self.repeats)
         return found
 
     def _written_elsewhere(self, spoilt):
@@ -175,7 +178,7 @@ class Subject:
                 workspace.feed(name, np.full(array.nbytes, POISONS[1], np.uint8).view(array.dtype).reshape(array.shape))
         if self.is_pure:
             feed(workspace, spoilt.fed)
-        assert_alike(self.run(workspace, spoilt, nets), first, "a second run")
+        assert_alike(self.run(workspace, spoilt, nets), first, "a second run", self.repeats)
 
     def in_predictor(self, rng, spoilt, first):
         """With some inputs as weights, so that the passes fold and pack them."""
@@ -202,7 +205,8 @@ class Subject:
 
         inlined = {operator.type for operator in nested_operators([definition])}  # a Predictor leaves no If to name
         found = outcome(lambda: predict(arrays), *inlined)
-        assert_alike(found, first, "a Predictor", values=all(map(is_tame, [*arrays.values(), *definition.arg])))
+        tame = all(map(is_tame, [*arrays.values(), *definition.arg]))
+        assert_alike(found, first, "a Predictor", values=tame and self.repeats)
         if definition == self.good.definition and not refed(spoilt, self.good).keys() & weights and self.is_pure:
             tame = all(map(is_tame, self.good.fed.values()))
             assert_alike(predict(arrays | self.good.fed), self.right, "the Predictor afterwards", values=tame)

@@ -20,6 +20,7 @@ typedef struct {
     const float *weights;   /* for each position, or NULL */
     const int64_t *offsets; /* bag b is the positions from offsets[b] up to offsets[b + 1] */
     float *output;          /* [bags, width] */
+    const float *coefficients; /* NULL, or the scales and biases [rows, 2] of CL_ROWS_FUSED8 rows that lack them */
 } cl_bags;
 
 typedef struct cl_embedding {

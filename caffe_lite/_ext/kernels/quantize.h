@@ -18,6 +18,9 @@ typedef struct cl_quantize {
     void (*pack)(const float *x, uint8_t *y, int64_t count, cl_levels levels);
     void (*unpack)(const uint8_t *x, float *y, int64_t count, int bits, float scale, float bias);
 
+    /* The sum of the squared errors that `pack` and then `unpack`, with this scale, would make. */
+    float (*squared_error)(const float *x, int64_t count, cl_levels levels, float scale);
+
     /* Item i is in byte i % bytes, lowest bits first. With a `key`, codes round up with the probability that leaves
      * them unbiased, and the same key gives the same draws. */
     void (*pack_planes)(const float *x, uint8_t *y, int64_t count, int64_t bytes, cl_levels levels,

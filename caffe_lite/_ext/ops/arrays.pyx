@@ -10,7 +10,7 @@ from caffe_lite._ext.array cimport (
     FLOAT32, FLOAT64, INT32, MAX_RANK, Array, extent, integer_at, number, row_size,
 )
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
-from caffe_lite._ext.ops.items cimport copy_bytes, set_integer
+from caffe_lite._ext.ops.items cimport clear, copy_bytes, set_integer
 from caffe_lite._ext.ops.random cimport next_key, random_bits
 
 include "arrays/reals.pxi"
@@ -22,3 +22,4 @@ include "arrays/matrices.pxi"
 include "arrays/ordering.pxi"
 include "arrays/fourier.pxi"
 include "arrays/windows.pxi"
+include "arrays/gradients.pxi"

@@ -1,13 +1,24 @@
 """The CPU loops of the loss family."""
 
-from libc.math cimport NAN, fabs, logf, sqrt
-from libc.stdint cimport int32_t, int64_t
+import numpy as np
+
+from libc.float cimport FLT_EPSILON, FLT_MIN
+from libc.math cimport INFINITY, NAN, exp2f, fabs, fabsf, log2f, logf, sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memset
 
 from caffe_lite._ext cimport cpu
-from caffe_lite._ext.array cimport Array, integer_at
-from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, temporary
+from caffe_lite._ext.array cimport Array, integer_at, row_size
+from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
+from caffe_lite._ext.ops.id_table cimport IdTable, empty_table, put, slot_of, slots_for
+from caffe_lite._ext.ops.items cimport clear, copy_bytes
+from caffe_lite._ext.ops.lengths cimport offsets_of
+from caffe_lite._ext.ops.radix cimport Keyed, key_of_real, radix_sorted
+from caffe_lite._ext.tables.embedding cimport cl_bags, cl_embedding
 from caffe_lite._ext.tables.reduce cimport cl_fold, cl_reduce
+from caffe_lite._ext.tables.vector cimport cl_map, cl_vector
 
+cdef const cl_vector* vector = <const cl_vector*>cpu.table("vector")
 cdef const cl_reduce* reductions = <const cl_reduce*>cpu.table("reduce")
 cdef cl_fold row_sum = reductions.find("sum").rows
 cdef cl_fold row_product = reductions.find("product").rows
@@ -265,3 +276,6 @@ cdef class PaddedDot(Kernel):
 
 
 include "loss/gradients.pxi"
+include "loss/ranking.pxi"
+include "loss/divergence.pxi"
+include "loss/hierarchy.pxi"

@@ -1,12 +1,13 @@
 """The CPU loops of the quantize family."""
 
 from libc.math cimport INFINITY, isinf
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
 from caffe_lite._ext cimport cpu
-from caffe_lite._ext.array cimport FLOAT16, Array, extent, integer_at
+from caffe_lite._ext.array cimport FLOAT16, Array, extent, integer_at, row_size
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows
+from caffe_lite._ext.ops.items cimport clear
 from caffe_lite._ext.ops.random cimport next_key, random_bits
 from caffe_lite._ext.tables.quantize cimport cl_levels, cl_quantize
 
@@ -22,6 +23,11 @@ cdef float EPSILON = 1e-8
 # A row of planes starts with its bits an item, its unused places, and its least and greatest values as float32.
 cdef enum:
     HEADER = 10
+
+# The search for a narrower range takes so many steps, of a range that has so many.
+cdef enum:
+    NARROWINGS = 32
+    RANGE_STEPS = 200
 
 
 cdef inline int64_t last_size(const Array* array) noexcept nogil:
@@ -44,8 +50,50 @@ cdef class FusedRows(Kernel):
         return self.split(call, NULL, extent(output, 0, output.rank - 1), 8 + last_size(output) // 2)
 
 
+cdef struct Grid:
+    cl_levels levels
+    float scale
+
+
+cdef inline Grid half_grid(float low, float high, int bits) noexcept nogil:
+    """Even steps over a range, with a scale and a bias that float16 holds."""
+    low = cl_half_to_float(cl_float_to_half(low))
+    cdef float scale = cl_half_to_float(cl_float_to_half((high - low) / <float>((1 << bits) - 1)))
+    scale = 1 if scale == 0 else scale
+    return Grid(cl_levels(low, <float>1 / scale, bits), scale)
+
+
+cdef inline float error_within(const float* x, int64_t width, float low, float high, int bits) noexcept nogil:
+    cdef Grid grid = half_grid(low, high, bits)
+    return quantize.squared_error(x, width, grid.levels, grid.scale)
+
+
+cdef void narrow_range(const float* x, int64_t width, int bits, float* low, float* high) noexcept nogil:
+    """Moves in whichever end then leaves the smaller error, step by step, and keeps the best local minimum."""
+    cdef float start = low[0], end = high[0], step = (end - start) / <float>RANGE_STEPS
+    cdef float raised, lowered, error = error_within(x, width, start, end, bits), least = error
+    for _ in range(NARROWINGS):
+        raised = error_within(x, width, start + step, end, bits)
+        lowered = error_within(x, width, start, end - step, bits)
+        if error < min(raised, lowered, least):
+            least, low[0], high[0] = error, start, end
+        if raised < lowered:
+            start, error = start + step, raised
+        else:
+            end, error = end - step, lowered
+
+
 cdef class Fuse(FusedRows):
-    """float32 or float16 [..., width] -> uint8 [..., codes and coefficients]"""
+    """Fuse(bits, half_scale, greedy=False, widens=False): float32 or float16 [..., width] -> uint8 [..., a fused row]
+
+    With a `half_scale`, `greedy` searches for a better range, and `widens` stores the row as an 8-bit one.
+    """
+
+    cdef bint greedy, widens
+
+    def __init__(self, int bits, bint half_scale, bint greedy=False, bint widens=False):
+        super().__init__(bits, half_scale)
+        self.greedy, self.widens = greedy, widens
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef int64_t row, width = last_size(&call.inputs[0]), nbytes = last_size(&call.outputs[0])
@@ -63,23 +111,26 @@ cdef class Fuse(FusedRows):
         return OK
 
     cdef void fuse(self, const float* x, uint8_t* y, int64_t width) noexcept nogil:
-        cdef uint8_t* trailer = y + width * self.bits // 8
-        cdef float low, high, scale, factor, top = (1 << self.bits) - 1
+        cdef float low, high, top = (1 << self.bits) - 1
         cdef uint16_t halves[2]
+        cdef Grid grid
         quantize.bounds(x, width, &low, &high)
+        if self.greedy:
+            narrow_range(x, width, self.bits, &low, &high)
         if self.half_scale:
-            halves[1] = cl_float_to_half(low)
-            low = cl_half_to_float(halves[1])
-            halves[0] = cl_float_to_half((high - low) / top)
-            if cl_half_to_float(halves[0]) == 0:
-                halves[0] = cl_float_to_half(1)
-            factor = <float>1 / cl_half_to_float(halves[0])
-            memcpy(trailer, halves, 4)
+            grid = half_grid(low, high, self.bits)
         else:
-            scale, factor = (high - low) / top, top / (high - low + EPSILON)
-            memcpy(trailer, &scale, 4)
-            memcpy(trailer + 4, &low, 4)
-        quantize.pack(x, y, width, cl_levels(low, factor, self.bits))
+            grid = Grid(cl_levels(low, top / (high - low + EPSILON), self.bits), (high - low) / top)
+        if self.widens:
+            quantize.pack_planes(x, y, width, width, grid.levels, NULL)
+        else:
+            quantize.pack(x, y, width, grid.levels)
+        if self.half_scale and not self.widens:
+            halves[0], halves[1] = cl_float_to_half(grid.scale), cl_float_to_half(grid.levels.low)
+            memcpy(y + width * self.bits // 8, halves, 4)
+        else:
+            memcpy(y + width, &grid.scale, 4)
+            memcpy(y + width + 4, &grid.levels.low, 4)
 
 
 cdef class Unfuse(FusedRows):
@@ -184,3 +235,6 @@ cdef class UnpackPlanes(Kernel):
             quantize.unpack_planes(x + HEADER, <float*>call.outputs[0].data + row * width, width, nbytes, header[0],
                                    gap_between(ends[0], ends[1], header[0]), ends[0])
         return OK
+
+
+include "quantize/tables.pxi"

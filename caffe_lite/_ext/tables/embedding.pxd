@@ -19,6 +19,7 @@ cdef extern from "embedding.h" nogil:
         const float* weights
         const int64_t* offsets
         float* output
+        const float* coefficients
 
     ctypedef struct cl_embedding:
         int64_t (*reduce)(const cl_bags* bags, int64_t begin, int64_t end) noexcept nogil

@@ -11,6 +11,7 @@ cdef extern from "quantize.h" nogil:
         void (*bounds)(const float* x, int64_t count, float* low, float* high) noexcept nogil
         void (*pack)(const float* x, uint8_t* y, int64_t count, cl_levels levels) noexcept nogil
         void (*unpack)(const uint8_t* x, float* y, int64_t count, int bits, float scale, float bias) noexcept nogil
+        float (*squared_error)(const float* x, int64_t count, cl_levels levels, float scale) noexcept nogil
         void (*pack_planes)(
             const float* x, uint8_t* y, int64_t count, int64_t nbytes, cl_levels levels, const uint64_t* key
         ) noexcept nogil

@@ -1,1 +1,1 @@
-"""The operators that ONNX and NumPy have and Caffe2 lacks: searches, scatters, running totals and the like."""
+"""Operators on arrays beyond the common ones: searches, scatters, running totals, rare windows and the like."""

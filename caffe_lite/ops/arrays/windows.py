@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from caffe_lite._ext.ops import arrays
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.engines.layers.base import Axis
+from caffe_lite.ops.nn.pooling import PoolWindow
 from caffe_lite.ops.nn.window import LegacyPad, WindowOperator
-from caffe_lite.ops.schema.dtypes import FLOAT32, INT64
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT32, INT64
 
 _PADDINGS = ("zeros", "border", "reflection")  # in the kernel's order
 
 
-class _PlanarWindow(WindowOperator):
+class PlanarWindow(WindowOperator):
     def check_arguments(self) -> None:
         super().check_arguments()
         require(not self.channels_last, "the order must be NCHW")
@@ -23,7 +25,7 @@ class _PlanarWindow(WindowOperator):
         return self.axes(x.shape[2:])
 
 
-class _DilatedPool(_PlanarWindow):
+class _DilatedPool(PlanarWindow):
     """A window is the product of its sides, so the axes are pooled one by one, from the last."""
 
     def infer(self, x: Spec) -> tuple[Spec, Spec]:
@@ -35,15 +37,19 @@ class _DilatedPool(_PlanarWindow):
 
     def cpu(self, x: Spec) -> Kernel:
         outputs = self.infer(x)[: self.output_count]
-        pipeline, sources = Pipeline([x], outputs), [x]
+        pipeline = Pipeline([x], outputs)
+        self.pool(pipeline, x, outputs)
+        return pipeline.kernel()
+
+    def pool(self, pipeline: Pipeline, x: Spec, outputs: Sequence[Spec]) -> None:
+        sources = [x]
         for axis in range(x.rank - 1, 2, -1):
             pooled = [Spec([*x.shape[:axis], *y.shape[axis:]], y.dtype) for y in outputs]
             pipeline.add(self.along(x, axis), sources, pooled)
             sources = pooled
         pipeline.add(self.along(x, 2), sources, outputs)
-        return pipeline.kernel()
 
-    def flops(self, x: Spec) -> int:
+    def flops(self, x: Spec, *_: Spec) -> int:
         return self.infer(x)[0].size * math.prod(path.kernel for path in self.window(x))
 
 
@@ -59,6 +65,28 @@ class DilatedMaxPool(_DilatedPool):
 
     def along(self, x: Spec, axis: int) -> Kernel:
         return arrays.WindowMaximum(axis, self.window(x)[axis - 2])
+
+
+@register()
+class MaxPoolWithIndex(DilatedMaxPool, PoolWindow):
+    """MaxPool in NCHW order. The int32 `indices` hold the flat position of each window's first maximum in its plane."""
+
+    outputs = "Y indices"
+
+    def window(self, x: Spec) -> tuple[Axis, ...]:
+        return PoolWindow.window(self, x)
+
+    def infer(self, x: Spec) -> tuple[Spec, Spec]:
+        y = self.pooled(x)
+        require(x.size_from(2) < 2**31, f"the planes of {x} are too large for int32 indices")
+        return y, Spec(y.shape, INT32)
+
+    def cpu(self, x: Spec) -> Kernel:
+        y, indices = self.infer(x)
+        pipeline, flat = Pipeline([x], [y, indices]), Spec(y.shape, INT64)
+        self.pool(pipeline, x, [y, flat])
+        pipeline.add(arrays.PlacesInPlanes(), [x, flat], [indices])
+        return pipeline.kernel()
 
 
 @register()
@@ -78,7 +106,7 @@ class DilatedAveragePool(_DilatedPool):
 
 
 @register()
-class DeformedPatches(_PlanarWindow):
+class DeformedPatches(PlanarWindow):
     """Im2Col for deformable convolution: X [N, C, ...] gives [N, C * places in the window, steps...], in NCHW order.
 
     Each place is moved by `offsets` [N, offset_group * places * axes, steps...], sampled linearly with zeros outside X,

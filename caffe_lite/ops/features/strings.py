@@ -7,8 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from caffe_lite._ext.memory import require_objects
 from caffe_lite.ops import Action, Operator, Spec, arg, in_python, register, require
-from caffe_lite.ops.schema.dtypes import BOOL, BYTES, DType
+from caffe_lite.ops.schema.dtypes import BOOL, BYTES, Array, DType
 
 
 def each_string(function: Callable[[bytes], bytes | bool], dtype: DType) -> Action:
@@ -84,3 +85,33 @@ class StringSuffix(_StringPart):
 
     def apply(self, string: bytes) -> bytes:
         return string[max(len(string) - self.length, 0) :]
+
+
+@register()
+class StringJoin(Operator):
+    """A string for each row of a matrix, or each item of a vector, in which a delimiter follows every item.
+
+    Floats have six significant digits, bools are 0 or 1, and an 8-bit integer is the byte itself.
+    """
+
+    outputs = "strings"
+    delimiter: bytes = arg(b",", "What follows each item.")
+    axis: int = arg(0, "1 gives a string for each column instead.")
+
+    def infer(self, x: Spec) -> Spec:
+        require(x.rank in (1, 2), f"{x} must be a vector or a matrix")
+        return Spec([x.shape[x.axis(self.axis)]], BYTES)
+
+    def cpu(self, x: Spec) -> Action:
+        is_byte = x.dtype.kind in "iu" and x.dtype.itemsize == 1
+        form = b"%c" if is_byte else {"O": b"%s", "f": b"%g"}.get(x.dtype.kind, b"%d")
+        form += self.delimiter.replace(b"%", b"%%")
+
+        def join(items: Array) -> Array:
+            rows = np.moveaxis(items.view(np.uint8) if is_byte else items, self.axis, 0)
+            require_objects(rows.size + len(rows), "items to join")
+            rows = rows[:, None] if rows.ndim == 1 else rows
+            line = form * rows.shape[1] if len(rows) else b""
+            return np.array([line % tuple(row) for row in rows.tolist()], BYTES)
+
+        return in_python(join)

@@ -144,3 +144,23 @@ class MakeTwoClass(Operator):
 
     def flops(self, x: Spec) -> int:
         return x.size
+
+
+@register()
+class BernoulliJSD(Operator):
+    """The Jensen-Shannon divergence between coins whose probabilities are the items of X and of `targets`."""
+
+    inputs = "X targets"
+    outputs = "loss"
+
+    def infer(self, x: Spec, targets: Spec) -> Spec:
+        x.expect(FLOAT32)
+        targets.expect(FLOAT32)
+        require(x.size == targets.size, f"{targets} must have as many items as {x}")
+        return x
+
+    def cpu(self, *_: Spec) -> Kernel:
+        return loops.CoinDivergence()
+
+    def flops(self, x: Spec, *_: Spec) -> int:
+        return 20 * x.size

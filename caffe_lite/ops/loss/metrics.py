@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from caffe_lite._ext.ops import loss as loops
 from caffe_lite._ext.ops.engines import Map
-from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register
+from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.loss.entropy import check_classes
 from caffe_lite.ops.math.reductions import Reduction
-from caffe_lite.ops.schema.dtypes import FLOAT32, INT32
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, INT32, INT64, UINT8
 
 
 @register()
@@ -80,3 +82,37 @@ class MultiClassAccuracy(Ranking):
 
     def cpu(self, scores: Spec, labels: Spec) -> Kernel:
         return loops.ClassAccuracy()
+
+
+@register()
+class APMeter(Operator):
+    """scores [N, D], labels [N, D] of 0 or 1 -> each class's average precision [D] over the operator's latest rows.
+
+    A tie goes to the earlier row. A class without a label of 1 gives 0.
+    """
+
+    inputs = "scores labels"
+    outputs = "precisions"
+    buffer_size: int = arg(1000, "How many rows it keeps, from this run and those before.")
+    _meter: tuple[int, Kernel] | None = None  # with its number of classes
+
+    def check_arguments(self) -> None:
+        require(0 < self.buffer_size < 2**31, f"buffer_size must be positive and fit int32, not {self.buffer_size}")
+
+    def infer(self, scores: Spec, labels: Spec) -> Spec:
+        scores.expect(FLOAT32, rank=2)
+        labels.expect(*INDICES, shape=scores.shape)
+        return Spec(scores.shape[1:])
+
+    def cpu(self, scores: Spec, labels: Spec) -> Kernel:
+        if self._meter is None:
+            shape = int(scores.shape[1]), self.buffer_size
+            rings = np.zeros(shape, FLOAT32), np.zeros(shape, UINT8)
+            self._meter = shape[0], loops.AveragePrecision(*rings, np.zeros(1, INT64))
+        classes, kernel = self._meter
+        require(scores.shape[1] == classes, f"{scores} must have {classes} classes, as in the runs before")
+        return kernel
+
+    @property
+    def is_pure(self) -> bool:
+        return False

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from caffe_lite._ext.ops import nn
-from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
+from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
+from caffe_lite.ops.engines.broadcast import broadcast
 from caffe_lite.ops.nn.window import ImageOperator
 from caffe_lite.ops.schema.dtypes import FLOAT32
 
@@ -91,4 +92,26 @@ class ElementwiseLinear(Operator):
         return nn.ChannelMap(w.size, 1)
 
     def flops(self, x: Spec, w: Spec, b: Spec) -> int:
+        return 2 * x.size
+
+
+@register()
+class NormalizePlanarYUV(ChannelOperator):
+    """(X - mean) / deviation, where `mean` and `deviation` have a value for each channel of X."""
+
+    inputs = "X mean deviation"
+    in_place = {0: 0}
+
+    def infer(self, x: Spec, mean: Spec, deviation: Spec) -> Spec:
+        self.expect_channels(x, mean, deviation)
+        return x
+
+    def cpu(self, x: Spec, mean: Spec, deviation: Spec) -> Kernel:
+        y = Spec(self.layout(x))
+        pipeline = Pipeline([x, mean, deviation], [y])
+        pipeline.add(broadcast("sub", y.shape, [mean.size, 1]), [x, mean], [y])
+        pipeline.add(broadcast("div", y.shape, [mean.size, 1]), [y, deviation], [y])
+        return pipeline.kernel()
+
+    def flops(self, x: Spec, *_: Spec) -> int:
         return 2 * x.size

@@ -188,9 +188,9 @@ def unfold_depth(pipeline: Pipeline, x: Spec, depths: tuple[Axis, ...], groups: 
     return unfolded
 
 
-def pad(pipeline: Pipeline, x: Spec, order: Sequence[int], axes: Sequence[Axis]) -> Spec:
+def pad(pipeline: Pipeline, x: Spec, order: Sequence[int], axes: Sequence[Axis], into: Spec | None = None) -> Spec:
     """X's dimensions in this order, each padded with zeros or cut to the reach of its axis."""
-    padded, strides = Spec([axis.reach for axis in axes]), [x.strides[axis] for axis in order]
+    padded, strides = into or Spec([axis.reach for axis in axes]), [x.strides[axis] for axis in order]
     kept = [maximum(0, minimum(axis.size + axis.before, axis.reach) - maximum(axis.before, 0)) for axis in axes]
     source = sum(maximum(-axis.before, 0) * stride for axis, stride in zip(axes, strides))
     target = sum(maximum(axis.before, 0) * stride for axis, stride in zip(axes, padded.strides))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 from caffe_lite._ext.ops import nn
-from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
+from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.nn.window import SIZE_LIMIT, ImageOperator
 from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.schema.sizes import times_float32
@@ -70,6 +70,42 @@ class ResizeNearest(Resize):
 
     engine = nn.Regrid
     positions = staticmethod(nearest)
+
+
+@register()
+class ResizeNearest3D(ImageOperator):
+    """ResizeNearest for videos, X [N, C, T, H, W] or [N, T, H, W, C]."""
+
+    temporal_scale: float = arg(1.0, "The factor for the number of frames.")
+    height_scale: float = arg(1.0, "The factor for the height.")
+    width_scale: float = arg(1.0, "The factor for the width.")
+
+    def infer(self, x: Spec) -> Spec:
+        x.expect(FLOAT32, rank=5)
+        batch, channels, sizes = self.split_shape(x)
+        scales = self.temporal_scale, self.height_scale, self.width_scale
+        return Spec(self.join_shape(batch, channels, tuple(map(scaled, sizes, scales))))
+
+    def passes(self, x: Spec, engine: type[nn.GridKernel]) -> tuple[Kernel, Spec, Kernel]:
+        """The kernel within frames, the video of resized frames, and the kernel along time."""
+        batch, channels, (frames, height, width) = self.split_shape(x)
+        depth = channels if self.channels_last else 1
+        sizes = scaled(height, self.height_scale), scaled(width, self.width_scale)
+        within = engine(nearest(height, self.height_scale), nearest(width, self.width_scale), depth)
+        along = engine(nearest(frames, self.temporal_scale), nearest(1, 1), math.prod(sizes) * depth)
+        return within, Spec(self.join_shape(batch, channels, (frames, *sizes))), along
+
+    def cpu(self, x: Spec) -> Kernel:
+        y = self.infer(x)
+        if y.size == 0:
+            return Kernel()
+        within, resized, along = self.passes(x, nn.Regrid)
+        if self.temporal_scale == 1:
+            return within
+        pipeline = Pipeline([x], [y])
+        pipeline.add(within, [x], [resized])
+        pipeline.add(along, [resized], [y])
+        return pipeline.kernel()
 
 
 @register()

@@ -44,13 +44,15 @@ class Fuse(Operator):
     outputs = "fused"
     layout: ClassVar[Layout]
     dtype: ClassVar[DType]
+    widens: ClassVar[bool] = False  # whether the rows are stored as 8-bit ones
 
     def infer(self, x: Spec) -> Spec:
         x.expect(self.dtype, min_rank=1)
-        return Spec([*x.shape[:-1], self.layout.fused_bytes(x)], UINT8)
+        return Spec([*x.shape[:-1], (LAYOUTS[8] if self.widens else self.layout).fused_bytes(x)], UINT8)
 
     def cpu(self, x: Spec) -> Kernel:
-        return quantize.Fuse(self.layout.bits, self.layout.coefficient == FLOAT16)
+        greedy = self.layout.bits < 8 and self.definition.engine == "GREEDY"
+        return quantize.Fuse(self.layout.bits, self.layout.coefficient == FLOAT16, greedy, self.widens)
 
     def flops(self, x: Spec) -> int:
         return x.size
@@ -117,6 +119,31 @@ class PrunedBags(FusedBags):
         return super().infer(*inputs[:-1])
 
 
+@register()
+class SparseLengthsSumSparseLookup(Operator):
+    """Turns a lookup in a pruned table into a plain one: each index becomes its item of the int32 `mapping`.
+
+    Those that become -1 are left out, with their weights. A mapping of just [0] leaves the indices as they are.
+    """
+
+    inputs = "indices lengths mapping weights?"
+    outputs = "rows new_lengths new_weights?"
+
+    def check_arguments(self) -> None:
+        require(self.output_count == self.input_count - 1, "it takes an output for the weights just if it has them")
+
+    def infer(self, indices: Spec, lengths: Spec, mapping: Spec, weights: Spec | None = None) -> list[Spec]:
+        indices.expect(*INDICES, rank=1)
+        lengths.expect(*INDICES, rank=1)
+        mapping.expect(INT32, rank=1)
+        if weights is not None:
+            weights.expect(FLOAT32, shape=indices.shape)
+        return [Spec([None], indices.dtype), lengths, Spec([None])]
+
+    def cpu(self, *_: Spec) -> Kernel:
+        return ragged.RemapIds()
+
+
 # The names that the loops below register, by their base class.
 DEFINED: dict[type[Operator], list[str]] = {Fuse: [], Unfuse: [], FusedBags: [], PrunedBags: []}
 
@@ -125,8 +152,19 @@ def _define_conversions(stem: str, layout: Layout, half: str) -> None:
     for word, dtype in ("Float", FLOAT32), (half, FLOAT16):
         for name, base in (f"{word}To{stem}", Fuse), (f"{stem}To{word}", Unfuse):
             document = f"{str(base.__doc__).format(dtype=dtype)}\n\n{layout}"
+            if base is Fuse and layout.bits < 8:
+                document += "\nThe engine GREEDY narrows each row's range where that lowers the squared error."
             register()(type(name, (base,), {"__doc__": document, "layout": layout, "dtype": dtype}))
             DEFINED[base].append(name)
+
+
+def _define_fakes(layout: Layout) -> None:
+    for word, dtype in ("Float", FLOAT32), ("Half", FLOAT16):
+        stem = f"{word}ToFused{layout.bits}Bit"
+        name = f"{stem}FakeRowwiseQuantized"
+        document = f"The values of {stem}RowwiseQuantized, in the fused rows of FloatToFused8BitRowwiseQuantized."
+        register()(type(name, (Fuse,), {"__doc__": document, "layout": layout, "dtype": dtype, "widens": True}))
+        DEFINED[Fuse].append(name)
 
 
 def _define_bags(layout: Layout) -> None:
@@ -142,3 +180,5 @@ _define_conversions("Fused8BitRowwiseQuantizedHalfScaleBias", Layout(8, FLOAT16)
 for _bits, _layout in LAYOUTS.items():
     _define_conversions(f"Fused{_bits}BitRowwiseQuantized", _layout, "HalfFloat" if _bits == 8 else "Half")
     _define_bags(_layout)
+    if _bits < 8:
+        _define_fakes(_layout)

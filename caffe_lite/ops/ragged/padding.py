@@ -200,3 +200,19 @@ class GatherPadding(Margins):
 
     def flops(self, data: Spec, lengths: Spec) -> int:
         return lengths.size * (self.padding_width + self.end_padding_width) * data.size_from(1)
+
+
+@register()
+class VariableLengthSequencePadding(Operator):
+    """X [T, N, ...], with zeros for example n from step `lengths[n]` on."""
+
+    inputs = "X lengths"
+    updates = {0: 0}
+
+    def infer(self, x: Spec, lengths: Spec) -> Spec:
+        x.expect(min_rank=2)
+        lengths.expect(*INDICES, shape=x.shape[1:2])
+        return x
+
+    def cpu(self, x: Spec, lengths: Spec) -> Kernel:
+        return ragged.ClearPastLengths()

@@ -88,6 +88,25 @@ class LengthsPartition(Partition):
 
 
 @register()
+class GatherByKey(Operator):
+    """Undoes Partition: for each of the integer `keys`, the next row of shard (key mod shards)."""
+
+    inputs = "keys shards+"
+    outputs = "values"
+
+    def infer(self, keys: Spec, *shards: Spec) -> Spec:
+        keys.expect(*INDICES)
+        for shard in shards:
+            shard.expect(shards[0].dtype, min_rank=1, shape=[*shard.shape[:1], *shards[0].shape[1:]])
+        rows = sum(shard.shape[0] for shard in shards)
+        require(rows == keys.size, f"the shards have {rows} rows in all, but {keys} has {keys.size} items")
+        return Spec([*keys.shape, *shards[0].shape[1:]], shards[0].dtype)
+
+    def cpu(self, *_: Spec) -> Kernel:
+        return ragged.MergeShards()
+
+
+@register()
 class SplitByLengths(Operator):
     """Splits an axis. Each output takes an equal number of the `lengths`, and is as long as their sum."""
 

@@ -14,6 +14,7 @@ _RESULTS = {
     "Sum": "The sum",
     "WeightedSum": "The sum, each row times its item of `weights`,",
     "Mean": "The mean",
+    "WeightedMean": "The mean, each row times its item of `weights`,",
     "Max": "The elementwise maximum",
     "LogSumExp": "The logarithm of the sum of the exponentials",
     "LogMeanExp": "The logarithm of the mean of the exponentials",
@@ -38,7 +39,7 @@ class Reduction(Operator):
     @classmethod
     def define(cls, name: str, reducer: str, *, sparse: bool, **attributes: object) -> None:
         """Registers a subclass with these class attributes; a `sparse` one looks its rows up by `indices`."""
-        weighted = reducer == "WeightedSum"
+        weighted = reducer.startswith("Weighted")
         inputs = ["data", *["weights"] * weighted, *["indices"] * sparse, cls.grouping]
         uncounted = {"lengths", "data"} if sparse else {"lengths"}  # the others have an item for each reduced row
         rows = "the rows of `data` that `indices` [n] names" if sparse else "the rows of `data`"

@@ -120,7 +120,7 @@ def dnnlowp_engine(definition: caffe2_pb2.OperatorDef) -> str:
 
 
 def create(definition: caffe2_pb2.OperatorDef) -> Operator:
-    """The operator that a definition describes, with its arguments checked. Only the DNNLOWP engines matter."""
+    """The operator that a definition describes, with its arguments checked. A DNNLOWP engine picks the Int8 one."""
     is_int8 = dnnlowp_engine(definition) and definition.type in _HAVE_DNNLOWP
     schema = find(f"Int8{definition.type}" if is_int8 else definition.type)
     if schema is None:

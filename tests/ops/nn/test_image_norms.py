@@ -92,6 +92,11 @@ def summed_cases():
 X, P, NONE, ZEROS = floats(2, 3, 4), parameters(3), f32([]), np.zeros(3)
 
 CASES = [
+    Case(
+        "NormalizePlanarYUV",
+        [floats(2, 3, 4, 5), floats(1, 3), floats(1, 3, low=1, high=2)],
+        lambda x, mean, deviation: (x - mean[..., None, None]) / deviation[..., None, None],
+    ),
     *(case for shape in SHAPES for make in (map_cases, norm_cases) for case in make(floats(*shape))),
     *(case for shape in [(4, 3, 50, 30), (2, 3, 5)] for case in norm_cases(30_000 + floats(*shape), unchecked=FAR)),
     *norm_cases(floats(1, 3, 1, 1)),

@@ -1,5 +1,6 @@
 import numpy as np
 from harness import Case, Refusal, f32, floats, run_all
+from windows import in_both_orders
 
 X = floats(2, 3, 5, 11)
 
@@ -22,7 +23,18 @@ def resize_cases(kind, along, x, down, across):
     yield Case(kind, [x, f32([down, across])], y, terms=terms, order="NHWC", width_scale=9.0)
 
 
+def video_cases(frames, down, across):
+    x, scales = floats(2, 3, 4, 3, 5), {"temporal_scale": frames, "height_scale": down, "width_scale": across}
+    yield from in_both_orders(
+        Case, "ResizeNearest3D", [x], lambda x: nearest(nearest(nearest(x, 2, frames), 3, down), 4, across), **scales
+    )
+
+
 CASES = [
+    *video_cases(2.0, 2.0, 2.0),
+    *video_cases(1.0, 2.0, 1.5),
+    *video_cases(0.75, 1.0, 0.5),
+    Case("ResizeNearest3D", [X[None]], X[None, :, :0], temporal_scale=0.25),
     *(
         case
         for kind, along in (("ResizeNearest", nearest), ("UpsampleBilinear", bilinear))

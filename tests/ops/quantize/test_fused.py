@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
-from harness import Case, Refusal, assert_same, f32, floats, i32, i64, integers, run, run_all
+from harness import Case, Refusal, assert_same, f32, floats, i32, i64, integers, run, run_all, run_definition
+
+from caffe_lite.proto.arguments import make_operator
 
 # The stem of the operators' names, the bits of a code, the dtype of the scale and bias, and the word for float16.
 LAYOUTS = [
@@ -62,8 +64,19 @@ def bag_case(bits, reducer, mapping=None, width=44, lengths=LENGTHS):
     return Case(f"SparseLengths{reducer}{kind}", inputs, expected, terms=terms)
 
 
+def fake_cases(bits):
+    for word, dtype in ("Float", np.float32), ("Half", np.float16):
+        x = floats(5, 44, dtype=dtype)
+        narrow = fuse(x, bits, np.float16)
+        codes = (narrow[:, :-4, None] >> np.arange(0, 8, bits) & 2**bits - 1).reshape(x.shape).astype(np.uint8)
+        coefficients = f32(narrow[:, -4:].copy().view(np.float16)).view(np.uint8)
+        yield Case(f"{word}ToFused{bits}BitFakeRowwiseQuantized", [x], np.hstack([codes, coefficients]))
+
+
 TABLE = fuse(floats(3, 21), 8, np.float32)
 CASES = [
+    *fake_cases(2),
+    *fake_cases(4),
     *(case for layout in LAYOUTS for case in conversion_cases(*layout)),
     *(
         bag_case(bits, reducer, mapping)
@@ -117,3 +130,17 @@ def test_an_item_that_is_not_finite_shows_in_its_row_alone(bits, value):
     (restored,) = run(f"Fused{bits}BitRowwiseQuantizedToFloat", run(f"FloatToFused{bits}BitRowwiseQuantized", [x]))
     assert np.isnan(restored[:40]).all()
     assert np.isfinite(restored[40]).all()
+
+
+@pytest.mark.parametrize("bits", [2, 4])
+def test_the_greedy_engine_lowers_the_error(bits):
+    x = floats(40, 100)
+    x[0] = 3
+    definition = make_operator(f"FloatToFused{bits}BitRowwiseQuantized", ["x"], ["y"])
+    definition.engine = "GREEDY"
+    greedy, plain = (
+        np.square(unfuse(fused, bits, np.float16) - x).sum(1)
+        for fused in (run_definition(definition, [x])[0], fuse(x, bits, np.float16))
+    )
+    assert np.all(greedy <= plain * 1.0001)
+    assert greedy.sum() < 0.99 * plain.sum()

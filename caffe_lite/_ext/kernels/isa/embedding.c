@@ -80,6 +80,7 @@ CL_INLINE void prefetch_row(const cl_bags *bags, cl_row_format format, int64_t p
     uintptr_t row = (uintptr_t)bags->table + id_at(bags, position) * (uint64_t)bags->row_bytes;
     CL_UNROLL for (int64_t at = 0; at < bytes; at += 4 * CL_LINE) cl_prefetch((const void *)(row + skip + at));
     cl_prefetch((const void *)(row + (is_fused(format) ? bags->row_bytes : skip + bytes) - 1));
+    if (bags->coefficients) cl_prefetch((const void *)((uintptr_t)bags->coefficients + id_at(bags, position) * 8));
 }
 
 /* One bag, and how far the positions may be read ahead. */
@@ -109,9 +110,11 @@ CL_INLINE int64_t reduce_columns(const cl_bags *bags, cl_row_format format, int 
                 const uint8_t *row = (const uint8_t *)bags->table + id * (uint64_t)bags->row_bytes;
                 vf weight = v_set(bags->weights ? bags->weights[at] : 1);
                 if (is_fused(format)) {
-                    const vf offset = load_coefficient(format, row + bags->row_bytes, 1);
+                    const uint8_t *end =
+                        bags->coefficients ? (const uint8_t *)(bags->coefficients + 2 * id + 2) : row + bags->row_bytes;
+                    const vf offset = load_coefficient(format, end, 1);
                     bias = bags->weights ? v_fma(weight, offset, bias) : v_add(offset, bias);
-                    weight = v_mul(weight, load_coefficient(format, row + bags->row_bytes, 0));
+                    weight = v_mul(weight, load_coefficient(format, end, 0));
                 }
                 CL_UNROLL for (int v = 0; v < vectors; v++) {
                     vf items = by_nibbles ? load_nibbles(row + skip, v)
@@ -182,8 +185,10 @@ static int64_t finish_log_exp(const cl_bags *bags, span bag) {
     return -1;
 }
 
-CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int largest, int64_t begin, int64_t end) {
-    const cl_bags bags = *given; /* a copy that no store can alias */
+CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int largest, int apart, int64_t begin,
+                              int64_t end) {
+    cl_bags bags = *given; /* a copy that no store can alias */
+    if (!apart) bags.coefficients = NULL;
     int64_t wrong = -1;
     const int64_t ready = cl_min(bags.offsets[begin] + positions_ahead(bags.row_bytes), bags.offsets[end]);
     for (int64_t at = bags.offsets[begin]; at < ready; at++) prefetch_row(&bags, format, at, 0, bags.row_bytes);
@@ -197,20 +202,22 @@ CL_INLINE int64_t reduce_bags(const cl_bags *given, cl_row_format format, int la
 }
 
 /* A function for each kind, since compilers allot registers badly in one that holds them all. */
-#define DEFINE_REDUCE(name, format, largest)                                \
+#define DEFINE_REDUCE(name, format, largest, apart)                         \
     static int64_t name(const cl_bags *bags, int64_t begin, int64_t end) {  \
-        return reduce_bags(bags, format, largest, begin, end);              \
+        return reduce_bags(bags, format, largest, apart, begin, end);       \
     }
-DEFINE_REDUCE(largest_float, CL_ROWS_FLOAT, 1)
-DEFINE_REDUCE(sum_float, CL_ROWS_FLOAT, 0)
-DEFINE_REDUCE(sum_half, CL_ROWS_HALF, 0)
-DEFINE_REDUCE(sum_fused8, CL_ROWS_FUSED8, 0)
-DEFINE_REDUCE(sum_fused4, CL_ROWS_FUSED4, 0)
-DEFINE_REDUCE(sum_fused2, CL_ROWS_FUSED2, 0)
+DEFINE_REDUCE(largest_float, CL_ROWS_FLOAT, 1, 0)
+DEFINE_REDUCE(sum_float, CL_ROWS_FLOAT, 0, 0)
+DEFINE_REDUCE(sum_half, CL_ROWS_HALF, 0, 0)
+DEFINE_REDUCE(sum_fused8, CL_ROWS_FUSED8, 0, 0)
+DEFINE_REDUCE(sum_bytes_apart, CL_ROWS_FUSED8, 0, 1)
+DEFINE_REDUCE(sum_fused4, CL_ROWS_FUSED4, 0, 0)
+DEFINE_REDUCE(sum_fused2, CL_ROWS_FUSED2, 0, 0)
 
 static int64_t reduce(const cl_bags *bags, int64_t begin, int64_t end) {
     static int64_t (*const sums[])(const cl_bags *, int64_t, int64_t) = {
         sum_float, sum_half, sum_fused8, sum_fused4, sum_fused2};
+    if (bags->coefficients) return sum_bytes_apart(bags, begin, end);
     return (bags->reducer >= CL_BAG_MAX ? largest_float : sums[bags->format])(bags, begin, end);
 }
 

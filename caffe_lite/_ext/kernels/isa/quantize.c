@@ -90,6 +90,24 @@ static void unpack(const uint8_t *x, float *y, int64_t count, int bits, float sc
     else unpack_bits(x, y, count, 2, scale, bias);
 }
 
+CL_INLINE vf error_of(vf x, cl_levels levels, float scale) {
+    return v_sub(x, v_fma(v_round(code_of(x, levels, NULL)), v_set(scale), v_set(levels.low)));
+}
+
+static float squared_error(const float *x, int64_t count, cl_levels levels, float scale) {
+    vf total = v_zero();
+    int64_t i = 0;
+    for (; i + VL <= count; i += VL) {
+        const vf error = error_of(v_load(x + i), levels, scale);
+        total = v_fma(error, error, total);
+    }
+    if (i == count) return v_sum(total);
+    float tail[VL];
+    v_store(tail, error_of(v_load_n(x + i, (int)(count - i)), levels, scale));
+    const vf error = v_load_n(tail, (int)(count - i));
+    return v_sum(v_fma(error, error, total));
+}
+
 static void pack_planes(const float *x, uint8_t *y, int64_t count, int64_t bytes, cl_levels levels,
                         const uint64_t *key) {
     uint8_t codes[BLOCK];
@@ -140,6 +158,7 @@ const cl_quantize CL_ISA_NAME(cl_quantize) = {
     .bounds = bounds,
     .pack = pack,
     .unpack = unpack,
+    .squared_error = squared_error,
     .pack_planes = pack_planes,
     .unpack_planes = unpack_planes,
     .to_half = to_half,

@@ -88,6 +88,20 @@ cdef class WindowMaximum(Window):
             y[at] = value if value != value else max(y[at], value)
 
 
+cdef class PlacesInPlanes(Kernel):
+    """x [n, c, ...], flat int64 positions in it [n, c, ...] -> the int32 positions within their planes"""
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef const int64_t* flat = <const int64_t*>call.inputs[1].data
+        cdef int32_t* places = <int32_t*>call.outputs[0].data
+        cdef int64_t plane, at, pixels = extent(call.inputs, 2, call.inputs[0].rank)
+        cdef int64_t steps = extent(call.outputs, 2, call.outputs[0].rank)
+        for plane in range(extent(call.outputs, 0, 2)):
+            for at in range(plane * steps, (plane + 1) * steps):
+                places[at] = <int32_t>max(flat[at] - plane * pixels, -1)
+        return OK
+
+
 cdef class WindowMean(Window):
     """WindowMean(axis, path, counted): unless that is None, the padding before counts, and so much of that after."""
 
@@ -161,16 +175,20 @@ cdef inline float fraction(double position) noexcept nogil:
 
 
 cdef class Deform(Kernel):
-    """Deform(paths, groups): x [n, groups, channels, image], offsets [n, groups, places, axes, steps],
-    mask? [n, groups, places, steps] -> [n, groups, channels, places, steps]
+    """Deform(paths, groups, hard_edges=False): x [n, groups, channels, image],
+    offsets [n, groups, places, axes, steps], mask? [n, groups, places, steps] -> [n, groups, channels, places, steps]
+
+    Samples fade to zero over a pixel beyond the image. With `hard_edges` they are zero before the first pixel, and
+    keep the last one's value up to the size.
     """
 
     cdef int axes
+    cdef bint hard_edges
     cdef int64_t groups, places
     cdef int64_t[3] kernels, strides, dilations, befores
 
-    def __init__(self, paths, int64_t groups):
-        self.axes, self.groups, self.places = len(paths), groups, 1
+    def __init__(self, paths, int64_t groups, bint hard_edges=False):
+        self.axes, self.groups, self.places, self.hard_edges = len(paths), groups, 1, hard_edges
         for axis in range(self.axes):
             path = paths[axis]
             self.kernels[axis], self.strides[axis], self.dilations[axis] = path.kernel, path.stride, path.dilation
@@ -181,12 +199,24 @@ cdef class Deform(Kernel):
         cdef int64_t count = call.inputs[0].shape[0] * self.groups * self.places if call.outputs[0].size else 0
         return self.split(call, NULL, count, 4 * call.outputs[0].size // max(count, 1))
 
-    cdef void find_taps(self, Call* call, int64_t index, int64_t steps, Tap* taps) noexcept nogil:
-        """For one place in the window of one group of one image, at every step."""
+    cdef void find_pair(self, double position, int64_t size, bint slope, Tap* pair) noexcept nogil:
+        """The two taps of a sample along one axis, or of its derivative by the position."""
+        cdef int64_t low = pixel_below(position, size)
+        cdef float share = 1 if slope else fraction(position)
+        pair[0], pair[1] = Tap(low, -1 if slope else 1 - share), Tap(low + 1, share)
+        if self.hard_edges and low == -1:
+            pair[1].offset = -1
+        elif self.hard_edges and low == size - 1:
+            pair[1].offset = low
+
+    cdef void find_taps(
+        self, Call* call, const float* mask, int slope_axis, int64_t index, int64_t steps, Tap* taps
+    ) noexcept nogil:
+        """For one place in the window of one group of one image, at every step. `slope_axis` is -1 for the samples."""
         cdef const float* offsets = <const float*>call.inputs[1].data + index * self.axes * steps
         cdef int64_t[MAX_RANK] step
         cdef int64_t[3] starts
-        cdef int64_t at, low, size, place = index
+        cdef int64_t at, size, place = index
         cdef int axis, count
         cdef double position
         cdef Tap[2] pair
@@ -196,14 +226,13 @@ cdef class Deform(Kernel):
         memset(step, 0, sizeof(step))
         for at in range(steps):
             count = 1
-            taps[0] = Tap(0, (<const float*>call.inputs[2].data)[index * steps + at] if call.input_count > 2 else 1)
+            taps[0] = Tap(0, mask[index * steps + at] if mask else 1)
             for axis in range(self.axes):
                 position = starts[axis] + step[2 + axis] * self.strides[axis] + <double>offsets[axis * steps + at]
                 size = call.inputs[0].shape[2 + axis]
-                low = pixel_below(position, size)
-                pair[0], pair[1] = Tap(low, 1 - fraction(position)), Tap(low + 1, fraction(position))
+                self.find_pair(position, size, axis == slope_axis, pair)
                 count = add_axis(taps, count, pair, 2, size)
-            advance(step, call.outputs, 2 + self.axes)
+            advance(step, &call.inputs[1], 2 + self.axes)
             taps += count
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
@@ -211,11 +240,12 @@ cdef class Deform(Kernel):
         cdef int64_t index, plane, at, channels = x.shape[1] // self.groups
         cdef int64_t pixels = extent(x, 2, x.rank), steps = extent(call.outputs, 2, x.rank)
         cdef int corners = 1 << self.axes
+        cdef const float* mask = <const float*>call.inputs[2].data if call.input_count > 2 else NULL
         cdef Tap* taps = <Tap*>scratch(call, steps * corners * sizeof(Tap))
         if taps == NULL:
             return FAILED
         for index in range(begin, end):
-            self.find_taps(call, index, steps, taps)
+            self.find_taps(call, mask, -1, index, steps, taps)
             for plane in range(index // self.places * channels, (index // self.places + 1) * channels):
                 y = <float*>call.outputs[0].data + (plane * self.places + index % self.places) * steps
                 for at in range(steps):

@@ -128,17 +128,13 @@ cdef class Histogram(Kernel):
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t* counts = <int64_t*>call.outputs[0].data
         cdef const double* edges = &self.edges[0]
-        cdef int64_t index, at, found, left, half, bins = call.outputs[0].size
+        cdef int64_t index, at, bins = call.outputs[0].size
         cdef double x
         memset(counts, 0, bins * sizeof(int64_t))
         for index in range(call.input_count):
             for at in range(call.inputs[index].size):
-                x, found, left = real_at(&call.inputs[index], at), 0, bins
-                while left > 1:
-                    half = left >> 1
-                    found += half & -<int64_t>(edges[found + half] <= x)
-                    left -= half
-                counts[found] += (edges[0] <= x) & (x < edges[bins])
+                x = real_at(&call.inputs[index], at)
+                counts[bin_of(edges, bins, x)] += (edges[0] <= x) & (x < edges[bins])
         return OK
 
 

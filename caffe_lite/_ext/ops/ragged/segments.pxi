@@ -89,6 +89,20 @@ cdef class ByLengthsAndPlace(ByLengths):
         return OK
 
 
+cdef class ByLengthsApart(Segments):
+    """After the lengths come the scales and biases of 8-bit rows."""
+
+    cdef int group(self, Call* call, cl_bags* bags, int64_t positions) noexcept nogil:
+        bags.coefficients = <const float*>call.inputs[call.input_count - 1].data
+        bags.offsets = offsets_of(call, call.input_count - 2, positions)
+        return FAILED if bags.offsets == NULL else OK
+
+
+cdef inline bint is_unpruned(const Array* mapping) noexcept nogil:
+    """A mapping of just [0] marks a table with nothing left out."""
+    return mapping.size == 1 and integer_at(mapping, 0) == 0
+
+
 cdef class ByLengthsPruned(Segments):
     """After the lengths comes a map from indices to rows, with -1 for a row of zeros that was left out."""
 
@@ -102,7 +116,7 @@ cdef class ByLengthsPruned(Segments):
         if offsets == NULL or ids == NULL or weights == NULL:
             return FAILED
         bags.offsets = offsets
-        if mapping.size == 1 and integer_at(mapping, 0) == 0:  # how a table with nothing left out is marked
+        if is_unpruned(mapping):
             return OK
         for bag in range(call.outputs[0].shape[0]):
             end = offsets[bag + 1]
@@ -143,9 +157,9 @@ cdef class ByUnsortedIds(Segments):
 
     cdef int64_t count
 
-    def __init__(self, int64_t count, *arguments):
+    def __init__(self, count, *arguments):
         super().__init__(*arguments)
-        self.count = count
+        self.link(&self.count, count)
 
     cdef int group(self, Call* call, cl_bags* bags, int64_t positions) noexcept nogil:
         cdef int64_t at, to, count = count_segments(call, call.input_count - 1, self.count)

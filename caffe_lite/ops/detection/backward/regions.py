@@ -13,7 +13,9 @@ from caffe_lite.ops.detection.regions import (
     RoIPool,
 )
 from caffe_lite.ops.schema.dtypes import FLOAT32
-from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
+from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule, no_gradient
+
+no_gradient("RMACRegions")
 
 
 class RegionGradient(RegionOperator):

@@ -10,6 +10,7 @@ from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 
 no_gradient("OneHot", "SegmentOneHot", "BatchOneHot", "BatchBucketOneHot", "DenseVectorToIdList", "MergeIdLists")
 no_gradient("Bucketize", "BatchBucketize", "Percentile", "BisectPercentile")
+no_gradient("StumpFunc", "StumpFuncIndex", "NGramFromCategorical")
 
 
 @gradient_rule("BatchSparseToDense")

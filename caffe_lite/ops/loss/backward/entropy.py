@@ -6,7 +6,7 @@ from caffe_lite._ext.ops import loss as loops
 from caffe_lite._ext.ops.engines import Map
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, require
 from caffe_lite.ops.engines.broadcast import broadcast, with_constant
-from caffe_lite.ops.loss.entropy import LogisticVariants, as_matrix, check_classes, check_distributions
+from caffe_lite.ops.loss.entropy import BernoulliJSD, LogisticVariants, as_matrix, check_classes, check_distributions
 from caffe_lite.ops.math.backward.terms import shares
 from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.schema.gradients import gradient_of
@@ -128,3 +128,15 @@ class MakeTwoClassGradient(Operator):
 
     def flops(self, dy: Spec) -> int:
         return dy.size // 2
+
+
+@gradient_of("BernoulliJSD")
+class BernoulliJSDGradient(BernoulliJSD):
+    """The gradient of BernoulliJSD's X."""
+
+    inputs = "dloss X targets"
+    outputs = "dX"
+
+    def infer(self, dloss: Spec, x: Spec, targets: Spec) -> Spec:  # type: ignore[override]
+        super().infer(x, dloss)
+        return super().infer(x, targets)

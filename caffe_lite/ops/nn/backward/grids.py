@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from caffe_lite._ext.ops import nn
+from caffe_lite._ext.ops.engines import Constant
 from caffe_lite.ops import Kernel, Pipeline, Spec
 from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.backward.base import expect_like
 from caffe_lite.ops.nn.padding import PadImage
 from caffe_lite.ops.nn.rearranging import ChannelShuffle
-from caffe_lite.ops.nn.resizing import Scaling, UpsampleNearest, corners_aligned, nearest
+from caffe_lite.ops.nn.resizing import ResizeNearest3D, Scaling, UpsampleNearest, corners_aligned, nearest
 from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 
 
@@ -54,6 +57,33 @@ class ResizeNearestGradient(ResizeGradient):
     """Adds each pixel of dY to the one that it was copied from. Only the shape of X is used."""
 
     positions = staticmethod(nearest)
+
+
+@gradient_of("ResizeNearest3D")
+class ResizeNearest3DGradient(ResizeNearest3D):
+    """Adds each pixel of dY to the one that it was copied from. Only the shape of X is used."""
+
+    inputs = "dY X"
+    outputs = "dX"
+
+    def infer(self, dy: Spec, x: Spec) -> Spec:  # type: ignore[override]
+        expect_like(super().infer(x), dy)
+        return x
+
+    def cpu(self, dy: Spec, x: Spec) -> Kernel:  # type: ignore[override]
+        if dy.size == 0:
+            return Constant(np.float32(0))
+        within, resized, along = self.passes(x, nn.GridGradient)
+        if self.temporal_scale == 1:
+            return within
+        dx = Spec(x.shape)
+        pipeline = Pipeline([dy, x], [dx])
+        pipeline.add(along, [dy], [resized])
+        pipeline.add(within, [resized], [dx])
+        return pipeline.kernel()
+
+    def flops(self, dy: Spec, x: Spec) -> int:
+        return dy.size
 
 
 @gradient_of("UpsampleBilinear")

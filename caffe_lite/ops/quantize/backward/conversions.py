@@ -4,7 +4,7 @@ from caffe_lite.ops.quantize.fused import DEFINED
 from caffe_lite.ops.schema.gradients import Backward, gradient_rule, no_gradient
 
 no_gradient(*(name for names in DEFINED.values() for name in names))
-no_gradient("FloatToFusedRandRowwiseQuantized", "FusedRandRowwiseQuantizedToFloat")
+no_gradient("FloatToFusedRandRowwiseQuantized", "FusedRandRowwiseQuantizedToFloat", "SparseLengthsSumSparseLookup")
 
 
 @gradient_rule("FloatToHalf", "HalfToFloat")

@@ -134,3 +134,14 @@ class LengthsTopKGradient(Operator):
 
     def cpu(self, *_: Spec) -> Kernel:
         return ragged.SegmentTopKGradient()
+
+
+@gradient_rule("GatherByKey")
+def _gather_by_key(g: Backward) -> None:
+    shards = [name for at in range(1, len(g.x)) for name in (f"{g.dx(at)}_keys", g.dx(at))]
+    g.add("Partition", [g.x[0], g.dy()], shards)
+
+
+@gradient_rule("VariableLengthSequencePadding")
+def _clear_past_lengths(g: Backward) -> None:
+    g.add(g.definition.type, [g.dy(), g.x[1]], [g.dx()])
