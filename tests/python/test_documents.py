@@ -12,6 +12,7 @@ from models import EXAMPLE
         "caffe.md",
         "concurrency.md",
         "distributed.md",
+        "data.md",
         "gradients.md",
         "gpu.md",
         "tensors.md",

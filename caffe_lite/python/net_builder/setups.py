@@ -81,7 +81,7 @@ def _gather(attached: list[Any], method: str, net: Net) -> list[Any]:
     return [net, *parts] if net.Proto().op else parts
 
 
-def get_setup_nets(key: str, steps_or_nets: Iterable[Any], target: object = None) -> tuple[list[Any], list[Any]]:
+def get_setup_nets(key: str, steps_or_nets: Iterable[Any]) -> tuple[list[Any], list[Any]]:
     """What to run before and after these, by their attributes of this name."""
     attached = claim(key, steps_or_nets)
     return _gather(attached, "setup", Net(f"{key}/init")), _gather(attached, "exit", Net(f"{key}/exit"))

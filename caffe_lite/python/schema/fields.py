@@ -142,7 +142,7 @@ def _dtype_of(declared: Any) -> DType:
         if np.dtype(base).itemsize == 0:  # NumPy has no rows of strings of any length
             base = object
         declared = (base, tuple(np.atleast_1d(shape).tolist()))
-    dtype = np.dtype(declared)
+    dtype: DType = np.dtype(declared)
     if dtype.base.fields:
         raise AssertionError(f"a Scalar is one column, but {dtype} has several; use from_dtype")
     return dtype
@@ -367,11 +367,11 @@ class Struct(Field):
             return NotImplemented
         kept = []
         for name, mine in self._parts.items():
-            theirs: Any = other.get(name)
+            theirs = other.get(name)
             if theirs is None:
                 kept.append((name, mine))
             elif type(theirs) is not type(mine):
                 raise TypeError(f"cannot take a {type(theirs).__name__} from {name!r}, a {type(mine).__name__}")
-            elif isinstance(mine, Struct) and (rest := mine - theirs):
+            elif isinstance(mine, Struct) and isinstance(theirs, Struct) and (rest := mine - theirs):
                 kept.append((name, rest))
         return Struct(*kept)

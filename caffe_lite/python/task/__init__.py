@@ -1,6 +1,6 @@
 """Tasks: steps that run side by side, with their setups and outputs. A `session` runs them."""
 
-from caffe_lite.python.net_builder.setups import SetupNets, add_setup_steps, get_setup_nets
+from caffe_lite.python.net_builder.setups import SetupNets
 from caffe_lite.python.task.nodes import Cluster, Node, WorkspaceType
 from caffe_lite.python.task.outputs import TaskOutput, TaskOutputList
 from caffe_lite.python.task.tasks import Task, TaskGroup, final_output
@@ -14,7 +14,5 @@ __all__ = [
     "TaskOutput",
     "TaskOutputList",
     "WorkspaceType",
-    "add_setup_steps",
     "final_output",
-    "get_setup_nets",
 ]
