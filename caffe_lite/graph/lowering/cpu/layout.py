@@ -21,7 +21,7 @@ from caffe_lite.graph.lowering.cpu.nodes import (
     SliceNode,
     TransposeNode,
 )
-from caffe_lite.graph.lowering.cpu.strided_views import StridedView, through
+from caffe_lite.graph.lowering.strided_views import StridedView, through
 from caffe_lite.graph.passes.matching import channel_axis, is_float_or_bytes
 from caffe_lite.graph.passes.quantized import coding_of
 from caffe_lite.ops import Kernel, Pipeline, Spec

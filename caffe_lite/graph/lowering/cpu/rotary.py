@@ -9,7 +9,7 @@ from typing import Any
 from caffe_lite._ext.ops import nn
 from caffe_lite.graph.ir import Graph, OperatorNode, Uses, Value
 from caffe_lite.graph.lowering.cpu.nodes import KernelNode
-from caffe_lite.graph.lowering.cpu.strided_views import broadcasts_plainly, read_rows
+from caffe_lite.graph.lowering.strided_views import broadcasts_plainly, read_rows
 from caffe_lite.graph.passes.matching import feeder, is_float
 from caffe_lite.ops import Kernel
 from caffe_lite.ops.engines.broadcast import padded
