@@ -14,7 +14,7 @@ from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.locking import BlobLock
 from caffe_lite.ops import Action, BlobOperator, OperatorError, Spec, arg, register, require
 from caffe_lite.ops.execution.binding import spec_of
-from caffe_lite.ops.schema.dtypes import BYTES, FLOAT64, INT64
+from caffe_lite.ops.schema.dtypes import BYTES, FLOAT64, INT64, Array
 from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.stored.contents import content_of
 from caffe_lite.proto import caffe2_pb2
@@ -29,7 +29,13 @@ class StatRegistry:
 
     def __init__(self) -> None:
         self._counts: dict[bytes, int] = {}
+        self._tallies: dict[bytes, Array] = {}  # each a count that a kernel keeps, and how much of it is in `_counts`
         self._lock = BlobLock()
+
+    def tally(self, key: bytes) -> Array:
+        """For a kernel that adds to a counter, in the first item."""
+        with self._lock:
+            return self._tallies.setdefault(key, np.zeros(2, INT64))
 
     def add(self, keys: Iterable[bytes], amounts: Iterable[int]) -> None:
         with self._lock:
@@ -39,6 +45,10 @@ class StatRegistry:
     def export(self, reset: bool) -> dict[bytes, int]:
         """Counts beyond int64 are given as its ends."""
         with self._lock:
+            for key, tally in self._tallies.items():
+                count, known = tally.tolist()
+                self.add([key], [count - known])
+                tally[1] = count
             counts = self._counts
             self._counts = dict.fromkeys(counts, 0) if reset else dict(counts)
         return {key: min(max(count, LEAST), MOST) for key, count in counts.items()}

@@ -9,9 +9,10 @@ import numpy as np
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import Action, BlobOperator, Kernel, OperatorError, Spec, arg, register, require
+from caffe_lite.ops.control.statistics import PROCESS_STATISTICS
 from caffe_lite.ops.execution.binding import spec_of
 from caffe_lite.ops.schema import registry
-from caffe_lite.ops.schema.dtypes import BOOL, INDICES, INT32, INT64, DType
+from caffe_lite.ops.schema.dtypes import BOOL, INDICES, INT32, INT64, Array, DType
 from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.schema.reading import single_value
 from caffe_lite.ops.stored.contents import AtomicBool, Counter, Mutex, content_of
@@ -62,6 +63,9 @@ class Iter(_OnState):
     def infer(self, *inputs: Spec) -> Spec:
         return inputs[-1] if inputs else Spec([1], INT64)
 
+    def tally(self) -> Array | None:
+        return None
+
     def shortcut(self, inputs: Sequence[Blob]) -> tuple[Kernel, Sequence[Spec]] | None:
         """Keeps Python out of a training step."""
         if not inputs or not inputs[-1].is_tensor("cpu") or "optimizer" not in registry.families():
@@ -69,7 +73,7 @@ class Iter(_OnState):
         from caffe_lite._ext.ops import optimizer  # which a small build lacks
 
         count = spec_of(inputs[-1], self.definition.input[-1])
-        return (optimizer.Increment(), [count]) if count.size == 1 and count.dtype == INT64 else None
+        return (optimizer.Increment(self.tally()), [count]) if count.size == 1 and count.dtype == INT64 else None
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         blob = outputs[0]
@@ -83,9 +87,19 @@ class Iter(_OnState):
 
 @register()
 class AtomicIter(Iter):
-    """Adds 1 to an integer tensor of one item, under a mutex."""
+    """Adds 1 to an integer tensor of one item, under a mutex.
+
+    The process's statistics count its runs, as `atomic_iter/stats/<iteration>/num_iter`.
+    """
 
     inputs = "mutex iteration"
+
+    @property
+    def statistic(self) -> bytes:
+        return f"atomic_iter/stats/{self.definition.input[1]}/num_iter".encode()
+
+    def tally(self) -> Array:
+        return PROCESS_STATISTICS.tally(self.statistic)
 
     def shortcut(self, inputs: Sequence[Blob]) -> tuple[Kernel, Sequence[Spec]] | None:
         content_of(inputs[0], self.definition.input[0], Mutex)
@@ -94,6 +108,7 @@ class AtomicIter(Iter):
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         content_of(inputs[0], self.definition.input[0], Mutex)
         super().run(inputs, outputs)
+        PROCESS_STATISTICS.add([self.statistic], [1])
 
 
 @register()

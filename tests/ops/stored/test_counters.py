@@ -64,3 +64,15 @@ def test_counting_iterations_runs_no_python(monkeypatch):
     steps = [op("AtomicIter", "mutex count", "count"), op("Iter", "count", "count")]
     workspace.make_net(caffe2_pb2.NetDef(op=steps)).run(10)
     assert workspace.fetch("count").tolist() == [25]
+
+
+@pytest.mark.parametrize("count", [i64([5]), i32([5])])
+def test_atomic_iterations_are_among_the_statistics(count):
+    workspace, name = Workspace(), f"tallied_{count.dtype}"
+    workspace.feed(name, count)
+    workspace.run_operator(op("CreateMutex", "", "mutex"))
+    for times in (3, 2):
+        workspace.run_operator(op("AtomicIter", f"mutex {name}", name), times)
+        workspace.run_operator(op("StatRegistryExport", "", "keys counts times"))
+        found = dict(zip(workspace.fetch("keys"), workspace.fetch("counts")))
+        assert found[f"atomic_iter/stats/{name}/num_iter".encode()] == times

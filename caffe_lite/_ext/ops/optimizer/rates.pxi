@@ -117,7 +117,16 @@ cdef class Schedule(Kernel):
 
 
 cdef class Increment(Kernel):
-    """..., iteration -> the next one, for an int64 tensor of one item."""
+    """Increment(tally=None): ..., iteration -> the next one, for an int64 tensor of one item.
+
+    It also counts its runs in the tally's first item, which other threads may share.
+    """
+
+    cdef int64_t[::1] tally
+    cdef bint tallies
+
+    def __init__(self, tally=None):
+        self.tally, self.tallies = tally, tally is not None
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef int64_t iteration = (<const int64_t*>call.inputs[call.input_count - 1].data)[0]
@@ -126,4 +135,6 @@ cdef class Increment(Kernel):
         if iteration == INT64_MAX:
             return fail(call, NONE, "%lld + 1 overflows int64", iteration, 0)
         (<int64_t*>call.outputs[0].data)[0] = iteration + 1
+        if self.tallies:
+            cpu.take_ticket(&self.tally[0])
         return OK
