@@ -25,3 +25,5 @@ def cases(scale: int) -> Iterator[tuple[str, str, list[np.ndarray], int, dict[st
     yield "UnpackSegments", "UnpackSegments", [steps, floats(len(steps), 40, 32)], 1, limit
     bags = np.full(512 * scale, 40, np.int32)
     yield "SparseLengthsSum", "SparseLengthsSum", [floats(100000, 64), rng.integers(0, 100000, bags.sum()), bags], 1, {}
+    large = [floats(1_000_000, 64), rng.integers(0, 1_000_000, bags.sum()), bags]
+    yield "SparseLengthsSum of a large table", "SparseLengthsSum", large, 1, {}

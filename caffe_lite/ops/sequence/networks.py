@@ -85,7 +85,11 @@ class _Forward:
         self.fused = FusedLstm.of(owner, scope)
         self.targets = [scope.create_blob(name) for _, name, _ in owner.aliases]
         linked = {(link.external, link.offset) for link in owner.links if link.internal in self.scope.written}
+        # The rows that need no clearing: each time step writes its own, and reads only earlier ones.
         self.computed = linked - {(link.external, link.offset) for link in owner.links if link.window > 1}
+        read = first_uses(owner.step.op)[0]
+        for link in (link for link in owner.links if link.internal in read):
+            self.computed -= {(name, row) for name, row in linked if name == link.external and row < link.end}
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         owner, sequence = self.owner, spec_of(inputs[0], self.names[0])

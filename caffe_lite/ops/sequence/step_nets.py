@@ -32,6 +32,10 @@ class Link(NamedTuple):
     offset: int
     window: int = 1
 
+    @property
+    def end(self) -> int:
+        return self.offset + self.window
+
 
 @dataclass
 class Steps:

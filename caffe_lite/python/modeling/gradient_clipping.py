@@ -22,6 +22,7 @@ class GradientClipping(NetModifier):
 
     L1_NORM, L2_NORM = "l1_norm", "l2_norm"
     BY_NORM, BY_VALUE = "by_norm", "by_value"
+    GRAD_CLIP_METHODS, CLIP_GRADIENT_NORM_TYPES = (BY_NORM, BY_VALUE), (L2_NORM, L1_NORM)
 
     def __init__(
         self,
@@ -35,9 +36,9 @@ class GradientClipping(NetModifier):
         blobs_to_include: Iterable[BlobName] | None = None,
         blobs_to_exclude: Iterable[BlobName] | None = None,
     ) -> None:
-        if grad_clip_method not in (self.BY_NORM, self.BY_VALUE):
+        if grad_clip_method not in self.GRAD_CLIP_METHODS:
             raise AssertionError(f"gradients are clipped 'by_norm' or 'by_value', not {grad_clip_method!r}")
-        if clip_norm_type not in (self.L1_NORM, self.L2_NORM):
+        if clip_norm_type not in self.CLIP_GRADIENT_NORM_TYPES:
             raise AssertionError(f"the norm is 'l1_norm' or 'l2_norm', not {clip_norm_type!r}")
         self.grad_clip_method, self.clip_norm_type = grad_clip_method, clip_norm_type
         self.clip_threshold, self.clip_min, self.clip_max = float(clip_threshold), float(clip_min), float(clip_max)

@@ -161,6 +161,13 @@ def test_a_gradient_row_that_is_read_before_it_is_written_is_zero():
     assert_same(workspace.fetch("in0_grad"), np.zeros_like(X), 0)
 
 
+def test_a_row_that_is_read_before_it_is_written_is_zero():
+    changes = {"step_net": net(("Add", ["x", "before"], ["after"])), "link_offset": [0, 1, 1]}
+    workspace, forward = prepared(make_operator("RecurrentNetwork", ["in0", "in1"], OUTPUTS, PRODUCT | changes), [X, FIRST])
+    forward.run(2)
+    assert_same(workspace.fetch("out0"), X, 0)
+
+
 def test_a_forward_only_network_has_no_gradient():
     with pytest.raises(RuntimeError, match="without forward_only"):
         backward_pass([make_operator("RecurrentNetwork", ["in0", "in1"], OUTPUTS, PRODUCT)], {"out0": None})
