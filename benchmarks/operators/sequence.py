@@ -17,3 +17,6 @@ def cases(scale: int) -> Iterator[tuple[str, str, list[np.ndarray], int, dict[st
     state, timing = rng.standard_normal((1, batch, width), np.float32), [np.ones(batch, np.int32), np.int32([0])]
     yield "LSTMUnit", "LSTMUnit", [state, state, rng.standard_normal((1, batch, 4 * width), np.float32), *timing], 2, {}
     yield "GRUUnit", "GRUUnit", [state, rng.standard_normal((1, batch, 3 * width), np.float32), *timing], 1, {}
+
+    scores, transitions = rng.random((30 * scale, 20), np.float32), rng.random((20, 20), np.float32)
+    yield "ViterbiPath", "ViterbiPath", [scores, transitions], 1, {}

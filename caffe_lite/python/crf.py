@@ -65,9 +65,8 @@ class CRFWithLoss:
         paths = step.Add([step.Reshape(before, 2, shape=[count, 1])[0], transitions])
         after = step.Add([scores, _log_sum_exp(step, paths, count)])
         sequence, initial = scoped_names([input_blob, initial_state])
-        scope = net.NextName("crf_net")
         return recurrent.recurrent_net(
-            net, step, [(scores, sequence)], [(before, initial)], {before: after}, scope=scope, outputs_with_grads=[1]
+            net, step, [(scores, sequence)], [(before, initial)], {before: after}, None, step.Name(), [1]
         )[1]
 
     def update_predictions(self, classes: BlobName) -> Any:

@@ -262,3 +262,10 @@ def test_helpers_that_give_statistics(model):
     np.testing.assert_allclose(workspace.FetchBlobs(moments), [x.mean((0, 2, 3)), x.var((0, 2, 3))], atol=1e-6)
     assert model.GetComputedParams() == ["m_rm", "m_riv"]
     assert not workspace.HasBlob("normal_sm")
+
+
+def test_max_pool_with_index(model):
+    workspace.FeedBlob("x", x := floats(*IMAGE))
+    brew.max_pool_with_index(model, "x", "pooled", kernel=6)
+    run(model)
+    np.testing.assert_array_equal(workspace.FetchBlob("pooled_index").ravel(), x.reshape(8, 36).argmax(1))

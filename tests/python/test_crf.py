@@ -57,3 +57,15 @@ def test_mistakes(model, labels, lengths, pattern):
     workspace.RunNetOnce(model.param_init_net)
     with pytest.raises(RuntimeError, match=pattern):
         workspace.RunNetOnce(model.net)
+
+
+def test_two_losses_in_one_net_add_their_gradients(model):
+    layer = crf.CRFWithLoss(model, 3)
+    gradients = model.AddGradientOperators([layer.crf_loss(name, "labels") for name in "ab"])
+    for name, array in {"a": floats(2, 3), "b": floats(2, 3), "labels": i32([1, 2])}.items():
+        workspace.FeedBlob(name, array)
+    workspace.FeedBlob("crf_transitions", floats(5, 5))
+    workspace.RunNetOnce(model.net)
+    paths, totals, _, crossed = zip(*totals_of(floats(2, 3), workspace.FetchBlob("crf_transitions")))
+    expected = np.tensordot(np.exp(totals) / np.exp(totals).sum(), crossed, 1) - crossed[paths.index((1, 2))]
+    assert_alike(workspace.FetchBlob(gradients["crf_transitions"]), 2 * expected)
