@@ -14,49 +14,12 @@ from types import ModuleType
 from typing import Any
 
 import caffe_lite
+from caffe_lite.python import unsupported
 
-# Caffe2's packages and ours, the longest name first.
-_PACKAGES = {
-    "caffe2.python.onnx": "caffe_lite.onnx",
-    "caffe2.python": "caffe_lite.python",
-    "caffe2.proto": "caffe_lite.proto",
-}
 _FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_compat_path")
 _USAGE = """usage: python -m caffe_lite.compat [--device cpu] (script.py | -m module) [ARGS]
 
   --device cpu  run on the CPU whatever the program puts on a GPU"""
-
-
-def _renamed(name: str, packages: dict[str, str]) -> str | None:
-    return next((new + name[len(old) :] for old, new in packages.items() if f"{name}.".startswith(f"{old}.")), None)
-
-
-def _caffe2_name(module: ModuleType) -> str | None:
-    ours = {new: old for old, new in _PACKAGES.items()}
-    return "caffe2" if module is caffe_lite else _renamed(module.__name__, ours)
-
-
-def _unsupported(name: str) -> str:
-    return f"caffe_lite does not provide {name}; its docs/compatibility.md lists what is covered"
-
-
-class _Explaining(ModuleType):
-    """One of our modules, whose errors about missing names say where to look."""
-
-    @classmethod
-    def adopt(cls, module: object) -> None:
-        if type(module) is ModuleType and _caffe2_name(module):
-            module.__class__ = cls
-
-    def __setattr__(self, name: str, value: object) -> None:
-        self.adopt(value)  # an import ends by setting the new module on its package
-        super().__setattr__(name, value)
-
-    def __getattr__(self, name: str) -> Any:
-        wanted = f"{_caffe2_name(self)}.{name}"
-        if wanted in _PACKAGES:
-            return importlib.import_module(wanted)
-        raise AttributeError(_unsupported(wanted.replace(".handles.", ".workspace.C.")))
 
 
 class _Aliases:
@@ -65,9 +28,9 @@ class _Aliases:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if not name.startswith("caffe2."):
             return None
-        ours = _renamed(name, _PACKAGES)
+        ours = unsupported.our_name(name)
         if ours is None or importlib.util.find_spec(ours) is None:
-            raise ModuleNotFoundError(_unsupported(name), name=name)
+            raise ModuleNotFoundError(unsupported.message(name), name=name)
         return ModuleSpec(name, self, loader_state=ours)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
@@ -97,7 +60,7 @@ def install(device: str | None = None) -> None:
     inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", _FOLDER)]
     os.environ["PYTHONPATH"] = os.pathsep.join([_FOLDER, *inherited])
     for module in list(sys.modules.values()):
-        _Explaining.adopt(module)
+        unsupported.Explaining.adopt(module)
     sys.modules["caffe2"] = caffe_lite
 
 
@@ -125,7 +88,7 @@ def main(arguments: list[str]) -> None:
     if arguments[0] == "-m":
         install(device)
         sys.argv[:] = arguments[1:]
-        runpy.run_module(_renamed(arguments[1], _PACKAGES) or arguments[1], run_name="__main__", alter_sys=True)
+        runpy.run_module(unsupported.our_name(arguments[1]) or arguments[1], run_name="__main__", alter_sys=True)
         return
     script = arguments[0]
     if not os.path.exists(script):

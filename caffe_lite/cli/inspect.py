@@ -59,7 +59,7 @@ class Row(NamedTuple):
 def refusal(definition: caffe2_pb2.OperatorDef) -> str | None:
     """Why a loaded model cannot have this operator, whatever its inputs."""
     if registry.find(definition.type) is None:
-        return f"there is no such operator{registry.omissions()}"
+        return f"there is no such operator{registry.why_missing(definition.type)}"
     try:
         deed = registry.create(definition).reaches_outside(definition)
     except (OperatorError, UnicodeDecodeError) as error:

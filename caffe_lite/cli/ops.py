@@ -30,8 +30,10 @@ def _print_operator(wanted: str) -> None:
     schema = registry.find(wanted) or registry.find(names.get(wanted.lower(), wanted))
     if schema is None:
         similar = [key for key in names if wanted.lower() in key] or difflib.get_close_matches(wanted.lower(), names)
-        hint = f"; did you mean {', '.join(names[key] for key in similar[:8])}?" if similar else ""
-        raise ValueError(f"there is no operator {wanted!r}{registry.omissions()}{hint}")
+        hint = registry.why_missing(wanted)
+        if similar and not registry.caffe2_has("operators", wanted):
+            hint += f"; did you mean {', '.join(names[key] for key in similar[:8])}?"
+        raise ValueError(f"there is no operator {wanted!r}{hint}")
     console().print(Markdown(reference.entry(schema)))
 
 

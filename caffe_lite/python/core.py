@@ -10,7 +10,7 @@ from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import handles as C
-from caffe_lite.python import lazy, scope, utils, workspace
+from caffe_lite.python import on_demand, scope, utils, workspace
 from caffe_lite.python.cloning import as_texts, remap_input
 from caffe_lite.python.dataflow import get_op_ids_in_path, get_output_producers, get_ssa, get_undefined_blobs
 from caffe_lite.python.global_init import GetGlobalInitArgs, GlobalInit
@@ -82,7 +82,7 @@ def __getattr__(name: str) -> Any:
     """Programs look operators up in Caffe2's private set. It is made on request, since that imports them all."""
     if name == "_REGISTERED_OPERATORS":
         return set(workspace.RegisteredOperators())
-    return lazy.exported(__name__, name, _ON_DEMAND)
+    return on_demand.exported(__name__, name, _ON_DEMAND)
 
 
 def RefreshRegisteredOperators(trigger_lazy: bool = True) -> None:

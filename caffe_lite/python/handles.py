@@ -11,7 +11,7 @@ from caffe_lite.proto.db import Mode as Mode
 from caffe_lite.proto.db import Transaction as Transaction
 from caffe_lite.proto.db import create_db as create_db
 from caffe_lite.proto.db import registered_dbs as registered_dbs
-from caffe_lite.python import scope
+from caffe_lite.python import gpus, scope
 from caffe_lite.python.definitions import NetSource as NetSource
 from caffe_lite.python.definitions import PlanMaker, PlanSource, net_name
 from caffe_lite.python.definitions import as_proto as as_proto
@@ -22,6 +22,13 @@ from caffe_lite.runtime import workspace as runtime
 from caffe_lite.runtime.net import BoundNet
 
 has_mkldnn = use_mkldnn = False  # programs ask before they choose the IDEEP device
+
+
+def __getattr__(name: str) -> Any:
+    """As in `workspace`, the facts about GPUs are found on first use."""
+    if name in gpus.FACTS:
+        return gpus.FACTS[name]()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 class Blob:

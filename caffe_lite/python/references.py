@@ -15,6 +15,11 @@ from caffe_lite.python.definitions import NetMaker
 BlobName: TypeAlias = "str | bytes | BlobReference"
 BlobNames: TypeAlias = "BlobName | Sequence[BlobName]"
 
+_BUILDERS = {  # the classes that have operators as methods, by their places in Caffe2
+    "Net": "caffe2.python.core.Net",
+    "ModelHelper": "caffe2.python.model_helper.ModelHelper",
+    "CNNModelHelper": "caffe2.python.cnn.CNNModelHelper",
+}
 watchers: list[Callable[[caffe2_pb2.OperatorDef], None]] = []  # of new operators: immediate mode, while it is on
 
 
@@ -51,11 +56,11 @@ def check_method(owner: object, name: str) -> None:
     if name.startswith("_"):
         raise AttributeError(f"{type(owner).__name__!r} object has no attribute {name!r}")
     if registry.find(name) is None:
-        import difflib
-
-        similar = difflib.get_close_matches(name, dir(owner), n=3)
-        hint = registry.omissions() + (f"; did you mean {' or '.join(similar)}?" if similar else "")
-        raise AttributeError(f"{name} is neither a method of {type(owner).__name__} nor a registered operator{hint}")
+        hint = registry.why_missing(
+            name, dir(owner), [_BUILDERS.get(kind.__name__, "") for kind in type(owner).__mro__]
+        )
+        message = f"{name} is neither a method of {type(owner).__name__} nor a registered operator{hint}"
+        raise AttributeError(message, obj=owner)  # without a name, Python offers no spelling of its own
 
 
 class BlobReference:

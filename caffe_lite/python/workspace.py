@@ -21,7 +21,7 @@ from caffe_lite.ops.schema.dtypes import BY_CODE, CODES, FLOAT32, Array
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor as Int8Tensor
 from caffe_lite.ops.schema.int8_tensor import tensor_in
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import gpus, lazy
+from caffe_lite.python import gpus, on_demand
 from caffe_lite.python import handles as C
 from caffe_lite.python.definitions import NetSource, OperatorSource, PlanSource, as_proto, net_name
 from caffe_lite.python.global_init import GlobalInit as GlobalInit
@@ -56,7 +56,7 @@ def __getattr__(name: str) -> Any:
     """What depends on the GPUs is found on first use: starting a driver is slow, and a forked child cannot use it."""
     if name in gpus.FACTS:
         return gpus.FACTS[name]()
-    return lazy.exported(__name__, name, _ON_DEMAND)
+    return on_demand.exported(__name__, name, _ON_DEMAND)
 
 
 def IsNUMAEnabled() -> bool:

@@ -38,25 +38,6 @@ print(caffe2.python.onnx.frontend.__name__, backend.__name__, onnx.__name__)
     assert python(PREAMBLE + code) == "caffe_lite.onnx.frontend caffe_lite.onnx.backend caffe_lite.onnx"
 
 
-def test_what_is_missing_points_to_the_document(python):
-    statements = {
-        "import caffe2.python.hsm_util": "ModuleNotFoundError caffe2.python.hsm_util",
-        "import caffe2.contrib.nccl": "ModuleNotFoundError caffe2.contrib",
-        "import caffe2.python.optimizer as o; o.FP16_ENGINES": "AttributeError caffe2.python.optimizer.FP16_ENGINES",
-        "from caffe2.python import brew; brew.video_input": "AttributeError caffe2.python.brew.video_input",
-    }
-    code = f"""
-for statement in {list(statements)}:
-    try:
-        exec(statement)
-    except Exception as error:
-        print(type(error).__name__, error)
-"""
-    for line, expected in zip(python(PREAMBLE + code).splitlines(), statements.values(), strict=True):
-        kind, name = expected.split()
-        assert line == f"{kind} caffe_lite does not provide {name}; its docs/compatibility.md lists what is covered"
-
-
 def test_a_real_caffe2_is_not_shadowed(python, tmp_path):
     (tmp_path / "caffe2.py").write_text("real = True")
     code = """

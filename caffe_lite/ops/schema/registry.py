@@ -83,6 +83,20 @@ def omissions() -> str:
     return f" (this package was built with OMIT_FAMILIES={','.join(OMIT_FAMILIES)})" if OMIT_FAMILIES else ""
 
 
+def caffe2_has(owner: str, name: str) -> bool:
+    """Whether Caffe2 has this name among its "operators", or in a module or class such as "caffe2.python.core"."""
+    from caffe_lite.ops.schema.caffe2_names import NAMES
+
+    return name in NAMES.get(owner, "").split()
+
+
+def why_missing(name: str, known: Iterable[str] = (), owners: Iterable[str] = ()) -> str:
+    """For a message about an unknown operator, or method of these classes, to add. Caffe2's names are no typos."""
+    if any(caffe2_has(owner, name) for owner in ("operators", *owners)):
+        return omissions() or f"; Caffe2's {name} is unsupported: see docs/compatibility.md"
+    return omissions() + suggestion(name, known)
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """For a message about an unknown name to add: the known one that is most like it, if any is."""
     import difflib
@@ -124,5 +138,5 @@ def create(definition: caffe2_pb2.OperatorDef) -> Operator:
     is_int8 = dnnlowp_engine(definition) and definition.type in _HAVE_DNNLOWP
     schema = find(f"Int8{definition.type}" if is_int8 else definition.type)
     if schema is None:
-        raise OperatorError(f"there is no such operator{omissions()}{suggestion(definition.type, _schemas)}")
+        raise OperatorError(f"there is no such operator{why_missing(definition.type, _schemas)}")
     return schema(definition)

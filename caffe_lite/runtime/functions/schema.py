@@ -42,7 +42,7 @@ class FunctionSchema:
     def __init__(self, name: str) -> None:
         operator = registry.find(name)
         if operator is None:
-            hint = registry.omissions() + registry.suggestion(name, registry.all_schemas())
+            hint = registry.why_missing(name, registry.all_schemas())
             raise LookupError(f"there is no operator {name!r}{hint}")
         self.name, self.operator, self.doc = name, operator, inspect.getdoc(operator) or ""
         self.inputs, self.outputs = _tensors(operator.inputs), _tensors(operator.outputs)
