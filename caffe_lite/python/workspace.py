@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from caffe_lite.graph.inference import infer_specs
 from caffe_lite.ops import Spec
 from caffe_lite.ops.execution.binding import OperatorLocation, spec_of
 from caffe_lite.ops.schema import registry
@@ -316,6 +315,8 @@ def InferShapesAndTypes(
     It starts from `blob_dimensions`, or else from the workspace's tensors. A blob that is not in `blob_types` has its
     type in the workspace; failing that it is float, unless an operator that reads it needs integers.
     """
+    from caffe_lite.graph.inference import infer_specs
+
     definitions = [as_proto(net, caffe2_pb2.NetDef) for net in nets]
     workspace = Workspace.current.runtime
     with workspace.lock:
