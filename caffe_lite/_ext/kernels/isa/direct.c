@@ -164,10 +164,16 @@ static void aim(cl_product *product, const cl_layer *layer, const cl_work *work,
     if (work->residual.data) product->residual = work->residual.data + pixel * work->residual.pitch + channel;
 }
 
-/* The end of the run of panels from `part` on that have PANEL_VECTORS whole vectors. */
-static int64_t end_of_whole(const cl_layer *layer, const cl_work *work, int64_t part) {
-    while (part < work->end_part && panel_at(layer->outputs, part).columns == PANEL_VECTORS * VL) part++;
-    return part;
+typedef struct {
+    int64_t first, end;
+} parts;
+
+/* The work's run of panels that have PANEL_VECTORS whole vectors. */
+static parts whole_panels(const cl_layer *layer, const cl_work *work) {
+    parts found = {work->first_part, work->end_part};
+    while (found.first < found.end && panel_at(layer->outputs, found.first).columns != PANEL_VECTORS * VL) found.first++;
+    while (found.first < found.end && panel_at(layer->outputs, found.end - 1).columns != PANEL_VECTORS * VL) found.end--;
+    return found;
 }
 
 static const float *widened(const float *weights, int narrow, int64_t floats, float *to) {
@@ -186,24 +192,26 @@ typedef struct {
     const float *next; /* the next block's first row, if it can be foreseen */
 } block;
 
-/* Does the product's own rows where streaming the weights or skipping zeros pays. Returns the end of the parts done. */
-static int64_t multiply_few_terms(const cl_layer *layer, const cl_work *work, block *b) {
-    if (layer->groups > 1 || layer->word_items || !b->own || b->staged.any_huge) return work->first_part;
-    int64_t end = end_of_whole(layer, work, work->first_part), panels = end - work->first_part;
-    aim(&b->product, layer, work, b->pixel, 0, panel_at(layer->outputs, work->first_part).first);
-    if (b->count == 1 && panels) {
+/* Does the product's own rows where streaming the weights or skipping zeros pays. Returns the parts that it did. */
+static parts multiply_few_terms(const cl_layer *layer, const cl_work *work, block *b) {
+    if (layer->groups > 1 || layer->word_items || !b->own || b->staged.any_huge) return (parts){0, 0};
+    parts whole = whole_panels(layer, work);
+    int64_t panels = whole.end - whole.first;
+    if (!panels) return whole;
+    aim(&b->product, layer, work, b->pixel, 0, panel_at(layer->outputs, whole.first).first);
+    if (b->count == 1) {
         cl_row_terms terms = list_row(&b->product, layer->skips_zeros, b->lists);
         multiply_row(&b->product, &terms, b->product.weights, layer->narrow, panels);
-        return end;
+        return whole;
     }
 #ifdef V_COMPRESSES
     int enough = b->own == b->count || b->own >= FEWEST_SPARSE_ROWS;
     if (layer->skips_zeros && !layer->narrow && enough && worth_skipping(&b->product, b->own, layer->inputs, panels)) {
         multiply_sparse(&b->product, b->own, layer->inputs, panels, b->lists);
-        return end;
+        return whole;
     }
 #endif
-    return work->first_part;
+    return (parts){0, 0};
 }
 
 /* The staged rows, and the product's own unless they are `done`. */
@@ -220,7 +228,8 @@ static void multiply_part(const cl_layer *layer, const cl_work *work, block *b, 
     else {
         if (!done && b->staged.count < b->count) stage_plain_rows(layer, product, b->own, &b->staged);
         if (is_last) b->staged.next = b->next, b->staged.next_pitch = layer->x.stride * work->input.pitch;
-        multiply_staged(product, &b->staged, layer->balance.pairs[part] ? b->staged.paired : 0, b->staged.count);
+        multiply_staged(product, &b->staged, layer->balance.pairs[part] ? b->staged.paired : 0,
+                        done ? b->staged.paired : b->count);
     }
 #endif
     (void)done;
@@ -234,11 +243,13 @@ static void multiply_block(const cl_layer *layer, const cl_work *work, block *b)
     if (layer->balance.factors) b->staged = sort_rows(layer, &work->input, &b->product, b->pixel, b->count, sorted);
 #endif
     b->own = b->count - b->staged.count;
-    for (int64_t part = work->first_part, done = multiply_few_terms(layer, work, b); part < work->end_part; part++) {
+    parts done = multiply_few_terms(layer, work, b);
+    for (int64_t part = work->first_part; part < work->end_part; part++) {
+        int is_done = part >= done.first && part < done.end;
         cl_panel panel = panel_at(columns, part % panels);
         aim(&b->product, layer, work, b->pixel, part / panels, panel.first);
         b->product.columns = panel.columns;
-        if (part >= done || b->staged.count) multiply_part(layer, work, b, part, part < done);
+        if (!is_done || b->staged.paired) multiply_part(layer, work, b, part, is_done);
         if (layer->activation.kind >= CL_FIRST_CURVE)
             apply_curve(layer->activation.kind, b->product.output, b->count, work->output.pitch, panel.columns);
     }

@@ -26,7 +26,7 @@ TAPS_TO_POINTS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, 
 LARGEST_WINOGRAD_SUM = 2**25 - 1
 WINOGRAD_BLOCK = 18  # tiles
 # By WORD_ITEMS: the fewest channels, the most inputs times outputs, and the least share of its tiles that is image.
-WINOGRAD_LIMITS = {4: (32, 128 * 128, 0.85), 2: (16, 384 * 384, 0.5)}
+WINOGRAD_LIMITS = {4: (32, 256 * 256, 0.7), 2: (16, 384 * 384, 0.5)}
 
 
 class Coding(NamedTuple):
