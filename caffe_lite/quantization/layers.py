@@ -1,7 +1,8 @@
-"""Finds the nodes whose weights can be quantized, and folds norms into them."""
+"""Finds the nodes whose weights can be quantized, folds norms into them, and moves averages before them."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -94,10 +95,40 @@ def _channel_map(graph: Graph, node: NodeProto, layer: Layer) -> tuple[Array, Ar
     return (values, np.zeros(channels)) if kind == "Mul" else (np.ones(channels), values)
 
 
+def _pools_alike(conv: NodeProto, pool: NodeProto, weights: Array) -> bool:
+    """Whether a convolution and the average after it can change places."""
+    settings = [attributes_of(node) for node in (conv, pool)]
+    unpadded = all(
+        not any(each.get("pads", ())) and each.get("auto_pad", b"NOTSET") in (b"NOTSET", b"VALID") for each in settings
+    )
+    pointwise = weights.size == math.prod(weights.shape[:2]) and max(settings[0].get("strides", [1])) == 1
+    shrinks = max(settings[1].get("strides", [1])) > 1 and not settings[1].get("ceil_mode")
+    return kind_of(pool) == "AveragePool" and unpadded and pointwise and shrinks
+
+
+def pool_first(graph: Graph) -> None:
+    """Averages before a pointwise convolution instead of after it, which an engine cannot do once it is rounded."""
+    readers, measured, moved = graph.readers(), _measured(graph), {}
+    for node in graph.nodes:
+        layer = _layer_of(graph, node) if kind_of(node) == "Conv" else None
+        if not layer or len(readers[layer.output]) != 1 or layer.output in measured:
+            continue
+        (pool,) = readers[layer.output]
+        if _pools_alike(node, pool, layer.weights):
+            pooled = graph.name(pool.output[0], "pooled")
+            moved[layer.output] = rewired(pool, [layer.input], [pooled])
+            moved[pool.output[0]] = rewired(node, [pooled, *node.input[1:]], pool.output)
+    graph.nodes = [moved.get(node.output[0], node) for node in graph.nodes]
+
+
+def _measured(graph: Graph) -> set[str]:
+    return {node.input[0] for node in graph.nodes if kind_of(node) == "Shape"}
+
+
 def fold_norms(graph: Graph) -> None:
     """Moves each BatchNormalization, and each Mul and Add by channel, into the convolution or Gemm before it."""
     readers, nodes, folded = graph.readers(), [], set()
-    measured = {node.input[0] for node in graph.nodes if kind_of(node) == "Shape"}
+    measured = _measured(graph)
     for node in graph.nodes:
         layer = first = _layer_of(graph, node) if kind_of(node) in (*CONVOLUTIONS, "Gemm") else None
         while layer and len(readers[layer.output]) == 1 and layer.output not in measured:

@@ -15,7 +15,7 @@ from caffe_lite.onnx.files import Source, read_model
 from caffe_lite.proto.files import is_onnx
 from caffe_lite.quantization import measuring
 from caffe_lite.quantization.graph import Graph, all_nodes, kind_of
-from caffe_lite.quantization.layers import CONVOLUTIONS, Layer, find_layers, fold_norms
+from caffe_lite.quantization.layers import CONVOLUTIONS, Layer, find_layers, fold_norms, pool_first
 from caffe_lite.quantization.measuring import Sample
 from caffe_lite.quantization.products import Products
 from caffe_lite.quantization.report import LayerLoss, Report
@@ -66,6 +66,7 @@ def _usual_mode(graph: Graph, inputs: Iterable[str]) -> str:
 def _layers_for(graph: Graph, mode: str) -> list[Layer]:
     if mode == "static":
         fold_norms(graph)
+        pool_first(graph)
         outer = {node.output[0] for node in graph.nodes}
         layers = [layer for layer in find_layers(graph) if layer.kind != "Gather" and layer.output in outer]
     else:

@@ -123,6 +123,23 @@ def test_winograd_is_exact(channels, height, width, dtype, flags, monkeypatch):
     assert m.steps_for(y)[1:3] == ["Int8Conv3x3", "Int8Conv3x3+Add+Relu"]
 
 
+@pytest.mark.parametrize(("channels", "kernel", "group"), [(35, 5, 1), (66, 3, 2), (68, 5, 2), (32, 6, 1)])
+def test_winograd_takes_groups_and_larger_kernels(channels, kernel, group, flags, monkeypatch):
+    monkeypatch.setattr(integer.IntegerConvolution, "_direct", None)
+    monkeypatch.setattr(integer, "QUADS_FLIP", 0)
+    monkeypatch.setattr(integer, "WINOGRAD_LIMITS", dict.fromkeys((2, 4), (16, 1 << 20, 0)))
+    m = Quantized()
+    y = m.rounded(m.convolved(m.source(u8, 2, channels, 9, 14), 84, kernel, group=group), 2**-4, u8(120))
+    assert m.steps_for(y)[1] == f"Int8Conv{kernel}x{kernel}"
+
+
+@pytest.mark.parametrize("rows", [1, 7, 40])
+def test_a_large_matrix_is_exact(rows, flags):
+    m = Quantized()
+    x, w, b = m.source(u8, rows, 301), m.weights(i8, 250, 301), m.bias(250)
+    assert "Int8FC" in m.steps_for(m.rounded((m.FC(x[0], w[0], b[0]), x[1] @ w[1].T + b[1]), 2**-4, u8(120)))
+
+
 @pytest.mark.parametrize("channels", [114, 116])
 @pytest.mark.parametrize("level", [-128, 127])
 @pytest.mark.parametrize("pattern", [[1, 1, 1, 1], [1, 1, 0, 0]])

@@ -13,7 +13,8 @@ typedef struct {
 enum { CL_IDENTITY, CL_RELU, CL_CLAMP, CL_SLOPES, CL_HARD_SWISH, CL_SWISH, CL_GELU, CL_FAST_GELU };
 enum { CL_FIRST_CURVE = CL_SWISH };
 
-enum { CL_FLOAT32, CL_BFLOAT16, CL_FLOAT16 };
+/* What packed weights are stored as. The last is for CL_INTEGER's int16s, as bytes that count 128 more. */
+enum { CL_FLOAT32, CL_BFLOAT16, CL_FLOAT16, CL_BYTES };
 
 typedef struct {
     int kind;
@@ -84,7 +85,7 @@ typedef struct {
     int64_t staged_rows; /* the padded input rows that are copied to scratch at a time; 0 reads the input itself */
     int in_order;        /* all of the offsets together are 0, 1, 2 and so on */
     int skips_zeros;     /* allowed if the weights are finite, and each tap's channels lie in order */
-    int narrow;          /* CL_BFLOAT16 or CL_FLOAT16 if the packed weights are those, in the same order */
+    int narrow;          /* the packed weights' type, if they are stored in fewer bits in the same order */
     cl_balance balance;  /* its factors are NULL unless the weights are balanced */
     float paired_cost;   /* then the time that paired rows take, over that of plain ones */
 

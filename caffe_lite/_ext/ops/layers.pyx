@@ -121,7 +121,7 @@ cdef tuple KINDS = (
 )
 cdef tuple ACTIVATIONS = ("identity", "relu", "clamp", "slopes", "hard_swish", "swish", "gelu", "fast_gelu")
 cdef tuple CODINGS = ("float32", "uint8", "int8", "int32")
-cdef tuple WEIGHT_TYPES = ("float32", "bfloat16", "float16")
+cdef tuple WEIGHT_TYPES = ("float32", "bfloat16", "float16", "uint8")
 
 
 cdef const float* per_channel(values, list kept, dtype=np.float32) except? NULL:

@@ -18,7 +18,8 @@ static cl_layout layout(const cl_layer *layer) {
     return (cl_layout){
         .units_per_slab = layer->x.steps,
         .parts = layer->groups * panel_count(layer->outputs / layer->groups),
-        .scratch_floats = pointer_floats(layer) + staged_floats(layer) + layer->block,
+        .scratch_floats = pointer_floats(layer) + staged_floats(layer) + cl_round_up(layer->block, CL_LINE) +
+                          (layer->narrow ? depth_of(layer) * WIDTH : 0),
         .weight_floats = panel_words(layer) + depth_of(layer) * VL,
         .unit_cost = 1 + panel_words(layer) / (6 * VL),
     };
@@ -174,18 +175,23 @@ DEFINE_FINISH(finish_floats, finish_floats_of(j, sums, row, height, columns))
 DEFINE_FINISH(finish_bytes, finish_bytes_of(j, sums, row, height, columns, 0))
 DEFINE_FINISH(finish_added_bytes, finish_bytes_of(j, sums, row, height, columns, 1))
 
+CL_INLINE vi load_narrow(const float *weights, int64_t vector) {
+    return vi_sub_shorts(vi_load_bytes_as_shorts((const uint8_t *)weights + 2 * vector * VL), vi_set(128 * 0x10001));
+}
+
 CL_INLINE void multiply_step(vi sums[][WIDEST_PANEL], const float *const *rows, int64_t at, const float *weights,
                              int height, int vectors, int instruction) {
     vi columns[WIDEST_PANEL];
-    CL_UNROLL for (int v = 0; v < vectors; v++) columns[v] = vi_load(weights + v * VL);
+    CL_UNROLL for (int v = 0; v < vectors; v++)
+        columns[v] = instruction == NARROW_PAIRS ? load_narrow(weights, v) : vi_load(weights + v * VL);
     CL_UNROLL for (int m = 0; m < height; m++) {
         int32_t word;
         memcpy(&word, (const char *)rows[m] + 4 * at, 4);
         vi item = vi_set(word);
         CL_UNROLL for (int v = 0; v < vectors; v++)
-            sums[m][v] = instruction == QUADS   ? vi_quads(sums[m][v], item, columns[v])
-                         : instruction == PAIRS ? vi_pairs(sums[m][v], item, columns[v])
-                                                : vi_fused_pairs(sums[m][v], item, columns[v]);
+            sums[m][v] = instruction == QUADS         ? vi_quads(sums[m][v], item, columns[v])
+                         : instruction == FUSED_PAIRS ? vi_fused_pairs(sums[m][v], item, columns[v])
+                                                      : vi_pairs(sums[m][v], item, columns[v]);
     }
 }
 
@@ -203,6 +209,7 @@ CL_INLINE void multiply_tile(job *j, int64_t row, int height, int vectors, int i
     vi sums[8][WIDEST_PANEL], stored[8 * WIDEST_PANEL];
     const float *rows[8], *weights = p->weights;
     const int32_t *offset = p->offsets, *end = offset + p->depth;
+    const int stride = instruction == NARROW_PAIRS ? vectors * VL / 2 : vectors * VL;
     if (!j->kept) fetch_results(j, row, height);
     CL_UNROLL for (int m = 0; m < height; m++) {
         rows[m] = cl_opaque(p->rows[row + m]);
@@ -210,13 +217,13 @@ CL_INLINE void multiply_tile(job *j, int64_t row, int height, int vectors, int i
     }
     if (p->ahead < p->ahead_end) {
         uintptr_t ahead = p->ahead, ahead_step = p->ahead_step;
-        for (; offset != end; offset++, weights += vectors * VL, ahead += ahead_step) {
+        for (; offset != end; offset++, weights += stride, ahead += ahead_step) {
             fetch_step(ahead, ahead_step);
             multiply_step(sums, rows, *offset, weights, height, vectors, instruction);
         }
         p->ahead = ahead;
     } else {
-        CL_UNROLL_4 for (; offset != end; offset++, weights += vectors * VL)
+        CL_UNROLL_4 for (; offset != end; offset++, weights += stride)
             multiply_step(sums, rows, *offset, weights, height, vectors, instruction);
     }
     int32_t *to = j->kept ? j->kept + row * WIDTH : (int32_t *)stored;
@@ -227,20 +234,21 @@ CL_INLINE void multiply_tile(job *j, int64_t row, int height, int vectors, int i
 
 typedef void (*tiles_function)(job *job, int64_t row, int64_t end);
 
-#define DEFINE_TILES(height, vectors, instruction)                                             \
-    static void tiles_##height##x##vectors##_##instruction(job *j, int64_t row, int64_t end) { \
-        if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)                           \
+#define DEFINE_TILES(instruction, height, vectors)                                                \
+    static void instruction##_##height##x##vectors(job *j, int64_t row, int64_t end) {            \
+        if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)                              \
             for (; row < end; row += height) multiply_tile(j, row, height, vectors, instruction); \
     }
-#define DEFINE_EACH(_, h, v) DEFINE_TILES(h, v, PAIRS) DEFINE_TILES(h, v, QUADS) DEFINE_TILES(h, v, FUSED_PAIRS)
-#define NAME_EACH(_, h, v) {tiles_##h##x##v##_PAIRS, tiles_##h##x##v##_QUADS, tiles_##h##x##v##_FUSED_PAIRS},
-TILE_SHAPES(DEFINE_EACH, _)
-static const tiles_function tiles[][3] = {TILE_SHAPES(NAME_EACH, _)};
+#define EACH_INSTRUCTION(X) X(PAIRS) X(QUADS) X(FUSED_PAIRS) X(NARROW_PAIRS)
+#define DEFINE_SHAPES(instruction) TILE_SHAPES(DEFINE_TILES, instruction)
+#define NAME_SHAPES(instruction) {TILE_SHAPES(NAME_TILES, instruction)},
+EACH_INSTRUCTION(DEFINE_SHAPES)
+static const tiles_function tiles[][32] = {EACH_INSTRUCTION(NAME_SHAPES)};
 
 void multiply_words(job *j, int64_t rows, int instruction) {
     cl_tiling t = tiling_of(rows, j->product.columns);
-    if (t.split) tiles[t.shape + 1][instruction](j, 0, t.split);
-    tiles[t.shape][instruction](j, t.split, rows);
+    if (t.split) tiles[instruction][t.shape + 1](j, 0, t.split);
+    tiles[instruction][t.shape](j, t.split, rows);
 }
 
 float plan_finish(job *j, const cl_layer *layer, const cl_work *work) {
@@ -280,6 +288,17 @@ static void sum_windows(const job *like, const cl_layer *layer, int64_t count) {
     multiply_words(&j, count, layer->word_items == 4 ? QUADS : PAIRS);
 }
 
+enum { MOST_NARROW_ROWS = 18 }; /* for more, widening the panel once is faster */
+
+static void multiply_panel_of_words(job *j, const cl_layer *layer, int64_t rows, int64_t words, float *wide) {
+    int instruction = layer->word_items == 4 ? QUADS : layer->narrow ? NARROW_PAIRS : PAIRS;
+    if (instruction == NARROW_PAIRS && rows > MOST_NARROW_ROWS) {
+        for (int64_t v = 0; v < words / VL; v++) vi_store(wide + v * VL, load_narrow(j->product.weights, v));
+        j->product.weights = wide, instruction = PAIRS;
+    }
+    multiply_words(j, rows, instruction);
+}
+
 static void run(const cl_layer *layer, const cl_work *given) {
     const float **windows = (const float **)given->scratch;
     int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns), depth = depth_of(layer);
@@ -287,7 +306,8 @@ static void run(const cl_layer *layer, const cl_work *given) {
     if (!layer->staged_rows) work.input.pitch /= 4, work.input.row_pitch /= 4;
     job j = {.product = {.rows = windows, .depth = depth, .activation = &layer->activation},
              .window_sums = (int32_t *)(work.scratch + pointer_floats(layer) + staged_floats(layer))};
-    float step = plan_finish(&j, layer, &work);
+    float step = plan_finish(&j, layer, &work), *wide = (float *)j.window_sums + cl_round_up(layer->block, CL_LINE);
+    int packing = layer->narrow ? 2 : 1;
     for (int64_t pixel = work.begin, count; pixel < work.end; pixel += count) {
         count = find_windows(layer, &work, pixel, next_block(work.end - pixel, layer->block), stage_row, windows);
         for (int64_t part = work.first_part; part < work.end_part; part++) {
@@ -295,11 +315,12 @@ static void run(const cl_layer *layer, const cl_work *given) {
             cl_panel panel = panel_at(columns, part % panels);
             j.product.offsets = layer->offsets + group * depth, j.product.columns = panel.columns;
             if (layer->weight_zeros && (part == work.first_part || part % panels == 0)) sum_windows(&j, layer, count);
-            j.product.weights = layer->weights + (group * cl_round_up(columns, VL) + panel.first) * depth;
+            int64_t stored = panel.width * depth / packing;
+            j.product.weights = layer->weights + (group * cl_round_up(columns, VL) + panel.first) * depth / packing;
             aim(&j, layer, &work, pixel, group * columns + panel.first, step);
             int fetches = part + 1 < work.end_part && (pixel == work.begin || panel_words(layer) > 1 << 16);
-            fetch_during(&j.product, count, j.product.weights + panel.width * depth, fetches ? panel.width * depth : 0);
-            multiply_words(&j, count, layer->word_items == 4 ? QUADS : PAIRS);
+            fetch_during(&j.product, count, j.product.weights + stored, fetches ? stored : 0);
+            multiply_panel_of_words(&j, layer, count, panel.width * depth, wide);
         }
     }
 }

@@ -7,8 +7,8 @@
 
 enum { WIDTH = WIDEST_PANEL * VL };
 
-/* The instruction that multiplies words: vi_pairs, vi_quads or vi_fused_pairs. */
-enum { PAIRS, QUADS, FUSED_PAIRS };
+/* The instruction that multiplies words: vi_pairs, vi_quads or vi_fused_pairs. The last is vi_pairs on CL_BYTES. */
+enum { PAIRS, QUADS, FUSED_PAIRS, NARROW_PAIRS };
 
 /* One panel's product with a block of windows, and what becomes of its sums. */
 typedef struct job {

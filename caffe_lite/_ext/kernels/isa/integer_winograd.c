@@ -1,15 +1,18 @@
-/* Winograd's 3 x 3 convolution on 8-bit integers, for 4 x 4 outputs at a time. The sums are the direct one's.
+/* Winograd's 3 x 3 convolution on 8-bit integers, for 4 x 4 outputs at a time. The sums are the direct one's. A larger
+ * kernel is cut into segments of 3 x 3, whose shifted inputs count as further channels.
  *
  * All three transforms have whole coefficients. The input's points fit in int16s, and so must the weights', which are
  * packed as for a direct 6 x 6 convolution on pairs. The rest wraps, and gives 576 times the sum modulo 2^32. That
- * is enough for a sum below 2^25. `inputs` counts the pairs of a pixel, and `word_items` only tells what the CPU has.
+ * is enough for a sum below 2^25. `inputs` counts the pairs of one group's segments, and `word_items` only tells what
+ * the CPU has.
  */
 #include "integer.h"
 
 enum { TILE = 4, SIDE = 6, POINTS = SIDE * SIDE, LARGEST_BLOCK = 24 };
 enum { INVERSE_OF_NINE = 0x38E38E39 }; /* modulo 2^32 */
 
-static int64_t tile_words(const cl_layer *layer) { return cl_round_up(layer->inputs, VL); }
+static int64_t tile_words(const cl_layer *layer) { return cl_round_up(layer->inputs + (layer->x.kernel > 3) * VL, VL); }
+static int64_t columns_of(const cl_layer *layer) { return layer->outputs / layer->groups; }
 
 /* Between points. The odd line keeps them in different sets of the cache. */
 static int64_t odd_lines(int64_t words) { return cl_round_up(words, 2 * CL_LINE) + CL_LINE; }
@@ -17,10 +20,10 @@ static int64_t input_pitch(const cl_layer *layer) { return odd_lines(layer->bloc
 static int64_t sums_pitch(const cl_layer *layer) { return odd_lines(layer->block * WIDTH); }
 
 static cl_layout layout(const cl_layer *layer) {
-    int64_t weights = POINTS * layer->inputs * cl_round_up(layer->outputs, VL);
+    int64_t weights = POINTS * layer->inputs * layer->groups * cl_round_up(columns_of(layer), VL);
     return (cl_layout){
         .units_per_slab = cl_ceil_div(layer->x.steps, TILE),
-        .parts = panel_count(layer->outputs),
+        .parts = layer->groups * panel_count(columns_of(layer)),
         .scratch_floats = POINTS * (input_pitch(layer) + sums_pitch(layer)),
         .weight_floats = weights,
         .unit_cost = 1 + weights / (5 * VL),
@@ -79,18 +82,25 @@ CL_INLINE void transform_channels(const uint8_t *const pixels[POINTS], int64_t c
     }
 }
 
-static void transform_input(const cl_layer *layer, const cl_image *input, corner at, float *to) {
+static void transform_segment(const cl_layer *layer, const cl_image *input, int64_t group, corner at, float *to) {
     const uint8_t *pixels[POINTS];
+    int64_t c = 0, channels = layer->channels / layer->groups, pitch = input_pitch(layer);
     for (int i = 0; i < SIDE; i++)
         CL_UNROLL for (int k = 0; k < SIDE; k++) {
             int64_t y = at.y + i - layer->y.before, x = at.x + k - layer->x.before;
             int inside = y >= 0 && y < layer->y.size && x >= 0 && x < layer->x.size;
-            pixels[i * SIDE + k] = inside ? byte_row(input, at.image * layer->y.size + y) + x * input->pitch : NULL;
+            pixels[i * SIDE + k] =
+                inside ? byte_row(input, at.image * layer->y.size + y) + x * input->pitch + group * channels : NULL;
         }
     vi flip = vi_set(flip_of(&layer->input) * 0x10001), zero = vi_set(layer->input.zero * 0x10001);
-    int64_t c = 0, channels = layer->channels, pitch = input_pitch(layer);
     for (; c + 2 * VL <= channels; c += 2 * VL) transform_channels(pixels, c, 2 * VL, flip, zero, to + c / 2, pitch);
     if (c < channels) transform_channels(pixels, c, channels - c, flip, zero, to + c / 2, pitch);
+}
+
+static void transform_input(const cl_layer *layer, const cl_image *input, int64_t group, corner at, float *to) {
+    for (int64_t y = 0; y < layer->y.kernel; y += 3)
+        for (int64_t x = 0; x < layer->x.kernel; x += 3, to += cl_ceil_div(layer->channels / layer->groups, 2))
+            transform_segment(layer, input, group, (corner){at.image, at.y + y, at.x + x}, to);
 }
 
 static void finish_tile(const job *j, const cl_layer *layer, corner at, const int32_t *points) {
@@ -116,22 +126,23 @@ static void finish_tile(const job *j, const cl_layer *layer, corner at, const in
 static void run(const cl_layer *layer, const cl_work *work) {
     const float *rows[LARGEST_BLOCK];
     corner corners[LARGEST_BLOCK];
-    int64_t words = layer->inputs, pitch = input_pitch(layer);
+    int64_t words = layer->inputs, pitch = input_pitch(layer), columns = columns_of(layer), panels = panel_count(columns);
     int32_t *sums = (int32_t *)(work->scratch + POINTS * pitch);
     int fetches = POINTS * words * layer->outputs > 1 << 17;
     job j = {.product = {.rows = rows, .offsets = layer->table, .depth = words, .activation = &layer->activation}};
     float step = plan_finish(&j, layer, work);
     for (int64_t tile = work->begin, count; tile < work->end; tile += count) {
         count = next_block(work->end - tile, layer->block);
-        for (int64_t i = 0; i < count; i++) {
-            corners[i] = corner_of(layer, tile + i);
-            transform_input(layer, &work->input, corners[i], work->scratch + i * tile_words(layer));
-        }
+        for (int64_t i = 0; i < count; i++) corners[i] = corner_of(layer, tile + i);
         for (int64_t part = work->first_part; part < work->end_part; part++) {
-            cl_panel panel = panel_at(layer->outputs, part);
+            int64_t group = part / panels;
+            for (int64_t i = 0; i < count && (part == work->first_part || part % panels == 0); i++)
+                transform_input(layer, &work->input, group, corners[i], work->scratch + i * tile_words(layer));
+            cl_panel panel = panel_at(columns, part % panels);
             int64_t size = panel.width * words;
-            j.product.columns = panel.columns, j.product.weights = layer->weights + panel.first * POINTS * words;
-            aim(&j, layer, work, 0, panel.first, step);
+            j.product.columns = panel.columns;
+            j.product.weights = layer->weights + (group * cl_round_up(columns, VL) + panel.first) * POINTS * words;
+            aim(&j, layer, work, 0, group * columns + panel.first, step);
             for (int point = 0; point < POINTS; point++, j.product.weights += size) {
                 for (int64_t i = 0; i < count; i++) rows[i] = work->scratch + point * pitch + i * tile_words(layer);
                 j.kept = sums + point * sums_pitch(layer);

@@ -47,6 +47,7 @@ CL_INLINE const float *cl_opaque(const float *pointer) {
 /* X(form, height, vectors) for each shape. */
 #define TILE_HEIGHTS(X, f, v) X(f, 1, v) X(f, 2, v) X(f, 3, v) X(f, 4, v) X(f, 5, v) X(f, 6, v) X(f, 7, v) X(f, 8, v)
 #define TILE_SHAPES(X, f) TILE_HEIGHTS(X, f, 1) TILE_HEIGHTS(X, f, 2) TILE_HEIGHTS(X, f, 3) TILE_HEIGHTS(X, f, 4)
+#define NAME_TILES(form, height, vectors) form##_##height##x##vectors,
 
 /* The rows from `split` on take the tile with this index in TILE_SHAPES, and those before it the next. */
 typedef struct {
@@ -117,7 +118,7 @@ CL_INLINE void fetch_during(cl_product *product, int64_t rows, const float *from
     int64_t vectors = cl_ceil_div(product->columns, VL), tiles = cl_ceil_div(rows, TILE_ROWS(vectors));
     product->ahead = (uintptr_t)from;
     product->ahead_end = product->ahead + (uintptr_t)floats * sizeof(float);
-    product->ahead_step = (uintptr_t)cl_ceil_div(vectors * VL * 4, cl_min(tiles, 5));
+    product->ahead_step = (uintptr_t)cl_ceil_div(4 * floats, cl_max(1, product->depth * cl_min(tiles, 5)));
 }
 
 CL_INLINE void fetch_step(uintptr_t ahead, uintptr_t step) {

@@ -4,9 +4,6 @@
 
 #include "panel.h"
 
-/* For TILE_SHAPES, to make a table of functions. */
-#define NAME_TILES(name, height, vectors) name##_##height##x##vectors,
-
 CL_INLINE void finish_tile(const cl_product *p, vf sums[][WIDEST_PANEL], int64_t row, int height, int vectors,
                            int balanced) {
     int last = vectors - 1, tail = p->columns - last * VL;

@@ -12,13 +12,16 @@ import numpy as np
 
 from caffe_lite._ext.ops import layers as native
 from caffe_lite._ext.ops.layers import LANES, QUADS_FLIP, WORD_ITEMS
+from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
 from caffe_lite.ops.engines.layers.convolution import direct_blocking
+from caffe_lite.ops.engines.layers.unpacking import items_of
 from caffe_lite.ops.schema.dtypes import FLOAT32, INT8, INT16, INT32, UINT8, Array, DType
-from caffe_lite.ops.schema.sizes import ceil_div, typical
+from caffe_lite.ops.schema.sizes import ceil_div, same, typical
 from caffe_lite.ops.schema.spec import Spec
 
 BYTE_TYPES = (UINT8, INT8)
+FEWEST_NARROWED = 1 << 16  # weights; fewer stay in cache
 DEEPEST = 2**31 // 255**2  # products that an int32 can always sum
 
 # Winograd's transform of three taps, in whole numbers; isa/integer_winograd.c has the other two.
@@ -57,9 +60,20 @@ class Dequantization(Layer):
         return [self._native("dequantize", input=self.input)]
 
 
+def _are_int8s(weights: Array) -> bool:
+    return bool(weights.min() >= -128 and weights.max() < 128)
+
+
 def word_items_for(weights: Array) -> int:
     """The most that can multiply these integers as they are."""
-    return WORD_ITEMS if weights.min() >= -128 and weights.max() < 128 else 2
+    return WORD_ITEMS if _are_int8s(weights) else 2
+
+
+def _narrowed(pairs: native.Packed) -> native.Packed:
+    """Packed int16s as bytes that count 128 more, since a product with few rows takes as long as reading them."""
+    narrow = Tensor([pairs.storage.nbytes // 2])
+    np.add(items_of(pairs.storage, INT16), 128, out=narrow.mutable_data(UINT8), casting="unsafe")
+    return native.Packed(narrow.storage, "uint8", True)
 
 
 def sizes_of(layer: Layer) -> dict[str, Any]:
@@ -125,31 +139,50 @@ class IntegerConvolution(Layer):
         items = np.zeros((outputs, taps, channels + -channels % WORD_ITEMS), INT8 if WORD_ITEMS == 4 else INT16)
         items[:, :, :channels] = (centred if zeros is None else centred + zeros[:, None, None]).swapaxes(1, 2)
         words = layer.pack(items.view(FLOAT32).swapaxes(1, 2), None, False)
+        is_matrix = same(self.y.size, 1) and taps == 1 and centred.size >= FEWEST_NARROWED
+        if WORD_ITEMS == 2 and is_matrix and _are_int8s(centred):
+            words = _narrowed(words)
         return _Packed(words, zeros, centred.sum((1, 2), INT32))
+
+    @property
+    def _segments(self) -> int:
+        """Of 3 x 3 taps, along each side of the kernel."""
+        return math.ceil(self.x.kernel / 3)
 
     @property
     def _suits_winograd(self) -> bool:
         """At the typical sizes: the results are the same. Its weights are 36 int16s for every 9 bytes."""
-        if self.groups > 1 or (WORD_ITEMS == 4 and QUADS_FLIP):
+        kernel, channels, columns = self.x.kernel, self.inputs // self.groups, self.outputs // self.groups
+        if (WORD_ITEMS == 4 and QUADS_FLIP) or kernel not in (3, 5, 6):
             return False
-        if not all((axis.kernel, axis.stride, axis.dilation) == (3, 1, 1) for axis in (self.y, self.x)):
+        if not all((axis.kernel, axis.stride, axis.dilation) == (kernel, 1, 1) for axis in (self.y, self.x)):
             return False
         narrowest, most_weights, least_filled = WINOGRAD_LIMITS[WORD_ITEMS]
         tiles = typical(ceil_div(self.y.steps, 4) * ceil_div(self.x.steps, 4))
-        filled = typical(self.y.steps * self.x.steps) >= 16 * tiles * least_filled and typical(self.batch) * tiles >= 4
-        return filled and min(self.inputs, self.outputs) >= narrowest and self.inputs * self.outputs <= most_weights
+        wanted = typical(self.y.steps * self.x.steps) * kernel**2
+        filled = wanted >= 16 * tiles * (3 * self._segments) ** 2 * least_filled and typical(self.batch) * tiles >= 4
+        return (
+            filled
+            and min(channels, columns) >= narrowest
+            and self._segments**2 * channels * self.outputs <= most_weights
+        )
 
     def _pack_points(self, words: int) -> native.Packed | None:
         """None unless they fit in int16s, and every sum is small enough to be exact."""
-        taps = self.weights().reshape(self.outputs, self.inputs, 9).astype(INT16)
-        points = (taps.astype(FLOAT32) @ np.kron(TAPS_TO_POINTS, TAPS_TO_POINTS).T).swapaxes(1, 2)
-        largest = 255 * max(np.maximum(side, 0).sum((1, 2), np.int64).max() for side in (taps, -taps))
+        weights, count = self.weights().astype(INT16), self._segments
+        largest = 255 * max(np.maximum(side, 0).sum((1, 2, 3), np.int64).max() for side in (weights, -weights))
+        missing = 3 * count - self.x.kernel
+        weights = np.pad(weights, [(0, 0), (0, weights.shape[1] % 2), (0, missing), (0, missing)])
+        segments = weights.reshape(self.outputs, -1, count, 3, count, 3).transpose(0, 2, 4, 1, 3, 5)
+        points = (
+            segments.reshape(self.outputs, 2 * words, 9).astype(FLOAT32) @ np.kron(TAPS_TO_POINTS, TAPS_TO_POINTS).T
+        )
         if largest > LARGEST_WINOGRAD_SUM or abs(points).max() >= 2**15:
             return None
-        items = np.zeros((self.outputs, 36, 2 * words), INT16)
-        items[:, :, : self.inputs] = points
-        tile = Axis(6, 1, 6)
-        like = native.Layer("integer", 1, tile, tile, words, self.outputs, channels=self.inputs, word_items=2)
+        items, tile, inputs = points.swapaxes(1, 2).astype(INT16, order="C"), Axis(6, 1, 6), self.groups * words
+        like = native.Layer(
+            "integer", 1, tile, tile, inputs, self.outputs, groups=self.groups, channels=2 * inputs, word_items=2
+        )
         return like.pack(items.view(FLOAT32).swapaxes(1, 2), None, False)
 
     def _made(self, kind: str, words: int, **fields: Any) -> native.Layer:
@@ -169,11 +202,13 @@ class IntegerConvolution(Layer):
         )
 
     def _winograd(self) -> native.Layer | None:
-        words = math.ceil(self.inputs / 2)
-        if not (packed := self.source.keep(("integer points", self.key), lambda: self._pack_points(words))):
+        words = self._segments**2 * math.ceil(self.inputs / self.groups / 2)
+        if not (
+            packed := self.source.keep(("integer points", self.groups, self.key), lambda: self._pack_points(words))
+        ):
             return None
-        sums, in_turn = np.zeros(self.outputs), np.arange(words)
-        layer = self._made("integer_winograd", words, tile=4, block=WINOGRAD_BLOCK, weight_sums=sums, table=in_turn)
+        fields = {"tile": 4, "block": WINOGRAD_BLOCK, "weight_sums": np.zeros(self.outputs), "table": np.arange(words)}
+        layer = self._made("integer_winograd", words, groups=self.groups, **fields)
         layer.use(packed)
         return layer
 

@@ -8,19 +8,24 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from caffe_lite._ext.ops import layers as native
+from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INT32, UINT16, Array
+from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, INT32, UINT16, Array, DType
 
 # The weights' places are packed as the bits of floats, which must be normal and finite.
 _FIRST_PLACE, MOST_WEIGHTS = 1 << 23, 1 << 30
 
 
+def items_of(storage: Storage, dtype: DType) -> Array:
+    tensor = Tensor([storage.nbytes // dtype.itemsize])
+    tensor.share_storage(storage, dtype)
+    return tensor.numpy(writable=False)
+
+
 def _bits(packed: native.Packed) -> Array:
     """Of its numbers as float32s."""
     dtype = {"float32": INT32, "bfloat16": UINT16, "float16": FLOAT16}[packed.dtype]
-    tensor = Tensor([packed.storage.nbytes // dtype.itemsize])
-    tensor.share_storage(packed.storage, dtype)
-    items: Array = tensor.numpy(writable=False)
+    items = items_of(packed.storage, dtype)
     if dtype == UINT16:
         items = items.astype(INT32) << 16
     bits: Array = items.astype(FLOAT32).view(INT32) if dtype == FLOAT16 else items
