@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.float cimport FLT_EPSILON, FLT_MIN
 from libc.math cimport INFINITY, NAN, exp2f, fabs, fabsf, log2f, logf, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from caffe_lite._ext cimport cpu

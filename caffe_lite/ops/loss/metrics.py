@@ -10,7 +10,7 @@ from caffe_lite.ops import Kernel, Operator, Pipeline, Spec, arg, register, requ
 from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.loss.entropy import check_classes
 from caffe_lite.ops.math.reductions import Reduction
-from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, INT32, INT64, UINT8
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, INT32, INT64
 
 
 @register()
@@ -106,9 +106,8 @@ class APMeter(Operator):
 
     def cpu(self, scores: Spec, labels: Spec) -> Kernel:
         if self._meter is None:
-            shape = int(scores.shape[1]), self.buffer_size
-            rings = np.zeros(shape, FLOAT32), np.zeros(shape, UINT8)
-            self._meter = shape[0], loops.AveragePrecision(*rings, np.zeros(1, INT64))
+            rankings = np.zeros((int(scores.shape[1]), self.buffer_size, 2), INT64)
+            self._meter = len(rankings), loops.AveragePrecision(rankings)
         classes, kernel = self._meter
         require(scores.shape[1] == classes, f"{scores} must have {classes} classes, as in the runs before")
         return kernel

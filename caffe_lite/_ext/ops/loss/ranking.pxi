@@ -234,50 +234,69 @@ cdef class ScaleSessions(Kernel):
         return OK
 
 
-cdef class AveragePrecision(Kernel):
-    """AveragePrecision(scores, hits, seen): scores [n, classes], labels [n, classes] -> [classes]
+cdef inline int64_t merge_ranked(
+    const Keyed* old, int64_t olds, const Keyed* fresh, int64_t news, int64_t least, Keyed* merged
+) noexcept nogil:
+    """Leaves out the old items whose positions are below `least`, and gives the count. A tie goes to the old item."""
+    cdef int64_t at, taken = 0, count = 0
+    for at in range(olds):
+        while taken < news and fresh[taken].key < old[at].key:
+            merged[count] = fresh[taken]
+            count, taken = count + 1, taken + 1
+        merged[count] = old[at]
+        count += old[at].position >= least
+    copy_bytes(merged + count, fresh + taken, (news - taken) * sizeof(Keyed))
+    return count + news - taken
 
-    The arguments last from run to run: rings [classes, rows] of the latest scores and labels, and the rows so far.
+
+cdef inline double mean_precision(Keyed* ranked, int64_t count) noexcept nogil:
+    """At the items with odd positions. It overwrites the keys."""
+    cdef int64_t at, hits = 0
+    cdef double total = 0
+    for at in range(count):  # moves the hits' ranks to the front, without a branch
+        ranked[hits].key = at + 1
+        hits += ranked[at].position & 1
+    for at in range(hits):
+        total += <double>(at + 1) / <int64_t>ranked[at].key
+    return total / max(hits, 1)
+
+
+cdef class AveragePrecision(Kernel):
+    """AveragePrecision(rankings): scores [n, classes], labels [n, classes] -> [classes]
+
+    `rankings` [classes, rows, 2] keeps each class's latest rows from run to run, best first. A row is a Keyed whose
+    position is twice its number, plus its label.
     """
 
-    cdef float[:, ::1] scores
-    cdef uint8_t[:, ::1] hits
-    cdef int64_t[::1] seen
+    cdef int64_t[:, :, ::1] rankings
+    cdef int64_t seen  # rows
 
-    def __init__(self, scores, hits, seen):
-        self.scores, self.hits, self.seen = scores, hits, seen
+    def __init__(self, rankings):
+        self.rankings = rankings
 
     cdef int run(self, Call* call) noexcept nogil:
-        cdef int64_t row, column, at, label, rows = call.inputs[0].shape[0], classes = call.inputs[0].shape[1]
-        cdef int64_t slot, room = self.scores.shape[1], seen = self.seen[0] + rows
-        for at in range(rows * classes):
+        cdef int64_t at, label, before = self.seen, rows = call.inputs[0].shape[0], room = self.rankings.shape[1]
+        for at in range(call.inputs[1].size):
             label = integer_at(&call.inputs[1], at)
-            if label != 0 and label != 1:
+            if <uint64_t>label > 1:
                 return fail(call, 1, "label %lld, at position %lld, is neither 0 nor 1", label, at)
-        for row in range(max(rows - room, 0), rows if classes else 0):
-            slot = (seen - rows + row) % room
-            for column in range(classes):
-                self.scores[column, slot] = floats(call.inputs)[row * classes + column]
-                self.hits[column, slot] = integer_at(&call.inputs[1], row * classes + column) != 0
-        self.seen[0] = seen
-        return self.split(call, &seen, classes, 20 * min(seen, room))
+        self.seen += min(rows, room)
+        return self.split(call, &before, call.outputs[0].size, 3 * min(before, room) + 20 * min(rows, room))
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef int64_t seen = (<int64_t*>shared)[0], room = self.scores.shape[1], count = min(seen, room)
-        cdef int64_t column, at, slot, found, oldest = (seen - count) % room
-        cdef Keyed* items = <Keyed*>cpu.scratch((2 * count + 1) * sizeof(Keyed))
-        cdef double total
+        cdef int64_t before = (<int64_t*>shared)[0], room = self.rankings.shape[1], classes = call.outputs[0].size
+        cdef int64_t column, row, at, count, olds = min(before, room), news = min(call.inputs[0].shape[0], room)
+        cdef Keyed* items = <Keyed*>cpu.scratch((3 * news + olds + 1) * sizeof(Keyed))
         if items == NULL:
-            return out_of_memory(call, 2 * count * sizeof(Keyed))
+            return out_of_memory(call, (3 * news + olds) * sizeof(Keyed))
         for column in range(begin, end):
-            for at in range(count):
-                slot = oldest + at - (room if oldest + at >= room else 0)
-                items[at] = Keyed(~(key_of_real(self.scores[column, slot]) >> SPARE_BITS), self.hits[column, slot])
-            ranked, found, total = radix_sorted(items, items + count, count), 0, 0
-            for at in range(count):  # moves the hits' ranks to the front, without a branch
-                ranked[found].key = at + 1
-                found += ranked[at].position
-            for at in range(found):
-                total += <double>(at + 1) / <int64_t>ranked[at].key
-            floats(call.outputs)[column] = <float>(total / max(found, 1))
+            for row in range(news):
+                at = (call.inputs[0].shape[0] - news + row) * classes + column
+                items[row] = Keyed(~(key_of_real(floats(call.inputs)[at]) >> SPARE_BITS),
+                                   2 * (before + row) + (integer_at(&call.inputs[1], at) & 1))
+            kept, merged = <Keyed*>&self.rankings[column, 0, 0], items + 2 * news
+            count = merge_ranked(kept, olds, radix_sorted(items, items + news, news), news, 2 * (before + news - room),
+                                 merged)
+            copy_bytes(kept, merged, min(count, room) * sizeof(Keyed))
+            floats(call.outputs)[column] = <float>mean_precision(merged, count)
         return OK
