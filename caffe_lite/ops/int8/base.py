@@ -23,6 +23,7 @@ class Int8Operator(SpeltOperator):
     float_type: ClassVar[str] = "Copy"
     defaults: ClassVar[Mapping[str, object]] = {}  # where they differ from that one's
     coded_inputs: ClassVar[int | None] = None  # how many of the leading inputs are Int8 blobs; by default all
+    coded_outputs: ClassVar[int] = 1  # likewise
     keeps_coding: ClassVar[bool] = False  # whether the result's values are among the input's
     needs_dnnlowp: ClassVar[bool] = False  # whether Caffe2 has it for those engines alone
 
@@ -73,8 +74,9 @@ class Int8Operator(SpeltOperator):
 
     def infer(self, *inputs: Spec) -> list[Spec]:
         """An Int8 blob has the Spec of its integers."""
-        y, *others = self._float_operator.infer_all(self._float_specs(inputs))
-        return [y if self.gives_floats else Spec(y.dims, UINT8), *others]
+        found = self._float_operator.infer_all(self._float_specs(inputs))
+        count = 0 if self.gives_floats else self.coded_outputs
+        return [Spec(y.dims, UINT8) for y in found[:count]] + found[count:]
 
     def flops(self, *inputs: Spec) -> int:
         return self._float_operator.flops(*self._float_specs(inputs))
@@ -112,15 +114,14 @@ class Int8Operator(SpeltOperator):
         return self.gives_floats
 
     def spell(self, spelling: Spelling) -> None:
-        name, *others = self.definition.output
-        is_float = self.is_float_result(spelling)
-        y = name if is_float else spelling.name_after(name)
-        self.compute(spelling, self.float_inputs(spelling), [y, *others])
-        result = None if is_float else self._rounded(spelling, y)
-        for written in self.definition.output:
+        names, count = self.definition.output, 0 if self.is_float_result(spelling) else self.coded_outputs
+        unrounded = [spelling.name_after(name) for name in names[:count]]
+        self.compute(spelling, self.float_inputs(spelling), [*unrounded, *names[count:]])
+        results = [self._rounded(spelling, y) for y in unrounded[:1]]
+        results += [spelling.quantized_to_range(y) for y in unrounded[1:]]
+        for written in names:
             spelling.held.pop(written, None)
-        if result:
-            spelling.held[name] = result
+        spelling.held.update(zip(names, results))
 
 
 class ThenRelu(Int8Operator):

@@ -79,6 +79,15 @@ class Int8Tanh(Int8Operator):
 
 
 @register()
+class Int8LSTMUnit(Int8Operator):
+    """LSTMUnit on Int8 states and gates. `Y_scale` is for `new_hidden`, and `new_cell` gets the scale that spans it."""
+
+    float_type, needs_dnnlowp = "LSTMUnit", True
+    inputs, coded_inputs = "hidden cell gates lengths? timestep", 3
+    outputs, coded_outputs = "new_hidden new_cell", 2
+
+
+@register()
 class Int8Softmax(Int8Operator):
     """Softmax of an Int8 tensor."""
 

@@ -22,7 +22,7 @@ _NO_FAMILIES = ("engines", "execution", "schema")
 _LIKELIEST_FAMILIES = ("tensor", "nn", "math")
 _HAVE_DNNLOWP = {
     *("Add", "AveragePool", "BatchMatMul", "ChannelShuffle", "Concat", "Conv", "ConvRelu", "ElementwiseLinear", "FC"),
-    *("Gather", "GroupNorm", "MaxPool", "Mul", "Relu", "Sigmoid", "SpatialBN", "Sum", "SumRelu", "Tanh"),
+    *("Gather", "GroupNorm", "LSTMUnit", "MaxPool", "Mul", "Relu", "Sigmoid", "SpatialBN", "Sum", "SumRelu", "Tanh"),
 }
 _schemas: dict[str, type[Operator]] = {}
 custom_names: set[str] = set()

@@ -1,6 +1,7 @@
 import numpy as np
+import pytest
 from harness import Refusal, Scenario, f32, floats, i32, i64, run, run_all
-from int8_cases import OnInt8, Y, bias, coded
+from int8_cases import OnInt8, Y, after, assert_rounded, bias, coded, real
 
 X, OTHER, ROWS = coded(2, 6, 5, 8), coded(2, 6, 5, 8, scale=2**-6, zero=3, seed=1), coded(3, 20)
 FILTER, DEPTHWISE, MATRIX = (coded(*shape, scale=2**-9, zero=131) for shape in [(4, 3, 3, 8), (8, 3, 3, 1), (4, 20)])
@@ -31,7 +32,29 @@ def as_float(kind, **arguments):
     return lambda *arrays: run(kind, arrays, **arguments)[0]
 
 
+class OnStates(OnInt8):
+    def setting(self):
+        fed, before, definition = super().setting()
+        definition.output.append("out1")
+        return fed, before, definition
+
+    def check(self):
+        fed, before, definition = self.setting()
+        workspace = after([*before, definition], **fed)
+        hidden, cell = run("LSTMUnit", list(map(real, self.values)), 2, forget_bias=1.0)
+        assert_rounded(workspace.fetch("out0"), hidden, *Y.values())
+        got = workspace.fetch("out1")
+        assert_rounded(got, cell, got.scale, got.zero_point)
+        assert got.scale == pytest.approx(np.ptp(cell) / 255)
+
+
 CASES = [
+    OnStates(
+        "Int8LSTMUnit",
+        [coded(1, 2, 5), coded(1, 2, 5, seed=1), coded(1, 2, 20), i32([3, 1]), i32([1])],
+        forget_bias=1.0,
+        **Y,
+    ),
     *(OnInt8(kind, [floats(5, 7, low=-9, high=12)], same, **Y) for kind in ("Int8Quantize", "Quantize")),
     *(OnInt8(kind, [X], same) for kind in ("Int8Dequantize", "Dequantize", "Int8DequantizeRowWise")),
     OnInt8("Int8Dequantize", [B4._replace(zero_point=7)], same),
