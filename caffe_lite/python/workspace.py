@@ -42,7 +42,8 @@ if TYPE_CHECKING:
     from caffe_lite.runtime import background, predictor
 
 GetNameScope = CurrentNameScope
-has_fbgemm = is_asan = False  # programs ask how Caffe2 was built
+# Programs ask how Caffe2 was built: with FBGEMM, Save can write bfloat16.
+has_fbgemm, is_asan = True, False
 
 _ON_DEMAND = {
     "filler": "FillRandomNetworkInputs",

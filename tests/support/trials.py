@@ -26,7 +26,14 @@ from caffe_lite.runtime.predictor import Predictor
 POISONS = 0xFF, 0x7B
 M_PERTURB = -6
 # The operators whose values come from the clock, or from whatever else the workspace holds.
-UNREPEATABLE = {"GetAllBlobNames", "StatRegistryExport", "TimerGet", "TimerGetAndEnd", "WallClockTime"}
+UNREPEATABLE = {
+    "EstimateAllBlobSizes",
+    "GetAllBlobNames",
+    "StatRegistryExport",
+    "TimerGet",
+    "TimerGetAndEnd",
+    "WallClockTime",
+}
 SCRATCH_BYTES = 1 << 16
 STRAY_EXCEPTION = re.compile(r"(Error|Exception|Iteration|Warning): ")
 FILLS = {

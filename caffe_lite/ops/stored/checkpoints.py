@@ -42,6 +42,22 @@ def _check_distinct(names: Sequence[str], what: str) -> None:
         raise OperatorError(f"{what} {repeated[0]!r} is named twice")
 
 
+def _encoding(name: str, options: Sequence[caffe2_pb2.BlobSerializationOptions], chunk_size: int) -> Encoding:
+    matching = (each for each in options if not each.blob_name_regex or re.fullmatch(each.blob_name_regex, name))
+    chosen = next(matching, caffe2_pb2.BlobSerializationOptions())
+    size = chosen.chunk_size or {-1: DEFAULT_CHUNK, 0: -1}.get(chunk_size, chunk_size)
+    return Encoding(size if 0 < size < LARGEST_CHUNK else LARGEST_CHUNK, chosen.float_format == chosen.FLOAT_BFLOAT16)
+
+
+def encodings_for(names: Sequence[str], options: bytes, chunk_size: int = -1) -> dict[str, Encoding]:
+    """By Save's arguments of these names."""
+    try:
+        parsed = caffe2_pb2.SerializationOptions.FromString(options).options
+        return {name: _encoding(name, parsed, chunk_size) for name in names}
+    except (DecodeError, TypeError, re.error):
+        raise OperatorError("options must be a SerializationOptions with valid patterns") from None
+
+
 class _OnFiles(BlobOperator):
     outside = "read or write files"
     any_device = True
@@ -84,19 +100,7 @@ class Save(_OnFiles):
         require(len(overrides) in (0, self.input_count), "blob_name_overrides must have a name for each input")
         self.names = overrides or [_stripped(name, self.strip_prefix) for name in self.definition.input]
         _check_distinct(self.names, "blob")
-        try:
-            options = caffe2_pb2.SerializationOptions.FromString(self.options).options
-            self.encodings = {name: self._encoding(name, options) for name in self.names}
-        except (DecodeError, TypeError, re.error):
-            raise OperatorError("options must be a SerializationOptions with valid patterns") from None
-
-    def _encoding(self, name: str, options: Sequence[caffe2_pb2.BlobSerializationOptions]) -> Encoding:
-        matching = (each for each in options if not each.blob_name_regex or re.fullmatch(each.blob_name_regex, name))
-        chosen = next(matching, caffe2_pb2.BlobSerializationOptions())
-        size = chosen.chunk_size or {-1: DEFAULT_CHUNK, 0: -1}.get(self.chunk_size, self.chunk_size)
-        return Encoding(
-            size if 0 < size < LARGEST_CHUNK else LARGEST_CHUNK, chosen.float_format == chosen.FLOAT_BFLOAT16
-        )
+        self.encodings = encodings_for(self.names, self.options, self.chunk_size)
 
     def write(self, path: Path, blobs: Sequence[Blob]) -> None:
         contents = {name: None if blob.empty else blob.get() for name, blob in zip(self.names, blobs)}
