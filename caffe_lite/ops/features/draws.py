@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+import numpy as np
+
 from caffe_lite._ext.ops import features
 from caffe_lite.ops import Kernel, Spec, arg, register, require
 from caffe_lite.ops.engines.seeding import RandomOperator
@@ -60,8 +62,11 @@ class WeightedMultiSampling(RandomOperator):
         shape = [self.num_samples or 0] if like is None else like.shape
         return Spec(shape if totals.size else [0], INT32)
 
-    def cpu(self, *_: Spec) -> Kernel:
-        return features.DrawFromTotals(self.stream)
+    def cpu(self, totals: Spec, *_: Spec) -> Kernel:
+        """Totals that stay the same are checked once, so that a run takes the time of its draws alone."""
+        is_fixed = totals.is_constant and not totals.changing
+        rises = is_fixed and totals.derive("rises", lambda values: bool(np.all(values[:-1] <= values[1:])))
+        return features.DrawFromTotals(self.stream, not rises)
 
 
 class IdDropout(RandomOperator):

@@ -1,5 +1,8 @@
 import numpy as np
-from harness import Case, Refusal, Scenario, assert_same, f32, floats, i32, i64, run_all
+import pytest
+from harness import Case, Refusal, Scenario, assert_same, f32, floats, i32, i64, prepared, run_all
+
+from caffe_lite.proto.arguments import make_operator
 
 WEIGHTS, DRAWS = f32([0, 1, 0, 3, 4, 0]), 4000
 IDS, LENGTHS = np.arange(DRAWS), np.tile(i32([3, 0, 1]), DRAWS // 4)
@@ -39,7 +42,8 @@ CASES = [
     Scenario("WeightedMultiSampling", [WEIGHTS.cumsum()], follow_the_weights, num_samples=DRAWS),
     Case("WeightedMultiSampling", [f32([0, 0.5, 0.5]), floats(2, 3)], np.ones((2, 3), np.int32)),
     Case("WeightedMultiSampling", [f32([])], i32([]), num_samples=3),
-    Refusal("WeightedMultiSampling", [f32([0, 0])], "must be positive", num_samples=1),
+    Refusal("WeightedMultiSampling", [f32([0, 0])], "to a positive", num_samples=1),
+    Refusal("WeightedMultiSampling", [f32([1, 3, 2])], "must rise", num_samples=1),
     Refusal("WeightedMultiSampling", [WEIGHTS, WEIGHTS], "not both", num_samples=1),
     dropout(DROPOUTS[0], drop_whole_lists),
     dropout(DROPOUTS[1], drop_items),
@@ -49,3 +53,14 @@ CASES = [
 ]
 
 test_case = run_all(CASES)
+
+
+def test_totals_that_change_are_checked_again():
+    workspace, net = prepared(make_operator("WeightedMultiSampling", ["t"], ["y"], {"num_samples": 1}), [WEIGHTS])
+    for at in range(3):
+        workspace.feed("t", f32(np.arange(3) >= at))
+        net.run()
+        assert workspace.fetch("y") == at
+    workspace.feed("t", f32([2, 1, 3]))
+    with pytest.raises(RuntimeError, match="must rise"):
+        net.run()

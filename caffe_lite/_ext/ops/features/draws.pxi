@@ -43,13 +43,25 @@ cdef class DrawFromRows(Drawing):
 
 
 cdef class DrawFromTotals(Drawing):
-    """running totals [k] -> int32 positions. Only the totals that a search meets are read."""
+    """DrawFromTotals(stream, checks): running totals [k] -> int32 positions. `checks` has it confirm that they rise."""
+
+    cdef bint checks
+
+    def __init__(self, stream, bint checks):
+        super().__init__(stream)
+        self.checks = checks
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef uint64_t key = next_key(&self.stream[0])
-        cdef int64_t count = call.inputs[0].size
-        if call.outputs[0].size and not 0 < (<const float*>call.inputs[0].data)[count - 1] < INFINITY:
-            return fail(call, 0, "the last total must be positive and finite", 0, 0)
+        cdef const float* totals = <const float*>call.inputs[0].data
+        cdef int64_t at, count = call.inputs[0].size
+        if call.outputs[0].size == 0:
+            return OK
+        cdef int rises = 0 <= totals[0] and 0 < totals[count - 1] < INFINITY
+        for at in range(1, count if self.checks else 0):
+            rises &= totals[at - 1] <= totals[at]
+        if not rises:
+            return fail(call, 0, "the totals must rise from 0 or more to a positive, finite value", 0, 0)
         return self.split(call, &key, call.outputs[0].size, 30)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
