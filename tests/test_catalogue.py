@@ -18,6 +18,7 @@ WITHOUT_GRADIENTS = {
     "choosing and decoding detections": "BBoxTransform BoxWithNMSLimit CollectAndDistributeFpnRpnProposals"
     " CollectRpnProposals DistributeFpnProposals GenerateProposals GenerateProposalsCPP HeatmapMaxKeypoint",
     "reading and writing cuDNN's weights": "RecurrentParamGet RecurrentParamSet",
+    "fused for inference": "ConcatBatchMatMulBatchGatherOp InferenceLSTM",
     "8-bit inference": "DequantizeLinear DynamicQuantizeLinear",
     "sharing memory": "UnsafeCoalesce",
 }
@@ -62,4 +63,7 @@ def test_a_new_leading_size_needs_no_python():
 
 
 def test_every_operator_has_a_case():
-    assert sorted(set(registry.all_schemas()) - {case.kind for case in all_cases()}) == ["Fail"]  # which has no result
+    assert sorted(set(registry.all_schemas()) - {case.kind for case in all_cases()}) == [
+        "Fail",
+        "ThrowException",
+    ]  # no results

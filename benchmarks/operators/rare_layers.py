@@ -1,4 +1,4 @@
-"""Locally connected layers, resized videos and tensor trains."""
+"""Locally connected layers, resized videos, tensor trains, and fused layers for inference."""
 
 from __future__ import annotations
 
@@ -32,3 +32,7 @@ def cases(scale: int) -> Iterator[tuple[str, str, list[np.ndarray], int, dict[st
     yield "TTSparseLengthsSum", "TTSparseLengthsSum", [*cores, rng.integers(0, 100**3, count), lengths], 4, table
     backward = [*cores, lengths, floats(count, 4, 16), floats(count, 16, 16), digits, floats(len(lengths), 64)]
     yield "TTSparseLengthsSumGradient", "TTSparseLengthsSumGradient", backward, 3, {}
+    lstm = [floats(20, scale, 128), *floats(2, 1, scale, 128), *floats(2, 512, 128) - 0.5, *floats(2, 512)]
+    yield "InferenceLSTM", "InferenceLSTM", lstm, 3, {}
+    interactions = [np.arange(0, 81, 2, dtype=np.int32), *floats(9, 32 * scale, 64)]
+    yield "Interactions", "ConcatBatchMatMulBatchGatherOp", interactions, 1, {}

@@ -129,7 +129,7 @@ class Assert(Operator):
         return False
 
 
-@register()
+@register("Fail", "ThrowException")
 class Fail(Operator):
     """Always fails. An imported model has one in place of a branch that doesn't suit its inputs."""
 

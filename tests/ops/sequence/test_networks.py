@@ -163,7 +163,9 @@ def test_a_gradient_row_that_is_read_before_it_is_written_is_zero():
 
 def test_a_row_that_is_read_before_it_is_written_is_zero():
     changes = {"step_net": net(("Add", ["x", "before"], ["after"])), "link_offset": [0, 1, 1]}
-    workspace, forward = prepared(make_operator("RecurrentNetwork", ["in0", "in1"], OUTPUTS, PRODUCT | changes), [X, FIRST])
+    workspace, forward = prepared(
+        make_operator("RecurrentNetwork", ["in0", "in1"], OUTPUTS, PRODUCT | changes), [X, FIRST]
+    )
     forward.run(2)
     assert_same(workspace.fetch("out0"), X, 0)
 
