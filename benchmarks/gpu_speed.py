@@ -115,7 +115,7 @@ class Bench:
         source, target = (Storage(count * nbytes, self.card.name) for _ in range(2))
         driver, offsets = self.card.driver, range(0, count * nbytes, nbytes)
         calls = [driver.copy(target.data_ptr + at, source.data_ptr + at, nbytes) for at in offsets]
-        return self.on_stream(lambda: driver.run(calls))
+        return self.on_stream(lambda: driver.enqueue(calls))
 
 
 class ResNet50:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compiles every kernel with the real nvcc and hipcc, and fails if a product or a convolution spills registers.
+"""Compiles every kernel with the real NVRTC and hipcc, and fails if a product or a convolution spills registers.
 
 With `--output caffe_lite/gpu/compiled` the code objects go into the package, whose users then need no compiler.
 """
@@ -17,18 +17,21 @@ from pathlib import Path
 from caffe_lite.gpu import GpuError, kernels
 
 ARCHITECTURES = ["sm_80", "sm_90", "gfx90a", "gfx1030"]
+# A result from the driver's cache of NVRTC's work would come without ptxas's report.
+FLAGS = {"cuda": ["--ptxas-options=-v", "--no-cache"], "hip": []}
 MUST_NOT_SPILL = re.compile("conv|matmul")  # of the sources' names
-SPILLS = re.compile(r"Function properties for (\w+)\s+\d+ bytes stack frame, (\d+) bytes spill stores")
+SPILLS = re.compile(r"Function properties for (\w+)\n\D*\d+ bytes stack frame, (\d+) bytes spill stores")
 
 
 def problems(source: Path, architecture: str, folder: Path) -> list[str]:
     kind = "cuda" if architecture.startswith("sm_") else "hip"
-    target = folder / architecture / source.with_suffix(kernels.TOOLCHAINS[kind].suffix).name
+    target = folder / architecture / source.with_suffix(kernels.SUFFIXES[kind]).name
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        log = kernels.compile_source(kind, architecture, source, target, *["-Xptxas=-v"] * (kind == "cuda"))
+        image, log = kernels.COMPILERS[kind].compile_source(architecture, source, *FLAGS[kind])
     except GpuError as error:
         return [str(error)]
+    target.write_bytes(image)
     if kind == "hip" or not MUST_NOT_SPILL.search(source.stem):
         return []
     spills = SPILLS.findall(log)

@@ -1,6 +1,7 @@
 """Other libraries' arrays as tensors, without a copy where their layout allows."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -51,15 +52,21 @@ cdef Tensor on_memory(size_t address, shape, strides, dtype, owner, bint read_on
     return tensor
 
 
+def capsule_of(source, **stream):
+    try:
+        return source.__dlpack__(max_version=(1, 0), **stream)
+    except TypeError:  # the protocol's way to ask a producer from before version 1
+        return source.__dlpack__(**stream)
+
+
 def from_dlpack(source):
     """A tensor on the memory of anything with `__dlpack__`, or of a capsule. It keeps that memory alive."""
     if hasattr(source, "__dlpack__"):
         gpu = gpu_named(dlpack.device_named(*source.__dlpack_device__()))
-        stream = {} if gpu is None else {"stream": gpu.driver.stream_handle}
-        try:
-            source = source.__dlpack__(max_version=(1, 0), **stream)
-        except TypeError:  # the protocol's way to ask a producer from before version 1
-            source = source.__dlpack__(**stream)
+        if gpu is None:
+            source = capsule_of(source)
+        else:  # PyTorch exports only from the current card
+            source = gpu.driver.run(partial(capsule_of, source, stream=gpu.driver.stream_handle))
     taken = dlpack.Taken(source)
     return on_memory(taken.address, taken.shape, taken.strides, taken.dtype, taken, taken.read_only, taken.device)
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from caffe_lite._ext.storage import device_name, open_gpus_with
+from caffe_lite.gpu import exiting  # noqa: F401 (its handler is registered now)
 from caffe_lite.gpu.errors import GpuError
 
 if TYPE_CHECKING:
@@ -23,38 +25,55 @@ _started: set[str] = set()  # the kinds whose driver runs in this process
 _inherited: set[str] = set()  # those whose driver ran in a process that this one was forked from
 
 
+class _Cards(NamedTuple):
+    """Those of one kind."""
+
+    refusals: list[str | None]  # why each cannot be used; one for all if the driver is missing
+    open: Callable[[int], Driver] | None = None
+
+
 @cache
-def _start(kind: str) -> tuple[type[Driver], int] | str:
-    """The kind's driver and its number of cards, or what is missing."""
-    from caffe_lite.gpu import cuda, hip, kernels
+def _start(kind: str) -> _Cards:
+    from caffe_lite.gpu import cuda, hip
 
-    driver: type[Driver] = cuda.CudaDriver if kind == "cuda" else hip.HipDriver
+    driver = cuda.CudaDriver if kind == "cuda" else hip.HipDriver
     try:
-        cards = driver.start()
-        _started.add(kind)
-        kernels.check_available(kind)
+        architectures = driver.start()
     except GpuError as error:
-        return str(error)
-    return driver, cards
+        return _Cards([str(error)])
+    _started.add(kind)
+    refusals = {architecture: _refusal(kind, architecture) for architecture in set(architectures)}
+    return _Cards([refusals[architecture] for architecture in architectures], driver)
 
 
-def _state(kind: str) -> tuple[type[Driver], int] | str:
+def _refusal(kind: str, architecture: str) -> str | None:
+    from caffe_lite.gpu import cuda, kernels, nvrtc
+
+    try:
+        kernels.code_object(kind, architecture, "probe")
+        if kind == "cuda" and not kernels.packaged(kind, architecture, "probe"):
+            nvrtc.check_driver(cuda.driver_version())
+    except GpuError as error:
+        return f"no kernel can be made for {architecture}: {error}"
+    return None
+
+
+def _cards(kind: str) -> _Cards:
     if kind not in KINDS:
         raise ValueError(f"a kind of GPU is 'cuda' or 'hip', not {kind!r}")
     with _lock:
-        return _Inherited.CAUSE if kind in _inherited else _start(kind)
+        return _Cards([_Inherited.CAUSE]) if kind in _inherited else _start(kind)
 
 
 def missing(kind: str) -> str | None:
-    """Why no GPU of this kind can be used, or None if one can."""
-    state = _state(kind)
-    return state if isinstance(state, str) else None
+    """Why `count` is 0, or None if it isn't."""
+    return _cards(kind).refusals[0]
 
 
 def count(kind: str) -> int:
-    """The number of usable GPUs of a kind: "cuda" or "hip"."""
-    state = _state(kind)
-    return 0 if isinstance(state, str) else state[1]
+    """The number of "cuda" or "hip" GPUs, up to the first that cannot be used."""
+    refusals = _cards(kind).refusals
+    return next((index for index, refusal in enumerate(refusals) if refusal), len(refusals))
 
 
 def get(device: str) -> Gpu:
@@ -67,13 +86,14 @@ def get(device: str) -> Gpu:
     kind, _, index = name.partition(":")
     with _lock:
         if name not in _opened:
-            state = _state(kind)
-            if isinstance(state, str):
-                raise GpuError(f"device {name!r} is not available: {state}")
-            driver, cards = state
-            if int(index) >= cards:
-                raise GpuError(f"device {name!r} is not available: the last {kind.upper()} GPU is {kind}:{cards - 1}")
-            _opened[name] = Gpu(name, driver(int(index)))
+            cards = _cards(kind)
+            if cards.open and int(index) >= len(cards.refusals):
+                refusal: str | None = f"the last {kind.upper()} GPU is {kind}:{len(cards.refusals) - 1}"
+            else:
+                refusal = cards.refusals[int(index) if cards.open else 0]
+            if refusal or not cards.open:
+                raise GpuError(f"device {name!r} is not available: {refusal}")
+            _opened[name] = Gpu(name, cards.open(int(index)))
         return _opened[name]
 
 

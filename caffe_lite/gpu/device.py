@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from caffe_lite.gpu import faults, kernels
-from caffe_lite.gpu.driver import Driver
+from caffe_lite.gpu.driver import Driver, Work
 from caffe_lite.gpu.pool import Pool
-
-_SMALL_UPLOAD = 1 << 16
+from caffe_lite.gpu.staging import Download, Staging
 
 
 class Gpu:
@@ -22,8 +22,8 @@ class Gpu:
 
     def __init__(self, name: str, driver: Driver) -> None:
         self.name, self.driver = name, driver
-        self.pool = Pool(name, driver)
-        self._shared_record = faults.Record(self.pool)
+        self.pool, self.staging = Pool(name, driver), Staging(driver)
+        self._shared_record = faults.Record(self)
         self._modules: dict[str, Any] = {}
         self._kernels: dict[tuple[str, str], Any] = {}
         self._loading = threading.RLock()
@@ -49,42 +49,37 @@ class Gpu:
     @property
     def record(self) -> faults.Record:
         """Where the kernels that this thread launches report bad data."""
-        return faults.own_record(self.pool) or self._shared_record
+        return faults.own_record(self) or self._shared_record
 
     def upload(self, target: int, source: NDArray[Any]) -> None:
-        """The array may change as soon as this returns.
-
-        The driver takes ordinary memory at once, but reads pinned memory later: hence a copy, or else a wait.
-        """
-        if source.size:
-            small, driver = source.nbytes <= _SMALL_UPLOAD, self.driver
-            packed = source.copy(order="C") if small else np.ascontiguousarray(source)
-            call = driver.upload(target, packed.reshape(-1).view(np.uint8))
-            driver.run([call] if small else [call, driver.synchronize])
+        """The array may change as soon as this returns."""
+        self.staging.upload(target, source)
 
     def download(self, target: NDArray[Any], source: int) -> None:
         """Waits, and fills a contiguous array; raises what any kernel before it refused."""
-        self.record.raise_any()
-        if target.size:
-            driver = self.driver
-            driver.run([driver.download(target.reshape(-1).view(np.uint8), source), driver.synchronize])
+        self.download_all([(target, source)])
+
+    def download_all(self, downloads: Sequence[Download]) -> None:
+        """With one wait."""
+        self.record.raise_any(downloads)
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         """The two may overlap."""
         if not nbytes or target == source:
             return
         if abs(target - source) >= nbytes:
-            self.driver.run([self.driver.copy(target, source, nbytes)])
+            self.driver.enqueue([self.driver.copy(target, source, nbytes)])
             return
         between = self.pool.allocate(nbytes)
         try:
-            self.driver.run([self.driver.copy(between, source, nbytes), self.driver.copy(target, between, nbytes)])
+            there, back = self.driver.copy(between, source, nbytes), self.driver.copy(target, between, nbytes)
+            self.driver.enqueue([there, back])
         finally:
             self.pool.release(between, nbytes)
 
     def synchronize(self) -> None:
         """Waits for all the work so far; raises what any kernel refused."""
-        self.driver.synchronize()
+        self.staging.wait()
         self.record.raise_any()
 
     def event(self) -> Event:
@@ -93,12 +88,17 @@ class Gpu:
             handle = self._spare_events.pop()
         except IndexError:
             handle = self.driver.event()
-        self.driver.run([self.driver.record(handle)])
+        self.driver.enqueue([self.driver.record(handle)])
         return Event(self, handle)
+
+    def capture(self, work: Sequence[Work]) -> Graph:
+        """None of the work is done now."""
+        return Graph(self, self.driver.capture(work))
 
     def abandon(self, refuser: Any) -> None:
         """In the child of a fork: every later use of the driver goes to `refuser`."""
-        self.driver = self.pool.driver = refuser
+        self.driver = self.staging.driver = refuser
+        self.pool.abandon(refuser)
         self._loading = threading.RLock()
 
     def __repr__(self) -> str:
@@ -117,3 +117,14 @@ class Event:
 
     def __del__(self) -> None:
         self._gpu._spare_events.append(self._handle)
+
+
+class Graph:
+    """Work that the driver puts on the stream in one call, with the arguments that it was captured with."""
+
+    def __init__(self, gpu: Gpu, handle: int) -> None:
+        self._gpu, self._destroy = gpu, partial(gpu.driver.destroy, handle)
+        self.work = gpu.driver.replay(handle)
+
+    def __del__(self) -> None:
+        self._gpu.staging.after_wait(self._destroy)  # it may still be running

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from caffe_lite.gpu.pool import Pool
+if TYPE_CHECKING:
+    from caffe_lite.gpu.device import Gpu
+    from caffe_lite.gpu.staging import Download
 
-_RECORD_BYTES = 24  # a message's code, and its two numbers
+RECORD_BYTES = 24  # a message's code, and its two numbers
 
 _codes: dict[tuple[str, str], int] = {}
 _messages: dict[int, tuple[str, str]] = {}
@@ -31,43 +35,51 @@ def code_for(prefix: str, template: str) -> int:
 class Record:
     """Holds the first complaint since it was last read."""
 
-    def __init__(self, pool: Pool) -> None:
-        self._pool = pool
-        self.address = pool.allocate(_RECORD_BYTES)
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self.address = gpu.pool.allocate(RECORD_BYTES)
         self.armed = False  # whether a kernel that may write it has been launched since
         self._clear()
 
     def __del__(self) -> None:
         if hasattr(self, "address"):
-            self._pool.release(self.address, _RECORD_BYTES)
+            self._gpu.pool.release(self.address, RECORD_BYTES)
 
-    def raise_any(self) -> None:
-        if self.armed:
-            self.armed, driver, fields = False, self._pool.driver, np.empty(3, np.int64)
-            driver.run([driver.download(fields.view(np.uint8), self.address), driver.synchronize])
-            if fields[0]:
-                self._clear()
-                prefix, template = _messages[int(fields[0])]
-                raise BadDataError(prefix + template.format(*fields[1:].tolist()))
+    def raise_any(self, downloads: Sequence[Download] = ()) -> None:
+        """Makes the downloads too, with one wait for all. It doesn't wait if there is nothing to read."""
+        if not self.armed:
+            self._gpu.staging.download(downloads)
+            return
+        fields = np.empty(3, np.int64)
+        try:
+            self.armed = False
+            self._gpu.staging.download([(fields, self.address), *downloads])
+        except BaseException:
+            self.armed = True
+            raise
+        if fields[0]:
+            self._clear()
+            prefix, template = _messages[int(fields[0])]
+            raise BadDataError(prefix + template.format(*fields[1:].tolist()))
 
     def _clear(self) -> None:
-        self._pool.driver.run([self._pool.driver.zero(self.address, _RECORD_BYTES)])
+        self._gpu.driver.enqueue([self._gpu.driver.zero(self.address, RECORD_BYTES)])
 
 
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.apart = False
-        self.records: dict[Pool, Record] = {}
+        self.records: dict[Gpu, Record] = {}
 
 
 _thread = _Thread()
 
 
-def own_record(pool: Pool) -> Record | None:
+def own_record(gpu: Gpu) -> Record | None:
     """The calling thread's, inside `checked_at_end`."""
     if not _thread.apart:
         return None
-    return _thread.records.get(pool) or _thread.records.setdefault(pool, Record(pool))
+    return _thread.records.get(gpu) or _thread.records.setdefault(gpu, Record(gpu))
 
 
 class checked_at_end:  # a generator would take several times as long, for every call

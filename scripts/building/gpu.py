@@ -1,4 +1,4 @@
-"""Compiles cuda/*.cu ahead of time, by the code that the package would use on first use."""
+"""Compiles cuda/*.cu ahead of time."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 from unittest import mock
 
 from building import ROOT
@@ -22,10 +23,15 @@ def _load_kernels_module() -> ModuleType:
         return importlib.import_module("caffe_lite.gpu.kernels")
 
 
+def _compiler(kernels: ModuleType, kind: str) -> Any:
+    """nvcc rather than NVRTC, whose wheel an isolated build doesn't have."""
+    return kernels.compilers.NVCC if kind == "cuda" else kernels.compilers.HIPCC
+
+
 def check_compilers(options: Options) -> None:
     for kind in options.gpus:
         try:
-            _load_kernels_module().find_compiler(kind)
+            _compiler(_load_kernels_module(), kind).find()
         except RuntimeError as error:
             raise SystemExit(f"error: {error}") from None
 
@@ -40,16 +46,16 @@ def compile_kernels(options: Options, folder: Path, jobs: int) -> list[Path]:
     if not options.gpus:
         return []
     kernels = _load_kernels_module()
-    shared = [Path(kernels.__file__), *ROOT.glob("cuda/*.cuh")]
+    shared = [Path(kernels.compilers.__file__), *ROOT.glob("cuda/*.cuh")]
 
     def compile_one(job: tuple[str, str, Path]) -> Path:
         kind, architecture, source = job
-        target = folder / architecture / (source.stem + kernels.TOOLCHAINS[kind].suffix)
+        target = folder / architecture / (source.stem + kernels.SUFFIXES[kind])
         if not target.exists() or target.stat().st_mtime < max(path.stat().st_mtime for path in (source, *shared)):
             print(f"compiling {source.name} for {architecture}", flush=True)
             target.parent.mkdir(parents=True, exist_ok=True)
             draft = target.with_name(f"draft{target.name}")
-            kernels.compile_source(kind, architecture, source, draft)
+            draft.write_bytes(_compiler(kernels, kind).compile_source(architecture, source)[0])
             draft.replace(target)
         return target
 

@@ -9,8 +9,7 @@ from caffe_lite.gpu import kernels
 kind, *architectures = sys.argv[1:]
 sources = sorted(kernels.SOURCES.glob("*.cu"))
 assert sources
-with mock.patch("shutil.which", return_value=None):
-    kernels.check_available(kind)
+with mock.patch.dict(kernels.COMPILERS, clear=True):
     for architecture in architectures:
         for source in sources:
             image = kernels.code_object(kind, architecture, source.stem)

@@ -15,6 +15,13 @@ def device():
 
 
 @pytest.fixture
+def cuda(device):
+    if not device.startswith("cuda"):
+        pytest.skip("it is about NVIDIA's libraries")
+    return device
+
+
+@pytest.fixture
 def stand_in(device):
     from cards import StandIn
 

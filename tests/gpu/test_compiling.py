@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from caffe_lite import Tensor, gpu
-from caffe_lite.gpu import kernels
+from caffe_lite.gpu import compilers, kernels, nvrtc
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the compiler here is a shell script")
 
@@ -23,14 +23,15 @@ grep -q wrong "$source" && echo "k.cu(1): error: wrong" >&2 && exit 1
 @pytest.fixture
 def runs(tmp_path, monkeypatch):
     """Sets up sources, a cache and a compiler in `tmp_path`, and gives a function that counts the compilations."""
-    for name, text in {"nvcc": COMPILER, "nvcc.runs": "", "k.cu": "first", "common.cuh": ""}.items():
+    for name, text in {"hipcc": COMPILER, "hipcc.runs": "", "k.cu": "first", "common.cuh": ""}.items():
         (tmp_path / name).write_text(text)
-    (tmp_path / "nvcc").chmod(0o755)
+    (tmp_path / "hipcc").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("CAFFE_LITE_KERNEL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setitem(kernels.COMPILERS, "cuda", compilers.NVCC._replace(name="hipcc"))
     monkeypatch.setattr(kernels, "SOURCES", tmp_path)
     monkeypatch.setattr(kernels, "COMPILED", tmp_path / "compiled")
-    return lambda: len((tmp_path / "nvcc.runs").read_text().split())
+    return lambda: len((tmp_path / "hipcc.runs").read_text().split())
 
 
 def test_the_cache_is_keyed_on_source_headers_flags_and_compiler(runs, tmp_path, monkeypatch):
@@ -45,7 +46,7 @@ def test_the_cache_is_keyed_on_source_headers_flags_and_compiler(runs, tmp_path,
     (tmp_path / "common.cuh").write_text("changed")
     assert twice()[1] == 4
     monkeypatch.setenv("RELEASE", "next")
-    kernels._version.cache_clear()
+    compilers._version.cache_clear()
     assert twice()[1] == 5
 
 
@@ -90,12 +91,42 @@ def test_without_a_gpu_the_error_says_what_is_missing(kind):
 def test_a_missing_compiler_or_pycuda_is_named(device, python):
     kind = device.partition(":")[0]
     ask = f"from caffe_lite import gpu; print(gpu.count({kind!r}), gpu.missing({kind!r}))"
-    compiler = kernels.TOOLCHAINS[kind].compiler
-    assert python(f"import shutil; shutil.which = lambda *_, **__: None; {ask}").startswith(
-        f"0 the compiler {compiler}"
-    )
-    if kind == "cuda":
-        assert python(f"import sys; sys.modules['pycuda'] = None; {ask}").startswith("0 PyCUDA is not installed")
+    if kernels.packaged(kind, gpu.get(device).driver.architecture, "probe"):
+        pytest.skip("the package needs no compiler")
+    if kind == "hip":
+        assert "the compiler hipcc is neither" in python(f"import shutil; shutil.which = lambda *_, **__: None; {ask}")
+        return
+    assert "cuda-pathfinder is not installed" in python(f"import sys; sys.modules['cuda.pathfinder'] = None; {ask}")
+    assert python(f"import sys; sys.modules['pycuda'] = None; {ask}").startswith("0 PyCUDA is not installed")
+
+
+@pytest.mark.parametrize("old", [0, 1])
+def test_a_card_without_kernels_does_not_count(cuda, stand_in, python, old):
+    code = f"""
+        import os
+        os.environ["STAND_IN_OLD_CARD"] = "{old}"
+        from caffe_lite import gpu
+        from caffe_lite.python import workspace
+        print(gpu.count("cuda"), workspace.has_cuda_support, gpu.get("cuda:{1 - old}").name)
+        try:
+            gpu.get("cuda:{old}")
+        except gpu.GpuError as error:
+            print(error)
+    """
+    facts, error = python(code).split("\n", 1)
+    assert facts == f"{old} {bool(old)} cuda:{1 - old}"
+    assert "no kernel can be made for sm_70" in error and "invalid value for --gpu-architecture" in error
+
+
+def test_nvrtc_passes_on_its_complaint(cuda, tmp_path):
+    (tmp_path / "k.cu").write_text("__global__ void k() { undeclared(); }")
+    with pytest.raises(gpu.GpuError, match=r"(?s)NVRTC .* fails on .*k\.cu.*undeclared"):
+        nvrtc.compile_source("sm_80", tmp_path / "k.cu")
+
+
+def test_a_driver_older_than_nvrtc_is_named(cuda):
+    with pytest.raises(gpu.GpuError, match="the driver goes up to CUDA 11; update the driver"):
+        nvrtc.check_driver(11080)
 
 
 def test_importing_starts_no_driver(python):

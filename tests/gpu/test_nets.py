@@ -35,7 +35,7 @@ def no_kernels(monkeypatch):
 
 
 def test_memory_statistics_follow_the_pool(device, current):
-    pool, nbytes = gpu.get(device).pool, 1 << 20
+    pool, nbytes = gpu.get(device).pool, 64 << 20
     gc.collect()
     pool.trim()
     before = utils.GetGPUMemoryUsageStats()["total"]

@@ -245,6 +245,10 @@ def test_a_declined_form_runs_on_the_cpu(device, bind):
 class TestTheStandIn:
     """It must catch what a card would, or the other tests prove little."""
 
+    @pytest.fixture(autouse=True)
+    def _without_the_pool(self, device, monkeypatch):
+        monkeypatch.setattr(gpu.get(device).pool, "_caching", False)
+
     @pytest.mark.parametrize(
         ("launch", "cause"),
         [

@@ -11,7 +11,8 @@ from harness import floats, strings
 from numpy.testing import assert_array_equal
 
 from caffe_lite import Blob, Storage, Tensor, gpu
-from caffe_lite.gpu.pool import block_size
+from caffe_lite.gpu.pool import SMALLEST_SEGMENT, segment_size
+from caffe_lite.gpu.staging import MOST_BLOCKS
 
 X = floats(6, 50)
 
@@ -127,10 +128,10 @@ def test_between_two_cards(device):
         driver.card_of(X.ctypes.data)
 
 
-def test_block_sizes_waste_little():
+def test_segment_sizes_waste_little():
     for nbytes in np.unique(np.geomspace(1, 1e11, 5000).astype(np.int64)).tolist():
-        assert nbytes <= block_size(nbytes) <= nbytes + min(max(512, nbytes // 8), 16 << 20)
-        assert block_size(block_size(nbytes)) == block_size(nbytes)
+        assert nbytes <= segment_size(nbytes) <= nbytes + min(max(SMALLEST_SEGMENT, nbytes // 8), 16 << 20)
+        assert segment_size(segment_size(nbytes)) == segment_size(nbytes)
 
 
 @pytest.mark.skipif(os.environ.get("CAFFE_LITE_GPU_POOL") == "0", reason="the pool is off")
@@ -148,6 +149,22 @@ def test_the_pool_reuses_then_frees_then_gives_up(device, stand_in):
         with pytest.raises(MemoryError, match=f"cannot allocate 5,242,880 bytes on {device}, which has [0-9,]+ of"):
             Storage(5 << 20, device)
     assert (counts["allocation"], kept.nbytes) == (3, 7 << 20)
+
+
+@pytest.mark.parametrize("count", [3, MOST_BLOCKS + 5])
+def test_uploads_wait_only_when_the_pinned_blocks_run_out(device, stand_in, count):
+    gpu.get(device).synchronize()
+    changing = np.zeros(100, np.float32)
+    with stand_in.counting() as counts:
+        tensors = [on(device, np.add(changing, 1, out=changing)) for _ in range(count)]
+    assert counts["wait"] <= (count > MOST_BLOCKS)
+    assert [fetched(tensor)[-1] for tensor in tensors] == list(range(1, count + 1))
+
+
+def test_a_large_array_goes_in_pieces(device, monkeypatch):
+    monkeypatch.setattr("caffe_lite.gpu.staging.MOST_BLOCKS", 2)
+    array = np.arange(1_300_001, dtype=np.int64)
+    assert_array_equal(fetched(on(device, array)), array)
 
 
 def test_an_absurd_size_is_a_memory_error(device):
@@ -194,6 +211,25 @@ def test_a_gpu_opened_in_a_thread_exits_quietly(device, python):
         print(kept[0].to("cpu").numpy())
     """
     assert python(code) == "[1. 1.]"
+
+
+def test_a_process_exits_quietly_while_a_daemon_thread_uses_a_gpu(device, python):
+    code = f"""
+        import atexit, os, threading, numpy as np, caffe_lite
+        os.dup2(1, 2)
+        busy, tensor = threading.Semaphore(0), caffe_lite.Tensor.from_numpy(np.ones(1 << 18))
+
+        def serve():
+            while True:
+                tensor.to({device!r}).to("cpu")
+                busy.release()
+
+        for _ in range(3):
+            threading.Thread(target=serve, daemon=True).start()
+        busy.acquire()
+        atexit.register(lambda: print(tensor.to({device!r}).to("cpu").numpy()[0]))
+    """
+    assert python(code) == "1.0"
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")

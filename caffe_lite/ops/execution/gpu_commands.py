@@ -12,7 +12,7 @@ from caffe_lite.ops.schema.spec import Spec
 
 if TYPE_CHECKING:
     from caffe_lite.gpu.device import Gpu
-    from caffe_lite.gpu.driver import Call
+    from caffe_lite.gpu.driver import Work
 
 _INT, _LONG_LONG = struct.Struct("i"), struct.Struct("q")
 
@@ -78,7 +78,7 @@ class Launch:
         self.operands = [memory for _, (memory, _) in self._pointers]
         self.varies = bool(self._functions)
 
-    def call(self, gpu: Gpu, addresses: Mapping[Spec, int]) -> Call | None:
+    def work(self, gpu: Gpu, addresses: Mapping[Spec, int]) -> Work | None:
         packed = bytearray(self._packed)
         for at, (memory, offset) in self._pointers:
             _LONG_LONG.pack_into(packed, at, addresses[memory] + offset)
@@ -97,7 +97,7 @@ class Copy:
         self._ends, self._nbytes = [target] if source is None else [target, source], nbytes
         self.operands = [memory for memory, _ in self._ends]
 
-    def call(self, gpu: Gpu, addresses: Mapping[Spec, int]) -> Call | None:
+    def work(self, gpu: Gpu, addresses: Mapping[Spec, int]) -> Work | None:
         """None if the target lies on the source."""
         target, *source = (addresses[memory] + offset for memory, offset in self._ends)
         if not source:

@@ -22,7 +22,7 @@ from caffe_lite.ops.schema.spec import Spec, require
 
 if TYPE_CHECKING:
     from caffe_lite.gpu.device import Gpu
-    from caffe_lite.gpu.driver import Call
+    from caffe_lite.gpu.driver import Work
 
 ALIGNMENT = 16  # of every operand, so that a kernel may use float4
 _TEMPORARY_ALIGNMENT = 256
@@ -58,7 +58,7 @@ class _Replay:
             if spec not in addresses and spec is not RECORD:
                 self._offsets[spec] = self._nbytes
                 self._nbytes += -(-max(spec.nbytes, 1) // _TEMPORARY_ALIGNMENT) * _TEMPORARY_ALIGNMENT
-        self._calls: list[Call] = []
+        self._calls: list[Work] = []
         self._prepared_for: object = None
 
     def run(self) -> None:
@@ -70,10 +70,10 @@ class _Replay:
             if self._varies or self._prepared_for != (scratch, record):
                 addresses = {spec: scratch + offset for spec, offset in self._offsets.items()}
                 addresses.update({**self._addresses, RECORD: record.address if record else 0})
-                self._calls = [call for command in self._commands if (call := command.call(gpu, addresses))]
+                self._calls = [call for command in self._commands if (call := command.work(gpu, addresses))]
                 self._prepared_for = scratch, record
             if self._calls:
-                gpu.driver.run(self._calls)
+                gpu.driver.enqueue(self._calls)
         finally:
             if record:
                 record.armed = True

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A stand-in nvcc or hipcc, by the name that it is called: compiles a .cu file to a library for the stand-in card."""
+"""Compiles a .cu file to a library for the stand-in card: as hipcc, or for nvrtc.cpp, by the name that it is called."""
 
 import hashlib
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 SELF = Path(__file__).resolve()
 BUILT = SELF.parent.parent
 DEFINES = {
-    "nvcc": ["-D__CUDACC__", "-D__CUDA_ARCH__=800"],
+    "nvrtc": ["-D__CUDACC__", "-D__CUDACC_RTC__", "-D__CUDA_ARCH__=800"],
     "hipcc": ["-D__HIPCC__", "-D__HIP_PLATFORM_AMD__", "-D__HIP_DEVICE_COMPILE__", "-D__AMDGCN_WAVEFRONT_SIZE=64"],
 }
 # A misaligned access traps, as on a card.

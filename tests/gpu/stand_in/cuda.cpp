@@ -1,7 +1,8 @@
-// A stand-in libcuda.so.1: the part of the driver API that PyCUDA calls for caffe_lite.
+// A stand-in libcuda.so.1: the part of the driver API that caffe_lite calls, mostly through PyCUDA.
 #include <cuda.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <vector>
 
 #include "card.h"
@@ -26,7 +27,12 @@ CUresult cuGetErrorString(CUresult status, const char** text) { return *text = d
 CUresult cuDeviceGetCount(int* count) { return *count = CARDS, CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int card) { return *device = card, checked(card); }
 CUresult cuDeviceGetName(char* name, int size, CUdevice) { return snprintf(name, size, "Stand-in"), CUDA_SUCCESS; }
-CUresult cuDeviceComputeCapability(int* major, int* minor, CUdevice) { return *major = 8, *minor = 0, CUDA_SUCCESS; }
+
+// STAND_IN_OLD_CARD names a card that is to be a Volta, for which CUDA 13 makes no code.
+CUresult cuDeviceComputeCapability(int* major, int* minor, CUdevice card) {
+    const char* old = getenv("STAND_IN_OLD_CARD");
+    return *major = old && atoi(old) == card ? 7 : 8, *minor = 0, CUDA_SUCCESS;
+}
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
     switch (attribute) {
@@ -59,6 +65,7 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
 
 CUresult cuMemAlloc(CUdeviceptr* pointer, size_t nbytes) { return result(allocate(out(pointer), nbytes)); }
 CUresult cuMemFree(CUdeviceptr pointer) { return result(release(address(pointer))); }
+CUresult cuMemHostAlloc(void** pointer, size_t nbytes, unsigned) { return result(allocate_pinned(pointer, nbytes)); }
 CUresult cuMemGetInfo(size_t* free, size_t* total) { return result(memory_info(free, total)); }
 
 CUresult cuPointerGetAttribute(void* card, CUpointer_attribute attribute, CUdeviceptr pointer) {
@@ -93,16 +100,33 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
     return result(find_kernel(out(function), module, name));
 }
 
+// PyCUDA calls it before each launch.
+CUresult cuFuncSetBlockShape(CUfunction, int, int, int) { return result(current_card < 0 ? INVALID_CONTEXT : SUCCESS); }
+
 CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
                         unsigned bz, unsigned shared_bytes, CUstream stream, void** parameters, void** extra) {
     if (shared_bytes || parameters) return CUDA_ERROR_NOT_SUPPORTED;
     return result(launch(function, {gx, gy, gz}, {bx, by, bz}, 32, stream, extra, uintptr_t(CU_LAUNCH_PARAM_END)));
 }
 
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+    return result(create_handle(out(stream), flags != CU_STREAM_NON_BLOCKING));
+}
+
 CUresult cuCtxSynchronize() { return result(synchronize(nullptr)); }
-CUresult cuStreamCreate(CUstream* stream, unsigned) { return result(create_handle(out(stream))); }
 CUresult cuStreamSynchronize(CUstream stream) { return result(synchronize(stream)); }
 CUresult cuEventCreate(CUevent* event, unsigned) { return result(create_handle(out(event))); }
 CUresult cuEventRecord(CUevent event, CUstream stream) { return result(record_event(event, stream)); }
 CUresult cuEventSynchronize(CUevent event) { return result(synchronize(event)); }
 CUresult cuEventElapsedTime(float* time, CUevent start, CUevent end) { return result(elapsed(time, start, end)); }
+
+static_assert(CU_STREAM_CAPTURE_MODE_RELAXED == 2 && CUDA_ERROR_STREAM_CAPTURE_INVALIDATED == int(CAPTURE_INVALIDATED));
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) { return result(begin_capture(stream, mode)); }
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) { return result(end_capture(stream, out(graph))); }
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) { return result(launch_graph(graph, stream)); }
+CUresult cuGraphDestroy(CUgraph graph) { return result(destroy_graph(graph, false)); }
+CUresult cuGraphExecDestroy(CUgraphExec graph) { return result(destroy_graph(graph, true)); }
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {
+    return result(instantiate(out(executable), graph, flags));
+}

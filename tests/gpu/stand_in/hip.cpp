@@ -9,6 +9,7 @@ using namespace stand_in;
 extern "C" {
 
 int hipInit(unsigned) { return initialize(); }
+int hipRuntimeGetVersion(int* version) { return *version = 60'000'000, SUCCESS; }
 const char* hipGetErrorString(int status) { return describe(status); }
 int hipGetLastError() { return SUCCESS; }
 int hipGetDeviceCount(int* count) { return *count = CARDS, SUCCESS; }
@@ -36,6 +37,7 @@ int hipPointerGetAttribute(int* card, int attribute, void* address) {
 
 int hipMalloc(void** address, size_t nbytes) { return allocate(address, nbytes); }
 int hipFree(void* address) { return release(address); }
+int hipHostMalloc(void** address, size_t nbytes, unsigned) { return allocate_pinned(address, nbytes); }
 int hipMemGetInfo(size_t* free, size_t* total) { return memory_info(free, total); }
 int hipMemcpyHtoDAsync(void* to, void* from, size_t nbytes, void* stream) { return upload(to, from, nbytes, stream); }
 int hipMemcpyDtoHAsync(void* to, void* from, size_t nbytes, void* stream) { return download(to, from, nbytes, stream); }
@@ -52,11 +54,21 @@ int hipModuleLaunchKernel(void* function, unsigned gx, unsigned gy, unsigned gz,
 }
 
 int hipDeviceSynchronize() { return synchronize(nullptr); }
-int hipStreamCreate(void** stream) { return create_handle(stream); }
+int hipStreamCreateWithFlags(void** stream, unsigned flags) { return create_handle(stream, flags != 1); }
 int hipStreamSynchronize(void* stream) { return synchronize(stream); }
 int hipEventCreate(void** event) { return create_handle(event); }
 int hipEventRecord(void* event, void* stream) { return record_event(event, stream); }
 int hipEventSynchronize(void* event) { return synchronize(event); }
 int hipEventElapsedTime(float* milliseconds, void* start, void* end) { return elapsed(milliseconds, start, end); }
+
+int hipStreamBeginCapture(void* stream, int mode) { return begin_capture(stream, mode); }
+int hipStreamEndCapture(void* stream, void** graph) { return end_capture(stream, graph); }
+int hipGraphLaunch(void* graph, void* stream) { return launch_graph(graph, stream); }
+int hipGraphDestroy(void* graph) { return destroy_graph(graph, false); }
+int hipGraphExecDestroy(void* graph) { return destroy_graph(graph, true); }
+
+int hipGraphInstantiateWithFlags(void** executable, void* graph, unsigned long long flags) {
+    return instantiate(executable, graph, flags);
+}
 
 }  // extern "C"
