@@ -133,6 +133,15 @@ def test_winograd_takes_groups_and_larger_kernels(channels, kernel, group, flags
     assert m.steps_for(y)[1] == f"Int8Conv{kernel}x{kernel}"
 
 
+@pytest.mark.parametrize("weights", [i8, u8])
+@pytest.mark.parametrize(("kernel", "stride"), [(7, 2), (11, 4), (4, 4), (2, 2), (8, 8)])
+def test_a_strided_first_layer_is_exact(kernel, stride, weights, flags):
+    m = Quantized()
+    x = m.source(i8 if kernel == 7 else u8, 2, 3, 21, 150)
+    y = m.rounded(m.convolved(x, 40, kernel, weights, strides=[stride] * 2), 2**-4, u8(120))
+    assert f"Int8Conv{kernel}x{kernel}" in m.steps_for(y)
+
+
 @pytest.mark.parametrize("rows", [1, 7, 40])
 def test_a_large_matrix_is_exact(rows, flags):
     m = Quantized()

@@ -107,7 +107,7 @@ typedef struct {
     int64_t channels, word_items;
     const int32_t *weight_zeros; /* of each output channel, or NULL */
     const int32_t *weight_sums;  /* of each output channel's weights, less their zeros */
-    int from_planes;             /* the input is channels-first */
+    int from_planes;             /* the input is channels-first; integer.c explains its `segment` */
 
     /* CL_INTEGER_DEPTHWISE: the weights, as words of `word_items` rows: [words][x.kernel][channel]. Like CL_BYTE_MAP,
      * it counts the output's steps with `scale` and `shift`. CL_LOOKUP: 256 bytes, or NULL to copy.

@@ -87,6 +87,23 @@ static void stage_planes(const cl_layer *layer, const uint8_t *from, int64_t pla
     }
 }
 
+/* For `from_planes` with a `segment`: so many pixels of three channels count as one, which fills its words. */
+static void stage_dense_row(const cl_layer *layer, const cl_image *input, int64_t image, int64_t y, int64_t left,
+                            int64_t right, float *staged, int64_t slot) {
+    float *row = staged + slot * staged_width(layer) * layer->inputs;
+    fill_with_zero(layer, row + left * layer->inputs, (right - left) * layer->inputs);
+    if (y < 0 || y >= layer->y.size) return;
+    const int64_t before = layer->x.before, plane = layer->y.size * layer->x.size;
+    const int64_t first = cl_max(left * layer->segment, before), end = cl_min(right * layer->segment, before + layer->x.size);
+    const uint8_t *CL_RESTRICT from = (const uint8_t *)input->data + 3 * image * plane + y * layer->x.size;
+    const uint8_t flip = (uint8_t)staging_flip(layer);
+    uint8_t *CL_RESTRICT bytes = (uint8_t *)row;
+    int16_t *CL_RESTRICT shorts = (int16_t *)row;
+#define EACH_ITEM for (int64_t x = first; x < end; x++) CL_UNROLL for (int c = 0; c < 3; c++)
+    if (layer->word_items == 4) EACH_ITEM bytes[3 * x + c] = from[c * plane + x - before] ^ flip;
+    else EACH_ITEM shorts[3 * x + c] = from[c * plane + x - before] ^ flip;
+}
+
 /* What lies in a word after a group's last channel meets only weights of zero. */
 static void stage_row(const cl_layer *layer, const cl_image *input, int64_t image, int64_t y, int64_t left,
                       int64_t right, float *staged, int64_t slot) {
@@ -108,14 +125,28 @@ static void stage_row(const cl_layer *layer, const cl_image *input, int64_t imag
         stage_runs(layer, source, together * layer->groups, run, row + from * pixel);
 }
 
-CL_INLINE vi sums_at(const job *j, const int32_t *sums, int64_t row, int v) {
-    vi found = vi_load(sums + v * VL);
-    if (!j->weight_zeros) return found;
-    return vi_add(found, vi_mul(vi_load(j->weight_zeros + v * VL), vi_set(-j->window_sums[row])));
+/* What finishing reads for every row, apart from the job, which the compiler must assume that any store changes. */
+typedef struct {
+    vf factors[WIDEST_PANEL], shifts[WIDEST_PANEL];
+    const int32_t *weight_zeros, *window_sums;
+    cl_destination to;
+} finishing;
+
+CL_INLINE finishing finishing_of(const job *j, int columns, int has_zeros) {
+    finishing f = {.weight_zeros = has_zeros ? j->weight_zeros : NULL, .window_sums = j->window_sums, .to = j->to};
+    CL_UNROLL for (int v = 0; v < WIDEST_PANEL; v++)
+        if (v * VL < columns) f.factors[v] = v_load(j->factors + v * VL), f.shifts[v] = v_load(j->shifts + v * VL);
+    return f;
 }
 
-CL_INLINE vf result_at(const job *j, const int32_t *sums, int64_t row, int v) {
-    return v_fused(vi_to_floats(sums_at(j, sums, row, v)), v_load(j->factors + v * VL), v_load(j->shifts + v * VL));
+CL_INLINE vi sums_at(const finishing *f, const int32_t *sums, int64_t row, int v) {
+    vi found = vi_load(sums + v * VL);
+    if (!f->weight_zeros) return found;
+    return vi_add(found, vi_mul(vi_load(f->weight_zeros + v * VL), vi_set(-f->window_sums[row])));
+}
+
+CL_INLINE vf result_at(const finishing *f, const int32_t *sums, int64_t row, int v) {
+    return v_fused(vi_to_floats(sums_at(f, sums, row, v)), f->factors[v], f->shifts[v]);
 }
 
 static void keep_window_sums(const job *j, const int32_t *sums, int64_t row, int height) {
@@ -123,57 +154,77 @@ static void keep_window_sums(const job *j, const int32_t *sums, int64_t row, int
 }
 
 static void finish_integers(const job *j, const int32_t *sums, int64_t row, int height) {
+    const int columns = j->product.columns;
+    const finishing f = finishing_of(j, columns, 1);
     for (; height--; row++, sums += WIDTH)
-        for (int v = 0; v * VL < j->product.columns; v++)
-            vi_store_some(j->output + row * j->output_pitch + 4 * v * VL, sums_at(j, sums, row, v),
-                          4 * (j->product.columns - v * VL));
+        for (int v = 0; v * VL < columns; v++)
+            vi_store_some(f.to.output + row * f.to.output_pitch + 4 * v * VL, sums_at(&f, sums, row, v), 4 * (columns - v * VL));
 }
 
-CL_INLINE void finish_floats_of(const job *CL_RESTRICT j, const int32_t *sums, int64_t row, int height, int columns) {
+CL_INLINE void finish_floats_of(const job *j, const int32_t *sums, int64_t row, int height, int columns, int has_zeros) {
     const cl_activation activation = *j->product.activation;
-    float *first = (float *)(j->output + row * j->output_pitch);
-    for (int64_t end = row + height; row < end; row++, sums += WIDTH)
+    const finishing f = finishing_of(j, columns, has_zeros);
+    const int64_t channel = j->product.channel;
+    float *first = (float *)(f.to.output + row * f.to.output_pitch);
+    for (int64_t end = row + height; row < end; row++, sums += WIDTH) {
+        vf y[WIDEST_PANEL];
         CL_UNROLL for (int v = 0; v < WIDEST_PANEL; v++) {
             if (v * VL >= columns) break;
-            vf y = result_at(j, sums, row, v);
-            if (j->residual)
-                y = v_add(y, v_load_some((const float *)(j->residual + row * j->residual_pitch) + v * VL, columns - v * VL));
-            v_activate(&y, 1, 1, &activation, j->product.channel + v * VL);
-            v_store_some((float *)(j->output + row * j->output_pitch) + v * VL, y, columns - v * VL);
+            y[v] = result_at(&f, sums, row, v);
+            if (f.to.residual)
+                y[v] = v_add(y[v], v_load_some((const float *)(f.to.residual + row * f.to.residual_pitch) + v * VL, columns - v * VL));
+            v_activate(y + v, 1, 1, &activation, channel + v * VL);
+            v_store_some((float *)(f.to.output + row * f.to.output_pitch) + v * VL, y[v], columns - v * VL);
         }
-    if (activation.kind >= CL_FIRST_CURVE)
-        apply_rough_curve(activation.kind, first, height, j->output_pitch / 4, columns);
+    }
+    if (activation.kind >= CL_FIRST_CURVE) apply_rough_curve(activation.kind, first, height, f.to.output_pitch / 4, columns);
 }
 
-CL_INLINE void finish_bytes_of(const job *CL_RESTRICT j, const int32_t *sums, int64_t row, int height, int columns,
+/* A vector of results in the output's steps, with the residual if it `adds`. */
+CL_INLINE vf steps_at(const finishing *f, const int32_t *sums, int64_t row, int v, int columns, int adds) {
+    if (v >= WIDEST_PANEL || v * VL >= columns) return v_zero();
+    const cl_destination *to = &f->to;
+    vf y = result_at(f, sums, row, v);
+    if (!adds) return y;
+    if (to->rounds_own) y = v_round(v_min(v_set(to->own_high), v_max(v_set(to->own_low), y)));
+    const uint8_t *from = to->residual + row * to->residual_pitch + v * VL;
+    vf other = v_load_centred(from, columns - v * VL, to->residual_flip, to->residual_zero);
+    return v_fused(y, v_set(to->own_factor), v_mul(other, v_set(to->residual_factor)));
+}
+
+CL_INLINE void finish_bytes_of(const job *j, const int32_t *sums, int64_t row, int height, int columns, int has_zeros,
                                int adds) {
-    for (; height--; row++, sums += WIDTH) {
-        vf y[4];
-        CL_UNROLL for (int v = 0; v < 4; v++) {
-            if (v >= WIDEST_PANEL || v * VL >= columns) {
-                y[v] = v_zero();
-                continue;
-            }
-            y[v] = result_at(j, sums, row, v);
-            if (!adds) continue;
-            if (j->rounds_own) y[v] = v_round(v_min(v_set(j->own_high), v_max(v_set(j->own_low), y[v])));
-            const uint8_t *from = j->residual + row * j->residual_pitch + v * VL;
-            vf other = v_load_centred(from, columns - v * VL, j->residual_flip, j->residual_zero);
-            y[v] = v_fused(y[v], v_set(j->own_factor), v_mul(other, v_set(j->residual_factor)));
-        }
-        vi_store_some(j->output + row * j->output_pitch, vi_bytes(y, j->rounding), columns);
+    const finishing f = finishing_of(j, columns, has_zeros);
+    uint8_t *output = f.to.output + row * f.to.output_pitch;
+    vf y[4];
+    for (; columns == 2 * VL && height > 1; height -= 2, row += 2, sums += 2 * WIDTH) { /* two rows fill a vector */
+        uint8_t bytes[4 * VL];
+        CL_UNROLL for (int i = 0; i < 4; i++) y[i] = steps_at(&f, sums + i / 2 * WIDTH, row + i / 2, i % 2, columns, adds);
+        vi_store(bytes, vi_bytes(y, f.to.rounding));
+        CL_UNROLL for (int m = 0; m < 2; m++, output += f.to.output_pitch) memcpy(output, bytes + 2 * m * VL, 2 * VL);
+    }
+    for (; height--; row++, sums += WIDTH, output += f.to.output_pitch) {
+        CL_UNROLL for (int v = 0; v < 4; v++) y[v] = steps_at(&f, sums, row, v, columns, adds);
+        vi_store_some(output, vi_bytes(y, f.to.rounding), columns);
     }
 }
 
+/* Whole vectors without weights' zero points are the usual case. */
 #define DEFINE_FINISH(name, call)                                                          \
-    static void name(const job *CL_RESTRICT j, const int32_t *sums, int64_t row, int height) { \
-        int columns = j->product.columns;                                                  \
-        if (columns == PANEL_VECTORS * VL && !j->weight_zeros) columns = PANEL_VECTORS * VL, call; \
-        else call;                                                                         \
+    static void name(const job *j, const int32_t *sums, int64_t row, int height) {         \
+        int usual = j->weight_zeros ? 0 : j->product.columns;                              \
+        CL_UNROLL for (int columns = 2 * VL; columns <= WIDTH; columns += VL)              \
+            if (usual == columns) {                                                        \
+                call(j, sums, row, height, columns, 0);                                    \
+                return;                                                                    \
+            }                                                                              \
+        call(j, sums, row, height, j->product.columns, 1);                                 \
     }
-DEFINE_FINISH(finish_floats, finish_floats_of(j, sums, row, height, columns))
-DEFINE_FINISH(finish_bytes, finish_bytes_of(j, sums, row, height, columns, 0))
-DEFINE_FINISH(finish_added_bytes, finish_bytes_of(j, sums, row, height, columns, 1))
+#define FINISH_BYTES(...) finish_bytes_of(__VA_ARGS__, 0)
+#define FINISH_ADDED_BYTES(...) finish_bytes_of(__VA_ARGS__, 1)
+DEFINE_FINISH(finish_floats, finish_floats_of)
+DEFINE_FINISH(finish_bytes, FINISH_BYTES)
+DEFINE_FINISH(finish_added_bytes, FINISH_ADDED_BYTES)
 
 CL_INLINE vi load_narrow(const float *weights, int64_t vector) {
     return vi_sub_shorts(vi_load_bytes_as_shorts((const uint8_t *)weights + 2 * vector * VL), vi_set(128 * 0x10001));
@@ -199,8 +250,8 @@ CL_INLINE void multiply_step(vi sums[][WIDEST_PANEL], const float *const *rows, 
 static void fetch_results(const job *j, int64_t row, int height) {
     for (; height--; row++)
         for (int at = 0; at < j->fetched_bytes; at += 64) {
-            cl_prefetch(j->output + row * j->output_pitch + at);
-            if (j->residual && j->residual != j->output) cl_prefetch(j->residual + row * j->residual_pitch + at);
+            cl_prefetch(j->to.output + row * j->to.output_pitch + at);
+            if (j->to.residual && j->to.residual != j->to.output) cl_prefetch(j->to.residual + row * j->to.residual_pitch + at);
         }
 }
 
@@ -253,15 +304,15 @@ void multiply_words(job *j, int64_t rows, int instruction) {
 
 float plan_finish(job *j, const cl_layer *layer, const cl_work *work) {
     int bytes = layer->output.type == CL_UINT8 || layer->output.type == CL_INT8, itemsize = bytes ? 1 : 4;
-    j->output_pitch = work->output.pitch * itemsize, j->residual_pitch = work->residual.pitch * itemsize;
+    j->to.output_pitch = work->output.pitch * itemsize, j->to.residual_pitch = work->residual.pitch * itemsize;
     j->finish = bytes ? finish_bytes : layer->output.type == CL_INT32 ? finish_integers : finish_floats;
     if (!bytes) return 1;
-    j->rounding = rounding_of(&layer->output, &layer->activation);
+    j->to.rounding = rounding_of(&layer->output, &layer->activation);
     if (!work->residual.data) return layer->output.scale;
-    float own = (j->rounds_own = layer->own.type != CL_REAL) ? layer->own.scale : layer->output.scale;
-    j->own_low = (float)-layer->own.zero, j->own_high = (float)(255 - layer->own.zero);
-    j->own_factor = own / layer->output.scale, j->residual_factor = layer->residual.scale / layer->output.scale;
-    j->residual_flip = flip_of(&layer->residual), j->residual_zero = layer->residual.zero;
+    float own = (j->to.rounds_own = layer->own.type != CL_REAL) ? layer->own.scale : layer->output.scale;
+    j->to.own_low = (float)-layer->own.zero, j->to.own_high = (float)(255 - layer->own.zero);
+    j->to.own_factor = own / layer->output.scale, j->to.residual_factor = layer->residual.scale / layer->output.scale;
+    j->to.residual_flip = flip_of(&layer->residual), j->to.residual_zero = layer->residual.zero;
     j->finish = finish_added_bytes;
     return own;
 }
@@ -269,9 +320,9 @@ float plan_finish(job *j, const cl_layer *layer, const cl_work *work) {
 void aim(job *j, const cl_layer *layer, const cl_work *work, int64_t pixel, int64_t channel, float step) {
     int itemsize = j->finish == finish_bytes || j->finish == finish_added_bytes ? 1 : 4;
     j->product.channel = channel, j->fetched_bytes = j->product.columns * itemsize;
-    j->output = (uint8_t *)work->output.data + pixel * j->output_pitch + channel * itemsize;
+    j->to.output = (uint8_t *)work->output.data + pixel * j->to.output_pitch + channel * itemsize;
     if (work->residual.data)
-        j->residual = (const uint8_t *)work->residual.data + pixel * j->residual_pitch + channel * itemsize;
+        j->to.residual = (const uint8_t *)work->residual.data + pixel * j->to.residual_pitch + channel * itemsize;
     j->weight_zeros = layer->weight_zeros ? layer->weight_zeros + channel : NULL;
     for (int v = 0; v < j->product.columns; v += VL) {
         cl_prefetch(layer->weight_sums + channel + WIDTH + v), cl_prefetch(layer->scale + channel + WIDTH + v);
@@ -307,9 +358,10 @@ static void run(const cl_layer *layer, const cl_work *given) {
     job j = {.product = {.rows = windows, .depth = depth, .activation = &layer->activation},
              .window_sums = (int32_t *)(work.scratch + pointer_floats(layer) + staged_floats(layer))};
     float step = plan_finish(&j, layer, &work), *wide = (float *)j.window_sums + cl_round_up(layer->block, CL_LINE);
+    row_stager stager = layer->segment ? stage_dense_row : stage_row;
     int packing = layer->narrow ? 2 : 1;
     for (int64_t pixel = work.begin, count; pixel < work.end; pixel += count) {
-        count = find_windows(layer, &work, pixel, next_block(work.end - pixel, layer->block), stage_row, windows);
+        count = find_windows(layer, &work, pixel, next_block(work.end - pixel, layer->block), stager, windows);
         for (int64_t part = work.first_part; part < work.end_part; part++) {
             int64_t group = part / panels;
             cl_panel panel = panel_at(columns, part % panels);

@@ -10,6 +10,15 @@ enum { WIDTH = WIDEST_PANEL * VL };
 /* The instruction that multiplies words: vi_pairs, vi_quads or vi_fused_pairs. The last is vi_pairs on CL_BYTES. */
 enum { PAIRS, QUADS, FUSED_PAIRS, NARROW_PAIRS };
 
+typedef struct {
+    uint8_t *output; /* the block's first pixel */
+    const uint8_t *residual;
+    int64_t output_pitch, residual_pitch; /* in bytes */
+    cl_rounding_to_bytes rounding;
+    float own_low, own_high, own_factor, residual_factor; /* with a residual, in the output's steps */
+    int rounds_own, residual_flip, residual_zero;
+} cl_destination;
+
 /* One panel's product with a block of windows, and what becomes of its sums. */
 typedef struct job {
     cl_product product;
@@ -18,12 +27,8 @@ typedef struct job {
     const int32_t *weight_zeros;           /* NULL if they are all 0 */
     int32_t *window_sums;                  /* then needed */
     int32_t *kept;                         /* if set, the sums go here, WIDTH to a row, and are not finished */
-    uint8_t *output;                       /* the block's first pixel */
-    const uint8_t *residual;
-    int64_t output_pitch, residual_pitch;  /* in bytes */
-    cl_rounding_to_bytes rounding;
-    float own_low, own_high, own_factor, residual_factor; /* with a residual, in the output's steps */
-    int fetched_bytes, rounds_own, residual_flip, residual_zero;
+    cl_destination to;
+    int fetched_bytes;
     void (*finish)(const struct job *job, const int32_t *sums, int64_t row, int height);
 } job;
 

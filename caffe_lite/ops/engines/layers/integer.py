@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -29,7 +29,7 @@ TAPS_TO_POINTS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, 
 LARGEST_WINOGRAD_SUM = 2**25 - 1
 WINOGRAD_BLOCK = 18  # tiles
 # By WORD_ITEMS: the fewest channels, the most inputs times outputs, and the least share of its tiles that is image.
-WINOGRAD_LIMITS = {4: (32, 256 * 256, 0.7), 2: (16, 384 * 384, 0.5)}
+WINOGRAD_LIMITS = {4: (32, 256 * 256, 0.7), 2: (16, 384 * 384, 0.45)}
 
 
 class Coding(NamedTuple):
@@ -213,16 +213,40 @@ class IntegerConvolution(Layer):
         return layer
 
     def lower(self) -> list[native.Layer]:
+        if self._packs_densely:
+            return [self._in_blocks()._direct(segment=self.x.stride)]
         return [(self._suits_winograd and self._winograd()) or self._direct()]
 
-    def _direct(self) -> native.Layer:
+    @property
+    def _packs_densely(self) -> bool:
+        """Whether a row of a window on three planes takes fewer words if a stride's pixels count as one."""
+        x = self.x
+        if not (self.from_planes and self.inputs == 3 and x.dilation == 1 and x.stride % WORD_ITEMS == 0):
+            return False
+        fewer = math.ceil(x.kernel / x.stride) * 3 * x.stride < 4 * x.kernel
+        return fewer and self.source.keep(("int8", self.key), lambda: _are_int8s(self.weights()))
+
+    def _in_blocks(self) -> IntegerConvolution:
+        """The size and the padding along x still count pixels."""
+        x, weights = self.x, self.weights
+        blocks = math.ceil(x.kernel / x.stride)
+
+        def regrouped() -> Array:
+            padded = np.pad(weights(), [(0, 0)] * 3 + [(0, blocks * x.stride - x.kernel)])
+            by_block = padded.reshape(*padded.shape[:3], blocks, x.stride).transpose(0, 4, 1, 2, 3)
+            return by_block.reshape(len(padded), 3 * x.stride, -1, blocks)
+
+        along = replace(x, kernel=blocks, stride=1)
+        return replace(self, x=along, inputs=3 * x.stride, weights=regrouped, key=(self.key, "blocks", x.stride))
+
+    def _direct(self, segment: int = 0) -> native.Layer:
         groups = self.groups // self._merged
         channels = self.inputs // groups
         words = groups * math.ceil(channels / WORD_ITEMS)
         in_words = WORD_ITEMS == 4 and channels % 4 == 0 and self.in_whole_words and not self.from_planes
         as_it_is = in_words and (self.input.dtype == INT8) == bool(QUADS_FLIP)
         block, staged_rows = direct_blocking(self, words, staged=not (as_it_is and self.is_pointwise))
-        make = partial(self._made, "integer", words, groups=groups, from_planes=self.from_planes)
+        make = partial(self._made, "integer", words, groups=groups, from_planes=self.from_planes, segment=segment)
         packed = self.source.keep(("integer", WORD_ITEMS, self.groups, self.key), lambda: self._pack(make()))
         layer = make(block=block, staged_rows=staged_rows, weight_zeros=packed.zeros, weight_sums=packed.sums)
         layer.use(packed.words)
