@@ -227,7 +227,7 @@ class Convolution(Layer):
                 costs[Form(points)] = cost(points**2, tiles, TRANSFORM_COSTS[points])
         return costs
 
-    def _packed(self, kind: str, *, balanced: bool = False, **fields: object) -> native.Layer:
+    def _packed(self, kind: str, *, balanced: bool = False, **fields: Any) -> native.Layer:
         layer = self._native(kind, groups=self.groups, bias=self.bias, **fields)
         if not isinstance(filters := self.filters, Filters):
             return layer
@@ -254,7 +254,7 @@ class Convolution(Layer):
         return layer
 
     @property
-    def _prologue_fields(self) -> dict[str, object]:
+    def _prologue_fields(self) -> dict[str, Any]:
         before = self.prologue
         return {"scale": before.scale, "shift": before.shift, "prologue": before.activation} if before else {}
 
@@ -293,7 +293,7 @@ class Convolution(Layer):
         if self.bfloat16 and plain and isinstance(self.filters, Filters) and self.filters.finite:
             return self._in_bfloat16(self.filters)
         balanced = self._paired_cost < MOST_PAIRED_COST
-        fields = {
+        fields: dict[str, Any] = {
             "sources": self.sources,
             "planar": self.planar,
             "skips_zeros": self.groups == 1 and self.sources is None and self.inputs >= 32,
