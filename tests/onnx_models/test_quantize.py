@@ -61,6 +61,16 @@ def count(steps, start):
     return sum(step.startswith(start) for step in steps)
 
 
+@pytest.mark.parametrize(("pads", "first"), [(0, "AveragePool"), (1, "Conv")])
+def test_an_average_moves_before_a_pointwise_convolution_unless_it_counts_padding(pads, first, write, rng):
+    text = f"""(float[N, 8, 10, 10] x) => (float[N, 12, H, W] y) {{
+        a = Conv(x, w, b)
+        y = AveragePool <kernel_shape = [2, 2], strides = [2, 2], pads = {[pads] * 4}, count_include_pad = 1> (a)
+    }}"""
+    _, kinds, _ = checked(write(text, w=(12, 8, 1, 1), b=(12,)), draws(rng, 2, 8, 10, 10))
+    assert next(kind for kind in kinds if kind in ("Conv", "AveragePool")) == first
+
+
 RESIDUAL = """(float[N, 3, H, W] x) => (float[N, 10] y) {
     a = Conv <pads = [1, 1, 1, 1]> (x, w1)
     b = BatchNormalization(a, gain, shift, mean, variance)

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "panel.h"
+#include "row_sums.h"
 #include "simd/activation.h"
 #include "weights.h"
 #include "winograd_transforms.h"
@@ -180,28 +181,37 @@ CL_INLINE float pixel_energy(const float *pixel, const float *gains, int64_t cha
 
 /* Whether some output's window is too quiet for the tile's transformed energy. A window counts without its last row
  * and column, whose weights may be padding. One of zeros has no scale of its own, and counts as ones. */
-static int has_quiet_window(const cl_layer *layer, const float *const *pixels, const float *zeros, const float *gains,
-                            int64_t channels, float energy, int height, int width) {
+static int has_quiet_window(const cl_layer *layer, const float *const *pixels, const float *gains, int64_t channels,
+                            float energy, int height, int width) {
     int points = (int)layer->points, side = (int)layer->y.kernel - 1;
-    float energies[POSITIONS], of_ones = 0;
+    float energies[POSITIONS + MOST_POINTS] = {0}, of_ones = 0;
     for (int64_t c = 0; c < channels; c += VL) of_ones += v_sum(v_load(gains + c));
-    for (int y = 0; y < height + side - 1; y++)
-        for (int x = 0; x < width + side - 1; x++)
-            energies[y * points + x] =
-                pixels[y * points + x] == zeros ? 0 : pixel_energy(pixels[y * points + x], gains, channels);
-    for (int y = 0; y < height; y++)
+    for (int first = 0; first < (height + side - 1) * points; first += VL) {
+        vf sums[VL];
+        CL_UNROLL for (int i = 0; i < VL; i++) sums[i] = v_zero();
+        for (int64_t c = 0; c < channels; c += VL)
+            CL_UNROLL for (int i = 0; i < VL; i++) {
+                vf item = v_load_some(pixels[cl_min(first + i, points * points - 1)] + c, channels - c);
+                sums[i] = v_fma(v_mul(item, item), v_load(gains + c), sums[i]);
+            }
+        v_store(energies + first, v_sums(sums));
+    }
+    for (int y = 0; y < height; y++) {
+        float columns[MOST_POINTS] = {0};
+        for (int i = 0; i < side; i++)
+            for (int x = 0; x < MOST_POINTS; x++) columns[x] += energies[(y + i) * points + x];
         for (int x = 0; x < width; x++) {
             float own = 0;
-            for (int i = 0; i < side; i++)
-                for (int j = 0; j < side; j++) own += energies[(y + i) * points + x + j];
+            for (int j = 0; j < side; j++) own += columns[x + j];
             if (!is_tolerable(energy, own == 0 ? of_ones : own, points)) return 1;
         }
+    }
     return 0;
 }
 
 /* A few channels of one pixel in each window nearly always show that none is too quiet. */
-CL_INLINE int is_uneven(const cl_layer *layer, const float *const *pixels, const float *zeros, const float *gains,
-                        int64_t channels, float energy, corner at, int points) {
+CL_INLINE int is_uneven(const cl_layer *layer, const float *const *pixels, const float *gains, int64_t channels,
+                        float energy, corner at, int points) {
     int height = (int)cl_min(layer->tile, layer->y.steps - at.y), side = (int)layer->y.kernel - 1;
     int width = (int)cl_min(layer->tile, layer->x.steps - at.x);
     for (int y = side - 1; y < height + side - 1; y += side)
@@ -209,7 +219,7 @@ CL_INLINE int is_uneven(const cl_layer *layer, const float *const *pixels, const
             const float *pixel = pixels[y * points + x];
             if (!is_tolerable(energy, pixel_energy(pixel, gains, cl_min(channels, VL)), points) &&
                 !is_tolerable(energy, pixel_energy(pixel, gains, channels), points))
-                return has_quiet_window(layer, pixels, zeros, gains, channels, energy, height, width);
+                return has_quiet_window(layer, pixels, gains, channels, energy, height, width);
         }
     return 0;
 }
@@ -228,7 +238,7 @@ CL_INLINE int64_t transform_inputs(const cl_layer *layer, const cl_work *work, c
             else input_vector(pixels, c, (int)(channels - c), to + c, pitch, points);
             energy = v_fma(transformed_energy(to + c, pitch, points), v_load(gains + c), energy);
         }
-        int uneven = is_uneven(layer, pixels, work->scratch + a->zeros, gains, channels, v_sum(energy), at, points);
+        int uneven = is_uneven(layer, pixels, gains, channels, v_sum(energy), at, points);
         work->scratch[a->uneven + tile] = (float)uneven;
         found += uneven;
     }

@@ -73,6 +73,7 @@ def _narrowed(pairs: native.Packed) -> native.Packed:
     """Packed int16s as bytes that count 128 more, since a product with few rows takes as long as reading them."""
     narrow = Tensor([pairs.storage.nbytes // 2])
     np.add(items_of(pairs.storage, INT16), 128, out=narrow.mutable_data(UINT8), casting="unsafe")
+    assert narrow.storage
     return native.Packed(narrow.storage, "uint8", True)
 
 

@@ -28,6 +28,9 @@ from caffe_lite.ops.schema.dtypes import FLOAT32, Array
 from caffe_lite.ops.schema.gradients import Backward, gradient_of, gradient_rule
 from caffe_lite.ops.schema.sizes import is_fixed
 
+ONE_BLOCK = 192  # of MatMul's rows
+FEWEST_UNCACHED = 1 << 18  # weights
+
 # For a layer: fewer products don't pay for a transpose, and more need MatMul's blocks.
 LEAST_DEPTH, MOST_DEPTH = 32, 4096
 
@@ -70,7 +73,8 @@ class FCGradient(Dense):
         return Flushing(pipeline.kernel())
 
     def _to_input(self, w: Spec, rows: int, columns: int, depth: int) -> Kernel:
-        if reads_in_place(rows, depth, columns, not self.transposed):
+        once = rows <= ONE_BLOCK and columns * depth >= FEWEST_UNCACHED  # then each panel is packed where it is used
+        if once or reads_in_place(rows, depth, columns, not self.transposed):
             return native.MatMul(rows, depth, columns, transposed_b=self.transposed)
         return chain([matrix_layer(rows, depth, columns, live_matrix(w, depth, columns, not self.transposed))])
 
