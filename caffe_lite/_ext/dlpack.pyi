@@ -4,6 +4,8 @@ import numpy as np
 
 from caffe_lite._ext.tensor import Tensor
 
+KINDS: dict[int, str]
+
 def device_of(tensor: Tensor) -> tuple[int, int]: ...
 def device_named(device_type: int, index: int) -> str: ...
 def export(

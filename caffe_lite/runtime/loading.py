@@ -15,7 +15,7 @@ from caffe_lite._ext.feeding import Feeder
 from caffe_lite._ext.storage import device_name
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import Spec
-from caffe_lite.ops.execution.devices import move_net
+from caffe_lite.ops.execution.devices import borrow_from_gpu, move_net
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor
@@ -34,7 +34,7 @@ from caffe_lite.proto.nets import nested_operators
 from caffe_lite.proto.wire import SplitNet
 from caffe_lite.runtime.description import Description, describe_net
 from caffe_lite.runtime.inputs import listed, recorded_inputs
-from caffe_lite.runtime.predictor import Inputs, Predictor
+from caffe_lite.runtime.predictor import Inputs, Predictor, borrowed_input
 
 
 class Model(Predictor):
@@ -87,7 +87,11 @@ class Model(Predictor):
     def _feeder(self) -> Feeder:
         return self._feeder_for({} if self.signature.candidates else self.expected)
 
+    def _prepared(self, inputs: Inputs) -> Inputs:
+        return self._converted(self._by_name(inputs))
+
     def _by_name(self, inputs: Inputs) -> Mapping[str, ArrayLike | Tensor]:
+        inputs = borrow_from_gpu(inputs)
         if isinstance(inputs, np.ndarray | Tensor):
             inputs = [inputs]
         if isinstance(inputs, Mapping):
@@ -109,9 +113,13 @@ class Model(Predictor):
         return {name: self._convert(name, value) for name, value in inputs.items()}
 
     def _convert(self, name: str, value: Any) -> Any:
-        on_gpu = isinstance(value, Tensor) and value.device != "cpu"
-        if name not in self.expected or on_gpu or isinstance(value, Int8Tensor):
+        value = borrowed_input(name, value)
+        if name not in self.expected or isinstance(value, Int8Tensor):
             return value
+        if isinstance(value, Tensor) and value.device != "cpu":
+            if self.expected[name].fits(value):
+                return value
+            value = value.to("cpu")
         return self.expected[name].convert(np.asarray(value))
 
     def _lack(self, missing: Sequence[str]) -> str:

@@ -35,14 +35,19 @@ class OutputBuffers:
             raise ValueError(f"the array for {names[one]!r} in `out` overlaps {what}")
         self._addresses = {name: tensor.data_ptr for name, tensor in self.tensors.items()}
 
-    def fill(self, name: str, result: Any) -> Array:
-        """The caller's array, with the result, which is a tensor or an array."""
+    def array_for(self, name: str, result: Any) -> Array:
+        """The caller's array; raises unless it suits the result, which is a tensor or an array."""
         array = self._arrays[name]
         if not isinstance(result, Tensor | np.ndarray):
             raise RuntimeError(f"output {name!r} holds {type(result).__name__}, not a tensor")
         if result.shape != array.shape or result.dtype != array.dtype:
             found = Spec.of(result) if isinstance(result, Tensor) else Spec(result.shape, result.dtype)
             raise ValueError(f"output {name!r} is {found}, but its array in `out` is {Spec(array.shape, array.dtype)}")
+        return array
+
+    def fill(self, name: str, result: Any) -> Array:
+        """The caller's array, with the result."""
+        array = self.array_for(name, result)
         if result is not self.tensors[name] or result.data_ptr != self._addresses[name]:
             Tensor.from_numpy(array).copy_from(result)
         return array

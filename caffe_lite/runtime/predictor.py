@@ -19,12 +19,14 @@ from caffe_lite.graph.compiler import PRECISIONS, CompiledNet
 from caffe_lite.graph.constants import Constants
 from caffe_lite.graph.instructions import instructions_of, needs_workspace, prune, required_inputs, walk
 from caffe_lite.graph.int8 import spell_int8
+from caffe_lite.ops.execution.devices import borrow_from_gpu
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor, Int8TensorCPU
 from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.ops.schema.values import Absent, TensorSequence
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.aliases import sharing_groups, spans_of
+from caffe_lite.runtime.gpu_outputs import hand_over_from_gpu
 from caffe_lite.runtime.inputs import Declared, Expected, listed
 from caffe_lite.runtime.net import BoundNet
 from caffe_lite.runtime.observers.subjects import Subject
@@ -63,6 +65,14 @@ def _as_tensor(name: str, value: ArrayLike | Tensor) -> Tensor:
         array = value.numpy(writable=False) if isinstance(value, Tensor) else np.asarray(value)
         return borrow(array) or tensor_of(array)
     except (TypeError, ValueError) as error:
+        raise RuntimeError(f"cannot feed input {name!r}: {error}") from None
+
+
+def borrowed_input(name: str, value: Any) -> Any:
+    """As `borrow_from_gpu`."""
+    try:
+        return borrow_from_gpu(value)
+    except (TypeError, ValueError, BufferError) as error:
         raise RuntimeError(f"cannot feed input {name!r}: {error}") from None
 
 
@@ -177,6 +187,15 @@ class Predictor(Subject):
         """As `run`, with each array under its output's name."""
         return dict(zip(self.output_names if outputs is None else outputs, self.run(inputs, outputs, out=out)))
 
+    def run_tensors(self, inputs: Inputs, outputs: Sequence[str] | None = None) -> list[Tensor]:
+        """As `run`, with each array as a Tensor on the device that computed it. Other libraries take it by DLPack."""
+        results: list[Any] = self._call(inputs, self._tensors(self._prepared(inputs)), outputs, None, stay=True)
+        return [Tensor.from_numpy(y) if isinstance(y, np.ndarray) else y for y in results]
+
+    def _prepared(self, inputs: Inputs) -> Inputs:
+        """With the conversions that a subclass's `run` makes."""
+        return inputs
+
     @property
     def definition(self) -> caffe2_pb2.NetDef:
         """The predict net, under the name that every observer's subject has."""
@@ -234,29 +253,36 @@ class Predictor(Subject):
         tensors: dict[str, Tensor],
         outputs: Sequence[str] | None,
         out: Mapping[str, Array] | None,
+        stay: bool = False,
     ) -> list[Array]:
+        """With `stay`, the outputs that are on a GPU are tensors there."""
         selection = self._whole if outputs is None else self._selection(outputs)
         names, buffers = self.output_names if outputs is None else outputs, None
         if out is not None:
             given: Iterable[object] = inputs.values() if isinstance(inputs, Mapping) else inputs
             buffers = OutputBuffers(out, names, [*given, *tensors.values()])
         if not self._placement.uses_gpu:
-            return self._run(tensors, selection, names, buffers)
+            return self._run(tensors, selection, names, buffers, stay)
         with checked_at_end():
             placed = {name: self._placement.placed(name, x) for name, x in tensors.items() if isinstance(x, Tensor)}
-            return self._run(tensors | placed, selection, names, buffers)
+            return self._run(tensors | placed, selection, names, buffers, stay)
 
     def _run(
-        self, tensors: dict[str, Tensor], selection: _Selection, names: Sequence[str], buffers: OutputBuffers | None
+        self,
+        tensors: dict[str, Tensor],
+        selection: _Selection,
+        names: Sequence[str],
+        buffers: OutputBuffers | None,
+        stay: bool,
     ) -> list[Array]:
         compiled = self._optimize and self._state <= tensors.keys() and (not self._spelt or self._spelt.takes(tensors))
         if compiled and not (self.observers or self._takes_turns):
-            return self._run_compiled(tensors, selection, names, buffers)
+            return self._run_compiled(tensors, selection, names, buffers, stay)
         with self._turn:
             if compiled and all(observer.accepts_fused for observer in self.observers):
-                run = partial(self._run_compiled, tensors, selection, names, buffers)
+                run = partial(self._run_compiled, tensors, selection, names, buffers, stay)
             else:
-                run = partial(self._run_in_workspace, tensors, names, buffers)
+                run = partial(self._run_in_workspace, tensors, names, buffers, stay)
             return self._observe(run) if self.observers else run()
 
     def weights(self) -> dict[str, Array]:
@@ -286,6 +312,7 @@ class Predictor(Subject):
             if len(names) != len(inputs):
                 raise RuntimeError(f"the net takes the inputs {self.input_names}, but {len(inputs)} were given")
             named = dict(zip(names, inputs))
+        named = {name: borrowed_input(name, value) for name, value in named.items()}
         if unknown := sorted(named.keys() - self._accepted):
             raise RuntimeError(f"the net has no input {unknown[0]!r}; it takes {self.input_names}")
         if missing := [name for name in self.input_names if name not in named]:
@@ -294,21 +321,38 @@ class Predictor(Subject):
         return named
 
     def _run_compiled(
-        self, tensors: dict[str, Any], selection: _Selection, names: Sequence[str], buffers: OutputBuffers | None
+        self,
+        tensors: dict[str, Any],
+        selection: _Selection,
+        names: Sequence[str],
+        buffers: OutputBuffers | None,
+        stay: bool,
     ) -> list[Array]:
         try:
             session = selection.idle.pop()
         except IndexError:
             session = Session(selection.net, self._workspace, self._compiling)
         try:
+            if self._placement.uses_gpu:
+                return self._run_on_gpu(session, tensors, names, buffers, stay)
             with ThreadShare(self.threads):
-                fresh = session.run(tensors, buffers.tensors if buffers and not self._placement.uses_gpu else None)
+                fresh = session.run(tensors, buffers.tensors if buffers else None)
             for name in buffers.tensors if buffers else ():
                 fresh.pop(name, None)
             return hand_over(names, tensors, fresh, partial(self._result, tensors, buffers))
         finally:
             selection.idle.append(session)
             self._last = selection
+
+    def _run_on_gpu(
+        self, session: Session, tensors: dict[str, Any], names: Sequence[str], buffers: OutputBuffers | None, stay: bool
+    ) -> list[Array]:
+        try:
+            with ThreadShare(self.threads):
+                session.run(tensors)
+        finally:
+            session.end_call()
+        return hand_over_from_gpu(names, tensors, partial(self._result, tensors, buffers), buffers, stay=stay)
 
     def _result(self, tensors: dict[str, Any], buffers: OutputBuffers | None, name: str) -> Any:
         """An output whose memory cannot go to the caller as it is."""
@@ -327,7 +371,7 @@ class Predictor(Subject):
         return array_of(tensor)
 
     def _run_in_workspace(
-        self, tensors: dict[str, Any], outputs: Sequence[str], buffers: OutputBuffers | None
+        self, tensors: dict[str, Any], outputs: Sequence[str], buffers: OutputBuffers | None, stay: bool
     ) -> list[Array]:
         """The inputs live in a child workspace, so that one that replaces a weight does so for this call only."""
         with ThreadShare(self.threads):
@@ -352,5 +396,10 @@ class Predictor(Subject):
                 else:
                     child.get_blob(name).reset(tensor)
             net.run()
-            filled = {name: buffers.fill(name, child.fetch(name)) for name in buffers.tensors} if buffers else {}
-            return [filled[name] if name in filled else _unpacked(child.fetch(name)) for name in outputs]
+
+            def fetched(name: str) -> Any:
+                value = child.fetch(name)
+                return buffers.fill(name, value) if buffers and name in buffers.tensors else _unpacked(value)
+
+            on_gpu = {name: y.get() for name in outputs if (y := child.find_blob(name)) and y.on_gpu}
+            return hand_over_from_gpu(outputs, on_gpu, fetched, buffers, stay=stay)

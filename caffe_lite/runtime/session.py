@@ -30,6 +30,14 @@ GROWTH = 1.5
 SMALL_CALLS = 32
 
 
+def stage_of(compiled: CompiledGraph) -> Stage:
+    if compiled.device == "cpu":
+        return Stage(compiled)
+    from caffe_lite.runtime.gpu_stage import GpuStage
+
+    return GpuStage(compiled)
+
+
 class _BlobStep:
     """An operator on blobs, such as Print or Do, in a workspace that is lent the values that it names."""
 
@@ -96,6 +104,11 @@ class Session:
         self._shrink_after_small_calls(most)
         return fresh
 
+    def end_call(self) -> None:
+        """Must follow each `run` on a GPU, also one that fails."""
+        for stage in self.last_stages:
+            stage.end_call()
+
     def _value(self, name: str, tensors: dict[str, Any]) -> Any:
         weights = self._net.constants.weights
         return weights[name].pin() if name not in tensors and name in weights else tensors.get(name)
@@ -150,14 +163,14 @@ class Session:
 
     def _instance(self, compiled: CompiledGraph) -> Stage:
         if self._key not in compiled.stages:
-            compiled.stages[self._key] = Stage(compiled)
+            compiled.stages[self._key] = stage_of(compiled)
             self._stages.add(compiled.stages[self._key])
         stage: Stage = compiled.stages[self._key]
         return stage
 
     def _drop_arena(self) -> None:
         for stage in self._stages:
-            stage.frame.leave_arena()
+            stage.leave_arena()
         self.arena = Storage(0, self._net.device)
 
     def _grow(self, stage: Stage) -> None:

@@ -19,7 +19,6 @@ from caffe_lite.graph.lowering.cpu.nodes import KernelNode
 from caffe_lite.graph.weights import Weight
 from caffe_lite.ops import Spec
 from caffe_lite.ops.execution.binding import ANY_INPUT, Binding, OperatorBinder
-from caffe_lite.ops.execution.devices import binder_for
 from caffe_lite.ops.execution.observer_scope import Work, observer_scope
 from caffe_lite.ops.schema.shape_env import ShapeEnv
 from caffe_lite.ops.schema.sizes import NotFixedError, is_fixed
@@ -118,8 +117,6 @@ class Stage:
         if isinstance(node, KernelNode):
             return Step(_KernelBinder(node, self._sizes), inputs, outputs)
         assert isinstance(node, OperatorNode)
-        if self.device != "cpu":
-            return Step(binder_for(node.operator, node.place, self.device), inputs, outputs)
         return Step(_NodeBinder(node, self._sizes), inputs, outputs)
 
     def present_sizes(self) -> ShapeEnv:
@@ -138,6 +135,19 @@ class Stage:
                 self._described = symbols, key, [None if node in plain else work_of(node) for node in nodes]
         return self._described[1:]
 
+    def leave_arena(self) -> None:
+        self.frame.leave_arena()
+
+    def end_call(self) -> None:
+        """Lets go of what it has kept of a call's tensors. A stage on the CPU keeps nothing."""
+
+    def _execute(self) -> None:
+        """From the inputs' blobs to the outputs'."""
+        if outer := observer_scope.get():
+            outer.run_inside(self.program, *self._description())
+        else:
+            self.program.run()
+
     def run(
         self, tensors: dict[str, Any], fresh: dict[str, Tensor], arena: Storage, targets: dict[str, Tensor] | None
     ) -> None:
@@ -147,10 +157,7 @@ class Stage:
             if targets:
                 for name, blob in self._fresh:
                     blob.reset(targets.get(name))
-            if outer := observer_scope.get():
-                outer.run_inside(self.program, *self._description())
-            else:
-                self.program.run()
+            self._execute()
             for name, blob in self._fresh:
                 tensors[name] = fresh[name] = blob.get()
             for name, blob in self._copied:

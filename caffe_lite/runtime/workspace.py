@@ -14,7 +14,7 @@ from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.ops import Operator, Spec
-from caffe_lite.ops.execution.devices import device_for, device_of
+from caffe_lite.ops.execution.devices import borrow_from_gpu, device_for, device_of
 from caffe_lite.ops.schema.dtypes import FLOAT32, Array
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor, Int8TensorCPU, tensor_in
 from caffe_lite.ops.schema.operator import TensorFunction
@@ -40,6 +40,7 @@ def _fed(blob: Blob | None, value: Any, device_option: caffe2_pb2.DeviceOption |
         return value.encode() if isinstance(value, str) else bytes(value)
     if isinstance(value, Int8Tensor):
         return Int8TensorCPU.of(value)
+    value = value if type(value) is np.ndarray else borrow_from_gpu(value)
     device = device_for(value, device_of(device_option)) if device_option else "cpu"
     tensor = blob.get() if blob and blob.is_tensor(device) else Tensor(device=device)
     tensor.copy_from(value)

@@ -30,12 +30,18 @@ class StandIn:
         self._library = ctypes.CDLL("libcard.so")
         self._library.stand_in_count.restype = ctypes.c_longlong
 
+    def count(self, name):
+        return self._library.stand_in_count(name.encode())
+
+    def current_card(self):
+        return self._library.stand_in_current_card()
+
     @contextmanager
     def counting(self, *kernels):
         """Gives a dict that, after the block, holds how many of each of EVENTS and of these kernels there were."""
-        before, counts = {name: self._library.stand_in_count(name.encode()) for name in (*EVENTS, *kernels)}, {}
+        before, counts = {name: self.count(name) for name in (*EVENTS, *kernels)}, {}
         yield counts
-        counts.update({name: self._library.stand_in_count(name.encode()) - count for name, count in before.items()})
+        counts.update({name: self.count(name) - count for name, count in before.items()})
 
     @contextmanager
     def free_memory(self, nbytes):

@@ -61,6 +61,19 @@ def device_for(value: Any, device: str) -> str:
     return "cpu" if dtype is not None and dtype.kind in "OSTU" else device
 
 
+def borrow_from_gpu(value: Any) -> Any:
+    """A tensor on another library's array, if that is on a GPU that can be used here; any other value as it is."""
+    if isinstance(value, np.ndarray | Tensor | list | dict):
+        return value
+    from caffe_lite._ext import dlpack, exchange
+
+    if hasattr(value, "__dlpack_device__"):
+        kind, borrow = dlpack.KINDS.get(value.__dlpack_device__()[0], "cpu"), exchange.from_dlpack
+    else:
+        kind, borrow = "cuda" if hasattr(value, "__cuda_array_interface__") else "cpu", exchange.from_cuda_array
+    return borrow(value) if kind != "cpu" and gpu.count(kind) else value
+
+
 def on_net_device(definition: caffe2_pb2.OperatorDef, net: caffe2_pb2.NetDef) -> caffe2_pb2.OperatorDef:
     """The definition, with the net's device option under its own; raises if that device is missing.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -44,41 +44,56 @@ def _overlaps(start: int, nbytes: int, tensor: Tensor) -> bool:
     return tensor.size > 0 and tensor.data_ptr < start + nbytes and start < tensor.data_ptr + tensor.nbytes
 
 
-class _Replay:
+class Recording:
     """Commands whose operands all have addresses, but for the temporaries and the record of faults."""
 
-    def __init__(self, gpu: Gpu, commands: Sequence[Command], addresses: dict[Spec, int]) -> None:
-        self._gpu, self._commands, self._addresses = gpu, commands, addresses
+    def __init__(
+        self, gpu: Gpu, commands: Sequence[Command], addresses: dict[Spec, int], held: Sequence[object] = ()
+    ) -> None:
+        """`held` is the memory behind the addresses that neither the operands nor the step's blobs hold."""
+        self._gpu, self._commands, self._addresses, self._held = gpu, commands, addresses, held
         used = operands(commands)
-        self._checks = RECORD in used
-        self._varies = any(command.varies for command in commands)
+        self.checks = RECORD in used
+        self.varies = any(command.varies for command in commands)
         self._offsets: dict[Spec, int] = {}
-        self._nbytes = 0
+        self.scratch_bytes = 0
         for spec in used:
             if spec not in addresses and spec is not RECORD:
-                self._offsets[spec] = self._nbytes
-                self._nbytes += -(-max(spec.nbytes, 1) // _TEMPORARY_ALIGNMENT) * _TEMPORARY_ALIGNMENT
-        self._calls: list[Work] = []
+                self._offsets[spec] = self.scratch_bytes
+                self.scratch_bytes += -(-max(spec.nbytes, 1) // _TEMPORARY_ALIGNMENT) * _TEMPORARY_ALIGNMENT
+        self._work: list[Work] = []
         self._prepared_for: object = None
+
+    def work(self, scratch: int, record: int) -> list[Work]:
+        """With the temporaries and the record at these addresses."""
+        addresses = {spec: scratch + offset for spec, offset in self._offsets.items()}
+        addresses.update({**self._addresses, RECORD: record})
+        return [work for command in self._commands if (work := command.work(self._gpu, addresses))]
 
     def run(self) -> None:
         """The temporaries are borrowed from the pool for each run, so that a net's operators share them."""
         gpu = self._gpu
-        record = gpu.record if self._checks else None
-        scratch = gpu.pool.allocate(self._nbytes) if self._nbytes else 0
+        record = gpu.record if self.checks else None
+        scratch = gpu.pool.allocate(self.scratch_bytes) if self.scratch_bytes else 0
         try:
-            if self._varies or self._prepared_for != (scratch, record):
-                addresses = {spec: scratch + offset for spec, offset in self._offsets.items()}
-                addresses.update({**self._addresses, RECORD: record.address if record else 0})
-                self._calls = [call for command in self._commands if (call := command.work(gpu, addresses))]
-                self._prepared_for = scratch, record
-            if self._calls:
-                gpu.driver.enqueue(self._calls)
+            if self.varies or self._prepared_for != (scratch, record):
+                self._work, self._prepared_for = self.work(scratch, record.address if record else 0), (scratch, record)
+            if self._work:
+                gpu.driver.enqueue(self._work)
         finally:
             if record:
                 record.armed = True
             if scratch:
-                gpu.pool.release(scratch, self._nbytes)
+                gpu.pool.release(scratch, self.scratch_bytes)
+
+
+class Ready(NamedTuple):
+    """A step's last run, which serves again while the guard holds."""
+
+    guard: Guard
+    recording: Recording
+    read_by_host: list[Blob]  # the inputs whose values the recording depends on
+    written_by_host: list[Blob]  # the outputs that the recording doesn't write
 
 
 class _Placement:
@@ -116,7 +131,7 @@ class _Placement:
             if spec not in self.addresses and spec is not RECORD:
                 self.temporaries.append(Storage(spec.nbytes, self.device))
                 self.addresses[spec] = self.temporaries[-1].data_ptr
-        _Replay(self._gpu, commands, self.addresses).run()
+        Recording(self._gpu, commands, self.addresses).run()
 
     def download(self, plan: Launches, start: Pointer, count: int, dtype: DType) -> Array:
         self.execute(plan, self.locate(plan, [start.memory]))
@@ -124,7 +139,7 @@ class _Placement:
         self._gpu.download(values, self.addresses[start.memory] + start.offset)
         return values
 
-    def finish(self, plan: Launches) -> _Replay:
+    def finish(self, plan: Launches) -> Recording:
         """Places every output, and gives what remains to be run."""
         for index, values in plan.host_outputs.items():
             self.placed[index] = Tensor()  # a new one, because the blob's may be an input that is yet to be read
@@ -133,7 +148,8 @@ class _Placement:
         outputs = [spec for index, spec in enumerate(plan.outputs) if index not in plan.host_outputs]
         require(all(spec.known for spec in outputs), "its GPU binding gave an output no size")
         before = self.locate(plan, [*operands(plan.commands), *outputs])
-        return _Replay(self._gpu, [*before, *plan.commands, *self._after], self.addresses)
+        held = self.copied, self.temporaries
+        return Recording(self._gpu, [*before, *plan.commands, *self._after], self.addresses, held)
 
     def locate(self, plan: Launches, used: Sequence[Spec]) -> list[Command]:
         """Gives addresses to the operands that are tensors. Returns the commands that must come before their use."""
@@ -204,7 +220,7 @@ class GpuStep:
         self._plan: Launches | Action | None = None
         self._watched: list[int] = []  # the inputs whose values went into the plan
         self._planned_for: list[Hashable] = []
-        self._ready: tuple[Guard, _Replay, object] | None = None
+        self.ready: Ready | None = None
 
     def bind(self, blobs: Sequence[Blob]) -> Binding:
         return Binding(self._run)
@@ -213,11 +229,11 @@ class GpuStep:
         return self.place.failure(error)
 
     def _run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        ready = self._ready
-        if ready and ready[0].holds():
-            ready[1].run()
+        ready = self.ready
+        if ready and ready.guard.holds():
+            ready.recording.run()
             return
-        self._ready = None
+        self.ready = None
         placement = _Placement(self, inputs, outputs)
         plan = self._plan
         if plan is None or placement.key(self._watched) != self._planned_for:
@@ -225,17 +241,19 @@ class GpuStep:
         if not isinstance(plan, Launches):
             plan(inputs, outputs)
             return
-        replay = placement.finish(plan)
-        replay.run()
+        recording = placement.finish(plan)
+        recording.run()
         if plan.reusable and not any(map(placement.overwrote, [*self._watched, *placement.copied])):
             written: _Pairs = []
             read: _Pairs = []
             watched: _Pairs = []
             for index, pair in enumerate(zip(inputs, placement.given)):
                 (watched if index in self._watched or index in placement.copied else read).append(pair)
+            read_by_host = [blob for blob, _ in watched]
             for index, tensor in placement.placed.items():
                 (watched if index in plan.host_outputs else written).append((outputs[index], tensor))
-            self._ready = Guard(written, read, watched), replay, (placement.copied, placement.temporaries)
+            written_by_host = [outputs[index] for index in plan.host_outputs]
+            self.ready = Ready(Guard(written, read, watched), recording, read_by_host, written_by_host)
 
     def _record(self, placement: _Placement) -> Launches | Action:
         self._plan, operator = None, self.operator

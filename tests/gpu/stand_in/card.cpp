@@ -410,6 +410,8 @@ extern "C" long long stand_in_count(const char* what) {
     return strcmp(what, "graph") ? counts[what] : graphs.size();
 }
 
+extern "C" int stand_in_current_card() { return current_card; }
+
 // For tests: leaves this many bytes free on the first card.
 extern "C" void stand_in_set_free_memory(size_t nbytes) {
     std::lock_guard<std::mutex> guard(mutex);
