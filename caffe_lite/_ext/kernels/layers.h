@@ -58,7 +58,7 @@ typedef struct {
 /* Of packed weights whose columns are scaled to a like size; see isa/balance.h. */
 typedef struct {
     float *factors, *terms; /* of each column: what undoes its scale, and what a paired sum starts from */
-    float *gains;           /* each input's mean square weight: for each part as it is balanced, then for all */
+    float *gains;           /* each input's mean square weight: for each part as it is balanced, and then for all */
     int32_t *pairs;         /* whether each part may take paired rows */
 } cl_balance;
 
@@ -86,7 +86,7 @@ typedef struct {
     int in_order;        /* all of the offsets together are 0, 1, 2 and so on */
     int skips_zeros;     /* allowed if the weights are finite, and each tap's channels lie in order */
     int narrow;          /* the packed weights' type, if they are stored in fewer bits in the same order */
-    cl_balance balance;  /* its factors are NULL unless the weights are balanced */
+    cl_balance balance;  /* its factors are NULL unless the weights are balanced; then the input is no ring */
     float paired_cost;   /* then the time that paired rows take, over that of plain ones */
 
     /* CL_WINOGRAD: an input tile is points x points, and an output tile is tile x tile. Elsewhere tile is 1. */
@@ -101,8 +101,9 @@ typedef struct {
      * With an 8-bit output, the activation is CL_RELU, CL_CLAMP or none. */
     cl_coding input, output;
 
-    /* CL_INTEGER is CL_DIRECT on words of `word_items` channels; see integer.c. `scale` is the weights'. The residual is
-     * of the output's kind, and an 8-bit one is added after the layer's own result is rounded to `own`, unless real. */
+    /* CL_INTEGER is CL_DIRECT on words of `word_items` channels; see integer.c. `scale` is the weights'. The residual
+     * is of the output's kind, and an 8-bit one is added after the layer's own result is rounded to `own`, unless
+     * real. */
     cl_coding own, residual;
     int64_t channels, word_items;
     const int32_t *weight_zeros; /* of each output channel, or NULL */

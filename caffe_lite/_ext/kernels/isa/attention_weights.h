@@ -34,7 +34,8 @@ CL_INLINE void weigh_rows(const cl_attention_shape *s, float *scores, int64_t pi
     vf scale = v_set(s->scale), floor = v_set(s->floor), tops[WEIGHED_TOGETHER], totals[WEIGHED_TOGETHER];
     int64_t at = 0;
 #define EACH_ROW CL_UNROLL for (int m = 0; m < rows; m++)
-#define BIAS_SCORES(left) bias_scores(scores + m * pitch + at, masked ? mask + m * mask_pitch + at : NULL, scale, floor, left)
+#define BIAS_SCORES(left) \
+    bias_scores(scores + m * pitch + at, masked ? mask + m * mask_pitch + at : NULL, scale, floor, left)
     EACH_ROW tops[m] = v_set(-INFINITY), totals[m] = v_zero();
     for (; at + VL <= keys; at += VL) EACH_ROW tops[m] = v_max(tops[m], BIAS_SCORES(VL));
     if (at < keys) EACH_ROW tops[m] = v_max(tops[m], BIAS_SCORES(keys - at));

@@ -34,7 +34,8 @@ static float balance_columns(float *columns, int64_t width, int64_t depth, float
     suits = suits && !any_less(scales, one) && !any_less(v_set(MOST_SPIKINESS), spikiness) &&
             !any_less(v_mul(v_mul(v_mul(size, size), thirds), v_set(MOST_DRIFT)), v_mul(pairs.terms, pairs.terms));
     if (!suits) scales = one;
-    for (int64_t k = 0; suits && k < depth; k++) v_store(columns + k * width, v_mul(v_load(columns + k * width), scales));
+    for (int64_t k = 0; suits && k < depth; k++)
+        v_store(columns + k * width, v_mul(v_load(columns + k * width), scales));
     v_store(factors, v_select(empty, v_zero(), v_div(one, scales)));
     v_store(terms, v_mul(pairs.terms, v_mul(fine, fine)));
     return suits ? v_sum(spikiness) : INFINITY;
@@ -67,7 +68,8 @@ void balance_panel(const cl_layer *layer, int64_t part, float *packed, const cl_
         v_store_some(gains + k, v_div(squares, v_set((float)cl_max(used, 1))), depth - k);
     }
     int pairs = MAY_PAIR(panel.width / VL) && spikiness <= MOST_MEAN_SPIKINESS * (float)panel.width;
-    for (int v = 0; pairs && v < panel.width; v += VL) pairs = are_dense(packed + v, panel.width, depth, factors + v, gains);
+    for (int v = 0; pairs && v < panel.width; v += VL)
+        pairs = are_dense(packed + v, panel.width, depth, factors + v, gains);
     balance->pairs[part] = pairs && used;
 }
 

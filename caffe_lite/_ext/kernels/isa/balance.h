@@ -1,9 +1,10 @@
 /* Brings the rows and columns of a product to a like size by powers of two, and finds those that pairs.h can take.
  *
- * A plain sum's error grows with its partial sums, at each term that isn't zero. A paired sum rounds two times in three,
- * but its partial sums also hold the row's and the column's own products. Whatever would make that error about twice
- * the plain one stays plain: a row with many zeros, or whose size lies in a few items, or that isn't finite; and a panel
- * with a column of that kind. An image's own items and the weights alone decide, so threads don't change a result.
+ * A plain sum's error grows with its partial sums, at each term that isn't zero. A paired sum rounds two times in
+ * three, but its partial sums also hold the row's and the column's own products. Whatever would make that error about
+ * twice the plain one stays plain: a row with many zeros, or whose size lies in a few items, or that isn't finite; and
+ * a panel with a column of that kind. An image's own items and the weights alone decide, so threads don't change a
+ * result.
  */
 #ifndef CL_BALANCE_H
 #define CL_BALANCE_H

@@ -15,7 +15,7 @@ enum {
 
 static const float LARGEST_SQUARE = 4;          /* that an item counts for, since some column may not read it */
 static const float USUAL_COLUMN_SQUARES = 1.3f; /* the mean square of a column's products */
-static const float MOST_VARIANCE = 4.5f;        /* of the error, over the plain sum's; the estimate is a third too high */
+static const float MOST_VARIANCE = 4.5f;        /* of the error over the plain sum's, as estimated: a third high */
 static const float LEAST_DENSITY = 0.36f;       /* below this, few rows pass */
 static const float HUGE_ITEM = 0x1p100f, HUGE_FACTOR = 0x1p28f; /* with scaled weights, such an item's sums overflow */
 
@@ -64,8 +64,8 @@ CL_INLINE void note_items(row_sizes *sizes, vf items, vf gains, float *to) {
 }
 
 /* Copies rows, each scaled so that its products' mean square is near 1. Returns a bit for each that is to be paired. */
-static unsigned balance_rows(const float *const *rows, int64_t depth, const float *gains, float *to, int64_t piece_pitch,
-                             cl_scaled_row *notes) {
+static unsigned balance_rows(const float *const *rows, int64_t depth, const float *gains, float *to,
+                             int64_t piece_pitch, cl_scaled_row *notes) {
     const float thirds = (float)(depth / 6 * 2), per_third = 1 / thirds;
     cl_pairs pairs[TOGETHER];
     row_sizes sizes[TOGETHER];
@@ -79,13 +79,15 @@ static unsigned balance_rows(const float *const *rows, int64_t depth, const floa
         float scale = power_of_two(-exponent), square = scale * scale;
         passed |= (unsigned)((mean > 0x1p-80f) & (mean < 0x1p80f) & (term * term <= MOST_DRIFT * squares)) << m;
         notes[m].factor = power_of_two(exponent), notes[m].term = term * square;
-        scales[m] = v_set(scale), own[m] = squares * square * square, sizes[m] = (row_sizes){v_zero(), v_zero(), v_zero()};
+        scales[m] = v_set(scale), own[m] = squares * square * square;
+        sizes[m] = (row_sizes){v_zero(), v_zero(), v_zero()};
     }
     for (int64_t first = 0; first < depth; first += PAIRED_PIECE, to += piece_pitch - PAIRED_PIECE) {
         int64_t k = first, end = cl_min(first + PAIRED_PIECE, depth);
         for (; k + VL <= end; k += VL)
             CL_UNROLL for (int m = 0; m < TOGETHER; m++)
-                note_items(&sizes[m], v_mul(v_load(rows[m] + k), scales[m]), v_load(gains + k), to + m * PAIRED_PIECE + k);
+                note_items(&sizes[m], v_mul(v_load(rows[m] + k), scales[m]), v_load(gains + k),
+                           to + m * PAIRED_PIECE + k);
         if (k < end)
             CL_UNROLL for (int m = 0; m < TOGETHER; m++)
                 note_items(&sizes[m], v_mul(v_load_n(rows[m] + k, (int)(end - k)), scales[m]), v_load(gains + k),
@@ -103,7 +105,6 @@ static unsigned balance_rows(const float *const *rows, int64_t depth, const floa
 static int is_dense(const cl_layer *layer, const cl_image *input, int64_t image, float *copy) {
     int64_t pixels = layer->y.size * layer->x.size, channels = layer->inputs, nonzero = 0;
     if (layer->y.steps * layer->x.steps < FEWEST_ROWS || !pixels) return 0;
-    if (input->ring) return 1; /* only a part of it exists */
     for (int64_t sample = 0; sample < SAMPLES; sample++) {
         int64_t y = layer->y.size * (2 * sample + 1) / (2 * SAMPLES);
         int64_t x = layer->x.size * (2 * (3 * sample % SAMPLES) + 1) / (2 * SAMPLES);
@@ -122,7 +123,8 @@ static const float *in_order(const cl_product *p, const float *window, int64_t r
     if (p->in_order) return window;
     for (int64_t k = 0; k < p->depth; k += run) {
         const float *from = window + p->offsets[k];
-        for (int64_t at = 0; at < run; at += VL) v_store_some(copy + k + at, v_load_some(from + at, run - at), run - at);
+        for (int64_t at = 0; at < run; at += VL)
+            v_store_some(copy + k + at, v_load_some(from + at, run - at), run - at);
     }
     return copy;
 }

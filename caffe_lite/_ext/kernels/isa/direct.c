@@ -19,7 +19,8 @@ static int64_t lists_floats(const cl_layer *layer) {
     if (layer->narrow) return terms_floats(layer) + depth_of(layer) * WIDEST_PANEL * VL;
 #ifdef V_COMPRESSES
     if (layer->skips_zeros)
-        return terms_floats(layer) + sparse_scratch_floats(layer->block, depth_of(layer), layer->inputs / layer->groups);
+        return terms_floats(layer) + sparse_scratch_floats(layer->block, depth_of(layer),
+                                                           layer->inputs / layer->groups);
 #endif
     return terms_floats(layer);
 }
@@ -171,8 +172,10 @@ typedef struct {
 /* The work's run of panels that have PANEL_VECTORS whole vectors. */
 static parts whole_panels(const cl_layer *layer, const cl_work *work) {
     parts found = {work->first_part, work->end_part};
-    while (found.first < found.end && panel_at(layer->outputs, found.first).columns != PANEL_VECTORS * VL) found.first++;
-    while (found.first < found.end && panel_at(layer->outputs, found.end - 1).columns != PANEL_VECTORS * VL) found.end--;
+    while (found.first < found.end && panel_at(layer->outputs, found.first).columns != PANEL_VECTORS * VL)
+        found.first++;
+    while (found.first < found.end && panel_at(layer->outputs, found.end - 1).columns != PANEL_VECTORS * VL)
+        found.end--;
     return found;
 }
 
@@ -219,10 +222,12 @@ static void multiply_part(const cl_layer *layer, const cl_work *work, block *b, 
     cl_product *product = &b->product;
     int cached = b->pixel > 0 && layer->outputs * product->depth <= 16384; /* few weights, that an earlier block read */
     int64_t floats = cl_round_up(product->columns, VL) * product->depth, stored = layer->narrow ? floats / 2 : floats;
-    int64_t distance = product->scaled && !layer->narrow ? cl_min(stored, 2 * PAIRED_PIECE * PANEL_VECTORS * VL) : stored;
+    int64_t distance = stored; /* staged rows fetch two pieces ahead, and others a panel */
+    if (product->scaled && !layer->narrow) distance = cl_min(stored, 2 * PAIRED_PIECE * PANEL_VECTORS * VL);
     int is_last = part + 1 == work->end_part;
     fetch_during(product, b->count, product->weights + distance, cached ? 0 : is_last ? stored - distance : stored);
-    if (layer->narrow) product->weights = widened(product->weights, layer->narrow, floats, b->lists + terms_floats(layer));
+    if (layer->narrow)
+        product->weights = widened(product->weights, layer->narrow, floats, b->lists + terms_floats(layer));
     if (!product->scaled) multiply_panel(product, b->count);
 #ifdef V_COMPRESSES
     else {
@@ -257,14 +262,14 @@ static void multiply_block(const cl_layer *layer, const cl_work *work, block *b)
 
 static void run(const cl_layer *layer, const cl_work *work) {
     const float **windows = (const float **)work->scratch;
-    cl_product product = {.rows = windows, .offsets = layer->offsets, .in_order = layer->in_order, .depth = depth_of(layer), .bias = layer->bias,
+    cl_product product = {.rows = windows, .offsets = layer->offsets, .in_order = layer->in_order,
+                          .depth = depth_of(layer), .bias = layer->bias, .balance = &layer->balance,
                           .activation = &layer->activation, .output_pitch = work->output.pitch,
-                          .residual_pitch = work->residual.pitch, .bfloats = layer->word_items != 0,
-                          .balance = &layer->balance};
+                          .residual_pitch = work->residual.pitch, .bfloats = layer->word_items != 0};
     for (int64_t pixel = work->begin, count; pixel < work->end; pixel += count) {
         count = find_windows(layer, work, pixel, next_block(work->end - pixel, layer->block), stage_row, windows);
         block b = {.product = product, .pixel = pixel, .count = count};
-        if (!layer->staged_rows && !work->input.ring && layer->y.stride == 1 && pixel + count < work->end)
+        if (!layer->staged_rows && layer->y.stride == 1 && pixel + count < work->end)
             b.next = windows[count - 1] + layer->x.stride * work->input.pitch;
         multiply_block(layer, work, &b);
     }

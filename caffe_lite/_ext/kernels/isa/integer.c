@@ -94,7 +94,8 @@ static void stage_dense_row(const cl_layer *layer, const cl_image *input, int64_
     fill_with_zero(layer, row + left * layer->inputs, (right - left) * layer->inputs);
     if (y < 0 || y >= layer->y.size) return;
     const int64_t before = layer->x.before, plane = layer->y.size * layer->x.size;
-    const int64_t first = cl_max(left * layer->segment, before), end = cl_min(right * layer->segment, before + layer->x.size);
+    const int64_t first = cl_max(left * layer->segment, before);
+    const int64_t end = cl_min(right * layer->segment, before + layer->x.size);
     const uint8_t *CL_RESTRICT from = (const uint8_t *)input->data + 3 * image * plane + y * layer->x.size;
     const uint8_t flip = (uint8_t)staging_flip(layer);
     uint8_t *CL_RESTRICT bytes = (uint8_t *)row;
@@ -158,10 +159,12 @@ static void finish_integers(const job *j, const int32_t *sums, int64_t row, int 
     const finishing f = finishing_of(j, columns, 1);
     for (; height--; row++, sums += WIDTH)
         for (int v = 0; v * VL < columns; v++)
-            vi_store_some(f.to.output + row * f.to.output_pitch + 4 * v * VL, sums_at(&f, sums, row, v), 4 * (columns - v * VL));
+            vi_store_some(f.to.output + row * f.to.output_pitch + 4 * v * VL, sums_at(&f, sums, row, v),
+                          4 * (columns - v * VL));
 }
 
-CL_INLINE void finish_floats_of(const job *j, const int32_t *sums, int64_t row, int height, int columns, int has_zeros) {
+CL_INLINE void finish_floats_of(const job *j, const int32_t *sums, int64_t row, int height, int columns,
+                                int has_zeros) {
     const cl_activation activation = *j->product.activation;
     const finishing f = finishing_of(j, columns, has_zeros);
     const int64_t channel = j->product.channel;
@@ -172,12 +175,14 @@ CL_INLINE void finish_floats_of(const job *j, const int32_t *sums, int64_t row, 
             if (v * VL >= columns) break;
             y[v] = result_at(&f, sums, row, v);
             if (f.to.residual)
-                y[v] = v_add(y[v], v_load_some((const float *)(f.to.residual + row * f.to.residual_pitch) + v * VL, columns - v * VL));
+                y[v] = v_add(y[v], v_load_some((const float *)(f.to.residual + row * f.to.residual_pitch) + v * VL,
+                                               columns - v * VL));
             v_activate(y + v, 1, 1, &activation, channel + v * VL);
             v_store_some((float *)(f.to.output + row * f.to.output_pitch) + v * VL, y[v], columns - v * VL);
         }
     }
-    if (activation.kind >= CL_FIRST_CURVE) apply_rough_curve(activation.kind, first, height, f.to.output_pitch / 4, columns);
+    if (activation.kind >= CL_FIRST_CURVE)
+        apply_rough_curve(activation.kind, first, height, f.to.output_pitch / 4, columns);
 }
 
 /* A vector of results in the output's steps, with the residual if it `adds`. */
@@ -199,7 +204,8 @@ CL_INLINE void finish_bytes_of(const job *j, const int32_t *sums, int64_t row, i
     vf y[4];
     for (; columns == 2 * VL && height > 1; height -= 2, row += 2, sums += 2 * WIDTH) { /* two rows fill a vector */
         uint8_t bytes[4 * VL];
-        CL_UNROLL for (int i = 0; i < 4; i++) y[i] = steps_at(&f, sums + i / 2 * WIDTH, row + i / 2, i % 2, columns, adds);
+        CL_UNROLL for (int i = 0; i < 4; i++)
+            y[i] = steps_at(&f, sums + i / 2 * WIDTH, row + i / 2, i % 2, columns, adds);
         vi_store(bytes, vi_bytes(y, f.to.rounding));
         CL_UNROLL for (int m = 0; m < 2; m++, output += f.to.output_pitch) memcpy(output, bytes + 2 * m * VL, 2 * VL);
     }
@@ -251,7 +257,8 @@ static void fetch_results(const job *j, int64_t row, int height) {
     for (; height--; row++)
         for (int at = 0; at < j->fetched_bytes; at += 64) {
             cl_prefetch(j->to.output + row * j->to.output_pitch + at);
-            if (j->to.residual && j->to.residual != j->to.output) cl_prefetch(j->to.residual + row * j->to.residual_pitch + at);
+            if (j->to.residual && j->to.residual != j->to.output)
+                cl_prefetch(j->to.residual + row * j->to.residual_pitch + at);
         }
 }
 
@@ -328,7 +335,8 @@ void aim(job *j, const cl_layer *layer, const cl_work *work, int64_t pixel, int6
         cl_prefetch(layer->weight_sums + channel + WIDTH + v), cl_prefetch(layer->scale + channel + WIDTH + v);
         if (layer->bias) cl_prefetch(layer->bias + channel + WIDTH + v);
         vi_store(j->starts + v, vi_mul(vi_load(layer->weight_sums + channel + v), vi_set(-staged_zero(layer))));
-        v_store(j->factors + v, v_div(v_mul(v_load(layer->scale + channel + v), v_set(layer->input.scale)), v_set(step)));
+        v_store(j->factors + v, v_div(v_mul(v_load(layer->scale + channel + v), v_set(layer->input.scale)),
+                                      v_set(step)));
         v_store(j->shifts + v, v_div(v_bias(layer->bias, channel + v), v_set(step)));
     }
 }

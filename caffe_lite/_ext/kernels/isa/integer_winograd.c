@@ -126,7 +126,8 @@ static void finish_tile(const job *j, const cl_layer *layer, corner at, const in
 static void run(const cl_layer *layer, const cl_work *work) {
     const float *rows[LARGEST_BLOCK];
     corner corners[LARGEST_BLOCK];
-    int64_t words = layer->inputs, pitch = input_pitch(layer), columns = columns_of(layer), panels = panel_count(columns);
+    int64_t words = layer->inputs, pitch = input_pitch(layer), columns = columns_of(layer);
+    int64_t panels = panel_count(columns);
     int32_t *sums = (int32_t *)(work->scratch + POINTS * pitch);
     int fetches = POINTS * words * layer->outputs > 1 << 17;
     job j = {.product = {.rows = rows, .offsets = layer->table, .depth = words, .activation = &layer->activation}};

@@ -177,7 +177,8 @@ CL_INLINE void moments_of_short_rows(const float *x, int rows, int64_t width, cl
     CL_UNROLL for (int m = 0; m < rows; m++) sums[m] = squares[m] = v_zero();
     for (int64_t i = 0; i < width; i += VL)
         CL_UNROLL for (int m = 0; m < rows; m++) sums[m] = v_add(sums[m], v_load(x + m * width + i));
-    CL_UNROLL for (int m = 0; m < rows; m++) centers[m] = v_set(means[m] = v_sum(sums[m]) / (float)width), sums[m] = v_zero();
+    CL_UNROLL for (int m = 0; m < rows; m++)
+        centers[m] = v_set(means[m] = v_sum(sums[m]) / (float)width), sums[m] = v_zero();
     for (int64_t i = 0; i < width; i += VL)
         CL_UNROLL for (int m = 0; m < rows; m++) {
             vf distance = v_sub(v_load(x + m * width + i), centers[m]);

@@ -31,12 +31,14 @@ CL_INLINE void multiply_tile(piece *part, int64_t row, int height, int vectors, 
     if (part->first) fetch_ends(p, row, height, vectors);
     if (part->next)
         CL_UNROLL for (int m = 0; m < height; m++)
-            for (int64_t k = 0; k < p->depth; k += CL_LINE) cl_prefetch_l2(part->next + (row + m) * part->next_pitch + k);
+            for (int64_t k = 0; k < p->depth; k += CL_LINE)
+                cl_prefetch_l2(part->next + (row + m) * part->next_pitch + k);
 #define EACH_SUM CL_UNROLL for (int m = 0; m < height; m++) CL_UNROLL for (int v = 0; v < vectors; v++)
     if (!part->first) EACH_SUM sums[m][v] = v_load(partial + (m * vectors + v) * VL);
     else if (!pairs) EACH_SUM sums[m][v] = v_zero();
     else EACH_SUM sums[m][v] = v_add(v_set(p->scaled[row + m].term), v_load(p->balance->terms + p->channel + v * VL));
-    add_terms(sums, part->items + row * PAIRED_PIECE, PAIRED_PIECE, p->weights, p->depth, height, vectors, pairs, &ahead);
+    add_terms(sums, part->items + row * PAIRED_PIECE, PAIRED_PIECE, p->weights, p->depth, height, vectors, pairs,
+              &ahead);
     part->ahead.at = ahead.at;
     if (part->last) finish_tile(p, sums, row, height, vectors, 1);
     else EACH_SUM v_store(partial + (m * vectors + v) * VL, sums[m][v]);
@@ -46,10 +48,11 @@ typedef void (*tiles_function)(piece *part, int64_t row, int64_t end);
 
 enum { UNPAIRED, PAIRED };
 
-#define DEFINE_TILES(form, height, vectors)                                                                    \
-    static void form##_##height##x##vectors(piece *part, int64_t row, int64_t end) {                           \
-        if (height <= PAIRED_ROWS(vectors) && vectors <= WIDEST_PANEL && (form == UNPAIRED || MAY_PAIR(vectors))) \
-            for (; row < end; row += height) multiply_tile(part, row, height, vectors, form);                  \
+#define DEFINE_TILES(form, height, vectors)                                               \
+    static void form##_##height##x##vectors(piece *part, int64_t row, int64_t end) {      \
+        if (height > PAIRED_ROWS(vectors) || vectors > WIDEST_PANEL) return;              \
+        if (form == PAIRED && !MAY_PAIR(vectors)) return;                                 \
+        for (; row < end; row += height) multiply_tile(part, row, height, vectors, form); \
     }
 TILE_SHAPES(DEFINE_TILES, UNPAIRED)
 TILE_SHAPES(DEFINE_TILES, PAIRED)

@@ -30,7 +30,8 @@ typedef struct {
     int64_t next_pitch;
 } cl_staged_rows;
 
-/* As multiply_panel, on the first `count` of these rows, of which it pairs the first `paired`. It fetches ahead evenly. */
+/* As multiply_panel, on the first `count` of these rows, of which it pairs the first `paired`. It fetches ahead
+ * evenly. */
 #define multiply_staged CL_ISA_NAME(cl_multiply_staged)
 void multiply_staged(const cl_product *product, const cl_staged_rows *rows, int64_t paired, int64_t count);
 
@@ -90,8 +91,8 @@ CL_INLINE void fetch_some(cl_fetching *ahead) {
 }
 
 /* With `pairs`, the sums must hold their row's and column's terms. */
-CL_INLINE void add_terms(vf sums[][WIDEST_PANEL], const float *items, int64_t pitch, const float *weights, int64_t depth,
-                         int height, int vectors, int pairs, cl_fetching *ahead) {
+CL_INLINE void add_terms(vf sums[][WIDEST_PANEL], const float *items, int64_t pitch, const float *weights,
+                         int64_t depth, int height, int vectors, int pairs, cl_fetching *ahead) {
     const int width = vectors * VL;
     const float *end = items + depth;
     for (; pairs && items + 6 <= end; items += 6, weights += 6 * width) {
@@ -124,10 +125,12 @@ CL_INLINE void pairs_of_rows(const float *const *rows, int count, int64_t depth,
     int64_t k = 0, end = depth / 6 * 6 - 2;
     CL_UNROLL for (int m = 0; m < count; m++) sums[m] = (cl_pairs){v_zero(), v_zero()};
     for (; k + VL <= end; k += STEP, signs = v_sub(v_zero(), signs))
-        CL_UNROLL for (int m = 0; m < count; m++) add_products(&sums[m], v_load(rows[m] + k), v_load(rows[m] + k + 1), signs);
+        CL_UNROLL for (int m = 0; m < count; m++)
+            add_products(&sums[m], v_load(rows[m] + k), v_load(rows[m] + k + 1), signs);
     if (k < end)
         CL_UNROLL for (int m = 0; m < count; m++)
-            add_products(&sums[m], v_load_n(rows[m] + k, (int)(end - k)), v_load_n(rows[m] + k + 1, (int)(end - k)), signs);
+            add_products(&sums[m], v_load_n(rows[m] + k, (int)(end - k)), v_load_n(rows[m] + k + 1, (int)(end - k)),
+                         signs);
 }
 
 /* With Kahan's sum, since a column's error is the same for all rows. */

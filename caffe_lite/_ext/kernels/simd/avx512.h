@@ -94,7 +94,9 @@ CL_INLINE vf v_times_pow2(vf x, vf n) { return _mm512_scalef_ps(x, n); }
 CL_INLINE vf v_pick(vf x, const int32_t *lanes) { return _mm512_permutexvar_ps(_mm512_loadu_si512(lanes), x); }
 
 #define V_LOOKS_UP
-CL_INLINE vf v_look_up(const float *table, vf x) { return _mm512_permutexvar_ps(_mm512_castps_si512(x), v_load(table)); }
+CL_INLINE vf v_look_up(const float *table, vf x) {
+    return _mm512_permutexvar_ps(_mm512_castps_si512(x), v_load(table));
+}
 
 #define V_COMPRESSES
 CL_INLINE unsigned v_bits(vmask where) { return where; }

@@ -40,6 +40,6 @@ PASSES = (
     views.lower_views,
     remove_dead_nodes,
     concat_in_place.concat_in_place,
-    bands.chain_in_bands,
     precision.allow_pairs,
+    bands.chain_in_bands,
 )

@@ -37,6 +37,8 @@ def _worth_chaining(before: list[Layer], after: Layer) -> bool:
     """At the typical sizes: chained or not, the results are the same."""
     if not (_is_light(before[-1]) or _is_light(after)) or typical(after.y.span) > TALLEST_WINDOW:
         return False
+    if isinstance(after, Convolution) and after.gains_by_pairs:
+        return False
     if not same(before[-1].y.steps, after.y.size):  # one of them takes a column for a row
         return False
     if typical(after.batch * after.y.steps) < FEWEST_ROWS * get_num_threads():

@@ -288,11 +288,16 @@ class Convolution(Layer):
             return math.inf
         return 0.76 + 15 / int(self.outputs) + 10 / int(self.inputs * self.y.kernel * self.x.kernel)
 
+    @property
+    def gains_by_pairs(self) -> bool:
+        """In its direct form. That samples the whole image first, so it cannot take it in bands."""
+        return self._paired_cost < MOST_PAIRED_COST
+
     def _direct(self) -> native.Layer:
         plain = self.groups == 1 and not (self.planar or self.prologue) and self.sources is None
         if self.bfloat16 and plain and isinstance(self.filters, Filters) and self.filters.finite:
             return self._in_bfloat16(self.filters)
-        balanced = self._paired_cost < MOST_PAIRED_COST
+        balanced = self.gains_by_pairs
         fields: dict[str, Any] = {
             "sources": self.sources,
             "planar": self.planar,
