@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import warnings
 from collections.abc import Hashable, Sequence
 
 from caffe_lite import gpu
@@ -15,6 +13,7 @@ from caffe_lite.gpu.device import Gpu
 from caffe_lite.gpu.faults import RECORD_BYTES
 from caffe_lite.graph.compiler import CompiledGraph
 from caffe_lite.graph.ir import Node, OperatorNode
+from caffe_lite.ops.execution.gpu_capture import Capture, capture, may_capture
 from caffe_lite.ops.execution.gpu_step import GpuStep, Recording
 from caffe_lite.ops.execution.observer_scope import observer_scope
 from caffe_lite.ops.schema.dtypes import BYTES
@@ -35,17 +34,12 @@ class _Replay:
     """A graph has its addresses built in. So it owns its inputs and outputs, and a run copies them in and out."""
 
     def __init__(
-        self, card: Gpu, recordings: Sequence[Recording], inputs: list[Tensor], outputs: list[Tensor], held: object
+        self, card: Gpu, captured: Capture, record: Storage, inputs: list[Tensor], outputs: list[Tensor], held: object
     ) -> None:
-        """`held` has the rest of the memory that the recordings use."""
-        self._card, self._inputs, self._outputs = card, inputs, outputs
-        self._checks = any(recording.checks for recording in recordings)
-        self._record = Storage(RECORD_BYTES, card.name)
-        scratch = Storage(max((recording.scratch_bytes for recording in recordings), default=0), card.name)
-        work = [each for recording in recordings for each in recording.work(scratch.data_ptr, self._record.data_ptr)]
-        self._graph = card.capture(work) if work else None
-        self._held = held, recordings, scratch
-        self.nbytes = scratch.nbytes + sum(tensor.nbytes for tensor in (*inputs, *outputs))
+        """The record of faults is copied in and out too. `held` has the rest of the memory that the graph uses."""
+        self._card, self._captured, self._checks = card, captured, captured.checks
+        self._record, self._inputs, self._outputs, self._held = record, inputs, outputs, held
+        self.nbytes = captured.scratch.nbytes + sum(tensor.nbytes for tensor in (*inputs, *outputs))
 
     def run(self, inputs: Sequence[Tensor | None]) -> list[Tensor]:
         """None stands for an input that is as it was in the last run."""
@@ -64,7 +58,7 @@ class _Replay:
             copies_out.append((record.address, self._record.data_ptr, RECORD_BYTES))
             record.armed = True
         before, after = ([driver.copy(*each) for each in copies] for copies in (copies_in, copies_out))
-        driver.enqueue([*before, self._graph.work, *after] if self._graph else after)
+        driver.enqueue([*before, self._captured.graph.work, *after])
         return results
 
 
@@ -74,7 +68,7 @@ class GpuStage(Stage):
     def __init__(self, compiled: CompiledGraph) -> None:
         self._card = gpu.get(compiled.device)
         super().__init__(compiled)
-        self._may_capture = self._card.driver.can_capture and os.environ.get("CAFFE_LITE_GPU_GRAPHS") != "0"
+        self._may_capture = may_capture(self._card)
         self._inputs = [self._blob(value) for value in self.graph.inputs.values()]
         self._outputs = list(dict.fromkeys(blob for _, blob in self._fresh))
         fixed = [*compiled.size_values, *(value for value in self._blobs if value.is_constant)]
@@ -141,7 +135,7 @@ class GpuStage(Stage):
         """Runs the steps on memory that a replay can keep."""
         given = {blob: blob.get() for blob in self._on_card()}
         try:
-            inputs = [tensor.clone() for tensor in given.values()]
+            inputs, record = [tensor.clone() for tensor in given.values()], Storage(RECORD_BYTES, self.device)
         except MemoryError:
             self.program.run()
             return None
@@ -152,21 +146,15 @@ class GpuStage(Stage):
         held = [blob.get().storage for blob in self._blobs.values() if blob.is_tensor()]
         for blob, tensor in given.items():
             blob.reset(tensor)
-        if recordings is None:
+        if not recordings or not (captured := capture(self._card, recordings, record.data_ptr)):
             return None
         try:
-            replay = _Replay(self._card, recordings, inputs, outputs, held)
             results = [tensor.clone() for tensor in outputs]
         except MemoryError:
             return None
-        except gpu.GpuError as error:  # such as when another library has waited for the whole card meanwhile
-            warnings.warn(
-                f"a GPU graph was not captured, so its kernels are launched one by one: {error}", stacklevel=1
-            )
-            return None
         for blob, result in zip(self._outputs, results):
             blob.reset(result)
-        return replay
+        return _Replay(self._card, captured, record, inputs, outputs, held)
 
     def _remember(self, key: Hashable, found: _Replay | bool) -> None:
         self._seen[key] = found

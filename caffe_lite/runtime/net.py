@@ -95,6 +95,10 @@ class BoundNet(Subject):
             from caffe_lite.runtime.branches import BranchRunner
 
             self._runner = BranchRunner(self._program, self._lock, max(definition.num_workers, 0))
+        if not lone and any(hasattr(step.binder, "gpu") for step in steps):
+            from caffe_lite.runtime.gpu_runner import GpuRunner
+
+            self._runner = GpuRunner(steps, self._runner, flush_denormals)
 
     @property
     def steps(self) -> tuple[Step, ...]:

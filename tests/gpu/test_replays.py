@@ -1,4 +1,4 @@
-"""A Predictor's calls at sizes that come back, which replay as one graph."""
+"""Predictors' calls and nets' runs at sizes that come back, which replay as graphs."""
 
 import gc
 import threading
@@ -6,11 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from cards import net_on, workspace_on
 from harness import assert_alike, floats, i32
 from nets import Model
 
 from caffe_lite import Tensor, gpu
-from caffe_lite.ops.execution.devices import move_net
+from caffe_lite.ops.execution.devices import move_net, option_for
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 
@@ -176,3 +177,66 @@ def test_graphs_can_be_turned_off(lookup, stand_in, monkeypatch):
         for seed in range(3):
             agree(*lookup, indices(3, seed))
     assert (counts["capture"], counts["wait"]) == (0, 3)
+
+
+def operator(kind, inputs, outputs, **arguments):
+    return make_operator(kind, inputs.split(), outputs.split(), arguments)
+
+
+class TestNets:
+    """A step of descent on rows of a table, at a rate that changes, beside the same on the CPU."""
+
+    @pytest.fixture
+    def nets(self, device):
+        operators = [
+            operator("Gather", "table at", "x"),
+            operator("FC", "x w b", "y"),
+            operator("Tanh", "y", "y"),
+            operator("FCGradient", "x w y", "dw db"),
+            operator("Iter", "count", "count"),
+            operator("LearningRate", "count", "rate", base_lr=-0.1, policy="step", stepsize=1, gamma=0.9),
+            operator("WeightedSum", "w one dw rate", "w"),
+            operator("WeightedSum", "b one db rate", "b"),
+        ]
+        arrays = {"table": floats(9, 5), "at": indices(4, 0), "w": floats(3, 5), "b": floats(3), "one": np.float32([1])}
+        made = {}
+        for each in ("cpu", device):
+            workspace = workspace_on(each, **arrays)
+            workspace.feed("count", np.int64([0]))
+            made[each] = workspace, workspace.make_net(net_on(each, *operators))
+        return made
+
+    def step(self, nets, at):
+        for device, (workspace, net) in nets.items():
+            workspace.feed("at", at, option_for(device))
+            net.run()
+        for name in ("y", "w"):
+            assert_alike(*(workspace.fetch(name) for workspace, _ in reversed(nets.values())), 2e-5)
+
+    def test_steady_steps_replay_and_follow_new_sizes(self, nets, stand_in):
+        for count in (4, 40, 2):
+            for seed in range(5):
+                self.step(nets, indices(count, seed))
+            with stand_in.counting("replay", "capture") as counts:
+                self.step(nets, indices(count, 5))
+            assert (counts["replay"], counts["capture"]) == (1, 0)
+
+    def test_a_blob_may_move(self, device, nets):
+        for seed in range(12):
+            if seed == 7:
+                for workspace, _ in nets.values():
+                    blob = workspace.get_blob("w")
+                    blob.reset(blob.get().clone())
+                    workspace.reset_blob("x")
+            self.step(nets, indices(4, seed))
+
+    def test_the_next_fetch_raises_for_bad_data(self, device, nets, stand_in):
+        for seed in range(6):
+            self.step(nets, indices(4, seed))
+        workspace, net = nets[device]
+        workspace.feed("at", i32([1, 2, 3, 11]), option_for(device))
+        with stand_in.counting("replay") as counts:
+            net.run()
+        assert (counts["replay"], counts["wait"]) == (1, 0)
+        with pytest.raises(RuntimeError, match=r"^Gather .*'at': index 11 "):
+            workspace.fetch("y")
