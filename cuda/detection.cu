@@ -1,16 +1,13 @@
-// RoIAlign, in which a thread makes one bin of one channel, and the rows of SampleAs.
-#include "common.cuh"
+// RoIAlign, in which a thread takes one bin of one channel, and the rows of SampleAs.
+#include "regions.cuh"
 
 // The output is [rois, outer, down, across, inner], where the channels are `outer` or `inner` and the other is 1.
 struct Regions {
-    const float* boxes;
-    i64 columns;  // 5 if a box starts with its image's index
-    i64 images, height, width;
+    Boxes boxes;
     Divisor outer, down, across, inner;
     i64 samples;
-    float scale;
     int aligned;
-    Check bad_image, bad_number, bad_size;
+    Check bad_size;
 };
 
 // One side of a bin, in the map's pixels.
@@ -23,8 +20,8 @@ struct Side {
 
 // The products are rounded, as on the CPU, since a sample's weight jumps where it leaves the map.
 DEVICE Side side_of(const Regions& r, i64 roi, float from, float to, i64 bin, i64 bins, i64 size) {
-    const float offset = r.aligned ? 0.5f : 0, start = __fmul_rn(from, r.scale) - offset;
-    float length = __fmul_rn(to, r.scale) - offset - start;
+    const float offset = r.aligned ? 0.5f : 0, start = __fmul_rn(from, r.boxes.scale) - offset;
+    float length = __fmul_rn(to, r.boxes.scale) - offset - start;
     if (r.aligned && length < 0) r.bad_size.fail(roi);
     length = larger(length, r.aligned ? 0.0f : 1.0f) / (float)bins;
     Side side = {start + __fmul_rn((float)bin, length), length, r.samples > 0 ? (float)r.samples : ceilf(length), 0, 0};
@@ -49,43 +46,45 @@ struct Neighbours {
     }
 };
 
+// Calls f(offset in X, weight) for the four pixels of each sample of an output item; gives the divisor of their sum.
+template <class F> DEVICE float each_tap(const Regions& r, i64 roi, F f) {
+    const i64 inner = r.inner.take(roi), column = r.across.take(roi), row = r.down.take(roi), outer = r.outer.take(roi);
+    const i64 image = r.boxes.checked_image_of(roi), height = r.boxes.height, width = r.boxes.width;
+    if (image < 0) return 1;
+    const float* box = r.boxes.corners(roi);
+    const Side across = side_of(r, roi, box[0], box[2], column, r.across.value, width);
+    const Side down = side_of(r, roi, box[1], box[3], row, r.down.value, height);
+    const i64 step = r.inner.value, pitch = width * step;
+    const i64 plane = (image * r.outer.value + outer) * height * pitch + inner;
+    for (i64 i = down.first; i < down.end; i++) {
+        const Neighbours rows(down.position(i), height);
+        if (!rows.exist) continue;
+        const i64 upper = plane + rows.low * pitch, lower = plane + rows.high * pitch;
+        for (i64 j = across.first; j < across.end; j++) {
+            const Neighbours at(across.position(j), width);
+            if (!at.exist) continue;
+            f(upper + at.low * step, (1 - rows.share) * (1 - at.share));
+            f(upper + at.high * step, (1 - rows.share) * at.share);
+            f(lower + at.low * step, rows.share * (1 - at.share));
+            f(lower + at.high * step, rows.share * at.share);
+        }
+    }
+    return larger(down.samples * across.samples, 1.0f);
+}
+
 KERNEL roi_align(i64 count, Regions r, float* y, const float* x) {
     EACH(index, count) {
-        i64 roi = index;
-        const i64 inner = r.inner.take(roi), column = r.across.take(roi), row = r.down.take(roi);
-        const i64 outer = r.outer.take(roi);
-        const float* box = r.boxes + (roi + 1) * r.columns - 4;
-        const float image = r.columns > 4 ? box[-1] : 0;
-        bool finite = true;
-        UNROLL for (int i = 0; i < 4; i++) finite &= fabsf(box[i]) * larger(r.scale, 1.0f) < 1e15f;
-        y[index] = 0;
-        if (!(image >= 0 && (double)image < (double)r.images)) {
-            r.bad_image.fail(roi, r.images);
-            continue;
-        }
-        if (!finite) {
-            r.bad_number.fail(roi);
-            continue;
-        }
-        const Side across = side_of(r, roi, box[0], box[2], column, r.across.value, r.width);
-        const Side down = side_of(r, roi, box[1], box[3], row, r.down.value, r.height);
-        const i64 step = r.inner.value, pitch = r.width * step;
-        const float* plane = x + ((i64)image * r.outer.value + outer) * r.height * pitch + inner;
-        float total = 0;
-        for (i64 i = down.first; i < down.end; i++) {
-            const Neighbours rows(down.position(i), r.height);
-            if (!rows.exist) continue;
-            const float *upper = plane + rows.low * pitch, *lower = plane + rows.high * pitch;
-            float line = 0;
-            for (i64 j = across.first; j < across.end; j++) {
-                const Neighbours at(across.position(j), r.width);
-                if (!at.exist) continue;
-                line += (1 - rows.share) * ((1 - at.share) * upper[at.low * step] + at.share * upper[at.high * step]) +
-                        rows.share * ((1 - at.share) * lower[at.low * step] + at.share * lower[at.high * step]);
-            }
-            total += line;
-        }
-        y[index] = total / larger(down.samples * across.samples, 1.0f);
+        double total = 0;
+        const float samples = each_tap(r, index, [&](i64 at, float weight) { total += weight * x[at]; });
+        y[index] = (float)total / samples;
+    }
+}
+
+// Adds atomically, in no fixed order.
+KERNEL roi_align_gradient(i64 count, Regions r, float* dx, const float* dy) {
+    EACH(index, count) {
+        const float share = dy[index] / each_tap(r, index, [](i64, float) {});
+        each_tap(r, index, [&](i64 at, float weight) { atomicAdd(dx + at, weight * share); });
     }
 }
 

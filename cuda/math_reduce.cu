@@ -48,6 +48,11 @@ REDUCE(square_float64, double, double, 0, Add, x * x, total / divisor)
 REDUCE(abs_float32, float, double, 0, Add, fabs(x), total)
 REDUCE(norm_float32, float, double, 0, Add, x * x, sqrt(total))
 
+KERNEL sum_float16(Reduction r, __half* y, const __half* items, i64 divisor) {
+    reduce(r, 0.0, Add(), [=](Item item) { return (double)widened(items[item.offset]); },
+           [=](i64 output, double total) { y[output] = __float2half((float)(total / divisor)); });
+}
+
 // Of two tensors of one shape.
 KERNEL product_float32(Reduction r, float* y, const float* a, const float* b) {
     reduce(r, 0.0, Add(), [=](Item item) { return (double)a[item.offset] * b[item.offset]; },

@@ -1,4 +1,4 @@
 // Convolution as an implicit product of the filters and the image's patches.
 #include "product.cuh"
 
-PRODUCTS(Matrix, Patches)
+PRODUCTS(Matrix<float>, Patches<float>)

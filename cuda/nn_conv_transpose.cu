@@ -1,4 +1,4 @@
 // Products in which neither operand is dense: transposed convolution, and the gradients of convolution.
 #include "product.cuh"
 
-PRODUCTS(Patches, Patches)
+PRODUCTS(Patches<float>, Patches<float>)

@@ -1,9 +1,17 @@
-// The dense optimizers, under the names and with the operands of _ext/kernels/isa/optimizer.c's rules.
+// The optimizers, under the names and with the operands of _ext/kernels/isa/optimizer.c's rules.
 #include "elementwise.cuh"
+#include "groups.cuh"
 #include "reduce.cuh"
 
 struct Settings {
     float rate, epsilon, decay, momentum, weight_decay, correction, beta, lambda1, lambda2, low, high;
+    int is_unadapted;  // whether Adam ignores its second moment
+};
+
+// The settings that follow from other inputs.
+struct Correction {
+    float factor;
+    int is_unadapted;
 };
 
 // Optional outputs that are left out are null. `rate` and `correction` replace the settings unless they are null.
@@ -12,13 +20,13 @@ struct Update {
     const float* inputs[4];
     float* outputs[4];
     const float* rate;
-    const float* correction;
+    const Correction* correction;
     Settings settings;
 
     DEVICE Settings current() const {
         Settings s = settings;
         if (rate) s.rate = *rate;
-        if (correction) s.correction = *correction;
+        if (correction) s.correction = correction->factor, s.is_unadapted = correction->is_unadapted;
         return s;
     }
 };
@@ -39,13 +47,36 @@ template <int INPUTS, int OUTPUTS, class Rule> DEVICE void update(const Update& 
     }
 }
 
-// Defines a kernel, and starts the function of one item that it applies.
-#define RULE(name, inputs, outputs)                                                          \
-    DEVICE void name##_of(const float* x, float* y, const Settings& s);                      \
-    KERNEL name(Update u) {                                                                  \
-        const Settings s = u.current();                                                      \
-        update<inputs, outputs>(u, [&](const float* x, float* y) { name##_of(x, y, s); });   \
-    }                                                                                        \
+// The operands whose bits are set have a row for each index. The others are tables, into which the indices point.
+struct SparseUpdate {
+    Update update;
+    Groups groups;
+    int sliced_inputs, sliced_outputs;
+};
+
+template <int INPUTS, int OUTPUTS, class Rule> DEVICE void update(i64 count, const SparseUpdate& sparse, Rule rule) {
+    const Update& u = sparse.update;
+    sparse.groups.each_item(count, [&](i64 in_table, i64 in_slices) {
+        float x[INPUTS], y[OUTPUTS];
+        UNROLL for (int k = 0; k < INPUTS; k++)
+            x[k] = u.inputs[k][sparse.sliced_inputs >> k & 1 ? in_slices : in_table];
+        rule(x, y);
+        UNROLL for (int k = 0; k < OUTPUTS; k++)
+            if (u.outputs[k]) u.outputs[k][sparse.sliced_outputs >> k & 1 ? in_slices : in_table] = y[k];
+    });
+}
+
+// Defines a dense and a sparse kernel, and starts the function of one item that they apply.
+#define RULE(name, inputs, outputs)                                                                \
+    DEVICE void name##_of(const float* x, float* y, const Settings& s);                            \
+    KERNEL name(Update u) {                                                                        \
+        const Settings s = u.current();                                                            \
+        update<inputs, outputs>(u, [&](const float* x, float* y) { name##_of(x, y, s); });         \
+    }                                                                                              \
+    KERNEL sparse_##name(i64 count, SparseUpdate u) {                                              \
+        const Settings s = u.update.current();                                                     \
+        update<inputs, outputs>(count, u, [&](const float* x, float* y) { name##_of(x, y, s); });  \
+    }                                                                                              \
     DEVICE void name##_of(const float* x, float* y, const Settings& s)
 
 DEVICE float blend(float kept, float old, float next) { return fmaf(kept, old, (1 - kept) * next); }
@@ -83,7 +114,7 @@ RULE(adadelta, 4, 3) {
 RULE(adam, 4, 4) {
     y[1] = blend(s.momentum, x[1], x[3]);
     y[2] = blend(s.decay, x[2], x[3] * x[3]);
-    y[3] = s.correction * y[1] / (sqrtf(y[2]) + s.epsilon);
+    y[3] = s.correction * y[1] / (s.is_unadapted ? 1 : sqrtf(y[2]) + s.epsilon);
     y[0] = fmaf(s.rate, y[3], x[0]);
 }
 
@@ -97,18 +128,77 @@ RULE(scale, 1, 1) { y[0] = s.correction * x[0]; }
 RULE(clip, 1, 1) { y[0] = clamped(x[0], s.low, s.high); }
 
 // The second input and output hold pairs of n and z.
+DEVICE void ftrl_at(const Update& u, const Settings& s, i64 i, float gradient) {
+    const float inverse_rate = 1 / s.rate, n = u.inputs[1][2 * i], z = u.inputs[1][2 * i + 1];
+    const float new_n = fmaf(gradient, gradient, n), root = sqrtf(new_n);
+    const float new_z = fmaf(-inverse_rate * (root - sqrtf(n)), u.inputs[0][i], z + gradient);
+    const float excess = clamped(new_z, -s.lambda1, s.lambda1) - new_z;
+    u.outputs[0][i] = excess == 0 ? 0 : excess / fmaf(root + s.beta, inverse_rate, s.lambda2);
+    u.outputs[1][2 * i] = new_n, u.outputs[1][2 * i + 1] = new_z;
+}
+
 KERNEL ftrl(Update u) {
     const Settings s = u.current();
-    const float inverse_rate = 1 / s.rate;
-    EACH(i, u.count) {
-        const float param = u.inputs[0][i], gradient = u.inputs[2][i];
-        const float n = u.inputs[1][2 * i], z = u.inputs[1][2 * i + 1];
-        const float new_n = fmaf(gradient, gradient, n), root = sqrtf(new_n);
-        const float new_z = fmaf(-inverse_rate * (root - sqrtf(n)), param, z + gradient);
-        const float excess = clamped(new_z, -s.lambda1, s.lambda1) - new_z;
-        u.outputs[0][i] = excess == 0 ? 0 : excess / fmaf(root + s.beta, inverse_rate, s.lambda2);
-        u.outputs[1][2 * i] = new_n, u.outputs[1][2 * i + 1] = new_z;
+    EACH(i, u.count) ftrl_at(u, s, i, u.inputs[2][i]);
+}
+
+KERNEL sparse_ftrl(i64 count, SparseUpdate sparse) {
+    const Update& u = sparse.update;
+    const Settings s = u.current();
+    sparse.groups.each_item(count, [&](i64 in_table, i64 at) { ftrl_at(u, s, in_table, u.inputs[2][at]); });
+}
+
+// For the rules with one moment a row: a block takes a group. For each of its indices, advance(moment, the mean square
+// of the gradient) gives the new moment, and then apply(moment, gradient, ...) updates an item. `gradient` and `apply`
+// are told the row, and an item's offsets in the table and in the slices.
+template <class Gradient, class Advance, class Apply>
+DEVICE void update_rows(const Groups& groups, float* moments, Gradient gradient, Advance advance, Apply apply) {
+    const i64 width = groups.width.value;
+    for (i64 slot = blockIdx.x; slot < groups.count; slot += gridDim.x) {
+        const i64 row = groups.row_from(slot);
+        if (row < 0) continue;
+        float moment = moments[row];
+        groups.each_position(slot, [&](i64 position) {
+            const Line line = {row, row * width, 1, width, (int)threadIdx.x, (int)blockDim.x, true};
+            const i64 slice = position * width;
+            const float squares = line.total(0.0f, Add(), [&](i64 i, i64 at) {
+                const float item = gradient(row, at, slice + i);
+                return item * item;
+            });
+            moment = advance(moment, squares / (float)width);
+            line.each([&](i64 i, i64 at) { apply(moment, gradient(row, at, slice + i), at, slice + i); });
+        });
+        if (threadIdx.x == 0) moments[row] = moment;
     }
+}
+
+// The fourth input is null, or counts how often each row was seen, in float64; `decay` is that count's half-life.
+KERNEL row_adagrad(SparseUpdate sparse) {
+    const Update& u = sparse.update;
+    const Settings s = u.current();
+    const double* seen = (const double*)u.inputs[3];
+    auto gradient = [&](i64 row, i64 in_table, i64 in_slices) {
+        if (s.weight_decay == 0) return u.inputs[2][in_slices];
+        const float decay = s.weight_decay * (seen && seen[row] > 0 ? (float)(s.decay / seen[row]) : 1);
+        return fmaf(decay, u.outputs[0][in_table], u.inputs[2][in_slices]);
+    };
+    auto apply = [&](float moment, float item, i64 in_table, i64) {
+        u.outputs[0][in_table] += s.rate / (sqrtf(moment) + s.epsilon) * item;
+    };
+    update_rows(sparse.groups, u.outputs[1], gradient, Add(), apply);
+}
+
+KERNEL row_adam(SparseUpdate sparse) {
+    const Update& u = sparse.update;
+    const Settings s = u.current();
+    auto apply = [&](float moment, float item, i64 in_table, i64 in_slices) {
+        const float mean = u.outputs[1][in_table] = blend(s.momentum, u.outputs[1][in_table], item);
+        const float step = s.correction / (sqrtf(moment) + s.epsilon) * mean;
+        u.outputs[0][in_table] += s.rate * step;
+        if (u.outputs[3]) u.outputs[3][in_slices] = step;
+    };
+    update_rows(sparse.groups, u.outputs[2], [&](i64, i64, i64 in_slices) { return u.inputs[3][in_slices]; },
+                [&](float moment, float square) { return blend(s.decay, moment, square); }, apply);
 }
 
 // Leaves each block's sum of the gradient's squares. Only `wngrad_finish` writes the new divisor, which may lie on the
@@ -151,15 +241,21 @@ KERNEL lars(Reduction r, float* rate, const float* param, const float* gradient,
 
 // The kernels below make one number, from one thread.
 
-KERNEL bias_correction(float* correction, Integers iteration, Settings s, Check check) {
+// RAdam (Liu et al., 2019) is `rectified`: it ignores the second moment until that has averaged over enough steps.
+KERNEL bias_correction(Correction* correction, Integers iteration, Settings s, int rectified, Check check) {
     if (iteration[0] < 0) check.fail(iteration[0]);
-    const double steps = (double)iteration[0] + 1;
-    *correction = (float)(sqrt(1 - pow((double)s.decay, steps)) / (1 - pow((double)s.momentum, steps)));
+    const double steps = (double)iteration[0] + 1, left = pow((double)s.decay, steps);
+    const double limit = 2 / (1 - (double)s.decay) - 1, span = limit - 2 * steps * left / (1 - left);
+    const bool is_unadapted = rectified && !(span >= 5);
+    double factor = is_unadapted ? 1 : sqrt(1 - left);
+    if (rectified && !is_unadapted)
+        factor *= sqrt((span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span));
+    *correction = {(float)(factor / (1 - pow((double)s.momentum, steps))), is_unadapted};
 }
 
-KERNEL clipping_factor(float* correction, const float* value, const float* factor, float threshold) {
+KERNEL clipping_factor(Correction* correction, const float* value, const float* factor, float threshold) {
     const float limit = threshold * (factor ? *factor : 1);
-    *correction = *value > limit ? limit / *value : 1;
+    *correction = {*value > limit ? limit / *value : 1, 0};
 }
 
 // In the order of _ext/ops/optimizer/rates.pxi; ops/optimizer/schedules.py says what their coefficients mean.

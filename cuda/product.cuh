@@ -3,10 +3,11 @@
 //     y[row, column] = activation(sum over k of a[row, k] * b[column, k] + bias[row] + residual[row, column])
 //
 // An operand is a dense Matrix, or Patches, whose indices are mixed-radix numbers; that expresses windows, strides and
-// both orders without im2col. ops/nn/gpu/product.py fills these structs. Indices are below 2^31, and offsets 64-bit.
+// both orders without im2col. Both have items of one type, X, and the sums are float32.
+// ops/nn/gpu/product.py fills these structs. Indices are below 2^31, and offsets 64-bit.
 #pragma once
 
-#include "common.cuh"
+#include "narrow.cuh"
 
 // Where an index leads: an offset, and the image coordinates that need a bounds test, as bit fields of one word.
 struct Position {
@@ -36,17 +37,19 @@ struct Walk {
 };
 
 // Contiguous along k if `along_depth`, and else along the rows; `stride` is the other one.
-struct Matrix {
-    const float* data;
+template <class X> struct Matrix {
+    typedef X Item;
+    const X* data;
     i64 stride;
     int along_depth;
 };
 
 // Each field of `coordinates` is biased so that its top bit, which is in `guards`, is set from coordinate 0 on. After
 // subtracting `sizes` that bit is set from the image's end on, so one test covers every axis.
-struct Patches {
-    const float* data;
-    const float* zero;  // read in place of padding, so that no load needs a branch
+template <class X> struct Patches {
+    typedef X Item;
+    const X* data;
+    const X* zero;  // read in place of padding, so that no load needs a branch
     Position origin;
     Walk rows, depth;
     u32 guards, sizes;
@@ -57,7 +60,7 @@ struct Patches {
 
 // The result as [down, across], where `across` has the shorter steps in memory: the rows if `flipped`.
 struct Result {
-    float* y;
+    Target y;
     const float* residual;
     const float* bias;
     Activation activation;
@@ -104,7 +107,7 @@ struct Strip {
     }
 
     // Adds the bias, and applies the activation.
-    DEVICE void write(int down, Four<float> sums) const {
+    template <class X> DEVICE void write(int down, Four<float> sums) const {
         if (r.bias) {
             const Four<float> bias = by_channel(r.bias, down);
             UNROLL for (int i = 0; i < 4; i++) sums[i] += bias[i];
@@ -117,25 +120,18 @@ struct Strip {
             UNROLL for (int i = 0; i < 4; i++) sums[i] = hard_swish(sums[i]);
         }
         UNROLL for (int i = 0; i < 4; i++) sums[i] = clamped(sums[i], r.activation.low, r.activation.high);
-        float* line = r.y + start + r.down(down).offset;
-        if (contiguous && is_aligned<Four<float>>(line)) {
-            *(Four<float>*)line = sums;
+        r.y.visit<X>([&](auto* y) { store(y + start + r.down(down).offset, sums); });
+    }
+
+    template <class Y> DEVICE void store(Y* line, const Four<float>& sums) const {
+        if (contiguous && is_aligned<Four<Y>>(line)) {
+            *(Four<Y>*)line = narrowed<Y>(sums);
             return;
         }
         UNROLL for (int i = 0; i < 4; i++)
-            if (i < left) line[offsets[i]] = sums[i];
+            if (i < left) put(line + offsets[i], sums[i]);
     }
 };
-
-// Through the read-only cache. Only `left` items exist, which may be none, and zeros stand in for the others.
-DEVICE Four<float> load4_padded(const float* x, int left) {
-    if (left >= 4 && is_aligned<float4>(x)) {
-        const float4 items = __ldg((const float4*)x);
-        return {{items.x, items.y, items.z, items.w}};
-    }
-    return {{left > 0 ? __ldg(x) : 0, left > 1 ? __ldg(x + 1) : 0, left > 2 ? __ldg(x + 2) : 0,
-             left > 3 ? __ldg(x + 3) : 0}};
-}
 
 // A block makes SIDE x SIDE results, PARTS x PARTS squares of 4 x 4 in each thread, DEPTH steps of k at a time.
 // Each thread loads four items of each operand for those steps.
@@ -147,12 +143,12 @@ template <int SIDE_, int PARTS_> struct Tile {
 // A thread's part in copying an operand's panels to shared memory, where they are [DEPTH, PITCH].
 template <class T, class Operand> struct Reader;
 
-template <class T> struct alignas(16) Reader<T, Matrix> {
-    const float* items;  // in the panel that starts at k = 0
-    int limit;           // the first k of a panel in which this thread has nothing
+template <class T, class X> struct alignas(16) Reader<T, Matrix<X>> {
+    const X* items;  // in the panel that starts at k = 0
+    int limit;       // the first k of a panel in which this thread has nothing
     short rows_left, slot;
 
-    DEVICE void start(const Matrix& m, i64 matrix, int first_row, int rows, int, int end) {
+    DEVICE void start(const Matrix<X>& m, i64 matrix, int first_row, int rows, int, int end) {
         const int thread = threadIdx.x;
         const int row = m.along_depth ? thread / (T::DEPTH / 4) : thread % (T::SIDE / 4) * 4;
         const int k = m.along_depth ? thread % (T::DEPTH / 4) * 4 : thread / (T::SIDE / 4);
@@ -161,12 +157,12 @@ template <class T> struct alignas(16) Reader<T, Matrix> {
         items = m.data + matrix + (m.along_depth ? (first_row + row) * m.stride + k : k * m.stride + first_row + row);
     }
 
-    DEVICE Four<float> fetch(const Matrix& m, int first_k) const {
+    DEVICE Four<float> fetch(const Matrix<X>& m, int first_k) const {
         const int left = m.along_depth || first_k >= limit ? limit - first_k : rows_left;
         return load4_padded(items + first_k * (m.along_depth ? 1 : m.stride), left);
     }
 
-    DEVICE void put(const Matrix& m, float* panel, const Four<float>& items) const {
+    DEVICE void put(const Matrix<X>& m, float* panel, const Four<float>& items) const {
         if (m.along_depth) {
             UNROLL for (int i = 0; i < 4; i++) panel[slot + i * T::PITCH] = items[i];
         } else {
@@ -177,14 +173,14 @@ template <class T> struct alignas(16) Reader<T, Matrix> {
 
 // Four rows at one k, so that each panel costs one walk. Rows past the end repeat the last, and are never written.
 // To save registers, offsets are 32-bit and count from the block's first item; the binding makes sure that they fit.
-template <class T> struct alignas(16) Reader<T, Patches> {
+template <class T, class X> struct alignas(16) Reader<T, Patches<X>> {
     static constexpr int APART = T::SIDE / 4;
     u32 offsets[4], coordinates[4];
-    const float* corner;
+    const X* corner;
     int end;
     short k, slot;
 
-    DEVICE void start(const Patches& p, i64 matrix, int first_row, int rows, int first_k, int end_k) {
+    DEVICE void start(const Patches<X>& p, i64 matrix, int first_row, int rows, int first_k, int end_k) {
         const int thread = threadIdx.x, row = p.along_depth ? thread / T::DEPTH : thread % APART;
         const i64 first = p.rows(first_row).offset + p.depth(first_k).offset;
         k = (short)(p.along_depth ? thread % T::DEPTH : thread / APART), end = end_k;
@@ -195,17 +191,17 @@ template <class T> struct alignas(16) Reader<T, Patches> {
         }
     }
 
-    DEVICE Four<float> fetch(const Patches& p, int first_k) const {
+    DEVICE Four<float> fetch(const Patches<X>& p, int first_k) const {
         const Position at = p.depth(first_k + k);
         Four<float> items;
         UNROLL for (int i = 0; i < 4; i++) {
-            const float* item = corner + (int)(offsets[i] + (u32)at.offset);
-            items[i] = __ldg((first_k + k < end) & p.holds(coordinates[i] + at.coordinates) ? item : p.zero);
+            const X* item = corner + (int)(offsets[i] + (u32)at.offset);
+            items[i] = fetched((first_k + k < end) & p.holds(coordinates[i] + at.coordinates) ? item : p.zero);
         }
         return items;
     }
 
-    DEVICE void put(const Patches&, float* panel, const Four<float>& items) const {
+    DEVICE void put(const Patches<X>&, float* panel, const Four<float>& items) const {
         UNROLL for (int i = 0; i < 4; i++) panel[slot + i * APART] = items[i];
     }
 };
@@ -296,7 +292,7 @@ template <class T, class A, class B> DEVICE void multiply(const Product& p, cons
     } while (k < end);
 
     tile.each(p, parked, [&](const Strip& strip, int line, Four<float>& sums) {
-        if (p.splits == 1) return strip.write(line, sums);
+        if (p.splits == 1) return strip.write<typename A::Item>(line, sums);
         const i64 row = (blockIdx.y * p.stack_size + parked.matrix) * p.result.height + line;
         *(Four<float>*)(p.partials + row * ((p.result.width + 3) & ~3) + strip.first) = sums;
     });
@@ -308,5 +304,5 @@ template <class T, class A, class B> DEVICE void multiply(const Product& p, cons
         multiply<Tile<side, parts>>(p, a, b);                                            \
     }
 
-// The kernels for one pair of operand kinds; each pair has a source, so that a net compiles only what it uses.
+// The kernels for one pair of operands. Each pair has a source, so that a net compiles only what it uses.
 #define PRODUCTS(A, B) PRODUCT(128, 2, A, B) PRODUCT(64, 1, A, B) PRODUCT(32, 1, A, B)

@@ -1,5 +1,6 @@
-// Embedding bags, and the other reductions of segments given by lengths. A thread makes four columns of one bag.
+// Embedding bags, and the other reductions of segments. A thread makes four columns of one bag.
 #include "fused_rows.cuh"
+#include "groups.cuh"
 
 enum { SUM, MEAN, MAX };
 
@@ -8,6 +9,7 @@ struct Bags {
     i64 rows, width;
     Divisor fours;  // in a row
     const i64* offsets;
+    const Entry* order;  // of the positions; null if the segments follow each other
     i64 positions;     // lengths that were refused may reach past these
     Integers indices;  // null for the rows in order
     const float* weights;
@@ -50,7 +52,7 @@ template <class Rows> DEVICE void reduce_bags(i64 count, const Bags& b, float* y
             float weights[AHEAD];
             Four<float> items[AHEAD];
             UNROLL for (int k = 0; k < AHEAD; k++) {
-                const i64 at = smaller(first + k, end - 1);
+                const i64 slot = smaller(first + k, end - 1), at = b.order ? b.order[slot].position : slot;
                 rows[k] = b.indices.data ? b.indices[at] : at;
                 weights[k] = b.weights ? b.weights[b.places < 0 ? at : at - begin] : 1;
             }

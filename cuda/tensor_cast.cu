@@ -1,5 +1,6 @@
 // Cast. Items pass through a type that holds every value of the source: float, double or i64.
 #include "elementwise.cuh"
+#include "narrow.cuh"
 
 // TensorProto.DataType
 enum { FLOAT = 1, INT32 = 2, BOOL = 5, UINT8, INT8, UINT16, INT16, INT64, FLOAT16 = 12, DOUBLE };
@@ -17,11 +18,11 @@ template <class T> DEVICE i64 as_int64(T x) {
 template <class T> DEVICE void store_as(i64 dtype, void* y, i64 at, i64 left, const Four<T>& x) {
     auto same = [](T item) { return item; };
     auto whole = [](T item) { return as_int32(item); };
-    auto narrowed = [](T item) { return __float2half((float)item); };
+    auto halved = [](T item) { return __float2half((float)item); };
     switch (dtype) {
     case FLOAT: return store4((float*)y + at, apply4<float>(same, x), left);
     case DOUBLE: return store4((double*)y + at, apply4<double>(same, x), left);
-    case FLOAT16: return store4((__half*)y + at, apply4<__half>(narrowed, x), left);
+    case FLOAT16: return store4((__half*)y + at, apply4<__half>(halved, x), left);
     case BOOL: return store4((u8*)y + at, apply4<u8>([](T item) { return item != 0; }, x), left);
     case INT64: return store4((i64*)y + at, apply4<i64>([](T item) { return as_int64(item); }, x), left);
     case INT32: return store4((int*)y + at, apply4<int>(whole, x), left);
@@ -57,4 +58,13 @@ KERNEL cast_whole(i64 count, void* y, i64 target, const void* x, i64 source) {
                                                    : load_whole<u8>(x, at, left);
         store_as(target, y, at, left, items);
     }
+}
+
+// For the operands of products.
+KERNEL narrow_float16(i64 count, __half* y, const float* x) {
+    EACH_FOUR(at, left, count) put(y + at, load4(x + at, left), left);
+}
+
+KERNEL narrow_bfloat16(i64 count, BFloat* y, const float* x) {
+    EACH_FOUR(at, left, count) put(y + at, load4(x + at, left), left);
 }

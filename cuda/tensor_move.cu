@@ -1,4 +1,4 @@
-// Strided copies, transposes, joins, gathers and constant fills.
+// Strided copies, transposes, joins, gathers, choices and constant fills.
 #include "selection.cuh"
 #include "words.cuh"
 
@@ -76,11 +76,22 @@ template <class Word> DEVICE void gather(i64 count, const Selection& s, Word* y,
     });
 }
 
+// A condition chooses `width` words.
+template <class Word>
+DEVICE void choose(i64 count, Divisor width, Word* y, const u8* conditions, const Word* if_true, const Word* if_false) {
+    move_words<Word>(count, [&](i64 i) {
+        return Move<Word>{(conditions[width.quotient(i)] ? if_true : if_false) + i, y + i};
+    });
+}
+
 #define MOVERS(bytes, Word)                                                                                  \
     KERNEL strided_##bytes(i64 count, Loops loops, Word* y, const Word* x) { strided(count, loops, y, x); }  \
     KERNEL gather_##bytes(i64 count, Selection s, Word* y, const Word* x) { gather(count, s, y, x); }        \
     KERNEL interleave_##bytes(i64 count, Pieces all, Word* whole, int splitting) {                           \
         interleave(count, all, whole, splitting);                                                            \
+    }                                                                                                        \
+    KERNEL choose_##bytes(i64 count, Divisor width, Word* y, const u8* c, const Word* a, const Word* b) {    \
+        choose(count, width, y, c, a, b);                                                                    \
     }                                                                                                        \
     KERNEL fill_##bytes(i64 count, Word* y, u64 pattern) { EACH(i, count) y[i] = repeated<Word>(pattern); }
 EACH_WORD(MOVERS)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from caffe_lite.graph.instructions import Instruction
 from caffe_lite.graph.ir import Graph, Value
 from caffe_lite.graph.lowering import cpu
 from caffe_lite.graph.lowering.cpu.precision import allow_bfloat16
-from caffe_lite.graph.lowering.gpu.epilogues import lower_epilogues
 from caffe_lite.graph.memory import plan_memory
 from caffe_lite.graph.passes import (
     dead_code,
@@ -50,13 +48,15 @@ SIMPLIFYING: Sequence[Pass] = (
     dead_code.remove_dead_nodes,
     fusion.fuse_epilogues,
 )
-PRECISIONS = ("float32", "bfloat16")
+PRECISIONS = ("float32", "bfloat16", "float16")
 MOST_VARIANTS = 32  # of one entry's graph; the oldest goes first
 
 
 def passes_for(device: str, precision: str) -> list[Pass]:
     if device != "cpu":
-        return [*SIMPLIFYING, partial(lower_epilogues, device=device)]
+        from caffe_lite.graph.lowering import gpu
+
+        return [*SIMPLIFYING, *gpu.passes(device, precision)]
     return [*SIMPLIFYING, *cpu.PASSES, *[allow_bfloat16] * (precision == "bfloat16")]
 
 

@@ -33,7 +33,7 @@ DECLINED = (
     r"\w+ has no GPU kernel for (strings|more than \d (spatial )?dimensions)",
     r"(MatMul|BatchMatMul|Mish|MishGradient|SumRelu|(Reduce|Sum)\w+Gradient) has no GPU kernel for (float64|int)",
     r"Reduce(Front|Back)\w+ has no GPU kernel for lengths",
-    r"EnsureClipped has no GPU kernel for indices",
+    r"(Layer|RMS)Norm(Gradient)? has no GPU kernel for float64",
 )
 
 

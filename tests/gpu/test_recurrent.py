@@ -22,7 +22,6 @@ def trained(layer, option):
     return [workspace.FetchBlob(blob) for blob in (*outputs, *model.param_to_grad.values())]
 
 
-@pytest.mark.filterwarnings("ignore::caffe_lite.gpu.FallbackWarning")
 @pytest.mark.parametrize("layer", [rnn_cell.LSTM, gru_cell.GRU])
 def test_a_recurrent_network_trains_as_on_the_cpu(device, layer):
     kind = getattr(caffe2_pb2, device.partition(":")[0].upper())

@@ -81,9 +81,9 @@ class Model:
         statistics = [self.weight(channels) for _ in range(3)] + [self.weight(channels, low=0.5, high=2)]
         return self.SpatialBN(x, *statistics, is_test=1, **arguments)
 
-    def predictor(self, *outputs, optimize=True):
+    def predictor(self, *outputs, **options):
         self.net.external_output[:] = outputs
-        return Predictor(self.init, self.net, optimize=optimize)
+        return Predictor(self.init, self.net, **options)
 
     def check(self, *outputs, tolerance=2e-5):
         """Holds the optimized results against the unoptimized ones, and gives the last stage that ran."""

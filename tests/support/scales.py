@@ -27,7 +27,10 @@ def scales_of(function, inputs):
         results = function(inputs)
         scales = [np.zeros(result.shape) for result in results]
         for _ in range(SHAKES):
-            moved = function([shaken(array) if array.dtype in ("f4", "f8") else array for array in inputs])
+            try:
+                moved = function([shaken(array) if array.dtype in ("f4", "f8") else array for array in inputs])
+            except RuntimeError:  # an input is a factor that sets a size
+                continue
             for scale, before, after in zip(scales, results, moved):
                 if before.dtype.kind == "f" and before.shape == after.shape:
                     scale[...] = np.fmax(scale, np.abs(after.astype(float) - before) / SHAKE)

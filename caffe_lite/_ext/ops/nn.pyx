@@ -1,5 +1,7 @@
 """The CPU loops of the nn family, for float32: normalising, padding, resizing and taking patches."""
 
+import numpy as np
+
 from libc.math cimport ceil, fabs, floor, pow, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset

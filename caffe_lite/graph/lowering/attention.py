@@ -14,8 +14,8 @@ from caffe_lite.ops.engines.attention import AttentionLayout
 from caffe_lite.ops.engines.broadcast import padded
 from caffe_lite.ops.schema.sizes import is_fixed, same, same_shape
 
-# A device's node, given a bare one with Q, K, V and any mask as its inputs. None leaves the operators as they are.
-Maker = Callable[[Node, AttentionLayout], Node | None]
+# A device's node, given a bare one with Q, K, V and any mask as its inputs.
+Maker = Callable[[Node, AttentionLayout], Node]
 
 
 def _is_zeros(value: Value, uses: Uses) -> bool:
@@ -95,7 +95,7 @@ def _attention(node: Any, uses: Uses, make: Maker) -> list[Node] | None:
     strides = q.strides, k.strides, v.strides, mask.strides if mask else (0, 0, 0, 0), result
     inputs = [operand.source for operand in (q, k, v, mask) if operand]
     fused = make(Node(inputs, [y], product.place), AttentionLayout(sizes, strides, scale, scores.floor, zeroes_nan))
-    return fused and [*nodes, fused]
+    return [*nodes, fused]
 
 
 def replace_attention(graph: Graph, make: Maker) -> None:

@@ -27,7 +27,7 @@ def merge_duplicates(graph: Graph) -> None:
     removed: set[Node] = set()
     outputs = set(graph.outputs.values())
     for node in graph.nodes:
-        node.inputs = [same.get(value, value) for value in node.inputs]
+        node.substitute(same)
         if not (isinstance(node, OperatorNode) and node.is_pure and node.inputs and outputs.isdisjoint(node.outputs)):
             continue
         if node.operator.type in SHARING or not all(y.spec.known for y in node.outputs):

@@ -57,8 +57,9 @@ def bound_names() -> list[str]:
 
 
 def binding_for(operator: Operator) -> GpuBinding | None:
-    """An operator that only reshapes or copies needs none of its own."""
-    return find_binding(operator.type) or (_copy if operator.is_view and operator.output_count == 1 else None)
+    """One that only reshapes or copies needs none of its own. One that only the compiler makes has a method, `gpu`."""
+    own: GpuBinding | None = getattr(type(operator), "gpu", None)
+    return own or find_binding(operator.type) or (_copy if operator.is_view and operator.output_count == 1 else None)
 
 
 def _copy(operator: Operator, plan: Launches, x: Spec, *others: Spec) -> None:
@@ -153,6 +154,13 @@ class Launches:
     def zero(self, target: Spec) -> None:
         if target.nbytes:
             self.commands.append(Copy(pointer(target), None, target.nbytes))
+
+    def repeatable(self, record: Callable[[], None]) -> Callable[[], None]:
+        """A function that adds what `record` records, with the same temporaries each time; for a loop's body."""
+        outer, self.commands = self.commands, []
+        record()
+        body, self.commands = self.commands, outer
+        return lambda: self.commands.extend(body)
 
     def table(self, values: Array) -> Spec:
         """An operand with these constant values."""

@@ -9,6 +9,7 @@ import numpy as np
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.engines import copies
+from caffe_lite.ops.engines.halves import takes_float16
 from caffe_lite.ops.engines.layers.base import Axis, chain
 from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.engines.layers.live import LiveFilters, offsets
@@ -57,6 +58,7 @@ class Transposed(FilterOperator):
 
 
 @register()
+@takes_float16
 class ConvTranspose(FilterLayer, Transposed):
     """Spreads each pixel of X [N, M, ...] through `filter` [M, C / group, ...] and adds `bias` [C], giving [N, C, ...].
 

@@ -11,6 +11,7 @@ import numpy as np
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.engines import copies
+from caffe_lite.ops.engines.halves import takes_float16
 from caffe_lite.ops.engines.layers.base import RELU, Activation, Axis
 from caffe_lite.ops.engines.layers.convolution import Convolution, Filters
 from caffe_lite.ops.engines.layers.live import LiveFilters, offsets
@@ -107,6 +108,7 @@ class FilterLayer(FilterOperator):
 
 
 @register("Conv", "Conv1D", "Conv2D", "Conv3D")
+@takes_float16
 class Conv(FilterLayer, Convolving):
     """Convolves X [N, C, ...] with `filter` [M, C / group, ...] and adds `bias` [M], giving [N, M, ...].
 

@@ -96,11 +96,18 @@ class Interpolate(ImageOperator):
         kind = self.coordinate_transformation_mode
         return nn.Stretched(axis.size, axis.steps, kind, self.nearest_mode, axis.scale or 0, *axis.window)
 
+    def moved(self, x: Spec, *others: Spec) -> dict[int, nn.Stretched]:
+        """The axes that change."""
+        return {at: self._positions(axis) for at, axis in enumerate(self.stretches(x, *others)) if self._moves(axis)}
+
+    def resampler(self, positions: nn.Stretched, inner: int) -> nn.Resample:
+        return nn.Resample(positions, inner, self.mode, self.antialias, self.cubic_coeff_a, self.exclude_outside)
+
     def cpu(self, x: Spec, *others: Spec) -> Kernel:
-        axes, y = self.stretches(x, *others), self.infer(x, *others)
+        y = self.infer(x, *others)
         if y.size == 0:
             return Kernel()
-        moved = {at: self._positions(axis) for at, axis in enumerate(axes) if self._moves(axis)}
+        moved = self.moved(x, *others)
         if not moved:
             return plain_copy(x.size)
         first = min(*moved, x.rank - 2)
@@ -108,10 +115,10 @@ class Interpolate(ImageOperator):
         if plain and not self.crops and first >= 0 and max(moved) <= first + 1:
             down, across = (moved.get(at) or nn.Positions(x.shape[at], x.shape[at]) for at in (first, first + 1))
             return (nn.Regrid if self.mode == "nearest" else nn.Bilinear)(down, across, x.size_from(first + 2))
-        pipeline, filtering = Pipeline([x, *others], [y]), (self.antialias, self.cubic_coeff_a, self.exclude_outside)
+        pipeline = Pipeline([x, *others], [y])
         for at, positions in moved.items():
             resized = y if at == max(moved) else Spec([*y.shape[: at + 1], *x.shape[at + 1 :]])
-            pipeline.add(nn.Resample(positions, x.size_from(at + 1), self.mode, *filtering), [x], [resized])
+            pipeline.add(self.resampler(positions, x.size_from(at + 1)), [x], [resized])
             x = resized
         if self.crops:
             for at, positions in moved.items():

@@ -11,6 +11,7 @@ import numpy as np
 from caffe_lite._ext.ops import layers as native
 from caffe_lite.ops import Action, Kernel, Operator, OperatorError, Spec, arg, in_python, register, require
 from caffe_lite.ops.engines.broadcast import Shape, broadcast_shape, can_broadcast, padded
+from caffe_lite.ops.engines.halves import takes_float16
 from caffe_lite.ops.engines.layers.base import Axis, chain
 from caffe_lite.ops.engines.layers.convolution import Convolution, Filters
 from caffe_lite.ops.engines.layers.live import LiveFilters, offsets
@@ -81,6 +82,7 @@ class Dense(Operator):
 
 
 @register()
+@takes_float16
 class FC(Dense):
     """Y = X Wᵀ + b. X is seen as a matrix [M, K] split at `axis`, and W as [N, K] split at `axis_w`.
 
@@ -185,6 +187,7 @@ class Product(Operator):
 
 
 @register()
+@takes_float16
 class MatMul(Product):
     """The product of A and B, each seen as a matrix split at its axis. Y is [M, N], or has the shape of `like`."""
 
@@ -220,6 +223,7 @@ class StackedProduct(Product):
 
 
 @register()
+@takes_float16
 class BatchMatMul(StackedProduct):
     """Products of the matrices in the last two dimensions of A [..., M, K] and B [..., K, N], giving [..., M, N].
 

@@ -65,6 +65,11 @@ class Stack(Layers, RandomOperator):
     def draws(self) -> Array:
         return self.stream if self.seed is None else np.array([self.seed, 0], INT64)
 
+    def kept_before(self, x: Spec, run: int) -> Any:
+        """The items that the earlier runs keep for the gradient: their inputs, states and gates."""
+        steps, batch, _ = x.shape
+        return batch * (steps * self.features_before(x, run) + run * (6 * steps + 2) * self.hidden_size)
+
     def results(self, x: Spec, hidden: Spec, cell: Spec, weights: Spec) -> list[Spec]:
         """Recurrent's outputs."""
         self.check_weights(x, weights)
@@ -73,7 +78,7 @@ class Stack(Layers, RandomOperator):
         for state in (hidden, cell) if self.rnn_mode == "lstm" else (hidden,):
             state.expect(FLOAT32)
             require(state.size == last.size, f"{state} must have the size of {list(last.shape)}")
-        kept = batch * (steps * self.features_before(x, self.runs) + self.runs * (6 * steps + 2) * width)
+        kept = self.kept_before(x, self.runs)
         if self.ratio:
             kept += (self.num_layers - 1) * y.size
         return [y, last, Spec(last.shape), Spec([0 if self.is_test else kept]), Spec([0])]

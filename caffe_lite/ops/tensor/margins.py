@@ -69,7 +69,7 @@ class PadTensor(Operator):
         modes = ("constant", "edge", "reflect", "wrap")
         require(self.mode in modes, f"mode must be constant, edge, reflect or wrap, not {self.mode!r}")
 
-    def _sides(self, x: Spec, pads: Spec) -> list[tuple[int, Run, int]]:
+    def sides(self, x: Spec, pads: Spec) -> list[tuple[int, Run, int]]:
         """For each axis: the items added before, the positions that are kept, and the items added after."""
         axes = distinct_axes(x, self.axes) or list(range(x.rank))
         pads.expect(shape=[2 * len(axes)])
@@ -84,16 +84,16 @@ class PadTensor(Operator):
             sides[axis] = kept if start <= end else (size, Run(0, 0), 0)
         return sides
 
-    def _value(self, x: Spec, value: Spec | None) -> Array:
+    def item(self, x: Spec, value: Spec | None) -> Array:
         return np.array(0 if value is None else single_value(value, x.dtype), x.dtype)
 
     def infer(self, x: Spec, pads: Spec, value: Spec | None = None) -> Spec:
         require(x.dtype != BYTES, f"{x} must hold numbers")
-        self._value(x, value)
-        return Spec([before + kept.length + after for before, kept, after in self._sides(x, pads)], x.dtype)
+        self.item(x, value)
+        return Spec([before + kept.length + after for before, kept, after in self.sides(x, pads)], x.dtype)
 
     def cpu(self, x: Spec, pads: Spec, value: Spec | None = None) -> Kernel:
-        y, sides = self.infer(x, pads, value), self._sides(x, pads)
+        y, sides = self.infer(x, pads, value), self.sides(x, pads)
         if y.size == 0:
             return Kernel()
         pipeline = Pipeline([x, pads] if value is None else [x, pads, value], [y])
@@ -105,7 +105,7 @@ class PadTensor(Operator):
         if self.mode == "constant" or not changed:
             source = sum(kept.start * stride for (_, kept, _), stride in zip(sides, x.strides))
             target = sum(before * stride for (before, _, _), stride in zip(sides, y.strides))
-            pipeline.add(Constant(self._value(x, value)), [], [y])
+            pipeline.add(Constant(self.item(x, value)), [], [y])
             sizes = [kept.length for _, kept, _ in sides]
             pipeline.add(StridedCopy(sizes, x.strides, y.strides, source, target), [x], [y])
             return pipeline.kernel()

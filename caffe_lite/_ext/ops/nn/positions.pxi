@@ -129,6 +129,13 @@ cdef class Stretched(Positions):
             centre += 0.5 * self.size * (1 - self.steps / self.width())
         return centre if kind in (ASYMMETRIC, TF_HALF_PIXEL) else centre - 0.5
 
+    cdef bint leaves(self, int64_t step) noexcept nogil:
+        return not 0 <= self.position(step) <= self.size - 1
+
+    def outside(self):
+        """Whether each step lies outside the input."""
+        return [self.leaves(step) for step in range(self.steps)]
+
     cdef double between(self, int64_t step) noexcept nogil:
         return clipped(self.position(step), 0, self.size - 1)
 

@@ -56,11 +56,28 @@ cdef class Resample(AlongAxis):
         for tap in range(taps.count):
             weights[tap] /= total
 
+    cdef double shrink(self) noexcept nogil:
+        return min(self.axis.width() / self.axis.size, 1.0) if self.antialias else 1
+
+    cdef int64_t tap_count(self) noexcept nogil:
+        return max(1, 2 * <int64_t>ceil(self.radius / self.shrink()))
+
+    def taps(self):
+        """The int64 indices and the float64 weights that make each step, both [steps, taps]."""
+        shape = self.axis.steps, self.tap_count()
+        found = np.empty(shape, np.int64), np.empty(shape, np.float64)
+        cdef int64_t[:, ::1] indices = found[0]
+        cdef double[:, ::1] weights = found[1]
+        cdef int64_t step
+        for step in range(self.axis.steps):
+            self.find_taps(step, self.shrink(), Taps(indices.shape[1], &indices[0, 0], &weights[0, 0]))
+        return found
+
     cdef int run(self, Call* call) noexcept nogil:
-        cdef double shrink = min(self.axis.width() / self.axis.size, 1.0) if self.antialias else 1
+        cdef double shrink = self.shrink()
         cdef int64_t step, steps = self.axis.steps
         cdef Taps taps
-        taps.count = max(1, 2 * <int64_t>ceil(self.radius / shrink))
+        taps.count = self.tap_count()
         taps.indices = <int64_t*>temporary(call, steps, taps.count * sizeof(int64_t))
         taps.weights = <double*>temporary(call, steps, taps.count * sizeof(double))
         if taps.indices == NULL or taps.weights == NULL:
@@ -114,6 +131,6 @@ cdef class Extrapolate(AlongAxis):
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef int64_t at
         for at in range(begin, end):
-            if not 0 <= self.axis.position(at % self.axis.steps) <= self.axis.size - 1:
+            if self.axis.leaves(at % self.axis.steps):
                 fill_floats(target(call, 0) + at * self.inner, self.inner, self.value)
         return OK

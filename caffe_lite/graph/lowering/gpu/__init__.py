@@ -1,1 +1,18 @@
-"""Lowering for a GPU. Its kernels take either order, so the net keeps its own."""
+"""Lowering for a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from caffe_lite.graph.ir import Graph
+from caffe_lite.graph.lowering.gpu.attention import fuse_attention
+from caffe_lite.graph.lowering.gpu.epilogues import lower_epilogues
+from caffe_lite.graph.lowering.gpu.precision import narrow_operands
+from caffe_lite.graph.passes.dead_code import remove_dead_nodes
+from caffe_lite.graph.passes.duplicates import merge_duplicates
+
+
+def passes(device: str, precision: str) -> list[Callable[[Graph], None]]:
+    narrowing = [partial(narrow_operands, precision=precision, device=device)] * (precision != "float32")
+    return [fuse_attention, remove_dead_nodes, merge_duplicates, partial(lower_epilogues, device=device), *narrowing]

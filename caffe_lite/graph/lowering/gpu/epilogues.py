@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,13 +12,14 @@ import numpy as np
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Value
 from caffe_lite.graph.weights import Weight
-from caffe_lite.ops import Operator, Spec, in_python
+from caffe_lite.ops import Cost, Operator, Spec, in_python
 from caffe_lite.ops.engines.layers.base import Activation
 from caffe_lite.ops.execution.binding import OperatorLocation, Unexplained, run_once
 from caffe_lite.ops.nn.channels import AffineChannel
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
-from caffe_lite.ops.nn.linear import FC, FCTransposed
+from caffe_lite.ops.nn.gpu.formats import narrowed, shapes_of, widened
+from caffe_lite.ops.nn.linear import FC, BatchMatMul, FCTransposed, MatMul
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import FLOAT32, Array
 from caffe_lite.ops.schema.spec import tensor_of
@@ -28,6 +30,7 @@ class Fused(Operator):
     """An operator of up to three inputs, then a residual if there is a fourth, then an activation."""
 
     activation: Activation | None = None
+    result_dtype = FLOAT32
 
     def cpu(self, *inputs: Spec) -> Any:
         """A cold path, for the rare form that its GPU kernel declines."""
@@ -36,10 +39,10 @@ class Fused(Operator):
         plain: Any = registry.create(definition)
 
         def compute(*arrays: Array) -> Array:
-            (result,) = run_once(
-                Unexplained(plain, OperatorLocation(definition)), map(Tensor.from_numpy, arrays[:3]), 1
-            )
-            return _activated(sum(arrays[3:], result.numpy()), self.activation, getattr(plain, "channels_last", True))
+            tensors = (Tensor.from_numpy(widened(array)) for array in arrays[:3])
+            (result,) = run_once(Unexplained(plain, OperatorLocation(definition)), tensors, 1)
+            y = _activated(sum(arrays[3:], result.numpy()), self.activation, getattr(plain, "channels_last", True))
+            return narrowed(y, self.result_dtype)
 
         return in_python(compute)
 
@@ -54,20 +57,33 @@ def _activated(y: Array, activation: Activation | None, channels_last: bool) -> 
     return np.clip(y, 0 if activation.kind == "relu" else activation.low, activation.high).astype(FLOAT32)
 
 
-class FusedConv(Fused, Conv):
+class FusedProduct(Fused):
+    """Its first two inputs, and then its result too, may have one of the 16-bit formats."""
+
+    def infer_all(self, inputs: Sequence[Spec]) -> list[Spec]:
+        (y,) = super().infer_all([*shapes_of(*inputs[:2]), *inputs[2:]])
+        return [Spec(y.dims, self.result_dtype, y.name)]
+
+    def cost(self, inputs: Sequence[Spec]) -> Cost:
+        wide = super().cost([*shapes_of(*inputs[:2]), *inputs[2:]])
+        learnt = sum(spec.nbytes for at, spec in enumerate(inputs) if at in self.parameters)
+        return wide._replace(bytes_read=sum(spec.nbytes for spec in inputs), params_bytes=learnt)
+
+
+class FusedConv(FusedProduct, Conv):
     """activation(convolution + bias + residual)."""
 
     inputs = "X filter bias residual?"
     in_place = {0: 3}
 
     def infer(self, x: Spec, w: Spec, bias: Spec | None = None, residual: Spec | None = None) -> Spec:
-        return super().infer(x, w, bias)
+        return super().infer(x, w, *filter(None, [bias]))
 
     def flops(self, x: Spec, w: Spec, bias: Spec | None = None, residual: Spec | None = None) -> int:
-        return super().flops(x, w, bias)
+        return super().flops(x, w)
 
 
-class FusedConvTranspose(Fused, ConvTranspose):
+class FusedConvTranspose(FusedProduct, ConvTranspose):
     """activation(transposed convolution + bias)."""
 
 
@@ -75,12 +91,30 @@ class FusedAffine(Fused, AffineChannel):
     """activation(X * scale + bias)."""
 
 
-class FusedFC(Fused, FC):
+class FusedFC(FusedProduct, FC):
     """activation(FC)."""
 
 
-class FusedFCTransposed(Fused, FCTransposed):
+class FusedFCTransposed(FusedProduct, FCTransposed):
     """activation(FCTransposed)."""
+
+
+class FusedMatMul(FusedProduct, MatMul):
+    """It has no epilogue."""
+
+
+class FusedBatchMatMul(FusedProduct, BatchMatMul):
+    """It has no epilogue."""
+
+
+def as_fused(operator: Operator) -> FusedProduct | None:
+    """A product or a convolution, with nothing added."""
+    for kind in (FusedConv, FusedConvTranspose, FusedFCTransposed, FusedFC, FusedMatMul, FusedBatchMatMul):
+        if isinstance(operator, kind.__bases__[1]):
+            fused = kind(operator.definition)
+            fused.activation = getattr(operator, "activation", None)
+            return fused
+    return None
 
 
 def _can_run(node: FusedNode, epilogue: Epilogue) -> bool:

@@ -14,6 +14,7 @@ from caffe_lite._ext.ops import nn
 from caffe_lite._ext.ops.engines import Constant, Flushing, Repeat, StridedCopy
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.engines import copies
+from caffe_lite.ops.engines.halves import takes_float16
 from caffe_lite.ops.engines.layers.base import Axis, chain
 from caffe_lite.ops.engines.layers.correlation import Correlation
 from caffe_lite.ops.engines.layers.live import LiveFilters, offsets
@@ -52,6 +53,7 @@ def phases_of(axis: Axis) -> list[Phase]:
     return found
 
 
+@takes_float16
 class FilterGradient(FilterOperator):
     """Its stages speak of the plain convolution: `image` is its input, and `errors` has the shape of its output."""
 

@@ -11,6 +11,7 @@ from caffe_lite._ext.ops.engines import Flushing
 from caffe_lite.ops import Action, Kernel, Pipeline, Spec, in_python, register, require
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.broadcast import padded
+from caffe_lite.ops.engines.halves import takes_float16
 from caffe_lite.ops.engines.layers.base import chain
 from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.linear import (
@@ -49,6 +50,7 @@ def _add_outer_products(pipeline: Pipeline, left: Spec, right: Spec, result: Spe
 
 
 @gradient_of("FC")
+@takes_float16
 class FCGradient(Dense):
     """The gradients of FC's weights and bias, and of X if there is a third output. `db` is [N]."""
 
@@ -125,6 +127,7 @@ def _batch_mat_mul(g: Backward) -> None:
 
 
 @register()
+@takes_float16
 class BatchMatMulGradient(StackedProduct):
     """The gradients of a BatchMatMul that broadcasts, each summed over the dimensions along which its input repeats."""
 

@@ -12,7 +12,7 @@ from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.backward import launch_slope
 from caffe_lite.ops.math.gpu.engines import apply, weighted_sum
 from caffe_lite.ops.schema.dtypes import FLOAT32
-from caffe_lite.ops.tensor.gpu.fills import keys_of
+from caffe_lite.ops.tensor.gpu.fills import keys_from
 from caffe_lite.ops.tensor.gpu.moves import fill
 
 if TYPE_CHECKING:
@@ -53,7 +53,9 @@ def sum_relu(op: Operator, plan: Launches, *inputs: Spec) -> None:
 def dropout(op: Dropout, plan: Launches, x: Spec) -> None:
     y, mask = plan.outputs[0], optional(plan.outputs, 1)
     if not op.is_test:
-        launch_each(plan, "nn_activation_gradients", "dropout", x.size, y, mask, x, op.ratio, keys_of(op), per_thread=4)
+        launch_each(
+            plan, "nn_activation_gradients", "dropout", x.size, y, mask, x, op.ratio, keys_from(op.stream), per_thread=4
+        )
         return
     plan.copy(x, y)
     if mask:

@@ -13,8 +13,10 @@ from caffe_lite.ops.engines.layers.base import Activation, Axis
 from caffe_lite.ops.execution.gpu_arguments import Struct, activation, ceil_div, divisor, launch_each
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import launch_reduction, reduce, split_axes
+from caffe_lite.ops.nn.gpu.formats import shapes_of
 from caffe_lite.ops.nn.gpu.product import Digit, Operand, Result, multiply
 from caffe_lite.ops.nn.gpu.windows import expect_dimensions, window
+from caffe_lite.ops.schema.dtypes import FLOAT32
 
 if TYPE_CHECKING:
     from caffe_lite.ops.nn.backward.convolution import FilterGradient
@@ -75,7 +77,7 @@ class _Convolution:
         self.batch = self.image.shape[0]
         self.inputs: int = self.op.split_shape(self.filters)[1]  # in each group, as are the outputs
         self.outputs = self.filters.shape[0] // self.groups
-        self.is_depthwise = self.inputs == self.outputs == 1
+        self.is_depthwise = self.inputs == self.outputs == 1 and self.filters.dtype == FLOAT32
         self.of_image, self.of_filters, self.of_result = map(self._strides, (self.image, self.filters, self.result))
 
     def _strides(self, spec: Spec) -> _Strides:
@@ -190,17 +192,21 @@ class _Convolution:
 def convolution(
     op: Conv, plan: Launches, x: Spec, w: Spec, bias: Spec | None = None, residual: Spec | None = None
 ) -> None:
-    _Convolution(op, plan, op.window(x, w), x, w, plan.outputs[0]).write_result(bias, residual, op.activation)
+    _Convolution(op, plan, op.window(*shapes_of(x, w)), x, w, plan.outputs[0]).write_result(
+        bias, residual, op.activation
+    )
 
 
 @on_gpu("ConvTranspose")
 def transposed(op: ConvTranspose, plan: Launches, x: Spec, w: Spec, bias: Spec | None = None) -> None:
-    _Convolution(op, plan, op.window(x, w), plan.outputs[0], w, x).write_image(bias, getattr(op, "activation", None))
+    _Convolution(op, plan, op.window(*shapes_of(x, w)), plan.outputs[0], w, x).write_image(
+        bias, getattr(op, "activation", None)
+    )
 
 
 @on_gpu(*(f"{name}Gradient" for name in _NAMES), "ConvTransposeGradient")
 def gradient(op: FilterGradient, plan: Launches, x: Spec, w: Spec, dy: Spec) -> None:
-    axes, (dw, *others) = op.window(x, w), plan.outputs
+    axes, (dw, *others) = op.window(*shapes_of(x, w)), plan.outputs
     if not op.no_bias:
         reduce(plan, "sum", dy, op.all_but_channels(dy), others.pop(0))
     if op.type == "ConvTransposeGradient":

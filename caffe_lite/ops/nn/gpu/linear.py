@@ -11,8 +11,8 @@ from caffe_lite.ops.engines.layers.base import Activation
 from caffe_lite.ops.execution.gpu_arguments import Loop, broadcast_strides
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import reduce
+from caffe_lite.ops.nn.gpu.formats import shapes_of
 from caffe_lite.ops.nn.gpu.product import Digit, Operand, Result, multiply
-from caffe_lite.ops.schema.dtypes import FLOAT32
 
 if TYPE_CHECKING:
     from caffe_lite.ops.nn.backward.linear import FCGradient
@@ -24,7 +24,7 @@ def _matrix(memory: Spec, rows: int, depth: int, depth_first: bool) -> Operand:
     return Operand(memory, [Digit(rows, strides[0])], [Digit(depth, strides[1])])
 
 
-def _product(
+def matrix_multiply(
     plan: Launches,
     a: Spec,
     b: Spec,
@@ -47,27 +47,37 @@ def _product(
 @on_gpu("FC", "FCTransposed")
 def dense(op: FC, plan: Launches, x: Spec, w: Spec, b: Spec) -> None:
     activation = getattr(op, "activation", None)  # a Predictor may have fused one
-    _product(plan, x, w, plan.outputs[0], op.sizes(x, w), trans_b=not op.transposed, bias=b, activation=activation)
+    matrix_multiply(
+        plan,
+        x,
+        w,
+        plan.outputs[0],
+        op.sizes(*shapes_of(x, w)),
+        trans_b=not op.transposed,
+        bias=b,
+        activation=activation,
+    )
 
 
 @on_gpu("FCGradient", "FCTransposedGradient")
 def dense_gradient(op: FCGradient, plan: Launches, x: Spec, w: Spec, dy: Spec) -> None:
-    (rows, columns, depth), (dw, db, *dx) = op.sizes(x, w), plan.outputs
+    (rows, columns, depth), (dw, db, *dx) = op.sizes(*shapes_of(x, w)), plan.outputs
     if op.transposed:
-        _product(plan, x, dy, dw, (depth, columns, rows), trans_a=True)
+        matrix_multiply(plan, x, dy, dw, (depth, columns, rows), trans_a=True)
     else:
-        _product(plan, dy, x, dw, (columns, depth, rows), trans_a=True)
+        matrix_multiply(plan, dy, x, dw, (columns, depth, rows), trans_a=True)
     reduce(plan, "sum", dy.viewed(rows, columns), [0], db)
     if dx:
-        _product(plan, dy, w, dx[0], (rows, depth, columns), trans_b=op.transposed)
+        matrix_multiply(plan, dy, w, dx[0], (rows, depth, columns), trans_b=op.transposed)
 
 
 @on_gpu("MatMul", "BatchMatMul")
 def matrix_product(op: Product, plan: Launches, a: Spec, b: Spec, *like: Spec) -> None:
-    plan.expect(a, FLOAT32)
-    (shape, rows, columns, depth), shapes = op.sizes(a, b), op.stacks(a, b)
+    (shape, rows, columns, depth), shapes = op.sizes(*shapes_of(a, b)), op.stacks(a, b)
     of_a, of_b = ([math.prod(s[-2:]) * step for step in broadcast_strides(s[:-2], len(shape))] for s in shapes)
     stack = list(zip(shape, of_a, of_b))
     if math.prod(shapes[1][:-2]) == 1 and not op.trans_a:  # one B for all: the stack of A is one tall matrix
         rows, stack = rows * math.prod(shape), []
-    _product(plan, a, b, plan.outputs[0], (rows, columns, depth), trans_a=op.trans_a, trans_b=op.trans_b, stack=stack)
+    matrix_multiply(
+        plan, a, b, plan.outputs[0], (rows, columns, depth), trans_a=op.trans_a, trans_b=op.trans_b, stack=stack
+    )

@@ -18,7 +18,7 @@ from caffe_lite.ops.execution.gpu_arguments import (
     optional,
 )
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
-from caffe_lite.ops.math.gpu.engines import launch_lines, launch_reduction, split_axes
+from caffe_lite.ops.math.gpu.engines import combine, launch_lines, launch_reduction, reduce, split_axes
 from caffe_lite.ops.schema.dtypes import FLOAT64
 
 if TYPE_CHECKING:
@@ -51,6 +51,25 @@ def linear(op: ElementwiseLinear, plan: Launches, x: Spec, w: Spec, b: Spec) -> 
     _launch_channels(
         plan, "affine", (x.size_to(x.axis(op.axis)), w.size, 1), plan.outputs[0], x, w, b, _fused(op, plan)
     )
+
+
+def _affine_gradient(plan: Launches, layout: tuple[int, int, int], dy: Spec, x: Spec | None, scale: Spec) -> None:
+    """dX comes last, since it may lie on dY."""
+    dx, *others = plan.outputs
+    if x:
+        launch_reduction(plan, "math_reduce", "product_float32", split_axes(layout, (0, 2)), others[0], dy, x)
+        reduce(plan, "sum", dy.viewed(*layout), (0, 2), others[1])
+    combine(plan, "mul", dy.viewed(*layout), scale.viewed(scale.size, 1), dx)
+
+
+@on_gpu("AffineChannelGradient")
+def affine_gradient(op: AffineChannel, plan: Launches, dy: Spec, *others: Spec) -> None:
+    _affine_gradient(plan, op.layout(dy), dy, others[0] if op.is_learnable else None, others[-1])
+
+
+@on_gpu("ElementwiseLinearGradient")
+def linear_gradient(op: ElementwiseLinear, plan: Launches, dy: Spec, x: Spec, w: Spec) -> None:
+    _affine_gradient(plan, (x.size_to(x.axis(op.axis)), w.size, 1), dy, x, w)
 
 
 @on_gpu("PRelu")

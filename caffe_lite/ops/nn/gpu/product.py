@@ -24,6 +24,9 @@ from caffe_lite.ops.execution.gpu_arguments import (
 )
 from caffe_lite.ops.execution.gpu_launches import Launches
 from caffe_lite.ops.math.gpu.engines import launch_lines
+from caffe_lite.ops.nn.gpu.formats import source_for, target
+from caffe_lite.ops.schema.dtypes import FLOAT32
+from caffe_lite.ops.tensor.gpu.moves import converted
 
 _DIGITS = 4
 _INDEX_LIMIT = 2**31 - 256  # leaves room for a tile past the end
@@ -66,7 +69,7 @@ class Operand:
 
 @dataclass
 class Result:
-    """The matrices of a stack lie `stack_stride` apart. The residual is laid out as the result."""
+    """The matrices of a stack lie `stack_stride` apart. The residual is float32, and laid out as the result."""
 
     memory: Spec
     rows: Sequence[Digit]
@@ -158,7 +161,10 @@ def choose_tile(processors: int, stack: int, rows: int, columns: int, depth: int
 
 
 def multiply(plan: Launches, a: Operand, b: Operand, y: Result, stack: Sequence[Loop] = ()) -> None:
-    """`stack` has the loops over a stack of products, outermost first, with the strides of `a` and `b`."""
+    """`stack` has the loops over a stack of products, outermost first, with the strides of `a` and `b`.
+
+    Both operands have one of the formats of `formats.py`.
+    """
     stack_size = math.prod(size for size, _, _ in stack)
     indices = _Index(y.rows, {}), _Index(y.columns, {})
     rows, columns = (index.size for index in indices)
@@ -174,14 +180,15 @@ def multiply(plan: Launches, a: Operand, b: Operand, y: Result, stack: Sequence[
     splits, strips = 1 if thin else max(ceil_div(depth, chunk), 1), ceil_div(across.size, 4)
     partials = Spec([splits, stack_size, down.size, strips, 4]) if splits > 1 else None
 
-    pointers = (plan.at(spec, y.start) if spec else None for spec in (y.memory, y.residual))
+    pointers = target(plan, y.memory, y.start), y.residual and plan.at(y.residual, y.start)
+    bias, of_matrices = y.bias and converted(plan, y.bias, FLOAT32), source_for(plan, "nn_matmul", a.memory)
     shape = y.stack_stride, np.int32(down.size), np.int32(across.size), flipped
-    result = *pointers, y.bias, activation(plan, y.activation), down.walk(plan), across.walk(plan), *shape
+    result = *pointers, bias, activation(plan, y.activation), down.walk(plan), across.walk(plan), *shape
     sizes = map(np.int32, (rows, columns, depth, chunk, splits))
     product = result, loops(plan, merged(stack)), stack_size, partials, *sizes
     if thin:
         layout, operands = (stack_size * rows, ceil_div(depth, 4), 1), (reader.matrix(plan) for reader in readers)
-        launch_lines(plan, "nn_matmul", "product_thin", layout, product, *operands, divisor(rows))
+        launch_lines(plan, of_matrices, "product_thin", layout, product, *operands, divisor(rows))
         return
 
     dense = readers[0].dense, readers[0].dense and readers[1].dense
@@ -190,7 +197,8 @@ def multiply(plan: Launches, a: Operand, b: Operand, y: Result, stack: Sequence[
     )
     blocks = stack_size * ceil_div(rows, tile.side) * ceil_div(columns, tile.side)
     plan.require(blocks * tile.threads < 2**32, _TOO_LARGE)
-    plan.launch(_SOURCES[dense], f"product_{tile.side}", (blocks, splits), tile.threads, product, *operands)
+    source = source_for(plan, _SOURCES[dense], a.memory)
+    plan.launch(source, f"product_{tile.side}", (blocks, splits), tile.threads, product, *operands)
     if partials:
         count = stack_size * down.size * strips
-        launch_each(plan, "nn_matmul", "finish_splits", count, product, divisor(strips), divisor(down.size))
+        launch_each(plan, of_matrices, "finish_splits", count, product, divisor(strips), divisor(down.size))

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.execution.gpu_arguments import MAX_THREADS, Struct, ceil_div, grid_for, integers, optional
+from caffe_lite.ops.execution.gpu_arguments import MAX_THREADS, ceil_div, grid_for, integers, optional
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import launch_reduction, split_axes
+from caffe_lite.ops.optimizer.gpu.sparse import by_item
+from caffe_lite.ops.optimizer.gpu.updates import bias_correction, update_struct
 from caffe_lite.ops.schema.dtypes import FLOAT64
 
 if TYPE_CHECKING:
@@ -18,25 +20,10 @@ if TYPE_CHECKING:
     from caffe_lite.ops.optimizer.constraints import ClipTensorByScaling
     from caffe_lite.ops.optimizer.rates import Lars, LearningRate
 
-# As in cuda/optimizer.cu.
-_SETTINGS = "rate epsilon decay momentum weight_decay correction beta lambda1 lambda2 low high"
-_OPERANDS = 4
-
-
-def _settings(op: Any) -> Struct:
-    given = op.settings()
-    return tuple(float(given.get(name, 0)) for name in _SETTINGS.split())
-
 
 def _update(op: Any, plan: Launches, kernel: str, correction: Spec | None = None, *more: Spec) -> None:
-    layout = op.layout()
-    inputs, outputs = (
-        (*(optional(specs, at) for at in places), *[None] * (_OPERANDS - len(places)))
-        for specs, places in ((plan.inputs, layout.inputs), (plan.outputs, layout.outputs))
-    )
-    count = plan.inputs[layout.param].size
-    update = count, inputs, outputs, optional(plan.inputs, layout.rate), correction, _settings(op)
-    plan.launch("optimizer", kernel, *_grid(plan, count), update, *more)
+    update = update_struct(op, plan, plan.inputs, correction)
+    plan.launch("optimizer", kernel, *_grid(plan, update[0]), update, *more)
 
 
 def _grid(plan: Launches, count: int) -> tuple[int, int]:
@@ -45,23 +32,20 @@ def _grid(plan: Launches, count: int) -> tuple[int, int]:
 
 @on_gpu("MomentumSGD", "MomentumSGDUpdate", "RmsProp", "Adagrad", "Adadelta", "Ftrl", "EnsureClipped")
 def plain(op: Optimizer, plan: Launches, *inputs: Spec) -> None:
-    plan.require("indices" not in op.places, "indices")
-    _update(op, plan, op.rule)
+    if "indices" in op.places:
+        by_item(op, plan)
+    else:
+        _update(op, plan, op.rule)
 
 
 @on_gpu("Adam", "DecayAdagrad")
 def corrected(op: Any, plan: Launches, *inputs: Spec) -> None:
-    plan.require(op.type != "Adam" or not op.rectified, "enableRAdam")
-    correction, iteration = None, inputs[op.places["iter"]]
-    if op.type == "Adam" or op.bias_correction_first:
-        correction, check = Spec([1]), plan.check(iteration, "the iteration, {}, is negative")
-        plan.launch("optimizer", "bias_correction", 1, 1, correction, integers(iteration), _settings(op), check)
-    _update(op, plan, op.rule, correction)
+    _update(op, plan, op.rule, bias_correction(op, plan) if op.type == "Adam" or op.bias_correction_first else None)
 
 
 @on_gpu("ClipTensorByScaling")
 def clip_by_scaling(op: ClipTensorByScaling, plan: Launches, x: Spec, value: Spec, factor: Spec | None = None) -> None:
-    correction = Spec([1])
+    correction = Spec([2])
     plan.launch("optimizer", "clipping_factor", 1, 1, correction, value, factor, op.high)
     _update(op, plan, op.rule, correction)
 

@@ -24,7 +24,7 @@ def _suffix(layout: Layout, plain: Spec) -> str:
     return f"{layout.bits}_{layout.coefficient.name}_{plain.dtype.name}"
 
 
-@on_gpu(*DEFINED[Fuse])
+@on_gpu(*(name for name in DEFINED[Fuse] if "Fake" not in name))  # those write their codes in the 8-bit layout
 def fuse(op: Fuse, plan: Launches, x: Spec) -> None:
     layout = x.size_to(x.rank - 1), ceil_div(x.shape[-1], 4), 1
     launch_lines(plan, "quantize", f"fuse_{_suffix(op.layout, x)}", layout, x.shape[-1], plan.outputs[0], x)

@@ -1,4 +1,4 @@
-"""Operators on segments that lengths describe: each is a scan of the lengths, and then one kernel."""
+"""Operators on segments: each is a scan of their lengths or a sort of their ids, and then one kernel."""
 
 from __future__ import annotations
 
@@ -9,8 +9,6 @@ import numpy as np
 
 from caffe_lite.ops import Spec
 from caffe_lite.ops.execution.gpu_arguments import (
-    MAX_THREADS,
-    MIN_THREADS,
     NO_CHECK,
     ceil_div,
     divisor,
@@ -19,8 +17,9 @@ from caffe_lite.ops.execution.gpu_arguments import (
     optional,
 )
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
-from caffe_lite.ops.ragged.segments import SUMS, LengthsReduction
-from caffe_lite.ops.schema.dtypes import INT64
+from caffe_lite.ops.ragged.gpu.offsets import BAD_ID, UNLIMITED, offsets_of
+from caffe_lite.ops.ragged.segments import SUMS, Reduction
+from caffe_lite.ops.tensor.gpu.groups import BAD_ROW, Groups, rows_needed
 from caffe_lite.ops.tensor.gpu.moves import launch_words, pattern_of, word_for
 
 if TYPE_CHECKING:
@@ -28,32 +27,6 @@ if TYPE_CHECKING:
     from caffe_lite.ops.ragged.padding import PackSegments, UnpackSegments
 
 _REDUCERS = ("Sum", "Mean", "Max")  # as in cuda/ragged_bags.cu
-_UNLIMITED = 2**63 - 1
-_LEAST_SHARE = 16 * MAX_THREADS  # lengths for one block, which needs no second launch
-_MOST_BLOCKS = 1024
-
-
-def _offsets(
-    plan: Launches, lengths: Spec, total: int = -1, *, limit: int = _UNLIMITED, most: int = _UNLIMITED
-) -> Spec:
-    """The size + 1 running sums, and then the longest length.
-
-    They must come to `total` unless that is negative. A length counts as at most `limit`, and is refused above `most`.
-    """
-    count = lengths.size
-    share = max(ceil_div(count, _MOST_BLOCKS), _LEAST_SHARE)
-    blocks, threads = max(ceil_div(count, share), 1), MAX_THREADS if count > 4 * MIN_THREADS else MIN_THREADS
-    given, offsets, totals = (integers(lengths), count, share, limit), Spec([count + 2], INT64), None
-    if blocks > 1:
-        totals = Spec([blocks, 2], INT64)
-        plan.launch("ragged", "lengths_totals", blocks, threads, given, totals)
-    checks = (
-        plan.check(lengths, "length {}, at position {}, is negative or too large"),
-        plan.check(lengths, f"the lengths{', once cut,' * (limit < _UNLIMITED)} sum to {{}}, but there are {{}} items"),
-        plan.check(lengths, "length {} is above the packed width, {}"),
-    )
-    plan.launch("ragged", "lengths_offsets", blocks, threads, given, totals, offsets, total, most, *checks)
-    return offsets
 
 
 def _spread(plan: Launches, data: Spec, offsets: Spec, apart: int, advance: int) -> None:
@@ -68,19 +41,19 @@ def _spread(plan: Launches, data: Spec, offsets: Spec, apart: int, advance: int)
 
 @on_gpu("LengthsTile")
 def tile(op: Operator, plan: Launches, data: Spec, lengths: Spec) -> None:
-    _spread(plan, data, _offsets(plan, lengths), 1, 0)
+    _spread(plan, data, offsets_of(plan, lengths), 1, 0)
 
 
 @on_gpu("UnpackSegments")
 def unpack(op: UnpackSegments, plan: Launches, lengths: Spec, packed: Spec) -> None:
     width = packed.shape[1]
-    limit, most = _UNLIMITED if op.restore_lengths else width, width if op.max_length < 0 else _UNLIMITED
-    _spread(plan, packed, _offsets(plan, lengths, limit=limit, most=most), width, 1)
+    limit, most = UNLIMITED if op.restore_lengths else width, width if op.max_length < 0 else UNLIMITED
+    _spread(plan, packed, offsets_of(plan, lengths, limit=limit, most=most), width, 1)
 
 
 @on_gpu("PackSegments")
 def pack(op: PackSegments, plan: Launches, lengths: Spec, data: Spec, like: Spec | None = None) -> None:
-    offsets = _offsets(plan, lengths, data.shape[0], limit=op.width(like) if like else _UNLIMITED)
+    offsets = offsets_of(plan, lengths, data.shape[0], limit=op.width(like) if like else UNLIMITED)
     if op.width(like) < 0:
         (longest,) = plan.read(offsets, lengths.size + 1, 1)
         for index in range(op.output_count):
@@ -94,21 +67,32 @@ def pack(op: PackSegments, plan: Launches, lengths: Spec, data: Spec, like: Spec
         launch_each(plan, "ragged", "pack_mask", mask.size, packing, mask)
 
 
+def _grouped(plan: Launches, groups: Spec, positions: int, *, by_lengths: bool) -> tuple[Spec, Spec | None]:
+    """The segments' offsets, and the order in which those count the positions."""
+    if by_lengths:
+        return offsets_of(plan, groups, positions), None
+    y = plan.outputs[0] if plan.outputs[0].known else plan.size_output(0, rows_needed(plan, groups))
+    found = Groups.of(plan, groups, y.shape[0], BAD_ID)
+    return found.offsets(plan, y.shape[0]), found.entries
+
+
+@on_gpu(*(f"{sparse}UnsortedSegment{reducer}" for sparse in ("", "Sparse") for reducer in SUMS))
 @on_gpu(*(f"{sparse}Lengths{reducer}" for sparse in ("", "Sparse") for reducer in (*SUMS, "Max")))
 @on_gpu("SparseLengthsPositionalWeightedSum")
-def bags(op: LengthsReduction, plan: Launches, *inputs: Spec) -> None:
+def bags(op: Reduction, plan: Launches, *inputs: Spec) -> None:
     named = dict(zip(op.inputs.split(), inputs))
     data, indices, weights, mapping = named["data"], *map(named.get, ("indices", "weights", "mapping"))
-    (row_format, row), y = op.rows(data), plan.outputs[0]
+    row_format, row = op.rows(data)
     width, positions = math.prod(row), (indices or data).shape[0]
     places, too_long = -1, NO_CHECK
     if weights and op.type == "SparseLengthsPositionalWeightedSum":
         places, too_long = weights.size, plan.check(weights, "a segment has {} items, but there are {} weights")
-    fours = ceil_div(width, 4)
+    grouped = _grouped(plan, named[op.grouping], positions, by_lengths=op.grouping == "lengths")
+    y, fours = plan.outputs[0], ceil_div(width, 4)
     layout = (
         *(data, data.shape[0], width, divisor(fours)),
-        *(_offsets(plan, named["lengths"], positions), positions, integers(indices)),
+        *(*grouped, positions, integers(indices)),
         *(weights, places, mapping, mapping.size if mapping else -1, _REDUCERS.index(op.reducer)),
-        *(plan.check(indices, "index {} is out of range for {} rows"), too_long),
+        *(plan.check(indices, BAD_ROW), too_long),
     )
     launch_each(plan, "ragged_bags", f"bags_{row_format}", y.shape[0] * fours, layout, y)

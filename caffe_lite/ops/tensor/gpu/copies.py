@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.execution.gpu_arguments import divisor, launch_each
+from caffe_lite.ops.execution.gpu_arguments import divisor
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
-from caffe_lite.ops.schema.dtypes import CODES
-from caffe_lite.ops.tensor.gpu.moves import launch_words, strided_copy, transpose, word_for
+from caffe_lite.ops.math.gpu.engines import reduce
+from caffe_lite.ops.tensor.gpu.moves import convert, launch_words, strided_copy, transpose, word_for
 
 if TYPE_CHECKING:
     from caffe_lite.ops import Operator
@@ -59,6 +59,12 @@ def tile(op: Tiling, plan: Launches, x: Spec, *others: Spec) -> None:
     strided_copy(plan, x, plan.outputs[0], *op.as_copy(x, *others))
 
 
+@on_gpu("TileGradient", "NumpyTileGradient", "ExpandGradient")
+def tile_gradient(op: Any, plan: Launches, dy: Spec, *others: Spec) -> None:
+    copies = dy.viewed(*(count for loop in op.loops(dy, *others) for count in loop))
+    reduce(plan, "sum", copies, range(0, copies.rank, 2), plan.outputs[0])
+
+
 def _interleave(plan: Launches, rows: int, whole: Spec, pieces: Sequence[Spec], *, splitting: bool) -> None:
     """Each of the `rows` of `whole` is one of each piece, side by side."""
     pieces = [piece for piece in pieces if piece.size]
@@ -89,10 +95,4 @@ def split(op: Split, plan: Launches, x: Spec, *sizes: Spec) -> None:
 
 @on_gpu("Cast", "CastGradient")
 def cast(op: Operator, plan: Launches, x: Spec, *like: Spec) -> None:
-    y = plan.outputs[0]
-    if x.dtype == y.dtype:
-        plan.copy(x, y)
-    elif x.dtype.kind == "f":
-        launch_each(plan, "tensor_cast", f"cast_{x.dtype.name}", x.size, y, CODES[y.dtype], x, per_thread=4)
-    else:
-        launch_each(plan, "tensor_cast", "cast_whole", x.size, y, CODES[y.dtype], x, CODES[x.dtype], per_thread=4)
+    convert(plan, x, plan.outputs[0])

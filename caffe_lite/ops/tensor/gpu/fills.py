@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.engines.seeding import RandomOperator
 from caffe_lite.ops.execution.gpu_arguments import launch_each
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
+from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.ops.tensor.gpu.moves import fill, strided_copy
 
 if TYPE_CHECKING:
@@ -28,12 +28,12 @@ def _random_bits(key: int, index: int) -> int:
     return bits ^ bits >> 31
 
 
-def keys_of(op: RandomOperator) -> Callable[[], np.uint64]:
-    """The argument that gives a kernel a new key for each run."""
+def keys_from(stream: Array) -> Callable[[], np.uint64]:
+    """The argument that gives a kernel a new key for each run, from a RandomOperator's stream."""
 
     def next_key() -> np.uint64:
-        seed, taken = op.stream.tolist()
-        op.stream[1] += 1
+        seed, taken = stream.tolist()
+        stream[1] += 1
         return np.uint64(_random_bits(_random_bits(seed, 0), taken))
 
     return next_key
@@ -67,10 +67,10 @@ def ramp(op: Any, plan: Launches, *inputs: Spec) -> None:
     launch_each(plan, "tensor_fill", f"ramp_{y.dtype.name}", y.size, y, start, step)
 
 
-@on_gpu("UniformFill", "Float16UniformFill", "XavierFill")
+@on_gpu("UniformFill", "Float16UniformFill", "XavierFill", "RandomUniform")
 def uniform(op: Any, plan: Launches, *inputs: Spec) -> None:
     y, bounds = plan.outputs[0], map(np.float64, op.bounds(*inputs))
-    launch_each(plan, "tensor_fill", f"uniform_{y.dtype.name}", y.size, y, keys_of(op), *bounds)
+    launch_each(plan, "tensor_fill", f"uniform_{y.dtype.name}", y.size, y, keys_from(op.stream), *bounds)
 
 
 @on_gpu("UniformIntFill")
@@ -78,10 +78,10 @@ def uniform_integers(op: UniformIntFill, plan: Launches, *inputs: Spec) -> None:
     y, (low, high) = plan.outputs[0], op.bounds(*inputs)
     choices = max(high - low + 1, 1)
     last_fair = np.uint64(_WORDS - 1 - _WORDS % choices)
-    launch_each(plan, "tensor_fill", "uniform_int32", y.size, y, keys_of(op), low, choices, last_fair)
+    launch_each(plan, "tensor_fill", "uniform_int32", y.size, y, keys_from(op.stream), low, choices, last_fair)
 
 
-@on_gpu("GaussianFill", "MSRAFill")
+@on_gpu("GaussianFill", "MSRAFill", "RandomNormal")
 def gaussian(op: Any, plan: Launches, *like: Spec) -> None:
     y, moments = plan.outputs[0], map(np.float64, op.distribution(*like))
-    launch_each(plan, "tensor_fill", "gaussian", y.size, y, keys_of(op), *moments, per_thread=2)
+    launch_each(plan, "tensor_fill", "gaussian", y.size, y, keys_from(op.stream), *moments, per_thread=2)

@@ -9,11 +9,22 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.ops import Spec
-from caffe_lite.ops.execution.gpu_arguments import MAX_THREADS, Loop, ceil_div, divisor, launch_each, loops, merged
+from caffe_lite.ops.execution.gpu_arguments import (
+    MAX_THREADS,
+    Loop,
+    Struct,
+    ceil_div,
+    divisor,
+    integers,
+    launch_each,
+    loops,
+    merged,
+)
 from caffe_lite.ops.execution.gpu_commands import Pointer
 from caffe_lite.ops.execution.gpu_launches import Launches
-from caffe_lite.ops.schema.dtypes import Array
+from caffe_lite.ops.schema.dtypes import CODES, Array, DType
 
+BAD_INDEX = "index {} is out of range for a dimension of size {}"
 _WIDEST = 16
 _SQUARE = 64  # the side of a transposed tile
 _NARROW = 16  # with a side below this, most of a tile would be empty
@@ -80,3 +91,38 @@ def _transpose(plan: Launches, item: int, x: Pointer, y: Pointer, down: Loop, ac
 def transpose(plan: Launches, x: Spec, axes: Sequence[int], y: Spec) -> None:
     result = Spec(x.shape[axis] for axis in axes)
     strided_copy(plan, x, y, result.shape, [x.strides[axis] for axis in axes], result.strides)
+
+
+def selection(
+    plan: Launches, x: Spec, axis: int, indices: Spec, width: int, *, wraps: bool = False, match_outer: bool = False
+) -> Struct:
+    """As in cuda/selection.cuh."""
+    taken, check = indices.size_from(axis if match_outer else 0), plan.check(indices, BAD_INDEX)
+    return integers(indices), divisor(taken), divisor(width), x.shape[axis], wraps, match_outer, check
+
+
+def take(plan: Launches, x: Spec, axis: int, indices: Spec, y: Spec, **settings: bool) -> None:
+    """As Gather; the settings are those of `selection`."""
+    if y.size:
+        nbytes = x.size_from(axis + 1) * x.dtype.itemsize
+        word = word_for(nbytes)
+        taken = selection(plan, x, axis, indices, nbytes // word, **settings)
+        launch_words(plan, "tensor_move", "gather", word, y.nbytes, taken, y, x)
+
+
+def convert(plan: Launches, x: Spec, y: Spec) -> None:
+    """As Cast."""
+    if x.dtype == y.dtype:
+        plan.copy(x, y)
+    elif x.dtype.kind == "f":
+        launch_each(plan, "tensor_cast", f"cast_{x.dtype.name}", x.size, y, CODES[y.dtype], x, per_thread=4)
+    else:
+        launch_each(plan, "tensor_cast", "cast_whole", x.size, y, CODES[y.dtype], x, CODES[x.dtype], per_thread=4)
+
+
+def converted(plan: Launches, x: Spec, dtype: DType) -> Spec:
+    """`x`, or a temporary if it has another dtype."""
+    if x.dtype == dtype:
+        return x
+    convert(plan, x, y := Spec(x.shape, dtype, x.name))
+    return y

@@ -1,0 +1,1 @@
+"""The GPU bindings of the arrays family."""

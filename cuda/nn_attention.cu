@@ -1,0 +1,4 @@
+// Scaled dot-product attention as one kernel.
+#include "attention.cuh"
+
+ATTENTION(float)

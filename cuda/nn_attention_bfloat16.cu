@@ -1,0 +1,4 @@
+// nn_attention.cu for bfloat16 operands.
+#include "attention.cuh"
+
+ATTENTION(BFloat)
