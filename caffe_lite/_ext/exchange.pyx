@@ -1,6 +1,7 @@
 """Other libraries' arrays as tensors, without a copy where their layout allows."""
 
 import math
+import sys
 from functools import partial
 
 import numpy as np
@@ -59,14 +60,23 @@ def capsule_of(source, **stream):
         return source.__dlpack__(**stream)
 
 
+def capsule_on_card(source, stream):
+    """PyTorch exports only from the current card, and keeps a note of its own on which that is."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(source, torch.Tensor):
+        return capsule_of(source, stream=stream)
+    with torch.cuda.device(source.device):
+        return capsule_of(source, stream=stream)
+
+
 def from_dlpack(source):
     """A tensor on the memory of anything with `__dlpack__`, or of a capsule. It keeps that memory alive."""
     if hasattr(source, "__dlpack__"):
         gpu = gpu_named(dlpack.device_named(*source.__dlpack_device__()))
         if gpu is None:
             source = capsule_of(source)
-        else:  # PyTorch exports only from the current card
-            source = gpu.driver.run(partial(capsule_of, source, stream=gpu.driver.stream_handle))
+        else:
+            source = gpu.driver.run(partial(capsule_on_card, source, gpu.driver.stream_handle))
     taken = dlpack.Taken(source)
     return on_memory(taken.address, taken.shape, taken.strides, taken.dtype, taken, taken.read_only, taken.device)
 

@@ -72,12 +72,10 @@ class _FreeBlocks:
         self._ends.pop((block.segment, block.address + block.size), None)
         return True
 
-    def take(self, size: int) -> _Block | None:
+    def take(self, size: int, largest_segment: int) -> _Block | None:
         """From the smallest block that will do."""
-        largest_segment = max(_MOST_PARTS * size, SMALLEST_SEGMENT)
         for at in range(bisect_left(self._sorted, (size,)), bisect_left(self._sorted, (largest_segment + 1,))):
-            if (block := self._sorted[at]).segment.size <= largest_segment:
-                self.remove(block)
+            if (block := self._sorted[at]).segment.size <= largest_segment and self.remove(block):
                 return self.split(block, size)
         return None
 
@@ -127,12 +125,13 @@ class Pool:
         raise MemoryError(f"cannot allocate {nbytes:,} bytes on {self._name}, which has {free:,} of {total:,} free")
 
     def _allocate(self, nbytes: int, *, tight: bool = False) -> int:
+        """On a `tight` card any free block will do, and a new segment has nothing to spare."""
         if not self._caching:
             return self._take(max(nbytes, 1)).address
         size = max(-(-nbytes // ALIGNMENT), 1) * ALIGNMENT
         with self._lock:
             self._collect()
-            block = self._free.take(size)
+            block = self._free.take(size, self.held_bytes if tight else max(_MOST_PARTS * size, SMALLEST_SEGMENT))
             if block is None:
                 self._give_back([block for block in self._free.whole_segments() if block.size < size])
                 block = self._free.split(self._take(size if tight else segment_size(size)), size)

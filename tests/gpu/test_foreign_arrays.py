@@ -1,5 +1,9 @@
 """Other libraries' arrays that are on a GPU, as inputs."""
 
+import sys
+from contextlib import contextmanager
+from types import SimpleNamespace
+
 import models
 import numpy as np
 import pytest
@@ -72,3 +76,18 @@ def test_an_array_is_asked_for_with_its_card_current(device, stand_in):
     array.__dlpack__ = lambda **options: cards.append(stand_in.current_card()) or export(**options)
     gpu.get(device).driver.run(lambda: caffe_lite.from_dlpack(array))
     assert cards == [1]
+
+
+def test_pytorch_is_told_the_card_too(device, monkeypatch):
+    array, chosen = Foreign(X, device), []
+
+    @contextmanager
+    def choosing(card):
+        chosen.append(card)
+        yield
+        chosen.pop()
+
+    export, array.device = array.__dlpack__, "its card"
+    array.__dlpack__ = lambda **options: export(**options) if chosen == ["its card"] else None
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Foreign, cuda=SimpleNamespace(device=choosing)))
+    assert_alike(caffe_lite.from_dlpack(array).to("cpu").numpy(), X)

@@ -13,10 +13,14 @@ MIB = 1 << 20
 class Addresses:
     """Its allocations touch, so that a block which spanned two would show."""
 
+    capacity = 1 << 60
+
     def __init__(self):
         self.sizes, self.end, self.calls = {}, ALIGNMENT, 0
 
     def allocate(self, nbytes):
+        if sum(self.sizes.values()) + nbytes > self.capacity:
+            raise MemoryError
         address, self.end, self.calls = self.end, self.end + nbytes, self.calls + 1
         self.sizes[address] = nbytes
         return address
@@ -89,3 +93,11 @@ def test_a_small_tensor_does_not_pin_a_huge_segment(pool):
     pool.allocate(3 * MIB)
     pool.trim()
     assert pool.held_bytes == 4 * MIB
+
+
+def test_a_full_card_gives_its_last_bytes(pool, driver):
+    driver.capacity = 1025 * MIB
+    call(pool, 1024 * MIB)
+    for nbytes in (1000 * MIB, 20 * MIB, 4 * MIB, MIB):
+        pool.allocate(nbytes)
+    assert (pool.held_bytes, pool.cached_bytes) == (driver.capacity, 0)
