@@ -1,4 +1,4 @@
-"""Times GPU kernels beside a device copy and PyTorch, and ResNet-50 beside eager PyTorch; fails on a missed target.
+"""Times GPU kernels beside a device copy and PyTorch, and two models beside eager PyTorch; fails on a missed target.
 
 A kernel's time is the best of several batches of runs, between two events. The copy moves as many bytes as the inputs
 and outputs hold: it reads half and writes half. PyTorch runs in float32 with TF32 off, and is left out if it is absent.
@@ -10,6 +10,7 @@ import argparse
 import sys
 import timeit
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,11 +119,36 @@ class Bench:
         return self.on_stream(lambda: driver.enqueue(calls))
 
 
-class ResNet50:
-    """One seeded network, as Caffe2 nets and for PyTorch: a convolution gives a blob's name and a function."""
+class Network:
+    """One seeded network, as Caffe2 nets and as functions for PyTorch."""
 
     def __init__(self, peer_device: str | None) -> None:
         self.init, self.net, self._peer_device = caffe2_pb2.NetDef(), caffe2_pb2.NetDef(), peer_device
+        self._layers: list[Callable[[Any], Any]] = []
+
+    def peer(self, data: np.ndarray) -> np.ndarray:
+        result = torch.from_numpy(data).to(self._peer_device)
+        for layer in self._layers:
+            result = layer(result)
+        return result.cpu().numpy()
+
+    def _add(self, kind: str, inputs: list[str], outputs: int = 1, **arguments: object) -> str:
+        names = [f"t{len(self.net.op)}_{index}" for index in range(outputs)]
+        self.net.op.append(make_operator(kind, inputs, names, arguments))
+        return names[0]
+
+    def _weights(self, *arrays: np.ndarray) -> tuple[list[str], list[Any]]:
+        names = [f"w{len(self.init.op) + index}" for index in range(len(arrays))]
+        for name, array in zip(names, arrays):
+            self.init.op.append(make_operator("GivenTensorFill", [], [name], {"shape": array.shape, "values": array}))
+        return names, [torch.from_numpy(array).to(self._peer_device) for array in arrays if self._peer_device]
+
+
+class ResNet50(Network):
+    """A convolution gives a blob's name and a function."""
+
+    def __init__(self, peer_device: str | None) -> None:
+        super().__init__(peer_device)
         x, stem = self._convolution("data", 3, 64, 7, 2)
         x = self._add("MaxPool", [self._add("Relu", [x])], kernel=3, stride=2, pad=1)
         self._layers = [lambda t: F.max_pool2d(stem(t).relu_(), 3, 2, 1)]
@@ -134,22 +160,6 @@ class ResNet50:
         names, weights = self._weights(floats(1000, channels) / channels**0.5, floats(1000))
         self._add("FC", [self._add("AveragePool", [x], global_pooling=1), *names])
         self._layers.append(lambda t: F.linear(t.mean((2, 3)), *weights))
-
-    def peer(self, image: np.ndarray) -> np.ndarray:
-        result = torch.from_numpy(image).to(self._peer_device)
-        for layer in self._layers:
-            result = layer(result)
-        return result.cpu().numpy()
-
-    def _add(self, kind: str, inputs: list[str], **arguments: object) -> str:
-        self.net.op.append(make_operator(kind, inputs, [f"t{len(self.net.op)}"], arguments))
-        return self.net.op[-1].output[0]
-
-    def _weights(self, *arrays: np.ndarray) -> tuple[list[str], list[Any]]:
-        names = [f"w{len(self.init.op) + index}" for index in range(len(arrays))]
-        for name, array in zip(names, arrays):
-            self.init.op.append(make_operator("GivenTensorFill", [], [name], {"shape": array.shape, "values": array}))
-        return names, [torch.from_numpy(array).to(self._peer_device) for array in arrays if self._peer_device]
 
     def _convolution(self, x: str, inputs: int, outputs: int, kernel: int, stride: int = 1) -> tuple[str, Any]:
         filters = floats(outputs, inputs, kernel, kernel) / (kernel * inputs**0.5)
@@ -167,6 +177,49 @@ class ResNet50:
         )
         self._layers.append(lambda t: third(second(first(t).relu_()).relu_()).add_(shortcut(t)).relu_())
         return self._add("Relu", [self._add("Sum", [y, x])])
+
+
+class MiniLM(Network):
+    """An encoder of all-MiniLM-L6-v2's sizes. A layer gives a blob's name and a function."""
+
+    WORDS, WIDTH, HEADS, LAYERS = 30522, 384, 12, 6
+
+    def __init__(self, peer_device: str | None) -> None:
+        super().__init__(peer_device)
+        names, table = self._weights(floats(self.WORDS, self.WIDTH))
+        x = self._add("Gather", [names[0], "data"])
+        self._layers.append(lambda t: F.embedding(t, table[0]))
+        for _ in range(self.LAYERS):
+            x = self._residual(x, *self._attention(x))
+            x = self._residual(x, *self._feed_forward(x))
+
+    def _linear(self, x: str, inputs: int, outputs: int) -> tuple[str, Any]:
+        names, weights = self._weights(floats(outputs, inputs) / inputs**0.5, floats(outputs) / 10)
+        return self._add("FC", [x, *names], axis=2), lambda t: F.linear(t, *weights)
+
+    def _heads(self, x: str) -> tuple[str, Any]:
+        y, project = self._linear(x, self.WIDTH, self.WIDTH)
+        y = self._add("Transpose", [self._add("Reshape", [y], 2, shape=[0, 0, self.HEADS, -1])], axes=[0, 2, 1, 3])
+        return y, lambda t: project(t).unflatten(2, (self.HEADS, -1)).transpose(1, 2)
+
+    def _attention(self, x: str) -> tuple[str, Any]:
+        (q, k, v), heads = zip(*(self._heads(x) for _ in range(3)))
+        scale = (self.WIDTH / self.HEADS) ** -0.5
+        scores = self._add("Scale", [self._add("BatchMatMul", [q, k], trans_b=1)], scale=scale)
+        y = self._add("BatchMatMul", [self._add("Softmax", [scores], axis=3), v])
+        y = self._add("Reshape", [self._add("Transpose", [y], axes=[0, 2, 1, 3])], 2, shape=[0, 0, -1])
+        y, project = self._linear(y, self.WIDTH, self.WIDTH)
+        return y, lambda t: project(F.scaled_dot_product_attention(*(f(t) for f in heads)).transpose(1, 2).flatten(2))
+
+    def _feed_forward(self, x: str) -> tuple[str, Any]:
+        y, widen = self._linear(x, self.WIDTH, 4 * self.WIDTH)
+        y, narrow = self._linear(self._add("Gelu", [y]), 4 * self.WIDTH, self.WIDTH)
+        return y, lambda t: narrow(F.gelu(widen(t)))
+
+    def _residual(self, x: str, y: str, branch: Any) -> str:
+        names, weights = self._weights(1 + floats(self.WIDTH) / 10, floats(self.WIDTH) / 10)
+        self._layers.append(lambda t: F.layer_norm(t + branch(t), [self.WIDTH], *weights))
+        return self._add("LayerNorm", [self._add("Add", [x, y]), *names], 3, axis=2, elementwise_affine=1)
 
 
 def kernel_misses(bench: Bench, n: int) -> Iterator[str]:
@@ -191,19 +244,20 @@ def tile_misses(bench: Bench) -> Iterator[str]:
         yield f"LengthsTile is only {speedup:.1f} times as fast as a copy per row"
 
 
-def resnet_misses(bench: Bench, size: int) -> Iterator[str]:
+def model_misses(bench: Bench, model: Network, inputs: list[np.ndarray]) -> Iterator[str]:
     """Both take an array and give one."""
-    model, image = ResNet50(bench.peer_device), floats(1, 3, size, size)
     model.net.device_option.CopyFrom(option_for(bench.card.name))
     predictor = Predictor(model.init, model.net)
-    ours = bench.on_clock(lambda: predictor.run([image]))
-    theirs = bench.on_clock(lambda: model.peer(image)) if bench.peer_device else np.nan
-    print(f"ResNet-50 at batch 1: {ours * 1e3:.2f} ms, eager PyTorch {theirs * 1e3:.2f} ms")
-    if bench.peer_device:
-        expected = model.peer(image)
-        np.testing.assert_allclose(predictor.run([image])[0], expected, atol=1e-4 * abs(expected).max())
-        if ours >= theirs:
-            yield "ResNet-50 is not ahead of PyTorch"
+    for data in inputs:
+        title = f"{type(model).__name__} at batch {len(data)}"
+        ours = bench.on_clock(partial(predictor.run, [data]))
+        theirs = bench.on_clock(partial(model.peer, data)) if bench.peer_device else np.nan
+        print(f"{title}: {ours * 1e3:.2f} ms, eager PyTorch {theirs * 1e3:.2f} ms")
+        if bench.peer_device:
+            expected = model.peer(data)
+            np.testing.assert_allclose(predictor.run([data])[0], expected, atol=1e-4 * abs(expected).max())
+            if ours >= theirs:
+                yield f"{title} is not ahead of PyTorch"
 
 
 def main() -> int:
@@ -221,8 +275,16 @@ def main() -> int:
         f"{card.driver.model} ({card.driver.architecture}); PyTorch on {peer_device or 'nothing: it has no GPU here'}"
     )
     bench = Bench(card, peer_device, 1 if options.trial else 20)
-    n, size = (1, 32) if options.trial else (64, 224)
-    misses = [*kernel_misses(bench, n), *tile_misses(bench), *resnet_misses(bench, size)]
+    n, size, tokens = (1, 32, 8) if options.trial else (64, 224, 128)
+    batches = sorted({1, n})
+    misses = [
+        *kernel_misses(bench, n),
+        *tile_misses(bench),
+        *model_misses(bench, ResNet50(peer_device), [floats(batch, 3, size, size) for batch in batches]),
+        *model_misses(
+            bench, MiniLM(peer_device), [RNG.integers(0, MiniLM.WORDS, (batch, tokens)) for batch in batches]
+        ),
+    ]
     for miss in () if options.trial else misses:
         print("missed:", miss)
     return int(bool(misses) and not options.trial)

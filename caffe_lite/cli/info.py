@@ -19,12 +19,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """It has none."""
 
 
+def _card(name: str) -> str:
+    card = gpu.get(name)
+    facts = [card.driver.architecture, f"{card.driver.memory()[1] / 2**30:.0f} GiB"]
+    if name.startswith("cuda"):
+        facts.append(card.cublas if isinstance(card.cublas, str) else f"cuBLASLt {card.cublas.version}")
+    return f"{name} {card.driver.model} ({', '.join(facts)})"
+
+
 def _cards(kind: str) -> str:
     lines = []
     for index in range(gpu.count(kind)):
         try:
-            driver = gpu.get(f"{kind}:{index}").driver
-            lines.append(f"{kind}:{index} {driver.model} ({driver.architecture}, {driver.memory()[1] / 2**30:.0f} GiB)")
+            lines.append(_card(f"{kind}:{index}"))
         except (gpu.GpuError, MemoryError) as error:
             lines.append(f"{kind}:{index} {error}")
     return "; ".join(lines) or f"none: {gpu.missing(kind)}"

@@ -6,13 +6,15 @@ import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from numpy.typing import NDArray
 
 from caffe_lite.gpu import faults, kernels
+from caffe_lite.gpu.cublas import Cublas
 from caffe_lite.gpu.driver import Driver, Work
+from caffe_lite.gpu.errors import GpuError
 from caffe_lite.gpu.pool import Pool
 from caffe_lite.gpu.staging import Download, Staging
 
@@ -45,6 +47,18 @@ class Gpu:
 
     def _code_object(self, source: str) -> bytes:
         return kernels.code_object(self.name.partition(":")[0], self.driver.architecture, source)
+
+    @cached_property
+    def cublas(self) -> Cublas | str:
+        """The library, or why dense products use our own kernel."""
+        if not self.name.startswith("cuda"):
+            return "cuBLASLt is for NVIDIA's cards"
+        if os.environ.get("CAFFE_LITE_CUBLAS") == "0":
+            return "CAFFE_LITE_CUBLAS is 0"
+        try:
+            return Cublas(self.driver)
+        except GpuError as error:
+            return str(error)
 
     @property
     def record(self) -> faults.Record:

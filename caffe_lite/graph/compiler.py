@@ -48,7 +48,7 @@ SIMPLIFYING: Sequence[Pass] = (
     dead_code.remove_dead_nodes,
     fusion.fuse_epilogues,
 )
-PRECISIONS = ("float32", "bfloat16", "float16")
+PRECISIONS = ("float32", "tf32", "bfloat16", "float16")
 MOST_VARIANTS = 32  # of one entry's graph; the oldest goes first
 
 
@@ -64,7 +64,7 @@ class CompiledGraph:
     """A lowered graph, for all the inputs of its ranks and dtypes whose sizes pass its guards. Threads share it."""
 
     def __init__(self, net: CompiledNet, start: Start, tensors: Mapping[str, Any], *, symbolic: bool) -> None:
-        self.device, self.threads = net.device, get_num_threads()
+        self.device, self.precision, self.threads = net.device, net.precision, get_num_threads()
         with CountedArrays(), np.errstate(all="ignore"), ShapeEnv() as env:
             tracer = Tracer(start, tensors, net.constants, env, symbolic=symbolic)
             rest = tracer.trace()

@@ -66,7 +66,7 @@ class GpuStage(Stage):
     """The first two runs at some sizes go step by step. The second is captured, and later ones replay it."""
 
     def __init__(self, compiled: CompiledGraph) -> None:
-        self._card = gpu.get(compiled.device)
+        self._card, self._tf32 = gpu.get(compiled.device), compiled.precision == "tf32"
         super().__init__(compiled)
         self._may_capture = may_capture(self._card)
         self._inputs = [self._blob(value) for value in self.graph.inputs.values()]
@@ -79,7 +79,7 @@ class GpuStage(Stage):
 
     def _step(self, node: Node) -> Step:
         assert isinstance(node, OperatorNode)
-        binder = GpuStep(node.operator, node.place, self._card)
+        binder = GpuStep(node.operator, node.place, self._card, tf32=self._tf32)
         return Step(binder, map(self._blob, node.inputs), map(self._blob, node.outputs))
 
     def leave_arena(self) -> None:

@@ -6,6 +6,7 @@ from cards import net_on
 from harness import assert_same, floats
 from on_device import assert_as_on_cpu
 
+from caffe_lite import gpu
 from caffe_lite.ops.execution import gpu_arguments
 from caffe_lite.ops.nn.gpu import product
 from caffe_lite.proto.arguments import make_operator
@@ -16,7 +17,8 @@ FORMS = [(tile, panels) for tile in product.TILES for panels in (3, 10**6)]
 
 @pytest.fixture(params=FORMS, ids=lambda form: f"{form[0].side}-{'split' if form[1] == 3 else 'whole'}")
 def tiled(request, monkeypatch, device):
-    """The device, with every product in one kind of tile."""
+    """The device, with every product in our own kernel, in one kind of tile."""
+    monkeypatch.setattr(gpu.get(device), "cublas", "it is off")
     tile, panels = request.param
     monkeypatch.setattr(product, "choose_tile", lambda *sizes: (tile, panels * tile.depth))
     return device

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from caffe_lite.ops.schema.dtypes import UINT8
 from caffe_lite.ops.schema.spec import Spec
 
 if TYPE_CHECKING:
+    from caffe_lite.gpu.cublas import Matmul
     from caffe_lite.gpu.device import Gpu
     from caffe_lite.gpu.driver import Work
 
@@ -105,7 +107,19 @@ class Copy:
         return None if source[0] == target else gpu.driver.copy(target, source[0], self._nbytes)
 
 
-Command = Launch | Copy
+class LibraryProduct:
+    varies = False
+
+    def __init__(self, matmul: Matmul, a: Pointer, b: Pointer, d: Pointer, bias: Spec | None) -> None:
+        workspace = Spec([matmul.workspace_bytes], UINT8) if matmul.workspace_bytes else None
+        self._matmul, self._pointers = matmul, [a, b, d, *(spec and pointer(spec) for spec in (bias, workspace))]
+        self.operands = [memory for memory, _ in filter(None, self._pointers)]
+
+    def work(self, gpu: Gpu, addresses: Mapping[Spec, int]) -> Work | None:
+        return self._matmul.work(*(addresses[each.memory] + each.offset if each else 0 for each in self._pointers))
+
+
+Command = Launch | Copy | LibraryProduct
 
 
 def operands(commands: Iterable[Command]) -> list[Spec]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import INT64, Array, DType, name_of
 from caffe_lite.ops.schema.operator import Action, Operator
 from caffe_lite.ops.schema.spec import Spec, tensor_of
+
+if TYPE_CHECKING:
+    from caffe_lite.gpu.cublas import Cublas
 
 GpuBinding = Callable[..., None]
 AnyBinding = TypeVar("AnyBinding", bound=GpuBinding)
@@ -86,6 +89,9 @@ class Site(Protocol):
     def lanes(self) -> int: ...
     @property
     def processors(self) -> int: ...
+    @property
+    def tf32(self) -> bool: ...
+    def cublas(self) -> Cublas | None: ...
     def check(self, prefix: str, template: str) -> int: ...
     def execute(self, plan: Launches, commands: Sequence[Command]) -> None: ...
     def download(self, plan: Launches, start: Pointer, count: int, dtype: DType) -> Array: ...
@@ -108,6 +114,7 @@ class Launches:
         self.device = site.device
         self.lanes = site.lanes  # the threads in a warp: 32 or 64
         self.processors = site.processors  # multiprocessors, or compute units
+        self.tf32 = site.tf32  # whether the user lets products round their float32 operands to that
         # As in Operator. A binding whose kernel cannot write over its input sets it to {}.
         self.in_place: Mapping[int, int] = operator.in_place
         self.commands: list[Command] = []
@@ -134,6 +141,10 @@ class Launches:
         """
         if all(_three(grid)):
             self.commands.append(Launch(source, kernel, _three(grid), _three(block), arguments))
+
+    def cublas(self) -> Cublas | None:
+        """The card's, if it has it; for a LibraryProduct among the commands."""
+        return self._site.cublas()
 
     def blocks(self, count: int, per_block: int = 256) -> int:
         """The grid for a kernel that strides over `count` items: no more blocks than fill the card a few times."""

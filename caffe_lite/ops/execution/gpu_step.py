@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,6 +22,7 @@ from caffe_lite.ops.schema.operator import Action, Operator
 from caffe_lite.ops.schema.spec import Spec, require
 
 if TYPE_CHECKING:
+    from caffe_lite.gpu.cublas import Cublas
     from caffe_lite.gpu.device import Gpu
     from caffe_lite.gpu.driver import Work
 
@@ -102,6 +104,7 @@ class _Placement:
     def __init__(self, step: GpuStep, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         self._step, self._gpu, self._outputs = step, step.gpu, outputs
         self.device, self.lanes, self.processors = step.gpu.name, step.gpu.driver.lanes, step.gpu.driver.processors
+        self.tf32 = step.tf32
         self.given = list(map(_snapshot, inputs, step.input_names))
         self._versions = [tensor.version for tensor in self.given]
         self.placed: dict[int, Tensor] = {}
@@ -121,6 +124,9 @@ class _Placement:
 
     def overwrote(self, index: int) -> bool:
         return self.given[index].version != self._versions[index]
+
+    def cublas(self) -> Cublas | None:
+        return None if isinstance(self._gpu.cublas, str) else self._gpu.cublas
 
     def check(self, prefix: str, template: str) -> int:
         return faults.code_for(f"{self._step.place}: {prefix}", template)
@@ -213,8 +219,9 @@ class GpuStep:
     plan is kept, and the new ones are written into its arguments.
     """
 
-    def __init__(self, operator: Operator, place: OperatorLocation, gpu: Gpu) -> None:
+    def __init__(self, operator: Operator, place: OperatorLocation, gpu: Gpu, *, tf32: bool = False) -> None:
         self.operator, self.place, self.gpu = operator, place, gpu
+        self.tf32 = tf32 or os.environ.get("CAFFE_LITE_GPU_TF32") == "1"
         self.input_names = list(operator.definition.input)
         self._fallback = Fallback(operator, place, gpu.name)
         self._plan: Launches | Action | None = None

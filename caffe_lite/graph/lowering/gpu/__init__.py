@@ -11,8 +11,9 @@ from caffe_lite.graph.lowering.gpu.epilogues import lower_epilogues
 from caffe_lite.graph.lowering.gpu.precision import narrow_operands
 from caffe_lite.graph.passes.dead_code import remove_dead_nodes
 from caffe_lite.graph.passes.duplicates import merge_duplicates
+from caffe_lite.ops.nn.gpu.formats import FORMATS
 
 
 def passes(device: str, precision: str) -> list[Callable[[Graph], None]]:
-    narrowing = [partial(narrow_operands, precision=precision, device=device)] * (precision != "float32")
+    narrowing = [partial(narrow_operands, precision=precision, device=device)] * (precision in FORMATS)
     return [fuse_attention, remove_dead_nodes, merge_duplicates, partial(lower_epilogues, device=device), *narrowing]

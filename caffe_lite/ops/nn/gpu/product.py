@@ -25,6 +25,7 @@ from caffe_lite.ops.execution.gpu_arguments import (
 from caffe_lite.ops.execution.gpu_launches import Launches
 from caffe_lite.ops.math.gpu.engines import launch_lines
 from caffe_lite.ops.nn.gpu.formats import source_for, target
+from caffe_lite.ops.nn.gpu.library import Columns, multiply_columns
 from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.tensor.gpu.moves import converted
 
@@ -33,6 +34,7 @@ _INDEX_LIMIT = 2**31 - 256  # leaves room for a tile past the end
 _TOO_LARGE = "matrices or images this large"
 _FEW_COLUMNS = 4
 _LEAST_CHUNK = 64  # steps of k; fewer would not pay for writing partial sums
+_LEAST_DEPTH_TO_FINISH = 512  # with less, a pass over the result costs more than a float32 product could gain
 _SOURCES = {(True, True): "nn_matmul", (True, False): "nn_conv", (False, False): "nn_conv_transpose"}
 
 
@@ -134,6 +136,12 @@ class _Reader:
         stride = (self.rows if self.along_depth else self.depth).stride or 0
         return plan.at(self.operand.memory, self.operand.start), stride, self.along_depth
 
+    def columns(self, stack_stride: int, *, first: bool) -> Columns:
+        """For the library, as the first operand or the second."""
+        down, across = (self.depth, self.rows) if self.along_depth else (self.rows, self.depth)
+        layout = down.size, across.size, across.stride, stack_stride
+        return Columns(self.operand.memory, self.operand.start, *layout, transposed=self.along_depth == first)
+
     def patches(self, plan: Launches, tile: Tile, chunk: int) -> Struct:
         plan.require(self.rows.span(tile.side) + self.depth.span(chunk) < 2**31, _TOO_LARGE)
         origin = self.operand.start, np.uint32(self.origin)
@@ -160,6 +168,34 @@ def choose_tile(processors: int, stack: int, rows: int, columns: int, depth: int
     return min(((tile, chunk_for(tile, splits)) for tile in TILES for splits in (1, *counts)), key=estimate)
 
 
+def _by_library(
+    plan: Launches,
+    readers: Sequence[_Reader],
+    y: Result,
+    down: _Index,
+    across: _Index,
+    flipped: bool,
+    stack: Sequence[Loop],
+) -> Spec | None:
+    """What cuBLASLt writes: the result itself, or sums for `finish_splits`. None if our kernel is to do it."""
+    (count, *strides), *more = merged(stack)
+    if more or y.residual or not all(reader.dense for reader in readers) or not plan.cublas():
+        return None
+    order = (0, 1) if flipped else (1, 0)
+    a, b = (readers[at].columns(strides[at] * (count > 1), first=at == order[0]) for at in order)
+    plain = len(down.loops) == len(across.loops) == 1 and across.stride in (1, None) and not y.activation
+    apart = count == 1 or y.stack_stride >= down.size * (down.stride or across.size)
+    takes_bias = not y.bias or (flipped and count == 1 and y.bias.dtype == y.memory.dtype == a.memory.dtype)
+    if plain and apart and takes_bias:
+        result = Columns(y.memory, y.start, across.size, down.size, down.stride, y.stack_stride * (count > 1))
+        return y.memory if multiply_columns(plan, a, b, result, count, y.bias) else None
+    if a.memory.dtype == FLOAT32 and not plan.tf32 and readers[0].depth.size < _LEAST_DEPTH_TO_FINISH:
+        return None
+    sums = Spec([1, count, down.size, ceil_div(across.size, 4), 4])
+    result = Columns(sums, 0, across.size, down.size, sums.size_from(3), sums.size_from(2))
+    return sums if multiply_columns(plan, a, b, result, count) else None
+
+
 def multiply(plan: Launches, a: Operand, b: Operand, y: Result, stack: Sequence[Loop] = ()) -> None:
     """`stack` has the loops over a stack of products, outermost first, with the strides of `a` and `b`.
 
@@ -176,12 +212,16 @@ def multiply(plan: Launches, a: Operand, b: Operand, y: Result, stack: Sequence[
     down, across = indices[:: -1 if flipped else 1]
     plan.require(depth < _INDEX_LIMIT and across.span(4) < 2**31, _TOO_LARGE)
     thin = columns <= _FEW_COLUMNS and all(reader.dense and reader.along_depth for reader in readers)
+    of_matrices = source_for(plan, "nn_matmul", a.memory)
+    sums = None if thin else _by_library(plan, readers, y, down, across, flipped, stack)
+    if sums is y.memory:
+        return
     tile, chunk = choose_tile(plan.processors, stack_size, rows, columns, depth)
-    splits, strips = 1 if thin else max(ceil_div(depth, chunk), 1), ceil_div(across.size, 4)
-    partials = Spec([splits, stack_size, down.size, strips, 4]) if splits > 1 else None
+    splits, strips = 1 if thin or sums else max(ceil_div(depth, chunk), 1), ceil_div(across.size, 4)
+    partials = Spec([splits, stack_size, down.size, strips, 4]) if splits > 1 else sums
 
     pointers = target(plan, y.memory, y.start), y.residual and plan.at(y.residual, y.start)
-    bias, of_matrices = y.bias and converted(plan, y.bias, FLOAT32), source_for(plan, "nn_matmul", a.memory)
+    bias = y.bias and converted(plan, y.bias, FLOAT32)
     shape = y.stack_stride, np.int32(down.size), np.int32(across.size), flipped
     result = *pointers, bias, activation(plan, y.activation), down.walk(plan), across.walk(plan), *shape
     sizes = map(np.int32, (rows, columns, depth, chunk, splits))
@@ -191,14 +231,15 @@ def multiply(plan: Launches, a: Operand, b: Operand, y: Result, stack: Sequence[
         launch_lines(plan, of_matrices, "product_thin", layout, product, *operands, divisor(rows))
         return
 
-    dense = readers[0].dense, readers[0].dense and readers[1].dense
-    operands = (
-        reader.matrix(plan) if plain else reader.patches(plan, tile, chunk) for reader, plain in zip(readers, dense)
-    )
-    blocks = stack_size * ceil_div(rows, tile.side) * ceil_div(columns, tile.side)
-    plan.require(blocks * tile.threads < 2**32, _TOO_LARGE)
-    source = source_for(plan, _SOURCES[dense], a.memory)
-    plan.launch(source, f"product_{tile.side}", (blocks, splits), tile.threads, product, *operands)
+    if not sums:
+        dense = readers[0].dense, readers[0].dense and readers[1].dense
+        operands = (
+            reader.matrix(plan) if plain else reader.patches(plan, tile, chunk) for reader, plain in zip(readers, dense)
+        )
+        blocks = stack_size * ceil_div(rows, tile.side) * ceil_div(columns, tile.side)
+        plan.require(blocks * tile.threads < 2**32, _TOO_LARGE)
+        source = source_for(plan, _SOURCES[dense], a.memory)
+        plan.launch(source, f"product_{tile.side}", (blocks, splits), tile.threads, product, *operands)
     if partials:
         count = stack_size * down.size * strips
         launch_each(plan, of_matrices, "finish_splits", count, product, divisor(strips), divisor(down.size))
