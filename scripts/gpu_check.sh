@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # On a machine with a card, offline: builds in place, runs the GPU tests and compute-sanitizer, and times the kernels.
 # usage: gpu_check.sh [OPTIONS OF benchmarks/gpu_speed.py]
-# The python3 on PATH needs the build's packages, the extra `test`, and `cuda` for NVIDIA; PyTorch is optional.
+# The python3 on PATH needs the build's packages, the extra `test`, and `cuda` or `cuda12` for NVIDIA; PyTorch is optional.
 set -uo pipefail
 cd "$(dirname "$0")/.."
 export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH}
@@ -22,7 +22,9 @@ from caffe_lite import gpu
 kinds = [kind for kind in gpu.KINDS if gpu.count(kind)]
 if not kinds:
     raise SystemExit("there is no GPU: " + "; ".join(map(gpu.missing, gpu.KINDS)))
-gpu.get(kinds[0]).compile_all()'
+card = gpu.get(kinds[0])
+print(card.driver.model, "with graphs:", card.driver.can_capture, "and cuBLASLt:", getattr(card.cublas, "version", card.cublas))
+card.compile_all()'
 
 if ((!failed)); then
   step tests 140 python3 -m pytest -q tests/{gpu,custom,functions}
@@ -30,7 +32,8 @@ if ((!failed)); then
   if [[ $sanitizer ]]; then
     # Without the pool each tensor has an allocation of its own size. Some tests provoke errors of the API on purpose.
     checked=(env CAFFE_LITE_GPU_POOL=0 "$sanitizer" --error-exitcode 1 --report-api-errors no)
-    step memcheck 120 "${checked[@]}" --tool memcheck python3 -m pytest -q tests/gpu/test_{operators,sizes,products}.py
+    step memcheck 120 "${checked[@]}" --tool memcheck python3 -m pytest -q \
+      tests/gpu/test_{operators,sizes,products,replays,cublas}.py
     step racecheck 60 "${checked[@]}" --tool racecheck python3 -m pytest -q tests/gpu/test_{sizes,products}.py
   else
     summary+=("compute-sanitizer: NOT RUN, it is not installed")

@@ -98,7 +98,7 @@ class Predictor(Subject):
     several devices. The weights and the inputs go to the device of the operators that read them.
 
     A call works on up to `threads` threads; with None, on `get_num_threads()`. With `precision="bfloat16"`, products
-    with weights round their operands to that, on a CPU that multiplies it faster.
+    with weights round their operands to that, on a CPU that multiplies it faster. A GPU also takes "float16" and "tf32".
     """
 
     _confined = False  # see Workspace.confined
@@ -114,7 +114,7 @@ class Predictor(Subject):
     ) -> None:
         super().__init__()
         if precision not in PRECISIONS:
-            raise ValueError(f"precision must be {' or '.join(PRECISIONS)}, not {precision!r}")
+            raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
         self.precision = precision
         self.threads = None if threads is None else checked_threads(threads)
         self.net = _own_copy(predict_net)

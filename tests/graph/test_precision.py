@@ -40,5 +40,5 @@ def test_a_direct_convolution_does_too(channels):
 
 def test_another_precision_is_refused():
     m = Model()
-    with pytest.raises(ValueError, match="float32 or bfloat16, not 'half'"):
+    with pytest.raises(ValueError, match="one of float32, tf32, bfloat16, float16, not 'half'"):
         Predictor(m.init, m.net, precision="half")

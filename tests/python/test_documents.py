@@ -36,5 +36,6 @@ def test_the_examples_in_the_reference_pages_run(python, tmp_path, page):
         pytest.skip("needs a C compiler")
     if "import quantize" in code:
         pytest.importorskip("onnx")
+    if "examples/" in code:
         shutil.copytree(EXAMPLE, tmp_path / "examples" / EXAMPLE.name)
     assert python(code + "\nprint('done')") == "done"
