@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -124,6 +125,15 @@ class _Ranked:
 _TERMS = {"sum": "Sum", "max": "Max", "min": "Min", "abs": "L1", "norm": "L2", "square": "SumSquare"}
 
 
+def extreme(g: Graph, kind: str, x: Term, axes: Sequence[int], empty: float, *, keepdims: bool = False) -> Term:
+    """The Max or Min. Over no items it is `empty`, where ONNX would give an infinity."""
+    y = g.reduce(kind, x, axes, keepdims=keepdims)
+    if all(x.dims[axis] for axis in axes):
+        return y
+    count = g.reshape(g.vector([g.product(g.size(x, axis) for axis in axes)]), [])
+    return g.Where(g.Equal(count, 0), np.array(empty, x.dtype), y)
+
+
 @exports("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2", "Moments")
 @exports("SumElements", "SumSqrElements", "SumElementsInt", "ReduceTailSum", "RowwiseMax", "ColwiseMax")
 def reduction(g: Graph, op: Any, x: Term) -> Term | list[Term]:
@@ -132,6 +142,10 @@ def reduction(g: Graph, op: Any, x: Term) -> Term | list[Term]:
         return moments(g, x, axes, keepdims=op.keepdims)
     if op.average:
         return g.reduce("Mean", x * x if op.term == "square" else x, axes, keepdims=op.keepdims)
+    if op.term in ("max", "min") and x.dtype.kind == "f":
+        limits = np.finfo(x.dtype)
+        empty = limits.min if op.term == "max" else limits.max
+        return extreme(g, _TERMS[op.term], x, axes, float(empty), keepdims=op.keepdims)
     return g.reduce(_TERMS[op.term], x, axes, keepdims=op.keepdims)
 
 
@@ -152,6 +166,8 @@ def end_reduction(g: Graph, op: Any, x: Term, lengths: Term | None = None) -> Te
     axes, kind = op.axes(_Ranked(x)), "Mean" if op.mean else _TERMS[op.term]
     if lengths is None and kind == "Mean" and x.dtype.kind == "i":
         return g.cast(g.reduce("Sum", g.cast(x, INT64), axes) / _scalar(g, [g.size(x, at) for at in axes]), x.dtype)
+    if lengths is None and kind == "Max":
+        return extreme(g, kind, x, axes, 0)
     if lengths is None:
         return g.reduce("Sum" if 0 in x.dims else kind, x, axes)
     (axis,), sizes = axes, g.sizes(x)

@@ -8,6 +8,7 @@ import numpy as np
 
 from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.exporting.builder import RULES, Graph, as_is, exports
+from caffe_lite.onnx.exporting.math import extreme
 from caffe_lite.onnx.exporting.windows import channels_first, in_either_order, window_of
 from caffe_lite.ops.schema.dtypes import FLOAT32, INT8, UINT8
 
@@ -63,7 +64,7 @@ def fake_quantize(g: Graph, op: Any, x: Term, limit: Term | None = None) -> list
     if limit is None:
         sizes = g.Abs(x)
         others = [axis for axis in range(x.rank) if op.axis is None or axis != x.axis(op.axis)]
-        limit = g.reshape(g.reduce("Max", g.Where(g.Less(sizes, np.inf), sizes, 0.0), others), [-1])
+        limit = g.reshape(extreme(g, "Max", g.Where(g.Less(sizes, np.inf), sizes, 0.0), others, 0), [-1])
     else:
         need(not op.measures, "a moving average can be expressed only with is_test")
     if limit.array is not None and op.dequantize and op.bits <= 8:
