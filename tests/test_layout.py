@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parent.parent / "caffe_lite"
-ORDER = ["_ext", "proto", "gpu", "ops", "graph", "runtime", "python", "onnx", "quantization", "cli"]
+ORDER = ["_ext", "proto", "gpu", "ops", "graph", "runtime", "python", "onnx", "delegates", "quantization", "cli"]
 IMPORT = re.compile(r"^\s*(?:from|c?import) caffe_lite\.(\w+)", re.MULTILINE)
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from caffe_lite._ext.tensor import Tensor
+from caffe_lite.cli import delegating
 from caffe_lite.cli.arguments import add_files, add_shapes
 from caffe_lite.cli.display import print_facts
 from caffe_lite.cli.inputs import by_name
@@ -80,6 +81,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_files(parser, "a .npy or .npz file to go by")
     parser.add_argument("--optimized", action="store_true", help="show the steps that the Predictor makes of it")
     parser.add_argument("--draw", type=Path, metavar="FILE", help="write a picture: .svg, .png, .pdf, .jpg or .dot")
+    delegating.add_arguments(parser)
 
 
 def _read(options: argparse.Namespace) -> tuple[SplitNet, caffe2_pb2.NetDef, Description | None]:
@@ -224,6 +226,8 @@ def _print_problems(rows: Sequence[Row]) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
+    if options.delegate and options.optimized:
+        raise ValueError("--optimized shows the steps without a delegate, so leave out one of the two")
     init, net, description = _read(options)
     filled = {name for definition in init.net.op for name in definition.output}
     signature = Signature(init.net, net, [*net.external_input, *free_ends(net)[0]], filled)
@@ -260,6 +264,11 @@ def main(options: argparse.Namespace) -> None:
         facts.append(("Steps", f"{len(stage.graph.nodes):,} in {_amount(stage.frame.nbytes, 'B')} of shared memory"))
         if not stage.next.is_end:
             facts.append(("Later", "the rest is compiled once the data has given its shapes or chosen its branch"))
+    elif (options.delegate or options.delegate_except) and not problems:
+        parts = delegating.parts_of(options, given)
+        labelled = zip(_written_rows(rows), delegating.labels(parts, [row.place for row in rows]))
+        print_table([*_HEADERS, ">Part", "Why not delegated"], ([*cells, *label] for cells, label in labelled))
+        facts += delegating.facts(parts)
     else:
         print_table(_HEADERS, _written_rows(rows))
     console().print()

@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 
 import caffe_lite
-from caffe_lite.cli import images
+from caffe_lite.cli import delegating, images
 from caffe_lite.cli.arguments import add_files, positive
 from caffe_lite.graph.compiler import PRECISIONS
 from caffe_lite.proto.files import is_onnx
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda, hip, or one card such as cuda:1; default: what the model names")
     parser.add_argument("--precision", choices=PRECISIONS, default="float32", help="of the products with weights")
     parser.add_argument("--no-optimize", action="store_true", help="run the operators as they are written")
+    delegating.add_arguments(parser)
     images.add_arguments(parser.add_argument_group("image inputs"))
 
 
@@ -43,4 +44,6 @@ def open_model(options: argparse.Namespace) -> Model:
         device=options.device,
         optimize=not options.no_optimize,
         precision=options.precision,
+        delegate=options.delegate,
+        delegate_except=options.delegate_except,
     )

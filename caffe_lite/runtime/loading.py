@@ -187,6 +187,19 @@ def read_model(path: ModelSource, predict_path: ModelSource | None = None) -> tu
     return init, init_file, predict, predict_file
 
 
+def read_nets(
+    path: ModelSource, predict_path: ModelSource | None, device: str | None
+) -> tuple[SplitNet, caffe2_pb2.NetDef]:
+    """The init net and the predict net, fit to be run on the device."""
+    init, init_file, predict, predict_file = read_model(path, predict_path)
+    _refuse_outside_access(init.net, init_file)
+    _refuse_outside_access(predict.net, predict_file)
+    if device is not None:
+        move_net(init.net, "cpu")
+        move_net(predict.net, device)
+    return init, predict.joined()
+
+
 def load(
     path: ModelSource,
     predict_path: ModelSource | None = None,
@@ -205,10 +218,4 @@ def load(
     """
     if device is not None and device_name(device) != "cpu":
         gpu.get(device)  # says what is missing before the files are read
-    init, init_file, predict, predict_file = read_model(path, predict_path)
-    _refuse_outside_access(init.net, init_file)
-    _refuse_outside_access(predict.net, predict_file)
-    if device is not None:
-        move_net(init.net, "cpu")
-        move_net(predict.net, device)
-    return Model(init, predict.joined(), optimize=optimize, threads=threads, precision=precision)
+    return Model(*read_nets(path, predict_path, device), optimize=optimize, threads=threads, precision=precision)

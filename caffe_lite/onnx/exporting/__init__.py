@@ -44,7 +44,7 @@ def export(
     instructions = prune(instructions_of(model.net), model.output_names)[0]
     g, weights = Graph(), model.weights()
     blobs = {name: Term(g, array.dtype, array.shape, array, name) for name, array in weights.items()}
-    types = _input_types(model, instructions, inputs or {}, free_batch=free_batch)
+    types = input_types(model, instructions, inputs or {}, free_batch=free_batch)
     fed = {name: Term(g, dtype, dims, name=name) for name, (dtype, dims) in types.items()}
     for name, term in fed.items():
         blobs[name] = Term(g) if term.shape is None else term
@@ -63,7 +63,7 @@ def export(
         named.add(y)
         y.name = name
         g.body.results.append(y)
-    proto, constants = _assemble(g.body, list(fed.values()), model.net.name or "model")
+    proto, constants = assemble(g.body, list(fed.values()), model.net.name or "model")
     declare_images(proto, _image_inputs(model, fed, pixels or {}))
     if path is None:
         add_weights(proto, constants)
@@ -85,7 +85,7 @@ def _refuse_state(g: Graph, model: Predictor, weights: set[str]) -> None:
             shared.update(instruction.reads, instruction.writes)
 
 
-def _input_types(
+def input_types(
     model: Predictor, instructions: Sequence[Instruction], given: Mapping[str, Example], *, free_batch: bool
 ) -> dict[str, Type]:
     try:
@@ -151,7 +151,7 @@ def _most_dimensions(body: Body, y: Term) -> int | None:
     return max((rank for rank in ranks if rank is not None), default=None)
 
 
-def _assemble(body: Body, inputs: list[Term], name: str) -> tuple[onnx.ModelProto, dict[str, Array]]:
+def assemble(body: Body, inputs: list[Term], name: str) -> tuple[onnx.ModelProto, dict[str, Array]]:
     """The model without its weights, and those."""
     terms = body.prune()
     name_all(terms, [*inputs, *body.results])

@@ -39,6 +39,7 @@ class Imported:
     inputs: dict[str, tuple[DType, Dims | None]]
     description: Description
     bfloat_outputs: frozenset[str]  # which the net gives as float32
+    origins: dict[str, list[str]]  # by type of node, the names of the operators that it became
 
     def split_init_net(self) -> SplitNet:
         """With the weights as they are, not boxed in a message."""
@@ -165,7 +166,9 @@ def translate(source: Source, values: Mapping[str, Array] | None = None) -> Impo
     b.body, b.expected = Body(), []  # terms and their draft refer to each other, and would keep the weights alive
     types = {x.name: (x.dtype, x.shape) for x in inputs}
     record_inputs(net, declared_inputs(types, source.proto))
-    return Imported(net, weights, types, describe(source.proto), bfloat_outputs)
+    kept = set(terms)
+    origins = {kind: [y.name for y in made if y in kept] for kind, made in translator.origins.items()}
+    return Imported(net, weights, types, describe(source.proto), bfloat_outputs, origins)
 
 
 def _net(body: Body, name: str) -> caffe2_pb2.NetDef:

@@ -90,6 +90,7 @@ class Translator:
         self.functions = {(each.domain, each.name, each.overload): each for each in source.proto.functions}
         self.not_constant: list[Term] = []  # what rules needed the values of
         self.other_refusals = False
+        self.origins: dict[str, list[Term]] = {}  # by type of node, the first outputs of the operators that it became
         self._answers: Answers = {}
         self.floats = NarrowFloats(self.net)
         self._nibbles: set[Term] = set()
@@ -146,7 +147,10 @@ class Translator:
         self, nodes: Sequence[protos.NodeProto], scope: Scope, declared: Mapping[str, protos.TypeProto]
     ) -> None:
         for node in in_order(nodes, scope.values):
+            count = len(self.net.body.nodes)
             results = self._for_each_rank(node, scope)
+            made = (y for added in self.net.body.nodes[count:] for y in added.outputs[:1])
+            self.origins.setdefault(node.op_type, []).extend(made)
             if any(name and y.element is None for name, y in zip(node.output, results)):
                 self._look_past(node, results, scope, declared)
             for name, y in zip(node.output, results):
