@@ -114,7 +114,7 @@ def test_every_operator_with_a_path_or_a_function_says_that_it_reaches_outside()
     schemas = registry.all_schemas().items()
     named = [name for name, schema in schemas if {"db", "db_name", "filename", "token"} & schema.arguments().keys()]
     assert len(named) >= 7
-    assert [name for name in named if not registry.find(name).outside] == []
+    assert [name for name in named if not registry.find(name).reaches_outside(caffe2_pb2.OperatorDef())] == []
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "i4", "i8"])

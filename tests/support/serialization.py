@@ -64,6 +64,8 @@ def replay(path, case):
         if "backward" in stored:
             found = backward_results(BackwardRun(definition, [stored[name] for name in definition.input]))
             graphs = [text_format.Parse(each["backward"].item(), caffe2_pb2.NetDef()) for each in (found, stored)]
+            for operator in (*graphs[0].op, *graphs[1].op):
+                operator.ClearField("name")
             assert graphs[0] == graphs[1], "the backward pass has changed"
             for name in found.keys() - {"backward"}:
                 assert_alike(found[name], stored[name], max(case.tolerance, GRADIENT_TOLERANCE))

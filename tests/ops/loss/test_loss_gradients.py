@@ -32,4 +32,6 @@ def test_the_loss_alone_takes_one_operator():
     forward = make_operator("SoftmaxWithLoss", ["x", "labels"], ["p", "loss"], {"scale": 2.0})
     (written,) = differentiate(forward, [None, "dloss"]).operators
     inputs = ["x", "labels", "p", "dloss"]
-    assert written == make_operator("SoftmaxWithLossGradient", inputs, ["x_grad"], {"scale": 2.0})
+    wanted = make_operator("SoftmaxWithLossGradient", inputs, ["x_grad"], {"scale": 2.0})
+    wanted.name = ""
+    assert written == wanted
