@@ -9,12 +9,15 @@ import numpy as np
 from caffe_lite._ext.executor import KernelError
 from caffe_lite._ext.memory import exhausted, require_objects, require_room
 
+from codecs import BOM_UTF8
+
 cimport cython
 from cpython.bytearray cimport PyByteArray_AS_STRING
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_AsStringAndSize, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Free
 from cpython.ref cimport PyObject, Py_XDECREF, Py_XINCREF
 from libc.errno cimport ERANGE, errno
+from libc.math cimport isinf
 from libc.stdint cimport INT32_MAX, INT32_MIN, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport strtod, strtof, strtoll
 from libc.string cimport memchr, memcmp, memcpy

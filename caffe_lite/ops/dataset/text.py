@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import weakref
 from functools import partial
@@ -19,7 +20,8 @@ from caffe_lite.proto.system import read_at
 class CreateTextFileReader(Creator):
     """Opens a file with a record on each line, and tabs between its fields. Threads may share the reader.
 
-    A zero byte makes the next one, such as a tab, part of the field.
+    A zero byte makes the next one, such as a tab, part of the field. Windows's line ends and UTF-8's
+    byte order mark belong to no field.
     """
 
     outputs = "reader"
@@ -41,6 +43,7 @@ class CreateTextFileReader(Creator):
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         read = partial(read_at, descriptor)
         weakref.finalize(read, os.close, descriptor)
+        require(read(2, 0) not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), f"{path} is UTF-16; save it as UTF-8")
         return dataset.TextFile(path, read, self.dtypes, self.num_passes)
 
 

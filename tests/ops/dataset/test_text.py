@@ -58,6 +58,7 @@ test_case = run_all(CASES)
         (b"\t1", "field 1, '', is no float32"),
         (b"1\t1.5", "field 2, '1.5', is no int32"),
         (b"1\t2147483648", "field 2, '2147483648', is no int32"),
+        (b"1e39\t1", "field 1, '1e39', is no float32"),
         (b"1", "it has fewer fields than 2"),
         (b"1\t2\t3", "it has more fields than 2"),
     ],
@@ -68,6 +69,17 @@ def test_a_bad_line_is_named(tmp_path, line, fault):
     workspace = workspace_with({}, opening(path, FLOAT, INT32), read)
     with pytest.raises(RuntimeError, match=f"line 4 of .*lines: {fault}"):
         workspace.run_operator(read)
+
+
+def test_a_file_from_windows_gives_the_same_strings(tmp_path):
+    (path := tmp_path / "lines").write_text("a\tcat\r\nb\tdog\r\n", "utf-8-sig", newline="")
+    read = op("TextFileReaderRead", "file", "first last", batch_size=9)
+    workspace = workspace_with({}, opening(path, STRING, STRING, num_passes=2), read)
+    assert workspace.fetch("first").tolist() == [b"a", b"b"] * 2
+    assert workspace.fetch("last").tolist() == [b"cat", b"dog"] * 2
+    path.write_text("a\tcat\n", "utf-16")
+    with pytest.raises(RuntimeError, match="is UTF-16; save it as UTF-8"):
+        workspace_with({}, opening(path, STRING, STRING))
 
 
 def test_an_empty_file_ends_at_once(tmp_path):

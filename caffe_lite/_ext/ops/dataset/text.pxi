@@ -7,7 +7,7 @@ cdef enum:
 
 cdef const char* field_end(const char* text, bint* is_escaped) noexcept:
     """Within a line that is known to end."""
-    while text[0] != c"\t" and text[0] != c"\n":
+    while text[0] != c"\t" and text[0] != c"\n" and not (text[0] == c"\r" and text[1] == c"\n"):
         if text[0] == ESCAPE:
             is_escaped[0] = True
             text += 1
@@ -29,19 +29,23 @@ cdef bint parse_number(const char* text, const char* end, Array* y, int64_t row)
     global errno
     cdef char* after
     cdef int64_t integer
+    errno = 0
     if y.dtype == FLOAT32:
         (<float*>y.data)[row] = strtof(text, &after)
+        if errno == ERANGE and isinf((<float*>y.data)[row]):
+            return False
     elif y.dtype == FLOAT64:
         (<double*>y.data)[row] = strtod(text, &after)
+        if errno == ERANGE and isinf((<double*>y.data)[row]):
+            return False
     else:
-        errno = 0
         integer = strtoll(text, &after, 10)
         if errno == ERANGE or (y.dtype == INT32 and not INT32_MIN <= integer <= INT32_MAX):
             return False
         set_integer(y, row, integer)
     if after == text:
         return False
-    while after < end and (after[0] == c" " or after[0] == c"\r"):
+    while after < end and after[0] == c" ":
         after += 1
     return after == end
 
@@ -71,7 +75,7 @@ cdef class TextFile:
             return 0
         self.fills += 1
         if more or within_line:  # the last line needs no newline
-            self.pending += more or b"\n"
+            self.pending += (more if self.position else more.removeprefix(BOM_UTF8)) if more else b"\n"
             self.position += len(more)
         else:
             self.passes, self.position = self.passes - 1 if self.position else 0, 0
@@ -115,7 +119,7 @@ cdef class TextFile:
             for column in range(last + 1):
                 is_escaped = False
                 end, y = field_end(text, &is_escaped), &(<Blob>outputs[column]).tensor.array
-                if (end[0] == c"\n") != (column == last):
+                if (end[0] != c"\t") != (column == last):
                     raise self.fault(row, f"it has {'more' if column == last else 'fewer'} fields than {last + 1}")
                 if y.dtype == BYTES:
                     string = unescaped(text, end) if is_escaped else PyBytes_FromStringAndSize(text, end - text)
@@ -123,7 +127,7 @@ cdef class TextFile:
                 elif not parse_number(text, end, y, row):
                     shown = text[:min(end - text, 40)].decode(errors="replace")
                     raise self.fault(row, f"field {column + 1}, {shown!r}, is no {type_name(y.dtype)}")
-                text = end + 1
+                text = end + 1 + (end[0] == c"\r")
         del self.pending[:text - start]
         self.lines += count
         return 0
