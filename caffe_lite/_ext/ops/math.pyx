@@ -1,6 +1,6 @@
 """The CPU loops of the math family, among them the broadcast and reduce engines that other families use too."""
 
-from libc.math cimport INFINITY, pow, powf, sqrt
+from libc.math cimport INFINITY, fabs, pow, powf, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 

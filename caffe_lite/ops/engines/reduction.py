@@ -55,7 +55,9 @@ def reduce(term: str, x: Spec, axes: Collection[int], *, mean: bool = False, sca
         *sources, target = (
             spec.viewed(spec.size) for spec in (*operands, totals)
         )  # X may have more axes than a tensor
-        kernel = _along(term, operands[0].shape, axis, items if last else 1, scale if last else 1)
+        # A mean of floats divides in each pass, so that no total in between overflows.
+        divisor = sizes[axis] if mean and x.dtype.kind == "f" else items if last else 1
+        kernel = _along(term, operands[0].shape, axis, divisor, scale if last else 1)
         pipeline.add(kernel, sources, [target])
         operands, term = [totals], term if term in ("max", "min", "norm") else "sum"
     return pipeline.kernel()

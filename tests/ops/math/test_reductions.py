@@ -123,3 +123,12 @@ def test_sums_do_not_depend_on_the_number_of_threads():
     finally:
         cpu.set_num_threads(before)
     assert len(sums) == 1
+
+
+@pytest.mark.parametrize("axes", [(0,), (2,), (0, 2), (0, 1, 2)])
+def test_a_mean_holds_where_its_sum_overflows(axes):
+    x = floats(40, 3, 70)
+    huge, wide = (2 + x / 2) * np.float32(1e38), x * np.float32(1e19)
+    np.testing.assert_allclose(run("ReduceMean", [huge], axes=axes, keepdims=0)[0], huge.mean(axes, np.float64), 1e-6)
+    variance = run("Moments", [wide], 2, axes=axes, keepdims=0)[1]
+    np.testing.assert_allclose(variance, wide.var(axes, np.float64), 1e-5)

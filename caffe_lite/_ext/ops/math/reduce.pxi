@@ -109,7 +109,7 @@ cdef class Reduce(Kernel):
 
     cdef const cl_term* term
     cdef int function
-    cdef bint square, norm
+    cdef bint square, norm, is_sum, is_deviation
     cdef double scale, divisor
     cdef int64_t outer, count, inner, items
     cdef int64_t line, width, across, tiles  # `across` tiles of up to `width` outputs cover each `line` of outputs
@@ -117,6 +117,7 @@ cdef class Reduce(Kernel):
 
     def __init__(self, str term, outer, count, inner, items=1, double scale=1):
         self.norm, self.square = term == "norm", term == "square"
+        self.is_sum, self.is_deviation = term == "sum", term == "deviation"
         self.term = reductions.find(("square" if self.norm else term).encode())
         if self.term == NULL:
             raise KeyError(term)
@@ -185,6 +186,8 @@ cdef class Reduce(Kernel):
             self.fold_floats(self.term, <float*>x.data + at, b, count, width, <double*>totals)
             if self.norm:
                 self.mend_squares(<float*>x.data + at, count, width, <double*>totals)
+            elif self.is_sum or self.square or self.is_deviation:
+                self.mend_overflow(<float*>x.data + at, b, count, width, <double*>totals)
         elif self.inner > 1:
             fold_plainly(self.function, self.square, x.dtype, item_at(x, at), self.inner, count, width, totals)
         else:
@@ -213,6 +216,23 @@ cdef class Reduce(Kernel):
         self.fold_floats(scaled_square, x, &scales[first], count, width - first, totals + first)
         for i in range(first, width):
             totals[i] /= <double>scales[i] * scales[i]
+
+    cdef void mend_overflow(
+        self, const float* x, const float* means, int64_t count, int64_t width, double* totals
+    ) noexcept nogil:
+        """Redoes in float64 each total that is not finite, since its mean, or the end of its sum, may be."""
+        cdef int64_t i, j, apart = self.count if self.inner == 1 else 1
+        cdef double item
+        cdef bint is_doubtful = False
+        for i in range(width):
+            is_doubtful |= not fabs(totals[i]) < INFINITY
+        for i in range(width if is_doubtful else 0):
+            if fabs(totals[i]) < INFINITY:
+                continue
+            totals[i] = 0
+            for j in range(count):
+                item = <double>x[i * apart + j * self.inner] - (means[i] if self.is_deviation else 0)
+                totals[i] += item if self.is_sum else item * item
 
     cdef void finish(self, Call* call, Total* totals, int64_t first, int64_t width) noexcept nogil:
         cdef double* reals = <double*>totals
