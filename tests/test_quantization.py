@@ -59,6 +59,24 @@ def test_a_predictor_runs_it_on_integers(kind, x, w, arguments, low, bits):
     assert any(kind_of(node).startswith("Int8") for node in predictor.stages()[-1].graph.nodes)
 
 
+@pytest.mark.parametrize("source", ["input", "layer"])
+def test_a_nan_is_not_rounded_to_an_integer(source):
+    m = Model()
+    hidden = m.FC(m.input(2, 8), m.weight(8, 8), m.weight(8))
+    hidden = m.Sqrt(hidden) if source == "layer" else m.Relu(hidden)
+    m.predictor(m.FC(hidden, m.weight(4, 8), m.weight(4)))
+    net = fake_quantize(m.net, {"data": (-1, 1), hidden: (0, 4)})
+    if source == "input":
+        m.feeds["data"][0, 0] = np.inf  # which is clipped
+        assert_alike(
+            Predictor(m.init, net).run(m.feeds)[0], Predictor(m.init, net, optimize=False).run(m.feeds)[0], 1e-5
+        )
+        m.feeds["data"][1, 3] = np.nan
+    with pytest.raises(RuntimeError, match="is NaN"):
+        Predictor(m.init, net).run(m.feeds)
+    assert np.isnan(Predictor(m.init, net, optimize=False).run(m.feeds)[0]).any()
+
+
 def test_gradients_reach_every_weight_of_the_classifier_and_lower_its_loss():
     net, weights, images, _ = calibrated(MinMaxObserver(), 4)
     net.op.append(make_operator("LabelCrossEntropy", ["prob", "label"], ["losses"]))

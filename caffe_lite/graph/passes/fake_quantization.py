@@ -17,6 +17,25 @@ from caffe_lite.proto.arguments import make_operator
 
 # By name: shape inference imports this module, and must load no operator family.
 _LAYERS = ("Conv", "Conv1D", "Conv2D", "Conv3D", "ConvRelu", "ConvTranspose", "FC", "FCTransposed")
+# These make no NaN of finite inputs.
+_TAME = (
+    *(
+        "Relu",
+        "LeakyRelu",
+        "PRelu",
+        "Clip",
+        "Sigmoid",
+        "Tanh",
+        "HardSigmoid",
+        "HardSwish",
+        "Swish",
+        "Add",
+        "Sum",
+        "Mul",
+    ),
+    *("MaxPool", "AveragePool", "Concat", "ChannelShuffle", "Reshape", "Flatten", "Transpose", "ResizeNearest"),
+    *("SpatialBN", "Dropout", *_LAYERS),
+)
 
 
 def _level_type(operator: Any) -> DType | None:
@@ -45,8 +64,8 @@ def _has_integer_weights(node: Node | None) -> bool:
     return is_layer and node is not None and isinstance(node.inputs[1].spec, DequantizedWeight)
 
 
-def _through_integers(node: Any, uses: Uses) -> list[Node] | None:
-    """A FakeQuantize with one constant limit, in front of such layers."""
+def _through_integers(node: Any, uses: Uses, finite: set[Value]) -> list[Node] | None:
+    """A FakeQuantize with one constant limit, in front of such layers. No integer holds NaN, so that is refused."""
     operator = node.operator
     if (dtype := _level_type(operator)) is None or operator.measures or not uses.only_first_is_read(node):
         return None
@@ -56,9 +75,13 @@ def _through_integers(node: Any, uses: Uses) -> list[Node] | None:
     if not (x.spec.known and 1e-30 < (step := limit.spec.value.reshape(()) / np.float32(high)) < 1e30):
         return None
     nodes: list[Node] = []
-    if (low, high) != (0, 255):
+    if (low, high) != (0, 255) or x not in finite:
         clipped = Value(Spec(x.spec.shape, name=x.spec.name))
         nodes.append(OperatorNode.of("Clip", [x], clipped, node, min=float(low * step), max=float(high * step)))
+        if x not in finite:
+            nodes.append(
+                OperatorNode([clipped], [], node.place, registry.create(make_operator("EnforceFinite", ["X"], [])))
+            )
         x = clipped
     coding = [Value.constant(np.asarray(step)), Value(Weight(tensor_of(np.zeros((), dtype))))]
     levels = Value(Spec(x.spec.shape, dtype, y.spec.name))
@@ -66,6 +89,19 @@ def _through_integers(node: Any, uses: Uses) -> list[Node] | None:
     return [*nodes, OperatorNode.of("DequantizeLinear", [levels, *coding], y, node)]
 
 
+def _stays_finite(node: Node, finite: set[Value]) -> bool:
+    if finite.isdisjoint(node.inputs) or not (isinstance(node, OperatorNode) and node.operator.type in _TAME):
+        return False
+    others = [value for value in node.inputs if value not in finite and not isinstance(value.spec, DequantizedWeight)]
+    return all(value.is_constant and np.isfinite(value.spec.value).all() for value in others)
+
+
 def rewrite_fake_quantization(graph: Graph) -> None:
-    uses = Uses(graph)
-    graph.nodes = [made for node in graph.nodes for made in _through_integers(node, uses) or [node]]
+    uses, nodes = Uses(graph), []
+    finite: set[Value] = set()  # the values that come from integers, and so need no check
+    for node in graph.nodes:
+        made = _through_integers(node, uses, finite)
+        if made or _stays_finite(node, finite):
+            finite.add(node.outputs[0])
+        nodes += made or [node]
+    graph.nodes = nodes
