@@ -1,7 +1,10 @@
 """Whole nets on their way out, and back."""
 
+import os
 import re
+import sys
 import tracemalloc
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -158,6 +161,30 @@ def test_weights_too_large_for_one_message_go_beside_it(tmp_path, monkeypatch):
     assert (tmp_path / "m.onnx").stat().st_size < (tmp_path / "m.onnx.data").stat().st_size
     assert_alike(in_onnx_runtime(tmp_path / "m.onnx", {"data": x})[0], native.run([x])[0], 1e-4)
     assert_same(caffe_lite.load(tmp_path / "m.onnx").run([x])[0], native.run([x])[0])
+
+
+@pytest.mark.parametrize("renames", range(5))
+def test_a_model_and_its_data_are_replaced_together(tmp_path, monkeypatch, renames):
+    monkeypatch.setattr(weights, "LARGEST_MESSAGE", 1000)
+    path, x, results, replace = tmp_path / "m.onnx", floats(1, 40), [], os.replace
+    left = iter(range(renames))
+
+    def dying(source, target):
+        if next(left, None) is None:
+            sys.exit()
+        replace(source, target)
+
+    for seed in range(2):
+        m, random = Model(), np.random.default_rng(seed)
+        w, b = (m.given(random.normal(size=shape).astype(np.float32)) for shape in ((40, 40), (40,)))
+        predictor = m.predictor(m.FC(m.input(1, 40), w, b))
+        results.append(predictor.run([x])[0])
+        with monkeypatch.context() as patch, suppress(SystemExit):
+            patch.setattr(os, "replace", dying if seed else replace)
+            export(predictor, path)
+    assert_same(caffe_lite.load(path).run([x])[0], results[renames >= 2])
+    export(predictor, path)
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["m.onnx", "m.onnx.data"]
 
 
 def test_the_frontend_fixes_the_given_types(tmp_path):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import secrets
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -63,24 +65,40 @@ def _serialized(proto: onnx.ModelProto, weights: Mapping[str, Array]) -> Parts:
     return parts
 
 
+def _write_pair(
+    proto: onnx.ModelProto, inline: Mapping[str, Array], outside: Mapping[str, Array], path: Path, beside: Path
+) -> None:
+    """Lists the weights of `outside` at the end of the message, and writes both files."""
+    offset = 0
+    for name, array in outside.items():
+        tensor = _header(name, array)
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in (("location", beside.name), ("offset", offset), ("length", array.nbytes)):
+            tensor.external_data.add(key=key, value=str(value))
+        proto.graph.initializer.append(tensor)
+        offset += array.nbytes
+    with atomic_write(path) as file:
+        file.writelines(_serialized(proto, inline))
+        file.flush()  # so that a full disk is found before the data is in place
+        if outside:
+            with atomic_write(beside) as data:
+                data.writelines(map(_raw, outside.values()))
+
+
 def write_model(proto: onnx.ModelProto, weights: Mapping[str, Array], path: Path) -> None:
     """Writes the model, and adds the weights to `proto`. If one message cannot hold them, they go to PATH.data."""
     add_weights(proto, {name: array for name, array in weights.items() if array.dtype == BYTES})
-    inline = {name: array for name, array in weights.items() if array.dtype != BYTES}
-    beside, outside, offset = path.with_name(f"{path.name}.data"), [], 0
+    inline, outside = {name: array for name, array in weights.items() if array.dtype != BYTES}, {}
     if proto.ByteSize() + sum(array.nbytes for array in inline.values()) > LARGEST_MESSAGE:
-        for name in [name for name, array in inline.items() if array.nbytes > _LARGEST_INLINE]:
-            outside.append(array := inline.pop(name))
-            tensor = _header(name, array)
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-            for key, value in (("location", beside.name), ("offset", offset), ("length", array.nbytes)):
-                tensor.external_data.add(key=key, value=str(value))
-            proto.graph.initializer.append(tensor)
-            offset += array.nbytes
-    with atomic_write(path) as file:
-        file.writelines(_serialized(proto, inline))
-        file.flush()  # so that a full disk is found while an earlier export still has its own data
-        if outside:
-            with atomic_write(beside) as data:
-                data.writelines(map(_raw, outside))
+        outside = {name: inline.pop(name) for name in list(inline) if inline[name].nbytes > _LARGEST_INLINE}
+    beside = path.with_name(f"{path.name}.data")
+    if outside and path.exists() and beside.exists():
+        # Two files cannot be replaced at once, so the model reads from a third while PATH.data changes.
+        interim = beside.with_name(f"{beside.name}.{secrets.token_hex(4)}.interim")
+        interim.touch(beside.stat().st_mode)
+        _write_pair(proto, inline, outside, path, interim)
+        del proto.graph.initializer[-len(outside) :]
+    _write_pair(proto, inline, outside, path, beside)
+    for left in path.parent.glob(f"{glob.escape(beside.name)}.????????.interim"):
+        left.unlink()
     add_weights(proto, inline)
