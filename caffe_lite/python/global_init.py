@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from caffe_lite._ext.cpu import set_num_threads
 from caffe_lite._ext.tensor_impl import flags
 
+_REFUSED = ("caffe2_operator_throw_if_fp_exceptions", "caffe2_operator_throw_if_fp_overflow_exceptions")
+
 _given: list[str] = []
 
 
@@ -17,7 +19,10 @@ def boolean(text: str) -> bool:
 
 
 def GlobalInit(args: Iterable[str]) -> None:
-    """Applies the flags for keep-on-shrink and for threads, and ignores all others. It may be called at any time."""
+    """Applies the flags for keep-on-shrink and for threads, at any time.
+
+    It refuses to turn on those for floating-point exceptions, and ignores all others.
+    """
     import argparse
 
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
@@ -25,10 +30,14 @@ def GlobalInit(args: Iterable[str]) -> None:
     parser.add_argument("--caffe2_max_keep_on_shrink_memory", dest="slack", type=int)
     parser.add_argument("--caffe2_omp_num_threads", dest="omp", type=int, default=0)
     parser.add_argument("--caffe2_mkl_num_threads", dest="mkl", type=int, default=0)
+    for flag in _REFUSED:
+        parser.add_argument(f"--{flag}", type=boolean, nargs="?", const=True)
     args = list(args)
     _given.extend(args[1:])
     try:
         given, _ = parser.parse_known_args(args)
+        for flag in filter(vars(given).get, _REFUSED):
+            raise ValueError(f"--{flag} is not supported; find NaN and infinity with EnforceFinite or MinMaxObserver")
         if (threads := max(given.omp, given.mkl)) > 0:
             set_num_threads(threads)
         if given.slack is not None:

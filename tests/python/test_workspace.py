@@ -149,6 +149,12 @@ class TestGlobalInit:
         workspace.GlobalInit(["caffe2", "--caffe2_omp_num_threads=0"])
         assert (flags.keep_on_shrink, caffe_lite.get_num_threads()) == (True, 5)
 
+    @pytest.mark.parametrize("kind", ["fp", "fp_overflow"])
+    def test_floating_point_exceptions_cannot_be_turned_on(self, flags, kind):
+        workspace.GlobalInit(["caffe2", f"--caffe2_operator_throw_if_{kind}_exceptions=0"])
+        with pytest.raises(RuntimeError, match="exceptions is not supported"):
+            workspace.GlobalInit(["caffe2", f"--caffe2_operator_throw_if_{kind}_exceptions=1"])
+
     @pytest.mark.parametrize("flag", ["keep_on_shrink=maybe", "max_keep_on_shrink_memory=-1", "omp_num_threads"])
     def test_bad_values_are_refused(self, flags, flag):
         with pytest.raises(RuntimeError, match=flag.partition("=")[0]):
