@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from caffe_lite.python.claims import unclaimed_blob
 from caffe_lite.python.dataio import Reader, Writer
 from caffe_lite.python.handles import Workspace
 from caffe_lite.python.net import Net
@@ -39,10 +40,12 @@ class SequentialReader(Reader):
         self.dataset, self.name = dataset, name or f"{dataset.name}_cursor"
         self.batch_size, self.enforce_batch_size = batch_size, enforce_batch_size
         self.cursor: BlobReference | None = None
+        self._is_named = bool(name)
 
     def setup_ex(self, init_net: Net, finish_net: Net | None) -> None:
         if self.cursor is None:
-            self.cursor = init_net.CreateTreeCursor([], init_net.NextScopedBlob(self.name), fields=self.dataset.fields)
+            blob = init_net.NextScopedBlob(self.name) if self._is_named else unclaimed_blob(init_net, self.name)
+            self.cursor = init_net.CreateTreeCursor([], blob, fields=self.dataset.fields)
 
     def _made_cursor(self) -> BlobReference:
         if self.cursor is None:
@@ -134,10 +137,12 @@ class Dataset:
         self.fields, self.field_types = self.schema.field_names(), self.schema.field_types()
         self.name = name or "dataset"
         self.field_blobs = self.schema.field_blobs() if self.schema.has_blobs() else None
+        self._columns: list[BlobReference] = []  # from `init_empty`
 
     def init_empty(self, init_net: Net) -> None:
-        """Takes new blobs, which the net makes with no rows."""
-        self.field_blobs = InitEmptyRecord(init_net, self.schema.clone_schema()).field_blobs()
+        """Takes blobs that no other data set has, which the net makes with no rows. Later calls empty the same."""
+        self._columns = self._columns or [unclaimed_blob(init_net, name) for name in self.fields]
+        self.field_blobs = InitEmptyRecord(init_net, from_blob_list(self.schema, self._columns)).field_blobs()
 
     def init_from_dataframe(self, net: Net, dataframe: Any) -> None:
         """Takes the columns of a pandas DataFrame, in their order, by `Const`."""

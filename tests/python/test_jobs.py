@@ -78,7 +78,33 @@ def test_a_handler_hears_of_each_checkpoint_and_chooses_the_one_to_resume(manage
     assert handler.reports[-2:] == [("checkpoint_load", "worker.1"), ("checkpoint_save", "worker.2")]
 
 
-def test_a_checkpoint_that_fails_is_logged_and_the_job_goes_on(tmp_path, caplog):
-    assert checkpoint.JobRunner(summing_job(), MANAGERS[0](tmp_path / "absent")).train(LocalSession()) == 3
+def test_a_job_that_is_built_again_resumes(tmp_path):
+    for epoch in (None, 1):
+        runner = checkpoint.JobRunner(summing_job(), MANAGERS[0](tmp_path / "new" / "folder"), resume_from_epoch=epoch)
+        runner.train(LocalSession(own := workspace.Workspace()))
+        assert own.fetch_blob("total") == 45
+
+
+def test_checkpoints_that_fail_are_an_error_after_the_whole_job(tmp_path, caplog):
+    (tmp_path / "file").touch()
+    with pytest.raises(RuntimeError, match=r"ran all its 3 epochs, but the checkpoints of \[0, 1, 2, 3\] failed"):
+        checkpoint.JobRunner(summing_job(), MANAGERS[0](tmp_path / "file")).train(LocalSession())
     assert [record.levelno for record in caplog.records] == [logging.ERROR] * 4
-    assert "absent" in caplog.text
+    assert workspace.FetchBlob("total") == 45
+
+
+@pytest.mark.parametrize("manager", MANAGERS)
+def test_an_earlier_runs_checkpoint_does_not_pass_for_one_that_failed(manager, tmp_path):
+    class Uploader(checkpoint.UploadTaskGroupBuilder):
+        def build(self, epoch, checkpoint_manager):
+            pytest.fail("there is nothing to upload")
+
+    checkpoint.JobRunner(job := summing_job(), manager(tmp_path)).train(LocalSession(workspace.Workspace()))
+    earlier, failing = (tmp_path / "worker.3").read_bytes(), manager(tmp_path)
+    answers = iter([True, True, True, False])
+    failing.cp_accessible = lambda epoch: next(answers)
+    with pytest.raises(RuntimeError, match=r"checkpoints of \[3\] failed"):
+        checkpoint.JobRunner(job, failing, upload_task_group_builder=Uploader()).train(LocalSession())
+    assert (tmp_path / "worker.3.stale").read_bytes() == earlier
+    with pytest.raises(RuntimeError, match=r"worker\.3"):
+        checkpoint.JobRunner(job, manager(tmp_path), resume_from_epoch=3).train(LocalSession(workspace.Workspace()))

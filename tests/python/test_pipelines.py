@@ -158,3 +158,19 @@ def test_a_record_queue_joins_steps_that_are_built_by_hand():
     steps = [core.execution_step("produce", [producers, close]), consumer.AddNet(store)]
     workspace.RunPlan(core.execution_step("both", steps, concurrent_substeps=True))
     assert sorted(*columns(sink)) == list(range(30))
+
+
+def test_data_sets_with_init_nets_of_their_own_share_no_blob():
+    reads = []
+    for first in (0, 10):
+        init, read = core.Net("init"), core.Net("read")
+        numbers = Dataset(Struct(("n", np.int32)))
+        numbers.init_empty(init)
+        numbers.writer(init).write(init, [init.Const(np.arange(first, first + 3, dtype=np.int32))])
+        reads.append((read, numbers.reader(init).read(read)[1][0]))
+        workspace.RunNetOnce(init)
+    found = []
+    for read, batch in reads * 2:
+        workspace.RunNetOnce(read)
+        found += workspace.FetchBlob(batch).tolist()
+    assert found == [0, 10, 1, 11]

@@ -6,7 +6,8 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from caffe_lite.python.context import Managed
+from caffe_lite.python.checkpoint.managers import Manager
+from caffe_lite.python.claims import Claiming
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, BlobReference
 from caffe_lite.python.session import Session
@@ -15,7 +16,7 @@ from caffe_lite.python.task import Task, TaskGroup, TaskOutput, WorkspaceType
 logger = logging.getLogger(__package__)
 
 
-class Job(Managed):
+class Job(Claiming):
     """Four TaskGroups: `init_group`, `epoch_group` until a stop condition holds, `download_group` and `exit_group`.
 
     The blobs of the first stay in the workspace, and are those that are saved. `with job:` enters the second too.
@@ -90,6 +91,7 @@ class JobRunner:
     ) -> None:
         self.job, self.checkpoint_manager, self.resume_from_epoch = job, checkpoint_manager, resume_from_epoch
         self.upload_task_group_builder = upload_task_group_builder
+        self._failures: dict[int, Exception] = {}  # of saving, by epoch
 
     @property
     def _manager(self) -> Any:
@@ -107,7 +109,7 @@ class JobRunner:
             session.run(self.job.init_group)
             if manager is not None:
                 session.run(manager.init(nodes))
-                self.save_checkpoints(0, session)
+                self._try_saving(0, session)
         elif manager is not None:
             logger.info("resuming after epoch %d", epoch)
             session.run(manager.init(nodes, retrieve_from_epoch=epoch))
@@ -116,7 +118,8 @@ class JobRunner:
         return epoch or 0
 
     def train(self, session: Session) -> int:
-        """Gives the number of the last epoch."""
+        """Gives the number of the last epoch. A checkpoint that was not saved is an error once the job is done."""
+        self._failures = {}
         epoch, done = self._start(session), False
         while not done:
             epoch += 1
@@ -124,24 +127,39 @@ class JobRunner:
             logger.info("epoch %d is done", epoch)
             done = any(condition.fetch() for condition in self.job.stop_conditions)
             if self.checkpoint_manager is not None:
-                self.save_checkpoints(epoch, session)
-        if self.upload_task_group_builder is not None:
+                self._try_saving(epoch, session)
+        if self.upload_task_group_builder is not None and epoch not in self._failures:
             session.run(self.upload_task_group_builder.build(epoch, self.checkpoint_manager))
         session.run(self.job.download_group)
         session.run(self.job.exit_group)
+        if self._failures:
+            last = self._failures[max(self._failures)]
+            raise RuntimeError(
+                f"the job ran all its {epoch} epochs, but the checkpoints of {list(self._failures)} failed: {last}"
+            ) from last
         return epoch
 
+    def _try_saving(self, epoch: int, session: Session) -> None:
+        """A failure must not cost the training so far."""
+        try:
+            self.save_checkpoints(epoch, session)
+        except Exception as error:
+            self._failures[epoch] = error
+            logger.error("the checkpoint of epoch %d was not saved: %s", epoch, error)
+
     def save_checkpoints(self, epoch: int, session: Session) -> None:
-        """A failure is logged as an error and not raised, so that it doesn't cost the training so far."""
+        """If it fails, no database keeps the name of this epoch's."""
         manager = self._manager
         try:
             if not manager.cp_accessible(epoch=None):
                 raise OSError("its metadata handler cannot reach the checkpoints")
             session.run(manager.save(epoch))
-            manager.write_checkpoint_metadata(epoch)
-            manager.report_checkpoint_stats("checkpoint_save")
-        except Exception as error:
-            logger.error("the checkpoint of epoch %d was not saved: %s", epoch, error)
+        except BaseException:
+            if isinstance(manager, Manager):
+                manager.set_aside(epoch)
+            raise
+        manager.write_checkpoint_metadata(epoch)
+        manager.report_checkpoint_stats("checkpoint_save")
 
     def load_blobs_from_checkpoints(self, blob_names: Sequence[BlobName], epoch: int, session: Session) -> bool:
         """Loads only these blobs, from whichever node saved them. False if a node has no such checkpoint."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 from caffe_lite.python.net_builder import ops
@@ -67,6 +68,15 @@ class Manager:
             for manager in self._managers():
                 manager.collect_checkpoint_stats(stats)
             self._metadata_handler.report(action_name, stats)
+
+    def set_aside(self, epoch: int) -> None:
+        """Renames the epoch's databases, so that neither an earlier run's nor only some nodes' pass for this run's."""
+        for path in filter(os.path.lexists, (manager._path(epoch) for manager in self._managers())):
+            names = (f"{path}.stale{number or ''}" for number in count())
+            try:
+                os.rename(path, next(name for name in names if not os.path.lexists(name)))
+            except OSError as error:
+                raise OSError(f"do not resume from {path}, which could be neither replaced nor renamed") from error
 
     def load_blobs_locally(
         self, nodes: Sequence[Any], blob_names: Sequence[BlobName], epoch: int, session: Session
@@ -140,7 +150,10 @@ class CheckpointManager(Manager):
         return [BlobReference(name) for name in self.blob_list()]
 
     def save(self, epoch: int) -> Task:
-        with self._timed_task("checkpoint_save", path := self._path(epoch)) as task:
+        """Makes the folder, if it is missing."""
+        path = self._path(epoch)
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        with self._timed_task("checkpoint_save", path) as task:
             ops.Save(self._blobs(), [], db=os.fsencode(path), db_type=self._db_type, absolute_path=True)
         return task
 

@@ -212,9 +212,8 @@ class Scalar(Field):
         self._declared, self.dtype, self._blob, self._metadata = declared, actual, blob, metadata
 
     def set_value(self, blob: Any, throw_on_type_mismatch: bool = False, unsafe: bool = False) -> None:
-        found = getattr(blob, "dtype", type(blob).__name__)
         if throw_on_type_mismatch and self.dtype != VOID:
-            wanted = self.dtype.base
+            wanted, found = self.dtype.base, blob.dtype if isinstance(blob, np.ndarray) else type(blob).__name__
             if not isinstance(blob, np.ndarray) or not (found == wanted or {blob.dtype.kind, wanted.kind} <= {*"OSU"}):
                 raise AssertionError(f"the field holds {wanted}, not {found}")
         self.set(self._declared, blob)
