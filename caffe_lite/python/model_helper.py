@@ -139,8 +139,9 @@ class ModelHelper:
     def GetTrainingState(self) -> list[BlobReference]:
         """What a checkpoint must hold to resume training: the parameters, and the state that the init net makes.
 
-        The optimizers' settings are not among them.
+        The optimizers' settings are not among them. Load restores a constant only if the program had changed it.
         """
+        settings.note_constants(self.param_init_net, self.net, self.GetAllParams(""))
         made = [name for operator in self.InitProto().op if operator.type not in _STATELESS for name in operator.output]
         state = [name for name in made if not settings.is_computed(self.param_init_net, name)]
         names = [*map(str, self.GetAllParams("")), *state]

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from caffe_lite.ops.engines.owned_state import INITIAL
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import scope
+from caffe_lite.python.handles import Workspace
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, BlobReference, scoped_names, text_of
+
+_LARGEST_CONSTANT = 1 << 16  # in items; a larger one is data, and not worth keeping twice
 
 _recipes: WeakKeyDictionary[Net, dict[str, object]] = WeakKeyDictionary()
 
@@ -41,6 +47,28 @@ def setting(net: Net, name: str, value: float) -> BlobReference:
     value that is the same in every program.
     """
     return computed(net, name, "ConstantFill", [], shape=[1], value=float(value))
+
+
+def _is_constant(fill: caffe2_pb2.OperatorDef) -> bool:
+    if fill.input or not (fill.type == "ConstantFill" or fill.type.startswith("GivenTensor")):
+        return False
+    return all(math.prod(given.ints) <= _LARGEST_CONSTANT for given in fill.arg if given.name == "shape")
+
+
+def note_constants(init_net: Net, net: Net, params: Iterable[BlobName]) -> None:
+    """Has the init net fill each of its constants twice, so that Load can tell whether the program had fed it."""
+    fills = list(init_net.Proto().op)
+    writes = Counter(name for operator in (*fills, *net.Proto().op) for name in operator.output)
+    writes.update(map(text_of, params))
+    for fill in filter(_is_constant, fills):
+        name = fill.output[0]
+        if writes[name] > 1 or is_computed(init_net, name) or name.removesuffix(INITIAL) + INITIAL in writes:
+            continue
+        twin = init_net.Proto().op.add()
+        twin.CopyFrom(fill)
+        twin.output[0] += INITIAL
+        if Workspace.current.has_blob(name):  # the init net has run
+            Workspace.current.run(twin)
 
 
 def on_device(name: str) -> str:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 LAST = "@last"  # the suffix for a plain blob's value as a model last left it
+INITIAL = "@initial"  # and for a constant's value as the init net gives it
 _SUFFIX = re.compile(rf"(@model_[0-9a-f]{{8}}|{LAST})$")
 
 
@@ -24,22 +25,33 @@ def is_owned(name: str) -> bool:
     return bool(_SUFFIX.search(name))
 
 
-def stand_ins(saved: Collection[str], wanted: Collection[str]) -> dict[str, str]:
-    """For owned blobs that are wanted and were not saved, the saved blobs to take instead.
+def _owner_of(name: str) -> str:
+    return name[len(stem_of(name)) :]
 
-    That is the plain blob, where models had no state of their own, as in Caffe2. Or it is that of the only model saved,
-    which then trained other parameters, unless that model is wanted too.
+
+def _models(names: Iterable[str]) -> set[str]:
+    return set(map(_owner_of, names)) - {"", LAST}
+
+
+def stand_ins(saved: Collection[str], wanted: Collection[str]) -> dict[str, str]:
+    """For wanted blobs that were saved under other names, those names.
+
+    An owned blob takes the plain one, as from Caffe2, unless that is another wanted model's. Or it takes that of the
+    only model saved, which then trained other parameters, unless that model is wanted too. A plain blob takes what a
+    wanted model saved as its own, when another had the plain name.
     """
     versions = defaultdict(list)
     for name in saved:
         if is_owned(name) and not name.endswith(LAST):
             versions[stem_of(name)].append(name)
-    found = {}
+    found, resumed = {}, _models(saved) & _models(wanted)
     for name in wanted:
-        if is_owned(name) and name not in saved:
-            sources = versions[stem_of(name)]
-            if not sources and stem_of(name) in saved:
+        others = [each for each in versions[stem_of(name)] if each not in wanted]
+        if not is_owned(name):
+            found.update((name, each) for each in others if _owner_of(each) in resumed)
+        elif name not in saved:
+            if _owner_of(name) in resumed or not (resumed or versions[stem_of(name)]):
                 found[name] = stem_of(name)
-            elif len(sources) == 1 and sources[0] not in wanted:
-                found[name] = sources[0]
-    return found
+            elif len(versions[stem_of(name)]) == len(others) == 1:
+                found[name] = others[0]
+    return {name: source for name, source in found.items() if source in saved}

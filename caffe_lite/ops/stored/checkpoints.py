@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import REQUIRED, Action, BlobOperator, OperatorError, Spec, arg, register, require
-from caffe_lite.ops.engines.owned_state import is_owned, stand_ins, stem_of
+from caffe_lite.ops.engines.owned_state import INITIAL, is_owned, stand_ins, stem_of
 from caffe_lite.ops.execution.binding import spec_of
 from caffe_lite.ops.execution.devices import device_of
 from caffe_lite.ops.schema.dtypes import BOOL, INDICES
@@ -56,6 +56,18 @@ def encodings_for(names: Sequence[str], options: bytes, chunk_size: int = -1) ->
         return {name: _encoding(name, parsed, chunk_size) for name in names}
     except (DecodeError, TypeError, re.error):
         raise OperatorError("options must be a SerializationOptions with valid patterns") from None
+
+
+def _with_own_constants(contents: dict[str, Any], scope: Scope) -> dict[str, Any]:
+    """A constant that was saved as its init net gave it takes the value that the present init net gives."""
+    for name in [name for name in contents if name.endswith(INITIAL)]:
+        if (own := scope.find_blob(name)) is not None and not own.empty:
+            first, constant = contents.pop(name), name.removesuffix(INITIAL)
+            if constant in contents and np.array_equal(
+                *(each.to("cpu").numpy() for each in (first, contents[constant]))
+            ):
+                contents[constant] = own.get().clone()
+    return contents
 
 
 class _OnFiles(BlobOperator):
@@ -141,7 +153,7 @@ class Load(_OnFiles):
 
     No blob changes unless all can be loaded. A blob that holds a reader keeps its database and its shard, and takes
     only how far the data was read. A model's own counter, `name@model_...`, that was not saved takes the value of
-    `name`, or that of the only model saved.
+    `name`, or that of the only model saved. A blob that equals its saved `name@initial` takes the workspace's.
     """
 
     inputs = "readers*"
@@ -182,14 +194,10 @@ class Load(_OnFiles):
 
     def _stand_ins(self, databases: Sequence[Database], scope: Scope) -> dict[str, str]:
         """The saved name to take for each blob of a model's own state that was saved under another."""
-        present = list(filter(is_owned, scope.blob_names()))
-        if self.load_all:
-            wanted = {name: name for name in present}
-        else:  # a plain name that comes alone means the blobs behind it
-            wanted = {name: blob for name, blob in self.targets.items() if is_owned(name)}
-            alone = self.targets.keys() - map(stem_of, wanted)
-            wanted |= {name: name for name in present if stem_of(name) in alone}
-        found = stand_ins(set(self._saved_names(databases)), wanted) if wanted else {}
+        wanted = {name: name for name in scope.blob_names()} if self.load_all else self.targets
+        if not any(map(is_owned, wanted)):  # plain names alone mean the blobs behind them
+            wanted = wanted | {name: name for name in scope.blob_names() if is_owned(name) and stem_of(name) in wanted}
+        found = stand_ins(set(self._saved_names(databases)), wanted) if any(map(is_owned, wanted)) else {}
         return {wanted[name]: source for name, source in found.items()}
 
     def _moved_readers(self, databases: Sequence[Database], scope: Scope) -> dict[str, str]:
@@ -231,12 +239,12 @@ class Load(_OnFiles):
         if taken:
             found = read(lambda saved: name if (name := self._renamed(saved)) in sources else None)
             contents |= {name: found[source].clone() for name, source in taken.items()}
-        missing = [source for source, target in self.targets.items() if target not in contents]
+        missing = [name for name, blob in self.targets.items() if blob not in contents and not name.endswith(INITIAL)]
         if missing and not self.allow_incomplete:
             where = ", ".join(str(database.path) for database in databases)
             others = f", nor {len(missing) - 1} more of those wanted" * (len(missing) > 1)
             raise OperatorError(f"there is no blob {missing[0]!r} in {where}{others}")
-        return contents
+        return _with_own_constants(contents, scope)
 
     def prepare(self, scope: Scope) -> Action:
         def load(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:

@@ -216,6 +216,7 @@ class FtrlOptimizer(_Adaptive):
     """FTRL-Proximal, with the L1 and L2 penalties `lambda1` and `lambda2`. Its rate follows no policy."""
 
     rule = "Ftrl"
+    has_rate = False
 
     def __init__(
         self,

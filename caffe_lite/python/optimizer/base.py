@@ -15,6 +15,7 @@ import numpy as np
 from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import core, scope
+from caffe_lite.python.claims import owned_blob
 from caffe_lite.python.keywords import operator_keywords, refuse_unread
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.net import Net
@@ -61,12 +62,14 @@ class Optimizer:
 
     rate_attribute = "alpha"  # the one that holds the base learning rate
     counts_updates = True  # false for one that only changes gradients
+    has_rate = True  # false for one whose steps are no multiple of a rate that it is given
     # Not set by `__init__`, since a subclass may set its own before calling that.
     policy = "fixed"
     init_kwargs: Mapping[str, Any] = {}  # the policy's arguments
     lars: float | None = None
     sparse_dedup_aggregator: str | None = None
     _weight_decay = 0.0  # what is added to the gradient, for rules that have no decay of their own
+    _owner = ""  # of the state of the net that it is adding to
 
     def __init__(self) -> None:
         self._aux_params = AuxOptimizerParams([], [])
@@ -82,7 +85,7 @@ class Optimizer:
         if param.grad is None:
             raise AssertionError(f"parameter {param.name!r} has no gradient")
         if self.counts_updates:
-            claim(net, [param.blob])
+            self._owner = claim(net, [param.blob])
         self._run(net, param_init_net, self._decayed(net, param_init_net, param))
 
     def _run(self, net: Net, param_init_net: Net, param_info: ParameterInfo) -> None:
@@ -100,7 +103,7 @@ class Optimizer:
 
     @property
     def attributes(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_instance_num"}
+        return {name: value for name, value in vars(self).items() if name not in ("_instance_num", "_owner")}
 
     def get_auxiliary_parameters(self) -> AuxOptimizerParams:
         return self._aux_params
@@ -128,6 +131,8 @@ class Optimizer:
 
     def add_lr_multiplier(self, lr_multiplier: BlobName | None) -> None:
         """Names a one-item blob on the CPU by which every parameter's rate is multiplied."""
+        if lr_multiplier is not None and not self.has_rate:
+            raise ValueError(f"{type(self).__name__} has no rate that could be multiplied or injected")
         self._lr_multiplier = lr_multiplier
 
     def build_lr(
@@ -207,7 +212,7 @@ class Optimizer:
     ) -> BlobReference:
         """Zeros like the parameter. `like` and `fill` are other inputs and arguments for their ConstantFill."""
         state: BlobReference = init_net.ConstantFill(
-            [param] if like is None else like, param + suffix, **{"value": 0.0, **fill}
+            [param] if like is None else like, owned_blob(param + suffix, self._owner), **{"value": 0.0, **fill}
         )
         self._aux_params.local.append(state)
         return state

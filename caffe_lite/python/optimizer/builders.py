@@ -76,6 +76,15 @@ def _norm_ratio(
     return ratio
 
 
+def _clipped(net: core.Net, info: ParameterInfo, ratio: BlobReference) -> Any:
+    """The gradient times the ratio, for an optimizer that has no rate to scale."""
+    factor = net.CopyFromCPUInput(ratio, info.blob + "_norm_ratio")
+    if isinstance(info.grad, GradientSlice):
+        values = net.Mul([BlobReference(info.grad.values), factor], info.blob + "_clipped_grad")
+        return GradientSlice(info.grad.indices, values)
+    return net.Mul([BlobReference(info.grad), factor], info.blob + "_clipped_grad")
+
+
 def _chosen(model: ModelHelper, parameters: Iterable[BlobName] | None) -> list[ParameterInfo]:
     """Copies of the records of these parameters, or of all, which say whether they decay."""
     infos = list(map(copy.copy, model.GetOptimizationParamInfo()))
@@ -111,20 +120,22 @@ def _build(
     for at, chosen in enumerate(optimizers):  # first, so that the norm is as after add_weight_decay
         with core.DeviceScope(devices[infos[at].name]):
             infos[at] = chosen._decayed(model.net, model.param_init_net, infos[at])
-    multiplier = None
+    multiplier = ratio = None
     if max_gradient_norm is not None:
         if not max_gradient_norm > 0:
             raise ValueError(f"max_gradient_norm must be positive, not {max_gradient_norm}")
-        multiplier = _norm_ratio(model, infos, devices, max_gradient_norm)
+        multiplier = ratio = _norm_ratio(model, infos, devices, max_gradient_norm)
     if allow_lr_injection:
         with on_cpu():
             if not model.param_init_net.BlobIsDefined(_INJECTION):
                 model.param_init_net.ConstantFill([], _INJECTION, shape=[1], value=1.0)
             multiplier = model.net.Mul([multiplier, _INJECTION], "lr_multiplier") if multiplier else _INJECTION
     for info, chosen in zip(infos, optimizers):
-        if multiplier is not None:
-            chosen.add_lr_multiplier(multiplier)
         with core.DeviceScope(devices[info.name]):
+            if ratio is not None and not (chosen.has_rate or allow_lr_injection):
+                info.grad = _clipped(model.net, info, ratio)
+            elif multiplier is not None:
+                chosen.add_lr_multiplier(multiplier)
             chosen(model.net, model.param_init_net, info)
     return optimizer
 

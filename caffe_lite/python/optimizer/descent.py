@@ -7,6 +7,7 @@ from typing import Any
 
 from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
+from caffe_lite.python.claims import owned_blob
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
 from caffe_lite.python.net import Net
 from caffe_lite.python.optimizer.base import Optimizer, one, require_dense
@@ -117,7 +118,7 @@ class FP16SgdOptimizer(SgdOptimizer):
         if copy is None:
             update, moment = net.FP32MomentumSGDUpdate, self._state(init_net, param, "_momentum_fp32")
         else:
-            update, moment = net.FP16MomentumSGDUpdate, param + "_momentum"
+            update, moment = net.FP16MomentumSGDUpdate, owned_blob(param + "_momentum", self._owner)
             init_net.FloatToHalf(init_net.ConstantFill(copy, param + "_momentum_fp32"), moment)
             self._aux_params.local.append(moment)
         settings = {"momentum": float(self.momentum), "nesterov": self.nesterov}
@@ -127,6 +128,8 @@ class FP16SgdOptimizer(SgdOptimizer):
 
 class YellowFinOptimizer(Optimizer):
     """Tunes each parameter's rate and momentum, which start as `alpha` and `mu`. It is for dense gradients."""
+
+    has_rate = False
 
     def __init__(
         self,

@@ -13,10 +13,11 @@ from caffe_lite.python.references import BlobReference, ScopedBlobReference
 _OWNER = "owner of the iteration"
 
 
-def claim(net: Net, params: Iterable[BlobReference]) -> None:
-    """The first parameters that a net updates name its count. Nets that update the same ones share it."""
+def claim(net: Net, params: Iterable[BlobReference]) -> str:
+    """The suffix of a net's own state, from the first parameters that it updates. Nets with the same ones share it."""
     if not net.get_attributes(_OWNER):
         net.add_attribute(_OWNER, suffix_for(params))
+    return str(net.get_attributes(_OWNER)[0])
 
 
 def iteration_state(net: Net, init_net: Net, first: int = 0) -> list[BlobReference]:
