@@ -2,6 +2,7 @@
 
 import math
 import sys
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -33,7 +34,8 @@ cdef class GpuLease:
 
     def __dealloc__(self):
         if self.gpu is not None:
-            self.gpu.driver.synchronize()
+            with suppress(SystemExit):  # see gpu/exiting.py
+                self.gpu.driver.synchronize()
 
 
 cdef Tensor on_memory(size_t address, shape, strides, dtype, owner, bint read_only, str device):

@@ -20,7 +20,10 @@ _exiting_thread: int | None = None
 
 
 def before_exit(call: Callable[[], T]) -> T:
-    """Makes a call that the exit waits for. Once that has begun, every other thread ends quietly instead."""
+    """Makes a call that the exit waits for. Once that has begun, every other thread ends quietly instead.
+
+    A finalizer must catch that SystemExit: Cython would answer it by ending the interpreter from this thread.
+    """
     token, thread = object(), get_ident()
     try:
         _callers[token] = thread

@@ -145,7 +145,7 @@ class Pool:
             self._released.append(address)
             return
         self.held_bytes -= max(nbytes, 1)
-        with suppress(GpuError):  # the next call that can raise reports it
+        with suppress(GpuError, SystemExit):  # the next call that can raise meets it again
             self._driver.free(address)
 
     def trim(self) -> None:

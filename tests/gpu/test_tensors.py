@@ -213,7 +213,9 @@ def test_a_gpu_opened_in_a_thread_exits_quietly(device, python):
     assert python(code) == "[1. 1.]"
 
 
-def test_a_process_exits_quietly_while_a_daemon_thread_uses_a_gpu(device, python):
+@pytest.mark.parametrize("pool", ["0", "1"])
+def test_a_process_exits_quietly_while_a_daemon_thread_uses_a_gpu(device, python, monkeypatch, pool):
+    monkeypatch.setenv("CAFFE_LITE_GPU_POOL", pool)
     code = f"""
         import atexit, os, threading, numpy as np, caffe_lite
         os.dup2(1, 2)
@@ -221,7 +223,7 @@ def test_a_process_exits_quietly_while_a_daemon_thread_uses_a_gpu(device, python
 
         def serve():
             while True:
-                tensor.to({device!r}).to("cpu")
+                caffe_lite.from_dlpack(tensor.to({device!r})).to("cpu")
                 busy.release()
 
         for _ in range(3):

@@ -45,6 +45,15 @@ def test_an_encoder(device, tmp_path, request):
     assert counts["download"] <= 2  # the result, and the note that a bad index would leave
 
 
+def test_a_steady_call_of_an_encoder_is_one_graph_and_one_wait(device, stand_in, tmp_path):
+    models = on_both(transformers.encoder, device, tmp_path)
+    for _ in range(3):
+        compare(models, *sentences(2, 9))
+    with stand_in.counting("submission", "replay") as counts:
+        compare(models, *(np.roll(each, 1, 0) for each in sentences(2, 9)))
+    assert (counts["submission"], counts["replay"], counts["wait"]) == (1, 1, 1)
+
+
 @pytest.mark.parametrize("precision, step", [("float16", 2.0**-11), ("bfloat16", 2.0**-8)])
 def test_an_encoder_in_16_bits(device, tmp_path, precision, step):
     """Its 14 products and attentions each add about one rounding error."""

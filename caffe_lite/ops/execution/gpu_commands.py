@@ -112,7 +112,8 @@ class LibraryProduct:
 
     def __init__(self, matmul: Matmul, a: Pointer, b: Pointer, d: Pointer, bias: Spec | None) -> None:
         workspace = Spec([matmul.workspace_bytes], UINT8) if matmul.workspace_bytes else None
-        self._matmul, self._pointers = matmul, [a, b, d, *(spec and pointer(spec) for spec in (bias, workspace))]
+        self._matmul = matmul
+        self._pointers = [a, b, d, *(pointer(spec) if spec else None for spec in (bias, workspace))]
         self.operands = [memory for memory, _ in filter(None, self._pointers)]
 
     def work(self, gpu: Gpu, addresses: Mapping[Spec, int]) -> Work | None:
