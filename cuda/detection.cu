@@ -74,9 +74,9 @@ template <class F> DEVICE float each_tap(const Regions& r, i64 roi, F f) {
 
 KERNEL roi_align(i64 count, Regions r, float* y, const float* x) {
     EACH(index, count) {
-        double total = 0;
+        float total = 0;
         const float samples = each_tap(r, index, [&](i64 at, float weight) { total += weight * x[at]; });
-        y[index] = (float)total / samples;
+        y[index] = total / samples;
     }
 }
 

@@ -148,28 +148,32 @@ KERNEL sparse_ftrl(i64 count, SparseUpdate sparse) {
     sparse.groups.each_item(count, [&](i64 in_table, i64 at) { ftrl_at(u, s, in_table, u.inputs[2][at]); });
 }
 
-// For the rules with one moment a row: a block takes a group. For each of its indices, advance(moment, the mean square
-// of the gradient) gives the new moment, and then apply(moment, gradient, ...) updates an item. `gradient` and `apply`
-// are told the row, and an item's offsets in the table and in the slices.
-template <class Gradient, class Advance, class Apply>
-DEVICE void update_rows(const Groups& groups, float* moments, Gradient gradient, Advance advance, Apply apply) {
+// A block takes a group. Calls f(slot, line), where the line is the table's row.
+template <class F> DEVICE void each_group(const Groups& groups, F f) {
     const i64 width = groups.width.value;
     for (i64 slot = blockIdx.x; slot < groups.count; slot += gridDim.x) {
         const i64 row = groups.row_from(slot);
-        if (row < 0) continue;
-        float moment = moments[row];
+        if (row >= 0) f(slot, Line{row, row * width, 1, width, (int)threadIdx.x, (int)blockDim.x, true});
+    }
+}
+
+// For the rules with one moment a row. For each index, advance(moment, the mean square of the gradient) gives the new
+// moment, and then `apply` updates each item. That and `gradient` get its offsets in the table and in the slices.
+template <class Gradient, class Advance, class Apply>
+DEVICE void update_rows(const Groups& groups, float* moments, Gradient gradient, Advance advance, Apply apply) {
+    each_group(groups, [&](i64 slot, const Line& row) {
+        float moment = moments[row.index];
         groups.each_position(slot, [&](i64 position) {
-            const Line line = {row, row * width, 1, width, (int)threadIdx.x, (int)blockDim.x, true};
-            const i64 slice = position * width;
-            const float squares = line.total(0.0f, Add(), [&](i64 i, i64 at) {
-                const float item = gradient(row, at, slice + i);
+            const i64 slice = position * row.length;
+            const float squares = row.total(0.0f, Add(), [&](i64 i, i64 at) {
+                const float item = gradient(row.index, at, slice + i);
                 return item * item;
             });
-            moment = advance(moment, squares / (float)width);
-            line.each([&](i64 i, i64 at) { apply(moment, gradient(row, at, slice + i), at, slice + i); });
+            moment = advance(moment, squares / (float)row.length);
+            row.each([&](i64 i, i64 at) { apply(moment, gradient(row.index, at, slice + i), at, slice + i); });
         });
-        if (threadIdx.x == 0) moments[row] = moment;
-    }
+        if (row.leads()) moments[row.index] = moment;
+    });
 }
 
 // The fourth input is null, or counts how often each row was seen, in float64; `decay` is that count's half-life.
@@ -199,6 +203,24 @@ KERNEL row_adam(SparseUpdate sparse) {
     };
     update_rows(sparse.groups, u.outputs[2], [&](i64, i64, i64 in_slices) { return u.inputs[3][in_slices]; },
                 [&](float moment, float square) { return blend(s.decay, moment, square); }, apply);
+}
+
+// Gives each row the norm `high`, unless its norm is at most `low`.
+KERNEL normalize(SparseUpdate sparse) {
+    float* const table = sparse.update.outputs[0];
+    const Settings& s = sparse.update.settings;
+    each_group(sparse.groups, [&](i64, const Line& row) {
+        const double norm = sqrt(row.total(0.0, Add(), [&](i64, i64 at) { return (double)table[at] * table[at]; }));
+        const double factor = (float)norm <= s.low ? 1 : s.high / (norm + 1e-12);
+        row.each([&](i64, i64 at) { table[at] = (float)(table[at] * factor); });
+    });
+}
+
+KERNEL count_rows(i64 count, Groups groups, i64* last, double* counts, Integers iteration, i64 halflife) {
+    groups.each_item(count, [&](i64 row, i64) {
+        if (last[row] < iteration[0]) counts[row] *= exp2(((double)last[row] - (double)iteration[0]) / halflife);
+        counts[row] += 1, last[row] = iteration[0];
+    });
 }
 
 // Leaves each block's sum of the gradient's squares. Only `wngrad_finish` writes the new divisor, which may lie on the

@@ -54,9 +54,9 @@ MOST_VARIANTS = 32  # of one entry's graph; the oldest goes first
 
 def passes_for(device: str, precision: str) -> list[Pass]:
     if device != "cpu":
-        from caffe_lite.graph.lowering import gpu
+        from caffe_lite.graph.lowering.gpu.passes import gpu_passes
 
-        return [*SIMPLIFYING, *gpu.passes(device, precision)]
+        return [*SIMPLIFYING, *gpu_passes(device, precision)]
     return [*SIMPLIFYING, *cpu.PASSES, *[allow_bfloat16] * (precision == "bfloat16")]
 
 

@@ -6,6 +6,7 @@ from harness import assert_alike, floats, run
 from nets import Model, label
 from on_device import assert_as_on_cpu
 
+from caffe_lite.gpu import FallbackWarning
 from caffe_lite.ops.execution.devices import move_net
 from caffe_lite.ops.nn.gpu import product
 
@@ -73,3 +74,20 @@ def test_a_predictor_rounds_each_products_operands_and_nothing_else(device, prec
     assert_alike(got, blobs[y], 1e-4)
     steps = [label(node) for node in predictor.stages()[0].graph.nodes]
     assert steps.count("Narrow") == 3  # the first FC writes the second one's operand itself
+
+
+@pytest.mark.parametrize("precision", ["float16", "bfloat16"])
+def test_every_kind_of_product_takes_a_precision(device, precision):
+    """Small whole numbers are exact in both formats. A stack of ten axes has no kernel, and falls back."""
+    m = Model()
+    image, matrix, stack = m.input(2, 3, 4, 4), m.input(5, 5, name="matrix"), m.input(*[2, 1] * 5, 2, 2, name="stack")
+    filters, other = m.input(3, 3, 2, 2, name="filters"), m.input(*[1, 2] * 5, 2, 2, name="other")
+    outputs = [m.Conv(image, filters), m.ConvTranspose(image, filters), m.MatMul(matrix, matrix)]
+    outputs.append(m.BatchMatMul(stack, other, broadcast=1))
+    feeds = {name: np.round(4 * array) for name, array in m.feeds.items()}
+    expected = m.predictor(*outputs).run(feeds)
+    move_net(m.net, device)
+    with pytest.warns(FallbackWarning, match="BatchMatMul has no GPU kernel for more than 8 dimensions"):
+        found = m.predictor(*outputs, precision=precision).run(feeds)
+    for got, want in zip(found, expected, strict=True):
+        assert_alike(got, want)

@@ -41,8 +41,7 @@ def test_an_encoder(device, tmp_path, request):
     assert attentions(models[1]) == 2
     with request.getfixturevalue("stand_in").counting() as counts:
         models[1].run(list(sentences(3, 7)))
-    assert counts["upload"] == 2
-    assert counts["download"] <= 2  # the result, and the note that a bad index would leave
+    assert (counts["upload"], counts["wait"]) == (2, 1)
 
 
 def test_a_steady_call_of_an_encoder_is_one_graph_and_one_wait(device, stand_in, tmp_path):
@@ -78,7 +77,7 @@ def test_a_vision_transformer(device, tmp_path):
     assert attentions(models[1]) == 2
 
 
-def assert_trains_as_on_cpu(device, build, feeds):
+def assert_trains_as_on_cpu(device, request, build, feeds, waits=0):
     """`build` gives a model's loss, and adds its optimizer."""
     initial, results = {}, []
     for each in ("cpu", device):
@@ -95,9 +94,13 @@ def assert_trains_as_on_cpu(device, build, feeds):
         losses = np.array([workspace.RunNet(model.net) and workspace.FetchBlob(loss) for _ in range(4)])
         assert losses[-1] < losses[0]
         results.append([losses, *map(workspace.FetchBlob, initial)])
-    workspace.ResetWorkspace()
     for want, got in zip(*results, strict=True):
         assert_alike(got, want, 1e-4)
+    with request.getfixturevalue("stand_in").counting() as counts:
+        workspace.RunNet(model.net)
+    workspace.ResetWorkspace()
+    assert counts["upload"] <= 2  # the numbers that optimizers keep on the CPU: the iteration, and a limit for clipping
+    assert counts["wait"] == waits
 
 
 OPTIMIZERS = {
@@ -110,7 +113,7 @@ OPTIMIZERS = {
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_dlrm_trains(device, name):
+def test_dlrm_trains(device, request, name):
     """Two tables, of which the second has learnt weights, and the dot products of all pairs of features."""
 
     def build(model):
@@ -132,11 +135,12 @@ def test_dlrm_trains(device, name):
         return loss
 
     feeds = {"dense": floats(4, 5), "ids": integers(12, below=9), "lengths": i32([3, 0, 5, 4]), "pairs": i32([3, 6, 7])}
-    assert_trains_as_on_cpu(device, build, {**feeds, "target": np.float32([[0], [1], [1], [0]])})
+    waits = 6 if name == "momentum" else 0  # merging each table's repeated rows has two sizes that depend on the data
+    assert_trains_as_on_cpu(device, request, build, {**feeds, "target": np.float32([[0], [1], [1], [0]])}, waits)
 
 
 @pytest.mark.parametrize("layer", ["LSTM", "cudnn_LSTM"])
-def test_an_lstm_trains(device, layer):
+def test_an_lstm_trains(device, request, layer):
     def build(model):
         table = model.create_param("table", [9, 5], initializers.Initializer("UniformFill", min=-1.0, max=1.0))
         x = model.net.Gather([table, "words"], "x")
@@ -151,4 +155,4 @@ def test_an_lstm_trains(device, layer):
         return loss
 
     feeds = {"words": integers(4, 3, below=9), "next": integers(12, below=9, seed=1), "lengths": i32([4, 2, 3])}
-    assert_trains_as_on_cpu(device, build, {**feeds, "state": floats(2, 3, 6)})
+    assert_trains_as_on_cpu(device, request, build, {**feeds, "state": floats(2, 3, 6)})

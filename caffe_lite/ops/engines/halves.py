@@ -1,4 +1,4 @@
-"""float16 for the operators that sum products: narrow storage, and float32 arithmetic that is rounded once."""
+"""The 16-bit formats of the operators that sum products: narrow storage, and float32 arithmetic."""
 
 from __future__ import annotations
 
@@ -6,27 +6,48 @@ from collections.abc import Sequence
 from functools import wraps
 from typing import Any, TypeVar
 
+import numpy as np
+
 from caffe_lite._ext.kernel import Kernel
 from caffe_lite._ext.ops import tensor
 from caffe_lite.ops.engines.pipeline import Pipeline
-from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32
+from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, UINT16, Array, DType
 from caffe_lite.ops.schema.operator import Operator
 from caffe_lite.ops.schema.spec import Spec
 
 Schema = TypeVar("Schema", bound=type[Operator])
 
+BFLOAT16 = UINT16  # its bits; only the compiler gives a product those
+FORMATS = {"float16": FLOAT16, "bfloat16": BFLOAT16}
 
-def _widened(inputs: Sequence[Spec]) -> list[Spec]:
-    found = []
-    for x in inputs:
+
+def narrowed(values: Array, dtype: DType) -> Array:
+    """From float32, rounded to the nearest, and ties to even."""
+    if dtype != BFLOAT16:
+        return values.astype(dtype)
+    bits = values.view(np.uint32)
+    return np.where(np.isnan(values), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(dtype)
+
+
+def widened(values: Array) -> Array:
+    return (values.astype(np.uint32) << 16).view(FLOAT32) if values.dtype == BFLOAT16 else values.astype(FLOAT32)
+
+
+def shapes_of(*operands: Spec) -> list[Spec]:
+    """As float32, for asking a schema about sizes."""
+    return [Spec(x.shape, FLOAT32, x.name) for x in operands]
+
+
+def _stand_ins(inputs: Sequence[Spec]) -> list[Spec]:
+    found = shapes_of(*inputs)
+    for x, wide in zip(inputs, found):
         x.expect(FLOAT16)
-        found.append(Spec(x.shape, FLOAT32, x.name))
-        found[-1].changing = True  # its values are not at hand, so a kernel must read them itself
+        wide.changing = True  # its values are not at hand, so a kernel must read them itself
     return found
 
 
 def _between_casts(operator: Operator, inputs: Sequence[Spec]) -> Kernel:
-    wide, outputs = _widened(inputs), operator.infer_all(inputs)
+    wide, outputs = _stand_ins(inputs), operator.infer_all(inputs)
     pipeline, results, kernel = Pipeline(inputs, outputs), operator.infer_all(wide), operator.cpu(*wide)
     assert isinstance(kernel, Kernel)
     for x, y in zip(inputs, wide):
@@ -46,7 +67,7 @@ def takes_float16(schema: Schema) -> Schema:
     def infer_either(self: Operator, x: Spec, *others: Spec) -> Any:
         if x.dtype != FLOAT16:
             return infer(self, x, *others)
-        found = infer(self, *_widened([x, *others]))
+        found = infer(self, *_stand_ins([x, *others]))
         return Spec(found.dims, FLOAT16) if isinstance(found, Spec) else [Spec(y.dims, FLOAT16) for y in found]
 
     @wraps(cpu)
@@ -55,7 +76,7 @@ def takes_float16(schema: Schema) -> Schema:
 
     @wraps(flops)
     def flops_either(self: Operator, *inputs: Spec) -> Any:
-        return flops(self, *(_widened(inputs) if inputs[0].dtype == FLOAT16 else inputs))
+        return flops(self, *(_stand_ins(inputs) if inputs[0].dtype == FLOAT16 else inputs))
 
     plain.infer, plain.cpu, plain.flops = infer_either, cpu_either, flops_either
     return schema

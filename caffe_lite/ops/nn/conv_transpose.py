@@ -64,6 +64,7 @@ class ConvTranspose(FilterLayer, Transposed):
 
     A size becomes (size - 1) * stride + (kernel - 1) * dilation + 1 + adj, less the padding. As in Caffe2, `legacy_pad`
     VALID and SAME both mean no padding. In NHWC order the channels are last in X, Y and `filter`.
+    The inputs may all be float16; the sums are then float32.
     """
 
     def phase_axes(self, x: Spec, w: Spec) -> tuple[Axis, ...]:

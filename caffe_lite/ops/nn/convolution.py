@@ -113,6 +113,7 @@ class Conv(FilterLayer, Convolving):
     """Convolves X [N, C, ...] with `filter` [M, C / group, ...] and adds `bias` [M], giving [N, M, ...].
 
     In NHWC order the channels are last in X, Y and `filter`. The kernel size may be left to the filter's shape.
+    The inputs may all be float16; the sums are then float32.
     """
 
     activation: Activation | None = None

@@ -87,6 +87,7 @@ class FC(Dense):
     """Y = X Wᵀ + b. X is seen as a matrix [M, K] split at `axis`, and W as [N, K] split at `axis_w`.
 
     Y has X's dimensions before `axis`, then N.
+    The inputs may all be float16; the sums are then float32.
     """
 
     inputs = "X W b"
@@ -228,6 +229,7 @@ class BatchMatMul(StackedProduct):
     """Products of the matrices in the last two dimensions of A [..., M, K] and B [..., K, N], giving [..., M, N].
 
     A vector stands for one row of A or one column of B, and that dimension is dropped; two vectors give [1].
+    The inputs may all be float16; the sums are then float32.
     """
 
     in_gradient: bool = arg(False, "Set by the gradient rule, which needs `broadcast` to differentiate vectors.")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from google.protobuf import text_format
 
+from caffe_lite import gpu
 from caffe_lite._ext.ops.stepping import Window
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import REQUIRED, OperatorError, arg, require
@@ -185,4 +186,9 @@ class Calls:
 
 
 def clear(tensor: Tensor) -> None:
-    tensor.copy_from(np.broadcast_to(np.zeros((), tensor.dtype), tensor.shape))
+    if tensor.device == "cpu":
+        tensor.copy_from(np.broadcast_to(np.zeros((), tensor.dtype), tensor.shape))
+    elif tensor.size:
+        tensor.allocate()  # which also marks it as written
+        driver = gpu.get(tensor.device).driver
+        driver.enqueue([driver.zero(tensor.data_ptr, tensor.nbytes)])

@@ -13,12 +13,12 @@ from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Value
 from caffe_lite.graph.weights import Weight
 from caffe_lite.ops import Cost, Operator, Spec, in_python
+from caffe_lite.ops.engines.halves import narrowed, shapes_of, widened
 from caffe_lite.ops.engines.layers.base import Activation
 from caffe_lite.ops.execution.binding import OperatorLocation, Unexplained, run_once
 from caffe_lite.ops.nn.channels import AffineChannel
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
-from caffe_lite.ops.nn.gpu.formats import narrowed, shapes_of, widened
 from caffe_lite.ops.nn.linear import FC, BatchMatMul, FCTransposed, MatMul
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import FLOAT32, Array
@@ -73,7 +73,7 @@ class FusedProduct(Fused):
 class FusedConv(FusedProduct, Conv):
     """activation(convolution + bias + residual)."""
 
-    inputs = "X filter bias residual?"
+    inputs = "X filter bias? residual?"
     in_place = {0: 3}
 
     def infer(self, x: Spec, w: Spec, bias: Spec | None = None, residual: Spec | None = None) -> Spec:
@@ -109,8 +109,16 @@ class FusedBatchMatMul(FusedProduct, BatchMatMul):
 
 def as_fused(operator: Operator) -> FusedProduct | None:
     """A product or a convolution, with nothing added."""
-    for kind in (FusedConv, FusedConvTranspose, FusedFCTransposed, FusedFC, FusedMatMul, FusedBatchMatMul):
-        if isinstance(operator, kind.__bases__[1]):
+    kinds: dict[type[Operator], type[FusedProduct]] = {
+        Conv: FusedConv,
+        ConvTranspose: FusedConvTranspose,
+        FCTransposed: FusedFCTransposed,
+        FC: FusedFC,
+        MatMul: FusedMatMul,
+        BatchMatMul: FusedBatchMatMul,
+    }
+    for plain, kind in kinds.items():
+        if isinstance(operator, plain):
             fused = kind(operator.definition)
             fused.activation = getattr(operator, "activation", None)
             return fused

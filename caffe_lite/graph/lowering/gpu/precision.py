@@ -10,9 +10,9 @@ from caffe_lite.graph.lowering.gpu.epilogues import Fused, FusedConv, FusedConvT
 from caffe_lite.graph.passes.matching import is_float
 from caffe_lite.graph.weights import Weight, WidenedWeight
 from caffe_lite.ops import Operator, Spec
+from caffe_lite.ops.engines.halves import FORMATS, narrowed
 from caffe_lite.ops.execution.gpu_arguments import launch_each
 from caffe_lite.ops.execution.gpu_launches import Launches
-from caffe_lite.ops.nn.gpu.formats import FORMATS, narrowed
 from caffe_lite.ops.schema.dtypes import FLOAT16, Array, DType
 from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.proto.arguments import make_operator

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from caffe_lite.ops import Spec
+from caffe_lite.ops.engines.halves import shapes_of
 from caffe_lite.ops.engines.layers.base import Activation, Axis
 from caffe_lite.ops.execution.gpu_arguments import Struct, activation, ceil_div, divisor, launch_each
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import launch_reduction, reduce, split_axes
-from caffe_lite.ops.nn.gpu.formats import shapes_of
 from caffe_lite.ops.nn.gpu.product import Digit, Operand, Result, multiply
 from caffe_lite.ops.nn.gpu.windows import expect_dimensions, window
 from caffe_lite.ops.schema.dtypes import FLOAT32

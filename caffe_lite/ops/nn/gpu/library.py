@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from caffe_lite.gpu.cublas import Matrix
 from caffe_lite.ops import Spec
+from caffe_lite.ops.engines.halves import FORMATS
 from caffe_lite.ops.execution.gpu_commands import LibraryProduct
 from caffe_lite.ops.execution.gpu_launches import Launches
-from caffe_lite.ops.nn.gpu.formats import FORMATS
 from caffe_lite.ops.schema.dtypes import FLOAT32
 
 _NAMES = {FLOAT32: "float32", **{dtype: name for name, dtype in FORMATS.items()}}

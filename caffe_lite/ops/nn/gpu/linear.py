@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from caffe_lite.ops import Spec
+from caffe_lite.ops.engines.halves import shapes_of
 from caffe_lite.ops.engines.layers.base import Activation
 from caffe_lite.ops.execution.gpu_arguments import Loop, broadcast_strides
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import reduce
-from caffe_lite.ops.nn.gpu.formats import shapes_of
 from caffe_lite.ops.nn.gpu.product import Digit, Operand, Result, multiply
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def _matrix(memory: Spec, rows: int, depth: int, depth_first: bool) -> Operand:
     return Operand(memory, [Digit(rows, strides[0])], [Digit(depth, strides[1])])
 
 
-def matrix_multiply(
+def _product(
     plan: Launches,
     a: Spec,
     b: Spec,
@@ -47,28 +47,20 @@ def matrix_multiply(
 @on_gpu("FC", "FCTransposed")
 def dense(op: FC, plan: Launches, x: Spec, w: Spec, b: Spec) -> None:
     activation = getattr(op, "activation", None)  # a Predictor may have fused one
-    matrix_multiply(
-        plan,
-        x,
-        w,
-        plan.outputs[0],
-        op.sizes(*shapes_of(x, w)),
-        trans_b=not op.transposed,
-        bias=b,
-        activation=activation,
-    )
+    sizes = op.sizes(*shapes_of(x, w))
+    _product(plan, x, w, plan.outputs[0], sizes, trans_b=not op.transposed, bias=b, activation=activation)
 
 
 @on_gpu("FCGradient", "FCTransposedGradient")
 def dense_gradient(op: FCGradient, plan: Launches, x: Spec, w: Spec, dy: Spec) -> None:
     (rows, columns, depth), (dw, db, *dx) = op.sizes(*shapes_of(x, w)), plan.outputs
     if op.transposed:
-        matrix_multiply(plan, x, dy, dw, (depth, columns, rows), trans_a=True)
+        _product(plan, x, dy, dw, (depth, columns, rows), trans_a=True)
     else:
-        matrix_multiply(plan, dy, x, dw, (columns, depth, rows), trans_a=True)
+        _product(plan, dy, x, dw, (columns, depth, rows), trans_a=True)
     reduce(plan, "sum", dy.viewed(rows, columns), [0], db)
     if dx:
-        matrix_multiply(plan, dy, w, dx[0], (rows, depth, columns), trans_b=op.transposed)
+        _product(plan, dy, w, dx[0], (rows, depth, columns), trans_b=op.transposed)
 
 
 @on_gpu("MatMul", "BatchMatMul")
@@ -78,6 +70,4 @@ def matrix_product(op: Product, plan: Launches, a: Spec, b: Spec, *like: Spec) -
     stack = list(zip(shape, of_a, of_b))
     if math.prod(shapes[1][:-2]) == 1 and not op.trans_a:  # one B for all: the stack of A is one tall matrix
         rows, stack = rows * math.prod(shape), []
-    matrix_multiply(
-        plan, a, b, plan.outputs[0], (rows, columns, depth), trans_a=op.trans_a, trans_b=op.trans_b, stack=stack
-    )
+    _product(plan, a, b, plan.outputs[0], (rows, columns, depth), trans_a=op.trans_a, trans_b=op.trans_b, stack=stack)

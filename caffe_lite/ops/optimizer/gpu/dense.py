@@ -10,7 +10,7 @@ from caffe_lite.ops import Spec
 from caffe_lite.ops.execution.gpu_arguments import MAX_THREADS, ceil_div, grid_for, integers, optional
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.math.gpu.engines import launch_reduction, split_axes
-from caffe_lite.ops.optimizer.gpu.sparse import by_item
+from caffe_lite.ops.optimizer.gpu.sparse import update_rows
 from caffe_lite.ops.optimizer.gpu.updates import bias_correction, update_struct
 from caffe_lite.ops.schema.dtypes import FLOAT64
 
@@ -33,7 +33,7 @@ def _grid(plan: Launches, count: int) -> tuple[int, int]:
 @on_gpu("MomentumSGD", "MomentumSGDUpdate", "RmsProp", "Adagrad", "Adadelta", "Ftrl", "EnsureClipped")
 def plain(op: Optimizer, plan: Launches, *inputs: Spec) -> None:
     if "indices" in op.places:
-        by_item(op, plan)
+        update_rows(op, plan, *inputs)
     else:
         _update(op, plan, op.rule)
 

@@ -14,35 +14,54 @@ from caffe_lite.ops.tensor.gpu.groups import BAD_ROW, Groups
 _SOURCE = "ragged_gradients"
 
 
-def _by_lengths(op: ReductionGradient, plan: Launches, lengths: Spec) -> tuple[Spec, Spec]:
-    """Each position's segment, and the segments' offsets. The host waits only if no input counts the positions."""
-    positions = plan.inputs[op.per_row[0]].shape[0] if op.per_row else -1
-    offsets = offsets_of(plan, lengths, positions)
-    segments = Spec([positions] if op.per_row else plan.read(offsets, lengths.size, 1), INT64, lengths.name)
-    if op.output_count > 1 or plan.outputs[0].size_from(1):
-        launch_each(plan, _SOURCE, "segments_by_offsets", segments.size, segments, offsets, lengths.size)
-    return segments, offsets
+class Members:
+    """The positions that went into the segments of `gradient` [segments, ...]. Only a mean has `offsets`."""
+
+    def __init__(self, plan: Launches, gradient: Spec, segments: Spec, offsets: Spec | None) -> None:
+        self.plan, self.count, self._width, self._offsets = plan, segments.size, gradient.size_from(1), offsets
+        check = plan.check(segments, BAD_ID)
+        self._struct = integers(segments), gradient.shape[0], divisor(self._width), gradient, check
+
+    @classmethod
+    def by_lengths(cls, plan: Launches, gradient: Spec, lengths: Spec, count: int | None, *, mean: bool) -> Members:
+        """Without a `count` of the positions, the host waits for it."""
+        offsets = offsets_of(plan, lengths, -1 if count is None else count)
+        segments = Spec(plan.read(offsets, lengths.size, 1) if count is None else [count], INT64, lengths.name)
+        if count or gradient.size:
+            launch_each(plan, _SOURCE, "segments_by_offsets", segments.size, segments, offsets, lengths.size)
+        return cls(plan, gradient, segments, offsets if mean else None)
+
+    @classmethod
+    def by_ids(cls, plan: Launches, gradient: Spec, ids: Spec, *, mean: bool) -> Members:
+        count = gradient.shape[0]
+        offsets = Groups.of(plan, ids, count, BAD_ID).offsets(plan, count) if mean and gradient.size else None
+        return cls(plan, gradient, ids, offsets)
+
+    def spread(
+        self, drows: Spec, weights: Spec | None, x: Spec | None = None, y: Spec | None = None, largest: bool = False
+    ) -> None:
+        """`x` and `y` are the rows and their reductions, unless those are sums or means."""
+        arguments = self._struct, drows, weights, self._offsets, x, y, largest
+        launch_each(self.plan, _SOURCE, "spread_gradient", drows.size, *arguments)
+
+    def weigh(self, dweights: Spec, table: Spec, indices: Spec | None) -> None:
+        lookup = table, table.shape[0], integers(indices), self.plan.check(indices, BAD_ROW)
+        layout = self.count, self._width, 1
+        launch_lines(self.plan, _SOURCE, "weight_gradient", layout, self._struct, dweights, *lookup)
 
 
 @on_gpu(*(schema.__name__ for schema in ReductionGradient.__subclasses__()))
 def spread(op: ReductionGradient, plan: Launches, *inputs: Spec) -> None:
-    named, averages = dict(zip(op.names, inputs)), "Mean" in op.reducer
-    gradient, weights, data, indices, reduced = (
-        named["dreduced"],
-        *map(named.get, ("weights", "data", "indices", "reduced")),
-    )
-    count, width, offsets = gradient.shape[0], gradient.size_from(1), None
+    named, mean = dict(zip(op.names, inputs)), "Mean" in op.reducer
     if "lengths" in named:
-        segments, offsets = _by_lengths(op, plan, named["lengths"])
+        count = inputs[op.per_row[0]].shape[0] if op.per_row else None
+        members = Members.by_lengths(plan, named["dreduced"], named["lengths"], count, mean=mean)
     else:
-        segments = named["segment_ids"]
-        if averages and width:
-            offsets = Groups.of(plan, segments, count, BAD_ID).offsets(plan, count)
-    drows, *dweights = (plan.size_output(at, segments.size) for at in range(op.output_count))
-    members = integers(segments), count, divisor(width), gradient, plan.check(segments, BAD_ID)
-    shares = weights, offsets if averages else None
-    values = (None, None, False) if op.reducer in ("Sum", "Mean") else (data, reduced, op.reducer == "Max")
-    launch_each(plan, _SOURCE, "spread_gradient", drows.size, members, drows, *shares, *values)
-    if data and dweights:
-        lookup = data, data.shape[0], integers(indices), plan.check(indices, BAD_ROW)
-        launch_lines(plan, _SOURCE, "weight_gradient", (segments.size, width, 1), members, *dweights, *lookup)
+        members = Members.by_ids(plan, named["dreduced"], named["segment_ids"], mean=mean)
+    drows, *dweights = (plan.size_output(at, members.count) for at in range(op.output_count))
+    if op.reducer in ("Sum", "Mean"):
+        members.spread(drows, named.get("weights"))
+    else:
+        members.spread(drows, None, named["data"], named["reduced"], op.reducer == "Max")
+    if dweights:
+        members.weigh(dweights[0], named["data"], named.get("indices"))
