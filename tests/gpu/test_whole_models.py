@@ -99,7 +99,7 @@ def assert_trains_as_on_cpu(device, request, build, feeds, waits=0):
     with request.getfixturevalue("stand_in").counting() as counts:
         workspace.RunNet(model.net)
     workspace.ResetWorkspace()
-    assert counts["upload"] <= 2  # the numbers that optimizers keep on the CPU: the iteration, and a limit for clipping
+    assert counts["upload"] <= 1  # the iteration, which is counted on the CPU
     assert counts["wait"] == waits
 
 
@@ -151,7 +151,7 @@ def test_an_lstm_trains(device, request, layer):
         scores = brew.fc(model, y, "scores", 6, 9, axis=2)
         _, loss = model.SoftmaxWithLoss([scores, "next"], ["shares", "loss"], axis=2)
         model.AddGradientOperators([loss])
-        optimizer.build_sgd(model, 0.5, max_gradient_norm=1.0)
+        optimizer.build_sgd(model, 0.5)
         return loss
 
     feeds = {"words": integers(4, 3, below=9), "next": integers(12, below=9, seed=1), "lengths": i32([4, 2, 3])}
