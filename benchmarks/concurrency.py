@@ -16,7 +16,7 @@ import numpy as np
 import caffe_lite
 from caffe_lite.python import core, workspace
 
-ROUNDS, STEPS = 5, 100
+ROUNDS, STEPS = 7, 150
 BATCH, WIDTH, DEPTH = 64, 512, 4
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 import timeit
 from collections.abc import Callable
+from itertools import cycle
 
 import numpy as np
 
@@ -63,11 +64,13 @@ def main() -> None:
     kept = [report(f"each of {OPERATORS:,} Relus", plain, 100)]
     kept += [report(f"more with {k}", time - plain, 100 if k in names[:2] else None) for k, time in steps.items()]
     operator = core.CreateOperator("Relu", "x0", "x1")
+    others = cycle([core.CreateOperator("Relu", "x0", "x1", name=str(index)) for index in range(1000)])
     calls = {
         "RunNet of one Relu": chain(1),
         "FeedBlob": lambda: workspace.FeedBlob("x0", one),
         "FetchBlob": lambda: workspace.FetchBlob("x1"),
         "RunOperatorOnce": lambda: workspace.RunOperatorOnce(operator),
+        "RunOperatorOnce of a new definition": lambda: workspace.RunOperatorOnce(next(others)),
         "functional.Relu(array)": lambda: functional.Relu(one),
         "functional.LengthsSplit(array, n_split=3)": lambda: functional.LengthsSplit(lengths, n_split=3),
     }

@@ -15,7 +15,7 @@ from caffe_lite.ops.execution.binding import BlobBinder, OperatorBinder
 from caffe_lite.proto.nets import nets_in
 
 _TRIALS = 3  # of each way, in turns
-_RUNS_BETWEEN_TRIALS = 500  # sizes and the machine's load change
+_RUNS_BETWEEN_TRIALS = 32, 512  # doubling from the one to the other: sizes and the machine's load change
 _LEAST_SECONDS = 2e-5  # of a run that is worth dividing
 _LEAST_GAIN = 1.03
 
@@ -73,6 +73,7 @@ class BranchRunner:
         self._threads = 0
         self._trials: list[float] = []  # the seconds of runs in order and at once, in turns
         self._runs_left = 1  # until the next trials; the first run binds the steps
+        self._interval = _RUNS_BETWEEN_TRIALS[0]
         self.at_once = False
 
     def run(self, times: int = 1) -> None:
@@ -109,7 +110,8 @@ class BranchRunner:
             self._decide(at_once=min(self._trials[::2]) > _LEAST_GAIN * min(self._trials[1::2]))
 
     def _decide(self, at_once: bool) -> None:
-        self.at_once, self._trials, self._runs_left = at_once, [], _RUNS_BETWEEN_TRIALS
+        self.at_once, self._trials, self._runs_left = at_once, [], self._interval
+        self._interval = min(2 * self._interval, _RUNS_BETWEEN_TRIALS[1])
         if not at_once:
             self._branches = None  # and with it the lanes' working memory
 
