@@ -98,7 +98,7 @@ class Predictor(Subject):
     several devices. The weights and the inputs go to the device of the operators that read them.
 
     A call works on up to `threads` threads; with None, on `get_num_threads()`. With `precision="bfloat16"`, products
-    with weights round their operands to that, on a CPU that multiplies it faster. A GPU also takes "float16" and "tf32".
+    with weights round their operands to that, on a CPU that multiplies it faster. GPUs also take "float16" and "tf32".
     """
 
     _confined = False  # see Workspace.confined
