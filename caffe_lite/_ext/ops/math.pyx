@@ -1,7 +1,7 @@
 """The CPU loops of the math family, among them the broadcast and reduce engines that other families use too."""
 
 from libc.math cimport INFINITY, fabs, pow, powf, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from caffe_lite._ext cimport cpu

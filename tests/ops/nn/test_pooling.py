@@ -76,3 +76,11 @@ def test_random_windows_keep_every_nan(seed):
         terms = pool(np.abs(x, dtype=float), True, **settings)
         assert_same(run(kind, [x], **settings)[0], want, scale=terms)
         assert_same(run(kind, [last(x)], order="NHWC", **settings)[0], last(want), scale=last(terms))
+
+
+@pytest.mark.parametrize("order", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("window", [{"kernel": 3}, {"kernel": 2, "stride": 2}, {"global_pooling": True}], ids=str)
+def test_an_average_holds_where_its_sum_overflows(order, window):
+    x, scale = floats(2, 6, 6, 70) + 2, np.float32(2**126)
+    (plain,), (huge,) = (run("AveragePool", [each], order=order, **window) for each in (x, x * scale))
+    np.testing.assert_allclose(huge, plain * scale, 1e-6)

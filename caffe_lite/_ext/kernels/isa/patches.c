@@ -168,11 +168,12 @@ static void halve(int is_max, const float *x, float *CL_RESTRICT y, int64_t rows
         for (int64_t next = 0; next < line; next += VL) {
             int64_t j = cl_max(0, cl_min(next, line - VL)); /* the last vector overlaps the others */
             vf upper = v_load_some(x + j, line), lower = v_load_some(x + line + j, line);
-            v_store_some(work + row * line + j, is_max ? v_max_nan(upper, lower) : v_add(upper, lower), line);
+            vf share = v_fma(upper, v_set(0.25f), v_mul(lower, v_set(0.25f))); /* a sum first could overflow */
+            v_store_some(work + row * line + j, is_max ? v_max_nan(upper, lower) : share, line);
         }
     for (int64_t i = 0; i < rows * width; i++) {
         float left = work[2 * i], right = work[2 * i + 1];
-        y[i] = !is_max ? (left + right) * 0.25f : ((left > right) | (left != left)) ? left : right;
+        y[i] = !is_max ? left + right : ((left > right) | (left != left)) ? left : right;
     }
 }
 

@@ -11,6 +11,10 @@ static cl_layout layout(const cl_layer *layer) {
 
 enum { GROUP = 4 /* vectors at a time */, ROWS_AT_HAND = 16 };
 
+/* A shrunken average sums its items times a power of two, which changes no rounding and cannot overflow. */
+enum { MAXIMUM, AVERAGE, SHRUNKEN };
+#define SHRINK 0x1p-40f
+
 typedef struct {
     const cl_layer *layer;
     const cl_image *input;
@@ -19,17 +23,23 @@ typedef struct {
     float scale;
 } clipped_window;
 
-/* An average adds up each row first, which keeps the error of a large window small. */
-CL_INLINE void pool_vectors(const clipped_window *w, float *to, int64_t c, int vectors, int present, int is_max) {
-    vf total[GROUP], line[GROUP];
+CL_INLINE vf load_items(const float *from, int present, int kind) {
+    vf items = v_load_some(from, present);
+    return kind == SHRUNKEN ? v_mul(items, v_set(SHRINK)) : items;
+}
+
+/* An average adds up each row first, which keeps the error of a large window small. Gives zeros if all sums are finite. */
+CL_INLINE vf pool_vectors(const clipped_window *w, float *to, int64_t c, int vectors, int present, int kind) {
+    vf total[GROUP], line[GROUP], doubt = v_zero();
+    const int is_max = kind == MAXIMUM;
     int64_t pitch = w->input->pitch;
     CL_UNROLL for (int v = 0; v < vectors; v++) total[v] = v_set(!is_max ? 0 : w->height ? -INFINITY : -FLT_MAX);
     for (int64_t i = 0; i < w->height; i++) {
         const float *from = (i < ROWS_AT_HAND ? w->rows[i] : cl_row(w->input, w->top + i)) + w->left * pitch + c;
-        CL_UNROLL for (int v = 0; v < vectors; v++) line[v] = v_load_some(from + v * VL, present);
+        CL_UNROLL for (int v = 0; v < vectors; v++) line[v] = load_items(from + v * VL, present, kind);
         for (int64_t j = 1; j < w->width; j++) {
             CL_UNROLL for (int v = 0; v < vectors; v++) {
-                vf item = v_load_some(from + j * pitch + v * VL, present);
+                vf item = load_items(from + j * pitch + v * VL, present, kind);
                 line[v] = is_max ? v_max_nan(line[v], item) : v_add(line[v], item);
             }
         }
@@ -38,12 +48,16 @@ CL_INLINE void pool_vectors(const clipped_window *w, float *to, int64_t c, int v
     }
     CL_UNROLL for (int v = 0; v < vectors; v++) {
         vf result = is_max ? total[v] : v_mul(total[v], v_set(w->scale));
+        if (kind == AVERAGE) doubt = v_fma(result, v_zero(), doubt);
+        if (kind == SHRUNKEN) result = v_mul(result, v_set(1 / SHRINK));
         v_activate(&result, 1, 1, &w->layer->activation, c + v * VL);
         v_store_some(to + c + v * VL, result, present);
     }
+    return doubt;
 }
 
-CL_INLINE void pool_row(const cl_layer *layer, const cl_work *work, int64_t row, int is_max) {
+CL_INLINE vf pool_row(const cl_layer *layer, const cl_work *work, int64_t row, int kind) {
+    vf doubt = v_zero();
     taps down = taps_of(&layer->y, row % layer->y.steps);
     clipped_window w = {layer, &work->input, .top = row / layer->y.steps * layer->y.size + down.origin + down.first};
     for (int64_t i = 0; i < cl_min(down.end - down.first, ROWS_AT_HAND); i++) w.rows[i] = cl_row(w.input, w.top + i);
@@ -56,9 +70,10 @@ CL_INLINE void pool_row(const cl_layer *layer, const cl_work *work, int64_t row,
         w.height = w.width ? down.end - down.first : 0;
         w.scale = 1.0f / (float)(layer->count_padding ? layer->y.kernel * layer->x.kernel : w.height * w.width);
         int64_t c = first_channel(work);
-        for (; c + GROUP * VL <= end; c += GROUP * VL) pool_vectors(&w, to, c, GROUP, VL, is_max);
-        for (; c < end; c += VL) pool_vectors(&w, to, c, 1, (int)cl_min(VL, end - c), is_max);
+        for (; c + GROUP * VL <= end; c += GROUP * VL) doubt = v_add(doubt, pool_vectors(&w, to, c, GROUP, VL, kind));
+        for (; c < end; c += VL) doubt = v_add(doubt, pool_vectors(&w, to, c, 1, (int)cl_min(VL, end - c), kind));
     }
+    return doubt;
 }
 
 enum { RUN = 4 };
@@ -101,7 +116,7 @@ static void run_max(const cl_layer *layer, const cl_work *work) {
                   layer->x.steps >= RUN && end_channel(layer, work) - first_channel(work) >= VL;
     for (int64_t row = work->begin; row < work->end; row++) {
         if (!in_runs) {
-            pool_row(layer, work, row, 1);
+            pool_row(layer, work, row, MAXIMUM);
             continue;
         }
         const float *rows[3];
@@ -118,7 +133,8 @@ static void run_max(const cl_layer *layer, const cl_work *work) {
 }
 
 static void run_average(const cl_layer *layer, const cl_work *work) {
-    for (int64_t row = work->begin; row < work->end; row++) pool_row(layer, work, row, 0);
+    for (int64_t row = work->begin; row < work->end; row++)
+        if (v_sum(pool_row(layer, work, row, AVERAGE)) != 0) pool_row(layer, work, row, SHRUNKEN);
 }
 
 const cl_layer_kernel CL_ISA_NAME(cl_max_pool) = {layout, run_max, NULL};

@@ -31,6 +31,16 @@ cdef inline bint is_nan(double x) noexcept nogil:
     return x != x
 
 
+cdef inline bint are_finite(const double* x, int64_t count) noexcept nogil:
+    """By their bits, which vectorizes: only an exponent of all ones carries into the sign."""
+    cdef uint64_t bits, carries = 0, lowest = <uint64_t>1 << 52
+    cdef int64_t i
+    for i in range(count):
+        memcpy(&bits, x + i, sizeof(bits))
+        carries |= (bits & 0x7FF * lowest) + lowest
+    return not carries >> 63
+
+
 cdef inline void fold_items(
     int function, bint square, const number* x, int64_t stride, int64_t count, int64_t width, wide* totals
 ) noexcept nogil:
@@ -223,10 +233,9 @@ cdef class Reduce(Kernel):
         """Redoes in float64 each total that is not finite, since its mean, or the end of its sum, may be."""
         cdef int64_t i, j, apart = self.count if self.inner == 1 else 1
         cdef double item
-        cdef bint is_doubtful = False
+        if are_finite(totals, width):
+            return
         for i in range(width):
-            is_doubtful |= not fabs(totals[i]) < INFINITY
-        for i in range(width if is_doubtful else 0):
             if fabs(totals[i]) < INFINITY:
                 continue
             totals[i] = 0

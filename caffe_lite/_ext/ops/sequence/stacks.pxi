@@ -160,7 +160,7 @@ cdef class Stack(Kernel):
                     y[at] *= factors[at]
             for index in range(layer * self.directions, (layer + 1) * self.directions):
                 self.enter(call, &run, kept, index)
-                move_steps(&run, y if layer else x, run.inputs, run.x, run.inputs, run.inputs, False)
+                move_steps(&run, <const float*>y if layer else x, run.inputs, run.x, run.inputs, run.inputs, False)
                 if self.forward(call, &run, index):
                     return FAILED
             for at in range(self.directions):  # only now, since both directions read y
