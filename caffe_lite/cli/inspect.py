@@ -31,7 +31,7 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.files import is_onnx
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.proto.wire import SplitNet
-from caffe_lite.python.dataflow import free_ends
+from caffe_lite.python.nets.dataflow import free_ends
 from caffe_lite.runtime.array_files import read_arrays
 from caffe_lite.runtime.description import Description, Metadata, TensorInfo
 from caffe_lite.runtime.inputs import Expected, listed

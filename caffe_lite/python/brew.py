@@ -12,8 +12,8 @@ from typing import Any
 from caffe_lite.python.helpers import layers, normalization, plain, train
 from caffe_lite.python.helpers.arg_scope import Helper, get_current_scope
 from caffe_lite.python.helpers.arg_scope import arg_scope as arg_scope
-from caffe_lite.python.keywords import operator_keywords, refuse_unread
 from caffe_lite.python.model_helper import ModelHelper
+from caffe_lite.python.modeling.keywords import operator_keywords, refuse_unread
 
 _registry: dict[str, Helper] = {"arg_scope": arg_scope}
 

@@ -9,8 +9,8 @@ from typing import Any
 from caffe_lite.python.dataio import Reader
 from caffe_lite.python.db_file_reader import DBFileReader
 from caffe_lite.python.net import Net
+from caffe_lite.python.nets.plans import ExecutionStep, execution_step
 from caffe_lite.python.pipeline import pipe
-from caffe_lite.python.plans import ExecutionStep, execution_step
 from caffe_lite.python.scope import NameScope
 from caffe_lite.python.task import Cluster, TaskGroup
 

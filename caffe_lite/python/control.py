@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from caffe_lite.python.net import Net
-from caffe_lite.python.plans import ExecutionStep, scoped_execution_step, to_execution_step
+from caffe_lite.python.nets.plans import ExecutionStep, scoped_execution_step, to_execution_step
 from caffe_lite.python.references import BlobName, BlobReference, scoped_names
 
 Condition: TypeAlias = "Net | BlobName"

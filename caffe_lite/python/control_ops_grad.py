@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nets_in
-from caffe_lite.python import cloning
-from caffe_lite.python.gradients import GradientRegistry
+from caffe_lite.python.nets import cloning
+from caffe_lite.python.nets.gradients import GradientRegistry
 
 gen_do_gradient = gen_if_gradient = gen_while_gradient = GradientRegistry.GetGradientForOp
 

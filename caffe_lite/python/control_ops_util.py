@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
-from caffe_lite.python.dataflow import get_ssa, get_undefined_blobs
 from caffe_lite.python.net import Net
+from caffe_lite.python.nets.dataflow import get_ssa, get_undefined_blobs
 from caffe_lite.python.references import BlobName, BlobReference, scoped_names, text_of
 
 

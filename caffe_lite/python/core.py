@@ -9,18 +9,18 @@ from typing import Any
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import handles as C
 from caffe_lite.python import on_demand, scope, utils, workspace
-from caffe_lite.python.cloning import as_texts, remap_input
-from caffe_lite.python.dataflow import get_op_ids_in_path, get_output_producers, get_ssa, get_undefined_blobs
-from caffe_lite.python.global_init import GetGlobalInitArgs, GlobalInit
-from caffe_lite.python.gpus import IsGPUDeviceType
-from caffe_lite.python.gradients import GradientRegistry
 from caffe_lite.python.net import Net
-from caffe_lite.python.plans import ExecutionStep, Plan, execution_step, scoped_execution_step, to_execution_step
-from caffe_lite.python.python_ops import CreatePythonOperator
+from caffe_lite.python.nets.cloning import as_texts, remap_input
+from caffe_lite.python.nets.dataflow import get_op_ids_in_path, get_output_producers, get_ssa, get_undefined_blobs
+from caffe_lite.python.nets.gradients import GradientRegistry
+from caffe_lite.python.nets.plans import ExecutionStep, Plan, execution_step, scoped_execution_step, to_execution_step
+from caffe_lite.python.nets.python_ops import CreatePythonOperator
 from caffe_lite.python.references import BlobReference, CreateOperator, ScopedBlobReference, ScopedName
 from caffe_lite.python.scope import DeviceScope, NameScope
+from caffe_lite.python.workspaces import handles as C
+from caffe_lite.python.workspaces.global_init import GetGlobalInitArgs, GlobalInit
+from caffe_lite.python.workspaces.gpus import IsGPUDeviceType
 
 __all__ = [
     "BlobReference",
@@ -71,10 +71,10 @@ DataType = IntEnum("DataType", caffe2_pb2.TensorProto.DataType.items())  # type:
 
 _ON_DEMAND = {
     "control_ops_grad": "disambiguate_grad_if_op_output gen_do_gradient gen_if_gradient gen_while_gradient",
-    "device_copies": """InferBlobDevices InferOpBlobDevices InferOpBlobDevicesAsDict InferOpDeviceAsBlobDevices
+    "nets.device_copies": """InferBlobDevices InferOpBlobDevices InferOpBlobDevicesAsDict InferOpDeviceAsBlobDevices
         InjectCrossDeviceCopies InjectDeviceCopiesAmongNets InjectDeviceCopiesAmongNetsWithoutB2D RemapEntry
         copy_func_between_devices""",
-    "ir": "IR OpSSA",
+    "nets.ir": "IR OpSSA",
 }
 
 

@@ -11,7 +11,6 @@ from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
 from caffe_lite.python import core, memonger, model_helper, scope, workspace
-from caffe_lite.python.gpus import gpu_device_type
 from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.parallel import norms
 from caffe_lite.python.parallel.batch_norm import require_no_inner_batch_norm, synchronise_batch_norm
@@ -20,6 +19,7 @@ from caffe_lite.python.parallel.building import Builder, ParallelModel, prefix_f
 from caffe_lite.python.parallel.gradients import add_gradient_sums
 from caffe_lite.python.parallel.replicas import replace_operators
 from caffe_lite.python.references import BlobName, BlobReference, text_of
+from caffe_lite.python.workspaces.gpus import gpu_device_type
 
 _BARRIER_SECONDS = 300
 

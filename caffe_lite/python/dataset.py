@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from caffe_lite.python.claims import unclaimed_blob
 from caffe_lite.python.dataio import Reader, Writer
-from caffe_lite.python.handles import Workspace
 from caffe_lite.python.net import Net
-from caffe_lite.python.plans import ExecutionStep, execution_step
+from caffe_lite.python.nets.claims import unclaimed_blob
+from caffe_lite.python.nets.plans import ExecutionStep, execution_step
 from caffe_lite.python.references import BlobName, BlobReference
 from caffe_lite.python.schema import InitEmptyRecord, Struct, from_blob_list, from_column_list
 from caffe_lite.python.scope import NameScope
+from caffe_lite.python.workspaces.handles import Workspace
 
 
 def Const(net: Net, value: ArrayLike, dtype: DTypeLike | None = None, name: str | None = None) -> BlobReference:

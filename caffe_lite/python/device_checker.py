@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python.definitions import as_proto
+from caffe_lite.python.nets.definitions import as_proto
 from caffe_lite.python.references import text_of
 from caffe_lite.runtime.workspace import Workspace
 

@@ -12,9 +12,10 @@ from caffe_lite.graph.inference import infer_specs
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
-from caffe_lite.python import core, handles
+from caffe_lite.python import core
 from caffe_lite.python.device_checker import fed_workspace, placed
 from caffe_lite.python.references import text_of
+from caffe_lite.python.workspaces import handles
 from caffe_lite.runtime.workspace import Workspace
 
 Devices = Mapping[str, caffe2_pb2.DeviceOption]

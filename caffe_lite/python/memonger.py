@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 from caffe_lite.graph.autodiff.history import Names
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python.definitions import NetSource, as_proto
 from caffe_lite.python.memory.assignments import (
     Assignment,
     AssignmentAlgorithm,
@@ -49,6 +48,7 @@ from caffe_lite.python.memory.ordering import (
     topological_sort_traversal,
     topological_sort_traversal_longest_path,
 )
+from caffe_lite.python.nets.definitions import NetSource, as_proto
 
 __all__ = [
     "AssignmentAlgorithm",

@@ -10,11 +10,13 @@ import numpy as np
 
 from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import cloning, dataflow, scope, settings
-from caffe_lite.python.keywords import operator_keywords, refuse_unread
+from caffe_lite.python import scope
+from caffe_lite.python.modeling import settings
+from caffe_lite.python.modeling.keywords import operator_keywords, refuse_unread
 from caffe_lite.python.modeling.parameter_info import ParameterInfo, ParameterTags
 from caffe_lite.python.modeling.parameter_sharing import parameter_sharing_context
 from caffe_lite.python.net import Net
+from caffe_lite.python.nets import cloning, dataflow
 from caffe_lite.python.optimizer_context import DEFAULT_OPTIM, OptimizerContext
 from caffe_lite.python.references import BlobName, BlobNames, BlobReference, check_method, text_of
 

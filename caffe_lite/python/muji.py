@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python.gpus import gpu_device_type
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, BlobReference, scoped_names
+from caffe_lite.python.workspaces.gpus import gpu_device_type
 
 
 def OnGPU(gpu_id: int) -> caffe2_pb2.DeviceOption:

@@ -19,13 +19,12 @@ from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.proto.nets import nested_operators, nets_in
-from caffe_lite.python import cloning, dataflow, scope
-from caffe_lite.python.definitions import NetMaker
-from caffe_lite.python.gpus import gpu_device_type
-from caffe_lite.python.gradients import GradientMap, differentiate
-from caffe_lite.python.handles import Workspace
-from caffe_lite.python.names_in_use import BlobIndex, NetNaming, UniqueNames
-from caffe_lite.python.python_ops import token_for
+from caffe_lite.python import scope
+from caffe_lite.python.nets import cloning, dataflow
+from caffe_lite.python.nets.definitions import NetMaker
+from caffe_lite.python.nets.gradients import GradientMap, differentiate
+from caffe_lite.python.nets.names_in_use import BlobIndex, NetNaming, UniqueNames
+from caffe_lite.python.nets.python_ops import token_for
 from caffe_lite.python.references import (
     BlobName,
     BlobNames,
@@ -39,6 +38,8 @@ from caffe_lite.python.references import (
     scoped_names,
     text_of,
 )
+from caffe_lite.python.workspaces.gpus import gpu_device_type
+from caffe_lite.python.workspaces.handles import Workspace
 from caffe_lite.runtime.observers.base import Observer
 from caffe_lite.runtime.observers.subjects import Subject
 

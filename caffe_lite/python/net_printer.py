@@ -11,9 +11,9 @@ from typing import Any
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.caffe2_pb2 import NetDef, OperatorDef
 from caffe_lite.python.checkpoint import Job
-from caffe_lite.python.definitions import as_proto
 from caffe_lite.python.net import Net
-from caffe_lite.python.plans import ExecutionStep, Plan
+from caffe_lite.python.nets.definitions import as_proto
+from caffe_lite.python.nets.plans import ExecutionStep, Plan
 from caffe_lite.python.task import Task, TaskGroup, WorkspaceType
 
 Lines = Iterator[str]

@@ -9,7 +9,7 @@ from caffe_lite.python import core, queue_util
 from caffe_lite.python.dataio.base import Reader, Reading, Writer, reader_of
 from caffe_lite.python.net import Net
 from caffe_lite.python.net_builder import NetBuilder, ops
-from caffe_lite.python.plans import ExecutionStep, execution_step
+from caffe_lite.python.nets.plans import ExecutionStep, execution_step
 from caffe_lite.python.references import BlobReference
 from caffe_lite.python.schema import Field, as_record
 from caffe_lite.python.task import SetupNets, Task, TaskGroup

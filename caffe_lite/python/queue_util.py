@@ -8,7 +8,7 @@ from typing import Any
 from caffe_lite.python.dataio.base import Pipe, Reader, Reading, Writer
 from caffe_lite.python.net import Net
 from caffe_lite.python.net_builder.setups import LOCAL_SETUP
-from caffe_lite.python.plans import ExecutionStep, execution_step
+from caffe_lite.python.nets.plans import ExecutionStep, execution_step
 from caffe_lite.python.references import BlobName, BlobReference
 from caffe_lite.python.schema import Field
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from caffe_lite.python import queue_util
 from caffe_lite.python.dataio import Reader, Writer
-from caffe_lite.python.handles import Workspace
 from caffe_lite.python.net import Net
-from caffe_lite.python.plans import ExecutionStep, execution_step
+from caffe_lite.python.nets.plans import ExecutionStep, execution_step
 from caffe_lite.python.references import BlobName, BlobReference
 from caffe_lite.python.schema import Struct, from_column_list
+from caffe_lite.python.workspaces.handles import Workspace
 
 
 class _Dequeuer(Reader):

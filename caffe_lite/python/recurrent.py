@@ -8,9 +8,10 @@ from typing import Any
 from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument, make_operator
-from caffe_lite.python import dataflow, workspace
-from caffe_lite.python.gradients import differentiate
+from caffe_lite.python import workspace
 from caffe_lite.python.net import Net
+from caffe_lite.python.nets import dataflow
+from caffe_lite.python.nets.gradients import differentiate
 from caffe_lite.python.references import BlobName, BlobReference, text_of
 
 Pairs = Iterable[tuple[BlobName, BlobName]]

@@ -10,7 +10,7 @@ from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.python import scope
-from caffe_lite.python.definitions import NetMaker
+from caffe_lite.python.nets.definitions import NetMaker
 
 BlobName: TypeAlias = "str | bytes | BlobReference"
 BlobNames: TypeAlias = "BlobName | Sequence[BlobName]"

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from caffe_lite._ext.locking import BlobLock
-from caffe_lite.python.handles import Workspace
-from caffe_lite.python.plans import ExecutionStep, Plan, execution_step
+from caffe_lite.python.nets.plans import ExecutionStep, Plan, execution_step
 from caffe_lite.python.references import BlobReference
 from caffe_lite.python.task import Cluster, Node, Task, TaskGroup, TaskOutput, TaskOutputList, WorkspaceType
+from caffe_lite.python.workspaces.handles import Workspace
 
 Self = TypeVar("Self", bound="Session")
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.ops.schema.dtypes import Array
-from caffe_lite.python import core, handles, workspace
+from caffe_lite.python import core, workspace
+from caffe_lite.python.workspaces import handles
 
 
 def rand_array(*dims: int) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 # Caffe2's packages and ours, each before those that hold it.
 PACKAGES = {
     "caffe2.python.onnx": "caffe_lite.onnx",
-    "caffe2.python.workspace.C": "caffe_lite.python.handles",
+    "caffe2.python.workspace.C": "caffe_lite.python.workspaces.handles",
     "caffe2.python": "caffe_lite.python",
     "caffe2.proto": "caffe_lite.proto",
 }

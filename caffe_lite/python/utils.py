@@ -18,12 +18,12 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
 from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.python import workspace
-from caffe_lite.python.gpus import GetGPUMemoryUsageStats as GetGPUMemoryUsageStats
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, BlobReference, scoped_names
-from caffe_lite.python.tensor_protos import Caffe2TensorToNumpyArray as Caffe2TensorToNumpyArray
-from caffe_lite.python.tensor_protos import CaffeBlobToNumpyArray as CaffeBlobToNumpyArray
-from caffe_lite.python.tensor_protos import NumpyArrayToCaffe2Tensor as NumpyArrayToCaffe2Tensor
+from caffe_lite.python.workspaces.gpus import GetGPUMemoryUsageStats as GetGPUMemoryUsageStats
+from caffe_lite.python.workspaces.tensor_protos import Caffe2TensorToNumpyArray as Caffe2TensorToNumpyArray
+from caffe_lite.python.workspaces.tensor_protos import CaffeBlobToNumpyArray as CaffeBlobToNumpyArray
+from caffe_lite.python.workspaces.tensor_protos import NumpyArrayToCaffe2Tensor as NumpyArrayToCaffe2Tensor
 
 AnyMessage = TypeVar("AnyMessage", bound=Message)
 

@@ -20,22 +20,23 @@ from caffe_lite.ops.schema.dtypes import BY_CODE, CODES, FLOAT32, Array
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor as Int8Tensor
 from caffe_lite.ops.schema.int8_tensor import tensor_in
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import gpus, on_demand
-from caffe_lite.python import handles as C
-from caffe_lite.python.definitions import NetSource, OperatorSource, PlanSource, as_proto, net_name
-from caffe_lite.python.global_init import GlobalInit as GlobalInit
-from caffe_lite.python.gpus import GetCUDAVersion as GetCUDAVersion
-from caffe_lite.python.gpus import GetCuDNNVersion as GetCuDNNVersion
-from caffe_lite.python.gpus import GetDeviceProperties as GetDeviceProperties
-from caffe_lite.python.gpus import GetGPUMemoryInfo as GetGPUMemoryInfo
-from caffe_lite.python.gpus import GetGpuPeerAccessPattern as GetGpuPeerAccessPattern
-from caffe_lite.python.gpus import NumCudaDevices as NumCudaDevices
-from caffe_lite.python.gpus import NumGpuDevices as NumGpuDevices
-from caffe_lite.python.gpus import NumHipDevices as NumHipDevices
-from caffe_lite.python.handles import Workspace as Workspace
+from caffe_lite.python import on_demand
 from caffe_lite.python.net import Net
+from caffe_lite.python.nets.definitions import NetSource, OperatorSource, PlanSource, as_proto, net_name
 from caffe_lite.python.references import BlobName, blob_name
 from caffe_lite.python.scope import CurrentNameScope
+from caffe_lite.python.workspaces import gpus
+from caffe_lite.python.workspaces import handles as C
+from caffe_lite.python.workspaces.global_init import GlobalInit as GlobalInit
+from caffe_lite.python.workspaces.gpus import GetCUDAVersion as GetCUDAVersion
+from caffe_lite.python.workspaces.gpus import GetCuDNNVersion as GetCuDNNVersion
+from caffe_lite.python.workspaces.gpus import GetDeviceProperties as GetDeviceProperties
+from caffe_lite.python.workspaces.gpus import GetGPUMemoryInfo as GetGPUMemoryInfo
+from caffe_lite.python.workspaces.gpus import GetGpuPeerAccessPattern as GetGpuPeerAccessPattern
+from caffe_lite.python.workspaces.gpus import NumCudaDevices as NumCudaDevices
+from caffe_lite.python.workspaces.gpus import NumGpuDevices as NumGpuDevices
+from caffe_lite.python.workspaces.gpus import NumHipDevices as NumHipDevices
+from caffe_lite.python.workspaces.handles import Workspace as Workspace
 from caffe_lite.runtime.net import BoundNet
 
 if TYPE_CHECKING:
@@ -46,9 +47,9 @@ GetNameScope = CurrentNameScope
 has_fbgemm, is_asan = True, False
 
 _ON_DEMAND = {
-    "filler": "FillRandomNetworkInputs",
-    "immediate": """FeedImmediate FetchImmediate ImmediateBlobs IsImmediate RunOperatorImmediate StartImmediate
-        StopImmediate""",
+    "workspaces.filler": "FillRandomNetworkInputs",
+    "workspaces.immediate": """FeedImmediate FetchImmediate ImmediateBlobs IsImmediate RunOperatorImmediate
+        StartImmediate StopImmediate""",
 }
 
 

@@ -7,7 +7,7 @@ from harness import i32, i64, strings
 from stateful import op, workspace_with
 
 from caffe_lite.proto.caffe2_pb2 import BlobProto, TensorProtos
-from caffe_lite.python.handles import Workspace
+from caffe_lite.python.workspaces.handles import Workspace
 
 INDEX, CURSOR = 'type: "std::unique_ptr<caffe2::IndexBase>"', 'type: "std::unique_ptr<TreeCursor>"'
 MAP = 'type: "(std::unordered_map<int64_t, int32_t>)"'

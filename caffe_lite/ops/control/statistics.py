@@ -1,12 +1,11 @@
-"""Named counters that nets add to and export, and timers that report to them."""
+"""Named counters that nets add to and export."""
 
 from __future__ import annotations
 
 import math
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from caffe_lite.ops import Action, BlobOperator, OperatorError, Spec, arg, regis
 from caffe_lite.ops.execution.binding import spec_of
 from caffe_lite.ops.schema.dtypes import BYTES, FLOAT64, INT64, Array
 from caffe_lite.ops.schema.operator import Scope
-from caffe_lite.ops.stored.contents import content_of
+from caffe_lite.ops.stored.contents import content_of, write_values
 from caffe_lite.proto import caffe2_pb2
 
 LEAST, MOST = -(2**63), 2**63 - 1
@@ -57,22 +56,12 @@ class StatRegistry:
 PROCESS_STATISTICS = StatRegistry()
 
 
-def _write(blob: Blob, values: object, dtype: Any = INT64) -> None:
-    blob.get_mutable_tensor().copy_from(np.array(values, dtype))
-
-
-class _Reporting(BlobOperator):
+class Reporting(BlobOperator):
     any_device = keeps_to_its_blobs = True
-
-    def prepare(self, scope: Scope) -> Action:
-        return self.run
-
-    def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        raise NotImplementedError
 
 
 @register()
-class StatRegistryCreate(_Reporting):
+class StatRegistryCreate(Reporting):
     """Makes a registry of named counters, apart from the process's own."""
 
     inputs = ""
@@ -82,7 +71,7 @@ class StatRegistryCreate(_Reporting):
         outputs[0].reset(StatRegistry())
 
 
-class _OnRegistry(_Reporting):
+class _OnRegistry(Reporting):
     registry_input: ClassVar[int]
 
     def registry(self, inputs: Sequence[Blob]) -> StatRegistry:
@@ -126,12 +115,12 @@ class StatRegistryExport(_OnRegistry):
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         counts = self.registry(inputs).export(self.reset)
-        _write(outputs[0], list(counts), BYTES)
-        _write(outputs[1], list(counts.values()))
-        _write(outputs[2], [time.time_ns()] * len(counts))
+        write_values(outputs[0], list(counts), BYTES)
+        write_values(outputs[1], list(counts.values()))
+        write_values(outputs[2], [time.time_ns()] * len(counts))
 
 
-class _Put(_Reporting):
+class _Put(Reporting):
     inputs = "value"
     outputs = ""
     suffixes: ClassVar[tuple[str, ...]]
@@ -204,80 +193,3 @@ class StdDevPut(_Put):
         if self.first is None:
             self.first = value
         return value, 1, value - self.first, (value - self.first) ** 2
-
-
-@dataclass
-class Timer:
-    keys: tuple[bytes, bytes]
-    start: int | None = None  # while it runs
-
-
-@register()
-class TimerBegin(_Reporting):
-    """Starts a timer, whose end adds to the process's counters `<name>/time_ns/sum` and `<name>/time_ns/count`."""
-
-    inputs = ""
-    outputs = "timer"
-    counter_name: str | None = arg(None, "The name; by default the output's.")
-
-    def prepare(self, scope: Scope) -> Action:
-        name = self.definition.output[0] if self.counter_name is None else self.counter_name
-        keys = f"{name}/time_ns/sum".encode(), f"{name}/time_ns/count".encode()
-        PROCESS_STATISTICS.add(keys, (0, 0))
-        return lambda inputs, outputs: outputs[0].reset(Timer(keys, time.perf_counter_ns()))
-
-
-class _OnTimer(_Reporting):
-    inputs = "timer"
-    outputs = "nanoseconds"
-    ends: ClassVar[bool] = True
-    shape: ClassVar[tuple[int, ...]] = ()
-
-    def infer(self, timer: Spec) -> Spec:
-        return Spec(self.shape, INT64)
-
-    def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        now, timer = time.perf_counter_ns(), content_of(inputs[0], self.definition.input[0], Timer)
-        if timer.start is None:
-            raise OperatorError("the timer has already ended")
-        elapsed = now - timer.start
-        if self.ends:
-            timer.start = None
-            PROCESS_STATISTICS.add(timer.keys, (elapsed, 1))
-        for blob in outputs:
-            _write(blob, [elapsed] if self.shape else elapsed)
-
-
-@register()
-class TimerGet(_OnTimer):
-    """The nanoseconds since a timer began, as an int64 scalar."""
-
-    ends = False
-
-
-@register()
-class TimerEnd(_OnTimer):
-    """Ends a timer."""
-
-    outputs = ""
-
-
-@register()
-class TimerGetAndEnd(_OnTimer):
-    """Ends a timer, and gives its nanoseconds as an int64 vector of one item."""
-
-    shape = (1,)
-
-
-@register()
-class WallClockTime(_Reporting):
-    """The nanoseconds since 1970, as an int64 scalar."""
-
-    inputs = ""
-    outputs = "time"
-
-    def infer(self) -> Spec:
-        return Spec((), INT64)
-
-    def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        _write(outputs[0], time.time_ns())

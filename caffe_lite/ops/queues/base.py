@@ -10,22 +10,15 @@ import numpy as np
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.queues import RecordQueue
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.ops import Action, BlobOperator, OperatorError, arg, require
+from caffe_lite.ops import BlobOperator, OperatorError, arg, require
 from caffe_lite.ops.execution.devices import device_for
 from caffe_lite.ops.schema.dtypes import Array
-from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.stored.contents import content_of
 
 
 class QueueOperator(BlobOperator):
     kind: ClassVar[type[RecordQueue]]
     any_device = stateless = True
-
-    def prepare(self, scope: Scope) -> Action:
-        return self.run
-
-    def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        raise NotImplementedError
 
     def queue(self, inputs: Sequence[Blob], num_blobs: int, index: int = 0) -> RecordQueue:
         queue = content_of(inputs[index], self.definition.input[index], self.kind)

@@ -194,7 +194,10 @@ class BlobOperator(Operator):
         super().__init__(definition)
 
     def prepare(self, scope: Scope) -> Action:
-        """Called once, when the net is created."""
+        """Called once, when the net is created. An operator that has nothing to prepare defines only `run`."""
+        return self.run
+
+    def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         raise NotImplementedError
 
     def shortcut(self, inputs: Sequence[Blob]) -> tuple[Kernel, Sequence[Spec]] | None:

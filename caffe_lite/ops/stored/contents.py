@@ -5,8 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import numpy as np
+
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.locking import BlobLock
+from caffe_lite.ops.schema.dtypes import INT64, DType
 from caffe_lite.ops.schema.spec import OperatorError
 
 T = TypeVar("T")
@@ -35,3 +38,7 @@ class AtomicBool:
 
 class Mutex:
     """Like any content that is not `thread_safe`, it is locked with its blob: the nets that name it take turns."""
+
+
+def write_values(blob: Blob, values: object, dtype: DType = INT64) -> None:
+    blob.get_mutable_tensor().copy_from(np.array(values, dtype))

@@ -8,14 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite.ops import Action, BlobOperator, Kernel, OperatorError, Spec, arg, register, require
+from caffe_lite.ops import BlobOperator, Kernel, OperatorError, Spec, arg, register, require
 from caffe_lite.ops.control.statistics import PROCESS_STATISTICS
 from caffe_lite.ops.execution.binding import spec_of
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import BOOL, INDICES, INT32, INT64, Array, DType
-from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.schema.reading import single_value
-from caffe_lite.ops.stored.contents import AtomicBool, Counter, Mutex, content_of
+from caffe_lite.ops.stored.contents import AtomicBool, Counter, Mutex, content_of, write_values
 
 
 def _plus(value: int, step: int, dtype: DType = INT64) -> int:
@@ -28,18 +27,8 @@ def _plus(value: int, step: int, dtype: DType = INT64) -> int:
 class _OnState(BlobOperator):
     any_device = stateless = True
 
-    def prepare(self, scope: Scope) -> Action:
-        return self.run
-
-    def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        raise NotImplementedError
-
     def item(self, inputs: Sequence[Blob], index: int, *dtypes: DType) -> Any:
         return single_value(spec_of(inputs[index], self.definition.input[index]), *dtypes)
-
-
-def _set(blob: Blob, value: object, dtype: DType) -> None:
-    blob.get_mutable_tensor().copy_from(np.array(value, dtype))
 
 
 @register()
@@ -78,7 +67,7 @@ class Iter(_OnState):
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         blob = outputs[0]
         if not inputs and blob.empty:
-            _set(blob, [0], INT64)
+            write_values(blob, [0], INT64)
         count = spec_of((inputs or outputs)[-1], (self.definition.input or self.definition.output)[-1])
         value = single_value(count, *INDICES)
         require(value >= 0, "the iteration is negative")
@@ -125,8 +114,8 @@ class AtomicFetchAdd(_OnState):
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         content_of(inputs[0], self.definition.input[0], Mutex)
         value, increment = self.item(inputs, 1, self.dtype), self.item(inputs, 2, self.dtype)
-        _set(outputs[0], _plus(value, increment, self.dtype), self.dtype)
-        _set(outputs[1], value, self.dtype)
+        write_values(outputs[0], _plus(value, increment, self.dtype), self.dtype)
+        write_values(outputs[1], value, self.dtype)
 
 
 @register()
@@ -171,7 +160,7 @@ class CheckAtomicBool(_OnState):
         return Spec([1], BOOL)
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        _set(outputs[0], [content_of(inputs[0], self.definition.input[0], AtomicBool).value], BOOL)
+        write_values(outputs[0], [content_of(inputs[0], self.definition.input[0], AtomicBool).value], BOOL)
 
 
 class _Starting(_OnState):
@@ -209,7 +198,7 @@ class _OnCounter(_OnState):
         with counter.lock:
             before, counter.count = counter.count, self.moved(counter.count)
         for blob in outputs:
-            _set(blob, *((before <= 0, BOOL) if self.tells_done else (before, INT64)))
+            write_values(blob, *((before <= 0, BOOL) if self.tells_done else (before, INT64)))
 
 
 @register()

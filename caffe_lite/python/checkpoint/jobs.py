@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from caffe_lite.python.checkpoint.managers import Manager
-from caffe_lite.python.claims import Claiming
 from caffe_lite.python.net import Net
+from caffe_lite.python.nets.claims import Claiming
 from caffe_lite.python.references import BlobName, BlobReference
 from caffe_lite.python.session import Session
 from caffe_lite.python.task import Task, TaskGroup, TaskOutput, WorkspaceType

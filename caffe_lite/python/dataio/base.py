@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from caffe_lite.python.net import Net
-from caffe_lite.python.plans import ExecutionStep, execution_step
+from caffe_lite.python.nets.plans import ExecutionStep, execution_step
 from caffe_lite.python.references import BlobName, BlobReference
 from caffe_lite.python.schema import Field, from_blob_list
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from caffe_lite.python.dataio.base import Reader, ReaderBuilder, Reading, reader_of, until_stopped
 from caffe_lite.python.net import Net
-from caffe_lite.python.plans import execution_step
+from caffe_lite.python.nets.plans import execution_step
 from caffe_lite.python.references import BlobReference
 from caffe_lite.python.schema import Struct
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from caffe_lite.python.keywords import refuse_unread
+from caffe_lite.python.modeling.keywords import refuse_unread
 
 Helper: TypeAlias = Callable[..., Any]
 Defaults: TypeAlias = Mapping[str, Mapping[str, Any]]  # by the helper's name

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from caffe_lite.python.keywords import only_for
 from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.modeling.initializers import ExternalInitializer, Fill, Initializer, update_initializer
+from caffe_lite.python.modeling.keywords import only_for
 from caffe_lite.python.modeling.parameter_info import ParameterTags
 from caffe_lite.python.references import BlobName, BlobReference
 

@@ -9,10 +9,10 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import scope
 from caffe_lite.python.control_ops_util import add_if_op, add_while_op
 from caffe_lite.python.helpers.layers import Name
-from caffe_lite.python.keywords import only_for
 from caffe_lite.python.model_helper import ModelHelper
+from caffe_lite.python.modeling.keywords import only_for
+from caffe_lite.python.modeling.settings import setting
 from caffe_lite.python.references import BlobName, BlobNames
-from caffe_lite.python.settings import setting
 
 
 def db_input(model: ModelHelper, blobs_out: BlobNames, batch_size: int, db: str, db_type: str) -> Any:

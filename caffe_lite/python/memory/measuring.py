@@ -12,8 +12,8 @@ import numpy as np
 from caffe_lite.ops.schema.reading import dtype_of_code
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import workspace
-from caffe_lite.python.dataflow import get_output_producers, get_ssa
 from caffe_lite.python.memory.assignments import Assignment
+from caffe_lite.python.nets.dataflow import get_output_producers, get_ssa
 
 
 class Statistics(NamedTuple):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, TypeAlias, TypeVar
 
-from caffe_lite.python.names_in_use import NetNaming
 from caffe_lite.python.net import Net
-from caffe_lite.python.plans import ExecutionStep, execution_step
+from caffe_lite.python.nets.names_in_use import NetNaming
+from caffe_lite.python.nets.plans import ExecutionStep, execution_step
 from caffe_lite.python.references import BlobName, BlobReference, text_of
 
 Child: TypeAlias = "Net | NetBuilder | ExecutionStep"

@@ -7,7 +7,7 @@ from typing import Any
 
 from caffe_lite.python.net import Net
 from caffe_lite.python.net_builder.builder import NetBuilder
-from caffe_lite.python.plans import ExecutionStep, execution_step
+from caffe_lite.python.nets.plans import ExecutionStep, execution_step
 
 # The attributes' names. Their objects have `setup(net)`, `exit(net)` or both.
 LOCAL_SETUP = "local_setup"  # once for all the tasks of a group on one node

@@ -15,13 +15,13 @@ import numpy as np
 from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import core, scope
-from caffe_lite.python.claims import owned_blob
-from caffe_lite.python.keywords import operator_keywords, refuse_unread
+from caffe_lite.python.modeling.keywords import operator_keywords, refuse_unread
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
+from caffe_lite.python.modeling.settings import computed, is_computed, on_device, setting
 from caffe_lite.python.net import Net
+from caffe_lite.python.nets.claims import owned_blob
 from caffe_lite.python.optimizer.iteration import claim, iteration_state
 from caffe_lite.python.references import BlobName, BlobNames, BlobReference, scoped_names
-from caffe_lite.python.settings import computed, is_computed, on_device, setting
 
 _instances: Counter[str] = Counter()  # by class; an optimizer's number is in the names of its blobs
 

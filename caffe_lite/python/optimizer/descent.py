@@ -7,12 +7,12 @@ from typing import Any
 
 from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python.claims import owned_blob
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
+from caffe_lite.python.modeling.settings import on_device, setting
 from caffe_lite.python.net import Net
+from caffe_lite.python.nets.claims import owned_blob
 from caffe_lite.python.optimizer.base import Optimizer, one, require_dense
 from caffe_lite.python.references import BlobReference
-from caffe_lite.python.settings import on_device, setting
 
 
 class SgdOptimizer(Optimizer):

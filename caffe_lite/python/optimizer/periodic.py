@@ -14,12 +14,13 @@ from caffe_lite.ops.engines.owned_state import suffix_for
 from caffe_lite.ops.schema.gradients import GradientSlice
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
-from caffe_lite.python import core, dataflow, workspace
+from caffe_lite.python import core, workspace
 from caffe_lite.python.model_helper import ModelHelper
+from caffe_lite.python.modeling.settings import forget, on_device, setting
+from caffe_lite.python.nets import dataflow
 from caffe_lite.python.optimizer.base import on_cpu
 from caffe_lite.python.optimizer.builders import parameter_devices
 from caffe_lite.python.references import BlobReference
-from caffe_lite.python.settings import forget, on_device, setting
 
 _INT64 = caffe2_pb2.TensorProto.INT64
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import cloning, core, scope, workspace
+from caffe_lite.python import core, scope, workspace
 from caffe_lite.python.model_helper import ModelHelper
+from caffe_lite.python.nets import cloning
 from caffe_lite.python.parallel.bmuf import BlockUpdate
 from caffe_lite.python.parallel.replicas import (
     WORLD,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from caffe_lite.graph.autodiff.history import each_uses, uses_of, uses_of_net
 from caffe_lite.proto.caffe2_pb2 import DeviceOption, NetDef, OperatorDef
-from caffe_lite.python.gradients import GradientMap, differentiate
+from caffe_lite.python.nets.gradients import GradientMap, differentiate
 from caffe_lite.python.references import BlobReference, CreateOperator
 
 STAGES_WORLD = BlobReference("pipeline_world")

@@ -12,10 +12,10 @@ from caffe_lite.ops.schema.int8_tensor import Int8Tensor
 from caffe_lite.ops.stored.fills import add_fill, add_int8_fill
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
-from caffe_lite.python.dataflow import free_ends
-from caffe_lite.python.handles import NetSource, as_proto
+from caffe_lite.python.nets.dataflow import free_ends
 from caffe_lite.python.predictor.predictor_py_utils import with_statistics
 from caffe_lite.python.references import BlobName, text_of
+from caffe_lite.python.workspaces.handles import NetSource, as_proto
 from caffe_lite.runtime.inputs import record_names
 
 

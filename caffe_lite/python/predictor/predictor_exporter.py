@@ -13,12 +13,12 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 from caffe_lite.proto.metanet_pb2 import MetaNetDef
 from caffe_lite.python import scope, workspace
-from caffe_lite.python.handles import Workspace, as_proto
 from caffe_lite.python.net import Net
-from caffe_lite.python.plans import Plan
+from caffe_lite.python.nets.plans import Plan
 from caffe_lite.python.predictor import predictor_py_utils as utils
 from caffe_lite.python.predictor_constants import predictor_constants
 from caffe_lite.python.references import BlobName, text_of
+from caffe_lite.python.workspaces.handles import Workspace, as_proto
 
 __all__ = [
     "PredictorExportMeta",

@@ -9,9 +9,9 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument, make_operator
 from caffe_lite.proto.metanet_pb2 import MetaNetDef
 from caffe_lite.python import scope
-from caffe_lite.python.dataflow import free_ends
-from caffe_lite.python.handles import Workspace
+from caffe_lite.python.nets.dataflow import free_ends
 from caffe_lite.python.references import BlobName, text_of
+from caffe_lite.python.workspaces.handles import Workspace
 from caffe_lite.runtime.inputs import record_names
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.ops.schema.dtypes import BY_CODE, BYTES, CODES, DType
-from caffe_lite.python.handles import Workspace
 from caffe_lite.python.references import BlobReference
 from caffe_lite.python.schema.builders import from_blob_list
 from caffe_lite.python.schema.fields import Field, Self
+from caffe_lite.python.workspaces.handles import Workspace
 
 
 def data_type_for_dtype(dtype: DType) -> int:

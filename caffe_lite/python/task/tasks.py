@@ -10,7 +10,7 @@ from caffe_lite.python.context import Managed
 from caffe_lite.python.net import Net
 from caffe_lite.python.net_builder import setups
 from caffe_lite.python.net_builder.builder import NetBuilder
-from caffe_lite.python.plans import ExecutionStep, execution_step, to_execution_step
+from caffe_lite.python.nets.plans import ExecutionStep, execution_step, to_execution_step
 from caffe_lite.python.task.nodes import Node, WorkspaceType
 from caffe_lite.python.task.outputs import TaskOutput, TaskOutputList
 

@@ -119,7 +119,7 @@ cdef class Reduce(Kernel):
 
     cdef const cl_term* term
     cdef int function
-    cdef bint square, norm, is_sum, is_deviation
+    cdef bint square, norm, is_sum, is_deviation, mean
     cdef double scale, divisor
     cdef int64_t outer, count, inner, items
     cdef int64_t line, width, across, tiles  # `across` tiles of up to `width` outputs cover each `line` of outputs
@@ -196,7 +196,7 @@ cdef class Reduce(Kernel):
             self.fold_floats(self.term, <float*>x.data + at, b, count, width, <double*>totals)
             if self.norm:
                 self.mend_squares(<float*>x.data + at, count, width, <double*>totals)
-            elif self.is_sum or self.square or self.is_deviation:
+            elif (self.mean or self.items > 1) and (self.is_sum or self.square or self.is_deviation):
                 self.mend_overflow(<float*>x.data + at, b, count, width, <double*>totals)
         elif self.inner > 1:
             fold_plainly(self.function, self.square, x.dtype, item_at(x, at), self.inner, count, width, totals)
@@ -230,7 +230,7 @@ cdef class Reduce(Kernel):
     cdef void mend_overflow(
         self, const float* x, const float* means, int64_t count, int64_t width, double* totals
     ) noexcept nogil:
-        """Redoes in float64 each total that is not finite, since its mean, or the end of its sum, may be."""
+        """Redoes in float64 each total that is not finite, since its mean may be."""
         cdef int64_t i, j, apart = self.count if self.inner == 1 else 1
         cdef double item
         if are_finite(totals, width):
@@ -257,7 +257,6 @@ cdef class ReducePrefixes(Reduce):
     `length` items, or 0 if there are none. `count` may be 0.
     """
 
-    cdef bint mean
     cdef int64_t limit
 
     def __init__(self, str term, outer, count, inner, bint mean):

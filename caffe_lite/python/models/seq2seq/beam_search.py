@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import dataflow
 from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.models.seq2seq.corpus import GO_ID
 from caffe_lite.python.models.seq2seq.seq2seq_model_helper import Seq2SeqModelHelper
+from caffe_lite.python.nets import dataflow
 from caffe_lite.python.references import BlobName, BlobReference, scoped_names
 
 _FLOAT, _INT32 = caffe2_pb2.TensorProto.FLOAT, caffe2_pb2.TensorProto.INT32

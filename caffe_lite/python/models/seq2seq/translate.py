@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import core, workspace
-from caffe_lite.python.handles import Workspace
 from caffe_lite.python.models.seq2seq import options, seq2seq_util
 from caffe_lite.python.models.seq2seq.beam_search import BeamSearchForwardOnly, StateConfig, plain_state
 from caffe_lite.python.models.seq2seq.corpus import EOS_ID, GO_ID, PAD_ID, UNK_ID
@@ -22,6 +21,7 @@ from caffe_lite.python.models.seq2seq.decoder import as_rows, decoder_for
 from caffe_lite.python.models.seq2seq.encoder import Encoded, within
 from caffe_lite.python.models.seq2seq.seq2seq_model_helper import Seq2SeqModelHelper
 from caffe_lite.python.references import BlobReference
+from caffe_lite.python.workspaces.handles import Workspace
 
 
 class Seq2SeqModelCaffe2EnsembleDecoderBase(ABC):

@@ -6,9 +6,9 @@ import tempfile
 from typing import Any
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python.definitions import OperatorSource, as_proto
-from caffe_lite.python.handles import Workspace
+from caffe_lite.python.nets.definitions import OperatorSource, as_proto
 from caffe_lite.python.references import BlobName, watchers
+from caffe_lite.python.workspaces.handles import Workspace
 
 _workspace = Workspace()
 _folders: list[tempfile.TemporaryDirectory[str]] = []  # the root folder, while the mode is on

@@ -11,13 +11,14 @@ from caffe_lite.proto.db import Mode as Mode
 from caffe_lite.proto.db import Transaction as Transaction
 from caffe_lite.proto.db import create_db as create_db
 from caffe_lite.proto.db import registered_dbs as registered_dbs
-from caffe_lite.python import gpus, scope
-from caffe_lite.python.definitions import NetSource as NetSource
-from caffe_lite.python.definitions import PlanMaker, PlanSource, net_name
-from caffe_lite.python.definitions import as_proto as as_proto
-from caffe_lite.python.op_schema import OpSchema as OpSchema
+from caffe_lite.python import scope
+from caffe_lite.python.nets.definitions import NetSource as NetSource
+from caffe_lite.python.nets.definitions import PlanMaker, PlanSource, net_name
+from caffe_lite.python.nets.definitions import as_proto as as_proto
 from caffe_lite.python.references import BlobName, blob_name
-from caffe_lite.python.tensor_handle import TensorCPU as TensorCPU
+from caffe_lite.python.workspaces import gpus
+from caffe_lite.python.workspaces.op_schema import OpSchema as OpSchema
+from caffe_lite.python.workspaces.tensor_handle import TensorCPU as TensorCPU
 from caffe_lite.runtime import workspace as runtime
 from caffe_lite.runtime.net import BoundNet
 
@@ -107,7 +108,7 @@ class Workspace:
 
     def feed_blob(self, name: BlobName, arr: object, device_option: caffe2_pb2.DeviceOption | None = None) -> bool:
         if isinstance(arr, caffe2_pb2.TensorProto):
-            from caffe_lite.python.tensor_protos import Caffe2TensorToNumpyArray
+            from caffe_lite.python.workspaces.tensor_protos import Caffe2TensorToNumpyArray
 
             arr = Caffe2TensorToNumpyArray(arr)
         self.runtime.feed(blob_name(name), arr, device_option or scope.CurrentDeviceScope())

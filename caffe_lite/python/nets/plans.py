@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python.definitions import PlanMaker
-from caffe_lite.python.names_in_use import UniqueNames
 from caffe_lite.python.net import Net
+from caffe_lite.python.nets.definitions import PlanMaker
+from caffe_lite.python.nets.names_in_use import UniqueNames
 from caffe_lite.python.references import BlobName, ScopedName, text_of
 
 _step_names = UniqueNames()

@@ -10,10 +10,10 @@ from typing import Any
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.caffe2_pb2 import DeviceOption, OperatorDef
 from caffe_lite.proto.nets import nets_in
-from caffe_lite.python import cloning
-from caffe_lite.python.gpus import IsGPUDeviceType
 from caffe_lite.python.net import Net
+from caffe_lite.python.nets import cloning
 from caffe_lite.python.references import BlobReference
+from caffe_lite.python.workspaces.gpus import IsGPUDeviceType
 
 Devices = dict[str, DeviceOption]
 Place = tuple[int, int]  # a kind of GPU and its number, or else _HOST

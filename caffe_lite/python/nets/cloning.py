@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, MutableSequence, Sequence
 from typing import Any
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python import dataflow
+from caffe_lite.python.nets import dataflow
 from caffe_lite.python.references import text_of
 
 # Operators whose sub-nets use the names of the net around them. Each of their lists of strings names blobs.

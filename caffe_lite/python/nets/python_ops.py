@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops.schema.operator import Action
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python.handles import Workspace
 from caffe_lite.python.references import BlobNames, CreateOperator
-from caffe_lite.python.tensor_handle import TensorCPU
+from caffe_lite.python.workspaces.handles import Workspace
+from caffe_lite.python.workspaces.tensor_handle import TensorCPU
 
 # A function, or (make, args, kwargs), which gives one for each net that is created.
 Function: TypeAlias = Callable[..., object] | tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python.definitions import NetSource, as_proto
+from caffe_lite.python.nets.definitions import NetSource, as_proto
 
 Value = tuple[str, int]  # a blob, and how often it has been written
 Ssa = list[tuple[list[Value], list[Value]]]

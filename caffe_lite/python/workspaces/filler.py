@@ -10,8 +10,8 @@ import numpy as np
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python.definitions import NetSource, as_proto
-from caffe_lite.python.handles import Workspace
+from caffe_lite.python.nets.definitions import NetSource, as_proto
+from caffe_lite.python.workspaces.handles import Workspace
 
 Shape = Sequence[int]
 

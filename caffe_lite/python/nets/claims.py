@@ -5,10 +5,10 @@ from __future__ import annotations
 from weakref import WeakKeyDictionary
 
 from caffe_lite.python.context import Managed
-from caffe_lite.python.handles import Workspace
-from caffe_lite.python.names_in_use import UniqueNames
 from caffe_lite.python.net import Net
+from caffe_lite.python.nets.names_in_use import UniqueNames
 from caffe_lite.python.references import BlobReference
+from caffe_lite.python.workspaces.handles import Workspace
 
 
 class Claiming(Managed):

@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 from caffe_lite.ops.engines.owned_state import INITIAL
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import scope
-from caffe_lite.python.handles import Workspace
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, BlobReference, scoped_names, text_of
+from caffe_lite.python.workspaces.handles import Workspace
 
 _LARGEST_CONSTANT = 1 << 16  # in items; a larger one is data, and not worth keeping twice
 

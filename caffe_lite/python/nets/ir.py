@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.python.gradients import GradientMap, GradientRegistry
+from caffe_lite.python.nets.gradients import GradientMap, GradientRegistry
 
 
 class OpSSA(NamedTuple):
