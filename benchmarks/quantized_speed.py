@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 
 import caffe_lite
+from caffe_lite.ops.engines.layers import integer
 from caffe_lite.quantization.samples import ARRAY_SUFFIXES, files_in, is_cache, read_samples
 from caffe_lite.runtime.loading import Model
 
@@ -88,7 +89,10 @@ def main() -> None:
     parser.add_argument("--bits", type=int, default=8)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1, help="for each model")
+    parser.add_argument("--no-vnni", action="store_true", help="multiply int16s, as a CPU without VNNI or SDOT does")
     options = parser.parse_args()
+    if options.no_vnni:
+        integer.WORD_ITEMS = 2
     options.out.mkdir(parents=True, exist_ok=True)
     caffe_lite.set_num_threads(options.threads)
     print(f"{'Model':28}{'float32, ms':>12}{'quantized, ms':>14}{'Speedup':>9}")

@@ -56,18 +56,33 @@ CL_INLINE void stage(const cl_layer *layer, const cl_work *work, int64_t row, in
     }
 }
 
-/* `present` channels from c on. The sums of a last run's missing pixels are of stale words, and are dropped. */
+/* A window of three words, for pixels `stride` apart. Neighbouring pixels share their loads. */
+CL_INLINE void add_three_quads(vi sums[RUN], const float *staged, int64_t channels, const vi weights[3], int stride) {
+    CL_UNROLL for (int column = 0; column < (RUN - 1) * stride + 3; column++, staged += channels) {
+        vi items = vi_load(staged);
+        CL_UNROLL for (int i = 0; i < RUN; i++) {
+            int tap = column - i * stride;
+            if (tap >= 0 && tap < 3) sums[i] = vi_quads(sums[i], items, weights[tap]);
+        }
+    }
+}
+
+/* `present` channels from c on. The sums of a last run's missing pixels are of stale words, and are dropped.
+ * A `stride` that isn't 0 is for add_three_quads. */
 CL_INLINE void convolve(const cl_layer *layer, const float *staged, int64_t c, int64_t present, int64_t pixels,
                         uint8_t *to, int64_t pitch, cl_rounding_to_bytes rounding, int64_t bundles, int64_t width,
-                        int quads) {
+                        int stride, int quads) {
     const int64_t channels = layer->inputs, step = layer->x.stride * channels, gap = layer->x.dilation * channels;
     const int64_t bundle = bundle_words(layer);
     const int32_t *weights = (const int32_t *)layer->table + c;
     vi start = vi_mul(vi_load(layer->weight_sums + c), vi_set(-staged_zero(layer)));
     vf scale = v_load(layer->scale + c), shift = v_load(layer->shift + c);
+    vi held[3];
+    CL_UNROLL for (int tap = 0; tap < 3; tap++) held[tap] = stride ? vi_load(weights + tap * channels) : start;
     for (staged += c, to += c; pixels > 0; pixels -= RUN, staged += RUN * step, to += RUN * pitch) {
         vi sums[RUN] = {start, start, start, start};
-        for (int64_t b = 0; b < bundles; b++)
+        if (stride) add_three_quads(sums, staged, channels, held, stride);
+        for (int64_t b = 0; !stride && b < bundles; b++)
             for (int64_t tap = 0; tap < width; tap++) {
                 vi weight = vi_load(weights + (b * width + tap) * channels);
                 CL_UNROLL for (int i = 0; i < RUN; i++) {
@@ -92,6 +107,7 @@ CL_INLINE void run_rows(const cl_layer *given, const cl_work *work, int quads) {
     cl_rounding_to_bytes rounding = rounding_of(&given->output, &given->activation);
     int64_t bundles = bundles_of(layer), width = layer->x.kernel, channels = layer->inputs, pitch = work->output.pitch;
     int usual = width == 3 && bundles == (quads ? 1 : 2) && channels >= VL;
+    int shares = usual && quads && layer->x.dilation == 1;
     for (int64_t row = work->begin; row < work->end; row++)
         for (int64_t x = 0; x < layer->x.steps; x += layer->block) {
             int64_t pixels = cl_min(layer->block, layer->x.steps - x), left = x * layer->x.stride - layer->x.before;
@@ -99,8 +115,11 @@ CL_INLINE void run_rows(const cl_layer *given, const cl_work *work, int quads) {
             stage(layer, work, row, left, left + (pixels - 1) * layer->x.stride + cl_span(&layer->x), quads);
             for (int64_t next = 0; next < channels; next += VL) {
                 int64_t c = cl_max(0, cl_min(next, channels - VL)), present = cl_min(VL, channels);
-                if (usual) convolve(layer, work->scratch, c, VL, pixels, to, pitch, rounding, quads ? 1 : 2, 3, quads);
-                else convolve(layer, work->scratch, c, present, pixels, to, pitch, rounding, bundles, width, quads);
+#define CONVOLVE(present, ...) convolve(layer, work->scratch, c, present, pixels, to, pitch, rounding, __VA_ARGS__, quads)
+                if (shares && layer->x.stride == 1) CONVOLVE(VL, 1, 3, 1);
+                else if (shares && layer->x.stride == 2) CONVOLVE(VL, 1, 3, 2);
+                else if (usual) CONVOLVE(VL, quads ? 1 : 2, 3, 0);
+                else CONVOLVE(present, bundles, width, 0);
             }
         }
 }

@@ -66,7 +66,8 @@ cdef class RowNorm(RowKernel):
             for i in range(count):
                 deviations[i] = sqrt(variance_of(moments[i]) + self.epsilon)
             for i in range(count):
-                norm.standardize(x + at, target(call, 0) + at, self.width, moments[i].mean, 1 / deviations[i], gamma, beta)
+                norm.standardize(
+                    x + at, target(call, 0) + at, self.width, moments[i].mean, 1 / deviations[i], gamma, beta)
                 if target(call, 1):
                     target(call, 1)[begin] = <float>(moments[i].mean if self.centered else 1 / deviations[i])
                 if target(call, 2):
