@@ -29,15 +29,15 @@ def attentions(model):
     return sum(label(node) == "Attention" for stage in model.stages() for node in stage.graph.nodes)
 
 
-def sentences(batch, tokens):
-    ids = integers(batch, tokens, below=transformers.WORDS, dtype=np.int64)
+def sentences(batch, tokens, seed=0):
+    ids = integers(batch, tokens, below=transformers.WORDS, dtype=np.int64, seed=seed)
     return ids, (np.arange(tokens) < tokens - 2 * np.arange(batch)[:, None]).astype(np.int64)
 
 
 def test_an_encoder(device, tmp_path, request):
     models = on_both(transformers.encoder, device, tmp_path)
-    for sizes in [(2, 9), (1, 67), (3, 7)]:
-        compare(models, *sentences(*sizes))
+    for seed, sizes in enumerate([(2, 9), (1, 67), *[(3, 7)] * 4]):  # the last ones are replayed
+        compare(models, *sentences(*sizes, seed))
     assert attentions(models[1]) == 2
     with request.getfixturevalue("stand_in").counting() as counts:
         models[1].run(list(sentences(3, 7)))

@@ -42,11 +42,8 @@ class _Run:
         x, _, _, self.weights = plan.inputs[:4]
         self.op, self.plan, self.kept, self.index = op, plan, kept, index
         (self.steps, self.batch, _), self.width = x.shape, op.hidden_size
-        self.rows, self.slab, self.reverse = (
-            self.steps * self.batch,
-            self.batch * self.width,
-            bool(index % op.directions),
-        )
+        self.rows, self.slab = self.steps * self.batch, self.batch * self.width
+        self.reverse = bool(index % op.directions)
         self.features = op.features_before(x, index + 1) - op.features_before(x, index)
         self.of_input = op.matrices_before(x, index)
         self.of_state = self.of_input + op.rows * self.features
@@ -54,11 +51,10 @@ class _Run:
         self.x = op.kept_before(x, index)
         self.hidden = self.x + self.rows * self.features
         self.cell = self.hidden + (self.steps + 1) * self.slab
+        self.gates = self.cell + (self.steps + 1) * self.slab
 
     def struct(self, outputs: Spec) -> Struct:
-        kept = (
-            self.plan.at(self.kept, at) for at in (self.hidden, self.cell, self.cell + (self.steps + 1) * self.slab)
-        )
+        kept = (self.plan.at(self.kept, at) for at in (self.hidden, self.cell, self.gates))
         sizes = self.steps, self.batch, outputs.shape[2], divisor(self.width)
         return *kept, self.plan.at(outputs, self.reverse * self.width), *sizes, self.op.rnn_mode == "gru", self.reverse
 
@@ -82,7 +78,9 @@ class _Run:
         self.move(present, plan.at(kept, self.hidden))
         if self.op.rnn_mode == "gru":
             plan.zero(zeros := Spec([self.slab]))
-        self.move(zeros if self.op.rnn_mode == "gru" else self.own(plan.inputs[2]), plan.at(kept, self.cell))
+            self.move(zeros, plan.at(kept, self.cell))
+        else:
+            self.move(self.own(plan.inputs[2]), plan.at(kept, self.cell))
         weights = _rows(self.weights, gates, self.features, self.of_input)
         _product(plan, _rows(kept, self.rows, self.features, self.x), weights, inputs)
 
