@@ -44,7 +44,8 @@ def stand_ins(saved: Collection[str], wanted: Collection[str]) -> dict[str, str]
     for name in saved:
         if is_owned(name) and not name.endswith(LAST):
             versions[stem_of(name)].append(name)
-    found, resumed = {}, _models(saved) & _models(wanted)
+    found: dict[str, str] = {}
+    resumed = _models(saved) & _models(wanted)
     for name in wanted:
         others = [each for each in versions[stem_of(name)] if each not in wanted]
         if not is_owned(name):
