@@ -604,8 +604,8 @@ def step_of(model):
 
 
 def on_checkpoint(op_type, folder, models, **arguments):
-    state = list(dict.fromkeys(blob for model in models for blob in model.GetTrainingState()))
-    blobs = (state, []) if op_type == "Save" else ([], [] if arguments else state)
+    state = [] if arguments else list(dict.fromkeys(blob for model in models for blob in model.GetTrainingState()))
+    blobs = (state, []) if op_type == "Save" else ([], state)
     database = {"db": str(folder / "checkpoint"), "db_type": "minidb", "absolute_path": 1}
     workspace.RunOperatorOnce(core.CreateOperator(op_type, *blobs, **database, **arguments))
 
@@ -636,6 +636,7 @@ def test_a_checkpoint_restores_only_the_constants_that_were_changed(tmp_path, ar
         optimizer.build_sgd(model := linear_model(), 0.1, allow_lr_injection=True)
         for name in ("kept", "fed"):
             model.param_init_net.ConstantFill([], name, shape=[1], value=value)
+        model.param_init_net.Const([f"text {value}"], "text")
         begin(model)
         return model
 
@@ -646,3 +647,4 @@ def test_a_checkpoint_restores_only_the_constants_that_were_changed(tmp_path, ar
         on_checkpoint("Save", tmp_path, [model])
         on_checkpoint("Load", tmp_path, [model := started(value)], **arguments)
         assert [workspace.FetchBlob(name).item() for name in ("kept", "fed", "lr_injection")] == [value, 7, 0.5]
+        assert workspace.FetchBlob("text") == f"text {value}".encode()

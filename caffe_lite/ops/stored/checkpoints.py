@@ -61,12 +61,12 @@ def encodings_for(names: Sequence[str], options: bytes, chunk_size: int = -1) ->
 def _with_own_constants(contents: dict[str, Any], scope: Scope) -> dict[str, Any]:
     """A constant that was saved as its init net gave it takes the value that the present init net gives."""
     for name in [name for name in contents if name.endswith(INITIAL)]:
-        if (own := scope.find_blob(name)) is not None and not own.empty:
-            first, constant = contents.pop(name), name.removesuffix(INITIAL)
-            if constant in contents and np.array_equal(
-                *(each.to("cpu").numpy() for each in (first, contents[constant]))
-            ):
-                contents[constant] = own.get().clone()
+        constant = name.removesuffix(INITIAL)
+        own = [blob for blob in map(scope.find_blob, (name, constant)) if blob is not None and not blob.empty]
+        if own:
+            saved = contents.pop(name), contents.get(constant)
+            if saved[1] is not None and np.array_equal(*(each.to("cpu").numpy() for each in saved)):
+                contents[constant] = own[0].get().clone()
     return contents
 
 
