@@ -648,3 +648,14 @@ def test_a_checkpoint_restores_only_the_constants_that_were_changed(tmp_path, ar
         on_checkpoint("Load", tmp_path, [model := started(value)], **arguments)
         assert [workspace.FetchBlob(name).item() for name in ("kept", "fed", "lr_injection")] == [value, 7, 0.5]
         assert workspace.FetchBlob("text") == f"text {value}".encode()
+
+
+def test_a_parameters_own_optimizer_keeps_its_multiplier_and_takes_a_models_clipping_only_there():
+    own = optimizer.SgdOptimizer(1)
+    own.add_lr_multiplier("half")
+    for options, share in ({"max_gradient_norm": np.linalg.norm(GRADIENTS[0]) / 4}, 1 / 8), ({}, 1 / 2):
+        model = linear_model()
+        workspace.FeedBlob("half", np.float32([0.5]))
+        model.GetOptimizationParamInfo()[0].optimizer = own
+        optimizer.build_sgd(model, 0.1, **options)
+        np.testing.assert_allclose(history(model)[0], START - share * GRADIENTS[0], atol=1e-6)

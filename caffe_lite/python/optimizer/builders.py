@@ -18,6 +18,7 @@ from caffe_lite.proto import caffe2_pb2
 from caffe_lite.python import core, workspace
 from caffe_lite.python.model_helper import ModelHelper
 from caffe_lite.python.modeling.parameter_info import ParameterInfo
+from caffe_lite.python.modeling.settings import computed
 from caffe_lite.python.optimizer import adaptive, descent
 from caffe_lite.python.optimizer.base import Optimizer, on_cpu
 from caffe_lite.python.optimizer.iteration import claim
@@ -85,6 +86,11 @@ def _clipped(net: core.Net, info: ParameterInfo, ratio: BlobReference) -> Any:
     return net.Mul([BlobReference(info.grad), factor], info.blob + "_clipped_grad")
 
 
+def _times(net: core.Net, multiplier: BlobReference, factor: BlobName) -> BlobReference:
+    with on_cpu():
+        return computed(net, BlobReference(factor) + "_scaled", "Mul", [factor, multiplier])
+
+
 def _chosen(model: ModelHelper, parameters: Iterable[BlobName] | None) -> list[ParameterInfo]:
     """Copies of the records of these parameters, or of all, which say whether they decay."""
     infos = list(map(copy.copy, model.GetOptimizationParamInfo()))
@@ -131,12 +137,15 @@ def _build(
                 model.param_init_net.ConstantFill([], _INJECTION, shape=[1], value=1.0)
             multiplier = model.net.Mul([multiplier, _INJECTION], "lr_multiplier") if multiplier else _INJECTION
     for info, chosen in zip(infos, optimizers):
+        own = None if chosen is optimizer else chosen._lr_multiplier
         with core.DeviceScope(devices[info.name]):
             if ratio is not None and not (chosen.has_rate or allow_lr_injection):
                 info.grad = _clipped(model.net, info, ratio)
             elif multiplier is not None:
-                chosen.add_lr_multiplier(multiplier)
+                chosen.add_lr_multiplier(multiplier if own is None else _times(model.net, multiplier, own))
             chosen(model.net, model.param_init_net, info)
+        if chosen is not optimizer:  # it may serve other models
+            chosen._lr_multiplier = own
     return optimizer
 
 
