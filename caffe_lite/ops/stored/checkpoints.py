@@ -64,8 +64,8 @@ def _with_own_constants(contents: dict[str, Any], scope: Scope) -> dict[str, Any
         constant = name.removesuffix(INITIAL)
         own = [blob for blob in map(scope.find_blob, (name, constant)) if blob is not None and not blob.empty]
         if own:
-            saved = contents.pop(name), contents.get(constant)
-            if saved[1] is not None and np.array_equal(*(each.to("cpu").numpy() for each in saved)):
+            initial = contents.pop(name).to("cpu").numpy()
+            if constant in contents and np.array_equal(initial, contents[constant].to("cpu").numpy()):
                 contents[constant] = own[0].get().clone()
     return contents
 
