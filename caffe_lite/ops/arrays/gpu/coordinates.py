@@ -10,10 +10,10 @@ import numpy as np
 from caffe_lite.ops import Operator, Spec
 from caffe_lite.ops.execution.gpu_arguments import divisor, integers, launch_each, loops, merged
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
-from caffe_lite.ops.ragged.gpu.offsets import offsets_of
 from caffe_lite.ops.schema.dtypes import INT32, INT64
 from caffe_lite.ops.tensor.gpu.groups import Groups
 from caffe_lite.ops.tensor.gpu.moves import BAD_INDEX, converted, take
+from caffe_lite.ops.tensor.gpu.offsets import offsets_of
 
 if TYPE_CHECKING:
     from caffe_lite.ops.arrays.coordinates import GatherND, ScatterElements, ScatterND

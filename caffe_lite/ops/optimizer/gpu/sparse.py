@@ -10,9 +10,8 @@ from caffe_lite.ops import Operator, Spec
 from caffe_lite.ops.execution.gpu_arguments import MAX_THREADS, MIN_THREADS, integers, launch_each, power_of_two
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
 from caffe_lite.ops.optimizer.gpu.updates import bias_correction, update_struct
-from caffe_lite.ops.ragged.gpu.backward import Members
-from caffe_lite.ops.ragged.segments import SUMS
 from caffe_lite.ops.tensor.gpu.groups import Groups
+from caffe_lite.ops.tensor.gpu.members import Members
 from caffe_lite.ops.tensor.gpu.moves import convert
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ _BY_ROW = ("row_adagrad", "row_adam", "normalize")
 _FUSED = [
     f"{rule}FusedWithSparseLengths{lookup}Gradient{form}"
     for rule in ("SparseAdagrad", "RowWiseSparseAdagrad")
-    for lookup in SUMS
+    for lookup in ("Sum", "WeightedSum", "Mean")
     for form in ("", "Approx")
 ]
 

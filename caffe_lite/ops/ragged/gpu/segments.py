@@ -17,10 +17,10 @@ from caffe_lite.ops.execution.gpu_arguments import (
     optional,
 )
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
-from caffe_lite.ops.ragged.gpu.offsets import BAD_ID, UNLIMITED, offsets_of
 from caffe_lite.ops.ragged.segments import SUMS, Reduction
 from caffe_lite.ops.tensor.gpu.groups import BAD_ROW, Groups, rows_needed
 from caffe_lite.ops.tensor.gpu.moves import launch_words, pattern_of, word_for
+from caffe_lite.ops.tensor.gpu.offsets import BAD_ID, UNLIMITED, offsets_of
 
 if TYPE_CHECKING:
     from caffe_lite.ops import Operator

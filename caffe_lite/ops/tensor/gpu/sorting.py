@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from caffe_lite.ops import Operator, Spec
 from caffe_lite.ops.execution.gpu_arguments import divisor, integers, launch_each, optional
 from caffe_lite.ops.execution.gpu_launches import Launches, on_gpu
-from caffe_lite.ops.ragged.gpu.offsets import offsets_of
 from caffe_lite.ops.schema.dtypes import INT32
 from caffe_lite.ops.tensor.gpu.groups import sort_lines
 from caffe_lite.ops.tensor.gpu.moves import BAD_INDEX
+from caffe_lite.ops.tensor.gpu.offsets import offsets_of
 
 if TYPE_CHECKING:
     from caffe_lite.ops.arrays.ordering import ArgTopK

@@ -26,11 +26,11 @@ def offsets_of(
     given, offsets, totals = (integers(lengths), count, share, limit), Spec([count + 2], INT64), None
     if blocks > 1:
         totals = Spec([blocks, 2], INT64)
-        plan.launch("ragged", "lengths_totals", blocks, threads, given, totals)
+        plan.launch("tensor_scan", "lengths_totals", blocks, threads, given, totals)
     checks = (
         plan.check(lengths, "length {}, at position {}, is negative or too large"),
         plan.check(lengths, f"the lengths{', once cut,' * (limit < UNLIMITED)} sum to {{}}, but there are {{}} items"),
         plan.check(lengths, "length {} is above the packed width, {}"),
     )
-    plan.launch("ragged", "lengths_offsets", blocks, threads, given, totals, offsets, total, most, *checks)
+    plan.launch("tensor_scan", "lengths_offsets", blocks, threads, given, totals, offsets, total, most, *checks)
     return offsets
