@@ -1,4 +1,4 @@
-"""The sizes, batches and first weights that every engine in training.py shares. Runs on Python 3.9 too."""
+"""The sizes, batches and first weights that every engine in training.py shares."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ TOP = (ROW_WIDTH + len(PAIRS), 1024, 1024, 1024, 1)
 
 LSTM_STEPS, LSTM_INPUTS, LSTM_UNITS, LSTM_CLASSES = 50, 64, 256, 64
 
-BATCHES = {"lenet": 64, "resnet18": 16, "dlrm": 512, "lstm": 32}
+TOKENS, WIDTH, HEADS, BLOCKS, VOCABULARY = 64, 192, 4, 3, 1000
+
+BATCHES = {"lenet": 64, "resnet18": 16, "dlrm": 512, "lstm": 32, "transformer": 16}
 
 
 def initial(name: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -42,6 +44,8 @@ def batch_for(model: str) -> dict[str, np.ndarray]:
         return {"data": floats(batch, 1, 28, 28), "label": below(10, batch)}
     if model == "resnet18":
         return {"data": floats(batch, 3, 224, 224), "label": below(1000, batch)}
+    if model == "transformer":
+        return {"data": floats(batch * TOKENS, WIDTH), "label": below(VOCABULARY, batch * TOKENS)}
     if model == "lstm":
         return {
             "data": floats(LSTM_STEPS, batch, LSTM_INPUTS),

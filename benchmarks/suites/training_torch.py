@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-import training_data as data
 from torch import Tensor, nn
 from torch.nn import functional
+
+from suites import training_data as data
 
 Batch = dict[str, Tensor]
 
@@ -16,7 +17,7 @@ Batch = dict[str, Tensor]
 def named(module: nn.Module, name: str) -> nn.Module:
     """Gives a layer the first weights that it has under this name in training_nets.py."""
     for kind, parameter in module.named_parameters():
-        suffix = "b" if kind == "bias" else "s" if isinstance(module, nn.BatchNorm2d) else "w"
+        suffix = "b" if kind == "bias" else "s" if isinstance(module, (nn.BatchNorm2d, nn.LayerNorm)) else "w"
         parameter.data = torch.from_numpy(data.initial(f"{name}_{suffix}", tuple(parameter.shape)))
     return module
 
@@ -106,12 +107,44 @@ class Lstm(nn.Module):
         return functional.cross_entropy(self.fc(self.cells(batch["data"])[0]).flatten(0, 1), batch["label"].long())
 
 
-def prepare(name: str, threads: int) -> Callable[[], float]:
+class Encoder(nn.Module):
+    def __init__(self, at: int) -> None:
+        super().__init__()
+        width = data.WIDTH
+        self.norm = named(nn.LayerNorm(width), f"first{at}")
+        self.heads = nn.ModuleList(named(nn.Linear(width, width), f"{name}{at}") for name in ("query", "key", "value"))
+        self.out = named(nn.Linear(width, width), f"out{at}")
+        self.mlp = nn.Sequential(
+            named(nn.LayerNorm(width), f"second{at}"),
+            named(nn.Linear(width, 4 * width), f"up{at}"),
+            nn.GELU(),
+            named(nn.Linear(4 * width, width), f"down{at}"),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        y, shape = self.norm(x), (-1, data.TOKENS, data.HEADS, data.WIDTH // data.HEADS)
+        query, key, value = (layer(y).view(shape).transpose(1, 2) for layer in self.heads)
+        x = x + self.out(functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).reshape(x.shape))
+        return x + self.mlp(x)
+
+
+def transformer() -> nn.Module:
+    return Classifier(*map(Encoder, range(data.BLOCKS)), named(nn.Linear(data.WIDTH, data.VOCABULARY), "fc"))
+
+
+MODELS: dict[str, Callable[[], nn.Module]] = {
+    "lenet": lenet,
+    "resnet18": resnet18,
+    "dlrm": Dlrm,
+    "lstm": Lstm,
+    "transformer": transformer,
+}
+
+
+def prepare(name: str) -> Callable[[], float]:
     """Gives the function that takes one step and returns its loss."""
-    torch.set_num_threads(threads)
     torch.sparse.check_sparse_tensor_invariants.disable()
-    makers: dict[str, Callable[[], nn.Module]] = {"lenet": lenet, "resnet18": resnet18, "dlrm": Dlrm, "lstm": Lstm}
-    model = makers[name]()
+    model = MODELS[name]()
     batch = {blob: torch.from_numpy(array) for blob, array in data.batch_for(name).items()}
     optimizer = (
         torch.optim.Adagrad(model.parameters(), data.RATE / 10, eps=data.EPSILON)

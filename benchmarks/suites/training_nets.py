@@ -1,16 +1,13 @@
-"""training.py's models as a Caffe2 program, which runs on caffe_lite through its `compat` module."""
+"""training.py's models as a Caffe2 program."""
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import training_data as data
+from caffe2.python import brew, model_helper, optimizer, rnn_cell, workspace
 
-brew, model_helper, optimizer, workspace = (
-    importlib.import_module(f"caffe2.python.{name}") for name in ("brew", "model_helper", "optimizer", "workspace")
-)
+from suites import training_data as data
 
 
 def lenet(model: Any) -> None:
@@ -58,25 +55,60 @@ def dlrm(model: Any) -> None:
 
 
 def lstm(model: Any) -> None:
-    cells = importlib.import_module("caffe2.python.rnn_cell")
-    x = cells.LSTM(model, "data", "lengths", ("hidden", "cell"), data.LSTM_INPUTS, data.LSTM_UNITS, scope="lstm")[0]
+    x = rnn_cell.LSTM(model, "data", "lengths", ("hidden", "cell"), data.LSTM_INPUTS, data.LSTM_UNITS, scope="lstm")[0]
     x = brew.fc(model, x, "fc", data.LSTM_UNITS, data.LSTM_CLASSES, axis=2)
     x, _ = model.net.Reshape(x, ["logits", "old_shape"], shape=[-1, data.LSTM_CLASSES])
     model.SoftmaxWithLoss([x, "label"], ["softmax", "loss"])
 
 
-def prepare(name: str, threads: int) -> Callable[[], float]:
-    """Gives the function that takes one step and returns its loss."""
-    flags = [f"--caffe2_{library}_num_threads={threads}" for library in ("omp", "mkl")]
-    workspace.GlobalInit(["caffe2", "--caffe2_log_level=3", *flags])
-    workspace.ResetWorkspace()
+def transformer(model: Any) -> None:
+    net, width, depth = model.net, data.WIDTH, data.WIDTH // data.HEADS
+
+    def normed(x: Any, name: str) -> Any:
+        scale, shift = (model.param_init_net.ConstantFill([], f"{name}_{kind}", shape=[width]) for kind in "sb")
+        model.AddParameter(scale)
+        model.AddParameter(shift)
+        return net.LayerNorm([x, scale, shift], 3, axis=1, epsilon=1e-5, elementwise_affine=True)[0]
+
+    def heads(x: Any, name: str) -> Any:
+        x, _ = net.Reshape(brew.fc(model, x, name, width, width), 2, shape=[-1, data.TOKENS, data.HEADS, depth])
+        return net.Transpose(x, axes=[0, 2, 1, 3])
+
+    x = "data"
+    for at in range(data.BLOCKS):
+        y = normed(x, f"first{at}")
+        query, key, value = (heads(y, f"{name}{at}") for name in ("query", "key", "value"))
+        weights = net.Softmax(net.Scale(net.BatchMatMul([query, key], trans_b=1), scale=depth**-0.5), axis=3)
+        y, _ = net.Reshape(net.Transpose(net.BatchMatMul([weights, value]), axes=[0, 2, 1, 3]), 2, shape=[-1, width])
+        x = net.Sum([x, brew.fc(model, y, f"out{at}", width, width)], 1)
+        y = net.Gelu(brew.fc(model, normed(x, f"second{at}"), f"up{at}", width, 4 * width))
+        x = net.Sum([x, brew.fc(model, y, f"down{at}", 4 * width, width)], 1)
+    model.SoftmaxWithLoss([brew.fc(model, x, "fc", width, data.VOCABULARY), "label"], ["softmax", "loss"])
+
+
+MODELS = {"lenet": lenet, "resnet18": resnet18, "dlrm": dlrm, "lstm": lstm, "transformer": transformer}
+
+
+def forward(name: str) -> Any:
     model = model_helper.ModelHelper(name=name, arg_scope={"order": "NCHW", "use_cudnn": False})
-    {"lenet": lenet, "resnet18": resnet18, "dlrm": dlrm, "lstm": lstm}[name](model)
+    MODELS[name](model)
+    return model
+
+
+def trainer(name: str) -> Any:
+    model = forward(name)
     model.AddGradientOperators(["loss"])
     if name == "dlrm":
         optimizer.build_adagrad(model, data.RATE / 10, epsilon=data.EPSILON)
     else:
         optimizer.build_sgd(model, data.RATE, policy="fixed", momentum=data.MOMENTUM, nesterov=0)
+    return model
+
+
+def prepare(name: str) -> Callable[[], float]:
+    """Gives the function that takes one step and returns its loss."""
+    workspace.ResetWorkspace()
+    model = trainer(name)
     workspace.RunNetOnce(model.param_init_net)
     for parameter in map(str, model.GetParams()):
         workspace.FeedBlob(parameter, data.initial(parameter, workspace.FetchBlob(parameter).shape))

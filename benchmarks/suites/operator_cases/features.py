@@ -31,4 +31,3 @@ def cases(scale: int) -> Iterator[tuple[str, str, list[np.ndarray], int, dict[st
     yield "NGramFromCategorical", "NGramFromCategorical", [data * 10], 1, dict(vocabularies)
     yield "StringJoin", "StringJoin", [data[:, :4].copy()], 1, {}
     yield "Accumulate", "Accumulate", [data], 1, {"gamma": 0.5}
-    yield "AveragePut", "AveragePut", [data[0, :1]], 0, {}
