@@ -3,6 +3,8 @@
 import operator
 import os
 
+from caffe_lite._ext import containers
+
 cimport cython
 from libc.stdint cimport uint64_t
 
@@ -28,6 +30,9 @@ cdef extern from "pool.h" nogil:
 
 cdef extern from "chain.h" nogil:
     int cl_run_chain(const void* links, int count, const void* images)
+
+cdef extern from "division.h":
+    void cl_observe_divisions(void (*observer)(double total, double busiest) noexcept nogil)
 
 cdef extern from "dispatch.h":
     const char* cl_usable_isa(int index)
@@ -78,7 +83,9 @@ cdef class ThreadShare:
 
 
 def usable_cores():
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that the process may run on, or as many as its container's quota of CPU time is worth."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, min(containers.core_limits(), default=cores))
 
 
 cdef default_threads():
@@ -93,6 +100,25 @@ if ISA not in usable_isas():
     raise ImportError(f"CAFFE_LITE_ISA is {ISA!r}, but this machine runs only {', '.join(usable_isas())}")
 cl_pool_init()
 cl_set_threads(min(default_threads(), CL_MAX_THREADS))
+
+
+cdef list divisions = None
+
+
+cdef void note_division(double total, double busiest) noexcept nogil:
+    with gil:
+        if divisions is not None:
+            divisions.append((total, busiest))
+
+
+def record_divisions(list found):
+    """For tests: has the C kernels' jobs add what kernels/division.h tells of them. None ends that."""
+    global divisions
+    divisions = found
+    if found is None:
+        cl_observe_divisions(NULL)
+    else:
+        cl_observe_divisions(note_division)
 
 
 def has_separate_adders():

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 
-from caffe_lite._ext import cpu
+from caffe_lite._ext import containers, cpu
 
 VARIABLE = "CAFFE_LITE_MEMORY_LIMIT"
 _SHARE = 0.9  # the rest is for Python, the libraries and the system
@@ -50,22 +48,9 @@ def explained(error: MemoryError) -> MemoryError:
     return error
 
 
-def container_limits(groups: str = "/proc/self/cgroup", root: str = "/sys/fs/cgroup") -> Iterator[int]:
-    """Those of the process's Linux control group, of either version, and of the groups above it."""
-    with suppress(OSError), open(groups) as lines:
-        for _, controllers, path in (line.rstrip("\n").split(":", 2) for line in lines):
-            if controllers and "memory" not in controllers.split(","):
-                continue
-            top, name = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
-            parts = path.split("/")
-            for depth in range(1, len(parts) + 1):
-                with suppress(OSError, ValueError), open(os.path.join(root, top, *parts[:depth], name)) as file:
-                    yield int(file.read())
-
-
 def default_limit() -> int:
     if not (asked := os.environ.get(VARIABLE, "").strip()):
-        return int(min([cpu.physical_memory(), *container_limits()]) * _SHARE)
+        return int(min([cpu.physical_memory(), *containers.memory_limits()]) * _SHARE)
     if not (match := re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", asked.upper())):
         raise ImportError(f"{VARIABLE} is {asked!r}, not a number of bytes such as 512M or 4G")
     return int(float(match[1]) * _UNITS[match[2]])

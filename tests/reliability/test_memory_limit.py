@@ -7,7 +7,7 @@ from harness import all_cases, assert_same, floats, names, prepared
 from nets import Model
 
 from caffe_lite import Storage, functional
-from caffe_lite._ext import cpu, memory
+from caffe_lite._ext import containers, cpu, memory
 from caffe_lite.ops import BlobOperator
 from caffe_lite.ops.schema import registry
 from caffe_lite.proto.arguments import make_operator
@@ -164,7 +164,7 @@ def test_bad_limits_are_refused(python, flags):
 def test_the_default_is_most_of_the_machine_s_memory_or_of_its_container_s(monkeypatch):
     monkeypatch.delenv(memory.VARIABLE, raising=False)
     for limits, nbytes in (([], cpu.physical_memory()), ([2**63, 1000], 1000)):
-        monkeypatch.setattr(memory, "container_limits", limits.copy)
+        monkeypatch.setattr(containers, "memory_limits", limits.copy)
         assert memory.default_limit() == int(0.9 * nbytes) > 0
 
 
@@ -178,5 +178,5 @@ def test_control_groups_of_both_versions_are_read(tmp_path):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert list(memory.container_limits(tmp_path / "groups", tmp_path)) == [1, 2]
-    assert list(memory.container_limits(tmp_path / "none", tmp_path)) == []
+    assert list(containers.memory_limits(tmp_path / "groups", tmp_path)) == [1, 2]
+    assert list(containers.memory_limits(tmp_path / "none", tmp_path)) == []

@@ -11,6 +11,7 @@ from harness import floats, prepared, run
 from loads import forks_beside_a_thread
 
 import caffe_lite
+from caffe_lite._ext import containers, cpu
 from caffe_lite.proto.arguments import make_operator
 
 PRINT_THREADS = "import caffe_lite; print(caffe_lite.get_num_threads())"
@@ -138,8 +139,34 @@ def test_the_default_follows_omp_num_threads(python, setting, count):
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
 def test_the_default_is_otherwise_the_cpus_that_the_process_may_use(python):
     cpus = os.sched_getaffinity(0)
-    assert python(PRINT_THREADS, OMP_NUM_THREADS="0") == str(len(cpus))
+    assert python(PRINT_THREADS, OMP_NUM_THREADS="0") == str(min([len(cpus), *containers.core_limits()]))
     assert python(f"import os; os.sched_setaffinity(0, [{min(cpus)}]); {PRINT_THREADS}", OMP_NUM_THREADS="") == "1"
+
+
+def test_quotas_of_cpu_time_are_read_from_control_groups_of_both_versions(tmp_path):
+    files = {
+        "groups": "4:cpuset:/a\n3:cpu,cpuacct:/old\n0::/a/b/c\n",
+        "cpu/cpu.cfs_quota_us": "-1\n",
+        "cpu/cpu.cfs_period_us": "100000\n",
+        "cpu/old/cpu.cfs_quota_us": "400000\n",
+        "cpu/old/cpu.cfs_period_us": "100000\n",
+        "cpu.max": "",
+        "a/cpu.max": "250000 100000\n",
+        "a/b/cpu.max": "max 100000\n",
+        "a/b/c/cpu.max": "5000 100000\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert list(containers.core_limits(tmp_path / "groups", tmp_path)) == [4, 3, 1]
+
+
+def test_a_quota_limits_the_usable_cores(monkeypatch):
+    monkeypatch.setattr(containers, "core_limits", list)
+    cores = cpu.usable_cores()
+    for limits, expected in (([1000, 1], 1), ([1000], cores)):
+        monkeypatch.setattr(containers, "core_limits", limits.copy)
+        assert cpu.usable_cores() == expected
 
 
 @pytest.mark.parametrize("count", [0, -1, 10**6])
