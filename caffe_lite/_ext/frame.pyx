@@ -1,6 +1,7 @@
 """Frame: one thread's sizes and memory for a compiled graph. A new size is evaluated and laid out here, in C."""
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memmove
@@ -102,7 +103,7 @@ cdef class Frame:
         PyMem_Free(self.buffers)
         PyMem_Free(self.gaps)
 
-    def reshape(self, dict tensors):
+    cpdef bint reshape(self, dict tensors) except -1:
         """Takes its sizes from the inputs in `tensors`. False if the graph was not compiled for such inputs."""
         cdef TensorState* state
         cdef Py_ssize_t at
@@ -145,10 +146,10 @@ cdef class Frame:
                 state.buffer.version += item != integer_at(&state.array, at)
                 set_integer(&state.array, at, item)
 
-    def enter(self, dict tensors, Storage arena not None):
+    cpdef enter(self, dict tensors, Storage arena):
         """After `reshape`: puts the inputs into their blobs, and the values into an arena of at least `nbytes`."""
         cdef Py_ssize_t at
-        if arena.buffer.nbytes < self.nbytes:
+        if arena is None or arena.buffer.nbytes < self.nbytes:
             raise ValueError("the arena is too small")
         if arena is not self.arena:
             self.leave_arena()
@@ -161,6 +162,11 @@ cdef class Frame:
             self.moved = False
         for at in range(len(self.names)):
             (<Blob>self.blobs[at]).reset(tensors[self.names[at]])
+
+    cpdef leave(self):
+        """Lets go of the inputs."""
+        for blob in self.blobs:
+            (<Blob>blob).reset()
 
     cdef int place(self, TensorImpl impl, int buffer) except -1:
         """As a vector: the step that writes it gives it its shape."""
@@ -180,9 +186,12 @@ cdef class Frame:
         self.arena, self.moved = None, True
 
 
-def truth_of(value):
+cpdef truth_of(value):
     """The item of a bool tensor on the CPU that has just one; None for anything else."""
     if not isinstance(value, Tensor) or (<Tensor>value).impl is None or (<Tensor>value).impl.gpu is not None:
         return None
     cdef const Array* array = &(<Tensor>value).impl.state.array
     return integer_at(array, 0) != 0 if array.dtype == BOOL and array.size == 1 and array.data else None
+
+
+include "turns.pxi"

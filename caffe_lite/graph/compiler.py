@@ -30,6 +30,7 @@ from caffe_lite.graph.passes import (
 from caffe_lite.graph.tracing import Fact, Start, Tracer
 from caffe_lite.ops.schema.shape_env import ShapeEnv
 from caffe_lite.ops.schema.sizes import NotFixedError
+from caffe_lite.ops.schema.values import ValueOperator
 
 Pass = Callable[[Graph], None]
 
@@ -101,6 +102,8 @@ class Entry:
         self.instruction: Instruction | None = instructions[start.index] if start.index < len(instructions) else None
         self.is_end = self.instruction is None and not start.block.targets
         self.is_on_blobs = self.instruction is not None and self.instruction.is_on_blobs
+        self.is_on_values = self.instruction is not None and isinstance(self.instruction.operator, ValueOperator)
+        self.condition = start.block.choice and start.block.choice.reads[0]  # what chooses among the block's targets
         self.following: Entry | None = None  # for an operator on blobs, once it has run
         self.targets: list[Entry] | None = None  # at the end of a block, once it has been reached
 

@@ -11,7 +11,7 @@ from weakref import WeakSet
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.cpu import get_num_threads
 from caffe_lite._ext.executor import Program
-from caffe_lite._ext.frame import truth_of
+from caffe_lite._ext.frame import call_on_values, truth_of
 from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
@@ -85,9 +85,9 @@ class Session:
         The last stage writes its results into the `targets` of their names, where they fit.
         """
         fresh: dict[str, Tensor] = {}
-        self.last_stages, most = {}, 0
+        self.last_stages, most, previous = {}, 0, None
         entry: Entry | None = self._net.first
-        while entry:
+        while entry and not entry.is_end:
             if entry.instruction is None:
                 entry = self._follow(entry, tensors)
             elif entry.is_on_blobs:
@@ -99,9 +99,14 @@ class Session:
                 if most > self.arena.nbytes:
                     self._grow(stage)
                 self.last_stages[stage] = None
-                stage.run(tensors, fresh, self.arena, targets if stage.next.is_end else None)
-                entry = stage.next
-        self._shrink_after_small_calls(most)
+                if stage is previous and stage.device == "cpu" and not observer_scope.get():
+                    entry = stage.repeat(entry, tensors, fresh, self.arena)
+                    most = max(most, min(stage.frame.nbytes, self.arena.nbytes))
+                else:
+                    stage.run(tensors, fresh, self.arena, targets if stage.next.is_end else None)
+                    entry, previous = stage.next, stage
+        if self._small_calls or 4 * most < self.arena.nbytes:
+            self._shrink_after_small_calls(most)
         return fresh
 
     def end_call(self) -> None:
@@ -125,13 +130,8 @@ class Session:
         return targets[truth]
 
     def _run_on_blobs(self, instruction: Instruction, tensors: dict[str, Any]) -> None:
-        operator = instruction.operator
-        if isinstance(operator, ValueOperator) and self._net.device == "cpu":
-            given = [tensors[name] if name in tensors else self._value(name, tensors) for name in instruction.reads]
-            try:
-                tensors[instruction.writes[0]] = operator.call(given)
-            except Exception as error:  # `blamed` would take as long as the operator
-                raise instruction.place.failure(error) from None
+        if isinstance(instruction.operator, ValueOperator) and self._net.device == "cpu":
+            call_on_values(instruction, [self._value(name, tensors) for name in instruction.reads], tensors)
             return
         named = {name: self._value(name, tensors) for name in instruction.inner_reads | instruction.inner_writes}
         values = {name: value for name, value in named.items() if value is not None or name in instruction.reads}

@@ -9,10 +9,10 @@ import numpy as np
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
-from caffe_lite._ext.frame import Frame
+from caffe_lite._ext.frame import Frame, Outputs, take_turns
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
-from caffe_lite.graph.compiler import CompiledGraph
+from caffe_lite.graph.compiler import CompiledGraph, Entry
 from caffe_lite.graph.describing import kind_of, work_of
 from caffe_lite.graph.ir import Node, OperatorNode, Value
 from caffe_lite.graph.lowering.cpu.nodes import KernelNode
@@ -94,12 +94,11 @@ class Stage:
         self.frame = Frame(self._sizes.program, inputs, compiled.memory.events, placed, size_tensors, alignment)
         self.program = Program(map(self._step, graph.nodes), flush_denormals=True)
         computed = {value.root()[0] for node in graph.nodes for value in node.outputs}
-        # A computed output gets new memory in each run, so that it can be handed over.
         self._fresh = [(name, self._blob(y)) for name, y in graph.outputs.items() if y in computed]
-        self._copied = [(name, self._blob(y)) for name, y in graph.outputs.items() if y in compiled.size_values]
-        given = {name for name, _ in self._fresh + self._copied}
-        self._passed = [(name, self._blob(y)) for name, y in graph.outputs.items() if name not in given]
-        self._transient = [blob for _, blob, _, _ in inputs] + [blob for _, blob in self._fresh]
+        copied = [(name, self._blob(y)) for name, y in graph.outputs.items() if y in compiled.size_values]
+        given = {name for name, _ in self._fresh + copied}
+        passed = [(name, self._blob(y)) for name, y in graph.outputs.items() if name not in given]
+        self._results = Outputs(self._fresh, copied, passed)
         self._described: tuple[list[int], str, list[Work | None]] | None = None
 
     def _hold(self, value: Value, tensor: Tensor) -> Tensor:
@@ -155,15 +154,17 @@ class Stage:
         try:
             self.frame.enter(tensors, arena)
             if targets:
-                for name, blob in self._fresh:
-                    blob.reset(targets.get(name))
+                self._results.aim(targets)
             self._execute()
-            for name, blob in self._fresh:
-                tensors[name] = fresh[name] = blob.get()
-            for name, blob in self._copied:
-                tensors[name] = blob.get().clone()
-            for name, blob in self._passed:
-                tensors[name] = blob.get()
+            self._results.collect(tensors, fresh)
         finally:
-            for blob in self._transient:
-                blob.reset()
+            self.frame.leave()
+            self._results.clear()
+
+    def repeat(self, body: Entry, tensors: dict[str, Any], fresh: dict[str, Tensor], arena: Storage) -> Entry:
+        """As `run`, for all the turns of a loop on the CPU that it alone is the body of. Gives where to go on."""
+        try:
+            return take_turns(self.frame, self.program, self._results, body, self.next, tensors, fresh, arena)
+        finally:
+            self.frame.leave()
+            self._results.clear()

@@ -168,3 +168,20 @@ def test_what_makes_no_sense_is_refused(node, words, tmp_path):
     model = parse(f"(float[1, 2, 2] x, float[2] v) => (float[] y) {{ y = {node} }}", **CONSTANTS)
     with pytest.raises(UnsupportedError, match=words):
         caffe_lite.load(saved(model, tmp_path))
+
+
+def test_turns_never_write_over_a_tensor_that_is_still_held(tmp_path):
+    """The loop carries values that lag behind, swap places and are collected, and its input stays as it was."""
+    graph = """(int64 count, float[N] x) => (float[N] a, float[N] b, float[N] c, float[T, N] all) {
+        a, b, c, all = Loop<body = turn (int64 t, bool go, float[N] p, float[N] q, float[N] r)
+            => (bool more, float[N] sum, float[N] old, float[N] older, float[N] each) {
+                more = Identity(go)
+                sum = Add(p, r)
+                old = Identity(p)
+                older = Identity(q)
+                each = Identity(sum)
+            }>(count, yes, x, x, x)
+    }"""
+    x = floats(5)
+    agree(graph, tmp_path, *({"count": i64(count), "x": x} for count in (1, 2, 3, 12, 12)))
+    np.testing.assert_array_equal(x, floats(5))

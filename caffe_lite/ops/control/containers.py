@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from caffe_lite._ext.memory import require_objects
+from caffe_lite._ext.sequences import joined, pieces
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import OperatorError, Spec, arg, register, require
-from caffe_lite.ops.schema.dtypes import INDICES, INT64, Array
+from caffe_lite.ops.schema.dtypes import INDICES, INT64
 from caffe_lite.ops.schema.operator import ITEM_LIMIT
 from caffe_lite.ops.schema.reading import dtype_of_code
 from caffe_lite.ops.schema.spec import require_few, tensor_of
@@ -29,7 +30,7 @@ def _place(position: Tensor, length: int, *, past_end: bool = False) -> int:
 
 
 def _check_dtype(tensor: Tensor, first: Tensor) -> None:
-    if tensor.dtype != first.dtype:
+    if tensor.dtype is not first.dtype:
         raise OperatorError(f"a sequence of {first.dtype} cannot take a tensor of {tensor.dtype}")
 
 
@@ -119,13 +120,10 @@ class SplitToSequence(ValueOperator):
     keepdims: bool = arg(True, "Whether the pieces keep that axis, if there is no `split`.")
 
     def compute(self, x: Tensor, split: Tensor | None = None) -> TensorSequence:
-        array, axis = x.numpy(writable=False), Spec.of(x).axis(self.axis)
-        if split is None and not self.keepdims:
-            require_objects(array.shape[axis], "tensors")
-            return TensorSequence(tensor_of(np.asarray(piece, array.dtype)) for piece in np.moveaxis(array, axis, 0))
+        axis = Spec.of(x).axis(self.axis)
         require(split is None or (split.dtype in INDICES and len(split.shape) < 2), "`split` must hold integers")
-        sizes = piece_sizes(array.shape[axis], 1 if split is None else split.numpy(writable=False).tolist())
-        return TensorSequence(map(tensor_of, np.split(array, np.cumsum(sizes, dtype=INT64), axis)[:-1]))
+        sizes = piece_sizes(x.shape[axis], 1 if split is None else split.numpy(writable=False).tolist())
+        return pieces(x, axis, sizes, split is None and not self.keepdims)
 
 
 def piece_sizes(total: int, split: int | list[int]) -> list[int]:
@@ -134,7 +132,8 @@ def piece_sizes(total: int, split: int | list[int]) -> list[int]:
         return split
     require(split > 0, f"a scalar `split` must be positive, not {split}")
     require_objects(total // split, "tensors")
-    return [min(split, total - start) for start in range(0, total, split)]
+    whole, rest = divmod(total, split)
+    return [split] * whole + [rest] * bool(rest)
 
 
 @register()
@@ -161,15 +160,11 @@ class ConcatFromSequence(ValueOperator):
             return tensor_of(np.zeros(self.empty_shape or (), dtype_of_code(self.dtype)))
         rank = sequence[0].ndim + self.new_axis
         require(-rank <= self.axis < rank, f"axis {self.axis} is out of range for {rank} dimensions")
-        arrays: list[Array] = [tensor.numpy(writable=False) for tensor in sequence]
-        try:
-            if self.new_axis:  # several times as fast as np.stack on many small arrays
-                return tensor_of(np.moveaxis(np.array(arrays, arrays[0].dtype), 0, self.axis))
-            return tensor_of(np.concatenate(arrays, self.axis))
-        except ValueError:
-            shapes = list(dict.fromkeys(array.shape for array in arrays))[:4]
+        if (y := joined(sequence, self.axis % rank, self.new_axis)) is None:
+            shapes = list(dict.fromkeys(tensor.shape for tensor in sequence))[:4]
             listed = ", ".join(str(list(shape)) for shape in shapes)
-            raise OperatorError(f"tensors of shapes {listed} cannot be joined along axis {self.axis}") from None
+            raise OperatorError(f"tensors of shapes {listed} cannot be joined along axis {self.axis}")
+        return y
 
 
 @register()

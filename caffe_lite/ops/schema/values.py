@@ -2,44 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.sequences import TensorSequence as TensorSequence
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops.schema.operator import Action, BlobOperator, Scope
 from caffe_lite.ops.schema.spec import require
-
-
-class TensorSequence:
-    """A list of tensors that never changes. One that is longer by an item shares it, so appending copies nothing."""
-
-    __slots__ = ("_items", "_length")
-
-    def __init__(self, tensors: Iterable[Tensor] = ()) -> None:
-        self._items = list(tensors)
-        self._length = len(self._items)
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return islice(self._items, self._length)
-
-    def __getitem__(self, place: int) -> Tensor:
-        if not 0 <= place < self._length:
-            raise IndexError(place)
-        return self._items[place]
-
-    def appended(self, tensor: Tensor) -> TensorSequence:
-        if len(self._items) == self._length:
-            self._items.append(tensor)
-        if self._items[self._length] is not tensor:  # another was appended first
-            return TensorSequence([*self, tensor])
-        longer = TensorSequence.__new__(TensorSequence)
-        longer._items, longer._length = self._items, self._length + 1
-        return longer
 
 
 class Absent:
