@@ -1,6 +1,9 @@
 """Blob: the box that a workspace keeps under each name."""
 
-from caffe_lite._ext.array cimport BOOL, Array
+from libc.stdint cimport int64_t
+
+from caffe_lite._ext.array cimport BOOL, INT32, INT64, Array, integer_at
+from caffe_lite._ext.ops.items cimport set_integer
 from caffe_lite._ext.storage cimport device_name
 from caffe_lite._ext.tensor_impl cimport describe, dtype_code
 
@@ -43,6 +46,21 @@ cdef class Blob:
         """The item of a bool tensor on the CPU that has one, and else None."""
         if self.tensor and self.tensor.buffer and self.tensor.array.dtype == BOOL and self.tensor.array.size == 1:
             return (<const char*>self.tensor.array.data)[0] != 0
+
+    @property
+    def integer(self):
+        """The item of an int32 or int64 tensor on the CPU that has one, and else None."""
+        if self.tensor and self.tensor.buffer and self.tensor.array.dtype in (INT32, INT64):
+            return integer_at(&self.tensor.array, 0) if self.tensor.array.size == 1 else None
+
+    def set_scalar(self, int64_t value, dtype):
+        """Makes it hold a bool, int32 or int64 scalar on the CPU."""
+        cdef Array like
+        cdef Tensor tensor = self.content if self.tensor else Tensor()
+        describe(&like, (), dtype_code(dtype))
+        tensor.impl.prepare(&like)
+        set_integer(&tensor.impl.state.array, 0, value)
+        self.reset(tensor)
 
     def get(self, kind=object):
         """The content, which must be there and of this type."""

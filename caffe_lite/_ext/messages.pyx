@@ -184,6 +184,37 @@ def delimited(message, uint64_t number):
     return found
 
 
+cdef inline uint8_t* put_varint(uint8_t* at, uint64_t value) noexcept nogil:
+    while value >= 0x80:
+        at[0] = <uint8_t>(value | 0x80)
+        at, value = at + 1, value >> 7
+    at[0] = <uint8_t>value
+    return at + 1
+
+
+cpdef bytes field_head(uint64_t number, uint64_t size):
+    """What stands before so many bytes of a delimited field."""
+    cdef uint8_t head[20]
+    return head[:put_varint(put_varint(head, number << 3 | DELIMITED), size) - head]
+
+
+def repeated_bytes(uint64_t number, list strings):
+    """A repeated field with these values."""
+    cdef Py_ssize_t room = 0
+    cdef bytes string
+    for string in strings:
+        room += 20 + len(string)
+    field = PyByteArray_FromStringAndSize(NULL, room)
+    cdef uint8_t* start = <uint8_t*>PyByteArray_AS_STRING(field)
+    cdef uint8_t* at = start
+    for string in strings:
+        at = put_varint(put_varint(at, number << 3 | DELIMITED), len(string))
+        memcpy(at, <const char*>string, len(string))
+        at += len(string)
+    PyByteArray_Resize(field, at - start)
+    return field
+
+
 def varints(array):
     """A contiguous array's items as a packed field of integers. Float16 items give their bits."""
     cdef Bytes source = Bytes(array)
@@ -243,6 +274,16 @@ cdef class TensorMessage:
                     bounds[bound.number] = number_in(&bound.payload)
                 self.segment = bounds.get(1, 0), bounds.get(2, 0)
         self.dims = tuple(dims)
+
+    def strings(self, uint64_t number):
+        """The values of a repeated field of bytes."""
+        cdef Span span = self.source.span
+        cdef FieldSpan field
+        cdef list found = []
+        while take_field(&span, &field):
+            if field.number == number and field.wire_type == DELIMITED:
+                found.append(field.payload.at[:field.payload.end - field.payload.at])
+        return found
 
     def read(self, array, uint64_t number, int itemsize, bint integers, bint boolean=False):
         """Fills an array from the field of this number, packed or not. False if that has more or fewer items."""

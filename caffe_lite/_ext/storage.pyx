@@ -1,5 +1,7 @@
 """Reference-counted memory. Tensors and NumPy views each hold the Storage, so neither can outlive it."""
 
+import math
+
 import numpy as np
 
 from caffe_lite._ext.memory import exhausted
@@ -125,8 +127,8 @@ cdef class Storage:
         writable = writable and not self.buffer.read_only
         if self.strings is not None:
             self.buffer.version += writable
-            array = self.strings[offset:offset + np.prod(shape, dtype=np.int64)].reshape(shape)
-            array.flags.writeable = writable
+            array = self.strings[offset:offset + math.prod(shape)].reshape(shape)
+            array.setflags(writable)
             return array
         return np.ndarray(shape, dtype, exported(self, writable), offset * dtype.itemsize)
 

@@ -5,13 +5,16 @@ import operator
 
 import numpy as np
 
-from cpython.buffer cimport PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.ref cimport Py_DECREF
 from libc.stdint cimport int64_t
+from libc.string cimport memmove
 
 from caffe_lite._ext.array cimport BYTES, NO_TYPE, Array
 from caffe_lite._ext.storage cimport Storage, borrowed, device_name, holding_strings
 from caffe_lite._ext.tensor_impl cimport capacity, describe, dtype_code
+
+cdef size_t LARGEST_WITH_GIL = 1 << 14  # bytes to copy
 
 
 cdef class Tensor:
@@ -216,11 +219,15 @@ cdef class Tensor:
             copy_from_gpu(impl, (<Tensor>source).impl)
             return
         array = source.numpy(writable=False) if isinstance(source, Tensor) else np.asarray(source)
-        if array.dtype.kind in "OSTU":
+        dtype = array.dtype
+        if dtype.kind in "OSTU":
             array = as_bytes(array)
-        describe(&like, array.shape, dtype_code(array.dtype.newbyteorder("=")))
+            dtype = array.dtype
+        describe(&like, array.shape, dtype_code(dtype if dtype.isnative else dtype.newbyteorder("=")))
         impl.prepare(&like)
-        if impl.gpu is None:
+        if impl.gpu is None and like.dtype != BYTES and dtype.isnative and array.flags.c_contiguous:
+            copy_items(array, impl.storage, impl.state.array)
+        elif impl.gpu is None:
             impl.view(True)[...] = array
         else:
             impl.gpu.upload(self.data_ptr, array.astype(self.dtype, copy=False))
@@ -378,13 +385,32 @@ cdef checked_bound(axis, int last):
     return axis
 
 
+cdef int copy_items(source, Storage held, Array target) except -1:
+    """From a contiguous array, which may lie in the target's own memory. That is `held` while others run."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(source, &view, PyBUF_SIMPLE)
+    cdef size_t nbytes = min(view.len, target.size * target.itemsize)
+    if nbytes > LARGEST_WITH_GIL:
+        with nogil:
+            memmove(target.data, view.buf, nbytes)
+    elif nbytes:
+        memmove(target.data, view.buf, nbytes)
+    PyBuffer_Release(&view)
+    return 0
+
+
 cdef as_bytes(array):
-    strings = np.empty(array.size, object)
-    for at, item in enumerate(array.flat):
+    cdef list items = array.reshape(-1).tolist()
+    cdef Py_ssize_t at
+    cdef bint converted = array.dtype.kind != "O"
+    for at in range(len(items)):
+        item = items[at]
+        if type(item) is bytes:
+            continue
         if not isinstance(item, (bytes, str)):
             raise TypeError(f"an object array must hold bytes or str, not {type(item).__name__}")
-        strings[at] = item.encode() if isinstance(item, str) else bytes(item)
-    return strings.reshape(array.shape)
+        items[at], converted = item.encode() if isinstance(item, str) else bytes(item), True
+    return np.fromiter(items, object, len(items)).reshape(array.shape) if converted else array
 
 
 cdef Tensor UNDEFINED = Tensor()

@@ -27,6 +27,7 @@ DTYPES = {
 }
 cdef dict dtypes = DTYPES
 cdef dict codes = {dtype: code for code, dtype in dtypes.items()}
+cdef set plain_dtypes = {type(dtype) for dtype in codes}
 
 cdef bint keep_on_shrink = True
 cdef int64_t max_slack = INT64_MAX
@@ -81,6 +82,8 @@ flags = Flags()
 cdef int dtype_code(dtype) except -1:
     if dtype is None:
         return NO_TYPE
+    if type(dtype) in plain_dtypes and dtype in codes:
+        return codes[dtype]
     dtype = np.dtype(dtype)
     code = BYTES if dtype.kind == "S" else codes.get(dtype)
     if code is None:
@@ -113,7 +116,8 @@ cdef bint count_items(Array* array) noexcept nogil:
 
 
 cdef int describe(Array* array, shape, int dtype) except -1:
-    sizes = [operator.index(size) for size in (shape if hasattr(shape, "__iter__") else (shape,))]
+    given = shape if type(shape) is tuple or hasattr(shape, "__iter__") else (shape,)
+    cdef list sizes = [size if type(size) is int else operator.index(size) for size in given]
     if len(sizes) > MAX_RANK:
         raise ValueError(f"a tensor has at most {MAX_RANK} dimensions, not {len(sizes)}")
     array.data, array.rank, array.dtype = NULL, len(sizes), dtype
@@ -215,7 +219,9 @@ cdef class TensorImpl:
         cdef Storage storage
         if array.dtype == BYTES:
             with cpu.CountedArrays():
-                storage = holding_strings(np.full(count, b"", object))
+                strings = np.empty(count, object)
+            strings.fill(b"")
+            storage = holding_strings(strings)
             if self.storage is not None:
                 storage.strings[:array.size] = self.view(False).reshape(-1)
         else:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from caffe_lite._ext.messages import TensorMessage, delimited, varints
+from caffe_lite._ext.messages import TensorMessage, field_head, repeated_bytes, varints
 from caffe_lite._ext.tensor_impl import DTYPES, RANK_LIMIT
 from caffe_lite.proto.caffe2_pb2 import TensorProto
 
@@ -33,7 +33,7 @@ _STRING, _BOOL = TensorProto.STRING, TensorProto.BOOL
 
 def as_field(number: int, parts: Parts) -> Parts:
     """The parts as the value of a field of bytes or of a message."""
-    return [varints(np.array([number << 3 | 2, sum(map(len, parts))], np.int64)), *parts]
+    return [field_head(number, sum(map(len, parts))), *parts]
 
 
 def encode(header: TensorProto, items: Array, *, bfloat16: bool = False) -> Parts:
@@ -42,8 +42,8 @@ def encode(header: TensorProto, items: Array, *, bfloat16: bool = False) -> Part
         raise ValueError(f"a TensorProto cannot hold {items.dtype}")
     code = header.data_type = _CODES[items.dtype]  # type: ignore[assignment]
     if code == _STRING:
-        header.string_data.extend(items.tolist())
-    elif bfloat16 and code == TensorProto.FLOAT:
+        return [header.SerializeToString(), repeated_bytes(_FIELDS[code], items.tolist())]
+    if bfloat16 and code == TensorProto.FLOAT:
         header.data_format = TensorProto.FMT_BFLOAT16
         header.raw_data = np.where(np.isnan(items), 0x7FC0, items.view(np.uint32) + 0x8000 >> 16).astype("u2").tobytes()
     elif items.size:
@@ -71,9 +71,9 @@ def read_items(message: TensorMessage, items: Array) -> None:
     """Fills a contiguous vector of the message's dtype with all of its items."""
     code = message.data_type
     if code == _STRING:
-        strings = delimited(message.message, _FIELDS[code])
+        strings = message.strings(_FIELDS[code])
         if fits := len(strings) == items.size:
-            items[:] = [bytes(string) for string in strings]
+            items[:] = np.fromiter(strings, object, len(strings))
     elif not message.data_format:
         fits = message.read(items, *_layout(code))
         if not fits and items.dtype.kind != "b":  # some versions keep uint8 and float16 as bytes

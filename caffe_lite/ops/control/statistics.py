@@ -142,13 +142,15 @@ class _Put(Reporting):
         raise NotImplementedError
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        value = self._expanded(spec_of(inputs[0], self.definition.input[0]))
+        whole = inputs[0].integer
+        value = self._expanded(inputs[0]) if whole is None else whole * self.magnitude_expand
         if not LEAST <= value <= MOST:
             require(self.bound, f"{value:g}, the value times magnitude_expand, is no int64; see the argument bound")
             value = 0 if math.isnan(value) else MOST if value > 0 else LEAST
         PROCESS_STATISTICS.add(self.keys, self.amounts(int(value)))
 
-    def _expanded(self, x: Spec) -> float:
+    def _expanded(self, blob: Blob) -> float:
+        x = spec_of(blob, self.definition.input[0])
         require(x.dtype != BYTES, "the value must be a number")
         value: float | None = x.value.item(0) if x.size else self.default_value
         if value is None:

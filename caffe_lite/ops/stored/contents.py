@@ -41,4 +41,7 @@ class Mutex:
 
 
 def write_values(blob: Blob, values: object, dtype: DType = INT64) -> None:
-    blob.get_mutable_tensor().copy_from(np.array(values, dtype))
+    if isinstance(values, int):
+        blob.set_scalar(values, dtype)
+    else:
+        blob.get_mutable_tensor().copy_from(np.array(values, dtype))

@@ -58,7 +58,7 @@ def _chunk_bounds(items: Array, chunk_size: int) -> Iterator[tuple[int, int]]:
     while True:
         end = min(begin + chunk_size, items.size)
         if items.dtype == BYTES:
-            sizes = np.cumsum([len(item) for item in items[begin:end]])
+            sizes = np.fromiter(map(len, items[begin:end].tolist()), INT64, end - begin).cumsum()
             end = min(end, begin + 1 + int(np.searchsorted(sizes, _STRING_BYTES_PER_CHUNK)))
         yield begin, end
         if (begin := end) == items.size:
