@@ -50,16 +50,51 @@ double cl_now(void) {
     return (double)ticks.QuadPart / (double)rate.QuadPart;
 }
 #else
+static size_t size_of(void *memory) { return malloc_usable_size(memory); }
+
+/* malloc maps each block of huge pages anew, and the system clears it, which takes longer than filling it. So the last
+ * few that were freed wait here for a call's next outputs. */
+#ifdef __SANITIZE_ADDRESS__
+enum { SPARES = 1, LARGEST_SPARE = 0 }; /* they would hide a use after free */
+#else
+enum { SPARES = 4, LARGEST_SPARE = 16 << 20 };
+#endif
+static cl_atomic spares[SPARES];
+
+static void *exchange_spare(int slot, void *memory) {
+    for (;;) {
+        int64_t held = cl_load(&spares[slot]);
+        if (cl_swap_if(&spares[slot], held, (int64_t)(intptr_t)memory)) return (void *)(intptr_t)held;
+    }
+}
+
+/* If none fits, all are freed, so that they never add to a peak. */
+static void *take_spare(size_t bytes) {
+    for (int slot = 0; slot < SPARES; slot++) {
+        void *memory = exchange_spare(slot, NULL);
+        if (memory && size_of(memory) >= bytes && size_of(memory) - bytes < 2 * CL_HUGE_PAGE) return memory;
+        free(exchange_spare(slot, memory));
+    }
+    for (int slot = 0; slot < SPARES; slot++) free(exchange_spare(slot, NULL));
+    return NULL;
+}
+
+static void give_back(void *memory) {
+    int is_huge = memory && (uintptr_t)memory % CL_HUGE_PAGE == 0 && size_of(memory) >= CL_HUGE_PAGE;
+    if (is_huge && size_of(memory) <= (size_t)LARGEST_SPARE)
+        for (int slot = 0; memory && slot < SPARES; slot++) memory = exchange_spare(slot, memory);
+    free(memory);
+}
+
 static void *take(size_t bytes) {
-    void *memory;
+    void *memory = bytes >= CL_HUGE_PAGE ? take_spare(bytes) : NULL;
+    if (memory) return memory;
     if (posix_memalign(&memory, bytes >= CL_HUGE_PAGE ? CL_HUGE_PAGE : ALIGNMENT, bytes ? bytes : 1)) return NULL;
 #ifdef MADV_HUGEPAGE
     if (bytes >= CL_HUGE_PAGE) madvise(memory, bytes / CL_HUGE_PAGE * CL_HUGE_PAGE, MADV_HUGEPAGE);
 #endif
     return memory;
 }
-static void give_back(void *memory) { free(memory); }
-static size_t size_of(void *memory) { return malloc_usable_size(memory); }
 
 int64_t cl_physical_memory(void) { return (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
