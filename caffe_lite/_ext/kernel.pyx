@@ -22,6 +22,22 @@ cdef int run_part(void* context, int64_t index) noexcept nogil:
     return (<Kernel>job.kernel).part(job.call, job.shared, index * job.chunk, min(job.count, (index + 1) * job.chunk))
 
 
+cdef list divisions = None
+
+
+def record_splits(list found):
+    """As `cpu.record_divisions`, for the jobs of `Kernel.split`."""
+    global divisions
+    divisions = found
+
+
+cdef void note_division(int64_t count, int64_t chunk, int64_t item_cost) noexcept nogil:
+    cdef int64_t tasks = (count + chunk - 1) // chunk, most = (tasks + cpu.threads() - 1) // cpu.threads() * chunk
+    with gil:
+        if divisions is not None:
+            divisions.append((<double>count * item_cost, <double>min(most, count) * item_cost))
+
+
 cdef class Sized:
     """Something whose sizes may change between runs, without Python."""
 
@@ -55,10 +71,16 @@ cdef class Kernel(Sized):
         cdef double worth = <double>count * item_cost / WORTH_A_TASK
         if count <= 0:
             return OK
-        if worth < 2 or cpu.threads() == 1:
+        cdef int64_t tasks = 1
+        if worth >= 2 and cpu.threads() > 1:
+            tasks = <int64_t>min(worth, <double>(cpu.threads() * TASKS_PER_THREAD))
+            if tasks > cpu.threads():  # as many for each
+                tasks -= tasks % cpu.threads()
+        cdef Split job = Split(<void*>self, call, shared, count, (count + tasks - 1) // tasks if tasks > 1 else count)
+        if <void*>divisions != <void*>None:
+            note_division(count, job.chunk, item_cost)
+        if tasks == 1:
             return self.part(call, shared, 0, count)
-        cdef int64_t tasks = <int64_t>min(worth, <double>(cpu.threads() * TASKS_PER_THREAD))
-        cdef Split job = Split(<void*>self, call, shared, count, (count + tasks - 1) // tasks)
         return cpu.parallel((count + job.chunk - 1) // job.chunk, run_part, &job)
 
 

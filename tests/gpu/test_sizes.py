@@ -37,6 +37,7 @@ def items(dtype, *shape):
         "Reciprocal",
         "Floor",
         "Ceil",
+        "RoundToEven",
         "Sign",
         "Negative",
         "Exp",

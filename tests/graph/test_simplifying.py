@@ -93,3 +93,10 @@ def test_one_dimensional_convolutions_are_layers():
     y = m.LeakyRelu(m.ConvTranspose(y, m.weight(12, 4, 4), kernels=[4], strides=[2], pads=[1, 1]))
     steps = ["Transpose", "Convolution", "Tanh", "Convolution", "Convolution", "Interleave", "ChannelMap", "Transpose"]
     assert m.steps(y) == steps
+
+
+def test_a_maximum_reads_its_operands_before_they_are_expanded():
+    model = Model()
+    x, row = model.input(6, 1, 5), model.input(4, 5, name="row")
+    wide = model.Expand(x, model.Shape(row))
+    assert model.steps(model.Max(wide, model.Expand(row, model.Shape(wide)))) == ["Max"]

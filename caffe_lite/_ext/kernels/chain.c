@@ -1,9 +1,11 @@
 #include "chain.h"
 
+#include "division.h"
 #include "pool.h"
 
 enum { WORTH_A_TASK = 4000, LONGEST_CALL = 8000000 }; /* nanoseconds */
 enum { TASKS_PER_THREAD = 8, WEIGHTS_IN_CACHE = 1 << 16 };
+enum { WEIGHTS_AS_UNITS = 16 }; /* reading a part's weights takes as long as computing so many units of it */
 
 typedef struct {
     const cl_link *links;
@@ -54,6 +56,18 @@ static int run_alone(void *context, int64_t task) {
     return !work.scratch || run_pieces(link, &work);
 }
 
+/* One task for each thread, of as few parts as is about best. */
+static void choose_grid(job *all, int64_t threads) {
+    int64_t parts = all->links->layout.parts, units_for_weights = all->links->layout.weight_floats ? WEIGHTS_AS_UNITS : 0;
+    double best = 0;
+    for (int64_t part_tasks = cl_min(threads, parts); part_tasks > 0; part_tasks--) {
+        int64_t unit_tasks = cl_min(threads / part_tasks, all->units);
+        double cost = (double)cl_ceil_div(parts, part_tasks) *
+                      (double)(cl_ceil_div(all->units, unit_tasks) + units_for_weights);
+        if (!best || cost < 0.95 * best) best = cost, all->part_tasks = part_tasks, all->unit_tasks = unit_tasks;
+    }
+}
+
 /* Threads share out the pixels, so that each finds its own in its cache from layer to layer. Where the weights
  * outweigh them, or they are too few to fill the tiles, threads share out the output channels first. */
 static void divide(job *all, int64_t threads) {
@@ -67,8 +81,7 @@ static void divide(job *all, int64_t threads) {
     if (layer->kind == CL_CODED_PRODUCT) fewest = layer->block;
     int64_t input_floats = layer->batch * layer->y.size * layer->x.size * layer->inputs;
     if (layout->weight_floats > (winograd ? 32 : 4) * input_floats || all->units < threads * fewest) {
-        all->part_tasks = cl_min(threads, layout->parts);
-        all->unit_tasks = cl_min(cl_ceil_div(threads, all->part_tasks), all->units);
+        choose_grid(all, threads);
     } else {
         /* Every task reads all of the weights. */
         int64_t least = layout->weight_floats < WEIGHTS_IN_CACHE ? cl_max(fewest, winograd * 24) : layer->block;
@@ -127,6 +140,14 @@ static int advance(progress *state, int index, int64_t end) {
     return 0;
 }
 
+/* The pitches of an image between two links. */
+static cl_image image_after(const cl_layer *layer) {
+    cl_image image = {.pitch = cl_round_up(layer->outputs, CL_LINE / 2)};
+    image.row_pitch = image.pitch * layer->x.steps;
+    if (layer->kind != CL_DIRECT) image.row_pitch = cl_round_up(image.row_pitch, CL_LINE); /* that writes across rows */
+    return image;
+}
+
 /* Lays out the thread's rings, and starts every link where the last one's slab `first` needs it. */
 static int start_bands(const job *all, int64_t first, progress *started) {
     int last = all->count - 1;
@@ -134,11 +155,8 @@ static int start_bands(const job *all, int64_t first, progress *started) {
     int64_t floats = 0, starts[CL_MAX_LINKS];
     for (int i = 0; i <= last; i++) floats = cl_max(floats, all->links[i].layout.scratch_floats);
     for (int i = 0; i < last; i++) {
-        const cl_layer *layer = all->links[i].layer;
         cl_image *ring = &state.works[i].output;
-        ring->pitch = cl_round_up(layer->outputs, CL_LINE / 2);
-        ring->row_pitch = cl_round_up(ring->pitch * layer->x.steps, CL_LINE);
-        if (layer->kind == CL_DIRECT) ring->row_pitch = ring->pitch * layer->x.steps; /* it writes across rows */
+        *ring = image_after(all->links[i].layer);
         ring->ring = ring_rows(&all->links[i], &all->links[i + 1]);
         starts[i] = cl_round_up(floats, CL_LINE);
         floats = starts[i] + ring->ring * ring->row_pitch;
@@ -174,6 +192,42 @@ static int run_bands(void *context, int64_t task) {
     return 0;
 }
 
+/* Of a run of tasks on one thread, with the rows that its first band repeats. */
+static double cost_of(const void *context, int64_t first_task, int64_t end_task) {
+    const job *all = context;
+    const cl_layout *layout = &all->links->layout;
+    double cost = 0;
+    if (all->count == 1) {
+        for (int64_t task = first_task; task < end_task; task++) {
+            int64_t units = task % all->unit_tasks, parts = task / all->unit_tasks;
+            units = share(all->units, units + 1, all->unit_tasks) - share(all->units, units, all->unit_tasks);
+            parts = share(layout->parts, parts + 1, all->part_tasks) - share(layout->parts, parts, all->part_tasks);
+            cost += (double)units * (double)layout->unit_cost * (double)parts / (double)layout->parts;
+        }
+        return cost;
+    }
+    int64_t first = share(all->units, first_task, all->unit_tasks), end = share(all->units, end_task, all->unit_tasks);
+    for (const cl_link *link = all->links + all->count - 1; first < end; link--) {
+        cost += (double)((end - first) * link->layout.units_per_slab) * (double)link->layout.unit_cost;
+        if (link == all->links) break;
+        int64_t needed = end_input_row(link->layer, end - 1);
+        first = slab_of_row(link[-1].layer, first_input_row(link->layer, first));
+        end = needed ? slab_of_row(link[-1].layer, needed - 1) + 1 : 0;
+    }
+    return cost;
+}
+
+/* For more threads than the slabs can keep busy: the first link runs by itself, into a whole image. */
+static int run_apart(const cl_link *links, int count, const cl_image images[3]) {
+    cl_image between = image_after(links->layer);
+    int64_t floats = links->layer->batch * links->layer->y.steps * between.row_pitch + CL_LINE;
+    if (!(between.data = cl_allocate((size_t)floats * sizeof(float)))) return 1;
+    const cl_image first[3] = {images[0], between}, rest[3] = {between, images[1], images[2]};
+    int failed = cl_run_chain(links, 1, first) || cl_run_chain(links + 1, count - 1, rest);
+    cl_free(between.data);
+    return failed;
+}
+
 int cl_run_chain(const cl_link *links, int count, const cl_image images[3]) {
     const cl_link *last = &links[count - 1];
     job all = {links, count, images[0], images[1], images[2], .unit_tasks = 1, .part_tasks = 1};
@@ -184,13 +238,16 @@ int cl_run_chain(const cl_link *links, int count, const cl_image images[3]) {
         all.units *= last->layout.units_per_slab;
         divide(&all, threads);
         int64_t tasks = all.unit_tasks * all.part_tasks;
+        cl_report_division(tasks, cost_of, &all);
         /* One without weights is brief, and may be writing over its input. */
         return (last->layout.weight_floats ? cl_interruptible : cl_parallel)(tasks, run_alone, &all);
     }
+    if (threads > 2 && 4 * cl_round_up(all.units, threads) > 5 * all.units) return run_apart(links, count, images);
     static int64_t serials;
     all.serial = 1 + cl_take_ticket(&serials);
     if (threads > 1)
         all.unit_tasks = threads * cl_max(1, cl_min(2 * TASKS_PER_THREAD, all.units / threads / last->band));
     all.unit_tasks = cl_min(all.unit_tasks, all.units);
+    cl_report_division(all.unit_tasks, cost_of, &all);
     return cl_interruptible(all.unit_tasks, run_bands, &all);
 }

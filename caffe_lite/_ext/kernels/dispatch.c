@@ -32,6 +32,7 @@
     X(rounding, isa)             \
     X(sampling, isa)             \
     X(sequence, isa)             \
+    X(typed, isa)                \
     X(vector, isa)               \
     /* end */
 

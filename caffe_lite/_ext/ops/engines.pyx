@@ -3,7 +3,7 @@
 import numpy as np
 
 from cpython.mem cimport PyMem_Free
-from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy, memmove, memset
 
@@ -13,9 +13,11 @@ from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, temporary, zeroed
 from caffe_lite._ext.loops cimport Loop, merge_loops
 from caffe_lite._ext.ops.items cimport set_integer
 from caffe_lite._ext.tensor_impl cimport count_items, describe, dtype_code
+from caffe_lite._ext.tables.typed cimport cl_steps, cl_typed
 from caffe_lite._ext.tables.vector cimport cl_map, cl_vector
 
 cdef const cl_vector* vector = <const cl_vector*>cpu.table("vector")
+cdef const cl_typed* typed = <const cl_typed*>cpu.table("typed")
 cdef int64_t ENDLESS = <int64_t>1 << 61  # bytes that nothing can allocate
 
 cdef enum:
@@ -23,12 +25,6 @@ cdef enum:
     FEW = 4  # items, which are quicker moved one at a time
     SHORT = 256
     BLOCK = 4096  # the items in one piece of a long run
-
-ctypedef fused item:
-    uint8_t
-    uint16_t
-    uint32_t
-    uint64_t
 
 
 cdef class Map(Kernel):
@@ -70,40 +66,14 @@ cdef class Constant(Kernel):
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef int64_t itemsize = call.outputs[0].itemsize
         cdef char* output = <char*>call.outputs[0].data + begin * itemsize
+        cdef cl_steps once = cl_steps(1, 0, 0), repeats = cl_steps(end - begin, 0, 1)
         if self.zero:
             memset(output, 0, (end - begin) * itemsize)
         elif self.values.shape[0] == itemsize:
-            copy_run(<const char*>&self.values[0], 0, output, 1, end - begin, itemsize)
+            typed.copy(&self.values[0], output, &once, &repeats, itemsize)
         else:
             memcpy(output, &self.values[begin * itemsize], (end - begin) * itemsize)
         return OK
-
-
-cdef inline void copy_items(const item* x, int64_t x_stride, item* y, int64_t y_stride, int64_t count) noexcept nogil:
-    cdef int64_t at
-    cdef item value = x[0]
-    if x_stride == 0 and y_stride == 1:
-        for at in range(count):
-            y[at] = value
-    else:
-        for at in range(count):
-            y[at * y_stride] = x[at * x_stride]
-
-
-cdef inline void copy_run(
-    const char* x, int64_t x_stride, char* y, int64_t y_stride, int64_t count, int64_t itemsize
-) noexcept nogil:
-    if x_stride == 1 and y_stride == 1:
-        if x != y:
-            memcpy(y, x, count * itemsize)
-    elif itemsize == 4:
-        copy_items(<const uint32_t*>x, x_stride, <uint32_t*>y, y_stride, count)
-    elif itemsize == 8:
-        copy_items(<const uint64_t*>x, x_stride, <uint64_t*>y, y_stride, count)
-    elif itemsize == 2:
-        copy_items(<const uint16_t*>x, x_stride, <uint16_t*>y, y_stride, count)
-    else:
-        copy_items(<const uint8_t*>x, x_stride, <uint8_t*>y, y_stride, count)
 
 
 def merged_loops(nest):
@@ -134,10 +104,10 @@ cdef class StridedCopy(Kernel):
     cdef Loop given[MAX_LOOPS]
     cdef int rank
     cdef int64_t source_offset, target_offset
-    # The loops, innermost first, run over pieces, each of up to `piece` columns by all rows.
-    cdef Loop loops[MAX_LOOPS + 1]
+    # The loops, innermost first, run over pieces, each of up to `piece` columns by `band` rows.
+    cdef Loop loops[MAX_LOOPS + 2]
     cdef Loop columns, rows
-    cdef int64_t pieces, piece
+    cdef int64_t pieces, piece, band
     cdef bint transposes
     cdef int loop_count
 
@@ -156,7 +126,7 @@ cdef class StridedCopy(Kernel):
         self.reshape()
 
     cdef void reshape(self) noexcept nogil:
-        cdef Loop* loops = self.loops + 1
+        cdef Loop* loops = self.loops + 2
         cdef int at, place, count, along_source = 0
         self.pieces, self.piece, self.rows, self.transposes = 0, 4 * BLOCK, Loop(1, 0, 0), False
         for at in range(self.rank):  # in the target's order
@@ -170,25 +140,29 @@ cdef class StridedCopy(Kernel):
         self.columns = pop_loop(loops, &count, 0) if count else Loop(1, 1, 1)
         while along_source < count and loops[along_source].a != 1:
             along_source += 1
-        if along_source < count and self.columns.b == 1 and self.columns.a > 1 and self.columns.size > FEW:
+        cdef bint turns = along_source < count and self.columns.b == 1 and self.columns.a > 1
+        if turns and self.columns.size > FEW and (loops[along_source].size > FEW or self.columns.size >= SHORT):
             self.rows = pop_loop(loops, &count, along_source)
             self.transposes = self.rows.size > FEW
         elif count and self.columns.size < SHORT:  # a short run becomes the rows, so that a piece has many of them
             self.rows = self.columns
-            self.columns = pop_loop(loops, &count, 0)
+            self.columns = pop_loop(loops, &count, count > 1 and loops[0].size <= FEW < loops[1].size)
+        self.band = self.rows.size if self.rows.size < 2 * SHORT else SHORT
         if self.rows.size > 1:
             self.piece = max(64, BLOCK // self.rows.size // 64 * 64)
         self.loops[0] = Loop((self.columns.size + self.piece - 1) // self.piece,
                              self.piece * self.columns.a, self.piece * self.columns.b)
-        self.loop_count, self.pieces = count + 1, 1
+        self.loops[1] = Loop((self.rows.size + self.band - 1) // self.band,
+                             self.band * self.rows.a, self.band * self.rows.b)
+        self.loop_count, self.pieces = count + 2, 1
         for at in range(self.loop_count):
             self.pieces *= self.loops[at].size
 
     cdef int run(self, Call* call) noexcept nogil:
-        return self.split(call, NULL, self.pieces, 4 + self.rows.size * min(self.piece, self.columns.size) // 2)
+        return self.split(call, NULL, self.pieces, 4 + self.band * min(self.piece, self.columns.size) // 2)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef int64_t index[MAX_LOOPS + 1]
+        cdef int64_t index[MAX_LOOPS + 2]
         cdef int64_t itemsize = call.inputs[0].itemsize, source = self.source_offset, target = self.target_offset
         cdef int64_t rest = begin
         cdef const Loop* loops = self.loops
@@ -200,7 +174,8 @@ cdef class StridedCopy(Kernel):
         for _ in range(end - begin):
             self.copy_piece(<const char*>call.inputs[0].data + source * itemsize,
                             <char*>call.outputs[0].data + target * itemsize,
-                            min(self.piece, self.columns.size - index[0] * self.piece), itemsize)
+                            min(self.piece, self.columns.size - index[0] * self.piece),
+                            min(self.band, self.rows.size - index[1] * self.band), itemsize)
             for at in range(self.loop_count):
                 index[at] += 1
                 source += loops[at].a
@@ -212,18 +187,15 @@ cdef class StridedCopy(Kernel):
                 target -= loops[at].size * loops[at].b
         return OK
 
-    cdef void copy_piece(self, const char* x, char* y, int64_t count, int64_t itemsize) noexcept nogil:
-        cdef Loop rows = self.rows, columns = self.columns
-        cdef int64_t at
+    cdef void copy_piece(self, const char* x, char* y, int64_t count, int64_t height, int64_t itemsize) noexcept nogil:
+        cdef cl_steps rows = cl_steps(height, self.rows.a, self.rows.b)
+        cdef cl_steps columns = cl_steps(count, self.columns.a, self.columns.b)
         if self.transposes and itemsize == 4:
-            vector.transpose(<const float*>x, columns.a, <float*>y, rows.b, count, rows.size)
+            vector.transpose(<const float*>x, columns.source, <float*>y, rows.target, count, rows.size)
         elif rows.size <= 2 * FEW or self.transposes:
-            for at in range(rows.size):
-                copy_run(x + at * rows.a * itemsize, columns.a, y + at * rows.b * itemsize, columns.b, count, itemsize)
+            typed.copy(x, y, &rows, &columns, itemsize)
         else:
-            for at in range(count):
-                copy_run(x + at * columns.a * itemsize, rows.a, y + at * columns.b * itemsize, rows.b, rows.size,
-                         itemsize)
+            typed.copy(x, y, &columns, &rows, itemsize)
 
 
 cdef class Sizes(Kernel):

@@ -1,13 +1,16 @@
 """The CPU loops of the math family, among them the broadcast and reduce engines that other families use too."""
 
-from libc.math cimport INFINITY, fabs, pow, powf, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
 from caffe_lite._ext cimport cpu
-from caffe_lite._ext.array cimport FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Array, integer_at, number, real
+from caffe_lite._ext.array cimport BOOL, FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Array, integer_at, number, real
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, temporary
 from caffe_lite._ext.loops cimport Loop, merge_loops
+from caffe_lite._ext.tables.typed cimport CL_DTYPES, cl_itemwise, cl_typed
+
+cdef const cl_typed* typed = <const cl_typed*>cpu.table("typed")
 
 cdef enum:
     BLOCK = 4096  # the items in one piece of a long run

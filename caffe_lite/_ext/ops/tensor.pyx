@@ -2,15 +2,12 @@
 
 from cpython.mem cimport PyMem_Free
 from libc.math cimport INFINITY, log, sqrt
-from libc.stdint cimport (
-    INT32_MIN, INT64_MIN, UINT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
-)
+from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport (
-    BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, MAX_RANK, UINT8, UINT16, Array, extent, integer_at,
-    number, real, row_size,
+    FLOAT16, FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Array, extent, integer_at, number, real, row_size,
 )
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary, zeroed
 from caffe_lite._ext.ops.items cimport clear, copy_bytes, set_integer
@@ -19,7 +16,6 @@ from caffe_lite._ext.ops.random cimport next_key, random_bits, random_unit
 from caffe_lite._ext.tables.quantize cimport cl_quantize
 
 cdef extern from "half.h" nogil:
-    float cl_half_to_float(uint16_t half)
     uint16_t cl_float_to_half(float x)
     uint32_t cl_float_bits(float x)
 

@@ -18,6 +18,7 @@ _ANGLES = ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan")
 
 RULES.update({kind: as_is(kind) for kind in (*_SAME, *_ANGLES)})
 RULES.update(
+    RoundToEven=as_is("Round"),
     Negative=as_is("Neg"),
     Sqr=lambda g, op, x: x * x,
     Cube=lambda g, op, x: x * x * x,

@@ -83,6 +83,8 @@ table(
 @imports("Round", REALS)
 def round_to_even(b: NetDraft, x: Term) -> Term:
     """Adding a number that leaves no bits for a fraction rounds to the nearest, and ties to even."""
+    if x.dtype == FLOAT32:
+        return b.RoundToEven(x)
     whole = 2.0 ** np.finfo(x.dtype).nmant
     shift = b.Sign(x) * whole
     return b.where(b.LT(x * b.Sign(x), whole), x + shift - shift, x)
@@ -90,6 +92,8 @@ def round_to_even(b: NetDraft, x: Term) -> Term:
 
 @imports("IsInf", REALS)
 def is_infinite(b: NetDraft, x: Term, *, detect_negative: int = 1, detect_positive: int = 1) -> Term:
+    if detect_negative and detect_positive and x.dtype == FLOAT32:
+        return b.EQ(b.Abs(x), math.inf)
     return b.Or(b.EQ(x, math.inf if detect_positive else math.nan), b.EQ(x, -math.inf if detect_negative else math.nan))
 
 
@@ -97,6 +101,8 @@ def is_infinite(b: NetDraft, x: Term, *, detect_negative: int = 1, detect_positi
 def remainder(b: NetDraft, x: Term, divisor: Term, *, fmod: int = 0) -> Term:
     if x.dtype in REALS:
         return b.Remainder(*b.broadcast(x, divisor), sign_follow_divisor=not fmod)
+    if divisor.array is not None and divisor.shape == () and divisor.array:
+        return b.Mod(x, divisor=read_one(divisor, "divisor"), sign_follow_divisor=not fmod)
     rest = x - x / divisor * divisor
     return rest if fmod else b.where(b.LT(b.Sign(rest) * b.Sign(divisor), 0), rest + divisor, rest)
 

@@ -79,6 +79,13 @@ class Ceil(FloatMap):
 
 
 @register()
+class RoundToEven(FloatMap):
+    """The whole number that is nearest to X; of two, the even one."""
+
+    function = "nearest"
+
+
+@register()
 class Exp(FloatMap):
     """e to the power X."""
 

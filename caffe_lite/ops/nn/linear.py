@@ -36,6 +36,8 @@ def as_matrices(array: Array, shape: Shape, transposed: bool) -> Array:
 
 def multiply(left: Array, right: Array) -> Array:
     """`left @ right` for stacks of matrices, in pieces between which Ctrl-C can act."""
+    if left.size * right.size <= PRODUCTS_AT_ONCE * left.shape[-1]:  # a bound for any stacks
+        return left @ right
     stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     result = np.empty((*stack, left.shape[-2], right.shape[-1]), left.dtype)
     left, right = (np.broadcast_to(each, (*stack, *each.shape[-2:])) for each in (left, right))

@@ -11,6 +11,7 @@ from caffe_lite._ext.ops import engines, nn
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.engines.layers.base import Axis, Pooling, chain
 from caffe_lite.ops.engines.layers.pipeline import read_channels_last, write_layer
+from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.window import WindowOperator
 from caffe_lite.ops.schema.dtypes import FLOAT32
 
@@ -71,6 +72,8 @@ class Pool(PoolWindow):
         y = self.infer(x)
         if y.size == 0:
             return Kernel()
+        if self.global_pooling and not self.channels_last:
+            return reduce("sum" if self.average else "max", x, range(2, x.rank), mean=self.average)
         if self.halves_planes(x):
             return nn.Halving(y.shape[3], not self.average)
         pipeline, layer, depths = Pipeline([x], [y]), self.layer(x), list(self.window(x)[:-2])

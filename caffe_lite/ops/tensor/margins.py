@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from caffe_lite._ext.ops import nn, tensor
@@ -92,6 +94,23 @@ class PadTensor(Operator):
         self.item(x, value)
         return Spec([before + kept.length + after for before, kept, after in self.sides(x, pads)], x.dtype)
 
+    def _has_short_borders(self, before: int, kept: Run, after: int) -> bool:
+        """Whether each is one strided run of the kept items."""
+        return self.mode == "edge" or (before < kept.length and after < kept.length)
+
+    def _borders(self, y: Spec, axis: int, sizes: list[int], start: int, before: int) -> Iterator[Kernel]:
+        """Copies within Y, which extend along an axis the block of these sizes that begins at item `start`."""
+        length, stride = sizes[axis], y.strides[axis]
+        step, first, second = {
+            "edge": (0, 0, length - 1),
+            "reflect": (-1, before, length - 2),
+            "wrap": (1, length - before, 0),
+        }[self.mode]
+        strides = [*y.strides[:axis], step * stride, *y.strides[axis + 1 :]]
+        for count, source, target in ((before, first, -before), (y.shape[axis] - before - length, second, length)):
+            shape = [*sizes[:axis], count, *sizes[axis + 1 :]]
+            yield StridedCopy(shape, strides, y.strides, start + source * stride, start + target * stride)
+
     def cpu(self, x: Spec, pads: Spec, value: Spec | None = None) -> Kernel:
         y, sides = self.infer(x, pads, value), self.sides(x, pads)
         if y.size == 0:
@@ -102,12 +121,17 @@ class PadTensor(Operator):
             for axis, (before, kept, after) in enumerate(sides)
             if not (same(before, 0) and same(after, 0) and same(kept.length, x.shape[axis]))
         ]
-        if self.mode == "constant" or not changed:
+        if self.mode == "constant" or all(self._has_short_borders(*sides[axis]) for axis in changed):
             source = sum(kept.start * stride for (_, kept, _), stride in zip(sides, x.strides))
             target = sum(before * stride for (before, _, _), stride in zip(sides, y.strides))
-            pipeline.add(Constant(self.item(x, value)), [], [y])
+            if self.mode == "constant":
+                pipeline.add(Constant(self.item(x, value)), [], [y])
             sizes = [kept.length for _, kept, _ in sides]
             pipeline.add(StridedCopy(sizes, x.strides, y.strides, source, target), [x], [y])
+            for axis in changed if self.mode != "constant" else ():
+                for border in self._borders(y, axis, sizes, target, sides[axis][0]):
+                    pipeline.add(border, [y], [y])
+                sizes[axis], target = y.shape[axis], target - sides[axis][0] * y.strides[axis]
             return pipeline.kernel()
         for axis in changed:
             before, kept, after = sides[axis]

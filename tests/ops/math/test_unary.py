@@ -21,6 +21,7 @@ REFERENCES = {
     "Log1p": np.log1p,
     "Negative": np.negative,
     "Reciprocal": np.reciprocal,
+    "RoundToEven": np.rint,
     "Rsqrt": lambda x: 1 / np.sqrt(x),
     "Sign": lambda x: np.sign(np.where(np.isnan(x), 0, x)),
     "Sin": np.sin,

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from harness import Case, Refusal, f32, floats, i32, i64, integers, run_all
 
 X = floats(3, 4, 5)
@@ -37,3 +38,10 @@ CASES = [
 ]
 
 test_case = run_all(CASES)
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+def test_borders_of_every_length_on_every_axis(mode):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        padded(rng.integers(0, 5, 6).tolist(), mode).check_forward()

@@ -1,5 +1,5 @@
 import numpy as np
-from harness import Case, Refusal, f32, floats, i32, i64, integers, run_all
+from harness import Case, Refusal, f32, floats, i32, i64, integers, run, run_all
 
 
 def top(k, axis=-1):
@@ -53,3 +53,12 @@ CASES = [
 ]
 
 test_case = run_all(CASES)
+
+
+def test_top_k_of_most_of_a_row_keeps_equal_items_in_order():
+    x = np.random.default_rng(0).integers(-50, 50, (2, 1000, 3)).astype(np.float32)
+    x[0, 7], x[1, 9] = np.nan, -0.0
+    order = np.argsort(-np.nan_to_num(x, nan=99), 1, kind="stable")[:, :600]
+    values, places = run("TopK", [x], 2, k=600, axis=1)
+    np.testing.assert_array_equal(places, order)
+    np.testing.assert_array_equal(values, np.take_along_axis(x, order, 1))

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from harness import Case, Refusal, floats, i32, i64, integers, run, run_all, strings
 
 X = floats(3, 4, 5)
@@ -50,3 +51,11 @@ test_case = run_all(CASES)
 def test_the_gradient_of_tiles_along_nine_axes():
     (dx,) = run("NumpyTileGradient", [np.ones([4] * 9, np.float32), floats(*[2] * 9)])
     assert (dx.shape, set(dx.ravel())) == ((2,) * 9, {2**9})
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.int64])
+@pytest.mark.parametrize("shape", [(2, 3, 1030), (2, 70, 514), (2, 1027, 2), (3, 600, 4), (5, 9, 40)])
+def test_transposing_long_and_narrow_matrices(shape, dtype):
+    x = np.random.default_rng(0).integers(0, 255, shape).astype(dtype)
+    for axes in ([0, 2, 1], [1, 0, 2], [2, 1, 0]):
+        np.testing.assert_array_equal(run("Transpose", [x], axes=axes)[0], x.transpose(axes))

@@ -2,6 +2,7 @@
 
 #include "attention_weights.h"
 #include "paired_scores.h"
+#include "division.h"
 #include "panel.h"
 #include "pool.h"
 #include "row_sums.h"
@@ -190,6 +191,27 @@ static int run_task(void *context, int64_t task) {
     return 0;
 }
 
+static double cost_of(const void *context, int64_t first, int64_t end) {
+    const job *all = context;
+    const cl_attention_shape *s = all->shape;
+    int64_t pieces = s->batch * s->heads * all->chunks, blocks = cl_ceil_div(s->queries, BLOCK_ROWS), queries = 0;
+    for (int64_t piece = pieces * first / all->tasks; piece < pieces * end / all->tasks; piece++) {
+        int64_t chunk = piece % all->chunks, top = blocks * chunk / all->chunks * BLOCK_ROWS;
+        queries += cl_min(blocks * (chunk + 1) / all->chunks * BLOCK_ROWS, s->queries) - top;
+    }
+    return (double)cl_max(queries, 4) * (double)s->keys * (double)(s->depth + s->width) / 48;
+}
+
+/* The cut of each head's queries that leaves the busiest thread least to do. Packing a head costs about a block. */
+static int64_t best_chunks(int64_t heads, int64_t blocks, int64_t threads) {
+    int64_t best = 1, least = INT64_MAX;
+    for (int64_t chunks = 1; chunks <= cl_min(blocks, threads); chunks++) {
+        int64_t cost = cl_ceil_div(heads * chunks, threads) * (cl_ceil_div(blocks, chunks) + 1);
+        if (cost < least) best = chunks, least = cost;
+    }
+    return best;
+}
+
 static int attend(const cl_attention_shape *s, const float *q, const float *k, const float *v, const float *mask,
                   float *y) {
     int64_t heads = s->batch * s->heads, threads = cl_threads();
@@ -197,8 +219,9 @@ static int attend(const cl_attention_shape *s, const float *q, const float *k, c
     double work = (double)heads * (double)cl_max(s->queries, 4) * (double)s->keys * (double)(s->depth + s->width);
     job all = {s, q, k, v, mask, y, 1, threads == 1 ? 1 : 4 * threads};
     if (work < (double)all.tasks * WORTH_A_TASK) all.tasks = 1 + (int64_t)(work / WORTH_A_TASK);
-    if (heads % threads) all.chunks = cl_min(cl_ceil_div(all.tasks, heads), cl_ceil_div(s->queries, 4 * BLOCK_ROWS));
+    all.chunks = best_chunks(heads, cl_ceil_div(s->queries, BLOCK_ROWS), cl_min(threads, all.tasks));
     all.tasks = all.tasks == 1 ? 1 : cl_min(heads * all.chunks, 2 * all.tasks);
+    cl_report_division(all.tasks, cost_of, &all);
     return cl_interruptible(all.tasks, run_task, &all);
 }
 

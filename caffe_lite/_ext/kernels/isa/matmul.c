@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "division.h"
 #include "panel.h"
 #include "pool.h"
 #include "simd/activation.h"
@@ -10,6 +11,7 @@ enum {
     DOT_ROWS = 4,        /* up to this many rows, a transposed b is read in place */
     DOT_COLUMNS = V_REGISTERS == 32 ? 4 : 2,
     BLOCK_ROWS = 192,
+    FEWEST_ROWS = 12,    /* of a task */
     BLOCK_DEPTH = 512,
     WORTH_A_TASK = 1 << 18 /* multiplications */
 };
@@ -171,6 +173,21 @@ static int run_task(void *context, int64_t task) {
     return 0;
 }
 
+static int64_t share_of(int64_t total, int64_t index, int64_t shares) {
+    return total * (index + 1) / shares - total * index / shares;
+}
+
+static double cost_of(const void *context, int64_t first, int64_t end) {
+    const job *all = context;
+    int64_t panels = panel_count(all->shape->columns);
+    double cost = 0;
+    for (int64_t task = first; task < end; task++)
+        cost += (double)share_of(all->count, task / all->column_tasks / all->row_tasks, all->product_tasks) *
+                (double)cl_max(share_of(all->shape->rows, task / all->column_tasks % all->row_tasks, all->row_tasks), 8) *
+                (double)share_of(panels, task % all->column_tasks, all->column_tasks);
+    return cost * (double)all->shape->columns / (double)panels * (double)all->shape->depth / 48;
+}
+
 static int multiply(const cl_matrices *shape, const float *a, const float *b, float *c, const int64_t *offsets,
                     int64_t count) {
     if (!count || !shape->rows || !shape->columns) return 0;
@@ -181,7 +198,11 @@ static int multiply(const cl_matrices *shape, const float *a, const float *b, fl
     tasks = cl_ceil_div(tasks, all.product_tasks);
     all.row_tasks = cl_max(1, cl_min(tasks, shape->rows / (BLOCK_ROWS / 2)));
     all.column_tasks = cl_min(cl_ceil_div(tasks, all.row_tasks), panel_count(shape->columns));
-    return cl_interruptible(all.product_tasks * all.row_tasks * all.column_tasks, run_task, &all);
+    /* Each task packs its own panels, so shorter ones are only for threads that would else be idle. */
+    int64_t others = all.product_tasks * all.column_tasks, wanted = cl_min(cl_threads(), tasks * all.product_tasks);
+    all.row_tasks = cl_max(all.row_tasks, cl_min(wanted / others, shape->rows / FEWEST_ROWS));
+    cl_report_division(others * all.row_tasks, cost_of, &all);
+    return cl_interruptible(others * all.row_tasks, run_task, &all);
 }
 
 const cl_matmul CL_ISA_NAME(cl_matmul) = {multiply};

@@ -80,54 +80,57 @@ enum { RUN = 4 };
 
 CL_INLINE int64_t inside(int64_t at, int64_t size) { return cl_min(cl_max(at, 0), size - 1); }
 
-/* A 3 x 3 maximum for RUN outputs, which share their columns. Reading the edge twice stands in for clipping. */
-CL_INLINE void max_run(const cl_layer *layer, const cl_work *work, const float *const rows[3], int64_t x, float *to,
-                       int stride) {
-    const int count = (RUN - 1) * stride + 3;
+/* A maximum of 3 x 3 or 5 x 5 for RUN outputs, which share their columns. Reading the edge again stands in for
+ * clipping. */
+CL_INLINE void max_run(const cl_layer *layer, const cl_work *work, const float *const *rows, int64_t x, float *to,
+                       int side, int stride) {
+    const int count = (RUN - 1) * stride + side;
     const cl_activation activation = layer->activation;
     int64_t columns[2 * RUN + 1], pitch = work->output.pitch, end = end_channel(layer, work);
     CL_UNROLL for (int j = 0; j < count; j++)
         columns[j] = inside(x * stride - layer->x.before + j, layer->x.size) * work->input.pitch;
     for (int64_t next = first_channel(work); next < end; next += VL) {
         int64_t c = cl_min(next, end - VL);
-        const float *top = rows[0] + c, *middle = rows[1] + c, *bottom = rows[2] + c;
         vf tallest[2 * RUN + 1], results[RUN];
         CL_UNROLL for (int j = 0; j < count; j++) {
-            vf upper = v_max_nan(v_load(top + columns[j]), v_load(middle + columns[j]));
-            tallest[j] = v_max_nan(upper, v_load(bottom + columns[j]));
+            tallest[j] = v_load(rows[0] + c + columns[j]);
+            CL_UNROLL for (int i = 1; i < side; i++) tallest[j] = v_max_nan(tallest[j], v_load(rows[i] + c + columns[j]));
         }
         CL_UNROLL for (int i = 0; i < RUN; i++) {
-            const vf *three = tallest + i * stride; /* with stride 1, neighbours share the inner maximum */
-            results[i] = i % 2 ? v_max_nan(v_max_nan(three[0], three[1]), three[2])
-                               : v_max_nan(three[0], v_max_nan(three[1], three[2]));
+            const vf *own = tallest + i * stride; /* with stride 1, neighbours share the inner maximum */
+            vf inner = own[1 - i % 2];
+            CL_UNROLL for (int j = 1; j < side - 1; j++) inner = v_max_nan(inner, own[1 - i % 2 + j]);
+            results[i] = i % 2 ? v_max_nan(inner, own[side - 1]) : v_max_nan(own[0], inner);
         }
         v_activate(results, RUN, 1, &activation, c);
         CL_UNROLL for (int i = 0; i < RUN; i++) v_store(to + i * pitch + c, results[i]);
     }
 }
 
-static int three_and_never_outside(const cl_axis *axis) {
-    return axis->kernel == 3 && axis->before < 3 && axis->size &&
-           (axis->steps - 1) * axis->stride - axis->before < axis->size;
+static int never_outside(const cl_axis *axis) {
+    return axis->before < axis->kernel && axis->size && (axis->steps - 1) * axis->stride - axis->before < axis->size;
 }
 
 static void run_max(const cl_layer *layer, const cl_work *work) {
-    int in_runs = three_and_never_outside(&layer->y) && three_and_never_outside(&layer->x) && layer->x.stride <= 2 &&
-                  layer->x.steps >= RUN && end_channel(layer, work) - first_channel(work) >= VL;
+    int64_t side = layer->x.kernel, stride = layer->x.stride;
+    int in_runs = layer->y.kernel == side && (side == 3 ? stride <= 2 : side == 5 && stride == 1) &&
+                  never_outside(&layer->y) && never_outside(&layer->x) && layer->x.steps >= RUN &&
+                  end_channel(layer, work) - first_channel(work) >= VL;
     for (int64_t row = work->begin; row < work->end; row++) {
         if (!in_runs) {
             pool_row(layer, work, row, MAXIMUM);
             continue;
         }
-        const float *rows[3];
+        const float *rows[5];
         int64_t image = row / layer->y.steps, top = row % layer->y.steps * layer->y.stride - layer->y.before;
-        for (int i = 0; i < 3; i++)
+        for (int i = 0; i < side; i++)
             rows[i] = cl_row(&work->input, image * layer->y.size + inside(top + i, layer->y.size));
-        float *output = cl_row(&work->output, row);
         for (int64_t next = 0; next < layer->x.steps; next += RUN) {
             int64_t x = cl_min(next, layer->x.steps - RUN);
-            if (layer->x.stride == 1) max_run(layer, work, rows, x, output + x * work->output.pitch, 1);
-            else max_run(layer, work, rows, x, output + x * work->output.pitch, 2);
+            float *to = cl_row(&work->output, row) + x * work->output.pitch;
+            if (side == 5) max_run(layer, work, rows, x, to, 5, 1);
+            else if (stride == 1) max_run(layer, work, rows, x, to, 3, 1);
+            else max_run(layer, work, rows, x, to, 3, 2);
         }
     }
 }

@@ -40,8 +40,26 @@ CL_INLINE float across(int kind, vf x) {
 #define TERM(at, left) \
     term(v_load_some(a + (at), left), operand == CL_EACH_ITEM ? v_load_some(b + (at), left) : fixed)
 
+/* A vector of rows at a time, turned so that no lanes need to be combined. For terms of one operand. */
+CL_INLINE void fold_short_rows(term_function term, int kind, const float *a, int64_t stride, int count,
+                               int64_t outputs, double *totals) {
+    for (int64_t first = 0; first < outputs; first += VL) {
+        int rows = (int)cl_min(VL, outputs - first);
+        vf columns[VL], best = neutral(kind);
+        float found[VL];
+        v_load_transposed(columns, a + first * stride, stride, rows, count);
+        CL_UNROLL for (int j = 0; j < VL / 2; j++) if (j < count) best = combine(kind, best, term(columns[j], v_zero()));
+        v_store(found, best);
+        for (int i = 0; i < rows; i++) totals[first + i] = kind == LEAST ? -found[i] : found[i];
+    }
+}
+
 CL_INLINE void fold_rows(term_function term, int kind, int operand, const float *a, const float *b, int64_t stride,
                          int64_t count, int64_t outputs, double *totals) {
+    if (kind != SUM && count <= VL / 2) {
+        fold_short_rows(term, kind, a, stride, (int)count, outputs, totals);
+        return;
+    }
     int64_t tail = count % VL, fours = count / (4 * VL) * (4 * VL);
     vmask in_tail = v_less(v_lane_numbers(), v_set((float)tail));
     for (int64_t i = 0; i < outputs; i++) {

@@ -24,6 +24,7 @@ CL_INLINE vf v_logit_slope(vf x) { return v_div(v_set(1), v_mul(x, v_sub(v_set(1
     X(sign, v_odd(x, v_select(v_less(v_zero(), v_abs(x)), v_set(1), v_zero()))) \
     X(floor, v_floor(x))              \
     X(ceil, v_negate(v_floor(v_negate(x)))) \
+    X(nearest, v_nearest(x))          \
     X(replace_nan, v_select(v_equal(x, x), x, p)) \
     X(log1p, v_log1p(x))         \
     X(floored_log, v_log(v_max(p, x))) \

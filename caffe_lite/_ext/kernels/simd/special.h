@@ -12,9 +12,14 @@ CL_INLINE vf v_negate(vf x) { return v_mul(x, v_set(-1)); }
 /* An odd function of x, from its value at |x|. */
 CL_INLINE vf v_odd(vf x, vf y) { return v_select(v_less(x, v_zero()), v_negate(y), y); }
 
-CL_INLINE vf v_floor(vf x) {
+/* Of any magnitude, with ties to even: adding a number that leaves no bits for a fraction rounds so. */
+CL_INLINE vf v_nearest(vf x) {
     vf whole = v_set(8388608), shift = v_odd(x, whole), near = v_sub(v_add(x, shift), shift);
-    near = v_select(v_less(v_abs(x), whole), near, x);
+    return v_select(v_less(v_abs(x), whole), near, x);
+}
+
+CL_INLINE vf v_floor(vf x) {
+    vf near = v_nearest(x);
     return v_select(v_less(x, near), v_sub(near, v_set(1)), v_select(v_equal(x, near), x, near));
 }
 

@@ -20,8 +20,13 @@ cdef inline void cumulate(
             y[(row + 1) * step] = total
         return
     for row in range(count - 1):
-        copy_bytes(y + (row + 1) * step, y + row * step, inner * sizeof(number))
-        combine(y + (row + 1) * step, x + row * step, inner, MULTIPLY if multiplies else ADD)
+        if multiplies:
+            for at in range(inner):
+                y[step + at] = y[at] * x[at]
+        else:
+            for at in range(inner):
+                y[step + at] = y[at] + x[at]
+        x, y = x + step, y + step
 
 
 cdef class Cumulate(Kernel):
@@ -62,6 +67,14 @@ cdef inline void multiply_rows(
     number* y, const number* x, int64_t count, int64_t inner, int64_t begin, int64_t end
 ) noexcept nogil:
     cdef int64_t outer, row, at
+    cdef number product
+    if inner == 1:
+        for outer in range(begin, end):
+            product = 1
+            for row in range(outer * count, (outer + 1) * count):
+                product *= x[row]
+            y[outer] = product
+        return
     for at in range(begin * inner, end * inner):
         y[at] = 1
     for outer in range(begin, end):

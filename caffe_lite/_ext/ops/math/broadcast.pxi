@@ -3,144 +3,33 @@ from caffe_lite._ext.tables.binary cimport cl_binary, cl_binary_function, cl_ope
 
 cdef const cl_binary* binary = <const cl_binary*>cpu.table("binary")
 
-cdef enum:
-    ADD, SUB, MUL, DIV, MAX, MIN, POW, MOD, FLOOR_MOD, AND, OR, XOR, EQ, NE, LT, LE, GT, GE, FLOATS_ONLY
-
-BINARY_NAMES = "add sub mul div max min pow mod floor_mod and or xor eq ne lt le gt ge".split()
-
-cdef enum:
-    REPEATS = 256  # the copies of a broadcast item that a plain loop reads as its operand
-
-ctypedef fused operand:
-    float
-    double
-    int32_t
-    int64_t
-    uint8_t
-
-
-cdef inline void compare(int function, const operand* a, const operand* b, uint8_t* y, int64_t count) noexcept nogil:
-    cdef int64_t i
-    cdef uint8_t negated = function == NE
-    if function == GT or function == GE:
-        a, b = b, a
-    if function == EQ or function == NE:
-        for i in range(count):
-            y[i] = <uint8_t>(a[i] == b[i]) ^ negated
-    elif function == LT or function == GT:
-        for i in range(count):
-            y[i] = a[i] < b[i]
-    else:
-        for i in range(count):
-            y[i] = a[i] <= b[i]
-
-
-cdef inline bint calculate(int function, const operand* a, const operand* b, operand* y, int64_t count) noexcept nogil:
-    """False for an integer division by zero. Dividing the lowest integer by -1 wraps, as the other functions do."""
-    cdef int64_t i
-    cdef operand divisor, rest
-    if function == ADD:
-        for i in range(count):
-            y[i] = a[i] + b[i]
-    elif function == SUB:
-        for i in range(count):
-            y[i] = a[i] - b[i]
-    elif function == MUL:
-        for i in range(count):
-            y[i] = a[i] * b[i]
-    elif function == MAX:
-        for i in range(count):
-            y[i] = a[i] if a[i] > b[i] or a[i] != a[i] else b[i]
-    elif function == MIN:
-        for i in range(count):
-            y[i] = a[i] if a[i] < b[i] or a[i] != a[i] else b[i]
-    elif operand is float or operand is double:
-        for i in range(count):
-            y[i] = a[i] / b[i] if function == DIV else powf(a[i], b[i]) if operand is float else pow(a[i], b[i])
-    elif function == AND:
-        for i in range(count):
-            y[i] = a[i] & b[i]
-    elif function == OR:
-        for i in range(count):
-            y[i] = a[i] | b[i]
-    elif function == XOR:
-        for i in range(count):
-            y[i] = a[i] ^ b[i]
-    elif operand is not uint8_t:
-        for i in range(count):
-            divisor = b[i]
-            if divisor == 0:
-                return False
-            if divisor == -1:
-                y[i] = -a[i] if function == DIV else 0
-            elif function == DIV:
-                y[i] = a[i] // divisor
-            else:
-                rest = a[i] % divisor
-                y[i] = rest + divisor if function == FLOOR_MOD and rest != 0 and (rest ^ divisor) < 0 else rest
-    return True
-
-
-cdef bint apply_plainly(int function, const cl_operands* o, operand* repeated) noexcept nogil:
-    """What a cl_binary_function does, for any dtype; `repeated` has room for REPEATS items."""
-    cdef const operand* a
-    cdef const operand* b
-    cdef operand value
-    cdef int64_t row, piece, first, count, i
-    for row in range(o.rows):
-        a, b = <const operand*>o.a + row * o.a_stride, <const operand*>o.b + row * o.b_stride
-        if not (o.a_step and o.b_step):
-            value = b[0] if o.a_step else a[0]
-            for i in range(min(o.columns, <int64_t>REPEATS)):
-                repeated[i] = value
-            if o.a_step:
-                b = repeated
-            else:
-                a = repeated
-        for piece in range(ceil_div(o.columns, REPEATS)):
-            first, count = row * o.columns + piece * REPEATS, min(o.columns - piece * REPEATS, <int64_t>REPEATS)
-            if function >= EQ:
-                compare(function, a, b, <uint8_t*>o.y + first, count)
-            elif not calculate(function, a, b, <operand*>o.y + first, count):
-                return False
-            a, b = a + count * o.a_step, b + count * o.b_step
-    return True
-
 
 cdef class Binary(Kernel):
-    """The base of kernels that apply one of BINARY_NAMES, or on float32 any function of kernels/isa/binary.c."""
+    """The base of kernels that apply a function of kernels/isa/binary.c, or else of isa/typed_arithmetic.h."""
 
-    cdef int function
     cdef cl_binary_function on_floats
+    cdef cl_itemwise by_dtype[CL_DTYPES]
+    cdef bint is_costly
 
     def __init__(self, str name):
-        self.on_floats = binary.find(name.encode())
-        self.function = FLOATS_ONLY if self.on_floats and name not in BINARY_NAMES else BINARY_NAMES.index(name)
+        encoded = name.encode()
+        self.on_floats = binary.find(encoded)
+        for dtype in (FLOAT32, FLOAT64, INT32, INT64, BOOL):
+            self.by_dtype[dtype] = typed.find(encoded, dtype)
+        self.is_costly = self.by_dtype[INT64] == NULL
 
     cdef inline int apply(self, Call* call, const cl_operands* operands) noexcept nogil:
-        cdef float floats[REPEATS]
-        cdef double doubles[REPEATS]
-        cdef int32_t ints[REPEATS]
-        cdef int64_t longs[REPEATS]
-        cdef uint8_t bools[REPEATS]
-        cdef int dtype = call.inputs[0].dtype
-        cdef bint done = True
-        if dtype == FLOAT32 and self.on_floats:
+        cdef const Array* x = &call.inputs[0]
+        if x.dtype == FLOAT32 and self.on_floats:
             self.on_floats(operands)
-        elif dtype == FLOAT32:
-            done = apply_plainly(self.function, operands, &floats[0])
-        elif dtype == FLOAT64:
-            done = apply_plainly(self.function, operands, &doubles[0])
-        elif dtype == INT32:
-            done = apply_plainly(self.function, operands, &ints[0])
-        elif dtype == INT64:
-            done = apply_plainly(self.function, operands, &longs[0])
-        else:
-            done = apply_plainly(self.function, operands, &bools[0])
-        return OK if done else fail(call, 1, "integer division by zero", 0, 0)
+        elif self.by_dtype[x.dtype] == NULL:
+            return fail(call, 0, "there is no loop for its dtype", 0, 0)
+        elif typed.broadcast(self.by_dtype[x.dtype], operands, x.itemsize, call.outputs[0].itemsize):
+            return fail(call, 1, "integer division by zero", 0, 0)
+        return OK
 
     cdef int run(self, Call* call) noexcept nogil:
-        cdef int64_t cost = 4 * BLOCK if self.function in (POW, FLOATS_ONLY) else BLOCK // 4 * call.input_count
+        cdef int64_t cost = 4 * BLOCK if self.is_costly else BLOCK // 4 * call.input_count
         return self.split(call, NULL, ceil_div(call.outputs[0].size, BLOCK), cost)
 
 

@@ -5,6 +5,9 @@ cdef const cl_reduce* reductions = <const cl_reduce*>cpu.table("reduce")
 cdef const cl_term* scaled_square = reductions.find("scaled_square")
 
 cdef enum:
+    ADD, MAX, MIN
+
+cdef enum:
     TILE_ITEMS = 1 << 14  # the items that a tile of short rows covers
     CHUNK_ITEMS = 1 << 16  # the least that is worth a partial total
     ENOUGH_TILES = 64
@@ -79,6 +82,9 @@ cdef void fold_row(int function, bint square, const Array* x, int64_t at, int64_
     """`fold_plainly` for one contiguous run. A long one goes as LANES columns, which don't wait for each other."""
     cdef Total lanes[LANES + 1]
     cdef int64_t rest = count % LANES
+    if function != ADD and total_dtype(x) == INT64:
+        total.whole = typed.extreme(item_at(x, at), x.dtype, count, function == MAX)
+        return
     if count < 2 * LANES:
         fold_plainly(function, square, x.dtype, item_at(x, at), 1, count, 1, total)
         return

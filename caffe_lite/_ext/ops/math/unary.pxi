@@ -6,16 +6,23 @@ cdef enum:
 
 cdef inline void map_items(int function, const number* x, number* y, int64_t count, number p) noexcept nogil:
     cdef int64_t i
-    for i in range(count):
-        if function == SCALE:
+    if function == SCALE and p == -1:
+        for i in range(count):
+            y[i] = -x[i]
+    elif function == SCALE:
+        for i in range(count):
             y[i] = x[i] * p
-        elif function == CUBE:
+    elif function == CUBE:
+        for i in range(count):
             y[i] = x[i] * x[i] * x[i]
-        elif function == SIGN:
+    elif function == SIGN:
+        for i in range(count):
             y[i] = <int>(x[i] > 0) - <int>(x[i] < 0)
-        elif function == SQRT:
+    elif function == SQRT:
+        for i in range(count):
             y[i] = <number>sqrt(x[i])
-        else:
+    else:
+        for i in range(count):
             y[i] = x[i] if x[i] == x[i] else p
 
 

@@ -3,8 +3,13 @@
 
 cdef inline void ramp(number* y, number start, number step, int64_t begin, int64_t end) noexcept nogil:
     cdef int64_t at
+    cdef number value = start + <number>begin * step
     for at in range(begin, end):
-        y[at] = start + <number>at * step
+        if number is float or number is double:
+            y[at] = start + <number>at * step
+        else:
+            y[at] = value
+            value += step
 
 
 cdef class Ramp(Kernel):

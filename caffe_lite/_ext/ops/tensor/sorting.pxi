@@ -42,6 +42,17 @@ cdef void largest(const float* x, int64_t count, int64_t stride, int64_t k, uint
         found[at] = <uint32_t>~rank
 
 
+cdef void sort_down(const float* x, int64_t count, int64_t stride, int64_t k, uint64_t* found) noexcept nogil:
+    """As `largest`, by sorting all items, with room for two `Keyed` each after the k positions."""
+    cdef Keyed* items = <Keyed*>(found + k)
+    cdef int64_t at
+    for at in range(count):
+        items[at] = Keyed(~ranking(x[at * stride], at) >> 32, at)
+    items = radix_sorted(items, items + count, count)
+    for at in range(k):
+        found[at] = items[at].position
+
+
 cdef class TopK(Kernel):
     """TopK(axis): x [outer, n, inner] -> values, positions and flat positions, each [outer, k, inner]"""
 
@@ -59,12 +70,16 @@ cdef class TopK(Kernel):
         cdef int64_t k = call.outputs[0].shape[self.axis], count = call.inputs[0].shape[self.axis]
         cdef int64_t inner = extent(call.inputs, self.axis + 1, call.inputs[0].rank), kept = min(k, count)
         cdef int64_t line, place, source, target, position
-        cdef uint64_t* found = <uint64_t*>cpu.scratch((kept + 1) * sizeof(uint64_t))
+        cdef bint sorts = kept >= 256 and 8 * kept >= count
+        cdef int64_t nbytes = (kept + 1) * sizeof(uint64_t) + sorts * 2 * count * sizeof(Keyed)
+        cdef uint64_t* found = <uint64_t*>cpu.scratch(nbytes)
         if found == NULL:
-            return out_of_memory(call, kept * sizeof(uint64_t))
+            return out_of_memory(call, nbytes)
         for line in range(begin, end):
             source, target = line // inner * count * inner + line % inner, line // inner * k * inner + line % inner
-            if kept:
+            if sorts:
+                sort_down(x + source, count, inner, kept, found)
+            elif kept:
                 largest(x + source, count, inner, kept, found)
             for place in range(k):
                 position = <int64_t>found[place] if place < kept else -1

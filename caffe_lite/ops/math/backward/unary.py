@@ -231,4 +231,4 @@ def _nan_check(g: Backward) -> None:
     g.add("NanCheck", [g.dy()], [g.dx()])
 
 
-no_gradient("Floor", "Ceil", "Sign", "Not", "Mod", "IsNaN", "EnforceFinite")
+no_gradient("Floor", "Ceil", "RoundToEven", "Sign", "Not", "Mod", "IsNaN", "EnforceFinite")

@@ -1,0 +1,9 @@
+#include "typed.h"
+
+#include "simd/simd.h"
+#include "typed_arithmetic.h"
+#include "typed_conversions.h"
+#include "typed_copies.h"
+
+const cl_typed CL_ISA_NAME(cl_typed) = {
+    .find = find, .broadcast = broadcast, .convert = convert, .copy = copy, .extreme = extreme};

@@ -1,0 +1,34 @@
+/* Loops over items of any dtype. They are plain C, which the compiler vectorizes for each instruction set. */
+#ifndef CL_TYPED_H
+#define CL_TYPED_H
+
+#include "binary.h"
+
+/* The codes of TensorProto.DataType. */
+enum {
+    CL_FLOAT32 = 1, CL_INT32 = 2, CL_BOOL = 5, CL_UINT8 = 6, CL_INT8 = 7, CL_UINT16 = 8, CL_INT16 = 9, CL_INT64 = 10,
+    CL_FLOAT16 = 12, CL_FLOAT64 = 13, CL_DTYPES
+};
+
+/* y[i] = f(a[i], b[i]), where y may be a or b. Nonzero for an integer division by zero. */
+typedef int (*cl_itemwise)(const void *a, const void *b, void *y, int64_t count);
+
+/* `size` steps, of so many items in the source and in the target. */
+typedef struct cl_steps {
+    int64_t size, source, target;
+} cl_steps;
+
+typedef struct cl_typed {
+    /* NULL if the dtype has no such function. Comparisons give bools. */
+    cl_itemwise (*find)(const char *name, int dtype);
+    /* Gives what the function gives. */
+    int (*broadcast)(cl_itemwise function, const cl_operands *operands, int64_t itemsize, int64_t y_itemsize);
+    /* Between any two dtypes of numbers. A float that no integer of the target can hold converts as on x86. */
+    void (*convert)(const void *x, int x_dtype, void *y, int y_dtype, int64_t count);
+    /* Two nested loops of items of 1, 2, 4 or 8 bytes. x and y are the same items, or share none. */
+    void (*copy)(const void *x, void *y, const cl_steps *outer, const cl_steps *inner, int64_t itemsize);
+    /* The largest or the least of one or more int32s or int64s. */
+    int64_t (*extreme)(const void *x, int dtype, int64_t count, int largest);
+} cl_typed;
+
+#endif
