@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+import numpy as _numpy  # noqa: F401 (first, since Python imports it more slowly from deep in a stack)
+
 from caffe_lite import gpu
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.cpu import get_num_threads, set_num_threads

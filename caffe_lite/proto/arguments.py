@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from google.protobuf.message import Message
-from numpy.typing import NDArray
 
 from caffe_lite._ext.messages import varints
 from caffe_lite.proto import caffe2_pb2
@@ -36,7 +35,7 @@ def _field_and_value(name: str, value: object) -> tuple[str, object]:
     raise ValueError(f"argument {name!r} cannot hold a {type(value).__name__}: {value!r}")
 
 
-def add_numbers(argument: caffe2_pb2.Argument, array: NDArray[Any]) -> None:
+def add_numbers(argument: caffe2_pb2.Argument, array: np.ndarray[Any, Any]) -> None:
     """Appends to `floats` or `ints` through the wire format, which needs no Python object for each item."""
     is_float = array.dtype.kind == "f"
     if array.dtype == np.uint64 and array.max(initial=0) >= 2**63:

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from caffe_lite._ext.messages import TensorMessage, field_head, repeated_bytes, varints
 from caffe_lite._ext.tensor_impl import DTYPES, RANK_LIMIT
 from caffe_lite.proto.caffe2_pb2 import TensorProto
 
-Array: TypeAlias = NDArray[Any]
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Parts: TypeAlias = list[bytes | bytearray | memoryview]  # a message, in pieces that need not be copied together
 
 _CODES = {dtype: code for code, dtype in DTYPES.items()}

@@ -12,7 +12,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.gradients import GradientSlice
@@ -44,6 +43,8 @@ from caffe_lite.runtime.observers.base import Observer
 from caffe_lite.runtime.observers.subjects import Subject
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
     from caffe_lite.python.schema import Field
 
 Remap = Callable[[caffe2_pb2.OperatorDef, str, Mapping[str, str]], None]

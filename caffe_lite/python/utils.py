@@ -6,7 +6,6 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +15,6 @@ from google.protobuf.message import DecodeError, Message
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_argument
-from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.python import workspace
 from caffe_lite.python.net import Net
 from caffe_lite.python.references import BlobName, BlobReference, scoped_names
@@ -88,6 +86,10 @@ def GetContentFromProtoString(s: str | bytes, function_map: Mapping[type[Message
 def ConvertProtoToBinary(
     proto_class: type[Message], filename: str | os.PathLike[str], out_filename: str | os.PathLike[str]
 ) -> None:
+    from pathlib import Path  # both are slow to import, and every program imports this module
+
+    from caffe_lite.proto.atomic import atomic_write
+
     message = TryReadProtoWithClass(proto_class, Path(filename).read_bytes())
     with atomic_write(Path(out_filename)) as file:
         file.write(message.SerializeToString())

@@ -212,6 +212,11 @@ def test_an_operator_describes_itself():
     assert "Conv" in core._REGISTERED_OPERATORS
 
 
+def test_importing_leaves_slow_modules_alone(python):
+    code = "import sys; from caffe_lite.python import core, workspace; print(*sys.modules)"
+    assert not {"numpy.typing", "caffe_lite.proto.atomic"} & set(python(code).split())
+
+
 def test_importing_loads_no_operator_family(python):
     code = "import sys, caffe_lite.python.workspace; print(*sys.modules)"
     parts = [name.split(".") for name in python(code).split() if name.startswith("caffe_lite.ops.")]

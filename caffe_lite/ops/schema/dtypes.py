@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from caffe_lite._ext.tensor_impl import DTYPES
 
 DType = np.dtype[Any]
-Array = NDArray[Any]
+Array = np.ndarray[Any, DType]  # numpy.typing is slow to import
 
 FLOAT16: DType = np.dtype(np.float16)
 FLOAT32: DType = np.dtype(np.float32)

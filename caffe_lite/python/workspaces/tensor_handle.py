@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops.schema.dtypes import BY_CODE, BYTES, FLOAT32, Array, DType
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 
 class TensorCPU:

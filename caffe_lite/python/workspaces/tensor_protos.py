@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.proto import tensors
 from caffe_lite.proto.caffe2_pb2 import TensorProto
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 
 def NumpyArrayToCaffe2Tensor(arr: ArrayLike, name: str | None = None) -> TensorProto:
