@@ -1,4 +1,4 @@
-"""Meter: runs a loaded model's init net within an budget, so that opening a file always ends."""
+"""Meter: runs a loaded model's init net within a budget, so that opening a file always ends."""
 
 from __future__ import annotations
 

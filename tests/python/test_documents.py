@@ -13,10 +13,12 @@ from models import EXAMPLE
         "concurrency.md",
         "distributed.md",
         "data.md",
+        "delegates.md",
         "gradients.md",
         "gpu.md",
         "tensors.md",
         "observers.md",
+        "onnx.md",
         "extending.md",
         "python-api.md",
         "predictor.md",
@@ -34,8 +36,10 @@ def test_the_examples_in_the_reference_pages_run(python, tmp_path, page):
     assert "assert" in code
     if "load_source" in code and not any(map(shutil.which, ("cc", "gcc", "clang", "cl"))):
         pytest.skip("needs a C compiler")
-    if "import quantize" in code:
+    if "onnx" in code:
         pytest.importorskip("onnx")
+    if "delegate=" in code:
+        pytest.importorskip("onnxruntime")
     if "examples/" in code:
         shutil.copytree(EXAMPLE, tmp_path / "examples" / EXAMPLE.name)
     assert python(code + "\nprint('done')") == "done"
