@@ -42,9 +42,13 @@ def test_links_lead_somewhere(page):
         assert not headings or headings <= anchors(target), target
 
 
-@pytest.mark.parametrize(("page", "printed"), [("docs/cli.md", ""), ("examples/README.md", "7")])
-def test_the_python_blocks_run(checkout, python, page, printed):
-    assert python("\n".join(blocks(page, "python"))) == printed
+def test_the_readme_links_every_page():
+    linked = {ROOT / file for file in re.findall(r"\]\(([\w./-]+)\)", read("README.md"))}
+    assert linked >= set(PAGES[1:])
+
+
+def test_the_python_blocks_of_the_examples_run(checkout, python):
+    assert python("\n".join(blocks("examples/README.md", "python"))) == "7"
 
 
 @pytest.mark.parametrize("page", ["README.md", "examples/README.md"])

@@ -5,33 +5,13 @@ from pathlib import Path
 import pytest
 from models import EXAMPLE
 
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = {path.name: path.read_text(encoding="utf-8") for path in sorted(DOCS.glob("*.md"))}
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "caffe.md",
-        "concurrency.md",
-        "distributed.md",
-        "data.md",
-        "delegates.md",
-        "gradients.md",
-        "gpu.md",
-        "tensors.md",
-        "observers.md",
-        "onnx.md",
-        "extending.md",
-        "python-api.md",
-        "predictor.md",
-        "recurrent.md",
-        "quantization.md",
-        "reliability.md",
-        "serving.md",
-        "storage.md",
-        "training.md",
-    ],
-)
+
+@pytest.mark.parametrize("page", [page for page, text in PAGES.items() if "```python" in text])
 def test_the_examples_in_the_reference_pages_run(python, tmp_path, page):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+    text = PAGES[page]
     code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
     assert "assert" in code
     if "load_source" in code and not any(map(shutil.which, ("cc", "gcc", "clang", "cl"))):
