@@ -8,6 +8,7 @@
 #endif
 
 #define SPIN_SECONDS 5e-4
+#define SPINS_BETWEEN_YIELDS 128 /* with more threads than cores, one that has work may be waiting for this core */
 #define NANOSECONDS_BETWEEN_POLLS 1000000
 #define MAX_TASKS ((int64_t)1 << 30)
 #define CREWS 32
@@ -113,7 +114,9 @@ static void await_job(crew *own_crew, int self, int64_t last) {
     for (unsigned spins = 1; self < cl_load(&own_crew->wanted); spins++) {
         if (cl_load(&own_crew->gate) >> JOB_SHIFT != last) return;
         cl_pause();
-        if (spins % 256 == 0 && cl_now() > deadline) break;
+        if (spins % SPINS_BETWEEN_YIELDS) continue;
+        if (cl_now() > deadline) break;
+        cl_yield();
     }
     cl_lock(&own_crew->mutex);
     while (self >= cl_load(&own_crew->wanted)) cl_wait(&own_crew->wake, &own_crew->mutex);
@@ -176,8 +179,9 @@ static void run_job(crew *own_crew, int team, int64_t count) {
     work(own_crew, 0);
     cl_fetch_add(&own_crew->gate, -OPEN);
     for (unsigned spins = 1; cl_load(&own_crew->gate) & INSIDE; spins++) {
-        if (spins % 4096) cl_pause();
-        else cl_interrupted(NANOSECONDS_BETWEEN_POLLS), cl_yield();
+        if (spins % SPINS_BETWEEN_YIELDS) cl_pause();
+        else cl_yield();
+        if (spins % 4096 == 0) cl_interrupted(NANOSECONDS_BETWEEN_POLLS);
     }
 }
 
