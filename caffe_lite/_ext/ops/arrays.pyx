@@ -11,6 +11,7 @@ from caffe_lite._ext.array cimport (
 )
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary
 from caffe_lite._ext.ops.items cimport clear, copy_bytes, set_integer
+from caffe_lite._ext.ops.radix cimport Keyed, radix_sorted
 from caffe_lite._ext.ops.random cimport next_key, random_bits
 
 include "arrays/reals.pxi"

@@ -1,5 +1,8 @@
 # What needs a stable sort: the best items, the distinct rows, and non-maximum suppression.
 
+cdef enum:
+    FEWEST_FOR_RADIX = 256  # fewer keys are merged faster
+
 
 cdef inline int64_t key_at(const Array* x, int64_t at) noexcept nogil:
     """An integer in the order of the items. All NaNs are alike and come last, and both zeros are alike."""
@@ -21,8 +24,21 @@ cdef inline bint precedes(const int64_t* keys, int64_t width, int64_t one, int64
     return False
 
 
+cdef int64_t* sorted_items(const int64_t* keys, int64_t count, int64_t* room) noexcept nogil:
+    cdef Keyed* items = <Keyed*>room
+    cdef int64_t at
+    for at in range(count):
+        items[at] = Keyed(<uint64_t>keys[at] ^ (<uint64_t>1 << 63), at)
+    items = radix_sorted(items, items + count, count)
+    for at in range(count):
+        room[at] = items[at].position
+    return room
+
+
 cdef int64_t* sorted_rows(const int64_t* keys, int64_t count, int64_t width, int64_t* room) noexcept nogil:
-    """The rows' numbers in order, by merging runs. The result lies in `room`, which holds twice `count` items."""
+    """The rows' numbers in order. The result lies in `room`, which holds four times `count` items."""
+    if width == 1 and count >= FEWEST_FOR_RADIX:
+        return sorted_items(keys, count, room)
     cdef int64_t* order = room
     cdef int64_t* merged = room + count
     cdef int64_t at, start, left, right, middle, end, length = 1
@@ -58,7 +74,7 @@ cdef class Best(Kernel):
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef const Array* x = &call.inputs[0]
         cdef int64_t row, at, count = x.shape[x.rank - 1], k = call.outputs[0].shape[x.rank - 1]
-        cdef int64_t* keys = <int64_t*>scratch(call, 3 * count * sizeof(int64_t))
+        cdef int64_t* keys = <int64_t*>scratch(call, 5 * count * sizeof(int64_t))
         if keys == NULL:
             return FAILED
         for row in range(begin, end):
@@ -80,7 +96,7 @@ cdef class DistinctRows(Kernel):
     cdef int run(self, Call* call) noexcept nogil:
         cdef const Array* x = &call.inputs[0]
         cdef int64_t at, row, first = 0, distinct = 0, count = x.shape[0], width = row_size(x)
-        cdef int64_t* keys = <int64_t*>temporary(call, x.size + 3 * count, sizeof(int64_t))
+        cdef int64_t* keys = <int64_t*>temporary(call, x.size + 5 * count, sizeof(int64_t))
         cdef int64_t* groups = <int64_t*>call.outputs[1].data
         if keys == NULL:
             return FAILED
@@ -175,11 +191,11 @@ cdef class Suppress(Kernel):
         cdef int64_t line, at, found, kept, count = scores.shape[2]
         cdef bint takes_all = call.input_count < 5
         cdef float least = 0 if takes_all else (<const float*>call.inputs[4].data)[0]
-        cdef int64_t* keys = <int64_t*>scratch(call, 4 * count * sizeof(int64_t) + selection.most * sizeof(Box))
+        cdef int64_t* keys = <int64_t*>scratch(call, 6 * count * sizeof(int64_t) + selection.most * sizeof(Box))
         if keys == NULL:
             return FAILED
         cdef int64_t* candidates = keys + count
-        cdef Box* taken = <Box*>(keys + 4 * count)
+        cdef Box* taken = <Box*>(keys + 6 * count)
         for line in range(begin, end):
             boxes = <const float*>call.inputs[0].data + line // scores.shape[1] * count * 4
             chosen = selection.lists + line * (selection.most + 1)
