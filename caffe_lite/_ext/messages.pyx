@@ -288,8 +288,11 @@ cdef class TensorMessage:
     def read(self, array, uint64_t number, int itemsize, bint integers, bint boolean=False):
         """Fills an array from the field of this number, packed or not. False if that has more or fewer items."""
         cdef Bytes target = Bytes(array, True)
-        cdef uint8_t* at = <uint8_t*>target.span.at
-        cdef int64_t size, room = target.view.len
+        return self.fill(<uint8_t*>target.span.at, target.view.len, number, itemsize, integers, boolean)
+
+    cdef bint fill(self, uint8_t* at, int64_t room, uint64_t number, int itemsize, bint integers,
+                   bint boolean) except -1:
+        cdef int64_t size
         cdef Span span = self.source.span
         cdef FieldSpan field
         while take_field(&span, &field):
@@ -305,3 +308,36 @@ cdef class TensorMessage:
                 return False
             at, room = at + size, room - size
         return room == 0
+
+
+def read_rows(list messages, rows, uint64_t number, int itemsize, bint integers, bint boolean):
+    """As `read` of each message into its row, up to the first that fails or is unlike the first. Gives its place."""
+    cdef Bytes target = Bytes(rows, True)
+    cdef TensorMessage message, first = messages[0]
+    cdef int64_t place, nbytes = target.view.len // len(messages)
+    for place in range(len(messages)):
+        message = messages[place]
+        if message.data_format or message.data_type != first.data_type or message.dims != first.dims:
+            return place
+        if not message.fill(<uint8_t*>target.span.at + place * nbytes, nbytes, number, itemsize, integers, boolean):
+            return place
+    return len(messages)
+
+
+def minidb_entries(window, int64_t start, int64_t at):
+    """(key, where its value is, its size) of the sound records from byte `at` of a file on that lie wholly in a window.
+
+    That begins at byte `start`.
+    """
+    cdef Bytes source = Bytes(window)
+    cdef int64_t value_at, end = start + source.view.len
+    cdef int32_t sizes[2]
+    cdef list entries = []
+    while start <= at and at + 8 <= end:
+        memcpy(sizes, source.span.at + (at - start), 8)
+        value_at = at + 8 + sizes[0]
+        if sizes[0] <= 0 or sizes[1] < 0 or value_at + sizes[1] > end:
+            break
+        entries.append((source.span.at[at + 8 - start:value_at - start], value_at, sizes[1]))
+        at = value_at + sizes[1]
+    return entries

@@ -33,7 +33,7 @@ cdef class TensorSequence:
             raise IndexError(place)
         return self.items[place]
 
-    def appended(self, tensor):
+    cpdef appended(self, tensor):
         if len(self.items) == self.length:
             self.items.append(tensor)
         if self.items[self.length] is not tensor:  # another was appended first
@@ -41,6 +41,16 @@ cdef class TensorSequence:
         cdef TensorSequence longer = TensorSequence.__new__(TensorSequence)
         longer.items, longer.length = self.items, self.length + 1
         return longer
+
+
+def appended_alike(sequence, tensor, Py_ssize_t period):
+    """`sequence.appended(tensor)`, if it has the others' dtype and the length is no multiple of `period`; or None."""
+    if type(sequence) is not TensorSequence or type(tensor) is not Tensor or len(sequence) % period == 0:
+        return None
+    cdef Tensor first = (<TensorSequence>sequence).items[0]
+    if first.impl.state.array.dtype != (<Tensor>tensor).impl.state.array.dtype:
+        return None
+    return (<TensorSequence>sequence).appended(tensor)
 
 
 cdef TensorImpl filled(Tensor tensor):

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from caffe_lite._ext.messages import TensorMessage, field_head, repeated_bytes, varints
+from caffe_lite._ext.messages import TensorMessage, field_head, read_rows, repeated_bytes, varints
 from caffe_lite._ext.tensor_impl import DTYPES, RANK_LIMIT
 from caffe_lite.proto.caffe2_pb2 import TensorProto
 
@@ -92,18 +91,18 @@ def decode(serialized: bytes | memoryview) -> Array:
     return stack([TensorMessage(memoryview(serialized))])[0, ...]
 
 
-def stack(messages: Sequence[TensorMessage]) -> Array:
+def stack(messages: list[TensorMessage]) -> Array:
     """Whole tensors of one shape and type, along a new first axis."""
     first = messages[0]
     dtype, dims, size = dtype_of(first), first.dims, math.prod(first.dims)
     if size > len(first.message):  # each item takes a byte or more
         raise ValueError(f"it does not hold the {size:,} items that it should")
     rows = np.empty((len(messages), size), dtype)
-    layout = _layout(code := first.data_type)
-    for message, row in zip(messages, rows):
+    code = first.data_type
+    done = 0 if code == _STRING else read_rows(messages, rows, *_layout(code))
+    for message, row in zip(messages[done:], rows[done:]):
         if message.dims != dims or message.data_type != code:
             kinds = [f"{dtype_of(each)}{list(each.dims)}" for each in (first, message)]
             raise ValueError(f"it is {kinds[0]} in one record and {kinds[1]} in another")
-        if code == _STRING or message.data_format or not message.read(row, *layout):
-            read_items(message, row)
+        read_items(message, row)
     return rows.reshape(len(messages), *dims)

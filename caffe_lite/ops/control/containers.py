@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from caffe_lite._ext.memory import require_objects
-from caffe_lite._ext.sequences import joined, pieces
+from caffe_lite._ext.sequences import appended_alike, joined, pieces
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops import OperatorError, Spec, arg, register, require
 from caffe_lite.ops.schema.dtypes import INDICES, INT64
@@ -66,6 +67,11 @@ class SequenceInsert(ValueOperator):
     inputs = "sequence X position?"
     outputs = "longer"
     takes = (TensorSequence, Tensor)
+
+    def call(self, values: Sequence[Any]) -> Any:
+        """Most turns of a loop need none of the checks."""
+        longer = appended_alike(values[0], values[1], INSERTS_BETWEEN_CHECKS) if len(values) == 2 else None
+        return longer or super().call(values)
 
     def compute(self, sequence: TensorSequence, x: Tensor, position: Tensor | None = None) -> TensorSequence:
         if length := len(sequence):

@@ -62,7 +62,7 @@ class TensorProtosDBInput(BlobOperator):
     def _batch(self, reader: DBReader | QueueReader) -> list[Array]:
         what, number = "a record", caffe2_pb2.TensorProtos.PROTOS_FIELD_NUMBER
         count = self.batch_size or 1
-        values = reader.take(count)[1] if isinstance(reader, QueueReader) else (reader.read() for _ in range(count))
+        values = reader.take(count)[1] if isinstance(reader, QueueReader) else reader.read_many(count)
         try:
             records = [delimited(value, number) for value in values]
             if wrong := set(map(len, records)) - {self.output_count}:

@@ -48,6 +48,16 @@ class DBReader:
         self.progress = Progress(num_shards, shard_id, index + num_shards, origin, taken + 1)
         return value
 
+    def read_many(self, count: int) -> list[memoryview]:
+        values: list[memoryview] = []
+        while len(values) < count:
+            values.append(self.read())
+            num_shards, shard_id, index, origin, taken = self.progress
+            if num_shards == 1 and (more := self.cursor.next_views(count - len(values))):
+                self.progress = Progress(num_shards, shard_id, index + len(more), origin, taken + len(more))
+                values += more
+        return values
+
     def resumed(self, saved: SavedReader) -> DBReader:
         """A reader of the same database and shard that has come as far as the saved one."""
         num_shards, shard_id = self.progress[:2]

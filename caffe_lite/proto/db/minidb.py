@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from caffe_lite._ext.messages import minidb_entries
 from caffe_lite.proto.atomic import atomic_write, flush_folder, is_stream
 from caffe_lite.proto.db.base import Database, Mode, Record
 from caffe_lite.proto.db.errors import DatabaseError, worded
@@ -48,6 +49,10 @@ class _Records(Snapshot):
             value_at = at + _SIZES.size + key_size
             self.require(at := value_at + size)
             yield bytes(self.read(value_at - key_size, key_size)), value_at, size
+            start, window = self._window
+            if following := minidb_entries(window, start, at):
+                yield from following
+                at = following[-1][1] + following[-1][2]
 
 
 def _end_of_records(path: Path) -> int:

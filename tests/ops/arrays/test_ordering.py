@@ -1,5 +1,5 @@
 import numpy as np
-from harness import Case, Refusal, f32, floats, i64, integers, run_all
+from harness import Case, Refusal, f32, floats, i64, integers, run, run_all
 
 
 def ascending_groups(x):
@@ -36,3 +36,11 @@ CASES = [
 ]
 
 test_case = run_all(CASES)
+
+
+def test_many_single_keys_are_sorted_stably():
+    x = np.random.default_rng(0).integers(-99, 99, (2, 700)) << 40
+    np.testing.assert_array_equal(run("ArgTopK", [x, i64([650])])[0], np.argsort(-x, 1, kind="stable")[:, :650])
+    _, *expected = np.unique(x[0], return_index=True, return_inverse=True, return_counts=True)
+    for got, want in zip(run("UniqueRows", [x[0, :, None]], 3), expected, strict=True):
+        np.testing.assert_array_equal(got, want)
