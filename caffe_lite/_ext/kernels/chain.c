@@ -58,7 +58,8 @@ static int run_alone(void *context, int64_t task) {
 
 /* One task for each thread, of as few parts as is about best. */
 static void choose_grid(job *all, int64_t threads) {
-    int64_t parts = all->links->layout.parts, units_for_weights = all->links->layout.weight_floats ? WEIGHTS_AS_UNITS : 0;
+    const cl_layout *layout = &all->links->layout;
+    int64_t parts = layout->parts, units_for_weights = layout->weight_floats ? WEIGHTS_AS_UNITS : 0;
     double best = 0;
     for (int64_t part_tasks = cl_min(threads, parts); part_tasks > 0; part_tasks--) {
         int64_t unit_tasks = cl_min(threads / part_tasks, all->units);

@@ -4,6 +4,8 @@
 
 #include "platform.h"
 
+enum { CL_PRODUCTS_A_NANOSECOND = 48 }; /* roughly, on one core */
+
 /* Is told each later job's estimated nanoseconds, and those of the thread that is dealt most. NULL ends that. */
 void cl_observe_divisions(void (*observer)(double total, double busiest));
 

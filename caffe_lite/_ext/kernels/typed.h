@@ -27,6 +27,8 @@ typedef struct cl_typed {
     void (*convert)(const void *x, int x_dtype, void *y, int y_dtype, int64_t count);
     /* Two nested loops of items of 1, 2, 4 or 8 bytes. x and y are the same items, or share none. */
     void (*copy)(const void *x, void *y, const cl_steps *outer, const cl_steps *inner, int64_t itemsize);
+    /* y[i] = conditions[i] ? a[i] : b[i], for items of 1, 2, 4 or 8 bytes. y may be a or b. */
+    void (*choose)(const uint8_t *conditions, const void *a, const void *b, void *y, int64_t count, int64_t itemsize);
     /* The largest or the least of one or more int32s or int64s. */
     int64_t (*extreme)(const void *x, int dtype, int64_t count, int largest);
 } cl_typed;

@@ -14,6 +14,9 @@ from caffe_lite._ext.ops.items cimport clear, copy_bytes, set_integer
 from caffe_lite._ext.ops.radix cimport Keyed, radix_sorted
 from caffe_lite._ext.ops.random cimport next_key, random_bits, random_unit
 from caffe_lite._ext.tables.quantize cimport cl_quantize
+from caffe_lite._ext.tables.typed cimport cl_typed
+
+cdef const cl_typed* typed = <const cl_typed*>cpu.table("typed")
 
 cdef extern from "half.h" nogil:
     uint16_t cl_float_to_half(float x)

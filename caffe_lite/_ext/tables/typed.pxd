@@ -1,5 +1,5 @@
 # kernels/typed.h. Declarations only: `<const cl_typed*>cpu.table("typed")` is the table.
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from caffe_lite._ext.tables.binary cimport cl_operands
 
@@ -18,4 +18,7 @@ cdef extern from "typed.h" nogil:
         void (*convert)(const void* x, int x_dtype, void* y, int y_dtype, int64_t count) noexcept nogil
         void (*copy)(
             const void* x, void* y, const cl_steps* outer, const cl_steps* inner, int64_t itemsize) noexcept nogil
+        void (*choose)(
+            const uint8_t* conditions, const void* a, const void* b, void* y, int64_t count, int64_t itemsize
+        ) noexcept nogil
         int64_t (*extreme)(const void* x, int dtype, int64_t count, int largest) noexcept nogil

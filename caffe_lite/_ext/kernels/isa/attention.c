@@ -199,7 +199,7 @@ static double cost_of(const void *context, int64_t first, int64_t end) {
         int64_t chunk = piece % all->chunks, top = blocks * chunk / all->chunks * BLOCK_ROWS;
         queries += cl_min(blocks * (chunk + 1) / all->chunks * BLOCK_ROWS, s->queries) - top;
     }
-    return (double)cl_max(queries, 4) * (double)s->keys * (double)(s->depth + s->width) / 48;
+    return (double)cl_max(queries, 4) * (double)s->keys * (double)(s->depth + s->width) / CL_PRODUCTS_A_NANOSECOND;
 }
 
 /* The cut of each head's queries that leaves the busiest thread least to do. Packing a head costs about a block. */

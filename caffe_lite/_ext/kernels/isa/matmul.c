@@ -181,11 +181,13 @@ static double cost_of(const void *context, int64_t first, int64_t end) {
     const job *all = context;
     int64_t panels = panel_count(all->shape->columns);
     double cost = 0;
-    for (int64_t task = first; task < end; task++)
-        cost += (double)share_of(all->count, task / all->column_tasks / all->row_tasks, all->product_tasks) *
-                (double)cl_max(share_of(all->shape->rows, task / all->column_tasks % all->row_tasks, all->row_tasks), 8) *
-                (double)share_of(panels, task % all->column_tasks, all->column_tasks);
-    return cost * (double)all->shape->columns / (double)panels * (double)all->shape->depth / 48;
+    for (int64_t task = first; task < end; task++) {
+        int64_t products = share_of(all->count, task / all->column_tasks / all->row_tasks, all->product_tasks);
+        int64_t rows = share_of(all->shape->rows, task / all->column_tasks % all->row_tasks, all->row_tasks);
+        int64_t own_panels = share_of(panels, task % all->column_tasks, all->column_tasks);
+        cost += (double)products * (double)cl_max(rows, 8) * (double)own_panels;
+    }
+    return cost * (double)all->shape->columns / (double)panels * (double)all->shape->depth / CL_PRODUCTS_A_NANOSECOND;
 }
 
 static int multiply(const cl_matrices *shape, const float *a, const float *b, float *c, const int64_t *offsets,

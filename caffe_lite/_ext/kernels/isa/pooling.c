@@ -94,7 +94,8 @@ CL_INLINE void max_run(const cl_layer *layer, const cl_work *work, const float *
         vf tallest[2 * RUN + 1], results[RUN];
         CL_UNROLL for (int j = 0; j < count; j++) {
             tallest[j] = v_load(rows[0] + c + columns[j]);
-            CL_UNROLL for (int i = 1; i < side; i++) tallest[j] = v_max_nan(tallest[j], v_load(rows[i] + c + columns[j]));
+            CL_UNROLL for (int i = 1; i < side; i++)
+                tallest[j] = v_max_nan(tallest[j], v_load(rows[i] + c + columns[j]));
         }
         CL_UNROLL for (int i = 0; i < RUN; i++) {
             const vf *own = tallest + i * stride; /* with stride 1, neighbours share the inner maximum */

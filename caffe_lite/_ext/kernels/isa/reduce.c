@@ -48,7 +48,8 @@ CL_INLINE void fold_short_rows(term_function term, int kind, const float *a, int
         vf columns[VL], best = neutral(kind);
         float found[VL];
         v_load_transposed(columns, a + first * stride, stride, rows, count);
-        CL_UNROLL for (int j = 0; j < VL / 2; j++) if (j < count) best = combine(kind, best, term(columns[j], v_zero()));
+        CL_UNROLL for (int j = 0; j < VL / 2; j++)
+            if (j < count) best = combine(kind, best, term(columns[j], v_zero()));
         v_store(found, best);
         for (int i = 0; i < rows; i++) totals[first + i] = kind == LEAST ? -found[i] : found[i];
     }

@@ -6,4 +6,4 @@
 #include "typed_copies.h"
 
 const cl_typed CL_ISA_NAME(cl_typed) = {
-    .find = find, .broadcast = broadcast, .convert = convert, .copy = copy, .extreme = extreme};
+    .find = find, .broadcast = broadcast, .convert = convert, .copy = copy, .choose = choose, .extreme = extreme};

@@ -126,7 +126,8 @@ static int broadcast(cl_itemwise function, const cl_operands *o, int64_t itemsiz
             int64_t rows = cl_min(band, o->rows - row), columns = cl_min(most, o->columns - column);
             const void *left = piece_of(&a, row, rows, column, columns, itemsize);
             const void *right = piece_of(&b, row, rows, column, columns, itemsize);
-            if (function(left, right, (char *)o->y + (row * o->columns + column) * y_itemsize, rows * columns)) return 1;
+            char *y = (char *)o->y + (row * o->columns + column) * y_itemsize;
+            if (function(left, right, y, rows * columns)) return 1;
         }
     return 0;
 }

@@ -1,4 +1,4 @@
-/* Part of typed.c: strided copies. */
+/* Part of typed.c: strided copies, and choosing between items. */
 #include <string.h>
 
 enum { LONGEST_INLINE = 512 }; /* bytes */
@@ -47,4 +47,18 @@ static void copy(const void *x, void *y, const cl_steps *outer, const cl_steps *
     else if (itemsize == 8) copy_uint64_t(x, y, outer, inner);
     else if (itemsize == 2) copy_uint16_t(x, y, outer, inner);
     else copy_uint8_t(x, y, outer, inner);
+}
+
+/* Both are loaded, so that the choice needs no branch. */
+#define CHOOSE_EACH(T)                                        \
+    for (int64_t i = 0; i < count; i++) {                     \
+        T one = ((const T *)a)[i], other = ((const T *)b)[i]; \
+        ((T *)y)[i] = conditions[i] ? one : other;            \
+    }
+
+static void choose(const uint8_t *conditions, const void *a, const void *b, void *y, int64_t count, int64_t itemsize) {
+    if (itemsize == 4) CHOOSE_EACH(uint32_t)
+    else if (itemsize == 8) CHOOSE_EACH(uint64_t)
+    else if (itemsize == 2) CHOOSE_EACH(uint16_t)
+    else CHOOSE_EACH(uint8_t)
 }

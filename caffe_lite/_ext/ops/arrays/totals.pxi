@@ -67,14 +67,13 @@ cdef inline void multiply_rows(
     number* y, const number* x, int64_t count, int64_t inner, int64_t begin, int64_t end
 ) noexcept nogil:
     cdef int64_t outer, row, at
-    cdef number product
-    if inner == 1:
-        for outer in range(begin, end):
-            product = 1
-            for row in range(outer * count, (outer + 1) * count):
-                product *= x[row]
-            y[outer] = product
-        return
+    cdef number a, b, c, d
+    while inner == 1 and begin + 4 <= end:  # four products, which don't wait for each other
+        a = b = c = d = 1
+        for at in range(begin * count, (begin + 1) * count):
+            a, b, c, d = a * x[at], b * x[at + count], c * x[at + 2 * count], d * x[at + 3 * count]
+        y[begin], y[begin + 1], y[begin + 2], y[begin + 3] = a, b, c, d
+        begin += 4
     for at in range(begin * inner, end * inner):
         y[at] = 1
     for outer in range(begin, end):

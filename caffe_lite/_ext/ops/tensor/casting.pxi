@@ -1,7 +1,4 @@
 # Conversions between dtypes.
-from caffe_lite._ext.tables.typed cimport cl_typed
-
-cdef const cl_typed* typed = <const cl_typed*>cpu.table("typed")
 
 
 cdef class Cast(Kernel):

@@ -55,17 +55,6 @@ cdef class Unmask(Kernel):
         return OK
 
 
-cdef inline void choose_items(item* y, Call* call, int64_t begin, int64_t end) noexcept nogil:
-    cdef const uint8_t* condition = <const uint8_t*>call.inputs[0].data
-    cdef const item* if_true = <const item*>call.inputs[1].data
-    cdef const item* if_false = <const item*>call.inputs[2].data
-    cdef item one, other
-    cdef int64_t at
-    for at in range(begin, end):
-        one, other = if_true[at], if_false[at]  # both are loaded, so that the choice needs no branch
-        y[at] = one if condition[at] else other
-
-
 cdef class Choose(Kernel):
     """condition [n], if_true [n, width], if_false [n, width] -> [n, width]"""
 
@@ -83,12 +72,8 @@ cdef class Choose(Kernel):
                 x = <const char*>call.inputs[1 if (<const uint8_t*>call.inputs[0].data)[row] else 2].data
                 if x != y.data:
                     memcpy(<char*>y.data + row * nbytes, x + row * nbytes, nbytes)
-        elif nbytes == 4:
-            choose_items(<uint32_t*>y.data, call, begin, end)
-        elif nbytes == 8:
-            choose_items(<uint64_t*>y.data, call, begin, end)
-        elif nbytes == 2:
-            choose_items(<uint16_t*>y.data, call, begin, end)
         else:
-            choose_items(<uint8_t*>y.data, call, begin, end)
+            typed.choose(<const uint8_t*>call.inputs[0].data + begin, <char*>call.inputs[1].data + begin * nbytes,
+                         <char*>call.inputs[2].data + begin * nbytes, <char*>y.data + begin * nbytes, end - begin,
+                         nbytes)
         return OK

@@ -21,9 +21,8 @@ if TYPE_CHECKING:
 
 
 @on_gpu("Abs", "Sqr", "Sqrt", "Rsqrt", "Cube", "Cbrt", "Reciprocal", "Floor", "Ceil", "Sign", "Negative", "Scale")
-@on_gpu("RoundToEven")
 @on_gpu("Exp", "Log", "Log1p", "Logit", "Erf", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh")
-@on_gpu("Clip", "ReplaceNaN")
+@on_gpu("Clip", "ReplaceNaN", "RoundToEven")
 def unary(op: FloatMap, plan: Launches, x: Spec) -> None:
     apply(plan, op.function, x, plan.outputs[0], *op.coefficients())
 
