@@ -126,6 +126,10 @@ class Cursor:
             following = self.index + 1
             self._step(self._entries or islice(self._database.file.entries(), following, None), following)
 
+    def _step(self, entries: Iterator[Entry], index: int) -> None:
+        self._entries: Iterator[Entry] | None = None  # after an exception a generator would seem to be at its end
+        self._entry, self.index, self._entries = next(entries, None), index, entries
+
     def next_views(self, most: int) -> list[memoryview]:
         """Goes on by up to so many records, but not past the last, and gives their values."""
         entries, self._entries = self._entries, None
@@ -134,10 +138,6 @@ class Cursor:
             views.append(read(entry[1], entry[2]))
         self._entry, self.index, self._entries = entry, self.index + len(views), entries
         return views
-
-    def _step(self, entries: Iterator[Entry], index: int) -> None:
-        self._entries: Iterator[Entry] | None = None  # after an exception a generator would seem to be at its end
-        self._entry, self.index, self._entries = next(entries, None), index, entries
 
     def supports_seek(self) -> bool:
         return self._database.is_sorted
