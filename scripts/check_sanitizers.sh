@@ -37,7 +37,7 @@ with_asan() { LD_PRELOAD="$(runtime asan) $(runtime stdc++)" "$python" "$@"; }
 pool() {
   local kernels=$checkout/caffe_lite/_ext/kernels
   gcc -fsanitize=thread -O1 -g -I "$kernels" -o "$work/pool" "$checkout/tests/races/pool.c" \
-    "$kernels"/{pool,chain,platform}.c -pthread
+    "$kernels"/{pool,chain,division,platform}.c -pthread
   setarch -R "$work/pool"
 }
 

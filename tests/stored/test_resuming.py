@@ -156,3 +156,9 @@ def test_a_released_data_set_is_added_to(db_type):
     write(db_type, f"rows.{db_type}", [10])
     start(db_type, path=f"rows.{db_type}")
     assert take(12) == [*range(11), 0]
+
+
+def test_batches_go_on_across_what_is_read_ahead_and_round_the_end(db_type):
+    write(db_type, "rows", range(1000, 9000))  # twice what is read at once
+    start(db_type)
+    assert take(3000) + take(3000) + take(3000) == [*range(1000, 9000), *range(1000, 2000)]
