@@ -180,7 +180,7 @@ def test_a_guard_is_lifted_by_an_error_too():
     assert not timer.is_alive()
 
 
-def test_a_guard_ends_a_stuck_process_and_says_where_it_was():
+def test_a_guard_ends_a_stuck_process_and_says_where_it_was(tmp_path):
     code = """if True:
     import signal
     from caffe_lite.python import core, timeout_guard, workspace
@@ -189,6 +189,6 @@ def test_a_guard_ends_a_stuck_process_and_says_where_it_was():
     with timeout_guard.CompleteInTimeOrDie(0.05):
         workspace.RunOperatorOnce(core.CreateOperator("DequeueBlobs", "queue", "x"))
     """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode != 0
     assert "within 0.05 seconds.\nThread MainThread" in done.stderr
