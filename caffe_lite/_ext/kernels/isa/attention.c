@@ -56,6 +56,7 @@ static int64_t keys_in_sight(const cl_attention_shape *s, const float *mask, int
         while (end > 0 && mask[end - 1] <= MASKED) end--;
         if (end == 0 || !(mask[end - 1] > MASKED / 2)) return s->keys;
         most = cl_max(most, end);
+        if (most == s->keys) break;
     }
     return most;
 }
@@ -106,6 +107,7 @@ typedef struct {
     float *scores, *keys, *values; /* a block of rows, and both as panels */
     int64_t pitch;                 /* of the scores */
     const float *packed_keys, *packed_values;
+    int64_t packed_count;
     float key_factor, *key_terms; /* the factor is 0 unless the scores are paired */
 } workspace;
 
@@ -117,6 +119,7 @@ static float pairing_factor(const cl_attention_shape *s, head h) {
 
 static void pack_head(const cl_attention_shape *s, head h, workspace *w) {
     float factor = pairing_factor(s, h);
+    if (w->packed_count != s->keys) w->packed_keys = w->packed_values = NULL, w->packed_count = s->keys;
     int is_packed = h.k == w->packed_keys && factor == w->key_factor;
     for (int64_t index = 0; !is_packed && index < panel_count(s->keys); index++) {
         cl_panel panel = panel_at(s->keys, index);
@@ -181,11 +184,13 @@ static int run_task(void *context, int64_t task) {
         int64_t chunk = piece % all->chunks;
         for (int64_t query = 0; !packs && query < s->queries; query++) attend_one(s, h, query, w.scores);
         if (!packs) continue;
-        pack_head(s, h, &w);
+        cl_attention_shape seen = *s; /* without the padding at the end */
+        seen.keys = keys_in_sight(s, h.mask, s->queries);
+        pack_head(&seen, h, &w);
         for (int64_t block = blocks * chunk / all->chunks; block < blocks * (chunk + 1) / all->chunks; block++) {
             int64_t first = block * BLOCK_ROWS;
             if (cl_interrupted(s->keys * (s->depth + s->width) / 2)) return 1;
-            attend_block(s, h, first, cl_min(BLOCK_ROWS, s->queries - first), &w);
+            attend_block(&seen, h, first, cl_min(BLOCK_ROWS, s->queries - first), &w);
         }
     }
     return 0;

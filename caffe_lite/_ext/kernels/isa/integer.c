@@ -185,16 +185,21 @@ CL_INLINE void finish_floats_of(const job *j, const int32_t *sums, int64_t row, 
         apply_rough_curve(activation.kind, first, height, f.to.output_pitch / 4, columns);
 }
 
+enum { ADDS = 1, ADDS_UNSIGNED /* to its own rounded result: the usual case */ };
+
 /* A vector of results in the output's steps, with the residual if it `adds`. */
 CL_INLINE vf steps_at(const finishing *f, const int32_t *sums, int64_t row, int v, int columns, int adds) {
     if (v >= WIDEST_PANEL || v * VL >= columns) return v_zero();
     const cl_destination *to = &f->to;
     vf y = result_at(f, sums, row, v);
     if (!adds) return y;
-    if (to->rounds_own) y = v_round(v_min(v_set(to->own_high), v_max(v_set(to->own_low), y)));
+    if (adds == ADDS_UNSIGNED || to->rounds_own)
+        y = v_round(v_min(v_set(to->own_high), v_max(v_set(to->own_low), y)));
     const uint8_t *from = to->residual + row * to->residual_pitch + v * VL;
-    vf other = v_load_centred(from, columns - v * VL, to->residual_flip, to->residual_zero);
-    return v_fused(y, v_set(to->own_factor), v_mul(other, v_set(to->residual_factor)));
+    vi levels = vi_load_some_bytes(from, columns - v * VL);
+    if (adds != ADDS_UNSIGNED) levels = vi_xor(levels, vi_set(to->residual_flip));
+    vf other = v_fused(vi_to_floats(levels), v_set(to->residual_factor), v_set(to->residual_shift));
+    return v_fused(y, v_set(to->own_factor), other);
 }
 
 CL_INLINE void finish_bytes_of(const job *j, const int32_t *sums, int64_t row, int height, int columns, int has_zeros,
@@ -227,10 +232,12 @@ CL_INLINE void finish_bytes_of(const job *j, const int32_t *sums, int64_t row, i
         call(j, sums, row, height, j->product.columns, 1);                                 \
     }
 #define FINISH_BYTES(...) finish_bytes_of(__VA_ARGS__, 0)
-#define FINISH_ADDED_BYTES(...) finish_bytes_of(__VA_ARGS__, 1)
+#define FINISH_ADDED_BYTES(...) finish_bytes_of(__VA_ARGS__, ADDS)
+#define FINISH_ADDED_UNSIGNED(...) finish_bytes_of(__VA_ARGS__, ADDS_UNSIGNED)
 DEFINE_FINISH(finish_floats, finish_floats_of)
 DEFINE_FINISH(finish_bytes, FINISH_BYTES)
 DEFINE_FINISH(finish_added_bytes, FINISH_ADDED_BYTES)
+DEFINE_FINISH(finish_added_unsigned, FINISH_ADDED_UNSIGNED)
 
 CL_INLINE vi load_narrow(const float *weights, int64_t vector) {
     return vi_sub_shorts(vi_load_bytes_as_shorts((const uint8_t *)weights + 2 * vector * VL), vi_set(128 * 0x10001));
@@ -252,7 +259,7 @@ CL_INLINE void multiply_step(vi sums[][WIDEST_PANEL], const float *const *rows, 
     }
 }
 
-/* A tile's rows lie too far apart for the CPU to see them coming. */
+/* The next tile's rows lie too far apart for the CPU to see them coming. */
 static void fetch_results(const job *j, int64_t row, int height) {
     for (; height--; row++)
         for (int at = 0; at < j->fetched_bytes; at += 64) {
@@ -268,7 +275,7 @@ CL_INLINE void multiply_tile(job *j, int64_t row, int height, int vectors, int i
     const float *rows[8], *weights = p->weights;
     const int32_t *offset = p->offsets, *end = offset + p->depth;
     const int stride = instruction == NARROW_PAIRS ? vectors * VL / 2 : vectors * VL;
-    if (!j->kept) fetch_results(j, row, height);
+    if (!j->kept) fetch_results(j, row + height, height);
     CL_UNROLL for (int m = 0; m < height; m++) {
         rows[m] = cl_opaque(p->rows[row + m]);
         CL_UNROLL for (int v = 0; v < vectors; v++) sums[m][v] = vi_load(j->starts + v * VL);
@@ -319,13 +326,14 @@ float plan_finish(job *j, const cl_layer *layer, const cl_work *work) {
     float own = (j->to.rounds_own = layer->own.type != CL_REAL) ? layer->own.scale : layer->output.scale;
     j->to.own_low = (float)-layer->own.zero, j->to.own_high = (float)(255 - layer->own.zero);
     j->to.own_factor = own / layer->output.scale, j->to.residual_factor = layer->residual.scale / layer->output.scale;
-    j->to.residual_flip = flip_of(&layer->residual), j->to.residual_zero = layer->residual.zero;
-    j->finish = finish_added_bytes;
+    j->to.residual_flip = flip_of(&layer->residual);
+    j->to.residual_shift = (float)-layer->residual.zero * j->to.residual_factor;
+    j->finish = j->to.rounds_own && !j->to.residual_flip ? finish_added_unsigned : finish_added_bytes;
     return own;
 }
 
 void aim(job *j, const cl_layer *layer, const cl_work *work, int64_t pixel, int64_t channel, float step) {
-    int itemsize = j->finish == finish_bytes || j->finish == finish_added_bytes ? 1 : 4;
+    int itemsize = layer->output.type == CL_UINT8 || layer->output.type == CL_INT8 ? 1 : 4;
     j->product.channel = channel, j->fetched_bytes = j->product.columns * itemsize;
     j->to.output = (uint8_t *)work->output.data + pixel * j->to.output_pitch + channel * itemsize;
     if (work->residual.data)

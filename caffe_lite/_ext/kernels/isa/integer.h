@@ -15,8 +15,8 @@ typedef struct {
     const uint8_t *residual;
     int64_t output_pitch, residual_pitch; /* in bytes */
     cl_rounding_to_bytes rounding;
-    float own_low, own_high, own_factor, residual_factor; /* with a residual, in the output's steps */
-    int rounds_own, residual_flip, residual_zero;
+    float own_low, own_high, own_factor, residual_factor, residual_shift; /* with a residual, in the output's steps */
+    int rounds_own, residual_flip;
 } cl_destination;
 
 /* One panel's product with a block of windows, and what becomes of its sums. */

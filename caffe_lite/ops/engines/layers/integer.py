@@ -175,12 +175,15 @@ class IntegerConvolution(Layer):
         missing = 3 * count - self.x.kernel
         weights = np.pad(weights, [(0, 0), (0, weights.shape[1] % 2), (0, missing), (0, missing)])
         segments = weights.reshape(self.outputs, -1, count, 3, count, 3).transpose(0, 2, 4, 1, 3, 5)
-        points = (
-            segments.reshape(self.outputs, 2 * words, 9).astype(FLOAT32) @ np.kron(TAPS_TO_POINTS, TAPS_TO_POINTS).T
-        )
-        if largest > LARGEST_WINOGRAD_SUM or abs(points).max() >= 2**15:
+        taps, matrix = segments.reshape(self.outputs, 2 * words, 9), np.kron(TAPS_TO_POINTS, TAPS_TO_POINTS)
+        if largest > LARGEST_WINOGRAD_SUM:
             return None
-        items, tile, inputs = points.swapaxes(1, 2).astype(INT16, order="C"), Axis(6, 1, 6), self.groups * words
+        items, tile, inputs = np.empty((self.outputs, 36, 2 * words), INT16), Axis(6, 1, 6), self.groups * words
+        for first in range(0, self.outputs, LANES):  # a few at a time, to spare memory
+            points = matrix @ taps[first : first + LANES].swapaxes(1, 2).astype(FLOAT32)
+            if abs(points).max() >= 2**15:
+                return None
+            items[first : first + LANES] = points
         like = native.Layer(
             "integer", 1, tile, tile, inputs, self.outputs, groups=self.groups, channels=2 * inputs, word_items=2
         )
