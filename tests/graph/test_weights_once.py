@@ -93,3 +93,17 @@ def test_float16_weights_stay_narrow_behind_a_cast():
     assert_alike(predictor.run({"ids": i64([5, 0, 899])})[0], table[[5, 0, 899]].astype(float) @ w, 1e-4)
     assert limits.memory_in_use - before < w.nbytes / 4
     np.testing.assert_array_equal(predictor.weights()["w"], w.astype(np.float16), strict=True)
+
+
+@pytest.mark.parametrize("rounding", [np.asarray, as_bfloat16, as_float16])
+@pytest.mark.parametrize("kind", ["FC", "FCTransposed"])
+def test_a_matrix_after_a_relu_serves_single_rows_and_batches(kind, rounding, monkeypatch, flags):
+    monkeypatch.setattr("caffe_lite.ops.engines.layers.convolution.FEWEST_STREAMED", 0)
+    m, w = Model(), rounding(floats(301, 301)) / 16
+    hidden = m.Relu(m.FC(x := m.input(1, 301), m.weight(301, 301, low=-0.1, high=0.1), m.weight(301)))
+    y = m.Gelu(m.Add(getattr(m, kind)(hidden, with_matrix(m, w), m.weight(301)), x))
+    predictor, plain = m.predictor(y), m.predictor(y, optimize=False)
+    for rows, threads in [(1, 1), (1, 3), (5, 1), (1, 2)]:
+        caffe_lite.set_num_threads(threads)
+        assert_alike(predictor.run([floats(rows, 301)])[0], plain.run([floats(rows, 301)])[0], 1e-4)
+        np.testing.assert_array_equal(predictor.weights()["w"], w)

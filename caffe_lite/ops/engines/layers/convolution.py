@@ -34,6 +34,7 @@ MOST_PAIRS_AT_EIGHT = 32 << 10  # of input and output channels; each takes 64 fl
 ROW_POINTS, MOST_SEGMENT, ROW_TRANSFORM_COST = 8, 5, 6
 FEWEST_ROW_CHANNELS, MOST_DILATION = 16, 64
 
+FEWEST_STREAMED = 1 << 21  # weights of a matrix that a single row is likely to find in no cache
 MOST_PAIRED_COST = 0.93  # of Winograd's inner product, over the plain one's
 
 NARROW_GROUPS = {8: (2, 4), 16: (2, 4, 8)}.get(LANES, ())  # channels of a group, on the instruction sets with V_PICKS
@@ -105,6 +106,7 @@ class Convolution(Layer):
     steady: bool = False  # it keeps the algorithm of its typical size, unless another is much cheaper
     bfloat16: bool = False  # its direct form may round both operands to that
     pairs: bool = False  # its direct form may use Winograd's inner product
+    rectified: bool = False  # it is a matrix product whose input comes from a Relu
 
     @property
     def flops(self) -> int:
@@ -148,6 +150,8 @@ class Convolution(Layer):
     def lower(self) -> list[native.Layer]:
         if self.is_lanewise:
             return [self._packed("depthwise")]
+        if self.rectified and self.inputs * self.outputs >= FEWEST_STREAMED and not self.bfloat16 and self.x.steps == 1:
+            return [self._packed("sparse_row", skips_zeros=True)]
         form = self._form
         if form.gathers:
             blocks = self._in_blocks()
@@ -231,12 +235,13 @@ class Convolution(Layer):
         layer = self._native(kind, groups=self.groups, bias=self.bias, **fields)
         if not isinstance(filters := self.filters, Filters):
             return layer
-        source, is_matrix = filters.source, kind == "direct" and self.y.kernel == self.x.kernel == 1
+        is_reordered = kind in ("direct", "sparse_row")
+        source, is_matrix = filters.source, is_reordered and self.y.kernel == self.x.kernel == 1
         scales = self._scales_key
         key = kind, fields.get("points"), fields.get("segment"), self.groups, filters.key, scales, balanced
         packed = source.derive(key, lambda raw: layer.pack(filters.arrange(raw), self.scales, is_matrix, balanced))
         layer.use(packed)
-        if kind == "direct" and scales is None and packed.finite and source.size <= MOST_WEIGHTS:
+        if is_reordered and scales is None and packed.finite and source.size <= MOST_WEIGHTS:
             source.stored_as(partial(unpack, layer, filters.arrange, packed, source.shape))
         return layer
 
