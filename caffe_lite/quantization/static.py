@@ -8,7 +8,7 @@ import numpy as np
 from onnx import NodeProto
 from onnx.helper import make_node
 
-from caffe_lite.ops.engines.layers.integer import Coding
+from caffe_lite.ops.engines.layers.integer import LARGEST_PAIR_SUM, Coding, largest_pair_sums
 from caffe_lite.ops.schema.dtypes import FLOAT32, FLOAT64, INT32, UINT8, Array
 from caffe_lite.quantization.graph import Graph, kind_of, rewired
 from caffe_lite.quantization.layers import Layer
@@ -19,6 +19,7 @@ _MOVERS = (*_VIEWS, "MaxPool")  # whose result has only values of its input
 _CLAMPS = ("Relu", "Clip")
 _SUMS = ("Add", "Sum")
 _AVERAGES = ("AveragePool", "GlobalAveragePool")
+_MOST_PLANES = 4  # channels of a first layer, which gains nothing by small pairs of weights
 _LARGEST_BIAS = 2**30  # in steps; it leaves int32 room for the sum of products
 
 
@@ -101,7 +102,9 @@ class Static:
 
     def _layer(self, layer: Layer, x: str, coding: Coding, output: str) -> list[NodeProto]:
         graph, step = self._graph, np.float32(coding.scale)
-        least = 0 if layer.bias is None else abs(layer.bias.astype(FLOAT64)) / step / _LARGEST_BIAS
+        least: Array | float = 0 if layer.bias is None else abs(layer.bias.astype(FLOAT64)) / step / _LARGEST_BIAS
+        if layer.weights.shape[1] > _MOST_PLANES:  # each of a pair may be rounded up by a half
+            least = np.maximum(least, largest_pair_sums(layer.weights) / (LARGEST_PAIR_SUM - 1))
         integers, scales = by_channel(layer.weights, least)
         nodes = [weights_node(graph, layer, integers, scales)]
         if layer.bias is not None:

@@ -142,6 +142,19 @@ def test_a_strided_first_layer_is_exact(kernel, stride, weights, flags):
     assert f"Int8Conv{kernel}x{kernel}" in m.steps_for(y)
 
 
+@pytest.mark.parametrize("pair", [(64, 64), (-128, 0), (-64, -64), (127, -128), (65, 64), (-100, -29)])
+@pytest.mark.parametrize(("channels", "group"), [(8, 1), (35, 1), (12, 4)])
+def test_pairs_of_weights_near_the_limit_of_an_int16_are_exact(pair, channels, group, flags):
+    m = Quantized()
+    name = m.input(1, channels, 5, 5)
+    m.feeds[name][:] = m.rng.choice([255, 255, 3], m.feeds[name].shape)
+    x = m.rounded((name, m.feeds[name].astype(float)), 1, u8(0))
+    levels = np.tile(np.resize(i8(pair), channels // group), (20, 1))[..., None, None]
+    w = m.DequantizeLinear(*map(m.constant, (levels, np.float32(1), i8(0))))
+    y = m.Conv(x[0], w, kernel=1, group=group), convolve(x[1], levels.astype(float), group=group)
+    assert "Int8Conv1x1" in m.steps_for(y)
+
+
 @pytest.mark.parametrize("rows", [1, 7, 40])
 def test_a_large_matrix_is_exact(rows, flags):
     m = Quantized()

@@ -71,6 +71,14 @@ def test_an_average_moves_before_a_pointwise_convolution_unless_it_counts_paddin
     assert next(kind for kind in kinds if kind in ("Conv", "AveragePool")) == first
 
 
+def test_static_weights_cannot_saturate_in_pairs(write, rng):
+    source = write("(float[N, 33, 6, 6] x) => (float[N, 12, H, W] y) { y = Conv(x, w) }", w=(12, 33, 3, 3))
+    checked(source, draws(rng, 2, 33, 6, 6))
+    arrays = map(onnx.numpy_helper.to_array, onnx.load(source.with_name("narrow.onnx")).graph.initializer)
+    (w,) = (array.astype(int) for array in arrays if array.ndim == 4)
+    assert 120 < abs(w[:, 0:32:2] + w[:, 1::2]).max() <= 128
+
+
 RESIDUAL = """(float[N, 3, H, W] x) => (float[N, 10] y) {
     a = Conv <pads = [1, 1, 1, 1]> (x, w1)
     b = BatchNormalization(a, gain, shift, mean, variance)

@@ -109,6 +109,7 @@ typedef struct {
     int64_t channels, word_items;
     const int32_t *weight_zeros; /* of each output channel, or NULL */
     const int32_t *weight_sums;  /* of each output channel's weights, less their zeros */
+    int small_quads;             /* it multiplies by vi_small_quads */
     int from_planes;             /* the input is channels-first; integer.c explains its `segment` */
 
     /* CL_INTEGER_DEPTHWISE: the weights, as words of `word_items` rows: [words][x.kernel][channel]. Like CL_BYTE_MAP,
@@ -171,6 +172,7 @@ typedef struct cl_layers {
     const cl_layer_kernel *kinds[CL_LAYER_KINDS];
     int lanes, panel_lanes;
     int quads_flip;         /* what CL_INTEGER flips in unsigned bytes to multiply them */
+    int has_small_quads;
     int (*word_items)(void); /* the most that this CPU takes */
     /* The least and the largest of the items and 0. The second is NaN if any item is. */
     void (*find_range)(const float *items, int64_t count, float range[2]);

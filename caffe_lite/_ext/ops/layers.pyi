@@ -12,6 +12,7 @@ MAX_LINKS: int
 WORD_ITEMS: int
 QUADS_FLIP: int
 CAN_BALANCE: bool
+HAS_SMALL_QUADS: bool
 
 class Balance(NamedTuple):
     factors: NDArray[Any]

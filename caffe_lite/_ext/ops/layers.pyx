@@ -50,7 +50,7 @@ cdef extern from "chain.h" nogil:
         int32_t* pairs
 
     ctypedef struct cl_layer:
-        int kind, planar, count_padding, gives_scale, skips_zeros, in_order, narrow, from_planes
+        int kind, planar, count_padding, gives_scale, skips_zeros, in_order, narrow, from_planes, small_quads
         int64_t batch, inputs, outputs, groups, block, staged_rows, points, tile, segment, neighbours
         cl_axis y, x
         const float* weights
@@ -89,7 +89,7 @@ cdef extern from "chain.h" nogil:
 
     ctypedef struct cl_layers:
         const cl_layer_kernel** kinds
-        int lanes, panel_lanes, quads_flip
+        int lanes, panel_lanes, quads_flip, has_small_quads
         int (*word_items)() noexcept nogil
         void (*find_range)(const float* items, int64_t count, float* range) noexcept nogil
         void (*balance)(const cl_layer* layer, int64_t part, float* packed, const cl_balance* balance) noexcept nogil
@@ -111,7 +111,7 @@ cdef const cl_layers* layers = <const cl_layers*>cpu.table("layers")
 
 LANES, PANEL_LANES, MAX_LINKS = layers.lanes, layers.panel_lanes, CL_MAX_LINKS
 WORD_ITEMS, QUADS_FLIP = layers.word_items(), layers.quads_flip
-CAN_BALANCE = layers.balance != NULL
+CAN_BALANCE, HAS_SMALL_QUADS = layers.balance != NULL, layers.has_small_quads != 0
 
 # In the order of layers.h.
 cdef tuple KINDS = (
@@ -244,7 +244,7 @@ cdef class Layer(Sized):
         prologue=None, sources=None, block=0, planar=False, staged_rows=0, points=0, tile=1, segment=0,
         count_padding=False, neighbours=0, alpha=0, beta=0, norm_bias=0, gives_scale=False, skips_zeros=False,
         input=None, output=None, own=None, residual=None, channels=0, word_items=0, weight_zeros=None, weight_sums=None,
-        table=None, from_planes=False, paired_cost=1,
+        table=None, from_planes=False, paired_cost=1, small_quads=False,
     ):
         cdef cl_layer* layer = &self.layer
         cdef const int64_t[::1] places
@@ -274,7 +274,7 @@ cdef class Layer(Sized):
         layer.weight_zeros = <const int32_t*>per_channel(weight_zeros, self.kept, np.int32)
         layer.weight_sums = <const int32_t*>per_channel(weight_sums, self.kept, np.int32)
         layer.table, layer.from_planes = per_channel(table, self.kept, np.int32), from_planes
-        layer.segment, layer.paired_cost = segment, paired_cost
+        layer.segment, layer.paired_cost, layer.small_quads = segment, paired_cost, small_quads
         if layer.kind == CL_WINOGRAD_ROWS:
             in_turn = np.arange(layer.inputs * layer.x.kernel, dtype=np.int32)
             self.kept.append(in_turn)

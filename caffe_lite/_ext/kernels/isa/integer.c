@@ -254,6 +254,7 @@ CL_INLINE void multiply_step(vi sums[][WIDEST_PANEL], const float *const *rows, 
         vi item = vi_set(word);
         CL_UNROLL for (int v = 0; v < vectors; v++)
             sums[m][v] = instruction == QUADS         ? vi_quads(sums[m][v], item, columns[v])
+                         : instruction == SMALL_QUADS ? vi_small_quads(sums[m][v], item, columns[v])
                          : instruction == FUSED_PAIRS ? vi_fused_pairs(sums[m][v], item, columns[v])
                                                       : vi_pairs(sums[m][v], item, columns[v]);
     }
@@ -287,6 +288,9 @@ CL_INLINE void multiply_tile(job *j, int64_t row, int height, int vectors, int i
             multiply_step(sums, rows, *offset, weights, height, vectors, instruction);
         }
         p->ahead = ahead;
+    } else if (instruction == SMALL_QUADS) { /* unrolled, it would run out of registers */
+        for (; offset != end; offset++, weights += stride)
+            multiply_step(sums, rows, *offset, weights, height, vectors, instruction);
     } else {
         CL_UNROLL_4 for (; offset != end; offset++, weights += stride)
             multiply_step(sums, rows, *offset, weights, height, vectors, instruction);
@@ -304,7 +308,7 @@ typedef void (*tiles_function)(job *job, int64_t row, int64_t end);
         if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)                              \
             for (; row < end; row += height) multiply_tile(j, row, height, vectors, instruction); \
     }
-#define EACH_INSTRUCTION(X) X(PAIRS) X(QUADS) X(FUSED_PAIRS) X(NARROW_PAIRS)
+#define EACH_INSTRUCTION(X) X(PAIRS) X(QUADS) X(SMALL_QUADS) X(FUSED_PAIRS) X(NARROW_PAIRS)
 #define DEFINE_SHAPES(instruction) TILE_SHAPES(DEFINE_TILES, instruction)
 #define NAME_SHAPES(instruction) {TILE_SHAPES(NAME_TILES, instruction)},
 EACH_INSTRUCTION(DEFINE_SHAPES)
@@ -359,6 +363,7 @@ enum { MOST_NARROW_ROWS = 18 }; /* for more, widening the panel once is faster *
 
 static void multiply_panel_of_words(job *j, const cl_layer *layer, int64_t rows, int64_t words, float *wide) {
     int instruction = layer->word_items == 4 ? QUADS : layer->narrow ? NARROW_PAIRS : PAIRS;
+    if (layer->small_quads) instruction = SMALL_QUADS;
     if (instruction == NARROW_PAIRS && rows > MOST_NARROW_ROWS) {
         for (int64_t v = 0; v < words / VL; v++) vi_store(wide + v * VL, load_narrow(j->product.weights, v));
         j->product.weights = wide, instruction = PAIRS;

@@ -7,8 +7,8 @@
 
 enum { WIDTH = WIDEST_PANEL * VL };
 
-/* The instruction that multiplies words: vi_pairs, vi_quads or vi_fused_pairs. The last is vi_pairs on CL_BYTES. */
-enum { PAIRS, QUADS, FUSED_PAIRS, NARROW_PAIRS };
+/* The instruction that multiplies words: those of simd/integers.h, and vi_pairs on CL_BYTES. */
+enum { PAIRS, QUADS, SMALL_QUADS, FUSED_PAIRS, NARROW_PAIRS };
 
 typedef struct {
     uint8_t *output; /* the block's first pixel */

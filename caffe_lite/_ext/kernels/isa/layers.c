@@ -47,6 +47,9 @@ const cl_layers CL_ISA_NAME(cl_layers) = {
     .lanes = VL,
     .panel_lanes = PANEL_VECTORS * VL,
     .quads_flip = QUADS_FLIP,
+#ifdef V_SMALL_QUADS
+    .has_small_quads = 1,
+#endif
     .word_items = CL_ISA_NAME(cl_word_items),
     .find_range = CL_ISA_NAME(cl_find_range),
 #ifdef V_COMPRESSES

@@ -3,6 +3,7 @@
  *   vi_pairs(sum, a, w)    adds to each lane the two products of its int16 halves
  *   vi_quads(sum, a, w)    the same for four bytes, on a CPU for which `vi_has_quads()`. Those of w are signed, and
  *                          those of a unsigned, unless QUADS_FLIP is 0x80: then they are signed too
+ *   vi_small_quads         vi_quads wherever V_SMALL_QUADS is, if no two neighbouring weights of one sign sum to more than 128
  *   vi_fused_pairs         vi_pairs in one instruction, on an x86 CPU for which `vi_has_quads()`
  *   vi_add_shorts(a, b)    on int16s, which wrap; likewise vi_sub_shorts and vi_scale_shorts
  *   v_fused(a, b, c)       a * b + c, rounded once on every instruction set
@@ -65,6 +66,16 @@ CL_INLINE vi vi_fused_pairs(vi sum, vi a, vi w) {
 }
 CL_INLINE vi vi_pairs(vi sum, vi a, vi w) {
     __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(WIDE(madd_epi16)(a, w)));
+    return sum;
+}
+#define V_SMALL_QUADS
+CL_INLINE vi vi_small_quads(vi sum, vi a, vi w) {
+#define EIGHT_ONES 1, 1, 1, 1, 1, 1, 1, 1
+    static const int16_t ones[32] = {EIGHT_ONES, EIGHT_ONES, EIGHT_ONES, EIGHT_ONES}; /* no register is left for them */
+    vi products;
+    __asm__("vpmaddubsw %3, %2, %1\n vpmaddwd %4, %1, %1\n vpaddd %1, %0, %0"
+            : "+v"(sum), "=v"(products)
+            : "v"(a), "v"(w), "m"(ones));
     return sum;
 }
 #else
@@ -301,6 +312,10 @@ static inline vi vi_look_up(const uint8_t *table, vi x) {
     for (int i = 0; i < 4 * VL; i++) ((uint8_t *)&x)[i] = table[((uint8_t *)&x)[i]];
     return x;
 }
+#endif
+
+#ifndef V_SMALL_QUADS
+#define vi_small_quads vi_pairs /* never chosen */
 #endif
 
 #ifdef NO_QUADS

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caffe_lite._ext.ops import layers as native
-from caffe_lite._ext.ops.layers import LANES, QUADS_FLIP, WORD_ITEMS
+from caffe_lite._ext.ops.layers import HAS_SMALL_QUADS, LANES, QUADS_FLIP, WORD_ITEMS
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
 from caffe_lite.ops.engines.layers.convolution import direct_blocking
@@ -22,6 +22,7 @@ from caffe_lite.ops.schema.spec import Spec
 
 BYTE_TYPES = (UINT8, INT8)
 FEWEST_NARROWED = 1 << 16  # weights; fewer stay in cache
+LARGEST_PAIR_SUM = 2**15 // 255
 DEEPEST = 2**31 // 255**2  # products that an int32 can always sum
 
 # Winograd's transform of three taps, in whole numbers; isa/integer_winograd.c has the other two.
@@ -67,6 +68,17 @@ def _are_int8s(weights: Array) -> bool:
 def word_items_for(weights: Array) -> int:
     """The most that can multiply these integers as they are."""
     return WORD_ITEMS if _are_int8s(weights) else 2
+
+
+def largest_pair_sums(weights: Array) -> Array:
+    """For each output of weights [outputs, channels, ...]: the largest size of a sum of channels 2i and 2i + 1.
+
+    x86 CPUs without VNNI multiply bytes in such pairs, into an int16 that saturates beyond LARGEST_PAIR_SUM.
+    """
+    pairs = weights.shape[1] // 2
+    sums = abs(weights[:, 0 : 2 * pairs : 2] + weights[:, 1::2]).reshape(len(weights), -1)
+    largest: Array = sums.max(1, initial=0)
+    return largest
 
 
 def _narrowed(pairs: native.Packed) -> native.Packed:
@@ -127,21 +139,38 @@ class IntegerConvolution(Layer):
         """How many narrow groups run as one, with zeros between their weights, to fill a vector of outputs."""
         return math.gcd(self.groups, max(1, LANES * self.groups // self.outputs))
 
-    def _pack(self, layer: native.Layer) -> _Packed:
+    def _centred(self) -> Array:
+        """The weights as [outputs, channels of a merged group, taps]."""
         centred = self.weights().reshape(self.outputs, self.inputs // self.groups, -1).astype(INT16, copy=False)
         if self._merged > 1:
             places = np.arange(self.outputs) // (self.outputs // self.groups) % self._merged
             spread = centred[:, None] * np.eye(self._merged, dtype=INT16)[places, :, None, None]
             centred = spread.reshape(self.outputs, -1, centred.shape[2])
+        return centred
+
+    @property
+    def _takes_small_quads(self) -> bool:
+        """Whether the weights let a CPU without VNNI multiply bytes exactly."""
+
+        def are_small() -> bool:
+            centred = self._centred()
+            return _are_int8s(centred) and largest_pair_sums(centred).max() <= LARGEST_PAIR_SUM
+
+        if WORD_ITEMS == 4 or not HAS_SMALL_QUADS or self.from_planes:
+            return False
+        return self.source.keep(("small quads", self.groups, self.key), are_small)
+
+    def _pack(self, layer: native.Layer, word_items: int) -> _Packed:
+        centred = self._centred()
         highest = centred.max((1, 2)).astype(INT32)
-        fits = word_items_for(centred) == WORD_ITEMS
+        fits = word_items == 2 or _are_int8s(centred)
         zeros = None if fits else 127 - highest  # with these added, the weights are int8s
         outputs, channels, taps = centred.shape
-        items = np.zeros((outputs, taps, channels + -channels % WORD_ITEMS), INT8 if WORD_ITEMS == 4 else INT16)
+        items = np.zeros((outputs, taps, channels + -channels % word_items), INT8 if word_items == 4 else INT16)
         items[:, :, :channels] = (centred if zeros is None else centred + zeros[:, None, None]).swapaxes(1, 2)
         words = layer.pack(items.view(FLOAT32).swapaxes(1, 2), None, False)
         is_matrix = same(self.y.size, 1) and taps == 1 and centred.size >= FEWEST_NARROWED
-        if WORD_ITEMS == 2 and is_matrix and _are_int8s(centred):
+        if word_items == 2 and is_matrix and _are_int8s(centred):
             words = _narrowed(words)
         return _Packed(words, zeros, centred.sum((1, 2), INT32))
 
@@ -189,12 +218,12 @@ class IntegerConvolution(Layer):
         )
         return like.pack(items.view(FLOAT32).swapaxes(1, 2), None, False)
 
-    def _made(self, kind: str, words: int, **fields: Any) -> native.Layer:
+    def _made(self, kind: str, words: int, word_items: int, **fields: Any) -> native.Layer:
         return native.Layer(
             kind,
             *(self.batch, self.y, self.x, words, self.outputs),
             channels=self.inputs,
-            word_items=WORD_ITEMS,
+            word_items=word_items,
             scale=self.scales,
             bias=self.bias,
             activation=self.activation,
@@ -212,7 +241,7 @@ class IntegerConvolution(Layer):
         ):
             return None
         fields = {"tile": 4, "block": WINOGRAD_BLOCK, "weight_sums": np.zeros(self.outputs), "table": np.arange(words)}
-        layer = self._made("integer_winograd", words, groups=self.groups, **fields)
+        layer = self._made("integer_winograd", words, WORD_ITEMS, groups=self.groups, **fields)
         layer.use(packed)
         return layer
 
@@ -246,12 +275,17 @@ class IntegerConvolution(Layer):
     def _direct(self, segment: int = 0) -> native.Layer:
         groups = self.groups // self._merged
         channels = self.inputs // groups
-        words = groups * math.ceil(channels / WORD_ITEMS)
-        in_words = WORD_ITEMS == 4 and channels % 4 == 0 and self.in_whole_words and not self.from_planes
+        small_quads = self._takes_small_quads
+        items = 4 if small_quads else WORD_ITEMS
+        words = groups * math.ceil(channels / items)
+        in_words = items == 4 and channels % 4 == 0 and self.in_whole_words and not self.from_planes
         as_it_is = in_words and (self.input.dtype == INT8) == bool(QUADS_FLIP)
         block, staged_rows = direct_blocking(self, words, staged=not (as_it_is and self.is_pointwise))
-        make = partial(self._made, "integer", words, groups=groups, from_planes=self.from_planes, segment=segment)
-        packed = self.source.keep(("integer", WORD_ITEMS, self.groups, self.key), lambda: self._pack(make()))
-        layer = make(block=block, staged_rows=staged_rows, weight_zeros=packed.zeros, weight_sums=packed.sums)
+        make = partial(
+            self._made, "integer", words, items, groups=groups, from_planes=self.from_planes, segment=segment
+        )
+        packed = self.source.keep(("integer", items, self.groups, self.key), lambda: self._pack(make(), items))
+        fields = {"weight_zeros": packed.zeros, "weight_sums": packed.sums, "small_quads": small_quads}
+        layer = make(block=block, staged_rows=staged_rows, **fields)
         layer.use(packed.words)
         return layer
