@@ -126,8 +126,9 @@ def test_an_interrupted_product_in_place_keeps_its_input_and_runs_again():
 
 
 def test_no_operator_starts_after_the_long_one_that_was_interrupted():
-    sort = [make_operator("TopK", ["x"], [name, "_"], {"k": 1 << 21}) for name in "ab"]
-    workspace, net = net_on({"x": floats(1 << 21)}, *sort)
+    size = 1 << 24  # whose sort takes many times the interval between polls
+    sort = [make_operator("TopK", ["x"], [name, "_"], {"k": size}) for name in "ab"]
+    workspace, net = net_on({"x": floats(size)}, *sort)
     net.run()
     second = has_begun(workspace, "b")
     with pytest.raises(KeyboardInterrupt), ticking(once(has_begun(workspace, "a"), ctrl_c)):
