@@ -127,6 +127,8 @@ int cl_has_separate_adders(void) {
 #endif
 }
 
+int cl_fetches_to_l1;
+
 const char *cl_usable_isa(int index) {
 #ifdef CL_HAS_AVX512
     if (x86_runs(1u << 5 | 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31, 0xE6) && index-- == 0) return "avx512";
@@ -141,6 +143,7 @@ const char *cl_usable_isa(int index) {
 }
 
 const void *cl_find_table(const char *isa, const char *topic) {
+    cl_fetches_to_l1 = cl_has_separate_adders(); /* no kernel runs before this */
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
         if (!strcmp(tables[i].isa, isa) && !strcmp(tables[i].topic, topic)) return tables[i].table;
     return NULL;

@@ -16,6 +16,9 @@ int cl_has_bfloat_products(void);
 /* Whether vector additions leave the multipliers free, as on AMD's cores. */
 int cl_has_separate_adders(void);
 
+/* Whether weights come from memory faster if they are fetched to L1, as on AMD's cores, than to L2. */
+extern int cl_fetches_to_l1;
+
 /* The table that isa/<topic>.c defines for an instruction set; NULL if there is none. */
 const void *cl_find_table(const char *isa, const char *topic);
 

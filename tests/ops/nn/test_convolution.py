@@ -154,13 +154,21 @@ def test_changed_weights_are_packed_again():
         assert_same(workspace.fetch("y"), convolve(x, factor * w), scale=terms_of(x, factor * w))
 
 
-@pytest.mark.parametrize("seed", range(24))
+def with_zeros(x, rng):
+    """Scattered ones, or in patches of each channel, as after a Relu."""
+    side = rng.choice([1, 5, 16])
+    kept = rng.random((*x.shape[:2], 16, 16)) > rng.choice([0.4, 0.7, 0.95, 1])
+    return x * kept.repeat(side, 2).repeat(side, 3)[..., : x.shape[2], : x.shape[3]]
+
+
+@pytest.mark.parametrize("seed", range(60))
 def test_skipping_zeros_changes_no_bit(seed):
     """An infinite weight forbids the skipping, so the other channels of that run are the dense result."""
     rng = np.random.default_rng(seed)
-    inputs, outputs, kernel = rng.choice([32, 50, 64, 200]), rng.choice([48, 100, 128, 200, 330]), rng.choice([1, 1, 3])
-    x, w, bias = floats(2, inputs, 11, 13), floats(outputs, inputs, kernel, kernel), floats(outputs)
-    x[rng.random(x.shape) < rng.choice([0.7, 0.95, 1])] = 0
+    inputs, outputs = rng.choice([16, 32, 50, 64, 200, 530]), rng.choice([5, 16, 24, 40, 48, 100, 128, 200, 330])
+    kernel = rng.choice([1, 1, 3])
+    x, w, bias = floats(2, inputs, *rng.integers(1, 14, 2)), floats(outputs, inputs, kernel, kernel), floats(outputs)
+    x = with_zeros(x, rng)
     settings = {"strides": [1 + kernel // 2] * 2, "pads": [kernel // 2] * 4}
     (sparse,) = run("ConvRelu", [x, w, bias], **settings)
     assert_same(
@@ -170,3 +178,21 @@ def test_skipping_zeros_changes_no_bit(seed):
     (dense,) = run("ConvRelu", [x, w, bias], **settings)
     assert np.isnan(dense[:, 0]).all()
     np.testing.assert_array_equal(dense[:, 1:], sparse[:, 1:])
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_winograd_skips_only_the_channels_that_a_tile_lacks(seed):
+    rng = np.random.default_rng(seed)
+    groups, inputs, outputs = rng.choice([1, 1, 2]), rng.choice([20, 64, 150]), rng.choice([16, 32, 40, 130])
+    kernel = rng.choice([3, 3, 5])
+    x = with_zeros(floats(2, groups * inputs, *rng.integers(7, 17, 2)), rng)
+    x[tuple(rng.integers(0, size, 30) for size in x.shape)] = 2  # at any place of a tile
+    w = floats(groups * outputs, inputs, kernel, kernel)
+    check(x, w, floats(len(w)), group=groups, pads=[kernel // 2] * 4)
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan, -0.5])
+def test_a_lone_item_among_zeros_is_not_skipped(value):
+    x, w = np.zeros((1, 70, 9, 9), np.float32), floats(100, 70, 1, 1)
+    x[0, 69, 8, 8] = x[0, 3, 4, 2] = value
+    np.testing.assert_array_equal(run("Conv", [x, w], kernel=1)[0], convolve(x, w))

@@ -34,6 +34,10 @@ int64_t sorting_floats(const cl_layer *layer);
 cl_staged_rows sort_rows(const cl_layer *layer, const cl_image *input, cl_product *product, int64_t first, int64_t rows,
                          float *scratch);
 
+/* Whether one of those others has an item whose sums would overflow. Then they must be staged, which scales it down. */
+#define has_huge_row CL_ISA_NAME(cl_has_huge_row)
+int has_huge_row(const cl_layer *layer, const cl_product *product, int64_t rows);
+
 /* Stages those others too. */
 #define stage_plain_rows CL_ISA_NAME(cl_stage_plain_rows)
 void stage_plain_rows(const cl_layer *layer, const cl_product *product, int64_t rows, cl_staged_rows *staged);

@@ -1,16 +1,17 @@
 /* Sorts and balances a block's rows. */
+#include <math.h>
 #include <string.h>
 
 #include "balance.h"
 #include "direct.h"
+#include "listed.h"
 #include "sparse.h"
 
 #ifdef V_COMPRESSES
 
 enum {
     TOGETHER = 4,    /* rows that are balanced at once, so that their waits overlap */
-    FEWEST_ROWS = 4, /* of an image: with fewer, only reading the weights takes time */
-    SAMPLES = 8      /* of an image's pixels */
+    FEWEST_ROWS = 4  /* of an image: with fewer, only reading the weights takes time */
 };
 
 static const float LARGEST_SQUARE = 4;          /* that an item counts for, since some column may not read it */
@@ -101,21 +102,33 @@ static unsigned balance_rows(const float *const *rows, int64_t depth, const floa
     return passed;
 }
 
-/* Whether so many of an image's items aren't zero that pairs are faster than skipping the zeros. */
-static int is_dense(const cl_layer *layer, const cl_image *input, int64_t image, float *copy) {
-    int64_t pixels = layer->y.size * layer->x.size, channels = layer->inputs, nonzero = 0;
-    if (layer->y.steps * layer->x.steps < FEWEST_ROWS || !pixels) return 0;
-    for (int64_t sample = 0; sample < SAMPLES; sample++) {
-        int64_t y = layer->y.size * (2 * sample + 1) / (2 * SAMPLES);
-        int64_t x = layer->x.size * (2 * (3 * sample % SAMPLES) + 1) / (2 * SAMPLES);
-        const float *pixel = cl_row(input, image * layer->y.size + y) + x * input->pitch;
-        if (layer->scale) copy_pixels(layer, pixel, input->pitch, copy, 1), pixel = copy;
-        for (int64_t c = 0; c < channels; c += VL)
-            nonzero += v_count_bits(v_nonzero_bits(v_load_some(pixel + c, channels - c)));
+/* Of one vector of each of some runs of an image's pixels. */
+static cl_density density_of(const cl_layer *layer, const cl_image *input, int64_t image) {
+    int64_t pixels = layer->y.size * layer->x.size, vectors = layer->inputs / VL, counts[2] = {0, 0};
+    int64_t samples = cl_min(cl_max(vectors, FEWEST_SAMPLES), MOST_SAMPLES), stride = layer->x.stride;
+    int height = (int)cl_min(listing_for(depth_of(layer), layer->outputs).height, cl_ceil_div(pixels, stride));
+    const float *first = cl_row(input, image * layer->y.size);
+    for (int64_t sample = 0; sample < samples; sample++) {
+        int64_t start = (pixels - (height - 1) * stride) * (2 * sample + 1) / (2 * samples);
+        int64_t channel = vectors * sample / samples * VL;
+        vf items[8];
+        for (int m = 0; m < height; m++) {
+            items[m] = v_load(first + (start + m * stride) * input->pitch + channel);
+            if (layer->scale) items[m] = v_prologue(layer, items[m], channel);
+        }
+        count_nonzeros(items, height, counts);
     }
-    int64_t panels = layer->skips_zeros && !layer->narrow ? layer->outputs / (PANEL_VECTORS * VL) : 0;
-    double density = (double)nonzero / (double)(SAMPLES * channels);
-    return density >= LEAST_DENSITY && density >= sparse_density_at(layer->paired_cost, channels, panels);
+    return density_from(counts, samples * height);
+}
+
+/* Whether so many of an image's items aren't zero that pairs are faster than skipping the zeros. */
+static int is_dense(const cl_layer *layer, const cl_image *input, int64_t image) {
+    if (layer->y.steps * layer->x.steps < FEWEST_ROWS || !layer->y.size || !layer->x.size) return 0;
+    cl_density density = density_of(layer, input, image);
+    int64_t panels = layer->narrow ? 0 : layer->outputs / (PANEL_VECTORS * VL);
+    double skipping = fmin(listed_cost(density.terms, depth_of(layer), layer->outputs),
+                           sparse_cost(density.items, layer->inputs, panels));
+    return density.items >= LEAST_DENSITY && (!layer->skips_zeros || layer->paired_cost <= skipping);
 }
 
 /* A window's items in order. They lie in runs of a pixel's channels. */
@@ -158,10 +171,8 @@ typedef struct {
 
 static void add_plain(sorter *s, int index) {
     const float *window = s->windows[index];
-    float factor = has_huge_item(s->product, window, s->layer->inputs) ? HUGE_FACTOR : 1;
     s->plain_rows[s->plain] = window;
-    s->plain_notes[s->plain++] = (cl_scaled_row){factor, 0, s->places[index]};
-    s->staged.any_huge |= factor != 1;
+    s->plain_notes[s->plain++] = (cl_scaled_row){1, 0, s->places[index]};
     if (window == s->copies[index]) s->copies[index] = s->unused, s->unused += cl_odd_lines(s->product->depth);
 }
 
@@ -197,7 +208,7 @@ cl_staged_rows sort_rows(const cl_layer *layer, const cl_image *input, cl_produc
     for (int64_t place = 0, dense = 0; place < rows; place++) {
         int m = s.waiting;
         if (place == next_image) {
-            dense = is_dense(layer, input, (first + place) / pixels, s.copies[m]);
+            dense = is_dense(layer, input, (first + place) / pixels);
             next_image += pixels - (first + place) % pixels;
         }
         s.windows[m] = p->rows[place], s.places[m] = place;
@@ -215,15 +226,22 @@ cl_staged_rows sort_rows(const cl_layer *layer, const cl_image *input, cl_produc
     return s.staged;
 }
 
+int has_huge_row(const cl_layer *layer, const cl_product *p, int64_t rows) {
+    for (int64_t index = 0; index < rows; index++)
+        if (has_huge_item(p, p->rows[index], layer->inputs)) return 1;
+    return 0;
+}
+
 void stage_plain_rows(const cl_layer *layer, const cl_product *p, int64_t rows, cl_staged_rows *staged) {
     for (int64_t index = 0; index < rows; index++, staged->count++) {
         const float *row = in_order(p, p->rows[index], layer->inputs, staged->copy);
         float *to = staged->items + staged->count * PAIRED_PIECE;
-        vf scale = v_set(1 / p->scaled[index].factor);
+        float factor = has_huge_item(p, p->rows[index], layer->inputs) ? HUGE_FACTOR : 1;
+        vf scale = v_set(1 / factor);
         for (int64_t first = 0; first < p->depth; first += PAIRED_PIECE, to += staged->piece_pitch)
             for (int64_t k = 0, left = p->depth - first; k < PAIRED_PIECE && k < left; k += VL)
                 v_store(to + k, v_mul(v_load_some(row + first + k, left - k), scale));
-        staged->notes[staged->count] = p->scaled[index];
+        staged->notes[staged->count] = (cl_scaled_row){factor, 0, p->scaled[index].place};
     }
 }
 

@@ -2,19 +2,25 @@
  *
  * With `word_items` of 2, it multiplies bfloat16s. `inputs` then counts pairs of `channels`, which are always staged.
  */
+#include <math.h>
 #include <string.h>
 
 #include "balance.h"
 #include "curves.h"
 #include "direct.h"
-#include "panel.h"
+#include "listed.h"
 #include "simd/activation.h"
 #include "single_row.h"
 #include "sparse.h"
 #include "weights.h"
 
-/* For the terms of a single row, and after them a widened panel; or for the nonzero items of a block. */
-static int64_t terms_floats(const cl_layer *layer) { return cl_round_up(2 * (depth_of(layer) + ROW_SLACK), CL_LINE); }
+/* For the terms of a single row or of a block's tiles, and after them a widened panel or a block's nonzero items. */
+static int64_t terms_floats(const cl_layer *layer) {
+    int64_t floats = 2 * (depth_of(layer) + ROW_SLACK);
+    if (layer->skips_zeros) floats = cl_max(floats, term_list_floats(layer->block, depth_of(layer)));
+    return cl_round_up(floats, CL_LINE);
+}
+
 static int64_t lists_floats(const cl_layer *layer) {
     if (layer->narrow) return terms_floats(layer) + depth_of(layer) * WIDEST_PANEL * VL;
 #ifdef V_COMPRESSES
@@ -191,25 +197,50 @@ typedef struct {
     cl_product product;
     int64_t pixel, count, own;
     cl_staged_rows staged;
+    cl_term_lists listed;
     float *lists;
     const float *next; /* the next block's first row, if it can be foreseen */
+    const float *first_weights;
 } block;
 
-/* Does the product's own rows where streaming the weights or skipping zeros pays. Returns the parts that it did. */
+static int must_stage(const cl_layer *layer, const block *b) {
+#ifdef V_COMPRESSES
+    if (b->product.scaled) return has_huge_row(layer, &b->product, b->own);
+#endif
+    return (void)layer, (void)b, 0;
+}
+
+#ifdef V_COMPRESSES
+/* Whether the product's own rows are best taken one by one. If not, it lists their tiles' terms where that pays. */
+static int choose_skipping(const cl_layer *layer, block *b, int64_t panels) {
+    if (!layer->skips_zeros || (b->own < b->count && b->own < FEWEST_SPARSE_ROWS)) return 0;
+    if (listed_cost(0.5, b->product.depth, layer->outputs) > 0.75 && panels < 2) return 0; /* not worth sampling */
+    cl_listing listing = listing_for(b->product.depth, layer->outputs);
+    cl_density density = sample_density(&b->product, b->own, layer->inputs, listing.height);
+    double by_tiles = listed_cost(density.terms, b->product.depth, layer->outputs);
+    if (!layer->narrow && sparse_cost(density.items, layer->inputs, panels) < fmin(by_tiles, MOST_SKIPPING_COST))
+        return !must_stage(layer, b);
+    if (VL == 16 && listing.height == 4 && density.terms < 0.6) listing.height = SHORTEST_TILE;
+    if (by_tiles < MOST_SKIPPING_COST || b->product.scaled) /* which would otherwise be staged */
+        b->listed = list_terms(&b->product, b->own, layer->inputs, listing, b->lists);
+    if (b->listed.any_large && must_stage(layer, b)) b->listed.items = NULL;
+    return 0;
+}
+#endif
+
+/* Does the product's own rows where streaming the weights or skipping each zero pays. Returns the parts that it did. */
 static parts multiply_few_terms(const cl_layer *layer, const cl_work *work, block *b) {
-    if (layer->groups > 1 || layer->word_items || !b->own || b->staged.any_huge) return (parts){0, 0};
+    if (layer->groups > 1 || layer->word_items || !b->own) return (parts){0, 0};
     parts whole = whole_panels(layer, work);
     int64_t panels = whole.end - whole.first;
-    if (!panels) return whole;
-    aim(&b->product, layer, work, b->pixel, 0, panel_at(layer->outputs, whole.first).first);
-    if (b->count == 1) {
+    if (panels) aim(&b->product, layer, work, b->pixel, 0, panel_at(layer->outputs, whole.first).first);
+    if (b->count == 1 && panels && !must_stage(layer, b)) {
         cl_row_terms terms = list_row(&b->product, layer->skips_zeros, b->lists);
         multiply_row(&b->product, &terms, b->product.weights, layer->narrow, panels);
         return whole;
     }
 #ifdef V_COMPRESSES
-    int enough = b->own == b->count || b->own >= FEWEST_SPARSE_ROWS;
-    if (layer->skips_zeros && !layer->narrow && enough && worth_skipping(&b->product, b->own, layer->inputs, panels)) {
+    if (choose_skipping(layer, b, panels)) {
         multiply_sparse(&b->product, b->own, layer->inputs, panels, b->lists);
         return whole;
     }
@@ -217,26 +248,42 @@ static parts multiply_few_terms(const cl_layer *layer, const cl_work *work, bloc
     return (parts){0, 0};
 }
 
+/* The weights that are read after this part's: none if they are so few that an earlier block left them in cache. */
+static cl_stretch weights_after(const cl_layer *layer, const cl_work *work, const block *b, int64_t part) {
+    int64_t floats = cl_round_up(b->product.columns, VL) * b->product.depth / (layer->narrow ? 2 : 1);
+    int is_last = part + 1 == work->end_part, are_few = layer->outputs * b->product.depth <= 16384;
+    if (is_last ? are_few || b->pixel + b->count == work->end : are_few && b->pixel > 0) return (cl_stretch){NULL, 0};
+    return (cl_stretch){is_last ? b->first_weights : b->product.weights + floats, floats};
+}
+
 /* The staged rows, and the product's own unless they are `done`. */
 static void multiply_part(const cl_layer *layer, const cl_work *work, block *b, int64_t part, int done) {
     cl_product *product = &b->product;
-    int cached = b->pixel > 0 && layer->outputs * product->depth <= 16384; /* few weights, that an earlier block read */
-    int64_t floats = cl_round_up(product->columns, VL) * product->depth, stored = layer->narrow ? floats / 2 : floats;
-    int64_t distance = stored; /* staged rows fetch two pieces ahead, and others a panel */
-    if (product->scaled && !layer->narrow) distance = cl_min(stored, 2 * PAIRED_PIECE * PANEL_VECTORS * VL);
-    int is_last = part + 1 == work->end_part;
-    fetch_during(product, b->count, product->weights + distance, cached ? 0 : is_last ? stored - distance : stored);
+    cl_stretch later = weights_after(layer, work, b, part);
+    int64_t floats = cl_round_up(product->columns, VL) * product->depth;
     if (layer->narrow)
         product->weights = widened(product->weights, layer->narrow, floats, b->lists + terms_floats(layer));
-    if (!product->scaled) multiply_panel(product, b->count);
 #ifdef V_COMPRESSES
-    else {
+    if (b->listed.items) {
+        multiply_listed(product, &b->listed, later);
+        if (!b->staged.paired) return;
+        done = 1;
+    }
+    if (product->scaled) {
+        int is_last = part + 1 == work->end_part;
+        int64_t distance = cl_min(floats, 2 * PAIRED_PIECE * PANEL_VECTORS * VL); /* they fetch two pieces ahead */
+        if (!layer->narrow && (later.floats || floats > 16384))
+            later = (cl_stretch){product->weights + distance, is_last ? floats - distance : floats};
+        fetch_during(product, b->count, later.first, later.floats);
         if (!done && b->staged.count < b->count) stage_plain_rows(layer, product, b->own, &b->staged);
         if (is_last) b->staged.next = b->next, b->staged.next_pitch = layer->x.stride * work->input.pitch;
         multiply_staged(product, &b->staged, layer->balance.pairs[part] ? b->staged.paired : 0,
                         done ? b->staged.paired : b->count);
+        return;
     }
 #endif
+    fetch_during(product, b->count, later.first, later.floats);
+    multiply_panel(product, b->count);
     (void)done;
 }
 
@@ -254,6 +301,7 @@ static void multiply_block(const cl_layer *layer, const cl_work *work, block *b)
         cl_panel panel = panel_at(columns, part % panels);
         aim(&b->product, layer, work, b->pixel, part / panels, panel.first);
         b->product.columns = panel.columns;
+        if (part == work->first_part) b->first_weights = b->product.weights;
         if (!is_done || b->staged.paired) multiply_part(layer, work, b, part, is_done);
         if (layer->activation.kind >= CL_FIRST_CURVE)
             apply_curve(layer->activation.kind, b->product.output, b->count, work->output.pitch, panel.columns);

@@ -33,7 +33,6 @@ CL_INLINE void multiply_tile(piece *part, int64_t row, int height, int vectors, 
         CL_UNROLL for (int m = 0; m < height; m++)
             for (int64_t k = 0; k < p->depth; k += CL_LINE)
                 cl_prefetch_l2(part->next + (row + m) * part->next_pitch + k);
-#define EACH_SUM CL_UNROLL for (int m = 0; m < height; m++) CL_UNROLL for (int v = 0; v < vectors; v++)
     if (!part->first) EACH_SUM sums[m][v] = v_load(partial + (m * vectors + v) * VL);
     else if (!pairs) EACH_SUM sums[m][v] = v_zero();
     else EACH_SUM sums[m][v] = v_add(v_set(p->scaled[row + m].term), v_load(p->balance->terms + p->channel + v * VL));

@@ -25,8 +25,7 @@ typedef struct {
     int64_t piece_pitch;
     float *partial, *copy; /* room for their sums with one panel, and for one row in order */
     int64_t paired, count;
-    int any_huge;        /* then the rows that aren't staged yet must be, since that scales them down */
-    const float *next;   /* rows to fetch for later, one for each place; may be NULL */
+    const float *next; /* rows to fetch for later, one for each place; may be NULL */
     int64_t next_pitch;
 } cl_staged_rows;
 

@@ -1,30 +1,9 @@
 #include "tile.h"
 
-CL_INLINE vf v_add_product(vf a, vf b, vf sum, int bfloats) {
-#ifdef V_BFLOATS
-    if (bfloats) return v_bfloat_dot(a, b, sum);
-#endif
-    return (void)bfloats, v_fma(a, b, sum);
-}
-
-CL_INLINE void multiply_step(vf sums[][WIDEST_PANEL], const float *const *rows, int64_t at, const float *weights,
-                             int height, int vectors, int bfloats) {
-    vf columns[WIDEST_PANEL];
-    CL_UNROLL for (int v = 0; v < vectors; v++) columns[v] = v_load(weights + v * VL);
-    CL_UNROLL for (int m = 0; m < height; m++) {
-        vf item = v_set(rows[m][at]);
-        CL_UNROLL for (int v = 0; v < vectors; v++) sums[m][v] = v_add_product(item, columns[v], sums[m][v], bfloats);
-    }
-}
-
 CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors, int bfloats) {
     vf sums[8][WIDEST_PANEL];
     const float *rows[8];
-    CL_UNROLL for (int m = 0; m < height; m++) rows[m] = cl_opaque(p->rows[row + m] + p->shift);
-    CL_UNROLL for (int v = 0; v < vectors; v++) {
-        vf bias = v_bias(p->bias, p->channel + v * VL);
-        CL_UNROLL for (int m = 0; m < height; m++) sums[m][v] = bias;
-    }
+    start_tile(p, sums, rows, p->bias, row, height, vectors);
     const float *weights = p->weights;
     const int32_t *offset = p->offsets;
     /* The leaner loops leave more of the core to a thread that shares it. */

@@ -7,6 +7,7 @@
 #ifndef CL_PANEL_H
 #define CL_PANEL_H
 
+#include "dispatch.h"
 #include "layers.h"
 #include "simd/activation.h"
 
@@ -113,6 +114,11 @@ CL_INLINE int64_t next_block(int64_t left, int64_t most) {
     return cl_min(cl_round_up(cl_ceil_div(left, cl_ceil_div(left, most)), 6), cl_min(left, most));
 }
 
+typedef struct {
+    const float *first;
+    int64_t floats;
+} cl_stretch;
+
 /* Has the next product over `rows` rows fetch these floats as it goes: in its first few tiles, if it has many. */
 CL_INLINE void fetch_during(cl_product *product, int64_t rows, const float *from, int64_t floats) {
     int64_t vectors = cl_ceil_div(product->columns, VL), tiles = cl_ceil_div(rows, TILE_ROWS(vectors));
@@ -122,8 +128,9 @@ CL_INLINE void fetch_during(cl_product *product, int64_t rows, const float *from
 }
 
 CL_INLINE void fetch_step(uintptr_t ahead, uintptr_t step) {
-    cl_prefetch_l2((const void *)ahead);
-    for (uintptr_t at = 64; at < step; at += 64) cl_prefetch_l2((const void *)(ahead + at));
+    uintptr_t at = 0;
+    if (cl_fetches_to_l1) do cl_prefetch((const void *)(ahead + at)); while ((at += 64) < step);
+    else do cl_prefetch_l2((const void *)(ahead + at)); while ((at += 64) < step);
 }
 
 #endif

@@ -1,11 +1,13 @@
 #include "sparse.h"
 
+#include <math.h>
+
 #include "simd/activation.h"
 
 #ifdef V_COMPRESSES
 
 /* Every multiplication loads its weights, so a tile's weights for one piece of the depth have to stay in L1. */
-enum { WIDTH = PANEL_VECTORS * VL, MOST_PANELS = VL == 8 ? 6 : 2, PIECE = VL == 8 ? 64 : 48, SAMPLES = 6 };
+enum { WIDTH = PANEL_VECTORS * VL, MOST_PANELS = VL == 8 ? 6 : 2, PIECE = VL == 8 ? 64 : 48 };
 enum { FEWEST_PANELS = VL == 8 ? 3 : 2 };
 
 /* A run is cut into equal pieces of whole vectors. */
@@ -33,20 +35,10 @@ int64_t sparse_scratch_floats(int64_t rows, int64_t depth, int64_t run) {
     return rows * MOST_PANELS * WIDTH + table_floats(pieces) + pieces * piece_floats(rows, run);
 }
 
-double sparse_density_at(double cost, int64_t run, int64_t panels) {
-    if (panels < FEWEST_PANELS) return 0;
+double sparse_cost(double density, int64_t run, int64_t panels) {
+    if (panels < FEWEST_PANELS) return INFINITY;
     double passes = 7.0 / (double)piece_length(run), lists = (VL == 8 ? 14.0 : 28.0) / (double)(panels * WIDTH);
-    return (cost - passes - lists) / (VL == 8 ? 1.3 : 1.4); /* each multiplication loads its weights */
-}
-
-int worth_skipping(const cl_product *p, int64_t rows, int64_t run, int64_t panels) {
-    if (panels < FEWEST_PANELS) return 0;
-    int64_t seen = 0, nonzero = 0, whole = run / VL * VL;
-    for (int64_t sample = 0; sample < SAMPLES; sample++) {
-        const float *row = p->rows[rows * (2 * sample + 1) / (2 * SAMPLES)] + p->offsets[p->depth / run / 2 * run];
-        for (int64_t k = 0; k < whole; k += VL, seen += VL) nonzero += v_count_bits(v_nonzero_bits(v_load(row + k)));
-    }
-    return (double)nonzero < (double)seen * sparse_density_at(0.97, run, panels);
+    return density * (VL == 8 ? 1.3 : 1.4) + passes + lists; /* each multiplication loads its weights */
 }
 
 static void list_nonzeros(const cl_product *p, int64_t rows, piece *pieces, int64_t count) {

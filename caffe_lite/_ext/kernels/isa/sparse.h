@@ -1,4 +1,4 @@
-/* Matrix products that skip the zeros of the left-hand matrix, as after a Relu, where half or more are zero.
+/* Matrix products that skip each zero of the left-hand matrix, for rows that have many and share few of them.
  *
  * They read the same packed panels as panel.h and add the same terms in the same order, so for finite weights the
  * result is the same, and the choice between the two can be made for each block of rows.
@@ -10,14 +10,10 @@
 
 /* Only for instruction sets that define V_COMPRESSES. */
 
-/* The share of nonzero items at which it takes `cost` times as long as multiply_panel, for this many panels. The depth
- * consists of runs of `run` items that are contiguous in a row. */
-#define sparse_density_at CL_ISA_NAME(cl_sparse_density_at)
-double sparse_density_at(double cost, int64_t run, int64_t panels);
-
-/* Whether these rows have so many zeros that skipping them pays. */
-#define worth_skipping CL_ISA_NAME(cl_worth_skipping)
-int worth_skipping(const cl_product *product, int64_t rows, int64_t run, int64_t panels);
+/* The time that it takes for this many panels and this share of nonzero items, over multiply_panel's. The depth consists
+ * of runs of `run` items that are contiguous in a row. */
+#define sparse_cost CL_ISA_NAME(cl_sparse_cost)
+double sparse_cost(double density, int64_t run, int64_t panels);
 
 #define sparse_scratch_floats CL_ISA_NAME(cl_sparse_scratch_floats)
 int64_t sparse_scratch_floats(int64_t rows, int64_t depth, int64_t run);

@@ -1,8 +1,36 @@
-/* What the float microkernels share: a tile's way out of the registers. */
+/* What the float microkernels share: a tile's way into the registers and out of them. */
 #ifndef CL_TILE_H
 #define CL_TILE_H
 
 #include "panel.h"
+
+#define EACH_SUM CL_UNROLL for (int m = 0; m < height; m++) CL_UNROLL for (int v = 0; v < vectors; v++)
+
+CL_INLINE void start_tile(const cl_product *p, vf sums[][WIDEST_PANEL], const float **rows, const float *bias,
+                          int64_t row, int height, int vectors) {
+    CL_UNROLL for (int m = 0; m < height; m++) rows[m] = cl_opaque(p->rows[row + m] + p->shift);
+    CL_UNROLL for (int v = 0; v < vectors; v++) {
+        vf start = v_bias(bias, p->channel + v * VL);
+        CL_UNROLL for (int m = 0; m < height; m++) sums[m][v] = start;
+    }
+}
+
+CL_INLINE vf v_add_product(vf a, vf b, vf sum, int bfloats) {
+#ifdef V_BFLOATS
+    if (bfloats) return v_bfloat_dot(a, b, sum);
+#endif
+    return (void)bfloats, v_fma(a, b, sum);
+}
+
+CL_INLINE void multiply_step(vf sums[][WIDEST_PANEL], const float *const *rows, int64_t at, const float *weights,
+                             int height, int vectors, int bfloats) {
+    vf columns[WIDEST_PANEL];
+    CL_UNROLL for (int v = 0; v < vectors; v++) columns[v] = v_load(weights + v * VL);
+    CL_UNROLL for (int m = 0; m < height; m++) {
+        vf item = v_set(rows[m][at]);
+        CL_UNROLL for (int v = 0; v < vectors; v++) sums[m][v] = v_add_product(item, columns[v], sums[m][v], bfloats);
+    }
+}
 
 CL_INLINE void finish_tile(const cl_product *p, vf sums[][WIDEST_PANEL], int64_t row, int height, int vectors,
                            int balanced) {

@@ -9,7 +9,7 @@
 #include <float.h>
 #include <string.h>
 
-#include "panel.h"
+#include "listed.h"
 #include "row_sums.h"
 #include "simd/activation.h"
 #include "weights.h"
@@ -24,10 +24,11 @@ typedef struct {
 } direct_memory;
 
 /* Scratch holds row pointers, whether each tile is uneven, a pixel of zeros, the input channels' gains, inputs
- * [position][tile][channel], sums [position][tile][column] and a direct_memory. */
+ * [position][tile][channel] with one more position that marks the channels in use, sums [position][tile][column], lists
+ * of terms and a direct_memory. */
 typedef struct {
     int64_t channels, tile_pitch, input_pitch, sum_pitch;
-    int64_t uneven, zeros, gains, inputs, sums, direct, end;
+    int64_t uneven, zeros, gains, inputs, sums, lists, direct, end;
 } areas;
 
 static areas areas_of(const cl_layer *layer, int64_t tiles) {
@@ -39,8 +40,9 @@ static areas areas_of(const cl_layer *layer, int64_t tiles) {
     a.zeros = cl_round_up(a.uneven + tiles, CL_LINE);
     a.gains = a.zeros + cl_round_up(a.channels, CL_LINE);
     a.inputs = a.gains + cl_round_up(a.channels, CL_LINE);
-    a.sums = a.inputs + layer->points * layer->points * a.input_pitch;
-    a.direct = a.sums + layer->points * layer->points * a.sum_pitch;
+    a.sums = a.inputs + (layer->points * layer->points + 1) * a.input_pitch;
+    a.lists = a.sums + layer->points * layer->points * a.sum_pitch;
+    a.direct = a.lists + cl_round_up(term_list_floats(tiles, a.channels), CL_LINE);
     a.end = a.direct + (int64_t)(sizeof(direct_memory) / sizeof(float));
     return a;
 }
@@ -234,8 +236,9 @@ CL_INLINE int64_t transform_inputs(const cl_layer *layer, const cl_work *work, c
         float *to = work->scratch + a->inputs + tile * a->tile_pitch;
         vf energy = v_zero();
         for (int64_t c = 0; c < channels; c += VL) {
-            if (c < whole) input_vector(pixels, c, VL, to + c, pitch, points);
-            else input_vector(pixels, c, (int)(channels - c), to + c, pitch, points);
+            vf any = c < whole ? input_vector(pixels, c, VL, to + c, pitch, points)
+                               : input_vector(pixels, c, (int)(channels - c), to + c, pitch, points);
+            v_store(to + c + points * points * pitch, any);
             energy = v_fma(transformed_energy(to + c, pitch, points), v_load(gains + c), energy);
         }
         int uneven = is_uneven(layer, pixels, gains, channels, v_sum(energy), at, points);
@@ -380,7 +383,39 @@ static void outputs_of_block(const cl_layer *layer, const cl_work *work, const a
     FORM(4, 2) FORM(6, 2) FORM(6, 3) FORM(6, 4) FORM(8, 4) FORM(8, 5) FORM(8, 6)
 }
 
-enum { FETCH_FLOATS = 2048 /* the least distance to fetch ahead */ };
+/* Of the channels in use, where enough aren't. The same lists serve every position. */
+static cl_term_lists list_channels(const cl_layer *layer, const cl_work *work, const areas *a, cl_product product,
+                                   int64_t count) {
+#ifdef V_COMPRESSES
+    int64_t columns = layer->outputs / layer->groups;
+    product.shift = layer->points * layer->points * a->input_pitch;
+    if (layer->skips_zeros) {
+        cl_listing listing = listing_for(a->channels, columns);
+        cl_term_lists lists = list_terms(&product, count, a->channels, listing, work->scratch + a->lists);
+        if (lists.share + 1.0 / (double)a->channels < MOST_SKIPPING_COST) return lists;
+    }
+#endif
+    return (void)layer, (void)work, (void)a, (void)product, (void)count, (cl_term_lists){NULL};
+}
+
+/* One panel's product at each position, whose weights lie one after another. */
+static void multiply_positions(const cl_layer *layer, const cl_work *work, const areas *a, cl_product *product,
+                               const cl_term_lists *lists, int64_t count) {
+    enum { FETCH_FLOATS = 2048 /* the least distance to fetch ahead */ };
+    int64_t matrix_floats = a->channels * product->columns, distance = cl_max(FETCH_FLOATS, matrix_floats);
+    fetch_during(product, count, product->weights + distance, matrix_floats);
+    for (int64_t position = 0; position < layer->points * layer->points; position++) {
+        product->shift = position * a->input_pitch;
+        product->output = work->scratch + a->sums + position * a->sum_pitch;
+        if (!lists->items) multiply_panel(product, count);
+#ifdef V_COMPRESSES
+        else multiply_listed(product, lists, (cl_stretch){product->weights + distance, matrix_floats});
+#endif
+        product->weights += matrix_floats;
+        product->ahead = product->ahead_end;
+        product->ahead_end += (uintptr_t)matrix_floats * sizeof(float);
+    }
+}
 
 static void run(const cl_layer *layer, const cl_work *work) {
     int64_t columns = layer->outputs / layer->groups, panels = panel_count(columns);
@@ -394,25 +429,19 @@ static void run(const cl_layer *layer, const cl_work *work) {
         memset(work->scratch + a.zeros, 0, (size_t)a.channels * sizeof(float));
         cl_product product = {
             .rows = rows, .offsets = layer->offsets, .in_order = 1, .depth = a.channels, .activation = &no_activation};
+        cl_term_lists lists = {NULL};
         for (int64_t part = work->first_part, uneven = 0; part < work->end_part; part++) {
             int64_t group = part / panels;
-            if (part == work->first_part || part % panels == 0)
+            if (part == work->first_part || part % panels == 0) {
                 uneven = inputs_of_block(layer, work, &a, group, at, count);
+                lists = list_channels(layer, work, &a, product, count);
+            }
             cl_panel panel = panel_at(columns, part % panels);
-            int64_t matrix_floats = a.channels * panel.width;
             const float *weights =
                 layer->weights + (group * cl_round_up(columns, VL) + panel.first) * positions * a.channels;
             product.weights = weights;
             product.output_pitch = product.columns = panel.width;
-            fetch_during(&product, count, product.weights + cl_max(FETCH_FLOATS, matrix_floats), matrix_floats);
-            for (int64_t position = 0; position < positions && uneven < count; position++) {
-                product.shift = position * a.input_pitch;
-                product.output = work->scratch + a.sums + position * a.sum_pitch;
-                multiply_panel(&product, count);
-                product.weights += matrix_floats;
-                product.ahead = product.ahead_end;
-                product.ahead_end += (uintptr_t)matrix_floats * sizeof(float);
-            }
+            if (uneven < count) multiply_positions(layer, work, &a, &product, &lists, count);
             if (uneven) convolve_uneven(layer, work, &a, group, panel.width, weights, at, count);
             panel.first += group * columns;
             outputs_of_block(layer, work, &a, panel, at, count);

@@ -49,11 +49,15 @@ CL_INLINE void transform_input(const vf *d, vf *t, int points) {
     }
 }
 
-/* That down and across a tile's pixels, for the `present` channels from c on. The positions lie `pitch` apart. */
-CL_INLINE void input_vector(const float *const *pixels, int64_t c, int present, float *to, int64_t pitch, int points) {
-    vf half[MOST_POINTS][MOST_POINTS], d[MOST_POINTS], t[MOST_POINTS];
+/* That down and across a tile's pixels, for the `present` channels from c on. The positions lie `pitch` apart.
+ * With V_COMPRESSES, the result is zero only in the channels whose pixels all are. */
+CL_INLINE vf input_vector(const float *const *pixels, int64_t c, int present, float *to, int64_t pitch, int points) {
+    vf half[MOST_POINTS][MOST_POINTS], d[MOST_POINTS], t[MOST_POINTS], any = v_zero();
     for (int y = 0; y < points; y++) {
         CL_UNROLL for (int x = 0; x < points; x++) d[x] = v_load_some(pixels[y * points + x] + c, present);
+#ifdef V_COMPRESSES
+        CL_UNROLL for (int x = 0; x < points; x++) any = v_or(any, d[x]);
+#endif
         transform_input(d, half[y], points);
     }
     for (int x = 0; x < points; x++) {
@@ -61,6 +65,7 @@ CL_INLINE void input_vector(const float *const *pixels, int64_t c, int present, 
         transform_input(d, t, points);
         CL_UNROLL for (int y = 0; y < points; y++) v_store(to + (y * points + x) * pitch, t[y]);
     }
+    return any;
 }
 
 /* The sum of squares at nine of a tile's positions, one or more of which each of its inputs reaches. */

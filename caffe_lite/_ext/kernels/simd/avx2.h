@@ -113,6 +113,7 @@ CL_INLINE vf v_pick(vf x, const int32_t *lanes) {
 #define V_COMPRESSES
 CL_INLINE unsigned v_bits(vmask where) { return (unsigned)_mm256_movemask_ps(where); }
 CL_INLINE unsigned v_nonzero_bits(vf x) { return v_bits(_mm256_cmp_ps(x, v_zero(), _CMP_NEQ_UQ)); }
+CL_INLINE vf v_or(vf a, vf b) { return _mm256_or_ps(a, b); }
 CL_INLINE int v_count_bits(unsigned bits) { return _mm_popcnt_u32(bits); }
 CL_INLINE vf v_compress(vf x, unsigned bits) {
     /* For each mask, the numbers of its set bits as hexadecimal digits, lowest first. */

@@ -101,6 +101,7 @@ CL_INLINE vf v_look_up(const float *table, vf x) {
 #define V_COMPRESSES
 CL_INLINE unsigned v_bits(vmask where) { return where; }
 CL_INLINE unsigned v_nonzero_bits(vf x) { return _mm512_cmp_ps_mask(x, v_zero(), _CMP_NEQ_UQ); }
+CL_INLINE vf v_or(vf a, vf b) { return _mm512_or_ps(a, b); }
 CL_INLINE int v_count_bits(unsigned bits) { return _mm_popcnt_u32(bits); }
 CL_INLINE vf v_compress(vf x, unsigned bits) { return _mm512_mask_compress_ps(x, (vmask)bits, x); }
 

@@ -30,11 +30,13 @@ typedef struct {
 typedef __m512i vi;
 #define WIDE(name) _mm512_##name
 #define WIDE_BITS(name) _mm512_##name##_si512
+#define vi_as_floats _mm512_castsi512_ps
 #define ENCODING ""
 #else
 typedef __m256i vi;
 #define WIDE(name) _mm256_##name
 #define WIDE_BITS(name) _mm256_##name##_si256
+#define vi_as_floats _mm256_castsi256_ps
 #define ENCODING "%{vex%} "
 #endif
 enum { QUADS_FLIP = 0 };

@@ -14,7 +14,7 @@
  *   v_sum, v_largest       across the lanes
  *   v_transpose            of VL vectors, in place
  *
- * A set that defines V_COMPRESSES also has v_bits and v_nonzero_bits (a bit for each lane), v_count_bits, and
+ * A set that defines V_COMPRESSES also has v_bits and v_nonzero_bits (a bit for each lane), v_count_bits, v_or, and
  * v_compress, which moves the lanes whose bits are set to the front. One that defines V_PICKS has v_pick(x, lanes),
  * whose lane i is lane lanes[i] of x. One that defines V_LOOKS_UP has v_look_up(table, x): for each lane, the one of 16
  * floats that its lowest four bits number. One that defines V_SCALES has v_times_pow2(x, n), for any whole n. One that

@@ -20,7 +20,7 @@ from caffe_lite.ops.schema.sizes import ceil_div, maximum, minimum, square_root,
 from caffe_lite.ops.schema.spec import Spec, require
 
 # Cache budgets, in floats.
-BLOCK_FLOATS = 48 << 10  # the input of a block of pixels, in L2
+BLOCK_FLOATS = 80 << 10  # the input of a block of pixels, in L2
 TILES_FLOATS = 64 << 10  # a block of transformed Winograd tiles, in L2
 
 # Costs, in vector multiply-adds.
@@ -248,7 +248,8 @@ class Convolution(Layer):
     def _winograd(self, points: int) -> native.Layer:
         channels = self.inputs // self.groups
         block = max(24, min(96, TILES_FLOATS // (points**2 * (channels + PANEL_LANES)) // 6 * 6))
-        return self._packed("winograd", points=points, tile=points - self.y.kernel + 1, block=block)
+        tile = points - self.y.kernel + 1
+        return self._packed("winograd", points=points, tile=tile, block=block, skips_zeros=True)
 
     def _winograd_rows(self, segment: int) -> native.Layer:
         depth = self.inputs * ceil_div(self.x.kernel, segment)
@@ -306,7 +307,7 @@ class Convolution(Layer):
         fields: dict[str, Any] = {
             "sources": self.sources,
             "planar": self.planar,
-            "skips_zeros": self.groups == 1 and self.sources is None and self.inputs >= 32,
+            "skips_zeros": self.groups == 1 and self.sources is None and self.inputs >= 16,
             "paired_cost": self._paired_cost,
             **self._prologue_fields,
         }
