@@ -247,7 +247,8 @@ class Convolution(Layer):
 
     def _winograd(self, points: int) -> native.Layer:
         channels = self.inputs // self.groups
-        block = max(24, min(96, TILES_FLOATS // (points**2 * (channels + PANEL_LANES)) // 6 * 6))
+        fewest = 54 if self.outputs // self.groups > PANEL_LANES else 24  # more weights come from afar for each block
+        block = max(fewest, min(96, TILES_FLOATS // (points**2 * (channels + PANEL_LANES)) // 6 * 6))
         tile = points - self.y.kernel + 1
         return self._packed("winograd", points=points, tile=tile, block=block, skips_zeros=True)
 
