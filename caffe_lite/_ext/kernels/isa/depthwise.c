@@ -164,30 +164,42 @@ static const run_function *runs_for(const cl_layer *layer) {
     return runs + (window * 2 + x->stride - 1) * (int64_t)(sizeof run_lengths / sizeof *run_lengths);
 }
 
-/* Every dilation'th pixel of an output row, from `phase` on: an undilated row, on every dilation'th input column. */
-static void run_phase(const cl_layer *layer, const cl_work *work, const run_function *functions, run_of_pixels *r,
-                      int64_t row, int64_t phase) {
+enum { ROWS_TOGETHER = 8, CHANNELS_TOGETHER = 128 };
+
+/* Every dilation'th pixel of some output rows, from `phase` on: undilated rows, on every dilation'th input column.
+ * It goes down the rows with one run of pixels and few channels at a time, so that the inputs they share are in L1. */
+static void run_phase(const cl_layer *layer, const cl_work *work, const run_function *functions, run_of_pixels *runs,
+                      int64_t first_row, int64_t rows, int64_t phase) {
     const cl_axis *ax = &layer->x;
-    taps down = taps_of(&layer->y, row % layer->y.steps);
-    int64_t top = row / layer->y.steps * layer->y.size + down.origin;
-    int64_t origin = -ax->before, column = 0, count = ax->steps;
+    int64_t origin = -ax->before, column = 0, count = ax->steps, width = ax->size;
     if (ax->dilation > 1) {
         column = ((phase + origin) % ax->dilation + ax->dilation) % ax->dilation;
         origin = (phase + origin - column) / ax->dilation;
         count = cl_ceil_div(ax->steps - phase, ax->dilation);
-        r->width = cl_ceil_div(ax->size - column, ax->dilation);
+        width = cl_ceil_div(ax->size - column, ax->dilation);
     }
-    r->row_count = 0;
-    for (int64_t i = down.first; i < down.end; i++)
-        r->rows[r->row_count++] = cl_row(&work->input, top + i * layer->y.dilation) + column * work->input.pitch;
-    r->weights = layer->weights + down.first * ax->kernel * VL;
-    float *output = cl_row(&work->output, row) + phase * work->output.pitch;
+    float *outputs[ROWS_TOGETHER];
+    for (int64_t at = 0, row = first_row; at < rows; at++, row++) {
+        run_of_pixels *r = &runs[at];
+        taps down = taps_of(&layer->y, row % layer->y.steps);
+        int64_t top = row / layer->y.steps * layer->y.size + down.origin;
+        r->row_count = 0, r->width = width;
+        for (int64_t i = down.first; i < down.end; i++)
+            r->rows[r->row_count++] = cl_row(&work->input, top + i * layer->y.dilation) + column * work->input.pitch;
+        r->weights = layer->weights + down.first * ax->kernel * VL;
+        outputs[at] = cl_row(&work->output, row) + phase * work->output.pitch;
+    }
     int form = count % 7 == 0 && count % LONGEST_RUN;
+    int64_t end = end_channel(layer, work);
     for (int64_t x = 0; x < count; x += run_lengths[form]) {
         while (run_lengths[form] > count - x) form++;
-        r->origin = origin + x * ax->stride;
-        r->output = output + x * r->output_pitch;
-        functions[form](r);
+        for (int64_t c = first_channel(work); c < end; c += CHANNELS_TOGETHER)
+            for (int64_t at = 0; at < rows; at++) {
+                run_of_pixels *r = &runs[at];
+                r->origin = origin + x * ax->stride, r->output = outputs[at] + x * r->output_pitch;
+                r->first = c, r->end = cl_min(c + CHANNELS_TOGETHER, end);
+                functions[form](r);
+            }
     }
 }
 
@@ -198,14 +210,15 @@ static void run(const cl_layer *layer, const cl_work *work) {
         for (int64_t row = work->begin; row < work->end; row++) any_row(layer, work, row);
         return;
     }
-    run_of_pixels r = {.weight_pitch = weights_per_channel(layer), .members = members_of(layer), .width = ax->size,
-                       .input_pitch = work->input.pitch * ax->dilation,
-                       .output_pitch = work->output.pitch * ax->dilation,
-                       .first = first_channel(work), .end = end_channel(layer, work),
-                       .bias = layer->bias, .activation = layer->activation};
-    for (int64_t row = work->begin; row < work->end; row++)
+    run_of_pixels runs[ROWS_TOGETHER];
+    for (int64_t at = 0; at < cl_min(ROWS_TOGETHER, work->end - work->begin); at++)
+        runs[at] = (run_of_pixels){.weight_pitch = weights_per_channel(layer), .members = members_of(layer),
+                                   .input_pitch = work->input.pitch * ax->dilation,
+                                   .output_pitch = work->output.pitch * ax->dilation,
+                                   .bias = layer->bias, .activation = layer->activation};
+    for (int64_t row = work->begin; row < work->end; row += ROWS_TOGETHER)
         for (int64_t phase = 0; phase < cl_min(ax->dilation, ax->steps); phase++)
-            run_phase(layer, work, functions, &r, row, phase);
+            run_phase(layer, work, functions, runs, row, cl_min(ROWS_TOGETHER, work->end - row), phase);
 }
 
 const cl_layer_kernel CL_ISA_NAME(cl_depthwise) = {layout, run, pack};

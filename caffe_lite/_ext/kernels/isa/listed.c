@@ -90,7 +90,7 @@ typedef struct {
     uintptr_t ahead, ahead_step;
 } piece;
 
-CL_INLINE void multiply_tile(piece *part, int64_t row, int height, int vectors) {
+CL_INLINE void multiply_tile(piece *part, int64_t row, int height, int vectors, int form) {
     const cl_product *p = part->product;
     const int32_t *offsets = p->offsets, *term = part->list + 1, *end = term + term[-1];
     const float *rows[8], *weights = p->weights;
@@ -98,34 +98,39 @@ CL_INLINE void multiply_tile(piece *part, int64_t row, int height, int vectors) 
     vf sums[8][WIDEST_PANEL];
     start_tile(p, sums, rows, p->scaled ? NULL : p->bias, row, height, vectors);
     if (!part->first) EACH_SUM sums[m][v] = v_load(partial + (m * vectors + v) * VL);
+    join_halves(sums, height, vectors, form);
     if (part->ahead_step) {
         uintptr_t ahead = part->ahead, ahead_step = part->ahead_step;
         for (; term != end; term++, ahead += ahead_step) {
             fetch_step(ahead, ahead_step);
-            multiply_step(sums, rows, offsets[*term], weights + (int64_t)*term * vectors * VL, height, vectors, 0);
+            multiply_step(sums, rows, offsets[*term], weights + (int64_t)*term * vectors * VL, height, vectors, form);
         }
         part->ahead = ahead;
     }
     for (; term != end; term++)
-        multiply_step(sums, rows, offsets[*term], weights + (int64_t)*term * vectors * VL, height, vectors, 0);
+        multiply_step(sums, rows, offsets[*term], weights + (int64_t)*term * vectors * VL, height, vectors, form);
     part->list = end;
+    part_halves(sums, height, vectors, form);
     if (part->last) finish_tile(p, sums, row, height, vectors, p->scaled != NULL);
     else EACH_SUM v_store(partial + (m * vectors + v) * VL, sums[m][v]);
 }
 
 typedef void (*tiles_function)(piece *part, int64_t row, int64_t end);
 
-#define DEFINE_TILES(form, height, vectors)                                             \
-    static void form##_##height##x##vectors(piece *part, int64_t row, int64_t end) {    \
-        if (height <= LISTED_ROWS(vectors) && vectors <= WIDEST_PANEL)                  \
-            for (; row < end; row += height) multiply_tile(part, row, height, vectors); \
+#define DEFINE_TILES(form, height, vectors)                                                   \
+    static void form##_##height##x##vectors(piece *part, int64_t row, int64_t end) {          \
+        if (form == HALVED && !MAY_HALVE(vectors)) return;                                    \
+        if (height <= LISTED_ROWS(vectors) && vectors <= WIDEST_PANEL)                        \
+            for (; row < end; row += height) multiply_tile(part, row, height, vectors, form); \
     }
-TILE_SHAPES(DEFINE_TILES, LISTED)
-static const tiles_function tiles[] = {TILE_SHAPES(NAME_TILES, LISTED)};
+TILE_SHAPES(DEFINE_TILES, FLOATS)
+TILE_SHAPES(DEFINE_TILES, HALVED)
+static const tiles_function all_tiles[][32] = {{TILE_SHAPES(NAME_TILES, FLOATS)}, {TILE_SHAPES(NAME_TILES, HALVED)}};
 
 void multiply_listed(const cl_product *p, const cl_term_lists *lists, cl_stretch later) {
     int64_t width = cl_round_up(p->columns, VL);
     uint32_t shape = (uint32_t)(width / VL - 1) * 8 + lists->tiling.shape, split = lists->tiling.split;
+    const tiles_function *tiles = all_tiles[suits_halves(p->columns)];
     const int32_t *start = lists->items;
     for (int64_t first = 0, end; first < p->depth; first = end, start += lists->piece_pitch) {
         end = first + lists->piece;

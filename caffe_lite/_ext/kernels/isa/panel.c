@@ -1,9 +1,10 @@
 #include "tile.h"
 
-CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors, int bfloats) {
+CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors, int form) {
     vf sums[8][WIDEST_PANEL];
     const float *rows[8];
     start_tile(p, sums, rows, p->bias, row, height, vectors);
+    join_halves(sums, height, vectors, form);
     const float *weights = p->weights;
     const int32_t *offset = p->offsets;
     /* The leaner loops leave more of the core to a thread that shares it. */
@@ -12,32 +13,35 @@ CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors
         const int32_t *end = offset + p->depth;
         for (; offset != end; offset++, weights += vectors * VL, ahead += ahead_step) {
             fetch_step(ahead, ahead_step);
-            multiply_step(sums, rows, *offset, weights, height, vectors, bfloats);
+            multiply_step(sums, rows, *offset, weights, height, vectors, form);
         }
         p->ahead = ahead;
     } else if (p->in_order) {
         int64_t depth = p->depth;
         CL_UNROLL_4 for (int64_t k = 0; k < depth; k++, weights += vectors * VL)
-            multiply_step(sums, rows, k, weights, height, vectors, bfloats);
+            multiply_step(sums, rows, k, weights, height, vectors, form);
     } else {
         const int32_t *end = offset + p->depth;
         CL_UNROLL_4 for (; offset != end; offset++, weights += vectors * VL)
-            multiply_step(sums, rows, *offset, weights, height, vectors, bfloats);
+            multiply_step(sums, rows, *offset, weights, height, vectors, form);
     }
+    part_halves(sums, height, vectors, form);
     finish_tile(p, sums, row, height, vectors, 0);
 }
 
 typedef void (*tiles_function)(cl_product *product, int64_t row, int64_t end);
 
-enum { FLOATS, BFLOATS };
-
 #define DEFINE_TILES(form, height, vectors)                                                \
     static void form##_##height##x##vectors(cl_product *p, int64_t row, int64_t end) {     \
+        if (form == HALVED && !MAY_HALVE(vectors)) return;                                 \
         if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)                       \
             for (; row < end; row += height) multiply_tile(p, row, height, vectors, form); \
     }
 TILE_SHAPES(DEFINE_TILES, FLOATS)
 static const tiles_function float_tiles[] = {TILE_SHAPES(NAME_TILES, FLOATS)};
+
+TILE_SHAPES(DEFINE_TILES, HALVED)
+static const tiles_function halved_tiles[] = {TILE_SHAPES(NAME_TILES, HALVED)};
 
 #ifdef V_BFLOATS
 TILE_SHAPES(DEFINE_TILES, BFLOATS)
@@ -47,7 +51,7 @@ static const tiles_function bfloat_tiles[] = {TILE_SHAPES(NAME_TILES, BFLOATS)};
 #endif
 
 void multiply_panel(cl_product *product, int64_t rows) {
-    const tiles_function *tiles = float_tiles;
+    const tiles_function *tiles = suits_halves(product->columns) ? halved_tiles : float_tiles;
     cl_tiling t = tiling_of(rows, product->columns);
     if (product->bfloats) tiles = bfloat_tiles;
     if (t.split) tiles[t.shape + 1](product, 0, t.split);

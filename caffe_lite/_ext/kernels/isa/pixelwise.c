@@ -119,25 +119,30 @@ static cl_layout depth_layout(const cl_layer *layer) {
     return found;
 }
 
+/* One input row's windows, or zeros for a NULL row. */
+CL_INLINE void gather_windows(const cl_axis *ax, const float *from, float *to, int64_t pitch, int64_t kernel) {
+    int64_t stride = ax->stride, steps = ax->steps, size = from ? ax->size : 0;
+    for (int64_t x = 0, at = -ax->before; x < steps; x++, at += stride, to += pitch) {
+        for (; x + 1 < steps && at >= 0 && at + kernel <= size; x++, at += stride, to += pitch)
+            memcpy(to, from + at, (size_t)kernel * sizeof(float));
+        for (int64_t j = 0; j < kernel; j++) to[j] = at + j >= 0 && at + j < size ? from[at + j] : 0;
+    }
+}
+
 /* Channels-first input; output channel (c, i, j) of a pixel is channel c at tap (i, j) of its window, or zero. */
 static void run_depth(const cl_layer *layer, const cl_work *work) {
     const cl_axis *ay = &layer->y, *ax = &layer->x;
-    int64_t pitch = work->output.pitch, stride = ax->stride, steps = ax->steps;
+    int64_t pitch = work->output.pitch;
     for (int64_t row = work->begin; row < work->end; row++) {
         float *to = cl_row(&work->output, row);
         for (int64_t c = 0; c < layer->inputs; c++)
-            for (int64_t i = 0; i < ay->kernel; i++) {
-                int64_t y = row % ay->steps * ay->stride - ay->before + i, inside = y >= 0 && y < ay->size;
-                const float *from =
-                    work->input.data + ((row / ay->steps * layer->inputs + c) * ay->size + inside * y) * ax->size;
-                for (int64_t j = 0; j < ax->kernel; j++, to++) {
-                    int64_t shift = j - ax->before, x = 0;
-                    int64_t first = cl_min(steps, cl_ceil_div(cl_max(0, -shift), stride));
-                    int64_t end = inside ? cl_min(steps, cl_ceil_div(cl_max(0, ax->size - shift), stride)) : 0;
-                    for (; x < first; x++) to[x * pitch] = 0;
-                    for (; x < end; x++) to[x * pitch] = from[x * stride + shift];
-                    for (; x < steps; x++) to[x * pitch] = 0;
-                }
+            for (int64_t i = 0; i < ay->kernel; i++, to += ax->kernel) {
+                int64_t y = row % ay->steps * ay->stride - ay->before + i, plane = row / ay->steps * layer->inputs + c;
+                const float *from = y >= 0 && y < ay->size ? work->input.data + (plane * ay->size + y) * ax->size : NULL;
+                if (ax->kernel == 1) gather_windows(ax, from, to, pitch, 1);
+                else if (ax->kernel == 2) gather_windows(ax, from, to, pitch, 2);
+                else if (ax->kernel == 4) gather_windows(ax, from, to, pitch, 4);
+                else gather_windows(ax, from, to, pitch, ax->kernel);
             }
     }
 }

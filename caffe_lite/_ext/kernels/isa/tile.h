@@ -15,20 +15,54 @@ CL_INLINE void start_tile(const cl_product *p, vf sums[][WIDEST_PANEL], const fl
     }
 }
 
-CL_INLINE vf v_add_product(vf a, vf b, vf sum, int bfloats) {
-#ifdef V_BFLOATS
-    if (bfloats) return v_bfloat_dot(a, b, sum);
+/* With BFLOATS, each item of both matrices is a pair of bfloat16s. With HALVED, the panel's last vector is half empty,
+ * so two rows share one for their sums. */
+enum { FLOATS, BFLOATS, HALVED };
+
+#ifdef V_HALVES
+#define MAY_HALVE(vectors) ((vectors) == 2 || (vectors) == 3)
+#else
+#define MAY_HALVE(vectors) 0
 #endif
-    return (void)bfloats, v_fma(a, b, sum);
+
+CL_INLINE int suits_halves(int columns) { return MAY_HALVE((columns + VL - 1) / VL) && (columns - 1) % VL < VL / 2; }
+
+CL_INLINE void join_halves(vf sums[][WIDEST_PANEL], int height, int vectors, int form) {
+#ifdef V_HALVES
+    CL_UNROLL for (int m = 1; form == HALVED && m < height; m += 2)
+        sums[m - 1][vectors - 1] = v_blend_halves(sums[m - 1][vectors - 1], v_swap_halves(sums[m][vectors - 1]));
+#endif
+    (void)sums, (void)height, (void)vectors, (void)form;
+}
+
+CL_INLINE void part_halves(vf sums[][WIDEST_PANEL], int height, int vectors, int form) {
+#ifdef V_HALVES
+    CL_UNROLL for (int m = 1; form == HALVED && m < height; m += 2)
+        sums[m][vectors - 1] = v_swap_halves(sums[m - 1][vectors - 1]);
+#endif
+    (void)sums, (void)height, (void)vectors, (void)form;
+}
+
+CL_INLINE vf v_add_product(vf a, vf b, vf sum, int form) {
+#ifdef V_BFLOATS
+    if (form == BFLOATS) return v_bfloat_dot(a, b, sum);
+#endif
+    return (void)form, v_fma(a, b, sum);
 }
 
 CL_INLINE void multiply_step(vf sums[][WIDEST_PANEL], const float *const *rows, int64_t at, const float *weights,
-                             int height, int vectors, int bfloats) {
-    vf columns[WIDEST_PANEL];
-    CL_UNROLL for (int v = 0; v < vectors; v++) columns[v] = v_load(weights + v * VL);
+                             int height, int vectors, int form) {
+    const int whole = vectors - (form == HALVED);
+    vf columns[WIDEST_PANEL], items[8];
+    CL_UNROLL for (int v = 0; v < whole; v++) columns[v] = v_load(weights + v * VL);
     CL_UNROLL for (int m = 0; m < height; m++) {
-        vf item = v_set(rows[m][at]);
-        CL_UNROLL for (int v = 0; v < vectors; v++) sums[m][v] = v_add_product(item, columns[v], sums[m][v], bfloats);
+        items[m] = v_set(rows[m][at]);
+        CL_UNROLL for (int v = 0; v < whole; v++) sums[m][v] = v_add_product(items[m], columns[v], sums[m][v], form);
+#ifdef V_HALVES
+        if (form != HALVED || (m % 2 == 0 && m + 1 < height)) continue;
+        vf both = m % 2 ? v_blend_halves(items[m - 1], items[m]) : items[m];
+        sums[m & -2][whole] = v_fma(both, v_load_twice(weights + whole * VL), sums[m & -2][whole]);
+#endif
     }
 }
 

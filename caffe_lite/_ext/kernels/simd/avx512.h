@@ -105,6 +105,11 @@ CL_INLINE vf v_or(vf a, vf b) { return _mm512_or_ps(a, b); }
 CL_INLINE int v_count_bits(unsigned bits) { return _mm_popcnt_u32(bits); }
 CL_INLINE vf v_compress(vf x, unsigned bits) { return _mm512_mask_compress_ps(x, (vmask)bits, x); }
 
+#define V_HALVES
+CL_INLINE vf v_load_twice(const float *from) { return _mm512_broadcast_f32x8(_mm256_loadu_ps(from)); }
+CL_INLINE vf v_blend_halves(vf low, vf high) { return _mm512_mask_blend_ps(0xFF00, low, high); }
+CL_INLINE vf v_swap_halves(vf x) { return _mm512_shuffle_f32x4(x, x, 0x4E); }
+
 /* In assembly, so that no other code is compiled for the extension. */
 #if defined(__GNUC__) && !defined(CL_EMULATED_IMMINTRIN_H)
 #define V_BFLOATS

@@ -166,8 +166,8 @@ class LocalNorm(Layer):
         ]
 
 
-# The pixels that a chained layer does at a time: enough to pay for a pass over its weights.
-BAND_PIXELS = 96
+# The pixels that a chained layer does at a time: enough to pay for a pass over its weights, and for rows to share inputs.
+BAND_PIXELS = 224
 
 
 def chain(layers: Sequence[Layer], places: Sequence[tuple[int, int]] | None = None) -> native.Chain:
