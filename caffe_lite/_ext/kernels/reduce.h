@@ -2,6 +2,7 @@
 #ifndef CL_REDUCE_H
 #define CL_REDUCE_H
 
+#include "half.h"
 #include "platform.h"
 
 enum { CL_MAX_TOTALS = 1024 };
@@ -21,9 +22,22 @@ typedef struct cl_term {
     cl_fold rows, columns;
 } cl_term;
 
+/* Larger for a larger value, with NaN above all, and among equal values for an earlier position. */
+CL_INLINE uint64_t cl_ranking(float x, int64_t position) {
+    uint32_t bits = cl_float_bits(x), magnitude = bits & 0x7FFFFFFF;
+    uint32_t negative = 0 - (bits >> 31), is_nan = 0 - (uint32_t)(magnitude > 0x7F800000);
+    uint32_t order = 0x80000000 + (magnitude ^ negative) - negative;
+    return (uint64_t)(order | is_nan) << 32 | (uint32_t)~position;
+}
+
+enum { CL_FEW_PLACES = 4, CL_RANKED_LINES = 64 };
+
 typedef struct cl_reduce {
     /* The term of this name; NULL if there is none. */
     const cl_term *(*find)(const char *name);
+    /* best[place * CL_RANKED_LINES + i] are the CL_FEW_PLACES largest rankings of x[i * apart + j * stride], for j
+     * below `count`, in each of up to CL_RANKED_LINES lines. */
+    void (*rank_lines)(const float *x, int64_t lines, int64_t apart, int64_t count, int64_t stride, uint64_t *best);
 } cl_reduce;
 
 #endif

@@ -18,6 +18,8 @@ typedef struct cl_steps {
     int64_t size, source, target;
 } cl_steps;
 
+enum { CL_PRODUCT_ROWS = 6 };
+
 typedef struct cl_typed {
     /* NULL if the dtype has no such function. Comparisons give bools. */
     cl_itemwise (*find)(const char *name, int dtype);
@@ -31,6 +33,10 @@ typedef struct cl_typed {
     void (*choose)(const uint8_t *conditions, const void *a, const void *b, void *y, int64_t count, int64_t itemsize);
     /* The largest or the least of one or more int32s or int64s. */
     int64_t (*extreme)(const void *x, int dtype, int64_t count, int largest);
+    /* y[i] = start + i * step, in int32 or int64. */
+    void (*ramp)(void *y, int dtype, int64_t start, int64_t step, int64_t count);
+    /* a [rows, depth] times b [depth, width], for up to CL_PRODUCT_ROWS rows of float64, int32 or int64. */
+    void (*multiply)(const void *a, const void *b, void *y, int dtype, int64_t rows, int64_t depth, int64_t width);
 } cl_typed;
 
 #endif

@@ -24,6 +24,9 @@ class StridedCopy(Kernel):
         target_offset: int = 0,
     ) -> None: ...
 
+class TypedProduct(Kernel):
+    def __init__(self, rows: int, depth: int, width: int) -> None: ...
+
 class Sizes(Kernel):
     def __init__(self, items: _Sequence[int]) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Kernels that every family builds on: strided copies, constants, float maps, and sequences of other kernels."""
+"""Kernels that every family builds on: strided copies, constants, float maps, products and sequences of kernels."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, temporary, zeroed
 from caffe_lite._ext.loops cimport Loop, merge_loops
 from caffe_lite._ext.ops.items cimport set_integer
 from caffe_lite._ext.tensor_impl cimport count_items, describe, dtype_code
-from caffe_lite._ext.tables.typed cimport cl_steps, cl_typed
+from caffe_lite._ext.tables.typed cimport CL_PRODUCT_ROWS, cl_steps, cl_typed
 from caffe_lite._ext.tables.vector cimport cl_map, cl_vector
 
 cdef const cl_vector* vector = <const cl_vector*>cpu.table("vector")
@@ -196,6 +196,39 @@ cdef class StridedCopy(Kernel):
             typed.copy(x, y, &rows, &columns, itemsize)
         else:
             typed.copy(x, y, &columns, &rows, itemsize)
+
+
+cdef class TypedProduct(Kernel):
+    """TypedProduct(rows, depth, width): a [stack, rows, depth], b [stack, depth, width] -> [stack, rows, width]
+
+    In float64, int32 or int64.
+    """
+
+    cdef int64_t rows, depth, width
+
+    def __init__(self, rows, depth, width):
+        self.link(&self.rows, rows)
+        self.link(&self.depth, depth)
+        self.link(&self.width, width)
+
+    cdef int run(self, Call* call) noexcept nogil:
+        if call.outputs[0].size == 0:
+            return OK
+        cdef int64_t bands = (self.rows + CL_PRODUCT_ROWS - 1) // CL_PRODUCT_ROWS
+        cdef int64_t stack = call.outputs[0].size // (self.rows * self.width)
+        return self.split(call, &bands, stack * bands, 8 + self.depth * self.width // 2)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef const Array* y = &call.outputs[0]
+        cdef int64_t at, matrix, top, row, bands = (<int64_t*>shared)[0]
+        for at in range(begin, end):
+            matrix, top = at // bands, at % bands * CL_PRODUCT_ROWS
+            row = matrix * self.rows + top
+            typed.multiply(<char*>call.inputs[0].data + row * self.depth * y.itemsize,
+                           <char*>call.inputs[1].data + matrix * self.depth * self.width * y.itemsize,
+                           <char*>y.data + row * self.width * y.itemsize,
+                           y.dtype, min(self.rows - top, CL_PRODUCT_ROWS), self.depth, self.width)
+        return OK
 
 
 cdef class Sizes(Kernel):

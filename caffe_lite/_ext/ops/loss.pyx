@@ -121,7 +121,7 @@ cdef inline bint is_among_best(const float* scores, int64_t classes, int64_t lab
     cdef int64_t at, first = 0, end, ahead = 0
     cdef int32_t found
     while first < classes and ahead < top:
-        found, end = 0, min(first + 64, classes)
+        found, end = 0, min(first + min(first + 8, 64), classes)
         for at in range(first, min(end, label)):
             found += scores[at] >= score
         for at in range(max(first, label + 1), end):

@@ -37,6 +37,12 @@ class Patches(Kernel):
 class PowerPool(Kernel):
     def __init__(self, depth: int, axes: Sequence[Any], p: float) -> None: ...
 
+MOST_POOLED_ROWS: int
+WIDEST_POOL: int
+
+class PlanePool(Kernel):
+    def __init__(self, axes: Sequence[Any], is_max: bool, counts_padding: bool) -> None: ...
+
 class Halving(Kernel):
     def __init__(self, width: int, is_max: bool) -> None: ...
 

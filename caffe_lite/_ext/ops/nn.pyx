@@ -13,7 +13,10 @@ from caffe_lite._ext.tables.norm cimport (
 )
 from caffe_lite._ext.tables.norm_gradients cimport cl_mix, cl_norm_gradients, cl_sums
 from caffe_lite._ext.ops.random cimport next_key, random_unit
-from caffe_lite._ext.tables.patches cimport cl_inside, cl_patches, cl_slide, cl_span
+from caffe_lite._ext.tables.patches cimport (
+    CL_MOST_POOLED_ROWS, CL_WIDEST_POOL, cl_inside, cl_patches, cl_plane_pool, cl_plane_pool_band, cl_plane_pool_pitch,
+    cl_slide, cl_span,
+)
 from caffe_lite._ext.tables.pool_gradients cimport cl_pool_gradients, cl_pooled
 from caffe_lite._ext.tables.activation_gradients cimport cl_derivative, cl_activation_gradients
 

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport (
-    FLOAT16, FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Array, extent, integer_at, number, real, row_size,
+    FLOAT16, FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Array, extent, integer_at, real, row_size,
 )
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memory, size_rows, temporary, zeroed
 from caffe_lite._ext.ops.items cimport clear, copy_bytes, set_integer
@@ -20,7 +20,6 @@ cdef const cl_typed* typed = <const cl_typed*>cpu.table("typed")
 
 cdef extern from "half.h" nogil:
     uint16_t cl_float_to_half(float x)
-    uint32_t cl_float_bits(float x)
 
 cdef extern from "platform.h" nogil:
     void cl_prefetch(const void* address)

@@ -16,6 +16,15 @@ cdef extern from "patches.h" nogil:
 
     cl_span cl_inside(int64_t start, int64_t step, int64_t count, int64_t size)
 
+    enum: CL_MOST_POOLED_ROWS, CL_WIDEST_POOL
+
+    ctypedef struct cl_plane_pool:
+        cl_slide path[3]
+        int is_max, counts_padding
+
+    int64_t cl_plane_pool_pitch(const cl_plane_pool* pool)
+    int64_t cl_plane_pool_band(const cl_plane_pool* pool)
+
     ctypedef struct cl_patches:
         void (*unfold_plane)(const float* image, float* patches, const cl_slide* path) noexcept nogil
         void (*fold_plane)(const float* patches, float* image, const cl_slide* path) noexcept nogil
@@ -26,3 +35,8 @@ cdef extern from "patches.h" nogil:
         void (*interleave)(const float* x, int64_t stride, float* y, int64_t count, int planes) noexcept nogil
         void (*deinterleave)(const float* x, float* y, int64_t stride, int64_t count, int planes) noexcept nogil
         void (*halve)(int is_max, const float* x, float* y, int64_t rows, int64_t width, float* work) noexcept nogil
+        void (*pool_planes)(
+            const cl_plane_pool* pool, const float* x, float* y, cl_span rows, float* work) noexcept nogil
+        void (*keep_larger)(
+            const float* x, const int64_t* given, int64_t first, int64_t stride, float* y, int64_t* places,
+            int64_t count) noexcept nogil

@@ -1,5 +1,5 @@
 # kernels/reduce.h. Declarations only: `<const cl_reduce*>cpu.table("reduce")` is the table.
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 cdef extern from "reduce.h" nogil:
     enum:
@@ -7,6 +7,10 @@ cdef extern from "reduce.h" nogil:
         CL_UNUSED
         CL_EACH_TOTAL
         CL_EACH_ITEM
+        CL_FEW_PLACES
+        CL_RANKED_LINES
+
+    uint64_t cl_ranking(float x, int64_t position)
 
     ctypedef void (*cl_fold)(
         const float* a, const float* b, int64_t stride, int64_t count, int64_t outputs, double* totals) noexcept nogil
@@ -18,3 +22,5 @@ cdef extern from "reduce.h" nogil:
 
     ctypedef struct cl_reduce:
         const cl_term* (*find)(const char* name) noexcept nogil
+        void (*rank_lines)(
+            const float* x, int64_t lines, int64_t apart, int64_t count, int64_t stride, uint64_t* best) noexcept nogil

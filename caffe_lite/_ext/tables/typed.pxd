@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint8_t
 from caffe_lite._ext.tables.binary cimport cl_operands
 
 cdef extern from "typed.h" nogil:
-    enum: CL_DTYPES
+    enum: CL_DTYPES, CL_PRODUCT_ROWS
 
     ctypedef int (*cl_itemwise)(const void* a, const void* b, void* y, int64_t count) noexcept nogil
 
@@ -22,3 +22,6 @@ cdef extern from "typed.h" nogil:
             const uint8_t* conditions, const void* a, const void* b, void* y, int64_t count, int64_t itemsize
         ) noexcept nogil
         int64_t (*extreme)(const void* x, int dtype, int64_t count, int largest) noexcept nogil
+        void (*ramp)(void* y, int dtype, int64_t start, int64_t step, int64_t count) noexcept nogil
+        void (*multiply)(
+            const void* a, const void* b, void* y, int dtype, int64_t rows, int64_t depth, int64_t width) noexcept nogil

@@ -14,6 +14,7 @@ RULES.update(
     NonZero=as_is("NonZero"),
     IntegerMatMul=as_is("MatMul"),
     ScatterND=lambda g, op, x, indices, values: g.ScatterND(x, g.cast(indices, INT64), values, reduction=op.reduction),
+    GatherElements=lambda g, op, x, indices: g.GatherElements(x, indices, axis=op.axis),
     ScatterElements=lambda g, op, *inputs: g.ScatterElements(*inputs, axis=op.axis, reduction=op.reduction),
     CumSum=lambda g, op, x: g.CumSum(x, np.int64(op.axis), exclusive=int(op.exclusive), reverse=int(op.reverse)),
     ReduceProd=lambda g, op, x: g.ReduceProd(x, op.axes or None, keepdims=int(op.keepdims)),

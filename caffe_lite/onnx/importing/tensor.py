@@ -167,18 +167,9 @@ def space_to_depth(b: NetDraft, x: Term, *, blocksize: int, mode: str = "DCR") -
     return _rearranged(b, x, blocks, axes, [batch, channels * n**2, blocks[2], blocks[4]])
 
 
-@imports("GatherElements", ANY)
-def gather_elements(b: NetDraft, x: Term, indices: Term, *, axis: int = 0) -> Term:
-    axis, rank = x.axis(axis), x.rank
-    others = [at for at in range(rank) if at != axis and (x.dims[at] is None or x.dims[at] != indices.dims[at])]
-    if others:
-        x = b.StridedSlice(x, [0] * len(others), b.vector([b.size(indices, at) for at in others]), others)
-    x, indices = (b.swap(term, axis, -1, rank) for term in (x, indices))
-    return b.swap(b.Gather(x, indices, axis=rank - 1, match_outer=1, wrap_indices=1), axis, -1, rank)
-
-
 table(
     ANY,
+    GatherElements=lambda b, x, indices, axis=0: b.GatherElements(x, indices, axis=axis),
     GatherND=lambda b, x, indices, batch_dims=0: b.GatherND(x, indices, batch_dims=batch_dims),
     NonZero=lambda b, x: b.NonZero(b.cast(x, BOOL)),
 )

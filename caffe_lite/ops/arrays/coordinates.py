@@ -49,6 +49,32 @@ class GatherND(Operator):
         return arrays.GatherTuples(self.batch_dims)
 
 
+def _check_item_indices(data: Spec, indices: Spec, along: int) -> None:
+    indices.expect(*INDICES, rank=data.rank)
+    indexed = data.axis(along)
+    for axis, size in enumerate(indices.shape):
+        require(axis == indexed or size <= data.shape[axis], f"{indices} is larger than {data} along axis {axis}")
+
+
+@register()
+class GatherElements(Operator):
+    """Takes single items: for axis 1 of three, item `[i, j, k]` is `data[i, indices[i, j, k], k]`.
+
+    `indices` is no larger than `data` except along the axis.
+    """
+
+    inputs = "data indices"
+    outputs = "gathered"
+    axis: int = arg(0, "The axis that `indices` gives positions along.")
+
+    def infer(self, data: Spec, indices: Spec) -> Spec:
+        _check_item_indices(data, indices, self.axis)
+        return Spec(indices.shape, data.dtype)
+
+    def cpu(self, data: Spec, indices: Spec) -> Kernel:
+        return arrays.GatherItems(data.axis(self.axis))
+
+
 class _Scattering(Operator):
     inputs = "data indices values"
     outputs = "updated"
@@ -88,11 +114,8 @@ class ScatterElements(_Scattering):
 
     def infer(self, data: Spec, indices: Spec, values: Spec) -> Spec:
         self.check_dtypes(data, values)
-        indices.expect(*INDICES, rank=data.rank)
+        _check_item_indices(data, indices, self.axis)
         values.expect(shape=indices.shape)
-        indexed = data.axis(self.axis)
-        for axis, size in enumerate(indices.shape):
-            require(axis == indexed or size <= data.shape[axis], f"{indices} is larger than {data} along axis {axis}")
         return data
 
     def cpu(self, data: Spec, indices: Spec, values: Spec) -> Kernel:

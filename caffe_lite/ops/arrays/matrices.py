@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from caffe_lite._ext.ops import arrays
+from caffe_lite._ext.ops import arrays, engines
 from caffe_lite.ops import Kernel, Operator, Spec, register, require
 from caffe_lite.ops.schema.dtypes import INDICES, REALS
 
@@ -20,7 +20,7 @@ class IntegerMatMul(Operator):
         return Spec([*a.shape[:-1], b.shape[-1]], a.dtype)
 
     def cpu(self, a: Spec, b: Spec) -> Kernel:
-        return arrays.IntegerProduct()
+        return engines.TypedProduct(a.shape[-2] if b.rank > 2 else a.size_to(a.rank - 1), *b.shape[-2:])
 
     def flops(self, a: Spec, b: Spec) -> int:
         return 2 * a.size * b.shape[-1]

@@ -8,6 +8,7 @@ from typing import ClassVar, TypeVar
 
 import numpy as np
 
+from caffe_lite._ext.ops import engines
 from caffe_lite._ext.ops import layers as native
 from caffe_lite.ops import Action, Kernel, Operator, OperatorError, Spec, arg, in_python, register, require
 from caffe_lite.ops.engines.broadcast import Shape, broadcast_shape, can_broadcast, padded
@@ -23,6 +24,8 @@ T = TypeVar("T")
 # Up to this many rows, reading the weights once as they are beats a packed copy.
 FEW_ROWS = 4
 PRODUCTS_AT_ONCE = 1 << 31  # of float64; about a tenth of a second on one core
+# Of a float64 B that is multiplied as it lies: a vector's columns, and the items that stay in cache.
+FEWEST_COLUMNS, MOST_ITEMS = 8, 1 << 15
 
 
 def swapped_if(swap: bool, first: T, second: T) -> tuple[T, T]:
@@ -172,17 +175,23 @@ class Product(Operator):
         return broadcast_shape(shape_a[:-2], shape_b[:-2]), rows, columns, depth
 
     def cpu(self, a: Spec, b: Spec, *like: Spec) -> Kernel | Action:
-        stack, shapes, (y,) = self.sizes(a, b)[0], self.stacks(a, b), self.infer_all([a, b, *like])
+        (stack, rows, columns, depth), shapes = self.sizes(a, b), self.stacks(a, b)
+        (y,) = self.infer_all([a, b, *like])
         if y.size == 0:
             return Kernel()
-        if a.dtype != FLOAT32:
+        if a.dtype == FLOAT32:
+            return stacked_product(stack, *shapes, self.trans_a, self.trans_b)
+        if not (self.trans_a or self.trans_b) and columns >= FEWEST_COLUMNS and depth * columns <= MOST_ITEMS:
+            if math.prod(shapes[1][:-2]) == 1:
+                return engines.TypedProduct(rows * math.prod(stack), depth, columns)
+            if shapes[0][:-2] == shapes[1][:-2]:
+                return engines.TypedProduct(rows, depth, columns)
 
-            def compute(*arrays: Array) -> Array:
-                left, right = map(as_matrices, arrays, shapes, (self.trans_a, self.trans_b))
-                return multiply(left, right).reshape(y.shape)
+        def compute(*arrays: Array) -> Array:
+            left, right = map(as_matrices, arrays, shapes, (self.trans_a, self.trans_b))
+            return multiply(left, right).reshape(y.shape)
 
-            return in_python(compute)
-        return stacked_product(stack, *shapes, self.trans_a, self.trans_b)
+        return in_python(compute)
 
     def flops(self, a: Spec, b: Spec, *like: Spec) -> int:
         stack, *sizes = self.sizes(a, b)

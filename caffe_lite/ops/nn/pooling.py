@@ -15,6 +15,8 @@ from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.window import WindowOperator
 from caffe_lite.ops.schema.dtypes import FLOAT32
 
+NARROWEST_PLANE = 12  # shorter rows fill too little of a vector
+
 
 class PoolWindow(WindowOperator):
     """The geometry of a pool."""
@@ -68,6 +70,16 @@ class Pool(PoolWindow):
         *depths, down, across = (Axis.plain(1), *self.window(x))
         return self._pass(batch * math.prod(axis.size for axis in depths), down, across, channels)
 
+    def keeps_planes(self, x: Spec) -> bool:
+        """Whether channels-first images are pooled faster as they are than between transposes."""
+        if self.channels_last or self.global_pooling or x.rank > 5:
+            return self.global_pooling and not self.channels_last
+        deep, down, across = axes = self.three_axes(x)
+        fits = deep.kernel * down.kernel <= nn.MOST_POOLED_ROWS and across.kernel <= nn.WIDEST_POOL
+        if not fits or across.stride > 2 or across.size < NARROWEST_PLANE:
+            return False
+        return across.before >= 0 and all(axis.size > 0 and axis.always_meets_image for axis in axes)
+
     def cpu(self, x: Spec) -> Kernel:
         y = self.infer(x)
         if y.size == 0:
@@ -76,6 +88,8 @@ class Pool(PoolWindow):
             return reduce("sum" if self.average else "max", x, range(2, x.rank), mean=self.average)
         if self.halves_planes(x):
             return nn.Halving(y.shape[3], not self.average)
+        if self.keeps_planes(x):
+            return nn.PlanePool(self.three_axes(x), not self.average, self.count_include_pad)
         pipeline, layer, depths = Pipeline([x], [y]), self.layer(x), list(self.window(x)[:-2])
         source = read_channels_last(pipeline, x, self.channels_last)
         while depths:  # a window is the product of its sides, so each further dimension is pooled by itself

@@ -26,6 +26,11 @@ CASES = [
     Case("IntegerPow", [i32([2, 1, -1, -1, -3]), i64([-1, -5, -5, -4, 3])], i32([0, 1, -1, 1, -27])),
     Case("BitCast", [A], A.view(np.int32), to=2),
     Case("IntegerMatMul", [MATRICES, integers(4, 5, below=99)], np.matmul),
+    *(
+        Case("IntegerMatMul", [integers(11, 3, below=99, dtype=t), integers(3, width, below=99, dtype=t)], np.matmul)
+        for t in (np.int32, np.int64)
+        for width in (19, 70)
+    ),
     Case("IntegerMatMul", [i64(MATRICES) << 40, integers(2, 4, 5, below=99, dtype=np.int64)], np.matmul),
     Case("Det", [floats(2, 3, 5, 5)], np.linalg.det),
     Case("Det", [np.array([[[0.0, 1], [2, 0]], [[0, 1], [0, 2]]])], np.array([-2.0, 0])),

@@ -39,6 +39,10 @@ CASES = [
         ]
         for more in ({"broadcast": 1}, {"unchecked": "a vector's gradient needs broadcast"})
     ),
+    *(
+        Case("BatchMatMul", [floats(*a, dtype=float), floats(*b, dtype=float)], np.matmul, broadcast=1)
+        for a, b in [((2, 6, 3), (3, 37)), ((2, 7, 4), (2, 4, 9)), ((1, 5, 2), (2, 2, 8)), ((6, 0), (0, 8))]
+    ),
     Case("BatchMatMul", [floats(2, 1, 3, 4, dtype=float), floats(5, 4, 2, dtype=float)], np.matmul, broadcast=1),
     Case(
         "BatchMatMul",

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runs.h"
+#include "erf.h"
 #include "simd/activations.h"
 #include "simd/special.h"
 

@@ -336,7 +336,12 @@ static void softmax(const float *x, float *y, int64_t rows, int64_t count) {
         vf tails[TOGETHER];
         for (int64_t row = 0, at = first * count; row < height; row++, at += count) {
             vf top = tails[row] = tail_of(x + at, count);
-            for (int64_t i = 0; i < whole; i += VL) top = v_max(top, v_load(x + at + i));
+            int64_t i = 0;
+            for (const float *from = x + at; i + 4 * VL <= whole; i += 4 * VL, from += 4 * VL) {
+                vf later = v_max(v_load(from + 2 * VL), v_load(from + 3 * VL));
+                top = v_max(top, v_max(v_max(v_load(from), v_load(from + VL)), later));
+            }
+            for (; i < whole; i += VL) top = v_max(top, v_load(x + at + i));
             largest[row] = v_largest(top);
         }
         for (int64_t row = 0, at = first * count; row < height; row++, at += count)

@@ -1,6 +1,7 @@
 #include "patches.h"
 
 #include "runs.h"
+#include "plane_pools.h"
 
 CL_INLINE void add_run(const float *from, float *to, int64_t count) {
     if (count < VL) {
@@ -185,4 +186,6 @@ const cl_patches CL_ISA_NAME(cl_patches) = {
     .interleave = interleave,
     .deinterleave = deinterleave,
     .halve = halve,
+    .pool_planes = pool_planes,
+    .keep_larger = keep_larger,
 };

@@ -139,4 +139,25 @@ static const cl_term *find(const char *wanted) {
     return NULL;
 }
 
-const cl_reduce CL_ISA_NAME(cl_reduce) = {.find = find};
+/* Each item sinks through the places, with no branch to mispredict, and the lines are side by side in vectors. */
+CL_INLINE void rank_items(const float *CL_RESTRICT x, int64_t lines, int64_t apart, int64_t position,
+                          uint64_t *CL_RESTRICT best) {
+    for (int64_t i = 0; i < lines; i++) {
+        uint64_t rank = cl_ranking(x[i * apart], position);
+        CL_UNROLL for (int place = 0; place < CL_FEW_PLACES; place++) {
+            uint64_t held = best[place * CL_RANKED_LINES + i];
+            best[place * CL_RANKED_LINES + i] = held > rank ? held : rank;
+            rank = held > rank ? rank : held;
+        }
+    }
+}
+
+static void rank_lines(const float *x, int64_t lines, int64_t apart, int64_t count, int64_t stride, uint64_t *best) {
+    memset(best, 0, CL_FEW_PLACES * CL_RANKED_LINES * sizeof *best);
+    for (int64_t j = 0; j < count; j++) {
+        if (apart == 1) rank_items(x + j * stride, lines, 1, j, best);
+        else rank_items(x + j * stride, lines, apart, j, best);
+    }
+}
+
+const cl_reduce CL_ISA_NAME(cl_reduce) = {.find = find, .rank_lines = rank_lines};

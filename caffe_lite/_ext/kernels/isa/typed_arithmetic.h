@@ -1,4 +1,4 @@
-/* Part of typed.c: functions of two operands, and extremes. */
+/* Part of typed.c: functions of two operands, extremes and ramps. */
 #include <math.h>
 #include <string.h>
 
@@ -145,4 +145,12 @@ static int64_t extreme(const void *x, int dtype, int64_t count, int largest) {
     if (dtype == CL_INT32) RETURN_EXTREME(int32_t, <)
     if (largest) RETURN_EXTREME(int64_t, >)
     RETURN_EXTREME(int64_t, <)
+}
+
+#define RAMP(T) \
+    for (T value = (T)start, *to = y, *end = to + count; to < end; value += (T)step) *to++ = value
+
+static void ramp(void *y, int dtype, int64_t start, int64_t step, int64_t count) {
+    if (dtype == CL_INT32) RAMP(int32_t);
+    else RAMP(int64_t);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "erf.h"
 #include "runs.h"
 #include "simd/activations.h"
 #include "simd/special.h"

@@ -87,6 +87,10 @@ CL_INLINE float v_largest(vf x) {
     return _mm_cvtss_f32(_mm_max_ss(half, _mm_movehdup_ps(half)));
 }
 
+CL_INLINE vf v_evens(vf a, vf b) {
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(_mm256_shuffle_ps(a, b, 0x88)), 0xD8));
+}
+
 CL_INLINE void v_transpose(vf rows[VL]) {
     vf pairs[8], quads[8];
     CL_UNROLL for (int i = 0; i < 8; i += 2) {

@@ -63,6 +63,10 @@ CL_INLINE vf v_mantissa(vf x) { return _mm512_getmant_ps(x, _MM_MANT_NORM_1_2, _
 CL_INLINE float v_sum(vf x) { return _mm512_reduce_add_ps(x); }
 CL_INLINE float v_largest(vf x) { return _mm512_reduce_max_ps(x); }
 
+CL_INLINE vf v_evens(vf a, vf b) {
+    return _mm512_permutex2var_ps(a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), b);
+}
+
 CL_INLINE void v_transpose(vf rows[VL]) {
     vf pairs[16], quads[16];
     CL_UNROLL for (int i = 0; i < 16; i += 2) {

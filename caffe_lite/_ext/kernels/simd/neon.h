@@ -70,6 +70,8 @@ CL_INLINE vf v_mantissa(vf x) { return vbslq_f32(vdupq_n_u32(0x7FFFFF), x, v_set
 CL_INLINE float v_sum(vf x) { return vaddvq_f32(x); }
 CL_INLINE float v_largest(vf x) { return vmaxvq_f32(x); }
 
+CL_INLINE vf v_evens(vf a, vf b) { return vuzp1q_f32(a, b); }
+
 CL_INLINE void v_transpose(vf rows[VL]) {
     float32x4x2_t top = vtrnq_f32(rows[0], rows[1]), bottom = vtrnq_f32(rows[2], rows[3]);
     for (int i = 0; i < 2; i++) {

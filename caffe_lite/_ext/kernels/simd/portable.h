@@ -83,6 +83,12 @@ static inline float v_largest(vf x) {
     return largest;
 }
 
+static inline vf v_evens(vf a, vf b) {
+    float both[2 * VL];
+    v_store(both, a), v_store(both + VL, b);
+    EACH(both[2 * i]);
+}
+
 static inline void v_transpose(vf rows[VL]) {
     float items[VL][VL];
     memcpy(items, rows, sizeof items);

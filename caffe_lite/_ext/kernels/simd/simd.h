@@ -12,6 +12,7 @@
  *   v_pow2(n)              2^n for whole n in [-126, 127]
  *   v_exponent, v_mantissa of a positive normal x = mantissa * 2^exponent, with the mantissa in [1, 2)
  *   v_sum, v_largest       across the lanes
+ *   v_evens(a, b)          the even lanes of a, then those of b
  *   v_transpose            of VL vectors, in place
  *
  * A set that defines V_COMPRESSES also has v_bits and v_nonzero_bits (a bit for each lane), v_count_bits, v_or, and

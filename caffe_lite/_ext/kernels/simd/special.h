@@ -49,19 +49,6 @@ CL_INLINE vf v_sinh(vf x) {
     return v_select(v_less(z, v_set(1)), v_mul(x, POLYNOMIAL(z, series)), v_odd(x, v_hyperbolic(x, -1)));
 }
 
-/* From Chebyshev interpolants of erf(x) / x in x^2 on [0, 1], and of ln erfc(x) in x - 1 on [0, 3]. */
-CL_INLINE vf v_erf(vf x) {
-    static const float near[] = {
-        7.87587508e-05f, -0.000801686429f, 0.00518908742f, -0.026854212f, 0.112835947f, -0.376126267f,
-        1.12837917f};
-    static const float far[] = {
-        1.63715145e-06f, -3.29608318e-05f, 0.000320239568f, -0.00205430096f, 0.010077808f, -0.0415757404f,
-        -0.843104742f, -2.6389677f, -1.84960551f};
-    vf z = v_mul(x, x), past = v_min(v_set(3), v_sub(v_abs(x), v_set(1)));
-    vf tail = v_odd(x, v_sub(v_set(1), v_exp(POLYNOMIAL(past, far))));
-    return v_select(v_less(z, v_set(1)), v_mul(x, POLYNOMIAL(z, near)), tail);
-}
-
 /* The angle of the point (x, y) in the first quadrant, measured from the nearest multiple of pi / 4. */
 CL_INLINE vf v_angle(vf y, vf x) {
     static const float series[] = {

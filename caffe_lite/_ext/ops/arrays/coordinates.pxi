@@ -3,6 +3,10 @@
 cdef enum:
     ASSIGN, ADD, MULTIPLY, LARGEST, SMALLEST
 
+ctypedef fused word:
+    uint32_t
+    uint64_t
+
 
 cdef inline void advance(int64_t* index, const Array* array, int rank) noexcept nogil:
     """To the next coordinates along the first `rank` axes, in row-major order."""
@@ -12,6 +16,15 @@ cdef inline void advance(int64_t* index, const Array* array, int rank) noexcept 
         if index[axis] < array.shape[axis]:
             return
         index[axis] = 0
+
+
+cdef inline int64_t row_start(const int64_t* index, const Array* data, int indexed) noexcept nogil:
+    """The place in `data` of these coordinates, with 0 along the indexed axis."""
+    cdef int64_t start = 0
+    cdef int axis
+    for axis in range(data.rank):
+        start = start * data.shape[axis] + (0 if axis == indexed else index[axis])
+    return start
 
 
 cdef inline int64_t coordinate(Call* call, int64_t at, int64_t size) noexcept nogil:
@@ -90,6 +103,65 @@ cdef class GatherTuples(Kernel):
         return OK
 
 
+cdef inline int64_t take_items(
+    word* y, const word* x, const int64_t* indices, int64_t count, int64_t size, int64_t stride, int64_t step
+) noexcept nogil:
+    """y[i] = x[indices[i] * stride + i * step], up to the first index that is not from 0 to `size`. Gives how many."""
+    cdef int64_t at, given
+    for at in range(count):
+        given = indices[at]
+        if <uint64_t>given >= <uint64_t>size:
+            return at
+        y[at] = x[given * stride + at * step]
+    return count
+
+
+cdef class GatherItems(Kernel):
+    """GatherItems(axis): item i is that of `data` at i, with indices[i] along the axis."""
+
+    cdef int axis
+
+    def __init__(self, int axis):
+        self.axis = axis
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef int64_t width = call.outputs[0].shape[call.outputs[0].rank - 1]
+        return self.split(call, NULL, call.outputs[0].size // width if width else 0, 4 + width)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef const Array* data = &call.inputs[0]
+        cdef const Array* indices = &call.inputs[1]
+        cdef int64_t index[MAX_RANK]
+        cdef int64_t row, rest = begin
+        cdef int axis, last = data.rank - 1
+        index[last] = 0
+        for axis in range(last - 1, -1, -1):
+            index[axis], rest = rest % indices.shape[axis], rest // indices.shape[axis]
+        for row in range(begin, end):
+            if self.take_row(call, row * indices.shape[last], row_start(index, data, self.axis)):
+                return FAILED
+            advance(index, indices, last)
+        return OK
+
+    cdef inline int take_row(self, Call* call, int64_t first, int64_t start) noexcept nogil:
+        cdef const Array* data = &call.inputs[0]
+        cdef int64_t at, position, done = 0, width = call.inputs[1].shape[data.rank - 1], size = data.shape[self.axis]
+        cdef int64_t stride = extent(data, self.axis + 1, data.rank), step = self.axis != data.rank - 1
+        cdef const char* x = <const char*>data.data + start * data.itemsize
+        cdef char* y = <char*>call.outputs[0].data + first * data.itemsize
+        cdef const int64_t* given = <const int64_t*>call.inputs[1].data
+        if call.inputs[1].dtype == INT64 and data.itemsize == 4:
+            done = take_items(<uint32_t*>y, <const uint32_t*>x, given + first, width, size, stride, step)
+        elif call.inputs[1].dtype == INT64 and data.itemsize == 8:
+            done = take_items(<uint64_t*>y, <const uint64_t*>x, given + first, width, size, stride, step)
+        for at in range(done, width):
+            position = coordinate(call, first + at, size)
+            if position < 0:
+                return FAILED
+            copy_bytes(y + at * data.itemsize, x + (position * stride + at * step) * data.itemsize, data.itemsize)
+        return OK
+
+
 cdef inline void combine(number* y, const number* x, int64_t count, int reduction) noexcept nogil:
     """A NaN wins a maximum or a minimum."""
     cdef int64_t at
@@ -152,14 +224,12 @@ cdef class ScatterItems(ScatterTuples):
         cdef const Array* y = &call.outputs[0]
         cdef const Array* indices = &call.inputs[1]
         cdef int64_t index[MAX_RANK]
-        cdef int axis, last = y.rank - 1
+        cdef int last = y.rank - 1
         cdef int64_t row, at, start, position, width = indices.shape[last]
         cdef int64_t stride = extent(y, self.axis + 1, y.rank), step = self.axis != last
         memset(index, 0, sizeof(index))
         for row in range(indices.size // width if width else 0):
-            start = 0
-            for axis in range(y.rank):
-                start = start * y.shape[axis] + (0 if axis == self.axis else index[axis])
+            start = row_start(index, y, self.axis)
             for at in range(width):
                 position = coordinate(call, row * width + at, y.shape[self.axis])
                 if position < 0:

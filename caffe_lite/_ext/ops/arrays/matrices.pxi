@@ -1,38 +1,4 @@
-# Products of integer matrices, and determinants.
-
-
-cdef inline void multiply_row(number* y, const number* a, const number* b, int64_t depth, int64_t width) noexcept nogil:
-    cdef int64_t step, at
-    cdef number factor
-    memset(y, 0, width * sizeof(number))
-    for step in range(depth):
-        factor = a[step]
-        for at in range(width):
-            y[at] += factor * b[step * width + at]
-
-
-cdef class IntegerProduct(Kernel):
-    """a [stack, rows, depth], b [stack, depth, width] or [depth, width] -> [stack, rows, width]"""
-
-    cdef int run(self, Call* call) noexcept nogil:
-        cdef const Array* b = &call.inputs[1]
-        cdef int64_t width = b.shape[b.rank - 1]
-        return self.split(call, NULL, call.outputs[0].size // width if width else 0, b.shape[b.rank - 2] * width)
-
-    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef const Array* a = &call.inputs[0]
-        cdef const Array* b = &call.inputs[1]
-        cdef void* y = call.outputs[0].data
-        cdef int64_t row, start, depth = b.shape[b.rank - 2], width = b.shape[b.rank - 1]
-        for row in range(begin, end):
-            start = row // a.shape[a.rank - 2] * depth * width if b.rank > 2 else 0
-            if a.dtype == INT32:
-                multiply_row(<int32_t*>y + row * width, <int32_t*>a.data + row * depth, <int32_t*>b.data + start,
-                             depth, width)
-            else:
-                multiply_row(<int64_t*>y + row * width, <int64_t*>a.data + row * depth, <int64_t*>b.data + start,
-                             depth, width)
-        return OK
+# Determinants.
 
 
 cdef double determinant(double* m, int64_t side) noexcept nogil:

@@ -71,15 +71,12 @@ cdef class WindowMaximum(Window):
     cdef void meet(self, Call* call, int64_t target, int64_t source, int64_t count, int64_t stride) noexcept nogil:
         cdef const float* x = <const float*>call.inputs[0].data + source
         cdef float* y = <float*>call.outputs[0].data + target
-        cdef const int64_t* given = <const int64_t*>call.inputs[1].data if call.input_count > 1 else NULL
-        cdef int64_t at, place, wins
+        cdef const int64_t* given = <const int64_t*>call.inputs[1].data + source if call.input_count > 1 else NULL
+        cdef int64_t at
         cdef float value
         if call.output_count > 1:
-            places = <int64_t*>call.outputs[1].data + target
-            for at in range(count):
-                place = given[source + at * stride] if given else source + at * stride
-                wins = (<int>(not x[at * stride] <= y[at]) & <int>(y[at] == y[at])) | <int>(places[at] < 0)
-                places[at] += wins * (place - places[at])  # without a branch, which data would make unforeseeable
+            patches.keep_larger(x, given, source, stride, y, <int64_t*>call.outputs[1].data + target, count)
+            return
         if stride == 1:
             combine(y, x, count, LARGEST)
             return

@@ -37,8 +37,10 @@ cdef class PositionsByKey(Kernel):
         cdef const Array* x = &call.inputs[0]
         cdef int* keys = <int*>temporary(call, x.size, sizeof(int))
         cdef int64_t* counts = <int64_t*>temporary(call, call.output_count, sizeof(int64_t))
-        cdef int64_t at, key
-        if keys == NULL or counts == NULL:
+        cdef char** ends = <char**>temporary(call, call.output_count, sizeof(char*))
+        cdef char* end
+        cdef int64_t at, key, itemsize = call.outputs[0].itemsize
+        if keys == NULL or counts == NULL or ends == NULL:
             return FAILED
         memset(counts, 0, call.output_count * sizeof(int64_t))
         for at in range(x.size):
@@ -50,10 +52,14 @@ cdef class PositionsByKey(Kernel):
         for key in range(call.output_count):
             if size_rows(call, <int>key, counts[key]):
                 return FAILED
-            counts[key] = 0
+            ends[key] = <char*>call.outputs[key].data
         for at in range(x.size):
-            set_integer(&call.outputs[keys[at]], counts[keys[at]], at)
-            counts[keys[at]] += 1
+            end = ends[keys[at]]
+            ends[keys[at]] = end + itemsize
+            if itemsize == 4:
+                (<int32_t*>end)[0] = <int32_t>at
+            else:
+                (<int64_t*>end)[0] = at
         return OK
 
 

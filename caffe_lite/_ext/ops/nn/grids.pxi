@@ -25,7 +25,7 @@ cdef class Regrid(GridKernel):
     """Regrid(down, across, depth, fill=0): each pixel is a copy of another, or else `fill`."""
 
     cdef int64_t run_start, run_end  # the longest run of columns that are adjacent in the input too
-    cdef bint doubling
+    cdef bint doubling, fills
     cdef float fill
 
     def __init__(self, down, across, depth, float fill=0):
@@ -35,11 +35,11 @@ cdef class Regrid(GridKernel):
     cdef void find_shortcuts(self) noexcept nogil:
         cdef int64_t start = 0, at
         self.doubling = self.depth == 1 and self.across.steps == 2 * self.across.size
-        self.run_start = self.run_end = 0
+        self.run_start, self.run_end, self.fills = 0, 0, False
         for at in range(self.across.steps):
             self.doubling &= self.columns[at] == at // 2
             if self.columns[at] < 0:
-                start = at + 1
+                start, self.fills = at + 1, True
             elif at > start and self.columns[at] != self.columns[at - 1] + 1:
                 start = at
             if at + 1 - start > self.run_end - self.run_start:
@@ -91,6 +91,10 @@ cdef class Regrid(GridKernel):
         cdef int64_t at, depth = self.depth
         cdef float fill = self.fill
         if depth == 1:
+            while begin + 4 <= end and not self.fills:
+                y[begin], y[begin + 1], y[begin + 2], y[begin + 3] = (
+                    x[columns[begin]], x[columns[begin + 1]], x[columns[begin + 2]], x[columns[begin + 3]])
+                begin += 4
             for at in range(begin, end):
                 y[at] = fill if columns[at] < 0 else x[columns[at]]
             return

@@ -109,6 +109,33 @@ cdef inline void add_powers(const float* x, double* totals, int64_t count, doubl
             totals[at] += fabs(x[at]) if p == 1 else pow(fabs(x[at]), p)
 
 
+MOST_POOLED_ROWS, WIDEST_POOL = CL_MOST_POOLED_ROWS, CL_WIDEST_POOL
+
+
+cdef class PlanePool(Kernel):
+    """PlanePool(axes, is_max, counts_padding): a pool in three dimensions, as kernels/patches.h limits it."""
+
+    cdef cl_plane_pool pool
+
+    def __init__(self, axes, bint is_max, bint counts_padding):
+        self.pool.is_max, self.pool.counts_padding = is_max, counts_padding
+        for at, axis in enumerate(axes):
+            link_slide(self, &self.pool.path[at], axis)
+
+    cdef int run(self, Call* call) noexcept nogil:
+        cdef const cl_slide* path = self.pool.path
+        cdef int64_t taps = path[0].kernel * path[1].kernel + path[2].kernel
+        return self.split(call, NULL, call.outputs[0].size // path[2].steps, 8 + path[2].size * taps // 8)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef int64_t nbytes = (cl_plane_pool_band(&self.pool) + 1) * cl_plane_pool_pitch(&self.pool) * sizeof(float)
+        cdef float* work = <float*>cpu.scratch(nbytes)
+        if work == NULL:
+            return out_of_memory(call, nbytes)
+        patches.pool_planes(&self.pool, source(call, 0), target(call, 0), cl_span(begin, end), work)
+        return OK
+
+
 cdef class Halving(Kernel):
     """Halving(width, is_max): pools 2 x 2 pixels with stride 2, into rows of this width. The planes have even sizes.
 

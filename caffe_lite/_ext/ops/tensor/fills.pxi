@@ -1,15 +1,10 @@
 # Ramps and random fills.
 
 
-cdef inline void ramp(number* y, number start, number step, int64_t begin, int64_t end) noexcept nogil:
+cdef inline void ramp(real* y, real start, real step, int64_t begin, int64_t end) noexcept nogil:
     cdef int64_t at
-    cdef number value = start + <number>begin * step
     for at in range(begin, end):
-        if number is float or number is double:
-            y[at] = start + <number>at * step
-        else:
-            y[at] = value
-            value += step
+        y[at] = start + <real>at * step
 
 
 cdef class Ramp(Kernel):
@@ -34,10 +29,9 @@ cdef class Ramp(Kernel):
             ramp(<float*>y.data, <float>self.real_start, <float>self.real_step, begin, end)
         elif y.dtype == FLOAT64:
             ramp(<double*>y.data, self.real_start, self.real_step, begin, end)
-        elif y.dtype == INT32:
-            ramp(<int32_t*>y.data, <int32_t>self.start, <int32_t>self.step, begin, end)
         else:
-            ramp(<int64_t*>y.data, self.start, self.step, begin, end)
+            typed.ramp(<char*>y.data + begin * y.itemsize, y.dtype, self.start + begin * self.step, self.step,
+                       end - begin)
         return OK
 
 

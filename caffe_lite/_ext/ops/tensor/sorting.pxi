@@ -1,11 +1,11 @@
 # The largest items, and the distinct ones.
+from caffe_lite._ext.tables.reduce cimport CL_FEW_PLACES, CL_RANKED_LINES, cl_ranking, cl_reduce
 
+cdef const cl_reduce* reductions = <const cl_reduce*>cpu.table("reduce")
 
-cdef inline uint64_t ranking(float x, int64_t position) noexcept nogil:
-    """Larger for a larger value, with NaN above all, and among equal values for an earlier position."""
-    cdef uint32_t bits = cl_float_bits(x), magnitude = bits & 0x7FFFFFFFU
-    cdef uint32_t order = 0x80000000U - magnitude if bits >> 31 else 0x80000000U + magnitude
-    return <uint64_t>(0xFFFFFFFFU if magnitude > 0x7F800000U else order) << 32 | <uint32_t>~position
+cdef enum:
+    SHORT_LINE = 64  # in a longer one, most items are refused at a glance
+    FEWEST_LINES = 8  # that are worth ranking side by side
 
 
 cdef inline void sift_down(uint64_t* heap, int64_t size, int64_t at, uint64_t value) noexcept nogil:
@@ -26,13 +26,13 @@ cdef void largest(const float* x, int64_t count, int64_t stride, int64_t k, uint
     cdef uint64_t rank
     cdef float least
     for at in range(k):
-        found[at] = ranking(x[at * stride], at)
+        found[at] = cl_ranking(x[at * stride], at)
     for at in range(k // 2 - 1, -1, -1):
         sift_down(found, k, at, found[at])
     least = x[<uint32_t>~found[0] * stride]
     for at in range(k, count):
         if not x[at * stride] <= least:
-            rank = ranking(x[at * stride], at)
+            rank = cl_ranking(x[at * stride], at)
             if rank > found[0]:
                 sift_down(found, k, 0, rank)
                 least = x[<uint32_t>~found[0] * stride]
@@ -47,10 +47,25 @@ cdef void sort_down(const float* x, int64_t count, int64_t stride, int64_t k, ui
     cdef Keyed* items = <Keyed*>(found + k)
     cdef int64_t at
     for at in range(count):
-        items[at] = Keyed(~ranking(x[at * stride], at) >> 32, at)
+        items[at] = Keyed(~cl_ranking(x[at * stride], at) >> 32, at)
     items = radix_sorted(items, items + count, count)
     for at in range(k):
         found[at] = items[at].position
+
+
+cdef inline void write_top(
+    Call* call, const uint64_t* found, int64_t kept, int64_t k, int64_t inner, int64_t source, int64_t target
+) noexcept nogil:
+    """One line of TopK's outputs, from `kept` positions."""
+    cdef const float* x = <const float*>call.inputs[0].data
+    cdef int64_t place, position
+    for place in range(k):
+        position = <int64_t>found[place] if place < kept else -1
+        (<float*>call.outputs[0].data)[target] = x[source + position * inner] if place < kept else 0
+        (<int64_t*>call.outputs[1].data)[target] = position
+        if call.output_count > 2:
+            (<int64_t*>call.outputs[2].data)[target] = source + position * inner if place < kept else -1
+        target += inner
 
 
 cdef class TopK(Kernel):
@@ -69,26 +84,40 @@ cdef class TopK(Kernel):
         cdef const float* x = <const float*>call.inputs[0].data
         cdef int64_t k = call.outputs[0].shape[self.axis], count = call.inputs[0].shape[self.axis]
         cdef int64_t inner = extent(call.inputs, self.axis + 1, call.inputs[0].rank), kept = min(k, count)
-        cdef int64_t line, place, source, target, position
+        cdef int64_t line, source
+        if 0 < kept <= CL_FEW_PLACES and count <= SHORT_LINE and (inner == 1 or inner >= FEWEST_LINES):
+            self.rank_side_by_side(call, count, k, inner, begin, end)
+            return OK
         cdef bint sorts = kept >= 256 and 8 * kept >= count
         cdef int64_t nbytes = (kept + 1) * sizeof(uint64_t) + sorts * 2 * count * sizeof(Keyed)
         cdef uint64_t* found = <uint64_t*>cpu.scratch(nbytes)
         if found == NULL:
             return out_of_memory(call, nbytes)
         for line in range(begin, end):
-            source, target = line // inner * count * inner + line % inner, line // inner * k * inner + line % inner
+            source = line // inner * count * inner + line % inner
             if sorts:
                 sort_down(x + source, count, inner, kept, found)
             elif kept:
                 largest(x + source, count, inner, kept, found)
-            for place in range(k):
-                position = <int64_t>found[place] if place < kept else -1
-                (<float*>call.outputs[0].data)[target] = x[source + position * inner] if place < kept else 0
-                (<int64_t*>call.outputs[1].data)[target] = position
-                if call.output_count > 2:
-                    (<int64_t*>call.outputs[2].data)[target] = source + position * inner if place < kept else -1
-                target += inner
+            write_top(call, found, kept, k, inner, source, line // inner * k * inner + line % inner)
         return OK
+
+    cdef void rank_side_by_side(
+        self, Call* call, int64_t count, int64_t k, int64_t inner, int64_t begin, int64_t end
+    ) noexcept nogil:
+        cdef uint64_t best[CL_FEW_PLACES * CL_RANKED_LINES]
+        cdef uint64_t found[CL_FEW_PLACES]
+        cdef int64_t line, lines, place, source, target, kept = min(k, count)
+        cdef int64_t apart = count if inner == 1 else 1, outputs_apart = k if inner == 1 else 1
+        while begin < end:
+            lines = min(end - begin, CL_RANKED_LINES if inner == 1 else min(inner - begin % inner, CL_RANKED_LINES))
+            source, target = begin // inner * count * inner + begin % inner, begin // inner * k * inner + begin % inner
+            reductions.rank_lines(<const float*>call.inputs[0].data + source, lines, apart, count, inner, best)
+            for line in range(lines):
+                for place in range(kept):
+                    found[place] = <uint32_t>~best[place * CL_RANKED_LINES + line]
+                write_top(call, found, kept, k, inner, source + line * apart, target + line * outputs_apart)
+            begin += lines
 
 
 cdef class FlexibleTopK(Kernel):

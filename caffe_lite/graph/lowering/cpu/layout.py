@@ -180,8 +180,8 @@ class _Layout:
             return False
         specs = [value.spec for value in node.inputs]
         axis = channel_axis(operator, specs[0].rank)
-        if isinstance(operator, Pool) and operator.global_pooling and axis == 1 and node.inputs[0] not in self.twins:
-            return False  # a reduction of each plane needs no transposition
+        if isinstance(operator, Pool) and node.inputs[0] not in self.twins and operator.keeps_planes(specs[0]):
+            return False
         layer: Layer = operator.layer(*specs)
         layer = replace(layer, steady=True) if isinstance(layer, Convolution) else layer
         layer = _along_rows(layer) if isinstance(operator, Conv) else layer

@@ -16,7 +16,7 @@ from caffe_lite.ops.tensor.gpu.moves import BAD_INDEX, converted, take
 from caffe_lite.ops.tensor.gpu.offsets import offsets_of
 
 if TYPE_CHECKING:
-    from caffe_lite.ops.arrays.coordinates import GatherND, ScatterElements, ScatterND
+    from caffe_lite.ops.arrays.coordinates import GatherElements, GatherND, ScatterElements, ScatterND
 
 
 @on_gpu("NonZero")
@@ -52,13 +52,25 @@ def scatter_tuples(op: ScatterND, plan: Launches, data: Spec, indices: Spec, val
         Groups.of(plan, places, table.shape[0]).scatter(plan, table, values, op.reduction)
 
 
+def _located(plan: Launches, data: Spec, indices: Spec, axis: int) -> Spec:
+    """The flat position of the item that each index addresses along the axis."""
+    places = Spec([indices.size], INT64, indices.name)
+    nest = merged((size, data.strides[at] * (at != axis), 0) for at, size in enumerate(indices.shape))
+    along = data.shape[axis], data.strides[axis], plan.check(indices, BAD_INDEX)
+    launch_each(
+        plan, "tensor_scatter", "locate_items", places.size, places, integers(indices), loops(plan, nest), *along
+    )
+    return places
+
+
+@on_gpu("GatherElements")
+def gather_items(op: GatherElements, plan: Launches, data: Spec, indices: Spec) -> None:
+    if indices.size:
+        take(plan, data.viewed(data.size), 0, _located(plan, data, indices, data.axis(op.axis)), plan.outputs[0])
+
+
 @on_gpu("ScatterElements")
 def scatter_items(op: ScatterElements, plan: Launches, data: Spec, indices: Spec, values: Spec) -> None:
-    axis, places = data.axis(op.axis), Spec([indices.size], INT64, indices.name)
     if values.size:
-        nest = merged((size, data.strides[at] * (at != axis), 0) for at, size in enumerate(indices.shape))
-        along = data.shape[axis], data.strides[axis], plan.check(indices, BAD_INDEX)
-        launch_each(
-            plan, "tensor_scatter", "locate_items", places.size, places, integers(indices), loops(plan, nest), *along
-        )
+        places = _located(plan, data, indices, data.axis(op.axis))
         Groups.of(plan, places, data.size).scatter(plan, plan.outputs[0].viewed(data.size), values, op.reduction)
