@@ -78,6 +78,20 @@ def test_results_belong_to_the_caller():
     assert_same(first, kept, 0)
 
 
+def test_repeated_calls_follow_their_inputs_sizes_and_replaced_weights():
+    fill = make_operator("ConstantFill", [], ["w"], {"shape": [3], "value": 2.0})
+    operators = [make_operator("Mul", ["x", "w"], ["p"]), make_operator("Transpose", ["p"], ["y"])]
+    net = caffe2_pb2.NetDef(op=operators, external_input=["x", "w"], external_output=["y"])
+    predictor, kept = Predictor(caffe2_pb2.NetDef(op=[fill]), net), []
+    for turn, (rows, w) in enumerate(
+        [(4, None), (4, None), (5, None), (5, f32([1, 0, 3])), (900, None), (1, None)] * 2
+    ):
+        x = floats(rows, 3, seed=turn)
+        kept.append((predictor.run({"x": x} if w is None else {"x": x, "w": w})[0], (x * (2 if w is None else w)).T))
+    for got, want in kept:
+        assert_same(got, want)
+
+
 def test_new_sizes_reuse_the_packed_weights(monkeypatch):
     reads = []
     then = Filters.then

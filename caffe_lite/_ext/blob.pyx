@@ -16,7 +16,7 @@ cdef class Blob:
 
     cpdef void reset(self, content=None):
         """Replaces the content; with None, empties the blob."""
-        cdef bint on_cpu = isinstance(content, Tensor) and bool(content) and (<Tensor>content).impl.gpu is None
+        cdef bint on_cpu = isinstance(content, Tensor) and (<Tensor>content).is_on_cpu()
         self.tensor = &(<Tensor>content).impl.state if on_cpu else NULL
         self.content = content
 
@@ -52,6 +52,10 @@ cdef class Blob:
         """The item of an int32 or int64 tensor on the CPU that has one, and else None."""
         if self.tensor and self.tensor.buffer and self.tensor.array.dtype in (INT32, INT64):
             return integer_at(&self.tensor.array, 0) if self.tensor.array.size == 1 else None
+
+    def copy_as_array(self):
+        """That of its tensor if that is on the CPU, and else None."""
+        return (<Tensor>self.content).copy_as_array() if self.tensor else None
 
     def set_scalar(self, int64_t value, dtype):
         """Makes it hold a bool, int32 or int64 scalar on the CPU."""

@@ -8,6 +8,7 @@ from caffe_lite._ext import containers
 cimport cython
 from libc.stdint cimport uint64_t
 
+include "numpy_api.pxi"
 include "memory.pxi"
 
 
@@ -147,6 +148,10 @@ cdef void set_poll(Poll poll, void* context) noexcept nogil:
 
 cdef int threads() noexcept nogil:
     return cl_threads()
+
+
+cdef int set_call_threads(int count) noexcept nogil:
+    return cl_set_call_threads(count)
 
 
 cdef void* scratch(size_t nbytes) noexcept nogil:

@@ -16,6 +16,10 @@ class Feeder:
 
 def borrow(value: object) -> Tensor | None: ...
 def hand_over(
-    names: Iterable[str], tensors: dict[str, Any], fresh: dict[str, Tensor], otherwise: Callable[[str], NDArray[Any]]
+    names: Iterable[str],
+    tensors: dict[str, Any],
+    fresh: dict[str, Tensor],
+    otherwise: Callable[..., NDArray[Any]],
+    *arguments: object,
 ) -> list[NDArray[Any]]: ...
 def first_overlap(values: list[Any], count: int) -> tuple[int, int] | None: ...

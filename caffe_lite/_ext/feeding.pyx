@@ -5,10 +5,11 @@ import numpy as np
 from caffe_lite._ext.tensor_impl import DTYPES
 
 cimport cython
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_IsContiguous, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int64_t
 
+from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport BYTES, FLOAT64, MAX_RANK, NO_TYPE, Array
 from caffe_lite._ext.kernel cimport zeroed
 from caffe_lite._ext.storage cimport borrowed
@@ -24,23 +25,15 @@ cdef dict number_codes = {dtype: code for code, dtype in DTYPES.items() if code 
 
 cdef Tensor tensor_on(array, int dtype):
     """None unless the array is contiguous and aligned."""
-    cdef Py_buffer view
     cdef Tensor tensor = Tensor.__new__(Tensor)
     cdef Array* described = &tensor.impl.state.array
-    cdef int axis
-    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
-    try:
-        if view.ndim > MAX_RANK or not PyBuffer_IsContiguous(&view, b"C") or <size_t>view.buf % view.itemsize:
-            return None
-        described.dtype, described.itemsize, described.rank = dtype, view.itemsize, view.ndim
-        for axis in range(view.ndim):
-            described.shape[axis] = view.shape[axis]
-        if not count_items(described):
-            return None
-        tensor.impl.attach(borrowed(<size_t>view.buf, view.len, array, view.readonly, None), 0)
-        return tensor
-    finally:
-        PyBuffer_Release(&view)
+    cdef size_t address = <size_t>cpu.data_of(array)
+    tensor.impl.set_dtype(dtype)
+    if not cpu.read_layout(array, described) or address % described.itemsize or not count_items(described):
+        return None
+    nbytes = described.size * described.itemsize
+    tensor.impl.attach(borrowed(address, nbytes, array, not cpu.is_writable(array), None), 0)
+    return tensor
 
 
 def borrow(value):
@@ -116,8 +109,11 @@ cdef class Feeder:
         return tensors
 
 
-def hand_over(names, dict tensors, dict fresh, otherwise):
-    """An array for each name: on the memory of a `fresh` tensor, which nothing else holds, or `otherwise(name)`."""
+def hand_over(names, dict tensors, dict fresh, otherwise, *arguments):
+    """An array for each name: on the memory of a `fresh` tensor, which nothing else holds.
+
+    The others are `otherwise(*arguments, name)`.
+    """
     cdef list arrays = []
     cdef set claimed = set()
     cdef TensorImpl impl
@@ -130,7 +126,7 @@ def hand_over(names, dict tensors, dict fresh, otherwise):
                 claimed.add(storage)
                 arrays.append(impl.view(True))
                 continue
-        arrays.append(otherwise(name))
+        arrays.append(otherwise(*arguments, name))
     return arrays
 
 

@@ -6,10 +6,12 @@ from cpython.mem cimport PyMem_Free
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memmove
 
-from caffe_lite._ext.array cimport BOOL, Array, integer_at
+from caffe_lite._ext cimport cpu
+from caffe_lite._ext.array cimport BOOL, BYTES, Array, integer_at
 from caffe_lite._ext.blob cimport Blob
 from caffe_lite._ext.kernel cimport zeroed
 from caffe_lite._ext.ops.items cimport set_integer
+from caffe_lite._ext.sequences cimport Rows, TensorSequence, room_for_rows
 from caffe_lite._ext.sizes cimport CHANGED, REFUSED, SizeProgram
 from caffe_lite._ext.storage cimport Storage
 from caffe_lite._ext.tensor cimport Tensor
@@ -105,20 +107,24 @@ cdef class Frame:
 
     cpdef bint reshape(self, dict tensors) except -1:
         """Takes its sizes from the inputs in `tensors`. False if the graph was not compiled for such inputs."""
-        cdef TensorState* state
         cdef Py_ssize_t at
         for at in range(len(self.names)):
             tensor = tensors.get(self.names[at])
-            if not isinstance(tensor, Tensor):
+            if not isinstance(tensor, Tensor) or not self.point_at(at, &(<Tensor>tensor).impl.state):
                 return False
-            state = self.inputs[at].tensor = &(<Tensor>tensor).impl.state
-            if state.array.dtype != self.inputs[at].dtype or state.array.rank != self.inputs[at].rank:
-                return False
+        return self.take_sizes() != REFUSED
+
+    cdef inline bint point_at(self, Py_ssize_t at, TensorState* state) noexcept:
+        """False unless the input may have that dtype and rank."""
+        self.inputs[at].tensor = state
+        return state != NULL and state.array.dtype == self.inputs[at].dtype and state.array.rank == self.inputs[at].rank
+
+    cdef int take_sizes(self) noexcept:
         cdef int found = self.sizes.update(self.pointers)
         if found == CHANGED:
             self.lay_out()
             self.write_sizes()
-        return found != REFUSED
+        return found
 
     cdef void lay_out(self) noexcept:
         cdef Gaps gaps = Gaps(self.gaps, 1)
@@ -195,3 +201,4 @@ cpdef truth_of(value):
 
 
 include "turns.pxi"
+include "replay.pxi"

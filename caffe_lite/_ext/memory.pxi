@@ -1,9 +1,5 @@
 # The memory limit, and an allocator that holds NumPy's arrays to it.
 
-from importlib import import_module
-
-import numpy as np
-
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from libc.stdint cimport SIZE_MAX, uint8_t
@@ -35,7 +31,7 @@ def physical_memory():
     return cl_physical_memory()
 
 
-# NumPy's PyDataMem_Handler, and its places in NumPy's table of C functions. Both are the same from 1.22 on.
+# NumPy's PyDataMem_Handler.
 cdef struct Handler:
     char name[127]
     uint8_t version
@@ -48,12 +44,8 @@ cdef struct Handler:
 ctypedef object (*SetHandler)(object handler)
 
 cdef enum:
-    SET_HANDLER = 304
-    DEFAULT_HANDLER = 306
     HEADER = 16  # before an array's data, for its size, which NumPy doesn't always pass back
 
-cdef void** numpy_table = <void**>PyCapsule_GetPointer(
-    import_module(f"numpy.{'core' if np.__version__.startswith('1.') else '_core'}._multiarray_umath")._ARRAY_API, NULL)
 cdef Handler* usual = <Handler*>PyCapsule_GetPointer(
     <object>(<PyObject**>numpy_table[<int>DEFAULT_HANDLER])[0], "mem_handler")
 

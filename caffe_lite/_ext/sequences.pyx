@@ -2,53 +2,126 @@
 
 from itertools import islice
 
+from caffe_lite._ext.memory import require_objects
+
 cimport cython
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from caffe_lite._ext.array cimport BYTES, Array, extent
 from caffe_lite._ext.tensor cimport Tensor
-from caffe_lite._ext.tensor_impl cimport TensorImpl, count_items, describe
+from caffe_lite._ext.tensor_impl cimport TensorImpl, count_items, describe, dtype_of, shape_of
+
+
+@cython.final
+cdef class Rows:
+    """`count` tensors of numbers, shaped like `each`, that lie end to end in `source` and have no objects yet."""
+
+    cdef bint add(self, const Array* row) noexcept:
+        """Copies one more in. False if it is unlike the others, or there is no room."""
+        cdef int64_t nbytes = row.size * row.itemsize
+        if not fits(row, &self.each, -1) or (self.count + 1) * row.size > self.source.state.array.size:
+            return False
+        memcpy(<char*>self.source.state.array.data + self.count * nbytes, row.data, nbytes)
+        self.count += 1
+        return True
+
+    cdef list tensors(self):
+        cdef list found = []
+        cdef int64_t at, size = self.each.size
+        cdef Tensor tensor
+        for at in range(self.count):
+            tensor = Tensor.__new__(Tensor)
+            tensor.impl.prepare(&self.each)
+            copy_runs(self.source, at * size, 0, tensor.impl, 0, 0, 1, size)
+            found.append(tensor)
+        return found
+
+
+cdef Rows rows_of(TensorImpl source, const Array* each, int64_t count):
+    cdef Rows rows = Rows.__new__(Rows)
+    rows.source, rows.each, rows.count = source, each[0], count
+    return rows
+
+
+cdef Rows room_for_rows(const Array* like, int64_t count):
+    return rows_of(new_tensor(count * like.size, like).impl, like, 0)
 
 
 @cython.final
 cdef class TensorSequence:
-    """A list of tensors that never changes. One that is longer by an item shares it, so appending copies nothing."""
+    """A list of tensors that never changes. One that is longer by an item shares it, so appending copies nothing.
 
-    cdef list items
-    cdef Py_ssize_t length
+    Its `length` tensors are in the first `used` items, each of which is a tensor or some Rows.
+    """
 
     def __init__(self, tensors=()):
         self.items = list(tensors)
-        self.length = len(self.items)
+        self.length = self.used = len(self.items)
 
     def __len__(self):
         return self.length
 
     def __iter__(self):
+        self.unpack()
         return islice(self.items, self.length)
 
     def __getitem__(self, Py_ssize_t place):
         if not 0 <= place < self.length:
             raise IndexError(place)
+        if self.used < self.length or type(self.items[place]) is Rows:
+            self.unpack()
         return self.items[place]
 
-    cpdef appended(self, tensor):
-        if len(self.items) == self.length:
-            self.items.append(tensor)
-        if self.items[self.length] is not tensor:  # another was appended first
-            return TensorSequence([*self, tensor])
+    @property
+    def first_rank(self):
+        return self.first().rank
+
+    @property
+    def dtype(self):
+        return dtype_of(self.first().dtype)
+
+    cdef const Array* first(self) except NULL:
+        if self.length == 0:
+            raise IndexError("the sequence is empty")
+        return layout_of(self.items[0])
+
+    cdef int unpack(self) except -1:
+        """Leaves it a tensor for each item."""
+        cdef list tensors = [], items = self.items[:self.used]
+        if any([type(item) is Rows for item in items]):
+            require_objects(self.length, "tensors")
+            for item in items:
+                tensors += (<Rows>item).tensors() if type(item) is Rows else [item]
+            self.items, self.used = tensors, self.length
+        return 0
+
+    cpdef TensorSequence appended(self, item):
         cdef TensorSequence longer = TensorSequence.__new__(TensorSequence)
-        longer.items, longer.length = self.items, self.length + 1
+        if len(self.items) == self.used:
+            self.items.append(item)
+        longer.items = self.items if self.items[self.used] is item else [*self.items[:self.used], item]
+        longer.used, longer.length = self.used + 1, self.length + count_of(item)
         return longer
+
+
+cdef inline int64_t count_of(item) noexcept:
+    return (<Rows>item).count if type(item) is Rows else 1
+
+
+cdef const Array* layout_of(item) except NULL:
+    return &(<Rows>item).each if type(item) is Rows else &(<Tensor?>item).impl.state.array
+
+
+cdef TensorImpl source_of(item):
+    return (<Rows>item).source if type(item) is Rows else filled(item)
 
 
 def appended_alike(sequence, tensor, Py_ssize_t period):
     """`sequence.appended(tensor)`, if it has the others' dtype and the length is no multiple of `period`; or None."""
     if type(sequence) is not TensorSequence or type(tensor) is not Tensor or len(sequence) % period == 0:
         return None
-    cdef Tensor first = (<TensorSequence>sequence).items[0]
-    if first.impl.state.array.dtype != (<Tensor>tensor).impl.state.array.dtype:
+    if (<TensorSequence>sequence).first().dtype != (<Tensor>tensor).impl.state.array.dtype:
         return None
     return (<TensorSequence>sequence).appended(tensor)
 
@@ -96,26 +169,25 @@ cdef bint fits(const Array* array, const Array* first, int free_axis) noexcept:
 
 def joined(TensorSequence sequence not None, int axis, bint new_axis):
     """One or more tensors along an axis of the result, counted from the front. None if they don't fit each other."""
-    cdef list tensors = sequence.items[:sequence.length]
-    cdef const Array* first = &filled(sequence[0]).state.array
+    cdef list items = sequence.items[:sequence.used]
+    cdef const Array* first = sequence.first()
     cdef TensorImpl source
     if not 0 <= axis < first.rank + new_axis:
         raise IndexError(axis)
     total = 0
-    for tensor in tensors:
-        source = filled(tensor)
-        if not fits(&source.state.array, first, -1 if new_axis else axis):
+    for item in items:
+        if not fits(layout_of(item), first, -1 if new_axis else axis):
             return None
-        total += 1 if new_axis else source.state.array.shape[axis]
-    shape = tensors[0].shape
+        total += count_of(item) * (1 if new_axis else layout_of(item).shape[axis])
+    shape = shape_of(first)
     cdef Tensor y = new_tensor((*shape[:axis], total, *shape[axis + 1 - new_axis:]), first)
     cdef const Array* whole = &y.impl.state.array
-    cdef int64_t length, at = 0, runs = extent(whole, 0, axis), stride = extent(whole, axis, whole.rank)
-    for tensor in tensors:
-        source = (<Tensor>tensor).impl
-        length = extent(&source.state.array, axis, first.rank)
-        copy_runs(source, 0, length, y.impl, at, stride, runs, length)
-        at += length
+    cdef int64_t row, length, at = 0, runs = extent(whole, 0, axis), stride = extent(whole, axis, whole.rank)
+    for item in items:
+        source, length = source_of(item), extent(layout_of(item), axis, first.rank)
+        for row in range(count_of(item)):
+            copy_runs(source, row * runs * length, length, y.impl, at, stride, runs, length)
+            at += length
     return y
 
 
@@ -130,6 +202,11 @@ def pieces(Tensor x, int axis, list sizes, bint drops_axis):
     cdef Tensor piece
     cdef list found = []
     describe(&wanted, x.shape[:axis] + x.shape[axis + drops_axis:], whole.dtype)
+    if runs == 1 and whole.size and whole.dtype != BYTES and sizes.count(1) == len(sizes):
+        if not drops_axis:
+            wanted.shape[axis] = 1
+            count_items(&wanted)
+        return TensorSequence().appended(rows_of(source, &wanted, len(sizes)))
     for size in sizes:
         if not drops_axis:
             wanted.shape[axis] = size

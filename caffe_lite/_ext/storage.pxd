@@ -1,5 +1,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
+from caffe_lite._ext.array cimport Array
+
 cdef struct Buffer:
     char* data
     int64_t nbytes
@@ -16,10 +18,11 @@ cdef class Storage:
     cdef object strings  # the object array behind a bytes tensor
     cdef dict derived
     cdef uint64_t derived_version
-    cdef object view(self, int64_t offset, tuple shape, dtype, bint writable)
+    cdef object view(self, const Array* items, dtype, bint writable)
 
 
 cpdef str device_name(device)
 cdef object gpu_named(str name)
+cdef Storage on_host(int64_t nbytes)
 cdef Storage borrowed(size_t address, int64_t nbytes, owner, bint read_only, gpu)
 cdef Storage holding_strings(strings)

@@ -1,9 +1,5 @@
 """Reference-counted memory. Tensors and NumPy views each hold the Storage, so neither can outlive it."""
 
-import math
-
-import numpy as np
-
 from caffe_lite._ext.memory import exhausted
 
 cimport cython
@@ -59,11 +55,7 @@ cdef class Storage:
         if self.gpu is not None:
             self.buffer.data, self.buffer.nbytes = <char*><size_t>self.gpu.pool.allocate(nbytes), nbytes
             return
-        self.buffer.data = <char*>cpu.allocate(nbytes)
-        if self.buffer.data == NULL:
-            raise exhausted(f"cannot allocate {nbytes:,} bytes")
-        cl_merge_pages(self.buffer.data, nbytes)
-        self.buffer.nbytes = nbytes
+        allocate_on_host(self, nbytes)
 
     def __dealloc__(self):
         if self.owner is not None or self.buffer.data == NULL:
@@ -123,14 +115,19 @@ cdef class Storage:
         cdef size_t address = <size_t>self.buffer.data + offset
         return borrowed(address, nbytes, exported(self, True), self.buffer.read_only, self.gpu)
 
-    cdef object view(self, int64_t offset, tuple shape, dtype, bint writable):
+    cdef object view(self, const Array* items, dtype, bint writable):
+        """Of items that lie in it."""
+        cdef int64_t offset
         writable = writable and not self.buffer.read_only
         if self.strings is not None:
             self.buffer.version += writable
-            array = self.strings[offset:offset + math.prod(shape)].reshape(shape)
+            offset = (<char*>items.data - self.buffer.data) // items.itemsize
+            array = self.strings[offset:offset + items.size].reshape([items.shape[at] for at in range(items.rank)])
             array.setflags(writable)
             return array
-        return np.ndarray(shape, dtype, exported(self, writable), offset * dtype.itemsize)
+        if items.data == NULL:
+            return cpu.empty_array(items, dtype)
+        return cpu.array_on(items, dtype, writable, exported(self, writable))
 
     def __repr__(self):
         return f"Storage({self.buffer.nbytes}, device={self.device!r})"
@@ -160,6 +157,22 @@ cdef Export exported(Storage storage, bint writable):
     storage.buffer.outside_writers += writable
     storage.buffer.version += writable
     return export
+
+
+cdef int allocate_on_host(Storage storage, int64_t nbytes) except -1:
+    storage.buffer.data = <char*>cpu.allocate(nbytes)
+    if storage.buffer.data == NULL:
+        raise exhausted(f"cannot allocate {nbytes:,} bytes")
+    cl_merge_pages(storage.buffer.data, nbytes)
+    storage.buffer.nbytes = nbytes
+    return 0
+
+
+cdef Storage on_host(int64_t nbytes):
+    cdef Storage storage = Storage.__new__(Storage)
+    storage.device = "cpu"
+    allocate_on_host(storage, nbytes)
+    return storage
 
 
 cdef Storage borrowed(size_t address, int64_t nbytes, owner, bint read_only, gpu):

@@ -6,3 +6,5 @@ cdef class Tensor:
     cdef dict lent  # the memory that went out through __cuda_array_interface__
     cdef TensorImpl checked(self)
     cdef TensorImpl with_rows(self)
+    cpdef copy_as_array(self)
+    cdef bint is_on_cpu(self) noexcept

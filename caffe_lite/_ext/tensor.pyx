@@ -5,16 +5,21 @@ import operator
 
 import numpy as np
 
+from caffe_lite._ext.cpu import CountedArrays
+
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
-from cpython.ref cimport Py_DECREF
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_DECREF, Py_XINCREF
 from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
+from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport BYTES, NO_TYPE, Array
 from caffe_lite._ext.storage cimport Storage, borrowed, device_name, holding_strings
-from caffe_lite._ext.tensor_impl cimport capacity, describe, dtype_code
+from caffe_lite._ext.tensor_impl cimport capacity, describe, dtype_code, dtype_of
 
 cdef size_t LARGEST_WITH_GIL = 1 << 14  # bytes to copy
+cdef size_t LARGEST_UNCOUNTED = 1 << 10  # bytes, of the order of an array's own object
 
 
 cdef class Tensor:
@@ -24,7 +29,7 @@ cdef class Tensor:
     """
 
     def __cinit__(self, shape=None, dtype=None, device="cpu"):
-        self.impl = shape if isinstance(shape, TensorImpl) else TensorImpl(device)
+        self.impl = shape if isinstance(shape, TensorImpl) else TensorImpl.__new__(TensorImpl, device)
         if shape is not None and shape is not self.impl:
             self.resize(shape)
         if dtype is not None:
@@ -61,6 +66,10 @@ cdef class Tensor:
         if self.impl is UNDEFINED.impl:
             raise RuntimeError("the tensor is undefined")
         return self.impl
+
+    cdef bint is_on_cpu(self) noexcept:
+        """The undefined one is nowhere."""
+        return self.impl is not UNDEFINED.impl and self.impl.gpu is None
 
     cdef TensorImpl with_rows(self):
         if self.checked().state.array.rank == 0:
@@ -153,6 +162,28 @@ cdef class Tensor:
     def numpy(self, *, writable=True):
         """A view of the data. While a writable one lives, nothing computed from the data is cached."""
         return self.checked().view(writable)
+
+    cpdef copy_as_array(self):
+        """A NumPy array of its own with the items, which must be on the CPU. Unless small it is within the limit."""
+        cdef TensorImpl impl = self.checked()
+        cdef Array items = impl.state.array
+        cdef Storage held = impl.storage
+        cdef size_t nbytes = items.size * items.itemsize
+        cdef int64_t at
+        if held is None or impl.gpu is not None:
+            return impl.view(False)
+        if nbytes <= LARGEST_UNCOUNTED:
+            array = cpu.empty_array(&items, dtype_of(items.dtype))
+        else:
+            with CountedArrays():
+                array = cpu.empty_array(&items, dtype_of(items.dtype))
+        if items.dtype == BYTES:
+            for at in range(items.size):
+                Py_XINCREF((<PyObject**>items.data)[at])
+            memmove(cpu.data_of(array), items.data, nbytes)
+        else:
+            move_bytes(cpu.data_of(array), items.data, nbytes)
+        return array
 
     def resize(self, shape):
         """Sets the shape. The memory, with its data, is kept by the keep-on-shrink rule."""
@@ -389,14 +420,17 @@ cdef int copy_items(source, Storage held, Array target) except -1:
     """From a contiguous array, which may lie in the target's own memory. That is `held` while others run."""
     cdef Py_buffer view
     PyObject_GetBuffer(source, &view, PyBUF_SIMPLE)
-    cdef size_t nbytes = min(view.len, target.size * target.itemsize)
-    if nbytes > LARGEST_WITH_GIL:
-        with nogil:
-            memmove(target.data, view.buf, nbytes)
-    elif nbytes:
-        memmove(target.data, view.buf, nbytes)
+    move_bytes(target.data, view.buf, min(view.len, target.size * target.itemsize))
     PyBuffer_Release(&view)
     return 0
+
+
+cdef void move_bytes(void* target, const void* source, size_t nbytes) noexcept:
+    if nbytes > LARGEST_WITH_GIL:
+        with nogil:
+            memmove(target, source, nbytes)
+    elif nbytes:
+        memmove(target, source, nbytes)
 
 
 cdef as_bytes(array):

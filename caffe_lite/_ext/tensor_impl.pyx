@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 from caffe_lite._ext.array cimport (
     BOOL, BYTES, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, MAX_RANK, NO_TYPE, UINT8, UINT16,
 )
-from caffe_lite._ext.storage cimport device_name, gpu_named, holding_strings
+from caffe_lite._ext.storage cimport device_name, gpu_named, holding_strings, on_host
 
 # Small enough that no count of bytes overflows.
 cdef int64_t MAX_ITEMS = (<int64_t>1 << 59) - 1
@@ -27,6 +27,7 @@ DTYPES = {
 }
 cdef dict dtypes = DTYPES
 cdef dict codes = {dtype: code for code, dtype in dtypes.items()}
+cdef int[FLOAT64 + 1] itemsizes = [dtypes[code].itemsize if code in dtypes else 0 for code in range(FLOAT64 + 1)]
 cdef set plain_dtypes = {type(dtype) for dtype in codes}
 
 cdef bint keep_on_shrink = True
@@ -121,7 +122,7 @@ cdef int describe(Array* array, shape, int dtype) except -1:
     if len(sizes) > MAX_RANK:
         raise ValueError(f"a tensor has at most {MAX_RANK} dimensions, not {len(sizes)}")
     array.data, array.rank, array.dtype = NULL, len(sizes), dtype
-    array.itemsize = dtypes[dtype].itemsize if dtype else 0
+    array.itemsize = itemsizes[dtype]
     for axis, size in enumerate(sizes):
         if size < 0:
             raise ValueError(f"the shape {sizes} has a negative dimension")
@@ -210,7 +211,7 @@ cdef class TensorImpl:
         self.require_holdable(dtype)
         if not keeps_buffer_as(self, dtype, array.size):
             self.attach(None, 0)
-        array.dtype, array.itemsize = dtype, dtypes[dtype].itemsize
+        array.dtype, array.itemsize = dtype, itemsizes[dtype]
         return 0
 
     cdef int allocate(self, int64_t count) except -1:
@@ -225,7 +226,8 @@ cdef class TensorImpl:
             if self.storage is not None:
                 storage.strings[:array.size] = self.view(False).reshape(-1)
         else:
-            storage = Storage(count * array.itemsize, self.device)
+            nbytes = count * array.itemsize
+            storage = on_host(nbytes) if self.gpu is None else Storage(nbytes, self.device)
             if self.storage is not None and self.gpu is not None:
                 self.gpu.copy(storage.data_ptr, <size_t>array.data, array.size * array.itemsize)
             elif self.storage is not None and array.size:
@@ -245,7 +247,7 @@ cdef class TensorImpl:
             self.attach(None, 0)
         set_shape(&self.state.array, like)
         if like.dtype != before.array.dtype:
-            self.state.array.dtype, self.state.array.itemsize = like.dtype, dtypes[like.dtype].itemsize
+            self.state.array.dtype, self.state.array.itemsize = like.dtype, itemsizes[like.dtype]
         if self.storage is None or self.state.buffer.read_only:
             try:
                 self.allocate(like.size)
@@ -268,7 +270,7 @@ cdef class TensorImpl:
     cdef object view(self, bint writable):
         self.require_host()
         if self.storage is not None:
-            return self.storage.view(self.offset(), self.shape, self.dtype, writable)
+            return self.storage.view(&self.state.array, dtype_of(self.state.array.dtype), writable)
         if self.state.array.size:
             raise RuntimeError(f"the tensor of shape {self.shape} has no data yet; mutable_data(dtype) allocates it")
         return np.empty(self.shape, self.dtype if self.state.array.dtype else np.float32)
@@ -284,4 +286,4 @@ cdef bint keeps_buffer_as(TensorImpl impl, int dtype, int64_t count) except -1:
         return keeps_buffer(&impl.state, count)
     if dtype == BYTES or impl.storage is None or impl.storage.owner is not None or impl.offset():
         return False
-    return Py_REFCNT(<void*>impl.storage) == 1 and suits(&impl.state, count * dtypes[dtype].itemsize)
+    return Py_REFCNT(<void*>impl.storage) == 1 and suits(&impl.state, count * itemsizes[dtype])

@@ -3,6 +3,9 @@
 cdef extern from "Python.h":
     Py_ssize_t Py_REFCNT(void* anything)
 
+cdef enum:
+    LARGEST_ROW = 1 << 12  # bytes; a larger output is kept, not copied
+
 
 @cython.final
 cdef class Outputs:
@@ -30,7 +33,7 @@ cdef class Outputs:
         for name, blob in self.passed:
             tensors[name] = (<Blob?>blob).content
 
-    def clear(self):
+    cpdef clear(self):
         for _, blob in self.computed:
             (<Blob?>blob).reset()
 
@@ -82,8 +85,91 @@ cdef following(entry, dict tensors):
     return entry.following
 
 
+@cython.final
+cdef class Cycle:
+    """Cycle(condition, carried, collected): the turns of a loop that hand their outputs straight to the next.
+
+    `condition` is the output that keeps it going. `carried` has (the place of a frame's input, an output's blob),
+    and `collected` has (SequenceInsert's instruction, an output's blob).
+    """
+
+    cdef Blob condition
+    cdef list carried, collected
+
+    def __cinit__(self, Blob condition not None, list carried, list collected):
+        self.condition = condition
+        self.carried = [(<Py_ssize_t?>at, <Blob?>blob) for at, blob in carried]
+        self.collected = [(instruction, <Blob?>blob) for instruction, blob in collected]
+
+    cdef int run(self, Frame frame, run_program, dict tensors) except -1:
+        """After a turn: runs more while the sizes stay. The last one's outputs are left in their blobs."""
+        cdef list rows = [None] * len(self.collected)
+        cdef Py_ssize_t at
+        while truth_of(self.condition.content) is True and self.may_collect(tensors, rows) and self.keeps_sizes(frame):
+            for at in range(len(rows)):
+                self.collect(tensors, rows, at)
+            for place, blob in self.carried:
+                hand_on(<Blob>blob, <Blob>frame.blobs[<Py_ssize_t>place])
+            run_program()
+        for at in range(len(rows)):
+            self.flush(tensors, rows, at)
+        return 0
+
+    cdef bint may_collect(self, dict tensors, list rows) except -1:
+        """Small tensors of numbers, each for a sequence that has others of its dtype."""
+        cdef const TensorState* state
+        cdef Py_ssize_t at
+        for at in range(len(rows)):
+            instruction, blob = <tuple>self.collected[at]
+            state = (<Blob>blob).tensor
+            if state == NULL or state.array.dtype == BYTES:
+                return False
+            if not 0 < state.array.size * state.array.itemsize <= LARGEST_ROW:
+                return False
+            if rows[at] is None:
+                sequence = tensors.get(instruction.reads[0])
+                if type(sequence) is not TensorSequence or len(sequence) == 0:
+                    return False
+                if (<TensorSequence>sequence).first().dtype != state.array.dtype:
+                    return False
+        return True
+
+    cdef bint keeps_sizes(self, Frame frame) except -1:
+        for place, blob in self.carried:
+            if not frame.point_at(place, (<Blob>blob).tensor):
+                return False
+        return frame.take_sizes() not in (CHANGED, REFUSED)
+
+    cdef int collect(self, dict tensors, list rows, Py_ssize_t at) except -1:
+        instruction, blob = <tuple>self.collected[at]
+        cdef const Array* row = &(<Blob>blob).tensor.array
+        if rows[at] is not None and (<Rows>rows[at]).add(row):
+            return 0
+        self.flush(tensors, rows, at)
+        cdef int64_t count = 4 if rows[at] is None else 4 * (<Rows>rows[at]).count
+        try:
+            rows[at] = room_for_rows(row, min(count, 4 * LARGEST_ROW // (row.size * row.itemsize)))
+        except MemoryError as error:
+            raise instruction.place.failure(error) from None
+        (<Rows>rows[at]).add(row)
+        return 0
+
+    cdef int flush(self, dict tensors, list rows, Py_ssize_t at) except -1:
+        if rows[at] is not None:
+            name = self.collected[at][0].reads[0]
+            tensors[name] = (<TensorSequence?>tensors[name]).appended(rows[at])
+        return 0
+
+
+cdef void hand_on(Blob output, Blob following) noexcept:
+    """The next turn reads the output, and writes into what this one read unless something still holds that."""
+    spare = following.content
+    following.reset(output.content)
+    output.reset(spare if is_unshared(<void*>spare) else None)
+
+
 def take_turns(Frame frame not None, program, Outputs outputs not None, body, entry, dict tensors, dict fresh,
-               Storage arena not None):
+               Storage arena not None, Cycle cycle):
     """Runs the stage that leads from the entry `body` to `entry`, and again for as long as the way leads back.
 
     The frame is reshaped for the first turn. Gives the entry at which the caller must go on.
@@ -92,6 +178,8 @@ def take_turns(Frame frame not None, program, Outputs outputs not None, body, en
     while True:
         frame.enter(tensors, arena)
         run()
+        if cycle is not None:
+            cycle.run(frame, run, tensors)
         outputs.collect_turn(tensors, fresh, frame)
         entry = after_stage
         while entry is not body:

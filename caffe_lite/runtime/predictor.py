@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from caffe_lite._ext.cpu import ThreadShare, checked_threads
 from caffe_lite._ext.feeding import Feeder, borrow, hand_over
+from caffe_lite._ext.frame import replayed
 from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
@@ -20,6 +21,7 @@ from caffe_lite.graph.constants import Constants
 from caffe_lite.graph.instructions import instructions_of, needs_workspace, prune, required_inputs, walk
 from caffe_lite.graph.int8 import spell_int8
 from caffe_lite.ops.execution.devices import borrow_from_gpu
+from caffe_lite.ops.execution.observer_scope import observer_scope
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor, Int8TensorCPU
 from caffe_lite.ops.schema.spec import tensor_of
@@ -151,6 +153,7 @@ class Predictor(Subject):
         plain = all(blobs[name].is_tensor() for name in blobs.keys() & needs)
         self._optimize = optimize and compilable and plain and not self._placement.mixed
         self._takes_turns = any(each.has_effects for each in every)
+        self._may_replay = not (self._state or self._spelt or self._takes_turns)
         # What every call must give. Only a net's declaration tells what the nets inside its operators read.
         declared = self.net.external_input
         wanted = required_inputs(live, needs, declared) if compilable and not self._takes_turns else declared
@@ -261,6 +264,10 @@ class Predictor(Subject):
         if out is not None:
             given: Iterable[object] = inputs.values() if isinstance(inputs, Mapping) else inputs
             buffers = OutputBuffers(out, names, [*given, *tensors.values()])
+        replays = self._may_replay and out is None and not self.observers and not observer_scope.get()
+        if replays and (fresh := replayed(selection.idle, tensors, self.threads)) is not None:
+            self._last = selection
+            return hand_over(names, tensors, fresh, self._result, tensors, None)
         if not self._placement.uses_gpu:
             return self._run(tensors, selection, names, buffers, stay)
         with checked_at_end():
@@ -339,7 +346,7 @@ class Predictor(Subject):
                 fresh = session.run(tensors, buffers.tensors if buffers else None)
             for name in buffers.tensors if buffers else ():
                 fresh.pop(name, None)
-            return hand_over(names, tensors, fresh, partial(self._result, tensors, buffers))
+            return hand_over(names, tensors, fresh, self._result, tensors, buffers)
         finally:
             selection.idle.append(session)
             self._last = selection

@@ -11,7 +11,7 @@ from weakref import WeakSet
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.cpu import get_num_threads
 from caffe_lite._ext.executor import Program
-from caffe_lite._ext.frame import call_on_values, truth_of
+from caffe_lite._ext.frame import Replay, call_on_values, truth_of
 from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
@@ -77,6 +77,7 @@ class Session:
         self._blob_steps: dict[object, _BlobStep] = {}
         self.last_stages: dict[Stage, None] = {}  # of the last call, in order
         self.arena = Storage(0, net.device)
+        self.replay: Replay | None = None  # of the last call, if that was one stage
         self._small_calls = self._most_of_small = 0
 
     def run(self, tensors: dict[str, Any], targets: dict[str, Tensor] | None = None) -> dict[str, Tensor]:
@@ -85,7 +86,7 @@ class Session:
         The last stage writes its results into the `targets` of their names, where they fit.
         """
         fresh: dict[str, Tensor] = {}
-        self.last_stages, most, previous = {}, 0, None
+        self.last_stages, self.replay, most, previous, is_whole = {}, None, 0, None, False
         entry: Entry | None = self._net.first
         while entry and not entry.is_end:
             if entry.instruction is None:
@@ -99,14 +100,17 @@ class Session:
                 if most > self.arena.nbytes:
                     self._grow(stage)
                 self.last_stages[stage] = None
-                if stage is previous and stage.device == "cpu" and not observer_scope.get():
+                if (stage is previous or entry in stage.cycles) and stage.device == "cpu" and not observer_scope.get():
                     entry = stage.repeat(entry, tensors, fresh, self.arena)
                     most = max(most, min(stage.frame.nbytes, self.arena.nbytes))
                 else:
                     stage.run(tensors, fresh, self.arena, targets if stage.next.is_end else None)
+                    is_whole = entry is self._net.first and previous is None and stage.next.is_end
                     entry, previous = stage.next, stage
         if self._small_calls or 4 * most < self.arena.nbytes:
             self._shrink_after_small_calls(most)
+        elif is_whole and stage.device == "cpu":
+            self.replay = stage.replay(self.arena)
         return fresh
 
     def end_call(self) -> None:

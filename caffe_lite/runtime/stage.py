@@ -9,7 +9,7 @@ import numpy as np
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
-from caffe_lite._ext.frame import Frame, Outputs, take_turns
+from caffe_lite._ext.frame import Cycle, Frame, Outputs, Replay, take_turns
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.compiler import CompiledGraph, Entry
@@ -23,6 +23,7 @@ from caffe_lite.ops.execution.observer_scope import Work, observer_scope
 from caffe_lite.ops.schema.shape_env import ShapeEnv
 from caffe_lite.ops.schema.sizes import NotFixedError, is_fixed
 from caffe_lite.ops.schema.spec import tensor_of
+from caffe_lite.runtime.cycles import cycle_of
 
 ALIGNMENT, GPU_ALIGNMENT = 64, 256
 
@@ -80,6 +81,7 @@ class _NodeBinder(OperatorBinder):
 class Stage:
     def __init__(self, compiled: CompiledGraph) -> None:
         self.graph, self.next, self.device = compiled.graph, compiled.next, compiled.device
+        self._conditions = compiled.threads, compiled.weights_read
         graph, self._sizes = compiled.graph, _Sizes(compiled)
         self._blobs: dict[Value, Blob] = {}
         placed = [
@@ -99,6 +101,7 @@ class Stage:
         given = {name for name, _ in self._fresh + copied}
         passed = [(name, self._blob(y)) for name, y in graph.outputs.items() if name not in given]
         self._results = Outputs(self._fresh, copied, passed)
+        self.cycles: dict[Entry, Cycle | None] = {}  # by the entries of the loops that it has been the body of
         self._described: tuple[list[int], str, list[Work | None]] | None = None
 
     def _hold(self, value: Value, tensor: Tensor) -> Tensor:
@@ -161,10 +164,19 @@ class Stage:
             self.frame.leave()
             self._results.clear()
 
+    def replay(self, arena: Storage) -> Replay:
+        """What runs it again with no Python. Only for the CPU."""
+        return Replay(self.frame, self.program, self._results, arena, *self._conditions)
+
     def repeat(self, body: Entry, tensors: dict[str, Any], fresh: dict[str, Tensor], arena: Storage) -> Entry:
         """As `run`, for all the turns of a loop on the CPU that it alone is the body of. Gives where to go on."""
+        if body not in self.cycles:
+            computes_all = len(self._fresh) == len(self.graph.outputs)
+            inputs, outputs = list(self.graph.inputs), dict(self._fresh)
+            self.cycles[body] = cycle_of(body, self.next, inputs, outputs) if computes_all else None
         try:
-            return take_turns(self.frame, self.program, self._results, body, self.next, tensors, fresh, arena)
+            cycle = self.cycles[body]
+            return take_turns(self.frame, self.program, self._results, body, self.next, tensors, fresh, arena, cycle)
         finally:
             self.frame.leave()
             self._results.clear()

@@ -24,11 +24,15 @@ from caffe_lite.runtime.net import BoundNet
 from caffe_lite.runtime.repeats import Repeats
 
 
+class NoValueError(RuntimeError):
+    """A blob exists, but is empty."""
+
+
 def array_of(tensor: Tensor) -> Array:
     """A copy that belongs to the caller."""
+    if tensor.device == "cpu":
+        return tensor.copy_as_array()
     with CountedArrays():
-        if tensor.device == "cpu":
-            return tensor.numpy(writable=False).copy()
         array = np.empty(tensor.shape, FLOAT32 if tensor.dtype is None else tensor.dtype)
     Tensor.from_numpy(array).copy_from(tensor)
     return array
@@ -91,7 +95,7 @@ class Workspace:
 
     def create_blob(self, name: str) -> Blob:
         """The blob of this name, which is made if neither this workspace nor a parent has it."""
-        return self.find_blob(name) or self.create_local_blob(name)
+        return self._blobs.get(name) or self.find_blob(name) or self.create_local_blob(name)
 
     def create_local_blob(self, name: str) -> Blob:
         """This workspace's own blob of this name, which hides a parent's."""
@@ -128,10 +132,12 @@ class Workspace:
 
     def fetch(self, name: str) -> Any:
         """A copy of a tensor as an array or an Int8Tensor, or whatever else the blob holds."""
-        blob = self.get_blob(name)
+        blob = self._blobs.get(name) or self.get_blob(name)
         with BlobLock(self._family, (blob,)):
+            if (array := blob.copy_as_array()) is not None:
+                return array
             if blob.empty:
-                raise RuntimeError(f"blob {name!r} has no value: it was never fed or computed")
+                raise NoValueError(f"blob {name!r} has no value: it was never fed or computed")
             if blob.is_type(Int8TensorCPU):
                 return blob.get().fetched()
             return array_of(blob.get()) if blob.is_tensor() else blob.get()

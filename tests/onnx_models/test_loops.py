@@ -185,3 +185,31 @@ def test_turns_never_write_over_a_tensor_that_is_still_held(tmp_path):
     x = floats(5)
     agree(graph, tmp_path, *({"count": i64(count), "x": x} for count in (1, 2, 3, 12, 12)))
     np.testing.assert_array_equal(x, floats(5))
+
+
+@pytest.mark.parametrize("width", [3, 1000, 1100])
+def test_a_long_scan_collects_its_state_and_another_value(width, tmp_path):
+    graph = """(float[N] x, float[T, N] rows) => (float[N] y, float[T, N] states, float[N, T] others) {
+        y, states, others = Scan<num_scan_inputs = 1, scan_output_axes = [0, 1],
+                body = turn (float[N] h, float[N] row) => (float[N] next, float[N] same, float[N] other) {
+            next = Add(h, row)  same = Identity(next)  other = Neg(h) }>(x, rows) }"""
+    agree(graph, tmp_path, *({"x": floats(width), "rows": floats(turns, width)} for turns in (90, 1, 2, 7)))
+
+
+def test_a_list_of_unlike_tensors_that_a_loop_fills_is_read_afterwards(tmp_path):
+    graph = """(float[T, 4] x, int64 count) => (int64[1, ?] last, int64[1, ?] all) {
+        none = SequenceEmpty<dtype = 7>()
+        found = Loop<body = turn (int64 at, bool going, seq(int64[1, ?]) old) => (bool still, seq(int64[1, ?]) new) {
+            row = Gather(x, at)  large = Greater(row, half)  places = NonZero(large)
+            new = SequenceInsert(old, places)  still = Identity(going) }>(count, yes, none)
+        place = Sub(count, one)  last = SequenceAt(found, place)  all = ConcatFromSequence<axis = 1>(found) }"""
+    agree(graph, tmp_path, *({"x": floats(40, 4), "count": i64(count)} for count in (40, 3)))
+
+
+@pytest.mark.parametrize("keepdims", [0, 1])
+def test_the_rows_of_a_split_are_joined_read_and_added_to(keepdims, tmp_path):
+    dims = ", ".join("?" * (2 + keepdims))
+    graph = f"""(float[T, 2, 3] x) => (float[{dims}] y, float[{dims}] z) {{
+        rows = SplitToSequence<keepdims = {keepdims}>(x)  y = ConcatFromSequence<axis = 1>(rows)
+        row = SequenceAt(rows, zero)  longer = SequenceInsert(rows, row)  z = ConcatFromSequence<axis = 0>(longer) }}"""
+    agree(graph, tmp_path, *({"x": floats(turns, 2, 3)} for turns in (5, 1)))

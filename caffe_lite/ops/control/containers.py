@@ -30,7 +30,7 @@ def _place(position: Tensor, length: int, *, past_end: bool = False) -> int:
     return place + length if place < 0 else place
 
 
-def _check_dtype(tensor: Tensor, first: Tensor) -> None:
+def _check_dtype(tensor: Tensor, first: Tensor | TensorSequence) -> None:
     if tensor.dtype is not first.dtype:
         raise OperatorError(f"a sequence of {first.dtype} cannot take a tensor of {tensor.dtype}")
 
@@ -75,7 +75,7 @@ class SequenceInsert(ValueOperator):
 
     def compute(self, sequence: TensorSequence, x: Tensor, position: Tensor | None = None) -> TensorSequence:
         if length := len(sequence):
-            _check_dtype(x, sequence[0])
+            _check_dtype(x, sequence)
             if length % INSERTS_BETWEEN_CHECKS == 0:
                 require_objects(length, "tensors")
         if position is None or (place := _place(position, length, past_end=True)) == length:
@@ -164,7 +164,7 @@ class ConcatFromSequence(ValueOperator):
         if not len(sequence):
             require(self.empty_shape, "the sequence is empty")
             return tensor_of(np.zeros(self.empty_shape or (), dtype_of_code(self.dtype)))
-        rank = sequence[0].ndim + self.new_axis
+        rank = sequence.first_rank + self.new_axis
         require(-rank <= self.axis < rank, f"axis {self.axis} is out of range for {rank} dimensions")
         if (y := joined(sequence, self.axis % rank, self.new_axis)) is None:
             shapes = list(dict.fromkeys(tensor.shape for tensor in sequence))[:4]
