@@ -2,8 +2,14 @@
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize, PyByteArray_Resize
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
-from libc.string cimport memcpy
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.object cimport PyObject
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy, memmove
+
+from caffe_lite._ext.array cimport BOOL, BYTES, FLOAT32, FLOAT64, INT8, INT16, INT64, MAX_RANK, Array
+from caffe_lite._ext.tensor cimport Tensor
+from caffe_lite._ext.tensor_impl cimport count_items, dtype_of
 
 from collections import namedtuple
 
@@ -30,8 +36,22 @@ cdef enum:  # wire types
 cdef enum:  # fields of TensorProto
     DIMS = 1
     DATA_TYPE = 2
+    FLOAT_DATA = 3
+    INT32_DATA = 4
+    NAME = 7
+    DEVICE_DETAIL = 8
+    DOUBLE_DATA = 9
+    INT64_DATA = 10
     SEGMENT = 11
     DATA_FORMAT = 15
+
+ctypedef fused integer:
+    int8_t
+    uint8_t
+    int16_t
+    uint16_t
+    int32_t
+    int64_t
 
 ctypedef struct Span:
     const uint8_t* at
@@ -98,29 +118,50 @@ cdef int take_field(Span* span, FieldSpan* field) except -1:
     return 1
 
 
+cdef inline int64_t take_integers_as(Span* span, integer* items, int64_t room, bint boolean) noexcept nogil:
+    """Byte by byte, with no branch that depends on a number's length."""
+    cdef const uint8_t* at = span.at
+    cdef const uint8_t* end = span.end
+    cdef int64_t count = 0
+    cdef uint64_t more = 0, value = 0, shift = 0
+    while at < end and count < room and shift < 70:
+        value |= <uint64_t>(at[0] & 0x7F) << shift
+        items[count] = value != 0 if boolean else <integer>value
+        more = <uint64_t>(<int64_t>(<int8_t>at[0]) >> 7)
+        at, count, value, shift = at + 1, count + 1 + <int64_t>more, value & more, (shift + 7) & more
+    span.at = at - shift // 7
+    return count
+
+
 cdef int64_t take_integers(Span* span, uint8_t* items, int64_t room, int itemsize, bint boolean) noexcept nogil:
     """How many it stored, at most `room`. As everywhere in the package, memory is little-endian."""
-    cdef Span rest = span[0]
-    cdef int64_t count = 0
-    cdef uint64_t value, longer
-    while count < room:
-        if rest.end - rest.at >= 2 and rest.at[0] & rest.at[1] < 0x80:  # one byte or two, with no branch to mispredict
-            longer = rest.at[0] >> 7
-            value = (rest.at[0] & 0x7F) | longer * rest.at[1] << 7
-            rest.at += 1 + longer
-        elif not take_varint(&rest, &value):
-            break
-        if itemsize == 1:
-            items[count] = value != 0 if boolean else <uint8_t>value
-        elif itemsize == 2:
-            (<uint16_t*>items)[count] = <uint16_t>value
-        elif itemsize == 4:
-            (<int32_t*>items)[count] = <int32_t>value
+    if itemsize == 1:
+        return take_integers_as(span, items, room, boolean)
+    if itemsize == 2:
+        return take_integers_as(span, <uint16_t*>items, room, False)
+    if itemsize == 4:
+        return take_integers_as(span, <int32_t*>items, room, False)
+    return take_integers_as(span, <int64_t*>items, room, False)
+
+
+cdef bint take_items(Span span, uint8_t* at, int64_t room, uint64_t number, int itemsize, bint integers,
+                     bint boolean) except -1:
+    """Fills so many bytes from a message's field, packed or not. False if that has more or fewer items."""
+    cdef int64_t size
+    cdef FieldSpan field
+    while take_field(&span, &field):
+        if field.number != number:
+            continue
+        if integers:
+            size = itemsize * take_integers(&field.payload, at, room // itemsize, itemsize, boolean)
         else:
-            (<uint64_t*>items)[count] = value
-        count += 1
-        span.at = rest.at
-    return count
+            size = min(room, field.payload.end - field.payload.at)
+            memcpy(at, field.payload.at, size)
+            field.payload.at += size
+        if field.payload.at != field.payload.end:
+            return False
+        at, room = at + size, room - size
+    return room == 0
 
 
 cdef class Bytes:
@@ -198,16 +239,25 @@ cpdef bytes field_head(uint64_t number, uint64_t size):
     return head[:put_varint(put_varint(head, number << 3 | DELIMITED), size) - head]
 
 
-def repeated_bytes(uint64_t number, list strings):
-    """A repeated field with these values."""
-    cdef Py_ssize_t room = 0
+cdef PyObject** objects_in(Bytes source, array) except? NULL:
+    if array.dtype != object:
+        raise TypeError(f"an array of {array.dtype} holds no strings")
+    return <PyObject**>source.span.at
+
+
+def repeated_bytes(uint64_t number, array):
+    """A repeated field with a contiguous array's strings."""
+    cdef Bytes source = Bytes(array)
+    cdef PyObject** strings = objects_in(source, array)
+    cdef Py_ssize_t index, room = 0, count = source.view.len // sizeof(PyObject*)
     cdef bytes string
-    for string in strings:
-        room += 20 + len(string)
+    for index in range(count):
+        room += 20 + len(<bytes?><object>strings[index])
     field = PyByteArray_FromStringAndSize(NULL, room)
     cdef uint8_t* start = <uint8_t*>PyByteArray_AS_STRING(field)
     cdef uint8_t* at = start
-    for string in strings:
+    for index in range(count):
+        string = <bytes>strings[index]
         at = put_varint(put_varint(at, number << 3 | DELIMITED), len(string))
         memcpy(at, <const char*>string, len(string))
         at += len(string)
@@ -215,35 +265,68 @@ def repeated_bytes(uint64_t number, list strings):
     return field
 
 
+cdef inline uint8_t* put_integers_of(uint8_t* at, const integer* items, int64_t count) noexcept nogil:
+    cdef int64_t index
+    cdef uint64_t value
+    cdef uint32_t word, second, third
+    for index in range(count):
+        value = <int64_t>items[index]
+        while value >= 1 << 21:
+            at[0] = <uint8_t>(value | 0x80)
+            at += 1
+            value >>= 7
+        word = <uint32_t>value  # the last bytes, without a branch to mispredict
+        word += word & 0x1FFF80
+        word += word & 0x3F8000
+        second, third = value >= 1 << 7, value >= 1 << 14
+        word |= second << 7 | third << 15
+        memcpy(at, &word, 4)
+        at += 1 + second + third
+    return at
+
+
+cdef inline int64_t room_for_integers(int64_t count, int itemsize, bint is_signed) noexcept nogil:
+    return count * (10 if is_signed else itemsize + 1) + 4
+
+
+cdef uint8_t* put_integers(uint8_t* at, const void* items, int64_t count, int itemsize, bint is_signed) noexcept nogil:
+    if itemsize == 8:
+        return put_integers_of(at, <const int64_t*>items, count)
+    if itemsize == 4:
+        return put_integers_of(at, <const int32_t*>items, count)
+    if is_signed and itemsize == 2:
+        return put_integers_of(at, <const int16_t*>items, count)
+    if is_signed:
+        return put_integers_of(at, <const int8_t*>items, count)
+    if itemsize == 2:
+        return put_integers_of(at, <const uint16_t*>items, count)
+    return put_integers_of(at, <const uint8_t*>items, count)
+
+
 def varints(array):
     """A contiguous array's items as a packed field of integers. Float16 items give their bits."""
     cdef Bytes source = Bytes(array)
-    cdef const uint8_t* items = source.span.at
     cdef int itemsize = array.itemsize
-    cdef bint is_signed = array.dtype.kind == "i"
-    cdef int64_t index, count = array.size
-    cdef uint64_t value, longer
-    packed = PyByteArray_FromStringAndSize(NULL, count * (10 if is_signed else itemsize + 1))
+    cdef bint is_signed = array.dtype.kind == "i" or itemsize >= 4
+    cdef int64_t count = array.size
+    packed = PyByteArray_FromStringAndSize(NULL, room_for_integers(count, itemsize, is_signed))
     cdef uint8_t* start = <uint8_t*>PyByteArray_AS_STRING(packed)
-    cdef uint8_t* at = start
+    cdef uint8_t* end
     with nogil:
-        for index in range(count):
-            if itemsize == 1:
-                value = <int64_t>(<int8_t>items[index]) if is_signed else items[index]
-            elif itemsize == 2:
-                value = <int64_t>(<int16_t*>items)[index] if is_signed else (<uint16_t*>items)[index]
-            else:
-                value = (<int32_t*>items)[index] if itemsize == 4 else (<int64_t*>items)[index]
-            while value >= 1 << 14:
-                at[0] = <uint8_t>(value | 0x80)
-                at += 1
-                value >>= 7
-            longer = value >= 0x80  # the last byte or two, without a branch to mispredict
-            at[longer] = <uint8_t>(value >> 7)
-            at[0] = <uint8_t>(value | longer << 7)
-            at += 1 + longer
-    PyByteArray_Resize(packed, at - start)
+        end = put_integers(start, source.span.at, count, itemsize, is_signed)
+    PyByteArray_Resize(packed, end - start)
     return packed
+
+
+def strings_within(array, int64_t nbytes):
+    """How many of a contiguous array's first strings it takes to reach so many bytes, or all."""
+    cdef Bytes source = Bytes(array)
+    cdef PyObject** strings = objects_in(source, array)
+    cdef Py_ssize_t taken = 0, count = source.view.len // sizeof(PyObject*)
+    while taken < count and nbytes > 0:
+        nbytes -= len(<bytes?><object>strings[taken])
+        taken += 1
+    return taken
 
 
 cdef class TensorMessage:
@@ -288,26 +371,8 @@ cdef class TensorMessage:
     def read(self, array, uint64_t number, int itemsize, bint integers, bint boolean=False):
         """Fills an array from the field of this number, packed or not. False if that has more or fewer items."""
         cdef Bytes target = Bytes(array, True)
-        return self.fill(<uint8_t*>target.span.at, target.view.len, number, itemsize, integers, boolean)
-
-    cdef bint fill(self, uint8_t* at, int64_t room, uint64_t number, int itemsize, bint integers,
-                   bint boolean) except -1:
-        cdef int64_t size
-        cdef Span span = self.source.span
-        cdef FieldSpan field
-        while take_field(&span, &field):
-            if field.number != number:
-                continue
-            if integers:
-                size = itemsize * take_integers(&field.payload, at, room // itemsize, itemsize, boolean)
-            else:
-                size = min(room, field.payload.end - field.payload.at)
-                memcpy(at, field.payload.at, size)
-                field.payload.at += size
-            if field.payload.at != field.payload.end:
-                return False
-            at, room = at + size, room - size
-        return room == 0
+        return take_items(self.source.span, <uint8_t*>target.span.at, target.view.len, number, itemsize, integers,
+                          boolean)
 
 
 def read_rows(list messages, rows, uint64_t number, int itemsize, bint integers, bint boolean):
@@ -319,7 +384,8 @@ def read_rows(list messages, rows, uint64_t number, int itemsize, bint integers,
         message = messages[place]
         if message.data_format or message.data_type != first.data_type or message.dims != first.dims:
             return place
-        if not message.fill(<uint8_t*>target.span.at + place * nbytes, nbytes, number, itemsize, integers, boolean):
+        if not take_items(message.source.span, <uint8_t*>target.span.at + place * nbytes, nbytes, number, itemsize,
+                          integers, boolean):
             return place
     return len(messages)
 
@@ -341,3 +407,6 @@ def minidb_entries(window, int64_t start, int64_t at):
         entries.append((source.span.at[at + 8 - start:value_at - start], value_at, sizes[1]))
         at = value_at + sizes[1]
     return entries
+
+
+include "small_blobs.pxi"

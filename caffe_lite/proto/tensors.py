@@ -40,7 +40,7 @@ def encode(header: TensorProto, items: Array, *, bfloat16: bool = False) -> Part
         raise ValueError(f"a TensorProto cannot hold {items.dtype}")
     code = header.data_type = _CODES[items.dtype]  # type: ignore[assignment]
     if code == _STRING:
-        return [header.SerializeToString(), repeated_bytes(_FIELDS[code], items.tolist())]
+        return [header.SerializeToString(), repeated_bytes(_FIELDS[code], items)]
     if bfloat16 and code == TensorProto.FLOAT:
         header.data_format = TensorProto.FMT_BFLOAT16
         header.raw_data = np.where(np.isnan(items), 0x7FC0, items.view(np.uint32) + 0x8000 >> 16).astype("u2").tobytes()

@@ -25,6 +25,10 @@ def is_owned(name: str) -> bool:
     return bool(_SUFFIX.search(name))
 
 
+def owned_among(names: Iterable[str]) -> list[str]:
+    return [name for name in names if "@" in name and is_owned(name)]
+
+
 def _owner_of(name: str) -> str:
     return name[len(stem_of(name)) :]
 

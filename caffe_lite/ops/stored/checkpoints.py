@@ -15,7 +15,7 @@ from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.ops import REQUIRED, Action, BlobOperator, OperatorError, Spec, arg, register, require
-from caffe_lite.ops.engines.owned_state import INITIAL, is_owned, stand_ins, stem_of
+from caffe_lite.ops.engines.owned_state import INITIAL, is_owned, owned_among, stand_ins, stem_of
 from caffe_lite.ops.execution.binding import spec_of
 from caffe_lite.ops.execution.devices import device_of
 from caffe_lite.ops.schema.dtypes import BOOL, INDICES
@@ -38,8 +38,9 @@ def _stripped(name: str, prefix: str) -> str:
 
 
 def _check_distinct(names: Sequence[str], what: str) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise OperatorError(f"{what} {repeated[0]!r} is named twice")
+    if len(set(names)) < len(names):
+        repeated = next(name for name, count in Counter(names).items() if count > 1)
+        raise OperatorError(f"{what} {repeated!r} is named twice")
 
 
 def _encoding(name: str, options: Sequence[caffe2_pb2.BlobSerializationOptions], chunk_size: int) -> Encoding:
@@ -53,6 +54,8 @@ def encodings_for(names: Sequence[str], options: bytes, chunk_size: int = -1) ->
     """By Save's arguments of these names."""
     try:
         parsed = caffe2_pb2.SerializationOptions.FromString(options).options
+        if not parsed:
+            return dict.fromkeys(names, _encoding("", parsed, chunk_size))
         return {name: _encoding(name, parsed, chunk_size) for name in names}
     except (DecodeError, TypeError, re.error):
         raise OperatorError("options must be a SerializationOptions with valid patterns") from None
@@ -195,9 +198,9 @@ class Load(_OnFiles):
     def _stand_ins(self, databases: Sequence[Database], scope: Scope) -> dict[str, str]:
         """The saved name to take for each blob of a model's own state that was saved under another."""
         wanted = {name: name for name in scope.blob_names()} if self.load_all else self.targets
-        if not any(map(is_owned, wanted)):  # plain names alone mean the blobs behind them
-            wanted = wanted | {name: name for name in scope.blob_names() if is_owned(name) and stem_of(name) in wanted}
-        found = stand_ins(set(self._saved_names(databases)), wanted) if any(map(is_owned, wanted)) else {}
+        if not owned_among(wanted):  # plain names alone mean the blobs behind them
+            wanted = wanted | {name: name for name in owned_among(scope.blob_names()) if stem_of(name) in wanted}
+        found = stand_ins(set(self._saved_names(databases)), wanted) if owned_among(wanted) else {}
         return {wanted[name]: source for name, source in found.items()}
 
     def _moved_readers(self, databases: Sequence[Database], scope: Scope) -> dict[str, str]:
@@ -222,7 +225,7 @@ class Load(_OnFiles):
         sources = set(taken.values())
 
         def target(saved: str) -> str | None:
-            name = self._renamed(saved)
+            name = self._renamed(saved) if self.add_prefix or self.strip_prefix else saved
             name = moved.get(name, name)
             if name in sources and is_owned(name):
                 return None

@@ -14,7 +14,15 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite._ext.messages import TensorMessage, delimited, varints
+from caffe_lite._ext.messages import (
+    TensorMessage,
+    blob_name_in,
+    delimited,
+    small_message,
+    small_tensor,
+    strings_within,
+    varints,
+)
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.execution.devices import device_for, option_for
@@ -42,6 +50,8 @@ _COUNTER, _MUTEX = "std::unique_ptr<Counter<int64_t>>", "std::unique_ptr<std::mu
 # minidb that was cut between two.
 _FOLLOWED = 1000
 
+_SMALL_RECORD = 1 << 12  # bytes, which are read even of a blob that isn't wanted
+_NAME_HEAD = 6  # the most bytes before the name in a BlobProto
 _CHUNK_SUFFIX = re.compile(r"#%[0-9]+\Z")
 
 
@@ -58,8 +68,7 @@ def _chunk_bounds(items: Array, chunk_size: int) -> Iterator[tuple[int, int]]:
     while True:
         end = min(begin + chunk_size, items.size)
         if items.dtype == BYTES:
-            sizes = np.fromiter(map(len, items[begin:end].tolist()), INT64, end - begin).cumsum()
-            end = min(end, begin + 1 + int(np.searchsorted(sizes, _STRING_BYTES_PER_CHUNK)))
+            end = begin + strings_within(items[begin:end], _STRING_BYTES_PER_CHUNK)
         yield begin, end
         if (begin := end) == items.size:
             return
@@ -137,9 +146,13 @@ def save(
     """Replaces a database by these blobs' contents."""
 
     def records() -> Iterator[Record]:
+        usual = Encoding()
         for name, content in contents.items():
-            if isinstance(content, Tensor):
-                chunks = _tensor_messages(name, content, (encodings or {}).get(name, Encoding()))
+            encoding = encodings.get(name, usual) if encodings else usual
+            if not encoding.bfloat16 and (message := small_message(name, content, encoding.chunk_size)):
+                yield name.encode() + b"#%0", [message]
+            elif isinstance(content, Tensor):
+                chunks = _tensor_messages(name, content, encoding)
                 yield from ((f"{name}#%{index}".encode(), parts) for index, parts in enumerate(chunks))
             else:  # a name that looks like the key of a tensor's chunk must not take that chunk's place
                 key = f"{name}#%0" if _CHUNK_SUFFIX.search(name) else name
@@ -192,12 +205,8 @@ def _last(message: memoryview, number: int) -> memoryview:
 
 def saved_name(cursor: Cursor) -> str:
     """The key without its chunk's number. A key that the record gives as its name has none, though it may seem to."""
-    key = cursor.key().decode(errors="replace")
-    if suffix := _CHUNK_SUFFIX.search(key):
-        as_name = BlobProto(name=key).SerializeToString()
-        if cursor.view(len(as_name)) != as_name:
-            return key[: suffix.start()]
-    return key
+    key = cursor.key()
+    return blob_name_in(key, cursor.view(len(key) + _NAME_HEAD))
 
 
 class Restorer:
@@ -215,7 +224,10 @@ class Restorer:
         """`source` is where the message is from, for errors, and `room` the most bytes that a tensor can take there."""
         self._sources[name] = source
         try:
-            self._add(name, message, room)
+            if name not in self._found and (tensor := small_tensor(message)) is not None:
+                self._found[name] = tensor
+            else:
+                self._add(name, message, room)
         except (ValueError, DecodeError, DatabaseError, OperatorError) as error:
             raise self._fault(name, error) from None
 
@@ -251,26 +263,27 @@ class Restorer:
         for database in databases:
             if not database.file.size:
                 raise DatabaseError(f"{database.path} is empty")
-            cursor, expects_more = database.new_cursor(), False
-            while cursor.valid():
-                name = rename(saved_name(cursor))
-                if name is not None:
-                    self.add(name, message := cursor.view(), database.path, room)
-                expects_more = name is not None and bool(delimited(message, _FOLLOWED))
-                cursor.next()
-            if whole and expects_more and not database.is_sorted:
+            read, name = database.file.read, None
+            for key, at, size in database.file.entries():
+                message = read(at, size if size <= _SMALL_RECORD else min(size, len(key) + _NAME_HEAD))
+                if (name := rename(blob_name_in(key, message))) is not None:
+                    message = message if len(message) == size else read(at, size)
+                    self.add(name, message, database.path, room)
+            if whole and name is not None and not database.is_sorted and delimited(message, _FOLLOWED):
                 raise DatabaseError(f"{database.path} is truncated: more was saved after blob {name!r}")
 
     def contents(self, device: Callable[[DeviceOption], str] = lambda saved: "cpu") -> dict[str, Any]:
         """The blobs, if all are complete. `device` chooses each tensor's, given the one that it was saved from."""
-        contents = dict(self._found)
-        for name, chunks in self._found.items():
-            if isinstance(chunks, _Chunks):
-                try:
-                    chunks.check_whole()
-                    contents[name] = chunks.tensor.to(device_for(chunks.tensor, device(chunks.device)))
-                except (ValueError, OperatorError) as error:
-                    raise self._fault(name, error) from None
+        contents, place = dict(self._found), None
+        for name, found in self._found.items():
+            try:
+                if isinstance(found, _Chunks):
+                    found.check_whole()
+                    contents[name] = found.tensor.to(device_for(found.tensor, device(found.device)))
+                elif isinstance(found, Tensor) and (place := place or device(option_for("cpu"))) != "cpu":
+                    contents[name] = found.to(place)
+            except (ValueError, OperatorError) as error:
+                raise self._fault(name, error) from None
         return contents
 
     def _fault(self, name: str, error: Exception) -> DatabaseError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from caffe_lite._ext.messages import small_message, small_tensor
 from caffe_lite.ops.execution.devices import device_of
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.db import Cursor as Cursor
@@ -21,6 +22,7 @@ from caffe_lite.python.workspaces.op_schema import OpSchema as OpSchema
 from caffe_lite.python.workspaces.tensor_handle import TensorCPU as TensorCPU
 from caffe_lite.runtime import workspace as runtime
 from caffe_lite.runtime.net import BoundNet
+from caffe_lite.runtime.workspace import NoValueError
 
 has_mkldnn = use_mkldnn = False  # programs ask before they choose the IDEEP device
 
@@ -30,6 +32,13 @@ def __getattr__(name: str) -> Any:
     if name in gpus.FACTS:
         return gpus.FACTS[name]()
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def _serialization() -> Any:
+    """Imported on first use."""
+    from caffe_lite.ops.stored import serialization
+
+    return serialization
 
 
 class Blob:
@@ -55,21 +64,20 @@ class Blob:
 
     def serialize(self, name: str) -> bytes:
         """A BlobProto with this name."""
-        from caffe_lite.ops.stored.serialization import serialize
-
         blob = self._workspace.runtime.get_blob(self._name)
-        with self._workspace.runtime.lock_on(reads=[blob]):
-            return serialize(name, None if blob.empty else blob.get())
+        with self._workspace.runtime.lock_on((blob,)):
+            content = None if blob.empty else blob.get()
+            return small_message(name, content) or _serialization().serialize(name, content)
 
     def deserialize(self, serialized: bytes) -> None:
         """Takes the content of a BlobProto, on the device that it names."""
-        from caffe_lite.ops.stored.serialization import Restorer
-
-        restorer = Restorer(self._workspace.runtime.find_blob)
-        restorer.add(self._name, memoryview(serialized), "the serialized bytes", len(serialized))
-        content = restorer.contents(device_of)[self._name]
-        blob = self._workspace.runtime.create_blob(self._name)
-        with self._workspace.runtime.lock_on(writes=[blob]):
+        scope = self._workspace.runtime
+        if (content := small_tensor(serialized)) is None:
+            restorer = _serialization().Restorer(scope.find_blob)
+            restorer.add(self._name, memoryview(serialized), "the serialized bytes", len(serialized))
+            content = restorer.contents(device_of)[self._name]
+        blob = scope.create_blob(self._name)
+        with scope.lock_on((), (blob,)):
             blob.reset(content)
 
 
@@ -116,9 +124,10 @@ class Workspace:
 
     def fetch_blob(self, name: BlobName) -> Any:
         name = blob_name(name)
-        if self.runtime.get_blob(name).empty:  # programs fetch every blob in a loop, so this is no error in Caffe2
+        try:
+            return self.runtime.fetch(name)
+        except NoValueError:  # programs fetch every blob in a loop, so this is no error in Caffe2
             return f"{name} has no value: it was never fed or computed".encode()
-        return self.runtime.fetch(name)
 
     def create_net(self, net: NetSource, overwrite: bool = False) -> BoundNet:
         return self.runtime.create_net(as_proto(net, caffe2_pb2.NetDef), overwrite=overwrite)
