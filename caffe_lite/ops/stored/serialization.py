@@ -274,7 +274,7 @@ class Restorer:
 
     def contents(self, device: Callable[[DeviceOption], str] = lambda saved: "cpu") -> dict[str, Any]:
         """The blobs, if all are complete. `device` chooses each tensor's, given the one that it was saved from."""
-        contents, place = dict(self._found), None
+        contents, place = dict(self._found), ""
         for name, found in self._found.items():
             try:
                 if isinstance(found, _Chunks):
