@@ -87,7 +87,7 @@ typedef struct {
     int in_order;        /* all of the offsets together are 0, 1, 2 and so on */
     int skips_zeros;     /* allowed if the weights are finite, and each tap's channels lie in order */
     int narrow;          /* the packed weights' type, if they are stored in fewer bits in the same order */
-    cl_balance balance;  /* its factors are NULL unless the weights are balanced; then the input is no ring */
+    cl_balance balance;  /* its factors are NULL unless the weights are balanced; then there is no ring or prologue */
     float paired_cost;   /* then the time that paired rows take, over that of plain ones */
 
     /* CL_WINOGRAD: an input tile is points x points, and an output tile is tile x tile. Elsewhere tile is 1. */

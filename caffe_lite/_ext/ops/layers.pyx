@@ -323,10 +323,6 @@ cdef class Layer(Sized):
         return KINDS[self.layer.kind]
 
     @property
-    def is_balanced(self):
-        return self.layer.balance.factors != NULL
-
-    @property
     def outputs(self):
         return self.layer.outputs
 

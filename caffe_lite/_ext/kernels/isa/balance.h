@@ -29,7 +29,7 @@ void balance_panel(const cl_layer *layer, int64_t part, float *packed, const cl_
 int64_t sorting_floats(const cl_layer *layer);
 
 /* Stages the rows to pair, of the windows from pixel `first` on. It leaves the product with the others and their
- * `scaled` notes. It applies the prologue of a layer that stages no rows. */
+ * `scaled` notes. */
 #define sort_rows CL_ISA_NAME(cl_sort_rows)
 cl_staged_rows sort_rows(const cl_layer *layer, const cl_image *input, cl_product *product, int64_t first, int64_t rows,
                          float *scratch);

@@ -31,7 +31,7 @@ static areas areas_of(const cl_layer *layer, int64_t rows) {
     a.partial = cl_round_up(a.notes + 2 * rows * (int64_t)(sizeof(cl_scaled_row) / sizeof(float)), CL_LINE);
     a.staged = a.partial + rows * WIDEST_PANEL * VL;
     a.copies = a.staged + cl_ceil_div(depth, PAIRED_PIECE) * a.piece_pitch;
-    a.end = a.copies + (TOGETHER + (layer->scale ? rows : 0)) * cl_odd_lines(depth);
+    a.end = a.copies + TOGETHER * cl_odd_lines(depth);
     return a;
 }
 
@@ -112,10 +112,7 @@ static cl_density density_of(const cl_layer *layer, const cl_image *input, int64
         int64_t start = (pixels - (height - 1) * stride) * (2 * sample + 1) / (2 * samples);
         int64_t channel = vectors * sample / samples * VL;
         vf items[8];
-        for (int m = 0; m < height; m++) {
-            items[m] = v_load(first + (start + m * stride) * input->pitch + channel);
-            if (layer->scale) items[m] = v_prologue(layer, items[m], channel);
-        }
+        for (int m = 0; m < height; m++) items[m] = v_load(first + (start + m * stride) * input->pitch + channel);
         count_nonzeros(items, height, counts);
     }
     return density_from(counts, samples * height);
@@ -161,19 +158,15 @@ typedef struct {
     int64_t plain;
     const float **plain_rows;
     cl_scaled_row *plain_notes;
-    float *unused; /* for more copies */
 
     int waiting; /* rows that may be paired */
-    const float *windows[TOGETHER], *rows[TOGETHER];
-    float *copies[TOGETHER];
+    const float *rows[TOGETHER];
     int64_t places[TOGETHER];
 } sorter;
 
-static void add_plain(sorter *s, int index) {
-    const float *window = s->windows[index];
-    s->plain_rows[s->plain] = window;
-    s->plain_notes[s->plain++] = (cl_scaled_row){1, 0, s->places[index]};
-    if (window == s->copies[index]) s->copies[index] = s->unused, s->unused += cl_odd_lines(s->product->depth);
+static void add_plain(sorter *s, int64_t place) {
+    s->plain_rows[s->plain] = s->product->rows[place];
+    s->plain_notes[s->plain++] = (cl_scaled_row){1, 0, place};
 }
 
 static void sort_waiting(sorter *s) {
@@ -185,7 +178,7 @@ static void sort_waiting(sorter *s) {
     unsigned passed = balance_rows(s->rows, depth, s->layer->balance.gains, first, pitch, notes);
     for (int m = 0; m < s->waiting; m++) {
         if (!(passed >> m & 1)) {
-            add_plain(s, m);
+            add_plain(s, s->places[m]);
             continue;
         }
         float *from = first + m * PAIRED_PIECE, *to = staged->items + staged->paired * PAIRED_PIECE;
@@ -202,23 +195,18 @@ cl_staged_rows sort_rows(const cl_layer *layer, const cl_image *input, cl_produc
     areas a = areas_of(layer, rows);
     cl_scaled_row *notes = (cl_scaled_row *)(scratch + a.notes);
     cl_staged_rows staged = {notes, scratch + a.staged, a.piece_pitch, scratch + a.partial, .copy = scratch + a.copies};
-    sorter s = {layer, p, staged, 0, (const float **)scratch, notes + rows, .unused = scratch + a.copies};
-    if (layer->scale) s.unused += cl_odd_lines(p->depth); /* the first stays free */
-    for (int m = 0; m < TOGETHER; m++, s.unused += cl_odd_lines(p->depth)) s.copies[m] = s.unused;
+    sorter s = {layer, p, staged, .plain_rows = (const float **)scratch, .plain_notes = notes + rows};
     for (int64_t place = 0, dense = 0; place < rows; place++) {
-        int m = s.waiting;
         if (place == next_image) {
             dense = is_dense(layer, input, (first + place) / pixels);
             next_image += pixels - (first + place) % pixels;
         }
-        s.windows[m] = p->rows[place], s.places[m] = place;
-        if (layer->scale && !layer->staged_rows)
-            copy_pixels(layer, p->rows[place], input->pitch, s.copies[m], 1), s.windows[m] = s.copies[m];
         if (!dense) {
-            add_plain(&s, m);
+            add_plain(&s, place);
             continue;
         }
-        s.rows[m] = in_order(p, s.windows[m], layer->inputs, s.copies[m]);
+        s.places[s.waiting] = place;
+        s.rows[s.waiting] = in_order(p, p->rows[place], layer->inputs, staged.copy + s.waiting * cl_odd_lines(p->depth));
         if (++s.waiting == TOGETHER) sort_waiting(&s);
     }
     if (s.waiting) sort_waiting(&s);

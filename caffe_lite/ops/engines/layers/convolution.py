@@ -288,12 +288,16 @@ class Convolution(Layer):
         return None if self.scales is None else self.scales.tobytes()
 
     @property
+    def _is_plain(self) -> bool:
+        return self.groups == 1 and not (self.planar or self.prologue) and self.sources is None
+
+    @property
     def _paired_cost(self) -> float:
         """Over the plain product's. Each row must be balanced, and each sum started and restored."""
-        suits = self.pairs and self.groups == 1 and not self.planar and self.sources is None
+        suits = self.pairs and self._is_plain
         if not (suits and self.inputs >= 2 * LANES and self.outputs):
             return math.inf
-        return 0.76 + 15 / int(self.outputs) + 10 / int(self.inputs * self.y.kernel * self.x.kernel)
+        return 0.76 + 15 / int(self.outputs) + 8 / int(self.inputs * self.y.kernel * self.x.kernel)
 
     @property
     def gains_by_pairs(self) -> bool:
@@ -301,10 +305,8 @@ class Convolution(Layer):
         return self._paired_cost < MOST_PAIRED_COST
 
     def _direct(self) -> native.Layer:
-        plain = self.groups == 1 and not (self.planar or self.prologue) and self.sources is None
-        if self.bfloat16 and plain and isinstance(self.filters, Filters) and self.filters.finite:
+        if self.bfloat16 and self._is_plain and isinstance(self.filters, Filters) and self.filters.finite:
             return self._in_bfloat16(self.filters)
-        balanced = self.gains_by_pairs
         fields: dict[str, Any] = {
             "sources": self.sources,
             "planar": self.planar,
@@ -312,11 +314,9 @@ class Convolution(Layer):
             "paired_cost": self._paired_cost,
             **self._prologue_fields,
         }
-        staged = self.planar or not self.is_pointwise
-        if self.prologue and not staged:  # balancing the rows applies it, and otherwise staging them does
-            staged = not (balanced and self._packed("direct", balanced=True).is_balanced)
+        staged = self.planar or self.prologue is not None or not self.is_pointwise
         block, staged_rows = direct_blocking(self, self.inputs, staged=staged)
-        return self._packed("direct", balanced=balanced, block=block, staged_rows=staged_rows, **fields)
+        return self._packed("direct", balanced=self.gains_by_pairs, block=block, staged_rows=staged_rows, **fields)
 
     def _in_blocks(self) -> Convolution:
         """The same convolution with stride 1, on an image whose pixels are stride x stride blocks of this one's."""
