@@ -166,7 +166,7 @@ class LocalNorm(Layer):
         ]
 
 
-# The pixels that a chained layer does at a time: enough to pay for a pass over its weights, and for rows to share inputs.
+# The pixels that a chained layer does at a time: enough to pay for a pass over its weights and to share input rows.
 BAND_PIXELS = 224
 
 
