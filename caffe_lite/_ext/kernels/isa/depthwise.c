@@ -1,5 +1,6 @@
 /* Convolution whose groups lie within a vector. Each has one input and one output channel or, with V_PICKS, the same
- * power of two of both: its members. */
+ * power of two of both: its members. Then each lane multiplies only its own input, for one output after another, and
+ * in between the sums move on by a lane. */
 #include "simd/activation.h"
 #include "weights.h"
 #include "window.h"
@@ -11,18 +12,36 @@ static int64_t weights_per_channel(const cl_layer *layer) {
     return members_of(layer) * layer->y.kernel * layer->x.kernel;
 }
 
+/* The lane that is so many further on, round and round within its group. */
+CL_INLINE int in_group(int lane, int further, int members) {
+    return (lane & -members) + ((lane + further) & (members - 1));
+}
+
 static cl_layout layout(const cl_layer *layer) {
     cl_layout found = rows_layout(layer, 2 + weights_per_channel(layer));
     found.weight_floats = cl_round_up(layer->outputs, VL) * weights_per_channel(layer);
     return found;
 }
 
-/* [vector of channels][member][tap][lane] */
+/* From [member][tap][lane of the output] to [turn][tap][lane of the input]. */
+static void arrange_in_turns(float *weights, int members, int64_t taps) {
+    for (int64_t tap = 0; tap < taps; tap++, weights += VL) {
+        float given[VL][VL];
+        for (int member = 0; member < members; member++) v_store(given[member], v_load(weights + member * taps * VL));
+        for (int turn = 0; turn < members; turn++)
+            for (int lane = 0; lane < VL; lane++)
+                weights[turn * taps * VL + lane] = given[lane % members][in_group(lane, members - 1 - turn, members)];
+    }
+}
+
+/* [vector of channels][turn][tap][lane] */
 static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, float *packed) {
     int64_t count = weights_per_channel(layer);
     vf spoilt = v_zero();
-    for (int64_t c = part * PART_CHANNELS; c < cl_min(layer->outputs, (part + 1) * PART_CHANNELS); c += VL)
+    for (int64_t c = part * PART_CHANNELS; c < cl_min(layer->outputs, (part + 1) * PART_CHANNELS); c += VL) {
         spoilt = v_add(spoilt, read_weights(weights, c, layer->outputs - c, 0, count, packed + c * count, VL));
+        if (members_of(layer) > 1) arrange_in_turns(packed + c * count, members_of(layer), count / members_of(layer));
+    }
     return v_sum(spoilt) == 0;
 }
 
@@ -69,6 +88,7 @@ typedef struct {
     const float *weights; /* of rows[0] */
     int64_t weight_pitch; /* per channel */
     int members;
+    const int32_t *lanes_before; /* each lane's neighbour in its group */
     int64_t origin, width, input_pitch, output_pitch, first, end;
     const float *bias;
     cl_activation activation;
@@ -83,9 +103,9 @@ CL_INLINE vf in_register(vf x) {
     return x;
 }
 
-/* Adds a window's rows to the sums. Given `lanes`, each lane of the sums reads that lane of the input. */
-CL_INLINE void add_rows(vf *sums, const run_of_pixels *r, const float *weights, const int32_t *lanes, int64_t c,
-                        int present, int count, int kernel, int stride) {
+/* Adds a window's rows to the sums. */
+CL_INLINE void add_rows(vf *sums, const run_of_pixels *r, const float *weights, int64_t c, int present, int count,
+                        int kernel, int stride) {
     const int columns = (count - 1) * stride + kernel;
     for (int i = 0; i < r->row_count; i++, weights += kernel * VL) {
         vf row_weights[LARGEST_KERNEL];
@@ -95,11 +115,6 @@ CL_INLINE void add_rows(vf *sums, const run_of_pixels *r, const float *weights, 
             if (column < kernel / 2 && r->origin + column < 0) continue;
             if (column >= columns - kernel / 2 && r->origin + column >= r->width) continue;
             vf item = in_register(v_load_some((const float *)from, present));
-#ifdef V_PICKS
-            if (lanes) item = v_pick(item, lanes);
-#else
-            (void)lanes;
-#endif
             CL_UNROLL for (int j = 0; j < kernel; j++) {
                 int x = (column - j) / stride;
                 if (column >= j && (column - j) % stride == 0 && x < count)
@@ -114,12 +129,13 @@ CL_INLINE void convolve_vector(const run_of_pixels *r, int64_t c, int present, i
     vf sums[LONGEST_RUN], bias = v_bias(r->bias, c);
     CL_UNROLL for (int x = 0; x < count; x++) sums[x] = bias;
     const float *weights = r->weights + c * r->weight_pitch;
-    if (!grouped) add_rows(sums, r, weights, NULL, c, present, count, kernel, stride);
-    for (int member = 0; grouped && member < r->members; member++, weights += kernel * kernel * VL) {
-        int32_t lanes[VL];
-        for (int lane = 0; lane < VL; lane++) lanes[lane] = (lane & -r->members) + member;
-        add_rows(sums, r, weights, lanes, c, present, count, kernel, stride);
+    if (!grouped) add_rows(sums, r, weights, c, present, count, kernel, stride);
+#ifdef V_PICKS
+    for (int turn = 0; grouped && turn < r->members; turn++, weights += kernel * kernel * VL) {
+        CL_UNROLL for (int x = 0; x < count; x++) sums[x] = v_pick(sums[x], r->lanes_before);
+        add_rows(sums, r, weights, c, present, count, kernel, stride);
     }
+#endif
     v_activate(sums, count, 1, &r->activation, c);
     float *to = r->output + c;
     CL_UNROLL for (int x = 0; x < count; x++, to += r->output_pitch) v_store_some(to, sums[x], present);
@@ -210,10 +226,12 @@ static void run(const cl_layer *layer, const cl_work *work) {
         for (int64_t row = work->begin; row < work->end; row++) any_row(layer, work, row);
         return;
     }
+    int32_t lanes_before[VL];
+    for (int lane = 0; lane < VL; lane++) lanes_before[lane] = in_group(lane, -1, members_of(layer));
     run_of_pixels runs[ROWS_TOGETHER];
     for (int64_t at = 0; at < cl_min(ROWS_TOGETHER, work->end - work->begin); at++)
         runs[at] = (run_of_pixels){.weight_pitch = weights_per_channel(layer), .members = members_of(layer),
-                                   .input_pitch = work->input.pitch * ax->dilation,
+                                   .lanes_before = lanes_before, .input_pitch = work->input.pitch * ax->dilation,
                                    .output_pitch = work->output.pitch * ax->dilation,
                                    .bias = layer->bias, .activation = layer->activation};
     for (int64_t row = work->begin; row < work->end; row += ROWS_TOGETHER)
