@@ -114,7 +114,7 @@ def test_groups_within_a_vector(seed):
     check(x, w, bias, **settings)
 
 
-@pytest.mark.parametrize(("kernel", "points"), [(3, 4), (3, 6), (3, 8), (4, 6), (4, 8), (5, 6), (5, 8)])
+@pytest.mark.parametrize(("kernel", "points"), [(3, 4), (3, 5), (3, 6), (3, 7), (3, 8), (4, 6), (4, 8), (5, 6), (5, 8)])
 def test_every_winograd_form(kernel, points, monkeypatch):
     monkeypatch.setattr("caffe_lite.ops.engines.layers.convolution.Convolution._form", Form(points))
     x, w, bias = floats(3, 42, 19, 26), floats(54, 21, kernel, kernel), floats(54)

@@ -10,7 +10,7 @@ from caffe_lite.ops.engines.layers.convolution import Form
 from caffe_lite.proto.arguments import make_operator
 
 MARKS = [-9999.0, 1e9, -1e20, float(np.finfo(np.float32).min), np.inf, np.nan]
-FORMS = [(3, 4), (3, 6), (3, 8), (4, 6), (4, 8), (5, 6), (5, 8)]
+FORMS = [(3, 4), (3, 5), (3, 6), (3, 7), (3, 8), (4, 6), (4, 8), (5, 6), (5, 8)]
 
 
 def force(monkeypatch, points):

@@ -371,7 +371,9 @@ static int64_t inputs_of_block(const cl_layer *layer, const cl_work *work, const
                                int64_t count) {
     find_gains(layer, group, a->channels, work->scratch + a->gains);
     if (layer->points == 4) return transform_inputs(layer, work, a, group, at, count, 4);
+    if (layer->points == 5) return transform_inputs(layer, work, a, group, at, count, 5);
     if (layer->points == 6) return transform_inputs(layer, work, a, group, at, count, 6);
+    if (layer->points == 7) return transform_inputs(layer, work, a, group, at, count, 7);
     return transform_inputs(layer, work, a, group, at, count, 8);
 }
 
@@ -380,7 +382,7 @@ static void outputs_of_block(const cl_layer *layer, const cl_work *work, const a
 #define FORM(POINTS, TILE)                              \
     if (layer->points == POINTS && layer->tile == TILE) \
         transform_outputs(layer, work, a, panel, at, count, POINTS, TILE);
-    FORM(4, 2) FORM(6, 2) FORM(6, 3) FORM(6, 4) FORM(8, 4) FORM(8, 5) FORM(8, 6)
+    FORM(4, 2) FORM(5, 3) FORM(6, 2) FORM(6, 3) FORM(6, 4) FORM(7, 5) FORM(8, 4) FORM(8, 5) FORM(8, 6)
 }
 
 /* Of the channels in use, where enough aren't. The same lists serve every position. */

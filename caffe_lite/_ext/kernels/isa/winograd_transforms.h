@@ -1,7 +1,7 @@
-/* Winograd's one-dimensional transforms, for 4, 6 and 8 points.
+/* Winograd's one-dimensional transforms, for 4 to 8 points.
  *
- * The points are 0, then pairs +p and -p, then infinity. The pairs' product is 1, which keeps the numbers near 1
- * and the rounding error small.
+ * The points are 0, then pairs +p and -p, then infinity if their number is even. The pairs' product is 1, which keeps
+ * the numbers near 1 and the rounding error small.
  */
 #ifndef CL_WINOGRAD_TRANSFORMS_H
 #define CL_WINOGRAD_TRANSFORMS_H
@@ -12,8 +12,10 @@
 
 enum { MOST_POINTS = 8, POSITIONS = MOST_POINTS * MOST_POINTS, MOST_TAPS = 5 };
 
+CL_INLINE int finite_points(int points) { return (points - 1) | 1; }
+
 CL_INLINE double pair_point(int points, int pair) {
-    if (points == 6) return pair ? 1.4142135623730951 : 0.7071067811865476;
+    if (finite_points(points) == 5) return pair ? 1.4142135623730951 : 0.7071067811865476;
     return pair == 0 ? 1 : pair == 1 ? 0.5 : 2;
 }
 
@@ -32,11 +34,11 @@ CL_INLINE void transform_input(const vf *d, vf *t, int points) {
         t[0] = v_sub(d[2], d[0]);
         plus_and_minus(d[2], 1, d[1], t + 1);
         t[3] = v_sub(d[3], d[1]);
-    } else if (points == 6) {
+    } else if (points <= 6) {
         t[0] = v_fnma(v_set(2.5f), d[2], v_add(d[0], d[4]));
         plus_and_minus(v_fnma(v_set(2), d[2], d[4]), pair_point(6, 0), v_fnma(v_set(2), d[1], d[3]), t + 1);
         plus_and_minus(v_fnma(v_set(0.5f), d[2], d[4]), pair_point(6, 1), v_fnma(v_set(0.5f), d[1], d[3]), t + 3);
-        t[5] = v_fnma(v_set(2.5f), d[3], v_add(d[1], d[5]));
+        if (points == 6) t[5] = v_fnma(v_set(2.5f), d[3], v_add(d[1], d[5]));
     } else {
         t[0] = v_fma(v_set(5.25f), v_sub(d[2], d[4]), v_sub(d[6], d[0]));
         CL_UNROLL for (int pair = 0; pair < 3; pair++) {
@@ -45,7 +47,7 @@ CL_INLINE void transform_input(const vf *d, vf *t, int points) {
             vf even = v_fnma(middle, d[4], v_scaled_add(low, d[2], d[6]));
             plus_and_minus(even, point, v_fnma(middle, d[3], v_scaled_add(low, d[1], d[5])), t + 1 + 2 * pair);
         }
-        t[7] = v_fma(v_set(5.25f), v_sub(d[3], d[5]), v_sub(d[7], d[1]));
+        if (points == 8) t[7] = v_fma(v_set(5.25f), v_sub(d[3], d[5]), v_sub(d[7], d[1]));
     }
 }
 
@@ -82,24 +84,25 @@ CL_INLINE vf transformed_energy(const float *positions, int64_t pitch, int point
 /* The transforms leave rounding errors in proportion to that energy in every result. Where it is more than this many
  * times the energy that a result depends on, they could pass about 3e-4 of the result. NaN is never tolerable. */
 CL_INLINE int is_tolerable(float transformed, float own, int points) {
-    return transformed < INFINITY && transformed <= own * (points == 4 ? 1 << 16 : points == 6 ? 1 << 17 : 1 << 19);
+    return transformed < INFINITY && transformed <= own * (points == 4 ? 1 << 16 : points <= 6 ? 1 << 17 : 1 << 19);
 }
 
 /* y[i] is the sum of m[j] times point j to the power i. */
 CL_INLINE void transform_output(const vf *m, vf *y, int points, int tile) {
-    CL_UNROLL for (int pair = 0; pair < points / 2 - 1; pair++) {
+    CL_UNROLL for (int pair = 0; pair < finite_points(points) / 2; pair++) {
         vf sum = v_add(m[1 + 2 * pair], m[2 + 2 * pair]), difference = v_sub(m[1 + 2 * pair], m[2 + 2 * pair]);
         double power = 1;
         CL_UNROLL for (int i = 0; i < tile; i++, power *= pair_point(points, pair)) {
             vf term = i % 2 ? difference : sum;
             if (pair) y[i] = v_scaled_add(power, term, y[i]);
-            else if (i == 0 || i == tile - 1) y[i] = v_scaled_add(power, term, m[i ? points - 1 : 0]);
+            else if (i == 0) y[i] = v_add(term, m[0]);
+            else if (i == tile - 1 && points % 2 == 0) y[i] = v_scaled_add(power, term, m[points - 1]);
             else y[i] = power == 1 ? term : v_mul(v_set((float)power), term);
         }
     }
 }
 
-/* Its transpose: m[j] is the polynomial with the coefficients y, at point j. */
+/* Its transpose, for an even number of points: m[j] is the polynomial with the coefficients y, at point j. */
 CL_INLINE void transform_error(const vf *y, vf *m, int points, int tile) {
     m[0] = y[0], m[points - 1] = y[tile - 1];
     CL_UNROLL for (int pair = 0; pair < points / 2 - 1; pair++) {
@@ -116,13 +119,14 @@ CL_INLINE void transform_error(const vf *y, vf *m, int points, int tile) {
 /* The matrix that takes `taps` weights to the points. */
 static void weight_matrix(int points, int taps, float matrix[MOST_POINTS][MOST_POINTS]) {
     double at[MOST_POINTS] = {0};
-    for (int i = 1; i < points - 1; i++) at[i] = (i % 2 ? 1 : -1) * pair_point(points, (i - 1) / 2);
-    for (int i = 0; i < points - 1; i++) {
+    int finite = finite_points(points);
+    for (int i = 1; i < finite; i++) at[i] = (i % 2 ? 1 : -1) * pair_point(points, (i - 1) / 2);
+    for (int i = 0; i < finite; i++) {
         double entry = 1;
-        for (int other = 0; other < points - 1; other++) entry /= other == i ? 1 : at[i] - at[other];
+        for (int other = 0; other < finite; other++) entry /= other == i ? 1 : at[i] - at[other];
         for (int j = 0; j < taps; j++, entry *= at[i]) matrix[i][j] = (float)entry;
     }
-    for (int j = 0; j < taps; j++) matrix[points - 1][j] = j == taps - 1;
+    for (int j = 0; finite < points && j < taps; j++) matrix[finite][j] = j == taps - 1;
 }
 
 /* By the transpose of that matrix, whose rows for a pair of points differ only in the odd taps' signs. */
@@ -145,7 +149,7 @@ CL_INLINE void recovery_matrix(int points, int taps, vf matrix[][MOST_POINTS]) {
 
 CL_INLINE vf recover_tap(const vf *response, const vf *transformed, int points) {
     vf tap = v_zero();
-    for (int i = 0; i < points - 1; i++) tap = v_fma(response[i], transformed[i], tap);
+    for (int i = 0; i < finite_points(points); i++) tap = v_fma(response[i], transformed[i], tap);
     return tap;
 }
 
@@ -154,15 +158,15 @@ CL_INLINE vf recover_tap(const vf *response, const vf *transformed, int points) 
 CL_INLINE void recover_kernel(vf matrix[][MOST_POINTS], const float *transformed, int64_t pitch, int points, int taps,
                               vf *kernel) {
     vf line[MOST_POINTS], half[MOST_POINTS][MOST_POINTS], size = v_zero();
-    for (int x = 0; x < points - 1; x++) {
-        for (int y = 0; y < points - 1; y++) line[y] = v_load(transformed + (y * points + x) * pitch);
+    for (int x = 0; x < finite_points(points); x++) {
+        for (int y = 0; y < finite_points(points); y++) line[y] = v_load(transformed + (y * points + x) * pitch);
         for (int y = 0; y < taps; y++) half[y][x] = recover_tap(matrix[y], line, points);
     }
     for (int i = 0; i < taps * taps; i++) {
         kernel[i] = recover_tap(matrix[i % taps], half[i / taps], points);
         size = v_max(size, v_abs(kernel[i]));
     }
-    vf noise = v_mul(size, v_set(points == 8 ? 3e-5f : 8e-6f));
+    vf noise = v_mul(size, v_set(points > 6 ? 3e-5f : 8e-6f));
     for (int i = 0; i < taps * taps; i++) kernel[i] = v_select(v_less(v_abs(kernel[i]), noise), v_zero(), kernel[i]);
 }
 

@@ -25,9 +25,10 @@ TILES_FLOATS = 64 << 10  # a block of transformed Winograd tiles, in L2
 
 # Costs, in vector multiply-adds.
 FETCH_COST = 12  # a vector of weights from memory
+NEAR_FETCH_COST, MOST_NEAR_PAIRS = 8, 16 << 10  # for so few pairs of channels, which often stay in L3
 PACK_COST = 25  # a vector of weights into memory
-TRANSFORM_COSTS = {4: 5, 6: 7, 8: 9}  # a vector through a Winograd transform of so many points
-WINOGRAD_POINTS = {3: (4, 6, 8), 4: (6, 8), 5: (6, 8)}  # by kernel size; isa/winograd.c has these forms
+TRANSFORM_COSTS = {4: 5, 5: 6, 6: 7, 7: 8, 8: 9}  # a vector through a Winograd transform of so many points
+WINOGRAD_POINTS = {3: (4, 5, 6, 7, 8), 4: (6, 8), 5: (6, 8)}  # by kernel size; isa/winograd.c has these forms
 MOST_PAIRS_AT_EIGHT = 32 << 10  # of input and output channels; each takes 64 floats at eight points
 
 # Of isa/winograd_rows.c.
@@ -205,10 +206,11 @@ class Convolution(Layer):
             return {Form(): 0}
         channels, vectors = self.inputs // self.groups, ceil_div(self.outputs // self.groups, LANES)
         images, height, width = measure(self.batch) if self.batched else 1, measure(y.steps), measure(x.steps)
+        fetching = NEAR_FETCH_COST if self.inputs * vectors * LANES <= MOST_NEAR_PAIRS else FETCH_COST
 
         def cost(positions: int, uses: int, transform: int) -> int:
             few = minimum(images * uses, 4096)  # fetching the weights overlaps with multiplying by them
-            multiplying = square_root(256 * (few * few + FETCH_COST**2)) + 16 * (images * uses - few)
+            multiplying = square_root(256 * (few * few + fetching**2)) + 16 * (images * uses - few)
             transforming = 16 * images * uses * transform * (ceil_div(channels, LANES) + vectors)
             packing = 16 * PACK_COST * self.batched
             return self.groups * positions * (channels * vectors * (multiplying + packing) + transforming)
@@ -225,7 +227,7 @@ class Convolution(Layer):
                 costs[Form(segment=segment)] = cost(ROW_POINTS * ceil_div(x.kernel, segment), tiles, ROW_TRANSFORM_COST)
             return costs
         for points in WINOGRAD_POINTS[y.kernel]:
-            if points < 8 or channels * vectors * LANES <= MOST_PAIRS_AT_EIGHT:
+            if points <= 6 or channels * vectors * LANES <= MOST_PAIRS_AT_EIGHT:
                 tile = points - y.kernel + 1
                 tiles = ceil_div(height, tile) * ceil_div(width, tile)
                 costs[Form(points)] = cost(points**2, tiles, TRANSFORM_COSTS[points])
