@@ -37,6 +37,16 @@ def test_an_inverted_residual_block_runs_in_bands(threads, batch, size, stride, 
     assert m.steps(m.conv(x, 100, 8))[1].startswith("Convolution+Convolution")
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(("batch", "size"), [(1, 57), (3, 31)])
+def test_dilated_convolutions_run_in_bands(threads, batch, size, flags):
+    m = Model()
+    x = m.conv(m.input(batch, 32, size, size), 32, 24, 3, dilation=3, pad=3)
+    x = m.conv(m.Relu(m.conv(x, 24, 24, 3, group=24)), 24, 32, 3, dilation=2, pad=2)
+    caffe_lite.set_num_threads(threads)
+    assert m.steps(x)[1].count("Convolution") == 3
+
+
 def test_a_long_net_needs_two_buffers():
     m = Model()
     x = m.input(1, 16, 8, 8)

@@ -90,7 +90,7 @@ typedef struct {
     cl_balance balance;  /* its factors are NULL unless the weights are balanced; then there is no ring or prologue */
     float paired_cost;   /* then the time that paired rows take, over that of plain ones */
 
-    /* CL_WINOGRAD: an input tile is points x points, and an output tile is tile x tile. Elsewhere tile is 1. */
+    /* CL_WINOGRAD: an input tile is points x points, and a period of tiles has `tile` output rows. Else that is 1. */
     int64_t points, tile;
 
     /* CL_WINOGRAD_ROWS has the prologue and the offsets of CL_DIRECT, and its block counts periods. */

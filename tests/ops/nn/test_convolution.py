@@ -115,10 +115,11 @@ def test_groups_within_a_vector(seed):
 
 
 @pytest.mark.parametrize(("kernel", "points"), [(3, 4), (3, 5), (3, 6), (3, 7), (3, 8), (4, 6), (4, 8), (5, 6), (5, 8)])
-def test_every_winograd_form(kernel, points, monkeypatch):
+@pytest.mark.parametrize("dilations", [[1, 1], [2, 2], [1, 5], [4, 3]])
+def test_every_winograd_form(kernel, points, dilations, monkeypatch):
     monkeypatch.setattr("caffe_lite.ops.engines.layers.convolution.Convolution._form", Form(points))
     x, w, bias = floats(3, 42, 19, 26), floats(54, 21, kernel, kernel), floats(54)
-    settings = {"pads": [2, 0, 1, 3], "group": 2}
+    settings = {"pads": [2, 0, 1, 3], "group": 2, "dilations": dilations}
     check(x, w, bias, **settings)
     x[0, 3, 0, 0], x[1, 30, 9, 11], x[2, 5, 18, 25], x[2, 40, 7, 3] = np.inf, np.nan, -np.inf, np.inf
     with np.errstate(invalid="ignore"):
@@ -134,6 +135,8 @@ def kinds(x_shape, w_shape, **arguments):
 def test_the_algorithm_follows_from_the_shapes():
     assert kinds((1, 64, 56, 56), (64, 64, 3, 3), pad=1) in ([("winograd", 4)], [("winograd", 6)])
     assert kinds((1, 256, 7, 7), (256, 256, 3, 3), pad=1) == [("winograd", 2)]
+    assert kinds((1, 256, 14, 14), (256, 256, 3, 3), pad=2, dilation=2) in ([("winograd", 4)], [("winograd", 8)])
+    assert kinds((1, 64, 9, 9), (64, 64, 3, 3), pad=12, dilation=12) == [("direct", 1)]
     assert kinds((1, 64, 56, 56), (64, 64, 3, 3), stride=2) == [("direct", 1)]
     assert kinds((1, 64, 3, 3), (64, 64, 3, 3)) == [("direct", 1)]
     assert kinds((1, 64, 9, 9), (64, 1, 3, 3), group=64) == [("depthwise", 1)]

@@ -3,6 +3,8 @@
  * A block of tiles is transformed once. Then each panel of output channels takes one product for every position in
  * a tile and is transformed back at once, so that the weights stream through in order and the products stay in cache.
  *
+ * A tile's pixels lie a dilation apart. Along each axis, that many tiles interleave, and make a period.
+ *
  * The transforms mix all of a tile's inputs, so one that is huge, infinite or NaN would spoil outputs whose windows
  * don't hold it. Such an uneven tile is convolved directly. Only the tile's own inputs and the weights decide that.
  */
@@ -31,6 +33,13 @@ typedef struct {
     int64_t uneven, zeros, gains, inputs, sums, lists, direct, end;
 } areas;
 
+/* The outputs along a tile's side. */
+CL_INLINE int tile_size(const cl_layer *layer) { return (int)(layer->points - layer->y.kernel + 1); }
+
+static int64_t tiles_along(const cl_axis *axis, int size) {
+    return cl_ceil_div(axis->steps, size * axis->dilation) * axis->dilation;
+}
+
 static areas areas_of(const cl_layer *layer, int64_t tiles) {
     areas a = {.channels = layer->inputs / layer->groups};
     a.tile_pitch = cl_round_up(a.channels, VL);
@@ -57,7 +66,7 @@ static cl_layout layout(const cl_layer *layer) {
     int64_t parts = layer->groups * panel_count(layer->outputs / layer->groups);
     int64_t weights = largest_weights_at(layer, parts);
     return (cl_layout){
-        .units_per_slab = cl_ceil_div(layer->x.steps, layer->tile),
+        .units_per_slab = tiles_along(&layer->x, tile_size(layer)) * layer->y.dilation,
         .parts = parts,
         .scratch_floats = areas_of(layer, layer->block).end,
         .weight_floats = weights,
@@ -125,20 +134,46 @@ static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, 
     return v_sum(spoilt) == 0;
 }
 
-/* A tile's image, and the row and column of its first output. */
+/* Along one axis: a tile's first output, its turn in the period, and how many of its outputs exist. */
 typedef struct {
-    int64_t image, y, x;
+    int64_t first, turn;
+    int count;
+} place;
+
+typedef struct {
+    int64_t image;
+    place y, x;
 } corner;
 
+CL_INLINE place place_at(const cl_axis *axis, int size, int64_t first, int64_t turn) {
+    int64_t left = axis->steps - first;
+    return (place){first, turn, left >= size * axis->dilation ? size : (int)cl_ceil_div(left, axis->dilation)};
+}
+
+static place place_of(const cl_axis *axis, int size, int64_t tile) {
+    int64_t turn = tile % axis->dilation;
+    return place_at(axis, size, (tile - turn) * size + turn, turn);
+}
+
 static corner corner_of(const cl_layer *layer, int64_t tile) {
-    int64_t across = cl_ceil_div(layer->x.steps, layer->tile), down = cl_ceil_div(layer->y.steps, layer->tile);
-    return (corner){tile / across / down, tile / across % down * layer->tile, tile % across * layer->tile};
+    int size = tile_size(layer);
+    int64_t across = tiles_along(&layer->x, size), down = tiles_along(&layer->y, size);
+    return (corner){tile / across / down, place_of(&layer->y, size, tile / across % down),
+                    place_of(&layer->x, size, tile % across)};
+}
+
+/* Returns whether it started over. */
+CL_INLINE int next_place(const cl_axis *axis, int size, place *at) {
+    int64_t first = at->first + 1, turn = at->turn + 1;
+    if (turn == axis->dilation) first += (size - 1) * turn, turn = 0;
+    if (!turn && first >= axis->steps) first = 0;
+    *at = place_at(axis, size, first, turn);
+    return !first;
 }
 
 CL_INLINE void next_corner(const cl_layer *layer, corner *at) {
-    if ((at->x += layer->tile) < layer->x.steps) return;
-    at->x = 0;
-    if ((at->y += layer->tile) >= layer->y.steps) at->y = 0, at->image++;
+    int size = tile_size(layer);
+    if (next_place(&layer->x, size, &at->x) && next_place(&layer->y, size, &at->y)) at->image++;
 }
 
 /* Points at a tile's input pixels from a channel on, or at zeros for those in the padding. */
@@ -146,10 +181,10 @@ CL_INLINE void find_pixels(const cl_layer *layer, const cl_work *work, const are
                            const float **pixels, int points) {
     const float *zeros = work->scratch + a->zeros;
     for (int i = 0; i < points; i++) {
-        int64_t y = at.y + i - layer->y.before, x = at.x - layer->x.before;
+        int64_t y = at.y.first + i * layer->y.dilation - layer->y.before, x = at.x.first - layer->x.before;
         int inside = y >= 0 && y < layer->y.size;
         const float *row = inside ? cl_row(&work->input, at.image * layer->y.size + y) + channel : zeros;
-        CL_UNROLL for (int j = 0; j < points; j++, x++)
+        CL_UNROLL for (int j = 0; j < points; j++, x += layer->x.dilation)
             pixels[i * points + j] = inside && x >= 0 && x < layer->x.size ? row + x * work->input.pitch : zeros;
     }
 }
@@ -214,8 +249,8 @@ static int has_quiet_window(const cl_layer *layer, const float *const *pixels, c
 /* A few channels of one pixel in each window nearly always show that none is too quiet. */
 CL_INLINE int is_uneven(const cl_layer *layer, const float *const *pixels, const float *gains, int64_t channels,
                         float energy, corner at, int points) {
-    int height = (int)cl_min(layer->tile, layer->y.steps - at.y), side = (int)layer->y.kernel - 1;
-    int width = (int)cl_min(layer->tile, layer->x.steps - at.x);
+    int height = at.y.count, width = at.x.count, side = (int)layer->y.kernel - 1;
+    if (!height || !width) return 0;
     for (int y = side - 1; y < height + side - 1; y += side)
         for (int x = side - 1; x < width + side - 1; x += side) {
             const float *pixel = pixels[y * points + x];
@@ -250,14 +285,15 @@ CL_INLINE int64_t transform_inputs(const cl_layer *layer, const cl_work *work, c
 
 /* One output row of a tile, through the residual and the activation. */
 CL_INLINE void finish_row(const cl_work *work, const cl_activation *activation, vf *out, float *to, int64_t row,
-                          int64_t column, int64_t channel, int64_t present, int width, int size) {
+                          place along, int64_t dilation, int64_t channel, int64_t present, int size) {
+    int width = along.count;
     if (work->residual.data) {
-        const float *residual = cl_row(&work->residual, row) + column * work->residual.pitch + channel;
+        const float *residual = cl_row(&work->residual, row) + along.first * work->residual.pitch + channel;
         CL_UNROLL for (int x = 0; x < size; x++)
-            if (x < width) out[x] = v_add(out[x], v_load_some(residual + x * work->residual.pitch, present));
+            if (x < width) out[x] = v_add(out[x], v_load_some(residual + x * dilation * work->residual.pitch, present));
     }
     v_activate(out, size, 1, activation, channel);
-    int64_t pitch = work->output.pitch;
+    int64_t pitch = dilation * work->output.pitch;
     if (width == size && present >= VL) {
         CL_UNROLL for (int x = 0; x < size; x++) v_store(to + channel + x * pitch, out[x]);
     } else {
@@ -291,7 +327,7 @@ static int64_t recover_weights(const cl_layer *layer, const float *transformed, 
 /* Replaces the uneven tiles' sums with their outputs, pixel i at position i. */
 static void convolve_uneven(const cl_layer *layer, const cl_work *work, const areas *a, int64_t group, int width,
                             const float *transformed, corner first, int64_t tiles) {
-    int points = (int)layer->points, size = (int)layer->tile;
+    int points = (int)layer->points, size = tile_size(layer);
     direct_memory *memory = (direct_memory *)(work->scratch + a->direct);
     const float *windows[POSITIONS], *pixels[POSITIONS];
     for (int i = 0; i < size * size; i++) windows[i] = memory->inputs + (i / size * points + i % size) * DIRECT_CHUNK;
@@ -316,16 +352,16 @@ static void convolve_uneven(const cl_layer *layer, const cl_work *work, const ar
 
 static void finish_uneven(const cl_layer *layer, const cl_work *work, const float *sums, int64_t sum_pitch,
                           cl_panel panel, corner at) {
-    int size = (int)layer->tile, width = (int)cl_min(size, layer->x.steps - at.x);
-    for (int y = 0; y < cl_min(size, layer->y.steps - at.y); y++) {
-        int64_t row = at.image * layer->y.steps + at.y + y;
-        float *to = cl_row(&work->output, row) + at.x * work->output.pitch;
+    int size = tile_size(layer), width = at.x.count;
+    for (int y = 0; y < at.y.count; y++) {
+        int64_t row = at.image * layer->y.steps + at.y.first + y * layer->y.dilation;
+        float *to = cl_row(&work->output, row) + at.x.first * work->output.pitch;
         for (int v = 0; v < panel.columns; v += VL) {
             vf out[MOST_POINTS], bias = v_bias(layer->bias, panel.first + v);
             for (int x = 0; x < MOST_POINTS; x++)
                 out[x] = x < width ? v_add(v_load(sums + (y * size + x) * sum_pitch + v), bias) : bias;
-            finish_row(work, &layer->activation, out, to, row, at.x, panel.first + v, panel.columns - v, width,
-                       MOST_POINTS);
+            finish_row(work, &layer->activation, out, to, row, at.x, layer->x.dilation, panel.first + v,
+                       panel.columns - v, MOST_POINTS);
         }
     }
 }
@@ -334,21 +370,21 @@ CL_INLINE void transform_outputs(const cl_layer *layer, const cl_work *given, co
                                  corner at, int64_t count, int points, int size) {
     const cl_activation activation = layer->activation; /* the stores cannot change copies */
     const cl_work own = *given, *work = &own;
-    int64_t sum_pitch = a->sum_pitch, pitch = work->output.pitch;
+    int64_t sum_pitch = a->sum_pitch, pitch = work->output.pitch, down = layer->y.dilation, along = layer->x.dilation;
     for (int64_t tile = 0; tile < count; tile++, next_corner(layer, &at)) {
         if (work->scratch[a->uneven + tile]) {
             finish_uneven(layer, given, work->scratch + a->sums + tile * panel.width, sum_pitch, panel, at);
             continue;
         }
-        int height = (int)cl_min(size, layer->y.steps - at.y), width = (int)cl_min(size, layer->x.steps - at.x);
-        int64_t top = at.image * layer->y.steps + at.y;
+        int height = at.x.count ? at.y.count : 0;
+        int64_t top = at.image * layer->y.steps + at.y.first, to_next = along == 1 ? size : 1;
         float *rows[MOST_POINTS];
-        for (int y = 0; y < height; y++) rows[y] = cl_row(&work->output, top + y) + at.x * pitch;
+        for (int y = 0; y < height; y++) rows[y] = cl_row(&work->output, top + y * down) + at.x.first * pitch;
         if (!work->output.ring) /* the next tile's lines, which no hardware prefetcher foresees */
             for (int y = 0; y < height; y++)
                 CL_UNROLL for (int x = 0; x < size; x++)
                     for (int v = 0; v < panel.columns; v += CL_LINE)
-                        cl_prefetch(rows[y] + (size + x) * pitch + panel.first + v);
+                        cl_prefetch(rows[y] + (to_next + x * along) * pitch + panel.first + v);
         for (int v = 0; v < panel.columns; v += VL) {
             const float *sums = work->scratch + a->sums + tile * panel.width + v;
             int64_t channel = panel.first + v, present = panel.columns - v;
@@ -361,7 +397,7 @@ CL_INLINE void transform_outputs(const cl_layer *layer, const cl_work *given, co
                 CL_UNROLL for (int x = 0; x < points; x++) m[x] = half[x][y];
                 transform_output(m, out, points, size);
                 CL_UNROLL for (int x = 0; x < size; x++) out[x] = v_add(out[x], bias);
-                finish_row(work, &activation, out, rows[y], top + y, at.x, channel, present, width, size);
+                finish_row(work, &activation, out, rows[y], top + y * down, at.x, along, channel, present, size);
             }
         }
     }
@@ -379,8 +415,8 @@ static int64_t inputs_of_block(const cl_layer *layer, const cl_work *work, const
 
 static void outputs_of_block(const cl_layer *layer, const cl_work *work, const areas *a, cl_panel panel, corner at,
                              int64_t count) {
-#define FORM(POINTS, TILE)                              \
-    if (layer->points == POINTS && layer->tile == TILE) \
+#define FORM(POINTS, TILE)                                   \
+    if (layer->points == POINTS && tile_size(layer) == TILE) \
         transform_outputs(layer, work, a, panel, at, count, POINTS, TILE);
     FORM(4, 2) FORM(5, 3) FORM(6, 2) FORM(6, 3) FORM(6, 4) FORM(7, 5) FORM(8, 4) FORM(8, 5) FORM(8, 6)
 }

@@ -30,10 +30,11 @@ PACK_COST = 25  # a vector of weights into memory
 TRANSFORM_COSTS = {4: 5, 5: 6, 6: 7, 7: 8, 8: 9}  # a vector through a Winograd transform of so many points
 WINOGRAD_POINTS = {3: (4, 5, 6, 7, 8), 4: (6, 8), 5: (6, 8)}  # by kernel size; isa/winograd.c has these forms
 MOST_PAIRS_AT_EIGHT = 32 << 10  # of input and output channels; each takes 64 floats at eight points
+MOST_DILATION = 64  # for Winograd
 
 # Of isa/winograd_rows.c.
 ROW_POINTS, MOST_SEGMENT, ROW_TRANSFORM_COST = 8, 5, 6
-FEWEST_ROW_CHANNELS, MOST_DILATION = 16, 64
+FEWEST_ROW_CHANNELS = 16
 
 FEWEST_STREAMED = 1 << 21  # weights of a matrix that a single row is likely to find in no cache
 MOST_PAIRED_COST = 0.93  # of Winograd's inner product, over the plain one's
@@ -199,7 +200,7 @@ class Convolution(Layer):
         result.
         """
         y, x = self.y, self.x
-        plain = all(axis.stride == axis.dilation == 1 for axis in (y, x)) and y.kernel == x.kernel
+        plain = all(axis.stride == 1 and axis.dilation <= MOST_DILATION for axis in (y, x)) and y.kernel == x.kernel
         square = plain and y.kernel in WINOGRAD_POINTS and not self.prologue and self.sources is None
         along_rows = self._suits_winograd_rows
         if not (self.planar or ((square or along_rows) and self.filters.finite)):
@@ -229,7 +230,8 @@ class Convolution(Layer):
         for points in WINOGRAD_POINTS[y.kernel]:
             if points <= 6 or channels * vectors * LANES <= MOST_PAIRS_AT_EIGHT:
                 tile = points - y.kernel + 1
-                tiles = ceil_div(height, tile) * ceil_div(width, tile)
+                periods = ceil_div(height, tile * y.dilation) * ceil_div(width, tile * x.dilation)
+                tiles = periods * y.dilation * x.dilation
                 costs[Form(points)] = cost(points**2, tiles, TRANSFORM_COSTS[points])
         return costs
 
@@ -251,8 +253,8 @@ class Convolution(Layer):
         channels = self.inputs // self.groups
         fewest = 54 if self.outputs // self.groups > PANEL_LANES else 24  # more weights come from afar for each block
         block = max(fewest, min(96, TILES_FLOATS // (points**2 * (channels + PANEL_LANES)) // 6 * 6))
-        tile = points - self.y.kernel + 1
-        return self._packed("winograd", points=points, tile=tile, block=block, skips_zeros=True)
+        rows = (points - self.y.kernel + 1) * self.y.dilation
+        return self._packed("winograd", points=points, tile=rows, block=block, skips_zeros=True)
 
     def _winograd_rows(self, segment: int) -> native.Layer:
         depth = self.inputs * ceil_div(self.x.kernel, segment)
