@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from caffe_lite._ext.array cimport BOOL, INT32, INT64, Array, integer_at
 from caffe_lite._ext.ops.items cimport set_integer
 from caffe_lite._ext.storage cimport device_name
-from caffe_lite._ext.tensor_impl cimport describe, dtype_code
+from caffe_lite._ext.tensor_impl cimport describe, dtype_code, dtype_of
 
 
 cdef class Blob:
@@ -61,7 +61,10 @@ cdef class Blob:
         """Makes it hold a bool, int32 or int64 scalar on the CPU."""
         cdef Array like
         cdef Tensor tensor = self.content if self.tensor else Tensor()
-        describe(&like, (), dtype_code(dtype))
+        like.rank, like.size = 0, 1
+        like.dtype = tensor.impl.state.array.dtype
+        if dtype is not dtype_of(like.dtype):
+            like.dtype = dtype_code(dtype)
         tensor.impl.prepare(&like)
         set_integer(&tensor.impl.state.array, 0, value)
         self.reset(tensor)

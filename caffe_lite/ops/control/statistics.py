@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.counts import NamedCounts
 from caffe_lite._ext.locking import BlobLock
 from caffe_lite.ops import Action, BlobOperator, OperatorError, Spec, arg, register, require
 from caffe_lite.ops.execution.binding import spec_of
@@ -27,7 +28,8 @@ class StatRegistry:
     thread_safe = True
 
     def __init__(self) -> None:
-        self._counts: dict[bytes, int] = {}
+        self._counts = NamedCounts()
+        self.add = self._counts.add
         self._tallies: dict[bytes, Array] = {}  # each a count that a kernel keeps, and how much of it is in `_counts`
         self._lock = BlobLock()
 
@@ -36,20 +38,14 @@ class StatRegistry:
         with self._lock:
             return self._tallies.setdefault(key, np.zeros(2, INT64))
 
-    def add(self, keys: Iterable[bytes], amounts: Iterable[int]) -> None:
-        with self._lock:
-            for key, amount in zip(keys, amounts):
-                self._counts[key] = self._counts.get(key, 0) + amount
-
     def export(self, reset: bool) -> dict[bytes, int]:
         """Counts beyond int64 are given as its ends."""
         with self._lock:
             for key, tally in self._tallies.items():
                 count, known = tally.tolist()
-                self.add([key], [count - known])
+                self.add((key,), (count - known,))
                 tally[1] = count
-            counts = self._counts
-            self._counts = dict.fromkeys(counts, 0) if reset else dict(counts)
+            counts = self._counts.take(reset)
         return {key: min(max(count, LEAST), MOST) for key, count in counts.items()}
 
 
@@ -91,7 +87,7 @@ class StatRegistryUpdate(_OnRegistry):
         keys, amounts = map(spec_of, inputs[:2], self.definition.input)
         keys.expect(BYTES)
         amounts.expect(INT64, shape=keys.shape)
-        self.registry(inputs).add(keys.flat_items(), amounts.flat_items())
+        self.registry(inputs).add(tuple(keys.flat_items()), tuple(amounts.flat_items()))
 
 
 @register()
@@ -132,10 +128,10 @@ class _Put(Reporting):
     def check_arguments(self) -> None:
         require(self.magnitude_expand > 0, f"magnitude_expand must be positive, not {self.magnitude_expand}")
         name = self.definition.input[0] if self.stat_name is None else self.stat_name
-        self.keys = [f"{name}/stat_value{suffix}".encode() for suffix in self.suffixes]
+        self.keys = tuple(f"{name}/stat_value{suffix}".encode() for suffix in self.suffixes)
 
     def prepare(self, scope: Scope) -> Action:
-        PROCESS_STATISTICS.add(self.keys, [0] * len(self.keys))
+        PROCESS_STATISTICS.add(self.keys, (0,) * len(self.keys))
         return self.run
 
     def amounts(self, value: int) -> tuple[int, ...]:
@@ -194,4 +190,5 @@ class StdDevPut(_Put):
     def amounts(self, value: int) -> tuple[int, ...]:
         if self.first is None:
             self.first = value
-        return value, 1, value - self.first, (value - self.first) ** 2
+        offset = value - self.first
+        return value, 1, offset, offset * offset

@@ -42,11 +42,14 @@ class _OnTimer(Reporting):
     ends: ClassVar[bool] = True
     shape: ClassVar[tuple[int, ...]] = ()
 
+    def check_arguments(self) -> None:
+        self.timer_name = self.definition.input[0]
+
     def infer(self, timer: Spec) -> Spec:
         return Spec(self.shape, INT64)
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        now, timer = time.perf_counter_ns(), content_of(inputs[0], self.definition.input[0], Timer)
+        now, timer = time.perf_counter_ns(), content_of(inputs[0], self.timer_name, Timer)
         if timer.start is None:
             raise OperatorError("the timer has already ended")
         elapsed = now - timer.start

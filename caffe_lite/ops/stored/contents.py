@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite._ext.locking import BlobLock
+from caffe_lite._ext.counts import Count
 from caffe_lite.ops.schema.dtypes import INT64, DType
 from caffe_lite.ops.schema.spec import OperatorError
 
@@ -16,17 +16,17 @@ T = TypeVar("T")
 
 
 def content_of(blob: Blob, name: str, kind: type[T]) -> T:
-    if not blob.is_type(kind):
-        raise OperatorError(f"{name!r} holds {blob.type_name}, not a {kind.__name__}")
-    return blob.get(kind)
+    try:
+        return blob.get(kind)
+    except TypeError:
+        raise OperatorError(f"{name!r} holds {blob.type_name}, not a {kind.__name__}") from None
 
 
-@dataclass
-class Counter:
+class Counter(Count):
     thread_safe = True
 
-    count: int = 0
-    lock: BlobLock = field(default_factory=BlobLock, repr=False, compare=False)
+    def __repr__(self) -> str:
+        return f"Counter(count={self.count})"
 
 
 @dataclass

@@ -8,11 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from caffe_lite._ext.blob import Blob
-from caffe_lite.ops import BlobOperator, Kernel, OperatorError, Spec, arg, register, require
+from caffe_lite.ops import Action, BlobOperator, Kernel, OperatorError, Spec, arg, register, require
 from caffe_lite.ops.control.statistics import PROCESS_STATISTICS
 from caffe_lite.ops.execution.binding import spec_of
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import BOOL, INDICES, INT32, INT64, Array, DType
+from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.ops.schema.reading import single_value
 from caffe_lite.ops.stored.contents import AtomicBool, Counter, Mutex, content_of, write_values
 
@@ -97,7 +98,7 @@ class AtomicIter(Iter):
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
         content_of(inputs[0], self.definition.input[0], Mutex)
         super().run(inputs, outputs)
-        PROCESS_STATISTICS.add([self.statistic], [1])
+        PROCESS_STATISTICS.add((self.statistic,), (1,))
 
 
 @register()
@@ -186,19 +187,27 @@ class _OnCounter(_OnState):
 
     inputs = "counter"
     tells_done: ClassVar[bool] = False  # whether the answer is if the count is 0 or less, and not the count
-
-    def moved(self, count: int) -> int:
-        return count
+    step: ClassVar[int] = 0
 
     def infer(self, counter: Spec) -> Spec:
         return Spec([], BOOL if self.tells_done else INT64)
 
-    def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        counter = content_of(inputs[0], self.definition.input[0], Counter)
-        with counter.lock:
-            before, counter.count = counter.count, self.moved(counter.count)
-        for blob in outputs:
-            write_values(blob, *((before <= 0, BOOL) if self.tells_done else (before, INT64)))
+    def move(self, counter: Counter) -> int:
+        """Gives the count before that."""
+        try:
+            return counter.add(self.step)
+        except OverflowError as error:
+            raise OperatorError(str(error)) from None
+
+    def prepare(self, scope: Scope) -> Action:
+        name, tells_done = self.definition.input[0], self.tells_done
+
+        def run(inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
+            before = self.move(content_of(inputs[0], name, Counter))
+            if outputs:
+                outputs[0].set_scalar(before <= 0 if tells_done else before, BOOL if tells_done else INT64)
+
+        return run
 
 
 @register()
@@ -220,8 +229,7 @@ class CheckCounterDone(_OnCounter):
 class CountDown(CheckCounterDone):
     """Takes 1 from a counter. Gives whether its count was 0 or less before that, as a bool scalar."""
 
-    def moved(self, count: int) -> int:
-        return _plus(count, -1)
+    step = -1
 
 
 @register()
@@ -229,9 +237,7 @@ class CountUp(_OnCounter):
     """Adds 1 to a counter. Gives its count before that, as an int64 scalar."""
 
     outputs = "previous"
-
-    def moved(self, count: int) -> int:
-        return _plus(count, 1)
+    step = 1
 
 
 @register()
@@ -240,5 +246,5 @@ class ResetCounter(_OnCounter, _Starting):
 
     outputs = "previous?"
 
-    def moved(self, count: int) -> int:
-        return self.init_count
+    def move(self, counter: Counter) -> int:
+        return counter.exchange(self.init_count)
