@@ -15,7 +15,7 @@ from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.window import WindowOperator
 from caffe_lite.ops.schema.dtypes import FLOAT32
 
-NARROWEST_PLANE = 12  # shorter rows fill too little of a vector
+NARROWEST_PLANE = 20  # items in a row of all a window's slices; fewer fill too little of a vector
 
 
 class PoolWindow(WindowOperator):
@@ -76,7 +76,7 @@ class Pool(PoolWindow):
             return self.global_pooling and not self.channels_last
         deep, down, across = axes = self.three_axes(x)
         fits = deep.kernel * down.kernel <= nn.MOST_POOLED_ROWS and across.kernel <= nn.WIDEST_POOL
-        if not fits or across.stride > 2 or across.size < NARROWEST_PLANE:
+        if not fits or across.stride > 2 or across.size * deep.kernel < NARROWEST_PLANE:
             return False
         return across.before >= 0 and all(axis.size > 0 and axis.always_meets_image for axis in axes)
 

@@ -31,7 +31,7 @@ CASES = [
     *pools("3D", (2, 3, 5, 4, 6), [3, 2, 2], strides=[2, 1, 2], pads=[1] * 6),
     *pools("", (1, 2, 3, 4, 3, 3), [2, 3, 1, 2], unchecked="the gradient has at most 3 dimensions"),
     *(case for width in (2, 8, 22, 2100) for case in pools("", (2, 3, 4, width), [2, 2], strides=[2, 2])),
-    *pools("", (2, 2, 19, 13), [3, 3], strides=[2, 2], pads=[1] * 4),
+    *pools("", (2, 2, 19, 21), [3, 3], strides=[2, 2], pads=[1] * 4),
     *pools("", (1, 2, 6, 33), [5, 5], pads=[2] * 4, count_include_pad=True),
     *pools("1D", (1, 2, 2101), [3], strides=[2], pads=[0, 2]),
     *pools("3D", (2, 2, 5, 4, 17), [3, 2, 2], strides=[2, 3, 2], pads=[1] * 6),

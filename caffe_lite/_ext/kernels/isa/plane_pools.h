@@ -83,6 +83,7 @@ CL_INLINE void pool_as(int is_max, const cl_plane_pool *pool, const float *x, fl
     int64_t kernel = pool->path[2].kernel, stride = pool->path[2].stride;
     if (kernel == 2 && stride == 2) pool_bands(is_max, 2, 2, pool, x, y, rows, work);
     else if (kernel == 3) pool_bands(is_max, 3, stride, pool, x, y, rows, work);
+    else if (kernel == 5) pool_bands(is_max, 5, stride, pool, x, y, rows, work);
     else pool_bands(is_max, kernel, stride, pool, x, y, rows, work);
 }
 
