@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "curves.h"
 #include "erf.h"
 #include "runs.h"
 #include "simd/activations.h"
@@ -50,7 +51,6 @@ CL_INLINE vf v_logit_slope(vf x) { return v_div(v_set(1), v_mul(x, v_sub(v_set(1
     X(swish, v_swish(x))              \
     X(hard_swish, v_hard_swish(x))    \
     X(mish, v_mish(x))                \
-    X(gelu, v_gelu(x))                \
     X(fast_gelu, v_fast_gelu(x))      \
     X(leaky_relu, v_select(v_less(x, v_zero()), v_mul(x, p), x)) \
     X(sigmoid, v_logistic(x))         \
@@ -84,10 +84,21 @@ CL_INLINE vf v_logit_slope(vf x) { return v_div(v_set(1), v_mul(x, v_sub(v_set(1
     }
 MAPS(DEFINE_MAP)
 
+/* In place in y, by pieces that stay in cache, since curves.c has the faster loop. */
+static void map_gelu(const float *x, float *y, int64_t count, float p, float q) {
+    enum { PIECE = 768 };
+    (void)p, (void)q;
+    for (int64_t first = 0; first < count; first += PIECE) {
+        int64_t taken = cl_min(count - first, PIECE);
+        if (x != y) copy_run(x + first, y + first, taken);
+        apply_curve(CL_GELU, y + first, 1, taken, taken);
+    }
+}
+
 static cl_map find_map(const char *wanted) {
 #define MATCH(name, expression) if (!strcmp(wanted, #name)) return map_##name;
     MAPS(MATCH)
-    return NULL;
+    return strcmp(wanted, "gelu") ? NULL : map_gelu;
 }
 
 CL_INLINE void transpose_block(const float *x, int64_t x_stride, float *y, int64_t y_stride, int rows, int columns) {
