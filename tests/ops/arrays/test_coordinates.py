@@ -75,6 +75,13 @@ CASES = [
             ),
         ]
     ),
+    Case(
+        "ScatterElements",
+        [X, integers(3, 9, 5, below=5, dtype=np.int64) - 1, floats(3, 9, 5)],
+        partial(by_items, "add", 1),
+        reduction="add",
+        axis=1,
+    ),
     Case("ScatterND", [f32([1, 2]), i64([[0], [0]]), f32([np.nan, 5])], f32([np.nan, 2]), reduction="max"),
     Refusal("NonZero", [X], "must be bool"),
     Refusal("GatherND", [X, i64([[0, 4]])], "index 4 is out of range for a dimension of size 4"),

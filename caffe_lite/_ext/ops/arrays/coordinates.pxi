@@ -212,6 +212,19 @@ cdef class ScatterTuples(Kernel):
         return OK
 
 
+cdef inline int64_t add_items(
+    float* y, const float* x, const int64_t* indices, int64_t count, int64_t size, int64_t stride, int64_t step
+) noexcept nogil:
+    """The reverse of `take_items`, as a sum."""
+    cdef int64_t at, given
+    for at in range(count):
+        given = indices[at]
+        if <uint64_t>given >= <uint64_t>size:
+            return at
+        y[given * stride + at * step] += x[at]
+    return count
+
+
 cdef class ScatterItems(ScatterTuples):
     """ScatterItems(reduction, axis): values[i] goes to i, with indices[i] along the axis; in order."""
 
@@ -225,12 +238,15 @@ cdef class ScatterItems(ScatterTuples):
         cdef const Array* indices = &call.inputs[1]
         cdef int64_t index[MAX_RANK]
         cdef int last = y.rank - 1
-        cdef int64_t row, at, start, position, width = indices.shape[last]
+        cdef int64_t row, at, start, done, position, width = indices.shape[last]
         cdef int64_t stride = extent(y, self.axis + 1, y.rank), step = self.axis != last
         memset(index, 0, sizeof(index))
         for row in range(indices.size // width if width else 0):
-            start = row_start(index, y, self.axis)
-            for at in range(width):
+            start, done = row_start(index, y, self.axis), 0
+            if self.reduction == ADD and y.dtype == FLOAT32 and indices.dtype == INT64:
+                done = add_items(<float*>y.data + start, <const float*>call.inputs[2].data + row * width,
+                                 <const int64_t*>indices.data + row * width, width, y.shape[self.axis], stride, step)
+            for at in range(done, width):
                 position = coordinate(call, row * width + at, y.shape[self.axis])
                 if position < 0:
                     return FAILED

@@ -96,6 +96,11 @@ cdef class Gather(Kernel):
         cdef int64_t inner = extent(data, self.axis + 1, data.rank), nbytes = inner * data.itemsize
         cdef int64_t count = extent(indices, self.axis if self.match_outer else 0, indices.rank)
         cdef int64_t outer = begin // count, first = begin % count, taken
+        cdef cl_steps once = cl_steps(1, 0, 0), column = cl_steps(end - begin, data.shape[self.axis], 1)
+        if count == inner == 1 and not self.match_outer:
+            typed.copy(<const char*>data.data + (begin * column.source + (<const int64_t*>shared)[0]) * nbytes,
+                       <char*>call.outputs[0].data + begin * nbytes, &once, &column, nbytes)
+            return OK
         while begin < end:
             taken = min(count - first, end - begin)
             gather(<char*>call.outputs[0].data + begin * nbytes,
