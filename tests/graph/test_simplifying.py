@@ -100,3 +100,22 @@ def test_a_maximum_reads_its_operands_before_they_are_expanded():
     x, row = model.input(6, 1, 5), model.input(4, 5, name="row")
     wide = model.Expand(x, model.Shape(row))
     assert model.steps(model.Max(wide, model.Expand(row, model.Shape(wide)))) == ["Max"]
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(9, 70), (3, 9, 70), ()],
+        [(2, 1, 1), (1, 3, 1300), (2, 3, 1)],
+        [(2, 1, 5, 20), (), (2, 3, 5, 20)],
+    ],
+    ids=str,
+)
+def test_a_choice_reads_its_operands_before_they_are_expanded(shapes):
+    model = Model()
+    mask, one, other = (model.input(*shape, name=name) for shape, name in zip(shapes, "mab"))
+    sizes = model.Shape(model.Add(model.Add(mask, one), other))
+    y = model.Where(*(model.Expand(x, sizes) for x in (model.GT(mask, model.Negative(mask)), one, other)))
+    assert model.steps(y)[-1] == "Where" and "Expand" not in model.steps(y)
+    m, a, b = (np.asarray(model.feeds[name]) for name in "mab")
+    np.testing.assert_array_equal(model.predictor(y).run(model.feeds)[0], np.where(m > 0, a, b))

@@ -14,7 +14,7 @@ from caffe_lite._ext.ops.items cimport clear, copy_bytes, set_integer
 from caffe_lite._ext.ops.radix cimport Keyed, radix_sorted
 from caffe_lite._ext.ops.random cimport next_key, random_bits, random_unit
 from caffe_lite._ext.tables.quantize cimport cl_quantize
-from caffe_lite._ext.tables.typed cimport cl_typed
+from caffe_lite._ext.tables.typed cimport cl_steps, cl_typed
 
 cdef const cl_typed* typed = <const cl_typed*>cpu.table("typed")
 

@@ -77,3 +77,63 @@ cdef class Choose(Kernel):
                          <char*>call.inputs[2].data + begin * nbytes, <char*>y.data + begin * nbytes, end - begin,
                          nbytes)
         return OK
+
+
+cdef enum:
+    STAGED = 1024  # items, of an operand that is the same along a row
+
+
+cdef class ChooseBroadcast(Kernel):
+    """ChooseBroadcast(shape, strides): condition, if_true, if_false -> an output of this shape
+
+    Each input has its strides, of which the last is 0 or 1.
+    """
+
+    cdef int64_t shape[MAX_RANK]
+    cdef int64_t strides[3][MAX_RANK]
+    cdef int last
+
+    def __init__(self, shape, strides):
+        if not 0 < len(shape) <= MAX_RANK:
+            raise ValueError(f"cannot broadcast to {len(shape)} dimensions")
+        self.last = len(shape) - 1
+        for axis, size in enumerate(shape):
+            self.link(&self.shape[axis], size)
+            for index in range(3):
+                self.link(&self.strides[index][axis], strides[index][axis])
+
+    cdef int run(self, Call* call) noexcept nogil:
+        return self.split(call, NULL, call.outputs[0].size, 1)
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef uint64_t staged[3][STAGED]
+        cdef const char* staged_from[3]
+        cdef const char* operands[3]
+        cdef int64_t place[MAX_RANK]
+        cdef int64_t at, count, rest = begin, width = self.shape[self.last], itemsize = call.outputs[0].itemsize
+        cdef cl_steps once = cl_steps(1, 0, 0), repeats = cl_steps(min(width, STAGED), 0, 1)
+        cdef int axis, index
+        if begin == end:
+            return OK
+        for axis in range(self.last, -1, -1):
+            place[axis], rest = rest % self.shape[axis], rest // self.shape[axis]
+        memset(staged_from, 0, sizeof(staged_from))
+        while begin < end:
+            count = min(min(width - place[self.last], end - begin), STAGED)
+            for index in range(3):
+                at = 0
+                for axis in range(self.last + 1):
+                    at += place[axis] * self.strides[index][axis]
+                operands[index] = <const char*>call.inputs[index].data + at * call.inputs[index].itemsize
+                if self.strides[index][self.last] == 0:
+                    if staged_from[index] != operands[index]:
+                        typed.copy(operands[index], staged[index], &once, &repeats, call.inputs[index].itemsize)
+                    staged_from[index], operands[index] = operands[index], <const char*>staged[index]
+            typed.choose(<const uint8_t*>operands[0], operands[1], operands[2],
+                         <char*>call.outputs[0].data + begin * itemsize, count, itemsize)
+            begin, axis = begin + count, self.last
+            place[axis] += count
+            while axis and place[axis] == self.shape[axis]:
+                place[axis], axis = 0, axis - 1
+                place[axis] += 1
+        return OK
