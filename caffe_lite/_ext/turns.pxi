@@ -116,7 +116,7 @@ cdef class Cycle:
         return 0
 
     cdef bint may_collect(self, dict tensors, list rows) except -1:
-        """Small tensors of numbers, each for a sequence that has others of its dtype."""
+        """Small tensors of numbers, each for a sequence that has no others of another dtype."""
         cdef const TensorState* state
         cdef Py_ssize_t at
         for at in range(len(rows)):
@@ -128,9 +128,9 @@ cdef class Cycle:
                 return False
             if rows[at] is None:
                 sequence = tensors.get(instruction.reads[0])
-                if type(sequence) is not TensorSequence or len(sequence) == 0:
+                if type(sequence) is not TensorSequence:
                     return False
-                if (<TensorSequence>sequence).first().dtype != state.array.dtype:
+                if len(sequence) and (<TensorSequence>sequence).first().dtype != state.array.dtype:
                     return False
         return True
 
@@ -146,9 +146,9 @@ cdef class Cycle:
         if rows[at] is not None and (<Rows>rows[at]).add(row):
             return 0
         self.flush(tensors, rows, at)
-        cdef int64_t count = 4 if rows[at] is None else 4 * (<Rows>rows[at]).count
+        cdef int64_t most = 4 * LARGEST_ROW // (row.size * row.itemsize)
         try:
-            rows[at] = room_for_rows(row, min(count, 4 * LARGEST_ROW // (row.size * row.itemsize)))
+            rows[at] = room_for_rows(row, most // 4 if rows[at] is None else min(4 * (<Rows>rows[at]).count, most))
         except MemoryError as error:
             raise instruction.place.failure(error) from None
         (<Rows>rows[at]).add(row)
