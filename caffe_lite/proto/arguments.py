@@ -13,11 +13,14 @@ from caffe_lite._ext.messages import varints
 from caffe_lite.proto import caffe2_pb2
 
 _LIST_FIELDS = {"i": "ints", "f": "floats", "s": "strings", "n": "nets"}
+_WHOLE = (int, np.bool_, Integral)  # the abstract class is slow to ask
 _NUMBERS_AT_ONCE = 1 << 22
 
 
 def _field_and_value(name: str, value: object) -> tuple[str, object]:
-    if isinstance(value, Integral | np.bool_):
+    if type(value) is str and value.isascii():
+        return "s", value.encode()
+    if isinstance(value, _WHOLE):
         return "i", int(value)
     if isinstance(value, Real):
         return "f", float(value)
@@ -75,9 +78,22 @@ def make_argument(name: str, value: object) -> caffe2_pb2.Argument:
     return argument
 
 
+def add_arguments(operator: caffe2_pb2.OperatorDef, arguments: Mapping[str, Any]) -> None:
+    """Those that are None are left out."""
+    for name, value in arguments.items():
+        if type(value) is int:
+            operator.arg.add(name=name, i=value)
+        elif type(value) is float:
+            operator.arg.add(name=name, f=value)
+        elif value is not None:
+            operator.arg.append(make_argument(name, value))
+
+
 def make_operator(
     kind: str, inputs: Iterable[str], outputs: Iterable[str], arguments: Mapping[str, object] | None = None
 ) -> caffe2_pb2.OperatorDef:
     """Arguments that are None are left out."""
-    given = [make_argument(name, value) for name, value in (arguments or {}).items() if value is not None]
-    return caffe2_pb2.OperatorDef(type=kind, input=inputs, output=outputs, arg=given)
+    operator = caffe2_pb2.OperatorDef(type=kind, input=inputs, output=outputs)
+    if arguments:
+        add_arguments(operator, arguments)
+    return operator

@@ -10,10 +10,11 @@ from caffe_lite.proto import caffe2_pb2
 def nets_in(operators: Iterable[caffe2_pb2.OperatorDef]) -> Iterator[caffe2_pb2.NetDef]:
     """Those directly in these operators, alone in an argument or in a list."""
     for operator in operators:
-        for argument in operator.arg:
+        for argument in operator.arg[:]:  # a loop over the field itself ends in a slow IndexError
             if argument.HasField("n"):
                 yield argument.n
-            yield from argument.nets
+            if argument.nets:
+                yield from argument.nets
 
 
 def nested_nets(net: caffe2_pb2.NetDef) -> Iterator[caffe2_pb2.NetDef]:

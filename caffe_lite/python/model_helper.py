@@ -175,7 +175,8 @@ class ModelHelper:
 
     def _describe(self, gradients: Mapping[BlobReference, Any]) -> list[ParameterInfo]:
         for param, gradient in gradients.items():
-            info = self._parameters_info.setdefault(param, ParameterInfo(None, BlobReference(param, self.net)))
+            if (info := self._parameters_info.get(param)) is None:
+                info = self._parameters_info[param] = ParameterInfo(None, BlobReference(param, self.net))
             info.grad = gradient
         return [self._parameters_info[param] for param in gradients]
 

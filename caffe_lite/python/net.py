@@ -143,9 +143,10 @@ class Net(NetMaker):
         elif isinstance(outputs, int):
             outputs = [self.NextName(op_type, index) for index in range(outputs)]
         operator = CreateOperator(op_type, inputs, outputs, **kwargs)
-        self._extend([operator], operator.input)
-        self._origins.setdefault((op_type, *operator.output), []).append(_callers_line())
-        results = tuple(BlobReference(name, self) for name in operator.output)
+        written = operator.output[:]
+        self._extend([operator], operator.input[:])
+        self._origins.setdefault((op_type, *written), []).append(_callers_line())
+        results = tuple([BlobReference(name, self) for name in written])
         return results[0] if len(results) == 1 else results or None
 
     def extend_ops(self, new_ops: Iterable[caffe2_pb2.OperatorDef]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, cast
 
 from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
-from caffe_lite.proto.arguments import make_argument
+from caffe_lite.proto.arguments import add_arguments
 from caffe_lite.python import scope
 from caffe_lite.python.nets.definitions import NetMaker
 
@@ -39,7 +39,7 @@ def unannounced() -> Iterator[None]:
 
 
 def text_of(name: object) -> str:
-    return name.decode() if isinstance(name, bytes) else str(name)
+    return name if type(name) is str else name.decode() if isinstance(name, bytes) else str(name)
 
 
 def blob_name(name: object) -> str:
@@ -70,7 +70,7 @@ class BlobReference:
     """
 
     def __init__(self, name: object, net: NetMaker | None = None) -> None:
-        self._name = text_of(name)
+        self._name = name if type(name) is str else text_of(name)
         self._from_net = net
         self.meta: dict[str, Any] = {}
 
@@ -97,7 +97,9 @@ class BlobReference:
         return [*super().__dir__(), *registry.all_schemas()]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, str | bytes | BlobReference) and self._name == text_of(other)
+        if isinstance(other, BlobReference):
+            return self._name == other._name
+        return isinstance(other, str | bytes) and self._name == text_of(other)
 
     def __lt__(self, other: BlobName) -> bool:
         return self._name < blob_name(other)
@@ -136,13 +138,24 @@ def ScopedBlobReference(name: str, *args: Any, **kwargs: Any) -> BlobReference:
     return BlobReference(ScopedName(name), *args, **kwargs)
 
 
+def _listed(blobs: BlobNames) -> Iterable[object]:
+    is_list = type(blobs) is list or (not isinstance(blobs, str | bytes) and isinstance(blobs, Iterable))
+    return cast("Iterable[object]", blobs) if is_list else [blobs]
+
+
 def scoped_names(blobs: BlobNames, net: NetMaker | None = None) -> list[BlobReference]:
     """One name or several as references: strings go under the name scope, and references are taken as they are."""
-    alone = isinstance(blobs, str | bytes) or not isinstance(blobs, Iterable)
     return [
         blob if isinstance(blob, BlobReference) else ScopedBlobReference(blob_name(blob), net)
-        for blob in cast("Iterable[object]", [blobs] if alone else blobs)
+        for blob in _listed(blobs)
     ]
+
+
+def _full_names(blobs: BlobNames, prefix: str) -> list[str]:
+    """Those of `scoped_names`."""
+    if type(blobs) is str:
+        return [prefix + blobs]
+    return [blob._name if isinstance(blob, BlobReference) else prefix + blob_name(blob) for blob in _listed(blobs)]
 
 
 def CreateOperator(
@@ -161,18 +174,19 @@ def CreateOperator(
 
     Other keywords become its arguments, unless they are None; `random_seed` goes into its device option.
     """
-    seed = kwargs.pop("random_seed", None)
+    seed, prefix = kwargs.pop("random_seed", None), scope.CurrentNameScope()
     operator = caffe2_pb2.OperatorDef(
         type=operator_type,
         name=name,
-        input=map(str, scoped_names(inputs)),
-        output=map(str, scoped_names(outputs)),
-        control_input=map(str, scoped_names(control_input or ())),
+        input=_full_names(inputs, prefix),
+        output=_full_names(outputs, prefix),
+        control_input=_full_names(control_input, prefix) if control_input else None,
         device_option=scope.CurrentDeviceScope() if device_option is None else device_option,
-        arg=[*(arg or ()), *(make_argument(key, value) for key, value in kwargs.items() if value is not None)],
+        arg=arg or None,
         engine=engine,
         debug_info=debug_info,
     )
+    add_arguments(operator, kwargs)
     if seed is not None:
         operator.device_option.random_seed = seed
     registry.stamp(operator)

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, MutableSequence, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 from caffe_lite.graph.autodiff.control import CONTROL_RULES, Control, InnerPass, beside
@@ -61,7 +62,8 @@ def backward_pass(
         raise RuntimeError(f"cannot differentiate {error}") from None
     results = [slot for share in sweep.gradients.values() for slot in _parts(share)]
     written = sweep.tape.finish(results, sweep.names)
-    named = {name: map_gradient(lambda slot: slot.name, share) for name, share in sweep.gradients.items()}
+    name_of = attrgetter("name")
+    named = {name: map_gradient(name_of, share) for name, share in sweep.gradients.items()}
     return BackwardPass(written, named, sweep.edits)
 
 
@@ -127,20 +129,25 @@ class _Sweep:
 
     def _step(self, index: int) -> None:
         kind, reads, writes = self.operators[index].type, self.history.reads[index], self.history.writes[index]
-        incoming = [self.shares.pop(value, [None])[0] for value in writes]
+        shares, history = self.shares, self.history
+        incoming = [shares.pop(value)[0] if value in shares else None for value in writes]
         if any(incoming) or kind == "ZeroGradient":
-            for name in dict(reads).keys() & dict(writes).keys():
-                self.gradients.pop(name, None)
+            read = dict(reads)
+            for name, _ in writes:
+                if name in read:
+                    self.gradients.pop(name, None)
             for value, share in zip(reads, self._apply_rule(index, incoming)):
                 if share is not None:
-                    self._check_undisturbed(value, index + (kind in CONTROL_RULES))
-                    self.shares[value].append(share)
+                    if history.disturbed:
+                        self._check_undisturbed(value, index + (kind in CONTROL_RULES))
+                    shares[value].append(share)
         elif kind == "StopGradient" and not self.nested:
             self._check_not_orphaned(index)
         for value in dict.fromkeys(reads):
-            if self.history.first_reader[value] == index and value in self.shares:
-                self.gradients[value[0]] = total = self._total(value, index)
-                self.shares[value] = [total]
+            if value in shares and history.first_reader[value] == index:
+                if len(shares[value]) > 1:
+                    shares[value] = [self._total(value, index)]
+                self.gradients[value[0]] = shares[value][0]
 
     def _check_not_orphaned(self, index: int) -> None:
         """Whoever reads only the input of a StopGradient most likely meant it to work in place."""
@@ -157,10 +164,15 @@ class _Sweep:
         """Puts the rule's operators on the tape, and gives the inputs' gradients."""
         reads = self.history.reads[index]
         forward = {value[0]: value for value in reads + self.history.writes[index]}  # by the rule's names for them
-        saved = {value[0]: f"{value[0]}_before_writing" for value in reads if forward[value[0]] != value}
-        forward.update((saved[value[0]], value) for value in reads if value[0] in saved)
+        reserved, saved = set(forward), {}
+        for value in reads:
+            name = value[0]
+            reserved.add(f"{name}_grad")
+            if forward[name] != value:
+                saved[name] = before = f"{name}_before_writing"
+                forward[before] = value
+                reserved.add(before)
         scope: dict[str, Slot] = {}  # the rule's names for gradients
-        reserved = {*forward, *(f"{name}_grad" for name, _ in reads)}
 
         def introduce(slot: Slot) -> str:
             name = slot.name
@@ -174,20 +186,25 @@ class _Sweep:
             return self._forward(forward[name], index) if name in forward else self.tape.existing(name)
 
         g = self._differentiate(index, [map_gradient(introduce, share) for share in incoming], saved)
-        uses = Counter(name for gradient in g.input_gradients for name in _parts(gradient))
-        updated = forward.keys() - uses.keys()
-        unread: defaultdict[str, list[Slot]] = defaultdict(list)
+        results = [name for gradient in g.input_gradients if gradient is not None for name in _parts(gradient)]
+        updated = forward.keys() - results
+        unread: dict[str, list[Slot]] = {}
         for written in g.operators:
             # A user's operators are handed back as they were written. In a net, the mark would change what a Do does.
             if not g.is_users or (self.settings.may_edit and written.type != "Do"):
                 written.is_gradient_op = True
-            inputs = [resolve(name) for name in written.input]
-            for name in written.input:
-                del unread[name][-1:]
-            for name, slot in zip(written.output, self.tape.append(written, inputs, updated)):
+            names = written.input[:]
+            inputs = list(map(resolve, names))
+            for name in names if unread else ():
+                del unread.get(name, [])[-1:]
+            for name, slot in zip(written.output[:], self.tape.append(written, inputs, updated)):
                 scope[name] = slot
-                unread[name].append(slot)
+                unread.setdefault(name, []).append(slot)
+        if len(set(results)) == len(results):
+            scope.update({name: slots[0] for name, slots in unread.items() if len(slots) == 1})
+            return [map_gradient(resolve, gradient) for gradient in g.input_gradients]
         # For an input that occurs twice, a rule may write two gradients under one name.
+        uses = Counter(results)
         repeated = {name: iter(slots) for name, slots in unread.items() if len(slots) == uses[name]}
         return [
             map_gradient(lambda name: next(repeated[name]) if name in repeated else resolve(name), gradient)
@@ -231,8 +248,9 @@ class _Sweep:
     def _forward(self, value: Value, index: int) -> Slot:
         """A value that the operator at `index` reads or writes, from a copy if its blob will no longer hold it."""
         name, version = value
-        self._check_undisturbed(value, len(self.operators))
-        if name in self.names.scopes or (self.history.last(name) == value and name not in self.volatile):
+        if self.history.disturbed:
+            self._check_undisturbed(value, len(self.operators))
+        if name in self.names.scopes or (self.history.versions[name] == version and name not in self.volatile):
             return self.tape.existing(name)
         if value not in self.copies:
             culprit = self.history.writer.get((name, version + 1))
@@ -261,10 +279,8 @@ class _Sweep:
     # Shared values
 
     def _total(self, value: Value, reader: int) -> Share:
-        """The sum of a value's gradients. It is sparse if they all are."""
+        """The sum of a value's several gradients. It is sparse if they all are."""
         shares, name = self.shares[value], f"{value[0]}_grad"
-        if len(shares) == 1:
-            return shares[0]
         dense = [share for share in shares if isinstance(share, Slot)]
         sparse = [share for share in shares if isinstance(share, GradientSlice)]
         if not dense:

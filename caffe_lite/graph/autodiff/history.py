@@ -24,7 +24,7 @@ class Uses(NamedTuple):
 
 
 def nets_of(operator: caffe2_pb2.OperatorDef) -> dict[str, caffe2_pb2.NetDef]:
-    return {argument.name: argument.n for argument in operator.arg if argument.HasField("n")}
+    return {argument.name: argument.n for argument in operator.arg[:] if argument.HasField("n")}
 
 
 def outer_names(do: caffe2_pb2.OperatorDef) -> dict[str, str]:
@@ -34,7 +34,7 @@ def outer_names(do: caffe2_pb2.OperatorDef) -> dict[str, str]:
 
 def uses_of(operator: caffe2_pb2.OperatorDef) -> Uses:
     """What it declares, and what its nets use whether or not it declares that."""
-    reads, writes = list(operator.input), list(operator.output)
+    reads, writes = operator.input[:], operator.output[:]
     if operator.type == "Do":
         names, inner = outer_names(operator), uses_of_net(nets_of(operator)["net"].op)
         reads += [names[name] for name in inner.reads if name in names]
@@ -83,16 +83,19 @@ class History:
         # The values that a write to another blob on their memory may change: the first such operator, and that blob.
         self.disturbed: dict[Value, tuple[int, str]] = {}
         sharing = Sharing()
-        for index, uses in enumerate(each_uses(operators)):
-            kept = sorted(name for name in uses.optional.difference(uses.reads) if name in self.versions)
-            self.reads.append([(name, self.versions.setdefault(name, 0)) for name in uses.reads + kept])
-            self.writes.append([(name, self.versions.get(name, 0) + 1) for name in uses.writes])
-            changed = sharing.follow(operators[index])
-            self._disturb(changed, index)
-            self.versions.update(self.writes[-1])
-            self._disturb(changed, index)  # of two outputs on one memory, either may be lost
-            self.writer.update(dict.fromkeys(self.writes[-1], index))
-            for value in self.reads[-1]:
+        versions = self.versions
+        for index, (read, written, optional) in enumerate(each_uses(operators)):
+            if optional:
+                read = read + sorted(name for name in optional.difference(read) if name in versions)
+            self.reads.append(reads := [(name, versions.setdefault(name, 0)) for name in read])
+            self.writes.append(writes := [(name, versions.get(name, 0) + 1) for name in written])
+            if changed := sharing.follow(operators[index]):
+                self._disturb(changed, index)
+            for value in writes:
+                versions[value[0]], self.writer[value] = value[1], index
+            if changed:
+                self._disturb(changed, index)  # of two outputs on one memory, either may be lost
+            for value in reads:
                 self.first_reader.setdefault(value, index)
 
     def _disturb(self, changed: Mapping[str, str], index: int) -> None:
@@ -111,8 +114,9 @@ class Names:
         self.scopes: set[str] = set()  # the blobs in which Do operators keep their workspaces
         self._tries: dict[str, int] = {}
         for operator in nested_operators(operators):
-            self.taken.update(operator.input, operator.output)
-            self.scopes.update(operator.output[-1:] if operator.type == "Do" else ())
+            self.taken.update(operator.input[:], operator.output[:])
+            if operator.type == "Do":
+                self.scopes.update(operator.output[-1:])
 
     def unused(self, wanted: str) -> str:
         name = wanted

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 
+_MAY_LINK = {"If", "While", "Do", "Alias", "AliasWithName", "UnsafeCoalesce"}
+
 
 def _keeps_bytes(operator: caffe2_pb2.OperatorDef) -> bool:
     """Whether it leaves its first output's memory as it was, like a Reshape or a StopGradient in place."""
@@ -29,6 +31,8 @@ class Sharing:
 
         `outer` is for an operator in another's net, which may never run. It gives the outermost net's name of a blob.
         """
+        if not self._groups and operator.type not in _MAY_LINK:
+            return {}
         named = outer or str
         if operator.type in ("If", "While", "Do"):
             return self._follow_nets(operator, named)
@@ -41,7 +45,7 @@ class Sharing:
         if operator.type == "UnsafeCoalesce":
             self._join(map(named, operator.output))
             return {}
-        shared = [name for name in map(named, operator.output) if name in self._groups] if self._groups else []
+        shared = [name for name in map(named, operator.output) if name in self._groups]
         if shared and _keeps_bytes(operator):
             shared = [name for name in shared if name != named(operator.output[0])]
         return {other: name for name in shared for other in self._groups[name] if other != name}

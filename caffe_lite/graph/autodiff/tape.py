@@ -10,7 +10,7 @@ from caffe_lite.graph.autodiff.history import SAME_WORKSPACE, Names, nets_of
 from caffe_lite.proto import caffe2_pb2
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Slot:
     """One value of a blob. `name` is the one that it should get, unless another value there is still needed."""
 
@@ -40,10 +40,11 @@ class Tape:
         place = len(self._entries)
         for slot in inputs:
             slot.last_read = place
-        kept = dict(zip(operator.input, inputs)) if nets_of(operator) else {}
+        written = operator.output[:]
+        kept = {name: slot for name, slot in zip(operator.input[:], inputs) if name in written}
+        kept = kept if kept and nets_of(operator) else {}
         outputs = [
-            kept.get(name) or (self.existing(name) if name in updated else Slot(name, place, place))
-            for name in operator.output
+            kept.get(name) or (self.existing(name) if name in updated else Slot(name, place, place)) for name in written
         ]
         self._entries.append((operator, inputs, outputs))
         return outputs
@@ -64,7 +65,7 @@ class Tape:
             reads, writes = [slot.name for slot in inputs], [slot.name for slot in outputs]
             if operator.type in SAME_WORKSPACE:
                 _rename(operator, dict(zip([*operator.input, *operator.output], reads + writes)))
-            elif operator.input != reads or operator.output != writes:
+            elif operator.input[:] != reads or operator.output[:] != writes:
                 operator.input[:], operator.output[:] = reads, writes
         return [operator for operator, _, _ in self._entries]
 

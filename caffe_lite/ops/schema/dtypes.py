@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,5 +33,6 @@ BY_CODE: dict[int, DType] = DTYPES
 CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
+@lru_cache(maxsize=64)  # NumPy works a name out anew each time
 def name_of(dtype: DType) -> str:
     return "bytes" if dtype == BYTES else dtype.name

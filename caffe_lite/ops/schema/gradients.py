@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from caffe_lite.ops.schema import registry
@@ -44,8 +44,8 @@ class Backward:
         saved: Mapping[str, str] | None = None,
     ) -> None:
         self.definition = definition
-        self.x = [saved.get(name, name) for name in definition.input] if saved else list(definition.input)
-        self.y = list(definition.output)
+        self._inputs, self.y = definition.input[:], definition.output[:]
+        self.x = [saved.get(name, name) for name in self._inputs] if saved else self._inputs[:]
         if len(output_gradients) != len(self.y):
             raise OperatorError(f"it has {len(self.y)} outputs, but {len(output_gradients)} gradients were given")
         if len(set(self.y)) < len(self.y):
@@ -54,12 +54,14 @@ class Backward:
         self.input_gradients: list[Gradient] = [None] * len(self.x)
         self.operators: list[caffe2_pb2.OperatorDef] = []
         self.is_users = False  # whether a program's own function wrote the operators
-        self._first_use = {name: index for index, name in reversed(list(enumerate(definition.input)))}
+        self._first_use = dict(zip(self._inputs[::-1], range(len(self.x) - 1, -1, -1)))
+        self._forward: Operator | None = None
 
-    @cached_property
+    @property
     def forward(self) -> Any:
         """The forward operator, with its arguments read."""
-        return registry.create(self.definition)
+        self._forward = self._forward or registry.create(self.definition)
+        return self._forward
 
     def follow(self, rule: Rule) -> None:
         """A rule may take the definition for valid. If it trips over one that isn't, the schema says what is wrong."""
@@ -90,11 +92,11 @@ class Backward:
 
     def like(self, index: int = 0) -> str:
         """A blob of an input's shape, for an operator that keeps that shape when it works in place. Needs no copy."""
-        return self.definition.input[index]
+        return self._inputs[index]
 
     def dx(self, index: int = 0) -> str:
         """Names an input's dense gradient, which the rule must then write."""
-        source = self.definition.input[index]
+        source = self._inputs[index]
         repeated = self._first_use[source] != index % len(self.x)
         name = self.input_gradients[index] = f"_{source}_grad_of_input_{index}" if repeated else f"{source}_grad"
         return name
@@ -106,7 +108,7 @@ class Backward:
         operator = make_operator(kind, inputs, outputs, arguments)
         operator.name = ""  # as in Caffe2, so that the definitions compare equal
         if inherit:
-            operator.arg.extend(given for given in self.definition.arg if given.name not in arguments)
+            operator.arg.extend([given for given in self.definition.arg[:] if given.name not in arguments])
         if self.definition.HasField("device_option"):
             operator.device_option.CopyFrom(self.definition.device_option)
         if self.definition.HasField("engine"):
@@ -145,17 +147,11 @@ def spelt_rule(schema: type[Operator]) -> Rule:
     """The rule that a gradient operator's signature spells; see `gradient_of`."""
 
     def rule(g: Backward) -> None:
-        inputs, outputs = _positions(g.forward.inputs, len(g.x)), _positions(g.forward.outputs, len(g.y))
-
-        def blobs(signature: str) -> list[str]:
-            found = []
-            for name in (word.rstrip("?+*") for word in signature.split()):
-                found += [g.x[at] for at in inputs.get(name, ())] + [g.y[at] for at in outputs.get(name, ())]
-                if name[0] == "d" and name not in inputs and name not in outputs:
-                    found += [*map(g.dx, inputs.get(name[1:], ())), *map(g.dy, outputs.get(name[1:], ()))]
-            return found
-
-        g.add(f"{g.definition.type}Gradient", blobs(schema.inputs), blobs(schema.outputs), inherit=True)
+        sources = (g.x.__getitem__, g.y.__getitem__, g.dx, g.dy)
+        forward = g.forward.inputs, len(g.x), g.forward.outputs, len(g.y)
+        inputs = [sources[source](at) for source, at in _spelt(schema.inputs, *forward)]
+        outputs = [sources[source](at) for source, at in _spelt(schema.outputs, *forward)]
+        g.add(f"{g.definition.type}Gradient", inputs, outputs, inherit=True)
 
     return rule
 
@@ -172,6 +168,19 @@ def gradient_of(*names: str) -> Callable[[Schema], Schema]:
         return registry.register(*(f"{name}Gradient" for name in names))(schema)
 
     return decorate
+
+
+@lru_cache(maxsize=1024)
+def _spelt(signature: str, x: str, x_count: int, y: str, y_count: int) -> list[tuple[int, int]]:
+    """For each blob of a gradient operator's signature, which of X, Y, dX and dY it is among, and its place there."""
+    inputs, outputs = _positions(x, x_count), _positions(y, y_count)
+    found = []
+    for name in (word.rstrip("?+*") for word in signature.split()):
+        places = [inputs.get(name, ()), outputs.get(name, ())]
+        if name[0] == "d" and name not in inputs and name not in outputs:
+            places += [inputs.get(name[1:], ()), outputs.get(name[1:], ())]
+        found += [(source, at) for source, among in enumerate(places) for at in among]
+    return found
 
 
 def _positions(signature: str, count: int) -> dict[str, range]:

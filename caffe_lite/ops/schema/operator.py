@@ -15,7 +15,7 @@ from caffe_lite._ext.kernel import Kernel
 from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
-from caffe_lite.ops.schema.arguments import Argument
+from caffe_lite.ops.schema.arguments import REQUIRED, Argument
 from caffe_lite.ops.schema.dtypes import Array
 from caffe_lite.ops.schema.sizes import is_fixed
 from caffe_lite.ops.schema.spec import OperatorError, Spec, require
@@ -67,8 +67,11 @@ class Operator:
         given = {argument.name: argument for argument in definition.arg[:]}
         if len(given) < len(definition.arg):
             self._check_repeated(given)
-        for attribute, declared in self.arguments().items():
-            setattr(self, attribute, declared.read(given.get(declared.name)))
+        defaults, by_name, required = self._reading()
+        self.__dict__.update(defaults)
+        for name in required | given:
+            for attribute, declared in by_name.get(name, ()):
+                setattr(self, attribute, declared.read(given.get(name)))
         self.check_arguments()
 
     def _check_repeated(self, last: Mapping[str, caffe2_pb2.Argument]) -> None:
@@ -87,6 +90,17 @@ class Operator:
         """The declared arguments, by attribute. Any others in a definition are ignored, as in Caffe2."""
         found = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
         return {name: value for name, value in found.items() if isinstance(value, Argument)}
+
+    @classmethod
+    @cache
+    def _reading(cls) -> tuple[dict[str, Any], dict[str, list[tuple[str, Argument]]], dict[str, Any]]:
+        """The attributes' defaults, the attributes that each name in a definition sets, and the names required."""
+        arguments = cls.arguments()
+        by_name: dict[str, list[tuple[str, Argument]]] = {}
+        for attribute, declared in arguments.items():
+            by_name.setdefault(declared.name, []).append((attribute, declared))
+        required = dict.fromkeys(declared.name for declared in arguments.values() if declared.default is REQUIRED)
+        return {attribute: declared.default for attribute, declared in arguments.items()}, by_name, required
 
     @classmethod
     def reaches_outside(cls, definition: caffe2_pb2.OperatorDef) -> str:
@@ -134,7 +148,7 @@ class Operator:
                 raise OperatorError(f"a tensor has at most {RANK_LIMIT} dimensions, but an output needs {spec.rank}")
             if math.prod([size for size in spec.shape if is_fixed(size) and size]) > ITEM_LIMIT:
                 raise MemoryError(f"an output of {spec} has too many elements")
-        return [Spec(spec.dims, spec.dtype, name) for spec, name in zip(specs, self.definition.output)]
+        return [Spec(spec.dims, spec.dtype, name) for spec, name in zip(specs, self.definition.output[:])]
 
     def cost(self, inputs: Sequence[Spec]) -> Cost:
         """An output whose size depends on the data counts as empty."""
@@ -189,7 +203,7 @@ class BlobOperator(Operator):
     stateless: ClassVar[bool] = False
 
     def __init__(self, definition: caffe2_pb2.OperatorDef) -> None:
-        distinct = len(set(definition.output)) == len(definition.output)
+        distinct = len(set(definition.output[:])) == len(definition.output)
         require(distinct or self.declares_outputs, "two outputs have the same name")
         super().__init__(definition)
 

@@ -101,8 +101,9 @@ class BlobIndex:
         self._input_count, self._output_count = len(net.external_input), len(net.external_output)
 
     def _note_operator(self, operator: caffe2_pb2.OperatorDef) -> None:
-        self.used.update(operator.input)
-        self.written.update(operator.output)
-        if operator.output and not operator.input:
-            for shape in (given.ints for given in operator.arg if given.name == "shape"):
-                self.shapes.setdefault(operator.output[0], list(shape))
+        inputs, outputs = operator.input[:], operator.output[:]
+        self.used.update(inputs)
+        self.written.update(outputs)
+        if outputs and not inputs:
+            for shape in [given.ints[:] for given in operator.arg[:] if given.name == "shape"]:
+                self.shapes.setdefault(outputs[0], shape)
