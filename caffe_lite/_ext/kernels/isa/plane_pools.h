@@ -22,7 +22,8 @@ CL_INLINE void fold_into_line(int is_max, const float *const *rows, int count, i
 
 CL_INLINE vf slide(int is_max, const float *line, int64_t kernel) {
     vf total = v_load(line);
-    for (int64_t j = 1; j < kernel; j++) total = (is_max ? v_max_nan : v_add)(total, v_load(line + j));
+    for (int64_t j = 1; j < kernel; j++)
+        total = is_max ? v_max_nan(total, v_load(line + j)) : v_add(total, v_load(line + j));
     return total;
 }
 
