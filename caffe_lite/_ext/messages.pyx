@@ -4,7 +4,7 @@ from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyOb
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize, PyByteArray_Resize
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy, memmove
 
 from caffe_lite._ext.array cimport BOOL, BYTES, FLOAT32, FLOAT64, INT8, INT16, INT64, MAX_RANK, Array
@@ -14,6 +14,21 @@ from caffe_lite._ext.tensor_impl cimport count_items, dtype_of
 from collections import namedtuple
 
 from google.protobuf.message import DecodeError
+
+cdef extern from *:
+    """
+    #ifdef _MSC_VER
+    #include <intrin.h>
+    static int lowest_bit(unsigned long long bits) {
+        unsigned long at;
+        _BitScanForward64(&at, bits);
+        return (int)at;
+    }
+    #else
+    #define lowest_bit __builtin_ctzll
+    #endif
+    """
+    int lowest_bit(uint64_t bits) nogil
 
 
 class WireError(DecodeError, ValueError):
@@ -118,25 +133,66 @@ cdef int take_field(Span* span, FieldSpan* field) except -1:
     return 1
 
 
+cdef inline uint64_t last_bytes(const uint8_t* at) noexcept nogil:
+    """A bit for each of 64 bytes, which is set if that ends a number."""
+    cdef uint64_t word, bits = 0
+    cdef int first
+    for first in range(0, 64, 8):
+        memcpy(&word, at + first, 8)
+        bits |= (~word & 0x8080808080808080ULL) * 0x2040810204081ULL >> 56 << first
+    return bits
+
+
+cdef uint32_t SEVEN_BITS[19]  # from 8 on: the masks of 0, 1, 2... of a word's bytes
+SEVEN_BITS[:] = [0x7F7F7F7F >> 8 * (4 - min(max(count, 0), 4)) for count in range(-8, 11)]
+
+
+cdef inline uint64_t joined(const uint8_t* at, int64_t size, int first) noexcept nogil:
+    """What the four bytes from `first` on add to a number of `size` bytes."""
+    cdef uint32_t word
+    memcpy(&word, at + first, 4)
+    word &= SEVEN_BITS[8 + size - first]
+    word -= word >> 1 & 0x3F803F80U
+    return <uint64_t>(word & 0x3FFF | word >> 16 << 14) << 7 * first
+
+
 cdef inline int64_t take_integers_as(Span* span, integer* items, int64_t room, bint boolean) noexcept nogil:
-    """Byte by byte, with no branch that depends on a number's length."""
-    cdef const uint8_t* at = span.at
-    cdef const uint8_t* end = span.end
-    cdef int64_t count = 0
-    cdef uint64_t more = 0, value = 0, shift = 0
-    while at < end and count < room and shift < 70:
-        value |= <uint64_t>(at[0] & 0x7F) << shift
+    """Finding the numbers' ends first lets their reading overlap. It stops before one that is cut off or overlong."""
+    cdef Span rest = span[0]
+    cdef const uint8_t* block
+    cdef int64_t size, count = 0
+    cdef uint64_t lasts, value
+    cdef bint has_long
+    while rest.end - rest.at >= 64 + 12 and room - count >= 64:
+        block, lasts = rest.at, last_bytes(rest.at)
+        if lasts == UINT64_MAX:
+            for size in range(64):
+                items[count + size] = block[size] != 0 if boolean else block[size]
+            rest.at, count = block + 64, count + 64
+            continue
+        has_long = (sizeof(integer) > 2 or boolean) and ~(lasts | lasts >> 1 | lasts >> 2 | lasts >> 3) << 3 != 0
+        while lasts:
+            size = block + lowest_bit(lasts) + 1 - rest.at
+            if size > 10:
+                break
+            value = joined(rest.at, size, 0)
+            if has_long:
+                value |= joined(rest.at, size, 4) | joined(rest.at, size, 8)
+            items[count] = value != 0 if boolean else <integer>value
+            rest.at, count, lasts = rest.at + size, count + 1, lasts & (lasts - 1)
+        if rest.at == block:
+            break
+    span.at = rest.at
+    while count < room and take_varint(&rest, &value):
         items[count] = value != 0 if boolean else <integer>value
-        more = <uint64_t>(<int64_t>(<int8_t>at[0]) >> 7)
-        at, count, value, shift = at + 1, count + 1 + <int64_t>more, value & more, (shift + 7) & more
-    span.at = at - shift // 7
+        span.at, count = rest.at, count + 1
     return count
 
 
 cdef int64_t take_integers(Span* span, uint8_t* items, int64_t room, int itemsize, bint boolean) noexcept nogil:
     """How many it stored, at most `room`. As everywhere in the package, memory is little-endian."""
     if itemsize == 1:
-        return take_integers_as(span, items, room, boolean)
+        return take_integers_as(span, items, room, True) if boolean else take_integers_as(span, items, room, False)
     if itemsize == 2:
         return take_integers_as(span, <uint16_t*>items, room, False)
     if itemsize == 4:
