@@ -55,9 +55,9 @@ static size_t size_of(void *memory) { return malloc_usable_size(memory); }
 /* malloc maps each block of huge pages anew, and the system clears it, which takes longer than filling it. So the last
  * few that were freed wait here for a call's next outputs. */
 #ifdef __SANITIZE_ADDRESS__
-enum { SPARES = 1, LARGEST_SPARE = 0 }; /* they would hide a use after free */
+enum { SPARES = 1, LARGEST_SPARE = 0, SMALL_SPARES = 0 }; /* they would hide a use after free */
 #else
-enum { SPARES = 4, LARGEST_SPARE = 16 << 20 };
+enum { SPARES = 4, LARGEST_SPARE = 16 << 20, SMALL_SPARES = 16 };
 #endif
 static cl_atomic spares[SPARES];
 
@@ -79,16 +79,39 @@ static void *take_spare(size_t bytes) {
     return NULL;
 }
 
+/* posix_memalign takes longer than a small operator, so small blocks wait too, by their number of whole cache lines. */
+enum { MOST_LINES = 16 };
+static cl_atomic small_spares[MOST_LINES + 1][SMALL_SPARES + 1];
+
+static void *take_small(size_t lines) {
+    for (int slot = 0; lines <= MOST_LINES && slot < SMALL_SPARES; slot++) {
+        int64_t held = cl_load(&small_spares[lines][slot]);
+        if (held && cl_swap_if(&small_spares[lines][slot], held, 0)) return (void *)(intptr_t)held;
+    }
+    return NULL;
+}
+
+static int keep_small(void *memory, size_t lines) {
+    for (int slot = 0; lines <= MOST_LINES && slot < SMALL_SPARES; slot++) {
+        cl_atomic *spare = &small_spares[lines][slot];
+        if (!cl_load(spare) && cl_swap_if(spare, 0, (int64_t)(intptr_t)memory)) return 1;
+    }
+    return 0;
+}
+
 static void give_back(void *memory) {
-    int is_huge = memory && (uintptr_t)memory % CL_HUGE_PAGE == 0 && size_of(memory) >= CL_HUGE_PAGE;
+    if (!memory || keep_small(memory, size_of(memory) / ALIGNMENT)) return;
+    int is_huge = (uintptr_t)memory % CL_HUGE_PAGE == 0 && size_of(memory) >= CL_HUGE_PAGE;
     if (is_huge && size_of(memory) <= (size_t)LARGEST_SPARE)
         for (int slot = 0; memory && slot < SPARES; slot++) memory = exchange_spare(slot, memory);
     free(memory);
 }
 
 static void *take(size_t bytes) {
-    void *memory = bytes >= CL_HUGE_PAGE ? take_spare(bytes) : NULL;
+    size_t lines = bytes / ALIGNMENT + (bytes % ALIGNMENT != 0);
+    void *memory = bytes >= CL_HUGE_PAGE ? take_spare(bytes) : take_small(lines);
     if (memory) return memory;
+    if (SMALL_SPARES && lines <= MOST_LINES) bytes = lines * ALIGNMENT;
     if (posix_memalign(&memory, bytes >= CL_HUGE_PAGE ? CL_HUGE_PAGE : ALIGNMENT, bytes ? bytes : 1)) return NULL;
 #ifdef MADV_HUGEPAGE
     if (bytes >= CL_HUGE_PAGE) madvise(memory, bytes / CL_HUGE_PAGE * CL_HUGE_PAGE, MADV_HUGEPAGE);
