@@ -37,6 +37,9 @@ typedef struct cl_typed {
     void (*ramp)(void *y, int dtype, int64_t start, int64_t step, int64_t count);
     /* a [rows, depth] times b [depth, width], for up to CL_PRODUCT_ROWS rows of float64, int32 or int64. */
     void (*multiply)(const void *a, const void *b, void *y, int dtype, int64_t rows, int64_t depth, int64_t width);
+    /* The sum of the rows of x [., width] that `indices` names, times their weights, taken in float64. */
+    void (*weigh_rows)(const float *x, const int64_t *indices, const double *weights, int64_t count, float *y,
+                       int64_t width);
 } cl_typed;
 
 #endif

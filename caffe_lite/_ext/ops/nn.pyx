@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.math cimport ceil, fabs, floor, pow, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, Sized, out_of_memory, temporary
@@ -18,12 +18,14 @@ from caffe_lite._ext.tables.patches cimport (
     cl_slide, cl_span,
 )
 from caffe_lite._ext.tables.pool_gradients cimport cl_pool_gradients, cl_pooled
+from caffe_lite._ext.tables.typed cimport cl_typed
 from caffe_lite._ext.tables.activation_gradients cimport cl_derivative, cl_activation_gradients
 
 cdef enum:
     PIECE = 4096  # the items in one piece of a long run
 
 cdef const cl_norm* norm = <const cl_norm*>cpu.table("norm")
+cdef const cl_typed* typed = <const cl_typed*>cpu.table("typed")
 cdef const cl_patches* patches = <const cl_patches*>cpu.table("patches")
 cdef const cl_activation_gradients* activation_gradients = (
     <const cl_activation_gradients*>cpu.table("activation_gradients")

@@ -25,3 +25,6 @@ cdef extern from "typed.h" nogil:
         void (*ramp)(void* y, int dtype, int64_t start, int64_t step, int64_t count) noexcept nogil
         void (*multiply)(
             const void* a, const void* b, void* y, int dtype, int64_t rows, int64_t depth, int64_t width) noexcept nogil
+        void (*weigh_rows)(
+            const float* x, const int64_t* indices, const double* weights, int64_t count, float* y, int64_t width
+        ) noexcept nogil

@@ -24,6 +24,10 @@ CASES = [
     Case("Interpolate", [X, i64([3])], X[..., [0, 1, 3]], axes=[-1], **FLOOR),
     Case("Interpolate", [X, i64([2, 3, 7, 3])], linear(X, {2: centres(4, 7), 3: centres(5, 3)}), mode="linear"),
     Case("Interpolate", [X, i64([5, 8])], linear(X, {1: centres(3, 5), 3: centres(5, 8)}), mode="linear", axes=[1, 3]),
+    *(
+        Case("Interpolate", [x, i64([7])], linear(x, {0: centres(4, 7)}), mode="linear", axes=[0], antialias=True)
+        for x in (floats(4, 2, width) for width in (1, 3, 16, 37))
+    ),
     Case(
         "Interpolate",
         [X[0, 0, 0], i64([9])],

@@ -8,4 +8,4 @@
 
 const cl_typed CL_ISA_NAME(cl_typed) = {
     .find = find, .broadcast = broadcast, .convert = convert, .copy = copy, .choose = choose, .extreme = extreme,
-    .ramp = ramp, .multiply = multiply};
+    .ramp = ramp, .multiply = multiply, .weigh_rows = weigh_rows};

@@ -1,4 +1,4 @@
-/* Part of typed.c: products of matrices that are not float32. */
+/* Part of typed.c: products of matrices whose sums are not float32. */
 
 enum { TILE_VECTORS = V_REGISTERS / 8 };
 
@@ -33,4 +33,22 @@ static void multiply(const void *a, const void *b, void *y, int dtype, int64_t r
     if (dtype == CL_FLOAT64) multiply_double(a, b, y, rows, depth, width);
     else if (dtype == CL_INT32) multiply_int32_t(a, b, y, rows, depth, width);
     else multiply_int64_t(a, b, y, rows, depth, width);
+}
+
+CL_INLINE void weigh_tiles(const float *x, const int64_t *indices, const double *weights, int64_t count, float *y,
+                           int64_t width, int columns) {
+    for (int64_t next = 0; next < width; next += columns) {
+        int64_t left = cl_min(next, width - columns);
+        double sums[2 * VL] = {0};
+        for (int64_t k = 0; k < count; k++)
+            CL_UNROLL for (int j = 0; j < columns; j++) sums[j] += weights[k] * x[indices[k] * width + left + j];
+        CL_UNROLL for (int j = 0; j < columns; j++) y[left + j] = (float)sums[j];
+    }
+}
+
+static void weigh_rows(const float *x, const int64_t *indices, const double *weights, int64_t count, float *y,
+                       int64_t width) {
+    if (width >= 2 * VL) weigh_tiles(x, indices, weights, count, y, width, 2 * VL);
+    else if (width >= 4) weigh_tiles(x, indices, weights, count, y, width, 4);
+    else weigh_tiles(x, indices, weights, count, y, width, 1);
 }

@@ -88,14 +88,10 @@ cdef class Resample(AlongAxis):
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef Taps taps = (<Taps*>shared)[0]
-        cdef int64_t inner = self.inner, steps = self.axis.steps, step = begin % steps, at, tap, item
+        cdef int64_t inner = self.inner, steps = self.axis.steps, step = begin % steps, at, tap
         cdef const float* x = source(call, 0) + begin // steps * self.axis.size * inner
         cdef float* y = target(call, 0)
-        cdef double* totals = <double*>cpu.scratch(inner * sizeof(double))
-        cdef const float* run
-        cdef double weight, total
-        if totals == NULL:
-            return out_of_memory(call, inner * sizeof(double))
+        cdef double total
         for at in range(begin, end):
             if inner == 1:
                 total = 0
@@ -103,13 +99,8 @@ cdef class Resample(AlongAxis):
                     total += taps.weights[tap] * x[taps.indices[tap]]
                 y[at] = <float>total
             else:
-                memset(totals, 0, inner * sizeof(double))
-                for tap in range(step * taps.count, (step + 1) * taps.count):
-                    run, weight = x + taps.indices[tap] * inner, taps.weights[tap]
-                    for item in range(inner):
-                        totals[item] += weight * run[item]
-                for item in range(inner):
-                    y[at * inner + item] = <float>totals[item]
+                tap = step * taps.count
+                typed.weigh_rows(x, taps.indices + tap, taps.weights + tap, taps.count, y + at * inner, inner)
             step += 1
             if step == steps:
                 step, x = 0, x + self.axis.size * inner
