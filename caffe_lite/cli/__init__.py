@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import io
 import sys
 from collections.abc import Sequence
@@ -11,19 +12,9 @@ from typing import NoReturn
 import caffe_lite
 from caffe_lite._ext.cpu import CountedArrays
 from caffe_lite._ext.memory import explained
-from caffe_lite.cli import bench, convert, info, inspect, ops, profile, quantize, run
 from caffe_lite.cli.display import complain
 
-_COMMANDS = {
-    "run": run,
-    "bench": bench,
-    "profile": profile,
-    "inspect": inspect,
-    "convert": convert,
-    "quantize": quantize,
-    "ops": ops,
-    "info": info,
-}
+_COMMANDS = ("run", "bench", "profile", "inspect", "convert", "quantize", "ops", "info")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,11 +28,13 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"caffe_lite {caffe_lite.__version__}")
     parser.set_defaults(main=lambda _: parser.print_help(), library=[])
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name, module in _COMMANDS.items():
+    chosen = [name for name in arguments[:1] if name in _COMMANDS]
+    for name in chosen or _COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(main=module.main, library=[])
-    if arguments and arguments[0] in _COMMANDS:
+    if chosen:
         # On its own, a command takes options between its paths, and a mistyped option leads to its own help.
         return commands.choices[arguments[0]].parse_intermixed_args(arguments[1:])
     return parser.parse_args(arguments)
