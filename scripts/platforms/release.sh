@@ -6,7 +6,9 @@ prepare
 git -C "$checkout" ls-files | grep -v '^\.' | while read -r file; do
   [[ -f $source/$file ]] || fail "the sdist lacks $file"
 done
-find "$source" -path "$source/build" -prune -o -print | grep -E '\.(so|pyd|dll|cubin|hsaco)$' && fail "the sdist has binaries"
+# The small libcaffe2_detectron_ops_gpu.so is text.
+find "$source" -path "$source/build" -prune -o -size +1 -print | grep -E '\.(so|pyd|dll|cubin|hsaco)$' &&
+  fail "the sdist has binaries"
 du -k sdist/*.tar.gz
 
 rm -rf wheels/setup wheels/repaired*

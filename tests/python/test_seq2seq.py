@@ -1,4 +1,5 @@
 import io
+import os
 import random
 import sys
 from itertools import product
@@ -69,7 +70,7 @@ def test_a_translations_score_is_the_training_nets_loss_for_it(params, tmp_path)
     for _ in range(60):
         model.step([(SOURCE, [7, 4, 7]), ([5], [6, 6])], forward_only=False)
     path = model.save(tmp_path / "model", model.get_current_step())
-    assert f'"{tmp_path}/model-60"' in (tmp_path / "checkpoint").read_text()
+    assert f'"{tmp_path}{os.sep}model-60"' in (tmp_path / "checkpoint").read_text()
     tokens, attention, score = translator(params, path, path, word_reward=0.01).decode(SOURCE, 8)
     assert tokens[-1] == EOS_ID
     loss = model.step([(SOURCE, tokens[:-1])], forward_only=True)

@@ -70,6 +70,7 @@ for statement in {list(statements)}:
 
 def test_the_page_lists_what_is_lacking():
     pytest.importorskip("onnx")
+    pytest.importorskip("pydot")
     script = runpy.run_path(str(ROOT / "scripts" / "generate_unsupported_docs.py"))
     current = script["page"]() == script["PAGE"].read_text(encoding="utf-8")
     assert current, "run scripts/generate_unsupported_docs.py"

@@ -80,7 +80,10 @@ def test_misuse(db_type):
         core.C.create_db(db_type, "db", Mode.read).new_cursor().key()
 
 
-@pytest.mark.parametrize("engine", [{}, {"lib_version": 1}], ids=["default", "1.0"])
+NOT_WINE = pytest.mark.skipif(os.name == "nt", reason="under Wine, lmdb cannot open a database with this engine")
+
+
+@pytest.mark.parametrize("engine", [{}, pytest.param({"lib_version": 1}, marks=NOT_WINE)], ids=["default", "1.0"])
 def test_lmdb_is_read_as_its_library_reads_it_even_while_that_has_it_open(engine):
     lmdb, rng = pytest.importorskip("lmdb", "3" if engine else None), np.random.default_rng(0)
     with lmdb.open("db", map_size=1 << 26, **engine) as environment:
@@ -145,6 +148,7 @@ def test_lmdbs_lock_file_is_written_before_it_is_mapped():
     assert os.path.getsize("db/lock.mdb") == 4096
 
 
+@posix
 def test_ctrl_c_at_any_line_of_a_commit_neither_loses_nor_repeats_records():
     def interrupt(frame, event, _):
         nonlocal lines

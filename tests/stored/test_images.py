@@ -63,6 +63,7 @@ def protos(image, *others):
 
 def open_reader(messages=(), name="reader", **shard):
     if messages:
+        workspace.ResetWorkspace()  # Windows cannot replace a file that a reader has open
         database = create_db("minidb", "images", Mode.new)
         transaction = database.new_transaction()
         for index, message in enumerate(messages):
