@@ -321,23 +321,32 @@ def repeated_bytes(uint64_t number, array):
     return field
 
 
+cdef enum:
+    SPREAD = 64  # items at a time
+
+
 cdef inline uint8_t* put_integers_of(uint8_t* at, const integer* items, int64_t count) noexcept nogil:
-    cdef int64_t index
-    cdef uint64_t value
-    cdef uint32_t word, second, third
-    for index in range(count):
-        value = <int64_t>items[index]
-        while value >= 1 << 21:
-            at[0] = <uint8_t>(value | 0x80)
-            at += 1
-            value >>= 7
-        word = <uint32_t>value  # the last bytes, without a branch to mispredict
-        word += word & 0x1FFF80
-        word += word & 0x3F8000
-        second, third = value >= 1 << 7, value >= 1 << 14
-        word |= second << 7 | third << 15
-        memcpy(at, &word, 4)
-        at += 1 + second + third
+    """Each number's first four bytes are made in a loop that vectorizes and has nothing to mispredict."""
+    cdef uint32_t words[SPREAD]
+    cdef uint32_t sizes[SPREAD]
+    cdef uint32_t word, second, third, fourth
+    cdef uint64_t rest
+    cdef int64_t index, taken
+    while count:
+        taken = min(count, SPREAD)
+        for index in range(taken):
+            word = <uint32_t>items[index] & 0xFFFFFFF
+            second, third, fourth = <int32_t>word >= 1 << 7, <int32_t>word >= 1 << 14, <int32_t>word >= 1 << 21
+            word += word & 0xFFFFF80U
+            word += word & 0x1FFF8000U
+            word += word & 0x3F800000U
+            words[index], sizes[index] = word | second << 7 | third << 15 | fourth << 23, 1 + second + third + fourth
+        for index in range(taken):
+            rest = <uint64_t><int64_t>items[index] >> 28
+            word = words[index] | 0x80808080U if rest else words[index]
+            memcpy(at, &word, 4)
+            at = put_varint(at + 4, rest) if rest else at + sizes[index]
+        items, count = items + taken, count - taken
     return at
 
 
