@@ -46,10 +46,12 @@ class Explaining(ModuleType):
         super().__setattr__(name, value)
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # every `from` statement asks for `__path__`
+            return ModuleType.__getattribute__(self, name)
         owner = caffe2_name(self.__name__)
         if (wanted := f"{owner}.{name}") in PACKAGES:
             return import_module(PACKAGES[wanted])
-        if not name.startswith("_") and not self._has_submodule(name) and _caffe2_has(str(owner), name):
+        if not self._has_submodule(name) and _caffe2_has(str(owner), name):
             # `from module import name` would put its own words on an AttributeError, but `hasattr` needs one.
             if _is_importing_a_name():
                 raise ImportError(message(wanted))
