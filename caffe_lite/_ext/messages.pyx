@@ -93,7 +93,15 @@ cdef inline bint take_varint(Span* span, uint64_t* value) noexcept nogil:
     return False
 
 
-cdef int64_t number_in(Span* span) except? -1:
+cdef inline int64_t number_in(Span* span) except? -1:
+    if span.at == span.end or span.at[0] >= 0x80:
+        return long_number_in(span)
+    cdef uint8_t value = span.at[0]
+    span.at += 1
+    return value
+
+
+cdef int64_t long_number_in(Span* span) except? -1:
     cdef uint64_t value
     cdef const uint8_t* start = span.at
     if take_varint(span, &value):
