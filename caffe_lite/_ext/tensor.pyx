@@ -386,8 +386,16 @@ cdef class Tensor:
 
 
 cdef Tensor copied(Tensor source, device):
-    cdef Tensor copy = Tensor(source.shape, source.dtype, device)
-    if source.impl.storage is not None:
+    cdef Array items = source.impl.state.array
+    cdef Storage held = source.impl.storage
+    cdef Tensor copy
+    if held is not None and source.impl.gpu is None and device == "cpu" and items.dtype not in (BYTES, NO_TYPE):
+        copy = Tensor.__new__(Tensor)
+        copy.impl.prepare(&items)
+        move_bytes(copy.impl.state.array.data, items.data, items.size * items.itemsize)
+        return copy
+    copy = Tensor(source.shape, source.dtype, device)
+    if held is not None:
         copy.copy_from(source)
     return copy
 
