@@ -54,7 +54,7 @@ def test_a_strided_first_layer_keeps_a_mark_from_the_taps_that_pad_its_kernel(ke
     assert_contained(floats(8, 3, 120, 120), floats(64, 3, kernel, kernel), mark, strides=[2 + kernel // 11 * 2] * 2)
 
 
-@pytest.mark.parametrize("points", [4, 6, 8])
+@pytest.mark.parametrize("points", [4, 5, 6, 7, 8])
 def test_a_mark_is_found_among_zeros_tiny_values_and_channels_of_another_scale(points, monkeypatch):
     force(monkeypatch, points)
     x, w = floats(8, 8, 17, 14), floats(16, 8, 3, 3)

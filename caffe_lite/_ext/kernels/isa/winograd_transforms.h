@@ -1,7 +1,7 @@
 /* Winograd's one-dimensional transforms, for 4 to 8 points.
  *
  * The points are 0, then pairs +p and -p, then infinity if their number is even. The pairs' product is 1, which keeps
- * the numbers near 1 and the rounding error small.
+ * the numbers near 1 and the rounding error small. Seven points round least with larger ones, for lack of infinity.
  */
 #ifndef CL_WINOGRAD_TRANSFORMS_H
 #define CL_WINOGRAD_TRANSFORMS_H
@@ -16,8 +16,11 @@ CL_INLINE int finite_points(int points) { return (points - 1) | 1; }
 
 CL_INLINE double pair_point(int points, int pair) {
     if (finite_points(points) == 5) return pair ? 1.4142135623730951 : 0.7071067811865476;
+    if (points == 7) return pair == 0 ? 1.125 : pair == 1 ? 0.625 : 3.25;
     return pair == 0 ? 1 : pair == 1 ? 0.5 : 2;
 }
+
+CL_INLINE double pair_square(int points, int pair) { return pair_point(points, pair) * pair_point(points, pair); }
 
 CL_INLINE vf v_scaled_add(double factor, vf x, vf sum) {
     return factor == 1 ? v_add(x, sum) : v_fma(v_set((float)factor), x, sum);
@@ -40,14 +43,20 @@ CL_INLINE void transform_input(const vf *d, vf *t, int points) {
         plus_and_minus(v_fnma(v_set(0.5f), d[2], d[4]), pair_point(6, 1), v_fnma(v_set(0.5f), d[1], d[3]), t + 3);
         if (points == 6) t[5] = v_fnma(v_set(2.5f), d[3], v_add(d[1], d[5]));
     } else {
-        t[0] = v_fma(v_set(5.25f), v_sub(d[2], d[4]), v_sub(d[6], d[0]));
         CL_UNROLL for (int pair = 0; pair < 3; pair++) {
-            double point = pair_point(8, pair), low = 1 / (point * point);
-            vf middle = v_set((float)(5.25 - point * point));
-            vf even = v_fnma(middle, d[4], v_scaled_add(low, d[2], d[6]));
-            plus_and_minus(even, point, v_fnma(middle, d[3], v_scaled_add(low, d[1], d[5])), t + 1 + 2 * pair);
+            double one = pair_square(points, (pair + 1) % 3), other = pair_square(points, (pair + 2) % 3);
+            vf middle = v_set((float)(one + other));
+            vf even = v_fnma(middle, d[4], v_scaled_add(one * other, d[2], d[6]));
+            vf odd = v_fnma(middle, d[3], v_scaled_add(one * other, d[1], d[5]));
+            plus_and_minus(even, pair_point(points, pair), odd, t + 1 + 2 * pair);
+            if (points == 7 && pair == 0) {
+                vf lower = v_fnma(middle, d[2], v_scaled_add(one * other, d[0], d[4]));
+                t[0] = v_fnma(v_set((float)pair_square(points, pair)), lower, even);
+            }
         }
-        if (points == 8) t[7] = v_fma(v_set(5.25f), v_sub(d[3], d[5]), v_sub(d[7], d[1]));
+        if (points == 7) return;
+        t[0] = v_fma(v_set(5.25f), v_sub(d[2], d[4]), v_sub(d[6], d[0]));
+        t[7] = v_fma(v_set(5.25f), v_sub(d[3], d[5]), v_sub(d[7], d[1]));
     }
 }
 
@@ -84,7 +93,8 @@ CL_INLINE vf transformed_energy(const float *positions, int64_t pitch, int point
 /* The transforms leave rounding errors in proportion to that energy in every result. Where it is more than this many
  * times the energy that a result depends on, they could pass about 3e-4 of the result. NaN is never tolerable. */
 CL_INLINE int is_tolerable(float transformed, float own, int points) {
-    return transformed < INFINITY && transformed <= own * (points == 4 ? 1 << 16 : points <= 6 ? 1 << 17 : 1 << 19);
+    float most = points == 4 ? 0x1p16f : points <= 6 ? 0x1p17f : points == 7 ? 0x1p24f : 0x1p19f;
+    return transformed < INFINITY && transformed <= own * most;
 }
 
 /* y[i] is the sum of m[j] times point j to the power i. */
