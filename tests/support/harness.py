@@ -89,6 +89,11 @@ def assert_computes(got, reference, *inputs, tolerance=1e-5):
         assert_same(got, reference(*inputs), tolerance, scale)
 
 
+def needs(kind):
+    """Marks a test that uses an operator of another family, which a small build may omit."""
+    return pytest.mark.skipif(bool(registry.omissions()) and not registry.find(kind), reason=f"{kind} is omitted")
+
+
 def names(prefix, count):
     return [f"{prefix}{index}" for index in range(count)]
 

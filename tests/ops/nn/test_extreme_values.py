@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import BackwardRun, assert_same, floats, names, run
+from harness import BackwardRun, assert_same, floats, names, needs, run
 from windows import convolve
 
 import caffe_lite
@@ -147,6 +147,7 @@ def test_a_norm_is_the_same_at_any_scale(norm, exponent):
 
 @pytest.mark.parametrize("exponent", [64, 100, 128])
 @pytest.mark.parametrize("norm", WITH_A_LEAST_NORM, ids=lambda norm: norm[0])
+@needs("CosineSimilarity")
 def test_a_norm_with_a_floor_is_the_same_at_any_large_scale(norm, exponent):
     assert_scale_free(*norm, exponent)
 
@@ -157,6 +158,7 @@ def test_a_float64_norm_is_the_same_at_any_scale(norm, exponent):
     assert_scale_free(*norm, exponent, np.float64)
 
 
+@needs("SparseNormalize")
 def test_sparse_normalize_brings_a_huge_row_to_its_norm():
     (rows,) = run("SparseNormalize", [np.float32([[3e30, -4e30], [1, 2]]), np.int32([0])])
     assert_same(rows, np.float32([[0.6, -0.8], [1, 2]]))

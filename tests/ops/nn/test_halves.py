@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_same, floats, run
+from harness import assert_same, floats, needs, run
 from nets import Model
 
 FORMS = [
@@ -39,6 +39,7 @@ def test_mixed_dtypes_are_refused(first, second):
         run("FC", [np.ones((2, 3), first), np.ones((4, 3), second), np.ones(4, first)])
 
 
+@needs("FloatToHalf")
 def test_a_predictor_keeps_float16_at_any_size():
     m = Model()
     x, (filters, w, b) = (

@@ -197,8 +197,10 @@ def yellow_fin(param, moment, lr, mu, window, mean, square, averages, grad, t, n
     if t > 1:
         least, greatest = np.exp(unbias * averages[2:4])
         p = (unbias * averages[4] * least) ** 2 / (2 * max(unbias * averages[1] - np.sum((unbias * mean) ** 2), 1e-6))
-        roots = np.roots([1, -3, 3 + p, -1])
-        root = max(roots[abs(roots.imag).argmin()].real, 1 - 2 / (np.sqrt(greatest / least) + 1))
+        root = 0.0
+        for _ in range(100):  # Newton's method, for p * root = (1 - root) ** 3
+            root -= (p * root - (1 - root) ** 3) / (p + 3 * (1 - root) ** 2)
+        root = max(root, 1 - 2 / (np.sqrt(greatest / least) + 1))
         lr, mu = blend(lr, (1 - root) ** 2 / least), blend(mu, root**2)
     return param, moment, lr, mu, window, mean, square, averages
 
