@@ -47,6 +47,14 @@ def test_dilated_convolutions_run_in_bands(threads, batch, size, flags):
     assert m.steps(x)[1].count("Convolution") == 3
 
 
+def test_depthwise_convolutions_with_multipliers_run_in_bands(flags):
+    m = Model()
+    x = m.input(1, 16, 60, 60)
+    for _ in range(4):
+        x = m.conv(m.Relu(m.conv(x, 16, 32, 3, group=16)), 32, 16)
+    assert len(m.steps(x)) < 8
+
+
 def test_a_long_net_needs_two_buffers():
     m = Model()
     x = m.input(1, 16, 8, 8)

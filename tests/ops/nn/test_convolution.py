@@ -126,6 +126,14 @@ def test_every_winograd_form(kernel, points, dilations, monkeypatch):
         check(x, w, bias, **settings)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_a_depthwise_convolution_with_a_multiplier(seed):
+    rng = np.random.default_rng(seed)
+    channels, times, kernel, stride = (rng.choice(each) for each in ([2, 3, 16, 37], [2, 3, 7, 15], [1, 3, 4], [1, 2]))
+    x, w = floats(2, channels, *rng.integers(4, 30, 2)), floats(channels * times, 1, kernel, kernel)
+    check(x, w, floats(len(w)), group=channels, strides=[stride] * 2, pads=list(rng.integers(0, kernel, 4)))
+
+
 def kinds(x_shape, w_shape, **arguments):
     operator = registry.create(make_operator("Conv", ["x", "w"], ["y"], arguments))
     layer = operator.layer(Spec(x_shape), Spec.of(Tensor.from_numpy(floats(*w_shape))))

@@ -1,4 +1,4 @@
-/* Layers without a sliding window: per-channel maps, local response normalisation, and space to depth. */
+/* Layers without a sliding window: per-channel maps, local response normalisation, space to depth and repeats. */
 #include <string.h>
 
 #include "curves.h"
@@ -147,6 +147,35 @@ static void run_depth(const cl_layer *layer, const cl_work *work) {
     }
 }
 
+static cl_layout repeat_layout(const cl_layer *layer) {
+    cl_layout found = rows_layout(layer, 2);
+    found.parts = 1;
+    return found;
+}
+
+/* Each input channel makes as many output channels in a row, fewer than VL. */
+static void run_repeat(const cl_layer *layer, const cl_work *work) {
+    int64_t inputs = layer->inputs, times = layer->outputs / inputs;
+    int32_t sources[VL * VL];
+    for (int c = 0; c < VL * times; c++) sources[c] = c / (int)times;
+    for (int64_t row = work->begin; row < work->end; row++) {
+        const float *from = cl_row(&work->input, row);
+        float *to = cl_row(&work->output, row);
+        for (int64_t x = 0; x < layer->x.steps; x++, from += work->input.pitch, to += work->output.pitch)
+            for (int64_t c = 0; c < inputs; c += VL) {
+                int64_t count = cl_min(VL, inputs - c) * times;
+#ifdef V_PICKS
+                vf items = v_load_some(from + c, inputs - c);
+                for (int64_t at = 0; at < count; at += VL)
+                    v_store_some(to + c * times + at, v_pick(items, sources + at), count - at);
+#else
+                for (int64_t at = 0; at < count; at++) to[c * times + at] = from[c + sources[at]];
+#endif
+            }
+    }
+}
+
 const cl_layer_kernel CL_ISA_NAME(cl_channel_map) = {map_layout, run_map, NULL};
 const cl_layer_kernel CL_ISA_NAME(cl_local_norm) = {norm_layout, run_norm, NULL};
 const cl_layer_kernel CL_ISA_NAME(cl_space_to_depth) = {depth_layout, run_depth, NULL};
+const cl_layer_kernel CL_ISA_NAME(cl_repeat_channels) = {repeat_layout, run_repeat, NULL};

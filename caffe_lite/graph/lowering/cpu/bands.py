@@ -23,7 +23,7 @@ FEWEST_ROWS = 3  # for each thread, which repeats the rows that it shares with t
 
 def _is_light(layer: Layer) -> bool:
     """Whether moving its data costs more than its arithmetic."""
-    return not isinstance(layer, Convolution) or layer.is_depthwise
+    return not isinstance(layer, Convolution) or layer.is_depthwise or layer.repeats_channels
 
 
 def _weights(layer: Layer) -> int:
@@ -31,6 +31,11 @@ def _weights(layer: Layer) -> int:
         return 0
     direct = layer.outputs * layer.inputs // layer.groups * layer.y.kernel * layer.x.kernel
     return direct if layer.is_direct or layer.is_lanewise else 4 * direct
+
+
+def _links(layer: Layer) -> int:
+    """A planar layer may need one more, but can only come first."""
+    return 2 if isinstance(layer, Convolution) and layer.repeats_channels else 1
 
 
 def _worth_chaining(before: list[Layer], after: Layer) -> bool:
@@ -44,7 +49,8 @@ def _worth_chaining(before: list[Layer], after: Layer) -> bool:
     if typical(after.batch * after.y.steps) < FEWEST_ROWS * get_num_threads():
         return False
     small = typical(math.prod(before[-1].output_shape)) < SMALLEST_IMAGE
-    return not small and len(before) < MAX_LINKS - 1 and sum(map(_weights, [*before, after])) <= MOST_WEIGHTS
+    layers = [*before, after]
+    return not small and sum(map(_links, layers)) < MAX_LINKS and sum(map(_weights, layers)) <= MOST_WEIGHTS
 
 
 def chain_in_bands(graph: Graph) -> None:

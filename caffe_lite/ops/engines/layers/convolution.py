@@ -125,9 +125,14 @@ class Convolution(Layer):
         return self.groups == self.inputs == self.outputs > 1
 
     @property
+    def repeats_channels(self) -> bool:
+        """Whether it is depthwise but for a small multiplier, by which its input is repeated first."""
+        return 1 < self.groups == self.inputs < self.outputs < LANES * self.inputs
+
+    @property
     def is_lanewise(self) -> bool:
         """Whether the depthwise kernel takes it: also groups too narrow for a panel, as in ResNeXt."""
-        if self.is_depthwise:
+        if self.is_depthwise or self.repeats_channels:
             return True
         x = self.x
         narrow = self.groups > 1 and self.inputs == self.outputs and self.inputs // self.groups in NARROW_GROUPS
@@ -150,6 +155,10 @@ class Convolution(Layer):
         return self.groups == 1 and self.inputs <= 4 and self.y.size * self.x.size > 1
 
     def lower(self) -> list[native.Layer]:
+        if self.repeats_channels:
+            y, x = Axis.plain(self.y.size), Axis.plain(self.x.size)
+            repeat = native.Layer("repeat", self.batch, y, x, self.inputs, self.outputs)
+            return [repeat, *replace(self, inputs=self.outputs, groups=self.outputs).lower()]
         if self.is_lanewise:
             return [self._packed("depthwise")]
         if self.rectified and self.inputs * self.outputs >= FEWEST_STREAMED and not self.bfloat16 and self.x.steps == 1:
