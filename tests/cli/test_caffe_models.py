@@ -33,6 +33,8 @@ def test_inspect_knows_every_shape(cli, files):
 
 @pytest.mark.parametrize("target", ["nets", "model.onnx"])
 def test_convert(cli, files, target):
+    if target.endswith(".onnx"):
+        pytest.importorskip("onnx")
     cli("convert", *files, target)
     np.testing.assert_allclose(caffe_lite.load(target)(X)[0], X[..., :3, :3], atol=1e-6)
 

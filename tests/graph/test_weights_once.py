@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from harness import assert_alike, floats, i64
+from identical import assert_identical
 from nets import Model
 
 import caffe_lite
@@ -92,7 +93,7 @@ def test_float16_weights_stay_narrow_behind_a_cast():
     before = limits.memory_in_use
     assert_alike(predictor.run({"ids": i64([5, 0, 899])})[0], table[[5, 0, 899]].astype(float) @ w, 1e-4)
     assert limits.memory_in_use - before < w.nbytes / 4
-    np.testing.assert_array_equal(predictor.weights()["w"], w.astype(np.float16), strict=True)
+    assert_identical(predictor.weights()["w"], w.astype(np.float16))
 
 
 @pytest.mark.parametrize("rounding", [np.asarray, as_bfloat16, as_float16])

@@ -5,6 +5,7 @@ import gc
 import numpy as np
 import pytest
 from harness import assert_alike, floats
+from identical import assert_identical
 from nets import label
 from onnx_tools import in_onnx_runtime, onnx, saved
 
@@ -64,7 +65,7 @@ def test_dequantized_weights(code, depth, columns, block, axis, tmp_path, flags)
         np.testing.assert_array_equal(loaded.run([x])[0], y)
     assert list(map(label, loaded.stages()[0].graph.nodes)) == ["Narrow" * ((block, axis) != (0, 0)) + "FCTransposed"]
     for name, array in loaded.weights().items():
-        np.testing.assert_array_equal(array, before[name], strict=True)
+        assert_identical(array, before[name])
 
 
 @pytest.mark.parametrize("item", [np.inf, 1e37])

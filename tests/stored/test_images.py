@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+from identical import assert_identical
 from PIL import Image
 
 from caffe_lite.ops.stored.imaging import records
@@ -168,7 +169,7 @@ def test_labels_and_further_outputs(kind, tensors, expected):
     extras = [reals(0.5, 1.5), TensorProto(data_type=TensorProto.INT64, int64_data=[2**40])]
     settings = {"label_type": kind, "num_labels": 4, "outputs": 4, "output_sizes": [2, 1], "scale": 2, "crop": 2}
     _, labels, first, second = read([protos(picture(2, 2), *tensors, *extras)] * 2, **settings)
-    np.testing.assert_array_equal(labels, np.stack([expected] * 2), strict=True)
+    assert_identical(labels, np.stack([expected] * 2))
     assert first.tolist() == [[0.5, 1.5]] * 2 and second.tolist() == [[2**40]] * 2
 
 
@@ -340,7 +341,7 @@ def test_brew_gives_the_models_order(order, options, dtype):
         names = model.ImageInput("reader", ["data", "label"], batch_size=1, scale=4, crop=4, is_test=True, **options)
     workspace.RunNetOnce(model.net)
     expected = image if order == "NHWC" else image.transpose(2, 0, 1)
-    np.testing.assert_array_equal(workspace.FetchBlob("part/data"), expected[None].astype(dtype), strict=True)
+    assert_identical(workspace.FetchBlob("part/data"), expected[None].astype(dtype))
     assert names == ("part/data", "part/label") and workspace.FetchBlob("part/label") == 9
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from identical import assert_identical
 
 from caffe_lite._ext.messages import field_head
 from caffe_lite.proto import tensors
@@ -20,7 +21,7 @@ def test_numbers_of_mixed_lengths_are_read_wherever_they_lie(dtype, bits):
     field, wide = ("int64_data", np.int64) if dtype == "int64" else ("int32_data", np.int32)
     stored = numbers.astype(wide)
     message = TensorProto(dims=[3000], data_type=CODES[dtype], **{field: stored.tolist()})
-    np.testing.assert_array_equal(tensors.decode(message.SerializeToString()), stored.astype(dtype), strict=True)
+    assert_identical(tensors.decode(message.SerializeToString()), stored.astype(dtype))
 
 
 @pytest.mark.parametrize(

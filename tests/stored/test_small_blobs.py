@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from identical import assert_identical
 
 from caffe_lite._ext.messages import small_message, small_tensor, varints
 from caffe_lite._ext.tensor import Tensor
@@ -30,7 +31,7 @@ def test_protobuf_reads_what_it_writes_and_the_reverse(dtype):
     assert (proto.name, proto.tensor.name, proto.type) == ("é" * 100, "é" * 100, "Tensor")
     assert (proto.tensor.dims, proto.tensor.segment.end) == ([3, 70], 210)
     assert getattr(proto.tensor, FIELDS.get(dtype, "int32_data")) == stored_items(array)
-    np.testing.assert_array_equal(small_tensor(proto.SerializeToString()).numpy(), array, strict=True)
+    assert_identical(small_tensor(proto.SerializeToString()).numpy(), array)
 
 
 def test_numbers_at_the_ends_of_each_length_are_packed_as_protobuf_does():

@@ -2,6 +2,7 @@
 
 import numpy as np
 from harness import Case, names, run
+from identical import assert_identical
 
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor
@@ -74,7 +75,7 @@ class OnInt8(Case):
         elif isinstance(got, Int8Tensor):
             assert_rounded(got, want, *self.values[0][1:])
         else:
-            np.testing.assert_array_equal(got, want, strict=True)
+            assert_identical(got, want)
         specs = workspace.specs()
         (spec,) = registry.create(definition).infer_all([specs[name] for name in definition.input])
         assert (spec.shape, spec.dtype) == (specs["out0"].shape, specs["out0"].dtype)

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from identical import assert_identical
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
@@ -101,7 +102,7 @@ class Resizing:
                     if (want := Runner(self.definition, changing=changing).run(arrays)) is None:
                         break
                     for got, wanted in zip(runner.run(arrays), want, strict=True):
-                        np.testing.assert_array_equal(got, wanted, f"with {sorted(axes)} grown", strict=True)
+                        assert_identical(got, wanted, f"with {sorted(axes)} grown")
                     if runner.binds == binds:
                         break
 

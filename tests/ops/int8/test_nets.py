@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from harness import floats
+from identical import assert_identical
 from int8_cases import Y, after, assert_rounded, bias, coded, net_of, real
 
 import caffe_lite
@@ -40,7 +41,7 @@ def on(engine, kind, inputs, outputs, **arguments):
 
 
 def assert_equal(got, want):
-    np.testing.assert_array_equal(got.data, want.data, strict=True)
+    assert_identical(got.data, want.data)
     assert got[1:] == want[1:]
 
 
@@ -54,7 +55,7 @@ def test_blobs_are_copied_in_and_out():
     workspace.FeedBlob("x", fed)
     fed.data[:] = workspace.FetchBlob("x").data[:] = 0
     assert_equal(workspace.FetchInt8Blob("x"), X)
-    np.testing.assert_array_equal(workspace.FetchInt8BlobRealVal("x"), real(X), strict=True)
+    assert_identical(workspace.FetchInt8BlobRealVal("x"), real(X))
     assert workspace.GetBlobSizeBytes("x") == 60
     workspace.FeedBlob("x", real(X))
     with pytest.raises(AssertionError, match="'x' is not an Int8 tensor"):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from harness import Refusal, Scenario, f32, floats, i32, i64, run, run_all
+from identical import assert_identical
 from int8_cases import OnInt8, Y, after, assert_rounded, bias, coded, real
 
 X, OTHER, ROWS = coded(2, 6, 5, 8), coded(2, 6, 5, 8, scale=2**-6, zero=3, seed=1), coded(3, 20)
@@ -14,7 +15,7 @@ W = floats(4, 6)
 def holds(data, scale, zero):
     def check(workspace):
         got = workspace.fetch("out0")
-        np.testing.assert_array_equal(got.data, data, strict=True)
+        assert_identical(got.data, data)
         assert got[1:] == (scale, zero)
 
     return check
