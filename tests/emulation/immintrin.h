@@ -32,6 +32,10 @@ EMULATED void emulated_mask_storeu_ps(float *to, __mmask16 mask, __m512 x) {
     EACH_LANE if (mask >> i & 1) to[i] = x[i];
 }
 
+EMULATED void emulated_mask_storeu_ps128(float *to, __mmask8 mask, __m128 x) {
+    for (int i = 0; i < 4; i++) if (mask >> i & 1) to[i] = x[i];
+}
+
 EMULATED __m512 emulated_cvtepi32_ps(__m512i x) {
     emulated_parts v = {.si = x};
     EACH_HALF v.ps_halves[i] = _mm256_cvtepi32_ps(v.si_halves[i]);
@@ -124,6 +128,7 @@ EMULATED float emulated_reduce_max_ps(__m512 x) {
 
 #define _mm512_maskz_loadu_ps emulated_maskz_loadu_ps
 #define _mm512_mask_storeu_ps emulated_mask_storeu_ps
+#define _mm_mask_storeu_ps emulated_mask_storeu_ps128
 #define _mm512_cvtepi32_ps emulated_cvtepi32_ps
 #define _mm512_cvtps_epi32 emulated_cvtps_epi32
 #define _mm512_cvtepu8_epi32 emulated_cvtepu8_epi32

@@ -47,6 +47,7 @@ class Concat(_AlongAxis):
             if not alike or x.shape[:axis] != first.shape[:axis] or x.shape[after:] != first.shape[after:]:
                 raise OperatorError(f"{x} cannot be joined to {first} along axis {axis}")
         sizes = self.sizes(first, *others)
+        require(self.output_count == 1 or all(size < 2**31 for size in sizes), "a size is too large for split_info")
         return Spec([*first.shape[:axis], sum(sizes), *first.shape[after:]], first.dtype), Spec([len(sizes)], INT32)
 
     def sizes(self, *inputs: Spec) -> list[int]:

@@ -19,6 +19,7 @@ CASES = [
     Case("Split", [A], (A[0], A[1]), axis=0, add_axis=1),
     Case("Split", [strings([b"b", b"a"]), i64([1, 1])], (strings([b"b"]), strings([b"a"])), axis=0),
     Case("DepthSplit", [IMAGE], (IMAGE[..., :1], IMAGE[..., 1:]), order="NHWC"),
+    Refusal("Concat", [np.empty((0, 2**31), np.float32)], "too large for split_info", outputs=2),
     Refusal("Concat", [A, B], "'in1' .* cannot be joined", axis=0),
     Refusal("Concat", [A, A.astype(np.float64)], "cannot be joined"),
     Refusal("Concat", [A, B], "cannot be joined", axis=1, add_axis=1),

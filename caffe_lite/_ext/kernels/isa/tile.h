@@ -87,6 +87,10 @@ CL_INLINE void finish_tile(const cl_product *p, vf sums[][WIDEST_PANEL], int64_t
     if (tail == VL) {
         CL_UNROLL for (int m = 0; m < height; m++)
             CL_UNROLL for (int v = 0; v < vectors; v++) v_store(output + places[m] * pitch + v * VL, sums[m][v]);
+#ifdef V_HALVES
+    } else if (vectors == 1 && tail <= 4) {
+        CL_UNROLL for (int m = 0; m < height; m++) v_store_few(output + places[m] * pitch, sums[m][0], tail);
+#endif
     } else {
         CL_UNROLL for (int m = 0; m < height; m++) {
             CL_UNROLL for (int v = 0; v < last; v++) v_store(output + places[m] * pitch + v * VL, sums[m][v]);

@@ -112,6 +112,10 @@ CL_INLINE vf v_compress(vf x, unsigned bits) { return _mm512_mask_compress_ps(x,
 #define V_HALVES
 CL_INLINE vf v_load_twice(const float *from) { return _mm512_broadcast_f32x8(_mm256_loadu_ps(from)); }
 CL_INLINE vf v_blend_halves(vf low, vf high) { return _mm512_mask_blend_ps(0xFF00, low, high); }
+/* As v_store_n, for at most four lanes. It seldom reaches into the next cache line, which costs even if masked. */
+CL_INLINE void v_store_few(float *to, vf x, int n) {
+    _mm_mask_storeu_ps(to, (__mmask8)((1u << n) - 1), _mm512_castps512_ps128(x));
+}
 CL_INLINE vf v_swap_halves(vf x) { return _mm512_shuffle_f32x4(x, x, 0x4E); }
 
 /* In assembly, so that no other code is compiled for the extension. */
