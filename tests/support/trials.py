@@ -206,7 +206,8 @@ class Subject:
 
         def predict(fed):
             try:
-                return dict(zip(outputs, predictor()({name: fed[name] for name in inputs})))
+                given = {*inputs, *predictor().input_names}  # a lone zero may count as an input's stand-in
+                return dict(zip(outputs, predictor()({name: fed[name] for name in given})))
             except MemoryError as error:  # its arena and its results are no operator's
                 return error.with_traceback(None)
 
