@@ -90,6 +90,7 @@ def _append(descriptor: int, start: int, records: Sequence[Record]) -> None:
     with open(descriptor, "wb", closefd=False) as file:
         file.seek(start)
         _write(file, records)
+        file.flush()  # if Ctrl-C skipped the closing, a late flush could reach whichever file has the descriptor then
     os.fsync(descriptor)
     os.ftruncate(descriptor, end)
     os.fsync(descriptor)
