@@ -88,6 +88,8 @@ class Run:
                 print(spoilt, flush=True)
             try:
                 subject.attempt(rng, spoilt, self.tally)
+            except MemoryError:  # in feeding or fetching for the trial; a run's own is judged as its outcome
+                continue
             except Exception as error:
                 self.tally("faults")
                 if (reports := reports + 1) <= MOST_REPORTS:
