@@ -83,7 +83,7 @@ def infer_partially(operator: Operator, inputs: Sequence[Spec]) -> list[Spec | N
     symbolic = list(map(_with_symbols, inputs))
     pending: list[list[bool]] = [[]]
     found: list[list[Spec]] = []
-    errors: list[OperatorError] = []
+    errors: list[str] = []  # an exception would keep every caller's frame, and so a model's weights, in a cycle
     while pending:
         if len(found) + len(errors) == MOST_PATHS:
             return None
@@ -92,10 +92,10 @@ def infer_partially(operator: Operator, inputs: Sequence[Spec]) -> list[Spec | N
             try:
                 found.append([_without_symbols(spec, path) for spec in infer(operator, symbolic)])
             except OperatorError as error:
-                errors.append(error)
+                errors.append(str(error))
             except Exception:  # it needs values or numbers
                 return None
         pending += [[*path.answers[:at], False] for at in range(len(given), len(path.answers))]
     if not found:
-        raise errors[0]
+        raise OperatorError(errors[0])
     return list(map(_common, zip(*found)))

@@ -1,5 +1,8 @@
 """A weight that is packed is held in that form alone, and can still be read, replaced and run unoptimized."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from harness import assert_alike, floats, i64
@@ -9,7 +12,10 @@ from nets import Model
 import caffe_lite
 from caffe_lite import flags as limits
 from caffe_lite._ext.ops.layers import CAN_BALANCE
+from caffe_lite.graph.partial_inference import infer_partially
 from caffe_lite.observers import MinMaxObserver
+from caffe_lite.ops import Spec
+from caffe_lite.ops.schema import registry
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import make_operator
 
@@ -108,3 +114,17 @@ def test_a_matrix_after_a_relu_serves_single_rows_and_batches(kind, rounding, mo
         caffe_lite.set_num_threads(threads)
         assert_alike(predictor.run([floats(rows, 301)])[0], plain.run([floats(rows, 301)])[0], 1e-4)
         np.testing.assert_array_equal(predictor.weights()["w"], w)
+
+
+def test_inferring_from_unknown_sizes_leaves_its_callers_weights_to_no_collector():
+    def importing():
+        weights = floats(8)
+        operator = registry.create(make_operator("Add", ["a", "b"], ["c"]))
+        assert infer_partially(operator, [Spec([None]), Spec([3])])[0].shape == (3,)  # though other sizes are refused
+        return weakref.ref(weights)
+
+    gc.disable()
+    try:
+        assert importing()() is None
+    finally:
+        gc.enable()
