@@ -87,15 +87,15 @@ static void stage_planes(const cl_layer *layer, const uint8_t *from, int64_t pla
     }
 }
 
-/* For `from_planes` with a `segment`: so many pixels of three channels count as one, which fills its words. */
+/* For `from_planes` with a `segment`: so many items of a row of three channels count as one pixel. */
 static void stage_dense_row(const cl_layer *layer, const cl_image *input, int64_t image, int64_t y, int64_t left,
                             int64_t right, float *staged, int64_t slot) {
     float *row = staged + slot * staged_width(layer) * layer->inputs;
     fill_with_zero(layer, row + left * layer->inputs, (right - left) * layer->inputs);
     if (y < 0 || y >= layer->y.size) return;
     const int64_t before = layer->x.before, plane = layer->y.size * layer->x.size;
-    const int64_t first = cl_max(left * layer->segment, before);
-    const int64_t end = cl_min(right * layer->segment, before + layer->x.size);
+    const int64_t first = cl_max(left * layer->segment / 3, before);
+    const int64_t end = cl_min(right * layer->segment / 3, before + layer->x.size);
     const uint8_t *CL_RESTRICT from = (const uint8_t *)input->data + 3 * image * plane + y * layer->x.size;
     const uint8_t flip = (uint8_t)staging_flip(layer);
     uint8_t *CL_RESTRICT bytes = (uint8_t *)row;

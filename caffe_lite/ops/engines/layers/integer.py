@@ -247,30 +247,30 @@ class IntegerConvolution(Layer):
 
     def lower(self) -> list[native.Layer]:
         if self._packs_densely:
-            return [self._in_blocks()._direct(segment=self.x.stride)]
+            return [self._in_words()._direct(segment=WORD_ITEMS)]
         return [(self._suits_winograd and self._winograd()) or self._direct()]
 
     @property
     def _packs_densely(self) -> bool:
-        """Whether a row of a window on three planes takes fewer words if a stride's pixels count as one."""
+        """Whether a row of a window on three planes takes fewer words if its items follow each other with no gap."""
         x = self.x
         if not (self.from_planes and self.inputs == 3 and x.dilation == 1 and x.stride % WORD_ITEMS == 0):
             return False
-        fewer = math.ceil(x.kernel / x.stride) * 3 * x.stride < 4 * x.kernel
+        fewer = math.ceil(3 * x.kernel / WORD_ITEMS) * WORD_ITEMS < 4 * x.kernel
         return fewer and self.source.keep(("int8", self.key), lambda: _are_int8s(self.weights()))
 
-    def _in_blocks(self) -> IntegerConvolution:
-        """The size and the padding along x still count pixels."""
+    def _in_words(self) -> IntegerConvolution:
+        """Each word of a row counts as a pixel, but in the size and the padding along x."""
         x, weights = self.x, self.weights
-        blocks = math.ceil(x.kernel / x.stride)
+        words = math.ceil(3 * x.kernel / WORD_ITEMS)
 
         def regrouped() -> Array:
-            padded = np.pad(weights(), [(0, 0)] * 3 + [(0, blocks * x.stride - x.kernel)])
-            by_block = padded.reshape(*padded.shape[:3], blocks, x.stride).transpose(0, 4, 1, 2, 3)
-            return by_block.reshape(len(padded), 3 * x.stride, -1, blocks)
+            rows = weights().transpose(0, 2, 3, 1).reshape(self.outputs, -1, 3 * x.kernel)
+            padded = np.pad(rows, [(0, 0), (0, 0), (0, words * WORD_ITEMS - 3 * x.kernel)])
+            return padded.reshape(self.outputs, -1, words, WORD_ITEMS).transpose(0, 3, 1, 2)
 
-        along = replace(x, kernel=blocks, stride=1)
-        return replace(self, x=along, inputs=3 * x.stride, weights=regrouped, key=(self.key, "blocks", x.stride))
+        along = replace(x, kernel=words, stride=3 * x.stride // WORD_ITEMS)
+        return replace(self, x=along, inputs=WORD_ITEMS, weights=regrouped, key=(self.key, "words", WORD_ITEMS))
 
     def _direct(self, segment: int = 0) -> native.Layer:
         groups = self.groups // self._merged
