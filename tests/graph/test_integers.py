@@ -134,7 +134,7 @@ def test_winograd_takes_groups_and_larger_kernels(channels, kernel, group, flags
 
 
 @pytest.mark.parametrize("weights", [i8, u8])
-@pytest.mark.parametrize(("kernel", "stride"), [(7, 2), (11, 4), (4, 4), (2, 2), (8, 8)])
+@pytest.mark.parametrize(("kernel", "stride"), [(7, 2), (3, 2), (5, 4), (11, 4), (4, 4), (2, 2), (8, 8)])
 def test_a_strided_first_layer_is_exact(kernel, stride, weights, flags):
     m = Quantized()
     x = m.source(i8 if kernel == 7 else u8, 2, 3, 21, 150)
