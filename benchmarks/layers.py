@@ -76,7 +76,7 @@ def profile(predictor: Predictor, inputs: dict[str, np.ndarray], runs: int) -> l
     for stage in stages:
         stage.program = TimedProgram(stage)
     for _ in range(runs):
-        predictor.run(inputs)
+        predictor.run(inputs, out={})  # without `out`, it would replay the stage's own program
     rows = []
     for stage in stages:
         with stage.present_sizes():
