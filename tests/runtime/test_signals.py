@@ -28,13 +28,13 @@ def _threads(request):
 @contextmanager
 def ticking(handler, seconds=0.002):
     """The timer counts CPU time, and so leaves SIGALRM to the test runner."""
-    before = signal.signal(signal.SIGVTALRM, lambda *_: handler())
+    signal.signal(signal.SIGVTALRM, lambda *_: handler())
     signal.setitimer(signal.ITIMER_VIRTUAL, seconds, seconds)
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
+        signal.signal(signal.SIGVTALRM, lambda *_: None)  # by default, a tick that is still pending ends the process
 
 
 def once(when, action):
