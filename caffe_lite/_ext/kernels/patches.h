@@ -34,8 +34,8 @@ typedef struct cl_plane_pool {
 /* The floats of a padded line, and how many lines are worked on together. */
 CL_INLINE int64_t cl_plane_pool_pitch(const cl_plane_pool *pool) {
     const cl_slide *across = &pool->path[2];
-    int64_t reach = cl_ceil_div(across->steps * across->stride, CL_LINE) * CL_LINE + across->kernel - 1;
-    return cl_ceil_div(cl_max(reach, across->before + across->size), CL_LINE) * CL_LINE;
+    int64_t reach = cl_round_up(across->steps * across->stride, CL_LINE) + across->kernel - 1;
+    return cl_round_up(cl_max(reach, across->before + across->size), CL_LINE);
 }
 CL_INLINE int64_t cl_plane_pool_band(const cl_plane_pool *pool) {
     return cl_min(CL_POOLED_BAND, 1 + 2048 / cl_plane_pool_pitch(pool));

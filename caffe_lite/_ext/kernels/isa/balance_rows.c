@@ -105,7 +105,7 @@ static unsigned balance_rows(const float *const *rows, int64_t depth, const floa
 /* Of one vector of each of some runs of an image's pixels. */
 static cl_density density_of(const cl_layer *layer, const cl_image *input, int64_t image) {
     int64_t pixels = layer->y.size * layer->x.size, vectors = layer->inputs / VL, counts[2] = {0, 0};
-    int64_t samples = cl_min(cl_max(vectors, FEWEST_SAMPLES), MOST_SAMPLES), stride = layer->x.stride;
+    int64_t samples = samples_for(vectors), stride = layer->x.stride;
     int height = (int)cl_min(listing_for(depth_of(layer), layer->outputs).height, cl_ceil_div(pixels, stride));
     const float *first = cl_row(input, image * layer->y.size);
     for (int64_t sample = 0; sample < samples; sample++) {

@@ -8,7 +8,7 @@
 #ifdef V_COMPRESSES
 
 cl_density sample_density(const cl_product *p, int64_t rows, int64_t run, int height) {
-    int64_t vectors = run / VL, samples = cl_min(cl_max(vectors, FEWEST_SAMPLES), MOST_SAMPLES), counts[2] = {0, 0};
+    int64_t vectors = run / VL, samples = samples_for(vectors), counts[2] = {0, 0};
     int64_t middle = p->shift + p->offsets[p->depth / run / 2 * run];
     height = (int)cl_min(height, rows);
     for (int64_t sample = 0; sample < samples; sample++) {
@@ -117,12 +117,7 @@ CL_INLINE void multiply_tile(piece *part, int64_t row, int height, int vectors, 
 
 typedef void (*tiles_function)(piece *part, int64_t row, int64_t end);
 
-#define DEFINE_TILES(form, height, vectors)                                                   \
-    static void form##_##height##x##vectors(piece *part, int64_t row, int64_t end) {          \
-        if (form == HALVED && !MAY_HALVE(vectors)) return;                                    \
-        if (height <= LISTED_ROWS(vectors) && vectors <= WIDEST_PANEL)                        \
-            for (; row < end; row += height) multiply_tile(part, row, height, vectors, form); \
-    }
+#define DEFINE_TILES(form, height, vectors) DEFINE_FLOAT_TILES(piece, LISTED_ROWS, form, height, vectors)
 TILE_SHAPES(DEFINE_TILES, FLOATS)
 TILE_SHAPES(DEFINE_TILES, HALVED)
 static const tiles_function all_tiles[][32] = {{TILE_SHAPES(NAME_TILES, FLOATS)}, {TILE_SHAPES(NAME_TILES, HALVED)}};

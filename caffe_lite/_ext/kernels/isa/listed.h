@@ -52,6 +52,8 @@ typedef struct {
 
 enum { FEWEST_SAMPLES = 6, MOST_SAMPLES = 16 }; /* each of one vector of a tile */
 
+CL_INLINE int64_t samples_for(int64_t vectors) { return cl_min(cl_max(vectors, FEWEST_SAMPLES), MOST_SAMPLES); }
+
 /* Counts towards both, for one vector of each of a tile's rows. */
 CL_INLINE void count_nonzeros(const vf *items, int height, int64_t counts[2]) {
     unsigned any = 0;

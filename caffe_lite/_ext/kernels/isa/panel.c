@@ -31,12 +31,7 @@ CL_INLINE void multiply_tile(cl_product *p, int64_t row, int height, int vectors
 
 typedef void (*tiles_function)(cl_product *product, int64_t row, int64_t end);
 
-#define DEFINE_TILES(form, height, vectors)                                                \
-    static void form##_##height##x##vectors(cl_product *p, int64_t row, int64_t end) {     \
-        if (form == HALVED && !MAY_HALVE(vectors)) return;                                 \
-        if (height <= TILE_ROWS(vectors) && vectors <= WIDEST_PANEL)                       \
-            for (; row < end; row += height) multiply_tile(p, row, height, vectors, form); \
-    }
+#define DEFINE_TILES(form, height, vectors) DEFINE_FLOAT_TILES(cl_product, TILE_ROWS, form, height, vectors)
 TILE_SHAPES(DEFINE_TILES, FLOATS)
 static const tiles_function float_tiles[] = {TILE_SHAPES(NAME_TILES, FLOATS)};
 

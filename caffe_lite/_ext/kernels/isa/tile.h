@@ -25,6 +25,14 @@ enum { FLOATS, BFLOATS, HALVED };
 #define MAY_HALVE(vectors) 0
 #endif
 
+/* Defines a function that runs the including file's multiply_tile, whose first argument is a `state *`, over rows. */
+#define DEFINE_FLOAT_TILES(state, most_rows, form, height, vectors)                          \
+    static void form##_##height##x##vectors(state *own, int64_t row, int64_t end) {          \
+        if (form == HALVED && !MAY_HALVE(vectors)) return;                                   \
+        if (height <= most_rows(vectors) && vectors <= WIDEST_PANEL)                         \
+            for (; row < end; row += height) multiply_tile(own, row, height, vectors, form); \
+    }
+
 CL_INLINE int suits_halves(int columns) { return MAY_HALVE((columns + VL - 1) / VL) && (columns - 1) % VL < VL / 2; }
 
 CL_INLINE void join_halves(vf sums[][WIDEST_PANEL], int height, int vectors, int form) {
