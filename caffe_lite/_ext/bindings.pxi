@@ -123,12 +123,15 @@ cdef class Bound:
 
     cdef int note_outputs(self, binding) except -1:
         cdef Port* port
-        cdef int index
+        cdef int index, axis
+        cdef tuple dims
         for index in range(self.count - self.input_count):
             spec, port = binding.outputs[index], &self.ports[self.input_count + index]
-            shape = [size or 0 for size in spec.dims] if self.sizes is None else [0] * spec.rank
+            dims = spec.dims
+            shape = tuple([size or 0 for size in dims]) if self.sizes is None else (0,) * len(dims)
             describe(&self.arrays[self.input_count + index], shape, dtype_code(spec.dtype))
-            port.open_axes = sum([1 << axis for axis, size in enumerate(spec.dims) if size is None])
+            for axis, size in enumerate(dims):
+                port.open_axes |= (size is None) << axis
             port.updates = binding.updates.get(index, NO_INPUT)
             port.in_place = binding.in_place.get(index, port.updates)
         return 0

@@ -101,12 +101,14 @@ cdef class Step:
         """Keeps the last few bindings that serve ranges of sizes, since the sizes may come back to those."""
         cdef Bound bound = Bound.__new__(Bound)
         cdef int at
-        kept = [<Bound>self.order[at] for at in range(min(self.binding_count, MOST_BINDINGS - 1))]
+        kept = [bound]
+        for at in range(min(self.binding_count, MOST_BINDINGS - 1)):
+            if (<Bound>self.order[at]).may_serve_again():
+                kept.append(<Bound>self.order[at])
         self.binding_count, self.kernel, self.bindings = 0, NULL, None
         self.fixed = self.settled = False
-        kept = [each for each in kept if (<Bound>each).may_serve_again()]
         bound.note(self.binder.bind(self.inputs), self.tensors, self.call.input_count, self.call.output_count)
-        self.bindings, self.binding_count = [bound, *kept], 1 + len(kept)
+        self.bindings, self.binding_count = kept, len(kept)
         for at in range(self.binding_count):
             self.order[at] = <void*>self.bindings[at]
         self.use(0)

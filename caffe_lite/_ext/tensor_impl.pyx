@@ -83,8 +83,9 @@ flags = Flags()
 cdef int dtype_code(dtype) except -1:
     if dtype is None:
         return NO_TYPE
-    if type(dtype) in plain_dtypes and dtype in codes:
-        return codes[dtype]
+    code = codes.get(dtype) if type(dtype) in plain_dtypes else None
+    if code is not None:
+        return code
     dtype = np.dtype(dtype)
     code = BYTES if dtype.kind == "S" else codes.get(dtype)
     if code is None:

@@ -12,7 +12,7 @@ from caffe_lite.ops.schema.operator import Scope
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
 
-_LINKING = ("Alias", "AliasWithName", "UnsafeCoalesce")
+LINKING = ("Alias", "AliasWithName", "UnsafeCoalesce")
 
 
 class Span(NamedTuple):
@@ -63,7 +63,7 @@ class Links:
 
     @classmethod
     def of(cls, definition: caffe2_pb2.NetDef, scope: Scope) -> Links | None:
-        linking = [operator for operator in definition.op[:] if operator.type in _LINKING]
+        linking = [operator for operator in definition.op[:] if operator.type in LINKING]
         return cls(_blobs_of(linking, scope)) if linking else None
 
     def around(self, run: Callable[[int], None], times: int) -> None:
@@ -80,7 +80,7 @@ class AliasCheck:
 
     def __init__(self, definition: caffe2_pb2.NetDef, scope: Scope) -> None:
         self._definition, self._blobs = definition, _blobs_of(definition.op, scope)
-        self.may_link = any(operator.type in _LINKING for operator in nested_operators(definition.op))
+        self.may_link = any(operator.type in LINKING for operator in nested_operators(definition.op))
         self.epoch = -1  # at the start of the last run that passed
         self._groups: list[set[str]] = []  # at the start of the last run that was looked at
         self._analysed: list[list[str]] | None = None  # the groups for which `_writes` was found

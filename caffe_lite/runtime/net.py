@@ -10,14 +10,14 @@ from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.executor import Program, Step
 from caffe_lite._ext.locking import BlobLock, check_cancelled
 from caffe_lite.ops import OperatorError
-from caffe_lite.ops.execution.binding import BlobBinder, OperatorLocation
+from caffe_lite.ops.execution.binding import BlobBinder, OperatorBinder, OperatorLocation
 from caffe_lite.ops.execution.devices import binder_for, blob_binder, on_net_device
 from caffe_lite.ops.execution.observer_scope import observer_scope
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.operator import BlobOperator, Runnable, Scope
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.nets import nested_operators
-from caffe_lite.runtime.aliases import AliasCheck, Links
+from caffe_lite.runtime.aliases import LINKING, AliasCheck, Links
 from caffe_lite.runtime.observers.subjects import Body, OperatorSubject, Subject, attaching
 
 _BRANCHING_TYPES = ("dag", "async_", "parallel")
@@ -41,17 +41,32 @@ def make_step(definition: caffe2_pb2.OperatorDef, place: OperatorLocation, scope
     if scope.confined and (deed := operator.reaches_outside(definition)):
         raise OperatorError(f"a loaded model may not {deed}")
     inputs = []
-    for name in definition.input[:]:  # a loop over the field itself ends in a slow IndexError
+    for name in operator.reads:
         if (blob := scope.find_blob(name)) is None:
             raise OperatorError(f"input {name!r} does not exist in the workspace")
         inputs.append(blob)
-    outputs = list(map(scope.create_blob, definition.output[:]))
-    if len(set(outputs)) < len(outputs):  # of several outputs with one name, such as "_", the last gets the blob
+    outputs = list(map(scope.create_blob, operator.writes))
+    if len(outputs) > 1:  # of several outputs with one name, such as "_", the last gets the blob
         last = {blob: index for index, blob in enumerate(outputs)}
         outputs = [blob if last[blob] == index else Blob() for index, blob in enumerate(outputs)]
     if isinstance(operator, BlobOperator):
         return Step(blob_binder(operator, place, scope), inputs, outputs)
     return Step(binder_for(operator, place), inputs, outputs)
+
+
+def _steps_of(net: caffe2_pb2.NetDef, scope: Scope) -> list[Step]:
+    steps = []
+    for index, operator in enumerate(net.op[:]):
+        place = OperatorLocation(operator, net.name, index)
+        with place.blamed():
+            steps.append(make_step(on_net_device(operator, net), place, scope))
+    return steps
+
+
+def needs_net(step: Step) -> bool:
+    """Whether running it takes more than a Program under a lock on its own blobs."""
+    binder = step.binder
+    return type(binder) is not OperatorBinder or binder.operator.type in LINKING or observer_scope.get() is not None
 
 
 def lock_for(steps: Sequence[Step], scope: Scope, links: Links | None = None) -> BlobLock:
@@ -74,19 +89,15 @@ class BoundNet(Subject):
         definition: caffe2_pb2.NetDef,
         scope: Scope,
         *,
-        lone: bool = False,
+        lone: Step | None = None,
         flush_denormals: bool = False,
     ) -> None:
-        """`definition` must not change afterwards. `lone` leaves the net out of the messages about its one operator."""
+        """`definition` must not change afterwards. `lone` is the step of its one operator, if that has been made."""
         super().__init__()
         self.definition = definition
         self._body: Body | None = None
         self.alias_check: AliasCheck | None = None
-        steps = []
-        for index, operator in enumerate(definition.op[:]):
-            place = OperatorLocation(operator, None if lone else definition.name, index)
-            with place.blamed():
-                steps.append(make_step(on_net_device(operator, definition), place, scope))
+        steps = [lone] if lone else _steps_of(definition, scope)
         self._program = Program(steps, flush_denormals, keeps_temporaries=True)
         self._links = Links.of(definition, scope)
         self._lock = lock_for(steps, scope, self._links)

@@ -10,7 +10,6 @@ from caffe_lite.ops.execution.binding import Binding, BlobBinder, OperatorBinder
 from caffe_lite.ops.execution.observer_scope import observer_scope
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.operator import Scope
-from caffe_lite.runtime.net import BoundNet
 
 _MOST_DEFINITIONS = 128
 _MOST_BYTES = 1 << 16  # of a definition
@@ -58,9 +57,9 @@ class _FreshBinder(OperatorBinder):
 
 
 class _Repeat:
-    def __init__(self, net: BoundNet, scope: Scope) -> None:
+    def __init__(self, steps: Sequence[Step], scope: Scope) -> None:
         self.weights = _Weights()
-        self.program = Program(map(self._renewed, net.steps))
+        self.program = Program(map(self._renewed, steps))
         self.lock = scope.lock_on(steps=self.program.steps)
 
     def _renewed(self, step: Step) -> Step:
@@ -91,15 +90,15 @@ class Repeats:
             self._kept[key] = repeat
         return True
 
-    def note(self, mark: bytes | str, net: BoundNet) -> None:
+    def note(self, mark: bytes | str, steps: Sequence[Step]) -> None:
         """After a first run."""
-        if len(mark) <= _MOST_BYTES and (isinstance(mark, bytes) or _filled_bytes(net.steps) <= _MOST_BYTES):
+        if len(mark) <= _MOST_BYTES and (isinstance(mark, bytes) or _filled_bytes(steps) <= _MOST_BYTES):
             self._add(mark, None)
 
-    def keep(self, key: bytes, net: BoundNet, scope: Scope) -> None:
-        """After a later one. The net's definition must not change."""
-        if len(key) <= _MOST_BYTES and not net.alias_check and all(map(_is_stateless, net.steps)):
-            self._add(key, _Repeat(net, scope))
+    def keep(self, key: bytes, steps: Sequence[Step], scope: Scope) -> None:
+        """After a later one. The steps' definitions must not change."""
+        if len(key) <= _MOST_BYTES and all(map(_is_stateless, steps)):
+            self._add(key, _Repeat(steps, scope))
 
     def _add(self, key: bytes | str, repeat: _Repeat | None) -> None:
         if len(self._kept) >= _MOST_DEFINITIONS:

@@ -9,18 +9,19 @@ import numpy as np
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite._ext.cpu import CountedArrays
-from caffe_lite._ext.executor import Step
+from caffe_lite._ext.executor import Program, Step
 from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
 from caffe_lite.ops import Operator, Spec
-from caffe_lite.ops.execution.devices import borrow_from_gpu, device_for, device_of
+from caffe_lite.ops.execution.binding import OperatorLocation
+from caffe_lite.ops.execution.devices import borrow_from_gpu, device_for, device_of, on_net_device
 from caffe_lite.ops.schema.dtypes import FLOAT32, Array
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor, Int8TensorCPU, tensor_in
 from caffe_lite.ops.schema.operator import TensorFunction
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.aliases import AliasCheck
-from caffe_lite.runtime.net import BoundNet
+from caffe_lite.runtime.net import BoundNet, make_step, needs_net
 from caffe_lite.runtime.repeats import Repeats
 
 
@@ -182,21 +183,33 @@ class Workspace:
         with checked_at_end():
             net.run()
         if key:
-            repeats.keep(key, net, self)
+            if not net.alias_check:
+                repeats.keep(key, net.steps, self)
         elif self._keeps_steps:
-            repeats.note(definition.name, net)
+            repeats.note(definition.name, net.steps)
 
     def run_operator(self, definition: caffe2_pb2.OperatorDef, times: int = 1) -> None:
         repeats, key = self._repeats, definition.SerializeToString()
-        if times == 1 and repeats.run(key):
+        is_known = key in repeats
+        if is_known and times == 1 and repeats.run(key):
             return
-        net = BoundNet(caffe2_pb2.NetDef(op=[definition]), self, lone=True)
-        with checked_at_end():
-            net.run(times)
-        if key in repeats:
-            repeats.keep(key, net, self)
+        own = caffe2_pb2.OperatorDef.FromString(key)
+        place = OperatorLocation(own)
+        try:
+            step = make_step(on_net_device(own, None), place, self)
+        except Exception as error:
+            raise place.failure(error) from error.__cause__
+        steps = (step,)
+        if times != 1 or needs_net(step):
+            with checked_at_end():
+                BoundNet(caffe2_pb2.NetDef(op=[own]), self, lone=step).run(times)
+        else:
+            with BlobLock(self._family, (), (), steps):
+                Program(steps).run()
+        if is_known:
+            repeats.keep(key, steps, self)
         elif self._keeps_steps:
-            repeats.note(key, net)
+            repeats.note(key, steps)
 
     def _checked_net(self, definition: caffe2_pb2.NetDef) -> BoundNet:
         net = self.make_net(definition)

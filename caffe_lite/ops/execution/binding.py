@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def mark_as_users(error: Exception) -> None:
     vars(error)[_USERS] = True
 
 
-@dataclass
+@dataclass(slots=True)
 class Binding:
     """What a Step runs, and for how long that stays valid. The other fields are as in Operator."""
 
@@ -88,29 +89,22 @@ class OperatorLocation:
             cause = f"{self.definition.input[error.culprit]!r}: {cause}"
         return (MemoryError if isinstance(error, MemoryError) else RuntimeError)(f"{self}: {cause}")
 
-    def blamed(self) -> _Blame:
+    def blamed(self) -> OperatorLocation:
         """For `with`: an exception in the block leaves it as its `failure`."""
-        return _Blame(self)
-
-
-class _Blame:
-    """A generator would take several times as long, for every operator that is made."""
-
-    def __init__(self, place: OperatorLocation) -> None:
-        self._place = place
+        return self
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, Exception) and (failure := self._place.failure(error)) is not error:
+        if isinstance(error, Exception) and (failure := self.failure(error)) is not error:
             raise failure from error.__cause__
 
 
 def spec_of(blob: Blob, name: str) -> Spec:
-    if blob.empty:
-        raise OperatorError(f"input {name!r} has no value: it was never fed or computed")
     if not blob.is_tensor():
+        if blob.empty:
+            raise OperatorError(f"input {name!r} has no value: it was never fed or computed")
         raise OperatorError(f"input {name!r} holds {blob.type_name}, not a tensor")
     tensor: Tensor = blob.get()
     if tensor.storage is None and tensor.size:
@@ -171,16 +165,19 @@ class OperatorBinder:
         self._takes_symbols = True
 
     def bind(self, blobs: Sequence[Blob]) -> Binding:
-        inputs = [spec_of(blob, name) for blob, name in zip(blobs, self.operator.definition.input)]
-        for blob, spec in zip(blobs, inputs):
+        inputs, shapes = [], []
+        for blob, name in zip(blobs, self.operator.reads):
+            spec = spec_of(blob, name)
             if blob.on_gpu:
                 raise OperatorError(
-                    f"input {spec.name!r} is on {blob.get().device}, but the operator runs on the CPU; "
+                    f"input {name!r} is on {blob.get().device}, but the operator runs on the CPU; "
                     "give it that device_option, or copy the input with CopyGPUToCPU"
                 )
+            inputs.append(spec)
+            shapes.append(spec.shape)
         if self._shapes:
             self._note_changes(inputs)
-        self._shapes = [spec.shape for spec in inputs]
+        self._shapes = shapes
         tries_symbols = self._takes_symbols and self._has_symbols(inputs)
         if tries_symbols:
             with suppress(Exception):  # a fault of the inputs comes up again below
@@ -229,15 +226,19 @@ class OperatorBinder:
             inputs[index].changing = True
         specs = operator.infer_all(inputs) if outputs is None else outputs
         action = operator.cpu(*inputs)
-        if isinstance(action, Kernel) and any(spec.dtype == BYTES for spec in (*inputs, *specs)):
-            action = in_python(lambda *arrays: self._run_on_strings(arrays, specs))
-        self._stamps = {index: _stamp(spec) for index, spec in enumerate(inputs) if spec.value_read}
+        for spec in (*inputs, *specs):
+            if spec.dtype.hasobject and isinstance(action, Kernel):
+                action = in_python(partial(self._run_on_strings, specs))
+        self._stamps = {}
+        for index, spec in enumerate(inputs):
+            if spec.value_read:
+                self._stamps[index] = _stamp(spec)
         return Binding(action, specs, operator.in_place, operator.updates, list(self._stamps))
 
     def explain(self, error: Exception) -> Exception:
         return self.place.failure(error)
 
-    def _run_on_strings(self, arrays: Sequence[Array], outputs: Sequence[Spec]) -> list[Array]:
+    def _run_on_strings(self, outputs: Sequence[Spec], *arrays: Array) -> list[Array]:
         """A kernel sees each string as its int64 rank among the inputs' strings, with 0 for the empty one."""
         strings = sorted({b""}.union(*(array.flat for array in arrays if array.dtype == BYTES)))
         ranks = {string: rank for rank, string in enumerate(strings)}

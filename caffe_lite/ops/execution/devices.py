@@ -74,15 +74,16 @@ def borrow_from_gpu(value: Any) -> Any:
     return borrow(value) if kind != "cpu" and gpu.count(kind) else value
 
 
-def on_net_device(definition: caffe2_pb2.OperatorDef, net: caffe2_pb2.NetDef) -> caffe2_pb2.OperatorDef:
+def on_net_device(definition: caffe2_pb2.OperatorDef, net: caffe2_pb2.NetDef | None) -> caffe2_pb2.OperatorDef:
     """The definition, with the net's device option under its own; raises if that device is missing.
 
     The nets in the arguments of an operator on a GPU are there too, unless they name a device.
     """
-    if not (net.HasField("device_option") or definition.HasField("device_option")):
+    outer = net.device_option if net is not None and net.HasField("device_option") else None
+    if outer is None and not definition.HasField("device_option"):
         return definition
-    if net.HasField("device_option") or definition.device_option.device_type not in _HOST_TYPES:
-        own, definition = definition, caffe2_pb2.OperatorDef(device_option=net.device_option)
+    if outer is not None or definition.device_option.device_type not in _HOST_TYPES:
+        own, definition = definition, caffe2_pb2.OperatorDef(device_option=outer)
         definition.MergeFrom(own)
     if device_of(definition.device_option) != "cpu":
         schema = registry.find(definition.type)

@@ -66,8 +66,10 @@ def _float(given: caffe2_pb2.Argument) -> float | None:
 
 def _list(given: caffe2_pb2.Argument, *fields: str) -> tuple[Any, ...] | None:
     """An argument with no value is an empty list."""
-    values = [(field.name, value) for field, value in given.ListFields() if field.name != "name"]
-    return next((tuple(value) for name, value in values if name in fields), None) if values else ()
+    for name in fields:
+        if values := getattr(given, name)[:]:
+            return tuple(values)
+    return None if any(field.name != "name" for field, _ in given.ListFields()) else ()
 
 
 def _floats(given: caffe2_pb2.Argument) -> tuple[float, ...] | None:

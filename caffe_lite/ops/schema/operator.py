@@ -17,7 +17,7 @@ from caffe_lite._ext.tensor import Tensor
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
 from caffe_lite.ops.schema.arguments import REQUIRED, Argument
 from caffe_lite.ops.schema.dtypes import Array
-from caffe_lite.ops.schema.sizes import is_fixed
+from caffe_lite.ops.schema.sizes import fixed_product
 from caffe_lite.ops.schema.spec import OperatorError, Spec, require
 from caffe_lite.proto import caffe2_pb2
 
@@ -61,13 +61,14 @@ class Operator:
             raise OperatorError(
                 f"it needs version {definition.op_version} of the operator, but this is {self.version()}"
             )
-        self.input_count, self.output_count = len(definition.input), len(definition.output)
-        _check_count("input", self.input_count, self.inputs)
-        _check_count("output", self.output_count, self.outputs)
-        given = {argument.name: argument for argument in definition.arg[:]}
-        if len(given) < len(definition.arg):
+        self.reads, self.writes = definition.input[:], definition.output[:]  # the fields are slow to go through
+        self.input_count, self.output_count = len(self.reads), len(self.writes)
+        defaults, by_name, required = self._reading(self.input_count, self.output_count)
+        arguments, given = definition.arg[:], {}
+        for argument in arguments:
+            given[argument.name] = argument
+        if len(given) < len(arguments):
             self._check_repeated(given)
-        defaults, by_name, required = self._reading()
         self.__dict__.update(defaults)
         for name in required | given:
             for attribute, declared in by_name.get(name, ()):
@@ -92,9 +93,13 @@ class Operator:
         return {name: value for name, value in found.items() if isinstance(value, Argument)}
 
     @classmethod
-    @cache
-    def _reading(cls) -> tuple[dict[str, Any], dict[str, list[tuple[str, Argument]]], dict[str, Any]]:
+    @lru_cache(maxsize=4096)
+    def _reading(
+        cls, input_count: int, output_count: int
+    ) -> tuple[dict[str, Any], dict[str, list[tuple[str, Argument]]], dict[str, Any]]:
         """The attributes' defaults, the attributes that each name in a definition sets, and the names required."""
+        _check_count("input", input_count, cls.inputs)
+        _check_count("output", output_count, cls.outputs)
         arguments = cls.arguments()
         by_name: dict[str, list[tuple[str, Argument]]] = {}
         for attribute, declared in arguments.items():
@@ -140,15 +145,17 @@ class Operator:
     def infer_all(self, inputs: Sequence[Spec]) -> list[Spec]:
         """`infer`, as one Spec for each of this definition's outputs."""
         found = self.infer(*inputs)
-        specs = [found] if isinstance(found, Spec) else list(found)
+        specs = (found,) if isinstance(found, Spec) else tuple(found)
         if len(specs) < self.output_count:
             raise OperatorError(f"it has {len(specs)} outputs here, not {self.output_count}")
-        for spec in specs[: self.output_count]:
-            if spec.rank > RANK_LIMIT:
+        named = []
+        for spec, name in zip(specs, self.writes):
+            if len(spec.dims) > RANK_LIMIT:
                 raise OperatorError(f"a tensor has at most {RANK_LIMIT} dimensions, but an output needs {spec.rank}")
-            if math.prod([size for size in spec.shape if is_fixed(size) and size]) > ITEM_LIMIT:
+            if fixed_product(spec.dims) > ITEM_LIMIT:
                 raise MemoryError(f"an output of {spec} has too many elements")
-        return [Spec(spec.dims, spec.dtype, name) for spec, name in zip(specs, self.definition.output[:])]
+            named.append(Spec(spec.dims, spec.dtype, name))
+        return named
 
     def cost(self, inputs: Sequence[Spec]) -> Cost:
         """An output whose size depends on the data counts as empty."""
@@ -247,7 +254,6 @@ def count_range(signature: str) -> tuple[int, float]:
     return sum(name[-1] not in "?*" for name in names), math.inf if unbounded else len(names)
 
 
-@lru_cache(maxsize=4096)
 def _check_count(what: str, count: int, signature: str) -> None:
     fewest, most = count_range(signature)
     if not fewest <= count <= most:

@@ -75,7 +75,7 @@ def search(table: Mapping[str, T], name: str, packages: Iterable[str] | None = N
 
 
 def find(name: str) -> type[Operator] | None:
-    return search(_schemas, name)
+    return _schemas.get(name) or search(_schemas, name)
 
 
 def omissions() -> str:
@@ -135,8 +135,8 @@ def dnnlowp_engine(definition: caffe2_pb2.OperatorDef) -> str:
 
 def create(definition: caffe2_pb2.OperatorDef) -> Operator:
     """The operator that a definition describes, with its arguments checked. A DNNLOWP engine picks the Int8 one."""
-    is_int8 = dnnlowp_engine(definition) and definition.type in _HAVE_DNNLOWP
-    schema = find(f"Int8{definition.type}" if is_int8 else definition.type)
+    kind = definition.type
+    schema = find(f"Int8{kind}" if kind in _HAVE_DNNLOWP and dnnlowp_engine(definition) else kind)
     if schema is None:
-        raise OperatorError(f"there is no such operator{why_missing(definition.type, _schemas)}")
+        raise OperatorError(f"there is no such operator{why_missing(kind, _schemas)}")
     return schema(definition)

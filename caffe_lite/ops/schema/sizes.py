@@ -312,6 +312,15 @@ def is_fixed(*sizes: object) -> bool:
     return Expression not in map(type, sizes)
 
 
+def fixed_product(sizes: Iterable[int | None]) -> int:
+    """Of those that are numbers other than zero."""
+    product = 1
+    for size in sizes:
+        if type(size) is not Expression and size:
+            product *= size
+    return product
+
+
 def same(a: int | None, b: int | None) -> bool:
     """Whether two sizes are equal whatever the symbols are. Unlike `==`, it adds no guard."""
     return key_of(a) == key_of(b)

@@ -69,7 +69,8 @@ class Spec:
 
     @classmethod
     def of(cls, tensor: Tensor, name: str = "") -> Spec:
-        return cls(tensor.shape, FLOAT32 if tensor.dtype is None else tensor.dtype, name, tensor)
+        dtype = tensor.dtype
+        return cls(tensor.shape, FLOAT32 if dtype is None else dtype, name, tensor)
 
     @property
     def known(self) -> bool:
@@ -150,9 +151,9 @@ class Spec:
         """Raises unless the tensor has one of the dtypes, if any are given, and this rank and shape."""
         if dtypes and self.dtype not in dtypes:
             raise OperatorError(f"{self} must be {' or '.join(map(name_of, dtypes))}")
-        if rank is not None and self.rank != rank:
+        if rank is not None and len(self.shape) != rank:
             raise OperatorError(f"{self} must have {rank} dimension{'s' * (rank != 1)}")
-        if self.rank < min_rank:
+        if len(self.shape) < min_rank:
             raise OperatorError(f"{self} must have at least {min_rank} dimension{'s' * (min_rank != 1)}")
         if shape is not None and self.shape != (wanted := tuple(shape)):
             raise OperatorError(f"{self} must have shape {list(wanted)}")
