@@ -7,17 +7,23 @@ import importlib
 import io
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from functools import partial
+from typing import Any, NoReturn
 
 import caffe_lite
 from caffe_lite._ext.cpu import CountedArrays
 from caffe_lite._ext.memory import explained
 from caffe_lite.cli.display import complain
+from caffe_lite.runtime.terminal import line_width
 
 _COMMANDS = ("run", "bench", "profile", "inspect", "convert", "quantize", "ops", "info")
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        """To find the width by itself, argparse would import shutil, and with it every compressor."""
+        super().__init__(formatter_class=partial(argparse.HelpFormatter, width=line_width() - 2), **settings)
+
     def error(self, message: str) -> NoReturn:
         complain(f"{message} (see `{self.prog} --help`)")
         sys.exit(2)

@@ -97,7 +97,7 @@ def _to_nets(options: argparse.Namespace) -> None:
         with (folder / "init_net.pb").open("wb") as file:
             # Messages that follow each other read as one, so only one weight at a time need be copied.
             for weights in [{name: array} for name, array in imported.weights.items()] or [{}]:
-                file.write(replace(imported, weights=weights).init_net().SerializeToString())
+                file.write(imported._replace(weights=weights).init_net().SerializeToString())
         (folder / "predict_net.pb").write_bytes(imported.net.SerializeToString())
         if config := find_config(options.model):
             shutil.copyfile(config, folder / config.name)

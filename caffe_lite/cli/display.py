@@ -5,24 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from rich.table import Table
-from rich.text import Text
-
 from caffe_lite.ops import Spec
 from caffe_lite.ops.schema.dtypes import Array
-from caffe_lite.runtime.terminal import console, plain
+from caffe_lite.runtime.terminal import console, plain, print_line
 
 
 def complain(message: str) -> None:
-    console(stderr=True).print(Text("error:", "bold red"), plain(message), soft_wrap=True)
+    print_line(("error:", "bold red"), " ", plain(message), stderr=True)
 
 
 def warn(message: str) -> None:
-    console(stderr=True).print(Text("warning:", "bold yellow"), plain(message), soft_wrap=True)
+    print_line(("warning:", "bold yellow"), " ", plain(message), stderr=True)
 
 
 def print_saved(path: Path) -> None:
-    console().print(Text("saved ", "dim"), plain(str(path)), soft_wrap=True)
+    print_line(("saved ", "dim"), " ", plain(str(path)))
 
 
 def described(array: Array) -> str:
@@ -31,6 +28,8 @@ def described(array: Array) -> str:
 
 def print_facts(facts: Iterable[tuple[str, str]]) -> None:
     """Names and values, in two columns."""
+    from rich.table import Table
+
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")

@@ -15,12 +15,13 @@ import numpy as np
 
 from caffe_lite._ext.memory import require_room
 from caffe_lite.cli.display import warn
-from caffe_lite.cli.preprocessor import Framing, find_config, read_config
 from caffe_lite.ops.schema.dtypes import FLOAT32, UINT8, Array
 from caffe_lite.runtime.inputs import CAFFE2_PIXELS, CHANNELS, Declared, Expected, PixelFormat
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from caffe_lite.cli.preprocessor import Framing
 
 _USUAL_SIZE = (224, 224)
 _BYTES_PER_PIXEL = 64  # in all the copies of a resized image
@@ -113,6 +114,8 @@ def _agree(one: PixelFormat, other: PixelFormat) -> bool:
 
 def _declaration(expected: Expected, options: argparse.Namespace, model: Path | None) -> tuple[PixelFormat, Framing]:
     """What the model and the file beside it say. The options can do without a file that is of no use."""
+    from caffe_lite.cli.preprocessor import Framing, find_config, read_config
+
     own, framing = expected.pixels, Framing()
     if model and (path := find_config(model)):
         overruled = options.preset or (options.channels and (options.mean or options.std))

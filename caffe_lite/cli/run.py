@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from rich.text import Text
 
 from caffe_lite.cli import opening
 from caffe_lite.cli.arguments import positive
@@ -16,11 +14,10 @@ from caffe_lite.cli.display import described, print_saved
 from caffe_lite.cli.inputs import Input, describe_missing, read_inputs
 from caffe_lite.cli.outputs import as_scores, print_output
 from caffe_lite.ops.schema.dtypes import BYTES, Array
-from caffe_lite.proto.atomic import atomic_write
 from caffe_lite.proto.files import decode_text, read_whole
 from caffe_lite.runtime.inputs import listed
 from caffe_lite.runtime.loading import Model
-from caffe_lite.runtime.terminal import console, plain
+from caffe_lite.runtime.terminal import plain, print_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +45,10 @@ def _check_destination(path: Path, names: Sequence[str]) -> None:
 
 def _save(path: Path, outputs: Mapping[str, Array]) -> None:
     """Strings get a fixed width, so that the file needs no pickle."""
+    import zipfile
+
+    from caffe_lite.proto.atomic import atomic_write
+
     for name, array in outputs.items():
         if array.dtype == BYTES and any(item.endswith(b"\0") for item in array.flat):
             raise ValueError(f"output {name!r} has a string that ends in a zero byte, which NumPy's files would drop")
@@ -63,8 +64,8 @@ def _save(path: Path, outputs: Mapping[str, Array]) -> None:
 
 
 def _print_heading(role: str, name: str, array: Array, note: str = "") -> None:
-    parts = Text(f"{role:6}", "dim"), plain(name, "bold cyan"), plain(f"{described(array)} {note}".rstrip())
-    console().print(*parts, soft_wrap=True)
+    details = plain(f" {described(array)} {note}".rstrip())
+    print_line((f"{role:6}", "dim"), " ", (plain(name), "bold cyan"), details)
 
 
 def _run(model: Model, inputs: Mapping[str, Input]) -> dict[str, Array]:

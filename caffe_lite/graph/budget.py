@@ -15,7 +15,7 @@ def work_in(cost: Cost) -> int:
     return cost.flops + cost.bytes_read + cost.bytes_written
 
 
-@dataclass
+@dataclass(eq=False)
 class FoldingBudget:
     work: int = 10**10
     most_kept: int = 2**30  # bytes of folded constants

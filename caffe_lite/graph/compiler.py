@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,40 +12,29 @@ from caffe_lite._ext.sizes import SizeProgram
 from caffe_lite.graph.constants import Constants
 from caffe_lite.graph.control_flow import first_block
 from caffe_lite.graph.instructions import Instruction
-from caffe_lite.graph.ir import Graph, Value
+from caffe_lite.graph.ir import Pass, Value
 from caffe_lite.graph.lowering import cpu
 from caffe_lite.graph.lowering.cpu.precision import allow_bfloat16
 from caffe_lite.graph.memory import plan_memory
-from caffe_lite.graph.passes import (
-    dead_code,
-    duplicates,
-    fake_quantization,
-    fusion,
-    linear,
-    narrow_tables,
-    patterns,
-    quantized,
-    unused_rows,
-)
+from caffe_lite.graph.passes import dead_code, duplicates, fusion, linear, patterns
+from caffe_lite.graph.passes.conditional import only_with
 from caffe_lite.graph.tracing import Fact, Start, Tracer
 from caffe_lite.ops.schema.shape_env import ShapeEnv
 from caffe_lite.ops.schema.sizes import NotFixedError
 from caffe_lite.ops.schema.values import ValueOperator
 
-Pass = Callable[[Graph], None]
-
 SIMPLIFYING: Sequence[Pass] = (
     dead_code.remove_dead_nodes,
-    fake_quantization.rewrite_fake_quantization,
-    quantized.rewrite_quantized,
+    only_with("FakeQuantize", run="passes.fake_quantization.rewrite_fake_quantization"),
+    only_with("DequantizeLinear", "QuantizeLinear", "MatMulInteger", run="passes.quantized.rewrite_quantized"),
     dead_code.remove_identities,
     patterns.rewrite_patterns,
     duplicates.merge_duplicates,
-    narrow_tables.gather_before_widening,
+    only_with("Gather", run="passes.narrow_tables.gather_before_widening"),
     linear.products_as_fc,
     linear.skip_flattening,
     dead_code.remove_dead_nodes,
-    unused_rows.skip_unused_rows,
+    only_with("Gather", "StridedSlice", run="passes.unused_rows.skip_unused_rows"),
     dead_code.remove_dead_nodes,
     fusion.fuse_epilogues,
 )

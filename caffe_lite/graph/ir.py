@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -133,7 +133,7 @@ class FusedNode(Node):
                 self.parts[at] = part, replace(epilogue, residual=replacements[epilogue.residual])
 
 
-@dataclass
+@dataclass(eq=False)
 class Graph:
     """The nodes are in the order that they run."""
 
@@ -156,6 +156,9 @@ class Graph:
 
     def remove(self, nodes: set[Node]) -> None:
         self.nodes = [node for node in self.nodes if node not in nodes]
+
+
+Pass = Callable[[Graph], None]
 
 
 class Uses:

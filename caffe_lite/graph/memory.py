@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from caffe_lite.graph.instructions import SHARING
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Value
@@ -11,8 +11,7 @@ from caffe_lite.ops.schema.dtypes import BYTES
 from caffe_lite.ops.schema.sizes import same
 
 
-@dataclass
-class MemoryPlan:
+class MemoryPlan(NamedTuple):
     """Values without a buffer (inputs, outputs, constants, sizes that depend on data) have memory of their own."""
 
     buffers: dict[Value, int]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from caffe_lite._ext.blob import Blob
 from caffe_lite.graph import inference
@@ -27,8 +27,7 @@ from caffe_lite.ops.schema.spec import ItemsNotKnownError, ValueNotKnownError
 TYPICAL_BATCH, TYPICAL_COUNT, TYPICAL_SIDE = 1, 32, 224
 
 
-@dataclass(frozen=True)
-class Fact:
+class Fact(NamedTuple):
     """What is certain of a blob before a graph is traced."""
 
     dims: tuple[int | None, ...] | None = None  # None where a size is free
@@ -37,7 +36,7 @@ class Fact:
     counted: bool = False  # data decided its first size
 
 
-@dataclass
+@dataclass(eq=False)
 class Start:
     """Where a graph begins."""
 

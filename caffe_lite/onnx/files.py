@@ -26,7 +26,7 @@ from caffe_lite.proto.wire import TruncatedError, file_fields
 _GRAPH, _INITIALIZER, _RAW_DATA = (number << 3 | 2 for number in (7, 5, 9))
 
 
-@dataclass
+@dataclass(eq=False)
 class Source:
     """A model, the file that it came from, and the bytes of those of its initializers that lack them."""
 

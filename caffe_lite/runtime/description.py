@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from caffe_lite.ops.schema.dtypes import DType, name_of
 from caffe_lite.runtime.inputs import Expected
@@ -49,8 +50,7 @@ class Metadata:
     properties: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(NamedTuple):
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
     metadata: Metadata

@@ -13,7 +13,6 @@ from caffe_lite._ext.frame import Cycle, Frame, Outputs, Replay, take_turns
 from caffe_lite._ext.storage import Storage
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.graph.compiler import CompiledGraph, Entry
-from caffe_lite.graph.describing import kind_of, work_of
 from caffe_lite.graph.ir import Node, OperatorNode, Value
 from caffe_lite.graph.lowering.cpu.nodes import KernelNode
 from caffe_lite.graph.weights import Weight
@@ -127,6 +126,8 @@ class Stage:
 
     def _description(self) -> tuple[str, list[Work | None]]:
         """For observers. Runs that differ only in their sizes have one key."""
+        from caffe_lite.graph.describing import kind_of, work_of
+
         symbols = self._sizes.program.symbols
         if self._described is None or self._described[0] != symbols:
             nodes = self.graph.nodes

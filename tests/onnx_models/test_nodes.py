@@ -10,7 +10,8 @@ from onnx_tools import onnx
 
 from caffe_lite.onnx import UnsupportedError, backend
 from caffe_lite.onnx.importing import control
-from caffe_lite.onnx.importing.builder import ANY, RULES
+from caffe_lite.onnx.importing.builder import ANY
+from caffe_lite.onnx.importing.catalogue import all_rules
 
 PAGE = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text(encoding="utf-8")
 OPERATORS, RESULTS = PAGE.partition("### Operators")[2].split("### ONNX's node tests")
@@ -27,7 +28,7 @@ EXCEPTIONS = re.findall(r"`(\w+\*[\w*]*)`", RESULTS)
 
 
 def test_the_page_lists_every_rule_with_its_dtypes():
-    rules = {kind: {dtype.name for dtype in ANY if rule.takes(dtype)} for kind, rule in RULES.items()}
+    rules = {kind: {dtype.name for dtype in ANY if rule.takes(dtype)} for kind, rule in all_rules().items()}
     assert {kind: dtypes for kind, dtypes in LISTED.items() if kind not in ("Constant", *control.RULES)} == rules
 
 

@@ -1,10 +1,10 @@
-"""An ONNX model as a net. `translation` walks it, and the modules that it imports hold the rules."""
+"""An ONNX model as a net. `translation` walks it, and the modules that `catalogue` lists hold the rules."""
 
 from __future__ import annotations
 
 import graphlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,8 +32,7 @@ class NeedsValuesError(UnsupportedError):
         self.names = list(dict.fromkeys(names))
 
 
-@dataclass
-class Imported:
+class Imported(NamedTuple):
     net: caffe2_pb2.NetDef
     weights: dict[str, Array]
     inputs: dict[str, tuple[DType, Dims | None]]

@@ -6,39 +6,23 @@ import inspect
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from caffe_lite.onnx.draft import MISFITS, Dims, MisfitError, Term, UnknownTypeError, UnsupportedError, need
 from caffe_lite.onnx.files import Source
-from caffe_lite.onnx.importing import (  # noqa: F401
-    attention,
-    control,
-    draws,
-    layers,
-    math,
-    products,
-    quantized,
-    recurrent,
-    reductions,
-    resizing,
-    sampling,
-    selection,
-    sequences,
-    spectra,
-    tensor,
-    windows,
-)
-from caffe_lite.onnx.importing.builder import RULES, WIDER, Function, NetDraft, NotConstantError, Rule
-from caffe_lite.onnx.importing.microsoft import EXTENSIONS, Extension
+from caffe_lite.onnx.importing.builder import WIDER, Function, NetDraft, NotConstantError, Rule
+from caffe_lite.onnx.importing.catalogue import find_rule
 from caffe_lite.onnx.importing.narrow import NarrowFloats
 from caffe_lite.onnx.importing.ordering import in_order
 from caffe_lite.onnx.inference import BFLOAT16, FOUR_BITS, NO_STRINGS, Answers, dims_of, infer, term_of, type_of
 from caffe_lite.onnx.standard import protos, schemas
 from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array, name_of
+
+if TYPE_CHECKING:
+    from caffe_lite.onnx.importing.microsoft import Extension
 
 # A node of an earlier opset is taken if its operator was the same in this one.
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
@@ -51,13 +35,12 @@ Inputs = Sequence[Term | None]
 Attributes = Mapping[str, protos.AttributeProto]
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     """Where nodes stand: the values in sight, the opset, and the attributes and operator of a function's call."""
 
     values: MutableMapping[str, Term]
     opset: int
-    attributes: Attributes = field(default_factory=dict)
+    attributes: Attributes = {}
     caller: protos.NodeProto | None = None
     depth: int = 0
     is_trial: bool = False  # its values are stand-ins, of which less may be known
@@ -71,6 +54,19 @@ def opset_of(imported: Iterable[protos.OperatorSetIdProto], default: int = 0) ->
 
 def _kind(node: protos.NodeProto) -> str:
     return node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
+
+
+def _extension_for(node: protos.NodeProto) -> Extension:
+    from caffe_lite.onnx.importing.microsoft import EXTENSIONS
+
+    need(_kind(node) in EXTENSIONS, "unsupported operator")
+    return EXTENSIONS[_kind(node)]
+
+
+def _is_control(node: protos.NodeProto) -> bool:
+    from caffe_lite.onnx.importing import control
+
+    return node.op_type in control.RULES
 
 
 @cache
@@ -169,7 +165,7 @@ class Translator:
         """
         given = {name: scope.values[name] for name in node.input if name and name in scope.values}
         stand_ins = {name: self._stand_ins.get(x, x) for name, x in given.items()}
-        inner = replace(scope, values=ChainMap(stand_ins, scope.values), is_trial=True)
+        inner = scope._replace(values=ChainMap(stand_ins, scope.values), is_trial=True)
         found: Sequence[Term | None] = [None] * len(results)
         if stand_ins != given:
             with self.net.branch():
@@ -197,7 +193,7 @@ class Translator:
                 return b.choose(is_first, partial(with_shape, shapes[:1]), partial(with_shape, shapes[1:]))
             known = b.Copy(x)
             known.shape = shapes[0]
-            inner = replace(scope, values=ChainMap({name: known}, scope.values), depth=scope.depth + 1)
+            inner = scope._replace(values=ChainMap({name: known}, scope.values), depth=scope.depth + 1)
             return self._for_each_rank(node, inner)
 
         return self._refusing(node, scope, partial(with_shape, list(x.choices.values())))
@@ -238,15 +234,14 @@ class Translator:
             return self._call(function, node, inputs, {a.name: a for a in function.attribute_proto} | attributes, scope)
         need(node.domain != "ai.onnx.ml", _NO_CLASSICAL_MODELS)
         need(node.op_type not in _ON_STRINGS, NO_STRINGS)
-        if extension := EXTENSIONS.get(_kind(node)):
-            return self._by_extension(extension, node, inputs, attributes)
-        need(node.domain in STANDARD and schemas.has_schema(node.op_type, scope.opset), "unsupported operator")
+        if not (node.domain in STANDARD and schemas.has_schema(node.op_type, scope.opset)):
+            return self._by_extension(_extension_for(node), node, inputs, attributes)
         schema: Any = schemas.get_schema(node.op_type, scope.opset)
         if node.op_type == "Constant":
             return [self._literal(attributes, "".join(node.output))]
-        if node.op_type in control.RULES:
+        rule = find_rule(node.op_type)
+        if rule is None and _is_control(node):
             return self._control(schema, inputs, attributes, scope)
-        rule = RULES.get(node.op_type)
         is_defined = schema.has_function or schema.has_context_dependent_function
         need(rule or is_defined, "unsupported operator")
         first = inputs[0].element if inputs and inputs[0] else None
@@ -375,11 +370,13 @@ class Translator:
         need(scope.depth < DEEPEST, f"graphs nest more than {DEEPEST} deep")
         need(len(inputs) == len(graph.input), f"its graph takes {len(graph.input)} inputs, not {len(inputs)}")
         given = {declared.name: term for declared, term in zip(graph.input, inputs)}
-        inner = replace(scope, values=ChainMap(given, scope.values), depth=scope.depth + 1)
+        inner = scope._replace(values=ChainMap(given, scope.values), depth=scope.depth + 1)
         self.add_weights(graph, inner, {})
         return self.add_graph(graph, inner)
 
     def _control(self, schema: Any, inputs: Inputs, attributes: Attributes, scope: Scope) -> Sequence[Term]:
+        from caffe_lite.onnx.importing import control
+
         for name in attributes:
             need(name in schema.attributes, f"unsupported attribute {name!r}")
         for name, declared in schema.attributes.items():

@@ -18,7 +18,7 @@ _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 WINDOW = ("auto_pad", "pads", "strides", "dilations", "ceil_mode")  # the attributes that rules hand to Window
 
 
-@dataclass
+@dataclass(eq=False)
 class Window:
     """The attributes that convolution and pooling share, with their defaults filled in.
 

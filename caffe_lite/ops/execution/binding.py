@@ -33,7 +33,7 @@ def mark_as_users(error: Exception) -> None:
     vars(error)[_USERS] = True
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class Binding:
     """What a Step runs, and for how long that stays valid. The other fields are as in Operator."""
 

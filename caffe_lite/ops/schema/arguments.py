@@ -13,7 +13,7 @@ REQUIRED: Any = object()
 _PER_AXIS = {"shape", "extra_shape", "axes", "dims", "starts", "ends", "kernels", "strides", "dilations", "pads"}
 
 
-@dataclass
+@dataclass(eq=False)
 class Argument:
     default: Any
     doc: str

@@ -1,4 +1,4 @@
-"""Operators by name. Families are found on disk and imported one at a time, until the name turns up."""
+"""Operators by name. Unless `homes` knows its module, the families on disk are imported until the name turns up."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from functools import cache
 from typing import TypeVar
 
 from caffe_lite._build import OMIT_FAMILIES
+from caffe_lite.ops.schema.homes import HOMES
 from caffe_lite.ops.schema.operator import Operator
 from caffe_lite.ops.schema.spec import OperatorError
 from caffe_lite.proto import caffe2_pb2
@@ -75,7 +76,14 @@ def search(table: Mapping[str, T], name: str, packages: Iterable[str] | None = N
 
 
 def find(name: str) -> type[Operator] | None:
-    return _schemas.get(name) or search(_schemas, name)
+    return _schemas.get(name) or _import(name)
+
+
+def _import(name: str) -> type[Operator] | None:
+    for module, names in HOMES.items():
+        if name in names and name in names.split() and module.partition(".")[0] not in OMIT_FAMILIES:
+            importlib.import_module(f"{_PACKAGE}.{module}")
+    return search(_schemas, name)
 
 
 def omissions() -> str:
@@ -110,6 +118,15 @@ def all_schemas() -> dict[str, type[Operator]]:
     for package in families() + parts("backward"):
         load(package)
     return dict(sorted(_schemas.items()))
+
+
+def homes() -> dict[str, list[str]]:
+    """The built-in operators' names, by their modules."""
+    found: dict[str, list[str]] = {}
+    for name, schema in all_schemas().items():
+        if name not in custom_names:
+            found.setdefault(schema.__module__.removeprefix(f"{_PACKAGE}."), []).append(name)
+    return dict(sorted(found.items()))
 
 
 def stamp(definition: caffe2_pb2.OperatorDef) -> None:

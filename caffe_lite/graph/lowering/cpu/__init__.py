@@ -3,41 +3,36 @@
 from __future__ import annotations
 
 from caffe_lite.graph.lowering.cpu import (
-    attention,
     bands,
-    bytewise,
     concat_in_place,
-    expansions,
-    integers,
     layout,
     pool_order,
     precision,
     products,
     prologues,
-    rotary,
-    shuffles,
     transposes,
     views,
 )
+from caffe_lite.graph.passes.conditional import only_with
 from caffe_lite.graph.passes.dead_code import remove_dead_nodes
 from caffe_lite.graph.passes.duplicates import merge_duplicates
 
 PASSES = (
-    integers.lower_integers,
+    only_with("DequantizeLinear", run="lowering.cpu.integers.lower_integers"),
     remove_dead_nodes,
-    bytewise.lower_bytewise,
+    only_with("DequantizeLinear", run="lowering.cpu.bytewise.lower_bytewise"),
     remove_dead_nodes,
     products.lower_products,
     layout.to_channels_last,
-    rotary.fuse_rotary,
-    attention.fuse_attention,
+    only_with("Negative", run="lowering.cpu.rotary.fuse_rotary"),
+    only_with("BatchMatMul", run="lowering.cpu.attention.fuse_attention"),
     remove_dead_nodes,
     merge_duplicates,
     transposes.cancel_transposes,
-    expansions.skip_expansions,
+    only_with("Expand", run="lowering.cpu.expansions.skip_expansions"),
     remove_dead_nodes,
     pool_order.pool_before_convolving,
-    shuffles.fold_shuffles,
+    only_with("ChannelShuffle", run="lowering.cpu.shuffles.fold_shuffles"),
     prologues.fuse_prologues,
     views.lower_views,
     remove_dead_nodes,

@@ -8,7 +8,8 @@ from typing import Any
 from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.importing import layers, math, products, windows  # noqa: F401
 from caffe_lite.onnx.importing.attention import rows_of
-from caffe_lite.onnx.importing.builder import RULES, NetDraft
+from caffe_lite.onnx.importing.builder import NetDraft
+from caffe_lite.onnx.importing.catalogue import all_rules
 from caffe_lite.onnx.importing.microsoft.table import extension
 from caffe_lite.ops.schema.dtypes import FLOAT32, INT32
 
@@ -39,7 +40,7 @@ def fast_gelu(b: NetDraft, x: Term, bias: Term | None = None) -> Term:
 
 @extension("QuickGelu")
 def quick_gelu(b: NetDraft, x: Term, *, alpha: float = 1.702) -> Any:
-    return RULES["Swish"].function(b, x, alpha=alpha)
+    return all_rules()["Swish"].function(b, x, alpha=alpha)
 
 
 def _operand(b: NetDraft, x: Term, rows_first: int, transposed: int) -> Term:
@@ -68,7 +69,7 @@ def _activated(b: NetDraft, x: Term, kind: str, parameters: dict[str, float]) ->
     need(kind in _ACTIVATIONS, f"unsupported activation {kind!r}")
     for name in parameters:
         need(name in _ACTIVATIONS[kind], f"its activation {kind} has no parameter {name!r}")
-    return RULES[kind].function(b, x, **parameters)
+    return all_rules()[kind].function(b, x, **parameters)
 
 
 _GEMM_PARAMETERS = {f"activation_{name}": name for name in ("alpha", "beta", "gamma")}

@@ -7,7 +7,8 @@ from typing import Any
 
 from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.importing import layers, tensor, windows  # noqa: F401
-from caffe_lite.onnx.importing.builder import RULES, NetDraft
+from caffe_lite.onnx.importing.builder import NetDraft
+from caffe_lite.onnx.importing.catalogue import all_rules
 from caffe_lite.onnx.importing.microsoft.attention import ATTENTION_SETTINGS, attend_to_projection
 from caffe_lite.onnx.importing.microsoft.table import extension
 from caffe_lite.onnx.importing.quantized import dequantize, integer_product, is_single, quantized, scalar_of
@@ -17,7 +18,7 @@ from caffe_lite.ops.schema.dtypes import FLOAT32, UINT8, name_of
 
 
 def _standard(b: NetDraft, kind: str, *inputs: Term, **settings: Any) -> Term:
-    results = RULES[kind].function(b, *inputs, **settings)
+    results = all_rules()[kind].function(b, *inputs, **settings)
     return results if isinstance(results, Term) else results[0]
 
 
@@ -44,7 +45,7 @@ def quantize(b: NetDraft, x: Term, scale: Term, zero: Term | None, *, axis: int 
 
 @extension("DequantizeLinear", like=1)
 def to_floats(b: NetDraft, x: Term, scale: Term, zero: Term | None, *, axis: int = 1) -> Term:
-    need(RULES["DequantizeLinear"].takes(x.dtype), f"dtype {name_of(x.dtype)} is unsupported")
+    need(all_rules()["DequantizeLinear"].takes(x.dtype), f"dtype {name_of(x.dtype)} is unsupported")
     return dequantize(b, x, scale, zero, axis=axis)
 
 
