@@ -5,6 +5,7 @@ from caffe_lite.graph.autodiff import CONTROL_RULES
 from caffe_lite.ops import BlobOperator
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.gradients import find_rule
+from caffe_lite.ops.schema.homes import HOMES
 
 # The operators from floats to floats that have no gradient rule, by the ground for that.
 WITHOUT_GRADIENTS = {
@@ -67,3 +68,20 @@ def test_every_operator_has_a_case():
         "Fail",
         "ThrowException",
     ]  # no results
+
+
+def test_the_index_of_modules_is_current():
+    current = {module: names.split() for module, names in HOMES.items()} == registry.homes()
+    assert current, "run scripts/generate_operator_docs.py"
+
+
+def test_finding_an_operator_imports_its_own_module_alone(python):
+    code = "import sys; from caffe_lite.ops.schema import registry; registry.find('Sqr'); print(*sys.modules)"
+    assert [name for name in python(code).split() if name.startswith("caffe_lite.ops.math.")] == [
+        "caffe_lite.ops.math.unary"
+    ]
+
+
+def test_an_operator_that_the_index_lacks_is_found(python):
+    code = "from caffe_lite.ops.schema import registry; registry.HOMES.clear(); print(registry.find('Sqr').__name__)"
+    assert python(code) == "Sqr"

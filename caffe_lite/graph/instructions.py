@@ -46,7 +46,7 @@ def _inner(operator: Operator, *arguments: str) -> tuple[tuple[Instruction, ...]
 
 def _instruction(operator: Operator, place: OperatorLocation) -> Instruction:
     """An If or a While may list what its nets use; they speak for themselves."""
-    reads, writes = tuple(place.definition.input), tuple(place.definition.output)
+    reads, writes = tuple(operator.reads), tuple(operator.writes)
     if operator.type == "If":
         return Instruction(operator, place, reads[:1], (), branches=_inner(operator, "else_net", "then_net"))
     if operator.type == "While":
@@ -61,7 +61,7 @@ def _instruction(operator: Operator, place: OperatorLocation) -> Instruction:
 
 def instructions_of(net: caffe2_pb2.NetDef) -> tuple[Instruction, ...]:
     found = []
-    for index, definition in enumerate(net.op):
+    for index, definition in enumerate(net.op[:]):
         place = OperatorLocation(definition, net.name, index)
         with place.blamed():
             found.append(_instruction(registry.create(on_net_device(definition, net)), place))

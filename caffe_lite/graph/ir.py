@@ -150,7 +150,7 @@ class Graph:
         yield from self.outputs.values()
 
     def substitute(self, replacements: Mapping[Value, Value]) -> None:
-        for node in self.nodes:
+        for node in self.nodes if replacements else ():
             node.substitute(replacements)
         self.outputs = {name: replacements.get(value, value) for name, value in self.outputs.items()}
 

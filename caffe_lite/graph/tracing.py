@@ -105,7 +105,7 @@ class Tracer:
         return Fact(dims, holds_sizes=spec.items is not None or spec.is_constant, counted=not spec.known)
 
     def _simplify(self, spec: Spec) -> None:
-        if not spec.is_constant:
+        if spec.items or not is_fixed(*spec.shape):
             spec.dims = spec.shape = tuple(map(self._env.simplify, spec.shape))
             spec.items = spec.items and list(map(self._env.simplify, spec.items))
 
@@ -172,9 +172,10 @@ class Tracer:
         return True
 
     def _folded(self, instruction: Instruction, inputs: list[Spec], outputs: Sequence[Spec]) -> Sequence[Spec]:
-        if all(x.is_constant and x not in self._measured for x in inputs):
-            return self._constants.fold(instruction, inputs) or outputs
-        outputs = inference.fold_small(instruction, inputs, outputs)
+        if all(x.is_constant for x in inputs):
+            if self._measured.isdisjoint(inputs):
+                return self._constants.fold(instruction, inputs) or outputs
+            outputs = inference.fold_small(instruction, inputs, outputs)
         self._measured.update(y for y in outputs if y.is_constant)
         return outputs
 

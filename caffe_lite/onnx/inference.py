@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 from caffe_lite._ext.tensor_impl import RANK_LIMIT
@@ -30,7 +31,8 @@ _NUMBERS = {code: dtype for dtype, code in CODES.items() if dtype != BYTES}
 BFLOAT16 = 16  # the code; such values are held as float32
 _NUMBERS[BFLOAT16] = FLOAT32
 FOUR_BITS = {21: UINT8, 22: INT8}  # by code; such weights are held a byte each, for DequantizeLinear alone
-Answers = dict[object, dict[str, protos.TypeProto]]
+Inputs = Sequence[Term | None]
+Attributes = Mapping[str, protos.AttributeProto]
 NO_STRINGS = "strings are outside the scope of caffe_lite; tokenize the text before the model"
 
 
@@ -58,7 +60,7 @@ def check_rank(rank: int) -> int:
 def dims_of(described: protos.TypeProto) -> Dims | None:
     if not described.tensor_type.HasField("shape"):
         return None
-    check_rank(len(sizes := described.tensor_type.shape.dim))
+    check_rank(len(sizes := described.tensor_type.shape.dim[:]))
     return tuple(size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else None for size in sizes)
 
 
@@ -86,6 +88,9 @@ class _Type(NamedTuple):
     def of(cls, term: Term) -> _Type:
         return cls(term.dtype, term.shape, term.is_sequence, term.is_optional)
 
+    def term(self, draft: Draft) -> Term:
+        return Term(draft, self.dtype, self.shape, is_sequence=self.is_sequence, is_optional=self.is_optional)
+
     def proto(self) -> protos.TypeProto:
         whole = protos.TypeProto()
         present = whole.optional_type.elem_type if self.is_optional else whole
@@ -98,15 +103,45 @@ class _Type(NamedTuple):
         return whole
 
 
+_Given = tuple[_Type, bytes | None]  # an input's type, and its values if they may matter
+Answers = dict[object, list[_Type | None]]
+
+
 def type_of(term: Term) -> protos.TypeProto:
     return _Type.of(term).proto()
+
+
+@lru_cache(maxsize=1024)
+def schema_of(kind: str, opset: int) -> Any:
+    """None if ONNX has no such operator. Each request to it would make a copy."""
+    return schemas.get_schema(kind, opset) if schemas.has_schema(kind, opset) else None
+
+
+def plain_node(node: protos.NodeProto, inputs: Inputs, attributes: Attributes) -> protos.NodeProto:
+    """The node as it would be outside a function."""
+    plain = protos.NodeProto(op_type=node.op_type, attribute=attributes.values())
+    plain.input.extend([f"x{at}" if term else "" for at, term in enumerate(inputs)])
+    plain.output.extend([f"y{at}" if name else "" for at, name in enumerate(node.output[:])])
+    for name, attribute in zip(attributes, plain.attribute):
+        attribute.name = name
+    return plain
+
+
+def _given(kind: str, at: int, x: Term) -> _Given:
+    # Pad's inference cannot read the int32 axes that its schema allows, and TopK's refuses a k of 0.
+    readable = x.is_small and (kind, x.dtype) != ("Pad", INT32) and kind != "TopK"
+    described = _Type.of(x)
+    if kind == "STFT" and not at and x.shape and x.rank == 2:  # as PyTorch exports a real signal
+        described = described._replace(shape=(*x.shape, 1))
+    return described, x.array.tobytes() if readable and x.array is not None else None
 
 
 def infer(
     draft: Draft,
     schema: Any,
     node: protos.NodeProto,
-    inputs: Sequence[Term | None],
+    inputs: Inputs,
+    attributes: Attributes,
     opset: int,
     answers: Answers | None = None,
 ) -> list[Term | None]:
@@ -114,37 +149,32 @@ def infer(
 
     `answers` remembers ONNX's, since a model's layers repeat each other.
     """
-    if schema.deprecated and schema.name == "GroupNormalization":  # ONNX has withdrawn this form, but models hold it
+    kind, answers = node.op_type, {} if answers is None else answers
+    if kind == "GroupNormalization" and schema.deprecated:  # ONNX has withdrawn this form, but models hold it
         return [x and Term(draft, x.dtype, x.shape) for x in inputs[:1]]
-    given: list[tuple[str, _Type, bytes | None]] = []
-    for name, x in zip(node.input, inputs):
-        if x:
-            # Pad's inference cannot read the int32 axes that its schema allows, and TopK's refuses a k of 0.
-            readable = x.is_small and (node.op_type, x.dtype) != ("Pad", INT32) and node.op_type != "TopK"
-            described = _Type.of(x)
-            if node.op_type == "STFT" and not given and x.shape and x.rank == 2:  # as PyTorch exports a real signal
-                described = described._replace(shape=(*x.shape, 1))
-            given.append((name, described, x.array.tobytes() if readable and x.array is not None else None))
-    answers, question = {} if answers is None else answers, (schema.name, opset, node.SerializeToString(), tuple(given))
-    if (types := answers.get(question)) is None:
-        types = answers[question] = _output_types(*question)
-    return [term_of(draft, types[name]) if name in types else None for name in node.output]
+    given = tuple([_given(kind, at, x) if x else None for at, x in enumerate(inputs)])
+    settings = [(name, attribute.SerializeToString()) for name, attribute in attributes.items()]
+    question = kind, opset, given, *settings, *map(bool, node.output[:])
+    if question not in answers:
+        plain = plain_node(node, inputs, attributes)
+        types = _output_types(schema, opset, plain, {name: x for name, x in zip(plain.input[:], given) if x})
+        answers[question] = [_Type.of(term_of(draft, types[y])) if y in types else None for y in plain.output[:]]
+    return [each and each.term(draft) for each in answers[question]]
 
 
 def _output_types(
-    kind: str, opset: int, node: bytes, inputs: tuple[tuple[str, _Type, bytes | None], ...]
+    schema: Any, opset: int, node: protos.NodeProto, inputs: Mapping[str, _Given]
 ) -> dict[str, protos.TypeProto]:
-    types = {name: each.proto().SerializeToString() for name, each, _ in inputs}
+    types = {name: each.proto().SerializeToString() for name, (each, _) in inputs.items()}
     values = {
         name: protos.TensorProto(
             data_type=CODES[each.dtype], dims=cast(Any, each.shape), raw_data=raw
         ).SerializeToString()
-        for name, each, raw in inputs
+        for name, (each, raw) in inputs.items()
         if raw is not None
     }
-    schema = schemas.get_schema(kind, opset)
     try:
-        found = schema._infer_node_outputs(node, types, values, {}, {"": opset}, protos.IR_VERSION)
+        found = schema._infer_node_outputs(node.SerializeToString(), types, values, {}, {"": opset}, protos.IR_VERSION)
     except (*CHECK_ERRORS, RuntimeError, IndexError) as error:
         raise MisfitError(f"ONNX's checks fail: {' '.join(str(error).split())[:200]}") from None
     return {name: protos.TypeProto.FromString(each) for name, each in found.items() if name and each}

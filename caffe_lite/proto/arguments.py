@@ -85,6 +85,8 @@ def add_arguments(operator: caffe2_pb2.OperatorDef, arguments: Mapping[str, Any]
             operator.arg.add(name=name, i=value)
         elif type(value) is float:
             operator.arg.add(name=name, f=value)
+        elif type(value) in (list, tuple) and {int}.issuperset(map(type, value)):
+            operator.arg.add(name=name, ints=value)
         elif value is not None:
             operator.arg.append(make_argument(name, value))
 

@@ -6,6 +6,7 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,7 +31,7 @@ _READING_IMAGE_SIZES = ("GenerateProposals", "BBoxTransform")  # as their third 
 
 def _argument(operator: caffe2_pb2.OperatorDef, name: str) -> caffe2_pb2.Argument:
     """An empty one if it is absent."""
-    return next((argument for argument in operator.arg if argument.name == name), caffe2_pb2.Argument())
+    return next((argument for argument in operator.arg[:] if argument.name == name), caffe2_pb2.Argument())
 
 
 def _shape(fill: caffe2_pb2.OperatorDef) -> tuple[int, ...]:
@@ -74,21 +75,26 @@ class _Uses:
 
     def __init__(self, init: caffe2_pb2.NetDef, net: caffe2_pb2.NetDef) -> None:
         self.init, self.net = init, net
-        self.fills = {name: operator for operator in init.op for name in operator.output}
+        self.fills = {name: operator for operator in init.op for name in operator.output[:]}
         self.read, self.written = set(net.external_output), set[str]()
         self.parameters, self.image_sizes = set[str](), set[str]()
-        for operator in nested_operators(net.op):
-            names = list(operator.input)
+        for operator in nested_operators(net.op[:]):
+            names = operator.input[:]
             self.read.update(names)
-            self.written.update(operator.output)
+            self.written.update(operator.output[:])
             if schema := registry.find(operator.type):
                 self.parameters.update(names[index] for index in schema.parameters if index < len(names))
             if operator.type in _READING_IMAGE_SIZES:
                 self.image_sizes.update(names[2:3])
-        self._led: dict[str, list[int]] = defaultdict(list)  # the operators whose first input each blob is
-        for index, operator in enumerate(net.op):
+
+    @cached_property
+    def _led(self) -> dict[str, list[int]]:
+        """The operators whose first input each blob is."""
+        led = defaultdict(list)
+        for index, operator in enumerate(self.net.op):
             if operator.input and operator.output:
-                self._led[operator.input[0]].append(index)
+                led[operator.input[0]].append(index)
+        return led
 
     def is_blank(self, name: str) -> bool:
         return _is_blank(self.fills.get(name))

@@ -32,6 +32,7 @@ class _Sizes:
 
     def __init__(self, compiled: CompiledGraph) -> None:
         self.program, self._symbols = compiled.size_program(), compiled.symbols
+        self.vary = bool(self._symbols)
 
     def env(self) -> ShapeEnv:
         values = self.program.symbols
@@ -43,13 +44,17 @@ class _KernelBinder:
         self._node, self._sizes, self.place = node, sizes, node.place
 
     def bind(self, blobs: Sequence[Blob]) -> Binding:
+        if not self._sizes.vary:
+            return self._binding()
         inputs = [value.root()[0].spec for value in self._node.inputs]
         try:
             with self._sizes.env() as env:
-                binding = Binding(self._node.kernel(), [self._node.outputs[0].root()[0].spec], {0: ANY_INPUT})
-                return binding.generalize(env, inputs, self._sizes.program)
+                return self._binding().generalize(env, inputs, self._sizes.program)
         except NotFixedError:
             raise MemoryError("its tensors have too many elements") from None
+
+    def _binding(self) -> Binding:
+        return Binding(self._node.kernel(), [self._node.outputs[0].root()[0].spec], {0: ANY_INPUT})
 
     def explain(self, error: Exception) -> Exception:
         return self.place.failure(error)

@@ -30,6 +30,17 @@ def test_runs_as_a_module(tmp_path):
     assert (done.returncode, done.stderr) == (1, "error: nowhere does not exist\n")
 
 
+def test_the_process_ends_after_its_handlers_with_all_output_written(python):
+    code = """
+        import atexit, sys
+        from caffe_lite.__main__ import process
+        sys.argv[1:] = ["info"]
+        process()
+        atexit.register(print, "last words", end="")
+    """
+    assert python(code, PYTHONUNBUFFERED="").endswith("last words")
+
+
 def test_bench_takes_the_shape_from_the_model(cli):
     out = cli("bench", EXAMPLE, "--runs", 3, "--threads", 3)
     assert "Input data float32[1, 1, 28, 28]\nThreads 3 " in out

@@ -1,4 +1,7 @@
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +54,35 @@ def test_a_batch_with_labels_from_windows(cli, model):
         printed = re.findall(re.escape(f"{index} {label}".strip()) + r" (\S+)$", out, re.MULTILINE)
         assert np.isclose(np.float32(printed), score, rtol=1e-3).any()
     assert re.findall(r"^(\d) (\d) ", out, re.MULTILINE) == [(str(item), str(Y[item].argmax())) for item in (0, 1)]
+
+
+def test_a_long_label_goes_on_in_further_lines(model, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
+    (model / "labels.txt").write_text("great white shark, white shark, man-eater\n" * 6)
+    assert main(["run", str(model), "-i", str(model.parent / "x.npy"), "--top", "1"]) == 0
+    heading, first, more, *_ = capsys.readouterr().out.splitlines()[2:]
+    assert len(heading) == len(first) <= 50
+    assert heading.index("label") == first.index("great white") == len(more) - len(more.lstrip())
+    assert more.endswith("man-eater")
+
+
+def test_colours_can_be_forced(cli, model, monkeypatch):
+    bare = cli("run", model, "-i", "x.npy")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    coloured = cli("run", model, "-i", "x.npy")
+    assert "\x1b[1" in coloured
+    assert re.sub(r"\x1b\[[\d;]*m", "", coloured).split() == bare.split()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe raises another error there")
+def test_a_closed_pipe_ends_it_quietly(model):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "caffe_lite", "run", model, "-i", model.parent / "x.npy"]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (1, b"")
 
 
 def test_a_models_own_labels_that_do_not_fit_are_mentioned(cli, model):

@@ -80,6 +80,16 @@ def test_a_table_that_is_also_the_last_layer_is_imported_once(tmp_path):
         assert_alike(got, w[[7, 3999]] @ w.T, 1e-4)
 
 
+def test_the_command_imports_only_what_the_model_needs(python, tmp_path):
+    path = saved(parse(LINEAR, w=W), tmp_path)
+    np.save(tmp_path / "x.npy", np.ones((1, 40), "f"))
+    words = ["run", str(path), "-i", "x.npy"]
+    code = f"import sys; from caffe_lite.cli import main; main({words}); print(*sys.modules)"
+    loaded = {name.removeprefix("caffe_lite.") for name in python(code, FORCE_COLOR="").splitlines()[-1].split()}
+    assert "graph.compiler" in loaded
+    assert not loaded & {"rich", "onnx.session", "onnx.importing.microsoft", "graph.lowering.cpu.rotary"}
+
+
 def test_loading_leaves_the_onnx_package_for_later(python, tmp_path):
     path = saved(parse(LINEAR, w=W), tmp_path)
     python(f"""

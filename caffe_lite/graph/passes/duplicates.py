@@ -20,6 +20,11 @@ def _identity(value: Value) -> Hashable:
     return spec if value.is_constant else value
 
 
+def _with_arguments_of(node: OperatorNode, others: list[OperatorNode]) -> OperatorNode | None:
+    arguments = node.operator.definition.arg
+    return next((each for each in others if each.operator.definition.arg == arguments), None)
+
+
 def merge_duplicates(graph: Graph) -> None:
     """An output of the graph keeps its own node, since it needs memory of its own."""
     firsts: dict[Hashable, list[OperatorNode]] = {}
@@ -27,14 +32,14 @@ def merge_duplicates(graph: Graph) -> None:
     removed: set[Node] = set()
     outputs = set(graph.outputs.values())
     for node in graph.nodes:
-        node.substitute(same)
+        if same:
+            node.substitute(same)
         if not (isinstance(node, OperatorNode) and node.is_pure and node.inputs and outputs.isdisjoint(node.outputs)):
             continue
         if node.operator.type in SHARING or not all(y.spec.known for y in node.outputs):
             continue
         alike = firsts.setdefault((node.operator.type, len(node.outputs), *map(_identity, node.inputs)), [])
-        arguments = node.operator.definition.arg
-        if first := next((each for each in alike[:4] if each.operator.definition.arg == arguments), None):
+        if alike and (first := _with_arguments_of(node, alike[:4])):
             same.update(zip(node.outputs, first.outputs))
             removed.add(node)
         else:

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from caffe_lite.onnx.draft import END, Body, Draft, Node, Size, Term, UnsupportedError
-from caffe_lite.onnx.inference import CODES, infer, type_of
+from caffe_lite.onnx.inference import CODES, infer, schema_of, type_of
 from caffe_lite.ops.schema.dtypes import INT64, DType
 
 OPSET, IR_VERSION = 18, 8
@@ -64,7 +64,8 @@ class Graph(Draft):
     def outputs_of(self, node: Node, count: int) -> list[Term]:
         inputs = [f"x{at}" if term else "" for at, term in enumerate(node.inputs)]
         proto = _proto(node, inputs, [f"y{at}" for at in range(count)])
-        outputs = infer(self, onnx.defs.get_schema(node.kind, OPSET), proto, node.inputs, OPSET)
+        attributes = {each.name: each for each in proto.attribute}
+        outputs = infer(self, schema_of(node.kind, OPSET), proto, node.inputs, attributes, OPSET)
         if None in outputs:
             raise UnsupportedError("the types of its outputs are not known")
         return list(filter(None, outputs))

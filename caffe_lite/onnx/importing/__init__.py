@@ -82,8 +82,9 @@ def _add_exact_fill(net: caffe2_pb2.NetDef, name: str, array: Array) -> None:
 def _all_nodes(nodes: Iterable[protos.NodeProto]) -> Iterator[protos.NodeProto]:
     for node in nodes:
         yield node
-        for attribute in node.attribute:
-            yield from _all_nodes(attribute.g.node)
+        for attribute in node.attribute[:]:
+            if attribute.HasField("g"):
+                yield from _all_nodes(attribute.g.node)
 
 
 def _check_names(proto: protos.ModelProto) -> None:
@@ -91,8 +92,8 @@ def _check_names(proto: protos.ModelProto) -> None:
     graph = proto.graph
     names = [graph.name, *(each.name for each in (*graph.input, *graph.output)), *(w.name for w in graph.initializer)]
     for node in _all_nodes([*graph.node, *(node for function in proto.functions for node in function.node)]):
-        names += [node.op_type, node.domain, *node.output, *(attribute.name for attribute in node.attribute)]
-    if not all(isinstance(name, str) for name in names):
+        names += [node.op_type, node.domain, *node.output[:], *(attribute.name for attribute in node.attribute[:])]
+    if bytes in map(type, names):
         raise ValueError("it is corrupt: it has a name that is not UTF-8")
 
 

@@ -136,7 +136,8 @@ class NetDraft(Draft):
     def count_node(self) -> None:
         """Both a node of the model and the operators that it becomes count, each time that a body is added."""
         self.node_count += 1
-        need(self.node_count <= 2 * MOST_NODES, f"the model has more than {MOST_NODES:,} nodes")
+        if self.node_count > 2 * MOST_NODES:
+            raise UnsupportedError(f"the model has more than {MOST_NODES:,} nodes")
 
     def emit(self, kind: str, inputs: Sequence[Term | None], y: Term, **settings: Any) -> Term:
         """Adds an operator whose output the caller describes, as for values that aren't tensors."""
@@ -171,9 +172,8 @@ class NetDraft(Draft):
 
     def _folded(self, node: Node, inputs: list[Term], count: int) -> list[Term] | None:
         operator = _operator(node, inputs, count)
-        definition = operator.definition
         instruction = Instruction(
-            operator, OperatorLocation(definition), tuple(definition.input), tuple(definition.output)
+            operator, OperatorLocation(operator.definition), tuple(operator.reads), tuple(operator.writes)
         )
         specs = [term.spec() for term in inputs]
         with instruction.place.blamed():

@@ -118,6 +118,8 @@ class NarrowFloats:
 
     def operands(self, kind: str, inputs: Inputs, result: Term | None, *, moves: bool) -> Inputs:
         """What a rule is given. One that `moves` items takes float16, so a weight or a growing cache stays narrow."""
+        if not (self._cast or self.bfloats or any(map(_is_half, inputs))):
+            return inputs
         if kind in ("Mul", "Div"):
             return [x and self._factor(x) for x in inputs]
         halves = [x for x in inputs if x and _is_half(x)]

@@ -10,8 +10,8 @@ from caffe_lite.onnx.standard import protos
 
 def _reads(node: protos.NodeProto) -> Iterator[str]:
     """Its inputs, and the outer values that its graphs use."""
-    yield from node.input
-    for attribute in node.attribute:
+    yield from node.input[:]
+    for attribute in node.attribute[:]:
         if attribute.HasField("g"):
             graph = attribute.g
             own = {each.name for each in graph.input} | {each.name for each in graph.initializer}
@@ -22,7 +22,7 @@ def _reads(node: protos.NodeProto) -> Iterator[str]:
 
 def in_order(nodes: Sequence[protos.NodeProto], given: Container[str]) -> list[protos.NodeProto]:
     """A node keeps its place, unless it must wait for a value that is not `given`."""
-    missing = {name for node in nodes for name in node.output if name and name not in given}
+    missing = {name for node in nodes for name in node.output[:] if name and name not in given}
     waiting: dict[str, list[tuple[protos.NodeProto, Iterator[str]]]] = defaultdict(list)
     ordered = []
     for listed in nodes:
@@ -33,7 +33,7 @@ def in_order(nodes: Sequence[protos.NodeProto], given: Container[str]) -> list[p
                 waiting[awaited].append((node, unchecked))
                 continue
             ordered.append(node)
-            for name in node.output:
+            for name in node.output[:]:
                 missing.discard(name)
                 candidates += waiting.pop(name, ())
     if waiting:

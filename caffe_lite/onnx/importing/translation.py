@@ -17,7 +17,20 @@ from caffe_lite.onnx.importing.builder import WIDER, Function, NetDraft, NotCons
 from caffe_lite.onnx.importing.catalogue import find_rule
 from caffe_lite.onnx.importing.narrow import NarrowFloats
 from caffe_lite.onnx.importing.ordering import in_order
-from caffe_lite.onnx.inference import BFLOAT16, FOUR_BITS, NO_STRINGS, Answers, dims_of, infer, term_of, type_of
+from caffe_lite.onnx.inference import (
+    BFLOAT16,
+    FOUR_BITS,
+    NO_STRINGS,
+    Answers,
+    Attributes,
+    Inputs,
+    dims_of,
+    infer,
+    plain_node,
+    schema_of,
+    term_of,
+    type_of,
+)
 from caffe_lite.onnx.standard import protos, schemas
 from caffe_lite.ops.schema.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, Array, name_of
 
@@ -31,8 +44,7 @@ DEEPEST = 32
 _ON_STRINGS = ("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer", "Tokenizer")
 _NO_CLASSICAL_MODELS = "ai.onnx.ml, the operators of scikit-learn's models, is outside the scope of caffe_lite"
 
-Inputs = Sequence[Term | None]
-Attributes = Mapping[str, protos.AttributeProto]
+Declarations = Mapping[str, protos.ValueInfoProto]
 
 
 class Scope(NamedTuple):
@@ -56,6 +68,10 @@ def _kind(node: protos.NodeProto) -> str:
     return node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
 
 
+def _schema_for(node: protos.NodeProto, scope: Scope) -> Any:
+    return schema_of(node.op_type, scope.opset) if node.domain in STANDARD else None
+
+
 def _extension_for(node: protos.NodeProto) -> Extension:
     from caffe_lite.onnx.importing.microsoft import EXTENSIONS
 
@@ -76,7 +92,7 @@ def _parameters(function: Function) -> frozenset[str]:
 
 @cache
 def _attributes_taken(rule: Rule | None, kind: str, opset: int) -> set[str]:
-    defined = set(schemas.get_schema(kind, opset).attributes)
+    defined = set(schema_of(kind, opset).attributes)
     return defined & {*_parameters(rule.function), *rule.attributes} if rule else defined
 
 
@@ -127,7 +143,7 @@ class Translator:
 
     def add_graph(self, graph: protos.GraphProto, scope: Scope) -> list[Term]:
         """Gives its outputs. Of the shapes that it declares for its inner values, only a missing rank is taken."""
-        self._add_nodes(graph.node, scope, {each.name: each.type for each in (*graph.value_info, *graph.output)})
+        self._add_nodes(graph.node, scope, {each.name: each for each in (*graph.value_info, *graph.output)})
         return [self._value(scope, each.name) for each in graph.output]
 
     def _value(self, scope: Scope, name: str) -> Term:
@@ -139,26 +155,23 @@ class Translator:
         """None for one that the node leaves out, or that the call of its function does."""
         return None if not name or (scope.caller and name not in scope.values) else self._value(scope, name)
 
-    def _add_nodes(
-        self, nodes: Sequence[protos.NodeProto], scope: Scope, declared: Mapping[str, protos.TypeProto]
-    ) -> None:
-        for node in in_order(nodes, scope.values):
+    def _add_nodes(self, nodes: Sequence[protos.NodeProto], scope: Scope, declared: Declarations) -> None:
+        for node in in_order(nodes[:], scope.values):
             count = len(self.net.body.nodes)
             results = self._for_each_rank(node, scope)
             made = (y for added in self.net.body.nodes[count:] for y in added.outputs[:1])
             self.origins.setdefault(node.op_type, []).extend(made)
-            if any(name and y.element is None for name, y in zip(node.output, results)):
+            outputs = list(zip(node.output[:], results))
+            if any(name and y.element is None for name, y in outputs):
                 self._look_past(node, results, scope, declared)
-            for name, y in zip(node.output, results):
+            for name, y in outputs:
                 scope.values[name] = y
                 y.name = y.name or ("".join(scope.caller.output[:1]) if scope.caller else name)
                 if y.shape is None and not y.choices and name in declared:
-                    dims = dims_of(declared[name])
+                    dims = dims_of(declared[name].type)
                     y.shape = None if dims is None else (None,) * len(dims)
 
-    def _look_past(
-        self, node: protos.NodeProto, results: Sequence[Term], scope: Scope, declared: Mapping[str, protos.TypeProto]
-    ) -> None:
+    def _look_past(self, node: protos.NodeProto, results: Sequence[Term], scope: Scope, declared: Declarations) -> None:
         """For a node that is refused or follows one: finds its outputs' types, so that later nodes can be checked.
 
         They come from its rule on stand-ins, from ONNX's inference, or from what the graph declares.
@@ -170,19 +183,19 @@ class Translator:
         if stand_ins != given:
             with self.net.branch():
                 found = [y if y.element is not None else None for y in self._outputs(node, inner)]
-        if not any(found) and node.domain in STANDARD and schemas.has_schema(node.op_type, scope.opset):
+        if not any(found) and (schema := _schema_for(node, scope)):
             inputs = [stand_ins.get(name) for name in node.input]
-            plain = _plain_node(node, inputs, {each.name: each for each in node.attribute})
+            attributes = {each.name: each for each in node.attribute}
             with suppress(UnknownTypeError, *MISFITS):
-                found = infer(self.net, schemas.get_schema(node.op_type, scope.opset), plain, inputs, scope.opset)
+                found = infer(self.net, schema, node, inputs, attributes, scope.opset)
         for name, y, like in zip(node.output, results, found):
             with suppress(UnsupportedError):
-                self._stand_ins[y] = like or term_of(self.net, declared.get(name, protos.TypeProto()))
+                self._stand_ins[y] = like or term_of(self.net, declared.get(name, protos.ValueInfoProto()).type)
 
     def _for_each_rank(self, node: protos.NodeProto, scope: Scope) -> list[Term]:
         """Where an input's rank depends on a branch, so does the node. The compiler keeps the form that applies."""
         b = self.net
-        name = next((name for name in node.input if name in scope.values and scope.values[name].choices), None)
+        name = next((name for name in node.input[:] if name in scope.values and scope.values[name].choices), None)
         if not name or scope.depth >= DEEPEST:
             return self._outputs(node, scope)
         x = scope.values[name]
@@ -204,8 +217,8 @@ class Translator:
             if self._nibbles and not self._nibbles.isdisjoint(map(scope.values.get, node.input)):
                 need(node.op_type == "DequantizeLinear", "only DequantizeLinear can read 4-bit integers")
             results = self._results(node, scope)
-            for index, name in enumerate(node.output):
-                need(index < len(results) or not name, f"its output {index} is unsupported")
+            for index in range(len(results), len(node.output)):
+                need(not node.output[index], f"its output {index} is unsupported")
             return results
 
         return self._refusing(node, scope, add)
@@ -224,19 +237,18 @@ class Translator:
                 self.net.misfits.append(f"{kind} (writing {output!r}): {error}")
             elif not scope.is_trial or type(error) is UnsupportedError:  # any other may be the stand-ins' fault
                 self.refuse(kind, error, output)
-        return [*results, *(Term(self.net) for _ in node.output[len(results) :])][: len(node.output)]
+        return [results[at] if at < len(results) else Term(self.net) for at in range(len(node.output))]
 
     def _results(self, node: protos.NodeProto, scope: Scope) -> Sequence[Term]:
-        inputs = [self._input(scope, name) for name in node.input]
-        found = {a.name: scope.attributes.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
+        inputs = [self._input(scope, name) for name in node.input[:]]
+        found = {a.name: scope.attributes.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute[:]}
         attributes = {name: attribute for name, attribute in found.items() if attribute is not None}
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
             return self._call(function, node, inputs, {a.name: a for a in function.attribute_proto} | attributes, scope)
         need(node.domain != "ai.onnx.ml", _NO_CLASSICAL_MODELS)
         need(node.op_type not in _ON_STRINGS, NO_STRINGS)
-        if not (node.domain in STANDARD and schemas.has_schema(node.op_type, scope.opset)):
+        if not (schema := _schema_for(node, scope)):
             return self._by_extension(_extension_for(node), node, inputs, attributes)
-        schema: Any = schemas.get_schema(node.op_type, scope.opset)
         if node.op_type == "Constant":
             return [self._literal(attributes, "".join(node.output))]
         rule = find_rule(node.op_type)
@@ -261,10 +273,10 @@ class Translator:
         self, rule: Rule, schema: Any, node: protos.NodeProto, inputs: Inputs, attributes: Attributes, scope: Scope
     ) -> list[Term]:
         b, first = self.net, inputs[0] if inputs else None
-        if first:
-            need(rule.takes(first.dtype), f"dtype {name_of(first.dtype)} is unsupported")
+        if first and not rule.takes(first.dtype):
+            raise UnsupportedError(f"dtype {name_of(first.dtype)} is unsupported")
         b.version = schema.since_version
-        b.expected = infer(b, schema, _plain_node(node, inputs, attributes), inputs, scope.opset, self._answers)
+        b.expected = infer(b, schema, node, inputs, attributes, scope.opset, self._answers)
         if first and node.op_type in ("Cast", "CastLike") and (target := b.expected[0]):
             to_bfloat = attributes["to"].i == BFLOAT16 if "to" in attributes else inputs[1] in self.floats.bfloats
             return [self.floats.cast(first, target.dtype, to_bfloat=to_bfloat)]
@@ -297,8 +309,8 @@ class Translator:
         self, schema: Any, node: protos.NodeProto, inputs: Inputs, attributes: Attributes, scope: Scope
     ) -> list[Term]:
         """Inlines the nodes that ONNX defines it by."""
-        b, plain = self.net, _plain_node(node, inputs, attributes)
-        expected = infer(b, schema, plain, inputs, scope.opset)
+        b, plain = self.net, plain_node(node, inputs, attributes)
+        expected = infer(b, schema, node, inputs, attributes, scope.opset)
         inputs = [x and self.floats.wide(x) for x in inputs]
         stated = {name: protos.AttributeProto.FromString(a._default_value) for name, a in schema.attributes.items()}
         defaults = {name: attribute for name, attribute in stated.items() if attribute.type}
@@ -327,7 +339,7 @@ class Translator:
             case "STRING":
                 return attribute.s.decode()
             case "INTS":
-                return list(attribute.ints)
+                return attribute.ints[:]
             case "FLOATS":
                 return list(attribute.floats)
             case "STRINGS":
@@ -389,16 +401,6 @@ class Translator:
         }
         self.net.version = schema.since_version
         return control.RULES[schema.name](self.net, *inputs, **settings)
-
-
-def _plain_node(node: protos.NodeProto, inputs: Inputs, attributes: Attributes) -> protos.NodeProto:
-    """The node as it would be outside a function."""
-    plain = protos.NodeProto(op_type=node.op_type, attribute=attributes.values())
-    plain.input.extend(f"x{at}" if term else "" for at, term in enumerate(inputs))
-    plain.output.extend(f"y{at}" if name else "" for at, name in enumerate(node.output))
-    for attribute, name in zip(plain.attribute, attributes):
-        attribute.name = name
-    return plain
 
 
 def _definition(schema: Any, node: protos.NodeProto, inputs: Inputs, opset: int) -> protos.FunctionProto:

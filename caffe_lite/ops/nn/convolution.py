@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from caffe_lite._ext.ops.engines import Constant, StridedCopy
-from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
+from caffe_lite.ops import Kernel, OperatorError, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.halves import takes_float16
 from caffe_lite.ops.engines.layers.base import RELU, Activation, Axis
@@ -44,10 +44,12 @@ class FilterOperator(WindowOperator):
         """The filter's spatial sizes, checked against the arguments."""
         x.expect(FLOAT32, min_rank=3)
         w.expect(FLOAT32)
-        require(x.rank == w.rank, f"{x} must have as many dimensions as the filter {w}")
+        if x.rank != w.rank:
+            raise OperatorError(f"{x} must have as many dimensions as the filter {w}")
         found = self.split_shape(w)[2]
         asked = self.setting("kernel", len(found), 0)
-        require(asked == found or not any(asked), f"{w} doesn't have the kernel size {list(asked)}")
+        if asked != found and any(asked):
+            raise OperatorError(f"{w} doesn't have the kernel size {list(asked)}")
         return found
 
     def filters(self, w: Spec) -> Filters:
@@ -81,9 +83,12 @@ class Convolving(FilterOperator):
     def result_of(self, x: Spec, w: Spec) -> Spec:
         axes = self.window(x, w)
         (batch, channels, _), (outputs, per_group, _) = self.split_shape(x), self.split_shape(w)
-        require(channels == per_group * self.group, f"{x} must have {per_group * self.group} channels for {w}")
-        require(outputs % self.group == 0, f"the filters of {w} don't divide into {self.group} groups")
-        require(channels > 0, f"{x} has no channels")
+        if channels != per_group * self.group:
+            raise OperatorError(f"{x} must have {per_group * self.group} channels for {w}")
+        if outputs % self.group:
+            raise OperatorError(f"the filters of {w} don't divide into {self.group} groups")
+        if channels <= 0:
+            raise OperatorError(f"{x} has no channels")
         return Spec(self.join_shape(batch, outputs, tuple(axis.steps for axis in axes)))
 
     def product_flops(self, x: Spec, w: Spec) -> int:

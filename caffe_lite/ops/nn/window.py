@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from caffe_lite.ops import Operator, Spec, arg, require
+from caffe_lite.ops import Operator, OperatorError, Spec, arg, require
 from caffe_lite.ops.engines.layers.base import Axis
 from caffe_lite.ops.schema.sizes import ceil_div, is_positive, maximum
 
@@ -82,18 +82,20 @@ class WindowOperator(ImageOperator):
 
     def check_arguments(self) -> None:
         super().check_arguments()
-        require(self.legacy_pad in list(LegacyPad), f"legacy_pad must be from 0 to 6, not {self.legacy_pad}")
+        require(0 <= self.legacy_pad < len(LegacyPad), f"legacy_pad must be from 0 to 6, not {self.legacy_pad}")
 
     def setting(self, name: str, count: int, default: int, sides: str = "hw") -> tuple[int, ...]:
         """`count` values from whichever form of an argument was given."""
-        single, by_side = getattr(self, name), tuple(getattr(self, f"{name}_{side}") for side in sides)
         values: tuple[int, ...] = getattr(self, f"{name}s")
-        if not values and single is not None:
+        if not values and (single := getattr(self, name)) is not None:
             values = (single,) * count
         elif not values:
+            by_side = tuple([getattr(self, f"{name}_{side}") for side in sides])
             values = (default,) * count if None in by_side else by_side
-        require(len(values) == count, f"{name} has {len(values)} values, but the input's dimensions call for {count}")
-        require(all(0 <= value < SIZE_LIMIT for value in values), f"{name} {list(values)} is negative or too large")
+        if len(values) != count:
+            raise OperatorError(f"{name} has {len(values)} values, but the input's dimensions call for {count}")
+        if values and not 0 <= min(values) <= max(values) < SIZE_LIMIT:
+            raise OperatorError(f"{name} {list(values)} is negative or too large")
         return values
 
     def paddings(self, dimensions: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -109,7 +111,8 @@ class WindowOperator(ImageOperator):
         kernels = self.setting("kernel", count, 0) if kernels is None else kernels
         strides, dilations = self.setting("stride", count, 1), self.setting("dilation", count, 1)
         for name, values in (("kernel", kernels), ("stride", strides), ("dilation", dilations)):
-            require(all(values), f"{name} must be given and positive, not {list(values)}")
+            if not all(values):
+                raise OperatorError(f"{name} must be given and positive, not {list(values)}")
         return tuple(map(self._axis, sizes, kernels, strides, dilations, *self.paddings(count)))
 
     def _axis(self, size: int, kernel: int, stride: int, dilation: int, before: int, after: int) -> Axis:
@@ -128,5 +131,8 @@ class WindowOperator(ImageOperator):
                 steps -= is_positive((steps - 1) * stride - size - before + 1)
         else:
             steps = (size + before + after - span) // stride + 1
-        require(steps > 0, f"a window that spans {span} doesn't fit in a size of {size} padded by {before} and {after}")
+        if steps <= 0:
+            raise OperatorError(
+                f"a window that spans {span} doesn't fit in a size of {size} padded by {before} and {after}"
+            )
         return Axis(size, steps, kernel, stride, dilation, before)

@@ -225,7 +225,7 @@ def terms_of(size: Any) -> Terms:
 
 
 def atoms_of(size: Any) -> list[Atom]:
-    return [atom for monomial in terms_of(size) for atom in monomial]
+    return [atom for monomial in size.terms for atom in monomial] if type(size) is Expression else []
 
 
 def key_of(size: Any) -> object:
@@ -312,7 +312,7 @@ def is_fixed(*sizes: object) -> bool:
     return Expression not in map(type, sizes)
 
 
-def fixed_product(sizes: Iterable[int | None]) -> int:
+def fixed_product(sizes: Iterable[Any]) -> int:
     """Of those that are numbers other than zero."""
     product = 1
     for size in sizes:
@@ -323,11 +323,11 @@ def fixed_product(sizes: Iterable[int | None]) -> int:
 
 def same(a: int | None, b: int | None) -> bool:
     """Whether two sizes are equal whatever the symbols are. Unlike `==`, it adds no guard."""
-    return key_of(a) == key_of(b)
+    return a is b or key_of(a) == key_of(b)
 
 
 def same_shape(a: Sequence[int | None], b: Sequence[int | None]) -> bool:
-    return len(a) == len(b) and all(map(same, a, b))
+    return a is b or (len(a) == len(b) and all(map(same, a, b)))
 
 
 def maximum(a: Any, b: Any) -> int:
@@ -364,6 +364,8 @@ def times_float32(size: int, factor: float) -> int:
 
 def broadcast_size(m: int, n: int) -> int | None:
     """By NumPy's rule, or None if they don't fit. It asks whether a size is 1 only if they differ."""
+    if m is n:
+        return m
     if same(m, 1) or same(n, 1):
         return n if same(m, 1) else m
     if m == n:
@@ -398,6 +400,8 @@ def evaluate(size: Any, values: dict[Atom, Any], missing: Callable[[Atom], Any])
 
 def typical(size: int) -> int:
     """At least 1."""
+    if type(size) is int:
+        return max(1, size)
     try:
         return max(1, int(evaluate(size, {}, operator.attrgetter("typical"))))
     except (ZeroDivisionError, ValueError, OverflowError):
@@ -406,7 +410,7 @@ def typical(size: int) -> int:
 
 def symbols_in(sizes: Iterable[Any]) -> set[Atom]:
     seen: set[Atom] = set()
-    pending = [atom for size in sizes for atom in atoms_of(size)]
+    pending = [atom for size in sizes if type(size) is Expression for atom in atoms_of(size)]
     while pending:
         if (atom := pending.pop()) not in seen:
             seen.add(atom)
