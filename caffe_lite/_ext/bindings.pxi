@@ -72,6 +72,7 @@ cdef class Bound:
     cdef void* kernel  # NULL for a Python function
     cdef object action
     cdef bint guarded
+    cdef bint brief  # as the kernel's `is_brief`
     cdef SizeProgram sizes  # None unless it serves many shapes; its results are the arrays' dimensions
     cdef bint stale  # the kernel has yet to learn the sizes
     cdef list watched  # keeps each watched storage's address from being reused
@@ -91,7 +92,7 @@ cdef class Bound:
             self.note_inputs(binding)
             if isinstance(self.action, Kernel):
                 self.note_outputs(binding)
-                self.kernel = <void*>self.action
+                self.kernel, self.brief = <void*>self.action, self.action.is_brief
         if self.sizes is not None and not self.fits(False):
             raise MemoryError("an output has too many elements")
         return 0

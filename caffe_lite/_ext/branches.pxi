@@ -164,7 +164,7 @@ cdef class Branches:
             at = pop(&self.ready)
             span = Span(at, at + 1, at, 1, NULL, 0)
             self.program.prepare(&context)
-            self.program.run_bound(&context, &span)
+            self.program.run_bound(&context, &span, False)
             self.conclude(at, span.times == 0, &context)
 
     cdef void work(self, int64_t lane) noexcept nogil:

@@ -31,6 +31,8 @@ from caffe_lite._ext.tensor_impl cimport (
 cdef enum:
     SMALL_VALUE = 128  # bytes; a watched input up to this size is compared by content
     WORK_BETWEEN_CLOCKS = 1 << 18  # output items
+    STEP_WORK = 256  # what any step counts as
+    MOST_WORK_WITH_GIL = 1 << 12
     MOST_BINDINGS = 6  # of one step
     ANY_INPUT = -2
     NO_INPUT = -1
@@ -72,6 +74,7 @@ cdef class Step:
     # Of the binding in use:
     cdef Port* ports
     cdef void* kernel  # NULL while unbound, and for a Python function
+    cdef bint brief
     cdef bint fixed  # it is a kernel for one set of shapes
     cdef bint settled  # while its tensors stay as its last launch left them, it needs no checks and no placing
     cdef int binding_count
@@ -119,6 +122,7 @@ cdef class Step:
         memmove(&self.order[1], &self.order[0], at * sizeof(void*))
         self.order[0] = bound
         self.ports, self.kernel = (<Bound>bound).ports, (<Bound>bound).kernel
+        self.brief = (<Bound>bound).brief
         self.fixed = self.kernel != NULL and (<Bound>bound).sizes is None
         self.call.inputs = (<Bound>bound).arrays
         self.call.outputs = self.call.inputs + self.call.input_count
@@ -345,7 +349,7 @@ cdef class Program:
             while span.times > 0 and span.begin < span.end:
                 self.prepare(&context)
                 if (<Step>self.order[span.at]).kernel:  # or it might wait for the GIL for nothing
-                    self.run_without_gil(&context, &span)
+                    self.run_kernels(&context, &span)
                     self.signals.check()
                     if span.times == 0:
                         break
@@ -361,6 +365,14 @@ cdef class Program:
                 counted.__exit__()
         return 0
 
+    cdef inline int run_kernels(self, Context* context, Span* span) except -1:
+        """The first few brief ones keep the GIL: a thread that waits for it would take far longer to give it back."""
+        if (<Step>self.order[span.at]).brief:
+            self.run_bound(context, span, True)
+        if span.times > 0 and not context.failures and (<Step>self.order[span.at]).kernel:
+            self.run_without_gil(context, span)
+        return 0
+
     cdef inline int run_without_gil(self, Context* context, Span* span) except -1:
         """Beside other runs it counts as a call of the pool, so that they leave it a core between its jobs too."""
         global runs_in_c
@@ -369,14 +381,14 @@ cdef class Program:
             share.__enter__()
         runs_in_c += 1
         with nogil:
-            self.run_bound(context, span)
+            self.run_bound(context, span, False)
         runs_in_c -= 1
         if share is not None:
             share.__exit__(None, None, None)
         return 0
 
-    cdef void run_bound(self, Context* context, Span* span) noexcept nogil:
-        """Runs until the end, a step that needs Python, or the time to poll for signals."""
+    cdef void run_bound(self, Context* context, Span* span, bint has_gil) noexcept nogil:
+        """Runs until the end, a step that needs Python or must not hold the GIL, or the time to poll for signals."""
         cdef int64_t work = 0
         cdef void* step
         cdef bint stays
@@ -386,7 +398,9 @@ cdef class Program:
             stays = (<Step>step).stays()
             if not stays and not (<Step>step).is_bound():
                 break
-            work += 256 + (<Step>step).call.inputs[0].size + (<Step>step).call.outputs[0].size
+            work += STEP_WORK + (<Step>step).call.inputs[0].size + (<Step>step).call.outputs[0].size
+            if has_gil and (work > MOST_WORK_WITH_GIL or not (<Step>step).brief):
+                break
             if work > WORK_BETWEEN_CLOCKS:
                 self.signals.start_clock()
             if (<Step>step).compute(context) if stays else (<Step>step).launch(context):

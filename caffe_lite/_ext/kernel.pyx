@@ -59,6 +59,8 @@ cdef class Kernel(Sized):
     The base class does nothing, which suits an operator whose outputs are all empty.
     """
 
+    is_brief = False  # whether it takes a few nanoseconds for each item of its first output, and no more
+
     cdef int run(self, Call* call) noexcept nogil:
         return OK
 

@@ -91,7 +91,7 @@ cdef class BlobLock:
         cdef Hold hold = Hold.__new__(Hold)
         hold.lock, hold.thread, hold.state = self, this_thread(), AWAY
         holds.append(hold)
-        if is_alone(hold.thread):
+        if is_alone(hold):
             hold.become(HELD)
         else:
             enter_among_others(hold)
@@ -106,10 +106,11 @@ cdef class BlobLock:
                 return
 
 
-cdef inline bint is_alone(unsigned long thread) noexcept:
-    cdef Py_ssize_t at
-    for at in range(len(holds)):
-        if (<Hold>holds[at]).thread != thread:
+cdef inline bint is_alone(Hold hold) noexcept:
+    """But for threads that are away, and not inside its lock."""
+    cdef Hold other
+    for other in holds:
+        if other.thread != hold.thread and (other.state != AWAY or other.lock is hold.lock):
             return False
     return True
 

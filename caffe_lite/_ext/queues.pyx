@@ -22,7 +22,8 @@ cdef extern from "Python.h":
 
 cdef enum:
     SMALL_COPY = 1 << 18  # bytes; not worth giving up the GIL for
-    MOST_SPARES = 2
+    MOST_SPARES = 2  # of large records
+    SPARE_BYTES = 1 << 22
 
 cdef Array flag
 describe(&flag, (), BOOL)
@@ -153,6 +154,16 @@ cdef class RecordQueue:
                 blob.reset(None)
         return True
 
+    cdef int keep_spare(self, list record) except -1:
+        """A reader may empty the queue before its writer's next turn, which then needs as many records again."""
+        cdef Tensor tensor
+        cdef Py_ssize_t nbytes = 0, count = len(self.spares)
+        for tensor in record:
+            nbytes += 0 if tensor is None else tensor.impl.state.buffer.nbytes
+        if count < MOST_SPARES or (count < self.capacity and nbytes * (count + 1) <= SPARE_BYTES):
+            self.spares.append(record)
+        return 0
+
     def dequeue(self, blobs, Py_ssize_t count=1, combine=None, Blob status=None, seconds=None):
         """Moves a record into the blobs; or `combine(records)` of so many, or of fewer once the queue is closed.
 
@@ -178,8 +189,8 @@ cdef class RecordQueue:
             self.filled.notify()
             raise
         self.emptied.notify()
-        if combine is None and len(self.spares) < MOST_SPARES:
-            self.spares.append([spare_in(<Blob?>each) for each in blobs[:self.num_blobs]])
+        if combine is None:
+            self.keep_spare([spare_in(<Blob?>each) for each in blobs[:self.num_blobs]])
         for blob, content in zip(blobs, contents):
             blob.reset(content)
         return True

@@ -206,6 +206,17 @@ def test_denormals_are_flushed_only_inside_a_program_that_asks():
     assert (tiny + tiny).view(np.int32)[0] > 0
 
 
+@pytest.mark.parametrize("size", [2, 3000, 5000])
+def test_each_step_runs_once_whether_or_not_it_keeps_the_gil(size):
+    """Add is brief, and Transpose is not."""
+    add = ("Add", ["x", "one"], ["x"])
+    operators = [add] * 20 + [("Transpose", "x", "x")] + [add] * 3
+    workspace, net = prepared(*operators, x=np.zeros(size, np.float32), one=f32([1]))
+    for _ in range(3):
+        net.run(4)
+    assert set(workspace.fetch("x").tolist()) == {23 * 12}
+
+
 @pytest.mark.parametrize("change", ["alias", "shape", "dtype", "read-only", "freed"])
 def test_a_step_that_has_run_often_notices_a_change_to_its_output(change):
     x, workspace = np.arange(6, dtype=np.float32).reshape(2, 3), Workspace()

@@ -30,6 +30,8 @@ cdef enum:
 cdef class Map(Kernel):
     """Map(name, p=0, q=0): a function from kernels/isa/vector.c on each item of a float32 tensor."""
 
+    is_brief = True
+
     cdef cl_map function
     cdef float p, q
 
@@ -51,6 +53,8 @@ cdef class Map(Kernel):
 
 cdef class Constant(Kernel):
     """Constant(values): fills the output with an array of its dtype, which has one item or as many as the output."""
+
+    is_brief = True
 
     cdef const uint8_t[::1] values
     cdef bint zero
@@ -233,6 +237,8 @@ cdef class TypedProduct(Kernel):
 
 cdef class Sizes(Kernel):
     """Sizes(items): fills an int64, int32 or bool output with sizes."""
+
+    is_brief = True
 
     cdef int64_t* items
 

@@ -21,15 +21,15 @@ class QueueOperator(BlobOperator):
     any_device = stateless = True
 
     def queue(self, inputs: Sequence[Blob], num_blobs: int, index: int = 0) -> RecordQueue:
-        queue = content_of(inputs[index], self.definition.input[index], self.kind)
+        queue = content_of(inputs[index], self.reads[index], self.kind)
         if queue.num_blobs != num_blobs:
-            name = self.definition.input[index]
+            name = self.reads[index]
             raise OperatorError(f"a record of {name!r} has {queue.num_blobs} blobs, not {num_blobs}")
         return queue
 
     def require_open(self, succeeded: bool) -> None:
         if not succeeded:
-            raise OperatorError(f"the queue {self.definition.input[0]!r} is closed")
+            raise OperatorError(f"the queue {self.reads[0]!r} is closed")
 
 
 class CreateQueue(QueueOperator):
@@ -52,7 +52,7 @@ class CloseQueue(QueueOperator):
     outputs = ""
 
     def run(self, inputs: Sequence[Blob], outputs: Sequence[Blob]) -> None:
-        content_of(inputs[0], self.definition.input[0], self.kind).close()
+        content_of(inputs[0], self.reads[0], self.kind).close()
 
 
 def concatenated(arrays: Sequence[Array], name: str, device: str) -> Tensor:

@@ -5,6 +5,9 @@ import pytest
 from harness import Refusal, assert_same, f32, floats, i32, run_all, strings
 from stateful import Sequence, op
 
+from caffe_lite._ext.blob import Blob
+from caffe_lite._ext.queues import RecordQueue
+from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.proto import caffe2_pb2
 from caffe_lite.runtime.workspace import Workspace
 
@@ -130,3 +133,16 @@ def test_queues_are_drawn_by_their_weights():
         net.run()
         drawn.append(workspace.fetch("x")[0])
     np.testing.assert_allclose(np.bincount(drawn), [200, 0, 600], rtol=0.2)
+
+
+def test_a_drained_queue_of_small_records_is_filled_again_in_the_same_memory(flags):
+    queue, source, target = RecordQueue(8, 1), Blob(tensor_of(np.zeros(1000, np.float32))), Blob()
+    for turn in range(3):
+        for at in range(8):
+            source.get().numpy()[:] = turn + at
+            queue.enqueue([source])
+        when_full = flags.memory_in_use
+        for at in range(8):
+            queue.dequeue([target])
+            assert set(target.get().numpy().tolist()) == {turn + at}
+    assert flags.memory_in_use == when_full

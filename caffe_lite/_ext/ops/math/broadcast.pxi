@@ -39,6 +39,8 @@ cdef class Broadcast(Binary):
     `constant`, an array of one item of A's dtype, stands in for B.
     """
 
+    is_brief = True
+
     cdef int64_t a_shape[MAX_RANK]
     cdef int64_t b_shape[MAX_RANK]
     cdef Loop loops[MAX_RANK]  # innermost first, and at least two
