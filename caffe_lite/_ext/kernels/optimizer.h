@@ -37,6 +37,9 @@ typedef struct cl_optimizer {
     cl_rule (*find_rule)(const char *name);
     float (*sum_of_squares)(const float *x, int64_t count);
     float (*dot)(const float *x, const float *y, int64_t count);
+    /* Widens indices of 4 or 8 bytes each. Returns whether all are from 0 up to `limit`. */
+    int (*copy_rows)(const void *indices, int index_bytes, int64_t count, int64_t limit, int64_t *rows);
+    void (*count_up)(int64_t first, int64_t count, int64_t *pieces);
 } cl_optimizer;
 
 #endif

@@ -26,3 +26,6 @@ cdef extern from "optimizer.h" nogil:
         cl_rule (*find_rule)(const char* name) noexcept nogil
         float (*sum_of_squares)(const float* x, int64_t count) noexcept nogil
         float (*dot)(const float* x, const float* y, int64_t count) noexcept nogil
+        bint (*copy_rows)(
+            const void* indices, int index_bytes, int64_t count, int64_t limit, int64_t* rows) noexcept nogil
+        void (*count_up)(int64_t first, int64_t count, int64_t* pieces) noexcept nogil

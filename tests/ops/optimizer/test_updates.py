@@ -302,7 +302,7 @@ CASES = [
     ),
     Case("RowWiseCounter", [*SEEN.values(), *COUNTER.values(), INDICES, ITERATION], counted_rows, counter_halflife=2),
     Case("RowWiseCounter", [i64([1]), np.ones(1), i32([0]), ITERATION], (i64([1]), np.ones(1))),
-    sparse("RowWiseSparseAdagrad", row_adagrad, 2, (300, 64), MANY[:100]),
+    *(sparse("RowWiseSparseAdagrad", row_adagrad, 2, (300, width), MANY[:100]) for width in (32, 64)),
     dense("Adagrad", adagrad, 2),
     dense("Adagrad", adagrad, 3, (5000,), epsilon=0.3),
     dense("Adagrad", adagrad, 4, decay=0.8, weight_decay=0.1),

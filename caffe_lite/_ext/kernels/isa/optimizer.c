@@ -425,7 +425,8 @@ CL_INLINE void plain_row_adagrad(const cl_update *given, const int64_t *pieces, 
     float *table = (float *)update.data[0], rates[VL];
     for (int64_t first = 0; first < count; first += VL) {
         const int64_t end = cl_min(first + VL, count);
-        v_store(rates, row_rates(&update, pieces + first, end - first, width));
+        if (end - first == VL) v_store(rates, row_rates(&update, pieces + first, VL, width));
+        else v_store(rates, row_rates(&update, pieces + first, end - first, width));
         for (int64_t i = first; i < end; i++) {
             int64_t later = pieces[cl_min(i + ahead, count - 1)];
             float *param = table + rows[pieces[i]] * width;
@@ -438,12 +439,20 @@ CL_INLINE void plain_row_adagrad(const cl_update *given, const int64_t *pieces, 
     }
 }
 
+/* A copy of the loop is compiled for a gradient with a row for each piece, and no factors. */
+CL_INLINE void usual_row_adagrad(const cl_update *update, const int64_t *pieces, int64_t count, int64_t width) {
+    cl_update own = *update;
+    own.sources = NULL, own.factors = NULL;
+    if (update->sources || update->factors) plain_row_adagrad(update, pieces, count, width);
+    else plain_row_adagrad(&own, pieces, count, width);
+}
+
 /* param, the row's moment, grad, the row's float64 count or NULL -> the first two; `decay` is the count's half-life.
  * The usual widths get loops without counters. */
 static void row_adagrad(const cl_update *update, const int64_t *pieces, int64_t count, int64_t width) {
     if (update->settings.weight_decay != 0) decayed_row_adagrad(update, pieces, count, width);
-    else if (width == 32) plain_row_adagrad(update, pieces, count, 32);
-    else if (width == 64) plain_row_adagrad(update, pieces, count, 64);
+    else if (width == 32) usual_row_adagrad(update, pieces, count, 32);
+    else if (width == 64) usual_row_adagrad(update, pieces, count, 64);
     else plain_row_adagrad(update, pieces, count, width);
 }
 
@@ -483,4 +492,21 @@ static cl_rule find_rule(const char *wanted) {
     return NULL;
 }
 
-const cl_optimizer CL_ISA_NAME(cl_optimizer) = {.find_rule = find_rule, .sum_of_squares = sum_of_squares, .dot = dot};
+/* The compiler vectorizes these two. */
+
+static int copy_rows(const void *indices, int index_bytes, int64_t count, int64_t limit, int64_t *rows) {
+    int64_t signs = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t row = index_bytes == 8 ? ((const int64_t *)indices)[i] : ((const int32_t *)indices)[i];
+        rows[i] = row;
+        signs |= row | (int64_t)((uint64_t)limit - 1 - (uint64_t)row);
+    }
+    return signs >= 0;
+}
+
+static void count_up(int64_t first, int64_t count, int64_t *pieces) {
+    for (int64_t i = 0; i < count; i++) pieces[i] = first + i;
+}
+
+const cl_optimizer CL_ISA_NAME(cl_optimizer) = {
+    .find_rule = find_rule, .sum_of_squares = sum_of_squares, .dot = dot, .copy_rows = copy_rows, .count_up = count_up};

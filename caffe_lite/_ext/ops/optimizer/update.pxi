@@ -17,17 +17,19 @@ cdef struct Job:
 cdef void apply_to_shares(const Job* job, int64_t first_share, int64_t end_share) noexcept nogil:
     """Every row belongs to one share, so a repeated index is applied in order, by one thread."""
     cdef int64_t mine[BATCH]
-    cdef int64_t batch, piece, count, share
+    cdef int64_t batch, first, end, piece, count, share
     for batch in range((job.pieces + BATCH - 1) // BATCH):
         count = 0
-        for piece in range(batch * BATCH, min((batch + 1) * BATCH, job.pieces)):
-            mine[count] = piece
-            if end_share - first_share == job.shares:
-                count += 1
-                continue
-            # Runs of 16 rows stay together, since one value a row fills a cache line with as many.
-            share = <uint64_t>(<uint32_t>(job.update.rows[piece] >> 4) * <uint32_t>0x9E3779B1) * job.shares >> 32
-            count += (first_share <= share) & (share < end_share)
+        first, end = batch * BATCH, min((batch + 1) * BATCH, job.pieces)
+        if end_share - first_share == job.shares:
+            count = end - first
+            kernels.count_up(first, count, mine)
+        else:
+            for piece in range(first, end):
+                mine[count] = piece
+                # Runs of 16 rows stay together, since one value a row fills a cache line with as many.
+                share = <uint64_t>(<uint32_t>(job.update.rows[piece] >> 4) * <uint32_t>0x9E3779B1) * job.shares >> 32
+                count += (first_share <= share) & (share < end_share)
         job.rule(&job.update, mine, count, job.width)
 
 
@@ -105,10 +107,10 @@ cdef class Update(Kernel):
         cdef int64_t at, limit = call.inputs[self.param].shape[0]
         if rows == NULL:
             return FAILED
-        for at in range(indices.size):
-            rows[at] = integer_at(indices, at)
-            if not 0 <= rows[at] < limit:
-                return fail(call, self.indices, "index %lld is out of range for %lld rows", rows[at], limit)
+        if not kernels.copy_rows(indices.data, indices.itemsize, indices.size, limit, rows):
+            for at in range(indices.size):
+                if not 0 <= rows[at] < limit:
+                    return fail(call, self.indices, "index %lld is out of range for %lld rows", rows[at], limit)
         job.update.rows, job.width, job.pieces = rows, row_size(&call.inputs[self.param]), indices.size
         return OK
 
