@@ -26,9 +26,12 @@ _sweeps_to_skip: dict[Path, int] = {}  # in large folders, so that filling one d
 
 
 def _remove(path: Path) -> None:
-    shutil.rmtree(path, ignore_errors=True)
-    with suppress(OSError):
-        path.unlink()
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def _clear_if_free(marker: Path) -> None:

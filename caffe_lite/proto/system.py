@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
@@ -57,6 +58,13 @@ def opened(path: os.PathLike[str], flags: int) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def start_writing_out(file: BinaryIO, nbytes: int) -> None:
+    """Lets the disk begin on the last bytes that were written, so that a later `fsync` has less to wait for."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # as for a pipe
+            os.posix_fadvise(file.fileno(), file.tell() - nbytes, nbytes, os.POSIX_FADV_DONTNEED)
 
 
 def wait_for_lock(descriptor: int) -> None:

@@ -330,3 +330,13 @@ def test_arrays_as_messages(dtype):
     message = utils.NumpyArrayToCaffe2Tensor(array, "name")
     assert (message.name, message.dims) == ("name", [3, 2])
     assert_same(utils.Caffe2TensorToNumpyArray(message), array.astype(array.dtype.newbyteorder("=")), 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux is asked to")
+def test_large_records_start_for_the_disk_while_later_ones_are_written(monkeypatch):
+    spans = []
+    monkeypatch.setattr(os, "posix_fadvise", lambda _, start, size, advice: spans.append((start, size)))
+    pairs = [(b"%d" % at, bytes([at]) * 1_500_000) for at in range(5)]
+    fill("minidb", pairs, Mode.new)
+    assert spans == [(0, 3_000_018), (3_000_018, 3_000_018)]
+    assert read("minidb") == pairs

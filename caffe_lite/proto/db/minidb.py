@@ -21,12 +21,13 @@ from caffe_lite.proto.db.base import Database, Mode, Record
 from caffe_lite.proto.db.errors import DatabaseError, worded
 from caffe_lite.proto.db.snapshot import Entry, Snapshot
 from caffe_lite.proto.drafts import clear_abandoned
-from caffe_lite.proto.system import exclusively
+from caffe_lite.proto.system import exclusively, start_writing_out
 
 _SIZES = struct.Struct("<ii")
 _TRAILER = struct.Struct("<16sQQ")  # _UNFINISHED, where the commit starts, and where the trailer itself does
 _UNFINISHED = b"\xffunfinished add\xff"
 _QUICKLY_CHECKED = 1 << 14  # bytes
+_WRITTEN_OUT = 1 << 21  # bytes at a time
 
 # The size and digest up to which a file held whole records, so that a commit checks only those that are newer.
 _checked: dict[Path, tuple[int, int]] = {}
@@ -75,9 +76,14 @@ def _end_of_records(path: Path) -> int:
 
 
 def _write(file: BinaryIO, records: Iterable[Record]) -> None:
+    waiting = 0
     for key, parts in records:
+        if waiting >= _WRITTEN_OUT:
+            start_writing_out(file, waiting)
+            waiting = 0
         MiniDB.check(key, size := sum(map(len, parts)))
         file.writelines([_SIZES.pack(len(key), size), key, *parts])
+        waiting += _SIZES.size + len(key) + size
 
 
 def _append(descriptor: int, start: int, records: Sequence[Record]) -> None:
