@@ -7,7 +7,7 @@
 #include "single_row.h"
 #include "weights.h"
 
-enum { PART_COLUMNS = 64, STREAMS = 8 };
+enum { PART_COLUMNS = 64, STREAMS = 4 };
 
 static int64_t pitch_of(const cl_layer *layer) { return cl_round_up(layer->outputs, VL); }
 

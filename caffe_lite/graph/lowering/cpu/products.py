@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from caffe_lite.graph.ir import FusedNode, Graph, Node
+from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, OperatorNode, Value
 from caffe_lite.graph.lowering.cpu.nodes import ProductNode
 from caffe_lite.graph.weights import DequantizedWeight
 from caffe_lite.ops import Spec
@@ -14,6 +14,8 @@ from caffe_lite.ops.engines.layers.coded_product import CodedProduct
 from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.engines.layers.integer import sizes_of
 from caffe_lite.ops.nn.linear import FC
+
+KEEP_ZEROS = ("MaxPool", "MaxPool2D", "Transpose", "NHWC2NCHW", "NCHW2NHWC")  # many of them, at least
 
 
 def _narrow(layer: Convolution, fc: FC, w: Spec) -> Layer:
@@ -27,13 +29,20 @@ def _narrow(layer: Convolution, fc: FC, w: Spec) -> Layer:
     return CodedProduct(**sizes_of(layer), activation=layer.activation, source=w, weights=weights, bias=layer.bias)
 
 
-def _rectifies(node: Node) -> bool:
-    activation = node.epilogue.activation if isinstance(node, FusedNode) else None
-    return activation is not None and activation.kind == "relu"
+def _rectified_values(graph: Graph) -> set[Value]:
+    """Those that a Relu has left with many zeros."""
+    found: set[Value] = set()
+    for node in graph.nodes:
+        epilogue = node.epilogue if isinstance(node, FusedNode) else Epilogue()
+        head = node.head if isinstance(node, FusedNode) and not node.parts else node
+        keeps = isinstance(head, OperatorNode) and (head.is_view or head.operator.type in KEEP_ZEROS)
+        if (keeps and node.inputs[0] in found) or (epilogue.activation and epilogue.activation.kind == "relu"):
+            found.add(node.outputs[0])
+    return found
 
 
 def lower_products(graph: Graph) -> None:
-    rectified = {node.outputs[0] for node in graph.nodes if _rectifies(node)}
+    rectified = _rectified_values(graph)
     for index, node in enumerate(graph.nodes):
         if not (isinstance(node, FusedNode) and node.head and isinstance(fc := node.head.operator, FC)):
             continue
