@@ -84,6 +84,7 @@ typedef struct {
 
     /* CL_DIRECT */
     int planar;          /* the input is channels-first */
+    int transposed;      /* the input is one matrix [inputs][x.size], and each block of its columns is staged */
     int64_t staged_rows; /* the padded input rows that are copied to scratch at a time; 0 reads the input itself */
     int in_order;        /* all of the offsets together are 0, 1, 2 and so on */
     int skips_zeros;     /* allowed if the weights are finite, and each tap's channels lie in order */

@@ -51,6 +51,7 @@ cdef extern from "chain.h" nogil:
 
     ctypedef struct cl_layer:
         int kind, planar, count_padding, gives_scale, skips_zeros, in_order, narrow, from_planes, small_quads
+        int transposed
         int64_t batch, inputs, outputs, groups, block, staged_rows, points, tile, segment, neighbours
         cl_axis y, x
         const float* weights
@@ -244,7 +245,7 @@ cdef class Layer(Sized):
         prologue=None, sources=None, block=0, planar=False, staged_rows=0, points=0, tile=1, segment=0,
         count_padding=False, neighbours=0, alpha=0, beta=0, norm_bias=0, gives_scale=False, skips_zeros=False,
         input=None, output=None, own=None, residual=None, channels=0, word_items=0, weight_zeros=None, weight_sums=None,
-        table=None, from_planes=False, paired_cost=1, small_quads=False,
+        table=None, from_planes=False, paired_cost=1, small_quads=False, transposed=False,
     ):
         cdef cl_layer* layer = &self.layer
         cdef const int64_t[::1] places
@@ -264,7 +265,7 @@ cdef class Layer(Sized):
         layer.prologue, layer.planar = activation_of(prologue, self.kept), planar
         layer.points, layer.tile, layer.count_padding = points, tile, count_padding
         layer.alpha, layer.beta, layer.norm_bias = alpha, beta, norm_bias
-        layer.gives_scale, layer.skips_zeros = gives_scale, skips_zeros
+        layer.gives_scale, layer.skips_zeros, layer.transposed = gives_scale, skips_zeros, transposed
         if sources is not None:
             places = np.ascontiguousarray(sources, np.int64)
             self.kept.append(places)

@@ -158,6 +158,23 @@ int64_t find_windows(const cl_layer *layer, const cl_work *work, int64_t first, 
     return found;
 }
 
+/* As find_windows, for a transposed matrix. Its lines are too far apart for the hardware to fetch. */
+static int64_t stage_columns(const cl_layer *layer, const cl_work *work, int64_t first, int64_t count,
+                             const float **windows) {
+    const int64_t depth = layer->inputs, width = layer->x.size, pitch = cl_odd_lines(depth);
+    float *staged = work->scratch + pointer_floats(layer);
+    for (int64_t k = 0; k < depth; k += VL)
+        for (int64_t x = 0; x < count; x += VL) {
+            const float *from = work->input.data + k * width + first + x;
+            vf columns[VL];
+            CL_UNROLL for (int i = VL; i < 2 * VL; i++) cl_prefetch_l2(from + i * width + VL - 1);
+            v_load_transposed(columns, from, width, depth - k, count - x);
+            CL_UNROLL for (int i = 0; i < VL; i++) v_store(staged + (x + i) * pitch + k, columns[i]);
+        }
+    for (int64_t x = 0; x < count; x++) windows[x] = staged + x * pitch;
+    return count;
+}
+
 /* Aims a product at the output channels from `first` on of one group, for a block that starts at `pixel`. */
 static void aim(cl_product *product, const cl_layer *layer, const cl_work *work, int64_t pixel, int64_t group,
                 int64_t first) {
@@ -315,7 +332,9 @@ static void run(const cl_layer *layer, const cl_work *work) {
                           .activation = &layer->activation, .output_pitch = work->output.pitch,
                           .residual_pitch = work->residual.pitch, .bfloats = layer->word_items != 0};
     for (int64_t pixel = work->begin, count; pixel < work->end; pixel += count) {
-        count = find_windows(layer, work, pixel, next_block(work->end - pixel, layer->block), stage_row, windows);
+        count = next_block(work->end - pixel, layer->block);
+        count = layer->transposed ? stage_columns(layer, work, pixel, count, windows)
+                                  : find_windows(layer, work, pixel, count, stage_row, windows);
         block b = {.product = product, .pixel = pixel, .count = count};
         if (!layer->staged_rows && layer->y.stride == 1 && pixel + count < work->end)
             b.next = windows[count - 1] + layer->x.stride * work->input.pitch;

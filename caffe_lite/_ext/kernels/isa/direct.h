@@ -13,6 +13,7 @@ CL_INLINE int64_t staged_width(const cl_layer *layer) {
 }
 CL_INLINE int64_t pointer_floats(const cl_layer *layer) { return cl_round_up(layer->block * 2, CL_LINE); }
 CL_INLINE int64_t staged_floats(const cl_layer *layer) {
+    if (layer->transposed) return cl_round_up(layer->block, VL) * cl_odd_lines(layer->inputs);
     return cl_round_up(layer->staged_rows * staged_width(layer) * layer->inputs, CL_LINE);
 }
 

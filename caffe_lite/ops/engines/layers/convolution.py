@@ -104,6 +104,7 @@ class Convolution(Layer):
     prologue: ChannelMap | None = None  # only where it `takes_prologue`
     sources: Array | None = None  # where each input channel lies in the pixel; only where `is_direct`
     planar: bool = False  # the input is channels-first; then there is neither of the two above
+    transposed: bool = False  # it is a matrix product on live filters, whose input is [inputs, x.size]
     batched: bool = False  # the whole batch, and packing the weights for it, count in choosing the algorithm
     steady: bool = False  # it keeps the algorithm of its typical size, unless another is much cheaper
     bfloat16: bool = False  # its direct form may round both operands to that
@@ -323,6 +324,7 @@ class Convolution(Layer):
         fields: dict[str, Any] = {
             "sources": self.sources,
             "planar": self.planar,
+            "transposed": self.transposed,
             "skips_zeros": self.groups == 1 and self.sources is None and self.inputs >= 16,
             "paired_cost": self._paired_cost,
             **self._prologue_fields,

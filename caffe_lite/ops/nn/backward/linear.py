@@ -9,7 +9,6 @@ import numpy as np
 from caffe_lite._ext.ops import layers as native
 from caffe_lite._ext.ops.engines import Flushing
 from caffe_lite.ops import Action, Kernel, Pipeline, Spec, in_python, register, require
-from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.broadcast import padded
 from caffe_lite.ops.engines.halves import takes_float16
 from caffe_lite.ops.engines.layers.base import chain
@@ -42,11 +41,9 @@ def _add_outer_products(pipeline: Pipeline, left: Spec, right: Spec, result: Spe
     if not LEAST_DEPTH <= depth <= MOST_DEPTH or not result.size:
         pipeline.add(native.MatMul(rows, columns, depth, transposed_a=True), [left, right], [result])
         return
-    turned = copies.transposed(left, (1, 0))
-    pipeline.add(copies.transpose(left, (1, 0)), [left], [turned])
     filters = live_matrix(right, columns, depth if is_fixed(depth) else MOST_DEPTH, transposed=True)
     layer = matrix_layer(rows, columns, depth, replace(filters, kept=False))
-    pipeline.add(chain([layer]), [turned, right], [result])
+    pipeline.add(chain([replace(layer, transposed=True)]), [left, right], [result])
 
 
 @gradient_of("FC")
