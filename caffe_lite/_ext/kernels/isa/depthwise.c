@@ -95,14 +95,6 @@ typedef struct {
     float *output;
 } run_of_pixels;
 
-/* Keeps a loaded vector in a register: left alone, GCC loads it again for each multiplication. */
-CL_INLINE vf in_register(vf x) {
-#if defined(__GNUC__) && (defined(CL_ISA_AVX2) || defined(__AVX512F__))
-    __asm__("" : "+v"(x));
-#endif
-    return x;
-}
-
 /* Adds a window's rows to the sums. */
 CL_INLINE void add_rows(vf *sums, const run_of_pixels *r, const float *weights, int64_t c, int present, int count,
                         int kernel, int stride) {
@@ -114,7 +106,7 @@ CL_INLINE void add_rows(vf *sums, const run_of_pixels *r, const float *weights, 
         CL_UNROLL for (int column = 0; column < columns; column++, from += (uintptr_t)r->input_pitch * sizeof(float)) {
             if (column < kernel / 2 && r->origin + column < 0) continue;
             if (column >= columns - kernel / 2 && r->origin + column >= r->width) continue;
-            vf item = in_register(v_load_some((const float *)from, present));
+            vf item = v_in_register(v_load_some((const float *)from, present));
             CL_UNROLL for (int j = 0; j < kernel; j++) {
                 int x = (column - j) / stride;
                 if (column >= j && (column - j) % stride == 0 && x < count)

@@ -76,36 +76,65 @@ CL_INLINE vf pool_row(const cl_layer *layer, const cl_work *work, int64_t row, i
     return doubt;
 }
 
-enum { RUN = 4 };
+enum { LONGEST_SIDE = 5, SLIDING = V_REGISTERS == 32 ? 4 : 2 /* vectors at a time */ };
 
 CL_INLINE int64_t inside(int64_t at, int64_t size) { return cl_min(cl_max(at, 0), size - 1); }
 
-/* A maximum of 3 x 3 or 5 x 5 for RUN outputs, which share their columns. Reading the edge again stands in for
- * clipping. */
-CL_INLINE void max_run(const cl_layer *layer, const cl_work *work, const float *const *rows, int64_t x, float *to,
-                       int side, int stride) {
-    const int count = (RUN - 1) * stride + side;
-    const cl_activation activation = layer->activation;
-    int64_t columns[2 * RUN + 1], pitch = work->output.pitch, end = end_channel(layer, work);
-    CL_UNROLL for (int j = 0; j < count; j++)
-        columns[j] = inside(x * stride - layer->x.before + j, layer->x.size) * work->input.pitch;
-    for (int64_t next = first_channel(work); next < end; next += VL) {
-        int64_t c = cl_min(next, end - VL);
-        vf tallest[2 * RUN + 1], results[RUN];
-        CL_UNROLL for (int j = 0; j < count; j++) {
-            tallest[j] = v_load(rows[0] + c + columns[j]);
-            CL_UNROLL for (int i = 1; i < side; i++)
-                tallest[j] = v_max_nan(tallest[j], v_load(rows[i] + c + columns[j]));
+/* A maximum of 3 x 3 or 5 x 5 on its way along an output row. Reading the edge again stands in for clipping. */
+typedef struct {
+    const float *rows[LONGEST_SIDE];
+    cl_axis x;
+    int64_t input_pitch, output_pitch;
+    cl_activation activation;
+    float *output;
+} sliding_window;
+
+/* v_max may lose a NaN, so `doubts` stay zero only while all items are finite. */
+CL_INLINE void max_column(const sliding_window *w, int64_t x, int64_t c, vf *column, vf *doubts, int vectors, int side) {
+    int64_t at = inside(x, w->x.size) * w->input_pitch + c;
+    CL_UNROLL for (int v = 0; v < vectors; v++) {
+        vf mixed = column[v] = v_in_register(v_load(w->rows[0] + at + v * VL));
+        CL_UNROLL for (int i = 1; i < side; i += 2) {
+            vf upper = v_in_register(v_load(w->rows[i] + at + v * VL));
+            vf lower = v_in_register(v_load(w->rows[i + 1] + at + v * VL));
+            column[v] = v_max(column[v], v_max(upper, lower)), mixed = v_fma(upper, lower, mixed);
         }
-        CL_UNROLL for (int i = 0; i < RUN; i++) {
-            const vf *own = tallest + i * stride; /* with stride 1, neighbours share the inner maximum */
-            vf inner = own[1 - i % 2];
-            CL_UNROLL for (int j = 1; j < side - 1; j++) inner = v_max_nan(inner, own[1 - i % 2 + j]);
-            results[i] = i % 2 ? v_max_nan(inner, own[side - 1]) : v_max_nan(own[0], inner);
-        }
-        v_activate(results, RUN, 1, &activation, c);
-        CL_UNROLL for (int i = 0; i < RUN; i++) v_store(to + i * pitch + c, results[i]);
+        doubts[v] = v_fma(mixed, v_zero(), doubts[v]);
     }
+}
+
+/* Returns its doubts. */
+CL_INLINE vf slide_vectors(const sliding_window *w, int64_t c, int vectors, int side, int stride) {
+    vf columns[LONGEST_SIDE][SLIDING], doubts[SLIDING], results[SLIDING];
+    float *to = w->output + c;
+    int64_t left = -w->x.before;
+    CL_UNROLL for (int v = 0; v < vectors; v++) doubts[v] = v_zero();
+    CL_UNROLL for (int j = stride; j < side; j++) max_column(w, left + j - stride, c, columns[j], doubts, vectors, side);
+    for (int64_t x = 0; x < w->x.steps; x++, left += stride, to += w->output_pitch) {
+        CL_UNROLL for (int j = 0; j < side; j++) {
+            if (j + stride >= side) max_column(w, left + j, c, columns[j], doubts, vectors, side);
+            else CL_UNROLL for (int v = 0; v < vectors; v++) columns[j][v] = columns[j + stride][v];
+            CL_UNROLL for (int v = 0; v < vectors; v++) results[v] = j ? v_max(results[v], columns[j][v]) : columns[j][v];
+        }
+        v_activate_row(results, vectors, &w->activation, c);
+        CL_UNROLL for (int v = 0; v < vectors; v++) v_store(to + v * VL, results[v]);
+    }
+    CL_UNROLL for (int v = 1; v < vectors; v++) doubts[0] = v_add(doubts[0], doubts[v]);
+    return doubts[0];
+}
+
+/* Returns whether the row is right. */
+CL_INLINE int slide_row(const cl_layer *layer, const cl_work *work, int64_t row, int side, int stride) {
+    sliding_window w = {.x = layer->x, .input_pitch = work->input.pitch, .output_pitch = work->output.pitch,
+                        .activation = layer->activation, .output = cl_row(&work->output, row)};
+    int64_t image = row / layer->y.steps, top = row % layer->y.steps * layer->y.stride - layer->y.before;
+    CL_UNROLL for (int i = 0; i < side; i++)
+        w.rows[i] = cl_row(&work->input, image * layer->y.size + inside(top + i, layer->y.size));
+    int64_t c = first_channel(work), end = end_channel(layer, work);
+    vf doubt = v_zero();
+    for (; c + SLIDING * VL <= end; c += SLIDING * VL) doubt = v_add(doubt, slide_vectors(&w, c, SLIDING, side, stride));
+    for (; c < end; c += VL) doubt = v_add(doubt, slide_vectors(&w, cl_min(c, end - VL), 1, side, stride));
+    return v_sum(doubt) == 0;
 }
 
 static int never_outside(const cl_axis *axis) {
@@ -114,25 +143,14 @@ static int never_outside(const cl_axis *axis) {
 
 static void run_max(const cl_layer *layer, const cl_work *work) {
     int64_t side = layer->x.kernel, stride = layer->x.stride;
-    int in_runs = layer->y.kernel == side && (side == 3 ? stride <= 2 : side == 5 && stride == 1) &&
-                  never_outside(&layer->y) && never_outside(&layer->x) && layer->x.steps >= RUN &&
-                  end_channel(layer, work) - first_channel(work) >= VL;
+    int slides = layer->y.kernel == side && (side == 3 ? stride <= 2 : side == 5 && stride == 1) &&
+                 never_outside(&layer->y) && never_outside(&layer->x) &&
+                 end_channel(layer, work) - first_channel(work) >= VL;
     for (int64_t row = work->begin; row < work->end; row++) {
-        if (!in_runs) {
-            pool_row(layer, work, row, MAXIMUM);
-            continue;
-        }
-        const float *rows[5];
-        int64_t image = row / layer->y.steps, top = row % layer->y.steps * layer->y.stride - layer->y.before;
-        for (int i = 0; i < side; i++)
-            rows[i] = cl_row(&work->input, image * layer->y.size + inside(top + i, layer->y.size));
-        for (int64_t next = 0; next < layer->x.steps; next += RUN) {
-            int64_t x = cl_min(next, layer->x.steps - RUN);
-            float *to = cl_row(&work->output, row) + x * work->output.pitch;
-            if (side == 5) max_run(layer, work, rows, x, to, 5, 1);
-            else if (stride == 1) max_run(layer, work, rows, x, to, 3, 1);
-            else max_run(layer, work, rows, x, to, 3, 2);
-        }
+        if (slides && side == 5) slides = slide_row(layer, work, row, 5, 1);
+        else if (slides && stride == 1) slides = slide_row(layer, work, row, 3, 1);
+        else if (slides) slides = slide_row(layer, work, row, 3, 2);
+        if (!slides) pool_row(layer, work, row, MAXIMUM);
     }
 }
 

@@ -21,6 +21,14 @@ CL_INLINE int64_t end_channel(const cl_layer *layer, const cl_work *work) {
     return cl_min(layer->outputs, work->end_part * PART_CHANNELS);
 }
 
+/* Keeps a loaded vector in a register: left alone, GCC loads it again for each use. */
+CL_INLINE vf v_in_register(vf x) {
+#if defined(__GNUC__) && (defined(CL_ISA_AVX2) || defined(__AVX512F__))
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* The taps [first, end) of one step's window that fall inside the image; tap i reads origin + i * dilation. */
 typedef struct {
     int64_t origin, first, end;
