@@ -116,6 +116,18 @@ def test_a_matrix_after_a_relu_serves_single_rows_and_batches(kind, rounding, mo
         np.testing.assert_array_equal(predictor.weights()["w"], w)
 
 
+@pytest.mark.parametrize(("pool", "kind"), [("MaxPool", "sparse_row"), ("AveragePool", "direct")])
+def test_a_relus_zeros_are_expected_after_a_maximum(pool, kind, monkeypatch):
+    monkeypatch.setattr("caffe_lite.ops.engines.layers.convolution.FEWEST_STREAMED", 0)
+    m = Model()
+    pooled = getattr(m, pool)(m.Relu(m.conv(m.input(1, 5, 8, 8), 5, 20, 1)), kernel=2, stride=2)
+    y = m.FC(m.Flatten(pooled), m.weight(70, 320), m.weight(70))
+    m.check(y)
+    (predictor := m.predictor(y)).run(m.feeds)
+    with (stage := predictor.stages()[0]).present_sizes():
+        assert [layer.kind for layer in stage.graph.nodes[-1].kernel().layers] == [kind]
+
+
 def test_inferring_from_unknown_sizes_leaves_its_callers_weights_to_no_collector():
     def importing():
         weights = floats(8)
