@@ -121,7 +121,7 @@ static cl_density density_of(const cl_layer *layer, const cl_image *input, int64
 /* Whether so many of an image's items aren't zero that pairs are faster than skipping the zeros. */
 static int is_dense(const cl_layer *layer, const cl_image *input, int64_t image) {
     if (layer->y.steps * layer->x.steps < FEWEST_ROWS || !layer->y.size || !layer->x.size) return 0;
-    cl_density density = density_of(layer, input, image);
+    cl_density density = with_padding(density_of(layer, input, image), layer);
     int64_t panels = layer->narrow ? 0 : layer->outputs / (PANEL_VECTORS * VL);
     double skipping = fmin(listed_cost(density.terms, depth_of(layer), layer->outputs),
                            sparse_cost(density.items, layer->inputs, panels));

@@ -233,7 +233,7 @@ static int choose_skipping(const cl_layer *layer, block *b, int64_t panels) {
     if (!layer->skips_zeros || (b->own < b->count && b->own < FEWEST_SPARSE_ROWS)) return 0;
     if (listed_cost(0.5, b->product.depth, layer->outputs) > 0.75 && panels < 2) return 0; /* not worth sampling */
     cl_listing listing = listing_for(b->product.depth, layer->outputs);
-    cl_density density = sample_density(&b->product, b->own, layer->inputs, listing.height);
+    cl_density density = with_padding(sample_density(&b->product, b->own, layer->inputs, listing.height), layer);
     double by_tiles = listed_cost(density.terms, b->product.depth, layer->outputs);
     if (!layer->narrow && sparse_cost(density.items, layer->inputs, panels) < fmin(by_tiles, MOST_SKIPPING_COST))
         return !must_stage(layer, b);

@@ -68,6 +68,22 @@ CL_INLINE cl_density density_from(const int64_t counts[2], int64_t vectors) {
     return (cl_density){(double)counts[0] / (double)(vectors * VL), (double)counts[1] / (double)(vectors * VL)};
 }
 
+/* The share of an axis' taps that meet the image. */
+CL_INLINE double share_inside(const cl_axis *axis) {
+    int64_t outside = 0, after = (axis->steps - 1) * axis->stride - axis->before + cl_span(axis) - axis->size;
+    for (int64_t far = axis->before, tap = 0; far > 0 && tap < axis->kernel; far -= axis->dilation, tap++)
+        outside += cl_min(cl_ceil_div(far, axis->stride), axis->steps);
+    for (int64_t far = after, tap = 0; far > 0 && tap < axis->kernel; far -= axis->dilation, tap++)
+        outside += cl_min(cl_ceil_div(far, axis->stride), axis->steps);
+    return outside ? 1 - (double)outside / (double)(axis->kernel * axis->steps) : 1;
+}
+
+/* Of a layer's windows, given that of its image. A tile lies along a row, so it meets more of the taps across. */
+CL_INLINE cl_density with_padding(cl_density density, const cl_layer *layer) {
+    double down = share_inside(&layer->y), across = share_inside(&layer->x);
+    return (cl_density){density.items * down * across, density.terms * down * (1 + across) / 2};
+}
+
 #define sample_density CL_ISA_NAME(cl_sample_density)
 cl_density sample_density(const cl_product *product, int64_t rows, int64_t run, int height);
 

@@ -16,7 +16,7 @@ from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
 from caffe_lite.ops.engines.layers.live import LiveFilters
 from caffe_lite.ops.engines.layers.unpacking import MOST_WEIGHTS, unpack
 from caffe_lite.ops.schema.dtypes import FLOAT32, UINT16, Array
-from caffe_lite.ops.schema.sizes import ceil_div, maximum, minimum, square_root, typical
+from caffe_lite.ops.schema.sizes import ceil_div, is_fixed, maximum, minimum, square_root, typical
 from caffe_lite.ops.schema.spec import Spec, require
 
 # Cache budgets, in floats.
@@ -39,6 +39,7 @@ FEWEST_ROW_CHANNELS = 16
 FEWEST_STREAMED = 1 << 21  # weights of a matrix that a single row is likely to find in no cache
 MOST_PAIRED_COST = 0.93  # of Winograd's inner product, over the plain one's
 
+SKIPS_ZEROS = LANES >= 8  # on the instruction sets with V_COMPRESSES
 NARROW_GROUPS = {8: (2, 4), 16: (2, 4, 8)}.get(LANES, ())  # channels of a group, on the instruction sets with V_PICKS
 
 
@@ -181,7 +182,8 @@ class Convolution(Layer):
     def _form(self) -> Form:
         """It follows from the sizes alone, so that a result doesn't depend on what ran before."""
         costs = self._costs(lambda size: size)
-        if self.steady:  # each form needs packed weights of its own
+        varies = not is_fixed(self.y.steps, self.x.steps, self.batch if self.batched else 1)
+        if self.steady and varies:  # each form needs packed weights of its own
             usual = _cheapest(self._costs(typical))
             quarters = 8 if self.inputs * self.outputs // self.groups > MOST_PAIRS_AT_EIGHT else 5
             if 4 * costs[usual] <= quarters * reduce(minimum, costs.values()):
@@ -226,7 +228,7 @@ class Convolution(Layer):
             packing = 16 * PACK_COST * self.batched
             return self.groups * positions * (channels * vectors * (multiplying + packing) + transforming)
 
-        costs = {Form(): cost(y.kernel * x.kernel, height * width, 0)}
+        costs = {Form(): cost(y.kernel * x.kernel, self._rows_multiplied(height) * width, 0)}
         if self.planar:
             blocks = self._in_blocks()
             gathering = 64 * images * measure(blocks.y.size) * measure(blocks.x.size) * blocks.inputs
@@ -244,6 +246,18 @@ class Convolution(Layer):
                 tiles = periods * y.dilation * x.dilation
                 costs[Form(points)] = cost(points**2, tiles, TRANSFORM_COSTS[points])
         return costs
+
+    def _rows_multiplied(self, height: int) -> int:
+        """By the direct form, for each tap. Where it skips zeros, it skips a dilated kernel's padding."""
+        y = self.y
+        if not (SKIPS_ZEROS and self._may_skip_zeros and y.dilation > 1 and is_fixed(y.before)):
+            return height
+        above = sum(minimum(far, height) for far in range(y.before, 0, -y.dilation)[: y.kernel // 2])
+        return height - 2 * above // y.kernel
+
+    @property
+    def _may_skip_zeros(self) -> bool:
+        return self.groups == 1 and self.sources is None and self.inputs >= 16
 
     def _packed(self, kind: str, *, balanced: bool = False, **fields: Any) -> native.Layer:
         layer = self._native(kind, groups=self.groups, bias=self.bias, **fields)
@@ -325,7 +339,7 @@ class Convolution(Layer):
             "sources": self.sources,
             "planar": self.planar,
             "transposed": self.transposed,
-            "skips_zeros": self.groups == 1 and self.sources is None and self.inputs >= 16,
+            "skips_zeros": self._may_skip_zeros,
             "paired_cost": self._paired_cost,
             **self._prologue_fields,
         }
