@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, cast
 
 from caffe_lite.ops.schema import registry
-from caffe_lite.proto import caffe2_pb2
 from caffe_lite.proto.arguments import add_arguments
-from caffe_lite.python import scope
+from caffe_lite.proto.caffe2_pb2 import Argument, DeviceOption, OperatorDef
 from caffe_lite.python.nets.definitions import NetMaker
+from caffe_lite.python.scope import CurrentDeviceScope, CurrentNameScope
 
 BlobName: TypeAlias = "str | bytes | BlobReference"
 BlobNames: TypeAlias = "BlobName | Sequence[BlobName]"
@@ -20,10 +20,10 @@ _BUILDERS = {  # the classes that have operators as methods, by their places in 
     "ModelHelper": "caffe2.python.model_helper.ModelHelper",
     "CNNModelHelper": "caffe2.python.cnn.CNNModelHelper",
 }
-watchers: list[Callable[[caffe2_pb2.OperatorDef], None]] = []  # of new operators: immediate mode, while it is on
+watchers: list[Callable[[OperatorDef], None]] = []  # of new operators: immediate mode, while it is on
 
 
-def announce(operator: caffe2_pb2.OperatorDef) -> None:
+def announce(operator: OperatorDef) -> None:
     for watcher in watchers:
         watcher(operator)
 
@@ -131,7 +131,7 @@ def _affix(text: object) -> str:
 
 def ScopedName(name: str) -> str:
     """The name under the current name scope."""
-    return scope.CurrentNameScope() + name
+    return CurrentNameScope() + name
 
 
 def ScopedBlobReference(name: str, *args: Any, **kwargs: Any) -> BlobReference:
@@ -164,28 +164,32 @@ def CreateOperator(
     outputs: BlobNames,
     name: str = "",
     control_input: BlobNames | None = None,
-    device_option: caffe2_pb2.DeviceOption | None = None,
-    arg: Iterable[caffe2_pb2.Argument] | None = None,
+    device_option: DeviceOption | None = None,
+    arg: Iterable[Argument] | None = None,
     engine: str | None = None,
     debug_info: str | None = None,
     **kwargs: Any,
-) -> caffe2_pb2.OperatorDef:
+) -> OperatorDef:
     """An OperatorDef under the current scopes.
 
     Other keywords become its arguments, unless they are None; `random_seed` goes into its device option.
     """
-    seed, prefix = kwargs.pop("random_seed", None), scope.CurrentNameScope()
-    operator = caffe2_pb2.OperatorDef(
+    seed, prefix = kwargs.pop("random_seed", None), CurrentNameScope()
+    operator = OperatorDef(
         type=operator_type,
         name=name,
         input=_full_names(inputs, prefix),
         output=_full_names(outputs, prefix),
-        control_input=_full_names(control_input, prefix) if control_input else None,
-        device_option=scope.CurrentDeviceScope() if device_option is None else device_option,
-        arg=arg or None,
-        engine=engine,
-        debug_info=debug_info,
+        device_option=CurrentDeviceScope() if device_option is None else device_option,
     )
+    if control_input:
+        operator.control_input.extend(_full_names(control_input, prefix))
+    if arg:
+        operator.arg.extend(arg)
+    if engine is not None:
+        operator.engine = engine
+    if debug_info is not None:
+        operator.debug_info = debug_info
     add_arguments(operator, kwargs)
     if seed is not None:
         operator.device_option.random_seed = seed

@@ -13,9 +13,10 @@ from caffe_lite._ext.executor import Program, Step
 from caffe_lite._ext.locking import BlobLock
 from caffe_lite._ext.tensor import Tensor
 from caffe_lite.gpu.faults import checked_at_end
-from caffe_lite.ops import Operator, Spec
+from caffe_lite.ops import BlobOperator, Operator, Spec
 from caffe_lite.ops.execution.binding import OperatorLocation
 from caffe_lite.ops.execution.devices import borrow_from_gpu, device_for, device_of, on_net_device
+from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import FLOAT32, Array
 from caffe_lite.ops.schema.int8_tensor import Int8Tensor, Int8TensorCPU, tensor_in
 from caffe_lite.ops.schema.operator import TensorFunction
@@ -193,7 +194,8 @@ class Workspace:
         is_known = key in repeats
         if is_known and times == 1 and repeats.run(key):
             return
-        own = caffe2_pb2.OperatorDef.FromString(key)
+        outlives_call = is_known or issubclass(registry.find(definition.type) or BlobOperator, BlobOperator)
+        own = caffe2_pb2.OperatorDef.FromString(key) if outlives_call else definition
         place = OperatorLocation(own)
         try:
             step = make_step(on_net_device(own, None), place, self)

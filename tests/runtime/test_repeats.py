@@ -47,6 +47,17 @@ def test_a_definition_that_changes_is_another():
         assert workspace.fetch("y") == scale
 
 
+def test_a_kept_operator_does_not_follow_edits_of_the_callers_definition():
+    relu, workspace = op("Relu", "x", "y"), Workspace()
+    workspace.feed("x", f32([1]))
+    for _ in range(2):
+        workspace.run_operator(relu)
+    relu.name = "edited"
+    workspace.feed("x", np.array([b"text"], object))
+    with pytest.raises(RuntimeError, match=r"^Relu \(writing 'y'\)"):
+        workspace.run_operator(op("Relu", "x", "y"))
+
+
 def test_removed_blobs_and_bad_inputs_are_noticed(once):
     workspace = warmed(once, relu := op("Relu", "x", "y"), x=f32([1]))
     child = workspace.child()
