@@ -6,7 +6,6 @@ import os
 from caffe_lite._ext import containers
 
 cimport cython
-from libc cimport stdlib
 from libc.stdint cimport uint64_t
 
 include "numpy_api.pxi"
@@ -95,11 +94,6 @@ cdef default_threads():
     if asked.isdecimal() and int(asked) > 0:
         return int(asked)
     return usable_cores()
-
-
-def exit_process(int status):
-    """As C's `exit`, which flushes its streams and runs the libraries' destructors."""
-    stdlib.exit(status)
 
 
 ISA = os.environ.get("CAFFE_LITE_ISA", "").lower() or usable_isas()[0]

@@ -35,7 +35,7 @@ def before_exit(call: Callable[[], T]) -> T:
 
 
 @atexit.register  # on import, so that the program's own handlers come first
-def wait_for_calls() -> None:
+def _wait_for_calls() -> None:
     global _exiting_thread
     _exiting_thread = get_ident()
     while set(_callers.copy().values()) - {_exiting_thread}:
