@@ -14,7 +14,15 @@ enum { CL_IDENTITY, CL_RELU, CL_CLAMP, CL_SLOPES, CL_HARD_SWISH, CL_SWISH, CL_GE
 enum { CL_FIRST_CURVE = CL_SWISH };
 
 /* What packed weights are stored as. The last is for CL_INTEGER's int16s, as bytes that count 128 more. */
-enum { CL_FLOAT32, CL_BFLOAT16, CL_FLOAT16, CL_BYTES };
+enum { CL_FLOAT32, CL_BFLOAT16, CL_FLOAT16, CL_FLOAT28, CL_BYTES };
+
+/* Of a matrix in CL_FLOAT28; see isa/float28.h. */
+typedef struct {
+    float unit; /* a power of two */
+    float *exceptions;
+} cl_float28;
+
+enum { CL_MOST_EXCEPTIONS = 1 << 20 };
 
 typedef struct {
     int kind;
@@ -89,6 +97,7 @@ typedef struct {
     int in_order;        /* all of the offsets together are 0, 1, 2 and so on */
     int skips_zeros;     /* allowed if the weights are finite, and each tap's channels lie in order */
     int narrow;          /* the packed weights' type, if they are stored in fewer bits in the same order */
+    cl_float28 float28;  /* if that is their type */
     cl_balance balance;  /* its factors are NULL unless the weights are balanced; then there is no ring or prologue */
     float paired_cost;   /* then the time that paired rows take, over that of plain ones */
 
@@ -182,6 +191,11 @@ typedef struct cl_layers {
     void (*balance)(const cl_layer *layer, int64_t part, float *packed, const cl_balance *balance);
     /* Converts whole vectors of floats to float16, and returns whether that was exact. */
     int (*to_halves)(const float *from, int64_t count, uint16_t *to);
+    /* The rest may be NULL, and take whole vectors. The best unit by a sample, or 0 if none leaves few exceptions. */
+    float (*unit_of_28)(const float *weights, int64_t count);
+    /* In place. Returns the number of exceptions, or -1 if there is no `room` for them, which spoils the weights. */
+    int64_t (*to_float28)(float *weights, int64_t count, const cl_float28 *format, int64_t room);
+    void (*from_float28)(const uint8_t *codes, int64_t count, const cl_float28 *format, float *weights);
 } cl_layers;
 
 #endif

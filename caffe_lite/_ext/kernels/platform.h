@@ -16,6 +16,7 @@
 #define CL_UNROLL
 #define CL_UNROLL_4
 #define CL_RESTRICT __restrict
+#define CL_LIKELY(condition) (condition)
 #ifdef CL_X86
 #define cl_prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
 #define cl_prefetch_l2(address) _mm_prefetch((const char *)(address), _MM_HINT_T1)
@@ -29,6 +30,7 @@
 #define CL_UNROLL _Pragma("GCC unroll 32")
 #define CL_UNROLL_4 _Pragma("GCC unroll 4")
 #define CL_RESTRICT __restrict__
+#define CL_LIKELY(condition) __builtin_expect(condition, 1)
 #define cl_prefetch(address) __builtin_prefetch(address, 0, 3)
 #define cl_prefetch_l2(address) __builtin_prefetch(address, 0, 2)
 #endif

@@ -12,6 +12,7 @@ MAX_LINKS: int
 WORD_ITEMS: int
 QUADS_FLIP: int
 CAN_BALANCE: bool
+HAS_FLOAT28: bool
 HAS_SMALL_QUADS: bool
 
 class Balance(NamedTuple):
@@ -20,11 +21,18 @@ class Balance(NamedTuple):
     gains: NDArray[Any]
     pairs: NDArray[Any]
 
+class Float28(NamedTuple):
+    unit: float
+    exceptions: NDArray[Any]
+
 class Packed(NamedTuple):
     storage: Storage
     dtype: str
     finite: bool
     balance: Balance | None = None
+    float28: Float28 | None = None
+
+def from_float28(packed: Packed) -> NDArray[Any]: ...
 
 class Layer:
     def __init__(
@@ -37,7 +45,12 @@ class Layer:
     @property
     def tile(self) -> int: ...
     def pack(
-        self, weights: NDArray[Any], scales: NDArray[Any] | None, may_narrow: bool, balances: bool = False
+        self,
+        weights: NDArray[Any],
+        scales: NDArray[Any] | None,
+        may_narrow: bool,
+        balances: bool = False,
+        streamed: bool = False,
     ) -> Packed: ...
     def fall_back_on(self, direct: Layer) -> None: ...
     def use(self, packed: Packed) -> None: ...

@@ -26,9 +26,8 @@ cdef extern from "chain.h" nogil:
         CL_WINOGRAD_ROWS
         CL_INTEGER
         CL_INT8
-        CL_FLOAT32
-        CL_BFLOAT16
-        CL_FLOAT16
+        CL_MOST_EXCEPTIONS
+        CL_FLOAT28_SLACK
 
     ctypedef struct cl_axis:
         int64_t size, steps, kernel, stride, dilation, before
@@ -42,6 +41,10 @@ cdef extern from "chain.h" nogil:
         int type
         float scale
         int32_t zero
+
+    ctypedef struct cl_float28:
+        float unit
+        float* exceptions
 
     ctypedef struct cl_balance:
         float* factors
@@ -61,6 +64,7 @@ cdef extern from "chain.h" nogil:
         const float* shift
         const int32_t* offsets
         const int32_t* in_turn
+        cl_float28 float28
         cl_balance balance
         cl_activation activation, prologue
         cl_coding input, output, own, residual
@@ -95,6 +99,9 @@ cdef extern from "chain.h" nogil:
         void (*find_range)(const float* items, int64_t count, float* range) noexcept nogil
         void (*balance)(const cl_layer* layer, int64_t part, float* packed, const cl_balance* balance) noexcept nogil
         int (*to_halves)(const float* floats, int64_t count, uint16_t* to) noexcept nogil
+        float (*unit_of_28)(const float* weights, int64_t count) noexcept nogil
+        int64_t (*to_float28)(float* weights, int64_t count, const cl_float28* format, int64_t room) noexcept nogil
+        void (*from_float28)(const uint8_t* codes, int64_t count, const cl_float28* format, float* to) noexcept nogil
 
     ctypedef struct cl_link:
         const cl_layer* layer
@@ -112,6 +119,7 @@ cdef const cl_layers* layers = <const cl_layers*>cpu.table("layers")
 
 LANES, PANEL_LANES, MAX_LINKS = layers.lanes, layers.panel_lanes, CL_MAX_LINKS
 WORD_ITEMS, QUADS_FLIP = layers.word_items(), layers.quads_flip
+HAS_FLOAT28 = layers.to_float28 != NULL
 CAN_BALANCE, HAS_SMALL_QUADS = layers.balance != NULL, layers.has_small_quads != 0
 
 # In the order of layers.h.
@@ -122,7 +130,7 @@ cdef tuple KINDS = (
 )
 cdef tuple ACTIVATIONS = ("identity", "relu", "clamp", "slopes", "hard_swish", "swish", "gelu", "fast_gelu")
 cdef tuple CODINGS = ("float32", "uint8", "int8", "int32")
-cdef tuple WEIGHT_TYPES = ("float32", "bfloat16", "float16", "uint8")
+cdef tuple WEIGHT_TYPES = ("float32", "bfloat16", "float16", "float28", "uint8")
 
 
 cdef const float* per_channel(values, list kept, dtype=np.float32) except? NULL:
@@ -188,7 +196,7 @@ cdef int pack_part(void* context, int64_t part) noexcept nogil:
 
 
 # Packed weights, and the name of their type.
-Packed = namedtuple("Packed", "storage dtype finite balance", defaults=[None])
+Packed = namedtuple("Packed", "storage dtype finite balance float28", defaults=[None, None])
 
 # A cl_balance's arrays.
 Balance = namedtuple("Balance", "factors terms gains pairs")
@@ -208,23 +216,7 @@ cdef common_gains(by_part):
     return np.pad(np.minimum(by_part.mean(0), 3 * by_part.min(0)), (0, CL_CHANNEL_SLACK))
 
 
-cdef tuple narrowed(Storage floats):
-    """The same numbers in 16 bits, if a type holds them exactly, and the type."""
-    cdef const uint32_t* bits = <const uint32_t*>floats.buffer.data
-    cdef int64_t block, at, count = floats.buffer.nbytes // 4
-    cdef uint32_t seen = 0
-    for block in range((count + 4095) // 4096):
-        for at in range(block * 4096, min(block * 4096 + 4096, count)):
-            seen |= bits[at]
-        if seen & 0x1FFF:
-            return floats, CL_FLOAT32
-    cdef Storage narrow = Storage(2 * count)
-    cdef uint16_t* halves = <uint16_t*>narrow.buffer.data
-    if seen & 0xFFFF:
-        return (narrow, CL_FLOAT16) if layers.to_halves(<const float*>bits, count, halves) else (floats, CL_FLOAT32)
-    for at in range(count):
-        halves[at] = bits[at] >> 16
-    return narrow, CL_BFLOAT16
+include "layers/narrowing.pxi"
 
 
 cdef class Layer(Sized):
@@ -331,10 +323,11 @@ cdef class Layer(Sized):
     def tile(self):
         return self.layer.tile
 
-    def pack(self, weights, scales, bint may_narrow, bint balances=False):
+    def pack(self, weights, scales, bint may_narrow, bint balances=False, bint streamed=False):
         """Weights [outputs, inputs / groups, height, width], each output's times its scale, as Packed.
 
-        They are balanced only if that is asked for and enough of them can be paired.
+        They are balanced only if that is asked for and enough of them can be paired. If they are `streamed` from
+        memory for single rows, 28 bits are worth having.
         """
         weights = weights.reshape(self.layer.outputs, -1)
         cdef bint by_column = weights.flags.f_contiguous
@@ -359,12 +352,15 @@ cdef class Layer(Sized):
             cpu.parallel(layout.parts, pack_part, &job)
         if balances:
             if pairs.mean() < LEAST_PAIRED_SHARE:
-                return self.pack(weights, scales, may_narrow)
+                return self.pack(weights, scales, may_narrow, False, streamed)
             arrays = arrays._replace(gains=common_gains(gains[pairs != 0]))
-        kind = CL_FLOAT32
-        if may_narrow and layout.weight_floats >= WORTH_NARROWING:
-            storage, kind = narrowed(storage)
-        return Packed(storage, WEIGHT_TYPES[kind], not job.spoilt, arrays)
+        packed = Packed(storage, "float32", not job.spoilt, arrays)
+        if not may_narrow or layout.weight_floats < WORTH_NARROWING:
+            return packed
+        narrow = in_16_bits(packed)
+        if narrow or not (streamed and HAS_FLOAT28):
+            return narrow or packed
+        return in_28_bits(packed) or self.pack(weights, scales, False, balances)
 
     def use(self, packed):
         """Zeros are skipped only if the weights are finite."""
@@ -372,6 +368,8 @@ cdef class Layer(Sized):
         self.kept.append(packed)
         self.layer.weights, self.layer.narrow = <const float*>storage.buffer.data, WEIGHT_TYPES.index(packed.dtype)
         self.layer.skips_zeros = self.layer.skips_zeros and packed.finite
+        if packed.float28:
+            self.layer.float28 = format_of(packed.float28)
         if packed.balance:
             self.layer.balance = balance_of(packed.balance)
 

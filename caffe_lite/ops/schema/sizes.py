@@ -65,6 +65,7 @@ class Oracle(Protocol):
 
     def holds(self, relation: str, size: Expression) -> bool: ...
     def fix(self, size: Expression) -> int: ...
+    def value(self, size: Expression) -> int: ...
     def describe(self, size: Expression) -> str: ...
     def link(self, owner: object, address: int, size: Expression) -> int: ...
 
@@ -396,6 +397,11 @@ def evaluate(size: Any, values: dict[Atom, Any], missing: Callable[[Atom], Any])
             term = values[atom] * term
         total = term + total
     return total
+
+
+def present(size: int) -> int:
+    """As it is now, without a guard. Only a choice that changes no result may rest on it."""
+    return size if is_fixed(size) else _oracle().value(size)  # type: ignore[arg-type]
 
 
 def typical(size: int) -> int:

@@ -122,7 +122,8 @@ static cl_density density_of(const cl_layer *layer, const cl_image *input, int64
 static int is_dense(const cl_layer *layer, const cl_image *input, int64_t image) {
     if (layer->y.steps * layer->x.steps < FEWEST_ROWS || !layer->y.size || !layer->x.size) return 0;
     cl_density density = with_padding(density_of(layer, input, image), layer);
-    int64_t panels = layer->narrow ? 0 : layer->outputs / (PANEL_VECTORS * VL);
+    int is_halved = layer->narrow && layer->narrow != CL_FLOAT28; /* which must choose as float32 does */
+    int64_t panels = is_halved ? 0 : layer->outputs / (PANEL_VECTORS * VL);
     double skipping = fmin(listed_cost(density.terms, depth_of(layer), layer->outputs),
                            sparse_cost(density.items, layer->inputs, panels));
     return density.items >= LEAST_DENSITY && (!layer->skips_zeros || layer->paired_cost <= skipping);

@@ -14,9 +14,9 @@
 #include "sparse.h"
 #include "weights.h"
 
-/* For the terms of a single row or of a block's tiles, and after them a widened panel or a block's nonzero items. */
+/* For the terms of a few rows or of a block's tiles, and after them a widened panel or a block's nonzero items. */
 static int64_t terms_floats(const cl_layer *layer) {
-    int64_t floats = 2 * (depth_of(layer) + ROW_SLACK);
+    int64_t floats = row_terms_floats(layer, depth_of(layer));
     if (layer->skips_zeros) floats = cl_max(floats, term_list_floats(layer->block, depth_of(layer)));
     return cl_round_up(floats, CL_LINE);
 }
@@ -180,7 +180,7 @@ static void aim(cl_product *product, const cl_layer *layer, const cl_work *work,
                 int64_t first) {
     int64_t columns = layer->outputs / layer->groups, channel = group * columns + first, width = layer->x.steps;
     int64_t skipped = (group * cl_round_up(columns, VL) + first) * product->depth; /* a multiple of VL */
-    product->weights = layer->weights + (layer->narrow ? skipped / 2 : skipped);
+    product->weights = layer->weights + stored_bytes(skipped, layer->narrow) / 4;
     product->offsets = layer->offsets + (layer->in_order ? 0 : group * product->depth);
     product->shift = layer->in_order ? group * product->depth : 0;
     product->channel = channel;
@@ -202,9 +202,12 @@ static parts whole_panels(const cl_layer *layer, const cl_work *work) {
     return found;
 }
 
-static const float *widened(const float *weights, int narrow, int64_t floats, float *to) {
-    for (int64_t at = 0; at < floats; at += VL) v_store(to + at, v_load_weights(weights, at, narrow));
-    return to;
+/* Widens the product's panel, and returns what is left to fetch of `later`. */
+static cl_stretch widen_panel(const cl_layer *layer, cl_product *product, int64_t rows, float *to, cl_stretch later) {
+    cl_stretch fetched = {later.first, fetched_by_widening(later.floats, rows)};
+    widen_weights(layer, product->weights, cl_round_up(product->columns, VL) * product->depth, to, fetched);
+    product->weights = to;
+    return fetched.floats ? (cl_stretch){later.first + fetched.floats, later.floats - fetched.floats} : later;
 }
 
 enum { FEWEST_SPARSE_ROWS = 24 }; /* beside paired ones, since they read the weights once more */
@@ -251,9 +254,9 @@ static parts multiply_few_terms(const cl_layer *layer, const cl_work *work, bloc
     parts whole = whole_panels(layer, work);
     int64_t panels = whole.end - whole.first;
     if (panels) aim(&b->product, layer, work, b->pixel, 0, panel_at(layer->outputs, whole.first).first);
-    if (b->count == 1 && panels && !must_stage(layer, b)) {
-        cl_row_terms terms = list_row(&b->product, layer->skips_zeros, b->lists);
-        multiply_row(&b->product, &terms, b->product.weights, layer->narrow, panels);
+    if (b->own == b->count && b->count <= most_streamed_rows(layer->narrow) && panels && !must_stage(layer, b)) {
+        cl_row_terms terms = list_rows(&b->product, (int)b->count, layer->skips_zeros, b->lists);
+        stream_panels(layer, &b->product, &terms, panels);
         return whole;
     }
 #ifdef V_COMPRESSES
@@ -267,7 +270,7 @@ static parts multiply_few_terms(const cl_layer *layer, const cl_work *work, bloc
 
 /* The weights that are read after this part's: none if they are so few that an earlier block left them in cache. */
 static cl_stretch weights_after(const cl_layer *layer, const cl_work *work, const block *b, int64_t part) {
-    int64_t floats = cl_round_up(b->product.columns, VL) * b->product.depth / (layer->narrow ? 2 : 1);
+    int64_t floats = stored_bytes(cl_round_up(b->product.columns, VL) * b->product.depth, layer->narrow) / 4;
     int is_last = part + 1 == work->end_part, are_few = layer->outputs * b->product.depth <= 16384;
     if (is_last ? are_few || b->pixel + b->count == work->end : are_few && b->pixel > 0) return (cl_stretch){NULL, 0};
     return (cl_stretch){is_last ? b->first_weights : b->product.weights + floats, floats};
@@ -277,9 +280,10 @@ static cl_stretch weights_after(const cl_layer *layer, const cl_work *work, cons
 static void multiply_part(const cl_layer *layer, const cl_work *work, block *b, int64_t part, int done) {
     cl_product *product = &b->product;
     cl_stretch later = weights_after(layer, work, b, part);
-    int64_t floats = cl_round_up(product->columns, VL) * product->depth;
-    if (layer->narrow)
-        product->weights = widened(product->weights, layer->narrow, floats, b->lists + terms_floats(layer));
+    float *widened = b->lists + terms_floats(layer);
+    int narrow = layer->narrow; /* staged rows widen them piece by piece */
+    if (narrow && (!product->scaled || b->listed.items))
+        later = widen_panel(layer, product, b->count, widened, later), narrow = CL_FLOAT32;
 #ifdef V_COMPRESSES
     if (b->listed.items) {
         multiply_listed(product, &b->listed, later);
@@ -288,12 +292,14 @@ static void multiply_part(const cl_layer *layer, const cl_work *work, block *b, 
     }
     if (product->scaled) {
         int is_last = part + 1 == work->end_part;
+        int64_t floats = stored_bytes(cl_round_up(product->columns, VL) * product->depth, narrow) / 4;
         int64_t distance = cl_min(floats, 2 * PAIRED_PIECE * PANEL_VECTORS * VL); /* they fetch two pieces ahead */
-        if (!layer->narrow && (later.floats || floats > 16384))
+        if (narrow == layer->narrow && (later.floats || floats > 16384))
             later = (cl_stretch){product->weights + distance, is_last ? floats - distance : floats};
         fetch_during(product, b->count, later.first, later.floats);
         if (!done && b->staged.count < b->count) stage_plain_rows(layer, product, b->own, &b->staged);
         if (is_last) b->staged.next = b->next, b->staged.next_pitch = layer->x.stride * work->input.pitch;
+        b->staged.narrow = narrow ? layer : NULL, b->staged.widened = widened;
         multiply_staged(product, &b->staged, layer->balance.pairs[part] ? b->staged.paired : 0,
                         done ? b->staged.paired : b->count);
         return;

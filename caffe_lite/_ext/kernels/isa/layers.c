@@ -1,6 +1,7 @@
 #include "layers.h"
 
 #include "balance.h"
+#include "float28.h"
 #include "panel.h"
 #include "simd/integers.h"
 
@@ -57,4 +58,9 @@ const cl_layers CL_ISA_NAME(cl_layers) = {
     .balance = balance_panel,
 #endif
     .to_halves = to_halves,
+#ifdef V_FLOAT28
+    .unit_of_28 = find_unit,
+    .to_float28 = encode_28,
+    .from_float28 = decode_28,
+#endif
 };

@@ -1,5 +1,7 @@
 #include "pairs.h"
 
+#include "narrow.h"
+
 #ifdef V_COMPRESSES
 
 #define PAIRED_ROWS(vectors) (V_REGISTERS < 32 || (vectors) == 4 ? 4 : (vectors) == 3 ? 6 : 8)
@@ -57,8 +59,8 @@ TILE_SHAPES(DEFINE_TILES, UNPAIRED)
 TILE_SHAPES(DEFINE_TILES, PAIRED)
 static const tiles_function tiles[][32] = {{TILE_SHAPES(NAME_TILES, UNPAIRED)}, {TILE_SHAPES(NAME_TILES, PAIRED)}};
 
-static cl_fetching fetching_of(const cl_product *p, int64_t tile_count) {
-    int64_t bytes = cl_ceil_div((int64_t)(p->ahead_end - p->ahead), tile_count * cl_max(1, p->depth / 6));
+static cl_fetching fetching_of(const cl_product *p, int64_t all_bytes, int64_t tile_count) {
+    int64_t bytes = cl_ceil_div(all_bytes, tile_count * cl_max(1, p->depth / 6));
     int64_t lines = cl_min(cl_ceil_div(bytes, 64), 12);
     return (cl_fetching){p->ahead, (uintptr_t)cl_min(64, cl_ceil_div(bytes, cl_max(lines, 1))), lines};
 }
@@ -72,15 +74,27 @@ void multiply_staged(const cl_product *product, const cl_staged_rows *rows, int6
     int vectors = (product->columns + VL - 1) / VL, height = PAIRED_ROWS(vectors);
     cl_tiling of_paired = tiling_by(cl_max(paired, 1), vectors, height);
     cl_tiling of_others = tiling_by(cl_max(count - paired, 1), vectors, height);
-    cl_fetching ahead = fetching_of(product, cl_ceil_div(paired, height) + cl_ceil_div(count - paired, height));
+    int64_t wanted = (int64_t)(product->ahead_end - product->ahead) / 4;
+    int64_t by_widening = rows->narrow ? fetched_by_widening(wanted, count) : 0;
+    int64_t tile_count = cl_ceil_div(paired, height) + cl_ceil_div(count - paired, height);
+    cl_fetching ahead = fetching_of(product, 4 * (wanted - by_widening), tile_count);
+    const float *weights = product->weights;
     piece part = {*product, rows->items, rows->partial, .first = 1, .ahead = ahead,
                   .next = rows->next, .next_pitch = rows->next_pitch};
     part.product.scaled = rows->notes;
     for (int64_t left = product->depth; left > 0; left -= PAIRED_PIECE, part.first = 0) {
         part.product.depth = cl_min(left, PAIRED_PIECE), part.last = left <= PAIRED_PIECE;
+        int64_t floats = part.product.depth * vectors * VL;
+        part.product.weights = rows->narrow ? rows->widened : weights;
+        if (rows->narrow) {
+            cl_stretch later = {(const float *)part.ahead.at, by_widening * part.product.depth / product->depth};
+            widen_weights(rows->narrow, weights, floats, rows->widened, later);
+            part.ahead.at += 4 * (uintptr_t)later.floats;
+        }
         run_tiles(&part, PAIRED, of_paired, 0, paired);
         run_tiles(&part, UNPAIRED, of_others, paired, count);
-        part.product.weights += PAIRED_PIECE * vectors * VL, part.items += rows->piece_pitch;
+        weights += stored_bytes(floats, rows->narrow ? rows->narrow->narrow : CL_FLOAT32) / 4;
+        part.items += rows->piece_pitch;
         if (part.next) part.next += PAIRED_PIECE;
     }
 }

@@ -27,6 +27,8 @@ typedef struct {
     int64_t paired, count;
     const float *next; /* rows to fetch for later, one for each place; may be NULL */
     int64_t next_pitch;
+    const cl_layer *narrow; /* the layer, if its weights have yet to be widened; or else NULL */
+    float *widened;         /* room for a piece of them */
 } cl_staged_rows;
 
 /* As multiply_panel, on the first `count` of these rows, of which it pairs the first `paired`. It fetches ahead

@@ -90,7 +90,8 @@ typedef struct {
 } sliding_window;
 
 /* v_max may lose a NaN, so `doubts` stay zero only while all items are finite. */
-CL_INLINE void max_column(const sliding_window *w, int64_t x, int64_t c, vf *column, vf *doubts, int vectors, int side) {
+CL_INLINE void max_column(const sliding_window *w, int64_t x, int64_t c, vf *column, vf *doubts, int vectors,
+                          int side) {
     int64_t at = inside(x, w->x.size) * w->input_pitch + c;
     CL_UNROLL for (int v = 0; v < vectors; v++) {
         vf mixed = column[v] = v_in_register(v_load(w->rows[0] + at + v * VL));
@@ -109,12 +110,14 @@ CL_INLINE vf slide_vectors(const sliding_window *w, int64_t c, int vectors, int 
     float *to = w->output + c;
     int64_t left = -w->x.before;
     CL_UNROLL for (int v = 0; v < vectors; v++) doubts[v] = v_zero();
-    CL_UNROLL for (int j = stride; j < side; j++) max_column(w, left + j - stride, c, columns[j], doubts, vectors, side);
+    CL_UNROLL for (int j = stride; j < side; j++)
+        max_column(w, left + j - stride, c, columns[j], doubts, vectors, side);
     for (int64_t x = 0; x < w->x.steps; x++, left += stride, to += w->output_pitch) {
         CL_UNROLL for (int j = 0; j < side; j++) {
             if (j + stride >= side) max_column(w, left + j, c, columns[j], doubts, vectors, side);
             else CL_UNROLL for (int v = 0; v < vectors; v++) columns[j][v] = columns[j + stride][v];
-            CL_UNROLL for (int v = 0; v < vectors; v++) results[v] = j ? v_max(results[v], columns[j][v]) : columns[j][v];
+            CL_UNROLL for (int v = 0; v < vectors; v++)
+                results[v] = j ? v_max(results[v], columns[j][v]) : columns[j][v];
         }
         v_activate_row(results, vectors, &w->activation, c);
         CL_UNROLL for (int v = 0; v < vectors; v++) v_store(to + v * VL, results[v]);
@@ -132,7 +135,8 @@ CL_INLINE int slide_row(const cl_layer *layer, const cl_work *work, int64_t row,
         w.rows[i] = cl_row(&work->input, image * layer->y.size + inside(top + i, layer->y.size));
     int64_t c = first_channel(work), end = end_channel(layer, work);
     vf doubt = v_zero();
-    for (; c + SLIDING * VL <= end; c += SLIDING * VL) doubt = v_add(doubt, slide_vectors(&w, c, SLIDING, side, stride));
+    for (; c + SLIDING * VL <= end; c += SLIDING * VL)
+        doubt = v_add(doubt, slide_vectors(&w, c, SLIDING, side, stride));
     for (; c < end; c += VL) doubt = v_add(doubt, slide_vectors(&w, cl_min(c, end - VL), 1, side, stride));
     return v_sum(doubt) == 0;
 }

@@ -4,7 +4,7 @@
  * the CPU fetches anyway.
  */
 #include "curves.h"
-#include "single_row.h"
+#include "narrow.h"
 #include "weights.h"
 
 enum { PART_COLUMNS = 64, STREAMS = 4 };
@@ -35,11 +35,11 @@ static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, 
 /* Adds the rows of weights that start at these items, each times its factor. */
 CL_INLINE void add_rows(const cl_layer *layer, const int64_t *starts, const vf *factors, int rows, float *sums,
                         int64_t first, int64_t end, int narrow) {
-    const float *weights = layer->weights;
+    const char *weights = (const char *)layer->weights;
     for (int64_t c = first; c < end; c += VL) {
         vf sum = v_load(sums + c);
         CL_UNROLL for (int i = 0; i < rows; i++)
-            sum = v_fma(factors[i], v_load_weights(weights, starts[i] + c, narrow), sum);
+            sum = v_fma(factors[i], v_load_weights(weights + stored_bytes(starts[i] + c, narrow), narrow, NULL), sum);
         v_store(sums + c, sum);
     }
 }

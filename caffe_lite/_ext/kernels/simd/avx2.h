@@ -114,6 +114,19 @@ CL_INLINE vf v_pick(vf x, const int32_t *lanes) {
     return _mm256_permutevar8x32_ps(x, _mm256_loadu_si256((const __m256i *)lanes));
 }
 
+#define V_FLOAT28
+CL_INLINE vf v_spread_28(const uint8_t *codes, unsigned *exceptions) {
+    __m256i x = _mm256_castsi128_si256(_mm_loadu_si128((const __m128i *)codes));
+    x = _mm256_inserti128_si256(x, _mm_loadu_si128((const __m128i *)(codes + 14)), 1);
+    const __m128i by_lane = _mm_set_epi32(0x0D0C0B0A, 0x0A090807, 0x06050403, 0x03020100);
+    x = _mm256_shuffle_epi8(x, _mm256_broadcastsi128_si256(by_lane));
+    x = _mm256_srai_epi32(_mm256_sllv_epi32(x, _mm256_set1_epi64x(4)), 4);
+    x = _mm256_and_si256(x, _mm256_set1_epi32((int)0x87FFFFFF));
+    __m256i is_exception = _mm256_cmpgt_epi32(x, _mm256_set1_epi32(0x07F00000 - 1));
+    *exceptions = (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(is_exception));
+    return _mm256_castsi256_ps(x);
+}
+
 #define V_COMPRESSES
 CL_INLINE unsigned v_bits(vmask where) { return (unsigned)_mm256_movemask_ps(where); }
 CL_INLINE unsigned v_nonzero_bits(vf x) { return v_bits(_mm256_cmp_ps(x, v_zero(), _CMP_NEQ_UQ)); }

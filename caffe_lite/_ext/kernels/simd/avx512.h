@@ -109,6 +109,18 @@ CL_INLINE vf v_or(vf a, vf b) { return _mm512_or_ps(a, b); }
 CL_INLINE int v_count_bits(unsigned bits) { return _mm_popcnt_u32(bits); }
 CL_INLINE vf v_compress(vf x, unsigned bits) { return _mm512_mask_compress_ps(x, (vmask)bits, x); }
 
+#define V_FLOAT28
+CL_INLINE vf v_spread_28(const uint8_t *codes, unsigned *exceptions) {
+    static const uint16_t by_quarter[32] = {0,  1,  2,  3,  4,  5,  6,  0, 7,  8,  9,  10, 11, 12, 13, 0,
+                                            14, 15, 16, 17, 18, 19, 20, 0, 21, 22, 23, 24, 25, 26, 27, 0};
+    __m512i x = _mm512_permutexvar_epi16(_mm512_loadu_si512(by_quarter), _mm512_loadu_si512(codes));
+    x = _mm512_shuffle_epi8(x, _mm512_set4_epi32(0x0D0C0B0A, 0x0A090807, 0x06050403, 0x03020100));
+    x = _mm512_srai_epi32(_mm512_sllv_epi32(x, _mm512_set1_epi64(4)), 4);
+    x = _mm512_and_si512(x, _mm512_set1_epi32((int)0x87FFFFFF));
+    *exceptions = _mm512_cmpgt_epi32_mask(x, _mm512_set1_epi32(0x07F00000 - 1));
+    return _mm512_castsi512_ps(x);
+}
+
 #define V_HALVES
 CL_INLINE vf v_load_twice(const float *from) { return _mm512_broadcast_f32x8(_mm256_loadu_ps(from)); }
 CL_INLINE vf v_blend_halves(vf low, vf high) { return _mm512_mask_blend_ps(0xFF00, low, high); }

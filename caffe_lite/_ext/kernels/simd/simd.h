@@ -22,6 +22,8 @@
  * defines V_BFLOATS has, on a CPU for which cl_has_bfloat_products(), v_to_bfloats(a, b), whose lanes are pairs of
  * their items as bfloat16s, and v_bfloat_dot(a, b, c), which adds to c both products of such pairs. One that defines
  * V_HALVES has v_load_twice, which loads half a vector into both halves, v_blend_halves(low, high) and v_swap_halves.
+ * One that defines V_FLOAT28 has v_spread_28, which gives the floats of VL codes of isa/float28.h, and a bit for each
+ * that is an exception.
  */
 #ifndef CL_SIMD_H
 #define CL_SIMD_H

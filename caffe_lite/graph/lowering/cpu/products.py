@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, OperatorNode, Value
 from caffe_lite.graph.lowering.cpu.nodes import ProductNode
@@ -14,7 +15,9 @@ from caffe_lite.ops.engines.layers.coded_product import CodedProduct
 from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.engines.layers.integer import sizes_of
 from caffe_lite.ops.nn.linear import FC
+from caffe_lite.ops.schema.sizes import present
 
+FEWEST_UNCACHED = 1 << 24  # weights of a graph
 KEEP_ZEROS = ("MaxPool", "MaxPool2D", "Transpose", "NHWC2NCHW", "NCHW2NHWC")  # many of them, at least
 
 
@@ -41,8 +44,22 @@ def _rectified_values(graph: Graph) -> set[Value]:
     return found
 
 
+def _decodes_one_sequence(graph: Graph) -> bool:
+    """Whether it extends a cache of keys or values, so that later calls will bring a single token."""
+    caches = {value for value in graph.inputs.values() if value.spec.known and value.spec.rank == 4}
+    for node in graph.nodes:
+        operator: Any = isinstance(node, OperatorNode) and node.operator
+        if operator and operator.type == "Concat" and operator.axis in (2, -2) and node.inputs[0] in caches:
+            return present(node.inputs[0].spec.shape[0]) == 1
+    return False
+
+
+def _is_uncached(graph: Graph) -> bool:
+    return sum(value.spec.size for value in set(graph.values()) if value.is_constant) >= FEWEST_UNCACHED
+
+
 def lower_products(graph: Graph) -> None:
-    rectified = _rectified_values(graph)
+    rectified, streamed = _rectified_values(graph), _decodes_one_sequence(graph) and _is_uncached(graph)
     for index, node in enumerate(graph.nodes):
         if not (isinstance(node, FusedNode) and node.head and isinstance(fc := node.head.operator, FC)):
             continue
@@ -50,7 +67,9 @@ def lower_products(graph: Graph) -> None:
         if w.is_constant and b.is_constant:
             layer, epilogue = fc.layer(x.spec, w.spec, b.spec), node.epilogue
             bias = layer.bias if epilogue.shift is None else epilogue.shift + layer.bias
-            layer = replace(layer, bias=bias, activation=epilogue.activation, rectified=x in rectified)
+            layer = replace(
+                layer, bias=bias, activation=epilogue.activation, rectified=x in rectified, streamed=streamed
+            )
             graph.nodes[index] = ProductNode(
                 [x, *node.inputs[3:]], node.outputs, node.place, [_narrow(layer, fc, w.spec)], fc.type
             )

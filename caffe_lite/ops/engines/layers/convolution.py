@@ -37,6 +37,7 @@ ROW_POINTS, MOST_SEGMENT, ROW_TRANSFORM_COST = 8, 5, 6
 FEWEST_ROW_CHANNELS = 16
 
 FEWEST_STREAMED = 1 << 21  # weights of a matrix that a single row is likely to find in no cache
+FEWEST_WIDENED = 192  # rows of a block for which narrow weights are widened
 MOST_PAIRED_COST = 0.93  # of Winograd's inner product, over the plain one's
 
 SKIPS_ZEROS = LANES >= 8  # on the instruction sets with V_COMPRESSES
@@ -110,6 +111,7 @@ class Convolution(Layer):
     steady: bool = False  # it keeps the algorithm of its typical size, unless another is much cheaper
     bfloat16: bool = False  # its direct form may round both operands to that
     pairs: bool = False  # its direct form may use Winograd's inner product
+    streamed: bool = False  # it is a matrix product that mostly takes one row, with weights from memory
     rectified: bool = False  # it is a matrix product whose input comes from a Relu
 
     @property
@@ -267,7 +269,10 @@ class Convolution(Layer):
         source, is_matrix = filters.source, is_reordered and self.y.kernel == self.x.kernel == 1
         scales = self._scales_key
         key = kind, fields.get("points"), fields.get("segment"), self.groups, filters.key, scales, balanced
-        packed = source.derive(key, lambda raw: layer.pack(filters.arrange(raw), self.scales, is_matrix, balanced))
+        streamed = self.streamed and kind == "direct"  # it changes no result, and so is not in the key
+        packed = source.derive(
+            key, lambda raw: layer.pack(filters.arrange(raw), self.scales, is_matrix, balanced, streamed)
+        )
         layer.use(packed)
         if is_reordered and scales is None and packed.finite and source.size <= MOST_WEIGHTS:
             source.stored_as(partial(unpack, layer, filters.arrange, packed, source.shape))
@@ -345,6 +350,8 @@ class Convolution(Layer):
         }
         staged = self.planar or self.prologue is not None or not self.is_pointwise
         block, staged_rows = direct_blocking(self, self.inputs, staged=staged)
+        if self.streamed:
+            block = maximum(block, FEWEST_WIDENED)
         return self._packed("direct", balanced=self.gains_by_pairs, block=block, staged_rows=staged_rows, **fields)
 
     def _in_blocks(self) -> Convolution:

@@ -24,6 +24,8 @@ def items_of(storage: Storage, dtype: DType) -> Array:
 
 def _bits(packed: native.Packed) -> Array:
     """Of its numbers as float32s."""
+    if packed.float28:
+        return native.from_float28(packed).view(INT32)
     dtype = {"float32": INT32, "bfloat16": UINT16, "float16": FLOAT16}[packed.dtype]
     items = items_of(packed.storage, dtype)
     if dtype == UINT16:
