@@ -57,7 +57,7 @@ def test_dequantized_weights(code, depth, columns, block, axis, tmp_path, flags)
     model, w = dequantizing(code, depth, columns, block, axis)
     loaded = caffe_lite.load(saved(model, tmp_path))
     before = {name: array.copy() for name, array in loaded.weights().items()}
-    for rows in (1, 2, 31):
+    for rows in (1, 2, 3, 4, 5, 7, 8, 9, 31):
         caffe_lite.set_num_threads(1)
         (y,) = loaded.run([x := floats(rows, depth)])
         assert np.abs(y - np.maximum(x @ w, 0)).max() < 1e-5 * np.abs(w).max() * np.sqrt(depth)
@@ -66,6 +66,13 @@ def test_dequantized_weights(code, depth, columns, block, axis, tmp_path, flags)
     assert list(map(label, loaded.stages()[0].graph.nodes)) == ["Narrow" * ((block, axis) != (0, 0)) + "FCTransposed"]
     for name, array in loaded.weights().items():
         assert_identical(array, before[name])
+
+
+@pytest.mark.parametrize("code", [types.INT8, types.UINT4])
+def test_a_few_rows_give_what_they_do_among_many(code, tmp_path):
+    loaded, x = caffe_lite.load(saved(dequantizing(code, 77, 151, 16, 0)[0], tmp_path)), floats(20, 77)
+    for rows in range(2, 9):
+        np.testing.assert_array_equal(loaded.run([x[:rows]])[0], loaded.run([x])[0][:rows])
 
 
 @pytest.mark.parametrize("item", [np.inf, 1e37])

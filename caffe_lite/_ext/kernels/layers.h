@@ -107,7 +107,7 @@ typedef struct {
     /* CL_WINOGRAD_ROWS has the prologue and the offsets of CL_DIRECT, and its block counts periods. */
     int64_t segment;        /* taps; for CL_CODED_PRODUCT, the rows of weights that share their scales */
     const float *direct;    /* the weights as CL_DIRECT packs them */
-    const int32_t *in_turn; /* 0, 1, 2 and so on, for all segments' channels */
+    const int32_t *in_turn; /* 0, 1, 2 and so on, for all segments' channels; CL_CODED_PRODUCT has it too */
 
     /* CL_QUANTIZE and CL_DEQUANTIZE. If the first has a scale, input * scale + shift counts steps of the output.
      * With an 8-bit output, the activation is CL_RELU, CL_CLAMP or none. */

@@ -25,6 +25,7 @@ cdef extern from "chain.h" nogil:
         CL_WINOGRAD
         CL_WINOGRAD_ROWS
         CL_INTEGER
+        CL_CODED_PRODUCT
         CL_INT8
         CL_MOST_EXCEPTIONS
         CL_FLOAT28_SLACK
@@ -268,7 +269,7 @@ cdef class Layer(Sized):
         layer.weight_sums = <const int32_t*>per_channel(weight_sums, self.kept, np.int32)
         layer.table, layer.from_planes = per_channel(table, self.kept, np.int32), from_planes
         layer.segment, layer.paired_cost, layer.small_quads = segment, paired_cost, small_quads
-        if layer.kind == CL_WINOGRAD_ROWS:
+        if layer.kind in (CL_WINOGRAD_ROWS, CL_CODED_PRODUCT):
             in_turn = np.arange(layer.inputs * layer.x.kernel, dtype=np.int32)
             self.kept.append(in_turn)
             layer.in_turn = &in_turn[0]

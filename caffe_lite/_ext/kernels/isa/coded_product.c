@@ -6,10 +6,10 @@
 #include <string.h>
 
 #include "curves.h"
-#include "panel.h"
-#include "simd/activation.h"
+#include "tile.h"
 
 enum { WIDTH = PANEL_VECTORS * VL, HEADER = 5 * WIDTH, CHAINS = 8 / PANEL_VECTORS, AHEAD = 2048 /* bytes */ };
+enum { TILE = 4, MOST_TILED = 2 * TILE }; /* rows; more share a widened panel */
 
 static int64_t group_count(const cl_layer *layer) { return cl_ceil_div(layer->inputs, layer->segment); }
 static int64_t panel_bytes(const cl_layer *layer) {
@@ -38,19 +38,46 @@ CL_INLINE vf v_load_codes(const uint8_t *row, int v, int bits) {
 CL_INLINE vf v_load_scales(const uint8_t *group, int v) { return v_load((const float *)group + v * VL); }
 CL_INLINE vf v_load_zeros(const uint8_t *group, int v) { return v_load_u8(group + 4 * WIDTH + v * VL); }
 
-/* To a float panel of as many vectors as its columns need. */
-CL_INLINE void widen(const cl_layer *layer, const uint8_t *from, int vectors, float *to, int bits) {
-    for (int64_t left = layer->inputs, count; left > 0; left -= count) {
-        const uint8_t *group = from;
-        count = cl_min(left, layer->segment), from += HEADER + count * WIDTH * bits / 8;
-        for (int v = 0; v < vectors; v++) {
-            vf scale = v_load_scales(group, v), zero = v_load_zeros(group, v);
-            for (int64_t k = 0; k < count; k++) {
-                vf codes = v_load_codes(group + HEADER + k * WIDTH * bits / 8, v, bits);
-                v_store(to + (k * vectors + v) * VL, v_mul(v_sub(codes, zero), scale));
+/* Adds each row of weights, times their items, to the sums of `height` rows. Without rows, it stores the weights as a
+ * float panel of so many vectors instead. */
+CL_INLINE void dequantize(const cl_layer *layer, const uint8_t *from, vf sums[][WIDEST_PANEL], const float *const *rows,
+                          int height, float *to, int vectors, int bits) {
+    const int row_bytes = WIDTH * bits / 8;
+    for (int64_t k = 0, depth = layer->inputs, segment = layer->segment; k < depth;) {
+        vf scales[PANEL_VECTORS], zeros[PANEL_VECTORS];
+        CL_UNROLL for (int v = 0; v < vectors; v++)
+            scales[v] = v_load_scales(from, v), zeros[v] = v_load_zeros(from, v);
+        CL_UNROLL for (int line = 0; line < HEADER; line += 64) cl_prefetch(from + AHEAD + line);
+        from += HEADER;
+        for (int64_t end = cl_min(k + segment, depth); k < end; k++, from += row_bytes) {
+            cl_prefetch(from + AHEAD);
+            CL_UNROLL for (int v = 0; v < vectors; v++) {
+                vf weight = v_mul(v_sub(v_load_codes(from, v, bits), zeros[v]), scales[v]);
+                if (!height) v_store(to + (k * vectors + v) * VL, weight);
+                CL_UNROLL for (int m = 0; m < height; m++) sums[m][v] = v_fma(v_set(rows[m][k]), weight, sums[m][v]);
             }
         }
-        to += count * vectors * VL;
+    }
+}
+
+CL_INLINE void widen(const cl_layer *layer, const uint8_t *from, int columns, float *to, int bits) {
+    CL_UNROLL for (int vectors = 1; vectors <= PANEL_VECTORS; vectors++)
+        if (vectors == (columns + VL - 1) / VL) dequantize(layer, from, NULL, NULL, 0, to, vectors, bits);
+}
+
+/* For a panel of whole width, with the result that widening it would give. */
+CL_INLINE void multiply_tiles(const cl_layer *layer, const cl_product *p, int64_t count, const uint8_t *from,
+                              int bits) {
+    for (int64_t row = 0, taken; row < count; row += taken) {
+        taken = count - row > TILE ? (count + 1) / 2 : count - row;
+        CL_UNROLL for (int height = 2; height <= TILE; height++) {
+            if (taken != height) continue;
+            vf sums[TILE][WIDEST_PANEL];
+            const float *rows[TILE];
+            start_tile(p, sums, rows, p->bias, row, height, PANEL_VECTORS);
+            dequantize(layer, from, sums, rows, height, NULL, PANEL_VECTORS, bits);
+            finish_tile(p, sums, row, height, PANEL_VECTORS, 0);
+        }
     }
 }
 
@@ -107,12 +134,24 @@ static int find_totals(const cl_layer *layer, const float *items, float *totals)
     return v_sum(size) < 1e35f;
 }
 
+/* `spare` has a single row's totals, and else room for a widened panel. */
+CL_INLINE void multiply_part(const cl_layer *layer, const cl_product *p, int64_t count, int single, float *spare,
+                             const uint8_t *panel, int bits) {
+    if (single) multiply_row(layer, p, spare, panel, bits);
+    else if (count > 1 && count <= MOST_TILED && p->columns == WIDTH) multiply_tiles(layer, p, count, panel, bits);
+    else {
+        cl_product product = *p;
+        widen(layer, panel, p->columns, spare, bits);
+        fetch_during(&product, count, (const float *)(panel + panel_bytes(layer)), panel_bytes(layer) / 4);
+        multiply_panel(&product, count);
+    }
+}
+
 static void run(const cl_layer *layer, const cl_work *work) {
     const float **rows = (const float **)work->scratch;
     float *spare = work->scratch + pointer_floats(layer);
-    int bytes = layer->word_items == 4;
-    cl_product p = {.rows = rows, .in_order = 1, .depth = layer->inputs, .weights = spare, .bias = layer->bias,
-                    .activation = &layer->activation, .output_pitch = work->output.pitch,
+    cl_product p = {.rows = rows, .offsets = layer->in_turn, .in_order = 1, .depth = layer->inputs, .weights = spare,
+                    .bias = layer->bias, .activation = &layer->activation, .output_pitch = work->output.pitch,
                     .residual_pitch = work->residual.pitch};
     for (int64_t first = work->begin, count; first < work->end; first += count) {
         count = next_block(work->end - first, layer->block);
@@ -123,13 +162,8 @@ static void run(const cl_layer *layer, const cl_work *work) {
             p.channel = part * WIDTH, p.columns = (int)cl_min(WIDTH, layer->outputs - p.channel);
             p.output = work->output.data + first * p.output_pitch + p.channel;
             if (work->residual.data) p.residual = work->residual.data + first * p.residual_pitch + p.channel;
-            if (single && bytes) multiply_row(layer, &p, spare, panel, 8);
-            else if (single) multiply_row(layer, &p, spare, panel, 4);
-            else {
-                if (bytes) widen(layer, panel, (p.columns + VL - 1) / VL, spare, 8);
-                else widen(layer, panel, (p.columns + VL - 1) / VL, spare, 4);
-                multiply_panel(&p, count);
-            }
+            if (layer->word_items == 4) multiply_part(layer, &p, count, single, spare, panel, 8);
+            else multiply_part(layer, &p, count, single, spare, panel, 4);
             apply_curve(layer->activation.kind, p.output, count, p.output_pitch, p.columns);
         }
     }
