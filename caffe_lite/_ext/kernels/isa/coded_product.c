@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "curves.h"
+#include "simd/integers.h"
 #include "tile.h"
 
 enum { WIDTH = PANEL_VECTORS * VL, HEADER = 5 * WIDTH, CHAINS = 8 / PANEL_VECTORS, AHEAD = 2048 /* bytes */ };
@@ -31,8 +32,13 @@ static cl_layout layout(const cl_layer *layer) {
 /* Vector v of a row of codes. With 4 bits, VL bytes hold an even vector in their low halves, and the next one. */
 CL_INLINE vf v_load_codes(const uint8_t *row, int v, int bits) {
     if (bits == 8) return v_load_u8(row + v * VL);
-    vf both = v_load_u8(row + v / 2 * VL), high = v_round(v_fma(both, v_set(1.0f / 16), v_set(-15.0f / 32)));
-    return v % 2 ? high : v_fnma(high, v_set(16), both);
+    vi both = vi_load_bytes(row + v / 2 * VL), high = vi_shift_right(both, 4);
+#ifdef V_LOOKS_UP
+    static const float numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return v_look_up(numbers, vi_as_floats(v % 2 ? high : both));
+#else
+    return v % 2 ? vi_to_floats(high) : v_fnma(vi_to_floats(high), v_set(16), vi_to_floats(both));
+#endif
 }
 
 CL_INLINE vf v_load_scales(const uint8_t *group, int v) { return v_load((const float *)group + v * VL); }
