@@ -1,7 +1,7 @@
 #include "curves.h"
 
 #include "exp2.h"
-#include "simd/activations.h"
+#include "gelu.h"
 
 #ifdef V_LOOKS_UP
 /* |x| times the normal distribution's tail beyond it, as a polynomial about each multiple of 0.36. */
@@ -37,24 +37,39 @@ CL_INLINE vf v_rough_gelu(vf x) {
 }
 #endif
 
-CL_INLINE vf v_curve(vf x, int kind) {
-    return kind == CL_SWISH ? v_swish(x) : kind == CL_GELU ? v_rough_gelu(x) : v_fast_gelu(x);
+enum { ROUGH_GELU = -1 };
+
+CL_INLINE void curve_of(vf *x, int count, int kind) {
+#ifdef V_LOOKS_UP
+    if (kind == CL_GELU) gelu_by_tables(x, count);
+#endif
+    CL_UNROLL for (int i = 0; kind != CL_GELU && i < count; i++)
+        x[i] = kind == CL_SWISH ? v_swish(x[i]) : kind == ROUGH_GELU ? v_rough_gelu(x[i]) : v_fast_gelu(x[i]);
 }
 
 /* Four vectors at a time, since each is one long chain of dependent operations. */
 CL_INLINE void apply(int kind, float *data, int64_t rows, int64_t pitch, int64_t columns) {
     for (; rows--; data += pitch) {
         int64_t c = 0;
+        vf x[4];
         for (; c + 4 * VL <= columns; c += 4 * VL) {
-            vf x[4];
-            CL_UNROLL for (int i = 0; i < 4; i++) x[i] = v_curve(v_load(data + c + i * VL), kind);
+            CL_UNROLL for (int i = 0; i < 4; i++) x[i] = v_load(data + c + i * VL);
+            curve_of(x, 4, kind);
             CL_UNROLL for (int i = 0; i < 4; i++) v_store(data + c + i * VL, x[i]);
         }
-        for (; c < columns; c += VL)
-            v_store_some(data + c, v_curve(v_load_some(data + c, columns - c), kind), columns - c);
+        for (; c < columns; c += VL) {
+            x[0] = v_load_some(data + c, columns - c);
+            curve_of(x, 1, kind);
+            v_store_some(data + c, x[0], columns - c);
+        }
     }
 }
 
+#ifdef V_LOOKS_UP
+static void apply_gelu(float *data, int64_t rows, int64_t pitch, int64_t columns) {
+    apply(CL_GELU, data, rows, pitch, columns);
+}
+#else
 enum { BATCH = 24 /* vectors */ };
 
 /* Gelu's chain is too long for the CPU to overlap with the next, so each part of it is a loop of its own. */
@@ -79,6 +94,7 @@ static void apply_gelu(float *data, int64_t rows, int64_t pitch, int64_t columns
     }
     if (count) gelu_of_vectors(waiting, count);
 }
+#endif
 
 void apply_curve(int kind, float *data, int64_t rows, int64_t pitch, int64_t columns) {
     if (pitch == columns) columns *= rows, rows = 1;
@@ -88,6 +104,6 @@ void apply_curve(int kind, float *data, int64_t rows, int64_t pitch, int64_t col
 }
 
 void apply_rough_curve(int kind, float *data, int64_t rows, int64_t pitch, int64_t columns) {
-    if (kind == CL_GELU) apply(CL_GELU, data, rows, pitch, columns);
+    if (kind == CL_GELU) apply(ROUGH_GELU, data, rows, pitch, columns);
     else apply_curve(kind, data, rows, pitch, columns);
 }

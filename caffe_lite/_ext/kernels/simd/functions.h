@@ -19,6 +19,15 @@ CL_INLINE vf v_polynomial(vf x, const float *coefficients, int count) {
 
 CL_INLINE vf v_exp(vf x) {
     x = v_min(v_set(89), v_max(v_set(-104), x));
+#ifdef V_SCALES
+    static const float sixteenths[16] = { /* of an octave */
+        1,          1.0442737f, 1.0905077f, 1.1387886f, 1.1892071f, 1.2418578f, 1.2968396f, 1.3542556f,
+        1.4142135f, 1.4768262f, 1.5422108f, 1.6104903f, 1.6817929f, 1.7562522f, 1.8340081f, 1.9152066f};
+    vf steps = v_fma(x, v_set(1.44269504f), v_set(0x1.8p19f)), n = v_sub(steps, v_set(0x1.8p19f));
+    vf r = v_fnma(n, v_set(LN2_LOW), v_fnma(n, v_set(LN2_HIGH), x)), power = v_look_up(sixteenths, steps);
+    vf series = v_fma(v_fma(r, v_set(1.0f / 6), v_set(0.5f)), r, v_set(1));
+    return v_times_pow2(v_fma(v_mul(power, r), series, power), n);
+#else
     vf n = v_round(v_mul(x, v_set(1.44269504f)));
     vf r = v_fnma(n, v_set(LN2_LOW), v_fnma(n, v_set(LN2_HIGH), x));
     vf series = v_fma(r, v_set(1.0f / 5040), v_set(1.0f / 720));
@@ -28,9 +37,6 @@ CL_INLINE vf v_exp(vf x) {
     series = v_fma(series, r, v_set(0.5f));
     series = v_fma(series, r, v_set(1));
     series = v_fma(series, r, v_set(1));
-#ifdef V_SCALES
-    return v_times_pow2(series, n);
-#else
     vf half = v_round(v_mul(n, v_set(0.5f))); /* two factors reach both infinity and the denormals */
     return v_mul(v_mul(series, v_pow2(half)), v_pow2(v_sub(n, half)));
 #endif

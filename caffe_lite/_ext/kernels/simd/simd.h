@@ -18,7 +18,7 @@
  * A set that defines V_COMPRESSES also has v_bits and v_nonzero_bits (a bit for each lane), v_count_bits, v_or, and
  * v_compress, which moves the lanes whose bits are set to the front. One that defines V_PICKS has v_pick(x, lanes),
  * whose lane i is lane lanes[i] of x. One that defines V_LOOKS_UP has v_look_up(table, x): for each lane, the one of 16
- * floats that its lowest four bits number. One that defines V_SCALES has v_times_pow2(x, n), for any whole n. One that
+ * floats that its lowest four bits number. One that defines V_SCALES has that, and v_times_pow2(x, n), which rounds any n down. One that
  * defines V_BFLOATS has, on a CPU for which cl_has_bfloat_products(), v_to_bfloats(a, b), whose lanes are pairs of
  * their items as bfloat16s, and v_bfloat_dot(a, b, c), which adds to c both products of such pairs. One that defines
  * V_HALVES has v_load_twice, which loads half a vector into both halves, v_blend_halves(low, high) and v_swap_halves.
