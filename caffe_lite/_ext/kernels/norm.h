@@ -39,14 +39,17 @@ typedef struct cl_norm {
     cl_channel_map affine, centered_affine, prelu;
     /* Of `runs` runs of `count` items, which start `stride` apart. */
     cl_moments (*moments)(const float *x, int64_t runs, int64_t stride, int64_t count);
-    /* Of each row of x [rows, width]. */
-    void (*row_moments)(const float *x, int64_t rows, int64_t width, cl_moments *result);
     /* Of each column of x [rows, width]. */
     void (*column_moments)(const float *x, int64_t rows, int64_t width, cl_moments *result);
     double (*sum_of_squares)(const float *x, int64_t count);
     /* (x - mean) * factor, then times gamma[i] plus beta[i] unless gamma is NULL. */
     void (*standardize)(const float *x, float *y, int64_t count, double mean, double factor, const float *gamma,
                         const float *beta);
+    /* LayerNorm, or else RMSNorm, of up to `lanes` short rows; it writes that many statistics. Returns a bit for each
+     * row that it leaves out, because floats won't do for it. */
+    unsigned (*standardize_rows)(const float *x, float *y, int rows, int64_t width, int centered, float epsilon,
+                                 const float *gamma, const float *beta, float *means, float *deviations);
+    int lanes;
     /* Divides each row of x [rows, count] by its L1 or L2 norm, or by `least` if that is more. A zero row stays. */
     void (*unit_rows)(const float *x, float *y, int64_t rows, int64_t count, int p, double least);
     /* The same for each of `width` columns, whose items are `stride` apart. */

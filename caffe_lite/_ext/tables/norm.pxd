@@ -25,7 +25,10 @@ cdef extern from "norm.h" nogil:
         cl_channel_map centered_affine
         cl_channel_map prelu
         cl_moments (*moments)(const float* x, int64_t runs, int64_t stride, int64_t count) noexcept nogil
-        void (*row_moments)(const float* x, int64_t rows, int64_t width, cl_moments* result) noexcept nogil
+        unsigned (*standardize_rows)(const float* x, float* y, int rows, int64_t width, bint centered, float epsilon,
+                                     const float* gamma, const float* beta, float* means,
+                                     float* deviations) noexcept nogil
+        int lanes
         void (*column_moments)(const float* x, int64_t rows, int64_t width, cl_moments* result) noexcept nogil
         double (*sum_of_squares)(const float* x, int64_t count) noexcept nogil
         void (*standardize)(const float* x, float* y, int64_t count, double mean, double factor, const float* gamma,

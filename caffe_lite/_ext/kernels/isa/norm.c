@@ -1,5 +1,6 @@
 #include "norm.h"
 
+#include "row_sums.h"
 #include "simd/activations.h"
 
 /* Sums are kept in floats over BLOCK items of a run or BAND rows of a column, and in doubles beyond. */
@@ -170,37 +171,6 @@ static cl_moments moments(const float *x, int64_t runs, int64_t stride, int64_t 
     return result;
 }
 
-/* As block_moments, for rows of whole vectors. Their waits overlap. */
-CL_INLINE void moments_of_short_rows(const float *x, int rows, int64_t width, cl_moments *result) {
-    vf sums[4], squares[4], centers[4];
-    float means[4];
-    CL_UNROLL for (int m = 0; m < rows; m++) sums[m] = squares[m] = v_zero();
-    for (int64_t i = 0; i < width; i += VL)
-        CL_UNROLL for (int m = 0; m < rows; m++) sums[m] = v_add(sums[m], v_load(x + m * width + i));
-    CL_UNROLL for (int m = 0; m < rows; m++)
-        centers[m] = v_set(means[m] = v_sum(sums[m]) / (float)width), sums[m] = v_zero();
-    for (int64_t i = 0; i < width; i += VL)
-        CL_UNROLL for (int m = 0; m < rows; m++) {
-            vf distance = v_sub(v_load(x + m * width + i), centers[m]);
-            cl_prefetch(x + (rows + m) * width + i);
-            sums[m] = v_add(sums[m], distance), squares[m] = v_fma(distance, distance, squares[m]);
-        }
-    CL_UNROLL for (int m = 0; m < rows; m++) {
-        float spread = v_sum(squares[m]);
-        result[m] = is_in_range(spread) ? about(means[m], (double)width, v_sum(sums[m]), spread)
-                                        : moments_in_doubles(x + m * width, 1, 0, width);
-    }
-}
-
-static void row_moments(const float *x, int64_t rows, int64_t width, cl_moments *result) {
-    int64_t row = 0;
-    int is_short = width > 0 && width % VL == 0 && width <= 64 * VL;
-    for (; is_short && row + 4 <= rows; row += 4) moments_of_short_rows(x + row * width, 4, width, result + row);
-    for (; row < rows; row++)
-        if (is_short) moments_of_short_rows(x + row * width, 1, width, result + row);
-        else result[row] = moments(x + row * width, 1, 0, width);
-}
-
 /* Adds to `sums` each column's values; or with `centers`, its distances from them, and their squares to `squares`.
  * That second pass also fetches the next band. */
 CL_INLINE void add_rows(const float *x, int rows, int64_t stride, int64_t width, const float *centers, float *sums,
@@ -254,16 +224,9 @@ CL_INLINE void scale_run(const float *x, float *y, int64_t count, float factor) 
     if (tail) v_store_n(y + i, v_mul(v_load_n(x + i, tail), v_set(factor)), tail);
 }
 
-static void standardize(const float *x, float *y, int64_t count, double mean, double factor, const float *gamma,
-                        const float *beta) {
-    if (cl_is_extreme(factor)) {
-        for (int64_t i = 0; i < count; i++) {
-            double value = (x[i] - mean) * factor;
-            y[i] = (float)(gamma ? value * gamma[i] + beta[i] : value);
-        }
-        return;
-    }
-    vf center = v_set((float)mean), scale = v_set((float)factor), rest = v_set((float)(((float)mean - mean) * factor));
+/* (x - center) * scale + rest, and then gamma and beta. */
+CL_INLINE void standardize_run(const float *x, float *y, int64_t count, vf center, vf scale, vf rest,
+                               const float *gamma, const float *beta) {
     int64_t i = 0;
     for (; gamma && i + VL <= count; i += VL)
         v_store(y + i, v_fma(v_fma(v_sub(v_load(x + i), center), scale, rest), v_load(gamma + i), v_load(beta + i)));
@@ -273,6 +236,65 @@ static void standardize(const float *x, float *y, int64_t count, double mean, do
         if (gamma) value = v_fma(value, v_load_some(gamma + i, left), v_load_some(beta + i, left));
         v_store_some(y + i, value, left);
     }
+}
+
+static void standardize(const float *x, float *y, int64_t count, double mean, double factor, const float *gamma,
+                        const float *beta) {
+    if (cl_is_extreme(factor)) {
+        for (int64_t i = 0; i < count; i++) {
+            double value = (x[i] - mean) * factor;
+            y[i] = (float)(gamma ? value * gamma[i] + beta[i] : value);
+        }
+        return;
+    }
+    vf rest = v_set((float)(((float)mean - mean) * factor));
+    standardize_run(x, y, count, v_set((float)mean), v_set((float)factor), rest, gamma, beta);
+}
+
+enum { TOGETHER = 4 }; /* rows, so that their waits overlap */
+
+/* Each row's sum, in its lane. With `centers`, that of its distances from them, and in `spreads` of their squares. That
+ * second pass also fetches the rows that follow. */
+CL_INLINE vf sums_of_rows(const float *x, int rows, int64_t width, const float *centers, vf *spreads) {
+    vf all_sums[VL], all_squares[VL];
+    for (int m = rows; m < VL; m++) all_sums[m] = all_squares[m] = v_zero();
+    for (int first = 0; first < rows; first += TOGETHER) {
+        const float *from[TOGETHER];
+        vf sums[TOGETHER], squares[TOGETHER], own[TOGETHER];
+        CL_UNROLL for (int m = 0; m < TOGETHER; m++) {
+            from[m] = x + cl_min(first + m, rows - 1) * width, sums[m] = squares[m] = v_zero();
+            own[m] = centers ? v_set(centers[first + m]) : v_zero();
+        }
+        for (int64_t i = 0, left = width; left > 0; i += VL, left -= VL)
+            CL_UNROLL for (int m = 0; m < TOGETHER; m++) {
+                vf item = v_load_some(from[m] + i, left);
+                if (centers) item = left < VL ? first_lanes(v_sub(item, own[m]), left, v_zero()) : v_sub(item, own[m]);
+                if (centers) squares[m] = v_fma(item, item, squares[m]), cl_prefetch(from[m] + rows * width + i);
+                sums[m] = v_add(sums[m], item);
+            }
+        CL_UNROLL for (int m = 0; m < TOGETHER; m++) all_sums[first + m] = sums[m], all_squares[first + m] = squares[m];
+    }
+    if (centers) *spreads = v_sums(all_squares);
+    return v_sums(all_sums);
+}
+
+/* By block_moments' two passes. */
+static unsigned standardize_rows(const float *x, float *y, int rows, int64_t width, int centered, float epsilon,
+                                 const float *gamma, const float *beta, float *means, float *deviations) {
+    float centers[VL], scales[VL], rests[VL], spreads[VL];
+    vf count = v_set((float)width), spread;
+    v_store(centers, centered ? v_div(sums_of_rows(x, rows, width, NULL, NULL), count) : v_zero());
+    vf distances = sums_of_rows(x, rows, width, centers, &spread);
+    vf error = centered ? v_div(distances, count) : v_zero();
+    spread = v_fnma(error, distances, spread);
+    vf deviation = v_sqrt(v_add(v_div(spread, count), v_set(epsilon))), scale = v_div(v_set(1), deviation);
+    v_store(means, v_add(v_load(centers), error)), v_store(deviations, deviation), v_store(spreads, spread);
+    v_store(scales, scale), v_store(rests, v_fnma(error, scale, v_zero()));
+    unsigned left_out = 0;
+    for (int m = 0; m < rows; m++, x += width, y += width)
+        if (!is_in_range(spreads[m]) || cl_is_extreme(scales[m])) left_out |= 1u << m;
+        else standardize_run(x, y, width, v_set(centers[m]), v_set(scales[m]), v_set(rests[m]), gamma, beta);
+    return left_out;
 }
 
 CL_INLINE double inverse_norm(double total, int p, double least) {
@@ -365,10 +387,11 @@ const cl_norm CL_ISA_NAME(cl_norm) = {
     .centered_affine = centered_affine,
     .prelu = prelu,
     .moments = moments,
-    .row_moments = row_moments,
     .column_moments = column_moments,
     .sum_of_squares = sum_of_squares,
     .standardize = standardize,
+    .standardize_rows = standardize_rows,
+    .lanes = VL,
     .unit_rows = unit_rows,
     .unit_columns = unit_columns,
     .softmax = softmax,

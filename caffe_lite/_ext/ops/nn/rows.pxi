@@ -36,9 +36,12 @@ cdef class Gate(RowKernel):
 
 
 cdef enum:
-    ROWS_TOGETHER = 4
+    MOST_LANES = 16
+    LONGEST_SHORT_ROW = 1024
+    FLOATS_TOGETHER = 4096  # of short rows, which stay in L1
 
 
+@cython.final
 cdef class RowNorm(RowKernel):
     """RowNorm(rows, width, epsilon, centered, affine): x, gamma, beta -> LayerNorm's outputs, or else RMSNorm's."""
 
@@ -49,31 +52,44 @@ cdef class RowNorm(RowKernel):
         super().__init__(rows, width)
         self.epsilon, self.centered, self.affine = epsilon, centered, affine
 
+    cdef void note_statistics(self, Call* call, int64_t row, double mean, double deviation) noexcept nogil:
+        if target(call, 1):
+            target(call, 1)[row] = <float>(mean if self.centered else 1 / deviation)
+        if target(call, 2):
+            target(call, 2)[row] = <float>deviation
+
+    cdef void one_row(self, Call* call, int64_t row, const float* gamma, const float* beta) noexcept nogil:
+        cdef const float* x = source(call, 0) + row * self.width
+        cdef cl_moments moments = cl_moments(self.width, 0, 0)
+        if self.centered:
+            moments = norm.moments(x, 1, 0, self.width)
+        else:
+            moments.squares = norm.sum_of_squares(x, self.width)
+        cdef double deviation = sqrt(variance_of(moments) + self.epsilon)
+        norm.standardize(x, target(call, 0) + row * self.width, self.width, moments.mean, 1 / deviation, gamma, beta)
+        self.note_statistics(call, row, moments.mean, deviation)
+
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
         cdef const float* gamma = source(call, 1) if self.affine else NULL
         cdef const float* beta = source(call, 2) if self.affine else NULL
-        cdef const float* x = source(call, 0)
-        cdef cl_moments[ROWS_TOGETHER] moments
-        cdef double[ROWS_TOGETHER] deviations
-        cdef int64_t i, count, at
-        while begin < end:  # each stage for several rows, so that their waits overlap
-            count, at = min(end - begin, <int64_t>ROWS_TOGETHER), begin * self.width
-            if self.centered:
-                norm.row_moments(x + at, count, self.width, moments)
-            else:
-                for i in range(count):
-                    moments[i] = cl_moments(self.width, 0, norm.sum_of_squares(x + at + i * self.width, self.width))
-            for i in range(count):
-                deviations[i] = sqrt(variance_of(moments[i]) + self.epsilon)
-            for i in range(count):
-                norm.standardize(
-                    x + at, target(call, 0) + at, self.width, moments[i].mean, 1 / deviations[i], gamma, beta)
-                if target(call, 1):
-                    target(call, 1)[begin] = <float>(moments[i].mean if self.centered else 1 / deviations[i])
-                if target(call, 2):
-                    target(call, 2)[begin] = <float>deviations[i]
-                begin += 1
-                at += self.width
+        cdef float[MOST_LANES] means, deviations
+        cdef int64_t row, count
+        cdef unsigned left_out
+        if not 0 < self.width <= LONGEST_SHORT_ROW:
+            for row in range(begin, end):
+                self.one_row(call, row, gamma, beta)
+            return OK
+        while begin < end:
+            count = min(end - begin, FLOATS_TOGETHER // self.width // 4 * 4, <int64_t>norm.lanes)
+            left_out = norm.standardize_rows(
+                source(call, 0) + begin * self.width, target(call, 0) + begin * self.width, <int>count, self.width,
+                self.centered, <float>self.epsilon, gamma, beta, means, deviations)
+            for row in range(count):
+                if left_out >> row & 1:
+                    self.one_row(call, begin + row, gamma, beta)
+                else:
+                    self.note_statistics(call, begin + row, means[row], deviations[row])
+            begin += count
         return OK
 
 
