@@ -77,10 +77,10 @@ def test_a_net_that_turns_its_images_channels_last_transposes_only_its_ends():
     assert m.steps(y).count("Transpose") == 2
 
 
-def test_transpositions_that_differ_both_stay():
+def test_transpositions_that_do_not_cancel_are_one_copy():
     m = Model()
     y = m.Transpose(m.Transpose(m.input(3, 3, 3), axes=[1, 2, 0]), axes=[1, 2, 0])
-    assert m.steps(y) == ["Transpose"] * 2
+    assert m.steps(y) == ["Transpose"]
 
 
 def test_squeeze_and_excite_and_swish_stay_channels_last():

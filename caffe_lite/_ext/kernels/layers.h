@@ -9,7 +9,8 @@ typedef struct {
     int64_t size, steps, kernel, stride, dilation, before;
 } cl_axis;
 
-/* Those from CL_FIRST_CURVE on are too long to apply in registers. Only products and CL_CHANNEL_MAP take them. */
+/* Those from CL_FIRST_CURVE on are too long to apply in registers. Only products, CL_DEPTHWISE and CL_CHANNEL_MAP
+ * take them. */
 enum { CL_IDENTITY, CL_RELU, CL_CLAMP, CL_SLOPES, CL_HARD_SWISH, CL_SWISH, CL_GELU, CL_FAST_GELU };
 enum { CL_FIRST_CURVE = CL_SWISH };
 

@@ -29,13 +29,19 @@ class StridedView(NamedTuple):
         return cls(value, [[] if same(size, 1) else [(size, stride)] for size, stride in loops])
 
 
-def _reshaped(axes: Sequence[Loops], shape: Sequence[int]) -> list[Loops] | None:
-    pending: Loops = []  # innermost first
+def joined(axes: Sequence[Loops]) -> Loops:
+    """The fewest loops that go through the same items in the same order."""
+    found: Loops = []
     for size, stride in reversed([loop for axis in axes for loop in axis]):
-        if pending and same(stride, pending[-1][0] * pending[-1][1]):
-            pending[-1] = size * pending[-1][0], pending[-1][1]
+        if found and same(stride, found[-1][0] * found[-1][1]):
+            found[-1] = size * found[-1][0], found[-1][1]
         else:
-            pending.append((size, stride))
+            found.append((size, stride))
+    return found[::-1]
+
+
+def _reshaped(axes: Sequence[Loops], shape: Sequence[int]) -> list[Loops] | None:
+    pending = joined(axes)[::-1]
     found: list[Loops] = []
     for wanted in shape:
         found.append([])

@@ -1,6 +1,7 @@
 /* Convolution whose groups lie within a vector. Each has one input and one output channel or, with V_PICKS, the same
  * power of two of both: its members. Then each lane multiplies only its own input, for one output after another, and
  * in between the sums move on by a lane. */
+#include "curves.h"
 #include "simd/activation.h"
 #include "weights.h"
 #include "window.h"
@@ -211,11 +212,18 @@ static void run_phase(const cl_layer *layer, const cl_work *work, const run_func
     }
 }
 
+static void finish_rows(const cl_layer *layer, const cl_work *work, int64_t row, int64_t rows) {
+    for (int64_t first = first_channel(work); layer->activation.kind >= CL_FIRST_CURVE && rows--; row++)
+        apply_curve(layer->activation.kind, cl_row(&work->output, row) + first, layer->x.steps, work->output.pitch,
+                    end_channel(layer, work) - first);
+}
+
 static void run(const cl_layer *layer, const cl_work *work) {
     const run_function *functions = runs_for(layer);
     const cl_axis *ax = &layer->x;
     if (!functions) {
-        for (int64_t row = work->begin; row < work->end; row++) any_row(layer, work, row);
+        for (int64_t row = work->begin; row < work->end; row++)
+            any_row(layer, work, row), finish_rows(layer, work, row, 1);
         return;
     }
     int32_t lanes_before[VL];
@@ -226,9 +234,12 @@ static void run(const cl_layer *layer, const cl_work *work) {
                                    .lanes_before = lanes_before, .input_pitch = work->input.pitch * ax->dilation,
                                    .output_pitch = work->output.pitch * ax->dilation,
                                    .bias = layer->bias, .activation = layer->activation};
-    for (int64_t row = work->begin; row < work->end; row += ROWS_TOGETHER)
+    for (int64_t row = work->begin; row < work->end; row += ROWS_TOGETHER) {
+        int64_t rows = cl_min(ROWS_TOGETHER, work->end - row);
         for (int64_t phase = 0; phase < cl_min(ax->dilation, ax->steps); phase++)
-            run_phase(layer, work, functions, runs, row, cl_min(ROWS_TOGETHER, work->end - row), phase);
+            run_phase(layer, work, functions, runs, row, rows, phase);
+        finish_rows(layer, work, row, rows);
+    }
 }
 
 const cl_layer_kernel CL_ISA_NAME(cl_depthwise) = {layout, run, pack};

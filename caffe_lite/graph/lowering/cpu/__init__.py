@@ -28,7 +28,7 @@ PASSES = (
     only_with("BatchMatMul", run="lowering.cpu.attention.fuse_attention"),
     remove_dead_nodes,
     merge_duplicates,
-    transposes.cancel_transposes,
+    transposes.merge_transposes,
     only_with("Expand", run="lowering.cpu.expansions.skip_expansions"),
     remove_dead_nodes,
     pool_order.pool_before_convolving,

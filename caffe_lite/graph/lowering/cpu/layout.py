@@ -31,12 +31,13 @@ from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
 from caffe_lite.ops.engines.layers.bytewise import ByteShuffle
 from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.engines.layers.integer import Dequantization, Quantization, item_by_item, sizes_of
+from caffe_lite.ops.math.reductions import OverAxes
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.lrn import LRN
 from caffe_lite.ops.nn.pooling import Pool
 from caffe_lite.ops.schema.dtypes import FLOAT32
-from caffe_lite.ops.schema.sizes import same_shape
+from caffe_lite.ops.schema.sizes import same_shape, typical
 
 # Their `order` bears on the first input and the first output, and on nothing else.
 EITHER_ORDER = {
@@ -50,6 +51,7 @@ EITHER_ORDER = {
     "RoIAlign",
     "RoIAlignRotated",
 }
+FEWEST_REDUCED = 16  # channels; fewer are faster to reduce as planes
 
 
 def to_channels_last(graph: Graph) -> None:
@@ -74,6 +76,12 @@ def _along_rows(layer: Layer) -> Layer:
     return replace(layer, y=Axis.plain(1), x=layer.y) if is_column else layer
 
 
+def _takes_curves(layer: Layer) -> bool:
+    if not isinstance(layer, Convolution):
+        return False
+    return layer.is_depthwise or (layer.is_pointwise and layer.groups == 1 and layer.inputs > 4)
+
+
 def _with_epilogue(layer: Layer, epilogue: Epilogue) -> tuple[Layer, Epilogue]:
     """The layer with as much of the epilogue as its kernel can do, and the rest."""
     if isinstance(layer, Convolution) and epilogue.scale is not None and epilogue.shift is not None:
@@ -81,8 +89,7 @@ def _with_epilogue(layer: Layer, epilogue: Epilogue) -> tuple[Layer, Epilogue]:
         layer, epilogue = replace(layer, scales=epilogue.scale, bias=bias), replace(epilogue, scale=None, shift=None)
     if epilogue.residual and isinstance(layer, Convolution) and layer.is_lanewise:
         return layer, epilogue
-    is_product = isinstance(layer, Convolution) and layer.is_pointwise and layer.groups == 1 and layer.inputs > 4
-    if epilogue.activation and epilogue.activation.is_curve and not is_product:
+    if epilogue.activation and epilogue.activation.is_curve and not _takes_curves(layer):
         return layer, Epilogue(activation=epilogue.activation)
     return replace(layer, activation=epilogue.activation or layer.activation), Epilogue()
 
@@ -112,6 +119,8 @@ class _Layout:
                     self.visit(part)
         elif isinstance(node, OperatorNode) and self.can_slice(node):
             self.slice(node)
+        elif isinstance(node, OperatorNode) and self.can_reduce(node):
+            self.reduce(node)
         elif not (is_image and isinstance(node, OperatorNode) and (self.lead(node, Epilogue()) or self.follow(node))):
             self.nodes.append(node)
 
@@ -247,6 +256,27 @@ class _Layout:
             strides = [sum(stride for _, stride in part.axes[axis]) for axis in copies.to_channels_last(x.spec.rank)]
             self.node = Node([x], [y], node.place)
             self.finish(SliceNode([part.source], [self.result(1)], node.place, strides, part.start), 1)
+
+    def can_reduce(self, node: OperatorNode) -> bool:
+        """Whether it reduces an image that was computed channels-last over all its pixels, or over its channels."""
+        if not isinstance(node.operator, OverAxes) or len(node.outputs) > 1:
+            return False
+        if self.channel_axes.get(x := node.inputs[0]) != 1:
+            return False
+        axes = set(node.operator.reduced_axes(x.spec))
+        return axes == set(range(2, x.spec.rank)) or (axes == {1} and typical(x.spec.shape[1]) >= FEWEST_REDUCED)
+
+    def reduce(self, node: OperatorNode) -> None:
+        """Without `keepdims`, the axes that are left lie in the same order."""
+        operator: Any = node.operator
+        x, keeps = node.inputs[0], operator.keepdims
+        axes = sorted(map(list(copies.to_channels_last(x.spec.rank)).index, operator.reduced_axes(x.spec)))
+        y = self.result(1) if keeps else node.outputs[0]
+        last = OperatorNode.of(operator.type, [self.twins[x]], y, node, axes=axes, keepdims=keeps)
+        if keeps:
+            self.finish(last, 1)
+        else:
+            self.nodes.append(last)
 
     def follow(self, node: OperatorNode) -> bool:
         operator: Any = node.operator

@@ -236,6 +236,21 @@ class SliceNode(KernelNode):
 
 
 @dataclass(eq=False)
+class RearrangeNode(KernelNode):
+    """Several transpositions in one copy, which reads its input along these loops."""
+
+    loops: Sequence[tuple[int, int]]  # sizes and strides
+
+    @property
+    def kind(self) -> str:
+        return "Transpose"
+
+    def kernel(self) -> Kernel:
+        sizes, strides = zip(*self.loops)
+        return StridedCopy(sizes, strides, Spec(sizes).strides)
+
+
+@dataclass(eq=False)
 class RepeatNode(KernelNode):
     """Repeats each pixel of an image."""
 

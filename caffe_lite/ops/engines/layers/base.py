@@ -65,7 +65,7 @@ class Activation:
 
     @property
     def is_curve(self) -> bool:
-        """Only a ChannelMap and a pointwise convolution can apply one."""
+        """Only a ChannelMap, and a pointwise or depthwise convolution, can apply one."""
         return self.kind in CURVES
 
 
