@@ -100,6 +100,16 @@ def test_a_sum_may_take_the_unrounded_result(flags):
 
 
 @pytest.mark.parametrize("dtype", [u8, i8])
+@pytest.mark.parametrize("channels", [4, 8, 16, 24, 32, 40])
+def test_a_narrow_layer_adds_its_residual_in_place(channels, dtype, flags):
+    m = Quantized()
+    x = m.rounded(m.convolved(m.source(dtype, 2, 8, 7, 9), channels, 1), 2**-5, dtype(9))
+    inner = m.rounded(m.convolved(x, 20, 1), 2**-5, u8(120))
+    y = m.rounded(m.added(m.rounded(m.convolved(inner, channels, 1), 2**-4, dtype(60)), x), 2**-3, dtype(3))
+    assert "Int8Conv1x1+Add" in m.steps_for(y)
+
+
+@pytest.mark.parametrize("dtype", [u8, i8])
 @pytest.mark.parametrize("seed", range(12))
 def test_depthwise_layers_are_exact(seed, dtype, flags):
     m = Quantized(seed)

@@ -207,12 +207,26 @@ CL_INLINE void finish_bytes_of(const job *j, const int32_t *sums, int64_t row, i
     const finishing f = finishing_of(j, columns, has_zeros);
     uint8_t *output = f.to.output + row * f.to.output_pitch;
     vf y[4];
-    for (; columns == 2 * VL && height > 1; height -= 2, row += 2, sums += 2 * WIDTH) { /* two rows fill a vector */
-        uint8_t bytes[4 * VL];
-        CL_UNROLL for (int i = 0; i < 4; i++)
-            y[i] = steps_at(&f, sums + i / 2 * WIDTH, row + i / 2, i % 2, columns, adds);
-        vi_store(bytes, vi_bytes(y, f.to.rounding));
-        CL_UNROLL for (int m = 0; m < 2; m++, output += f.to.output_pitch) memcpy(output, bytes + 2 * m * VL, 2 * VL);
+    CL_UNROLL for (int vectors = 1; vectors <= 2; vectors++) { /* then four rows or two fill a vector of bytes */
+        const int rows = 4 / vectors;
+        for (; columns == vectors * VL && height >= rows; height -= rows, row += rows, sums += rows * WIDTH) {
+            uint8_t bytes[4 * VL];
+            CL_UNROLL for (int i = 0; i < 4; i++)
+                y[i] = steps_at(&f, sums + i / vectors * WIDTH, row + i / vectors, i % vectors, columns, adds);
+            vi_store(bytes, vi_bytes(y, f.to.rounding));
+            CL_UNROLL for (int m = 0; m < rows; m++, output += f.to.output_pitch)
+                memcpy(output, bytes + m * vectors * VL, (size_t)(vectors * VL));
+        }
+    }
+    /* A residual that lies in the output would wait for the row before it, whose masked store reaches over it. */
+    for (int count; adds && f.to.output_pitch < 4 * VL && height > 0; height -= count) {
+        vi bytes[8];
+        count = (int)cl_min(8, height);
+        for (int m = 0; m < count; m++, row++, sums += WIDTH) {
+            CL_UNROLL for (int v = 0; v < 4; v++) y[v] = steps_at(&f, sums, row, v, columns, adds);
+            bytes[m] = vi_bytes(y, f.to.rounding);
+        }
+        for (int m = 0; m < count; m++, output += f.to.output_pitch) vi_store_some(output, bytes[m], columns);
     }
     for (; height--; row++, sums += WIDTH, output += f.to.output_pitch) {
         CL_UNROLL for (int v = 0; v < 4; v++) y[v] = steps_at(&f, sums, row, v, columns, adds);
@@ -224,7 +238,7 @@ CL_INLINE void finish_bytes_of(const job *j, const int32_t *sums, int64_t row, i
 #define DEFINE_FINISH(name, call)                                                          \
     static void name(const job *j, const int32_t *sums, int64_t row, int height) {         \
         int usual = j->weight_zeros ? 0 : j->product.columns;                              \
-        CL_UNROLL for (int columns = 2 * VL; columns <= WIDTH; columns += VL)              \
+        CL_UNROLL for (int columns = VL; columns <= WIDTH; columns += VL)                  \
             if (usual == columns) {                                                        \
                 call(j, sums, row, height, columns, 0);                                    \
                 return;                                                                    \

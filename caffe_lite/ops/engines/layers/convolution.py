@@ -238,8 +238,9 @@ class Convolution(Layer):
             return costs | {Form(form.points, True): each + gathering for form, each in found if form.points}
         if along_rows:
             for segment in range(2, min(x.kernel, MOST_SEGMENT) + 1):
-                tiles = height * x.dilation * ceil_div(width, (ROW_POINTS + 1 - segment) * x.dilation)
-                costs[Form(segment=segment)] = cost(ROW_POINTS * ceil_div(x.kernel, segment), tiles, ROW_TRANSFORM_COST)
+                tiles = x.dilation * ceil_div(width, (ROW_POINTS + 1 - segment) * x.dilation)
+                of_row = cost(ROW_POINTS * ceil_div(x.kernel, segment), tiles, ROW_TRANSFORM_COST)
+                costs[Form(segment=segment)] = height * of_row  # each row reads the weights anew
             return costs
         for points in WINOGRAD_POINTS[y.kernel]:
             if points <= 6 or channels * vectors * LANES <= MOST_PAIRS_AT_EIGHT:
