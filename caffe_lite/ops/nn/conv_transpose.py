@@ -20,6 +20,11 @@ from caffe_lite.ops.schema.dtypes import FLOAT32, Array
 from caffe_lite.ops.schema.sizes import ceil_div
 
 
+def _spacing(axis: Axis) -> int:
+    """Of the taps in the filter that is split into phases. With a single phase, the layer itself is dilated instead."""
+    return axis.dilation if axis.stride > 1 else 1
+
+
 class Transposed(FilterOperator):
     """The geometry of a transposed convolution."""
 
@@ -71,9 +76,10 @@ class ConvTranspose(FilterLayer, Transposed):
         """Step q gives the outputs from q * stride on, counted before the padding is cut off."""
         found = []
         for axis in self.window(x, w):
-            kernel, skipped = math.ceil(axis.span / axis.stride), axis.before // axis.stride
+            span, skipped = math.ceil(axis.span / axis.stride), axis.before // axis.stride
+            dilation = axis.dilation // _spacing(axis)
             steps = ceil_div(axis.before + axis.size, axis.stride) - skipped
-            found.append(Axis(axis.steps, steps, kernel, before=kernel - 1 - skipped))
+            found.append(Axis(axis.steps, steps, math.ceil(span / dilation), 1, dilation, span - 1 - skipped))
         return tuple(found)
 
     def layer(self, x: Spec, w: Spec, bias: Spec | None = None) -> Convolution:
@@ -85,7 +91,8 @@ class ConvTranspose(FilterLayer, Transposed):
         def by_phase(weights: Array) -> Array:
             sizes = [(phase.kernel, axis.stride) for phase, axis in zip(phases, axes)]
             spread = np.zeros((inputs, columns, *map(math.prod, sizes)), FLOAT32)
-            spread[(slice(None),) * 2 + tuple(slice(0, axis.span, axis.dilation) for axis in axes)] = weights
+            places = tuple(slice(0, (axis.kernel - 1) * _spacing(axis) + 1, _spacing(axis)) for axis in axes)
+            spread[(slice(None),) * 2 + places] = weights
             split = spread.reshape(groups, inputs // groups, columns, *(size for pair in sizes for size in pair))
             taps = range(3, 3 + 2 * count, 2)
             return np.flip(split, tuple(taps)).transpose(0, *(axis + 1 for axis in taps), 2, 1, *taps)
@@ -100,7 +107,7 @@ class ConvTranspose(FilterLayer, Transposed):
         (sizes, strides), phase_count = self.filter_loops(w), math.prod(axis.stride for axis in axes)
         spread = Spec([*sizes[:2], *(phase.kernel * axis.stride for phase, axis in zip(phases, axes))])
         by_input, by_column, *steps = spread.strides
-        dilated = [step * axis.dilation for step, axis in zip(steps, axes)]
+        dilated = [step * _spacing(axis) for step, axis in zip(steps, axes)]
         pipeline.add(Constant(np.float32(0)), [], [spread])
         pipeline.add(StridedCopy(sizes, strides, [by_input, by_column, *dilated]), [w], [spread])
         repeated = None

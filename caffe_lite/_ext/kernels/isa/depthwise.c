@@ -46,39 +46,47 @@ static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, 
     return v_sum(spoilt) == 0;
 }
 
-enum { GROUP = 4 /* vectors at a time */ };
+enum { ANY_RUN = 8 /* pixels */ };
 
-/* Some vectors of one pixel, for any window, in groups of one. */
-CL_INLINE void any_vectors(const cl_layer *layer, const cl_image *input, int64_t top, taps down, taps across, float *to,
-                           int64_t c, int vectors, int present) {
-    int64_t count = layer->y.kernel * layer->x.kernel, step = layer->x.dilation * input->pitch;
-    vf sums[GROUP];
-    CL_UNROLL for (int v = 0; v < vectors; v++) sums[v] = v_bias(layer->bias, c + v * VL);
+/* One vector of up to ANY_RUN pixels from x on, for any window, in groups of one. */
+CL_INLINE void any_run(const cl_layer *layer, const cl_work *work, int64_t top, taps down, int64_t x, float *to,
+                       int64_t c, int present) {
+    const cl_axis ax = layer->x;
+    const int64_t count = cl_min(ANY_RUN, ax.steps - x), pitch = work->input.pitch, step = ax.stride * pitch;
+    vf sums[ANY_RUN];
+    CL_UNROLL for (int n = 0; n < ANY_RUN; n++) sums[n] = v_bias(layer->bias, c);
     for (int64_t i = down.first; i < down.end; i++) {
-        const float *row = cl_row(input, top + i * layer->y.dilation) + c;
-        const float *weights = layer->weights + c * count + i * layer->x.kernel * VL;
-        for (int64_t j = across.first, at = across.origin * input->pitch + j * step; j < across.end; j++, at += step)
-            CL_UNROLL for (int v = 0; v < vectors; v++) {
-                vf item = v_load_some(row + at + v * VL, present);
-                sums[v] = v_fma(item, v_load(weights + (v * count + j) * VL), sums[v]);
+        const float *row = cl_row(&work->input, top + i * layer->y.dilation) + c;
+        const float *weights = layer->weights + c * layer->y.kernel * ax.kernel + i * ax.kernel * VL;
+        for (int64_t j = 0, column = x * ax.stride - ax.before; j < ax.kernel; j++, column += ax.dilation) {
+            vf weight = v_load(weights + j * VL);
+#define ADD_TAP sums[n] = v_fma(v_load_some(row + (column * pitch + n * step), present), weight, sums[n])
+            if (column >= 0 && column + (ANY_RUN - 1) * ax.stride < ax.size) {
+                CL_UNROLL for (int n = 0; n < ANY_RUN; n++) ADD_TAP;
+            } else {
+                CL_UNROLL for (int n = 0; n < ANY_RUN; n++)
+                    if ((uint64_t)(column + n * ax.stride) < (uint64_t)ax.size) ADD_TAP;
             }
+        }
     }
-    v_activate_row(sums, vectors, &layer->activation, c);
-    CL_UNROLL for (int v = 0; v < vectors; v++) v_store_some(to + c + v * VL, sums[v], present);
+    v_activate(sums, ANY_RUN, 1, &layer->activation, c);
+    CL_UNROLL for (int n = 0; n < ANY_RUN; n++)
+        if (n < count) v_store_some(to + (x + n) * work->output.pitch + c, sums[n], present);
 }
 
-static void any_row(const cl_layer *layer, const cl_work *work, int64_t row) {
-    taps down = taps_of(&layer->y, row % layer->y.steps);
-    int64_t top = row / layer->y.steps * layer->y.size + down.origin, end = end_channel(layer, work);
-    float *to = cl_row(&work->output, row);
-    for (int64_t x = 0; x < layer->x.steps; x++, to += work->output.pitch) {
-        taps across = taps_of(&layer->x, x);
-        int64_t c = first_channel(work);
-        for (; c + GROUP * VL <= end; c += GROUP * VL)
-            any_vectors(layer, &work->input, top, down, across, to, c, GROUP, VL);
-        for (; c < end; c += VL)
-            any_vectors(layer, &work->input, top, down, across, to, c, 1, (int)cl_min(VL, end - c));
-    }
+/* Few channels at a time, so that the rows of a tall window stay in cache. */
+static void any_rows(const cl_layer *layer, const cl_work *work) {
+    for (int64_t first = first_channel(work); first < end_channel(layer, work); first += PART_CHANNELS)
+        for (int64_t row = work->begin; row < work->end; row++) {
+            taps down = taps_of(&layer->y, row % layer->y.steps);
+            int64_t top = row / layer->y.steps * layer->y.size + down.origin;
+            int64_t end = cl_min(first + PART_CHANNELS, layer->outputs);
+            float *to = cl_row(&work->output, row);
+            for (int64_t x = 0; x < layer->x.steps; x += ANY_RUN)
+                for (int64_t c = first; c < end; c += VL)
+                    if (c + VL <= end) any_run(layer, work, top, down, x, to, c, VL);
+                    else any_run(layer, work, top, down, x, to, c, (int)(end - c));
+        }
 }
 
 /* Neighbouring outputs of one row, which share their loads. Of the columns that they read, only the first and last
@@ -222,8 +230,8 @@ static void run(const cl_layer *layer, const cl_work *work) {
     const run_function *functions = runs_for(layer);
     const cl_axis *ax = &layer->x;
     if (!functions) {
-        for (int64_t row = work->begin; row < work->end; row++)
-            any_row(layer, work, row), finish_rows(layer, work, row, 1);
+        any_rows(layer, work);
+        finish_rows(layer, work, work->begin, work->end - work->begin);
         return;
     }
     int32_t lanes_before[VL];
