@@ -146,7 +146,7 @@ class ConvTranspose(FilterLayer, Transposed):
         changing = any(spec.changing for spec in inputs[1:])
         layer = self.live_layer(pipeline, *inputs) if changing else self.layer(*inputs)
         source = read_channels_last(pipeline, x, self.channels_last)
-        source = unfold_depth(pipeline, source, self.phase_axes(x, w)[:-2], self.group)
+        source = unfold_depth(pipeline, source, self.phase_axes(x, w)[:-2], layer)
         phased = Spec(layer.output_shape)
         pipeline.add(chain([layer]), [source, *layer.operands], [phased])
         with channels_last_result(pipeline, y, self.channels_last) as result:

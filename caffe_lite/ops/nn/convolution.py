@@ -70,7 +70,7 @@ class FilterOperator(WindowOperator):
         if x.rank <= 4 and not self.channels_last and layer.prefers_planar:
             layer = replace(layer, planar=True)
         else:
-            x = unfold_depth(pipeline, read_channels_last(pipeline, x, self.channels_last), axes[:-2], self.group)
+            x = unfold_depth(pipeline, read_channels_last(pipeline, x, self.channels_last), axes[:-2], layer)
         write_layer(pipeline, layer, x, y, self.channels_last)
 
 
@@ -162,33 +162,37 @@ def convolution(
     """The 2-D layer for a convolution in any number of dimensions, on the result of `unfold_depth`."""
     *depths, y, x = (Axis.plain(1), *axes) if len(axes) == 1 else axes
     taps = math.prod(axis.kernel for axis in depths)
+    in_rows = taps > 1 and groups == inputs == outputs > 1 and y.dilation == 1  # so that it stays depthwise
+    tall = Axis(y.size * taps, y.steps, y.kernel * taps, y.stride * taps, 1, y.before * taps) if in_rows else y
 
     def flatten(weights: Array) -> Array:
-        by_tap = weights.reshape(-1, inputs // groups, taps, y.kernel, x.kernel).swapaxes(1, 2)
-        return by_tap.reshape(len(by_tap), -1, y.kernel, x.kernel)
+        by_tap = weights.reshape(-1, inputs // groups, taps, y.kernel, x.kernel).swapaxes(2, 3 if in_rows else 1)
+        return by_tap.reshape(len(by_tap), -1, tall.kernel, x.kernel)
 
     return Convolution(
         batch=batch * math.prod(axis.steps for axis in depths),
-        y=y,
+        y=tall,
         x=x,
-        inputs=inputs * taps,
+        inputs=inputs if in_rows else inputs * taps,
         outputs=outputs,
         groups=groups,
-        filters=filters.then("flat", flatten),
+        filters=filters.then(("flat", in_rows), flatten),
         bias=bias,
     )
 
 
-def unfold_depth(pipeline: Pipeline, x: Spec, depths: tuple[Axis, ...], groups: int) -> Spec:
-    """Turns the steps of all but the last two spatial dimensions into images, and their taps into channels."""
+def unfold_depth(pipeline: Pipeline, x: Spec, depths: tuple[Axis, ...], layer: Convolution) -> Spec:
+    """Makes images of the steps of all but the last two spatial dimensions, and channels or rows of their taps."""
     if not depths:
         return x
-    batch, pixels, channels = x.shape[0], x.shape[-3] * x.shape[-2], x.shape[-1]
-    x = x.viewed(batch, *(axis.size for axis in depths), pixels, groups, channels // groups)
+    batch, (height, width, channels), groups = x.shape[0], x.shape[-3:], layer.groups
+    in_rows = layer.inputs == channels  # then the taps alternate by whole rows, and else by groups
+    inner = (height, 1, width * channels) if in_rows else (height * width, groups, channels // groups)
+    x = x.viewed(batch, *(axis.size for axis in depths), *inner)
     if any(axis.padded for axis in depths):
         x = pad(pipeline, x, range(x.rank), [Axis.plain(batch), *depths, *map(Axis.plain, x.shape[-3:])])
     strides = x.strides[1:-3]
-    unfolded = Spec([batch, *(a.steps for a in depths), pixels, groups, *(a.kernel for a in depths), x.shape[-1]])
+    unfolded = Spec([batch, *(a.steps for a in depths), *inner[:2], *(a.kernel for a in depths), x.shape[-1]])
     steps = [axis.stride * stride for axis, stride in zip(depths, strides)]
     taps = [axis.dilation * stride for axis, stride in zip(depths, strides)]
     source = [x.strides[0], *steps, *x.strides[-3:-1], *taps, 1]

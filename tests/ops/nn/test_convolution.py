@@ -43,6 +43,7 @@ CASES = [
     *conv("Conv2D", (2, 10, 5, 5), (20, 10, 1, 1), strides=[2, 2]),
     *conv("Conv1D", (2, 5, 11), (4, 5, 3), strides=[2], pads=[2, 1]),
     *conv("Conv3D", (2, 4, 5, 4, 6), (6, 2, 2, 3, 2), group=2, strides=[2, 1, 2], dilations=[2, 1, 1], pads=[1] * 6),
+    *conv("Conv3D", (2, 5, 4, 5, 6), (5, 1, 3, 3, 3), group=5, strides=[1, 2, 1], pads=[1] * 6),
     *conv("Conv", (1, 2, 3, 4, 3, 3), (3, 2, 2, 2, 2, 2)),
     Case("Conv", [X, W], partial(convolve, strides=2, pads=1), kernel=3, stride=2, pad=1),
     Case("Conv", [X, W], partial(convolve, strides=2, pads=[1, 0, 1, 1]), kernel=3, stride=2, legacy_pad=2),
@@ -53,6 +54,8 @@ CASES = [
     Case("ConvRelu", [X, W], lambda x, w: np.maximum(convolve(x, w), 0), kernel=3),
     *transposed((2, 3, 4, 5), (3, 4, 3, 3), strides=[2, 2], pads=[1, 0, 0, 1], adjs=[1, 0]),
     *transposed((1, 4, 3, 3), (4, 3, 2, 3), strides=[3, 1], dilations=[2, 2], group=2),
+    *transposed((2, 3, 4, 5), (3, 2, 3, 2), dilations=[2, 3], pads=[1, 4, 6, 0], adjs=[0, 1]),
+    *transposed((1, 3, 3, 4, 4), (3, 1, 3, 2, 3), group=3, dilations=[2, 1, 2], pads=[1] * 6),
     *transposed((1, 2, 3, 3), (2, 2, 2, 2), strides=[2, 2]),
     *transposed((2, 2, 5), (2, 3, 4), strides=[2], pads=[5, 1]),
     *transposed((1, 2, 3, 2, 3), (2, 2, 3, 2, 1), strides=[2, 1, 2], pads=[3, 0, 0, 0, 1, 0]),
@@ -138,6 +141,17 @@ def kinds(x_shape, w_shape, **arguments):
     operator = registry.create(make_operator("Conv", ["x", "w"], ["y"], arguments))
     layer = operator.layer(Spec(x_shape), Spec.of(Tensor.from_numpy(floats(*w_shape))))
     return [(part.kind, part.tile) for part in layer.lower()]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_depthwise_window(seed):
+    rng, count = np.random.default_rng(seed), 1 + seed % 3
+    channels, kernels = int(rng.choice([2, 16, 21, 83])), rng.integers(1, 6 if count == 3 else 14, count)
+    dilations, pads = rng.choice([1, 1, 2, 3], count), rng.integers(0, 7, (2, count))
+    sizes = np.maximum((kernels - 1) * dilations + 1 - pads.sum(0), 1) + rng.integers(0, 6 if count == 3 else 30, count)
+    settings = {"strides": rng.integers(1, 4, count), "dilations": dilations, "pads": pads.ravel()}
+    inputs = floats(2, channels, *sizes), floats(channels, 1, *kernels), floats(channels)
+    check(*inputs, group=channels, **{name: values.tolist() for name, values in settings.items()})
 
 
 def test_the_algorithm_follows_from_the_shapes():

@@ -6,7 +6,7 @@
 #include "weights.h"
 #include "window.h"
 
-enum { LONGEST_RUN = V_REGISTERS == 32 ? 14 : 8, LARGEST_KERNEL = 7 };
+enum { LONGEST_RUN = V_REGISTERS == 32 ? 14 : 8, LARGEST_KERNEL = 7, TALLEST_KERNEL = 25 };
 
 static int members_of(const cl_layer *layer) { return (int)(layer->inputs / layer->groups); }
 static int64_t weights_per_channel(const cl_layer *layer) {
@@ -92,7 +92,7 @@ static void any_rows(const cl_layer *layer, const cl_work *work) {
 /* Neighbouring outputs of one row, which share their loads. Of the columns that they read, only the first and last
  * kernel / 2 may lie outside the image. */
 typedef struct {
-    const float *rows[LARGEST_KERNEL]; /* those inside the image */
+    const float *rows[TALLEST_KERNEL]; /* those inside the image */
     int row_count;
     const float *weights; /* of rows[0] */
     int64_t weight_pitch; /* per channel */
@@ -175,7 +175,8 @@ static const run_function runs[] = {FORMS(NAME_RUN)};
 static const run_function *runs_for(const cl_layer *layer) {
     const cl_axis *x = &layer->x;
     int64_t after = (x->steps - 1) * x->stride - x->before + cl_span(x) - x->size, half = cl_span(x) / 2;
-    if (x->kernel % 2 == 0 || x->kernel < 3 || cl_max(x->kernel, layer->y.kernel) > LARGEST_KERNEL) return NULL;
+    if (x->kernel % 2 == 0 || x->kernel < 3 || x->kernel > LARGEST_KERNEL || layer->y.kernel > TALLEST_KERNEL)
+        return NULL;
     if (x->stride > (x->dilation > 1 ? 1 : 2) || x->before > half || after > half) return NULL;
     int64_t window = members_of(layer) > 1 ? 3 : x->kernel / 2 - 1;
     return runs + (window * 2 + x->stride - 1) * (int64_t)(sizeof run_lengths / sizeof *run_lengths);

@@ -178,7 +178,7 @@ class ConvGradient(FilterGradient, Convolving):
         for phases in itertools.product(*by_axis):
             paths = tuple(phase.path for phase in phases)
             layer = convolution(plan.batch, plan.outputs, plan.inputs, paths, self.group, self._turned(w, phases))
-            source = unfold_depth(pipeline, dy, paths[:-2], self.group)
+            source = unfold_depth(pipeline, dy, paths[:-2], layer)
             pipeline.add(chain([replace(layer, batched=True)]), [source, w], [shared if strided else dx])
             if strided:
                 part = Spec([plan.batch, *(path.steps for path in paths), plan.inputs])
