@@ -1,8 +1,8 @@
 """The CPU loops of the math family, among them the broadcast and reduce engines that other families use too."""
 
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from caffe_lite._ext cimport cpu
 from caffe_lite._ext.array cimport BOOL, FLOAT32, FLOAT64, INT32, INT64, MAX_RANK, Array, integer_at, number, real

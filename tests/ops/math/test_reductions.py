@@ -72,6 +72,18 @@ CASES = [
 test_case = run_all(CASES)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_the_first_extreme_or_nan_is_found_in_lines_of_any_shape(seed):
+    rng = np.random.default_rng(seed)
+    outer, inner = [(600, 1), (3, 1), (5, 3), (70, 4), (2, 530)][seed % 5]
+    shape = outer, rng.choice([1, 2, 12, 13, 40]), inner
+    x = rng.integers(-3, 4, shape).astype(["float32", "float64", "int32", "int64"][seed % 4])
+    if x.dtype.kind == "f":
+        x[rng.random(shape) < 0.02] = np.nan
+    for kind, reference in {"ArgMax": np.argmax, "ArgMin": np.argmin}.items():
+        np.testing.assert_array_equal(run(kind, [x], axis=1, keepdims=0)[0], reference(x, 1))
+
+
 def check(kind, x, axes, tolerance):
     want = REFERENCES[kind](x.astype(np.float64) if x.dtype == np.float32 else x, axis=tuple(axes), keepdims=True)
     want = want if isinstance(want, tuple) else (want,)

@@ -66,6 +66,15 @@ CASES = [
 test_case = run_all(CASES)
 
 
+@pytest.mark.parametrize(("trans_a", "trans_b"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+@pytest.mark.parametrize("rows", [1, 3, 150])
+def test_a_stack_of_matrices_times_columns(rows, trans_a, trans_b):
+    a, b = floats(2, 1, rows, 45), floats(3, 45, 1)
+    inputs = [np.ascontiguousarray(x.swapaxes(-1, -2)) if turned else x for x, turned in [(a, trans_a), (b, trans_b)]]
+    got = run("BatchMatMul", inputs, trans_a=trans_a, trans_b=trans_b, broadcast=1)[0]
+    np.testing.assert_allclose(got, a.astype(float) @ b, atol=1e-5)
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_random_products(seed):
     rng = np.random.default_rng(seed)

@@ -21,6 +21,7 @@ typedef struct {
     const float *a, *b;
     float *c;
     const int64_t *offsets;
+    int swapped; /* a and b, so that each pair of offsets has b's first */
     int64_t count, product_tasks, row_tasks, column_tasks;
 } job;
 
@@ -157,7 +158,7 @@ static int run_task(void *context, int64_t task) {
     for (int k = 0; k < cl_min(BLOCK_DEPTH, shape->depth); k++) memory->offsets[k] = shape->transposed_a ? k * VL : k;
     for (int64_t i = all->count * share / all->product_tasks; i < all->count * (share + 1) / all->product_tasks; i++) {
         if (cl_interrupted((end - first) * shape->depth / 8 + shape->rows)) return 1;
-        operands o = {all->a + all->offsets[2 * i], all->b + all->offsets[2 * i + 1],
+        operands o = {all->a + all->offsets[2 * i + all->swapped], all->b + all->offsets[2 * i + !all->swapped],
                       all->c + i * shape->rows * shape->columns};
         if (shape->rows == 1 && !shape->transposed_b) {
             memset(memory->a + STREAM_COLUMNS, 0, (size_t)cl_min(STREAM_COLUMNS, end - first) * sizeof(float));
@@ -193,10 +194,14 @@ static double cost_of(const void *context, int64_t first, int64_t end) {
 static int multiply(const cl_matrices *shape, const float *a, const float *b, float *c, const int64_t *offsets,
                     int64_t count) {
     if (!count || !shape->rows || !shape->columns) return 0;
+    /* A single column would fill one lane. As a row, times a transposed, it has the same items. */
+    const cl_matrices turned = {1, shape->rows, shape->depth, .transposed_b = !shape->transposed_a};
+    int swapped = shape->columns == 1 && !shape->bias && shape->depth >= VL;
+    if (swapped) shape = &turned;
     double work = (double)count * (double)cl_max(shape->rows, 8) * (double)shape->columns * (double)shape->depth;
     int64_t tasks = cl_threads() == 1 || (shape->rows == 1 && count == 1) ? cl_threads() : 4 * cl_threads();
     if (work < (double)tasks * WORTH_A_TASK) tasks = 1 + (int64_t)(work / WORTH_A_TASK);
-    job all = {shape, a, b, c, offsets, count, cl_min(count, tasks), 1, 1};
+    job all = {shape, swapped ? b : a, swapped ? a : b, c, offsets, swapped, count, cl_min(count, tasks), 1, 1};
     tasks = cl_ceil_div(tasks, all.product_tasks);
     all.row_tasks = cl_max(1, cl_min(tasks, shape->rows / (BLOCK_ROWS / 2)));
     all.column_tasks = cl_min(cl_ceil_div(tasks, all.row_tasks), panel_count(shape->columns));

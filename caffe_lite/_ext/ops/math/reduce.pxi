@@ -291,23 +291,56 @@ cdef class ReducePrefixes(Reduce):
         return OK
 
 
-cdef inline void locate(
-    const number* x, const number* wanted, int64_t* y, int64_t count, int64_t inner, int64_t begin, int64_t end
+cdef enum:
+    LOCATED_TOGETHER = 512  # lines
+    SHORT_LINE = 12  # items; a search that stops early mispredicts its end
+
+
+cdef inline void locate_together(
+    const number* x, const number* wanted, int64_t* y, int32_t count, int64_t step, int64_t lines, int64_t apart
 ) noexcept nogil:
-    cdef const number* line = x + begin // inner * count * inner
-    cdef int64_t at, index, column = begin % inner
-    cdef number value
-    for at in range(begin, end):
-        index, value = 0, wanted[at]
-        if is_nan(value):
-            while index < count - 1 and not is_nan(line[index * inner + column]):
-                index += 1
+    """Without a branch, from the last item to the first. A line with a NaN wants one."""
+    cdef int32_t[LOCATED_TOGETHER] found
+    cdef int32_t index, differs
+    cdef int64_t at
+    cdef number item
+    memset(found, 0, lines * sizeof(int32_t))
+    for index in range(count - 1, -1, -1):
+        for at in range(lines):
+            item = x[index * step + at * apart]
+            differs = -((item != wanted[at]) & (not is_nan(item)))
+            found[at] = found[at] & differs | index & ~differs
+    for at in range(lines):
+        y[at] = found[at]
+
+
+cdef inline int64_t locate_one(const number* x, number wanted, int64_t count, int64_t step) noexcept nogil:
+    cdef int64_t index = 0
+    if is_nan(wanted):
+        while index < count - 1 and not is_nan(x[index * step]):
+            index += 1
+    else:
+        while index < count - 1 and x[index * step] != wanted:
+            index += 1
+    return index
+
+
+cdef inline void locate(
+    const number* x, const number* wanted, int64_t* y, int64_t count, int64_t inner, int64_t at, int64_t end
+) noexcept nogil:
+    cdef const number* line
+    cdef int64_t lines
+    while at < end:
+        line = x + at * count if inner == 1 else x + at // inner * count * inner + at % inner
+        lines = min(end - at, <int64_t>LOCATED_TOGETHER)
+        if inner == 1 and count <= SHORT_LINE:
+            locate_together(line, wanted + at, y + at, <int32_t>count, 1, lines, count)
+        elif inner >= 4 and count <= INT32_MAX:
+            lines = min(lines, inner - at % inner)
+            locate_together(line, wanted + at, y + at, <int32_t>count, inner, lines, 1)
         else:
-            while index < count - 1 and line[index * inner + column] != value:
-                index += 1
-        y[at], column = index, column + 1
-        if column == inner:
-            line, column = line + count * inner, 0
+            lines, y[at] = 1, locate_one(line, wanted[at], count, inner)
+        at += lines
 
 
 cdef class Locate(Kernel):
