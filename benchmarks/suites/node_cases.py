@@ -103,9 +103,11 @@ def reductions(n: int) -> Nodes:
         yield node("CumSum", note, x=x, A=axis)
     yield node("CumSum", "int64", x=i(2, 80 * n, 500), A=1)
     yield node("ArgMax<axis=1>", "vocabulary", x=f(n, 50257))
+    yield node("ArgMax<axis=1>", "three classes", x=f(1, 3, 30 * n, 200))
     yield node("Softmax", "vocabulary", x=f(n, 50257))
     yield node("Softmax", "pairs", x=f(9000 * n, 2))
     yield node("LayerNormalization", x=f(n, 77, 520), S=f(520), B=f(520))
+    yield node("LayerNormalization", "short rows", x=f(n, 784, 40), S=f(40), B=f(40))
     yield node("InstanceNormalization", x=x, S=f(40), B=f(40))
     yield node("BatchNormalization", x=x, S=f(40), B=f(40), M=f(40), V=abs(f(40)))
     for note, shape, k in (
@@ -217,6 +219,7 @@ def convolutions(n: int) -> Nodes:
         ("pointwise", "group=1", (1, 72, 9 * n, 37), (40, 72, 1, 1)),
         ("dilated", "pads=[6,6,6,6], dilations=[6,6]", (1, 48, 9 * n, 33), (48, 48, 3, 3)),
         ("depthwise 7 x 7", "pads=[3,3,3,3], group=96", (1, 96, 7 * n, 28), (96, 1, 7, 7)),
+        ("depthwise 9 x 9", "pads=[4,4,4,4], group=96", (1, 96, 7 * n, 28), (96, 1, 9, 9)),
         ("depthwise doubling", "pads=[1,1,1,1], group=32", (1, 32, 7 * n, 28), (64, 1, 3, 3)),
         ("patches", "strides=[16,16]", (1, 3, 32 * n, 224), (192, 3, 16, 16)),
         ("to a photo", "pads=[1,1,1,1]", (1, 32, 16 * n, 100), (3, 32, 3, 3)),
@@ -233,6 +236,7 @@ def convolutions(n: int) -> Nodes:
         ("4 x 4", "strides=[2,2], pads=[1,1,1,1]", (1, 64, 5 * n, 30), (64, 32, 4, 4)),
         ("to a photo", "strides=[2,2], pads=[1,1,1,1]", (1, 32, 8 * n, 64), (32, 3, 4, 4)),
         ("depthwise", "strides=[2,2], pads=[1,1,1,1], group=32", (1, 32, 5 * n, 30), (32, 1, 4, 4)),
+        ("dilated", "pads=[2,2,2,2], dilations=[2,2]", (1, 48, 5 * n, 30), (48, 48, 3, 3)),
         ("3-D", "strides=[2,2,2]", (1, 32, n, 12, 12), (32, 16, 2, 2, 2)),
     ):
         yield node(f"ConvTranspose<{attributes}>", note, x=f(*x), W=f(*w))
@@ -246,6 +250,7 @@ def products(n: int) -> Nodes:
     yield node("MatMul", "heads", x=f(n, 6, 50, 40), w=f(n, 6, 40, 50))
     yield node("MatMul", "one query", x=f(1, 12, 1, 64), w=f(1, 12, 64, 60 * n))
     yield node("MatMul", "vector", x=f(300 * n, 200), w=f(200))
+    yield node("MatMul", "vectors", x=f(12, 40 * n, 96), w=f(12, 96, 1))
     yield node("MatMul", "3 x 3", x=f(500 * n, 3, 3), w=f(500 * n, 3, 3))
     yield node("MatMul", "points", x=f(3000 * n, 3), w=f(3, 3))
     yield node("MatMul", "float64", x=f(19 * n, 100).astype(np.float64), w=f(100, 90).astype(np.float64))

@@ -23,7 +23,7 @@ FEWEST_ROWS = 3  # for each thread, which repeats the rows that it shares with t
 
 def _is_light(layer: Layer) -> bool:
     """Whether moving its data costs more than its arithmetic."""
-    return not isinstance(layer, Convolution) or layer.is_depthwise or layer.repeats_channels
+    return not isinstance(layer, Convolution) or layer.is_depthwise or layer.repeats_channels or layer.planar
 
 
 def _weights(layer: Layer) -> int:

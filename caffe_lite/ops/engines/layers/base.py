@@ -10,7 +10,7 @@ from typing import Any
 from caffe_lite._ext.ops import layers as native
 from caffe_lite.ops.engines.layers.live import LiveFilters
 from caffe_lite.ops.schema.dtypes import Array
-from caffe_lite.ops.schema.sizes import maximum, minimum
+from caffe_lite.ops.schema.sizes import maximum, minimum, typical
 from caffe_lite.ops.schema.spec import Spec
 
 
@@ -168,12 +168,18 @@ class LocalNorm(Layer):
 
 # The pixels that a chained layer does at a time: enough to pay for a pass over its weights and to share input rows.
 BAND_PIXELS = 224
+NARROW_PIXEL = 64  # floats that a layer reads and writes for one; twice as many of those fit in cache
+
+
+def _band_pixels(layer: Layer) -> int:
+    floats = typical(layer.inputs * layer.y.stride * layer.x.stride + layer.outputs)
+    return BAND_PIXELS * (2 if floats <= NARROW_PIXEL else 1)
 
 
 def chain(layers: Sequence[Layer], places: Sequence[tuple[int, int]] | None = None) -> native.Chain:
     """One kernel for layers that feed each other. `places` is as for native.Chain; by default the images are dense."""
     lowered = [(part, layer) for layer in layers for part in layer.lower()]
-    bands = [maximum(1, BAND_PIXELS // maximum(1, layer.x.steps * part.tile)) for part, layer in lowered]
+    bands = [maximum(1, _band_pixels(layer) // maximum(1, layer.x.steps * part.tile)) for part, layer in lowered]
     dense = [(0, layers[0].inputs), (0, layers[-1].outputs)]
     parts, live = [part for part, _ in lowered], layers[-1].live
     if live:
