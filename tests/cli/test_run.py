@@ -80,7 +80,7 @@ def test_a_closed_pipe_ends_it_quietly(model):
     reading, writing = os.pipe()
     os.close(reading)
     command = [sys.executable, "-m", "caffe_lite", "run", model, "-i", model.parent / "x.npy"]
-    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, cwd=model.parent)
     os.close(writing)
     assert (done.returncode, done.stderr) == (1, b"")
 
