@@ -6,6 +6,20 @@ KERNEL softmax(Lines lines, float* y, const float* x) {
     each_line(lines, [&](const Line& line) { Softmax(line, x).write(line, y, x); });
 }
 
+// One largest item's 1 stays out of the sum, so that a result near zero keeps its digits.
+KERNEL log_softmax(Lines lines, float* y, const float* x) {
+    typedef Sums<double, 2> Totals; // of the other items' powers, and of the largest ones'
+    each_line(lines, [&](const Line& line) {
+        const float largest = line.total(-INFINITY, Larger(), [&](i64, i64 at) { return x[at]; });
+        Totals sums = line.total(Totals{}, Add(), [&](i64, i64 at) {
+            const float shifted = x[at] - largest;
+            return shifted == 0 ? Totals{{0, 1}} : Totals{{(double)expf(shifted), 0}};
+        });
+        const float logarithm = log1pf((float)(sums[0] + (sums[1] - 1)));
+        line.each([&](i64, i64 at) { y[at] = x[at] - largest - logarithm; });
+    });
+}
+
 KERNEL softmax_gradient(Lines lines, float* dx, const float* y, const float* dy) {
     each_line(lines, [&](const Line& line) {
         const float along = (float)line.total(0.0, Add(), [&](i64, i64 at) { return y[at] * dy[at]; });

@@ -97,6 +97,7 @@ typedef struct {
     int64_t staged_rows; /* the padded input rows that are copied to scratch at a time; 0 reads the input itself */
     int in_order;        /* all of the offsets together are 0, 1, 2 and so on */
     int skips_zeros;     /* allowed if the weights are finite, and each tap's channels lie in order */
+    int fold;            /* the lanes of each output, if it has more than one; see isa/folded.h */
     int narrow;          /* the packed weights' type, if they are stored in fewer bits in the same order */
     cl_float28 float28;  /* if that is their type */
     cl_balance balance;  /* its factors are NULL unless the weights are balanced; then there is no ring or prologue */

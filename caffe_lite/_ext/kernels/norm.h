@@ -55,6 +55,7 @@ typedef struct cl_norm {
     /* The same for each of `width` columns, whose items are `stride` apart. */
     void (*unit_columns)(const float *x, float *y, int64_t rows, int64_t stride, int64_t width, int p, double least);
     void (*softmax)(const float *x, float *y, int64_t rows, int64_t count);
+    void (*log_softmax)(const float *x, float *y, int64_t rows, int64_t count);
     /* x * sigmoid(gates). */
     void (*gate)(const float *x, const float *gates, float *y, int64_t count);
 } cl_norm;

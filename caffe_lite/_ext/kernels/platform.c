@@ -55,9 +55,9 @@ static size_t size_of(void *memory) { return malloc_usable_size(memory); }
 /* malloc maps each block of huge pages anew, and the system clears it, which takes longer than filling it. So the last
  * few that were freed wait here for a call's next outputs. */
 #ifdef __SANITIZE_ADDRESS__
-enum { SPARES = 1, LARGEST_SPARE = 0, SMALL_SPARES = 0 }; /* they would hide a use after free */
+enum { SPARES = 1, SPARE_BYTES = 0, SMALL_SPARES = 0 }; /* they would hide a use after free */
 #else
-enum { SPARES = 4, LARGEST_SPARE = 16 << 20, SMALL_SPARES = 16 };
+enum { SPARES = 4, SPARE_BYTES = 64 << 20, SMALL_SPARES = 16 };
 #endif
 static cl_atomic spares[SPARES];
 
@@ -99,12 +99,22 @@ static int keep_small(void *memory, size_t lines) {
     return 0;
 }
 
+/* The oldest make room. */
+static void keep_spare(void *memory) {
+    size_t room = SPARE_BYTES;
+    for (int slot = 0; slot < SPARES; slot++) {
+        if (memory && size_of(memory) > room) free(memory), memory = NULL;
+        if (memory) room -= size_of(memory);
+        memory = exchange_spare(slot, memory);
+    }
+    free(memory);
+}
+
 static void give_back(void *memory) {
     if (!memory || keep_small(memory, size_of(memory) / ALIGNMENT)) return;
     int is_huge = (uintptr_t)memory % CL_HUGE_PAGE == 0 && size_of(memory) >= CL_HUGE_PAGE;
-    if (is_huge && size_of(memory) <= (size_t)LARGEST_SPARE)
-        for (int slot = 0; memory && slot < SPARES; slot++) memory = exchange_spare(slot, memory);
-    free(memory);
+    if (is_huge && size_of(memory) <= (size_t)SPARE_BYTES) keep_spare(memory);
+    else free(memory);
 }
 
 static void *take(size_t bytes) {

@@ -194,9 +194,10 @@ cdef class StridedCopy(Kernel):
     cdef void copy_piece(self, const char* x, char* y, int64_t count, int64_t height, int64_t itemsize) noexcept nogil:
         cdef cl_steps rows = cl_steps(height, self.rows.a, self.rows.b)
         cdef cl_steps columns = cl_steps(count, self.columns.a, self.columns.b)
+        cdef bint in_runs = rows.source == rows.target == 1 and rows.size * itemsize >= 16
         if self.transposes and itemsize == 4:
             vector.transpose(<const float*>x, columns.source, <float*>y, rows.target, count, rows.size)
-        elif rows.size <= 2 * FEW or self.transposes:
+        elif (rows.size <= 2 * FEW and not in_runs) or self.transposes:
             typed.copy(x, y, &rows, &columns, itemsize)
         else:
             typed.copy(x, y, &columns, &rows, itemsize)

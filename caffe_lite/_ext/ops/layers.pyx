@@ -55,7 +55,7 @@ cdef extern from "chain.h" nogil:
 
     ctypedef struct cl_layer:
         int kind, planar, count_padding, gives_scale, skips_zeros, in_order, narrow, from_planes, small_quads
-        int transposed
+        int transposed, fold
         int64_t batch, inputs, outputs, groups, block, staged_rows, points, tile, segment, neighbours
         cl_axis y, x
         const float* weights
@@ -238,7 +238,7 @@ cdef class Layer(Sized):
         prologue=None, sources=None, block=0, planar=False, staged_rows=0, points=0, tile=1, segment=0,
         count_padding=False, neighbours=0, alpha=0, beta=0, norm_bias=0, gives_scale=False, skips_zeros=False,
         input=None, output=None, own=None, residual=None, channels=0, word_items=0, weight_zeros=None, weight_sums=None,
-        table=None, from_planes=False, paired_cost=1, small_quads=False, transposed=False,
+        table=None, from_planes=False, paired_cost=1, small_quads=False, transposed=False, fold=0,
     ):
         cdef cl_layer* layer = &self.layer
         cdef const int64_t[::1] places
@@ -268,7 +268,7 @@ cdef class Layer(Sized):
         layer.weight_zeros = <const int32_t*>per_channel(weight_zeros, self.kept, np.int32)
         layer.weight_sums = <const int32_t*>per_channel(weight_sums, self.kept, np.int32)
         layer.table, layer.from_planes = per_channel(table, self.kept, np.int32), from_planes
-        layer.segment, layer.paired_cost, layer.small_quads = segment, paired_cost, small_quads
+        layer.segment, layer.paired_cost, layer.small_quads, layer.fold = segment, paired_cost, small_quads, fold
         if layer.kind in (CL_WINOGRAD_ROWS, CL_CODED_PRODUCT):
             in_turn = np.arange(layer.inputs * layer.x.kernel, dtype=np.int32)
             self.kept.append(in_turn)

@@ -37,4 +37,5 @@ cdef extern from "norm.h" nogil:
         void (*unit_columns)(
             const float* x, float* y, int64_t rows, int64_t stride, int64_t width, int p, double least) noexcept nogil
         void (*softmax)(const float* x, float* y, int64_t rows, int64_t count) noexcept nogil
+        void (*log_softmax)(const float* x, float* y, int64_t rows, int64_t count) noexcept nogil
         void (*gate)(const float* x, const float* gates, float* y, int64_t count) noexcept nogil

@@ -131,11 +131,12 @@ def local_norm(g: Graph, op: Any, x: Term) -> list[Term]:
     return [y, g.transpose(scale, to_channels_last(x.rank)) if op.channels_last else scale]
 
 
-@exports("Softmax")
+@exports("Softmax", "LogSoftmax")
 def softmax(g: Graph, op: Any, x: Term) -> Term:
+    node = getattr(g, op.type)
     if x.axis(op.axis) == x.rank - 1:
-        return g.Softmax(x, axis=-1)
-    return g.reshape_like(g.Softmax(g.matrix(x, op.axis), axis=-1), x)
+        return node(x, axis=-1)
+    return g.reshape_like(node(g.matrix(x, op.axis), axis=-1), x)
 
 
 @exports("LayerNorm")

@@ -38,6 +38,14 @@ class Softmax(RowOperator):
         return x.size
 
 
+@register()
+class LogSoftmax(Softmax):
+    """The logarithm of Softmax, which stays finite where that would be 0. Caffe2 lacks it."""
+
+    def cpu(self, x: Spec) -> Kernel:
+        return nn.LogSoftmax(*self.matrix(x))
+
+
 class RowNorm(RowOperator):
     parameters: ClassVar[tuple[int, ...]] = (1, 2)
 

@@ -151,7 +151,7 @@ HOMES = {
     "nn.pooling": "AveragePool AveragePool1D AveragePool2D AveragePool3D LpPool MaxPool MaxPool1D MaxPool2D MaxPool3D",
     "nn.rearranging": "ChannelShuffle NCHW2NHWC NHWC2NCHW",
     "nn.resizing": "ResizeNearest ResizeNearest3D UpsampleBilinear UpsampleNearest",
-    "nn.row_norms": "LayerNorm Normalize NormalizeL1 RMSNorm Softmax",
+    "nn.row_norms": "LayerNorm LogSoftmax Normalize NormalizeL1 RMSNorm Softmax",
     "nn.statistics": "BatchMoments ChannelStats LpNorm",
     "nn.tensor_train": "TT",
     "optimizer.adaptive": """Adadelta Adagrad Adam DecayAdagrad Ftrl GFtrl RowWiseSparseAdagrad RowWiseSparseAdam

@@ -154,6 +154,18 @@ def test_any_depthwise_window(seed):
     check(*inputs, group=channels, **{name: values.tolist() for name, values in settings.items()})
 
 
+@pytest.mark.parametrize("outputs", range(1, 17))
+@pytest.mark.parametrize("channels", [6, 20, 24, 48])
+def test_few_outputs_share_a_vector(outputs, channels):
+    rng = np.random.default_rng([outputs, channels])
+    group, kernel = rng.choice([1, 1, 3]), rng.choice([1, 2, 7], 2).tolist()
+    x, w = floats(2, group * channels, *rng.integers(1, 12, 2)), floats(group * outputs, channels, *kernel)
+    x.flat[rng.integers(x.size)] = np.inf
+    pads = [size // 2 for size in kernel] * 2
+    with np.errstate(invalid="ignore"):
+        check(x, w, floats(len(w)), pads=pads, strides=rng.choice([1, 2], 2).tolist(), group=group)
+
+
 def test_the_algorithm_follows_from_the_shapes():
     assert kinds((1, 64, 56, 56), (64, 64, 3, 3), pad=1) in ([("winograd", 4)], [("winograd", 6)])
     assert kinds((1, 256, 7, 7), (256, 256, 3, 3), pad=1) == [("winograd", 2)]

@@ -92,6 +92,16 @@ def test_random_products(seed):
     assert_same(run("FCTransposed", [a, b, bias])[0], want + bias, scale=terms)
 
 
+@pytest.mark.parametrize("columns", range(2, 17))
+@pytest.mark.parametrize("trans_b", [0, 1])
+def test_stacks_of_narrow_products(columns, trans_b):
+    rng = np.random.default_rng([columns, trans_b])
+    for rows, depth in zip(rng.integers(1, 40, 4), (17, 64, 100, 333)):
+        a, b = floats(3, rows, depth), floats(3, depth, columns, seed=1)
+        (product,) = run("BatchMatMul", [a, b.swapaxes(1, 2) if trans_b else b], trans_b=trans_b)
+        assert_same(product, a.astype(float) @ b, scale=np.sqrt((a * a) @ (b * b)))
+
+
 @pytest.mark.parametrize(("a", "b"), [((9, 5), (5, 13)), ((3, 1, 4, 5), (2, 5, 6)), ((1, 40), (40, 1))])
 def test_a_long_float64_product_is_made_in_pieces(a, b, monkeypatch):
     monkeypatch.setattr("caffe_lite.ops.nn.linear.PRODUCTS_AT_ONCE", 20)

@@ -1,7 +1,8 @@
 from functools import partial
 
 import numpy as np
-from harness import Case, Refusal, f32, floats, run_all
+import pytest
+from harness import Case, Refusal, f32, floats, run, run_all
 
 FAR = "a step would be larger than the differences that matter"
 
@@ -10,6 +11,12 @@ def softmax(x, axis=1):
     axes = tuple(range(axis % x.ndim, x.ndim))
     powers = np.exp(x - x.max(axes, keepdims=True))
     return powers / powers.sum(axes, keepdims=True)
+
+
+def log_softmax(x, axis=1):
+    axes = tuple(range(axis % x.ndim, x.ndim))
+    shifted = x - x.max(axes, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axes, keepdims=True))
 
 
 def layer_norm(x, gamma=1, beta=0, axis=1):
@@ -37,16 +44,21 @@ def matrix_cases(rows, width, dtype):
 
 MATRICES = [(3, 1), (4, 7), (2, 16), (70, 1001), (2, 5003)]
 CUBE = floats(3, 5, 600)
+EXTREME_ROWS = f32([[1e30, 0, 1e30], [-1e30, -np.inf, -1e30], [-200, -201, -202], [0, np.nan, 1]])
 
 CASES = [
     *(Case("Softmax", [floats(*shape, low=-20, high=20)], softmax) for shape in MATRICES),
     *(Case("Softmax", [CUBE], partial(softmax, axis=axis), axis=axis) for axis in (0, 1, -1)),
-    Case(
-        "Softmax",
-        [f32([[1e30, 0, 1e30], [-1e30, -np.inf, -1e30], [-200, -201, -202], [0, np.nan, 1]])],
-        softmax,
-        unchecked=FAR,
+    *(Case("Softmax", [np.tile(EXTREME_ROWS, repeats)], softmax, unchecked=FAR) for repeats in (1, 11)),
+    *(
+        Case(kind, [floats(37, width, low=-4, high=4)], reference)
+        for kind, reference in (("Softmax", softmax), ("LogSoftmax", log_softmax))
+        for width in (1, 2, 4, 7, 8, 16, 17)
     ),
+    *(Case("LogSoftmax", [floats(*shape, low=-20, high=20)], log_softmax) for shape in MATRICES),
+    *(Case("LogSoftmax", [CUBE], partial(log_softmax, axis=axis), axis=axis) for axis in (0, 1, -1)),
+    *(Case("LogSoftmax", [np.tile(EXTREME_ROWS, repeats)], log_softmax, unchecked=FAR) for repeats in (1, 11)),
+    Case("LogSoftmax", [floats(2, 0)], floats(2, 0)),
     Case("Softmax", [floats(2, 0)], floats(2, 0)),
     Refusal("Softmax", [floats(3)], "axis 1 is out of range"),
     *(case for shape in MATRICES for case in matrix_cases(*shape, np.float32)),
@@ -70,3 +82,10 @@ CASES = [
 ]
 
 test_case = run_all(CASES)
+
+
+@pytest.mark.parametrize("width", [3, 100, 5000])
+def test_a_log_softmax_near_zero_keeps_its_digits(width):
+    x = np.full((2, width), -30, np.float32)
+    x[:, 1] = 0
+    np.testing.assert_allclose(run("LogSoftmax", [x])[0][:, 1], (1 - width) * np.exp(-30.0), rtol=1e-5)

@@ -8,6 +8,7 @@
 #include "balance.h"
 #include "curves.h"
 #include "direct.h"
+#include "folded.h"
 #include "listed.h"
 #include "simd/activation.h"
 #include "single_row.h"
@@ -70,6 +71,7 @@ static int pack(const cl_layer *layer, const cl_weights *weights, int64_t part, 
                 if (++tap == taps) tap = 0, channel++;
             }
         }
+    if (layer->fold) fold_panel(packed, depth, panel.columns, layer->fold);
     return v_sum(spoilt) == 0;
 }
 
@@ -250,7 +252,7 @@ static int choose_skipping(const cl_layer *layer, block *b, int64_t panels) {
 
 /* Does the product's own rows where streaming the weights or skipping each zero pays. Returns the parts that it did. */
 static parts multiply_few_terms(const cl_layer *layer, const cl_work *work, block *b) {
-    if (layer->groups > 1 || layer->word_items || !b->own) return (parts){0, 0};
+    if (layer->groups > 1 || layer->word_items || layer->fold || !b->own) return (parts){0, 0};
     parts whole = whole_panels(layer, work);
     int64_t panels = whole.end - whole.first;
     if (panels) aim(&b->product, layer, work, b->pixel, 0, panel_at(layer->outputs, whole.first).first);
@@ -325,7 +327,8 @@ static void multiply_block(const cl_layer *layer, const cl_work *work, block *b)
         aim(&b->product, layer, work, b->pixel, part / panels, panel.first);
         b->product.columns = panel.columns;
         if (part == work->first_part) b->first_weights = b->product.weights;
-        if (!is_done || b->staged.paired) multiply_part(layer, work, b, part, is_done);
+        if (layer->fold) multiply_folded(&b->product, b->count, layer->fold);
+        else if (!is_done || b->staged.paired) multiply_part(layer, work, b, part, is_done);
         if (layer->activation.kind >= CL_FIRST_CURVE)
             apply_curve(layer->activation.kind, b->product.output, b->count, work->output.pitch, panel.columns);
     }

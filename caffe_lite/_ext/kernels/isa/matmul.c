@@ -1,15 +1,18 @@
 #include "matmul.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "division.h"
 #include "panel.h"
 #include "pool.h"
+#include "row_sums.h"
 #include "simd/activation.h"
+#include "window.h"
 
 enum {
     DOT_ROWS = 4,        /* up to this many rows, a transposed b is read in place */
-    DOT_COLUMNS = V_REGISTERS == 32 ? 4 : 2,
+    MOST_DOTTED = 6144,  /* floats of a b that more rows read, from L1 */
     BLOCK_ROWS = 192,
     FEWEST_ROWS = 12,    /* of a task */
     BLOCK_DEPTH = 512,
@@ -22,6 +25,7 @@ typedef struct {
     float *c;
     const int64_t *offsets;
     int swapped; /* a and b, so that each pair of offsets has b's first */
+    int by_dots;
     int64_t count, product_tasks, row_tasks, column_tasks;
 } job;
 
@@ -30,36 +34,51 @@ typedef struct {
     float *c;
 } operands;
 
-/* Dot products of `rows` rows of a with `columns` rows of a transposed b. */
-CL_INLINE void dot_tile(const cl_matrices *shape, const float *a, const float *b, float *sums, int rows, int columns) {
-    vf totals[DOT_ROWS][VL < 8 ? VL : 8];
-    int64_t depth = shape->depth, k = 0;
-    CL_UNROLL for (int m = 0; m < rows; m++) CL_UNROLL for (int n = 0; n < columns; n++) totals[m][n] = v_zero();
-#define DOT_STEP(load)                                                                                           \
-    CL_UNROLL for (int n = 0; n < columns; n++) {                                                                \
-        vf weights = load(b + n * depth + k);                                                                    \
-        CL_UNROLL for (int m = 0; m < rows; m++) totals[m][n] = v_fma(load(a + m * depth + k), weights, totals[m][n]); \
+/* Dot products of `rows` rows of a with `columns` rows of a transposed b, at most VL in all. Returns them by rows. */
+CL_INLINE vf dot_tile(const float *a, const float *b, int64_t depth, int rows, int columns) {
+    vf totals[VL];
+    int64_t k = 0;
+    CL_UNROLL for (int i = 0; i < rows * columns; i++) totals[i] = v_zero();
+#define DOT_STEP(load)                                                                   \
+    {                                                                                    \
+        vf items[DOT_ROWS];                                                              \
+        CL_UNROLL for (int m = 0; m < rows; m++) items[m] = v_in_register(load(a + m * depth + k)); \
+        CL_UNROLL for (int n = 0; n < columns; n++) {                                    \
+            vf weights = v_in_register(load(b + n * depth + k));                         \
+            CL_UNROLL for (int m = 0; m < rows; m++)                                     \
+                totals[m * columns + n] = v_fma(items[m], weights, totals[m * columns + n]); \
+        }                                                                                \
     }
 #define LOAD_TAIL(from) v_load_n(from, (int)(depth - k))
     for (; k + VL <= depth; k += VL) DOT_STEP(v_load)
     if (k < depth) DOT_STEP(LOAD_TAIL)
-    CL_UNROLL for (int m = 0; m < rows; m++)
-        CL_UNROLL for (int n = 0; n < columns; n++) sums[m * VL + n] = v_sum(totals[m][n]);
+    return v_run_sums(totals, rows * columns, VL);
 }
 
-CL_INLINE void dot_columns(const cl_matrices *shape, operands o, int64_t first, int64_t end, int rows) {
-    const int together = rows == 1 ? (VL < 8 ? VL : 8) : rows == 2 ? 4 : DOT_COLUMNS;
-    for (int64_t column = first; column < end; column += VL) {
-        float sums[DOT_ROWS * VL] = {0};
-        int64_t present = cl_min(VL, end - column), n = 0;
-        const float *b = o.b + column * shape->depth;
-        for (; n + together <= present; n += together)
-            dot_tile(shape, o.a, b + n * shape->depth, sums + n, rows, together);
-        for (; n < present; n++) dot_tile(shape, o.a, b + n * shape->depth, sums + n, rows, 1);
-        for (int m = 0; m < rows; m++) {
-            vf result = v_add(v_load(sums + m * VL), v_bias(shape->bias, column));
-            v_store_some(o.c + m * shape->columns + column, result, present);
-        }
+CL_INLINE void put_dots(const cl_matrices *shape, operands o, int64_t column, int rows, int columns) {
+    float sums[VL], *to = o.c + column;
+    v_store(sums, dot_tile(o.a, o.b + column * shape->depth, shape->depth, rows, columns));
+    CL_UNROLL for (int m = 0; m < rows; m++, to += shape->columns) {
+        memcpy(to, sums + m * columns, (size_t)columns * sizeof(float));
+        if (shape->bias) CL_UNROLL for (int n = 0; n < columns; n++) to[n] = sums[m * columns + n] + shape->bias[column + n];
+    }
+}
+
+CL_INLINE void dot_rows(const cl_matrices *shape, operands o, int64_t first, int64_t end, int rows) {
+    const int together = VL / rows < 8 ? VL / rows : 8;
+    for (; first + together <= end; first += together) put_dots(shape, o, first, rows, together);
+    CL_UNROLL for (int columns = 4; columns; columns /= 2)
+        if (columns < together && first + columns <= end) put_dots(shape, o, first, rows, columns), first += columns;
+}
+
+static void dot_block(const cl_matrices *shape, operands o, int64_t top, int64_t bottom, int64_t first, int64_t end) {
+    o.a += top * shape->depth, o.c += top * shape->columns;
+    for (int64_t rows; top < bottom; top += rows, o.a += rows * shape->depth, o.c += rows * shape->columns) {
+        rows = bottom - top > 3 && (bottom - top) % 3 ? DOT_ROWS : cl_min(bottom - top, 3);
+        if (rows == 1) dot_rows(shape, o, first, end, 1);
+        else if (rows == 2) dot_rows(shape, o, first, end, 2);
+        else if (rows == 3) dot_rows(shape, o, first, end, 3);
+        else dot_rows(shape, o, first, end, DOT_ROWS);
     }
 }
 
@@ -141,8 +160,25 @@ static void multiply_panels(const cl_matrices *shape, operands o, int64_t top, i
     }
 }
 
+/* In cycles. Panels are packed, and few rows or columns don't fill their tiles; each dot product is summed across. */
 static int by_dots(const cl_matrices *shape) {
-    return shape->transposed_b && shape->rows <= DOT_ROWS && (!shape->transposed_a || shape->rows == 1);
+    if (shape->transposed_a && shape->rows > 1) return 0;
+    if (shape->transposed_b && shape->rows <= DOT_ROWS) return 1;
+    if (shape->columns > VL || shape->columns * shape->depth > MOST_DOTTED) return 0;
+    double rows = (double)shape->rows, depth = (double)shape->depth, vectors = (double)cl_ceil_div(shape->depth, VL);
+    double dots = rows * (double)shape->columns * (0.65 * vectors + 1.5) + rows + (shape->transposed_b ? 0 : 4 * depth);
+    return dots < depth * (0.6 * fmax(rows, 8) + (shape->transposed_b ? 4 : 1));
+}
+
+/* A b of at most VL columns, transposed. */
+static const float *turned_columns(const cl_matrices *shape, const float *b, float *to) {
+    for (int64_t k = 0; k < shape->depth; k += VL) {
+        vf block[VL];
+        v_load_transposed(block, b + k * shape->columns, shape->columns, shape->depth - k, shape->columns);
+        CL_UNROLL for (int n = 0; n < VL; n++)
+            if (n < shape->columns) v_store_some(to + n * shape->depth + k, block[n], shape->depth - k);
+    }
+    return to;
 }
 
 static int run_task(void *context, int64_t task) {
@@ -153,6 +189,7 @@ static int run_task(void *context, int64_t task) {
     int64_t first_panel = panels * across / all->column_tasks, end_panel = panels * (across + 1) / all->column_tasks;
     cl_panel last = panel_at(shape->columns, end_panel - 1);
     int64_t first = panel_at(shape->columns, first_panel).first, end = last.first + last.columns;
+    int64_t top = shape->rows * down / all->row_tasks, bottom = shape->rows * (down + 1) / all->row_tasks;
     working_memory *memory = cl_scratch(sizeof(working_memory));
     if (!memory) return 1;
     for (int k = 0; k < cl_min(BLOCK_DEPTH, shape->depth); k++) memory->offsets[k] = shape->transposed_a ? k * VL : k;
@@ -163,13 +200,12 @@ static int run_task(void *context, int64_t task) {
         if (shape->rows == 1 && !shape->transposed_b) {
             memset(memory->a + STREAM_COLUMNS, 0, (size_t)cl_min(STREAM_COLUMNS, end - first) * sizeof(float));
             add_rows(shape, o, first, end, memory->a);
-        } else if (!by_dots(shape))
-            multiply_panels(shape, o, shape->rows * down / all->row_tasks, shape->rows * (down + 1) / all->row_tasks,
-                            first_panel, end_panel, memory);
-        else if (shape->rows == 1) dot_columns(shape, o, first, end, 1);
-        else if (shape->rows == 2) dot_columns(shape, o, first, end, 2);
-        else if (shape->rows == 3) dot_columns(shape, o, first, end, 3);
-        else dot_columns(shape, o, first, end, 4);
+        } else if (all->by_dots) {
+            if (!shape->transposed_b) o.b = turned_columns(shape, o.b, memory->a);
+            dot_block(shape, o, top, bottom, first, end);
+        } else {
+            multiply_panels(shape, o, top, bottom, first_panel, end_panel, memory);
+        }
     }
     return 0;
 }
@@ -201,7 +237,8 @@ static int multiply(const cl_matrices *shape, const float *a, const float *b, fl
     double work = (double)count * (double)cl_max(shape->rows, 8) * (double)shape->columns * (double)shape->depth;
     int64_t tasks = cl_threads() == 1 || (shape->rows == 1 && count == 1) ? cl_threads() : 4 * cl_threads();
     if (work < (double)tasks * WORTH_A_TASK) tasks = 1 + (int64_t)(work / WORTH_A_TASK);
-    job all = {shape, swapped ? b : a, swapped ? a : b, c, offsets, swapped, count, cl_min(count, tasks), 1, 1};
+    job all = {shape, swapped ? b : a, swapped ? a : b, c, offsets, swapped, by_dots(shape), count,
+               cl_min(count, tasks), 1, 1};
     tasks = cl_ceil_div(tasks, all.product_tasks);
     all.row_tasks = cl_max(1, cl_min(tasks, shape->rows / (BLOCK_ROWS / 2)));
     all.column_tasks = cl_min(cl_ceil_div(tasks, all.row_tasks), panel_count(shape->columns));

@@ -2,14 +2,10 @@
 
 #include "row_sums.h"
 #include "simd/activations.h"
+#include "softmax.h"
 
 /* Sums are kept in floats over BLOCK items of a run or BAND rows of a column, and in doubles beyond. */
 enum { BLOCK = 2048, BAND = 128, STRIP = 512, NARROW = 64 };
-
-/* The first `count` lanes of x, and `rest` in the others. */
-CL_INLINE vf first_lanes(vf x, int64_t count, vf rest) {
-    return v_select(v_less(v_lane_numbers(), v_set((float)count)), x, rest);
-}
 
 /* Per-channel maps */
 
@@ -150,7 +146,7 @@ static cl_moments block_moments(const float *x, int64_t runs, int64_t stride, in
             }
         }
         for (; i < count; i += VL) {
-            vf distance = first_lanes(v_sub(v_load_some(from + i, count - i), center), count - i, v_zero());
+            vf distance = v_first_lanes(v_sub(v_load_some(from + i, count - i), center), count - i, v_zero());
             sums[0] = v_add(sums[0], distance), squares[0] = v_fma(distance, distance, squares[0]);
         }
     }
@@ -268,7 +264,7 @@ CL_INLINE vf sums_of_rows(const float *x, int rows, int64_t width, const float *
         for (int64_t i = 0, left = width; left > 0; i += VL, left -= VL)
             CL_UNROLL for (int m = 0; m < TOGETHER; m++) {
                 vf item = v_load_some(from[m] + i, left);
-                if (centers) item = left < VL ? first_lanes(v_sub(item, own[m]), left, v_zero()) : v_sub(item, own[m]);
+                if (centers) item = left < VL ? v_first_lanes(v_sub(item, own[m]), left, v_zero()) : v_sub(item, own[m]);
                 if (centers) squares[m] = v_fma(item, item, squares[m]), cl_prefetch(from[m] + rows * width + i);
                 sums[m] = v_add(sums[m], item);
             }
@@ -327,54 +323,6 @@ static void unit_rows(const float *x, float *y, int64_t rows, int64_t count, int
     }
 }
 
-CL_INLINE vf tail_of(const float *x, int64_t count) {
-    int tail = (int)(count % VL);
-    return tail ? first_lanes(v_load_n(x + count - tail, tail), tail, v_set(-INFINITY)) : v_set(-INFINITY);
-}
-
-/* Stores exp(x - largest) for the whole vectors, and leaves the rest's in `tail`. Returns the sum. */
-CL_INLINE float exponentials(const float *x, float *y, int64_t count, vf largest, vf *tail) {
-    int64_t whole = count / VL * VL;
-    double total = 0;
-    for (int64_t block = 0; block < whole; block += BLOCK) {
-        vf sum = v_zero();
-        for (int64_t i = block; i < cl_min(whole, block + BLOCK); i += VL) {
-            vf power = v_exp(v_sub(v_load(x + i), largest));
-            v_store(y + i, power), sum = v_add(sum, power);
-        }
-        total += v_sum(sum);
-    }
-    if (whole < count) *tail = v_exp(v_sub(*tail, largest)), total += v_sum(*tail);
-    return (float)total;
-}
-
-/* Each pass waits for the one before, so short rows go through them a few at a time. */
-static void softmax(const float *x, float *y, int64_t rows, int64_t count) {
-    enum { TOGETHER = 8 };
-    int64_t whole = count / VL * VL, most = count <= BLOCK / 4 ? TOGETHER : 1;
-    for (int64_t first = 0; first < rows; first += most) {
-        int64_t height = cl_min(most, rows - first);
-        float largest[TOGETHER], factors[TOGETHER];
-        vf tails[TOGETHER];
-        for (int64_t row = 0, at = first * count; row < height; row++, at += count) {
-            vf top = tails[row] = tail_of(x + at, count);
-            int64_t i = 0;
-            for (const float *from = x + at; i + 4 * VL <= whole; i += 4 * VL, from += 4 * VL) {
-                vf later = v_max(v_load(from + 2 * VL), v_load(from + 3 * VL));
-                top = v_max(top, v_max(v_max(v_load(from), v_load(from + VL)), later));
-            }
-            for (; i < whole; i += VL) top = v_max(top, v_load(x + at + i));
-            largest[row] = v_largest(top);
-        }
-        for (int64_t row = 0, at = first * count; row < height; row++, at += count)
-            factors[row] = 1 / exponentials(x + at, y + at, count, v_set(largest[row]), &tails[row]);
-        for (int64_t row = 0, at = first * count; row < height; row++, at += count) {
-            scale_run(y + at, y + at, whole, factors[row]);
-            if (whole < count) v_store_n(y + at + whole, v_mul(tails[row], v_set(factors[row])), (int)(count - whole));
-        }
-    }
-}
-
 static void gate(const float *x, const float *gates, float *y, int64_t count) {
     for (int64_t i = 0; i < count; i += VL) {
         int64_t left = count - i;
@@ -395,5 +343,6 @@ const cl_norm CL_ISA_NAME(cl_norm) = {
     .unit_rows = unit_rows,
     .unit_columns = unit_columns,
     .softmax = softmax,
+    .log_softmax = log_softmax,
     .gate = gate,
 };

@@ -4,12 +4,18 @@
 
 #include "simd/simd.h"
 
-/* Lane i is the sum across sums[i]. It overwrites them. */
-CL_INLINE vf v_sums(vf sums[VL]) {
-    v_transpose(sums);
-    CL_UNROLL for (int i = 1; i < VL; i++) sums[0] = v_add(sums[0], sums[i]);
+/* Lane i is the sum of the i'th run of `run` lanes, a power of two, in up to that many vectors. It overwrites them. */
+CL_INLINE vf v_run_sums(vf *sums, int vectors, int run) {
+    CL_UNROLL for (int level = 0; level < 4; level++, vectors = (vectors + 1) / 2) {
+        if (1 << level >= run) break;
+        CL_UNROLL for (int i = 0; i < VL; i += 2)
+            if (i < vectors) sums[i / 2] = v_add_neighbours(sums[i], sums[i + 1 < vectors ? i + 1 : i]);
+    }
     return sums[0];
 }
+
+/* Lane i is the sum across sums[i]. It overwrites them. */
+CL_INLINE vf v_sums(vf sums[VL]) { return v_run_sums(sums, VL, VL); }
 
 /* Each row's sum of squares, times their columns' gains if there are any. The last row stands in for missing ones. */
 CL_INLINE vf v_square_norms(const float *rows, int64_t count, int64_t pitch, int64_t columns, const float *gains) {

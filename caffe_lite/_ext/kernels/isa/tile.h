@@ -69,7 +69,7 @@ CL_INLINE void multiply_step(vf sums[][WIDEST_PANEL], const float *const *rows, 
 #ifdef V_HALVES
         if (form != HALVED || (m % 2 == 0 && m + 1 < height)) continue;
         vf both = m % 2 ? v_blend_halves(items[m - 1], items[m]) : items[m];
-        sums[m & -2][whole] = v_fma(both, v_load_twice(weights + whole * VL), sums[m & -2][whole]);
+        sums[m & -2][whole] = v_fma(both, v_load_repeated(weights + whole * VL, VL / 2), sums[m & -2][whole]);
 #endif
     }
 }

@@ -91,6 +91,17 @@ CL_INLINE vf v_evens(vf a, vf b) {
     return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(_mm256_shuffle_ps(a, b, 0x88)), 0xD8));
 }
 
+CL_INLINE vf v_add_neighbours(vf a, vf b) {
+    vf sums = _mm256_add_ps(_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xDD));
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(sums), 0xD8));
+}
+
+CL_INLINE vf v_load_repeated(const float *from, int count) {
+    if (count == 8) return v_load(from);
+    if (count == 4) return _mm256_broadcast_ps((const __m128 *)from);
+    return _mm256_castpd_ps(_mm256_broadcastsd_pd(_mm_castsi128_pd(_mm_loadl_epi64((const __m128i *)from))));
+}
+
 CL_INLINE void v_transpose(vf rows[VL]) {
     vf pairs[8], quads[8];
     CL_UNROLL for (int i = 0; i < 8; i += 2) {

@@ -1,5 +1,6 @@
 #include <immintrin.h>
 #include <string.h>
+#include <string.h>
 
 #define CL_ISA_NAME(name) name##_avx512
 enum { VL = 16, V_REGISTERS = 32 };
@@ -67,6 +68,20 @@ CL_INLINE vf v_evens(vf a, vf b) {
     return _mm512_permutex2var_ps(a, _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), b);
 }
 
+CL_INLINE vf v_add_neighbours(vf a, vf b) {
+    __m512i odds = _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
+    return _mm512_add_ps(v_evens(a, b), _mm512_permutex2var_ps(a, odds, b));
+}
+
+CL_INLINE vf v_load_repeated(const float *from, int count) {
+    if (count == 16) return v_load(from);
+    if (count == 8) return _mm512_broadcast_f32x8(_mm256_loadu_ps(from));
+    if (count == 4) return _mm512_broadcast_f32x4(_mm_loadu_ps(from));
+    double both;
+    memcpy(&both, from, sizeof both);
+    return _mm512_castpd_ps(_mm512_set1_pd(both));
+}
+
 CL_INLINE void v_transpose(vf rows[VL]) {
     vf pairs[16], quads[16];
     CL_UNROLL for (int i = 0; i < 16; i += 2) {
@@ -122,7 +137,6 @@ CL_INLINE vf v_spread_28(const uint8_t *codes, unsigned *exceptions) {
 }
 
 #define V_HALVES
-CL_INLINE vf v_load_twice(const float *from) { return _mm512_broadcast_f32x8(_mm256_loadu_ps(from)); }
 CL_INLINE vf v_blend_halves(vf low, vf high) { return _mm512_mask_blend_ps(0xFF00, low, high); }
 /* As v_store_n, for at most four lanes. It seldom reaches into the next cache line, which costs even if masked. */
 CL_INLINE void v_store_few(float *to, vf x, int n) {

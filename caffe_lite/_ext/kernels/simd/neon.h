@@ -71,6 +71,10 @@ CL_INLINE float v_sum(vf x) { return vaddvq_f32(x); }
 CL_INLINE float v_largest(vf x) { return vmaxvq_f32(x); }
 
 CL_INLINE vf v_evens(vf a, vf b) { return vuzp1q_f32(a, b); }
+CL_INLINE vf v_add_neighbours(vf a, vf b) { return vpaddq_f32(a, b); }
+CL_INLINE vf v_load_repeated(const float *from, int count) {
+    return count == 4 ? vld1q_f32(from) : vcombine_f32(vld1_f32(from), vld1_f32(from));
+}
 
 CL_INLINE void v_transpose(vf rows[VL]) {
     float32x4x2_t top = vtrnq_f32(rows[0], rows[1]), bottom = vtrnq_f32(rows[2], rows[3]);

@@ -89,6 +89,14 @@ static inline vf v_evens(vf a, vf b) {
     EACH(both[2 * i]);
 }
 
+static inline vf v_add_neighbours(vf a, vf b) {
+    float both[2 * VL];
+    v_store(both, a), v_store(both + VL, b);
+    EACH(both[2 * i] + both[2 * i + 1]);
+}
+
+static inline vf v_load_repeated(const float *from, int count) { EACH(from[i % count]); }
+
 static inline void v_transpose(vf rows[VL]) {
     float items[VL][VL];
     memcpy(items, rows, sizeof items);

@@ -13,6 +13,8 @@
  *   v_exponent, v_mantissa of a positive normal x = mantissa * 2^exponent, with the mantissa in [1, 2)
  *   v_sum, v_largest       across the lanes
  *   v_evens(a, b)          the even lanes of a, then those of b
+ *   v_add_neighbours(a, b) those plus the odd ones
+ *   v_load_repeated(p, n)  n floats again and again, where n is a power of two from 2 to VL
  *   v_transpose            of VL vectors, in place
  *
  * A set that defines V_COMPRESSES also has v_bits and v_nonzero_bits (a bit for each lane), v_count_bits, v_or, and
@@ -21,7 +23,7 @@
  * floats that its lowest four bits number. One that defines V_SCALES has that, and v_times_pow2(x, n), which rounds any n down. One that
  * defines V_BFLOATS has, on a CPU for which cl_has_bfloat_products(), v_to_bfloats(a, b), whose lanes are pairs of
  * their items as bfloat16s, and v_bfloat_dot(a, b, c), which adds to c both products of such pairs. One that defines
- * V_HALVES has v_load_twice, which loads half a vector into both halves, v_blend_halves(low, high) and v_swap_halves.
+ * V_HALVES has v_blend_halves(low, high) and v_swap_halves.
  * One that defines V_FLOAT28 has v_spread_28, which gives the floats of VL codes of isa/float28.h, and a bit for each
  * that is an exception.
  */
@@ -52,6 +54,11 @@ CL_INLINE void v_store_some(float *to, vf x, int64_t left) {
 CL_INLINE vf v_lane_numbers(void) {
     static const float numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return v_load(numbers);
+}
+
+/* The first `count` lanes of x, and `rest` in the others. */
+CL_INLINE vf v_first_lanes(vf x, int64_t count, vf rest) {
+    return v_select(v_less(v_lane_numbers(), v_set((float)count)), x, rest);
 }
 
 /* The first VL columns of a matrix's first VL rows, as vectors. What the matrix lacks is zero. */

@@ -23,6 +23,15 @@ cdef class Softmax(RowKernel):
         return OK
 
 
+cdef class LogSoftmax(RowKernel):
+    """LogSoftmax(rows, width)"""
+
+    cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
+        cdef int64_t at = begin * self.width
+        norm.log_softmax(source(call, 0) + at, target(call, 0) + at, end - begin, self.width)
+        return OK
+
+
 cdef class Gate(RowKernel):
     """Gate(rows, width): x [rows, 2, width] -> the first half times the sigmoid of the second."""
 

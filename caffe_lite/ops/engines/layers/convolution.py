@@ -36,6 +36,8 @@ MOST_DILATION = 64  # for Winograd
 ROW_POINTS, MOST_SEGMENT, ROW_TRANSFORM_COST = 8, 5, 6
 FEWEST_ROW_CHANNELS = 16
 
+WIDEST_FOLDED = 3  # vectors, in isa/folded.h
+
 FEWEST_STREAMED = 1 << 21  # weights of a matrix that a single row is likely to find in no cache
 FEWEST_WIDENED = 192  # rows of a block for which narrow weights are widened
 MOST_PAIRED_COST = 0.93  # of Winograd's inner product, over the plain one's
@@ -54,6 +56,11 @@ class Form(NamedTuple):
 
 def _cheapest(costs: dict[Form, int]) -> Form:
     return min(costs, key=costs.__getitem__)
+
+
+def _folded_cost(columns: int, fold: int) -> int:
+    """Of a term, in 64ths of a multiply-add. With a single vector, the loads set the pace."""
+    return max(64 * math.ceil(columns * fold / LANES), 80) // fold
 
 
 def _as_bfloat16(values: Array) -> Array:
@@ -231,6 +238,8 @@ class Convolution(Layer):
             return self.groups * positions * (channels * vectors * (multiplying + packing) + transforming)
 
         costs = {Form(): cost(y.kernel * x.kernel, self._rows_multiplied(height) * width, 0)}
+        if (fold := self._fold) > 1:
+            costs[Form()] = costs[Form()] * _folded_cost(int(self.outputs // self.groups), fold) // 64
         if self.planar:
             blocks = self._in_blocks()
             gathering = 64 * images * measure(blocks.y.size) * measure(blocks.x.size) * blocks.inputs
@@ -250,6 +259,19 @@ class Convolution(Layer):
                 costs[Form(points)] = cost(points**2, tiles, TRANSFORM_COSTS[points])
         return costs
 
+    @property
+    def _fold(self) -> int:
+        """The lanes that each output of the direct form takes."""
+        channels, columns = self.inputs // self.groups, self.outputs // self.groups
+        if self.planar or self.transposed or self.sources is not None or not 0 < columns <= LANES:
+            return 1
+        depth, folds = channels * self.y.kernel * self.x.kernel, [1]
+        while (fold := 2 * folds[-1]) <= LANES and columns * fold <= WIDEST_FOLDED * LANES:
+            if channels % fold or depth < 4 * max(fold, 4):
+                break
+            folds.append(fold)
+        return min(folds, key=partial(_folded_cost, int(columns)))
+
     def _rows_multiplied(self, height: int) -> int:
         """By the direct form, for each tap. Where it skips zeros, it skips a dilated kernel's padding."""
         y = self.y
@@ -266,10 +288,10 @@ class Convolution(Layer):
         layer = self._native(kind, groups=self.groups, bias=self.bias, **fields)
         if not isinstance(filters := self.filters, Filters):
             return layer
-        is_reordered = kind in ("direct", "sparse_row")
+        is_reordered = kind in ("direct", "sparse_row") and not fields.get("fold")
         source, is_matrix = filters.source, is_reordered and self.y.kernel == self.x.kernel == 1
         scales = self._scales_key
-        key = kind, fields.get("points"), fields.get("segment"), self.groups, filters.key, scales, balanced
+        key = kind, *map(fields.get, ("points", "segment", "fold")), self.groups, filters.key, scales, balanced
         streamed = self.streamed and kind == "direct"  # it changes no result, and so is not in the key
         packed = source.derive(
             key, lambda raw: layer.pack(filters.arrange(raw), self.scales, is_matrix, balanced, streamed)
@@ -349,6 +371,8 @@ class Convolution(Layer):
             "paired_cost": self._paired_cost,
             **self._prologue_fields,
         }
+        if (fold := self._fold) > 1:
+            fields |= {"fold": fold, "skips_zeros": False}
         staged = self.planar or self.prologue is not None or not self.is_pointwise
         block, staged_rows = direct_blocking(self, self.inputs, staged=staged)
         if self.streamed:

@@ -34,6 +34,20 @@ class SoftmaxGradient(RowOperator):
         return 4 * y.size
 
 
+@gradient_rule("LogSoftmax")
+def _log_softmax(g: Backward) -> None:
+    """dY - exp(Y) * the sum of dY over each row."""
+    dx = g.dx()
+    sums, shares = f"{dx}_sums", f"{dx}_shares"
+    g.add("Flatten", [g.dy()], [sums], axis=g.forward.axis)
+    g.add("ReduceBackSum", [sums], [sums])
+    g.add("Flatten", [g.y[0]], [shares], axis=g.forward.axis)
+    g.add("Exp", [shares], [shares])
+    g.add("Mul", [shares, sums], [shares], broadcast=1, axis=0)
+    g.add("ResizeLike", [shares, g.y[0]], [shares])
+    g.add("Sub", [g.dy(), shares], [dx])
+
+
 class RowNormGradient(RowNorm):
     parameters = ()
 

@@ -121,9 +121,9 @@ def backprop_statistics(op: ChannelBackpropStats, plan: Launches, x: Spec, mean:
     )
 
 
-@on_gpu("Softmax", "SoftmaxGradient")
+@on_gpu("Softmax", "LogSoftmax", "SoftmaxGradient")
 def softmax(op: RowOperator, plan: Launches, *inputs: Spec) -> None:
-    kernel = "softmax" if op.type == "Softmax" else "softmax_gradient"
+    kernel = {"Softmax": "softmax", "LogSoftmax": "log_softmax", "SoftmaxGradient": "softmax_gradient"}[op.type]
     rows, width = op.matrix(inputs[0])
     launch_lines(plan, "nn_vectors", kernel, (rows, width, 1), plan.outputs[0], *inputs)
 
