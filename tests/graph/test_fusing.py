@@ -137,6 +137,8 @@ def test_a_curve_follows_every_kind_of_layer(kind, arguments, side):
         lambda x: m.Add(m.conv(x, 24, 24, 3), x),
         lambda x: m.Add(m.conv(x, 24, 24, 3, group=24), x),
         lambda x: m.conv(x, 24, 24, group=3),
+        lambda x: m.conv(x, 24, 24, 3, dilation=2, pad=2),
+        lambda x: m.Conv(x, m.weight(24, 24, 1, 5, low=-0.15, high=0.15), kernels=[1, 5], pads=[0, 2, 0, 2]),
         lambda x: m.conv(m.AveragePool(x, kernel=2), 24, 24),
         lambda x: m.MaxPool(x, kernel=2),
         lambda x: m.ConvTranspose(x, m.weight(24, 24, 2, 2), kernel=2, stride=2),
@@ -144,6 +146,21 @@ def test_a_curve_follows_every_kind_of_layer(kind, arguments, side):
     for layer in layers:
         x = getattr(m, kind)(layer(x), **arguments)
     assert kind not in m.steps(x)[:-2]
+
+
+@pytest.mark.parametrize("kernels", [(3, 3), (1, 5)])
+def test_a_curve_follows_a_tile_that_is_convolved_directly(kernels):
+    m = Model()
+    y = m.Swish(m.Conv(m.input(1, 32, 20, 40), m.weight(32, 32, *kernels), kernels=kernels))
+    m.feeds["data"][0, 3, 9, 9] = 1e9
+    got, want = (m.predictor(y, optimize=each).run(m.feeds)[0] for each in (True, False))
+    np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4)
+
+
+def test_a_batch_norm_folds_into_a_small_product():
+    m = Model()
+    y = m.Relu(m.norm(m.FC(m.input(5, 30), m.weight(40, 30), m.weight(40)), 40))
+    assert [node.kind for node in m.check(y).graph.nodes] == ["FC+Relu"]
 
 
 def test_slices_of_an_image_keep_it_channels_last():

@@ -104,6 +104,40 @@ def test_only_zeros_fold_into_a_window(padding, folds, pool):
     assert ("PadImage" not in m.steps(y)) == folds
 
 
+@pytest.mark.parametrize(
+    ("pads", "arguments", "value", "folds"),
+    [
+        ([0, 0, 4, 0, 0, 0], {}, 0, True),
+        ([2, 1], {"axes": [-1]}, 0, True),
+        ([2, 1], {"axes": [-1]}, 0.5, False),
+        ([2, -1], {"axes": [2]}, 0, False),
+        ([2, 1], {"axes": [2], "mode": "reflect"}, 0, False),
+        ([0, 1, 2, 0, 2, 0], {}, 0, False),
+    ],
+)
+def test_padding_between_convolutions_folds_or_keeps_the_channels_last(pads, arguments, value, folds):
+    m = Model()
+    x = m.Conv(m.input(2, 8, 20), m.weight(12, 8, 1), kernels=[1])
+    x = m.PadTensor(x, sizes(m, *pads), scalar(m, value), **arguments)
+    channels = 15 if pads[1:2] == [1] and len(pads) == 6 else 12
+    steps = m.steps(m.Conv(x, m.weight(20, channels, 3), kernels=[3], dilations=[2], pads=[1, 0]))
+    assert ("PadTensor" not in steps) == folds
+    assert steps.count("Transpose") == 2
+
+
+@pytest.mark.parametrize("maps", [0, 1, 2])
+@pytest.mark.parametrize(("groups", "found"), [(1, True), (4, True), (8, False)])
+def test_an_instance_norm_of_reshaped_images_is_a_group_norm(groups, found, maps):
+    m = Model()
+    x = convolved(m)
+    y = m.InstanceNorm(m.Reshape(x, shape=[0, groups, -1]), m.weight(groups), m.weight(groups), epsilon=0.01)
+    y = m.Reshape(y, m.Shape(x))
+    for kind in ("Mul", "Add")[:maps]:
+        y = getattr(m, kind)(y, m.weight(12, 1, 1))
+    steps = m.steps(y)
+    assert (steps == ["Transpose", "Convolution", "GroupNorm", "Transpose"]) == found
+
+
 def test_a_border_stays_where_the_average_ignores_its_own_padding():
     m = Model()
     assert "PadImage" in m.steps(m.AveragePool(m.PadImage(convolved(m), pad=1), kernel=3, pad=1))

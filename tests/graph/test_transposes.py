@@ -74,3 +74,15 @@ def test_a_reduction_reads_a_convolutions_result_as_it_lies(kind, axes, transpos
     reference = {"ReduceSum": np.sum, "ReduceMin": np.min, "ReduceL2": np.linalg.norm}[kind]
     got, pixels = m.predictor(y, image).run(m.feeds)
     assert_alike(got, reference(pixels.astype(float), axis=tuple(axes), keepdims=keepdims))
+
+
+@pytest.mark.parametrize("keepdims", [False, True])
+@pytest.mark.parametrize("kind", ["ArgMax", "ArgMin"])
+def test_the_best_channel_is_found_as_the_image_lies(kind, keepdims):
+    m = Model()
+    image = m.conv(m.input(2, 3, 7, 5), 3, 21, 3)
+    y = getattr(m, kind)(image, axis=1, keepdims=keepdims)
+    steps = m.steps(y)
+    assert steps[steps.index(kind) - 1] == "Convolution"
+    got, pixels = m.predictor(y, image).run(m.feeds)
+    np.testing.assert_array_equal(got, getattr(np, kind.lower())(pixels, 1, keepdims=keepdims), strict=True)

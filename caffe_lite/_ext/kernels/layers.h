@@ -9,7 +9,7 @@ typedef struct {
     int64_t size, steps, kernel, stride, dilation, before;
 } cl_axis;
 
-/* Those from CL_FIRST_CURVE on are too long to apply in registers. Only products, CL_DEPTHWISE and CL_CHANNEL_MAP
+/* Those from CL_FIRST_CURVE on are too long to apply in registers. Only convolutions and CL_CHANNEL_MAP
  * take them. */
 enum { CL_IDENTITY, CL_RELU, CL_CLAMP, CL_SLOPES, CL_HARD_SWISH, CL_SWISH, CL_GELU, CL_FAST_GELU };
 enum { CL_FIRST_CURVE = CL_SWISH };
@@ -54,6 +54,7 @@ enum {
     CL_BYTE_SHUFFLE,
     CL_CODED_PRODUCT,
     CL_SPARSE_ROW,
+    CL_UNFOLD,
     CL_LAYER_KINDS
 };
 
@@ -129,6 +130,10 @@ typedef struct {
      * it counts the output's steps with `scale` and `shift`. CL_LOOKUP: 256 bytes, or NULL to copy.
      * CL_INTEGER_WINOGRAD: 0, 1, 2 and so on, for each of a pixel's words. */
     const void *table;
+
+    /* CL_UNFOLD: the windows along the dimensions that come before y. */
+    const cl_axis *depths;
+    int64_t depth_count;
 
     int count_padding; /* CL_AVERAGE_POOL and CL_BYTE_AVERAGE_POOL */
 

@@ -30,11 +30,13 @@ CL_INLINE uint64_t cl_ranking(float x, int64_t position) {
     return (uint64_t)(order | is_nan) << 32 | (uint32_t)~position;
 }
 
-enum { CL_FEW_PLACES = 4, CL_RANKED_LINES = 64 };
+enum { CL_FEW_PLACES = 4, CL_RANKED_LINES = 64, CL_LONGEST_LOCATED = 1 << 24 };
 
 typedef struct cl_reduce {
     /* The term of this name; NULL if there is none. */
     const cl_term *(*find)(const char *name);
+    /* Where each row of x [rows, count] first has its wanted item or a NaN. `count` is from 1 to CL_LONGEST_LOCATED. */
+    void (*locate_in_rows)(const float *x, const float *wanted, int64_t count, int64_t rows, int64_t *places);
     /* best[place * CL_RANKED_LINES + i] are the CL_FEW_PLACES largest rankings of x[i * apart + j * stride], for j
      * below `count`, in each of up to CL_RANKED_LINES lines. */
     void (*rank_lines)(const float *x, int64_t lines, int64_t apart, int64_t count, int64_t stride, uint64_t *best);

@@ -58,6 +58,8 @@ cdef extern from "chain.h" nogil:
         int transposed, fold
         int64_t batch, inputs, outputs, groups, block, staged_rows, points, tile, segment, neighbours
         cl_axis y, x
+        const cl_axis* depths
+        int64_t depth_count
         const float* weights
         const float* direct
         const float* bias
@@ -128,6 +130,7 @@ cdef tuple KINDS = (
     "direct", "winograd", "winograd_rows", "depthwise", "max_pool", "average_pool", "channel_map", "local_norm",
     "space_to_depth", "repeat", "quantize", "dequantize", "integer", "integer_winograd", "integer_depthwise",
     "byte_max_pool", "byte_average_pool", "byte_map", "lookup", "byte_shuffle", "coded_product", "sparse_row",
+    "unfold",
 )
 cdef tuple ACTIVATIONS = ("identity", "relu", "clamp", "slopes", "hard_swish", "swish", "gelu", "fast_gelu")
 cdef tuple CODINGS = ("float32", "uint8", "int8", "int32")
@@ -229,6 +232,7 @@ cdef class Layer(Sized):
     cdef cl_layer layer
     cdef const cl_layer_kernel* kernel
     cdef list kept
+    cdef cl_axis depths[MAX_RANK]
     cdef const int64_t* sources
     cdef int32_t* offsets
     cdef int64_t offsets_for[3]  # the channels, and the steps between taps' rows and between channels
@@ -238,7 +242,7 @@ cdef class Layer(Sized):
         prologue=None, sources=None, block=0, planar=False, staged_rows=0, points=0, tile=1, segment=0,
         count_padding=False, neighbours=0, alpha=0, beta=0, norm_bias=0, gives_scale=False, skips_zeros=False,
         input=None, output=None, own=None, residual=None, channels=0, word_items=0, weight_zeros=None, weight_sums=None,
-        table=None, from_planes=False, paired_cost=1, small_quads=False, transposed=False, fold=0,
+        table=None, from_planes=False, paired_cost=1, small_quads=False, transposed=False, fold=0, depths=(),
     ):
         cdef cl_layer* layer = &self.layer
         cdef const int64_t[::1] places
@@ -247,6 +251,9 @@ cdef class Layer(Sized):
         layer.kind, layer.groups = KINDS.index(kind), groups
         link_axis(self, &layer.y, y)
         link_axis(self, &layer.x, x)
+        for at, axis in enumerate(depths):
+            link_axis(self, &self.depths[at], axis)
+        layer.depths, layer.depth_count = self.depths, len(depths)
         self.link(&layer.batch, batch)
         self.link(&layer.inputs, inputs)
         self.link(&layer.outputs, outputs)
@@ -323,6 +330,10 @@ cdef class Layer(Sized):
     @property
     def tile(self):
         return self.layer.tile
+
+    @property
+    def block(self):
+        return self.layer.block
 
     def pack(self, weights, scales, bint may_narrow, bint balances=False, bint streamed=False):
         """Weights [outputs, inputs / groups, height, width], each output's times its scale, as Packed.

@@ -9,6 +9,7 @@ cdef extern from "reduce.h" nogil:
         CL_EACH_ITEM
         CL_FEW_PLACES
         CL_RANKED_LINES
+        CL_LONGEST_LOCATED
 
     uint64_t cl_ranking(float x, int64_t position)
 
@@ -22,5 +23,7 @@ cdef extern from "reduce.h" nogil:
 
     ctypedef struct cl_reduce:
         const cl_term* (*find)(const char* name) noexcept nogil
+        void (*locate_in_rows)(
+            const float* x, const float* wanted, int64_t count, int64_t rows, int64_t* places) noexcept nogil
         void (*rank_lines)(
             const float* x, int64_t lines, int64_t apart, int64_t count, int64_t stride, uint64_t* best) noexcept nogil

@@ -11,12 +11,21 @@ import numpy as np
 
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.matching import activation_of, affine_of, channel_axis, is_float, is_plain_sum
+from caffe_lite.graph.weights import Weight
 from caffe_lite.ops.engines.layers.base import RELU
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.linear import FC
 from caffe_lite.ops.nn.pooling import Pool
 from caffe_lite.ops.nn.window import ImageOperator
+
+MOST_SCALED_WEIGHTS = 1 << 20
+
+
+def _folds_into_product(node: OperatorNode, product: OperatorNode) -> bool:
+    """Scaled weights are held beside the model's own, so only a batch norm after a small float matrix is worth it."""
+    weights = product.inputs[1].spec
+    return node.operator.type == "SpatialBN" and type(weights) is Weight and weights.size <= MOST_SCALED_WEIGHTS
 
 
 def _extended(fused: FusedNode, node: OperatorNode, x: Value) -> Epilogue | None:
@@ -36,7 +45,7 @@ def _extended(fused: FusedNode, node: OperatorNode, x: Value) -> Epilogue | None
     if not (affine := affine_of(node, fused.axis)) or affine[0] is not x:
         return None
     _, scale, shift = affine
-    if isinstance(head, FC) and np.any(scale != 1):  # scaled weights would have to be held beside the model's own
+    if fused.head and isinstance(head, FC) and np.any(scale != 1) and not _folds_into_product(node, fused.head):
         return None
     if epilogue.scale is None or epilogue.shift is None:
         return Epilogue(scale, shift)

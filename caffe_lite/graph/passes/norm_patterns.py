@@ -1,4 +1,4 @@
-"""Recognises LayerNorm and RMSNorm over the last axis, which most exporters spell out."""
+"""Recognises LayerNorm and RMSNorm over the last axis, and GroupNorm, which most exporters spell out."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from caffe_lite.graph.ir import Node, OperatorNode, Uses, Value
-from caffe_lite.graph.passes.matching import feeder, scalar
-from caffe_lite.ops.schema.sizes import is_fixed, same_shape
+from caffe_lite.graph.passes.matching import affine_of, feeder, scalar
+from caffe_lite.ops.schema.sizes import is_fixed, same, same_shape
 
 
 def _writer(value: Value, uses: Uses, kind: str) -> Any:
@@ -87,3 +87,27 @@ def row_norm(node: Any, uses: Uses) -> list[Node] | None:
         inputs = [raw, *affine]
         return [OperatorNode.of("LayerNorm", inputs, y, node, axis=axis, epsilon=epsilon, elementwise_affine=True)]
     return [OperatorNode.of("RMSNorm", [x, *affine], y, node, axis=axis, eps=epsilon)]
+
+
+def group_norm(node: Any, uses: Uses) -> list[Node] | None:
+    """An InstanceNorm of images that are reshaped to their groups and back, with any per-channel maps after it."""
+    y = node.outputs[0]
+    maps: list[OperatorNode] = []
+    while node and node.operator.type != "Reshape" and y.spec.rank > 2 and len(maps) < 2:
+        maps.append(node)
+        node = next(filter(None, (feeder(x, uses, "Reshape", "Mul") for x in node.inputs)), None)
+    norm = node and node.operator.type == "Reshape" and feeder(node.inputs[0], uses, "InstanceNorm")
+    split = norm and feeder(norm.inputs[0], uses, "Reshape")
+    if not split or y.spec.rank < 3 or norm.operator.channels_last or not all(v.is_constant for v in norm.inputs[1:]):
+        return None
+    x, (batch, groups, *_), channels = split.inputs[0], norm.inputs[0].spec.shape, y.spec.shape[1]
+    alike = all(same_shape(value.spec.shape, y.spec.shape) for value in (x, node.outputs[0]))
+    if not (alike and same(batch, y.spec.shape[0]) and is_fixed(groups, channels)) or channels % groups:
+        return None
+    gamma, beta = (np.repeat(value.spec.value, channels // groups) for value in norm.inputs[1:])
+    for step in reversed(maps):
+        if not (affine := affine_of(step, 1)):
+            return None
+        gamma, beta = gamma * affine[1], beta * affine[1] + affine[2]
+    inputs = [x, Value.constant(gamma), Value.constant(beta)]
+    return [OperatorNode.of("GroupNorm", inputs, y, norm, group=groups, epsilon=norm.operator.epsilon)]

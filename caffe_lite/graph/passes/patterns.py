@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.dead_code import remove_dead_nodes
 from caffe_lite.graph.passes.matching import feeder, is_float, is_float_or_bytes, scalar
-from caffe_lite.graph.passes.norm_patterns import row_norm
+from caffe_lite.graph.passes.norm_patterns import group_norm, row_norm
 from caffe_lite.ops import Spec
-from caffe_lite.ops.nn.window import LegacyPad
+from caffe_lite.ops.nn.window import SIZE_LIMIT, LegacyPad
 from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.schema.sizes import is_fixed, same_shape
 
@@ -110,27 +113,52 @@ def _gelu(node: Any, uses: Uses) -> list[Node] | None:
     return None
 
 
+def _norm(node: Any, uses: Uses) -> list[Node] | None:
+    return row_norm(node, uses) or group_norm(node, uses)
+
+
+def _reshaped(node: Any, uses: Uses) -> list[Node] | None:
+    return _shuffle(node, uses) or group_norm(node, uses)
+
+
 def _gated(node: Any, uses: Uses) -> list[Node] | None:
     swish = _swish(node, uses) if node.operator.type == "Mul" else None
-    return swish or _gelu(node, uses) or row_norm(node, uses)
+    return swish or _gelu(node, uses) or _norm(node, uses)
+
+
+def _zero_border(node: Any, channels_last: bool) -> Sequence[int] | None:
+    """If the node adds one to images: its widths before each spatial dimension, and then after each."""
+    padding, (x, *others) = node.operator, node.inputs
+    if padding.mode != "constant" or not is_float(x):
+        return None
+    if padding.type == "PadImage":
+        fits = padding.value == 0 and padding.channels_last == channels_last and min(padding.sides()) >= 0
+        return padding.sides() if fits else None
+    if not all(value.is_constant for value in others) or any(value.spec.value.any() for value in others[1:]):
+        return None
+    amounts = np.zeros((2, x.spec.rank), np.int64)
+    amounts[:, list(padding.axes) or slice(None)] = others[0].spec.value.reshape(2, -1)
+    spatial = amounts[:, 1:-1] if channels_last else amounts[:, 2:]
+    return spatial.ravel().tolist() if amounts.min() >= 0 and spatial.sum() == amounts.sum() else None
 
 
 def _padded_window(node: Any, uses: Uses) -> list[Node] | None:
     """A border of zeros before a convolution or an average."""
-    window, border = node.operator, feeder(node.inputs[0], uses, "PadImage")
+    window, border = node.operator, feeder(node.inputs[0], uses, "PadImage", "PadTensor")
     if not border or window.legacy_pad != LegacyPad.NOT_SET or getattr(window, "global_pooling", False):
         return None
-    padding, own = border.operator, sum(window.paddings(2), ())
-    if (padding.mode, padding.value, padding.channels_last) != ("constant", 0, window.channels_last):
+    if not (widths := _zero_border(border, window.channels_last)):
         return None
-    if min(padding.sides()) < 0 or not is_float(border.inputs[0]):
+    count = len(widths) // 2
+    own = sum(window.paddings(count), ())
+    pads = [added + had for added, had in zip(widths, own)]
+    if max(pads) >= SIZE_LIMIT:
         return None
-    pads = [added + had for added, had in zip(padding.sides(), own)]
-    settings = {f"{name}s": window.setting(name, 2, 1) for name in ("stride", "dilation")}
+    settings = {f"{name}s": window.setting(name, count, 1) for name in ("stride", "dilation")}
     if window.type == "Conv":
         settings["group"] = window.group
     else:
-        kernels = window.setting("kernel", 2, 0)
+        kernels = window.setting("kernel", count, 0)
         if any(pad >= kernel for pad, kernel in zip(pads, kernels * 2)) or (any(own) and not window.count_include_pad):
             return None
         settings.update(kernels=kernels, count_include_pad=1)
@@ -142,10 +170,10 @@ def _padded_window(node: Any, uses: Uses) -> list[Node] | None:
 _PATTERNS = {
     "ReduceMean": _global_pool,
     "ReduceMax": _global_pool,
-    "Reshape": _shuffle,
+    "Reshape": _reshaped,
     "Mul": _gated,
     "Div": _gated,
-    "Add": row_norm,
+    "Add": _norm,
     "Scale": _gelu,
     "Conv": _padded_window,
     "AveragePool": _padded_window,
@@ -157,7 +185,7 @@ def rewrite_patterns(graph: Graph) -> None:
     nodes: list[Node] = []
     for node in graph.nodes:
         rewrite = _PATTERNS.get(node.operator.type) if isinstance(node, OperatorNode) else None
-        takes = is_float_or_bytes if rewrite is _shuffle else is_float
+        takes = is_float_or_bytes if rewrite is _reshaped else is_float
         suits = rewrite and takes(node.inputs[0]) and takes(node.outputs[0]) and uses.only_first_is_read(node)
         nodes += (rewrite and suits and rewrite(node, uses)) or [node]
     graph.nodes = nodes

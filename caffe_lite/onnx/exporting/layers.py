@@ -133,7 +133,7 @@ def local_norm(g: Graph, op: Any, x: Term) -> list[Term]:
 
 @exports("Softmax", "LogSoftmax")
 def softmax(g: Graph, op: Any, x: Term) -> Term:
-    node = getattr(g, op.type)
+    node = g.Softmax if op.type == "Softmax" else g.LogSoftmax
     if x.axis(op.axis) == x.rank - 1:
         return node(x, axis=-1)
     return g.reshape_like(node(g.matrix(x, op.axis), axis=-1), x)

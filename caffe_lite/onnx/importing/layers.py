@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -160,18 +160,18 @@ def _softmax_axes(b: NetDraft, x: Term, axis: int | None) -> Sequence[int]:
     return [x.axis(-1 if axis is None else axis)]
 
 
-def _along_rows(kind: str, b: NetDraft, x: Term, axes: Sequence[int]) -> Term:
-    operator = getattr(b, kind)
+def _along_rows(operator: Callable[..., Term], b: NetDraft, x: Term, axes: Sequence[int]) -> Term:
     if all(size == 1 for size in x.dims[axes[-1] + 1 :]):
         return operator(x, axis=axes[0])
-    return b.swap(operator(b.swap(x, axes[0], -1, x.rank), axis=-1), axes[0], -1, x.rank)
+    order = [*(axis for axis in range(x.rank) if axis != axes[0]), axes[0]]  # an image's channels may lie so already
+    return b.transpose(operator(b.transpose(x, order), axis=-1), [order.index(axis) for axis in range(x.rank)])
 
 
 @imports("Softmax", REALS)
 def softmax(b: NetDraft, x: Term, *, axis: int | None = None) -> Term:
     axes = _softmax_axes(b, x, axis)
     if x.dtype == FLOAT32:
-        return _along_rows("Softmax", b, x, axes)
+        return _along_rows(b.Softmax, b, x, axes)
     powers = apply("Exp", b, x - b.ReduceMax(x, axes=axes))
     return powers / b.ReduceSum(powers, axes=axes)
 
@@ -181,7 +181,7 @@ def log_softmax(b: NetDraft, x: Term, *, axis: int | None = None) -> Term:
     """The largest item's 1 stays out of the sum, so that a result near zero keeps its digits."""
     axes = _softmax_axes(b, x, axis)
     if x.dtype == FLOAT32:
-        return _along_rows("LogSoftmax", b, x, axes)
+        return _along_rows(b.LogSoftmax, b, x, axes)
     shifted = x - b.ReduceMax(x, axes=axes)
     ones = b.cast(b.EQ(shifted, 0), x.dtype)
     rest = b.ReduceSum(apply("Exp", b, shifted) - ones, axes=axes) + (b.ReduceSum(ones, axes=axes) - 1)

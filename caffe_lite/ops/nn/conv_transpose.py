@@ -14,7 +14,7 @@ from caffe_lite.ops.engines.layers.base import Axis, chain
 from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.engines.layers.live import LiveFilters, offsets
 from caffe_lite.ops.engines.layers.pipeline import channels_last_result, read_channels_last
-from caffe_lite.ops.nn.convolution import FilterLayer, FilterOperator, convolution, unfold_depth
+from caffe_lite.ops.nn.convolution import FilterLayer, FilterOperator, convolution, with_unfolding
 from caffe_lite.ops.nn.window import LegacyPad
 from caffe_lite.ops.schema.dtypes import FLOAT32, Array
 from caffe_lite.ops.schema.sizes import ceil_div
@@ -146,9 +146,9 @@ class ConvTranspose(FilterLayer, Transposed):
         changing = any(spec.changing for spec in inputs[1:])
         layer = self.live_layer(pipeline, *inputs) if changing else self.layer(*inputs)
         source = read_channels_last(pipeline, x, self.channels_last)
-        source = unfold_depth(pipeline, source, self.phase_axes(x, w)[:-2], layer)
+        layers = with_unfolding(layer, self.phase_axes(x, w), source.shape[-1])
         phased = Spec(layer.output_shape)
-        pipeline.add(chain([layer]), [source, *layer.operands], [phased])
+        pipeline.add(chain(layers), [source, *layer.operands], [phased])
         with channels_last_result(pipeline, y, self.channels_last) as result:
             self.interleave(pipeline, x, w, phased, result)
         return pipeline.kernel()

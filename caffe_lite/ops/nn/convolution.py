@@ -12,10 +12,10 @@ from caffe_lite._ext.ops.engines import Constant, StridedCopy
 from caffe_lite.ops import Kernel, OperatorError, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.halves import takes_float16
-from caffe_lite.ops.engines.layers.base import RELU, Activation, Axis
+from caffe_lite.ops.engines.layers.base import RELU, Activation, Axis, Layer, Unfolding
 from caffe_lite.ops.engines.layers.convolution import Convolution, Filters
 from caffe_lite.ops.engines.layers.live import LiveFilters, offsets
-from caffe_lite.ops.engines.layers.pipeline import read_channels_last, write_layer
+from caffe_lite.ops.engines.layers.pipeline import read_channels_last, write_layers
 from caffe_lite.ops.nn.window import WindowOperator
 from caffe_lite.ops.schema.dtypes import FLOAT32, Array
 from caffe_lite.ops.schema.sizes import maximum, minimum
@@ -68,10 +68,10 @@ class FilterOperator(WindowOperator):
     def convolve(self, pipeline: Pipeline, layer: Convolution, axes: tuple[Axis, ...], x: Spec, y: Spec) -> None:
         """Runs the result of `convolution` between images in this operator's order."""
         if x.rank <= 4 and not self.channels_last and layer.prefers_planar:
-            layer = replace(layer, planar=True)
-        else:
-            x = unfold_depth(pipeline, read_channels_last(pipeline, x, self.channels_last), axes[:-2], layer)
-        write_layer(pipeline, layer, x, y, self.channels_last)
+            write_layers(pipeline, [replace(layer, planar=True)], x, y, self.channels_last)
+            return
+        x = read_channels_last(pipeline, x, self.channels_last)
+        write_layers(pipeline, with_unfolding(layer, axes, x.shape[-1]), x, y, self.channels_last)
 
 
 class Convolving(FilterOperator):
@@ -124,7 +124,6 @@ class Conv(FilterLayer, Convolving):
     activation: Activation | None = None
 
     def layer(self, x: Spec, w: Spec, bias: Spec | None = None) -> Convolution:
-        """For a 2-D convolution."""
         batch, channels, _ = self.split_shape(x)
         filters: Filters | LiveFilters
         if w.changing or (bias is not None and bias.changing):
@@ -159,7 +158,7 @@ def convolution(
     filters: Filters | LiveFilters,
     bias: Array | None = None,
 ) -> Convolution:
-    """The 2-D layer for a convolution in any number of dimensions, on the result of `unfold_depth`."""
+    """The 2-D layer for a convolution in any number of dimensions; see `with_unfolding`."""
     *depths, y, x = (Axis.plain(1), *axes) if len(axes) == 1 else axes
     taps = math.prod(axis.kernel for axis in depths)
     in_rows = taps > 1 and groups == inputs == outputs > 1 and y.dilation == 1  # so that it stays depthwise
@@ -181,23 +180,16 @@ def convolution(
     )
 
 
-def unfold_depth(pipeline: Pipeline, x: Spec, depths: tuple[Axis, ...], layer: Convolution) -> Spec:
-    """Makes images of the steps of all but the last two spatial dimensions, and channels or rows of their taps."""
-    if not depths:
-        return x
-    batch, (height, width, channels), groups = x.shape[0], x.shape[-3:], layer.groups
-    in_rows = layer.inputs == channels  # then the taps alternate by whole rows, and else by groups
-    inner = (height, 1, width * channels) if in_rows else (height * width, groups, channels // groups)
-    x = x.viewed(batch, *(axis.size for axis in depths), *inner)
-    if any(axis.padded for axis in depths):
-        x = pad(pipeline, x, range(x.rank), [Axis.plain(batch), *depths, *map(Axis.plain, x.shape[-3:])])
-    strides = x.strides[1:-3]
-    unfolded = Spec([batch, *(a.steps for a in depths), *inner[:2], *(a.kernel for a in depths), x.shape[-1]])
-    steps = [axis.stride * stride for axis, stride in zip(depths, strides)]
-    taps = [axis.dilation * stride for axis, stride in zip(depths, strides)]
-    source = [x.strides[0], *steps, *x.strides[-3:-1], *taps, 1]
-    pipeline.add(StridedCopy(unfolded.shape, source, unfolded.strides), [x], [unfolded])
-    return unfolded
+def with_unfolding(layer: Convolution, axes: tuple[Axis, ...], channels: int) -> list[Layer]:
+    """The result of `convolution` on these axes and channels, after the Unfolding that it may need."""
+    depths = axes[:-2]
+    if all(axis.kernel == axis.stride == 1 and not axis.padded and axis.steps == axis.size for axis in depths):
+        return [layer]
+    y, x = Axis(axes[-2].size, layer.y.size), Axis.plain(layer.x.size)
+    unfolding = Unfolding(
+        batch=layer.batch, y=y, x=x, inputs=channels, outputs=layer.inputs, depths=depths, groups=layer.groups
+    )
+    return [unfolding, replace(layer, unfolded=True)]
 
 
 def pad(pipeline: Pipeline, x: Spec, order: Sequence[int], axes: Sequence[Axis], into: Spec | None = None) -> Spec:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.engines.layers.base import Axis, LocalNorm
-from caffe_lite.ops.engines.layers.pipeline import read_channels_last, write_layer
+from caffe_lite.ops.engines.layers.pipeline import read_channels_last, write_layers
 from caffe_lite.ops.nn.window import ImageOperator
 from caffe_lite.ops.schema.dtypes import FLOAT32
 
@@ -54,7 +54,7 @@ class LRN(NeighbourOperator):
         pipeline = Pipeline([x], outputs)
         source = read_channels_last(pipeline, x, self.channels_last)
         for y, form in zip(outputs, [layer, replace(layer, gives_scale=True)]):
-            write_layer(pipeline, form, source, y, self.channels_last)
+            write_layers(pipeline, [form], source, y, self.channels_last)
         return pipeline.kernel()
 
     def flops(self, x: Spec) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from caffe_lite._ext.ops import engines, nn
 from caffe_lite.ops import Kernel, Pipeline, Spec, arg, register, require
 from caffe_lite.ops.engines.layers.base import Axis, Pooling, chain
-from caffe_lite.ops.engines.layers.pipeline import read_channels_last, write_layer
+from caffe_lite.ops.engines.layers.pipeline import read_channels_last, write_layers
 from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.window import WindowOperator
 from caffe_lite.ops.schema.dtypes import FLOAT32
@@ -70,6 +70,15 @@ class Pool(PoolWindow):
         *depths, down, across = (Axis.plain(1), *self.window(x))
         return self._pass(batch * math.prod(axis.size for axis in depths), down, across, channels)
 
+    def passes(self, x: Spec) -> list[Pooling]:
+        """A window is the product of its sides, so each dimension before the last two is pooled by itself."""
+        layers, depths = [self.layer(x)], list(self.window(x)[:-2])
+        while depths:
+            axis, last = depths.pop(), layers[-1]
+            batch = x.shape[0] * math.prod(outer.size for outer in depths)
+            layers.append(self._pass(batch, axis, Axis.plain(last.y.steps * last.x.steps), last.outputs))
+        return layers
+
     def keeps_planes(self, x: Spec) -> bool:
         """Whether channels-first images are pooled faster as they are than between transposes."""
         if self.channels_last or self.global_pooling or x.rank > 5:
@@ -90,14 +99,13 @@ class Pool(PoolWindow):
             return nn.Halving(y.shape[3], not self.average)
         if self.keeps_planes(x):
             return nn.PlanePool(self.three_axes(x), not self.average, self.count_include_pad)
-        pipeline, layer, depths = Pipeline([x], [y]), self.layer(x), list(self.window(x)[:-2])
+        pipeline, (*earlier, last) = Pipeline([x], [y]), self.passes(x)
         source = read_channels_last(pipeline, x, self.channels_last)
-        while depths:  # a window is the product of its sides, so each further dimension is pooled by itself
-            axis, pooled = depths.pop(), Spec(layer.output_shape)
+        for layer in earlier:
+            pooled = Spec(layer.output_shape)
             pipeline.add(chain([layer]), [source], [pooled])
-            batch = x.shape[0] * math.prod(outer.size for outer in depths)
-            source, layer = pooled, self._pass(batch, axis, Axis.plain(layer.y.steps * layer.x.steps), layer.outputs)
-        write_layer(pipeline, layer, source, y, self.channels_last)
+            source = pooled
+        write_layers(pipeline, [last], source, y, self.channels_last)
         return pipeline.kernel()
 
 

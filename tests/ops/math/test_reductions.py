@@ -144,3 +144,13 @@ def test_a_mean_holds_where_its_sum_overflows(axes):
     np.testing.assert_allclose(run("ReduceMean", [huge], axes=axes, keepdims=0)[0], huge.mean(axes, np.float64), 1e-6)
     variance = run("Moments", [wide], 2, axes=axes, keepdims=0)[1]
     np.testing.assert_allclose(variance, wide.var(axes, np.float64), 1e-5)
+
+
+@pytest.mark.parametrize("width", [5, 16, 21, 100, 513, 2000])
+@pytest.mark.parametrize("kind", ["ArgMax", "ArgMin"])
+def test_the_first_extreme_or_nan_of_each_row_is_found(kind, width):
+    rng = np.random.default_rng(width)
+    x = rng.integers(0, width // 2, (37, width)).astype(np.float32) * rng.choice(f32([1, -1]), (37, 1))
+    x[rng.integers(0, 37, 12), rng.integers(0, width, 12)] = np.nan
+    x[3], x[4], x[5] = -np.inf, 0, np.inf
+    np.testing.assert_array_equal(run(kind, [x], keepdims=False)[0], getattr(np, kind.lower())(x, 1))

@@ -47,22 +47,24 @@ CL_INLINE void curve_of(vf *x, int count, int kind) {
         x[i] = kind == CL_SWISH ? v_swish(x[i]) : kind == ROUGH_GELU ? v_rough_gelu(x[i]) : v_fast_gelu(x[i]);
 }
 
-/* Four vectors at a time, since each is one long chain of dependent operations. */
+/* On `count` vectors, `step` floats apart. */
+CL_INLINE void apply_to(int kind, float *data, int count, int64_t step, int64_t present) {
+    vf x[4];
+    CL_UNROLL for (int i = 0; i < count; i++) x[i] = v_load_some(data + i * step, present);
+    curve_of(x, count, kind);
+    CL_UNROLL for (int i = 0; i < count; i++) v_store_some(data + i * step, x[i], present);
+}
+
+/* Four vectors at a time, since each is one long chain of dependent operations: along the rows, and then down. */
 CL_INLINE void apply(int kind, float *data, int64_t rows, int64_t pitch, int64_t columns) {
-    for (; rows--; data += pitch) {
-        int64_t c = 0;
-        vf x[4];
-        for (; c + 4 * VL <= columns; c += 4 * VL) {
-            CL_UNROLL for (int i = 0; i < 4; i++) x[i] = v_load(data + c + i * VL);
-            curve_of(x, 4, kind);
-            CL_UNROLL for (int i = 0; i < 4; i++) v_store(data + c + i * VL, x[i]);
+    const int64_t fours = columns / (4 * VL) * (4 * VL);
+    for (int64_t row = 0; fours && row < rows; row++)
+        for (int64_t c = 0; c < fours; c += 4 * VL) apply_to(kind, data + row * pitch + c, 4, VL, VL);
+    for (int64_t row = 0; fours < columns && row < rows; row += 4)
+        for (int64_t c = fours; c < columns; c += VL) {
+            if (row + 4 <= rows) apply_to(kind, data + row * pitch + c, 4, pitch, columns - c);
+            else for (int64_t i = row; i < rows; i++) apply_to(kind, data + i * pitch + c, 1, 0, columns - c);
         }
-        for (; c < columns; c += VL) {
-            x[0] = v_load_some(data + c, columns - c);
-            curve_of(x, 1, kind);
-            v_store_some(data + c, x[0], columns - c);
-        }
-    }
 }
 
 #ifdef V_LOOKS_UP

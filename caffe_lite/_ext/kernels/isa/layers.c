@@ -16,6 +16,7 @@
     X(CL_LOCAL_NORM, cl_local_norm)               \
     X(CL_SPACE_TO_DEPTH, cl_space_to_depth)       \
     X(CL_REPEAT, cl_repeat_channels)              \
+    X(CL_UNFOLD, cl_unfold)                       \
     X(CL_QUANTIZE, cl_quantize_layer)             \
     X(CL_DEQUANTIZE, cl_dequantize_layer)         \
     X(CL_CODED_PRODUCT, cl_coded_product)         \

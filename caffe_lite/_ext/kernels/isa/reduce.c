@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "simd/simd.h"
+#include "row_sums.h"
 
 /* How terms combine. The least item is minus the largest of the negated ones. */
 enum { SUM, LARGEST, LEAST };
@@ -31,53 +31,60 @@ typedef vf (*term_function)(vf a, vf b);
 CL_INLINE vf neutral(int kind) { return v_set(kind == SUM ? 0 : -INFINITY); }
 CL_INLINE vf combine(int kind, vf a, vf b) { return kind == SUM ? v_add(a, b) : v_max_nan(a, b); }
 
-CL_INLINE float across(int kind, vf x) {
-    if (kind == SUM) return v_sum(x);
-    float nan_or_zero = v_sum(v_select(v_equal(x, x), v_zero(), x));
-    return nan_or_zero != 0 ? nan_or_zero : kind == LEAST ? -v_largest(x) : v_largest(x);
-}
-
 #define TERM(at, left) \
     term(v_load_some(a + (at), left), operand == CL_EACH_ITEM ? v_load_some(b + (at), left) : fixed)
 
-/* A vector of rows at a time, turned so that no lanes need to be combined. For terms of one operand. */
-CL_INLINE void fold_short_rows(term_function term, int kind, const float *a, int64_t stride, int count,
-                               int64_t outputs, double *totals) {
-    for (int64_t first = 0; first < outputs; first += VL) {
-        int rows = (int)cl_min(VL, outputs - first);
-        vf columns[VL], best = neutral(kind);
-        float found[VL];
-        v_load_transposed(columns, a + first * stride, stride, rows, count);
-        CL_UNROLL for (int j = 0; j < VL / 2; j++)
-            if (j < count) best = combine(kind, best, term(columns[j], v_zero()));
-        v_store(found, best);
-        for (int i = 0; i < rows; i++) totals[first + i] = kind == LEAST ? -found[i] : found[i];
+/* Lane i combines the lanes of parts[i], for i below `rows`. It overwrites them all. */
+CL_INLINE vf across_each(int kind, vf parts[VL], int64_t rows) {
+    if (kind == SUM && rows == 1) return v_run_sums(parts, 1, VL);
+    for (int64_t i = rows; i < VL; i++) parts[i] = parts[0];
+    if (kind == SUM) return v_sums(parts);
+    v_transpose(parts);
+    CL_UNROLL for (int i = 1; i < VL; i++) parts[i % 4] = combine(kind, parts[i % 4], parts[i]);
+    return combine(kind, combine(kind, parts[0], parts[1]), combine(kind, parts[2], parts[3]));
+}
+
+/* Up to VL rows, turned so that no lanes need to be combined. For terms of one operand. */
+CL_INLINE vf fold_short_rows(term_function term, int kind, const float *a, int64_t stride, int count, int64_t rows) {
+    vf columns[VL], found = neutral(kind);
+    v_load_transposed(columns, a, stride, rows, count);
+    CL_UNROLL for (int j = 0; j < VL; j++) if (j < count) found = combine(kind, found, term(columns[j], v_zero()));
+    return found;
+}
+
+/* The items from `at` on. All but a sum's last few blocks go to `total`. */
+CL_INLINE vf fold_row(term_function term, int kind, int operand, const float *a, const float *b, vf fixed, int64_t at,
+                      int64_t count, double *total) {
+    const int64_t tail = count % VL, whole = at + count - tail, fours = at + count / (4 * VL) * (4 * VL);
+    vf rest = neutral(kind);
+    while (at < fours) {
+        vf parts[4] = {neutral(kind), neutral(kind), neutral(kind), neutral(kind)};
+        for (int64_t stop = cl_min(fours, at + STEPS * 4 * VL); at < stop; at += 4 * VL)
+            CL_UNROLL for (int k = 0; k < 4; k++) parts[k] = combine(kind, parts[k], TERM(at + k * VL, VL));
+        vf block = combine(kind, combine(kind, parts[0], parts[1]), combine(kind, parts[2], parts[3]));
+        if (kind == SUM && at < fours) *total += v_sum(block);
+        else rest = combine(kind, rest, block);
     }
+    for (; at < whole; at += VL) rest = combine(kind, rest, TERM(at, VL));
+    return tail ? combine(kind, rest, v_first_lanes(TERM(at, tail), tail, neutral(kind))) : rest;
 }
 
 CL_INLINE void fold_rows(term_function term, int kind, int operand, const float *a, const float *b, int64_t stride,
                          int64_t count, int64_t outputs, double *totals) {
-    if (kind != SUM && count <= VL / 2) {
-        fold_short_rows(term, kind, a, stride, (int)count, outputs, totals);
-        return;
-    }
-    int64_t tail = count % VL, fours = count / (4 * VL) * (4 * VL);
-    vmask in_tail = v_less(v_lane_numbers(), v_set((float)tail));
-    for (int64_t i = 0; i < outputs; i++) {
-        vf fixed = v_set(operand == CL_EACH_TOTAL ? b[i] : 0), rest = neutral(kind);
-        int64_t at = i * stride, end = at + fours;
-        double total = 0;
-        while (at < end) {
-            vf parts[4] = {neutral(kind), neutral(kind), neutral(kind), neutral(kind)};
-            for (int64_t stop = cl_min(end, at + STEPS * 4 * VL); at < stop; at += 4 * VL)
-                CL_UNROLL for (int k = 0; k < 4; k++) parts[k] = combine(kind, parts[k], TERM(at + k * VL, VL));
-            vf block = combine(kind, combine(kind, parts[0], parts[1]), combine(kind, parts[2], parts[3]));
-            if (kind == SUM && at < end) total += v_sum(block);
-            else rest = combine(kind, rest, block);
+    const int turns = kind != SUM && count <= VL;
+    memset(totals, 0, outputs * sizeof *totals);
+    for (int64_t first = 0; first < outputs; first += VL) {
+        const int64_t rows = cl_min(VL, outputs - first);
+        vf parts[VL];
+        float found[VL];
+        for (int64_t i = first; !turns && i < first + rows; i++) {
+            vf fixed = v_set(operand == CL_EACH_TOTAL ? b[i] : 0);
+            parts[i - first] = fold_row(term, kind, operand, a, b, fixed, i * stride, count, totals + i);
         }
-        for (end = i * stride + count - tail; at < end; at += VL) rest = combine(kind, rest, TERM(at, VL));
-        if (tail) rest = combine(kind, rest, v_select(in_tail, TERM(at, tail), neutral(kind)));
-        totals[i] = kind == SUM ? total + across(kind, rest) : across(kind, rest);
+        v_store(found, turns ? fold_short_rows(term, kind, a + first * stride, stride, (int)count, rows)
+                             : across_each(kind, parts, rows));
+        for (int64_t i = 0; i < rows; i++)
+            totals[first + i] = kind == SUM ? totals[first + i] + found[i] : kind == LEAST ? -found[i] : found[i];
     }
 }
 
@@ -139,6 +146,30 @@ static const cl_term *find(const char *wanted) {
     return NULL;
 }
 
+/* Minus the places where a row of up to 2^24 items has the wanted one or a NaN; the first is the largest. */
+CL_INLINE vf negated_places(const float *x, vf wanted, int64_t count) {
+    enum { BETWEEN_LOOKS = 32 * VL };
+    const vf nowhere = v_set(-INFINITY);
+    vf found = nowhere, places = v_sub(v_zero(), v_lane_numbers());
+    for (int64_t at = 0; at < count; at += VL, places = v_sub(places, v_set(VL))) {
+        vf items = v_load_some(x + at, count - at); /* zeros after the end, which come too late to count */
+        found = v_max(found, v_select(v_equal(items, items), v_select(v_equal(items, wanted), places, nowhere), places));
+        if ((at + VL) % BETWEEN_LOOKS == 0 && v_largest(found) > -INFINITY) break;
+    }
+    return found;
+}
+
+static void locate_in_rows(const float *x, const float *wanted, int64_t count, int64_t rows, int64_t *places) {
+    for (; rows > 0; rows -= VL, wanted += VL, places += VL) {
+        const int64_t taken = cl_min(VL, rows);
+        vf parts[VL];
+        float found[VL];
+        for (int64_t i = 0; i < taken; i++, x += count) parts[i] = negated_places(x, v_set(wanted[i]), count);
+        v_store(found, v_max(v_set((float)(1 - count)), across_each(LARGEST, parts, taken)));
+        for (int64_t i = 0; i < taken; i++) places[i] = -(int32_t)found[i];
+    }
+}
+
 /* Each item sinks through the places, with no branch to mispredict, and the lines are side by side in vectors. */
 CL_INLINE void rank_items(const float *CL_RESTRICT x, int64_t lines, int64_t apart, int64_t position,
                           uint64_t *CL_RESTRICT best) {
@@ -160,4 +191,4 @@ static void rank_lines(const float *x, int64_t lines, int64_t apart, int64_t cou
     }
 }
 
-const cl_reduce CL_ISA_NAME(cl_reduce) = {.find = find, .rank_lines = rank_lines};
+const cl_reduce CL_ISA_NAME(cl_reduce) = {.find = find, .locate_in_rows = locate_in_rows, .rank_lines = rank_lines};

@@ -11,6 +11,7 @@
 #include <float.h>
 #include <string.h>
 
+#include "curves.h"
 #include "listed.h"
 #include "row_sums.h"
 #include "simd/activation.h"
@@ -293,6 +294,12 @@ CL_INLINE void finish_row(const cl_work *work, const cl_activation *activation, 
             if (x < width) out[x] = v_add(out[x], v_load_some(residual + x * dilation * work->residual.pitch, present));
     }
     v_activate(out, size, 1, activation, channel);
+    if (activation->kind >= CL_FIRST_CURVE) {
+        float items[MOST_POINTS * VL];
+        CL_UNROLL for (int x = 0; x < size; x++) v_store(items + x * VL, out[x]);
+        apply_curve(activation->kind, items, 1, size * VL, size * VL);
+        CL_UNROLL for (int x = 0; x < size; x++) out[x] = v_load(items + x * VL);
+    }
     int64_t pitch = dilation * work->output.pitch;
     if (width == size && present >= VL) {
         CL_UNROLL for (int x = 0; x < size; x++) v_store(to + channel + x * pitch, out[x]);

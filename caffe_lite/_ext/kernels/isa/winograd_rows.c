@@ -7,6 +7,7 @@
 #include <float.h>
 #include <string.h>
 
+#include "curves.h"
 #include "direct.h"
 #include "panel.h"
 #include "row_sums.h"
@@ -229,6 +230,8 @@ static void run_block(const cl_layer *layer, const cl_work *work, int64_t row, i
         if (work->residual.data) to.residual = cl_row(&work->residual, row) + left * to.residual_pitch + panel.first;
         CL_UNROLL for (int segment = 2; segment <= MOST_TAPS; segment++)
             if (layer->segment == segment) transform_outputs(layer, &a, scratch, panel, to, tiles, POINTS + 1 - segment);
+        int64_t written = cl_min(to.left, tiles * (POINTS + 1 - layer->segment));
+        apply_curve(layer->activation.kind, to.output, written, to.output_pitch, panel.columns);
     }
 }
 

@@ -1,5 +1,7 @@
 # Reductions of a tensor seen as [outer, count, inner] to [outer, inner].
-from caffe_lite._ext.tables.reduce cimport CL_EACH_ITEM, CL_EACH_TOTAL, CL_MAX_TOTALS, cl_fold, cl_reduce, cl_term
+from caffe_lite._ext.tables.reduce cimport (
+    CL_EACH_ITEM, CL_EACH_TOTAL, CL_LONGEST_LOCATED, CL_MAX_TOTALS, cl_fold, cl_reduce, cl_term,
+)
 
 cdef const cl_reduce* reductions = <const cl_reduce*>cpu.table("reduce")
 cdef const cl_term* scaled_square = reductions.find("scaled_square")
@@ -359,7 +361,10 @@ cdef class Locate(Kernel):
         cdef void* x = call.inputs[0].data
         cdef void* wanted = call.inputs[1].data
         cdef int64_t* y = <int64_t*>call.outputs[0].data
-        if call.inputs[0].dtype == FLOAT32:
+        if call.inputs[0].dtype == FLOAT32 and self.inner == 1 and 4 < self.count <= CL_LONGEST_LOCATED:
+            reductions.locate_in_rows(<const float*>x + begin * self.count, <const float*>wanted + begin, self.count,
+                                      end - begin, y + begin)
+        elif call.inputs[0].dtype == FLOAT32:
             locate(<const float*>x, <const float*>wanted, y, self.count, self.inner, begin, end)
         elif call.inputs[0].dtype == FLOAT64:
             locate(<const double*>x, <const double*>wanted, y, self.count, self.inner, begin, end)

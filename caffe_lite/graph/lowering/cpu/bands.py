@@ -8,10 +8,10 @@ from caffe_lite._ext.cpu import get_num_threads
 from caffe_lite._ext.ops.layers import MAX_LINKS
 from caffe_lite.graph.ir import Graph, Node, Uses
 from caffe_lite.graph.lowering.cpu.nodes import LayerNode
-from caffe_lite.ops.engines.layers.base import Layer
+from caffe_lite.ops.engines.layers.base import Layer, Unfolding
 from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.schema.dtypes import FLOAT32
-from caffe_lite.ops.schema.sizes import same, typical
+from caffe_lite.ops.schema.sizes import same_shape, typical
 
 # In floats.
 SMALLEST_IMAGE = 48 << 10  # a smaller one stays in cache anyway
@@ -40,11 +40,13 @@ def _links(layer: Layer) -> int:
 
 def _worth_chaining(before: list[Layer], after: Layer) -> bool:
     """At the typical sizes: chained or not, the results are the same."""
+    if isinstance(before[-1], Unfolding):
+        return True
     if not (_is_light(before[-1]) or _is_light(after)) or typical(after.y.span) > TALLEST_WINDOW:
         return False
     if isinstance(after, Convolution) and after.gains_by_pairs:
         return False
-    if not same(before[-1].y.steps, after.y.size):  # one of them takes a column for a row
+    if not same_shape(before[-1].output_shape[:3], (after.batch, after.y.size, after.x.size)):  # two views of it
         return False
     if typical(after.batch * after.y.steps) < FEWEST_ROWS * get_num_threads():
         return False
@@ -59,9 +61,9 @@ def chain_in_bands(graph: Graph) -> None:
     for node in graph.nodes:
         if not isinstance(node, LayerNode) or node.inputs[0].home or node.inputs[0].spec.dtype != FLOAT32:
             continue
-        planar = isinstance(node.layer, Convolution) and node.layer.planar
+        comes_first = isinstance(node.layer, Unfolding) or (isinstance(node.layer, Convolution) and node.layer.planar)
         feeder = uses.feeder(node.inputs[0], LayerNode)
-        if feeder and len(feeder.inputs) == 1 and not planar and _worth_chaining(feeder.layers, node.layer):
+        if feeder and len(feeder.inputs) == 1 and not comes_first and _worth_chaining(feeder.layers, node.layer):
             node.layers, node.inputs[0], node.place = feeder.layers + node.layers, feeder.inputs[0], feeder.place
             absorbed.add(feeder)
     graph.remove(absorbed)

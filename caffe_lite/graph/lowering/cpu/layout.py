@@ -7,8 +7,9 @@ transposed only where something needs the other order.
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.lowering.cpu.nodes import (
@@ -24,28 +25,26 @@ from caffe_lite.graph.lowering.cpu.nodes import (
 from caffe_lite.graph.lowering.strided_views import StridedView, through
 from caffe_lite.graph.passes.matching import channel_axis, is_float_or_bytes
 from caffe_lite.graph.passes.quantized import coding_of
-from caffe_lite.ops import Kernel, Pipeline, Spec
+from caffe_lite.ops import Kernel, Operator, Pipeline, Spec
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.broadcast import Broadcasting
 from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
 from caffe_lite.ops.engines.layers.bytewise import ByteShuffle
 from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.engines.layers.integer import Dequantization, Quantization, item_by_item, sizes_of
-from caffe_lite.ops.math.reductions import OverAxes
+from caffe_lite.ops.math.reductions import ArgMax, OverAxes
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
-from caffe_lite.ops.nn.convolution import Conv
+from caffe_lite.ops.nn.convolution import Conv, with_unfolding
 from caffe_lite.ops.nn.lrn import LRN
 from caffe_lite.ops.nn.pooling import Pool
 from caffe_lite.ops.schema.dtypes import FLOAT32
 from caffe_lite.ops.schema.sizes import same_shape, typical
 
 # Their `order` bears on the first input and the first output, and on nothing else.
-EITHER_ORDER = {
+EITHER_ORDER_AT_ANY_RANK = {"GroupNorm", "InstanceNorm", "Interpolate"}
+EITHER_ORDER = EITHER_ORDER_AT_ANY_RANK | {
     "ChannelShuffle",
     "GridSample",
-    "GroupNorm",
-    "InstanceNorm",
-    "Interpolate",
     "PadImage",
     "ResizeNearest",
     "RoIAlign",
@@ -59,14 +58,27 @@ def to_channels_last(graph: Graph) -> None:
 
 
 def _is_image(value: Value) -> bool:
-    """Of one or two spatial dimensions."""
-    return value.spec.rank in (3, 4) and is_float_or_bytes(value)
+    """Of one to three spatial dimensions."""
+    return value.spec.rank in (3, 4, 5) and is_float_or_bytes(value)
 
 
 def _broadcasts_variables(node: OperatorNode) -> bool:
     """By NumPy's rule, which on images holds in either order; squeeze-and-excite's gate does this."""
     by_rule = isinstance(node.operator, Broadcasting) and not node.operator.broadcast
     return by_rule and not any(value.is_constant for value in node.inputs)
+
+
+def _in_other_order(operator: Any, x: Spec) -> Operator | None:
+    """The operator that does the same to the channels-last form of its first input."""
+    turned = copy.copy(operator)
+    if operator.type == "PadTensor":
+        places = copies.to_channels_first(x.rank)
+        turned.axes = tuple(places[x.axis(axis)] for axis in operator.axes or range(x.rank))
+    elif operator.type in (EITHER_ORDER if x.rank == 4 else EITHER_ORDER_AT_ANY_RANK) and not operator.channels_last:
+        turned.order = "NHWC"
+    else:
+        return None
+    return cast(Operator, turned)
 
 
 def _along_rows(layer: Layer) -> Layer:
@@ -76,10 +88,16 @@ def _along_rows(layer: Layer) -> Layer:
     return replace(layer, y=Axis.plain(1), x=layer.y) if is_column else layer
 
 
-def _takes_curves(layer: Layer) -> bool:
-    if not isinstance(layer, Convolution):
-        return False
-    return layer.is_depthwise or (layer.is_pointwise and layer.groups == 1 and layer.inputs > 4)
+def _layers_of(operator: Conv | ConvTranspose | Pool | LRN, specs: list[Spec]) -> Sequence[Layer]:
+    if isinstance(operator, Pool):
+        return operator.passes(*specs)
+    if isinstance(operator, LRN):
+        return [operator.layer(*specs)]
+    layer, channels = replace(operator.layer(*specs), steady=True), operator.split_shape(specs[0])[1]
+    if isinstance(operator, ConvTranspose):
+        return with_unfolding(layer, operator.phase_axes(*specs[:2]), channels)
+    layers = with_unfolding(layer, operator.window(*specs[:2]), channels)
+    return layers if len(layers) > 1 else [_along_rows(layer)]
 
 
 def _with_epilogue(layer: Layer, epilogue: Epilogue) -> tuple[Layer, Epilogue]:
@@ -89,7 +107,7 @@ def _with_epilogue(layer: Layer, epilogue: Epilogue) -> tuple[Layer, Epilogue]:
         layer, epilogue = replace(layer, scales=epilogue.scale, bias=bias), replace(epilogue, scale=None, shift=None)
     if epilogue.residual and isinstance(layer, Convolution) and layer.is_lanewise:
         return layer, epilogue
-    if epilogue.activation and epilogue.activation.is_curve and not _takes_curves(layer):
+    if epilogue.activation and epilogue.activation.is_curve and not isinstance(layer, Convolution):
         return layer, Epilogue(activation=epilogue.activation)
     return replace(layer, activation=epilogue.activation or layer.activation), Epilogue()
 
@@ -191,10 +209,11 @@ class _Layout:
         axis = channel_axis(operator, specs[0].rank)
         if isinstance(operator, Pool) and node.inputs[0] not in self.twins and operator.keeps_planes(specs[0]):
             return False
-        layer: Layer = operator.layer(*specs)
-        layer = replace(layer, steady=True) if isinstance(layer, Convolution) else layer
-        layer = _along_rows(layer) if isinstance(operator, Conv) else layer
+        *earlier, layer = _layers_of(operator, specs)
         inputs, rest = [self.image(node.inputs[0], axis)], epilogue
+        for step in earlier:
+            self.nodes.append(LayerNode(inputs, [Value(Spec(step.output_shape))], node.place, [step]))
+            inputs = self.nodes[-1].outputs[:]
         last: Node
         if not (isinstance(operator, ConvTranspose) and epilogue.activation and epilogue.activation.slopes is not None):
             layer, rest = _with_epilogue(layer, epilogue)
@@ -259,7 +278,7 @@ class _Layout:
 
     def can_reduce(self, node: OperatorNode) -> bool:
         """Whether it reduces an image that was computed channels-last over all its pixels, or over its channels."""
-        if not isinstance(node.operator, OverAxes) or len(node.outputs) > 1:
+        if not isinstance(node.operator, OverAxes | ArgMax) or len(node.outputs) > 1:
             return False
         if self.channel_axes.get(x := node.inputs[0]) != 1:
             return False
@@ -272,7 +291,8 @@ class _Layout:
         x, keeps = node.inputs[0], operator.keepdims
         axes = sorted(map(list(copies.to_channels_last(x.spec.rank)).index, operator.reduced_axes(x.spec)))
         y = self.result(1) if keeps else node.outputs[0]
-        last = OperatorNode.of(operator.type, [self.twins[x]], y, node, axes=axes, keepdims=keeps)
+        along = {"axis": axes[0]} if isinstance(operator, ArgMax) else {"axes": axes}
+        last = OperatorNode.of(operator.type, [self.twins[x]], y, node, keepdims=keeps, **along)
         if keeps:
             self.finish(last, 1)
         else:
@@ -280,7 +300,7 @@ class _Layout:
 
     def follow(self, node: OperatorNode) -> bool:
         operator: Any = node.operator
-        images = node.inputs[: 1 if operator.type in EITHER_ORDER else None]
+        images = node.inputs[: 1 if operator.type in EITHER_ORDER or operator.type == "PadTensor" else None]
         axis, rank = self.axis_among(images), node.outputs[0].spec.rank
         if axis is None or not all(value.spec.rank == rank and _is_image(value) for value in images):
             return False
@@ -290,11 +310,9 @@ class _Layout:
         if operator.type == "ChannelShuffle" and x.spec.dtype != FLOAT32 and channel_axis(operator, rank) == axis:
             layer = ByteShuffle(**item_by_item(y.spec), groups=operator.group)
             return self.finish(LayerNode([self.image(x, axis)], [y], node.place, [layer]), axis)
-        if operator.type in EITHER_ORDER and rank == 4 and axis == 1 and not operator.channels_last:
-            operator = copy.copy(operator)
-            operator.order = "NHWC"
+        if axis == 1 and (turned := _in_other_order(operator, x.spec)):
             inputs = [self.image(x, axis), *node.inputs[1:]]
-            return self.finish(OperatorNode(inputs, [y, *spare], node.place, operator), axis)
+            return self.finish(OperatorNode(inputs, [y, *spare], node.place, turned), axis)
         alike = all(same_shape(value.spec.shape, x.spec.shape) for value in node.inputs)
         if operator.is_elementwise and not spare and (alike or _broadcasts_variables(node)):
             inputs = [self.image(value, axis) for value in node.inputs]

@@ -10,7 +10,7 @@ from caffe_lite._ext.ops.layers import DynamicChain
 from caffe_lite.graph.ir import Node, OperatorNode
 from caffe_lite.ops import Kernel, Spec
 from caffe_lite.ops.engines import copies
-from caffe_lite.ops.engines.layers.base import ACTIVATION_NAMES, ChannelMap, Layer, Pooling, chain
+from caffe_lite.ops.engines.layers.base import ACTIVATION_NAMES, ChannelMap, Layer, Pooling, Unfolding, chain
 from caffe_lite.ops.engines.layers.bytewise import ByteLayer
 from caffe_lite.ops.engines.layers.coded_product import CodedProduct
 from caffe_lite.ops.engines.layers.convolution import Convolution
@@ -53,6 +53,8 @@ def _window_kind(layer: Layer) -> list[str]:
         return ["Scale"] * (layer.scale is not None)
     if isinstance(layer, Quantization):
         return ["Scale"] * (layer.scale is not None) + ["Quantize"]
+    if isinstance(layer, Unfolding):
+        return ["Unfold"]
     if isinstance(layer, Dequantization):
         return ["Dequantize"]
     window = f"{layer.y.kernel}x{layer.x.kernel}"

@@ -66,10 +66,10 @@ def lower_products(graph: Graph) -> None:
         x, w, b = node.head.inputs
         if w.is_constant and b.is_constant:
             layer, epilogue = fc.layer(x.spec, w.spec, b.spec), node.epilogue
-            bias = layer.bias if epilogue.shift is None else epilogue.shift + layer.bias
-            layer = replace(
-                layer, bias=bias, activation=epilogue.activation, rectified=x in rectified, streamed=streamed
-            )
+            if epilogue.scale is not None and epilogue.shift is not None:
+                scales = None if (epilogue.scale == 1).all() else epilogue.scale
+                layer = replace(layer, scales=scales, bias=epilogue.shift + epilogue.scale * layer.bias)
+            layer = replace(layer, activation=epilogue.activation, rectified=x in rectified, streamed=streamed)
             graph.nodes[index] = ProductNode(
                 [x, *node.inputs[3:]], node.outputs, node.place, [_narrow(layer, fc, w.spec)], fc.type
             )

@@ -40,7 +40,8 @@ def fuse_prologues(graph: Graph) -> None:
         if not (isinstance(node, LayerNode) and isinstance(conv := node.layer, Convolution)):
             continue
         writer, feeder = uses.writer.get(node.inputs[0]), uses.feeder(node.inputs[0], LayerNode)
-        if isinstance(writer, TransposeNode) and writer.to_last and conv.prefers_planar and conv.sources is None:
+        takes_planes = conv.prefers_planar and conv.sources is None and node.inputs[0].spec.rank <= 4
+        if isinstance(writer, TransposeNode) and writer.to_last and takes_planes:
             node.layers, node.inputs[0] = [replace(conv, planar=True)], writer.inputs[0]
         elif feeder and isinstance(before := feeder.layer, ChannelMap) and len(feeder.inputs) == 1:
             if not conv.takes_prologue or (before.activation and before.activation.is_curve):

@@ -131,6 +131,8 @@ def _can_run(node: FusedNode, epilogue: Epilogue) -> bool:
         return False
     if head is None:
         return epilogue.scale is not None and not epilogue.residual
+    if isinstance(head, FC) and epilogue.scale is not None and (epilogue.scale != 1).any():
+        return False
     return isinstance(head, Conv) or (isinstance(head, ConvTranspose | FC) and not epilogue.residual)
 
 

@@ -65,7 +65,7 @@ class Activation:
 
     @property
     def is_curve(self) -> bool:
-        """Only a ChannelMap, and a pointwise or depthwise convolution, can apply one."""
+        """Only a ChannelMap and a convolution can apply one."""
         return self.kind in CURVES
 
 
@@ -124,8 +124,9 @@ class ChannelMap(Layer):
 
     @classmethod
     def copy_of(cls, batch: int, *shape: int) -> ChannelMap:
-        """Of images with one or two spatial dimensions."""
+        """Of images with any number of spatial dimensions."""
         height, width, channels = (1, *shape)[-3:]
+        batch *= math.prod(shape[:-3])
         return cls(batch=batch, y=Axis.plain(height), x=Axis.plain(width), inputs=channels, outputs=channels)
 
     def lower(self) -> list[native.Layer]:
@@ -166,8 +167,23 @@ class LocalNorm(Layer):
         ]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Unfolding(Layer):
+    """Makes images of the steps along `depths`, the dimensions before y, and channels or rows of their taps.
+
+    It is always chained to the convolution that reads them, so they never leave the cache.
+    """
+
+    depths: tuple[Axis, ...]
+    groups: int
+
+    def lower(self) -> list[native.Layer]:
+        return [self._native("unfold", depths=self.depths, groups=self.groups)]
+
+
 # The pixels that a chained layer does at a time: enough to pay for a pass over its weights and to share input rows.
 BAND_PIXELS = 224
+UNFOLDED_PIXELS = 1024
 NARROW_PIXEL = 64  # floats that a layer reads and writes for one; twice as many of those fit in cache
 
 
@@ -176,10 +192,16 @@ def _band_pixels(layer: Layer) -> int:
     return BAND_PIXELS * (2 if floats <= NARROW_PIXEL else 1)
 
 
+def _band(part: native.Layer, layer: Layer, unfolded: bool) -> int:
+    """In slabs. A convolution after an Unfolding may have any number of weights, so it takes whole blocks."""
+    pixels = max(_band_pixels(layer), UNFOLDED_PIXELS * unfolded)
+    return maximum(1, pixels // maximum(1, layer.x.steps * part.tile))
+
+
 def chain(layers: Sequence[Layer], places: Sequence[tuple[int, int]] | None = None) -> native.Chain:
     """One kernel for layers that feed each other. `places` is as for native.Chain; by default the images are dense."""
     lowered = [(part, layer) for layer in layers for part in layer.lower()]
-    bands = [maximum(1, _band_pixels(layer) // maximum(1, layer.x.steps * part.tile)) for part, layer in lowered]
+    bands = [_band(part, layer, isinstance(layers[0], Unfolding) and layer is layers[1]) for part, layer in lowered]
     dense = [(0, layers[0].inputs), (0, layers[-1].outputs)]
     parts, live = [part for part, _ in lowered], layers[-1].live
     if live:

@@ -114,6 +114,7 @@ class Convolution(Layer):
     sources: Array | None = None  # where each input channel lies in the pixel; only where `is_direct`
     planar: bool = False  # the input is channels-first; then there is neither of the two above
     transposed: bool = False  # it is a matrix product on live filters, whose input is [inputs, x.size]
+    unfolded: bool = False  # its input comes from an Unfolding, a band at a time
     batched: bool = False  # the whole batch, and packing the weights for it, count in choosing the algorithm
     steady: bool = False  # it keeps the algorithm of its typical size, unless another is much cheaper
     bfloat16: bool = False  # its direct form may round both operands to that
@@ -350,7 +351,7 @@ class Convolution(Layer):
     @property
     def _paired_cost(self) -> float:
         """Over the plain product's. Each row must be balanced, and each sum started and restored."""
-        suits = self.pairs and self._is_plain
+        suits = self.pairs and self._is_plain and not self.unfolded
         if not (suits and self.inputs >= 2 * LANES and self.outputs):
             return math.inf
         return 0.76 + 15 / int(self.outputs) + 8 / int(self.inputs * self.y.kernel * self.x.kernel)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from caffe_lite.ops.engines import copies
@@ -40,7 +40,7 @@ def channels_last_result(pipeline: Pipeline, y: Spec, channels_last: bool) -> It
         pipeline.add(copies.transpose(result, copies.to_channels_first(y.rank)), [result], [y])
 
 
-def write_layer(pipeline: Pipeline, layer: Layer, x: Spec, y: Spec, channels_last: bool) -> None:
-    """Runs a layer on `x`, and leaves its result in `y`, in `y`'s order."""
+def write_layers(pipeline: Pipeline, layers: Sequence[Layer], x: Spec, y: Spec, channels_last: bool) -> None:
+    """Runs a chain on `x`, and leaves its result in `y`, in `y`'s order."""
     with channels_last_result(pipeline, y, channels_last) as result:
-        pipeline.add(chain([layer]), [x, *layer.operands], [result])
+        pipeline.add(chain(layers), [x, *layers[-1].operands], [result])

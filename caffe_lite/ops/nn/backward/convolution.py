@@ -22,7 +22,7 @@ from caffe_lite.ops.engines.layers.pipeline import channels_last_result, read_ch
 from caffe_lite.ops.engines.reduction import reduce
 from caffe_lite.ops.nn.backward.base import expect_like
 from caffe_lite.ops.nn.conv_transpose import Transposed
-from caffe_lite.ops.nn.convolution import Convolving, FilterOperator, convolution, pad, unfold_depth
+from caffe_lite.ops.nn.convolution import Convolving, FilterOperator, convolution, pad, with_unfolding
 from caffe_lite.ops.schema.gradients import Backward, gradient_rule
 from caffe_lite.ops.schema.sizes import ceil_div, maximum, minimum
 
@@ -178,8 +178,8 @@ class ConvGradient(FilterGradient, Convolving):
         for phases in itertools.product(*by_axis):
             paths = tuple(phase.path for phase in phases)
             layer = convolution(plan.batch, plan.outputs, plan.inputs, paths, self.group, self._turned(w, phases))
-            source = unfold_depth(pipeline, dy, paths[:-2], layer)
-            pipeline.add(chain([replace(layer, batched=True)]), [source, w], [shared if strided else dx])
+            layers = with_unfolding(replace(layer, batched=True), paths, plan.outputs)
+            pipeline.add(chain(layers), [dy, w], [shared if strided else dx])
             if strided:
                 part = Spec([plan.batch, *(path.steps for path in paths), plan.inputs])
                 steps = [dx.strides[0], *(axis.stride * step for axis, step in zip(plan.axes, dx.strides[1:])), 1]
