@@ -104,12 +104,22 @@ def test_a_norm_along_another_axis_is_left_alone():
     assert "RMSNorm" not in m.steps(y)
 
 
-@pytest.mark.parametrize("cube", [lambda m, x: m.Pow(x, exponent=3.0), lambda m, x: m.Mul(m.Mul(x, x), x)])
-def test_gelu_by_a_tanh_is_one_step(cube):
+CUBICS = [
+    lambda m, x, rate: m.Add(x, m.Mul(m.Pow(x, exponent=3.0), rate)),
+    lambda m, x, rate: m.Add(x, m.Mul(m.Mul(m.Mul(x, x), x), rate)),
+    lambda m, x, rate: m.Mul(x, m.Add(m.Mul(m.Mul(rate, x), x), number(m, 1))),
+    lambda m, x, rate: m.Mul(m.Add(number(m, 1), m.Mul(m.Sqr(x), rate)), x),
+]
+
+
+@pytest.mark.parametrize("rate", [0.044715, 0.0447])
+@pytest.mark.parametrize("cubic", CUBICS)
+def test_only_the_true_gelu_by_a_tanh_is_one_step(cubic, rate):
     m = Model()
     x = m.input(3, 40)
-    curve = m.Tanh(m.Mul(m.Add(x, m.Mul(cube(m, x), number(m, 0.044715))), number(m, np.sqrt(2 / np.pi))))
-    assert m.steps(m.Mul(m.Mul(x, number(m, 0.5)), m.Add(curve, number(m, 1)))) == ["Gelu"]
+    curve = m.Tanh(m.Mul(cubic(m, x, number(m, rate)), number(m, np.sqrt(2 / np.pi))))
+    steps = m.steps(m.Mul(m.Mul(x, number(m, 0.5)), m.Add(curve, number(m, 1))))
+    assert (steps == ["Gelu"]) == (rate == 0.044715)
 
 
 def test_a_mask_that_each_layer_rebuilds_is_made_once():
@@ -186,6 +196,30 @@ def test_masks_in_other_spellings(masking, joined):
     steps = m.steps(m.BatchMatMul(m.Softmax(join(MASKINGS[masking](m, scores)), axis=-1), join(v)))
     assert steps[-1] == "Attention"
     assert "Softmax" not in steps
+
+
+def test_a_bias_before_the_heads_are_parted_and_a_mask_after():
+    m = Model()
+    q = m.Reshape(m.input(2, 3, 30, 8), shape=[6, 30, 8])
+    scores = m.Reshape(m.Add(m.BatchMatMul(q, q, trans_b=1), m.weight(6, 1, 30)), shape=[2, 3, 30, 30])
+    weights = m.Reshape(m.Softmax(m.Add(scores, m.weight(2, 1, 30, 30)), axis=3), shape=[6, 30, 30])
+    assert m.steps(m.BatchMatMul(weights, q))[-1] == "Attention"
+
+
+@pytest.mark.parametrize("images", [1, 3])
+def test_shifted_windows_with_a_temperature_for_each_head(images):
+    m = Model()
+    q = m.Reshape(m.Reshape(m.input(images, 576), shape=[0, 4, 144]), shape=[-1, 2, 9, 8])
+    scores = m.Add(m.Mul(m.BatchMatMul(q, q, trans_b=1), m.weight(2, 1, 1)), m.weight(1, 2, 9, 9))
+    scores = m.Add(m.Reshape(scores, shape=[-1, 4, 2, 9, 9]), m.weight(1, 4, 1, 9, 9))
+    assert m.steps(m.BatchMatMul(m.Softmax(m.Reshape(scores, shape=[-1, 2, 9, 9]), axis=3), q))[-1] == "Attention"
+
+
+def test_a_factor_for_each_key_is_left_alone():
+    m = Model()
+    q = m.input(2, 3, 8, 8)
+    scores = m.Mul(m.BatchMatMul(q, q, trans_b=1), m.weight(3, 1, 8))
+    assert "Attention" not in m.steps(m.BatchMatMul(m.Softmax(scores, axis=3), q))
 
 
 def test_a_modest_fill_and_a_bias_are_left_alone():

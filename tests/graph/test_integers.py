@@ -278,6 +278,20 @@ def test_elementwise_operators_become_one_table(shape, dtype, flags):
     assert m.steps_for(y) == ["QuantizeLinear", "Int8Table", "DequantizeLinear"]
 
 
+@pytest.mark.parametrize("dtype", [u8, i8])
+@pytest.mark.parametrize(("channels", "kernel", "depthwise"), [(70, 1, False), (32, 3, False), (20, 3, True)])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_convolution_looks_up_results_that_nothing_else_reads(channels, kernel, depthwise, dtype, is_shared, flags):
+    m = Quantized()
+    x = m.convolved(m.source(u8, 2, channels, 8, 12), channels, kernel, group=channels if depthwise else 1)
+    x = m.rounded(x, 2**-6, u8(120))
+    y = m.rounded((m.Abs(x[0]), abs(x[1])), 2**-5, dtype(3))
+    if is_shared:
+        y = m.Add(x[0], y[0]), x[1] + y[1]
+    steps = m.steps_for(y)
+    assert ("Int8Table" in steps, any(step.endswith("+Table") for step in steps)) == (is_shared, not is_shared)
+
+
 @pytest.mark.parametrize("widths", [(8, 64), (5, 18)])
 def test_bytes_are_joined_in_place(widths, flags):
     m = Quantized()
@@ -288,7 +302,7 @@ def test_bytes_are_joined_in_place(widths, flags):
     parts = first, second, third, m.rounded(m.convolved(first, 7, 3), 2**-6, i8(0))
     joined = m.Concat(*(name for name, _ in parts), axis=1, to=["joined", "widths"])
     y = m.rounded((joined, np.concatenate([value for _, value in parts], 1)), *coding)
-    layers = ["Int8Conv1x1", "Int8Conv1x1", "Int8Depthwise3x3", "Int8Conv3x3", "Int8Table"]
+    layers = ["Int8Conv1x1", "Int8Conv1x1", "Int8Depthwise3x3", "Int8Conv3x3+Table"]
     assert m.steps_for(y) == ["QuantizeLinear", *layers, "Dequantize"]
 
 

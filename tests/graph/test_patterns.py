@@ -89,7 +89,7 @@ def test_squeeze_and_excite_and_swish_stay_channels_last():
     x = m.Mul(x, m.Sigmoid(x))
     gate = m.Sigmoid(m.conv(m.ReduceMean(x, axes=[2, 3]), 12, 12))
     steps = m.steps(m.conv(m.Mul(gate, x), 12, 8))
-    assert steps[1:-1] == ["Convolution+ChannelMap", "Pooling", "Convolution", "Sigmoid", "Mul", "Convolution"]
+    assert steps[1:-1] == ["Convolution", "Pooling", "Convolution", "Sigmoid", "Mul", "Convolution"]
 
 
 @pytest.mark.parametrize(

@@ -86,3 +86,11 @@ def test_the_best_channel_is_found_as_the_image_lies(kind, keepdims):
     assert steps[steps.index(kind) - 1] == "Convolution"
     got, pixels = m.predictor(y, image).run(m.feeds)
     np.testing.assert_array_equal(got, getattr(np, kind.lower())(pixels, 1, keepdims=keepdims), strict=True)
+
+
+def test_tokens_are_enlarged_channels_last_on_their_way_to_a_convolution():
+    m = Model()
+    tokens = m.Tanh(m.Reshape(m.input(1, 12 * 16), shape=[1, 12, 16]))
+    image = reshaped(m, m.Transpose(tokens, axes=[0, 2, 1]), 1, 16, 3, 4)
+    large = m.ResizeNearest(image, width_scale=2.0, height_scale=2.0)
+    assert copies(m.steps(m.conv(m.Concat(large, m.Relu(large), axis=1), 32, 20))) == 1

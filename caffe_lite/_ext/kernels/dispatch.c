@@ -127,7 +127,19 @@ int cl_has_separate_adders(void) {
 #endif
 }
 
-int cl_fetches_to_l1;
+static int has_byte_permutes(void) {
+#ifdef CL_HAS_AVX512
+    unsigned r[4];
+    cpuid(0, 0, r);
+    if (r[0] < 7) return 0;
+    cpuid(7, 0, r);
+    return has_all(r[2], 1u << 1);
+#else
+    return 0;
+#endif
+}
+
+int cl_fetches_to_l1, cl_permutes_bytes;
 
 const char *cl_usable_isa(int index) {
 #ifdef CL_HAS_AVX512
@@ -143,7 +155,8 @@ const char *cl_usable_isa(int index) {
 }
 
 const void *cl_find_table(const char *isa, const char *topic) {
-    cl_fetches_to_l1 = cl_has_separate_adders(); /* no kernel runs before this */
+    static int has_asked; /* no kernel runs before this, and a virtual machine is slow to answer */
+    if (!has_asked) cl_fetches_to_l1 = cl_has_separate_adders(), cl_permutes_bytes = has_byte_permutes(), has_asked = 1;
     for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
         if (!strcmp(tables[i].isa, isa) && !strcmp(tables[i].topic, topic)) return tables[i].table;
     return NULL;

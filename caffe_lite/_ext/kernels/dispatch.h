@@ -19,6 +19,9 @@ int cl_has_separate_adders(void);
 /* Whether weights come from memory faster if they are fetched to L1, as on AMD's cores, than to L2. */
 extern int cl_fetches_to_l1;
 
+/* Whether the AVX-512 kernels can permute single bytes, by VBMI. */
+extern int cl_permutes_bytes;
+
 /* The table that isa/<topic>.c defines for an instruction set; NULL if there is none. */
 const void *cl_find_table(const char *isa, const char *topic);
 

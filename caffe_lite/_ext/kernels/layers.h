@@ -127,9 +127,12 @@ typedef struct {
     int from_planes;             /* the input is channels-first; integer.c explains its `segment` */
 
     /* CL_INTEGER_DEPTHWISE: the weights, as words of `word_items` rows: [words][x.kernel][channel]. Like CL_BYTE_MAP,
-     * it counts the output's steps with `scale` and `shift`. CL_LOOKUP: 256 bytes, or NULL to copy.
+     * it counts the output's steps with `scale` and `shift`.
      * CL_INTEGER_WINOGRAD: 0, 1, 2 and so on, for each of a pixel's words. */
     const void *table;
+
+    /* CL_LOOKUP and the integer convolutions: what each byte of the output becomes in the end, or NULL. */
+    const uint8_t *entries;
 
     /* CL_UNFOLD: the windows along the dimensions that come before y. */
     const cl_axis *depths;

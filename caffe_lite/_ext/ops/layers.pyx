@@ -75,6 +75,7 @@ cdef extern from "chain.h" nogil:
         const int32_t* weight_zeros
         const int32_t* weight_sums
         const void* table
+        const uint8_t* entries
         float alpha, beta, norm_bias, paired_cost
 
     ctypedef struct cl_image:
@@ -243,6 +244,7 @@ cdef class Layer(Sized):
         count_padding=False, neighbours=0, alpha=0, beta=0, norm_bias=0, gives_scale=False, skips_zeros=False,
         input=None, output=None, own=None, residual=None, channels=0, word_items=0, weight_zeros=None, weight_sums=None,
         table=None, from_planes=False, paired_cost=1, small_quads=False, transposed=False, fold=0, depths=(),
+        entries=None,
     ):
         cdef cl_layer* layer = &self.layer
         cdef const int64_t[::1] places
@@ -275,6 +277,8 @@ cdef class Layer(Sized):
         layer.weight_zeros = <const int32_t*>per_channel(weight_zeros, self.kept, np.int32)
         layer.weight_sums = <const int32_t*>per_channel(weight_sums, self.kept, np.int32)
         layer.table, layer.from_planes = per_channel(table, self.kept, np.int32), from_planes
+        if entries is not None:
+            layer.entries = <const uint8_t*>per_channel(entries.view(np.int32), self.kept, np.int32)
         layer.segment, layer.paired_cost, layer.small_quads, layer.fold = segment, paired_cost, small_quads, fold
         if layer.kind in (CL_WINOGRAD_ROWS, CL_CODED_PRODUCT):
             in_turn = np.arange(layer.inputs * layer.x.kernel, dtype=np.int32)

@@ -78,7 +78,7 @@ def _attention(node: Any, uses: Uses, make: Maker) -> list[Node] | None:
         nodes.append(copy := _transposed_copy(value, user))
         return read_rows(copy.outputs[0], uses, parted=parted)
 
-    q, k = read(product.inputs[0], product), read(product.inputs[1], product, not product.operator.trans_b)
+    q, k = read(scores.queries, product), read(product.inputs[1], product, not product.operator.trans_b)
     v = read(values, node, node.operator.trans_b)
     v = v if v is None or v.factor == 1 else read(values, node, node.operator.trans_b, plain=True)
     mask = scores.mask and _mask_rows(scores, (batch, heads, queries), uses)

@@ -19,6 +19,9 @@ from caffe_lite.ops.schema.sizes import is_fixed, same_shape
 
 _node = OperatorNode.of
 
+# By the curve: the coefficients of its argument in x, the highest power's first.
+_GELU_ARGUMENTS = {"Erf": [math.sqrt(0.5), 0], "Tanh": [c * math.sqrt(2 / math.pi) for c in (0.044715, 0, 1, 0)]}
+
 
 def _global_pool(node: Any, uses: Uses) -> list[Node] | None:
     """A mean or maximum over an image's height and width."""
@@ -75,26 +78,32 @@ def _factors(node: Any, uses: Uses, depth: int) -> tuple[float, list[Value]]:
     return constant, others
 
 
-def _is_multiple(value: Value, x: Value, rate: float, uses: Uses) -> bool:
-    scaling = uses.feeder(value, OperatorNode)
-    factor, others = _factors(scaling, uses, 0) if scaling else (1.0, [value])
-    return others == [x] and math.isclose(factor, rate, rel_tol=1e-6)
-
-
-def _is_cubic(value: Value, x: Value, uses: Uses) -> bool:
-    """sqrt(2 / pi) * (x + 0.044715 * x ^ 3)"""
-    scaling = uses.feeder(value, OperatorNode)
-    rate, others = _factors(scaling, uses, 0) if scaling else (0.0, [])
-    add = (
-        len(others) == 1 and math.isclose(rate, math.sqrt(2 / math.pi), rel_tol=1e-6) and feeder(others[0], uses, "Add")
-    )
-    terms = [term for term in add.inputs if term is not x] if add else []
-    if len(terms) != 1 or not (product := uses.feeder(terms[0], OperatorNode)):
-        return False
-    factor, others = _factors(product, uses, 2)
-    power = len(others) == 1 and feeder(others[0], uses, "Pow")
-    is_cube = others == [x] * 3 or (power and power.inputs == [x] and power.operator.exponent == 3)
-    return bool(is_cube) and math.isclose(factor, 0.044715, rel_tol=1e-6)
+def _polynomial(value: Value, x: Value, uses: Uses, depth: int = 6) -> list[float]:
+    """The value's coefficients in x, through operators that nothing else reads; none if it is something else."""
+    if value is x:
+        return [1, 0]
+    if (number := scalar(value)) is not None:
+        return [number] if math.isfinite(number) else []
+    node = depth and feeder(value, uses, "Add", "Mul", "Div", "Scale", "Pow", "Sqr")
+    if not node or not all(terms := [_polynomial(operand, x, uses, depth - 1) for operand in node.inputs]):
+        return []
+    match node.operator.type:
+        case "Add":
+            return list(np.polyadd(*terms))
+        case "Div" if divisor := scalar(node.inputs[1]):
+            terms[1] = [1 / divisor]
+        case "Scale":
+            terms.append([node.operator.scale])
+        case "Sqr":
+            terms *= 2
+        case "Pow" if len(terms) == 1 and node.operator.exponent == 3:
+            terms *= 3
+        case "Div" | "Pow":
+            return []
+    product = np.ones(1)
+    for term in terms:
+        product = np.convolve(product, term)
+    return list(product)
 
 
 def _gelu(node: Any, uses: Uses) -> list[Node] | None:
@@ -106,10 +115,11 @@ def _gelu(node: Any, uses: Uses) -> list[Node] | None:
         add = same_shape(x.spec.shape, node.outputs[0].spec.shape) and feeder(gate, uses, "Add")
         terms = [term for term in add.inputs if scalar(term) != 1] if add else []
         curve = len(terms) == 1 and feeder(terms[0], uses, "Erf", "Tanh")
-        if curve and curve.operator.type == "Erf" and _is_multiple(curve.inputs[0], x, math.sqrt(0.5), uses):
-            return [_node("Gelu", [x], node.outputs[0], node)]
-        if curve and curve.operator.type == "Tanh" and _is_cubic(curve.inputs[0], x, uses):
-            return [_node("Gelu", [x], node.outputs[0], node, fast_gelu=True)]
+        if not curve:
+            continue
+        found, wanted = _polynomial(curve.inputs[0], x, uses), _GELU_ARGUMENTS[curve.operator.type]
+        if len(found) == len(wanted) and np.allclose(found, wanted, rtol=1e-6, atol=0):
+            return [_node("Gelu", [x], node.outputs[0], node, fast_gelu=curve.operator.type == "Tanh")]
     return None
 
 

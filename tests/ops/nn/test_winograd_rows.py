@@ -74,4 +74,4 @@ def test_an_image_of_one_column_is_taken_as_a_row():
     x = m.ExpandDims(m.input(4, 32, 900), dims=[3])
     y = m.Conv(x, m.weight(64, 32, 5, 1, low=-0.1, high=0.1), m.weight(64), pads=[2, 0, 1, 0])
     kinds = [node.kind for node in m.check(m.MaxPool(m.Swish(y), kernels=[2, 1]), tolerance=1e-4).graph.nodes]
-    assert "Conv1x5" in kinds
+    assert "Conv1x5+Swish" in kinds

@@ -120,7 +120,7 @@ static void map(const cl_layer *given, const cl_work *work) {
 }
 
 static void look_up(const cl_layer *layer, const cl_work *work) {
-    const uint8_t *table = layer->table;
+    const uint8_t *table = layer->entries;
     int flat = is_flat(layer, work);
     int64_t first = first_channel(work), end = flat ? layer->x.steps * layer->outputs : end_channel(layer, work);
     for (int64_t row = work->begin; row < work->end; row++)

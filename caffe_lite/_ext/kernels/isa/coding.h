@@ -25,6 +25,21 @@ static inline cl_rounding_to_bytes rounding_of(const cl_coding *coding, const cl
     return found;
 }
 
+/* For the convolutions, whose rounded results may go through a table. */
+typedef struct {
+    cl_rounding_to_bytes rounding;
+    const uint8_t *entries;
+} cl_byte_output;
+
+static inline cl_byte_output byte_output_of(const cl_layer *layer) {
+    return (cl_byte_output){rounding_of(&layer->output, &layer->activation), layer->entries};
+}
+
+CL_INLINE vi vi_output_bytes(const vf x[4], cl_byte_output output) {
+    vi bytes = vi_bytes(x, output.rounding);
+    return output.entries ? vi_look_up(output.entries, bytes) : bytes;
+}
+
 /* Staged bytes are the input's, with this flipped. */
 CL_INLINE int staging_flip(const cl_layer *layer) {
     return flip_of(&layer->input) ^ (layer->word_items == 4 ? QUADS_FLIP : 0);

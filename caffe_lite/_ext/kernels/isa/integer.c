@@ -213,7 +213,7 @@ CL_INLINE void finish_bytes_of(const job *j, const int32_t *sums, int64_t row, i
             uint8_t bytes[4 * VL];
             CL_UNROLL for (int i = 0; i < 4; i++)
                 y[i] = steps_at(&f, sums + i / vectors * WIDTH, row + i / vectors, i % vectors, columns, adds);
-            vi_store(bytes, vi_bytes(y, f.to.rounding));
+            vi_store(bytes, vi_output_bytes(y, f.to.rounding));
             CL_UNROLL for (int m = 0; m < rows; m++, output += f.to.output_pitch)
                 memcpy(output, bytes + m * vectors * VL, (size_t)(vectors * VL));
         }
@@ -224,13 +224,13 @@ CL_INLINE void finish_bytes_of(const job *j, const int32_t *sums, int64_t row, i
         count = (int)cl_min(8, height);
         for (int m = 0; m < count; m++, row++, sums += WIDTH) {
             CL_UNROLL for (int v = 0; v < 4; v++) y[v] = steps_at(&f, sums, row, v, columns, adds);
-            bytes[m] = vi_bytes(y, f.to.rounding);
+            bytes[m] = vi_output_bytes(y, f.to.rounding);
         }
         for (int m = 0; m < count; m++, output += f.to.output_pitch) vi_store_some(output, bytes[m], columns);
     }
     for (; height--; row++, sums += WIDTH, output += f.to.output_pitch) {
         CL_UNROLL for (int v = 0; v < 4; v++) y[v] = steps_at(&f, sums, row, v, columns, adds);
-        vi_store_some(output, vi_bytes(y, f.to.rounding), columns);
+        vi_store_some(output, vi_output_bytes(y, f.to.rounding), columns);
     }
 }
 
@@ -339,7 +339,7 @@ float plan_finish(job *j, const cl_layer *layer, const cl_work *work) {
     j->to.output_pitch = work->output.pitch * itemsize, j->to.residual_pitch = work->residual.pitch * itemsize;
     j->finish = bytes ? finish_bytes : layer->output.type == CL_INT32 ? finish_integers : finish_floats;
     if (!bytes) return 1;
-    j->to.rounding = rounding_of(&layer->output, &layer->activation);
+    j->to.rounding = byte_output_of(layer);
     if (!work->residual.data) return layer->output.scale;
     float own = (j->to.rounds_own = layer->own.type != CL_REAL) ? layer->own.scale : layer->output.scale;
     j->to.own_low = (float)-layer->own.zero, j->to.own_high = (float)(255 - layer->own.zero);

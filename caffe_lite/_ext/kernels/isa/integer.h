@@ -14,7 +14,7 @@ typedef struct {
     uint8_t *output; /* the block's first pixel */
     const uint8_t *residual;
     int64_t output_pitch, residual_pitch; /* in bytes */
-    cl_rounding_to_bytes rounding;
+    cl_byte_output rounding;
     float own_low, own_high, own_factor, residual_factor, residual_shift; /* with a residual, in the output's steps */
     int rounds_own, residual_flip;
 } cl_destination;

@@ -70,7 +70,7 @@ CL_INLINE void add_three_quads(vi sums[RUN], const float *staged, int64_t channe
 /* `present` channels from c on. The sums of a last run's missing pixels are of stale words, and are dropped.
  * A `stride` that isn't 0 is for add_three_quads. */
 CL_INLINE void convolve(const cl_layer *layer, const float *staged, int64_t c, int64_t present, int64_t pixels,
-                        uint8_t *to, int64_t pitch, cl_rounding_to_bytes rounding, int64_t bundles, int64_t width,
+                        uint8_t *to, int64_t pitch, cl_byte_output rounding, int64_t bundles, int64_t width,
                         int stride, int quads) {
     const int64_t channels = layer->inputs, step = layer->x.stride * channels, gap = layer->x.dilation * channels;
     const int64_t bundle = bundle_words(layer);
@@ -93,7 +93,7 @@ CL_INLINE void convolve(const cl_layer *layer, const float *staged, int64_t c, i
         vf results[RUN];
         uint8_t bytes[RUN * VL];
         CL_UNROLL for (int i = 0; i < RUN; i++) results[i] = v_fused(vi_to_floats(sums[i]), scale, shift);
-        vi_store(bytes, vi_bytes(results, rounding));
+        vi_store(bytes, vi_output_bytes(results, rounding));
         CL_UNROLL for (int i = 0; i < RUN; i++) {
             if (i >= pixels) break;
             if (present == VL) memcpy(to + i * pitch, bytes + i * VL, VL);
@@ -104,7 +104,7 @@ CL_INLINE void convolve(const cl_layer *layer, const float *staged, int64_t c, i
 
 CL_INLINE void run_rows(const cl_layer *given, const cl_work *work, int quads) {
     const cl_layer copy = *given, *layer = &copy; /* the stores cannot change a copy */
-    cl_rounding_to_bytes rounding = rounding_of(&given->output, &given->activation);
+    cl_byte_output rounding = byte_output_of(given);
     int64_t bundles = bundles_of(layer), width = layer->x.kernel, channels = layer->inputs, pitch = work->output.pitch;
     int usual = width == 3 && bundles == (quads ? 1 : 2) && channels >= VL;
     int shares = usual && quads && layer->x.dilation == 1;

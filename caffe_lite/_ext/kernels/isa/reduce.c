@@ -71,7 +71,7 @@ CL_INLINE vf fold_row(term_function term, int kind, int operand, const float *a,
 
 CL_INLINE void fold_rows(term_function term, int kind, int operand, const float *a, const float *b, int64_t stride,
                          int64_t count, int64_t outputs, double *totals) {
-    const int turns = kind != SUM && count <= VL;
+    const int turns = operand == CL_UNUSED && count <= VL;
     memset(totals, 0, outputs * sizeof *totals);
     for (int64_t first = 0; first < outputs; first += VL) {
         const int64_t rows = cl_min(VL, outputs - first);

@@ -146,6 +146,14 @@ CL_INLINE vi look_up_low_bytes(const uint8_t *table, vi x) {
     return _mm512_srlv_epi16(_mm512_mask_blend_epi16(_mm512_movepi16_mask(_mm512_slli_epi16(x, 8)), low, high), shift);
 }
 CL_INLINE vi vi_look_up(const uint8_t *table, vi x) {
+#if defined(__GNUC__) && !defined(CL_EMULATED_IMMINTRIN_H)
+    if (cl_permutes_bytes) {
+        vi halves[2] = {vi_load(table), vi_load(table + 128)};
+        CL_UNROLL for (int i = 0; i < 2; i++)
+            __asm__("vpermt2b %2, %1, %0" : "+v"(halves[i]) : "v"(x), "v"(vi_load(table + 128 * i + 64)));
+        return _mm512_mask_blend_epi8(_mm512_movepi8_mask(x), halves[0], halves[1]);
+    }
+#endif
     vi odd = _mm512_slli_epi16(look_up_low_bytes(table, _mm512_srli_epi16(x, 8)), 8);
     return _mm512_or_si512(_mm512_and_si512(look_up_low_bytes(table, x), _mm512_set1_epi16(255)), odd);
 }

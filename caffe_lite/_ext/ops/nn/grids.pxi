@@ -131,26 +131,47 @@ cdef class Bilinear(GridKernel):
         return self.find_blends(call) or self.split(call, NULL, call.outputs[0].size // line, 10 + line)
 
     cdef int part(self, Call* call, void* shared, int64_t begin, int64_t end) noexcept nogil:
-        cdef int64_t depth = self.depth, line = self.across.size * depth, at, row, column, left
-        cdef float* blended = <float*>cpu.scratch((line + depth) * sizeof(float))  # with its last pixel twice
+        """Blending along a row is the slower way, so that is done on whichever image has fewer rows."""
+        cdef int64_t line = self.across.size * self.depth, stretched = self.across.steps * self.depth, at, row
+        cdef bint along_first = self.down.steps > self.down.size
+        cdef int64_t floats = 2 * stretched if along_first else line
+        cdef float* upper = <float*>cpu.scratch(floats * sizeof(float))
+        if upper == NULL:
+            return out_of_memory(call, floats * sizeof(float))
+        cdef float* lower = upper + floats // 2
         cdef const float* x
-        cdef float* y
-        cdef float share
-        if blended == NULL:
-            return out_of_memory(call, (line + depth) * sizeof(float))
+        cdef const float* below
+        cdef const float* in_upper = NULL
+        cdef const float* in_lower = NULL
         for at in range(begin, end):
             row = at % self.down.steps
             x = source(call, 0) + (at // self.down.steps * self.down.size + self.rows[row]) * line
-            y = target(call, 0) + at * self.across.steps * depth
-            blend(x, x + line if self.rows[row] + 1 < self.down.size else x, self.row_shares[row], blended, line)
-            memcpy(blended + line, blended + line - depth, depth * sizeof(float))
-            for column in range(self.across.steps):
-                left, share = self.columns[column], self.column_shares[column]
-                if depth == 1:
-                    blend(blended + left, blended + left + 1, share, y + column, 1)
-                else:
-                    blend(blended + left * depth, blended + (left + 1) * depth, share, y + column * depth, depth)
+            below = x + line if self.rows[row] + 1 < self.down.size else x
+            if not along_first:
+                blend(x, below, self.row_shares[row], upper, line)
+                self.stretch(upper, target(call, 0) + at * stretched)
+                continue
+            if x != in_upper and x == in_lower:
+                upper, lower, in_upper, in_lower = lower, upper, in_lower, in_upper
+            if x != in_upper:
+                self.stretch(x, upper)
+            if below != in_lower:
+                self.stretch(below, lower)
+            in_upper, in_lower = x, below
+            blend(upper, lower, self.row_shares[row], target(call, 0) + at * stretched, stretched)
         return OK
+
+    cdef void stretch(self, const float* x, float* y) noexcept nogil:
+        cdef int64_t depth = self.depth, last = self.across.size - 1, column, left, right
+        cdef const int64_t* columns = self.columns
+        cdef const float* shares = self.column_shares
+        for column in range(self.across.steps):
+            left = columns[column]
+            right = min(left + 1, last)
+            if depth == 1:
+                blend(x + left, x + right, shares[column], y + column, 1)
+            else:
+                blend(x + left * depth, x + right * depth, shares[column], y + column * depth, depth)
 
 
 cdef inline void blend(const float* a, const float* b, float share, float* y, int64_t count) noexcept nogil:

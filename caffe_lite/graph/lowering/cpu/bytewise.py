@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.lowering.cpu.integers import before_clamp, clamps, source_of, sum_before
-from caffe_lite.graph.lowering.cpu.nodes import PendingLayerNode, RepeatNode
-from caffe_lite.graph.passes.dead_code import remove_identities
+from caffe_lite.graph.lowering.cpu.nodes import IntegerNode, PendingLayerNode, RepeatNode
+from caffe_lite.graph.passes.dead_code import remove_dead_nodes, remove_identities
 from caffe_lite.graph.passes.matching import affine_of, channel_axis, is_float
 from caffe_lite.graph.passes.quantized import applied, coding_of, retyped
 from caffe_lite.ops.engines.layers.base import Pooling
-from caffe_lite.ops.engines.layers.bytewise import ByteMap, BytePooling, ByteTable
-from caffe_lite.ops.engines.layers.integer import Coding, item_by_item, sizes_of
+from caffe_lite.ops.engines.layers.bytewise import ByteDepthwise, ByteMap, BytePooling, ByteTable
+from caffe_lite.ops.engines.layers.integer import Coding, IntegerConvolution, item_by_item, sizes_of
 from caffe_lite.ops.execution.binding import run_once
 from caffe_lite.ops.execution.devices import binder_for
 from caffe_lite.ops.nn.pooling import Pool
@@ -181,8 +182,23 @@ class _Tables:
         return PendingLayerNode([table.source], [y], node.place, layer, None, itemwise=True)
 
 
+def _fuse_tables(graph: Graph) -> None:
+    """Has a convolution look its results up before it stores them."""
+    uses = Uses(graph)
+    fused: set[Node] = set()
+    for node in graph.nodes:
+        if not (isinstance(node, PendingLayerNode) and isinstance(table := node.layer, ByteTable)):
+            continue
+        writer = uses.feeder(node.inputs[0], Node)
+        if not isinstance(writer, IntegerNode | PendingLayerNode):
+            continue
+        if isinstance(writer.layer, IntegerConvolution | ByteDepthwise):
+            writer.layer, writer.outputs = replace(writer.layer, entries=table.entries), node.outputs
+            fused.add(node)
+    graph.remove(fused)
+
+
 def lower_bytewise(graph: Graph) -> None:
-    """What is no longer read is left for `remove_dead_nodes`."""
     uses, tables = Uses(graph), _Tables()
     nodes: list[Node] = []
     for written in graph.nodes:
@@ -196,3 +212,5 @@ def lower_bytewise(graph: Graph) -> None:
     graph.nodes = nodes
     if tables.known:
         remove_identities(graph)
+        remove_dead_nodes(graph)
+        _fuse_tables(graph)

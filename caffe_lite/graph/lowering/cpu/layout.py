@@ -50,7 +50,7 @@ EITHER_ORDER = EITHER_ORDER_AT_ANY_RANK | {
     "RoIAlign",
     "RoIAlignRotated",
 }
-FEWEST_REDUCED = 16  # channels; fewer are faster to reduce as planes
+FEWEST_CHANNELS = 16  # fewer are faster to reduce or to resize as planes
 
 
 def to_channels_last(graph: Graph) -> None:
@@ -66,6 +66,21 @@ def _broadcasts_variables(node: OperatorNode) -> bool:
     """By NumPy's rule, which on images holds in either order; squeeze-and-excite's gate does this."""
     by_rule = isinstance(node.operator, Broadcasting) and not node.operator.broadcast
     return by_rule and not any(value.is_constant for value in node.inputs)
+
+
+def _feeds_convolutions(value: Value, uses: Uses, depth: int = 3) -> bool:
+    """Whether nothing else reads it, but for a few operators on the way that would follow its layout."""
+
+    def leads_there(node: Node | None) -> bool:
+        head = node.unfused()[0] if isinstance(node, FusedNode) else node
+        if not (node and isinstance(head, OperatorNode)):
+            return False
+        if isinstance(head.operator, Conv | ConvTranspose):
+            return not head.operator.channels_last
+        follows = head.operator.is_elementwise or head.operator.type == "Concat"
+        return follows and depth > 0 and _feeds_convolutions(node.outputs[0], uses, depth - 1)
+
+    return all(map(leads_there, uses.readers[value]))
 
 
 def _in_other_order(operator: Any, x: Spec) -> Operator | None:
@@ -283,7 +298,7 @@ class _Layout:
         if self.channel_axes.get(x := node.inputs[0]) != 1:
             return False
         axes = set(node.operator.reduced_axes(x.spec))
-        return axes == set(range(2, x.spec.rank)) or (axes == {1} and typical(x.spec.shape[1]) >= FEWEST_REDUCED)
+        return axes == set(range(2, x.spec.rank)) or (axes == {1} and typical(x.spec.shape[1]) >= FEWEST_CHANNELS)
 
     def reduce(self, node: OperatorNode) -> None:
         """Without `keepdims`, the axes that are left lie in the same order."""
@@ -298,10 +313,18 @@ class _Layout:
         else:
             self.nodes.append(last)
 
+    def is_better_turned_first(self, node: OperatorNode) -> bool:
+        """Whether an image grows on its way to being transposed anyway."""
+        x, y = node.inputs[0].spec, node.outputs[0].spec
+        grows = typical(x.size) <= typical(y.size) and typical(x.shape[1]) >= FEWEST_CHANNELS
+        return grows and _feeds_convolutions(node.outputs[0], self.uses)
+
     def follow(self, node: OperatorNode) -> bool:
         operator: Any = node.operator
         images = node.inputs[: 1 if operator.type in EITHER_ORDER or operator.type == "PadTensor" else None]
         axis, rank = self.axis_among(images), node.outputs[0].spec.rank
+        if axis is None and operator.type in ("Interpolate", "ResizeNearest") and self.is_better_turned_first(node):
+            axis = 1
         if axis is None or not all(value.spec.rank == rank and _is_image(value) for value in images):
             return False
         x, y, spare = node.inputs[0], self.result(axis), node.outputs[1:]

@@ -151,7 +151,8 @@ class IntegerNode(KernelNode):
     def kind(self) -> str:
         layer = self.layer
         parts = ["Int8FC" if self.is_product else f"Int8Conv{layer.y.kernel}x{layer.x.kernel}", *["Add"] * self.adds]
-        return "+".join(parts + ([ACTIVATION_NAMES[layer.activation.kind]] if layer.activation else []))
+        parts += [ACTIVATION_NAMES[layer.activation.kind]] if layer.activation else []
+        return "+".join(parts + ["Table"] * (layer.entries is not None))
 
     @property
     def flops(self) -> int:

@@ -30,10 +30,11 @@ class ByteDepthwise(ByteLayer):
     shift: Array
     input: Coding
     output: Coding
+    entries: Array | None = None  # as a ByteTable's, for the result
 
     @property
     def name(self) -> str:
-        return f"Int8Depthwise{self.y.kernel}x{self.x.kernel}"
+        return f"Int8Depthwise{self.y.kernel}x{self.x.kernel}" + "+Table" * (self.entries is not None)
 
     @property
     def flops(self) -> int:
@@ -55,6 +56,7 @@ class ByteDepthwise(ByteLayer):
             shift=self.shift,
             input=self.input,
             output=self.output,
+            entries=self.entries,
         )
         return [layer]
 
@@ -105,7 +107,7 @@ class ByteTable(ByteLayer):
         return "Copy" if self.entries is None else "Int8Table"
 
     def lower(self) -> list[native.Layer]:
-        return [self._native("lookup", table=None if self.entries is None else self.entries.view(INT32))]
+        return [self._native("lookup", entries=self.entries)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -123,6 +123,7 @@ class IntegerConvolution(Layer):
     output: Coding = Coding(FLOAT32)  # noqa: RUF009
     own: Coding | None = None
     residual: Coding | None = None
+    entries: Array | None = None  # as a ByteTable's, for an 8-bit output
     from_planes: bool = False  # the input is channels-first
     in_whole_words: bool = True  # its pixels lie a multiple of four bytes apart
 
@@ -231,6 +232,7 @@ class IntegerConvolution(Layer):
             output=self.output,
             own=self.own,
             residual=self.residual,
+            entries=self.entries,
             **fields,
         )
 
