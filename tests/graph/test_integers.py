@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from harness import assert_alike
 from nets import Model
+from numpy.lib.stride_tricks import sliding_window_view
 from windows import convolve
 
 import caffe_lite
@@ -223,7 +224,7 @@ def test_pools(kind, kernel, stride, pad, channels, dtype, flags):
     m = Quantized()
     x = m.source(dtype, 2, channels, 7, 10)
     padded = np.pad(x[1], [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=np.nan)
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (kernel, kernel), (2, 3))[:, :, ::stride, ::stride]
+    windows = sliding_window_view(padded, (kernel, kernel), (2, 3))[:, :, ::stride, ::stride]
     pooled = (np.nanmax if kind == "Max" else np.nanmean)(windows, (4, 5))
     y = getattr(m, f"{kind}Pool")(x[0], kernel=kernel, stride=stride, pad=pad), pooled
     steps = m.steps_for(m.rounded(m.rectified(y), 2**-8, u8(3)))
@@ -349,3 +350,14 @@ def test_dynamic_quantization_is_fused_with_what_follows(dtype):
     y = m.Add(m.weight(40), m.Mul(sums, m.Mul("scale", m.weight(40, low=0.001, high=0.002))))
     stage = m.check(m.Gelu(m.Add(y, x)))
     assert list(map(kind_of, stage.graph.nodes)) == ["DynamicQuantizeLinear", "Int8FC+Add+Gelu"]
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_long_row_of_bytes_is_cut_among_threads(stride, flags):
+    m = Quantized()
+    x = m.source(u8, 1, 20, 1, 9000)
+    y = m.rounded(m.convolved(x, 20, 3, group=20, strides=[stride] * 2), 2**-6, u8(120))
+    widest = sliding_window_view(np.pad(y[1], [(0, 0)] * 3 + [(1, 1)], "edge"), 3, -1).max(-1)
+    z = m.rounded((m.MaxPool(y[0], kernels=[1, 3], pads=[0, 1, 0, 1]), widest), 2**-6, u8(120))
+    steps = m.steps_for(m.rounded(m.added(y, z), 2**-5, u8(100)))
+    assert steps == ["QuantizeLinear", "Int8Depthwise3x3", "Int8MaxPool1x3", "Int8Map+Add", "Dequantize"]

@@ -50,6 +50,17 @@ def product_of_inputs(model):
     return model.MatMul(model.input(300, 1000, name="a"), model.input(1000, 256, name="b"))
 
 
+def long_rows(model):
+    """As in a vocoder, whose maps, pools and depthwise windows have one row and few channels."""
+    x = model.Conv(model.input(1, 8, 200_000), model.weight(24, 8, 1), kernels=[1])
+    for taps, stride, dilation in ((3, 1, 2), (4, 2, 1), (7, 1, 1)):
+        window = {"kernels": [taps], "strides": [stride], "pads": [taps // 2, taps - 1]}
+        y = model.Conv(x, model.weight(24, 1, taps), group=24, dilations=[dilation], **window)
+        y = model.AveragePool(model.MaxPool(y, **window), **window) if stride == 1 else y
+        x = model.Add(model.LeakyRelu(y), y)
+    return x
+
+
 @cache
 def prepared(build):
     model = Model()
@@ -70,7 +81,8 @@ def divisions():
 
 @pytest.mark.parametrize("threads", [8, 16, 64])
 @pytest.mark.parametrize(
-    "build", [residual_stages, large_first_filters, inverted_residuals, attention, feed_forward, product_of_inputs]
+    "build",
+    [residual_stages, large_first_filters, inverted_residuals, attention, feed_forward, product_of_inputs, long_rows],
 )
 def test_work_divides_evenly_and_gives_the_same_bits(build, threads):
     predictor, feeds, alone = prepared(build)

@@ -5,6 +5,7 @@
 
 enum { WORTH_A_TASK = 4000, LONGEST_CALL = 8000000 }; /* nanoseconds */
 enum { TASKS_PER_THREAD = 8, WEIGHTS_IN_CACHE = 1 << 16 };
+enum { SHORTEST_PIECE = 64 };   /* of a row, in pixels */
 enum { WEIGHTS_AS_UNITS = 16 }; /* reading a part's weights takes as long as computing so many units of it */
 
 typedef struct {
@@ -12,6 +13,7 @@ typedef struct {
     int count;
     cl_image input, output, residual;
     int64_t units, unit_tasks, part_tasks;
+    int64_t pieces; /* of each row, if those are the tasks; or else 0 */
     int64_t serial; /* tells this job from all others */
 } job;
 
@@ -56,6 +58,25 @@ static int run_alone(void *context, int64_t task) {
     return !work.scratch || run_pieces(link, &work);
 }
 
+static cl_image from_column(cl_image image, int64_t column) {
+    if (image.data) image.data = (float *)((char *)image.data + column * image.pitch * image.itemsize);
+    return image;
+}
+
+static int run_piece_of_row(void *context, int64_t task) {
+    const job *all = context;
+    cl_link link = *all->links;
+    cl_layer layer = *link.layer;
+    int64_t row = task / all->pieces, first = share(layer.x.steps, task % all->pieces, all->pieces);
+    int64_t origin = first * layer.x.stride - layer.x.before, skipped = cl_min(cl_max(origin, 0), layer.x.size);
+    layer.x.steps = share(layer.x.steps, task % all->pieces + 1, all->pieces) - first;
+    layer.x.size -= skipped, layer.x.before = skipped - origin;
+    link.layer = &layer, link.layout.unit_cost /= all->pieces;
+    cl_work work = {from_column(all->input, skipped), from_column(all->output, first), from_column(all->residual, first),
+                    row, row + 1, 0, link.layout.parts, cl_scratch((size_t)link.layout.scratch_floats * sizeof(float))};
+    return !work.scratch || run_pieces(&link, &work);
+}
+
 /* One task for each thread, of as few parts as is about best. */
 static void choose_grid(job *all, int64_t threads) {
     const cl_layout *layout = &all->links->layout;
@@ -76,6 +97,10 @@ static void divide(job *all, int64_t threads) {
     const cl_layout *layout = &all->links->layout;
     int64_t worth = 1 + (int64_t)((double)all->units * (double)layout->unit_cost / WORTH_A_TASK);
     if ((threads = cl_min(threads, worth)) == 1) return;
+    if (layout->cuts_rows && all->units < 2 * threads && layer->x.steps >= SHORTEST_PIECE * threads) {
+        all->pieces = threads, all->unit_tasks = all->units * threads;
+        return;
+    }
     int winograd = layer->kind == CL_WINOGRAD || layer->kind == CL_INTEGER_WINOGRAD;
     int64_t fewest = winograd ? 12 : layer->kind == CL_DIRECT || layer->kind == CL_INTEGER ? 24 : 1;
     if (layer->kind == CL_WINOGRAD_ROWS) fewest = cl_ceil_div(12, layer->x.dilation);
@@ -143,7 +168,7 @@ static int advance(progress *state, int index, int64_t end) {
 
 /* The pitches of an image between two links. */
 static cl_image image_after(const cl_layer *layer) {
-    cl_image image = {.pitch = cl_round_up(layer->outputs, CL_LINE / 2)};
+    cl_image image = {.pitch = cl_round_up(layer->outputs, CL_LINE / 2), .itemsize = sizeof(float)};
     image.row_pitch = image.pitch * layer->x.steps;
     if (layer->kind != CL_DIRECT) image.row_pitch = cl_round_up(image.row_pitch, CL_LINE); /* that writes across rows */
     return image;
@@ -198,6 +223,7 @@ static double cost_of(const void *context, int64_t first_task, int64_t end_task)
     const job *all = context;
     const cl_layout *layout = &all->links->layout;
     double cost = 0;
+    if (all->pieces) return (double)(end_task - first_task) * (double)layout->unit_cost / (double)all->pieces;
     if (all->count == 1) {
         for (int64_t task = first_task; task < end_task; task++) {
             int64_t units = task % all->unit_tasks, parts = task / all->unit_tasks;
@@ -240,8 +266,9 @@ int cl_run_chain(const cl_link *links, int count, const cl_image images[3]) {
         divide(&all, threads);
         int64_t tasks = all.unit_tasks * all.part_tasks;
         cl_report_division(tasks, cost_of, &all);
+        int (*task)(void *, int64_t) = all.pieces ? run_piece_of_row : run_alone;
         /* One without weights is brief, and may be writing over its input. */
-        return (last->layout.weight_floats ? cl_interruptible : cl_parallel)(tasks, run_alone, &all);
+        return (last->layout.weight_floats ? cl_interruptible : cl_parallel)(tasks, task, &all);
     }
     if (threads > 2 && 4 * cl_round_up(all.units, threads) > 5 * all.units) return run_apart(links, count, images);
     static int64_t serials;

@@ -149,7 +149,7 @@ typedef struct {
 /* A batch's rows, one image after another. Pixels lie `pitch` floats apart. With a ring, row r is in slot r % ring. */
 typedef struct {
     float *data;
-    int64_t pitch, row_pitch, ring;
+    int64_t pitch, row_pitch, ring, itemsize;
 } cl_image;
 
 CL_INLINE float *cl_row(const cl_image *image, int64_t row) {
@@ -165,6 +165,7 @@ typedef struct {
     int64_t scratch_floats;
     int64_t weight_floats;
     int64_t unit_cost; /* about the nanoseconds of one unit, over all parts */
+    int cuts_rows;     /* its units are rows, and a piece of one is a layer by itself, with the same results */
 } cl_layout;
 
 /* Some units and parts of a layer. The residual's data is NULL if there is none; it may be the output. */

@@ -80,7 +80,7 @@ cdef extern from "chain.h" nogil:
 
     ctypedef struct cl_image:
         float* data
-        int64_t pitch, row_pitch, ring
+        int64_t pitch, row_pitch, ring, itemsize
 
     ctypedef struct cl_layout:
         int64_t parts, scratch_floats, weight_floats
@@ -440,12 +440,12 @@ cdef class Chain(Kernel):
         cdef int64_t width
         cdef char* data
         cdef int at
-        images[2] = cl_image(NULL, 0, 0, 0)
+        images[2] = cl_image(NULL, 0, 0, 0, 0)
         for at in range(self.images):
             array = &call.outputs[0] if at == 1 else &call.inputs[at // 2]
             data = <char*>array.data + self.starts[at] * array.itemsize
             width = self.links[self.count - 1].layer.x.steps if at else self.links[0].layer.x.size
-            images[at] = cl_image(<float*>data, self.pitches[at], self.pitches[at] * width, 0)
+            images[at] = cl_image(<float*>data, self.pitches[at], self.pitches[at] * width, 0, array.itemsize)
         if cpu.run_chain(self.links, self.count, images):
             return out_of_memory(call, 4 * self.links[0].layout.scratch_floats)
         return OK

@@ -52,7 +52,9 @@ CL_INLINE void pool(const cl_layer *given, const cl_work *work, int64_t count, i
     int64_t first = first_channel(work), end = end_channel(&layer, work), pitch = work->output.pitch;
     vi flips = vi_set_bytes(flip_of(&layer.input));
     /* A window of few channels reads whole vectors too, if they end within a dense input. */
-    const uint8_t *limit = byte_row(&work->input, work->input.pitch == layer.inputs ? layer.batch * layer.y.size : 0);
+    const uint8_t *limit = byte_row(&work->input, 0);
+    if (work->input.pitch == layer.inputs)
+        limit = byte_row(&work->input, layer.batch * layer.y.size - 1) + layer.x.size * layer.inputs;
     for (int64_t row = work->begin; row < work->end; row++) {
         taps down = taps_of(&layer.y, row % layer.y.steps);
         const uint8_t *top = byte_row(&work->input, row / layer.y.steps * layer.y.size + down.origin + down.first);

@@ -115,7 +115,7 @@ static void run_norm(const cl_layer *layer, const cl_work *work) {
 
 static cl_layout depth_layout(const cl_layer *layer) {
     cl_layout found = rows_layout(layer, 2 * VL);
-    found.parts = 1;
+    found.parts = 1, found.cuts_rows = 0;
     return found;
 }
 

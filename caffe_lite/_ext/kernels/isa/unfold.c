@@ -48,7 +48,7 @@ static void copy_row(const cl_layer *layer, const cl_work *work, const float *fr
     const int64_t channels = layer->inputs / groups, apart = layer->outputs / groups;
     for (int64_t group = 0; group < groups; group++)
         copy_channels(from ? from + group * channels : NULL, work->input.pitch, to + group * apart, work->output.pitch,
-                      layer->x.size, channels);
+                      layer->x.steps, channels);
 }
 
 static void run(const cl_layer *layer, const cl_work *work) {

@@ -13,6 +13,7 @@ CL_INLINE cl_layout rows_layout(const cl_layer *layer, int64_t vector_operations
         .units_per_slab = 1,
         .parts = cl_ceil_div(layer->outputs, PART_CHANNELS),
         .unit_cost = 1 + layer->x.steps * cl_ceil_div(layer->outputs, VL) * vector_operations / 4,
+        .cuts_rows = 1,
     };
 }
 
