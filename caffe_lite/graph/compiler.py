@@ -26,7 +26,9 @@ from caffe_lite.ops.schema.values import ValueOperator
 SIMPLIFYING: Sequence[Pass] = (
     dead_code.remove_dead_nodes,
     only_with("FakeQuantize", run="passes.fake_quantization.rewrite_fake_quantization"),
-    only_with("DequantizeLinear", "QuantizeLinear", "MatMulInteger", run="passes.quantized.rewrite_quantized"),
+    only_with(
+        "DequantizeLinear", "QuantizeLinear", "MatMulInteger", "ConvInteger", run="passes.quantized.rewrite_quantized"
+    ),
     dead_code.remove_identities,
     patterns.rewrite_patterns,
     duplicates.merge_duplicates,

@@ -107,6 +107,14 @@ class Epilogue:
     residual: Value | None = None
     activation: Activation | None = None
 
+    def rearranged(self, arrange: Callable[[Array], Array]) -> Epilogue:
+        """For channels that are repeated, or in another order."""
+        scale, shift = (None if values is None else arrange(values) for values in (self.scale, self.shift))
+        activation = self.activation
+        if activation and activation.slopes is not None:
+            activation = replace(activation, slopes=arrange(activation.slopes))
+        return Epilogue(scale, shift, self.residual, activation)
+
 
 @dataclass(eq=False)
 class FusedNode(Node):

@@ -49,6 +49,23 @@ def test_everything_after_a_convolution_folds_into_it(activation, kernel, size):
     assert inner(m.steps(ACTIVATIONS[activation](m, y))) == ["Convolution"]
 
 
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(("group", "strides"), [(1, [2, 2]), (4, [3, 1]), (2, [1, 1])])
+def test_a_norm_and_an_activation_fold_into_a_transposed_convolution(activation, group, strides):
+    m = Model()
+    y = m.ConvTranspose(m.input(2, 8, 5, 6), m.weight(8, 20 // group, 3, 3), m.weight(20), strides=strides, group=group)
+    assert inner(m.steps(ACTIVATIONS[activation](m, m.norm(y, 20)))) == ["Convolution", "Interleave"]
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 7, 15])
+@pytest.mark.parametrize("width", [2, 16, 53])
+def test_a_map_of_few_channels(channels, width):
+    m = Model()
+    x = m.MaxPool(m.input(2, 3, width, channels), kernel=1, order="NHWC")
+    y = m.PRelu(m.Add(m.norm(x, channels, order="NHWC"), "data"), m.weight(channels), order="NHWC")
+    assert m.steps(y) == ["Pooling", "ChannelMap"]
+
+
 def test_a_value_from_the_middle_stops_the_folding():
     m = Model()
     x = m.conv(m.input(1, 8, 5, 5), 8, 8)

@@ -17,3 +17,13 @@ def test_a_fused_convolution_keeps_its_residual_and_its_activation(kind, argumen
     monkeypatch.setattr("caffe_lite.graph.lowering.cpu.PASSES", [lambda graph: lower_epilogues(graph, "cpu")])
     (step,) = map(kind_of, m.check(y).graph.nodes)
     assert step.startswith("Conv+Add+")
+
+
+@pytest.mark.parametrize("order", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("group", [1, 2])
+def test_a_norm_folds_into_a_transposed_convolution(group, order, monkeypatch):
+    m = Model()
+    w = m.weight(4, 6 // group, 2, 2) if order == "NCHW" else m.weight(4, 2, 2, 6 // group)
+    y = m.ConvTranspose(m.input(2, 4, 4, 4), w, stride=2, group=group, order=order)
+    monkeypatch.setattr("caffe_lite.graph.lowering.cpu.PASSES", [lambda graph: lower_epilogues(graph, "cpu")])
+    assert list(map(kind_of, m.check(m.Relu(m.norm(y, 6, order=order))).graph.nodes)) == ["ConvTranspose+Relu"]

@@ -212,6 +212,8 @@ def test_transposed_convolution(kernel, pad, flags):
     for i, j in np.ndindex(kernel, kernel):
         whole[:, :, i : i + 9 : 2, j : j + 11 : 2] += np.einsum("nchw,co->nohw", x[1], w[1][:, :, i, j])
     y = m.ConvTranspose(x[0], w[0], bias[0], stride=2, pad=pad), whole[:, :, pad : -pad or None, pad : -pad or None]
+    scales = 2.0 ** m.rng.integers(-1, 2, (7, 1, 1))
+    y = m.Mul(y[0], m.given(scales)), y[1] * scales
     steps = m.steps_for(m.rounded(m.rectified(y), 2**-7, i8(-90)))
     assert [step[:8] for step in steps] == ["Quantize", "Int8Conv", "Interlea", "Dequanti"]
 
@@ -350,6 +352,38 @@ def test_dynamic_quantization_is_fused_with_what_follows(dtype):
     y = m.Add(m.weight(40), m.Mul(sums, m.Mul("scale", m.weight(40, low=0.001, high=0.002))))
     stage = m.check(m.Gelu(m.Add(y, x)))
     assert list(map(kind_of, stage.graph.nodes)) == ["DynamicQuantizeLinear", "Int8FC+Add+Gelu"]
+
+
+def dynamic_convolution(m, x, dtype, shape, **settings):
+    outputs = shape[0]
+    levels, scale, zero = names = [f"{x}_{part}" for part in ("levels", "scale", "zero")]
+    m.DynamicQuantizeLinear(x, to=names)
+    w, zeros = (m.constant(m.rng.integers(-128, 128, each).astype(dtype)) for each in (shape, outputs))
+    sums = m.cast(m.ConvInteger(levels, w, zero, zeros, **settings), np.dtype(np.float32))
+    by_channel = outputs, *[1] * (len(shape) - 2)
+    return m.Add(m.Mul(sums, m.Mul(scale, m.weight(*by_channel, low=0.001, high=0.002))), m.weight(*by_channel))
+
+
+@pytest.mark.parametrize("dtype", [i8, u8])
+@pytest.mark.parametrize(
+    ("sizes", "window", "group"), [((12, 13), (3, 3), 1), ((50,), (5,), 2), ((4, 9), (3, 3), 40), ((3, 40), (1, 1), 1)]
+)
+def test_a_dynamically_quantized_convolution_is_fused_and_stays_channels_last(sizes, window, group, dtype):
+    m = Quantized()
+    x = m.Conv(m.input(2, 40, *sizes), m.given(np.full((40, 1, *[1] * len(sizes)), 2)), group=40)
+    y = dynamic_convolution(m, x, dtype, (40, 40 // group, *window), group=group, pads=[n // 2 for n in window] * 2)
+    steps = [kind_of(node) for node in m.check(m.Relu(m.Add(y, x))).graph.nodes]
+    assert not {"ConvInteger", "Cast", "Mul"} & set(steps)
+    assert steps.count("NCHW2NHWC") == steps.count("NHWC2NCHW") == 1
+    assert steps[-2].endswith("Add+Relu")
+
+
+def test_scales_for_each_column_of_an_image_are_not_taken_for_its_channels():
+    m = Quantized()
+    m.DynamicQuantizeLinear(m.input(1, 8, 8, 8), to=["levels", "scale", "zero"])
+    w, zero = m.constant(m.rng.integers(-128, 128, (8, 8, 1, 1)).astype(i8)), m.constant(i8(0))
+    sums = m.cast(m.ConvInteger("levels", w, "zero", zero), np.dtype(np.float32))
+    assert "ConvInteger" in m.steps(m.Mul(sums, m.Mul("scale", m.weight(8))))
 
 
 @pytest.mark.parametrize("stride", [1, 2])

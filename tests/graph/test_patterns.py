@@ -45,6 +45,24 @@ def scalar(m, value):
     return m.ConstantFill(shape=[], value=float(value))
 
 
+HARD_SWISHES = {
+    "Paddle": lambda m, x, gate: m.Div(m.Mul(x, gate), scalar(m, 6)),
+    "a sixth of the gate": lambda m, x, gate: m.Mul(x, m.Div(gate, scalar(m, 6))),
+    "TensorFlow": lambda m, x, gate: m.Mul(m.Mul(gate, x), scalar(m, 0.16666667)),
+    "scaled": lambda m, x, gate: m.Scale(m.Mul(x, gate), scale=1 / 6),
+}
+
+
+@pytest.mark.parametrize("form", HARD_SWISHES)
+@pytest.mark.parametrize(("offset", "high"), [(3, 6), (2, 6), (3, 5)])
+def test_only_the_true_hard_swish_is_one_step(form, offset, high):
+    m = Model()
+    x = m.input(3, 20)
+    m.feeds[x] *= 5
+    y = HARD_SWISHES[form](m, x, m.Clip(m.Add(x, scalar(m, offset)), min=0.0, max=float(high)))
+    assert (m.steps(y) == ["HardSwish"]) == ((offset, high) == (3, 6))
+
+
 GELUS = {
     "PyTorch": lambda m, x, gate: m.Mul(m.Mul(x, gate), scalar(m, 0.5)),
     "half first": lambda m, x, gate: m.Mul(m.Mul(scalar(m, 0.5), x), gate),

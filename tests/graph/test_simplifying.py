@@ -91,7 +91,7 @@ def test_one_dimensional_convolutions_are_layers():
     x = m.Relu(m.Conv(m.input(2, 8, 30), m.weight(12, 8, 3), m.weight(12), kernels=[3], pads=[1, 1]))
     y = m.Add(m.Conv(m.Tanh(x), m.weight(12, 12, 3), kernels=[3], pads=[2, 2], dilations=[2]), x)
     y = m.LeakyRelu(m.ConvTranspose(y, m.weight(12, 4, 4), kernels=[4], strides=[2], pads=[1, 1]))
-    steps = ["Transpose", "Convolution", "Tanh", "Convolution", "Convolution", "Interleave", "ChannelMap", "Transpose"]
+    steps = ["Transpose", "Convolution", "Tanh", "Convolution", "Convolution", "Interleave", "Transpose"]
     assert m.steps(y) == steps
 
 

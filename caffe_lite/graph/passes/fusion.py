@@ -35,9 +35,9 @@ def _extended(fused: FusedNode, node: OperatorNode, x: Value) -> Epilogue | None
         return None
     if x is node.inputs[0] and (activation := activation_of(node, fused.axis)):
         return replace(epilogue, activation=activation)
-    if epilogue.residual or isinstance(head, ConvTranspose | Pool):
+    if epilogue.residual or isinstance(head, Pool):
         return None
-    if len(node.inputs) == 2 and is_plain_sum(node):
+    if len(node.inputs) == 2 and is_plain_sum(node) and not isinstance(head, ConvTranspose):
         activation = RELU if node.operator.type == "SumRelu" else None
         return replace(epilogue, residual=node.inputs[node.inputs[0] is x], activation=activation)
     if fused.head and not all(value.is_constant for value in fused.head.inputs[1:]):

@@ -10,7 +10,7 @@ import numpy as np
 
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.dead_code import remove_dead_nodes
-from caffe_lite.graph.passes.matching import feeder, is_float, is_float_or_bytes, scalar
+from caffe_lite.graph.passes.matching import activation_of, feeder, is_float, is_float_or_bytes, scalar
 from caffe_lite.graph.passes.norm_patterns import group_norm, row_norm
 from caffe_lite.ops import Spec
 from caffe_lite.ops.nn.window import SIZE_LIMIT, LegacyPad
@@ -123,6 +123,25 @@ def _gelu(node: Any, uses: Uses) -> list[Node] | None:
     return None
 
 
+def _hard_swish(node: Any, uses: Uses) -> list[Node] | None:
+    """x * clip(x + 3, 0, 6) / 6, with the factors in any order."""
+    sixth, factors = _factors(node, uses, 1)
+    if not math.isclose(sixth, 1 / 6, rel_tol=1e-6) or len(factors) != 2:
+        return None
+    for x, gate in (factors, factors[::-1]):
+        clip = feeder(gate, uses, "Clip", "ReluN")
+        clamp = clip and activation_of(clip, 0)
+        if not (clamp and (clamp.low, clamp.high) == (0, 6) and same_shape(x.spec.shape, node.outputs[0].spec.shape)):
+            continue
+        if _polynomial(clip.inputs[0], x, uses) == [1, 3]:
+            return [_node("HardSwish", [x], node.outputs[0], node)]
+    return None
+
+
+def _activation(node: Any, uses: Uses) -> list[Node] | None:
+    return _gelu(node, uses) or _hard_swish(node, uses)
+
+
 def _norm(node: Any, uses: Uses) -> list[Node] | None:
     return row_norm(node, uses) or group_norm(node, uses)
 
@@ -133,7 +152,7 @@ def _reshaped(node: Any, uses: Uses) -> list[Node] | None:
 
 def _gated(node: Any, uses: Uses) -> list[Node] | None:
     swish = _swish(node, uses) if node.operator.type == "Mul" else None
-    return swish or _gelu(node, uses) or _norm(node, uses)
+    return swish or _activation(node, uses) or _norm(node, uses)
 
 
 def _zero_border(node: Any, channels_last: bool) -> Sequence[int] | None:
@@ -184,7 +203,7 @@ _PATTERNS = {
     "Mul": _gated,
     "Div": _gated,
     "Add": _norm,
-    "Scale": _gelu,
+    "Scale": _activation,
     "Conv": _padded_window,
     "AveragePool": _padded_window,
 }

@@ -5,7 +5,6 @@ Operators that only move items go outside the pair, and so move bytes.
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +12,10 @@ import numpy as np
 
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.dead_code import remove_dead_nodes
-from caffe_lite.graph.passes.matching import feeder, is_float
+from caffe_lite.graph.passes.matching import channel_axis, feeder, is_float
 from caffe_lite.graph.weights import DequantizedWeight, Weight
 from caffe_lite.ops import Spec
+from caffe_lite.ops.engines.broadcast import padded
 from caffe_lite.ops.engines.layers.integer import Coding
 from caffe_lite.ops.schema import registry
 from caffe_lite.ops.schema.dtypes import FLOAT32, Array
@@ -91,31 +91,42 @@ def _scales(factor: Value, uses: Uses) -> tuple[Value, Value] | None:
     return next(((a, b) for a, b in (node.inputs, node.inputs[::-1]) if not a.spec.rank and b.is_constant), None)
 
 
-def _by_column(matrix: Weight, scales: Array, zeros: Array) -> DequantizedWeight:
-    operator = registry.create(make_operator("DequantizeLinear", ["x", "scale", "zero"], ["y"], {"axis": 1}))
-    inputs = [matrix, Weight(tensor_of(scales)), Weight(tensor_of(zeros))]
+def _dequantized(weights: Weight, scales: Array, zeros: Array, axis: int) -> Value:
+    scales, zeros = (np.resize(values, weights.shape[axis]) for values in (scales, zeros))
+    operator = registry.create(make_operator("DequantizeLinear", ["x", "scale", "zero"], ["y"], {"axis": axis}))
+    inputs = [weights, Weight(tensor_of(scales)), Weight(tensor_of(zeros))]
     key = "dequantized", scales.tobytes(), zeros.tobytes()
-    return matrix.keep(key, lambda: DequantizedWeight(operator, inputs, matrix.name))
+    return Value(weights.keep(key, lambda: DequantizedWeight(operator, inputs, weights.name)))
+
+
+def _as_float_layer(product: Any, x_scale: Value, w_scales: Value, y: Value) -> list[Node] | None:
+    """MatMulInteger or ConvInteger, times scales that differ only by output channel."""
+    (levels, w, x_zero, w_zero), operator, rank = product.inputs, product.operator, y.spec.rank
+    is_matrix = operator.type == "MatMulInteger"
+    axis = rank - 1 if is_matrix else channel_axis(operator, rank)
+    by_channel = rank > 1 and w_scales.spec.size == padded(w_scales.spec.shape, rank)[axis]
+    if not (isinstance(w.spec, Weight) and w_zero.is_constant and by_channel):
+        return None
+    weights = _dequantized(w.spec, w_scales.spec.value, w_zero.spec.value, int(is_matrix))
+    x = Value(Spec(levels.spec.shape, name=levels.spec.name))
+    inputs = [x, weights, Value.constant(np.zeros(y.spec.shape[axis]))]
+    if is_matrix:
+        layer = OperatorNode.of("FCTransposed", inputs, y, product, axis=axis)
+    else:
+        definition = make_operator("Conv", [value.spec.name for value in inputs], [y.spec.name])
+        definition.arg.extend(operator.definition.arg)
+        layer = OperatorNode(inputs, [y], product.place, registry.create(definition))
+    return [OperatorNode.of("DequantizeLinear", [levels, x_scale, x_zero], x, product), layer]
 
 
 def _scaled_product(node: Any, uses: Uses) -> list[Node] | None:
-    """MatMulInteger, a Cast and a Mul by the scales, as dynamic quantization writes an FC."""
+    """An integer product, a Cast and a Mul by the scales, as dynamic quantization writes an FC or a convolution."""
     y = node.outputs[0]
     for sums, factor in (node.inputs, node.inputs[::-1]):
         cast = feeder(sums, uses, "Cast")
-        product = cast and feeder(cast.inputs[0], uses, "MatMulInteger")
-        if not (product and same_shape(sums.spec.shape, y.spec.shape) and (scales := _scales(factor, uses))):
-            continue
-        (a, b, a_zero, b_zero), columns = product.inputs, y.spec.shape[-1]
-        by_column = scales[1].spec.size == math.prod(scales[1].spec.shape[-1:])
-        if not (isinstance(b.spec, Weight) and b_zero.is_constant and by_column and y.spec.rank > 1):
-            continue
-        w = _by_column(b.spec, *(np.resize(x.spec.value, columns) for x in (scales[1], b_zero)))
-        x, bias = Value(Spec(a.spec.shape, name=a.spec.name)), Value.constant(np.zeros(columns))
-        return [
-            OperatorNode.of("DequantizeLinear", [a, scales[0], a_zero], x, product),
-            OperatorNode.of("FCTransposed", [x, Value(w), bias], y, product, axis=y.spec.rank - 1),
-        ]
+        product = cast and feeder(cast.inputs[0], uses, "MatMulInteger", "ConvInteger")
+        if product and same_shape(sums.spec.shape, y.spec.shape) and (scales := _scales(factor, uses)):
+            return _as_float_layer(product, *scales, y)
     return None
 
 

@@ -82,6 +82,11 @@ class ConvTranspose(FilterLayer, Transposed):
             found.append(Axis(axis.steps, steps, math.ceil(span / dilation), 1, dilation, span - 1 - skipped))
         return tuple(found)
 
+    def for_each_phase(self, values: Array, w: Spec) -> Array:
+        """Each channel's value for each of its outputs in `layer`."""
+        phase_count = math.prod(self.setting("stride", w.rank - 2, 1))
+        return np.repeat(values.reshape(self.group, 1, -1), phase_count, 1).ravel()
+
     def layer(self, x: Spec, w: Spec, bias: Spec | None = None) -> Convolution:
         """Its output channels are [group, phase in each dimension, channel]."""
         axes, phases, groups = self.window(x, w), self.phase_axes(x, w), self.group
@@ -98,7 +103,7 @@ class ConvTranspose(FilterLayer, Transposed):
             return np.flip(split, tuple(taps)).transpose(0, *(axis + 1 for axis in taps), 2, 1, *taps)
 
         filters = self.filters(w).then(("phases", *((axis.stride, axis.dilation) for axis in axes)), by_phase)
-        values = None if bias is None else np.repeat(bias.value.reshape(groups, 1, -1), phase_count, 1).ravel()
+        values = None if bias is None else self.for_each_phase(bias.value, w)
         return convolution(batch, inputs, groups * phase_count * columns, phases, groups, filters, values)
 
     def live_layer(self, pipeline: Pipeline, x: Spec, w: Spec, bias: Spec | None = None) -> Convolution:

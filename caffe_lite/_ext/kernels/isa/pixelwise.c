@@ -18,22 +18,37 @@ CL_INLINE void map_vector(const cl_layer *layer, const float *from, const float 
     v_store_some(to + c, x, present);
 }
 
-/* output = activation(input * scale + shift + residual) */
+CL_INLINE void map_run(const cl_layer *layer, const float *from, const float *residual, float *to, int64_t first,
+                       int64_t end) {
+    for (; first + VL <= end; first += VL) map_vector(layer, from, residual, to, first, VL);
+    if (first < end) map_vector(layer, from, residual, to, first, (int)(end - first));
+}
+
+static const float *repeated(const float *values, int64_t channels, float *to) {
+    for (int64_t at = 0; values && at < channels * VL; at += channels) memcpy(to + at, values, (size_t)channels * sizeof *to);
+    return values ? to : NULL;
+}
+
+/* output = activation(input * scale + shift + residual). Where few channels lie densely, VL pixels count as one. */
 static void run_map(const cl_layer *given, const cl_work *work) {
-    const cl_layer layer = *given; /* the stores cannot change a copy, so its fields stay in registers */
-    int64_t first = first_channel(work), end = end_channel(&layer, work);
+    cl_layer layer = *given; /* the stores cannot change a copy, so its fields stay in registers */
+    float scale[VL * VL], shift[VL * VL], slopes[VL * VL];
+    const int64_t channels = layer.outputs, first = first_channel(work), end = end_channel(&layer, work);
+    const int dense = work->input.pitch == channels && work->output.pitch == channels &&
+                      (!work->residual.data || work->residual.pitch == channels);
+    const int64_t together = dense && channels < VL ? VL : 1;
+    if (together > 1) {
+        layer.scale = repeated(layer.scale, channels, scale), layer.shift = repeated(layer.shift, channels, shift);
+        layer.activation.slopes = repeated(layer.activation.slopes, channels, slopes);
+    }
     for (int64_t row = work->begin; row < work->end; row++) {
         const float *from = cl_row(&work->input, row);
         const float *residual = work->residual.data ? cl_row(&work->residual, row) : NULL;
         float *to = cl_row(&work->output, row);
-        for (int64_t x = 0; x < layer.x.steps; x++, from += work->input.pitch, to += work->output.pitch) {
-            const float *added = residual ? residual + x * work->residual.pitch : NULL;
-            int64_t c = first;
-            for (; c + VL <= end; c += VL) map_vector(&layer, from, added, to, c, VL);
-            if (c < end) map_vector(&layer, from, added, to, c, (int)(end - c));
-        }
-        apply_curve(layer.activation.kind, cl_row(&work->output, row) + first, layer.x.steps, work->output.pitch,
-                    end - first);
+        for (int64_t x = 0; x < layer.x.steps; x += together)
+            map_run(&layer, from + x * work->input.pitch, residual ? residual + x * work->residual.pitch : NULL,
+                    to + x * work->output.pitch, first, end * cl_min(together, layer.x.steps - x));
+        apply_curve(layer.activation.kind, to + first, layer.x.steps, work->output.pitch, end - first);
     }
 }
 

@@ -33,10 +33,10 @@ PASSES = (
     remove_dead_nodes,
     pool_order.pool_before_convolving,
     only_with("ChannelShuffle", run="lowering.cpu.shuffles.fold_shuffles"),
+    precision.allow_pairs,
     prologues.fuse_prologues,
     views.lower_views,
     remove_dead_nodes,
     concat_in_place.concat_in_place,
-    precision.allow_pairs,
     bands.chain_in_bands,
 )

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,6 @@ def _integer_node(node: Any, uses: Uses) -> IntegerNode | None:
     if before.inputs[1].spec.rank or not (isinstance(w.spec, DequantizedWeight) and all(b.is_constant for b in bias)):
         return None
     transposed = node.head if isinstance(head, ConvTranspose) else None
-    if transposed and node.epilogue.activation and node.epilogue.activation.slopes is not None:
-        return None
     by_column = isinstance(head, FC) and head.transposed
     scales = w.spec.scales_along(channel_axis(head, w.spec.rank) if transposed else int(by_column))
     if scales is None or not (w.spec.rank == 2 if isinstance(head, FC) else x.spec.rank <= 4):
@@ -51,6 +50,8 @@ def _integer_node(node: Any, uses: Uses) -> IntegerNode | None:
     plain, epilogue, weight = head.layer(*(value.spec for value in node.head.inputs)), node.epilogue, w.spec
     if plain.inputs // plain.groups * plain.y.kernel * plain.x.kernel > DEEPEST:
         return None
+    if isinstance(head, ConvTranspose):
+        epilogue = epilogue.rearranged(partial(head.for_each_phase, w=weight))
     scales, shifts = np.resize(scales, plain.outputs), 0 if plain.bias is None else plain.bias
     if epilogue.scale is not None and epilogue.shift is not None:
         scales, shifts = scales * epilogue.scale, shifts * epilogue.scale + epilogue.shift

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Uses, Value
@@ -150,6 +151,8 @@ class _Layout:
             if not (is_image and (self.lead(node.head, node.epilogue) if node.head else self.map_channels(node))):
                 for part in node.unfused():
                     self.visit(part)
+        elif isinstance(node, OperatorNode) and self.can_recode_dynamically(node):
+            self.recode_dynamically(node)
         elif isinstance(node, OperatorNode) and self.can_slice(node):
             self.slice(node)
         elif isinstance(node, OperatorNode) and self.can_reduce(node):
@@ -225,16 +228,16 @@ class _Layout:
         if isinstance(operator, Pool) and node.inputs[0] not in self.twins and operator.keeps_planes(specs[0]):
             return False
         *earlier, layer = _layers_of(operator, specs)
-        inputs, rest = [self.image(node.inputs[0], axis)], epilogue
+        inputs = [self.image(node.inputs[0], axis)]
         for step in earlier:
             self.nodes.append(LayerNode(inputs, [Value(Spec(step.output_shape))], node.place, [step]))
             inputs = self.nodes[-1].outputs[:]
-        last: Node
-        if not (isinstance(operator, ConvTranspose) and epilogue.activation and epilogue.activation.slopes is not None):
-            layer, rest = _with_epilogue(layer, epilogue)
+        if isinstance(operator, ConvTranspose):
+            epilogue = epilogue.rearranged(partial(operator.for_each_phase, w=specs[1]))
+        layer, rest = _with_epilogue(layer, epilogue)
         if epilogue.residual and not rest.residual:
             inputs.append(self.image(epilogue.residual, axis))
-        last = LayerNode(inputs, [self.result(axis)], node.place, [layer])
+        last: Node = LayerNode(inputs, [self.result(axis)], node.place, [layer])
         if isinstance(operator, ConvTranspose):
             last = self.interleave(node, last, layer)
         if rest.residual or rest.activation:
@@ -274,6 +277,17 @@ class _Layout:
         sizes = sizes_of(ChannelMap.copy_of(*self.image(node.inputs[0], axis).spec.shape))
         layer = Quantization(**sizes, output=into) if into else out_of and Dequantization(**sizes, input=out_of)
         return PendingLayerNode(node.inputs[:1], node.outputs, node.place, layer, axis) if layer else None
+
+    def can_recode_dynamically(self, node: OperatorNode) -> bool:
+        """Whether it takes an image that was computed channels-last to or from 8 bits, with one scale for all items."""
+        if node.operator.type not in ("DynamicQuantizeLinear", "DequantizeLinear"):
+            return False
+        return node.inputs[0] in self.channel_axes and not any(value.spec.rank for value in node.inputs[1:])
+
+    def recode_dynamically(self, node: OperatorNode) -> None:
+        axis = self.channel_axes[node.inputs[0]]
+        inputs, outputs = [self.image(node.inputs[0], axis), *node.inputs[1:]], [self.result(axis), *node.outputs[1:]]
+        self.finish(OperatorNode(inputs, outputs, node.place, node.operator), axis)
 
     def can_slice(self, node: OperatorNode) -> bool:
         if node.operator.type not in ("Split", "StridedSlice") or self.channel_axes.get(x := node.inputs[0]) != 1:

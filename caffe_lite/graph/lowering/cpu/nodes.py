@@ -57,7 +57,7 @@ def _window_kind(layer: Layer) -> list[str]:
         return ["Unfold"]
     if isinstance(layer, Dequantization):
         return ["Dequantize"]
-    window = f"{layer.y.kernel}x{layer.x.kernel}"
+    window = layer.window_name
     if isinstance(layer, Convolution):
         return ["Scale"] * bool(layer.prologue) + [f"{'Depthwise' if layer.is_depthwise else 'Conv'}{window}"]
     if isinstance(layer, Pooling):
@@ -150,7 +150,7 @@ class IntegerNode(KernelNode):
     @property
     def kind(self) -> str:
         layer = self.layer
-        parts = ["Int8FC" if self.is_product else f"Int8Conv{layer.y.kernel}x{layer.x.kernel}", *["Add"] * self.adds]
+        parts = ["Int8FC" if self.is_product else f"Int8Conv{layer.window_name}", *["Add"] * self.adds]
         parts += [ACTIVATION_NAMES[layer.activation.kind]] if layer.activation else []
         return "+".join(parts + ["Table"] * (layer.entries is not None))
 

@@ -46,6 +46,8 @@ def fuse_prologues(graph: Graph) -> None:
         elif feeder and isinstance(before := feeder.layer, ChannelMap) and len(feeder.inputs) == 1:
             if not conv.takes_prologue or (before.activation and before.activation.is_curve):
                 continue
+            if conv.gains_by_pairs and not before.activation:  # with a prologue it would neither pair nor find zeros
+                continue
             if before.scale is None:
                 before = replace(before, scale=np.ones(before.inputs), shift=np.zeros(before.inputs))
             node.layers, node.inputs[0] = [replace(conv, prologue=before)], feeder.inputs[0]

@@ -136,19 +136,28 @@ def _can_run(node: FusedNode, epilogue: Epilogue) -> bool:
     return isinstance(head, Conv) or (isinstance(head, ConvTranspose | FC) and not epilogue.residual)
 
 
+def _by_weight(scale: Array, operator: Conv | ConvTranspose, w: Spec) -> Array:
+    """The output channels' scales, shaped to multiply the filter."""
+    if isinstance(operator, ConvTranspose):
+        scale = np.repeat(scale.reshape(operator.group, -1), w.shape[0] // operator.group, 0)
+    return scale.reshape(operator.join_shape(w.shape[0], -1, (1,) * (w.rank - 2)))
+
+
 def _convolution(head: OperatorNode, epilogue: Epilogue, device: str) -> tuple[Fused, list[Value]]:
+    operator: Any = head.operator
     x, w, *given = head.inputs
-    bias = given[0] if given else Value.constant(np.zeros(w.spec.shape[0]), device)
+    bias = given[0] if given else Value.constant(np.zeros(operator.split_shape(head.outputs[0].spec)[1]), device)
     if (scale := epilogue.scale) is not None:
-        by_filter = scale.reshape(-1, *[1] * (w.spec.rank - 1))
+        factors = _by_weight(scale, operator, w.spec)
         scaled = w.spec.derive(
-            ("scaled", scale.tobytes()), lambda raw: Weight(tensor_of((raw * by_filter).astype(FLOAT32), device))
+            ("scaled", factors.shape, factors.tobytes()),
+            lambda raw: Weight(tensor_of((raw * factors).astype(FLOAT32), device)),
         )
         w, bias = Value(scaled), Value.constant(bias.spec.value * scale + epilogue.shift, device)
     inputs = [x, w, bias, *filter(None, [epilogue.residual])]
-    definition = copy.deepcopy(head.operator.definition)
+    definition = copy.deepcopy(operator.definition)
     definition.input.extend(["bias", "residual"][len(given) : len(inputs) - 2])
-    return FusedConv(definition), inputs
+    return (FusedConvTranspose if isinstance(operator, ConvTranspose) else FusedConv)(definition), inputs
 
 
 def _operator(node: FusedNode, epilogue: Epilogue, device: str) -> tuple[Fused, list[Value]]:
@@ -159,8 +168,6 @@ def _operator(node: FusedNode, epilogue: Epilogue, device: str) -> tuple[Fused, 
         names = [node.inputs[0].spec.name, "scale", "bias"], node.place.definition.output[:1]
         affine = FusedAffine(make_operator("AffineChannel", *names, {"order": "NCHW" if node.axis == 1 else "NHWC"}))
         return affine, [node.inputs[0], constant(epilogue.scale), constant(epilogue.shift)]
-    if isinstance(head.operator, ConvTranspose):
-        return FusedConvTranspose(head.operator.definition), head.inputs
     if isinstance(head.operator, FC):
         x, w, bias = head.inputs
         bias = bias if epilogue.shift is None else constant(bias.spec.value.ravel() + epilogue.shift)

@@ -10,7 +10,7 @@ from typing import Any
 from caffe_lite._ext.ops import layers as native
 from caffe_lite.ops.engines.layers.live import LiveFilters
 from caffe_lite.ops.schema.dtypes import Array
-from caffe_lite.ops.schema.sizes import maximum, minimum, typical
+from caffe_lite.ops.schema.sizes import is_fixed, maximum, minimum, typical
 from caffe_lite.ops.schema.spec import Spec
 
 
@@ -94,6 +94,11 @@ class Layer:
     @property
     def is_pointwise(self) -> bool:
         return self.y.kernel == self.x.kernel == 1 and not (self.y.padded or self.x.padded)
+
+    @property
+    def window_name(self) -> str:
+        """Nothing for a global pool of images whose size changes."""
+        return f"{self.y.kernel}x{self.x.kernel}" if is_fixed(self.y.kernel, self.x.kernel) else ""
 
     @property
     def live(self) -> LiveFilters | None:

@@ -34,7 +34,7 @@ class ByteDepthwise(ByteLayer):
 
     @property
     def name(self) -> str:
-        return f"Int8Depthwise{self.y.kernel}x{self.x.kernel}" + "+Table" * (self.entries is not None)
+        return f"Int8Depthwise{self.window_name}" + "+Table" * (self.entries is not None)
 
     @property
     def flops(self) -> int:
@@ -72,7 +72,7 @@ class BytePooling(ByteLayer):
 
     @property
     def name(self) -> str:
-        return f"Int8{'Average' if self.average else 'Max'}Pool{self.y.kernel}x{self.x.kernel}"
+        return f"Int8{'Average' if self.average else 'Max'}Pool{self.window_name}"
 
     def lower(self) -> list[native.Layer]:
         kind = "byte_average_pool" if self.average else "byte_max_pool"
