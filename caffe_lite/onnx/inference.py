@@ -30,7 +30,7 @@ CODES: dict[DType, int] = {
 _NUMBERS = {code: dtype for dtype, code in CODES.items() if dtype != BYTES}
 BFLOAT16 = 16  # the code; such values are held as float32
 _NUMBERS[BFLOAT16] = FLOAT32
-FOUR_BITS = {21: UINT8, 22: INT8}  # by code; such weights are held a byte each, for DequantizeLinear alone
+FOUR_BITS = {21: UINT8, 22: INT8}  # by code; such weights are held a byte each, and can only be dequantized
 Inputs = Sequence[Term | None]
 Attributes = Mapping[str, protos.AttributeProto]
 NO_STRINGS = "strings are outside the scope of caffe_lite; tokenize the text before the model"

@@ -148,6 +148,57 @@ def test_attention(agree, rng, by_column):
     agree("QAttention", inputs, feeds, weights, "y present", num_heads=4, unidirectional=1)
 
 
+@pytest.mark.parametrize("segments", [False, True])
+def test_embedding(agree, rng, segments):
+    shapes = {"words": (50, 32), "places": (12, 32), "kinds": (2, 32), "gamma": (32,), "beta": (32,)}
+    weights = {name: draw(rng, u8, *shape) for name, shape in shapes.items()}
+    weights |= codings(u8, words=0.02, places=0.01, kinds=0.015, gamma=0.01, beta=0.005)
+    limits = {"ids": 50, "mask": 1, **({"kind_ids": 2} if segments else {})}
+    feeds = [{name: rng.integers(0, limit, (2, n), np.int32) for name, limit in limits.items()} for n in (3, 12)]
+    for each in feeds:
+        each["mask"][:, :-1] = 1
+    inputs = ["ids", "kind_ids", *shapes, "mask", *(f"{name}_{part}" for part in "sz" for name in shapes)]
+    inputs = " ".join("-" if name.startswith("kind") and not segments else name for name in inputs)
+    steps = agree("QEmbedLayerNormalization", inputs, feeds, weights, "y lengths", epsilon=1e-5)
+    assert steps[:2] == ["Gather", "DequantizeLinear"]
+
+
+@pytest.mark.parametrize("by_column", [False, True])
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+def test_lstm(rng, tmp_path, direction, by_column):
+    """X lies on the grid that it is rounded to, so the float LSTM is an exact reference."""
+    count = 1 + (direction == "bidirectional")
+    weights, shape = {"bias": rng.normal(size=(count, 160)).astype(f32)}, (count, 80)[: 1 + by_column]
+    floats = dict(weights)
+    for name, depth in (("w", 12), ("r", 20)):
+        levels, scales = draw(rng, i8, count, depth, 80) // i8(2), rng.uniform(0.002, 0.006, shape).astype(f32)
+        zeros = np.full(shape, 0 if by_column else 3, i8)
+        weights |= {name: levels, f"{name}_s": scales, f"{name}_z": zeros}
+        floats[name] = ((levels - zeros.reshape(count, 1, -1)) * scales.reshape(count, 1, -1)).swapaxes(1, 2)
+    feeds = [
+        {"x": (draw(rng, u8, n, 3, 12) - f32(100)) / 64, "h": f32(rng.uniform(-1, 1, (count, 3, 20)))} for n in (1, 7)
+    ]
+    settings = {"hidden_size": 20, "direction": direction}
+    inputs = "x w r bias - h - - w_s w_z r_s r_z"
+    model = one_node("DynamicQuantizeLSTM", inputs, "y last cell", feeds, weights, **settings)
+    plain = one_node("LSTM", "x w r bias - h", "y last cell", feeds, floats, domain="", **settings)
+    loaded = caffe_lite.load(saved(model, tmp_path))
+    for each in feeds:
+        each["x"][0, 0, :2] = -100 / 64, 155 / 64
+        for got, exact, theirs in zip(loaded.run(each), in_onnx_runtime(plain, each), in_onnx_runtime(model, each)):
+            assert_alike(got, exact, 1e-4)
+            assert abs(got - theirs).max() < 0.01
+    assert on_integers(map(kind_of, loaded.stages()[0].graph.nodes))
+
+
+@either_sign
+@pytest.mark.parametrize("depth", [64, 700])
+def test_a_product_of_two_inputs(agree, rng, dtype, depth):
+    feeds = [{"a": draw(rng, u8, 2, 3, n, depth) // u8(2), "b": draw(rng, dtype, 3, depth, 17)} for n in (1, 30)]
+    weights = codings(u8, a=0.02, y=0.9) | codings(dtype, b=0.03)
+    assert "BatchMatMul" in agree("QLinearMatMul", "a a_s a_z b b_s b_z y_s y_z", feeds, weights, domain="")
+
+
 @pytest.mark.parametrize(
     ("kind", "inputs", "attributes", "words"),
     [

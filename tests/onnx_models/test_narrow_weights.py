@@ -97,7 +97,7 @@ def test_the_weights_stay_narrow(code, share, tmp_path):
 def test_nothing_else_reads_four_bits(tmp_path):
     weights = [integers("zero", types.INT4, np.array(1)), *arrays(scale=np.ones((), np.float32))]
     model = model_of([helper.make_node("QuantizeLinear", ["x", "scale", "zero"], ["y"])], weights, 3)
-    with pytest.raises(UnsupportedError, match="only DequantizeLinear can read 4-bit"):
+    with pytest.raises(UnsupportedError, match="only DequantizeLinear and .* can read 4-bit"):
         caffe_lite.load(saved(model, tmp_path))
 
 
@@ -117,3 +117,44 @@ def test_onnx_runtimes_form(bits, depth, with_zeros, tmp_path):
     for x in (floats(1, depth), floats(9, depth)):
         assert_alike(loaded.run([x])[0], in_onnx_runtime(model, {"x": x})[0], 1e-4)
     assert list(map(label, loaded.stages()[0].graph.nodes)) == ["NarrowFC"]
+
+
+def looking_up(weights, **attributes):
+    names = [each.name for each in weights]
+    node = helper.make_node(
+        "GatherBlockQuantized", [names[0], "x", *names[1:]], ["y"], domain="com.microsoft", **attributes
+    )
+    model = model_of([node], weights, 3)
+    model.graph.input[0].type.tensor_type.elem_type = types.INT64
+    return model
+
+
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize(
+    ("code", "bits", "axis"), [(types.INT4, 4, 0), (types.UINT4, 4, 1), (types.UINT8, 4, 0), (types.UINT8, 8, 0)]
+)
+def test_a_lookup_in_blocks(code, bits, axis, has_zeros, tmp_path):
+    rng, packing = np.random.default_rng(0), 8 // bits if code == types.UINT8 else 1
+
+    def table(width):
+        return rng.integers(*RANGES[code], (20, -(-width // packing))).swapaxes(0, axis)
+
+    weights = [integers("table", code, table(48)), *arrays(scales=floats(20, 3).swapaxes(0, axis))]
+    weights += [integers("zeros", code, table(3))] * has_zeros
+    model = looking_up(weights, bits=bits, block_size=16, gather_axis=axis, quantize_axis=1 - axis)
+    loaded = caffe_lite.load(saved(model, tmp_path))
+    for rows in (1, 5):
+        feed = {"x": rng.integers(-20, 20, (rows, 3))}
+        assert_alike(loaded.run(feed)[0], in_onnx_runtime(model, feed)[0], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "words"),
+    [({"block_size": 32}, "need scales of"), ({"quantize_axis": 0}, "cannot lie along"), ({"bits": 3}, "3 bits")],
+)
+def test_a_lookup_that_does_not_fit_is_refused(attributes, words, tmp_path):
+    model = looking_up(
+        arrays(table=np.zeros((20, 24), np.uint8), scales=floats(20, 3)), **{"block_size": 16} | attributes
+    )
+    with pytest.raises(UnsupportedError, match=f"GatherBlockQuantized: .*{words}"):
+        caffe_lite.load(saved(model, tmp_path))

@@ -1,22 +1,29 @@
-"""Gathers from a float16 table before widening, so that the table stays narrow."""
+"""Gathers from a table of float16s or of 8-bit levels before widening, so that the table stays narrow."""
 
 from __future__ import annotations
 
 from caffe_lite.graph.ir import Graph, Node, OperatorNode, Value
-from caffe_lite.graph.weights import WidenedWeight
+from caffe_lite.graph.weights import DequantizedWeight, WidenedWeight
 from caffe_lite.ops import Spec
-from caffe_lite.ops.schema.dtypes import CODES, FLOAT16, FLOAT32
+from caffe_lite.ops.schema.dtypes import CODES, FLOAT32
 
 
 def _narrowed(node: Node) -> list[Node]:
     if not (isinstance(node, OperatorNode) and node.operator.type == "Gather" and node.outputs[0].spec.known):
         return [node]
     (table, indices), y = node.inputs, node.outputs[0]
-    if not isinstance(table.spec, WidenedWeight):
+    narrow: Spec
+    if isinstance(table.spec, WidenedWeight):
+        narrow = table.spec.narrow
+        rows = Value(Spec(y.spec.shape, narrow.dtype, y.spec.name))
+        widening = OperatorNode.of("Cast", [rows], y, node, to=CODES[FLOAT32])
+    elif isinstance(table.spec, DequantizedWeight) and not table.spec.inputs[1].rank:
+        narrow, *coding = table.spec.inputs
+        rows = Value(Spec(y.spec.shape, narrow.dtype, y.spec.name))
+        widening = OperatorNode.of("DequantizeLinear", [rows, *map(Value, coding)], y, node)
+    else:
         return [node]
-    rows = Value(Spec(y.spec.shape, FLOAT16, y.spec.name))
-    gather = OperatorNode([Value(table.spec.narrow), indices], [rows], node.place, node.operator)
-    return [gather, OperatorNode.of("Cast", [rows], y, node, to=CODES[FLOAT32])]
+    return [OperatorNode([Value(narrow), indices], [rows], node.place, node.operator), widening]
 
 
 def gather_before_widening(graph: Graph) -> None:

@@ -163,7 +163,7 @@ def translate(source: Source, values: Mapping[str, Array] | None = None) -> Impo
     net = _net(b.body, graph.name or "model")
     net.external_input.extend([*(x.name for x in inputs), *weights])
     net.external_output.extend(y.name for y in b.body.results)
-    b.body, b.expected = Body(), []  # terms and their draft refer to each other, and would keep the weights alive
+    b.body, b.expected, b.nibbles = Body(), [], set()  # terms and their draft refer to each other, and hold weights
     types = {x.name: (x.dtype, x.shape) for x in inputs}
     record_inputs(net, declared_inputs(types, source.proto))
     kept = set(terms)

@@ -131,6 +131,7 @@ class NetDraft(Draft):
         super().__init__()
         self.budget, self.node_count = FoldingBudget(), 0
         self.misfits: list[str] | None = None  # of the branch in hand
+        self.nibbles: set[Term] = set()  # the constants of 4-bit integers, which are held a byte each
         self._inferred: dict[object, list[Spec | None] | None] = {}  # a model's layers repeat each other
 
     def count_node(self) -> None:

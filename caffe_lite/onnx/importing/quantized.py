@@ -123,8 +123,13 @@ def quantized_product(b: NetDraft, *inputs: Term) -> Term:
     if _is_weight_matrix(right, right_scale, right_zero) and all(map(is_single, (left_scale, left_zero, scale, zero))):
         y = product(b, dequantize(b, *inputs[:3]), dequantize(b, *inputs[3:6]))
         return quantized(b, y, scale, zero, zero.dtype)
-    sums = integer_product(b, left, right, left_zero, right_zero)
     factor = _by_rows(b, b.cast(left_scale, FLOAT32)) * b.cast(right_scale, FLOAT32) / b.cast(scale, FLOAT32)
+    if not _is_constant(right) and all(map(is_single, (left_zero, right_zero, zero))):
+        # Sums of floats are exact up to 2^24. Beyond that, an integer sum would be rounded to a float too.
+        one = b.constant(np.ones((), FLOAT32))
+        sums = product(b, dequantize(b, left, one, left_zero), dequantize(b, right, one, right_zero))
+        return quantized(b, sums * factor, one, zero, zero.dtype)
+    sums = integer_product(b, left, right, left_zero, right_zero)
     return saturated(b, round_to_even(b, b.cast(sums, FLOAT32) * factor) + b.cast(zero, FLOAT32), zero.dtype)
 
 

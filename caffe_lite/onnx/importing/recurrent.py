@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from caffe_lite.onnx.draft import Term, need
@@ -19,7 +19,7 @@ PARAMETERS: dict[str, tuple[float | None, ...]] = {
 }
 _NAMES = {name.lower(): name for name in (*PARAMETERS, "Sigmoid", "Tanh", "Relu", "Softsign", "Softplus")}
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
-_SHARED = ("activations", "activation_alpha", "activation_beta", "clip", "direction", "hidden_size", "layout")
+SETTINGS = ("activations", "activation_alpha", "activation_beta", "clip", "direction", "hidden_size", "layout")
 
 
 def _parameters(names: Sequence[str], given: Sequence[float], which: int) -> list[float]:
@@ -33,10 +33,11 @@ def _parameters(names: Sequence[str], given: Sequence[float], which: int) -> lis
     return found
 
 
-def _layer(
+def layer(
     b: NetDraft,
     kind: str,
     inputs: Sequence[Term | None],
+    multiply: Callable[[Term], Term] | None = None,
     *,
     activations: Sequence[str] = (),
     activation_alpha: Sequence[float] = (),
@@ -46,6 +47,7 @@ def _layer(
     layout: int = 0,
     **settings: Any,
 ) -> list[Term]:
+    """`multiply` takes the biases, in the place of the FC."""
     x, w, r, biases, lengths, hidden, cell, extra = [*inputs, *[None] * 5][:8]
     assert x and w and r
     need(x.rank == w.rank == r.rank == 3, "X, W and R must have 3 dimensions")
@@ -64,7 +66,8 @@ def _layer(
     if kind == "GRU":  # the reset gate may scale the candidate's
         shared, extra = b.node("Split", [recurrent_bias], 2, axis=1, split=[2 * width, width])
         recurrent_bias = b.Concat(shared, zeros(directions, width), axis=1)
-    sums = b.FC(x, w, b.reshape(bias + recurrent_bias, [-1]), axis=2, axis_w=2)
+    bias = b.reshape(bias + recurrent_bias, [-1])
+    sums = multiply(bias) if multiply else b.FC(x, w, bias, axis=2, axis_w=2)
     states = [
         b.swap(state, 0, layout, 3) if state else zeros(directions, b.size(x, 1 - layout), width)
         for state in [hidden, cell][: 1 + (kind == "LSTM")]
@@ -79,16 +82,16 @@ def _layer(
     return [y if layout else b.transpose(y, [0, 2, 1, 3]), *(b.swap(state, 0, layout, 3) for state in last)]
 
 
-@imports("RNN", attributes=_SHARED)
+@imports("RNN", attributes=SETTINGS)
 def rnn(b: NetDraft, *inputs: Term | None, **settings: Any) -> list[Term]:
-    return _layer(b, "RNN", inputs, **settings)
+    return layer(b, "RNN", inputs, **settings)
 
 
-@imports("GRU", attributes=(*_SHARED, "linear_before_reset"))
+@imports("GRU", attributes=(*SETTINGS, "linear_before_reset"))
 def gru(b: NetDraft, *inputs: Term | None, **settings: Any) -> list[Term]:
-    return _layer(b, "GRU", inputs, **settings)
+    return layer(b, "GRU", inputs, **settings)
 
 
-@imports("LSTM", attributes=(*_SHARED, "input_forget"))
+@imports("LSTM", attributes=(*SETTINGS, "input_forget"))
 def lstm(b: NetDraft, *inputs: Term | None, **settings: Any) -> list[Term]:
-    return _layer(b, "LSTM", inputs, **settings)
+    return layer(b, "LSTM", inputs, **settings)

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 STANDARD = ("", "ai.onnx")
 DEEPEST = 32
+_READ_NIBBLES = ("DequantizeLinear", "GatherBlockQuantized")
 _ON_STRINGS = ("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer", "Tokenizer")
 _NO_CLASSICAL_MODELS = "ai.onnx.ml, the operators of scikit-learn's models, is outside the scope of caffe_lite"
 
@@ -105,7 +106,6 @@ class Translator:
         self.origins: dict[str, list[Term]] = {}  # by type of node, the first outputs of the operators that it became
         self._answers: Answers = {}
         self.floats = NarrowFloats(self.net)
-        self._nibbles: set[Term] = set()
         self._stand_ins: dict[Term, Term] = {}  # what the outputs of refused nodes would have been like
 
     def add_weights(self, graph: protos.GraphProto, scope: Scope, raw: Mapping[int, Array]) -> None:
@@ -131,7 +131,7 @@ class Translator:
         if stored.data_type == BFLOAT16:
             self.floats.bfloats.add(term)
         elif stored.data_type in FOUR_BITS:
-            self._nibbles.add(term)
+            self.net.nibbles.add(term)
         return term
 
     def refuse(self, kind: str, error: Exception, output: str) -> None:
@@ -214,8 +214,8 @@ class Translator:
     def _outputs(self, node: protos.NodeProto, scope: Scope) -> list[Term]:
         def add() -> Sequence[Term]:
             self.net.count_node()
-            if self._nibbles and not self._nibbles.isdisjoint(map(scope.values.get, node.input)):
-                need(node.op_type == "DequantizeLinear", "only DequantizeLinear can read 4-bit integers")
+            if self.net.nibbles and not self.net.nibbles.isdisjoint(map(scope.values.get, node.input)):
+                need(node.op_type in _READ_NIBBLES, f"only {' and '.join(_READ_NIBBLES)} can read 4-bit integers")
             results = self._results(node, scope)
             for index in range(len(results), len(node.output)):
                 need(not node.output[index], f"its output {index} is unsupported")

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from caffe_lite.onnx.draft import Term, need
-from caffe_lite.onnx.importing import layers, tensor, windows  # noqa: F401
+from caffe_lite.onnx.importing import layers, recurrent, tensor, windows  # noqa: F401
 from caffe_lite.onnx.importing.builder import NetDraft
 from caffe_lite.onnx.importing.catalogue import all_rules
 from caffe_lite.onnx.importing.microsoft.attention import ATTENTION_SETTINGS, attend_to_projection
+from caffe_lite.onnx.importing.microsoft.layers import embed
 from caffe_lite.onnx.importing.microsoft.table import extension
 from caffe_lite.onnx.importing.quantized import dequantize, integer_product, is_single, quantized, scalar_of
 from caffe_lite.ops.engines.copies import to_channels_first, to_channels_last
@@ -181,3 +182,72 @@ def attention(
 ) -> list[Term]:
     projected = scaled_product(b, x, w, x_scale, w_scale, x_zero, w_zero, shift)
     return attend_to_projection(b, projected, [b.size(w, 1) // 3] * 3, num_heads, mask, past, None, **settings)
+
+
+@extension("DynamicQuantizeLSTM", attributes=(*recurrent.SETTINGS, "input_forget"))
+def dynamic_lstm(
+    b: NetDraft,
+    x: Term,
+    w: Term,
+    r: Term,
+    bias: Term | None,
+    lengths: Term | None,
+    hidden: Term | None,
+    cell: Term | None,
+    peepholes: Term | None,
+    w_scale: Term,
+    w_zero: Term,
+    r_scale: Term,
+    r_zero: Term,
+    **settings: Any,
+) -> list[Term]:
+    """W and R are transposed. X is quantized, but the hidden state, which changes at every step, stays float."""
+    _check_bytes(w, r)
+    need(w.rank == r.rank == 3, "X, W and R must have 3 dimensions")
+    directions, columns = w.fixed(0), w.fixed(2)
+
+    def by_column(values: Term) -> Term:
+        return b.Expand(b.reshape(values, [directions, 1, -1]), [directions, 1, columns])
+
+    def multiply(biases: Term) -> Term:
+        matrix = b.reshape(b.transpose(w, [1, 0, 2]), [w.fixed(1), directions * columns])
+        scale, zero = (b.reshape(by_column(each), [-1]) for each in (w_scale, w_zero))
+        return dynamic_product(b, x, matrix, scale, zero, biases)
+
+    floats = (b.cast(r, FLOAT32) - b.cast(by_column(r_zero), FLOAT32)) * by_column(r_scale)
+    inputs = [x, b.swap(w, 1, 2, 3), b.swap(floats, 1, 2, 3), bias, lengths, hidden, cell, peepholes]
+    return recurrent.layer(b, "LSTM", inputs, multiply, **settings)
+
+
+@extension("QEmbedLayerNormalization", like=8)
+def quantized_embed(
+    b: NetDraft,
+    ids: Term,
+    segment_ids: Term | None,
+    words: Term,
+    positions: Term,
+    segments: Term | None,
+    scale: Term,
+    shift: Term,
+    mask: Term | None,
+    words_scale: Term,
+    positions_scale: Term,
+    segments_scale: Term | None,
+    scale_scale: Term,
+    shift_scale: Term,
+    words_zero: Term,
+    positions_zero: Term,
+    segments_zero: Term | None,
+    scale_zero: Term,
+    shift_zero: Term,
+    *,
+    epsilon: float = 1e-12,
+) -> list[Term]:
+    need(bool(segments) == bool(segments_scale), "it needs both segment_embedding and its scale, or neither")
+    words, positions = (
+        _floats(b, words, words_scale, words_zero),
+        _floats(b, positions, positions_scale, positions_zero),
+    )
+    segments = segments and segments_scale and _floats(b, segments, segments_scale, segments_zero)
+    scale, shift = _floats(b, scale, scale_scale, scale_zero), _floats(b, shift, shift_scale, shift_zero)
+    return embed(b, ids, segment_ids, words, positions, segments, scale, shift, mask, epsilon=epsilon)[:2]
