@@ -15,7 +15,7 @@ WITHOUT_GRADIENTS = {
     "running imported ONNX models": "BicubicGridSample CumProd CumSum DFT DeformedPatches Det DilatedAveragePool"
     " DilatedMaxPool DoubleFunction GatherND Interpolate MelWeightMatrix ReduceProd Remainder ScatterElements"
     " ScatterND",
-    "running ONNX's recurrent layers": "GRULayer LSTMLayer RNNLayer",
+    "running ONNX's recurrent layers": "GRULayer LSTMLayer QuantizedLSTMLayer RNNLayer",
     "choosing and decoding detections": "BBoxTransform BoxWithNMSLimit CollectAndDistributeFpnRpnProposals"
     " CollectRpnProposals DistributeFpnProposals GenerateProposals GenerateProposalsCPP HeatmapMaxKeypoint",
     "reading and writing cuDNN's weights": "RecurrentParamGet RecurrentParamSet",

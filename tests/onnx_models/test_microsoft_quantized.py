@@ -3,6 +3,8 @@
 Weights have 7 bits, since its sums of pairs saturate on a CPU without VNNI.
 """
 
+from functools import partial
+
 import numpy as np
 import pytest
 from harness import assert_alike
@@ -166,7 +168,7 @@ def test_embedding(agree, rng, segments):
 @pytest.mark.parametrize("by_column", [False, True])
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
 def test_lstm(rng, tmp_path, direction, by_column):
-    """X lies on the grid that it is rounded to, so the float LSTM is an exact reference."""
+    """It rounds the hidden state in its own way, which must be about as near to the float LSTM."""
     count = 1 + (direction == "bidirectional")
     weights, shape = {"bias": rng.normal(size=(count, 160)).astype(f32)}, (count, 80)[: 1 + by_column]
     floats = dict(weights)
@@ -175,19 +177,18 @@ def test_lstm(rng, tmp_path, direction, by_column):
         zeros = np.full(shape, 0 if by_column else 3, i8)
         weights |= {name: levels, f"{name}_s": scales, f"{name}_z": zeros}
         floats[name] = ((levels - zeros.reshape(count, 1, -1)) * scales.reshape(count, 1, -1)).swapaxes(1, 2)
-    feeds = [
-        {"x": (draw(rng, u8, n, 3, 12) - f32(100)) / 64, "h": f32(rng.uniform(-1, 1, (count, 3, 20)))} for n in (1, 7)
-    ]
+    feeds = [{"x": f32(rng.uniform(-1, 2, (n, 3, 12))), "h": f32(rng.uniform(-1, 1, (count, 3, 20)))} for n in (1, 7)]
     settings = {"hidden_size": 20, "direction": direction}
     inputs = "x w r bias - h - - w_s w_z r_s r_z"
     model = one_node("DynamicQuantizeLSTM", inputs, "y last cell", feeds, weights, **settings)
     plain = one_node("LSTM", "x w r bias - h", "y last cell", feeds, floats, domain="", **settings)
     loaded = caffe_lite.load(saved(model, tmp_path))
-    for each in feeds:
-        each["x"][0, 0, :2] = -100 / 64, 155 / 64
-        for got, exact, theirs in zip(loaded.run(each), in_onnx_runtime(plain, each), in_onnx_runtime(model, each)):
-            assert_alike(got, exact, 1e-4)
-            assert abs(got - theirs).max() < 0.01
+    got, exact, theirs = (
+        np.concatenate([y for each in feeds for y in run(each)], axis=None)
+        for run in (loaded.run, partial(in_onnx_runtime, plain), partial(in_onnx_runtime, model))
+    )
+    assert [y.shape for y in loaded.run(feeds[1])] == [(7, count, 3, 20), (count, 3, 20), (count, 3, 20)]
+    assert np.linalg.norm(got - exact) < 1.3 * np.linalg.norm(theirs - exact) < 0.01 * np.linalg.norm(exact)
     assert on_integers(map(kind_of, loaded.stages()[0].graph.nodes))
 
 

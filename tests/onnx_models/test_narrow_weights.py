@@ -97,7 +97,7 @@ def test_the_weights_stay_narrow(code, share, tmp_path):
 def test_nothing_else_reads_four_bits(tmp_path):
     weights = [integers("zero", types.INT4, np.array(1)), *arrays(scale=np.ones((), np.float32))]
     model = model_of([helper.make_node("QuantizeLinear", ["x", "scale", "zero"], ["y"])], weights, 3)
-    with pytest.raises(UnsupportedError, match="only DequantizeLinear and .* can read 4-bit"):
+    with pytest.raises(UnsupportedError, match="only DequantizeLinear and GatherBlockQuantized can read 4-bit"):
         caffe_lite.load(saved(model, tmp_path))
 
 

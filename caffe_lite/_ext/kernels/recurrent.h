@@ -38,6 +38,7 @@ typedef struct {
     int gates, directions;
     int reverse; /* of the only direction; the second of two always is */
     int batch_first, linear_before_reset;
+    int word_items; /* 0 for float weights; or else an LSTM's are integers, so many to a word of 32 bits */
     cl_cell cells[2];
     const float *weights;   /* packed */
     const float *bias;      /* a GRU's, [directions][width], for the candidate's recurrent product */
@@ -50,7 +51,7 @@ typedef struct {
 
 typedef struct cl_recurrent {
     int64_t (*packed_floats)(const cl_recurrence *layer);
-    /* From [directions][gates * width][width]. */
+    /* From [directions][gates * width][width]. A row of integers is its words, their int32 sum and a float scale. */
     void (*pack)(const cl_recurrence *layer, const float *weights, float *packed);
     /* On the pool. Nonzero without memory, or if it was interrupted. */
     int (*run)(const cl_recurrence *layer);

@@ -14,7 +14,7 @@ cdef extern from "recurrent.h" nogil:
 
     ctypedef struct cl_recurrence:
         int64_t steps, batch, width
-        int gates, directions, reverse, batch_first, linear_before_reset
+        int gates, directions, reverse, batch_first, linear_before_reset, word_items
         cl_cell cells[2]
         const float* weights
         const float* bias

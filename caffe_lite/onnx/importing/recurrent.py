@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from caffe_lite.onnx.draft import Term, need
 from caffe_lite.onnx.importing.builder import NetDraft, imports
@@ -22,6 +22,13 @@ GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 SETTINGS = ("activations", "activation_alpha", "activation_beta", "clip", "direction", "hidden_size", "layout")
 
 
+class Quantized(NamedTuple):
+    """Of a layer whose W and R are integers."""
+
+    multiply: Callable[[Term], Term]  # X by W, and adds these biases
+    scales: Term  # of R's rows
+
+
 def _parameters(names: Sequence[str], given: Sequence[float], which: int) -> list[float]:
     """An alpha, or a beta, for every activation. Only those that have one take the next of those given."""
     left, found = iter(given), []
@@ -37,7 +44,7 @@ def layer(
     b: NetDraft,
     kind: str,
     inputs: Sequence[Term | None],
-    multiply: Callable[[Term], Term] | None = None,
+    quantized: Quantized | None = None,
     *,
     activations: Sequence[str] = (),
     activation_alpha: Sequence[float] = (),
@@ -47,7 +54,6 @@ def layer(
     layout: int = 0,
     **settings: Any,
 ) -> list[Term]:
-    """`multiply` takes the biases, in the place of the FC."""
     x, w, r, biases, lengths, hidden, cell, extra = [*inputs, *[None] * 5][:8]
     assert x and w and r
     need(x.rank == w.rank == r.rank == 3, "X, W and R must have 3 dimensions")
@@ -67,7 +73,7 @@ def layer(
         shared, extra = b.node("Split", [recurrent_bias], 2, axis=1, split=[2 * width, width])
         recurrent_bias = b.Concat(shared, zeros(directions, width), axis=1)
     bias = b.reshape(bias + recurrent_bias, [-1])
-    sums = multiply(bias) if multiply else b.FC(x, w, bias, axis=2, axis_w=2)
+    sums = quantized.multiply(bias) if quantized else b.FC(x, w, bias, axis=2, axis_w=2)
     states = [
         b.swap(state, 0, layout, 3) if state else zeros(directions, b.size(x, 1 - layout), width)
         for state in [hidden, cell][: 1 + (kind == "LSTM")]
@@ -78,7 +84,8 @@ def layer(
         alphas, betas = _parameters(names, activation_alpha, 0), _parameters(names, activation_beta, 1)
         settings.update(activations=names, alphas=alphas, betas=betas)
     settings.update(direction=direction, batch_first=layout, sequence_lengths=bool(lengths))
-    y, *last = b.node(f"{kind}Layer", [sums, r, *states, *filter(None, [extra, lengths])], 1 + len(states), **settings)
+    name, weights = (f"Quantized{kind}Layer", [r, quantized.scales]) if quantized else (f"{kind}Layer", [r])
+    y, *last = b.node(name, [sums, *weights, *states, *filter(None, [extra, lengths])], 1 + len(states), **settings)
     return [y if layout else b.transpose(y, [0, 2, 1, 3]), *(b.swap(state, 0, layout, 3) for state in last)]
 
 

@@ -236,7 +236,7 @@ HOMES = {
     "sequence.backward.stacks": "RecurrentGradient",
     "sequence.cells": "GRUUnit LSTMUnit",
     "sequence.decoders": "CTCBeamSearchDecoder CTCGreedyDecoder",
-    "sequence.layers": "GRULayer LSTMLayer RNNLayer",
+    "sequence.layers": "GRULayer LSTMLayer QuantizedLSTMLayer RNNLayer",
     "sequence.networks": "RecurrentNetwork RecurrentNetworkBlobFetcher",
     "sequence.stacks": "Recurrent RecurrentParamGet RecurrentParamSet",
     "sequence.steps": "PackRNNSequence ReversePackedSegs SequenceMask SinusoidPositionEncoding UnpackRNNSequence",

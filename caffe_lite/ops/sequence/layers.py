@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 from typing import ClassVar
 
+import numpy as np
+
 from caffe_lite._ext.ops import sequence
 from caffe_lite.ops import Kernel, Operator, Spec, arg, register, require
-from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES
+from caffe_lite.ops.engines.layers.integer import DEEPEST, word_items_for
+from caffe_lite.ops.schema.dtypes import FLOAT32, INDICES, INT8, INT16, INT32, Array
 
 # In the order of kernels/recurrent.h.
 FUNCTIONS = (
@@ -19,7 +22,7 @@ DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
 
 class RecurrentLayer(Operator):
     outputs = "Y last_hidden"
-    parameters = (1,)
+    parameters: ClassVar[tuple[int, ...]] = (1,)
     gate_count: ClassVar[int]
     usual_activations: ClassVar[tuple[str, ...]]
     extra_rows: ClassVar[int] = 0  # of H items for each direction, in the input after the states
@@ -42,7 +45,7 @@ class RecurrentLayer(Operator):
         require(
             len(self.alphas) == len(self.betas) == len(self.activations), "each activation needs an alpha and a beta"
         )
-        extras = self.input_count - self.sequence_lengths - 1 - self.output_count
+        extras = self.input_count - self.sequence_lengths - len(self.parameters) - self.output_count
         allowed = {1: [0], 3: [1], 4: [0, 1]}[self.gate_count]
         require(extras in allowed, f"its inputs don't suit sequence_lengths={int(self.sequence_lengths)}")
 
@@ -73,8 +76,8 @@ class RecurrentLayer(Operator):
         """The kernel's settings that only this kind of layer has."""
         return {}
 
-    def cpu(self, gates: Spec, r: Spec, *others: Spec) -> Kernel:
-        kernel = sequence.Recurrence(
+    def kernel(self, r: Spec, word_items: int = 0) -> sequence.Recurrence:
+        return sequence.Recurrence(
             self.gate_count,
             int(r.shape[2]),
             self.functions(),
@@ -82,8 +85,12 @@ class RecurrentLayer(Operator):
             reverse=self.direction == "reverse",
             batch_first=self.batch_first,
             has_lengths=self.sequence_lengths,
+            word_items=word_items,
             **self.variant(),
         )
+
+    def cpu(self, gates: Spec, r: Spec, *others: Spec) -> Kernel:
+        kernel = self.kernel(r)
         if not r.changing:
             kernel.use(r.derive((self.type, *self.variant().values()), kernel.pack))
         return kernel
@@ -149,3 +156,41 @@ class LSTMLayer(RecurrentLayer):
 
     def variant(self) -> dict[str, bool]:
         return {"couples_gates": self.input_forget}
+
+
+def _in_words(levels: Array, scales: Array, word_items: int) -> Array:
+    """As the kernel packs them."""
+    items = np.pad(levels, [(0, 0), (0, 0), (0, -levels.shape[2] % word_items)]).astype(
+        INT8 if word_items == 4 else INT16
+    )
+    parts = items, levels.sum(2, INT32, keepdims=True), scales[..., None]
+    return np.concatenate([part.view(INT32) for part in parts], 2).view(FLOAT32)
+
+
+@register()
+class QuantizedLSTMLayer(LSTMLayer):
+    """LSTMLayer whose recurrent weights are R times `scales` [D, 4 * H], for int16 levels R from -255 to 255.
+
+    Before each product, an example's hidden state is rounded to whole steps of its largest magnitude / 127.
+    H is at most 33,025.
+    """
+
+    inputs = "gates R scales hidden cell peepholes? lengths?"
+    parameters = (1, 2)
+
+    def infer(self, gates: Spec, r: Spec, *others: Spec) -> list[Spec]:
+        r.expect(INT16, rank=3)
+        others[0].expect(FLOAT32, shape=r.shape[:2])
+        require(r.shape[2] <= DEEPEST, f"{r} has more than {DEEPEST:,} units")
+        return super().infer(gates, Spec(r.shape, name=r.name), *others[1:])
+
+    def cpu(self, gates: Spec, r: Spec, *others: Spec) -> Kernel:
+        def count_items(levels: Array) -> int:
+            require(-255 <= levels.min() <= levels.max() <= 255, f"{r} must hold levels from -255 to 255")
+            return word_items_for(levels)
+
+        scales, word_items = others[0].value, r.derive("word items", count_items)
+        kernel = self.kernel(r, word_items)
+        key = self.type, scales.tobytes(), word_items
+        kernel.use(r.derive(key, lambda levels: kernel.pack(_in_words(levels, scales, word_items))))
+        return kernel

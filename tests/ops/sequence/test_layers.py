@@ -22,7 +22,9 @@ FUNCTIONS = {
 ALPHA, BETA = 0.25, 0.5
 
 
-def step(kind, x, r, states, extra, names, clip=np.inf, linear_before_reset=False, input_forget=False, **_):
+def step(
+    kind, x, r, states, extra, names, clip=np.inf, linear_before_reset=False, input_forget=False, rounds=False, **_
+):
     """One example's new states."""
 
     def f(which, sums):
@@ -36,6 +38,8 @@ def step(kind, x, r, states, extra, names, clip=np.inf, linear_before_reset=Fals
         z, reset = f(0, x[0] + r[0] @ h), f(0, x[1] + r[1] @ h)
         recalled = reset * (r[2] @ h + extra) if linear_before_reset else r[2] @ (reset * h) + extra
         return [z * h + (1 - z) * f(1, x[2] + recalled)]
+    if rounds and h.any():
+        h = np.rint(h * 127 / abs(h).max()) * abs(h).max() / 127
     sums, peeps, c = np.split(x + r @ h, 4), [0] * 3 if extra is None else np.split(extra, 3), states[1]
     enter = f(0, sums[0] + peeps[0] * c)
     c = (1 - enter if input_forget else f(0, sums[2] + peeps[2] * c)) * c + enter * f(1, sums[3])
@@ -79,6 +83,19 @@ def layer(kind, steps, batch, width, lengths=None, peepholes=False, **arguments)
     return Case(kind, inputs, reference(kind, **arguments), terms=1.0, **arguments)
 
 
+def quantized(steps, batch, width, largest, lengths=None, peepholes=False, **arguments):
+    gates, r, *others = operands("LSTMLayer", steps, batch, width, lengths, peepholes, **arguments)
+    rng = np.random.default_rng(width)
+    levels = rng.integers(-largest, largest + 1, r.shape, np.int16)
+    scales = np.float32(rng.uniform(0.5, 1, r.shape[:2]) / largest / width**0.5)
+    arguments["sequence_lengths"] = lengths is not None
+
+    def compute(gates, levels, scales, *others):
+        return reference("LSTMLayer", rounds=True, **arguments)(gates, levels * scales[..., None], *others)
+
+    return Case("QuantizedLSTMLayer", [gates, levels, scales, *others], compute, terms=1.0, **arguments)
+
+
 BOTH = {"direction": "bidirectional"}
 PLAIN = operands("RNNLayer", 3, 2, 4)
 CASES = [
@@ -107,6 +124,17 @@ CASES = [
     layer("LSTMLayer", 5, 1, 128, i32([4]), peepholes=True, **BOTH),
     layer("LSTMLayer", 4, 2, 5, peepholes=True, input_forget=True),
     layer("LSTMLayer", 3, 2, 18, activations=["HardSigmoid", "Tanh", "Elu", "Sigmoid", "ScaledTanh", "Affine"], **BOTH),
+    *(
+        case
+        for largest in (127, 255)
+        for case in (
+            quantized(4, 1, 3, largest),
+            quantized(3, 1, 131, largest, direction="reverse"),
+            quantized(2, 13, 17, largest, batch_first=True, **BOTH),
+            quantized(4, 3, 64, largest, i32([4, 0, 2]), peepholes=True, **BOTH),
+        )
+    ),
+    Refusal("QuantizedLSTMLayer", quantized(2, 1, 9, 400).inputs, "levels from -255 to 255", outputs=3),
     Refusal("RNNLayer", [*PLAIN, i32([1, 4])], "'in3': length 4 .* above the 3", outputs=2, sequence_lengths=True),
     Refusal("RNNLayer", [*PLAIN, i32([1, 2])], "don't suit sequence_lengths=0", outputs=2),
     Refusal("RNNLayer", PLAIN, r"must have shape \[2, 4, 4\]", outputs=2, **BOTH),
@@ -135,3 +163,15 @@ def test_the_bits_do_not_depend_on_the_threads(kind, batch, width, direction):
     for other in results[1:]:
         for got, want in zip(other, results[0]):
             assert_same(got, want, 0)
+
+
+@pytest.mark.parametrize("item", [0, 1e-40, np.nan, np.inf])
+def test_a_strange_hidden_state_stays_within_its_example(item):
+    gates, r, scales, hidden, cell = (each.copy() for each in quantized(1, 2, 20, 127).inputs)
+    hidden[0, 0] = 0
+    (usual,) = run("QuantizedLSTMLayer", [gates, r, scales, hidden, cell], 3)[:1]
+    hidden[0, 0, 7] = item
+    (y,) = run("QuantizedLSTMLayer", [gates, r, scales, hidden, cell], 3)[:1]
+    assert np.isfinite(usual).all()
+    np.testing.assert_array_equal(y[:, 1], usual[:, 1])
+    np.testing.assert_array_equal(y[:, 0], usual[:, 0] if np.isfinite(item) else np.nan)

@@ -3,6 +3,7 @@
 #include "cells.h"
 #include "panel.h"
 #include "pool.h"
+#include "recurrent_levels.h"
 #include "runs.h"
 
 enum {
@@ -27,29 +28,35 @@ CL_INLINE int64_t all_columns(const cl_recurrence *layer) {
     return columns_of(layer->width, joint_gates(layer)) + columns_of(layer->width, layer->gates - joint_gates(layer));
 }
 
+/* The floats or words that a hidden state takes, and that a packed column does. */
+CL_INLINE int64_t depth_of(const cl_recurrence *layer) {
+    return layer->word_items ? cl_ceil_div(layer->width, layer->word_items) : layer->width;
+}
+CL_INLINE int64_t column_floats(const cl_recurrence *layer) { return depth_of(layer) + (layer->word_items ? 2 : 0); }
+
 static int64_t packed_floats(const cl_recurrence *layer) {
-    return layer->directions * all_columns(layer) * layer->width;
+    return layer->directions * all_columns(layer) * column_floats(layer);
 }
 
-static float *pack_gates(const float *weights, int gates, int64_t width, float *packed) {
+static float *pack_gates(const float *weights, int gates, int64_t width, int64_t depth, float *packed) {
     for (int64_t vector = 0; vector < columns_of(width, gates) / VL; vector++) {
         int64_t unit = cl_min(vector / gates * VL, width), row = vector % gates * width + unit;
-        float *to = packed + vector / PANEL_VECTORS * width * WIDTH + vector % PANEL_VECTORS * VL;
-        for (int64_t k = 0; k < width; k += VL) {
+        float *to = packed + vector / PANEL_VECTORS * depth * WIDTH + vector % PANEL_VECTORS * VL;
+        for (int64_t k = 0; k < depth; k += VL) {
             vf block[VL];
-            v_load_transposed(block, weights + row * width + k, width, width - unit, width - k);
-            for (int i = 0; i < cl_min(VL, width - k); i++) v_store(to + (k + i) * WIDTH, block[i]);
+            v_load_transposed(block, weights + row * depth + k, depth, width - unit, depth - k);
+            for (int i = 0; i < cl_min(VL, depth - k); i++) v_store(to + (k + i) * WIDTH, block[i]);
         }
     }
-    return packed + columns_of(width, gates) * width;
+    return packed + columns_of(width, gates) * depth;
 }
 
 static void pack(const cl_recurrence *layer, const float *weights, float *packed) {
-    int64_t width = layer->width;
+    int64_t width = layer->width, depth = column_floats(layer);
     int joint = joint_gates(layer);
-    for (int direction = 0; direction < layer->directions; direction++, weights += layer->gates * width * width) {
-        packed = pack_gates(weights, joint, width, packed);
-        packed = pack_gates(weights + joint * width * width, layer->gates - joint, width, packed);
+    for (int direction = 0; direction < layer->directions; direction++, weights += layer->gates * width * depth) {
+        packed = pack_gates(weights, joint, width, depth, packed);
+        packed = pack_gates(weights + joint * width * depth, layer->gates - joint, width, depth, packed);
     }
 }
 
@@ -65,7 +72,9 @@ CL_INLINE void add_terms(vf sums[][BAND_VECTORS], const float *const *rows, int 
 
 /* One time step's product. */
 typedef struct {
+    const cl_recurrence *layer;
     cl_product product;
+    const float *steps; /* of the rows' levels */
     int64_t rows, bands, parts;
     int backwards;
 } step_product;
@@ -74,19 +83,22 @@ typedef struct {
 static int multiply_part(void *context, int64_t part) {
     const step_product *job = context;
     int64_t begin = job->bands * part / job->parts, end = job->bands * (part + 1) / job->parts;
+    const int64_t pitch = column_floats(job->layer);
+    const int word_items = job->layer->word_items;
     for (int64_t at = begin; at < end; at++) {
         int64_t first = BAND * (job->backwards ? begin + end - 1 - at : at);
         cl_product p = job->product;
-        p.weights += first * p.depth, p.output += first;
-        if (job->rows == 1) {
+        p.weights += first * pitch, p.output += first;
+        if (job->rows == 1 && !word_items) {
             vf sums[1][BAND_VECTORS];
             CL_UNROLL for (int v = 0; v < BAND_VECTORS; v++) sums[0][v] = v_zero();
             add_terms(sums, p.rows, 1, p.weights, p.depth, 0, p.depth);
             CL_UNROLL for (int v = 0; v < BAND_VECTORS; v++) v_store(p.output + v * VL, sums[0][v]);
             continue;
         }
-        for (int done = 0; done < BAND; done += WIDTH, p.weights += WIDTH * p.depth, p.output += WIDTH)
-            multiply_panel(&p, job->rows);
+        for (int done = 0; done < BAND; done += WIDTH, p.weights += WIDTH * pitch, p.output += WIDTH)
+            if (word_items) multiply_levels(&p, job->steps, job->rows, word_items);
+            else multiply_panel(&p, job->rows);
     }
     return 0;
 }
@@ -105,15 +117,25 @@ typedef struct {
     float *products; /* `pitch` apart, with one row to spare */
     float *sums;     /* [gates][width], of the example in hand */
     int64_t pitch;
+    /* For integer weights: room for the hidden states' levels, `pitch` apart, and 0, 1, 2 and so on for their words. */
+    float *levels;
+    int32_t *offsets;
 } task;
 
 /* Fills `columns` of each example's products from `first` on, where a band starts. */
 static void multiply(const task *t, const float *const *rows, int64_t first, int64_t columns) {
-    int64_t depth = t->layer->width;
-    step_product job = {.rows = t->count, .bands = columns / BAND, .backwards = t->done & 1};
-    job.product = (cl_product){.rows = rows, .in_order = 1, .depth = depth, .weights = t->weights + first * depth,
-                               .columns = WIDTH, .activation = &no_activation, .output = t->products + first,
-                               .output_pitch = t->pitch};
+    const cl_recurrence *layer = t->layer;
+    const float *levels[MOST_EXAMPLES];
+    float steps[MOST_EXAMPLES];
+    for (int64_t row = 0; layer->word_items && row < t->count; row++) {
+        levels[row] = t->levels + row * t->pitch;
+        steps[row] = round_row(rows[row], layer->width, layer->word_items, t->levels + row * t->pitch);
+    }
+    int64_t depth = depth_of(layer);
+    step_product job = {layer, .steps = steps, .rows = t->count, .bands = columns / BAND, .backwards = t->done & 1};
+    job.product = (cl_product){.rows = layer->word_items ? levels : rows, .offsets = t->offsets, .in_order = 1,
+                               .depth = depth, .weights = t->weights + first * column_floats(layer), .columns = WIDTH,
+                               .activation = &no_activation, .output = t->products + first, .output_pitch = t->pitch};
     job.parts = cl_max(1, cl_min(cl_min(t->threads, job.bands), t->count * columns * depth / WORTH_A_THREAD));
     cl_parallel(job.parts, multiply_part, &job);
 }
@@ -227,7 +249,7 @@ static void step_by_triangles(const task *t) {
 
 /* It adds in another order, so this must not depend on the number of threads. */
 static int suits_triangles(const cl_recurrence *layer) {
-    return layer->batch == 1 && layer->steps > 1 && joint_gates(layer) == layer->gates &&
+    return layer->batch == 1 && layer->steps > 1 && joint_gates(layer) == layer->gates && !layer->word_items &&
            (layer->directions == 2 || all_columns(layer) * layer->width <= MOST_FOR_ONE_CORE);
 }
 
@@ -245,12 +267,14 @@ static int run_task(void *context, int64_t index) {
     int64_t start = (direction * layer->batch + first) * width; /* of its states */
     task t; /* too large to clear */
     t.layer = layer, t.cell = &layer->cells[direction], t.threads = p->threads, t.done = 0;
-    t.weights = layer->weights + direction * all_columns(layer) * width;
+    t.weights = layer->weights + direction * all_columns(layer) * column_floats(layer);
     t.bias = layer->bias ? layer->bias + direction * width : NULL;
     t.pitch = cl_odd_lines(all_columns(layer));
-    t.products = cl_scratch((size_t)((count + 2) * t.pitch) * sizeof(float));
+    t.products = cl_scratch((size_t)((count + 2 + (layer->word_items ? count + 1 : 0)) * t.pitch) * sizeof(float));
     if (!t.products) return 1;
     t.sums = t.products + (count + 1) * t.pitch;
+    t.offsets = (int32_t *)(t.sums + t.pitch), t.levels = layer->word_items ? t.sums + 2 * t.pitch : NULL;
+    for (int32_t word = 0; layer->word_items && word < depth_of(layer); word++) t.offsets[word] = word;
     void (*take_step)(const task *) = suits_triangles(layer) ? step_by_triangles : step;
     const float *hidden[MOST_EXAMPLES];
     for (int64_t at = 0; at < count; at++) hidden[at] = layer->initial[0] + start + at * width;

@@ -7,6 +7,7 @@ cdef class Recurrence(Kernel):
     """gates, R, states, a GRU's bias or an LSTM's peepholes?, lengths? -> Y, states
 
     `functions` has a list of (kind, alpha, beta) for each direction. Without `use`, each run packs R.
+    With `word_items`, R's scales follow it, and it must be packed beforehand; see kernels/recurrent.h.
     """
 
     cdef cl_recurrence layer
@@ -14,11 +15,12 @@ cdef class Recurrence(Kernel):
     cdef Storage packed
 
     def __init__(self, int gates, int64_t width, list functions, float clip, *, bint reverse, bint batch_first,
-                 bint has_lengths, bint linear_before_reset=False, bint couples_gates=False):
+                 bint has_lengths, bint linear_before_reset=False, bint couples_gates=False, int word_items=0):
         cdef cl_recurrence* layer = &self.layer
         cdef int direction, at
         layer.gates, layer.width, layer.directions, layer.reverse = gates, width, len(functions), reverse
         layer.batch_first, layer.linear_before_reset, self.has_lengths = batch_first, linear_before_reset, has_lengths
+        layer.word_items = word_items
         for direction in range(layer.directions):
             layer.cells[direction].clip, layer.cells[direction].couples_gates = clip, couples_gates
             for at, (kind, alpha, beta) in enumerate(functions[direction]):
@@ -35,18 +37,18 @@ cdef class Recurrence(Kernel):
 
     cdef int run(self, Call* call) noexcept nogil:
         cdef cl_recurrence layer = self.layer
-        cdef int at, states = call.output_count - 1
+        cdef int at, states = call.output_count - 1, first_state = 3 if layer.word_items else 2
         cdef const float* extra
         cdef float* packed
-        layer.steps, layer.batch = call.inputs[0].shape[layer.batch_first], call.inputs[2].shape[1]
+        layer.steps, layer.batch = call.inputs[0].shape[layer.batch_first], call.inputs[first_state].shape[1]
         if layer.batch == 0:
             return OK
         layer.input, layer.output = <const float*>call.inputs[0].data, <float*>call.outputs[0].data
         for at in range(states):
-            layer.initial[at] = <const float*>call.inputs[2 + at].data
+            layer.initial[at] = <const float*>call.inputs[first_state + at].data
             layer.last[at] = <float*>call.outputs[1 + at].data
-        if call.input_count - self.has_lengths > 2 + states:
-            extra = <const float*>call.inputs[2 + states].data
+        if call.input_count - self.has_lengths > first_state + states:
+            extra = <const float*>call.inputs[first_state + states].data
             if layer.gates == 3:
                 layer.bias = extra
             else:

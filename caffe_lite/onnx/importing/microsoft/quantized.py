@@ -15,7 +15,7 @@ from caffe_lite.onnx.importing.microsoft.table import extension
 from caffe_lite.onnx.importing.quantized import dequantize, integer_product, is_single, quantized, scalar_of
 from caffe_lite.ops.engines.copies import to_channels_first, to_channels_last
 from caffe_lite.ops.engines.layers.integer import BYTE_TYPES
-from caffe_lite.ops.schema.dtypes import FLOAT32, UINT8, name_of
+from caffe_lite.ops.schema.dtypes import FLOAT32, INT16, INT32, UINT8, name_of
 
 
 def _standard(b: NetDraft, kind: str, *inputs: Term, **settings: Any) -> Term:
@@ -201,7 +201,7 @@ def dynamic_lstm(
     r_zero: Term,
     **settings: Any,
 ) -> list[Term]:
-    """W and R are transposed. X is quantized, but the hidden state, which changes at every step, stays float."""
+    """W and R are transposed."""
     _check_bytes(w, r)
     need(w.rank == r.rank == 3, "X, W and R must have 3 dimensions")
     directions, columns = w.fixed(0), w.fixed(2)
@@ -214,9 +214,10 @@ def dynamic_lstm(
         scale, zero = (b.reshape(by_column(each), [-1]) for each in (w_scale, w_zero))
         return dynamic_product(b, x, matrix, scale, zero, biases)
 
-    floats = (b.cast(r, FLOAT32) - b.cast(by_column(r_zero), FLOAT32)) * by_column(r_scale)
-    inputs = [x, b.swap(w, 1, 2, 3), b.swap(floats, 1, 2, 3), bias, lengths, hidden, cell, peepholes]
-    return recurrent.layer(b, "LSTM", inputs, multiply, **settings)
+    levels = b.cast(b.cast(r, INT32) - b.cast(by_column(r_zero), INT32), INT16)
+    inputs = [x, b.swap(w, 1, 2, 3), b.swap(levels, 1, 2, 3), bias, lengths, hidden, cell, peepholes]
+    scales = b.reshape(by_column(r_scale), [directions, columns])
+    return recurrent.layer(b, "LSTM", inputs, recurrent.Quantized(multiply, scales), **settings)
 
 
 @extension("QEmbedLayerNormalization", like=8)
