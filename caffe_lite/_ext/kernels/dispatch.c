@@ -19,6 +19,7 @@
     X(detection, isa)            \
     X(embedding, isa)            \
     X(filters, isa)              \
+    X(fourier, isa)              \
     X(layers, isa)               \
     X(matmul, isa)               \
     X(norm, isa)                 \

@@ -1,5 +1,6 @@
 """The CPU loops of the arrays family."""
 
+from cython cimport floating
 from libc cimport math
 from libc.math cimport INFINITY, M_PI, copysign, cos, exp, fabs, floor, fmod, sin
 from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
@@ -13,6 +14,7 @@ from caffe_lite._ext.kernel cimport FAILED, OK, Call, Kernel, fail, out_of_memor
 from caffe_lite._ext.ops.items cimport clear, copy_bytes, set_integer
 from caffe_lite._ext.ops.radix cimport Keyed, radix_sorted
 from caffe_lite._ext.ops.random cimport next_key, random_bits
+from caffe_lite._ext.tables.fourier cimport LANES, LARGEST_RADIX, Complexes, cl_fourier
 from caffe_lite._ext.tables.patches cimport cl_patches
 
 cdef const cl_patches* patches = <const cl_patches*>cpu.table("patches")

@@ -1,7 +1,7 @@
 from functools import partial
 
 import numpy as np
-from harness import Case, Refusal, f32, floats, i64, run_all
+from harness import Case, Refusal, f32, floats, i64, run, run_all
 
 
 def transformed(function, x, length=None):
@@ -9,7 +9,13 @@ def transformed(function, x, length=None):
     return np.stack([y.real, y.imag], -1) if np.iscomplexobj(y) else y[..., None]
 
 
-FORMS = [(np.fft.fft, 2, 0, 0), (np.fft.ifft, 2, 1, 0), (np.fft.rfft, 1, 0, 1), (np.fft.irfft, 2, 1, 1)]
+FORMS = [
+    *((np.fft.fft, parts, 0, 0) for parts in (1, 2)),
+    *((np.fft.ifft, parts, 1, 0) for parts in (1, 2)),
+    (np.fft.rfft, 1, 0, 1),
+    (np.fft.irfft, 2, 1, 1),
+]
+SIZES = [(1, 2), (5, 64), (3, 90), (2, 67), (6, 134), (1, 1024), (17, 244), (2, 1155)]
 MEL_INPUTS = [i64(2), i64(14), i64(1500), f32(0), f32(700)]
 
 CASES = [
@@ -19,8 +25,8 @@ CASES = [
         )
         for function, parts, inverse, onesided in FORMS
         for inputs in [
-            *([floats(lines, n, parts, dtype=float)] for lines, n in [(1, 2), (5, 64), (3, 90), (2, 67), (6, 134)]),
-            *([floats(2, 3, 6, parts, dtype=float), i64(length)] for length in (1, 5, 15)),
+            *([floats(lines, n, parts, dtype=float)] for lines, n in SIZES),
+            *([floats(2, 3, n, parts, dtype=float), i64(length)] for n in (6, 7) for length in (1, 4, 5, 15, 16)),
         ]
     ),
     Case("DFT", [floats(9, 400, 1)], partial(transformed, np.fft.fft), terms=1e-6),
@@ -33,3 +39,12 @@ CASES = [
 ]
 
 test_case = run_all(CASES)
+
+
+def test_each_signal_is_transformed_by_itself():
+    x = floats(9, 64, 1).copy()
+    (usual,) = run("DFT", [x], onesided=1)
+    x[2, 5], x[3] = np.nan, 0
+    (y,) = run("DFT", [x], onesided=1)
+    assert not y[3].any() and not usual[:, [0, -1], 1].any()
+    np.testing.assert_array_equal(np.delete(y, [2, 3], 0), np.delete(usual, [2, 3], 0))
