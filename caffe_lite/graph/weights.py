@@ -111,7 +111,8 @@ class DequantizedWeight(Weight):
             codes, group = turned(self.inputs[0].value), self.operator.block_size or self.shape[axis]
             shape = math.ceil(len(codes) / group), codes.shape[1]
             scales, zeros = (np.broadcast_to(turned(x.value), shape) for x in self.inputs[1:])
-            packed = PackedCodes(CodedMatrix(codes, scales, zeros, min(group, len(codes))))
+            matrix = CodedMatrix(codes, scales, zeros, min(group, len(codes)))
+            packed = PackedCodes(matrix, may_round_rows=self.operator.may_round_rows)
             self.inputs[0].stored_as(lambda: turned(packed.codes()))
             return packed
 

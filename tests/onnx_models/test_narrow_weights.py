@@ -11,6 +11,7 @@ from onnx_tools import in_onnx_runtime, onnx, saved
 
 import caffe_lite
 from caffe_lite import flags as limits
+from caffe_lite._ext.ops.layers import HAS_SMALL_QUADS, WORD_ITEMS
 from caffe_lite.onnx import UnsupportedError
 
 helper, types = onnx.helper, onnx.TensorProto
@@ -117,6 +118,42 @@ def test_onnx_runtimes_form(bits, depth, with_zeros, tmp_path):
     for x in (floats(1, depth), floats(9, depth)):
         assert_alike(loaded.run([x])[0], in_onnx_runtime(model, {"x": x})[0], 1e-4)
     assert list(map(label, loaded.stages()[0].graph.nodes)) == ["NarrowFC"]
+
+
+def rounded_by_blocks(x, block):
+    parts = np.split(x, range(block, x.shape[1], block), 1)
+    steps = [np.maximum(abs(part).max(1, keepdims=True), 1e-30) / np.float32(127) for part in parts]
+    return np.concatenate([np.rint(part / step) * step.astype(float) for part, step in zip(parts, steps)], 1)
+
+
+@pytest.mark.parametrize(("depth", "block"), [(96, 32), (40, 16), (200, 128), (64, 256), (36, 16)])
+@pytest.mark.parametrize("columns", [5, 151])
+def test_the_lowest_accuracy_level_multiplies_rounded_rows(depth, block, columns, tmp_path, flags):
+    rng, blocks = np.random.default_rng(depth), -(-depth // block)
+    w, zeros = (rng.integers(0, 256, (columns, count), np.uint8) for count in (blocks * block // 2, -(-blocks // 2)))
+    scales, bias = floats(columns, blocks) / 50, floats(columns)
+    codes, points = (np.stack([each & 15, each >> 4], -1).reshape(columns, -1).astype(float) for each in (w, zeros))
+    matrix = ((codes - points[:, :blocks].repeat(block, 1)) * scales.repeat(block, 1))[:, :depth].T
+    sizes = {"K": depth, "N": columns, "block_size": block, "accuracy_level": 4, "domain": "com.microsoft"}
+    nodes = [
+        helper.make_node("MatMulNBits", ["x", "w", "scales", "zeros", "", "bias"], ["product"], **sizes),
+        helper.make_node("Relu", ["product"], ["y"]),
+    ]
+    model = model_of(nodes, arrays(w=w.reshape(columns, blocks, -1), scales=scales, zeros=zeros, bias=bias), depth)
+    loaded, x = caffe_lite.load(saved(model, tmp_path)), floats(400, depth).copy()
+    before = {name: array.copy() for name, array in loaded.weights().items()}
+    x[1], x[2, :block] = 0, 1e4 * x[2, :block]
+    in_integers = depth % 8 == 0 and (WORD_ITEMS == 4 or HAS_SMALL_QUADS)
+    expected = np.maximum((rounded_by_blocks(x, block) if in_integers else x) @ matrix + bias, 0)
+    (whole,) = loaded.run([x])
+    assert (abs(whole - expected) <= 1e-5 * (1 + abs(x) @ abs(matrix))).all()
+    for rows in range(1 if in_integers else 2, 15):
+        caffe_lite.set_num_threads(1 + rows % 3)
+        np.testing.assert_array_equal(loaded.run([x[:rows]])[0], whole[:rows])
+    x[4, 3] = np.nan
+    np.testing.assert_array_equal(np.isnan(loaded.run([x[:6]])[0]).sum(1), [0, 0, 0, 0, columns, 0])
+    for name, array in loaded.weights().items():
+        assert_identical(array, before[name])
 
 
 def looking_up(weights, **attributes):

@@ -104,7 +104,7 @@ static void divide(job *all, int64_t threads) {
     int winograd = layer->kind == CL_WINOGRAD || layer->kind == CL_INTEGER_WINOGRAD;
     int64_t fewest = winograd ? 12 : layer->kind == CL_DIRECT || layer->kind == CL_INTEGER ? 24 : 1;
     if (layer->kind == CL_WINOGRAD_ROWS) fewest = cl_ceil_div(12, layer->x.dilation);
-    if (layer->kind == CL_CODED_PRODUCT) fewest = layer->block;
+    if (layer->kind == CL_CODED_PRODUCT || layer->kind == CL_ROUNDED_PRODUCT) fewest = layer->block;
     int64_t input_floats = layer->batch * layer->y.size * layer->x.size * layer->inputs;
     if (layout->weight_floats > (winograd ? 32 : 4) * input_floats || all->units < threads * fewest) {
         choose_grid(all, threads);

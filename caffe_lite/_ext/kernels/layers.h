@@ -53,6 +53,7 @@ enum {
     CL_LOOKUP,
     CL_BYTE_SHUFFLE,
     CL_CODED_PRODUCT,
+    CL_ROUNDED_PRODUCT,
     CL_SPARSE_ROW,
     CL_UNFOLD,
     CL_LAYER_KINDS
@@ -108,7 +109,7 @@ typedef struct {
     int64_t points, tile;
 
     /* CL_WINOGRAD_ROWS has the prologue and the offsets of CL_DIRECT, and its block counts periods. */
-    int64_t segment;        /* taps; for CL_CODED_PRODUCT, the rows of weights that share their scales */
+    int64_t segment;        /* taps; for CL_CODED_PRODUCT and CL_ROUNDED_PRODUCT, the rows that share their scales */
     const float *direct;    /* the weights as CL_DIRECT packs them */
     const int32_t *in_turn; /* 0, 1, 2 and so on, for all segments' channels; CL_CODED_PRODUCT has it too */
 

@@ -130,8 +130,8 @@ CAN_BALANCE, HAS_SMALL_QUADS = layers.balance != NULL, layers.has_small_quads !=
 cdef tuple KINDS = (
     "direct", "winograd", "winograd_rows", "depthwise", "max_pool", "average_pool", "channel_map", "local_norm",
     "space_to_depth", "repeat", "quantize", "dequantize", "integer", "integer_winograd", "integer_depthwise",
-    "byte_max_pool", "byte_average_pool", "byte_map", "lookup", "byte_shuffle", "coded_product", "sparse_row",
-    "unfold",
+    "byte_max_pool", "byte_average_pool", "byte_map", "lookup", "byte_shuffle", "coded_product", "rounded_product",
+    "sparse_row", "unfold",
 )
 cdef tuple ACTIVATIONS = ("identity", "relu", "clamp", "slopes", "hard_swish", "swish", "gelu", "fast_gelu")
 cdef tuple CODINGS = ("float32", "uint8", "int8", "int32")

@@ -55,6 +55,7 @@ class DequantizeLinear(Operator):
     inputs = "X scale zero_point"
     axis: int = arg(1, "The axis along which the scales differ.")
     block_size: int = arg(0, "How many consecutive items along `axis` share a scale; 0 if there are no blocks.")
+    may_round_rows: bool = arg(False, "Lets a product with Y round each block of its other operand to 8 bits.")
 
     def check_arguments(self) -> None:
         require(self.block_size >= 0, f"block_size cannot be {self.block_size}")

@@ -1,32 +1,15 @@
-/* The product of float rows with weights of 8 or 4 bits, which stay so narrow in memory.
- *
- * Every panel is WIDTH columns wide. It is a run of groups, each with a float scale and a byte's zero point for each
- * column, and then `segment` rows of codes; the last group may have fewer.
- */
-#include <string.h>
+/* The product of float rows with weights of 8 or 4 bits, which stay so narrow in memory. */
+#include "coded_product.h"
 
-#include "curves.h"
-#include "simd/integers.h"
 #include "tile.h"
 
-enum { WIDTH = PANEL_VECTORS * VL, HEADER = 5 * WIDTH, CHAINS = 8 / PANEL_VECTORS, AHEAD = 2048 /* bytes */ };
+enum { CHAINS = 8 / PANEL_VECTORS };
 enum { TILE = 4, MOST_TILED = 2 * TILE }; /* rows; more share a widened panel */
 
-static int64_t group_count(const cl_layer *layer) { return cl_ceil_div(layer->inputs, layer->segment); }
-static int64_t panel_bytes(const cl_layer *layer) {
-    return group_count(layer) * HEADER + layer->inputs * WIDTH / layer->word_items * 4;
-}
 static int64_t pointer_floats(const cl_layer *layer) { return cl_round_up(layer->block * 2, CL_LINE); }
 
 static cl_layout layout(const cl_layer *layer) {
-    int64_t parts = cl_ceil_div(layer->outputs, WIDTH);
-    return (cl_layout){
-        .units_per_slab = layer->x.steps,
-        .parts = parts,
-        .scratch_floats = pointer_floats(layer) + layer->inputs * WIDTH,
-        .weight_floats = parts * panel_bytes(layer) / 4,
-        .unit_cost = 1 + parts * layer->inputs * PANEL_VECTORS / 3,
-    };
+    return coded_layout(layer, pointer_floats(layer) + layer->inputs * WIDTH, 3);
 }
 
 /* Vector v of a row of codes. With 4 bits, VL bytes hold an even vector in their low halves, and the next one. */
@@ -41,8 +24,7 @@ CL_INLINE vf v_load_codes(const uint8_t *row, int v, int bits) {
 #endif
 }
 
-CL_INLINE vf v_load_scales(const uint8_t *group, int v) { return v_load((const float *)group + v * VL); }
-CL_INLINE vf v_load_zeros(const uint8_t *group, int v) { return v_load_u8(group + 4 * WIDTH + v * VL); }
+CL_INLINE vf v_load_zeros(const uint8_t *group, int v) { return v_load_u8(zeros_of(group, v)); }
 
 /* Adds each row of weights, times their items, to the sums of `height` rows. Without rows, it stores the weights as a
  * float panel of so many vectors instead. */
@@ -97,8 +79,7 @@ CL_INLINE void multiply_row(const cl_layer *layer, const cl_product *p, const fl
     const int row_bytes = WIDTH * bits / 8;
     const float *items = p->rows[0];
     vf results[PANEL_VECTORS];
-    CL_UNROLL for (int v = 0; v < PANEL_VECTORS; v++)
-        results[v] = v * VL < p->columns ? v_bias(p->bias, p->channel + v * VL) : v_zero();
+    start_row(p, results);
     for (int64_t left = layer->inputs, count; left > 0; left -= count, items += count, totals++) {
         const uint8_t *group = from;
         vf sums[CHAINS][PANEL_VECTORS];
@@ -117,12 +98,7 @@ CL_INLINE void multiply_row(const cl_layer *layer, const cl_product *p, const fl
             results[v] = v_fma(centred, v_load_scales(group, v), results[v]);
         }
     }
-    for (int at = 0; at < p->columns; at += VL) {
-        vf y = results[at / VL];
-        if (p->residual) y = v_add(y, v_load_some(p->residual + at, p->columns - at));
-        v_activate(&y, 1, 1, p->activation, p->channel + at);
-        v_store_some(p->output + at, y, p->columns - at);
-    }
+    finish_row(p, 0, results);
 }
 
 /* False if a sum of codes times items could overflow where the product itself would not. */
@@ -156,18 +132,13 @@ CL_INLINE void multiply_part(const cl_layer *layer, const cl_product *p, int64_t
 static void run(const cl_layer *layer, const cl_work *work) {
     const float **rows = (const float **)work->scratch;
     float *spare = work->scratch + pointer_floats(layer);
-    cl_product p = {.rows = rows, .offsets = layer->in_turn, .in_order = 1, .depth = layer->inputs, .weights = spare,
-                    .bias = layer->bias, .activation = &layer->activation, .output_pitch = work->output.pitch,
-                    .residual_pitch = work->residual.pitch};
+    cl_product p = {.rows = rows, .offsets = layer->in_turn, .in_order = 1, .depth = layer->inputs, .weights = spare};
     for (int64_t first = work->begin, count; first < work->end; first += count) {
         count = next_block(work->end - first, layer->block);
         for (int64_t i = 0; i < count; i++) rows[i] = work->input.data + (first + i) * work->input.pitch;
         int single = layer->x.steps == 1 && find_totals(layer, rows[0], spare);
         for (int64_t part = work->first_part; part < work->end_part; part++) {
-            const uint8_t *panel = (const uint8_t *)layer->weights + part * panel_bytes(layer);
-            p.channel = part * WIDTH, p.columns = (int)cl_min(WIDTH, layer->outputs - p.channel);
-            p.output = work->output.data + first * p.output_pitch + p.channel;
-            if (work->residual.data) p.residual = work->residual.data + first * p.residual_pitch + p.channel;
+            const uint8_t *panel = aim_at_panel(&p, layer, work, first, part);
             if (layer->word_items == 4) multiply_part(layer, &p, count, single, spare, panel, 8);
             else multiply_part(layer, &p, count, single, spare, panel, 4);
             apply_curve(layer->activation.kind, p.output, count, p.output_pitch, p.columns);

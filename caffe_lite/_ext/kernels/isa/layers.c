@@ -20,6 +20,7 @@
     X(CL_QUANTIZE, cl_quantize_layer)             \
     X(CL_DEQUANTIZE, cl_dequantize_layer)         \
     X(CL_CODED_PRODUCT, cl_coded_product)         \
+    X(CL_ROUNDED_PRODUCT, cl_rounded_product)     \
     X(CL_SPARSE_ROW, cl_sparse_row)               \
     X(CL_INTEGER, cl_integer)                     \
     X(CL_INTEGER_WINOGRAD, cl_integer_winograd)   \

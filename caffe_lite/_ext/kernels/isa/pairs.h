@@ -36,13 +36,6 @@ typedef struct {
 #define multiply_staged CL_ISA_NAME(cl_multiply_staged)
 void multiply_staged(const cl_product *product, const cl_staged_rows *rows, int64_t paired, int64_t count);
 
-/* Stops the compiler from loading later rows' items early, for which there are no registers. */
-CL_INLINE void keep_order(void) {
-#ifdef __GNUC__
-    __asm__ volatile("" ::: "memory");
-#endif
-}
-
 /* sum + a * b, or sum - a * b. Left to itself, GCC moves the sums from register to register. */
 CL_INLINE vf v_accumulate(vf a, vf b, vf sum, int negated) {
 #if defined(V_COMPRESSES) && defined(__GNUC__) && !defined(CL_EMULATED_IMMINTRIN_H)

@@ -42,6 +42,13 @@ CL_INLINE const float *cl_opaque(const float *pointer) {
     return pointer;
 }
 
+/* Stops the compiler from loading later rows' items early, for which there are no registers. */
+CL_INLINE void keep_order(void) {
+#ifdef __GNUC__
+    __asm__ volatile("" ::: "memory");
+#endif
+}
+
 /* The most rows that a tile of this many vectors holds in registers. */
 #define TILE_ROWS(vectors) (V_REGISTERS == 32 ? ((vectors) == 4 ? 6 : 8) : (vectors) == 1 ? 8 : 12 / (vectors))
 

@@ -1,33 +1,17 @@
 #include "recurrent_levels.h"
 
-#include <float.h>
-
 #include "integer.h"
-
-enum { MIDDLE = 128 }; /* the level of zero */
+#include "rounded_rows.h"
 
 static int flip_for(int word_items) { return word_items == 4 ? QUADS_FLIP : 0; }
 
 float round_row(const float *row, int64_t count, int word_items, float *words) {
-    vf sizes = v_set(127 * FLT_MIN), doubt = v_zero();
-    for (int64_t at = 0; at < count; at += VL) {
-        vf items = v_load_some(row + at, count - at);
-        sizes = v_max(v_abs(items), sizes), doubt = v_fma(items, v_zero(), doubt);
-    }
-    const float step = v_largest(sizes) / 127;
-    const cl_rounding_to_bytes rounding = {MIDDLE, 0, 255, flip_for(word_items)};
-    for (int64_t at = 0; at < count; at += 4 * VL, words += 4 * VL / word_items) {
-        vf items[4];
-        CL_UNROLL for (int i = 0; i < 4; i++) {
-            int64_t left = count - at - i * VL;
-            items[i] = left > 0 ? v_div(v_load_some(row + at + i * VL, left), v_set(step)) : v_zero();
-        }
-        uint8_t bytes[4 * VL];
-        vi_store(word_items == 4 ? (uint8_t *)words : bytes, vi_bytes(items, rounding));
-        for (int i = 0; word_items == 2 && i < 2; i++)
-            vi_store(words + i * VL, vi_load_bytes_as_shorts(bytes + 2 * i * VL));
-    }
-    return step + v_sum(doubt); /* NaN unless all items are finite */
+    if (word_items == 4) return round_to_levels(row, count, QUADS_FLIP, (uint8_t *)words).step;
+    const int64_t pairs = cl_round_up(count, 2 * VL) / 2;
+    uint8_t *bytes = (uint8_t *)(words + pairs);
+    const float step = round_to_levels(row, count, 0, bytes).step;
+    for (int64_t at = 0; at < pairs; at += VL) vi_store(words + at, vi_load_bytes_as_shorts(bytes + 2 * at));
+    return step;
 }
 
 typedef struct {

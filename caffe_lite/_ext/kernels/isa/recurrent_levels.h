@@ -5,7 +5,7 @@
 #include "panel.h"
 
 /* Rounds a row to whole steps of its largest size / 127, as words of `word_items` levels. Returns the step.
- * `words` has room for the row rounded up to 4 * VL items. */
+ * `words` has room for as many floats as the row, rounded up to 4 * VL. */
 #define round_row CL_ISA_NAME(cl_round_row)
 float round_row(const float *row, int64_t count, int word_items, float *words);
 

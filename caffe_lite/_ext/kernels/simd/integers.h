@@ -3,7 +3,7 @@
  *   vi_pairs(sum, a, w)    adds to each lane the two products of its int16 halves
  *   vi_quads(sum, a, w)    the same for four bytes, on a CPU for which `vi_has_quads()`. Those of w are signed, and
  *                          those of a unsigned, unless QUADS_FLIP is 0x80: then they are signed too
- *   vi_small_quads         vi_quads wherever V_SMALL_QUADS is, if no two neighbouring weights of one sign sum to more than 128
+ *   vi_small_quads         vi_quads wherever V_SMALL_QUADS is, if no two neighbouring products sum past an int16
  *   vi_fused_pairs         vi_pairs in one instruction, on an x86 CPU for which `vi_has_quads()`
  *   vi_add_shorts(a, b)    on int16s, which wrap; likewise vi_sub_shorts and vi_scale_shorts
  *   v_fused(a, b, c)       a * b + c, rounded once on every instruction set
@@ -51,6 +51,7 @@ CL_INLINE vi vi_add_shorts(vi a, vi b) { return WIDE(add_epi16)(a, b); }
 CL_INLINE vi vi_sub_shorts(vi a, vi b) { return WIDE(sub_epi16)(a, b); }
 CL_INLINE vi vi_scale_shorts(vi x, int16_t by) { return WIDE(mullo_epi16)(x, WIDE(set1_epi16)(by)); }
 CL_INLINE vi vi_mul(vi a, vi b) { return WIDE(mullo_epi32)(a, b); }
+CL_INLINE vi vi_and(vi a, vi b) { return WIDE_BITS(and)(a, b); }
 CL_INLINE vi vi_xor(vi a, vi b) { return WIDE_BITS(xor)(a, b); }
 CL_INLINE vf vi_to_floats(vi x) { return WIDE(cvtepi32_ps)(x); }
 CL_INLINE vf v_fused(vf a, vf b, vf c) { return v_fma(a, b, c); }
@@ -185,6 +186,7 @@ CL_INLINE vi vi_sub_shorts(vi a, vi b) { return vreinterpretq_s32_s16(vsubq_s16(
 CL_INLINE vi vi_scale_shorts(vi x, int16_t by) { return vreinterpretq_s32_s16(vmulq_n_s16(as_shorts(x), by)); }
 CL_INLINE vi vi_load_bytes_as_shorts(const uint8_t *from) { return vreinterpretq_s32_u16(vmovl_u8(vld1_u8(from))); }
 CL_INLINE vi vi_mul(vi a, vi b) { return vmulq_s32(a, b); }
+CL_INLINE vi vi_and(vi a, vi b) { return vandq_s32(a, b); }
 CL_INLINE vi vi_xor(vi a, vi b) { return veorq_s32(a, b); }
 CL_INLINE vf vi_to_floats(vi x) { return vcvtq_f32_s32(x); }
 CL_INLINE vf v_fused(vf a, vf b, vf c) { return v_fma(a, b, c); }
@@ -256,6 +258,7 @@ CL_INLINE vi vi_load(const void *from) {
 CL_INLINE void vi_store(void *to, vi x) { memcpy(to, &x, sizeof x); }
 CL_INLINE vi vi_add(vi a, vi b) { EACH_INTEGER(a.lanes[i] + b.lanes[i]); }
 CL_INLINE vi vi_mul(vi a, vi b) { EACH_INTEGER(a.lanes[i] * b.lanes[i]); }
+CL_INLINE vi vi_and(vi a, vi b) { EACH_INTEGER(a.lanes[i] & b.lanes[i]); }
 CL_INLINE vi vi_xor(vi a, vi b) { EACH_INTEGER(a.lanes[i] ^ b.lanes[i]); }
 CL_INLINE vi vi_load_bytes(const uint8_t *from) { EACH_INTEGER(from[i]); }
 

@@ -40,7 +40,7 @@ def product(
     bits: int = 4,
     accuracy_level: int = 0,
 ) -> Term:
-    """`accuracy_level` only permits a narrower type than float32 for the products."""
+    """`accuracy_level` permits a narrower type than float32 for X. The only one in use is int8, at level 4."""
     need(
         bits in (2, 4, 8) and min(K, N, block_size) > 0, f"it cannot have {bits} bits, or sizes {K}, {N}, {block_size}"
     )
@@ -49,7 +49,8 @@ def product(
     codes = _codes(w, "weights", N, K, bits)
     points = _codes(zeros, "zero points", N, blocks, bits) if zeros else np.full((N, blocks), 1 << bits - 1, UINT8)
     steps = b.reshape(b.cast(scales, FLOAT32), [N, blocks])
-    matrix = b.DequantizeLinear(b.constant(codes), steps, b.constant(points), axis=1, block_size=block_size)
+    settings = {"axis": 1, "block_size": block_size, "may_round_rows": accuracy_level == 4 or None}
+    matrix = b.DequantizeLinear(b.constant(codes), steps, b.constant(points), **settings)
     y = b.BatchMatMul(x, matrix, trans_b=1, broadcast=1)
     return y + bias if bias else y
 
