@@ -34,3 +34,7 @@ cdef object array_on(const Array* items, dtype, bint writable, base)
 cdef void* data_of(array) noexcept
 cdef bint is_writable(array) noexcept
 cdef bint read_layout(array, Array* layout) noexcept
+
+
+cdef extern from "platform.h" nogil:
+    void prefetch_bytes "cl_prefetch_bytes"(const void* start, size_t nbytes)

@@ -25,7 +25,11 @@ class Step:
 
 class Program:
     def __init__(
-        self, steps: Iterable[Step], flush_denormals: bool = False, keeps_temporaries: bool = False
+        self,
+        steps: Iterable[Step],
+        flush_denormals: bool = False,
+        keeps_temporaries: bool = False,
+        runs_cold: bool = False,
     ) -> None: ...
     @property
     def steps(self) -> tuple[Step, ...]: ...

@@ -291,27 +291,28 @@ cdef inline void advance(Span* span) noexcept nogil:
         span.at, span.times = span.begin, span.times - 1
 
 
+include "lookahead.pxi"
 include "signals.pxi"
 
 
 @cython.final
 cdef class Program:
-    """Program(steps, flush_denormals=False, keeps_temporaries=False).
+    """Program(steps, flush_denormals=False, keeps_temporaries=False, runs_cold=False).
 
-    One thread at a time may run it, or touch its blobs.
+    One thread at a time may run it, or touch its blobs. It `runs_cold` if a run reads more than the cache holds.
     """
 
     cdef readonly tuple steps
     cdef void** order
     cdef Py_ssize_t count
-    cdef bint flush, keeps_temporaries
+    cdef bint flush, keeps_temporaries, runs_cold
     cdef Reserve reserve
     cdef Signals signals
     cdef int64_t running  # the generation in which the current run began, or 0
 
-    def __cinit__(self, steps, bint flush_denormals=False, bint keeps_temporaries=False):
+    def __cinit__(self, steps, bint flush_denormals=False, bint keeps_temporaries=False, bint runs_cold=False):
         self.steps, self.flush, self.keeps_temporaries = tuple(steps), flush_denormals, keeps_temporaries
-        self.signals = Signals()
+        self.runs_cold, self.signals = runs_cold, Signals()
         self.order = <void**>zeroed(len(self.steps), sizeof(void*))
         for step in self.steps:
             self.order[self.count] = <void*><Step?>step
@@ -395,6 +396,8 @@ cdef class Program:
         self.signals.begin(self.flush, True)
         while span.times > 0:
             step = self.signals.step = self.order[span.at]
+            if self.runs_cold:
+                look_ahead(self.order + span.at, span.end - span.at)
             stays = (<Step>step).stays()
             if not stays and not (<Step>step).is_bound():
                 break

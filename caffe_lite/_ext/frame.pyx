@@ -23,6 +23,10 @@ cdef int64_t ENDLESS = INT64_MAX // 2
 cdef struct Span:
     int64_t start, end
 
+cdef struct Placed:
+    void* impl  # a TensorImpl
+    int buffer
+
 cdef struct Input:
     TensorState* tensor
     int dtype, rank
@@ -76,7 +80,9 @@ cdef class Frame:
 
     cdef readonly SizeProgram sizes
     cdef readonly int64_t nbytes  # of arena, at the present sizes
-    cdef list names, blobs, events, placed, size_tensors
+    cdef list names, blobs, tensors, size_tensors
+    cdef int* events
+    cdef Placed* placed  # one for each of the `tensors`
     cdef Input* inputs
     cdef TensorState*** pointers
     cdef Span* buffers
@@ -88,13 +94,19 @@ cdef class Frame:
 
     def __cinit__(self, SizeProgram sizes not None, list inputs, list events, list placed, list size_tensors,
                   int64_t alignment):
-        self.sizes, self.events, self.placed, self.size_tensors = sizes, events, placed, size_tensors
+        self.sizes, self.tensors, self.size_tensors = sizes, [(<Tensor?>each[0]).impl for each in placed], size_tensors
         self.names, self.blobs = [each[0] for each in inputs], [<Blob?>each[1] for each in inputs]
         self.buffer_count, self.alignment = len(events) // 2, alignment
         self.inputs = <Input*>zeroed(len(inputs), sizeof(Input))
         self.pointers = <TensorState***>zeroed(len(inputs), sizeof(void*))
         self.buffers = <Span*>zeroed(self.buffer_count, sizeof(Span))
         self.gaps = <Span*>zeroed(self.buffer_count + 1, sizeof(Span))
+        self.events = <int*>zeroed(len(events), sizeof(int))
+        self.placed = <Placed*>zeroed(len(placed), sizeof(Placed))
+        for at, event in enumerate(events):
+            self.events[at] = event
+        for at, (_, buffer) in enumerate(placed):
+            self.placed[at] = Placed(<void*>self.tensors[at], buffer)
         for at, (_, _, dtype, rank) in enumerate(inputs):
             self.inputs[at] = Input(NULL, dtype_code(dtype), rank)
             self.pointers[at] = &self.inputs[at].tensor
@@ -104,6 +116,8 @@ cdef class Frame:
         PyMem_Free(self.pointers)
         PyMem_Free(self.buffers)
         PyMem_Free(self.gaps)
+        PyMem_Free(self.events)
+        PyMem_Free(self.placed)
 
     cpdef bint reshape(self, dict tensors) except -1:
         """Takes its sizes from the inputs in `tensors`. False if the graph was not compiled for such inputs."""
@@ -131,7 +145,7 @@ cdef class Frame:
         cdef int64_t nbytes
         cdef int event
         self.gaps[0], self.nbytes, self.moved = Span(0, INT64_MAX), 0, True
-        for event in self.events:
+        for event in self.events[:2 * self.buffer_count]:
             if event >= 0:
                 nbytes = min(max(self.sizes.result(event), <int64_t>1), ENDLESS - self.alignment)
                 self.buffers[event] = take(&gaps, (nbytes + self.alignment - 1) // self.alignment * self.alignment)
@@ -159,13 +173,11 @@ cdef class Frame:
             raise ValueError("the arena is too small")
         if arena is not self.arena:
             self.leave_arena()
-            for tensor, _ in self.placed:
-                (<Tensor>tensor).impl.attach(arena.window(0, 0), 0)
+            for impl in self.tensors:
+                (<TensorImpl>impl).attach(arena.window(0, 0), 0)
             self.arena = arena
         if self.moved:
-            for tensor, buffer in self.placed:
-                self.place((<Tensor>tensor).impl, buffer)
-            self.moved = False
+            self.place_all()
         for at in range(len(self.names)):
             (<Blob>self.blobs[at]).reset(tensors[self.names[at]])
 
@@ -173,6 +185,16 @@ cdef class Frame:
         """Lets go of the inputs."""
         for blob in self.blobs:
             (<Blob>blob).reset()
+
+    cdef int place_all(self) except -1:
+        """The last run may have pushed the tensors out of the cache."""
+        cdef Py_ssize_t at, last = len(self.tensors) - 1
+        for at in range(last + 1):
+            cpu.prefetch_bytes(self.placed[min(at + 16, last)].impl, 256)
+            cpu.prefetch_bytes(<void*>(<TensorImpl>self.placed[min(at + 8, last)].impl).storage, 128)
+            self.place(<TensorImpl>self.placed[at].impl, self.placed[at].buffer)
+        self.moved = False
+        return 0
 
     cdef int place(self, TensorImpl impl, int buffer) except -1:
         """As a vector: the step that writes it gives it its shape."""
@@ -187,8 +209,8 @@ cdef class Frame:
         return 0
 
     def leave_arena(self):
-        for tensor, _ in self.placed:
-            (<Tensor>tensor).impl.attach(None, 0)
+        for impl in self.tensors:
+            (<TensorImpl>impl).attach(None, 0)
         self.arena, self.moved = None, True
 
 

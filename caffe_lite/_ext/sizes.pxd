@@ -21,12 +21,13 @@ cdef struct Link:
 
 
 cdef class SizeProgram:
+    cdef size_t nbytes  # of the six arrays, which lie one after another
     cdef int64_t* slots  # the symbols, then one for each instruction
-    cdef Instruction* instructions
-    cdef Source* sources
     cdef Link* links
-    cdef int* results
     cdef void** owners
+    cdef Source* sources
+    cdef Instruction* instructions
+    cdef int* results
     cdef int symbol_count, instruction_count, link_count, owner_count
     cdef bint valid  # the slots follow from the symbols, which pass the guards
     cdef SizeProgram outer

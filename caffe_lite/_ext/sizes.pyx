@@ -62,12 +62,15 @@ cdef class SizeProgram:
         self.kept = list({id(owner): <Sized?>owner for owner, _, _ in links}.values())
         self.symbol_count, self.instruction_count = len(sources), len(instructions)
         self.link_count, self.owner_count = len(links), len(self.kept)
-        self.slots = <int64_t*>zeroed(len(sources) + len(instructions), sizeof(int64_t))
-        self.instructions = <Instruction*>zeroed(len(instructions), sizeof(Instruction))
-        self.sources = <Source*>zeroed(len(sources), sizeof(Source))
-        self.links = <Link*>zeroed(len(links), sizeof(Link))
-        self.results = <int*>zeroed(len(results), sizeof(int))
-        self.owners = <void**>zeroed(len(self.kept), sizeof(void*))
+        self.nbytes = (len(sources) * (sizeof(int64_t) + sizeof(Source)) + len(links) * sizeof(Link)
+                       + len(instructions) * (sizeof(int64_t) + sizeof(Instruction))
+                       + len(self.kept) * sizeof(void*) + len(results) * sizeof(int))
+        self.slots = <int64_t*>zeroed(self.nbytes, 1)
+        self.links = <Link*>(self.slots + self.symbol_count + self.instruction_count)
+        self.owners = <void**>(self.links + self.link_count)
+        self.sources = <Source*>(self.owners + self.owner_count)
+        self.instructions = <Instruction*>(self.sources + self.symbol_count)
+        self.results = <int*>(self.instructions + self.instruction_count)
         for at, (kind, index, position) in enumerate(sources):
             self.sources[at] = Source(SOURCES.index(kind), index, position)
         for at, (operation, a, b) in enumerate(instructions):
@@ -84,11 +87,6 @@ cdef class SizeProgram:
 
     def __dealloc__(self):
         PyMem_Free(self.slots)
-        PyMem_Free(self.instructions)
-        PyMem_Free(self.sources)
-        PyMem_Free(self.links)
-        PyMem_Free(self.results)
-        PyMem_Free(self.owners)
 
     def accepts(self, list symbols):
         """Whether these values of the symbols pass the guards. The next `update` reads them anew."""

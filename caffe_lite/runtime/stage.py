@@ -25,6 +25,7 @@ from caffe_lite.ops.schema.spec import tensor_of
 from caffe_lite.runtime.cycles import cycle_of
 
 ALIGNMENT, GPU_ALIGNMENT = 64, 256
+CACHED_BYTES = 1 << 21  # of weights; more push the steps themselves out of a core's cache
 
 
 class _Sizes:
@@ -98,7 +99,8 @@ class Stage:
         inputs = [(name, self._blob(x), compiled.dtypes[name], x.spec.rank) for name, x in graph.inputs.items()]
         alignment = ALIGNMENT if self.device == "cpu" else GPU_ALIGNMENT
         self.frame = Frame(self._sizes.program, inputs, compiled.memory.events, placed, size_tensors, alignment)
-        self.program = Program(map(self._step, graph.nodes), flush_denormals=True)
+        weights = sum(node.weight_bytes for node in graph.nodes if isinstance(node, KernelNode))
+        self.program = Program(map(self._step, graph.nodes), flush_denormals=True, runs_cold=weights > CACHED_BYTES)
         computed = {value.root()[0] for node in graph.nodes for value in node.outputs}
         self._fresh = [(name, self._blob(y)) for name, y in graph.outputs.items() if y in computed]
         copied = [(name, self._blob(y)) for name, y in graph.outputs.items() if y in compiled.size_values]

@@ -42,6 +42,11 @@ CL_INLINE int64_t cl_round_up(int64_t a, int64_t b) { return cl_ceil_div(a, b) *
 
 enum { CL_LINE = 16 /* floats in a cache line */, CL_HUGE_PAGE = 2 << 20 /* bytes */ };
 
+CL_INLINE void cl_prefetch_bytes(const void *start, size_t bytes) {
+    for (uintptr_t at = (uintptr_t)start & ~(uintptr_t)63; at < (uintptr_t)start + bytes; at += 64)
+        cl_prefetch((const void *)at);
+}
+
 /* Room for these floats in an odd number of cache lines, so that areas so far apart fall into different sets. */
 CL_INLINE int64_t cl_odd_lines(int64_t floats) { return (cl_ceil_div(floats, CL_LINE) | 1) * CL_LINE; }
 
