@@ -7,12 +7,12 @@ enum { WIDTH = PANEL_VECTORS * VL, STREAMS = 4, AHEAD_BYTES = 2048 /* of each pa
 /* The panels whose sums fit in the registers. */
 CL_INLINE int most_streams(int height) { return height == 1 ? STREAMS : 6 / height; }
 
-CL_INLINE cl_row_terms list_terms(const cl_product *p, int height, int skips_zeros, float *scratch) {
+CL_INLINE cl_row_terms list_terms(const cl_product *p, int height, int in_order, int skips_zeros, float *scratch) {
     cl_row_terms terms = {scratch, (int32_t *)(scratch + height * (p->depth + ROW_SLACK)), 0, height};
     for (int64_t k = 0; k < p->depth; k++) {
         int is_needed = !skips_zeros;
         for (int m = 0; m < height; m++) {
-            float item = p->rows[m][p->shift + p->offsets[k]];
+            float item = p->rows[m][p->shift + (in_order ? k : p->offsets[k])];
             terms.items[terms.count * height + m] = item, is_needed |= item != 0;
         }
         terms.places[terms.count] = (int32_t)k, terms.count += is_needed;
@@ -21,7 +21,8 @@ CL_INLINE cl_row_terms list_terms(const cl_product *p, int height, int skips_zer
 }
 
 cl_row_terms list_rows(const cl_product *p, int height, int skips_zeros, float *scratch) {
-    return height == 1 ? list_terms(p, 1, skips_zeros, scratch) : list_terms(p, height, skips_zeros, scratch);
+    if (height == 1 && p->in_order) return list_terms(p, 1, 1, skips_zeros, scratch);
+    return list_terms(p, height, p->in_order, skips_zeros, scratch);
 }
 
 CL_INLINE void finish_row(const cl_product *p, int row, int64_t column, vf *sums, int vectors) {
