@@ -78,6 +78,16 @@ def test_nothing_folds_past_an_activation():
     assert inner(m.steps(m.norm(x, 8))) == ["Convolution", "ChannelMap"]
 
 
+@pytest.mark.parametrize("scale", [0.3, -2])
+@pytest.mark.parametrize(("kernel", "group"), [(1, 1), (3, 1), (5, 20)])
+def test_one_scale_and_shift_fold_past_a_hard_swish(kernel, group, scale):
+    m = Model()
+    y = m.HardSwish(m.Scale(m.conv(m.input(2, 20, 17, 17), 20, 20, kernel, group), scale=4.0))
+    y = m.Scale(m.Add(m.Mul(m.given(np.array([scale])), y), m.weight(1)), scale=1.5)
+    assert inner(m.steps(y)) == ["Convolution"]
+    assert inner(m.steps(m.Add(y, m.weight(20, 1, 1)))) == ["Convolution", "ChannelMap"]
+
+
 def test_a_constant_for_each_column_is_no_channel_map():
     m = Model()
     assert m.steps(m.Mul(m.conv(m.input(1, 8, 8, 8), 8, 8), m.weight(8)))[-1] == "Mul"

@@ -27,3 +27,10 @@ def test_a_norm_folds_into_a_transposed_convolution(group, order, monkeypatch):
     y = m.ConvTranspose(m.input(2, 4, 4, 4), w, stride=2, group=group, order=order)
     monkeypatch.setattr("caffe_lite.graph.lowering.cpu.PASSES", [lambda graph: lower_epilogues(graph, "cpu")])
     assert list(map(kind_of, m.check(m.Relu(m.norm(y, 6, order=order))).graph.nodes)) == ["ConvTranspose+Relu"]
+
+
+def test_a_scale_after_a_hard_swish_stays_apart(monkeypatch):
+    m = Model()
+    y = m.Scale(m.HardSwish(m.conv(m.input(2, 4, 5, 5), 4, 4)), scale=0.5)
+    monkeypatch.setattr("caffe_lite.graph.lowering.cpu.PASSES", [lambda graph: lower_epilogues(graph, "cpu")])
+    assert list(map(kind_of, m.check(y).graph.nodes)) == ["Conv+HardSwish", "Scale"]

@@ -25,9 +25,10 @@ typedef struct {
 
 enum { CL_MOST_EXCEPTIONS = 1 << 20 };
 
+/* CL_HARD_SWISH is max(x, -3) * clamp(x * rise + middle, low, high) + shift, which includes any scale after it. */
 typedef struct {
     int kind;
-    float low, high;
+    float low, high, rise, middle, shift;
     const float *slopes;
 } cl_activation;
 

@@ -35,7 +35,7 @@ cdef extern from "chain.h" nogil:
 
     ctypedef struct cl_activation:
         int kind
-        float low, high
+        float low, high, rise, middle, shift
         const float* slopes
 
     ctypedef struct cl_coding:
@@ -151,9 +151,11 @@ cdef const float* per_channel(values, list kept, dtype=np.float32) except? NULL:
 
 cdef cl_activation activation_of(activation, list kept) except *:
     if activation is None:
-        return cl_activation(0, 0, 0, NULL)
+        return cl_activation(0, 0, 0, 0, 0, 0, NULL)
+    cdef double scale = activation.scale
+    low, high = sorted([0, scale]) if activation.kind == "hard_swish" else (activation.low, activation.high)
     slopes = per_channel(activation.slopes, kept)
-    return cl_activation(ACTIVATIONS.index(activation.kind), activation.low, activation.high, slopes)
+    return cl_activation(ACTIVATIONS.index(activation.kind), low, high, scale / 6, scale / 2, activation.shift, slopes)
 
 
 cdef cl_coding coding_of(coding) except *:

@@ -12,7 +12,7 @@ import numpy as np
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.matching import activation_of, affine_of, channel_axis, is_float, is_plain_sum
 from caffe_lite.graph.weights import Weight
-from caffe_lite.ops.engines.layers.base import RELU
+from caffe_lite.ops.engines.layers.base import RELU, Activation
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
 from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.linear import FC
@@ -28,9 +28,21 @@ def _folds_into_product(node: OperatorNode, product: OperatorNode) -> bool:
     return node.operator.type == "SpatialBN" and type(weights) is Weight and weights.size <= MOST_SCALED_WEIGHTS
 
 
+def _scaled(activation: Activation, node: OperatorNode, axis: int) -> Activation | None:
+    """A HardSwish takes the maps after it that are the same for all channels."""
+    if activation.kind != "hard_swish" or not (affine := affine_of(node, axis)):
+        return None
+    _, scale, shift = affine
+    if np.ptp(scale) or np.ptp(shift) or not 1e-9 < abs(activation.scale * scale[0]) < 1e9:
+        return None
+    return replace(activation, scale=activation.scale * scale[0], shift=activation.shift * scale[0] + shift[0])
+
+
 def _extended(fused: FusedNode, node: OperatorNode, x: Value) -> Epilogue | None:
     """The epilogue with one more operator, which reads its result `x`; None if the order of the terms forbids that."""
     epilogue, head = fused.epilogue, fused.head.operator if fused.head else None
+    if epilogue.activation and (scaled := _scaled(epilogue.activation, node, fused.axis)):
+        return replace(epilogue, activation=scaled)
     if epilogue.activation or getattr(head, "activation", None):
         return None
     if x is node.inputs[0] and (activation := activation_of(node, fused.axis)):

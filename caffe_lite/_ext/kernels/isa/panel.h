@@ -79,7 +79,7 @@ typedef struct {
     int64_t place;      /* its row in the output and the residual */
 } cl_scaled_row;
 
-static const cl_activation no_activation = {CL_IDENTITY, 0, 0, NULL};
+static const cl_activation no_activation = {.kind = CL_IDENTITY};
 
 /* output = activation(rows x weights + bias + residual), for one panel. */
 typedef struct {

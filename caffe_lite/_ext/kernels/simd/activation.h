@@ -18,7 +18,11 @@ CL_INLINE void v_activate(vf *x, int count, int step, const cl_activation *activ
             x[i * step] = v_select(v_less(value, v_zero()), v_mul(value, v_load(activation->slopes + channel)), value);
         }
     } else if (activation->kind == CL_HARD_SWISH) {
-        CL_UNROLL for (int i = 0; i < count; i++) x[i * step] = v_hard_swish(x[i * step]);
+        CL_UNROLL for (int i = 0; i < count; i++) {
+            vf gate = v_fma(x[i * step], v_set(activation->rise), v_set(activation->middle));
+            gate = v_min(v_set(activation->high), v_max(v_set(activation->low), gate));
+            x[i * step] = v_fma(v_max(v_set(-3), x[i * step]), gate, v_set(activation->shift));
+        }
     }
 }
 

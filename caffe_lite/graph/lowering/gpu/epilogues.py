@@ -127,7 +127,7 @@ def as_fused(operator: Operator) -> FusedProduct | None:
 
 def _can_run(node: FusedNode, epilogue: Epilogue) -> bool:
     head = node.head.operator if node.head else None
-    if epilogue.activation and epilogue.activation.is_curve:
+    if (activation := epilogue.activation) and (activation.is_curve or (activation.scale, activation.shift) != (1, 0)):
         return False
     if head is None:
         return epilogue.scale is not None and not epilogue.residual

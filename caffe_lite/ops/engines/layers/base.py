@@ -62,6 +62,9 @@ class Activation:
     low: float = -math.inf
     high: float = math.inf
     slopes: Array | None = None  # below zero, for each channel
+    # Of a HardSwish's result, as in PaddleOCR's models. Adding -0 keeps the sign of a zero.
+    scale: float = 1
+    shift: float = -0.0
 
     @property
     def is_curve(self) -> bool:
