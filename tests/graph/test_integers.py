@@ -111,15 +111,26 @@ def test_a_narrow_layer_adds_its_residual_in_place(channels, dtype, flags):
 
 
 @pytest.mark.parametrize("dtype", [u8, i8])
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(22))
 def test_depthwise_layers_are_exact(seed, dtype, flags):
     m = Quantized(seed)
-    channels, kernel = (3, 20, 64, 150)[seed % 4], (3, 5, 3, 2, 3, 1)[seed // 2]
+    channels, kernel = (3, 20, 128, 150)[seed % 4], (3, 5, 3, 2, 3, 1, 5, 5, 7, 7, 5)[seed // 2]
     height, width, stride, dilation = map(int, m.rng.integers([5, 5, 1, 1], [9, 70, 3, 3]))
-    settings = {"group": channels, "strides": [stride] * 2, "dilations": [dilation] * 2}
+    settings = {"group": channels, "strides": [stride] * 2, "dilations": [dilation if seed < 12 else 1] * 2}
     x = m.source(dtype, 2, channels, height, width)
     y = m.rounded(m.rectified(m.convolved(x, channels, kernel, (i8, i8, u8)[seed % 3], **settings)), 2**-8, dtype(7))
     assert m.steps_for(y) == ["QuantizeLinear", f"Int8Depthwise{kernel}x{kernel}+Relu", "Dequantize"]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_depthwise_layers_of_one_row_are_exact(seed, flags):
+    m = Quantized(seed)
+    channels, dtype = (3, 20, 128, 150)[seed % 4], (u8, i8)[seed % 3 % 2]
+    taps, stride, dilation, left, right, top = map(int, m.rng.integers([1, 1, 1, 0, 0, 0], [20, 4, 4, 30, 30, 2]))
+    x, w = m.source(dtype, 2, channels, 2, 90), m.weights((i8, u8)[seed % 5 == 0], channels, 1, 1, taps)
+    settings = {"group": channels, "strides": [1, stride], "dilations": [1, dilation], "pads": [top, left, 0, right]}
+    y = m.rounded((m.Conv(x[0], w[0], **settings), convolve(x[1], w[1], **settings)), 2**-7, dtype(100))
+    assert f"Int8Depthwise1x{taps}" in m.steps_for(y)
 
 
 @pytest.mark.parametrize("dtype", [u8, i8])

@@ -217,3 +217,17 @@ def test_refusals(tmp_path, rng, kind, inputs, attributes, words):
     model = one_node(kind, inputs, "y", feeds, codings(u8, x=0.1) | {"many": np.ones(3, f32)}, **attributes)
     with pytest.raises(UnsupportedError, match=f"{kind}.*{words}"):
         caffe_lite.load(saved(model, tmp_path))
+
+
+@either_sign
+@pytest.mark.parametrize(
+    ("kind", "inputs", "attributes", "step"),
+    [
+        ("MaxPool", "x", {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}, "Int8MaxPool3x3"),
+        ("Resize", "x - scales", {"mode": "nearest"}, "Repeat"),
+    ],
+)
+def test_a_standard_operator_on_bytes_stays_in_bytes(agree, rng, dtype, kind, inputs, attributes, step):
+    feeds = [{"x": draw(rng, dtype, 2, 20, n, 7)} for n in (4, 9)]
+    steps = agree(kind, inputs, feeds, {"scales": f32([1, 1, 2, 2])}, domain="", **attributes)
+    assert steps == ["NCHW2NHWC", step, "NHWC2NCHW"]

@@ -128,7 +128,7 @@ typedef struct {
     int small_quads;             /* it multiplies by vi_small_quads */
     int from_planes;             /* the input is channels-first; integer.c explains its `segment` */
 
-    /* CL_INTEGER_DEPTHWISE: the weights, as words of `word_items` rows: [words][x.kernel][channel]. Like CL_BYTE_MAP,
+    /* CL_INTEGER_DEPTHWISE: the weights, in words: [words down][words across][channel]. Like CL_BYTE_MAP,
      * it counts the output's steps with `scale` and `shift`.
      * CL_INTEGER_WINOGRAD: 0, 1, 2 and so on, for each of a pixel's words. */
     const void *table;

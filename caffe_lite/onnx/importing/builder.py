@@ -271,6 +271,18 @@ class NetDraft(Draft):
     def cast(self, x: Term, dtype: DType) -> Term:
         return x if x.dtype == dtype else self.Cast(x, to=dtypes.CODES[dtype])
 
+    def as_levels(self, x: Term) -> Term:
+        """X as float32. Bytes are dequantized with a scale of 1, so that the passes for 8-bit models see them."""
+        if x.dtype not in (INT8, UINT8):
+            return self.cast(x, FLOAT32)
+        return self.DequantizeLinear(x, self.constant(1, FLOAT32), self.constant(0, x.dtype))
+
+    def from_levels(self, y: Term, dtype: DType) -> Term:
+        """The way back, for whole numbers."""
+        if dtype not in (INT8, UINT8):
+            return self.cast(y, dtype)
+        return self.QuantizeLinear(y, self.constant(1, FLOAT32), self.constant(0, dtype))
+
     def reshape(self, x: Term, sizes: Sequence[Size]) -> Term:
         if tuple(sizes) == x.shape or (list(sizes) == [-1] and len(x.shape or ()) == 1):
             return x

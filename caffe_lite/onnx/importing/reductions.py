@@ -11,7 +11,7 @@ from caffe_lite.onnx.importing.axes import around, count_of, marks, varies, with
 from caffe_lite.onnx.importing.builder import Function, NetDraft, imports, read, read_one, table
 from caffe_lite.onnx.importing.math import apply, magnitude
 from caffe_lite.onnx.importing.products import multiply
-from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, NUMBERS, REALS
+from caffe_lite.ops.schema.dtypes import BOOL, FLOAT32, FLOAT64, INT8, INT32, INT64, NUMBERS, REALS, UINT8
 
 
 def _over_given_axes(reduce: Callable[..., Term], b: NetDraft, x: Term, axes: Term, keepdims: int, noop: int) -> Term:
@@ -101,12 +101,13 @@ def _cumulate(kind: str, b: NetDraft, x: Term, axis: Any, *, exclusive: int = 0,
 
 
 def _locate(kind: str, b: NetDraft, x: Term, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Term:
+    x = b.as_levels(x) if x.dtype in (INT8, UINT8) else x
     found = b.node(kind, [b.cut(x, axis, -1, -END, -1) if select_last_index else x], 1, axis=axis, keepdims=keepdims)[0]
     return b.reshape(b.vector([b.size(x, axis) - 1]), []) - found if select_last_index else found
 
 
 table(NUMBERS, **{kind: functools.partial(_cumulate, kind) for kind in ("CumSum", "CumProd")})
-table(NUMBERS, **{kind: functools.partial(_locate, kind) for kind in ("ArgMax", "ArgMin")})
+table((*NUMBERS, INT8, UINT8), **{kind: functools.partial(_locate, kind) for kind in ("ArgMax", "ArgMin")})
 
 
 def _labels(text: str, rank: int) -> list[str]:

@@ -21,7 +21,7 @@ def resize(
     """Integers are interpolated as floats and rounded towards zero, as in ONNX Runtime."""
 
     def as_floats(items: Term, **changes: float) -> Term:
-        items = b.cast(items, FLOAT32)
+        items = b.as_levels(items)
         if b.version < 11:
             return _by_first_rules(b, items, (inputs and inputs[0]) or b.constant(scales, FLOAT32), mode)
         return _by_attributes(b, items, inputs, mode, settings | changes)
@@ -31,6 +31,8 @@ def resize(
         return b.cast(as_floats(high, extrapolation_value=0), INT32) * _HALF + b.cast(
             as_floats(x - high * _HALF), INT32
         )
+    if mode == "nearest" and settings.get("coordinate_transformation_mode") != "tf_crop_and_resize":
+        return b.from_levels(as_floats(x), x.dtype)
     return saturated(b, as_floats(x), x.dtype) if x.dtype != FLOAT32 and mode == "cubic" else as_floats(x)
 
 

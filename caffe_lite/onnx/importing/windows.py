@@ -166,10 +166,10 @@ def deformable_conv(
 
 @imports("MaxPool", (FLOAT32, INT8, UINT8), WINDOW)
 def max_pool(b: NetDraft, x: Term, *, kernel_shape: Ints, storage_order: int = 0, **settings: Any) -> list[Term]:
-    window, x = Window(x, kernel_shape, **settings), b.cast(x, FLOAT32)
+    window, dtype, x = Window(x, kernel_shape, **settings), x.dtype, b.as_levels(x)
     if not any(b.expected[1:]):
         if window.is_tuned():
-            return [b.MaxPool(x, **window.plain_arguments())]
+            return [b.from_levels(b.MaxPool(x, **window.plain_arguments()), dtype)]
         return [b.DilatedMaxPool(x, **window.arguments())]
     rank = window.count + 2
     x = b.shaped(b.Copy(x), [-1] * rank) if x.shape is None else x

@@ -42,16 +42,19 @@ class ByteDepthwise(ByteLayer):
 
     def lower(self) -> list[native.Layer]:
         word_items = word_items_for(self.weights)
-        channels, height, width = self.weights.shape
-        rows = np.pad(self.weights, [(0, 0), (0, -height % word_items), (0, 0)])
-        bundles = rows.reshape(channels, -1, word_items, width).transpose(1, 3, 0, 2)
+        weights, channels = self.weights, len(self.weights)
+        if self.y.kernel == 1:  # a word's taps are columns
+            weights = np.pad(weights[:, 0], [(0, 0), (0, -self.x.kernel % word_items)])
+            weights = weights.reshape(channels, -1, word_items).swapaxes(1, 2)
+        rows = np.pad(weights, [(0, 0), (0, -weights.shape[1] % word_items), (0, 0)])
+        bundles = rows.reshape(channels, -1, word_items, weights.shape[2]).transpose(1, 3, 0, 2)
         words = np.ascontiguousarray(bundles, INT8 if word_items == 4 else INT16).view(INT32)
         layer = self._native(
             "integer_depthwise",
             table=words.ravel(),
             word_items=word_items,
             weight_sums=self.weights.sum((1, 2), INT32),
-            block=max(16, STAGED_WORDS // (channels * self.x.stride * len(words)) // 4 * 4),
+            block=max(16, 2 * self.x.kernel, STAGED_WORDS // (channels * self.x.stride * len(words))) // 4 * 4,
             scale=self.scale,
             shift=self.shift,
             input=self.input,
