@@ -149,7 +149,7 @@ def test_winograd_is_exact(channels, height, width, dtype, flags, monkeypatch):
 def test_winograd_takes_groups_and_larger_kernels(channels, kernel, group, flags, monkeypatch):
     monkeypatch.setattr(integer.IntegerConvolution, "_direct", None)
     monkeypatch.setattr(integer, "QUADS_FLIP", 0)
-    monkeypatch.setattr(integer, "WINOGRAD_LIMITS", dict.fromkeys((2, 4), (16, 1 << 20, 0)))
+    monkeypatch.setattr(integer, "WINOGRAD_LIMITS", dict.fromkeys((2, 4), integer.WinogradLimits(16, 0, 1 << 20, 4)))
     m = Quantized()
     y = m.rounded(m.convolved(m.source(u8, 2, channels, 9, 14), 84, kernel, group=group), 2**-4, u8(120))
     assert m.steps_for(y)[1] == f"Int8Conv{kernel}x{kernel}"

@@ -29,8 +29,19 @@ DEEPEST = 2**31 // 255**2  # products that an int32 can always sum
 TAPS_TO_POINTS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 6]], FLOAT32)
 LARGEST_WINOGRAD_SUM = 2**25 - 1
 WINOGRAD_BLOCK = 18  # tiles
-# By WORD_ITEMS: the fewest channels, the most inputs times outputs, and the least share of its tiles that is image.
-WINOGRAD_LIMITS = {4: (32, 256 * 256, 0.7), 2: (16, 384 * 384, 0.45)}
+
+
+class WinogradLimits(NamedTuple):
+    fewest_channels: int
+    least_filled: float  # the share of its tiles that is image
+    most_cached: int  # inputs times outputs
+    fewest_tiles: int  # that pay for reading more weights than that from memory
+
+
+WINOGRAD_LIMITS = {
+    4: WinogradLimits(32, 0.7, 256 * 256, 25),
+    2: WinogradLimits(16, 0.45, 384 * 384, 16),
+}  # by WORD_ITEMS
 
 
 class Coding(NamedTuple):
@@ -188,15 +199,13 @@ class IntegerConvolution(Layer):
             return False
         if not all((axis.kernel, axis.stride, axis.dilation) == (kernel, 1, 1) for axis in (self.y, self.x)):
             return False
-        narrowest, most_weights, least_filled = WINOGRAD_LIMITS[WORD_ITEMS]
+        limits = WINOGRAD_LIMITS[WORD_ITEMS]
         tiles = typical(ceil_div(self.y.steps, 4) * ceil_div(self.x.steps, 4))
         wanted = typical(self.y.steps * self.x.steps) * kernel**2
-        filled = wanted >= 16 * tiles * (3 * self._segments) ** 2 * least_filled and typical(self.batch) * tiles >= 4
-        return (
-            filled
-            and min(channels, columns) >= narrowest
-            and self._segments**2 * channels * self.outputs <= most_weights
-        )
+        filled = wanted >= 16 * tiles * (3 * self._segments) ** 2 * limits.least_filled
+        is_cached = self._segments**2 * channels * self.outputs <= limits.most_cached
+        enough = typical(self.batch) * tiles >= (4 if is_cached else limits.fewest_tiles)
+        return filled and enough and min(channels, columns) >= limits.fewest_channels
 
     def _pack_points(self, words: int) -> native.Packed | None:
         """None unless they fit in int16s, and every sum is small enough to be exact."""
