@@ -95,6 +95,11 @@ def test_ordinary_rows_are_paired(name):
     assert (product(INPUTS[name], W) != product(INPUTS[name], W, pairs=False)).any(1).mean() > 0.9
 
 
+@pytest.mark.parametrize(("scale", "pairs"), [(2.0**-40, True), (2.0**9, True), (2.0**20, False)])
+def test_the_size_of_the_weights_changes_no_digit_until_they_would_have_to_shrink(scale, pairs):
+    np.testing.assert_array_equal(product(X, W * scale), product(X, W, pairs=pairs) * scale)
+
+
 @pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan])
 def test_what_is_not_finite_stays_in_its_row_or_column(value):
     x = with_items(X, (np.arange(0, 60, 6), [0, 1, 2, 3, 4, 5, 395, 396, 399, 400]), value)
@@ -107,8 +112,9 @@ def test_what_is_not_finite_stays_in_its_row_or_column(value):
 
 @pytest.mark.parametrize("rows", [1, 2, 30])
 def test_a_sum_near_the_largest_float_does_not_overflow(rows):
-    x = np.maximum(X[:rows], 0) * 3e37
-    assert_alike(product(x, W) / 1e37, x @ W / 1e37)
+    for size in 10.0 ** np.arange(26, 38):
+        x = np.maximum(X[:rows], 0) * 3 * size
+        assert_alike(product(x, W) / size, x @ W / size)
 
 
 def test_the_unoptimized_net_does_not_pair():

@@ -72,7 +72,7 @@ typedef struct {
 /* Of packed weights whose columns are scaled to a like size; see isa/balance.h. */
 typedef struct {
     float *factors, *terms; /* of each column: what undoes its scale, and what a paired sum starts from */
-    float *gains;           /* each input's mean square weight: for each part as it is balanced, and then for all */
+    float *gains;           /* each input's mean square weight / BALANCED^4: for each part, and then for all */
     int32_t *pairs;         /* whether each part may take paired rows */
 } cl_balance;
 

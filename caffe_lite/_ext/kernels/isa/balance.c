@@ -30,6 +30,7 @@ static float balance_columns(float *columns, int64_t width, int64_t depth, float
     vf size = v_max(v_sqrt(v_div(pairs.squares, thirds)), mean);
     int suits = isfinite(v_sum(size)) && !any_less(size, v_set(0x1p-24f));
     vf fine = suits ? v_pow2(v_round(v_fma(v_exponent(size), v_set(-0.5f), v_set(-0.25f)))) : one;
+    fine = v_mul(fine, v_set(BALANCED));
     vf scales = v_mul(rough, fine), spikiness = v_div(size, mean);
     suits = suits && !any_less(scales, one) && !any_less(v_set(MOST_SPIKINESS), spikiness) &&
             !any_less(v_mul(v_mul(v_mul(size, size), thirds), v_set(MOST_DRIFT)), v_mul(pairs.terms, pairs.terms));
@@ -46,7 +47,7 @@ static int are_dense(const float *columns, int64_t width, int64_t depth, const f
     vf count = v_zero();
     for (int64_t k = 0; k < depth; k++) {
         vf weight = v_load(columns + k * width);
-        count = v_count(count, v_less(v_mul(weight, weight), v_set(NEGLIGIBLE * gains[k])));
+        count = v_count(count, v_less(v_mul(weight, weight), v_set(NEGLIGIBLE * FOURTH_POWER * gains[k])));
     }
     count = v_select(v_equal(v_load(factors), v_zero()), v_zero(), count);
     return !any_less(v_set(2 + MOST_NEGLIGIBLE * (float)depth), count);
@@ -65,7 +66,7 @@ void balance_panel(const cl_layer *layer, int64_t part, float *packed, const cl_
     for (int column = 0; column < panel.width; column++) used += factors[column] != 0;
     for (int64_t k = 0; k < depth; k += VL) {
         vf squares = v_square_norms(packed + k * panel.width, depth - k, panel.width, panel.width, NULL);
-        v_store_some(gains + k, v_div(squares, v_set((float)cl_max(used, 1))), depth - k);
+        v_store_some(gains + k, v_div(squares, v_set(FOURTH_POWER * (float)cl_max(used, 1))), depth - k);
     }
     int pairs = MAY_PAIR(panel.width / VL) && spikiness <= MOST_MEAN_SPIKINESS * (float)panel.width;
     for (int v = 0; pairs && v < panel.width; v += VL)

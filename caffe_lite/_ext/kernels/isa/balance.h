@@ -13,7 +13,10 @@
 
 #ifdef V_COMPRESSES
 
-/* Sizes are those of a balanced row or column, whose items' mean square is about 1. */
+/* The root mean square of a balanced row or column. It is above that of usual weights, since none is scaled down. */
+static const float BALANCED = 0x1p8f, FOURTH_POWER = 0x1p32f;
+
+/* Other sizes are in units of that. */
 static const float NEGLIGIBLE = 0x1p-14f; /* an item's square that counts as zero */
 static const float MOST_DRIFT = 36;       /* the square of a term, over the squares of its products */
 

@@ -18,7 +18,7 @@ static const float LARGEST_SQUARE = 4;          /* that an item counts for, sinc
 static const float USUAL_COLUMN_SQUARES = 1.3f; /* the mean square of a column's products */
 static const float MOST_VARIANCE = 4.5f;        /* of the error over the plain sum's, as estimated: a third high */
 static const float LEAST_DENSITY = 0.36f;       /* below this, few rows pass */
-static const float HUGE_ITEM = 0x1p100f, HUGE_FACTOR = 0x1p28f; /* with scaled weights, such an item's sums overflow */
+static const float HUGE_ITEM = 0x1p92f, HUGE_FACTOR = 0x1p36f;  /* with scaled weights, such an item's sums overflow */
 
 /* Scratch holds the plain rows' pointers, both kinds' notes, the partial sums, the staged rows and copies of rows. */
 typedef struct {
@@ -64,7 +64,7 @@ CL_INLINE void note_items(row_sizes *sizes, vf items, vf gains, float *to) {
     sizes->count = v_count(sizes->count, v_less(v_set(NEGLIGIBLE), squares));
 }
 
-/* Copies rows, each scaled so that its products' mean square is near 1. Returns a bit for each that is to be paired. */
+/* Copies rows, each scaled so that its products are of a balanced size. Returns a bit for each that is to be paired. */
 static unsigned balance_rows(const float *const *rows, int64_t depth, const float *gains, float *to,
                              int64_t piece_pitch, cl_scaled_row *notes) {
     const float thirds = (float)(depth / 6 * 2), per_third = 1 / thirds;
@@ -79,8 +79,8 @@ static unsigned balance_rows(const float *const *rows, int64_t depth, const floa
         int32_t exponent = fourth_root_exponent(mean);
         float scale = power_of_two(-exponent), square = scale * scale;
         passed |= (unsigned)((mean > 0x1p-80f) & (mean < 0x1p80f) & (term * term <= MOST_DRIFT * squares)) << m;
-        notes[m].factor = power_of_two(exponent), notes[m].term = term * square;
-        scales[m] = v_set(scale), own[m] = squares * square * square;
+        notes[m].factor = power_of_two(exponent) / BALANCED, notes[m].term = term * square * BALANCED * BALANCED;
+        scales[m] = v_set(scale * BALANCED), own[m] = squares * square * square;
         sizes[m] = (row_sizes){v_zero(), v_zero(), v_zero()};
     }
     for (int64_t first = 0; first < depth; first += PAIRED_PIECE, to += piece_pitch - PAIRED_PIECE) {
