@@ -34,6 +34,7 @@ kernel_tests=(
   ops/nn/test_{convolution,convolution_gradients,linear,patches,pooling,row_norms}.py
   ops/math/test_{binary,reductions,unary}.py ops/{detection/test_regions,features/test_columns}.py
   ops/{optimizer/test_updates,quantize/test_fused,ragged/test_segments,sequence/test_steps}.py ops/sampling
+  ops/{arrays/test_spectra,sequence/test_layers}.py
 )
 
 # emulate ARCHITECTURE TRIPLE INSTRUCTION_SET [PYTEST_OPTION...]: tests the kernels and the passes, in a Debug build.
@@ -48,7 +49,7 @@ emulate() {
   local python=("qemu-$machine" -L "/usr/$2" -E "LD_LIBRARY_PATH=$libraries" "$root/usr/bin/python3")
   says "Instruction set +$3" "${python[@]}" -m caffe_lite info
   runs_model "${python[@]}"
-  passes "${python[@]}" -- "${@:4}" "${kernel_tests[@]}" graph/test_{fusing,memory}.py
+  passes "${python[@]}" -- "${@:4}" "${kernel_tests[@]}" graph/test_{attention,fusing,integers,memory}.py
 }
 
 emulate arm64 aarch64-linux-gnu neon

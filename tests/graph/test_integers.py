@@ -365,6 +365,21 @@ def test_dynamic_quantization_is_fused_with_what_follows(dtype):
     assert list(map(kind_of, stage.graph.nodes)) == ["DynamicQuantizeLinear", "Int8FC+Add+Gelu"]
 
 
+@pytest.mark.parametrize("rows", [1, 13])
+@pytest.mark.parametrize(("dtype", "least"), [(u8, 0), (i8, -8)])
+def test_rows_that_lie_on_their_blocks_steps_lose_nothing_by_rounding(dtype, least, rows, flags):
+    m = Quantized()
+    x = m.rng.integers(-127, 128, (rows, 72))
+    x[:, ::32] = 127
+    m.feeds[m.input(rows, 72)] = x = np.float32(x * 2.0 ** -(np.arange(72) // 32))
+    codes, zeros = (m.rng.integers(least, least + 16, (count, 70)) for count in (72, 3))
+    scales = 2.0 ** m.rng.integers(-3, 0, zeros.shape)
+    operands = map(m.constant, (dtype(codes), np.float32(scales), dtype(zeros)))
+    y = m.MatMul("data", m.DequantizeLinear(*operands, axis=0, block_size=32, may_round_rows=True))
+    w = (codes - zeros.repeat(32, 0)[:72]) * scales.repeat(32, 0)[:72]
+    assert m.steps_for((y, x @ w)) == ["NarrowFCTransposed"]
+
+
 def dynamic_convolution(m, x, dtype, shape, **settings):
     outputs = shape[0]
     levels, scale, zero = names = [f"{x}_{part}" for part in ("levels", "scale", "zero")]
