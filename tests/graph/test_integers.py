@@ -215,6 +215,17 @@ def test_a_first_layer_reads_planes(channels, kernel, dtype, flags):
     assert "NCHW2NHWC" not in map(kind_of, m.last_graph.nodes)
 
 
+@pytest.mark.parametrize(("scale", "value"), [(2**-6, 0.0), (2**-5, 0.0), (2**-6, 0.5)])
+def test_a_border_of_zeros_that_keeps_its_coding_folds_into_the_convolution(scale, value, flags):
+    m = Quantized()
+    x = m.rounded(m.convolved(m.source(i8, 2, 8, 6, 7), 12, 1), 2**-6, i8(-9))
+    wider = np.pad(x[1], [(0, 0), (0, 0), (0, 1), (2, 1)], constant_values=value)
+    padded = m.rounded((m.PadImage(x[0], pads=[0, 2, 1, 1], value=value), wider), scale, i8(-9))
+    steps = m.steps_for(m.rounded(m.convolved(padded, 5, 3, strides=[2, 2]), 2**-5, i8(0)))
+    assert ("PadImage" not in steps) == ((scale, value) == (2**-6, 0))
+    assert "Int8Conv3x3" in steps
+
+
 @pytest.mark.parametrize(("kernel", "pad"), [(2, 0), (4, 1), (3, 2)])
 def test_transposed_convolution(kernel, pad, flags):
     m = Quantized()

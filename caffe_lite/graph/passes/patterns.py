@@ -12,6 +12,7 @@ from caffe_lite.graph.ir import Graph, Node, OperatorNode, Uses, Value
 from caffe_lite.graph.passes.dead_code import remove_dead_nodes
 from caffe_lite.graph.passes.matching import activation_of, feeder, is_float, is_float_or_bytes, scalar
 from caffe_lite.graph.passes.norm_patterns import group_norm, row_norm
+from caffe_lite.graph.passes.quantized import coding_of
 from caffe_lite.ops import Spec
 from caffe_lite.ops.nn.window import SIZE_LIMIT, LegacyPad
 from caffe_lite.ops.schema.dtypes import FLOAT32
@@ -171,9 +172,21 @@ def _zero_border(node: Any, channels_last: bool) -> Sequence[int] | None:
     return spatial.ravel().tolist() if amounts.min() >= 0 and spatial.sum() == amounts.sum() else None
 
 
+def _padding_of(value: Value, uses: Uses) -> Any:
+    """The operator that pads it. In an 8-bit model, rounding the result as its input was changes no item or zero."""
+    rounded = feeder(value, uses, "DequantizeLinear")
+    rounding = rounded and feeder(rounded.inputs[0], uses, "QuantizeLinear")
+    border = feeder(rounding.inputs[0] if rounding else value, uses, "PadImage", "PadTensor")
+    if not (border and rounding):
+        return border
+    given = coding_of(uses.writer.get(border.inputs[0]), "DequantizeLinear")
+    keeps = given and given == coding_of(rounding, "QuantizeLinear") == coding_of(rounded, "DequantizeLinear")
+    return border if keeps else None
+
+
 def _padded_window(node: Any, uses: Uses) -> list[Node] | None:
     """A border of zeros before a convolution or an average."""
-    window, border = node.operator, feeder(node.inputs[0], uses, "PadImage", "PadTensor")
+    window, border = node.operator, _padding_of(node.inputs[0], uses)
     if not border or window.legacy_pad != LegacyPad.NOT_SET or getattr(window, "global_pooling", False):
         return None
     if not (widths := _zero_border(border, window.channels_last)):
