@@ -49,7 +49,7 @@ emulate() {
   local python=("qemu-$machine" -L "/usr/$2" -E "LD_LIBRARY_PATH=$libraries" "$root/usr/bin/python3")
   says "Instruction set +$3" "${python[@]}" -m caffe_lite info
   runs_model "${python[@]}"
-  passes "${python[@]}" -- "${@:4}" "${kernel_tests[@]}" graph/test_{attention,fusing,integers,memory}.py
+  passes "${python[@]}" -- "${@:4}" "${kernel_tests[@]}" graph/test_{attention,dynamic_quantization,fusing,integers,memory}.py
 }
 
 emulate arm64 aarch64-linux-gnu neon

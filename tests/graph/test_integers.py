@@ -1,84 +1,13 @@
-"""Float operators between DequantizeLinear and QuantizeLinear become integer layers.
-
-The scales are powers of two, so that a float64 reference is exact, and ties are common.
-"""
+"""Float operators between DequantizeLinear and QuantizeLinear become integer layers."""
 
 import numpy as np
 import pytest
-from harness import assert_alike
-from nets import Model
 from numpy.lib.stride_tricks import sliding_window_view
+from quantized_nets import Quantized, i8, u8, word_items  # noqa: F401 (a fixture)
 from windows import convolve
 
-import caffe_lite
 from caffe_lite.graph.describing import kind_of
 from caffe_lite.ops.engines.layers import integer
-from caffe_lite.ops.schema.dtypes import CODES
-
-u8, i8 = np.uint8, np.int8
-
-
-@pytest.fixture(params=sorted({2, integer.WORD_ITEMS}), autouse=True)
-def word_items(request, monkeypatch):
-    monkeypatch.setattr(integer, "WORD_ITEMS", request.param)
-
-
-class Quantized(Model):
-    """Its methods take and give a blob's name together with its value in float64."""
-
-    def constant(self, values):
-        values = np.asarray(values)
-        filled = self.GivenTensorFill(shape=values.shape, values=values.astype(np.float32).ravel())
-        return self.cast(filled, values.dtype)
-
-    def cast(self, x, dtype):
-        self.net.op.add(type="Cast", input=[x], output=[f"{x}_cast"]).arg.add(name="to", i=CODES[dtype])
-        return f"{x}_cast"
-
-    def rounded(self, x, scale, zero):
-        (name, value), limits = x, np.iinfo(zero.dtype)
-        coding = self.constant(np.float32(scale)), self.constant(zero)
-        levels = np.clip(np.rint(value / scale) + zero, limits.min, limits.max)
-        return self.DequantizeLinear(self.QuantizeLinear(name, *coding), *coding), (levels - zero) * scale
-
-    def source(self, dtype, *shape):
-        name = self.input(*shape, name=f"data{len(self.feeds)}")
-        return self.rounded((name, self.feeds[name].astype(float)), 2**-7, dtype(self.rng.integers(100, 127)))
-
-    def weights(self, dtype, *shape, axis=0):
-        levels = self.rng.integers(-128, 128, shape).astype(dtype)
-        scales = 2.0 ** self.rng.integers(-10, -8, shape[axis])
-        zeros = self.rng.integers(0, 200 if dtype is u8 else 1, shape[axis]).astype(dtype)
-        name = self.DequantizeLinear(*map(self.constant, (levels, np.float32(scales), zeros)), axis=axis)
-        along = [-1 if at == axis else 1 for at in range(len(shape))]
-        return name, (levels - zeros.reshape(along).astype(float)) * scales.reshape(along)
-
-    def bias(self, count):
-        values = self.rng.integers(-64, 64, count) / 64
-        return self.constant(np.float32(values)), values
-
-    def convolved(self, x, outputs, kernel, dtype=i8, **settings):
-        settings["pads"] = [kernel // 2] * 4
-        w = self.weights(dtype, outputs, x[1].shape[1] // settings.get("group", 1), kernel, kernel)
-        bias = self.bias(outputs)
-        return self.Conv(x[0], w[0], bias[0], **settings), convolve(x[1], w[1], **settings) + bias[1][:, None, None]
-
-    def added(self, a, b):
-        return self.Add(a[0], b[0]), a[1] + b[1]
-
-    def clipped(self, x, low, high):
-        return self.Clip(x[0], min=low, max=high), np.clip(x[1], low, high)
-
-    def rectified(self, x):
-        return self.Relu(x[0]), np.maximum(x[1], 0)
-
-    def steps_for(self, y, tolerance=0):
-        predictor = self.predictor(y[0])
-        for threads in (3, 1):
-            caffe_lite.set_num_threads(threads)
-            assert_alike(predictor.run(self.feeds)[0], y[1], tolerance)
-        self.last_graph = predictor.stages()[-1].graph
-        return [kind_of(node) for node in self.last_graph.nodes if "NHWC" not in kind_of(node)]
 
 
 @pytest.mark.parametrize("weights", [i8, u8])
@@ -362,65 +291,6 @@ def test_scales_along_the_depth_leave_a_product_in_float(flags):
     m = Quantized()
     x, w = m.source(u8, 5, 36), m.weights(i8, 36, 70, axis=0)
     assert "Int8FC" not in m.steps_for((m.MatMul(x[0], w[0]), x[1] @ w[1]), 1e-5)
-
-
-@pytest.mark.parametrize("dtype", [i8, u8])
-def test_dynamic_quantization_is_fused_with_what_follows(dtype):
-    m = Quantized()
-    x = m.input(2, 9, 40)
-    m.DynamicQuantizeLinear(x, to=["levels", "scale", "zero"])
-    w, zeros = (m.constant(m.rng.integers(-128, 128, shape).astype(dtype)) for shape in [(40, 40), 40])
-    sums = m.cast(m.MatMulInteger("levels", w, "zero", zeros), np.dtype(np.float32))
-    y = m.Add(m.weight(40), m.Mul(sums, m.Mul("scale", m.weight(40, low=0.001, high=0.002))))
-    stage = m.check(m.Gelu(m.Add(y, x)))
-    assert list(map(kind_of, stage.graph.nodes)) == ["DynamicQuantizeLinear", "Int8FC+Add+Gelu"]
-
-
-@pytest.mark.parametrize("rows", [1, 13])
-@pytest.mark.parametrize(("dtype", "least"), [(u8, 0), (i8, -8)])
-def test_rows_that_lie_on_their_blocks_steps_lose_nothing_by_rounding(dtype, least, rows, flags):
-    m = Quantized()
-    x = m.rng.integers(-127, 128, (rows, 72))
-    x[:, ::32] = 127
-    m.feeds[m.input(rows, 72)] = x = np.float32(x * 2.0 ** -(np.arange(72) // 32))
-    codes, zeros = (m.rng.integers(least, least + 16, (count, 70)) for count in (72, 3))
-    scales = 2.0 ** m.rng.integers(-3, 0, zeros.shape)
-    operands = map(m.constant, (dtype(codes), np.float32(scales), dtype(zeros)))
-    y = m.MatMul("data", m.DequantizeLinear(*operands, axis=0, block_size=32, may_round_rows=True))
-    w = (codes - zeros.repeat(32, 0)[:72]) * scales.repeat(32, 0)[:72]
-    assert m.steps_for((y, x @ w)) == ["NarrowFCTransposed"]
-
-
-def dynamic_convolution(m, x, dtype, shape, **settings):
-    outputs = shape[0]
-    levels, scale, zero = names = [f"{x}_{part}" for part in ("levels", "scale", "zero")]
-    m.DynamicQuantizeLinear(x, to=names)
-    w, zeros = (m.constant(m.rng.integers(-128, 128, each).astype(dtype)) for each in (shape, outputs))
-    sums = m.cast(m.ConvInteger(levels, w, zero, zeros, **settings), np.dtype(np.float32))
-    by_channel = outputs, *[1] * (len(shape) - 2)
-    return m.Add(m.Mul(sums, m.Mul(scale, m.weight(*by_channel, low=0.001, high=0.002))), m.weight(*by_channel))
-
-
-@pytest.mark.parametrize("dtype", [i8, u8])
-@pytest.mark.parametrize(
-    ("sizes", "window", "group"), [((12, 13), (3, 3), 1), ((50,), (5,), 2), ((4, 9), (3, 3), 40), ((3, 40), (1, 1), 1)]
-)
-def test_a_dynamically_quantized_convolution_is_fused_and_stays_channels_last(sizes, window, group, dtype):
-    m = Quantized()
-    x = m.Conv(m.input(2, 40, *sizes), m.given(np.full((40, 1, *[1] * len(sizes)), 2)), group=40)
-    y = dynamic_convolution(m, x, dtype, (40, 40 // group, *window), group=group, pads=[n // 2 for n in window] * 2)
-    steps = [kind_of(node) for node in m.check(m.Relu(m.Add(y, x))).graph.nodes]
-    assert not {"ConvInteger", "Cast", "Mul"} & set(steps)
-    assert steps.count("NCHW2NHWC") == steps.count("NHWC2NCHW") == 1
-    assert steps[-2].endswith("Add+Relu")
-
-
-def test_scales_for_each_column_of_an_image_are_not_taken_for_its_channels():
-    m = Quantized()
-    m.DynamicQuantizeLinear(m.input(1, 8, 8, 8), to=["levels", "scale", "zero"])
-    w, zero = m.constant(m.rng.integers(-128, 128, (8, 8, 1, 1)).astype(i8)), m.constant(i8(0))
-    sums = m.cast(m.ConvInteger("levels", w, "zero", zero), np.dtype(np.float32))
-    assert "ConvInteger" in m.steps(m.Mul(sums, m.Mul("scale", m.weight(8))))
 
 
 @pytest.mark.parametrize("stride", [1, 2])

@@ -7,12 +7,12 @@ transposed only where something needs the other order.
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
 from caffe_lite.graph.ir import Epilogue, FusedNode, Graph, Node, OperatorNode, Uses, Value
+from caffe_lite.graph.lowering.cpu.layers import layers_of, with_epilogue
 from caffe_lite.graph.lowering.cpu.nodes import (
     ConcatNode,
     IntegerNode,
@@ -29,13 +29,12 @@ from caffe_lite.graph.passes.quantized import coding_of
 from caffe_lite.ops import Kernel, Operator, Pipeline, Spec
 from caffe_lite.ops.engines import copies
 from caffe_lite.ops.engines.broadcast import Broadcasting
-from caffe_lite.ops.engines.layers.base import Axis, ChannelMap, Layer
+from caffe_lite.ops.engines.layers.base import ChannelMap, Layer
 from caffe_lite.ops.engines.layers.bytewise import ByteShuffle
-from caffe_lite.ops.engines.layers.convolution import Convolution
 from caffe_lite.ops.engines.layers.integer import Dequantization, Quantization, item_by_item, sizes_of
 from caffe_lite.ops.math.reductions import ArgMax, OverAxes
 from caffe_lite.ops.nn.conv_transpose import ConvTranspose
-from caffe_lite.ops.nn.convolution import Conv, with_unfolding
+from caffe_lite.ops.nn.convolution import Conv
 from caffe_lite.ops.nn.lrn import LRN
 from caffe_lite.ops.nn.pooling import Pool
 from caffe_lite.ops.schema.dtypes import FLOAT32
@@ -95,37 +94,6 @@ def _in_other_order(operator: Any, x: Spec) -> Operator | None:
     else:
         return None
     return cast(Operator, turned)
-
-
-def _along_rows(layer: Layer) -> Layer:
-    """An image of one column, as TensorFlow's exports of a 1-D convolution have, is also one of one row."""
-    x = layer.x
-    is_column = same_shape((x.size, x.steps, x.kernel, x.before), (1, 1, 1, 0)) and layer.y.kernel > 1
-    return replace(layer, y=Axis.plain(1), x=layer.y) if is_column else layer
-
-
-def _layers_of(operator: Conv | ConvTranspose | Pool | LRN, specs: list[Spec]) -> Sequence[Layer]:
-    if isinstance(operator, Pool):
-        return operator.passes(*specs)
-    if isinstance(operator, LRN):
-        return [operator.layer(*specs)]
-    layer, channels = replace(operator.layer(*specs), steady=True), operator.split_shape(specs[0])[1]
-    if isinstance(operator, ConvTranspose):
-        return with_unfolding(layer, operator.phase_axes(*specs[:2]), channels)
-    layers = with_unfolding(layer, operator.window(*specs[:2]), channels)
-    return layers if len(layers) > 1 else [_along_rows(layer)]
-
-
-def _with_epilogue(layer: Layer, epilogue: Epilogue) -> tuple[Layer, Epilogue]:
-    """The layer with as much of the epilogue as its kernel can do, and the rest."""
-    if isinstance(layer, Convolution) and epilogue.scale is not None and epilogue.shift is not None:
-        bias = epilogue.shift if layer.bias is None else layer.bias * epilogue.scale + epilogue.shift
-        layer, epilogue = replace(layer, scales=epilogue.scale, bias=bias), replace(epilogue, scale=None, shift=None)
-    if epilogue.residual and isinstance(layer, Convolution) and layer.is_lanewise:
-        return layer, epilogue
-    if epilogue.activation and epilogue.activation.is_curve and not isinstance(layer, Convolution):
-        return layer, Epilogue(activation=epilogue.activation)
-    return replace(layer, activation=epilogue.activation or layer.activation), Epilogue()
 
 
 class _Layout:
@@ -227,14 +195,14 @@ class _Layout:
         axis = channel_axis(operator, specs[0].rank)
         if isinstance(operator, Pool) and node.inputs[0] not in self.twins and operator.keeps_planes(specs[0]):
             return False
-        *earlier, layer = _layers_of(operator, specs)
+        *earlier, layer = layers_of(operator, specs)
         inputs = [self.image(node.inputs[0], axis)]
         for step in earlier:
             self.nodes.append(LayerNode(inputs, [Value(Spec(step.output_shape))], node.place, [step]))
             inputs = self.nodes[-1].outputs[:]
         if isinstance(operator, ConvTranspose):
             epilogue = epilogue.rearranged(partial(operator.for_each_phase, w=specs[1]))
-        layer, rest = _with_epilogue(layer, epilogue)
+        layer, rest = with_epilogue(layer, epilogue)
         if epilogue.residual and not rest.residual:
             inputs.append(self.image(epilogue.residual, axis))
         last: Node = LayerNode(inputs, [self.result(axis)], node.place, [layer])
