@@ -59,11 +59,11 @@ def test_a_norm_takes_the_maps_and_the_activation_after_it(device):
     assert steps(m, device, m.Clip(y, min=0.0, max=0.5)) == ["AffineChannel+Clip"]
 
 
-def test_a_transposed_convolution_takes_only_its_activation(device):
+def test_a_transposed_convolution_takes_its_scale_and_its_activation(device):
     m = Model()
     y = m.LeakyRelu(m.ConvTranspose(m.input(1, 3, 4, 4), m.weight(3, 3, 2, 2), m.weight(3), stride=2))
     y = m.Relu(m.Mul(m.ConvTranspose(y, m.weight(3, 3, 1, 1)), m.weight(3), broadcast=1, axis=1))
-    assert steps(m, device, y) == ["ConvTranspose+PRelu", "ConvTranspose", "AffineChannel+Relu"]
+    assert steps(m, device, y) == ["ConvTranspose+PRelu", "ConvTranspose+Relu"]
 
 
 @pytest.mark.filterwarnings("ignore::caffe_lite.gpu.FallbackWarning")
